@@ -1,0 +1,134 @@
+//! One message, whatever format it came in.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+use super::Digest;
+use crate::text::tokens::{self, Tokens};
+
+/// What an image, a sound or a binary document is taken to cost.
+pub const ATTACHMENT_TOKENS: Tokens = 1200;
+
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+pub enum Role {
+    System,
+    User,
+    Assistant,
+    Tool,
+    #[default]
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+pub enum Kind {
+    /// All the text blocks of a message, with its attachments.
+    #[default]
+    Text,
+    /// A tool call; its text is the arguments.
+    Call,
+    Result,
+    /// Reasoning as plain text, which may be shortened.
+    Reasoning,
+    /// Reasoning whose signature covers all that precedes it, and which is dropped once that changes.
+    BoundReasoning,
+    /// Reasoning that must come back as it is.
+    SealedReasoning,
+    /// Something that weir carries without understanding it.
+    Opaque,
+}
+
+impl Kind {
+    pub fn is_reasoning(self) -> bool {
+        matches!(self, Self::Reasoning | Self::BoundReasoning | Self::SealedReasoning)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Message {
+    pub role: Role,
+    pub parts: Vec<Part>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Part {
+    pub kind: Kind,
+    /// Pairs a call with its result. Ids may repeat within a conversation.
+    pub id: String,
+    /// The tool that a call names.
+    pub name: String,
+    pub text: String,
+    pub attachments: Vec<Attachment>,
+    /// The estimated cost of encrypted or binary content.
+    pub unreadable_tokens: Tokens,
+}
+
+#[derive(Clone, Debug)]
+pub struct Attachment {
+    /// Such as `image (image/png, 4.0 MiB)`.
+    pub label: String,
+    /// The content, for a document made of text.
+    pub text: Option<String>,
+    pub digest: Digest,
+}
+
+impl Message {
+    /// The message's own text, without calls, results or reasoning.
+    pub fn text(&self) -> &str {
+        self.parts.iter().find(|part| part.kind == Kind::Text).map_or("", |part| &part.text)
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = &Part> {
+        self.parts.iter().filter(|part| part.kind == Kind::Call)
+    }
+}
+
+impl Part {
+    pub fn new(kind: Kind, text: String) -> Self {
+        Self { kind, text, ..Self::default() }
+    }
+
+    pub fn call(id: String, name: String, arguments: String) -> Self {
+        Self { id, name, ..Self::new(Kind::Call, arguments) }
+    }
+
+    /// The text with a call's arguments in one spelling, since clients parse and rewrite them.
+    pub fn normal_text(&self) -> Cow<'_, str> {
+        match self.arguments() {
+            Some(mut arguments) => {
+                arguments.sort_all_objects();
+                arguments.to_string().into()
+            }
+            None if self.kind == Kind::Call && self.text.trim().is_empty() => "{}".into(),
+            None => self.text.as_str().into(),
+        }
+    }
+
+    /// The text as a person would read it: for a call, the values of its arguments without escapes.
+    pub fn plain_text(&self) -> Cow<'_, str> {
+        fn collect(value: &Value, lines: &mut Vec<String>) {
+            match value {
+                Value::String(text) => lines.push(text.clone()),
+                Value::Array(items) => items.iter().for_each(|item| collect(item, lines)),
+                Value::Object(fields) => fields.values().for_each(|field| collect(field, lines)),
+                Value::Number(number) => lines.push(number.to_string()),
+                Value::Null | Value::Bool(_) => {}
+            }
+        }
+        self.arguments().map_or(self.text.as_str().into(), |arguments| {
+            let mut lines = Vec::new();
+            collect(&arguments, &mut lines);
+            lines.join("\n").into()
+        })
+    }
+
+    pub fn arguments(&self) -> Option<Value> {
+        (self.kind == Kind::Call).then(|| serde_json::from_str(&self.text).ok()).flatten()
+    }
+}
+
+impl Attachment {
+    pub fn tokens(&self) -> Tokens {
+        self.text.as_deref().map_or(ATTACHMENT_TOKENS, tokens::count)
+    }
+}

@@ -1,0 +1,46 @@
+//! YAML by its keys, and any other text by its headings, its opening and its end.
+
+use super::{Sheet, log, opening, share};
+use crate::text::pattern;
+
+/// One line of this length is most of what a preview shows.
+const LONG_LINE: usize = 1500;
+
+pub fn yaml(text: &str, sample: &[&str]) -> Option<Sheet> {
+    let key = pattern!(r#"^\s*(?:- )?["']?[\w./-]+["']?:(?:\s|$)"#);
+    if share(sample, |line| key.is_match(line)) < 0.6 || share(sample, |line| line.starts_with(' ')) < 0.2 {
+        return None;
+    }
+    let mut sheet = Sheet::new("YAML, by its outer keys").marking_gaps();
+    log::put_troubles(&mut sheet, text, 6);
+    let mut seen = [0; 8];
+    for (place, line) in text.lines().map(opening).enumerate().filter(|(_, line)| key.is_match(line)) {
+        let depth = (line.len() - line.trim_start_matches([' ', '-']).len()) / 2;
+        if let Some(seen) = seen.get_mut(depth) {
+            sheet.put(place, depth * 8 + *seen * (depth + 1), line);
+            *seen += 1;
+        }
+    }
+    Some(sheet)
+}
+
+pub fn sheet(text: &str) -> Sheet {
+    let mut sheet = Sheet::new("text").marking_gaps();
+    let (mut is_fenced, mut headings) = (false, 0);
+    for (place, line) in text.lines().enumerate() {
+        is_fenced ^= line.starts_with("```");
+        let level = line.len() - line.trim_start_matches('#').len();
+        if !is_fenced && (1..=4).contains(&level) && line[level..].starts_with(' ') {
+            sheet.put(place, level * 3 + headings / 2, line);
+            headings += 1;
+        }
+    }
+    if headings < 2 {
+        log::put_troubles(&mut sheet, text, 8);
+    }
+    sheet.put_ends(text, (0, 5), if headings < 2 { (4, 12) } else { (30, 30) });
+    if let Some(last) = text.lines().next_back().filter(|last| last.len() > LONG_LINE) {
+        sheet.push(3, &format!("…{}", &last[last.ceil_char_boundary(last.len() - 240)..]));
+    }
+    sheet
+}

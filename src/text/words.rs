@@ -1,0 +1,49 @@
+//! Words and their stems, in any script.
+
+use std::collections::BTreeSet;
+
+use icu_segmenter::WordSegmenter;
+use rust_stemmers::{Algorithm, Stemmer};
+
+const COMMON: &str = "a about after again all also am an and any are as at be been but by can could did do does for \
+    from had has have he her his how i if in into is it its me my of on or our s she so t than that the their them \
+    then there these they this to up us was we were what when where which who why will with would you your";
+
+/// Lower-case words. Chinese, Japanese and Thai are split by dictionary.
+pub fn split(text: &str) -> Vec<String> {
+    let segmenter = WordSegmenter::new_dictionary(Default::default());
+    let mut words = Vec::new();
+    let mut start = 0;
+    for end in segmenter.segment_str(text) {
+        let pieces = text[start..end].split(|c: char| c.is_ascii_punctuation() || c == '’');
+        words.extend(pieces.filter(|piece| piece.chars().any(char::is_alphanumeric)).map(str::to_lowercase));
+        start = end;
+    }
+    words
+}
+
+pub fn stem(word: &str) -> String {
+    Stemmer::create(Algorithm::English).stem(word).into_owned()
+}
+
+/// Whether a word is too common to tell two texts apart.
+pub fn is_common(word: &str) -> bool {
+    let particle =
+        word.chars().count() == 1 && word.chars().all(|c| matches!(c, '\u{3040}'..='\u{309f}' | '的' | '了' | '是'));
+    particle || COMMON.split(' ').any(|common| common == word)
+}
+
+/// The stems of the words that carry meaning.
+pub fn meaningful(text: &str) -> BTreeSet<String> {
+    split(text).iter().filter(|word| !is_common(word)).map(|word| stem(word)).collect()
+}
+
+/// The share of `part` that is also in `whole`.
+pub fn overlap<T: Ord>(part: &BTreeSet<T>, whole: &BTreeSet<T>) -> f64 {
+    part.intersection(whole).count() as f64 / part.len().max(1) as f64
+}
+
+/// Letters and digits alone, in lower case: the form in which two phrases count as the same.
+pub fn bare(text: &str) -> String {
+    text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}

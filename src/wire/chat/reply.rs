@@ -1,0 +1,85 @@
+//! Whole Chat Completions replies.
+
+use super::request::REASONING_FIELDS;
+use crate::json::{self, Object};
+use crate::wire::reply::{Hides, Turn, Usage, total_usage};
+
+pub fn turn(body: &Object<'_>) -> Option<Turn> {
+    let choice = Object::parse(body.items("choices").first()?)?;
+    let message = Object::parse(choice.get("message")?)?;
+    Some(Turn {
+        id: body.text("id"),
+        is_cut_off: is_cut_off(choice.word("finish_reason")) || !message.word("refusal").is_empty(),
+        messages: vec![as_history(message)],
+        usage: body.get("usage").and_then(usage),
+    })
+}
+
+pub fn is_cut_off(finish_reason: &str) -> bool {
+    matches!(finish_reason, "length" | "content_filter")
+}
+
+/// A reply's message as a request may hold it: strict servers refuse the empty fields of a reply,
+/// and a result needs an id to answer.
+pub fn as_history(message: Object<'_>) -> String {
+    let is_kept = |(key, value): &(&str, &str)| *key == "content" || !matches!(*value, "null" | "[]");
+    let mut kept: Object<'_> = message.fields().filter(is_kept).collect();
+    kept.set("role", r#""assistant""#);
+    let calls: Vec<Object<'_>> = message.items("tool_calls").into_iter().map(Object::of).collect();
+    if calls.iter().any(|call| call.word("id").is_empty()) {
+        let with_id = |call: Object<'_>| match call.word("id") {
+            // Nine letters and digits are the one form that every provider takes.
+            "" => call
+                .with("id", json::quote(&std::iter::repeat_with(fastrand::alphanumeric).take(9).collect::<String>()))
+                .json(),
+            _ => call.json(),
+        };
+        kept.set("tool_calls", json::array(calls.into_iter().map(with_id)));
+    }
+    kept.json()
+}
+
+pub fn usage(json: &str) -> Option<Usage> {
+    let usage = Object::of(json);
+    let cached =
+        usage.object("prompt_tokens_details").number("cached_tokens").or(usage.number("prompt_cache_hit_tokens"));
+    Some(Usage {
+        input: usage.number("prompt_tokens")?,
+        cached: cached.unwrap_or(0),
+        output: usage.number("completion_tokens").unwrap_or(0),
+    })
+}
+
+pub fn merge(bodies: &[Object<'_>], hides: Hides) -> String {
+    let choices: Vec<Object<'_>> =
+        bodies.iter().map(|body| Object::of(body.items("choices").first().unwrap_or(&""))).collect();
+    let (Some(body), Some(choice)) = (bodies.last(), choices.last()) else { return String::new() };
+    let last = choice.object("message");
+    let mut message = last.clone();
+    for key in REASONING_FIELDS.into_iter().chain(["content"]) {
+        let texts: Vec<String> = choices
+            .iter()
+            .map(|choice| choice.object("message").word(key).to_owned())
+            .filter(|text| !text.is_empty())
+            .collect();
+        if !texts.is_empty() && !last.get(key).is_some_and(|value| value.starts_with('[')) {
+            message.set(key, format!("\"{}\"", texts.join(r"\n\n")));
+        }
+    }
+    let mut calls = last.items("tool_calls");
+    calls.retain(|call| !hides.call(Object::of(call).object("function").word("name")));
+    let mut choice = choice.clone();
+    if calls.is_empty() {
+        message.remove("tool_calls");
+        if choice.word("finish_reason") == "tool_calls" {
+            choice.set("finish_reason", r#""stop""#);
+        }
+    } else {
+        message.set("tool_calls", json::array(calls));
+    }
+    let mut body = body.clone().with("choices", json::array([choice.with("message", message.json()).json()]));
+    if let Some(usage) = total_usage(bodies.iter().filter_map(|body| body.get("usage"))) {
+        body.set("usage", usage);
+    }
+    body.json()
+}

@@ -1,0 +1,145 @@
+//! Content that is a string or a list of blocks, as all three formats have it.
+
+use crate::conversation::{ATTACHMENT_TOKENS, Attachment, Digest, Kind, Part};
+use crate::json::{self, Object};
+use crate::plan::Change;
+use crate::text::one_line;
+
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub enum Side {
+    Head,
+    Tail,
+}
+
+/// The text and the attachments of a content value. Blocks of other types are the caller's.
+pub fn read(kind: Kind, content: Option<&str>) -> Part {
+    let content = content.unwrap_or("[]");
+    let Some(blocks) = json::items(content) else {
+        return Part::new(kind, json::string(content).unwrap_or_else(|| content.to_owned()));
+    };
+    gather(kind, &blocks.into_iter().map(Object::of).collect::<Vec<_>>())
+}
+
+pub fn gather(kind: Kind, blocks: &[Object<'_>]) -> Part {
+    let texts: Vec<String> =
+        blocks.iter().filter(|block| is_text(block)).map(|block| block.text(text_key(block))).collect();
+    let attachments = blocks.iter().filter(|block| is_attachment(block)).map(attachment).collect();
+    Part { attachments, ..Part::new(kind, texts.join("\n")) }
+}
+
+/// Parts for the blocks that are neither text nor attachments.
+pub fn unknown_blocks(content: Option<&str>) -> Vec<Part> {
+    let blocks = content.and_then(json::items).unwrap_or_default().into_iter().map(Object::of);
+    blocks.filter(|block| !is_text(block) && !is_attachment(block)).map(opaque).collect()
+}
+
+/// Something that weir only carries. Long runs of encoded data are priced by their length.
+pub fn opaque(mut block: Object<'_>) -> Part {
+    const ENCODED_RUN: usize = 1024;
+    block.remove("cache_control");
+    let mut part = Part::new(Kind::Opaque, String::new());
+    for run in block.json().split_inclusive(|c: char| !c.is_ascii_alphanumeric() && !"+/=_-".contains(c)) {
+        if run.len() < ENCODED_RUN {
+            part.text.push_str(run);
+        } else {
+            part.unreadable_tokens += encrypted_tokens(run).min(ATTACHMENT_TOKENS);
+            part.text.push_str(&format!("[encoded data {}]\"", Digest::of([run])));
+        }
+    }
+    part
+}
+
+/// Base64 of text at about four bytes a token.
+pub fn encrypted_tokens(encoded: &str) -> usize {
+    encoded.len() / 6
+}
+
+pub fn is_text(block: &Object<'_>) -> bool {
+    matches!(block.word("type"), "text" | "input_text" | "output_text" | "summary_text" | "reasoning_text" | "refusal")
+}
+
+pub fn is_attachment(block: &Object<'_>) -> bool {
+    let kind = block.word("type");
+    ["image", "audio", "video", "file", "document", "search_result"].iter().any(|name| kind.contains(name))
+}
+
+pub fn text_block(block_type: &str, text: &str) -> String {
+    format!(r#"{{"type":"{block_type}","text":{}}}"#, json::quote(text))
+}
+
+/// The content with its text replaced. The first text block takes all of it, and keeps its cache marker.
+pub fn change(content: Option<&str>, change: &Change, block_type: &str) -> String {
+    let (text, keeps_attachments) = match change {
+        Change::Text(stand_in) => (&*stand_in.text, true),
+        Change::Whole(stand_in) => (&*stand_in.text, false),
+        Change::Remove => ("", false),
+    };
+    let Some(blocks) = content.and_then(json::items) else {
+        return json::quote(text);
+    };
+    let mut new =
+        Object::of(r#"{"type":"","text":""}"#).with("type", json::quote(block_type)).with("text", json::quote(text));
+    let (mut kept, mut place) = (Vec::new(), None);
+    for raw in blocks {
+        let block = Object::of(raw);
+        if is_text(&block) || (is_attachment(&block) && !keeps_attachments) {
+            place.get_or_insert(kept.len());
+            if let Some(marker) = block.get("cache_control") {
+                new.set("cache_control", marker.to_owned());
+            }
+        } else {
+            kept.push(raw.to_owned());
+        }
+    }
+    kept.insert(place.unwrap_or(kept.len()), new.json());
+    json::array(kept)
+}
+
+/// The content with more text before or after it. What was there keeps its exact escapes.
+pub fn add(content: Option<&str>, text: &str, side: Side, block_type: &str) -> String {
+    let content = content.unwrap_or(r#""""#);
+    if let Some(mut blocks) = json::items(content) {
+        let block = text_block(block_type, text);
+        blocks.insert(if side == Side::Head { 0 } else { blocks.len() }, &block);
+        return json::array(blocks);
+    }
+    let added = json::quote(text);
+    match (json::escaped(content), json::escaped(&added), side) {
+        ("", _, _) => added,
+        (old, new, Side::Head) => format!(r#""{new}\n\n{old}""#),
+        (old, new, Side::Tail) => format!(r#""{old}\n\n{new}""#),
+    }
+}
+
+/// A message with more text in its `content` field.
+pub fn add_to_message(raw: &str, text: &str, side: Side, block_type: &str) -> String {
+    let message = Object::of(raw);
+    let content = add(message.get("content"), text, side, block_type);
+    message.with("content", content).json()
+}
+
+fn text_key(block: &Object<'_>) -> &'static str {
+    if block.word("type") == "refusal" { "refusal" } else { "text" }
+}
+
+fn attachment(block: &Object<'_>) -> Attachment {
+    let kind = block.word("type");
+    let nested = [block.object(kind), block.object("source")];
+    let find = |keys: &[&str]| {
+        let holders = || nested.iter().chain([block]);
+        keys.iter().find_map(|key| holders().find_map(|holder| holder.string(key)))
+    };
+    let source = find(&["url", "image_url", "data", "file_data", "file_url", "file_id", "source"]).unwrap_or_default();
+    let written = nested[1].get("content").or(block.get("content")).map(|content| read(Kind::Text, Some(content)).text);
+    let text = written.or_else(|| (nested[1].word("type") == "text").then(|| source.clone()));
+    let inline_type = source.strip_prefix("data:").and_then(|rest| rest.split([';', ',']).next()).map(str::to_owned);
+    let origin = match source.starts_with("http") {
+        true => Some(source.clone()),
+        false => (source.len() > 256).then(|| bytesize::ByteSize(source.len() as u64 / 4 * 3).to_string()),
+    };
+    let details = [find(&["filename", "title"]), inline_type.or_else(|| find(&["media_type", "format"])), origin];
+    let details: Vec<String> = details.into_iter().flatten().map(|detail| one_line(&detail, 120)).collect();
+    let noun = ["image", "audio", "video"].into_iter().find(|noun| kind.contains(noun)).unwrap_or("document");
+    let label = if details.is_empty() { noun.to_owned() } else { format!("{noun} ({})", details.join(", ")) };
+    Attachment { label, digest: Digest::of([noun, &source, text.as_deref().unwrap_or_default()]), text }
+}

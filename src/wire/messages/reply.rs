@@ -1,0 +1,59 @@
+//! Whole Messages replies.
+
+use crate::json::{self, Object};
+use crate::wire::reply::{Hides, Turn, Usage, total_usage};
+
+pub fn turn(body: &Object<'_>) -> Option<Turn> {
+    Some(Turn {
+        id: body.text("id"),
+        messages: vec![assistant_message(json::items(body.get("content")?)?)],
+        usage: body.get("usage").and_then(usage),
+        is_cut_off: is_cut_off(body.word("stop_reason")),
+    })
+}
+
+/// A reply may hold an empty text block, but a request may not.
+pub fn assistant_message(mut blocks: Vec<impl AsRef<str>>) -> String {
+    blocks.retain(|raw| {
+        let block = Object::of(raw.as_ref());
+        block.word("type") != "text" || !block.text("text").trim().is_empty()
+    });
+    format!(r#"{{"role":"assistant","content":{}}}"#, json::array(blocks))
+}
+
+pub fn is_cut_off(stop_reason: &str) -> bool {
+    matches!(stop_reason, "max_tokens" | "refusal" | "model_context_window_exceeded" | "pause_turn")
+}
+
+pub fn is_hidden(block: &Object<'_>, hides: Hides) -> bool {
+    block.word("type") == "tool_use" && hides.call(block.word("name"))
+}
+
+pub fn usage(json: &str) -> Option<Usage> {
+    let usage = Object::parse(json)?;
+    let count = |key: &str| usage.number(key).unwrap_or(0);
+    let cached = count("cache_read_input_tokens");
+    Some(Usage {
+        input: count("input_tokens") + count("cache_creation_input_tokens") + cached,
+        cached,
+        output: count("output_tokens"),
+    })
+}
+
+pub fn merge(bodies: &[Object<'_>], hides: Hides) -> String {
+    let Some(mut merged) = bodies.last().cloned() else { return String::new() };
+    let blocks: Vec<&str> = bodies
+        .iter()
+        .flat_map(|body| body.items("content"))
+        .filter(|block| !is_hidden(&Object::of(block), hides))
+        .collect();
+    if merged.word("stop_reason") == "tool_use"
+        && !blocks.iter().any(|block| Object::of(block).word("type") == "tool_use")
+    {
+        merged.set("stop_reason", r#""end_turn""#);
+    }
+    if let Some(usage) = total_usage(bodies.iter().filter_map(|body| body.get("usage"))) {
+        merged.set("usage", usage);
+    }
+    merged.with("content", json::array(blocks)).json()
+}

@@ -1,0 +1,132 @@
+//! Reading and rewriting a Responses request. Reasoning items form one message with the item after them.
+
+use crate::conversation::{Kind, Message, Part, Role};
+use crate::json::{self, Object};
+use crate::plan::Change;
+use crate::wire::content::{self, Side};
+use crate::wire::write::{Additions, Messages, Piece};
+use crate::wire::{Envelope, Format};
+
+pub fn envelope(fields: &Object<'_>) -> Envelope {
+    let tools: Vec<Object<'_>> = fields.items("tools").into_iter().map(Object::of).collect();
+    Envelope {
+        model: fields.string("model"),
+        user: fields
+            .string("safety_identifier")
+            .or_else(|| fields.string("user"))
+            .or_else(|| fields.object("metadata").string("user_id")),
+        stream: fields.is_true("stream"),
+        max_output: fields.number("max_output_tokens"),
+        system: fields.string("instructions"),
+        tools: tools.iter().map(|tool| tool.text("name")).collect(),
+        has_hosted_tools: tools.iter().any(|tool| !matches!(tool.word("type"), "function" | "custom" | "namespace")),
+        forces_tool: fields.word("tool_choice") == "required" || !fields.object("tool_choice").is_empty(),
+        // A background reply is fetched later, out of weir's sight.
+        wants_structure: fields.object("text").object("format").word("type").starts_with("json")
+            || fields.is_true("background"),
+        // A stored prompt may bring tools that weir's would replace.
+        excludes_tools: fields.has("prompt"),
+        is_continuation: fields.has("previous_response_id") || fields.has("conversation"),
+        continues: fields.string("previous_response_id"),
+    }
+}
+
+/// One part for each item, in order, and then the unknown blocks of a message. `edit` relies on this.
+pub fn decode(raw: &str) -> Option<Message> {
+    let run = format!("[{raw}]");
+    let mut message = Message::default();
+    for item in json::items(&run)? {
+        let item = Object::parse(item)?;
+        let id = item.text("call_id");
+        let (role, part) = match (item.word("type"), item.word("role")) {
+            ("message" | "", role @ ("system" | "developer" | "user" | "assistant")) => {
+                message.parts.push(content::read(Kind::Text, item.get("content")));
+                message.parts.extend(content::unknown_blocks(item.get("content")));
+                message.role = match role {
+                    "user" => Role::User,
+                    "assistant" => Role::Assistant,
+                    _ => Role::System,
+                };
+                continue;
+            }
+            ("reasoning", _) => {
+                let unreadable_tokens = content::encrypted_tokens(item.word("encrypted_content"));
+                let text = ["summary", "content"].map(|key| content::read(Kind::Text, item.get(key)).text).concat();
+                (Role::Assistant, Part { unreadable_tokens, ..Part::new(Kind::SealedReasoning, text) })
+            }
+            ("function_call" | "custom_tool_call", _) => {
+                (Role::Assistant, Part::call(id, item.text("name"), item.text(arguments_key(&item))))
+            }
+            ("function_call_output" | "custom_tool_call_output", _) => {
+                (Role::Tool, Part { id, ..content::read(Kind::Result, item.get("output")) })
+            }
+            (kind, _) if kind.ends_with("_output") || kind.ends_with("_response") => {
+                (Role::Tool, Part { id, ..content::opaque(item.clone()) })
+            }
+            (kind, _) if kind.contains("_call") || kind.starts_with("mcp_") => {
+                (Role::Assistant, Part { id, ..content::opaque(item.clone()) })
+            }
+            _ => (Role::Other, content::opaque(item.clone())),
+        };
+        message.role = role;
+        message.parts.push(part);
+    }
+    Some(message)
+}
+
+pub fn edit(piece: &Piece<'_>) -> String {
+    let run = format!("[{}]", piece.raw);
+    let items = json::items(&run).unwrap_or_default();
+    let Some((last, reasoning)) = items.split_last().filter(|_| piece.head.is_some() || !piece.edits.is_empty()) else {
+        return piece.raw.to_owned();
+    };
+    let mut item = Object::of(last);
+    let block_type = if item.word("role") == "assistant" { "output_text" } else { "input_text" };
+    if let Some(change) = piece.change(reasoning.len()) {
+        let (key, value) = match item.word("type") {
+            "function_call" | "custom_tool_call" => {
+                (arguments_key(&item), json::quote(Change::text(change).unwrap_or("{}")))
+            }
+            kind if kind.ends_with("_output") => ("output", content::change(item.get("output"), change, block_type)),
+            _ => ("content", content::change(item.get("content"), change, block_type)),
+        };
+        item.set(key, value);
+    }
+    if let Some(head) = piece.head {
+        item.set("content", content::add(item.get("content"), head, Side::Head, block_type));
+    }
+    [reasoning, &[&item.json()]].concat().join(",")
+}
+
+pub fn finish<'a>(fields: &mut Object<'a>, messages: &mut Messages<'a>, additions: &Additions<'a>) {
+    if let Some(facts) = additions.facts {
+        // An item would pile up in a history that the upstream keeps; instructions do not carry over.
+        match messages.system.last_mut().filter(|_| !messages.source.envelope.is_continuation) {
+            Some(prompt) => *prompt = content::add_to_message(prompt, facts, Side::Tail, "input_text").into(),
+            None => {
+                fields.set("instructions", content::add(fields.get("instructions"), facts, Side::Tail, "input_text"))
+            }
+        }
+    }
+    if additions.forbids_tools {
+        fields.set("tool_choice", r#""none""#);
+    }
+    if let Some(limit) = additions.max_output {
+        fields.set("max_output_tokens", limit.to_string());
+    }
+    if let Some(id) = additions.continues {
+        fields.set("previous_response_id", json::quote(id));
+    }
+    if let Some(instruction) = additions.instruction {
+        ["stream", "stream_options"].iter().for_each(|key| fields.remove(key));
+        fields.set("store", "false");
+        match messages.history.last_mut().filter(|last| Object::of(last).word("role") == "user") {
+            Some(last) => *last = content::add_to_message(last, instruction, Side::Tail, "input_text").into(),
+            None => messages.history.push(super::Responses.user_message(instruction).into()),
+        }
+    }
+}
+
+fn arguments_key(call: &Object<'_>) -> &'static str {
+    if call.word("type") == "custom_tool_call" { "input" } else { "arguments" }
+}
