@@ -1,12 +1,42 @@
-#![allow(dead_code)]
+//! weir is a reverse proxy that keeps any conversation with a language model under a token budget.
+//!
+//! The product is the `weir` binary. This library exports only its entry point.
 
+mod admin;
+mod app;
+mod cli;
+mod config;
 mod conversation;
 mod facts;
+mod files;
+mod http;
+mod jobs;
 mod json;
 mod overview;
 mod plan;
 mod preview;
+mod proxy;
 mod recall;
+mod replay;
+mod server;
+mod store;
 mod text;
 mod units;
+mod upstream;
 mod wire;
+
+/// Runs the `weir` command with the arguments of the process.
+pub fn run() -> std::process::ExitCode {
+    cli::run()
+}
+
+/// Property tests that try the same cases on every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        cases,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -1,0 +1,157 @@
+//! The dashboard's data as JSON, behind the admin token.
+
+use hyper::Method;
+use hyper::body::Incoming;
+use hyper::http::request::Parts;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{Outcome, facts, no_such_page, no_user, ok, store_down};
+use crate::app::App;
+use crate::config::Config;
+use crate::http::error::ProxyError;
+use crate::http::parameter;
+use crate::proxy::archive::{Original, Preview};
+use crate::proxy::identity::user_name;
+use crate::proxy::trail::{Round, SavedCheckpoint, Trail};
+use crate::store::{Owner, Record, Store, Totals};
+
+const PAGE_SIZES: (usize, usize) = (50, 500);
+
+#[derive(Clone, Copy)]
+struct Page {
+    limit: usize,
+    offset: usize,
+}
+
+impl Page {
+    fn of(head: &Parts) -> Result<Self, ProxyError> {
+        let number = |name: &str, default: u32| {
+            let parsed = parameter(&head.uri, name).map_or(Ok(default), |text| text.parse());
+            parsed
+                .map(|number| number as usize)
+                .map_err(|_| ProxyError::BadRequest(format!("`{name}` must be a whole number")))
+        };
+        Ok(Self { limit: number("limit", PAGE_SIZES.0 as u32)?.clamp(1, PAGE_SIZES.1), offset: number("offset", 0)? })
+    }
+
+    /// `items` were asked for with one to spare, which tells whether there are more.
+    fn reply(self, mut items: Vec<Value>) -> Outcome {
+        let next_offset = (items.len() > self.limit).then_some(self.offset + self.limit);
+        items.truncate(self.limit);
+        ok(&json!({"data": items, "has_more": next_offset.is_some(), "next_offset": next_offset}))
+    }
+
+    async fn of_records<T: Record>(self, store: &Store, conversation: &str, show: impl Fn(T) -> Value) -> Outcome {
+        let records = store.records_of(conversation, self.limit + 1, self.offset).await.map_err(store_down)?;
+        let timed = |(at, record): (i64, T)| {
+            let mut shown = show(record);
+            shown["at"] = json!(Timestamp::from_millisecond(at).unwrap_or_default());
+            shown
+        };
+        self.reply(records.into_iter().map(timed).collect())
+    }
+}
+
+pub async fn handle(app: &App, config: &Config, path: &[&str], head: &Parts, body: Incoming) -> Outcome {
+    let (store, page) = (&app.store, Page::of(head)?);
+    let user = parameter(&head.uri, "user").map(|user| user_name(user.as_bytes())).unwrap_or_default();
+    let tenant = parameter(&head.uri, "tenant").unwrap_or_default();
+    store.flush(store.request_deadline).await;
+    match (&head.method, path) {
+        (_, ["facts", ..]) | (&Method::DELETE, ["users"]) if user.is_empty() => Err(no_user()),
+        (_, ["facts", id @ ..]) => {
+            let tenant = if tenant.is_empty() {
+                store.sole_tenant(config, &user).await.map_err(store_down)?
+            } else {
+                Some(tenant)
+            };
+            let tenant = tenant.ok_or_else(|| {
+                ProxyError::BadRequest("name the tenant with &tenant=NAME; the list of conversations shows it".into())
+            })?;
+            facts::handle(app, config, &Owner { tenant, user }, id, head, body).await
+        }
+        (&Method::DELETE, ["users"]) => {
+            app.jobs.cancel(&tenant, &user);
+            ok(&json!({"deleted": store.erase_user(&tenant, &user).await.map_err(store_down)?}))
+        }
+        (&Method::GET, ["users"]) => {
+            let profiles = store.profiles(&user, page.limit + 1, page.offset).await.map_err(store_down)?;
+            page.reply(
+                profiles
+                    .iter()
+                    .map(|(owner, profile)| json!({"tenant": owner.tenant, "user": owner.user, "facts": profile.facts}))
+                    .collect(),
+            )
+        }
+        (&Method::GET, ["routes"]) => {
+            let (totals, none) = (store.totals().await.map_err(store_down)?, Totals::default());
+            let routes = config
+                .routes
+                .iter()
+                .skip(page.offset)
+                .map(|route| savings(route, totals.get(&route.name).unwrap_or(&none)));
+            page.reply(routes.collect())
+        }
+        (&Method::GET, ["conversations"]) => {
+            let summaries = store.conversations(&user, page.limit + 1, page.offset).await.map_err(store_down)?;
+            page.reply(summaries.iter().map(|summary| json!(summary)).collect())
+        }
+        (&Method::GET, ["conversations", id]) => ok(&json!(
+            store
+                .conversation(id)
+                .await
+                .map_err(store_down)?
+                .ok_or_else(|| ProxyError::NotFound("there is no such conversation".into()))?
+        )),
+        (&Method::GET, ["conversations", id, "requests"]) => {
+            let show = |trail: Trail| json!({"messages": trail.messages, "received": trail.received, "forwarded": trail.forwarded, "compacted": trail.compacted});
+            page.of_records(store, id, show).await
+        }
+        (&Method::GET, ["conversations", id, "overviews"]) => {
+            let show = |SavedCheckpoint { checkpoint, .. }| {
+                let (text, tokens) =
+                    checkpoint.overview.as_ref().map(|overview| (&overview.text, overview.tokens)).unzip();
+                json!({"messages": checkpoint.cut.resume, "text": text, "tokens": tokens, "written": checkpoint.written.is_some()})
+            };
+            page.of_records(store, id, show).await
+        }
+        (&Method::GET, ["conversations", id, "previews"]) => {
+            page.of_records(store, id, |preview: Preview| json!(preview)).await
+        }
+        (&Method::GET, ["conversations", id, "recalls"]) => {
+            page.of_records(store, id, |round: Round| json!({"calls": round.calls})).await
+        }
+        (&Method::GET, ["originals", key]) => {
+            let keys: Vec<_> = (*key).to_owned().try_into().into_iter().collect();
+            let found = store.first_stored::<Original>(&keys).await;
+            ok(&json!(found.ok_or_else(|| ProxyError::NotFound("this original is no longer in the archive".into()))?.1))
+        }
+        (&Method::GET, _) => Err(no_such_page()),
+        _ => Err(ProxyError::WrongMethod),
+    }
+}
+
+fn savings(route: &crate::config::Route, totals: &Totals) -> Value {
+    let total = |name: &str| totals.get(name) as f64;
+    let own_tokens = totals.get("own_input") + totals.get("own_output");
+    let direct = route.prices.cost(total("received"), total("direct_cached"), 0.0);
+    let own = route.prices.cost(total("own_input"), total("own_cached"), total("own_output"));
+    let through = route.prices.cost(total("forwarded"), total("forwarded_cached"), 0.0) + own;
+    json!({
+        "name": route.name,
+        "upstream": route.upstream.to_string(),
+        "budget": route.budget(),
+        "observe": route.observe,
+        "requests": totals.get("requests"),
+        "compactions": totals.get("compactions"),
+        "hidden_rounds": totals.get("hidden_rounds"),
+        "own_calls": totals.get("own_calls"),
+        "tokens_received": totals.get("received"),
+        "tokens_forwarded": totals.get("forwarded"),
+        "own_tokens": own_tokens,
+        "tokens_saved": totals.get("received") as i64 - (totals.get("forwarded") + own_tokens) as i64,
+        "reported_cache_hit_rate": (total("reported_input") > 0.0).then(|| total("reported_cached") / total("reported_input")),
+        "estimate": {"cost_direct": direct, "cost_with_weir": through, "money_saved": direct - through, "prices": route.prices},
+    })
+}

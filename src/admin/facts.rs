@@ -1,0 +1,66 @@
+//! One user's facts, for the app that holds their credential and for the operator alike.
+
+use hyper::Method;
+use hyper::body::Incoming;
+use hyper::http::request::Parts;
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::{Outcome, no_such_page, ok, store_down};
+use crate::app::App;
+use crate::config::Config;
+use crate::facts::{Fact, Refused};
+use crate::http::error::ProxyError;
+use crate::json::Object;
+use crate::store::Owner;
+
+pub async fn handle(app: &App, config: &Config, owner: &Owner, id: &[&str], head: &Parts, body: Incoming) -> Outcome {
+    let (store, settings) = (&app.store, config.fact_settings());
+    match (&head.method, id) {
+        (&Method::GET, []) => {
+            ok(&json!({"data": store.profile(owner).await.map_err(store_down)?.unwrap_or_default().facts}))
+        }
+        (&Method::POST, []) => {
+            let fact = Fact::by_person(&text_of(app, body).await?, Timestamp::now());
+            let saved = store
+                .change_profile(owner, |profile| profile.add(fact.clone(), &settings))
+                .await
+                .map_err(store_down)??;
+            ok(&json!(saved))
+        }
+        (&Method::DELETE, []) => {
+            ok(&json!({"deleted": store.change_profile(owner, |profile| profile.clear()).await.map_err(store_down)?}))
+        }
+        (&Method::PATCH, [id]) => {
+            let text = text_of(app, body).await?;
+            ok(&json!(
+                store
+                    .change_profile(owner, |profile| profile.edit(id, &text, &settings, Timestamp::now()))
+                    .await
+                    .map_err(store_down)??
+            ))
+        }
+        (&Method::DELETE, [id]) => {
+            store.change_profile(owner, |profile| profile.remove(id)).await.map_err(store_down)??;
+            ok(&json!({"deleted": 1}))
+        }
+        (_, [] | [_]) => Err(ProxyError::WrongMethod),
+        _ => Err(no_such_page()),
+    }
+}
+
+async fn text_of(app: &App, body: Incoming) -> Result<String, ProxyError> {
+    let body = app.intake.read(body).await?;
+    let text = app.compute(body.len(), || Object::of(&encoding_rs::UTF_8.decode(&body).0).string("text")).await;
+    text.ok_or_else(|| ProxyError::BadRequest(r#"the body must be JSON like {"text": "Lives in Lisbon."}"#.into()))
+}
+
+impl From<Refused> for ProxyError {
+    fn from(refused: Refused) -> Self {
+        match refused {
+            Refused::Empty => Self::BadRequest(refused.to_string()),
+            Refused::Full(_) => Self::Conflict(refused.to_string()),
+            Refused::Unknown => Self::NotFound(refused.to_string()),
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Everything under `/_weir/`: health, metrics, facts, the dashboard and its data.
+
+mod api;
+mod facts;
+pub mod metrics;
+pub mod token;
+
+use std::sync::Arc;
+
+use hyper::body::Incoming;
+use hyper::header::{self, HeaderValue};
+use hyper::http::request::Parts;
+use hyper::{Method, Request, Response, StatusCode};
+use serde_json::{Value, json};
+
+use crate::app::App;
+use crate::config::Config;
+use crate::http::body::Body;
+use crate::http::error::ProxyError;
+use crate::http::{JSON, parameter, reply};
+use crate::proxy::identity;
+use crate::store::Owner;
+use crate::upstream::headers::credentials;
+use crate::wire::Api;
+
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self'; \
+    base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+
+const ASSETS: [(&str, &str, &str); 4] = [
+    ("", "text/html; charset=utf-8", include_str!("dashboard/index.html")),
+    ("app.js", "text/javascript; charset=utf-8", include_str!("dashboard/app.js")),
+    ("style.css", "text/css; charset=utf-8", include_str!("dashboard/style.css")),
+    ("icon.svg", "image/svg+xml", include_str!("dashboard/icon.svg")),
+];
+
+type Outcome = Result<Response<Body>, ProxyError>;
+
+pub async fn handle(app: &Arc<App>, config: &Config, request: Request<Incoming>) -> Response<Body> {
+    let (head, body) = request.into_parts();
+    let mut response =
+        dispatch(app, config, &head, body).await.unwrap_or_else(|error| error.into_reply(Api::Chat.format()));
+    let guards = [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CACHE_CONTROL, "no-store"),
+        (header::REFERRER_POLICY, "no-referrer"),
+    ];
+    response.headers_mut().extend(guards.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+}
+
+async fn dispatch(app: &Arc<App>, config: &Config, head: &Parts, body: Incoming) -> Outcome {
+    let Some(path) = head.uri.path().strip_prefix("/_weir/") else {
+        let mut moved = reply(StatusCode::PERMANENT_REDIRECT, "text/plain", "");
+        moved.headers_mut().insert(header::LOCATION, HeaderValue::from_static("/_weir/"));
+        return Ok(moved);
+    };
+    let segments: Vec<&str> = path.trim_end_matches('/').split('/').collect();
+    let is_read = [Method::GET, Method::HEAD].contains(&head.method);
+    match segments.as_slice() {
+        ["facts", id @ ..] => facts::handle(app, config, &chat_owner(app, config, head)?, id, head, body).await,
+        ["api", rest @ ..] => {
+            let token = config.admin_token.as_ref().or(app.made_token.as_ref());
+            let presented =
+                credentials(&head.headers).chain(head.headers.get("x-weir-admin-token").map(HeaderValue::as_bytes));
+            if !presented.into_iter().any(|presented| token.is_some_and(|token| token.matches(presented))) {
+                return Err(ProxyError::Unauthorized(
+                    "this needs the admin token, as a bearer token; `weir token` prints it",
+                ));
+            }
+            api::handle(app, config, rest, head, body).await
+        }
+        _ if !is_read => Err(ProxyError::WrongMethod),
+        ["healthz"] => ok(&json!({"status": "ok"})),
+        ["readyz"] => {
+            // Requests go through without the store, so its loss is reported but takes no replica out of service.
+            let (status, word) = if app.draining.is_cancelled() {
+                (StatusCode::SERVICE_UNAVAILABLE, "draining")
+            } else {
+                (StatusCode::OK, "ready")
+            };
+            Ok(reply(
+                status,
+                JSON,
+                json!({"status": word, "store": if app.store.is_healthy() { "ok" } else { "unavailable" }}).to_string(),
+            ))
+        }
+        ["metrics"] => Ok(reply(
+            StatusCode::OK,
+            "application/openmetrics-text; version=1.0.0; charset=utf-8",
+            app.metrics.render(app),
+        )),
+        _ => {
+            let (_, content_type, text) = ASSETS.iter().find(|(name, ..)| *name == path).ok_or_else(no_such_page)?;
+            Ok(reply(StatusCode::OK, content_type, *text))
+        }
+    }
+}
+
+/// The owner whose chat requests would carry this credential and name this user.
+fn chat_owner(app: &App, config: &Config, head: &Parts) -> Result<Owner, ProxyError> {
+    if let Some(refusal) =
+        config.routes.iter().map(|route| identity::admit(route, &head.headers).err()).reduce(Option::and).flatten()
+    {
+        return Err(refusal);
+    }
+    let mut owner = identity::owner(config, None, app.store.key(), &head.headers, None);
+    if let Some(user) = parameter(&head.uri, "user") {
+        owner.user = identity::user_name(user.as_bytes());
+    }
+    if owner.user.is_empty() { Err(no_user()) } else { Ok(owner) }
+}
+
+fn ok(value: &Value) -> Outcome {
+    Ok(reply(StatusCode::OK, JSON, value.to_string()))
+}
+
+fn no_user() -> ProxyError {
+    ProxyError::BadRequest("name the user with ?user=NAME".into())
+}
+
+fn no_such_page() -> ProxyError {
+    ProxyError::NotFound("there is no such page under /_weir/".into())
+}
+
+fn store_down(error: anyhow::Error) -> ProxyError {
+    tracing::debug!(error = crate::store::describe(&error), "an admin request found the store unavailable");
+    ProxyError::StoreDown("the store is unavailable, so nothing is confirmed; weir's log has the cause".into())
+}

@@ -1,0 +1,26 @@
+//! The admin token that weir makes for itself where the config names none.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::config::{Config, Secret, read_text};
+use crate::conversation::Digest;
+use crate::files;
+
+pub fn file(config: &Config) -> PathBuf {
+    config.data_dir().join("admin-token")
+}
+
+pub fn read_or_make(config: &Config) -> Result<Secret> {
+    let file = file(config);
+    if let Ok(mut new) = files::create_private(&file) {
+        writeln!(new, "{}", Digest::random())
+            .inspect_err(|_| drop(std::fs::remove_file(&file)))
+            .with_context(|| format!("cannot write {}", file.display()))?;
+    }
+    let token = read_text(&file).map_err(anyhow::Error::msg)?.trim().to_owned();
+    ensure!(!token.is_empty(), "{} is empty; delete it to have a new token made", file.display());
+    Ok(Secret(token))
+}

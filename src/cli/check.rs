@@ -1,0 +1,58 @@
+//! `weir check`.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::{Settings, load_with_routes};
+use crate::config::Sources;
+use crate::store::Store;
+use crate::text::{counted, grouped};
+use crate::upstream::tls;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The same as --config
+    file: Option<PathBuf>,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let sources = options.settings.sources();
+    let config = load_with_routes(&Sources { file: options.file.clone().or(sources.file), ..sources })?;
+    tls::client_config(config.ca_file.as_deref())?;
+    let store = if Store::new(&config)?.is_shared() { "PostgreSQL" } else { "SQLite" };
+    let mut out = std::io::stdout().lock();
+    writeln!(
+        out,
+        "The settings are valid. weir listens on {}, with {store} as its store and {} as its data directory.",
+        config.listen.0,
+        config.data_dir().display()
+    )?;
+    for (index, route) in config.routes.iter().enumerate() {
+        let models = if route.models.is_empty() { "any model".into() } else { route.models.join(", ") };
+        writeln!(out, "\n{}. {}/… ({models}) -> {}", index + 1, route.path, route.upstream)?;
+        let traits = [
+            Some(format!("budget {}", grouped(route.budget()))),
+            route.window.map(|window| format!("window {}", grouped(window.0))),
+            Some(format!("overview {}", route.overview().name())),
+            route.writer.model.as_ref().map(|model| format!("written by {model}")),
+            route.learns_facts().then(|| "learns facts".into()),
+            route.observe.then(|| "only observes".into()),
+            (!route.recall.enabled).then(|| "no recall".into()),
+            (!route.archive).then(|| "no archive".into()),
+            route.api_key.as_ref().map(|_| "holds the upstream's key".into()),
+            (!route.clients.is_empty()).then(|| format!("admits {}", counted(route.clients.len(), "client key"))),
+        ];
+        writeln!(out, "   {}", traits.into_iter().flatten().collect::<Vec<_>>().join("; "))?;
+        if config.routes[..index]
+            .iter()
+            .any(|earlier| earlier.models.is_empty() && earlier.rest_of(&route.path).is_some())
+        {
+            writeln!(out, "   Never used: an earlier route takes all of its requests.")?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,179 @@
+//! The command line.
+
+mod check;
+mod facts;
+mod serve;
+mod transfer;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Args, Parser, Subcommand};
+
+use crate::config::{self, Config, OverviewMode, Sources};
+use crate::replay;
+
+/// Keeps any conversation with a language model under a token budget.
+#[derive(Parser)]
+#[command(
+    name = "weir",
+    version,
+    after_help = "Start with `weir demo`, then `weir serve --upstream https://api.openai.com/v1`."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the proxy
+    Serve(Settings),
+    /// Validate the settings and print the routes in effect
+    Check(check::Options),
+    /// Run a generated agent conversation through the proxy, with no key and no network
+    Demo(replay::DemoOptions),
+    /// Measure what weir would do to recorded requests
+    Replay(replay::Options),
+    /// List, add, edit or remove a user's facts
+    Facts(facts::Options),
+    /// Write the store, one user's data or one conversation to a file
+    Export(transfer::Export),
+    /// Add an export to a store
+    Import(transfer::Import),
+    /// Print the admin token, which opens the dashboard
+    Token(Place),
+}
+
+/// Where the settings and the data are.
+#[derive(Args)]
+struct Place {
+    /// A TOML file of settings
+    #[arg(long, short, value_name = "FILE", env = "WEIR_CONFIG", global = true)]
+    config: Option<PathBuf>,
+    /// The folder for the embedded store and the admin token
+    #[arg(long, value_name = "DIR", global = true)]
+    data_dir: Option<String>,
+    /// postgres://… for a store that replicas share
+    #[arg(long, value_name = "URL", global = true)]
+    store: Option<String>,
+}
+
+#[derive(Args)]
+struct Settings {
+    #[command(flatten)]
+    place: Place,
+    /// The address to listen on [default: 127.0.0.1:8484]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
+    /// The base URL to forward /v1 to
+    #[arg(long, value_name = "URL")]
+    upstream: Option<String>,
+    /// The most input tokens in one request, for routes that name none [default: 64k]
+    #[arg(long, value_name = "TOKENS")]
+    budget: Option<String>,
+    /// How overviews are made, for routes that do not say [default: model]
+    #[arg(long, ignore_case = true)]
+    overview: Option<OverviewMode>,
+    /// Treat every request as this user's, whatever its credential
+    #[arg(long, value_name = "NAME")]
+    user: Option<String>,
+    /// Let the model save facts about users
+    #[arg(long)]
+    learn_facts: bool,
+}
+
+impl Place {
+    fn sources(&self, flags: impl IntoIterator<Item = (&'static str, Option<String>)>) -> Sources {
+        let own = [("data_dir", self.data_dir.clone()), ("store", self.store.clone())];
+        Sources {
+            file: self.config.clone(),
+            flags: own.into_iter().chain(flags).filter_map(|(key, value)| Some((key, value?))).collect(),
+            ..Sources::default()
+        }
+    }
+
+    /// For commands that only open the store, and so need no upstream's key.
+    fn load(&self) -> Result<Config> {
+        config::load(&Sources { tolerates_missing_keys: true, ..self.sources([]) })
+    }
+}
+
+impl Settings {
+    fn sources(&self) -> Sources {
+        self.place.sources([
+            ("listen", self.listen.clone()),
+            ("upstream", self.upstream.clone()),
+            ("budget", self.budget.clone()),
+            ("overview", self.overview.map(|mode| mode.name().to_owned())),
+            ("user", self.user.clone()),
+            ("learn_facts", self.learn_facts.then(|| "true".to_owned())),
+        ])
+    }
+}
+
+/// Settings that can serve requests.
+fn load_with_routes(sources: &Sources) -> Result<Config> {
+    let config = config::load(sources)?;
+    anyhow::ensure!(
+        !config.routes.is_empty(),
+        "there is no route; pass --upstream https://api.openai.com/v1, or --config with a file that has [[routes]]"
+    );
+    Ok(config)
+}
+
+pub fn run() -> ExitCode {
+    let cli = Cli::parse();
+    // A panic's message may quote a conversation, so only its place is printed.
+    std::panic::set_hook(Box::new(|panic| {
+        let _ = writeln!(
+            std::io::stderr(),
+            "weir: an internal fault at {}",
+            panic.location().map(ToString::to_string).unwrap_or_default()
+        );
+    }));
+    let outcome = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .max_blocking_threads(64)
+        .build()
+        .map_err(Into::into)
+        .and_then(|runtime| {
+            let outcome = runtime.block_on(dispatch(cli.command));
+            runtime.shutdown_background();
+            outcome
+        });
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        // A reader such as `head` has seen enough.
+        Err(error)
+            if error
+                .downcast_ref::<std::io::Error>()
+                .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            eprintln!("weir: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn dispatch(command: Command) -> Result<()> {
+    match command {
+        Command::Serve(settings) => serve::run(settings.sources()).await,
+        Command::Check(options) => check::run(&options),
+        Command::Demo(options) => replay::demo(&options).await,
+        Command::Replay(options) => replay::run(&options).await,
+        Command::Facts(options) => facts::run(options).await,
+        Command::Export(options) => transfer::export(options).await,
+        Command::Import(options) => transfer::import(options).await,
+        Command::Token(place) => {
+            let config = place.load()?;
+            let token = config.admin_token.clone().map_or_else(|| crate::admin::token::read_or_make(&config), Ok)?;
+            Ok(writeln!(std::io::stdout(), "{}", token.0)?)
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! `weir serve`: start-up, signals and reloading.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
+use tracing_subscriber::EnvFilter;
+
+use super::load_with_routes;
+use crate::admin::token;
+use crate::app::App;
+use crate::config::{Config, LogFormat, Sources};
+use crate::server;
+
+const BACKLOG: u32 = 4096;
+/// A log that nobody reads loses lines past this many rather than stall requests.
+const LOG_LINES: usize = 8192;
+
+pub async fn run(sources: Sources) -> Result<()> {
+    let config = load_with_routes(&sources)?;
+    let _log = start_log(config.log_format);
+    let (hangup, mut terminate, mut interrupt) =
+        (signal(SignalKind::hangup())?, signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // Each open stream takes two descriptors, and the usual soft limit is 1,024.
+    let _ = rlimit::increase_nofile_limit(2 * config.limits.connections.0 as u64 + 1024);
+    let made_token = config
+        .admin_token
+        .is_none()
+        .then(|| token::read_or_make(&config))
+        .transpose()
+        .inspect_err(|error| tracing::warn!("the dashboard is closed: {error:#}; set WEIR_ADMIN_TOKEN"))
+        .ok()
+        .flatten();
+    let token_place = if made_token.is_some() {
+        format!("in {}", token::file(&config).display())
+    } else {
+        "`admin_token` in the settings".into()
+    };
+    let wanted = config.listen.0;
+    let app = App::start(config, made_token).await?;
+    let listener =
+        listen(wanted).with_context(|| format!("cannot listen on {wanted}; choose another address with --listen"))?;
+    announce(&app.config.load(), listener.local_addr()?, &token_place);
+    tokio::spawn(reload_on(hangup, sources, app.clone()));
+    let shutdown = async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        // A second Ctrl-C does not wait for the drain.
+        tokio::spawn(async move { interrupt.recv().await.map(|()| std::process::exit(130)) });
+    };
+    Ok(tokio::spawn(server::run(app, listener, shutdown)).await?)
+}
+
+fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+fn start_log(format: LogFormat) -> WorkerGuard {
+    let (writer, guard) = NonBlockingBuilder::default().buffered_lines_limit(LOG_LINES).finish(std::io::stderr());
+    // Only weir's own lines: a library's debug output may hold headers or rows.
+    let level = std::env::var("WEIR_LOG")
+        .ok()
+        .and_then(|level| level.trim().parse().ok())
+        .unwrap_or(tracing::level_filters::LevelFilter::INFO);
+    let subscriber = tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::new(format!("weir_proxy={level}")))
+        .with_target(false)
+        .with_writer(writer);
+    match format {
+        LogFormat::Text => subscriber.init(),
+        LogFormat::Json => subscriber.json().flatten_event(true).init(),
+    }
+    guard
+}
+
+fn announce(config: &Config, address: SocketAddr, token_place: &str) {
+    tracing::info!("listening on http://{address}");
+    for route in &config.routes {
+        tracing::info!(
+            "base URL http://{address}{} goes to {} under a budget of {} tokens",
+            route.path,
+            route.upstream,
+            route.budget()
+        );
+    }
+    tracing::info!("dashboard at http://{address}/_weir/ (its token is {token_place})");
+    if config.user.is_some() && !address.ip().is_loopback() {
+        tracing::warn!("the user is fixed, so whoever can reach {address} is that user");
+    }
+}
+
+async fn reload_on(mut hangup: Signal, sources: Sources, app: Arc<App>) {
+    while hangup.recv().await.is_some() {
+        let reloaded = load_with_routes(&sources).and_then(|new| app.config.load().admit_successor(new));
+        app.metrics.config_ok.set(reloaded.is_ok().into());
+        match reloaded {
+            Ok(config) => {
+                app.store.set_retention(config.retention);
+                app.config.store(Arc::new(config));
+                tracing::info!("the config is reloaded");
+            }
+            Err(error) => tracing::error!("the old config stays in force: {error:#}"),
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Where weir listens, and where it forwards to.
+
+use std::fmt;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::str::FromStr;
+
+use hyper::Uri;
+
+use crate::units::deserialize_by_parsing;
+use crate::wire::Endpoint;
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub struct Listen(pub SocketAddr);
+
+impl Default for Listen {
+    fn default() -> Self {
+        Self((Ipv4Addr::LOCALHOST, 8484).into())
+    }
+}
+
+impl FromStr for Listen {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let typed = text.trim().to_lowercase();
+        let address = typed.trim_start_matches("http://").trim_end_matches('/').replace("localhost", "127.0.0.1");
+        let port_alone = || address.parse().map(|port: u16| (Ipv4Addr::LOCALHOST, port).into());
+        address.parse().or_else(|_| port_alone()).map(Self).map_err(|_| {
+            format!("`{text}` is not an address with a port; write it like \"127.0.0.1:8484\", or \"0.0.0.0:8484\" for all addresses")
+        })
+    }
+}
+
+/// A base URL without its closing slash. Its query, such as Azure's `api-version`, joins every request's.
+#[derive(Clone, Debug, Default, Eq, PartialEq)]
+pub struct Upstream {
+    origin: String,
+    path: String,
+    query: String,
+}
+
+impl Upstream {
+    pub fn origin(&self) -> &str {
+        &self.origin
+    }
+
+    pub fn join(&self, rest: &str, query: Option<&str>) -> Option<Uri> {
+        let theirs = query.unwrap_or_default();
+        let is_overridden = |own: &str| theirs.split('&').any(|pair| pair.split('=').next() == own.split('=').next());
+        let ours = self.query.split('&').filter(|own| !is_overridden(own));
+        let query = ours.chain([theirs]).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("&");
+        Uri::try_from([&*self.origin, &self.path, rest, if query.is_empty() { "" } else { "?" }, &query].concat()).ok()
+    }
+}
+
+impl FromStr for Upstream {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.contains('@') {
+            return Err("the URL holds a credential; leave it out and set `api_key_env` on the route".into());
+        }
+        let invalid = || format!("`{text}` is not an http or https URL; write it like \"https://api.openai.com/v1\"");
+        let uri: Uri = text.trim().parse().map_err(|_| invalid())?;
+        let scheme = uri.scheme_str().filter(|scheme| matches!(*scheme, "http" | "https")).ok_or_else(invalid)?;
+        let has_sound_port = |authority: &&hyper::http::uri::Authority| {
+            authority.port_u16().is_some() || authority.as_str() == authority.host()
+        };
+        let authority = uri
+            .authority()
+            .filter(has_sound_port)
+            .filter(|authority| !authority.host().is_empty())
+            .ok_or_else(invalid)?;
+        let path = uri.path().trim_end_matches('/');
+        if let Some(endpoint) = Endpoint::of(path) {
+            return Err(format!(
+                "`{text}` names an endpoint, not a base URL; leave out `{}`",
+                endpoint.api.format().path()
+            ));
+        }
+        Ok(Self {
+            origin: format!("{scheme}://{}", authority.as_str().to_lowercase()),
+            path: path.into(),
+            query: uri.query().unwrap_or_default().into(),
+        })
+    }
+}
+
+/// Without the query, which may hold a key.
+impl fmt::Display for Upstream {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}{}", self.origin, self.path)
+    }
+}
+
+deserialize_by_parsing!(Listen, Upstream);

@@ -1,0 +1,191 @@
+//! Merges the sources of settings, and says which of them is at fault.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use figment::error::Kind;
+use figment::providers::{Env, Format, Toml};
+use figment::value::{Dict, Map, Value};
+use figment::{Figment, Metadata, Profile, Provider};
+
+use super::route::{BUDGET_RULE, SMALLEST_BUDGET};
+use super::{Config, Route};
+
+/// Only these are read from the environment: Kubernetes sets `WEIR_PORT` and the like for a service named weir.
+const VARIABLES: [&str; 15] = [
+    "listen",
+    "upstream",
+    "budget",
+    "overview",
+    "learn_facts",
+    "user",
+    "data_dir",
+    "store",
+    "admin_token",
+    "allowed_hosts",
+    "allowed_origins",
+    "ca_file",
+    "log_format",
+    "limits",
+    "retention",
+];
+/// Keys whose values are keywords, in any letter case.
+const KEYWORD_KEYS: [&str; 6] = ["overview", "no_room", "user_messages", "api", "kinds", "log_format"];
+/// Keys that take a list, or one string with commas.
+const LIST_KEYS: [&str; 5] = ["models", "exempt", "kinds", "allowed_hosts", "allowed_origins"];
+
+#[derive(Clone, Debug, Default)]
+pub struct Sources {
+    pub file: Option<PathBuf>,
+    /// Keys with their values as typed.
+    pub flags: Vec<(&'static str, String)>,
+    pub ignores_variables: bool,
+    /// For commands that call no upstream, and so can do without its key.
+    pub tolerates_missing_keys: bool,
+}
+
+pub fn load(sources: &Sources) -> Result<Config> {
+    let mut figment = Figment::new();
+    if let Some(file) = &sources.file {
+        let text = read_text(file).map_err(|problem| anyhow!(problem))?;
+        let dict: Dict = Toml::from_str(&text).map_err(|error| {
+            // The parser quotes the line, which may hold a key.
+            let line =
+                text[..error.span().map_or(0, |span| text.floor_char_boundary(span.start))].matches('\n').count() + 1;
+            anyhow!(
+                "{}: line {line} is not valid TOML: {}; text such as \"32k\" or a URL needs straight quotes",
+                file.display(),
+                error.message().replace('\n', ", ")
+            )
+        })?;
+        figment = figment.merge(Layer { name: file.display().to_string(), dict });
+    }
+    let variables = Env::prefixed("WEIR_").split("__");
+    for (key, value) in variables.iter().filter(|(_, value)| !sources.ignores_variables && !value.is_empty()) {
+        if VARIABLES.contains(&key.as_str().split('.').next().unwrap_or_default()) {
+            figment = figment.merge(Layer::one(
+                format!("WEIR_{}", key.as_str().to_uppercase().replace('.', "__")),
+                key.as_str(),
+                value,
+            ));
+        }
+    }
+    for (key, value) in &sources.flags {
+        figment = figment.merge(Layer::one(format!("--{}", key.replace('_', "-")), key, value.clone()));
+    }
+    let mut config: Config = figment.extract_lossy().map_err(explain)?;
+
+    let source_of = |key: &str| {
+        figment.find_metadata(key).map_or_else(|| "the settings".to_owned(), |metadata| metadata.name.to_string())
+    };
+    let folder = sources.file.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
+    let is_in_file = |key: &str| sources.file.as_ref().is_some_and(|file| file.display().to_string() == source_of(key));
+    for (key, path) in [("data_dir", &mut config.data_dir), ("ca_file", &mut config.ca_file)] {
+        *path = path.take().map(|path| match (path.strip_prefix("~"), dirs::home_dir()) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ if is_in_file(key) => folder.join(path),
+            _ => path,
+        });
+    }
+    config.user = config.user.map(|user| user.trim().to_owned()).filter(|user| !user.is_empty());
+    if config.admin_token.as_ref().is_some_and(|token| token.0.trim().is_empty()) {
+        return Err(anyhow!(
+            "{}: key `admin_token`: it is empty; set one, or leave the key out to have one made",
+            source_of("admin_token")
+        ));
+    }
+    if config.budget.is_some_and(|budget| budget.0 < SMALLEST_BUDGET) {
+        return Err(anyhow!("{}: key `budget`: {BUDGET_RULE}", source_of("budget")));
+    }
+    if config.limits.buffered.0 < config.limits.body.0 {
+        return Err(anyhow!("{}: key `limits.buffered`: it must be at least `limits.body`", source_of("limits")));
+    }
+
+    let mut routes: Vec<(Option<usize>, Route)> = config
+        .routes
+        .drain(..)
+        .map(Arc::unwrap_or_clone)
+        .enumerate()
+        .map(|(index, route)| (Some(index), route))
+        .collect();
+    if let Some(upstream) = config.upstream.clone() {
+        let mut lacking = routes.iter_mut().filter(|(_, route)| route.upstream.origin().is_empty()).peekable();
+        if lacking.peek().is_some() {
+            lacking.for_each(|(_, route)| route.upstream = upstream.clone());
+        } else {
+            routes.insert(if is_in_file("upstream") { routes.len() } else { 0 }, (None, Route::to(upstream)));
+        }
+    }
+    for (index, mut route) in routes {
+        route.resolve(&config, folder, sources.tolerates_missing_keys).map_err(|(key, problem)| match index {
+            Some(index) => anyhow!("{}: key `routes.{index}.{key}`: {problem}", source_of("routes")),
+            None => anyhow!("{}: key `{key}`: {problem}", source_of(&key)),
+        })?;
+        config.routes.push(Arc::new(route));
+    }
+    Ok(config)
+}
+
+/// A text file as any editor saves it.
+pub fn read_text(file: &Path) -> Result<String, String> {
+    let bytes = std::fs::read(file).map_err(|error| format!("cannot read {}: {error}", file.display()))?;
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
+
+fn explain(error: figment::Error) -> anyhow::Error {
+    let source = error.metadata.as_ref().map_or("the settings", |metadata| &metadata.name);
+    let problem = match &error.kind {
+        Kind::UnknownField(_, known) => format!("weir has no such key; use one of {}", known.join(", ")),
+        Kind::UnknownVariant(found, known) => format!("`{found}` is not a choice; use one of {}", known.join(", ")),
+        Kind::MissingField(key) => format!("add the key `{key}`"),
+        Kind::InvalidType(_, expected) if expected == "a sequence" => {
+            "it is a list; start each entry with double brackets, as in [[routes]]".into()
+        }
+        Kind::InvalidType(_, expected) => format!("the value has the wrong type; write {expected}"),
+        other => other.to_string(),
+    };
+    anyhow!("{source}: key `{}`: {problem}", error.path.join("."))
+}
+
+/// Settings under the name of their source.
+struct Layer {
+    name: String,
+    dict: Dict,
+}
+
+impl Layer {
+    fn one(name: String, key: &str, value: String) -> Self {
+        Self { name, dict: figment::util::nest(key, value.into()).into_dict().unwrap_or_default() }
+    }
+}
+
+impl Provider for Layer {
+    fn metadata(&self) -> Metadata {
+        Metadata::named(self.name.clone())
+    }
+
+    fn data(&self) -> Result<Map<Profile, Dict>, figment::Error> {
+        Ok(Profile::Default.collect(normalise_table(self.dict.clone())))
+    }
+}
+
+fn normalise_table(table: Dict) -> Dict {
+    let keyed = table.into_iter().map(|(key, value)| (key.to_lowercase().replace('-', "_"), value));
+    keyed.map(|(key, value)| (key.clone(), normalise(&key, value, LIST_KEYS.contains(&&*key)))).collect()
+}
+
+fn normalise(key: &str, value: Value, wants_list: bool) -> Value {
+    match value {
+        Value::Dict(tag, table) => Value::Dict(tag, normalise_table(table)),
+        Value::Array(tag, items) => {
+            Value::Array(tag, items.into_iter().map(|item| normalise(key, item, false)).collect())
+        }
+        Value::String(tag, text) if wants_list => {
+            Value::Array(tag, text.split(',').map(|item| normalise(key, item.into(), false)).collect())
+        }
+        Value::String(tag, text) if KEYWORD_KEYS.contains(&key) => Value::String(tag, text.trim().to_lowercase()),
+        Value::String(tag, text) => Value::String(tag, text.trim().to_owned()),
+        other => other,
+    }
+}

@@ -1,0 +1,151 @@
+//! The settings: a file, overridden by `WEIR_*` variables, overridden by flags.
+
+mod address;
+mod load;
+mod route;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use address::{Listen, Upstream};
+pub use load::{Sources, load, read_text};
+pub use route::{NoRoom, OverviewMode, Prices, Route, Secret};
+use serde::Deserialize;
+
+use crate::units::{Count, Size, Span};
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub listen: Listen,
+    upstream: Option<Upstream>,
+    budget: Option<Count>,
+    overview: Option<OverviewMode>,
+    learn_facts: Option<bool>,
+    /// Fixes the user and the tenant, for a personal sidecar.
+    pub user: Option<String>,
+    data_dir: Option<PathBuf>,
+    pub store: Option<Secret>,
+    pub admin_token: Option<Secret>,
+    pub allowed_hosts: Vec<String>,
+    pub allowed_origins: Vec<String>,
+    pub ca_file: Option<PathBuf>,
+    pub log_format: LogFormat,
+    pub limits: Limits,
+    pub retention: Retention,
+    pub routes: Vec<Arc<Route>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    /// One request or whole reply, compressed or not.
+    pub body: Size,
+    /// All request bodies in memory at once.
+    pub buffered: Size,
+    pub connections: Count,
+    pub header_time: Span,
+    /// The longest pause within a client's request body.
+    pub body_idle: Span,
+    pub connect_time: Span,
+    /// Until the upstream's status line.
+    pub reply_time: Span,
+    pub stream_idle: Span,
+    /// Silence towards the client in a hidden round.
+    pub keep_alive: Span,
+    /// The longest that a request waits for the store.
+    pub store_time: Span,
+    pub drain_time: Span,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            body: Size(64 << 20),
+            buffered: Size(1 << 30),
+            connections: Count(4096),
+            header_time: Span::seconds(60),
+            body_idle: Span::seconds(60),
+            connect_time: Span::seconds(10),
+            reply_time: Span::seconds(900),
+            stream_idle: Span::seconds(600),
+            keep_alive: Span::seconds(5),
+            store_time: Span::seconds(1),
+            drain_time: Span::seconds(25),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields)]
+pub struct Retention {
+    pub idle: Span,
+    pub archive: Size,
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self { idle: Span::seconds(30 * 86_400), archive: Size(1 << 30) }
+    }
+}
+
+impl Config {
+    pub fn data_dir(&self) -> PathBuf {
+        self.data_dir.clone().unwrap_or_else(|| dirs::data_local_dir().unwrap_or_default().join("weir"))
+    }
+
+    /// The limits on facts that people write: the most generous of any route.
+    pub fn fact_settings(&self) -> crate::facts::Settings {
+        let most =
+            |limit: fn(&Route) -> Count| self.routes.iter().map(|route| limit(route)).max_by_key(|count| count.0);
+        let usual = crate::facts::Settings::default();
+        let length = most(|route| route.facts.length).unwrap_or(usual.length);
+        crate::facts::Settings {
+            length,
+            per_user: most(|route| route.facts.per_user).unwrap_or(usual.per_user),
+            ..usual
+        }
+    }
+
+    /// Only what shapes a plan, for `weir replay`. With `overrides_budget`, the top-level budget beats the routes' own.
+    pub fn for_rehearsal(self, overrides_budget: bool) -> Self {
+        let routes = if self.routes.is_empty() { vec![Arc::default()] } else { self.routes };
+        let budget = self.budget.filter(|_| overrides_budget);
+        Self { routes: routes.iter().map(|route| Arc::new(route.for_rehearsal(budget))).collect(), ..Self::default() }
+    }
+
+    /// Sends every route to one upstream, and keeps the data in `folder`.
+    pub fn aimed_at(mut self, upstream: &Upstream, folder: &std::path::Path) -> Self {
+        self.routes.iter_mut().for_each(|route| Arc::make_mut(route).upstream = upstream.clone());
+        Self { data_dir: Some(folder.to_owned()), ..self }
+    }
+
+    /// A reloaded config, unless it changes what only a restart can.
+    pub fn admit_successor(&self, new: Self) -> anyhow::Result<Self> {
+        let fixed = [
+            ("listen", self.listen == new.listen),
+            ("store", self.store == new.store),
+            ("data_dir", self.data_dir == new.data_dir),
+            ("ca_file", self.ca_file == new.ca_file),
+            ("log_format", self.log_format == new.log_format),
+            ("limits", self.limits == new.limits),
+        ];
+        match fixed.iter().find(|(_, is_same)| !is_same) {
+            Some((key, _)) => anyhow::bail!("key `{key}` has changed, which takes a restart"),
+            None => Ok(new),
+        }
+    }
+
+    /// The routes whose path matches, in order.
+    pub fn routes_for<'a>(&'a self, path: &'a str) -> impl Iterator<Item = &'a Arc<Route>> {
+        self.routes.iter().filter(move |route| route.rest_of(path).is_some())
+    }
+}

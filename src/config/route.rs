@@ -1,0 +1,385 @@
+//! One route: which requests it takes, where they go, and how they are planned.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use hyper::header::{HeaderName, HeaderValue};
+use serde::{Deserialize, Serialize};
+use subtle::ConstantTimeEq;
+use wildmatch::WildMatch;
+
+use super::{Config, Upstream, read_text};
+use crate::conversation::Digest;
+use crate::plan::policy::{Compaction, Policy, Previews};
+use crate::text::tokens::Tokens;
+use crate::units::{Count, Share, Span};
+use crate::wire::Api;
+use crate::{facts, recall};
+
+const DEFAULT_BUDGET: Tokens = 64_000;
+pub const SMALLEST_BUDGET: Tokens = 200;
+pub const BUDGET_RULE: &str = "it must be at least 200 tokens; write it like 32000 or \"32k\"";
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Route {
+    /// Names the route in metrics, and keeps its conversations apart from other routes'.
+    pub name: String,
+    pub path: String,
+    pub models: Vec<String>,
+    pub upstream: Upstream,
+    budget: Option<Count>,
+    overview: Option<OverviewMode>,
+    learn_facts: Option<bool>,
+    pub window: Option<Count>,
+    pub reply_reserve: Count,
+    pub reply_reserve_limit: Share,
+    pub observe: bool,
+    pub archive: bool,
+    pub user_header: Option<String>,
+    user_messages: UserMessages,
+    pub no_room: NoRoom,
+    pub cache_markers: bool,
+    api_key_env: Option<String>,
+    api_key_file: Option<PathBuf>,
+    pub api_key_header: Option<String>,
+    pub clients: Vec<Client>,
+    pub previews: Previews,
+    pub compaction: Compaction,
+    pub recall: recall::Settings,
+    pub facts: facts::Settings,
+    pub writer: Writer,
+    pub prices: Prices,
+    #[serde(skip)]
+    pub api_key: Option<Secret>,
+    #[serde(skip)]
+    pub overview_prompt: String,
+    #[serde(skip)]
+    pub facts_prompt: String,
+}
+
+impl Default for Route {
+    fn default() -> Self {
+        Self {
+            name: String::new(),
+            path: "/v1".into(),
+            models: Vec::new(),
+            upstream: Upstream::default(),
+            budget: None,
+            overview: None,
+            learn_facts: None,
+            window: None,
+            reply_reserve: Count(4096),
+            reply_reserve_limit: Share(0.25),
+            observe: false,
+            archive: true,
+            user_header: None,
+            user_messages: UserMessages::People,
+            no_room: NoRoom::Forward,
+            cache_markers: false,
+            api_key_env: None,
+            api_key_file: None,
+            api_key_header: None,
+            clients: Vec::new(),
+            previews: Previews::default(),
+            compaction: Compaction::default(),
+            recall: recall::Settings::default(),
+            facts: facts::Settings::default(),
+            writer: Writer::default(),
+            prices: Prices::default(),
+            api_key: None,
+            overview_prompt: include_str!("../prompts/overview.md").into(),
+            facts_prompt: include_str!("../prompts/facts.md").into(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum OverviewMode {
+    /// A model writes an overview in the background, beside the extracted one
+    #[default]
+    Model,
+    /// Only the extracted overview, which needs no model
+    Extract,
+}
+
+impl OverviewMode {
+    pub fn name(self) -> &'static str {
+        if self == Self::Model { "model" } else { "extract" }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum UserMessages {
+    People,
+    Observations,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum NoRoom {
+    Forward,
+    Refuse,
+}
+
+/// A key that the route admits, and the tenant that it stands for.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Client {
+    pub tenant: String,
+    key: Option<Secret>,
+    key_env: Option<String>,
+    key_file: Option<PathBuf>,
+}
+
+/// Who writes overviews and draws facts.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Writer {
+    pub model: Option<String>,
+    pub upstream: Option<Upstream>,
+    /// The format of `upstream`.
+    pub api: Api,
+    api_key_env: Option<String>,
+    api_key_file: Option<PathBuf>,
+    /// How long a compaction waits for an overview that is not ready.
+    pub wait: Span,
+    pub timeout: Span,
+    prompt: Option<PathBuf>,
+    #[serde(skip)]
+    pub api_key: Option<Secret>,
+}
+
+impl Default for Writer {
+    fn default() -> Self {
+        Self {
+            model: None,
+            upstream: None,
+            api: Api::Chat,
+            api_key_env: None,
+            api_key_file: None,
+            wait: Span::seconds(0),
+            timeout: Span::seconds(180),
+            prompt: None,
+            api_key: None,
+        }
+    }
+}
+
+/// For estimates only. `input` is money per million tokens; the others are multiples of it.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Prices {
+    pub input: f64,
+    pub cache_read: f64,
+    pub cache_write: f64,
+    pub output: f64,
+}
+
+impl Default for Prices {
+    fn default() -> Self {
+        Self { input: 2.5, cache_read: 0.1, cache_write: 1.25, output: 5.0 }
+    }
+}
+
+impl Prices {
+    pub fn cost(&self, input: f64, cached: f64, output: f64) -> f64 {
+        (cached * self.cache_read + (input - cached) * self.cache_write + output * self.output) * self.input / 1e6
+    }
+}
+
+/// A value that is never printed.
+#[derive(Clone, Deserialize, Eq, PartialEq)]
+#[serde(transparent)]
+pub struct Secret(pub String);
+
+impl Secret {
+    /// In constant time, whatever the lengths.
+    pub fn matches(&self, presented: &[u8]) -> bool {
+        Digest::of([self.0.as_bytes()]).bytes().ct_eq(&Digest::of([presented]).bytes()).into()
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("(secret)")
+    }
+}
+
+/// A key of the route, and what is wrong with it.
+pub type Fault = (String, String);
+
+impl Route {
+    pub fn to(upstream: Upstream) -> Self {
+        Self { upstream, ..Self::default() }
+    }
+
+    pub fn budget(&self) -> Tokens {
+        self.budget.map_or(DEFAULT_BUDGET, |budget| budget.0)
+    }
+
+    pub fn overview(&self) -> OverviewMode {
+        self.overview.unwrap_or_default()
+    }
+
+    pub fn learns_facts(&self) -> bool {
+        self.learn_facts == Some(true) && !self.policy().observations
+    }
+
+    pub fn policy(&self) -> Policy<'_> {
+        Policy {
+            previews: &self.previews,
+            compaction: &self.compaction,
+            observations: self.user_messages == UserMessages::Observations,
+        }
+    }
+
+    /// What follows the route's own path in `path`.
+    pub fn rest_of<'a>(&self, path: &'a str) -> Option<&'a str> {
+        path.strip_prefix(&self.path).filter(|rest| rest.is_empty() || rest.starts_with('/'))
+    }
+
+    pub fn serves(&self, model: &str) -> bool {
+        self.models.is_empty()
+            || self.models.iter().any(|pattern| WildMatch::new_case_insensitive(pattern).matches(model))
+    }
+
+    pub fn tenant_of(&self, credential: &[u8]) -> Option<&str> {
+        let client =
+            self.clients.iter().find(|client| client.key.as_ref().is_some_and(|key| key.matches(credential)))?;
+        Some(&client.tenant)
+    }
+
+    /// The route as it plans, without anything that reaches out or turns a request away.
+    pub(super) fn for_rehearsal(&self, budget: Option<Count>) -> Self {
+        let (writer, overview) = (Writer::default(), Some(OverviewMode::Extract));
+        let budget = budget.or(self.budget);
+        Self {
+            budget,
+            overview,
+            writer,
+            learn_facts: None,
+            observe: false,
+            archive: false,
+            no_room: NoRoom::Forward,
+            api_key: None,
+            clients: Vec::new(),
+            ..self.clone()
+        }
+    }
+
+    /// Fills in what the route inherits, reads its files and variables, and checks it.
+    pub(super) fn resolve(
+        &mut self,
+        config: &Config,
+        folder: &Path,
+        tolerates_missing_keys: bool,
+    ) -> Result<(), Fault> {
+        let secret = |name: &str, variable: &_, file: &_| {
+            secret(name, variable, file, folder)
+                .or_else(|fault| if tolerates_missing_keys { Ok(None) } else { Err(fault) })
+        };
+        self.budget = self.budget.or(config.budget);
+        self.overview = self.overview.or(config.overview);
+        self.learn_facts = self.learn_facts.or(config.learn_facts);
+        self.path = format!("/{}", self.path.trim().trim_matches('/')).trim_end_matches('/').to_owned();
+        if self.name.is_empty() {
+            let path = if self.path.is_empty() { "/" } else { &self.path };
+            self.name = [path, &self.models.join(",")].join(" ").trim_end().to_owned();
+        }
+        self.api_key = secret("api_key", &self.api_key_env, &self.api_key_file)?;
+        self.writer.api_key = secret("writer.api_key", &self.writer.api_key_env, &self.writer.api_key_file)?;
+        for (index, client) in self.clients.iter_mut().enumerate() {
+            let name = format!("clients.{index}.key");
+            client.key =
+                secret(&name, &client.key_env, &client.key_file)?.or(client.key.take()).filter(|key| !key.0.is_empty());
+            if client.key.is_none() && !tolerates_missing_keys {
+                return Err((name, "a client needs its key; set `key`, `key_env` or `key_file`".into()));
+            }
+        }
+        for (key, file, prompt) in [
+            ("writer.prompt", &self.writer.prompt, &mut self.overview_prompt),
+            ("facts.prompt", &self.facts.prompt, &mut self.facts_prompt),
+        ] {
+            if let Some(file) = file {
+                *prompt = read_text(&folder.join(file)).map_err(|error| (key.to_owned(), error))?;
+            }
+        }
+        self.check(config).map_err(|(key, problem)| (key.to_owned(), problem.to_owned()))
+    }
+
+    fn check(&self, config: &Config) -> Result<(), (&'static str, &'static str)> {
+        let is_header = |name: &Option<String>| name.as_ref().is_none_or(|name| HeaderName::try_from(name).is_ok());
+        let Compaction { trigger, target, overview, .. } = self.compaction;
+        let is_open = self.clients.is_empty() && !config.listen.0.ip().is_loopback();
+        let Prices { input, cache_read, cache_write, output } = self.prices;
+        let faults = [
+            (
+                self.upstream.origin().is_empty(),
+                "upstream",
+                "the route has none; add a line like upstream = \"https://api.openai.com/v1\"",
+            ),
+            (
+                self.path.starts_with("/_weir") || self.path.contains(['?', '*', ' ']),
+                "path",
+                "it must be a plain path outside /_weir, such as \"/v1\"",
+            ),
+            (self.budget() < SMALLEST_BUDGET, "budget", BUDGET_RULE),
+            (self.window.is_some_and(|window| window.0 < SMALLEST_BUDGET), "window", "it must be at least 200 tokens"),
+            (self.reply_reserve_limit.0 > 0.9, "reply_reserve_limit", "it leaves no input; set it to 90% or less"),
+            (target >= trigger, "compaction.target", "it must be below `compaction.trigger`"),
+            (overview >= target, "compaction.overview", "it must be below `compaction.target`, which includes it"),
+            (
+                !(1..=32).contains(&self.recall.rounds),
+                "recall.rounds",
+                "it must be from 1 to 32; `recall.enabled = false` turns recall off",
+            ),
+            (!is_header(&self.user_header), "user_header", "it must be a header's name, such as \"x-user-id\""),
+            (!is_header(&self.api_key_header), "api_key_header", "it must be a header's name, such as \"api-key\""),
+            (
+                ![input, cache_read, cache_write, output].iter().all(|price| price.is_finite() && *price >= 0.0),
+                "prices",
+                "each must be a number, 0 or more",
+            ),
+            (
+                is_open && (self.api_key.is_some() || self.writer.api_key.is_some()),
+                "clients",
+                "the route holds an upstream's key and would lend it to anyone who can reach weir; add [[routes.clients]], or listen on 127.0.0.1",
+            ),
+        ];
+        faults.into_iter().find(|(is_fault, ..)| *is_fault).map_or(Ok(()), |(_, key, problem)| Err((key, problem)))
+    }
+}
+
+fn secret(
+    name: &str,
+    variable: &Option<String>,
+    file: &Option<PathBuf>,
+    folder: &Path,
+) -> Result<Option<Secret>, Fault> {
+    let (key, value) = match (variable, file) {
+        (None, None) => return Ok(None),
+        (Some(_), Some(_)) => (format!("{name}_env"), Err(format!("`{name}_file` is set too; keep one of them"))),
+        (Some(variable), None) => {
+            // Someone who pasted the key itself here must not find it in a log.
+            let shown = if variable.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_') {
+                variable
+            } else {
+                "that it names"
+            };
+            (
+                format!("{name}_env"),
+                std::env::var(variable)
+                    .map_err(|_| format!("the variable {shown} is not set; export it before starting weir")),
+            )
+        }
+        (None, Some(file)) => (format!("{name}_file"), read_text(&folder.join(file))),
+    };
+    match value.map(|value| value.trim().to_owned()) {
+        Ok(value) if !value.is_empty() && HeaderValue::try_from(&value).is_ok() => Ok(Some(Secret(value))),
+        Ok(_) => Err((key, "it must hold the key alone, on one line".into())),
+        Err(problem) => Err((key, problem)),
+    }
+}

@@ -1,0 +1,17 @@
+//! Files that hold people's conversations or a token.
+
+use std::fs::{DirBuilder, File, OpenOptions};
+use std::io;
+use std::path::Path;
+
+/// Creates a new file, and its folders, readable by their owner alone.
+pub fn create_private(path: &Path) -> io::Result<File> {
+    let (mut folders, mut options) = (DirBuilder::new(), OpenOptions::new());
+    #[cfg(unix)]
+    {
+        std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    }
+    folders.recursive(true).create(path.parent().unwrap_or(Path::new("")))?;
+    options.write(true).create_new(true).open(path)
+}

@@ -1,0 +1,106 @@
+//! Bodies that flow through weir.
+
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full};
+use hyper::body::{Body as HttpBody, Frame, Incoming, SizeHint};
+use tokio::time::Sleep;
+
+use super::error::ProxyError;
+
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+pub type Body = UnsyncBoxBody<Bytes, BoxError>;
+
+pub fn full(bytes: impl Into<Bytes>) -> Body {
+    Full::new(bytes.into()).map_err(|never| match never {}).boxed_unsync()
+}
+
+/// A body that fails once it has been silent for too long, and whose opening can be read and put back.
+pub struct Watched {
+    inner: Incoming,
+    unread: VecDeque<Bytes>,
+    has_ended: bool,
+    idle: Duration,
+    silence: Option<Pin<Box<Sleep>>>,
+}
+
+impl Watched {
+    pub fn new(inner: Incoming, idle: Duration) -> Self {
+        Self { inner, unread: VecDeque::new(), has_ended: false, idle, silence: None }
+    }
+
+    pub async fn chunk(&mut self) -> Result<Option<Bytes>, ProxyError> {
+        while let Some(frame) = self.frame().await {
+            if let Ok(chunk) = frame?.into_data() {
+                return Ok(Some(chunk));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Reads to the end. A body over `limit` is put back and gives `None`.
+    pub async fn whole(&mut self, limit: usize) -> Result<Option<Bytes>, ProxyError> {
+        let (mut chunks, mut length) = (Vec::new(), 0);
+        while let Some(chunk) = self.chunk().await? {
+            length += chunk.len();
+            chunks.push(chunk);
+            if length > limit {
+                self.put_back(chunks);
+                return Ok(None);
+            }
+        }
+        Ok(Some(if chunks.len() == 1 { chunks.swap_remove(0) } else { chunks.concat().into() }))
+    }
+
+    pub fn put_back(&mut self, chunks: Vec<Bytes>) {
+        chunks.into_iter().rev().filter(|chunk| !chunk.is_empty()).for_each(|chunk| self.unread.push_front(chunk));
+    }
+
+    /// Shows each chunk to `observe`, which is dropped with the body.
+    pub fn observed(self, mut observe: impl FnMut(&Bytes) + Send + 'static) -> Body {
+        self.inspect_frame(move |frame| frame.data_ref().into_iter().for_each(&mut observe))
+            .map_err(Into::into)
+            .boxed_unsync()
+    }
+}
+
+impl HttpBody for Watched {
+    type Data = Bytes;
+    type Error = ProxyError;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, ProxyError>>> {
+        if let Some(chunk) = self.unread.pop_front() {
+            return Poll::Ready(Some(Ok(Frame::data(chunk))));
+        }
+        if self.has_ended {
+            return Poll::Ready(None);
+        }
+        if let Poll::Ready(frame) = Pin::new(&mut self.inner).poll_frame(context) {
+            (self.silence, self.has_ended) = (None, frame.is_none());
+            return Poll::Ready(
+                frame.map(|frame| frame.map_err(|error| ProxyError::BadReply(format!("it broke off: {error}")))),
+            );
+        }
+        let idle = self.idle;
+        ready!(self.silence.get_or_insert_with(|| Box::pin(tokio::time::sleep(idle))).as_mut().poll(context));
+        Poll::Ready(Some(Err(ProxyError::Timeout(format!("its reply was silent for {idle:?}")))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.unread.is_empty() && (self.has_ended || self.inner.is_end_stream())
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        let unread = self.unread.iter().map(|chunk| chunk.len() as u64).sum::<u64>();
+        let rest = if self.has_ended { Some(0) } else { self.inner.size_hint().exact() };
+        rest.map_or_else(SizeHint::default, |rest| SizeHint::with_exact(rest + unread))
+    }
+}

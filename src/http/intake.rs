@@ -1,0 +1,119 @@
+//! Reading a request body into memory, within the limits on one body and on all of them together.
+
+use std::io::Read;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use hyper::HeaderMap;
+use hyper::body::{Body, Incoming};
+use hyper::header::CONTENT_ENCODING;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::body::Watched;
+use super::error::ProxyError;
+use crate::config::Limits;
+
+/// Memory is lent in units of this size.
+const UNIT: usize = 1024;
+/// How long the rest of a refused body is read and thrown away, so that its sender gets to see the answer.
+const DISCARD_TIME: Duration = Duration::from_secs(5);
+
+pub struct Intake {
+    memory: Arc<Semaphore>,
+    limit: usize,
+    idle: Duration,
+}
+
+/// Bytes that count against the limit for as long as any part of them is in use.
+struct Buffer {
+    bytes: Vec<u8>,
+    lent: OwnedSemaphorePermit,
+}
+
+impl AsRef<[u8]> for Buffer {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl Intake {
+    pub fn new(limits: &Limits) -> Self {
+        Self {
+            memory: Arc::new(Semaphore::new(limits.buffered.0.div_ceil(UNIT))),
+            limit: limits.body.0,
+            idle: limits.body_idle.0,
+        }
+    }
+
+    pub async fn read(&self, body: Incoming) -> Result<Bytes, ProxyError> {
+        let mut body = Watched::new(body, self.idle);
+        let result = self.fill(&mut body).await;
+        if matches!(result, Err(ProxyError::TooLarge(_) | ProxyError::Busy(_))) {
+            tokio::spawn(tokio::time::timeout(
+                DISCARD_TIME,
+                async move { while let Ok(Some(_)) = body.chunk().await {} },
+            ));
+        }
+        result
+    }
+
+    /// The body without its content encoding; `None` where that is unknown or damaged.
+    pub fn decode(&self, headers: &HeaderMap, body: &Bytes) -> Result<Option<Bytes>, ProxyError> {
+        let encoding = headers.get(CONTENT_ENCODING).map(|value| value.as_bytes().trim_ascii().to_ascii_lowercase());
+        let decoder: std::io::Result<Box<dyn Read>> = match encoding.as_deref() {
+            None | Some(b"identity" | b"") => return Ok(Some(body.clone())),
+            Some(b"gzip" | b"x-gzip") => Ok(Box::new(flate2::read::MultiGzDecoder::new(&body[..]))),
+            Some(b"zstd") => zstd::Decoder::new(&body[..]).map(|decoder| Box::new(decoder) as _),
+            Some(_) => return Ok(None),
+        };
+        let Ok(mut decoder) = decoder else { return Ok(None) };
+        let (mut buffer, mut piece) = (self.buffer()?, vec![0; 64 << 10]);
+        loop {
+            match decoder.read(&mut piece) {
+                Ok(0) => return Ok(Some(Bytes::from_owner(buffer))),
+                Ok(length) => self.append(&mut buffer, &piece[..length])?,
+                Err(_) => return Ok(None),
+            }
+        }
+    }
+
+    async fn fill(&self, body: &mut Watched) -> Result<Bytes, ProxyError> {
+        let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+        if announced > self.limit {
+            return Err(ProxyError::TooLarge(self.limit));
+        }
+        let mut buffer = self.buffer()?;
+        // An announcement costs its sender nothing, so it is believed only so far.
+        buffer.bytes.reserve_exact(announced.min(4 << 20));
+        let blame_client = |error| {
+            if matches!(error, ProxyError::Timeout(_)) {
+                ProxyError::SlowBody
+            } else {
+                ProxyError::BadRequest("the request body broke off".into())
+            }
+        };
+        while let Some(chunk) = body.chunk().await.map_err(blame_client)? {
+            self.append(&mut buffer, &chunk)?;
+        }
+        Ok(Bytes::from_owner(buffer))
+    }
+
+    fn buffer(&self) -> Result<Buffer, ProxyError> {
+        Ok(Buffer { bytes: Vec::new(), lent: self.borrow(0)? })
+    }
+
+    fn append(&self, buffer: &mut Buffer, piece: &[u8]) -> Result<(), ProxyError> {
+        let length = buffer.bytes.len() + piece.len();
+        if length > self.limit {
+            return Err(ProxyError::TooLarge(self.limit));
+        }
+        buffer.lent.merge(self.borrow(length.div_ceil(UNIT) - buffer.lent.num_permits())?);
+        buffer.bytes.extend_from_slice(piece);
+        Ok(())
+    }
+
+    fn borrow(&self, units: usize) -> Result<OwnedSemaphorePermit, ProxyError> {
+        self.memory.clone().try_acquire_many_owned(units as u32).map_err(|_| ProxyError::Busy("bytes buffered"))
+    }
+}

@@ -1,0 +1,24 @@
+//! Bodies and error replies, shared by the proxy, the admin pages and the calls to upstreams.
+
+pub mod body;
+pub mod error;
+pub mod intake;
+
+use body::{Body, full};
+use hyper::header::{CONTENT_TYPE, HeaderValue};
+use hyper::{Response, StatusCode};
+
+pub const JSON: &str = "application/json";
+
+pub fn reply(status: StatusCode, content_type: &'static str, body: impl Into<bytes::Bytes>) -> Response<Body> {
+    let mut response = Response::new(full(body));
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+}
+
+/// The value of a query parameter, where it is not blank.
+pub fn parameter(uri: &hyper::Uri, name: &str) -> Option<String> {
+    let (_, value) = form_urlencoded::parse(uri.query()?.as_bytes()).find(|(key, _)| key == name)?;
+    Some(value.trim().to_owned()).filter(|value| !value.is_empty())
+}

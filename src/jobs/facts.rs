@@ -1,0 +1,79 @@
+//! The job that draws lasting facts from what a user said, at a compaction and once a conversation is idle.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::caller::Failure;
+use super::{Caller, Context, Kind, leased, spawn};
+use crate::conversation::Digest;
+use crate::facts::extraction::{self, Findings};
+use crate::store::Record;
+use crate::text::tokens::Tokens;
+
+const PURPOSE: &str = "facts";
+const MOST_STATEMENT_TOKENS: Tokens = 8000;
+const OUTPUT_LIMIT: Tokens = 2048;
+
+/// Marks a user message, and all before it, as read.
+#[derive(Deserialize, Serialize)]
+struct Read {}
+
+impl Record for Read {
+    const KIND: &'static str = "read";
+}
+
+pub fn start(context: Context, has_compacted: bool) {
+    if context.caller.route.facts.kinds.is_empty() {
+        return;
+    }
+    if has_compacted {
+        spawn(&context.caller.clone(), Kind::Facts, run(context.clone(), false));
+    }
+    spawn(&context.caller.clone(), Kind::IdleFacts, run(context, true));
+}
+
+async fn run(context: Context, waits_for_idle: bool) {
+    let Context { caller, request, chain, budget, allowance } = context;
+    let limit = (budget / 2).min(MOST_STATEMENT_TOKENS);
+    let said = caller.app.compute(request.size / 8, || extraction::statements(&request.conversation, limit)).await;
+    let (keys, mut statements): (Vec<Digest>, Vec<String>) =
+        said.into_iter().map(|(index, text)| (chain[index + 1].with("read"), text)).unzip();
+    // Only the user's words are held through the wait.
+    drop((request, chain));
+    if waits_for_idle {
+        tokio::time::sleep(caller.route.facts.idle.0).await;
+    }
+    let job = async {
+        let store = &caller.app.store;
+        statements.truncate(store.first::<Read>(&keys).await.map_or(keys.len(), |(read, _)| read));
+        statements.reverse();
+        if statements.is_empty() {
+            return;
+        }
+        let max_output = allowance.lowered_output(budget, Some(OUTPUT_LIMIT)).unwrap_or(OUTPUT_LIMIT);
+        let outcome = learn(&caller, &statements, budget / 8, max_output).await;
+        if outcome.is_ok() {
+            store.put(&caller.origin, keys[0], Arc::new(Read {}));
+        }
+        caller.app.metrics.count_job(PURPOSE, outcome.err().map_or("done", Failure::name));
+    };
+    leased(&caller, PURPOSE, job).await;
+}
+
+async fn learn(caller: &Caller, statements: &[String], known_limit: Tokens, max_output: Tokens) -> Result<(), Failure> {
+    let (store, route, origin) = (&caller.app.store, &caller.route, &caller.origin);
+    let known = store.profile(&origin.owner).await.map_err(|_| Failure::Unavailable)?.unwrap_or_default().facts;
+    let answer = caller
+        .prompt(
+            PURPOSE,
+            &extraction::prompt(&route.facts_prompt, &route.facts, &known, statements, known_limit),
+            max_output,
+        )
+        .await?;
+    let findings = Findings { answer: &answer, known: &known, statements, source: &origin.conversation };
+    let changed = store
+        .change_profile(&origin.owner, |profile| findings.apply(profile, &route.facts, jiff::Timestamp::now()))
+        .await;
+    changed.map(drop).map_err(|_| Failure::Unavailable)
+}

@@ -1,0 +1,302 @@
+//! Carries replies to the client as they arrive. A client that hangs up drops the body, and with it the upstream's call.
+
+use std::future::Future;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, StreamBody};
+use hyper::Response;
+use hyper::body::Frame;
+use hyper::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
+use tokio::sync::mpsc;
+
+use super::attempts::is_event_stream;
+use super::exchange::Exchange;
+use super::report::Report;
+use super::rounds::Next;
+use crate::app::contained;
+use crate::http::body::{Body, Watched, full};
+use crate::http::error::ProxyError;
+use crate::json::Object;
+use crate::wire::reply::{Progress, Splice, Usage};
+use crate::wire::sse::Splitter;
+use crate::wire::{Format, refusal};
+
+/// The usage of a longer reply that weir only relays goes uncounted.
+const METERED_BYTES: usize = 1 << 20;
+/// One round's stream is held in memory as the model's turn, up to this size.
+const LONGEST_ROUND: usize = 256 << 20;
+const NO_ANSWER: &str = "the model keeps calling tools that it was not offered";
+
+pub fn unread(response: Response<Watched>, report: Report) -> Response<Body> {
+    let mut report = report;
+    let response = report.stamp(response);
+    response.map(|body| body.observed(move |_| _ = &report))
+}
+
+/// Relays the same bytes, and notes the usage that passes.
+pub fn metered(response: Response<Watched>, format: &'static dyn Format, mut report: Report) -> Response<Body> {
+    let response = report.stamp(response);
+    let mut meter = Meter {
+        format,
+        report,
+        events: is_event_stream(&response).then(Splitter::default),
+        whole: Vec::new(),
+        usage: None,
+    };
+    response.map(|body| body.observed(move |chunk| meter.see(chunk)))
+}
+
+struct Meter {
+    format: &'static dyn Format,
+    report: Report,
+    events: Option<Splitter>,
+    whole: Vec<u8>,
+    usage: Option<Usage>,
+}
+
+impl Meter {
+    fn see(&mut self, chunk: &[u8]) {
+        match &mut self.events {
+            Some(events) if !events.is_overfull() => {
+                events.push(chunk);
+                let reports = events
+                    .filter(|event| event.raw.contains("_tokens\""))
+                    .filter_map(|event| self.format.usage(&Object::of(&event.data())));
+                self.usage = self.usage.into_iter().chain(reports).reduce(Usage::latest);
+            }
+            None if self.whole.len() < METERED_BYTES => self.whole.extend_from_slice(chunk),
+            _ => {}
+        }
+    }
+}
+
+impl Drop for Meter {
+    fn drop(&mut self) {
+        let whole = || self.format.usage(&Object::of(std::str::from_utf8(&self.whole).ok()?));
+        self.report.add_usage(self.usage.or_else(whole));
+    }
+}
+
+/// Runs the hidden loop, and gives the client one reply without it.
+pub async fn hiding(
+    exchange: Exchange,
+    response: Response<Watched>,
+    report: &mut Report,
+) -> Result<Response<Body>, ProxyError> {
+    // Some upstreams stream without saying so.
+    let is_unlabelled_stream =
+        exchange.arrival.request.envelope.stream && !response.headers().contains_key(CONTENT_TYPE);
+    if !is_event_stream(&response) && !is_unlabelled_stream {
+        return whole(exchange, response, report).await;
+    }
+    if response.headers().get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
+        return Ok(unread(response, report.take()));
+    }
+    let (mut head, body) = report.stamp(response).into_parts();
+    head.headers.remove(CONTENT_LENGTH);
+    let (sender, mut receiver) = mpsc::channel::<Bytes>(4);
+    let splice = exchange.arrival.request.format.splice(exchange.hides());
+    let keep_alive = exchange.arrival.app.config.load().limits.keep_alive.0;
+    let mut stream = Stream {
+        exchange,
+        report: report.take(),
+        splice,
+        client: Client { sender: sender.clone(), keep_alive, out: String::new() },
+    };
+    tokio::spawn(async move {
+        tokio::select! {
+            () = sender.closed() => {}
+            () = stream.run(body) => {}
+        }
+    });
+    let frames = futures_util::stream::poll_fn(move |context| {
+        receiver.poll_recv(context).map(|chunk| chunk.map(|chunk| Ok(Frame::data(chunk))))
+    });
+    Ok(Response::from_parts(head, StreamBody::new(frames).boxed_unsync()))
+}
+
+async fn whole(
+    mut exchange: Exchange,
+    mut response: Response<Watched>,
+    report: &mut Report,
+) -> Result<Response<Body>, ProxyError> {
+    let (app, format, hides) = (exchange.arrival.app.clone(), exchange.arrival.request.format, exchange.hides());
+    let limit = app.config.load().limits.body.0;
+    let mut bodies: Vec<String> = Vec::new();
+    loop {
+        let Some(bytes) = response.body_mut().whole(limit).await? else { return Ok(unread(response, report.take())) };
+        let text = app
+            .intake
+            .decode(response.headers(), &bytes)
+            .ok()
+            .flatten()
+            .map(|text| String::from_utf8_lossy(&text).into_owned())
+            .unwrap_or_default();
+        let Some(turn) = format.turn(&Object::of(&text)) else {
+            response.body_mut().put_back(vec![bytes]);
+            return Ok(unread(response, report.take()));
+        };
+        report.add_usage(turn.usage);
+        let is_untouched = bodies.is_empty() && !format.keeps_replies();
+        let hid_a_call = || {
+            turn.messages
+                .iter()
+                .filter_map(|raw| format.decode(raw))
+                .any(|message| message.calls().any(|call| hides.call(&call.name)))
+        };
+        if is_untouched && !hid_a_call() {
+            return Ok(report.stamp(response).map(|_| full(bytes)));
+        }
+        bodies.push(text);
+        match exchange.after_turn(turn, None).await {
+            Next::Ask => response = exchange.ask().await?,
+            Next::Finish => break,
+            Next::GiveUp => return Err(ProxyError::BadReply(NO_ANSWER.into())),
+        }
+        if !response.status().is_success() {
+            return Ok(unread(response, report.take()));
+        }
+        report.count_call(&exchange);
+    }
+    let merged = format.merge(&bodies.iter().map(|body| Object::of(body)).collect::<Vec<_>>(), hides);
+    crate::upstream::headers::for_new_body(response.headers_mut());
+    Ok(report.stamp(response).map(|_| full(merged)))
+}
+
+struct Stream {
+    exchange: Exchange,
+    report: Report,
+    splice: Box<dyn Splice>,
+    client: Client,
+}
+
+struct Client {
+    sender: mpsc::Sender<Bytes>,
+    keep_alive: Duration,
+    /// What is to be sent next.
+    out: String,
+}
+
+impl Client {
+    async fn flush(&mut self) {
+        if !self.out.is_empty() {
+            let _ = self.sender.send(std::mem::take(&mut self.out).into()).await;
+        }
+    }
+
+    /// Waits for `work`, and sends `filler` whenever the client has heard nothing since `last_sent` for too long.
+    async fn waiting<T>(
+        &self,
+        filler: &'static str,
+        last_sent: &mut tokio::time::Instant,
+        work: impl Future<Output = T>,
+    ) -> T {
+        let mut work = std::pin::pin!(work);
+        loop {
+            let due = *last_sent + self.keep_alive.max(Duration::from_millis(10));
+            if tokio::time::Instant::now() >= due {
+                let _ = self.sender.send(Bytes::from_static(filler.as_bytes())).await;
+                *last_sent = tokio::time::Instant::now();
+            } else if let Ok(result) = tokio::time::timeout_at(due, &mut work).await {
+                return result;
+            }
+        }
+    }
+}
+
+impl Stream {
+    async fn run(&mut self, body: Watched) {
+        let failure = contained(self.rounds(body)).await.unwrap_or_else(|| Err(described(&ProxyError::Internal)));
+        if let Err((code, message)) = failure {
+            self.report.failure = true;
+            self.splice.fail(&code, &message, &mut self.client.out);
+        }
+        self.client.flush().await;
+    }
+
+    /// Fails with a code and a message.
+    async fn rounds(&mut self, mut body: Watched) -> Result<(), (String, String)> {
+        let filler = self.splice.keep_alive();
+        let mut last_sent = tokio::time::Instant::now();
+        loop {
+            if self.pass_round(&mut body, &mut last_sent).await.map_err(|error| described(&error))? == Progress::Failed
+            {
+                self.report.failure = true;
+                return Ok(());
+            }
+            // The connection returns to the pool only once its body has been read to the end.
+            tokio::spawn(tokio::time::timeout(Duration::from_secs(1), async move {
+                while let Ok(Some(_)) = body.chunk().await {}
+            }));
+            let turn = self
+                .splice
+                .end_round(&mut self.client.out)
+                .ok_or_else(|| described(&ProxyError::BadReply("its stream ended early".into())))?;
+            self.client.flush().await;
+            self.report.add_usage(turn.usage);
+            // Boxed, so that an open stream does not carry their state.
+            let next = Box::pin(self.exchange.after_turn(turn, self.splice.shown_id()));
+            match self.client.waiting(filler, &mut last_sent, next).await {
+                Next::Ask => {}
+                Next::Finish => {
+                    self.splice.finish(&mut self.client.out);
+                    return Ok(());
+                }
+                Next::GiveUp => return Err(described(&ProxyError::BadReply(NO_ANSWER.into()))),
+            }
+            let response = self
+                .client
+                .waiting(filler, &mut last_sent, Box::pin(self.exchange.ask()))
+                .await
+                .map_err(|error| described(&error))?;
+            let status = response.status();
+            body = response.into_body();
+            if !status.is_success() {
+                let error = body.whole(METERED_BYTES).await.ok().flatten().unwrap_or_default();
+                let (code, message) = refusal::describe(&String::from_utf8_lossy(&error));
+                return Err((code, format!("the upstream answered {status}: {message}")));
+            }
+            self.report.count_call(&self.exchange);
+        }
+    }
+
+    async fn pass_round(
+        &mut self,
+        body: &mut Watched,
+        last_sent: &mut tokio::time::Instant,
+    ) -> Result<Progress, ProxyError> {
+        let (mut events, mut length, mut is_hiding) = (Splitter::default(), 0, !self.exchange.pending.is_empty());
+        loop {
+            let chunk = match is_hiding {
+                true => self.client.waiting(self.splice.keep_alive(), last_sent, body.chunk()).await?,
+                false => body.chunk().await?,
+            };
+            match &chunk {
+                Some(chunk) => events.push(chunk),
+                None => events.close(),
+            }
+            length += chunk.as_ref().map_or(0, Bytes::len);
+            let mut progress = Progress::Going;
+            while let (Progress::Going, Some(event)) = (progress, events.next()) {
+                let before = self.client.out.len();
+                progress = self.splice.event(&event, &mut self.client.out);
+                is_hiding |= self.client.out.len() == before;
+            }
+            if !self.client.out.is_empty() {
+                self.client.flush().await;
+                *last_sent = tokio::time::Instant::now();
+            }
+            if progress != Progress::Going || chunk.is_none() {
+                return Ok(progress);
+            }
+            if events.is_overfull() || length > LONGEST_ROUND {
+                return Err(ProxyError::BadReply("its stream is over weir's limits".into()));
+            }
+        }
+    }
+}
+
+fn described(error: &ProxyError) -> (String, String) {
+    (error.status_and_code().1.to_owned(), error.message())
+}

@@ -1,0 +1,107 @@
+//! Recorded requests, as people keep them: one body, a list of messages, or a log with a body on each line.
+
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde_json::value::RawValue;
+
+use crate::json::{self, Object};
+use crate::text::counted;
+use crate::wire::Api;
+use crate::wire::read::{Measures, Outline, Request};
+use crate::wire::write::{self, Additions, Piece};
+
+const LARGEST_FILE: u64 = 1 << 30;
+
+pub struct Recording {
+    pub name: String,
+    bodies: Vec<Request>,
+    /// For each request: its body, and how many of that body's messages it has.
+    requests: Vec<(usize, usize)>,
+}
+
+impl Recording {
+    pub fn len(&self) -> usize {
+        self.requests.len()
+    }
+
+    /// Each request's format and body.
+    pub fn requests(&self) -> impl Iterator<Item = (&Request, String)> {
+        self.requests.iter().map(|(body, length)| {
+            let request = &self.bodies[*body];
+            let pieces: Vec<Piece<'_>> = request.conversation.entries[..*length]
+                .iter()
+                .map(|entry| Piece { raw: &entry.raw, ..Piece::default() })
+                .collect();
+            (request, write::write(request, &pieces, &Additions::default()))
+        })
+    }
+}
+
+pub fn read(file: &Path) -> Result<Recording> {
+    let load = || {
+        let source = std::fs::File::open(file)?;
+        let is_packed = file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"));
+        let source: Box<dyn Read> =
+            if is_packed { Box::new(flate2::read::MultiGzDecoder::new(source)) } else { Box::new(source) };
+        let mut bytes = Vec::new();
+        source.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
+        ensure!(bytes.len() as u64 <= LARGEST_FILE, "it is over 1 GiB; split it");
+        let (text, _, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
+        ensure!(!is_damaged, "it is not UTF-8 text; save it as UTF-8, or name it .gz if it is gzipped");
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        parse(name.trim_end_matches(".gz").trim_end_matches(".json").trim_end_matches(".jsonl").to_owned(), &text)
+    };
+    load().with_context(|| format!("cannot replay {}", file.display()))
+}
+
+pub fn parse(name: String, text: &str) -> Result<Recording> {
+    let values =
+        serde_json::Deserializer::from_str(text).into_iter::<&RawValue>().map(|value| value.map(RawValue::get));
+    let values: Vec<&str> = values.collect::<Result<_, _>>().map_err(|error| anyhow!("it is not JSON: {error}"))?;
+    let values: Vec<&str> = values.into_iter().flat_map(|value| json::items(value).unwrap_or(vec![value])).collect();
+    let listed;
+    let values = match values.first() {
+        None => bail!("it holds no request"),
+        Some(first) if Object::of(first).has("role") => {
+            listed = Object::default().with("messages", json::array(values)).json();
+            vec![listed.as_str()]
+        }
+        Some(_) => values,
+    };
+    let measures = Measures::default();
+    let read = |(index, value): (usize, &&str)| {
+        let outer = Object::of(value);
+        // A batch file or a log wraps each body.
+        let body = ["body", "request", "params"]
+            .iter()
+            .find_map(|key| outer.get(key).filter(|inner| inner.starts_with('{')))
+            .unwrap_or(value);
+        let request = Outline::parse(Api::of_body(&Object::of(body)).format(), body.to_owned().into())
+            .and_then(|outline| outline.read(&measures));
+        request.filter(|request| request.conversation.len() > 0).with_context(|| {
+            format!(
+                "entry {} of {} is no request body: it needs `messages` or `input`, with a `role` on each message",
+                index + 1,
+                counted(values.len(), "value")
+            )
+        })
+    };
+    let bodies: Vec<Request> = values.iter().enumerate().map(read).collect::<Result<_>>()?;
+    let mut requests = Vec::new();
+    let mut seen = foldhash::HashSet::default();
+    for (index, body) in bodies.iter().enumerate() {
+        let (conversation, chain) = (&body.conversation, body.conversation.chain(Default::default()));
+        let ends_on_reply =
+            conversation.entries.last().is_some_and(|last| last.role() == crate::conversation::Role::Assistant);
+        let mut lengths: Vec<usize> =
+            conversation.request_lengths().filter(|length| *length < conversation.len() || !ends_on_reply).collect();
+        lengths.reverse();
+        // In a log, the earlier requests of a conversation have their own lines.
+        lengths.retain(|length| seen.insert(chain[*length]) || *length == conversation.len());
+        requests.extend(lengths.into_iter().map(|length| (index, length)));
+    }
+    ensure!(!requests.is_empty(), "it holds no request: the model speaks first and last");
+    Ok(Recording { name, bodies, requests })
+}

@@ -1,0 +1,86 @@
+//! Which headers pass through weir, and which carry a credential.
+
+use hyper::HeaderMap;
+use hyper::header::{self, HeaderName, HeaderValue};
+
+use crate::config::Secret;
+
+const HOP_BY_HOP: [&str; 8] = [
+    "connection",
+    "keep-alive",
+    "proxy-authenticate",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "transfer-encoding",
+    "upgrade",
+];
+const CREDENTIALS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
+/// These describe the client's own bytes.
+const OF_THE_BODY: [&str; 6] =
+    ["content-length", "content-encoding", "content-md5", "content-digest", "digest", "repr-digest"];
+
+pub fn strip_hop_by_hop(headers: &mut HeaderMap) {
+    let named: Vec<String> = headers
+        .get_all(header::CONNECTION)
+        .iter()
+        .filter_map(|value| value.to_str().ok())
+        .flat_map(|names| names.split(','))
+        .map(|name| name.trim().to_lowercase())
+        .collect();
+    remove_where(headers, |name| HOP_BY_HOP.contains(&name) || named.iter().any(|named| named == name));
+}
+
+/// The client's headers as the upstream gets them.
+pub fn forwarded(mut headers: HeaderMap) -> HeaderMap {
+    strip_hop_by_hop(&mut headers);
+    remove_where(&mut headers, |name| name.starts_with("x-weir-") || matches!(name, "host" | "expect"));
+    headers
+}
+
+/// For a body that weir wrote.
+pub fn for_new_body(headers: &mut HeaderMap) {
+    remove_where(headers, |name| OF_THE_BODY.contains(&name));
+}
+
+/// For a further call on behalf of the same request, which must not be taken for a repeat of the first.
+pub fn for_another_call(headers: &mut HeaderMap) {
+    for_new_body(headers);
+    remove_where(headers, |name| name.ends_with("idempotency-key"));
+}
+
+/// Every credential that the client sent. Some send a placeholder in one header and the key in another.
+pub fn credentials(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
+    let values = CREDENTIALS.iter().flat_map(|name| headers.get_all(*name)).map(HeaderValue::as_bytes);
+    let unwrapped = values.map(|value| match value.split_at_checked(6) {
+        Some((scheme, rest))
+            if scheme.eq_ignore_ascii_case(b"bearer") && rest.first().is_none_or(|gap| *gap == b' ') =>
+        {
+            rest.trim_ascii()
+        }
+        _ => value.trim_ascii(),
+    });
+    unwrapped.filter(|credential| !credential.is_empty())
+}
+
+/// Replaces the client's credential. Unless `header` names one, the key goes where the upstream's kind of client puts it.
+pub fn set_credential(headers: &mut HeaderMap, key: &Secret, header: Option<&str>) {
+    let usual = if headers.contains_key("anthropic-version") {
+        Some("x-api-key")
+    } else {
+        CREDENTIALS.into_iter().find(|name| headers.contains_key(*name))
+    };
+    let name = header.or(usual).and_then(|name| HeaderName::try_from(name).ok()).unwrap_or(header::AUTHORIZATION);
+    remove_where(headers, |name| CREDENTIALS.contains(&name));
+    if let Ok(mut value) =
+        HeaderValue::try_from(if name == header::AUTHORIZATION { format!("Bearer {}", key.0) } else { key.0.clone() })
+    {
+        value.set_sensitive(true);
+        headers.insert(name, value);
+    }
+}
+
+fn remove_where(headers: &mut HeaderMap, is_removed: impl Fn(&str) -> bool) {
+    let names: Vec<HeaderName> = headers.keys().filter(|name| is_removed(name.as_str())).cloned().collect();
+    names.into_iter().for_each(|name| drop(headers.remove(name)));
+}
