@@ -1,0 +1,82 @@
+"""Runs real clients through weir. Start it with ./run, which installs them."""
+
+import argparse
+import sys
+import traceback
+from collections.abc import Callable
+from functools import partial
+
+import sdks
+from agent_cases import long_run
+from coding_agents import AGENTS
+from real_model_cases import compacts, outgrows_window
+from sdk_cases import hidden_round
+
+Cases = dict[str, Callable[[], object]]
+MODES = {"whole": False, "streamed": True}
+SDKS: dict[str, sdks.Sdk] = {
+    "python-openai-chat": sdks.openai_chat,
+    "python-openai-responses": sdks.openai_responses,
+    "python-anthropic": sdks.anthropic_messages,
+    "openai-agents": sdks.openai_agents,
+    "node-openai-chat": partial(sdks.node_openai, "chat"),
+    "node-openai-responses": partial(sdks.node_openai, "responses"),
+}
+
+
+def scripted_cases() -> Cases:
+    cases: Cases = {
+        f"{name}-{mode}": partial(hidden_round, sdk, streamed)
+        for name, sdk in SDKS.items()
+        for mode, streamed in MODES.items()
+    }
+    return cases | {name: partial(long_run, agent) for name, agent in AGENTS.items()}
+
+
+def real_model_cases(url: str, model: str) -> Cases:
+    return {
+        "real-chat-whole": partial(outgrows_window, url, model, streamed=False),
+        "real-chat-streamed": partial(outgrows_window, url, model, streamed=True),
+        "real-responses-whole": partial(compacts, sdks.openai_responses, url, model, streamed=False),
+        "real-responses-events": partial(compacts, sdks.openai_response_events, url, model, streamed=True),
+        "real-anthropic-streamed": partial(compacts, sdks.anthropic_messages, url, model, streamed=True),
+    }
+
+
+def passes(name: str, case: Callable[[], object]) -> bool:
+    try:
+        case()
+    except Exception:  # noqa: BLE001 - whatever a client raises fails only its own case
+        traceback.print_exc()
+        print(f"FAIL {name}", flush=True)
+        return False
+    print(f"ok   {name}", flush=True)
+    return True
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="run", description="Runs real clients through weir.")
+    parser.add_argument("prefixes", nargs="*", metavar="CASE", help="run only the cases whose names start so")
+    parser.add_argument("--list", action="store_true", help="name the cases and run none")
+    parser.add_argument("--real-model", metavar="URL", help="base URL, with /v1, of a server with a 2,048-token window")
+    parser.add_argument("--model", default="smol", help="the model's name on that server (default: %(default)s)")
+    arguments = parser.parse_args()
+
+    cases = scripted_cases()
+    if arguments.real_model:
+        cases |= real_model_cases(arguments.real_model.rstrip("/"), arguments.model)
+    for prefix in arguments.prefixes:
+        if not any(name.startswith(prefix) for name in cases):
+            parser.error(f"no case starts with {prefix!r}; see --list")
+    names = [name for name in cases if name.startswith(tuple(arguments.prefixes) or "")]
+    if arguments.list:
+        print("\n".join(names))
+        return 0
+
+    outcomes = [passes(name, cases[name]) for name in names]
+    print(f"{outcomes.count(True)} passed, {outcomes.count(False)} failed")
+    return 0 if all(outcomes) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
