@@ -15,7 +15,7 @@ use crate::http::intake::Intake;
 use crate::jobs::Jobs;
 use crate::store::Store;
 use crate::upstream;
-use crate::wire::read::Measures;
+use crate::wire::measures::Measures;
 
 /// Work on fewer bytes than this is quicker than handing it to another thread.
 const INLINE_BYTES: usize = 16 << 10;

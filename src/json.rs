@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use serde::de::{Deserializer, MapAccess, Visitor};
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 /// Keys without their quotes, and values as JSON text.
@@ -162,6 +162,11 @@ pub fn string(json: &str) -> Option<String> {
     json.starts_with('"').then(|| serde_json::Deserializer::from_str(json).deserialize_bytes(LossyVisitor).ok())?
 }
 
+/// Without white space or needless escapes, which is how a model reads it.
+pub fn compact(json: &str) -> String {
+    serde_json::from_str::<serde_json::Value>(json).map_or_else(|_| json.to_owned(), |value| value.to_string())
+}
+
 pub fn quote(text: &str) -> String {
     serde_json::to_string(text).unwrap_or_default()
 }
@@ -183,6 +188,25 @@ pub fn sum(earlier: &str, later: &str, depth: usize) -> String {
         total.set(key, sum(total.get(key).unwrap_or("null"), value, depth - 1));
     }
     total.json()
+}
+
+/// What is left of a text that is being read piece by piece.
+pub struct Cursor<'a>(pub &'a str);
+
+impl<'a> Cursor<'a> {
+    /// Steps over a punctuation mark and the white space around it, if that is next.
+    pub fn take(&mut self, mark: char) -> Option<()> {
+        const SPACE: [char; 4] = [' ', '\t', '\r', '\n'];
+        self.0 = self.0.trim_start_matches(SPACE).strip_prefix(mark)?.trim_start_matches(SPACE);
+        Some(())
+    }
+
+    /// The value that starts right here.
+    pub fn value(&mut self) -> Option<&'a str> {
+        let value = <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(self.0)).ok()?.get();
+        self.0 = self.0.get(value.len()..)?;
+        Some(value)
+    }
 }
 
 struct ObjectVisitor;

@@ -104,7 +104,7 @@ fn chat_owner(app: &App, config: &Config, head: &Parts) -> Result<Owner, ProxyEr
     {
         return Err(refusal);
     }
-    let mut owner = identity::owner(config, None, app.store.key(), &head.headers, None);
+    let mut owner = identity::owner(config, None, app.store.key(), head, None);
     if let Some(user) = parameter(&head.uri, "user") {
         owner.user = identity::user_name(user.as_bytes());
     }

@@ -18,6 +18,8 @@ pub enum Role {
     Tool,
     #[default]
     Other,
+    /// A provider's own sealed summary of earlier history, which nothing could bring back.
+    Summary,
 }
 
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
@@ -55,7 +57,7 @@ pub struct Part {
     pub kind: Kind,
     /// Pairs a call with its result. Ids may repeat within a conversation.
     pub id: String,
-    /// The tool that a call names.
+    /// The tool that a call names. An opaque part with a name is a call too, and one with only an id answers it.
     pub name: String,
     pub text: String,
     pub attachments: Vec<Attachment>,

@@ -24,7 +24,7 @@ pub struct Entry {
     pub raw: ByteString,
     pub measure: Arc<Measure>,
     decoder: &'static dyn Decode,
-    message: OnceLock<Message>,
+    message: OnceLock<Box<Message>>,
 }
 
 impl Entry {
@@ -37,7 +37,7 @@ impl Entry {
     }
 
     pub fn message(&self) -> &Message {
-        self.message.get_or_init(|| self.decoder.decode(&self.raw).unwrap_or_default())
+        self.message.get_or_init(|| Box::new(self.decoder.decode(&self.raw).unwrap_or_default()))
     }
 
     /// Each part with its measure.

@@ -10,24 +10,27 @@ use crate::text::{defuse, words};
 
 /// People speak of themselves at the ends of a long message; its middle is pasted.
 const MESSAGE_TOKENS: Tokens = 600;
-const MOST_MESSAGES: usize = 128;
+const MOST_MESSAGES: usize = 512;
 const MOST_FACTS: usize = 20;
 
 /// The user's own words in the newest messages that fit `limit`, newest first, each with its message's index.
 /// No tool output is among them.
 pub fn statements(conversation: &Conversation, mut limit: Tokens) -> Vec<(usize, String)> {
-    let said = conversation.entries.iter().enumerate().rev().filter(|(_, entry)| entry.role() == Role::User).map(
-        |(index, entry)| {
-            let text = own_words(entry.message().text());
-            let head = tokens::head(text.trim(), MESSAGE_TOKENS / 2);
-            let rest = &text.trim()[head.len()..];
-            let tail = tokens::tail(rest, MESSAGE_TOKENS / 2);
-            (index, format!("{head}{}{tail}", if tail.len() < rest.len() { " … " } else { "" }))
-        },
-    );
-    let fits =
-        |(_, text): &(usize, String)| limit.checked_sub(tokens::count(text) + 6).map(|left| limit = left).is_some();
+    let users = conversation.entries.iter().enumerate().rev().filter(|(_, entry)| entry.role() == Role::User);
+    let said = users.map(|(index, entry)| {
+        let text = own_words(entry.message().text());
+        let head = tokens::head(text.trim(), MESSAGE_TOKENS / 2);
+        let rest = &text.trim()[head.len()..];
+        let tail = tokens::tail(rest, MESSAGE_TOKENS / 2);
+        (index, format!("{head}{}{tail}", if tail.len() < rest.len() { " … " } else { "" }))
+    });
+    let fits = |(_, text): &(usize, String)| limit.checked_sub(cost(text)).map(|left| limit = left).is_some();
     said.take(MOST_MESSAGES).filter(|(_, text)| !text.is_empty()).take_while(fits).collect()
+}
+
+/// What a statement takes in a prompt.
+pub fn cost(statement: &str) -> Tokens {
+    tokens::count(statement) + 6
 }
 
 /// Lists the newest of the `known` facts that fit `limit`.
@@ -66,15 +69,14 @@ impl Findings<'_> {
             let same_quote = |old: &Fact| {
                 old.quote.as_deref().is_some_and(|quote| words::bare(quote) == words::bare(field("quote")))
             };
+            let says_the_same = |old: &Fact| gist(&old.text) == gist(&fact.text);
             let is_sound = kind.is_some_and(|kind| settings.kinds.contains(&kind))
                 && self.statements.iter().any(|said| is_quote_of(field("quote"), said))
                 && !secrets::holds_secret(field("text"))
                 && !secrets::holds_secret(field("quote"))
                 && !profile.was_deleted(&fact)
                 && !before.iter().any(same_quote)
-                && !profile.facts.iter().any(|old| {
-                    gist(&old.text) == gist(&fact.text) && old.text.contains("not ") == fact.text.contains("not ")
-                })
+                && !profile.facts.iter().enumerate().any(|(index, old)| Some(index) != replaced && says_the_same(old))
                 && replaced.is_none_or(|index| profile.facts[index].author == Author::Model);
             if is_sound && !fact.text.trim().is_empty() {
                 replaced.map(|index| profile.facts.remove(index));

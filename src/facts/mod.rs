@@ -241,7 +241,8 @@ impl Profile {
     fn was_deleted(&self, fact: &Fact) -> bool {
         let new = Tombstone::of(fact);
         let is_alike = |old: &Tombstone| {
-            words::overlap(&old.words, &new.words).max(words::overlap(&new.words, &old.words)) >= 0.75
+            let (of_old, of_new) = (words::overlap(&old.words, &new.words), words::overlap(&new.words, &old.words));
+            of_old.max(of_new) >= 0.75 && of_old.min(of_new) >= 0.4
         };
         self.quote_was_deleted(fact) || self.tombstones.iter().any(is_alike)
     }
@@ -282,7 +283,12 @@ fn is_quote_of(quote: &str, said: &str) -> bool {
 }
 
 /// A user message without the notices that an agent's program put into it.
-fn own_words(text: &str) -> std::borrow::Cow<'_, str> {
-    crate::text::pattern!(r"(?s)<system-reminder>.*?</system-reminder>|<environment_context>.*?</environment_context>")
-        .replace_all(text, "")
+fn own_words(text: &str) -> String {
+    let without = |text: String, tag: &str| {
+        let (opening, closing) = (format!("<{tag}>"), format!("</{tag}>"));
+        let mut pieces = text.split(&opening);
+        let first = pieces.next().unwrap_or_default().to_owned();
+        pieces.fold(first, |own, piece| own + piece.split_once(&closing).map_or("", |(_, after)| after))
+    };
+    ["system-reminder", "environment_context"].into_iter().fold(text.to_owned(), without)
 }

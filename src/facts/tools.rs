@@ -29,7 +29,7 @@ pub struct Statement {
 }
 
 impl Statement {
-    pub fn check(arguments: &Object<'_>, conversation: &Conversation) -> Result<Self, String> {
+    pub fn check(arguments: &Object<'_>, conversation: &Conversation, has_read_outputs: bool) -> Result<Self, String> {
         let (text, quote) = (arguments.text("text"), arguments.text("quote"));
         if text.trim().is_empty() {
             return Err("Nothing changed: \"text\" must be the fact, as a sentence.".into());
@@ -37,7 +37,9 @@ impl Statement {
         let newest = conversation.entries.iter().rev().find(|entry| {
             entry.role() != Role::System && (entry.role() != Role::Assistant || entry.measure.has(Kind::Opaque))
         });
-        let Some(said) = newest.filter(|entry| entry.role() == Role::User && !entry.measure.has(Kind::Result)) else {
+        let Some(said) =
+            newest.filter(|entry| !has_read_outputs && entry.role() == Role::User && !entry.measure.has(Kind::Result))
+        else {
             return Err("Nothing changed: facts can only change in direct answer to the user, before any other tool is used. Do not retry.".into());
         };
         if !is_quote_of(&quote, &own_words(said.message().text())) {

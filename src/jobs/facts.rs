@@ -13,6 +13,8 @@ use crate::text::tokens::Tokens;
 
 const PURPOSE: &str = "facts";
 const MOST_STATEMENT_TOKENS: Tokens = 8000;
+/// The most calls in one job. One that waits for idleness holds its text meanwhile, so it takes less.
+const MOST_CALLS: (usize, usize) = (8, 2);
 const OUTPUT_LIMIT: Tokens = 2048;
 
 /// Marks a user message, and all before it, as read.
@@ -36,7 +38,8 @@ pub fn start(context: Context, has_compacted: bool) {
 async fn run(context: Context, waits_for_idle: bool) {
     let Context { caller, request, chain, budget, allowance } = context;
     let limit = (budget / 2).min(MOST_STATEMENT_TOKENS);
-    let said = caller.app.compute(request.size / 8, || extraction::statements(&request.conversation, limit)).await;
+    let calls = if waits_for_idle { MOST_CALLS.1 } else { MOST_CALLS.0 };
+    let said = caller.app.compute(request.size, || extraction::statements(&request.conversation, calls * limit)).await;
     let (keys, mut statements): (Vec<Digest>, Vec<String>) =
         said.into_iter().map(|(index, text)| (chain[index + 1].with("read"), text)).unzip();
     // Only the user's words are held through the wait.
@@ -47,16 +50,22 @@ async fn run(context: Context, waits_for_idle: bool) {
     let job = async {
         let store = &caller.app.store;
         statements.truncate(store.first::<Read>(&keys).await.map_or(keys.len(), |(read, _)| read));
-        statements.reverse();
-        if statements.is_empty() {
-            return;
-        }
         let max_output = allowance.lowered_output(budget, Some(OUTPUT_LIMIT)).unwrap_or(OUTPUT_LIMIT);
-        let outcome = learn(&caller, &statements, budget / 8, max_output).await;
-        if outcome.is_ok() {
-            store.put(&caller.origin, keys[0], Arc::new(Read {}));
+        while !statements.is_empty() {
+            let sums = statements.iter().rev().scan(0, |sum, text| {
+                *sum += extraction::cost(text);
+                Some(*sum)
+            });
+            let mut oldest =
+                statements.split_off(statements.len() - sums.take_while(|sum| *sum <= limit).count().max(1));
+            oldest.reverse();
+            let outcome = learn(&caller, &oldest, budget / 8, max_output).await;
+            caller.app.metrics.count_job(PURPOSE, outcome.err().map_or("done", Failure::name));
+            if outcome.is_err() {
+                return;
+            }
+            store.put(&caller.origin, keys[statements.len()], Arc::new(Read {}));
         }
-        caller.app.metrics.count_job(PURPOSE, outcome.err().map_or("done", Failure::name));
     };
     leased(&caller, PURPOSE, job).await;
 }

@@ -140,8 +140,12 @@ async fn write_overview(context: &Context, mut written: Written, riding: Option<
         }
     }
     let notes_limit = context.budget / 5;
-    let group_limit = context.budget.saturating_sub(notes_limit + tokens::count(instructions) + 200) * 9 / 10;
     let range = written.covers..conversation.len();
+    let beside = |notes: Tokens| context.budget.saturating_sub(notes + tokens::count(instructions) + 200);
+    // The notes grow from one wave of groups to the next, so only a single group can go by their present size.
+    let alone = beside(tokens::count(&written.render(notes_limit, notes_limit)));
+    let group_limit =
+        if transcript::weight(conversation, range.clone()) <= alone { alone } else { beside(notes_limit) };
     let groups =
         caller.app.compute(request.size, || transcript::groups(conversation, range, group_limit, MOST_GROUPS)).await;
     if group_limit < 100 {

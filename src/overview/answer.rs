@@ -46,7 +46,7 @@ impl Answer {
                     *mode = if bare == "append" { Mode::Append } else { Mode::Update }
                 }
                 "" | "none" | "na" | "keep" | "unchanged" | "nochange" | "nochanges" | "nothing" | "tbd" => {}
-                _ if is_placeholder || (bare.len() > 24 && template.contains(&bare)) => {}
+                _ if is_placeholder || (bare.len() >= 16 && template.contains(&bare)) => {}
                 _ => items.push(item),
             }
         }

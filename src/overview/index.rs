@@ -13,9 +13,9 @@ use crate::text::{names, one_line};
 /// Going back from the newest message, no name is added after this many.
 const MOST_NAMES: usize = 200_000;
 /// A name that the model or the user wrote counts this much more than one in a short output.
-const WRITTEN_WEIGHT: f64 = 3.0;
+const WRITTEN_WEIGHT: f64 = 6.0;
 /// A mention this many messages back counts half.
-const HALF_LIFE: f64 = 30.0;
+const HALF_LIFE: f64 = 100.0;
 /// A source with this many names gets a line of its own, with its reference.
 const GROUP_SIZE: usize = 8;
 const GROUP_HEADING_TOKENS: Tokens = 26;
@@ -36,7 +36,7 @@ pub fn render(source: &Source<'_>, shown: &[&str], limit: Tokens) -> String {
     ranked.truncate(limit);
     let mut priced: Vec<(Tokens, String, Name)> =
         ranked.into_iter().map(|(text, name)| (tokens::count(&format!(" {text}")), text, name)).collect();
-    let worth = |(cost, _, name): &(Tokens, String, Name)| name.score / *cost as f64;
+    let worth = |(cost, _, name): &(Tokens, String, Name)| name.score / (*cost as f64).sqrt();
     priced.sort_by(|a, b| worth(b).total_cmp(&worth(a)));
 
     let mut left = limit.saturating_sub(32);

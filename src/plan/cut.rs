@@ -96,7 +96,7 @@ fn answers(entries: &[Entry]) -> Vec<usize> {
             .iter()
             .filter(|part| matches!(part.kind, Kind::Call | Kind::Result) || !part.id.is_empty())
         {
-            if entry.role() == Role::Assistant {
+            if part.kind == Kind::Call || !part.name.is_empty() {
                 calls.insert(&part.id, index);
             } else if let Some(call) = calls.get(&*part.id) {
                 answered_at[*call] = index;

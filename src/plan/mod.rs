@@ -110,6 +110,10 @@ impl Plan {
         self.checkpoint.as_ref().map(|checkpoint| checkpoint.cut).unwrap_or_default()
     }
 
+    pub fn overview(&self) -> Option<&str> {
+        Some(&self.checkpoint.as_ref()?.overview.as_ref()?.text)
+    }
+
     pub fn is_due(&self, situation: &Situation<'_>) -> bool {
         self.tokens > situation.policy.compaction.trigger.of(situation.room)
     }

@@ -16,7 +16,7 @@ pub struct Previews {
 
 impl Default for Previews {
     fn default() -> Self {
-        Self { above: Share(0.25), step_above: Share(0.4), size: Count(500), exempt: Vec::new() }
+        Self { above: Share(0.25), step_above: Share(0.4), size: Count(700), exempt: Vec::new() }
     }
 }
 
@@ -38,7 +38,7 @@ impl Default for Compaction {
         Self {
             write_at: Share(0.7),
             trigger: Share(0.9),
-            target: Share(0.45),
+            target: Share(0.42),
             overview: Share(0.2),
             overview_limit: Count(12_000),
             section_limit: Count(2_000),

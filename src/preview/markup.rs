@@ -27,7 +27,7 @@ fn tokens(text: &str, is_html: bool) -> impl Iterator<Item = Token> {
 }
 
 fn html(text: &str) -> Sheet {
-    let mut sheet = Sheet::new("an HTML page, as text").without_names();
+    let mut sheet = Sheet::new("an HTML page, as text").with_names(0.0);
     let (mut block, mut tag) = (String::new(), String::new());
     let (mut hidden_depth, mut headings, mut paragraphs) = (0usize, 0, 0);
     for token in tokens(text, true).chain([Token::EndTag(Default::default())]) {
@@ -72,7 +72,7 @@ fn html(text: &str) -> Sheet {
 }
 
 fn xml(text: &str) -> Sheet {
-    let mut sheet = Sheet::new("XML").without_names();
+    let mut sheet = Sheet::new("XML").with_names(0.0);
     let mut counts: BTreeMap<String, usize> = BTreeMap::new();
     let mut open: Vec<String> = Vec::new();
     let (mut elements, mut failures, mut texts) = (0, 0, 0);
@@ -88,7 +88,7 @@ fn xml(text: &str) -> Sheet {
                     sheet.push(failures, &format!("{line} in {}", open.last().map_or("", String::as_str)));
                     failures + 1
                 } else {
-                    let rank = if elements == 0 { 0 } else { 4 + *seen * 12 };
+                    let rank = if elements == 0 { 0 } else { 4 + *seen * *seen * 20 };
                     sheet.push(if start.attributes.is_empty() && elements > 0 { usize::MAX } else { rank }, &line);
                     rank
                 };

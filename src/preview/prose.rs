@@ -13,12 +13,15 @@ pub fn yaml(text: &str, sample: &[&str]) -> Option<Sheet> {
     }
     let mut sheet = Sheet::new("YAML, by its outer keys").marking_gaps();
     log::put_troubles(&mut sheet, text, 6);
-    let mut seen = [0; 8];
+    // For each depth: how many keys it has had, and the rank of the latest.
+    let mut levels = [(0, 0); 8];
     for (place, line) in text.lines().map(opening).enumerate().filter(|(_, line)| key.is_match(line)) {
         let depth = (line.len() - line.trim_start_matches([' ', '-']).len()) / 2;
-        if let Some(seen) = seen.get_mut(depth) {
-            sheet.put(place, depth * 8 + *seen * (depth + 1), line);
-            *seen += 1;
+        if depth < levels.len() {
+            let parent = levels[..depth].iter().map(|(_, rank)| *rank).max().unwrap_or(0);
+            let seen = levels[depth].0;
+            levels[depth] = (seen + 1, (depth * 8 + seen * (depth + 1)).max(parent + 1));
+            sheet.put(place, levels[depth].1, line);
         }
     }
     Some(sheet)

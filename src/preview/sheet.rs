@@ -17,7 +17,8 @@ pub struct Sheet {
     lines: BTreeMap<usize, Line>,
     /// The lines are quoted by their numbers, so a gap between two is marked.
     marks_gaps: bool,
-    lists_names: bool,
+    /// The share of the preview that goes to the output's commonest names.
+    names_share: f64,
 }
 
 struct Line {
@@ -28,15 +29,15 @@ struct Line {
 
 impl Sheet {
     pub fn new(kind: impl Into<String>) -> Self {
-        Self { kind: kind.into(), lines: BTreeMap::new(), marks_gaps: false, lists_names: true }
+        Self { kind: kind.into(), lines: BTreeMap::new(), marks_gaps: false, names_share: 0.3 }
     }
 
     pub fn marking_gaps(self) -> Self {
         Self { marks_gaps: true, ..self }
     }
 
-    pub fn without_names(self) -> Self {
-        Self { lists_names: false, ..self }
+    pub fn with_names(self, names_share: f64) -> Self {
+        Self { names_share, ..self }
     }
 
     /// Offers a line for `place`. Lower ranks are shown first; a place keeps its best rank.
@@ -84,8 +85,8 @@ impl Sheet {
 
     /// Each line after a line break, within `limit`.
     pub fn render(&self, output: &str, limit: Tokens) -> String {
-        let common = if self.lists_names { commonest_names(output) } else { Vec::new() };
-        let mut left = limit - (limit / 5).min(common.len() * 4);
+        let common = if self.names_share > 0.0 { commonest_names(output) } else { Vec::new() };
+        let mut left = limit - ((limit as f64 * self.names_share) as Tokens).min(common.len() * 4);
         let longest = (left / self.lines.len().clamp(1, 3)).max(12);
         let mut ranked: Vec<_> = self.lines.iter().collect();
         ranked.sort_by_key(|(_, line)| line.rank);
@@ -117,12 +118,12 @@ impl Sheet {
 }
 
 fn add_names(shown: &mut String, common: &[&str], limit: Tokens) {
-    let mut left = limit.saturating_sub(tokens::count(shown) + 8).min(limit / 3);
-    let mut fits =
-        |name: &&str| left.checked_sub(tokens::count(&format!(" {name},"))).map(|rest| left = rest).is_some();
-    let listed: Vec<&str> = common.iter().copied().filter(|name| !shown.contains(name)).filter(&mut fits).collect();
+    let mut left = limit.saturating_sub(tokens::count(shown) + 8).min(limit * 3 / 4);
+    let mut fits = |name: &&str| left.checked_sub(tokens::count(&format!(" {name}"))).map(|rest| left = rest).is_some();
+    let in_view: foldhash::HashSet<&str> = names::find(shown).collect();
+    let listed: Vec<&str> = common.iter().copied().filter(|name| !in_view.contains(name)).filter(&mut fits).collect();
     if !listed.is_empty() {
-        shown.push_str(&format!("\n[Also named: {}]", listed.join(", ")));
+        shown.push_str(&format!("\n[Also named: {}]", listed.join(" ")));
     }
 }
 
@@ -137,5 +138,5 @@ fn commonest_names(output: &str) -> Vec<&str> {
     }
     let mut ranked: Vec<_> = seen.into_iter().filter(|(_, (count, _))| *count > 1).collect();
     ranked.sort_by_key(|(_, (count, order))| (std::cmp::Reverse(*count), *order));
-    ranked.into_iter().take(120).map(|(name, _)| name).collect()
+    ranked.into_iter().take(300).map(|(name, _)| name).collect()
 }

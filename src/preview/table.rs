@@ -44,7 +44,7 @@ pub fn aligned(text: &str, sample: &[&str]) -> Option<Sheet> {
 
 fn build(text: &str, columns: usize, rows: usize) -> Sheet {
     let kind = format!("a table of {} and {}", counted(columns, "column"), counted(rows, "row"));
-    let mut sheet = Sheet::new(kind).marking_gaps().without_names();
+    let mut sheet = Sheet::new(kind).marking_gaps().with_names(0.0);
     log::put_troubles(&mut sheet, text, 14);
     sheet.put_ends(text, (0, 3), (5, 6));
     sheet

@@ -60,42 +60,46 @@ impl Exchange {
     /// The upstream's first answer that no other attempt could improve on.
     pub async fn ask(&mut self) -> Result<Response<Watched>, ProxyError> {
         let (mut overflows, mut has_mended_reasoning, mut has_dropped_tools) = (0, false, false);
+        let known = self.model;
         loop {
             let mut response = self.send().await?;
-            let can_adapt = !self.arrival.route.observe && !self.arrival.request.envelope.is_continuation;
+            let request = &self.arrival.request;
+            let can_adapt = !self.arrival.route.observe && !request.envelope.is_continuation;
+            let has_added_prompt = self.state.facts.is_some() && request.system.is_empty();
+            let has_dropped_reasoning = !self.model.needs_reasoning && self.state.trail.pins.stale_before > 0;
             match if can_adapt { self.refusal(&mut response).await? } else { Refusal::Other } {
                 Refusal::Overflow(overflow) if overflows < OVERFLOW_RETRIES && self.shrink(&overflow).await => {
-                    overflows += 1
+                    overflows += 1;
                 }
                 Refusal::StaleReasoning if !has_mended_reasoning => {
-                    has_mended_reasoning = true;
-                    self.learn(|model| model.needs_reasoning = false);
+                    (has_mended_reasoning, self.model.needs_reasoning) = (true, false);
                     self.drop_reasoning();
                 }
-                Refusal::MissingReasoning
-                    if !has_mended_reasoning
-                        && !self.model.needs_reasoning
-                        && self.state.trail.pins.stale_before > 0 =>
-                {
-                    has_mended_reasoning = true;
-                    self.learn(|model| model.needs_reasoning = true);
+                Refusal::MissingReasoning if !has_mended_reasoning && has_dropped_reasoning => {
+                    (has_mended_reasoning, self.model.needs_reasoning) = (true, true);
+                    self.lay_out().await;
+                }
+                Refusal::NoSystemRole if has_added_prompt => {
+                    self.model.refuses_system = true;
                     self.lay_out().await;
                 }
                 Refusal::BadRequest if self.pending.forbids_tools() => self.pending.withhold_tools(),
                 Refusal::BadRequest if !self.layout.tools.is_empty() && self.pending.is_empty() => {
-                    has_dropped_tools = true;
-                    self.restraints.without_tools = true;
+                    (has_dropped_tools, self.restraints.without_tools) = (true, true);
                     self.lay_out().await;
                 }
-                _ => {
-                    if has_dropped_tools && response.status().is_success() {
-                        match self.arrival.request.envelope.tools.is_empty() {
-                            true => self.learn(|model| model.refuses_tools = true),
-                            false => self.state.trail.refuses_tools = true,
-                        }
+                // A refusal teaches something only once the changed request has passed.
+                Refusal::Other if response.status().is_success() => {
+                    match self.arrival.request.envelope.tools.is_empty() {
+                        true => self.model.refuses_tools |= has_dropped_tools,
+                        false => self.state.trail.refuses_tools |= has_dropped_tools,
+                    }
+                    if self.model != known {
+                        Model::update(&self.arrival.app.store, self.model_key, |model| *model = self.model);
                     }
                     return Ok(response);
                 }
+                _ => return Ok(response),
             }
         }
     }
@@ -169,12 +173,10 @@ impl Exchange {
             (size(self), self.layout.tokens + self.pending.tokens, self.is_scale_sample());
         let smaller = (counted as f64 * SHRINK) as usize;
         let stale_before = self.state.trail.pins.stale_before;
-        self.learn(|model| {
-            model.refused_window = overflow.window.or(model.refused_window);
-            if let Some(reported) = overflow.input.filter(|_| is_sample) {
-                model.learn_scale(counted, reported);
-            }
-        });
+        self.model.refused_window = overflow.window.or(self.model.refused_window);
+        if let Some(reported) = overflow.input.filter(|_| is_sample) {
+            self.model.learn_scale(counted, reported);
+        }
         self.restraints.reserve = self.pending.tokens;
         self.lay_out().await;
         if size(self) >= before {
@@ -182,7 +184,7 @@ impl Exchange {
             self.lay_out().await;
             // Only text says something about the next request; an image's true price is unknown.
             if size(self) < before && is_sample {
-                self.learn(|model| model.input_limit = Some(smaller));
+                self.model.input_limit = Some(smaller);
             }
         }
         if self.state.trail.pins.stale_before != stale_before {
@@ -203,10 +205,6 @@ impl Exchange {
             && !request.envelope.is_continuation
             && !self.arrival.route.observe
             && kept.into_iter().all(is_text)
-    }
-
-    fn learn(&mut self, change: impl FnOnce(&mut Model)) {
-        self.model = Model::update(&self.arrival.app.store, self.model_key, change);
     }
 
     pub fn job_context(&self) -> jobs::Context {

@@ -164,6 +164,8 @@ impl Exchange {
                 Arc::new(Trail { is_extended: true, ..Trail::clone(parent) }),
             );
         }
+        // Another chat with the same history may have left a round here.
+        trail.has_round |= app.store.recent::<Trail>(self.chain[trail.messages]).is_some_and(|other| other.has_round);
         app.store.put(&self.origin, self.chain[trail.messages], Arc::new(trail.clone()));
         // A trail that only repeats its parent's can be lost to a crash without harm.
         let has_news = trail.compacted
@@ -191,7 +193,13 @@ async fn inherit(Arrival { app, request, .. }: &Arrival, chain: &[Digest], lengt
     }
     let mut rounds = Vec::new();
     for (at, key) in &trail.rounds {
-        rounds.extend(store.get(*key).await.map(|round| (*at, *key, round)));
+        rounds.extend(
+            store
+                .get::<Round>(*key)
+                .await
+                .filter(|round| round.is_for(request.system_digest))
+                .map(|round| (*at, *key, round)),
+        );
     }
     let mut checkpoint: Option<Arc<SavedCheckpoint>> = None;
     if let Some(key) = trail.checkpoint {

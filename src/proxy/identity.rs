@@ -1,12 +1,13 @@
 //! Who a request is from. Credentials are hashed with the store's key, and never kept.
 
 use hyper::HeaderMap;
+use hyper::http::request::Parts;
 
 use crate::config::{Config, Route};
 use crate::conversation::Digest;
 use crate::http::error::ProxyError;
 use crate::store::{Owner, PERSONAL_TENANT};
-use crate::upstream::headers::credentials;
+use crate::upstream::headers::{credentials, identifying};
 
 const LONGEST_USER: usize = 256;
 
@@ -21,7 +22,8 @@ pub fn admit(route: &Route, headers: &HeaderMap) -> Result<(), ProxyError> {
 }
 
 /// `stated` is the user that the body names.
-pub fn owner(config: &Config, route: Option<&Route>, key: Digest, headers: &HeaderMap, stated: Option<&str>) -> Owner {
+pub fn owner(config: &Config, route: Option<&Route>, key: Digest, head: &Parts, stated: Option<&str>) -> Owner {
+    let headers = &head.headers;
     let names = ["x-weir-user"].into_iter().chain(route.and_then(|route| route.user_header.as_deref()));
     let in_headers = names.filter_map(|name| headers.get(name)).map(|value| user_name(value.as_bytes()));
     let fixed = config.user.as_deref().map(|user| user_name(user.as_bytes()));
@@ -30,7 +32,7 @@ pub fn owner(config: &Config, route: Option<&Route>, key: Digest, headers: &Head
         .chain(in_headers)
         .chain(stated.map(|user| user_name(user.as_bytes())))
         .find(|user| !user.is_empty());
-    Owner { tenant: tenant(config, key, credentials(headers).collect()), user: user.unwrap_or_default() }
+    Owner { tenant: tenant(config, key, identifying(headers, head.uri.query())), user: user.unwrap_or_default() }
 }
 
 pub fn tenant(config: &Config, key: Digest, mut credentials: Vec<&[u8]>) -> String {

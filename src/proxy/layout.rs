@@ -188,11 +188,7 @@ impl Exchange {
             true => usize::MAX,
             false => self.state.trail.pins.stale_before,
         };
-        let overview = plan
-            .checkpoint
-            .as_ref()
-            .and_then(|checkpoint| checkpoint.overview.as_ref())
-            .map(|overview| &*overview.text);
+        let overview = plan.overview();
         let cut = plan.cut();
         let mut pieces: Vec<Piece<'_>> = Vec::with_capacity(conversation.len() - cut.resume + 2);
         pieces.extend(self.alias.iter().flat_map(|alias| own_pieces(&alias.results, false)));
@@ -256,13 +252,14 @@ impl Exchange {
             Facts::Known(profile) => profile.revision != pins.facts_revision,
             Facts::Absent => pins.facts.is_some(),
             Facts::Unavailable => false,
-        };
+        } || self.model.refuses_system;
         is_edited || pins.facts.is_some() != self.state.facts.is_some() || facts_tokens(&self.state.facts) > left / 2
     }
 
     /// The user's facts as they are now, in at most a quarter of what the system prompt and the tools leave.
     fn fresh_facts(&self, left: Tokens) -> Option<Arc<PinnedFacts>> {
         match &self.facts {
+            _ if self.model.refuses_system => None,
             Facts::Known(profile) => {
                 profile.block(&self.arrival.route.facts, left / 4).map(|block| Arc::new(PinnedFacts(block.into())))
             }

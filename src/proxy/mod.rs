@@ -97,8 +97,7 @@ async fn converse(
     let target = target(route, head)?;
     let opened = match request {
         Some(request) => {
-            let owner =
-                identity::owner(config, Some(route), app.store.key(), &head.headers, request.envelope.user.as_deref());
+            let owner = identity::owner(config, Some(route), app.store.key(), head, request.envelope.user.as_deref());
             let mut target = target.clone();
             // weir reads the reply as it passes.
             target.headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
@@ -132,7 +131,7 @@ fn read<'a>(
     endpoint: Endpoint,
     body: Option<Bytes>,
 ) -> Result<Reading<'a>, ProxyError> {
-    let outline = body.clone().and_then(|body| Outline::parse(endpoint.api.format(), body));
+    let outline = body.clone().and_then(|body| Outline::parse(endpoint.api.format(), body, &app.measures));
     let model = match &outline {
         Some(outline) => outline.envelope.model.clone(),
         None => body.and_then(|body| Object::of(std::str::from_utf8(&body).ok()?).string("model")),

@@ -57,6 +57,12 @@ impl Pending {
         self.turns == 0
     }
 
+    /// Whether the model has read anything in this round that a tool, and not the user, may have written.
+    pub fn has_read_outputs(&self) -> bool {
+        self.calls.iter().any(|call| tools::is_recall(&call.tool))
+            || self.shown.iter().any(|part| part.kind == Kind::Opaque)
+    }
+
     pub fn forbids_tools(&self) -> bool {
         self.stage == Stage::Forbidden
     }
@@ -207,7 +213,8 @@ impl Exchange {
         }
         let key = self.head().then(reply_digest(self.pending.shown.iter()));
         let Pending { messages, tokens, calls, .. } = std::mem::take(&mut self.pending);
-        store.put(&self.origin, key, Arc::new(Round { messages, replaces_reply, tokens, calls }));
+        let bound_to = self.origin.owner.user.is_empty().then_some(self.arrival.request.system_digest);
+        store.put(&self.origin, key, Arc::new(Round { messages, replaces_reply, tokens, calls, bound_to }));
         self.state.trail.has_round = true;
         self.save().await;
     }

@@ -20,10 +20,14 @@ pub fn offered(learns_facts: bool) -> &'static [Tool] {
     if learns_facts { &TOOLS } else { &TOOLS[..2] }
 }
 
+pub fn is_recall(tool: &str) -> bool {
+    [SEARCH.name, READ.name].contains(&tool)
+}
+
 /// One answer for each call. An answer from the history is at most `page` tokens long.
 pub async fn answer(exchange: &Exchange, calls: &[&Part], page: Tokens) -> Vec<String> {
     let (app, request) = (&exchange.arrival.app, &exchange.arrival.request);
-    let is_recall = |call: &&Part| [SEARCH.name, READ.name].contains(&&*call.name);
+    let is_recall = |call: &&Part| is_recall(&call.name);
     let earlier = if calls.iter().any(is_recall) { retired_rounds(exchange).await } else { Vec::new() };
     let mut library = None;
     let mut answers = Vec::new();
@@ -64,7 +68,8 @@ async fn change_facts(exchange: &Exchange, tool: &str, arguments: &Object<'_>) -
     if !exchange.learns_facts() {
         return Err("Nothing changed: facts are not kept for this conversation. Do not retry.".into());
     }
-    let statement = Statement::check(arguments, &exchange.arrival.request.conversation)?;
+    let statement =
+        Statement::check(arguments, &exchange.arrival.request.conversation, exchange.pending.has_read_outputs())?;
     let (settings, origin) = (&exchange.arrival.route.facts, &exchange.origin);
     let change = |profile: &mut _| match tool == REMEMBER.name {
         true => statement.remember(profile, settings, &origin.conversation, jiff::Timestamp::now()),
@@ -81,7 +86,15 @@ async fn change_facts(exchange: &Exchange, tool: &str, arguments: &Object<'_>) -
 async fn retired_rounds(exchange: &Exchange) -> Vec<Arc<Round>> {
     let mut rounds = Vec::new();
     for key in exchange.state.checkpoint.iter().flat_map(|saved| &saved.retired_rounds) {
-        rounds.extend(exchange.arrival.app.store.get(*key).await);
+        rounds.extend(
+            exchange
+                .arrival
+                .app
+                .store
+                .get::<Round>(*key)
+                .await
+                .filter(|round| round.is_for(exchange.arrival.request.system_digest)),
+        );
     }
     rounds
 }

@@ -69,6 +69,8 @@ pub struct Round {
     pub replaces_reply: bool,
     pub tokens: Tokens,
     pub calls: Vec<AnsweredCall>,
+    /// The system prompt that the model saw, where nothing else tells people apart.
+    pub bound_to: Option<Digest>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -83,6 +85,12 @@ pub struct AnsweredCall {
 pub struct Alias {
     pub id: String,
     pub results: Vec<String>,
+}
+
+impl Round {
+    pub fn is_for(&self, system: Digest) -> bool {
+        self.bound_to.is_none_or(|seen| seen == system)
+    }
 }
 
 impl Record for Trail {

@@ -70,7 +70,8 @@ pub fn read(library: &Library<'_>, arguments: &Object<'_>, page: Tokens) -> Resu
         Some(_) => Err(format!("\"{key}\" must be a number of characters, 0 or more.")),
     };
     let limit = number("limit")?.filter(|limit| *limit > 0).unwrap_or(usize::MAX);
-    Ok(page_of(find(library, &text)?, number("offset")?.unwrap_or(0), limit, page))
+    let offset = number("offset")?.unwrap_or(0);
+    Ok(page_of(find(library, &text)?, offset, limit, page))
 }
 
 fn reference_argument(arguments: &Object<'_>) -> Option<String> {

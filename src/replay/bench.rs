@@ -24,7 +24,7 @@ use crate::http::{JSON, reply};
 use crate::server;
 use crate::text::tokens::Tokens;
 use crate::upstream::Target;
-use crate::wire::read::{Outline, Request};
+use crate::wire::read::Request;
 
 pub struct Bench {
     app: Arc<App>,
@@ -91,9 +91,7 @@ impl Bench {
             }
             let arrived = self.arrived.lock().clone();
             let read = |body: Bytes| {
-                Outline::parse(source.format, body)
-                    .and_then(|outline| outline.read(&self.app.measures))
-                    .context("a request became unreadable")
+                Request::parse(source.format, body, &self.app.measures).context("a request became unreadable")
             };
             let (sent, forwarded): (Request, Request) = (read(body)?, read(arrived.clone())?);
             let opening = forwarded.conversation.entries.first();

@@ -9,7 +9,8 @@ use serde_json::value::RawValue;
 use crate::json::{self, Object};
 use crate::text::counted;
 use crate::wire::Api;
-use crate::wire::read::{Measures, Outline, Request};
+use crate::wire::measures::Measures;
+use crate::wire::read::Request;
 use crate::wire::write::{self, Additions, Piece};
 
 const LARGEST_FILE: u64 = 1 << 30;
@@ -78,8 +79,7 @@ pub fn parse(name: String, text: &str) -> Result<Recording> {
             .iter()
             .find_map(|key| outer.get(key).filter(|inner| inner.starts_with('{')))
             .unwrap_or(value);
-        let request = Outline::parse(Api::of_body(&Object::of(body)).format(), body.to_owned().into())
-            .and_then(|outline| outline.read(&measures));
+        let request = Request::parse(Api::of_body(&Object::of(body)).format(), body.to_owned().into(), &measures);
         request.filter(|request| request.conversation.len() > 0).with_context(|| {
             format!(
                 "entry {} of {} is no request body: it needs `messages` or `input`, with a `role` on each message",

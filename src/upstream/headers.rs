@@ -15,7 +15,7 @@ const HOP_BY_HOP: [&str; 8] = [
     "transfer-encoding",
     "upgrade",
 ];
-const CREDENTIALS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
+const CREDENTIALS: [&str; 5] = ["authorization", "x-api-key", "api-key", "x-goog-api-key", "ocp-apim-subscription-key"];
 /// These describe the client's own bytes.
 const OF_THE_BODY: [&str; 6] =
     ["content-length", "content-encoding", "content-md5", "content-digest", "digest", "repr-digest"];
@@ -61,6 +61,22 @@ pub fn credentials(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
         _ => value.trim_ascii(),
     });
     unwrapped.filter(|credential| !credential.is_empty())
+}
+
+/// What tells one client from another: its credentials, keys in the query, and for a client with
+/// neither, any header that is named like a credential.
+pub fn identifying<'a>(headers: &'a HeaderMap, query: Option<&'a str>) -> Vec<&'a [u8]> {
+    let pairs = query.into_iter().flat_map(|query| query.split('&')).filter_map(|pair| pair.split_once('='));
+    let is_secret = |name: &str| {
+        ["key", "token", "secret", "auth"].iter().any(|end| name.ends_with(end)) && !name.contains("idempotency")
+    };
+    let mut found: Vec<&[u8]> = credentials(headers)
+        .chain(pairs.filter(|(name, _)| is_secret(name)).map(|(_, value)| value.as_bytes()))
+        .collect();
+    if found.is_empty() {
+        found.extend(headers.iter().filter(|(name, _)| is_secret(name.as_str())).map(|(_, value)| value.as_bytes()));
+    }
+    found
 }
 
 /// Replaces the client's credential. Unless `header` names one, the key goes where the upstream's kind of client puts it.

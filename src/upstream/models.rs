@@ -34,6 +34,8 @@ pub struct Model {
     /// By how many percent the upstream counts higher than weir.
     pub surcharge: u8,
     pub refuses_tools: bool,
+    /// It has no system role, so facts have no place.
+    pub refuses_system: bool,
     /// It refuses a tool call whose reasoning was dropped.
     pub needs_reasoning: bool,
     /// A request has waited for the list once, so that no other needs to.

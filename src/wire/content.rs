@@ -3,7 +3,7 @@
 use crate::conversation::{ATTACHMENT_TOKENS, Attachment, Digest, Kind, Part};
 use crate::json::{self, Object};
 use crate::plan::Change;
-use crate::text::one_line;
+use crate::text::{one_line, tokens};
 
 #[derive(Clone, Copy, Eq, PartialEq)]
 pub enum Side {
@@ -11,42 +11,73 @@ pub enum Side {
     Tail,
 }
 
-/// The text and the attachments of a content value. Blocks of other types are the caller's.
+/// A message with more blocks or calls makes its request unreadable, which bounds the memory that it takes.
+const MOST_BLOCKS: usize = 10_000;
+
+/// A message as an object, unless it is none or has too many blocks.
+pub fn message(raw: &str) -> Option<Object<'_>> {
+    let is_bounded = |message: &Object<'_>| {
+        ["content", "tool_calls", "output"].iter().all(|key| message.items(key).len() <= MOST_BLOCKS)
+    };
+    Object::parse(raw).filter(|message| raw.len() < 2 * MOST_BLOCKS || is_bounded(message))
+}
+
+/// The text and the attachments of a content value. Blocks of other types are the caller's, except in a result.
 pub fn read(kind: Kind, content: Option<&str>) -> Part {
     let content = content.unwrap_or("[]");
-    let Some(blocks) = json::items(content) else {
+    let Some(blocks) = json::items(content).filter(|blocks| blocks.len() <= MOST_BLOCKS) else {
         return Part::new(kind, json::string(content).unwrap_or_else(|| content.to_owned()));
     };
-    gather(kind, &blocks.into_iter().map(Object::of).collect::<Vec<_>>())
+    let blocks: Vec<Object<'_>> = blocks.into_iter().map(block).collect();
+    let mut part = gather(kind, &blocks);
+    if kind == Kind::Result {
+        part.unreadable_tokens = unknown(blocks).map(|part| tokens::count(&part.text) + part.unreadable_tokens).sum();
+    }
+    part
 }
 
 pub fn gather(kind: Kind, blocks: &[Object<'_>]) -> Part {
-    let texts: Vec<String> =
-        blocks.iter().filter(|block| is_text(block)).map(|block| block.text(text_key(block))).collect();
     let attachments = blocks.iter().filter(|block| is_attachment(block)).map(attachment).collect();
-    Part { attachments, ..Part::new(kind, texts.join("\n")) }
+    Part { attachments, ..Part::new(kind, joined_text(blocks)) }
 }
 
 /// Parts for the blocks that are neither text nor attachments.
 pub fn unknown_blocks(content: Option<&str>) -> Vec<Part> {
-    let blocks = content.and_then(json::items).unwrap_or_default().into_iter().map(Object::of);
-    blocks.filter(|block| !is_text(block) && !is_attachment(block)).map(opaque).collect()
+    unknown(content.and_then(json::items).unwrap_or_default().into_iter().map(block)).collect()
 }
 
-/// Something that weir only carries. Long runs of encoded data are priced by their length.
+/// Something that weir only carries. Pictures and encrypted data in it are priced by a guess, and the rest as text.
 pub fn opaque(mut block: Object<'_>) -> Part {
     const ENCODED_RUN: usize = 1024;
     block.remove("cache_control");
-    let mut part = Part::new(Kind::Opaque, String::new());
-    for run in block.json().split_inclusive(|c: char| !c.is_ascii_alphanumeric() && !"+/=_-".contains(c)) {
-        if run.len() < ENCODED_RUN {
-            part.text.push_str(run);
-        } else {
-            part.unreadable_tokens += encrypted_tokens(run).min(ATTACHMENT_TOKENS);
-            part.text.push_str(&format!("[encoded data {}]\"", Digest::of([run])));
-        }
+    let (json, mut part) = (block.json(), Part::new(Kind::Opaque, String::new()));
+    let is_picture = ["image", "computer"].iter().any(|word| block.word("type").contains(word));
+    for run in json.split_inclusive(|c: char| !c.is_ascii_alphanumeric() && !"+/=_-".contains(c)) {
+        let before = &part.text[part.text.floor_char_boundary(part.text.len().saturating_sub(24))..];
+        part.unreadable_tokens += match run.len() >= ENCODED_RUN {
+            true if is_picture || before.ends_with("base64,") => ATTACHMENT_TOKENS,
+            true if before.contains("encrypted") => encrypted_tokens(run),
+            _ => {
+                part.text.push_str(run);
+                continue;
+            }
+        };
+        part.text.push_str(&format!("[encoded data {}]\"", Digest::of([run])));
     }
     part
+}
+
+/// Some servers take a bare string for a text block.
+fn block(raw: &str) -> Object<'_> {
+    if raw.starts_with('"') { [("type", r#""text""#), ("text", raw)].into_iter().collect() } else { Object::of(raw) }
+}
+
+fn unknown<'a>(blocks: impl IntoIterator<Item = Object<'a>>) -> impl Iterator<Item = Part> {
+    blocks.into_iter().filter(|block| !is_text(block) && !is_attachment(block)).map(opaque)
+}
+
+fn joined_text(blocks: &[Object<'_>]) -> String {
+    blocks.iter().filter(|block| is_text(block)).map(|block| block.text(text_key(block))).collect::<Vec<_>>().join("\n")
 }
 
 /// Base64 of text at about four bytes a token.
@@ -81,7 +112,7 @@ pub fn change(content: Option<&str>, change: &Change, block_type: &str) -> Strin
         Object::of(r#"{"type":"","text":""}"#).with("type", json::quote(block_type)).with("text", json::quote(text));
     let (mut kept, mut place) = (Vec::new(), None);
     for raw in blocks {
-        let block = Object::of(raw);
+        let block = block(raw);
         if is_text(&block) || (is_attachment(&block) && !keeps_attachments) {
             place.get_or_insert(kept.len());
             if let Some(marker) = block.get("cache_control") {
@@ -130,7 +161,14 @@ fn attachment(block: &Object<'_>) -> Attachment {
         keys.iter().find_map(|key| holders().find_map(|holder| holder.string(key)))
     };
     let source = find(&["url", "image_url", "data", "file_data", "file_url", "file_id", "source"]).unwrap_or_default();
-    let written = nested[1].get("content").or(block.get("content")).map(|content| read(Kind::Text, Some(content)).text);
+    // Attachments within an attachment are not looked into, so that no nesting makes this recurse.
+    let text_of = |content: &str| {
+        let blocks = || {
+            json::items(content).unwrap_or_default().into_iter().take(MOST_BLOCKS).map(Object::of).collect::<Vec<_>>()
+        };
+        json::string(content).unwrap_or_else(|| joined_text(&blocks()))
+    };
+    let written = nested[1].get("content").or(block.get("content")).map(text_of);
     let text = written.or_else(|| (nested[1].word("type") == "text").then(|| source.clone()));
     let inline_type = source.strip_prefix("data:").and_then(|rest| rest.split([';', ',']).next()).map(str::to_owned);
     let origin = match source.starts_with("http") {

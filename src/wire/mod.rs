@@ -3,6 +3,7 @@
 mod chat;
 mod content;
 
+pub mod measures;
 mod messages;
 pub mod read;
 pub mod refusal;
@@ -98,6 +99,11 @@ pub struct Envelope {
     pub is_continuation: bool,
     /// The reply that the request continues, by the id that the client knows.
     pub continues: Option<String>,
+}
+
+/// The first of a request's tools: far more than leave room for weir's, and few enough to bound memory.
+fn tools<'a>(fields: &'a Object<'_>) -> Vec<Object<'a>> {
+    fields.items("tools").into_iter().take(1024).map(Object::of).collect()
 }
 
 /// One of weir's own tools.

@@ -4,18 +4,17 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use bytestring::ByteString;
-use moka::sync::Cache;
-use serde::de::{Deserializer, MapAccess, Visitor};
-use serde_json::value::RawValue;
 
+use super::measures::{Measures, Opening};
 use super::{Envelope, Format};
-use crate::conversation::{Conversation, Digest, Entry, FRAME_TOKENS, Kind, Measure, Message, Part, Role};
-use crate::json::{self, Object};
+use crate::conversation::{Conversation, Digest, Entry, FRAME_TOKENS, Role};
+use crate::json::{self, Cursor, Object};
 use crate::text::tokens::Tokens;
 
 /// A longer history is forwarded unread.
-pub const MAX_MESSAGES: usize = 500_000;
-const CACHE_BYTES: u64 = 64 << 20;
+const MOST_MESSAGES: usize = 500_000;
+const MOST_PARTS: usize = 1_000_000;
+const MOST_FIELDS: usize = 1000;
 
 /// A request split into its fields and messages, which is enough to route it.
 pub struct Outline {
@@ -23,12 +22,22 @@ pub struct Outline {
     pub envelope: Envelope,
     /// The history stands here as `null`, to keep its place.
     fields: Vec<(ByteString, ByteString)>,
-    messages: Vec<ByteString>,
+    history: History,
+}
+
+#[derive(Default)]
+struct History {
+    /// The body from the first message on; empty for a history that is no array.
+    source: ByteString,
+    known: Option<Arc<Opening>>,
+    /// The messages after the known ones.
+    new: Vec<ByteString>,
 }
 
 pub struct Request {
     pub format: &'static dyn Format,
     pub envelope: Envelope,
+    /// The leading system messages, and all up to a provider's own summary. None of them is ever cut.
     pub system: Vec<Entry>,
     pub conversation: Conversation,
     /// What the system prompt and the tools cost.
@@ -40,39 +49,58 @@ pub struct Request {
 }
 
 impl Outline {
-    pub fn parse(format: &'static dyn Format, body: Bytes) -> Option<Self> {
+    pub fn parse(format: &'static dyn Format, body: Bytes, measures: &Measures) -> Option<Self> {
         let body = ByteString::try_from(body).ok()?;
-        let text = body.trim_start_matches('\u{feff}');
-        let history = format.history_field();
-        let (fields, messages) = match split(text, Some(history)) {
-            Some((fields, items)) => (fields, group(format, &body, &items)),
-            None => {
-                let (mut fields, _) = split(text, None)?;
-                let (_, bare) = fields.iter_mut().find(|(key, _)| *key == history)?;
-                let message = format.bare_history(std::mem::replace(bare, "null"))?;
-                (fields, vec![message.into()])
+        let mut cursor = Cursor(body.trim_start_matches('\u{feff}'));
+        let (mut fields, mut history) = (Vec::new(), History::default());
+        cursor.take('{')?;
+        loop {
+            let key =
+                cursor.value().filter(|key| key.starts_with('"') && fields.len() < MOST_FIELDS).map(json::escaped)?;
+            cursor.take(':')?;
+            let value = if key == format.history_field() {
+                history = History::parse(format, &body, &mut cursor, measures)?;
+                ByteString::from_static("null")
+            } else {
+                body.slice_ref(cursor.value()?)
+            };
+            fields.push((body.slice_ref(key), value));
+            if cursor.take(',').is_none() {
+                break;
             }
-        };
-        let envelope = format.envelope(&fields.iter().copied().collect());
-        let own = |piece: &str| if piece == "null" { ByteString::from_static("null") } else { body.slice_ref(piece) };
-        let fields = fields.into_iter().map(|(key, value)| (own(key), own(value))).collect();
-        Some(Self { format, envelope, fields, messages })
+        }
+        cursor.take('}').filter(|()| cursor.0.is_empty())?;
+        Some(Self { format, envelope: format.envelope(&as_object(&fields)), fields, history })
     }
 
     /// Measures every message. `None` where one cannot be read, or there is none.
     pub fn read(self, measures: &Measures) -> Option<Request> {
-        let Self { format, envelope, fields, messages } = self;
-        if messages.is_empty() || messages.len() > MAX_MESSAGES {
-            return None;
+        let Self { format, envelope, fields, history: History { source, known, new } } = self;
+        let settled = known.iter().flat_map(|known| &known.messages);
+        let mut system: Vec<Entry> =
+            Vec::with_capacity(known.as_ref().map_or(0, |known| known.messages.len()) + new.len());
+        system.extend(
+            settled
+                .map(|(place, measure)| Entry::new(source.slice_ref(&source[place.clone()]), measure.clone(), format)),
+        );
+        let mut parts_left = MOST_PARTS;
+        for raw in new {
+            let measure = measures.message(format, &raw)?;
+            parts_left = parts_left.checked_sub(measure.parts.len())?;
+            system.push(Entry::new(raw, measure, format));
         }
-        let size = messages.iter().map(|raw| raw.len()).sum();
-        let entries = messages.into_iter().map(|raw| measures.entry(format, raw));
-        let mut system: Vec<Entry> = entries.collect::<Option<_>>()?;
-        let entries = system.split_off(system.iter().take_while(|entry| entry.role() == Role::System).count());
+        system.first()?;
+        measures.remember_opening(format, &source, &system, known.as_deref());
+        let size = system.iter().map(|entry| entry.raw.len()).sum();
+        let prompt_length = system.iter().take_while(|entry| entry.role() == Role::System).count();
+        let summary_end = system.iter().rposition(|entry| entry.role() == Role::Summary).map_or(0, |index| index + 1);
+        let entries = system.split_off(prompt_length.max(summary_end));
+        system.shrink_to_fit();
+
         let outside = envelope.system.as_deref().and_then(|text| measures.text(text, str::to_owned));
         let prompt = || system.iter().map(|entry| &entry.measure).chain(&outside);
         let counted = fields.iter().filter(|(key, _)| format.counted_fields().contains(&&**key));
-        let tools = counted.filter_map(|(_, value)| measures.text(value, compact));
+        let tools = counted.filter_map(|(_, value)| measures.text(value, json::compact));
         let fixed_tokens = FRAME_TOKENS + prompt().cloned().chain(tools).map(|measure| measure.tokens).sum::<Tokens>();
         let system_digest = prompt().fold(Digest::default(), |sum, measure| sum.then(measure.digest));
         Some(Request {
@@ -88,93 +116,52 @@ impl Outline {
     }
 }
 
+impl History {
+    fn parse(
+        format: &'static dyn Format,
+        body: &ByteString,
+        cursor: &mut Cursor<'_>,
+        measures: &Measures,
+    ) -> Option<Self> {
+        if cursor.take('[').is_none() {
+            return Some(Self { new: vec![format.bare_history(cursor.value()?)?.into()], ..Self::default() });
+        }
+        let source = body.slice_ref(cursor.0);
+        let known = measures.opening(format, &source);
+        cursor.0 = &cursor.0[known.as_deref().map_or(0, Opening::bytes)..];
+        let (mut new, mut run) = (Vec::new(), None);
+        let mut is_first = known.is_none();
+        while cursor.take(']').is_none() {
+            if !std::mem::take(&mut is_first) {
+                cursor.take(',')?;
+            }
+            // Items that belong together become one message: their bytes with the commas between them.
+            let start: &str = run.take().unwrap_or(cursor.0);
+            let item = cursor.value().filter(|_| new.len() < MOST_MESSAGES)?;
+            if format.joins_next(item) && cursor.0.trim_ascii_start().starts_with(',') {
+                run = Some(start);
+            } else {
+                new.push(body.slice_ref(&start[..start.len() - cursor.0.len()]));
+            }
+        }
+        Some(Self { source, known, new })
+    }
+}
+
 impl Request {
+    pub fn parse(format: &'static dyn Format, body: Bytes, measures: &Measures) -> Option<Self> {
+        Outline::parse(format, body, measures)?.read(measures)
+    }
+
     pub fn tokens(&self) -> Tokens {
         self.fixed_tokens + self.conversation.tokens(0..self.conversation.len())
     }
 
     pub fn fields(&self) -> Object<'_> {
-        self.fields.iter().map(|(key, value)| (&**key, &**value)).collect()
+        as_object(&self.fields)
     }
 }
 
-/// Measures by the hash of a message's bytes, so that a request pays only to count what is new in it.
-pub struct Measures(Cache<(&'static str, Digest), Arc<Measure>, foldhash::fast::RandomState>);
-
-impl Default for Measures {
-    fn default() -> Self {
-        let weigh = |_: &_, measure: &Arc<Measure>| {
-            // An output that is large enough to get a preview keeps it here.
-            let parts =
-                measure.parts.iter().map(|part| 160 + part.id.len() + part.name.len() + part.text_tokens.min(8000) / 4);
-            u32::try_from(400 + parts.sum::<usize>()).unwrap_or(u32::MAX)
-        };
-        let cache = Cache::builder().max_capacity(CACHE_BYTES).eviction_policy(moka::policy::EvictionPolicy::lru());
-        Self(cache.weigher(weigh).build_with_hasher(Default::default()))
-    }
-}
-
-impl Measures {
-    pub fn entry(&self, format: &'static dyn Format, raw: ByteString) -> Option<Entry> {
-        let measure = self.get(format.path(), &raw, || format.decode(&raw))?;
-        Some(Entry::new(raw, measure, format))
-    }
-
-    fn text(&self, raw: &str, prepare: fn(&str) -> String) -> Option<Arc<Measure>> {
-        self.get("", raw, || Some(Message { role: Role::System, parts: vec![Part::new(Kind::Text, prepare(raw))] }))
-    }
-
-    fn get(&self, space: &'static str, raw: &str, decode: impl FnOnce() -> Option<Message>) -> Option<Arc<Measure>> {
-        let key = (space, blake3::hash(raw.as_bytes()).into());
-        self.0.get(&key).or_else(|| {
-            let measure = Arc::new(Measure::of(&decode()?));
-            self.0.insert(key, measure.clone());
-            Some(measure)
-        })
-    }
-}
-
-fn compact(json: &str) -> String {
-    serde_json::from_str::<serde_json::Value>(json).map_or_else(|_| json.to_owned(), |value| value.to_string())
-}
-
-/// Items that belong together become one message: their bytes with the commas between them.
-fn group(format: &dyn Format, body: &ByteString, items: &[&str]) -> Vec<ByteString> {
-    let offset = |item: &str| item.as_ptr().addr() - body.as_ptr().addr();
-    let runs = items.split_inclusive(|item| !format.joins_next(item));
-    runs.filter_map(|run| Some(body.slice_ref(&body[offset(run.first()?)..offset(run.last()?) + run.last()?.len()])))
-        .collect()
-}
-
-type Split<'a> = (Vec<(&'a str, &'a str)>, Vec<&'a str>);
-
-/// The fields, and the items of the array `history`, in one pass over the body.
-fn split<'a>(body: &'a str, history: Option<&'static str>) -> Option<Split<'a>> {
-    let mut reader = serde_json::Deserializer::from_str(body);
-    let split = reader.deserialize_map(SplitVisitor(history)).ok()?;
-    reader.end().ok().map(|()| split)
-}
-
-struct SplitVisitor(Option<&'static str>);
-
-impl<'de> Visitor<'de> for SplitVisitor {
-    type Value = Split<'de>;
-
-    fn expecting(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str("a request")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let (mut fields, mut items) = (Vec::new(), Vec::new());
-        while let Some(key) = map.next_key::<&RawValue>()? {
-            let key = json::escaped(key.get());
-            if self.0 == Some(key) {
-                items = map.next_value::<Vec<&RawValue>>()?.into_iter().map(RawValue::get).collect();
-                fields.push((key, "null"));
-            } else {
-                fields.push((key, map.next_value::<&RawValue>()?.get()));
-            }
-        }
-        Ok((fields, items))
-    }
+fn as_object(fields: &[(ByteString, ByteString)]) -> Object<'_> {
+    fields.iter().map(|(key, value)| (&**key, &**value)).collect()
 }

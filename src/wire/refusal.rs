@@ -17,6 +17,7 @@ pub enum Refusal {
     StaleReasoning,
     /// The model wants back the reasoning that was dropped as stale.
     MissingReasoning,
+    NoSystemRole,
     /// Any other complaint about the request itself.
     BadRequest,
     Other,
@@ -31,6 +32,7 @@ pub struct Overflow {
 
 impl Refusal {
     pub fn of(status: StatusCode, body: &str) -> Self {
+        let body = &own_words(body);
         if !matches!(status.as_u16(), 400 | 413 | 422) {
             // OpenRouter answers 404 where no provider of a model takes tools, and llama.cpp 500.
             let about_tools = pattern!(r"(?i)support tool|tools param requires").is_match(body);
@@ -45,6 +47,8 @@ impl Refusal {
             .is_match(body)
         {
             Self::MissingReasoning
+        } else if pattern!(r"(?i)system (?:role|message|prompt|instruction)s?.{0,30}not (?:supported|enabled|allowed)|not support .?system|developer instruction is not").is_match(body) {
+            Self::NoSystemRole
         } else if status == StatusCode::PAYLOAD_TOO_LARGE {
             Self::Other
         } else {
@@ -76,10 +80,25 @@ impl Overflow {
     }
 }
 
+/// An error without any echo of the request, whose text must not be taken for the upstream's.
+fn own_words(body: &str) -> String {
+    const TELLING: [&str; 8] = ["message", "code", "type", "error", "detail", "raw", "n_ctx", "n_prompt_tokens"];
+    let Some(outer) = Object::parse(unlisted(body)) else { return body.to_owned() };
+    let inner = outer.object("error");
+    let metadata = inner.object("metadata");
+    let fields = outer.fields().chain(inner.fields()).chain(metadata.fields());
+    let telling = fields.filter(|(key, value)| TELLING.contains(key) && !value.starts_with(['{', '[']));
+    telling.map(|(key, value)| format!("\"{key}\":{value}\n")).collect()
+}
+
+/// Some upstreams wrap their error in an array.
+fn unlisted(body: &str) -> &str {
+    json::items(body).and_then(|items| items.first().copied()).unwrap_or(body)
+}
+
 /// The code and the message of an error body, however it is wrapped.
 pub fn describe(body: &str) -> (String, String) {
-    let first = json::items(body).and_then(|items| items.first().copied());
-    let outer = Object::of(first.unwrap_or(body));
+    let outer = Object::of(unlisted(body));
     let inner = outer.object("error");
     let find = |key: &str| inner.string(key).or_else(|| outer.string(key));
     let message = find("message").or_else(|| outer.string("error")).unwrap_or_else(|| crate::text::one_line(body, 300));

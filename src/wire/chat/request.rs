@@ -11,7 +11,7 @@ pub const REASONING_FIELDS: [&str; 2] = ["reasoning_content", "reasoning"];
 const LIMIT_FIELDS: [&str; 2] = ["max_completion_tokens", "max_tokens"];
 
 pub fn envelope(fields: &Object<'_>) -> Envelope {
-    let tools: Vec<Object<'_>> = fields.items("tools").into_iter().map(Object::of).collect();
+    let tools = crate::wire::tools(fields);
     let choice = fields.object("tool_choice");
     Envelope {
         model: fields.string("model"),
@@ -36,7 +36,7 @@ pub fn envelope(fields: &Object<'_>) -> Envelope {
 
 /// The parts are: the content, then each call, then the reasoning, then the rest. `edit` relies on this order.
 pub fn decode(raw: &str) -> Option<Message> {
-    let message = Object::parse(raw)?;
+    let message = content::message(raw)?;
     let role = match message.word("role") {
         "system" | "developer" => Role::System,
         "user" => Role::User,
@@ -58,8 +58,12 @@ pub fn decode(raw: &str) -> Option<Message> {
         parts.push(call_part(function.text("name"), &function, "arguments"));
     }
     let reasoning = REASONING_FIELDS.iter().find_map(|key| message.string(key));
-    let is_sealed = message.has("reasoning_details");
-    if reasoning.is_some() || is_sealed {
+    let is_sealed = message
+        .items("reasoning_details")
+        .into_iter()
+        .map(Object::of)
+        .any(|detail| detail.has("data") || !detail.word("signature").is_empty());
+    if reasoning.is_some() || message.has("reasoning_details") {
         let details =
             || message.items("reasoning_details").into_iter().map(|detail| Object::of(detail).text("text")).collect();
         parts.push(Part::new(
@@ -97,6 +101,9 @@ pub fn edit(piece: &Piece<'_>) -> String {
     }
     if let Some(text) = new_text(next) {
         REASONING_FIELDS.iter().filter(|key| source.has(key)).for_each(|key| message.set(key, text.clone()));
+        if source.has("reasoning_details") {
+            message.set("reasoning_details", format!(r#"[{{"type":"reasoning.text","text":{text}}}]"#));
+        }
     }
     if let Some(head) = piece.head {
         message.set("content", content::add(message.get("content"), head, Side::Head, "text"));

@@ -14,6 +14,9 @@ use super::{Envelope, Format, Prompt, Tool};
 use crate::conversation::{Decode, Message};
 use crate::json::{self, Object};
 
+/// Opens a message of weir's own results. Its spacing tells it from a client's.
+const RESULTS_OPENING: &str = r#"{ "role":"user", "content":"#;
+
 pub struct Messages;
 
 /// Whether a body has something that only this format has.
@@ -56,7 +59,7 @@ impl Format for Messages {
             .iter()
             .map(|(id, text)| json!({"type": "tool_result", "tool_use_id": id, "content": text}))
             .collect();
-        vec![json!({"role": "user", "content": blocks}).to_string()]
+        vec![format!("{RESULTS_OPENING}{}}}", json!(blocks))]
     }
 
     fn tool(&self, Tool { name, description, parameters }: &Tool) -> String {

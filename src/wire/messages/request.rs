@@ -14,7 +14,7 @@ use crate::wire::{Envelope, Format};
 const SMALLEST_THINKING_BUDGET: usize = 1024;
 
 pub fn envelope(fields: &Object<'_>) -> Envelope {
-    let tools: Vec<Object<'_>> = fields.items("tools").into_iter().map(Object::of).collect();
+    let tools = crate::wire::tools(fields);
     Envelope {
         model: fields.string("model"),
         user: fields.object("metadata").string("user_id").and_then(lasting_user),
@@ -31,22 +31,31 @@ pub fn envelope(fields: &Object<'_>) -> Envelope {
 
 /// The part of a user id that stays from one conversation to the next.
 fn lasting_user(id: String) -> Option<String> {
+    const CHANGING: [&str; 5] = ["session", "sessionid", "conversationid", "threadid", "requestid"];
     let Some(parts) = Object::parse(&id) else {
-        return Some(id.split_once("_session_").map_or(&*id, |(lasting, _)| lasting).to_owned());
+        let lasting = crate::text::pattern!(r"^(user_.*_account_.*)_session_.*$|^(.+)_session_[0-9a-f-]{36}$");
+        return Some(lasting.replace(&id, "$1$2").into_owned());
     };
-    let known =
-        ["user_id", "account_uuid", "device_id"].iter().map(|key| parts.text(key)).find(|part| !part.is_empty());
-    known.or_else(|| {
-        let changes =
-            |key: &str| ["session", "conversation", "thread", "request"].iter().any(|word| key.contains(word));
-        let lasting: Object<'_> = parts.fields().filter(|(key, _)| !changes(key)).collect();
-        (!lasting.is_empty()).then(|| lasting.json())
-    })
+    let mut lasting: Vec<(&str, &str)> = parts
+        .fields()
+        .filter(|(key, value)| {
+            !CHANGING.contains(&&*crate::text::words::bare(key)) && !matches!(*value, "null" | r#""""#)
+        })
+        .collect();
+    lasting.sort_unstable();
+    match lasting[..] {
+        [] => None,
+        // One account is one person, on whichever device.
+        [(_, only)] | [("account_uuid", only), ("device_id", _)] => {
+            Some(json::string(only).unwrap_or_else(|| only.to_owned()))
+        }
+        _ => Some(lasting.into_iter().collect::<Object<'_>>().json()),
+    }
 }
 
 /// The parts are: all text and attachments, then each other block in order. `edit` relies on this.
 pub fn decode(raw: &str) -> Option<Message> {
-    let message = Object::parse(raw)?;
+    let message = content::message(raw)?;
     let blocks: Vec<Object<'_>> = message.items("content").into_iter().map(Object::of).collect();
     let own = if blocks.is_empty() {
         content::read(Kind::Text, message.get("content"))
@@ -76,13 +85,18 @@ fn is_own_part(block: &Object<'_>) -> bool {
 
 fn block_part(block: Object<'_>) -> Part {
     match block.word("type") {
-        "tool_use" => Part::call(block.text("id"), block.text("name"), block.get("input").unwrap_or("{}").to_owned()),
+        "tool_use" => {
+            Part::call(block.text("id"), block.text("name"), json::compact(block.get("input").unwrap_or("{}")))
+        }
         "tool_result" => Part { id: block.text("tool_use_id"), ..content::read(Kind::Result, block.get("content")) },
         "thinking" | "redacted_thinking" => Part {
             unreadable_tokens: content::encrypted_tokens(block.word("data")),
             ..Part::new(Kind::BoundReasoning, block.text("thinking"))
         },
-        _ => content::opaque(block),
+        _ => {
+            let (id, name) = (block.string("tool_use_id").unwrap_or_else(|| block.text("id")), block.text("name"));
+            Part { id, name, ..content::opaque(block) }
+        }
     }
 }
 
@@ -179,9 +193,9 @@ fn limit_output(fields: &mut Object<'_>, limit: usize, is_job: bool) {
 
 /// All results of one turn belong in one message: weir's, then the client's.
 fn join_results(history: &mut Vec<Cow<'_, str>>) {
-    let is_weirs = |raw: &str| raw.starts_with(r#"{"role":"user","content":[{"type":"tool_result""#);
     history.dedup_by(|next, results| {
-        let message = if is_weirs(results) { Object::of(next) } else { Object::default() };
+        // What has been joined is written without this spelling, so it is not joined again.
+        let message = if results.starts_with(super::RESULTS_OPENING) { Object::of(next) } else { Object::default() };
         let theirs = message.items("content");
         let joins = theirs.first().is_some_and(|block| Object::of(block).word("type") == "tool_result");
         if joins {

@@ -7,8 +7,10 @@ use crate::wire::content::{self, Side};
 use crate::wire::write::{Additions, Messages, Piece};
 use crate::wire::{Envelope, Format};
 
+const MOST_IN_A_RUN: usize = 10_000;
+
 pub fn envelope(fields: &Object<'_>) -> Envelope {
-    let tools: Vec<Object<'_>> = fields.items("tools").into_iter().map(Object::of).collect();
+    let tools = crate::wire::tools(fields);
     Envelope {
         model: fields.string("model"),
         user: fields
@@ -35,8 +37,8 @@ pub fn envelope(fields: &Object<'_>) -> Envelope {
 pub fn decode(raw: &str) -> Option<Message> {
     let run = format!("[{raw}]");
     let mut message = Message::default();
-    for item in json::items(&run)? {
-        let item = Object::parse(item)?;
+    for item in json::items(&run).filter(|items| items.len() <= MOST_IN_A_RUN)? {
+        let item = content::message(item)?;
         let id = item.text("call_id");
         let (role, part) = match (item.word("type"), item.word("role")) {
             ("message" | "", role @ ("system" | "developer" | "user" | "assistant")) => {
@@ -57,14 +59,41 @@ pub fn decode(raw: &str) -> Option<Message> {
             ("function_call" | "custom_tool_call", _) => {
                 (Role::Assistant, Part::call(id, item.text("name"), item.text(arguments_key(&item))))
             }
-            ("function_call_output" | "custom_tool_call_output", _) => {
+            ("shell_call_output", _) => {
+                let streams = item
+                    .items("output")
+                    .into_iter()
+                    .map(Object::of)
+                    .flat_map(|run| [run.text("stdout"), run.text("stderr")]);
+                (
+                    Role::Tool,
+                    Part {
+                        id,
+                        ..Part::new(
+                            Kind::Result,
+                            streams.filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n"),
+                        )
+                    },
+                )
+            }
+            (kind, _)
+                if kind.ends_with("_output") && item.get("output").is_some_and(|output| !output.starts_with('{')) =>
+            {
+                let id = item.string("call_id").unwrap_or_else(|| item.text("id"));
                 (Role::Tool, Part { id, ..content::read(Kind::Result, item.get("output")) })
             }
             (kind, _) if kind.ends_with("_output") || kind.ends_with("_response") => {
                 (Role::Tool, Part { id, ..content::opaque(item.clone()) })
             }
-            (kind, _) if kind.contains("_call") || kind.starts_with("mcp_") => {
-                (Role::Assistant, Part { id, ..content::opaque(item.clone()) })
+            ("compaction" | "compaction_summary", _) => (Role::Summary, content::opaque(item.clone())),
+            // A reference nearly always stands for something that the model said.
+            (kind, _) if kind.contains("_call") || kind.starts_with("mcp_") || kind == "item_reference" => {
+                let mut call = item.clone();
+                if let Some(output) = item.string("output") {
+                    message.parts.push(Part::new(Kind::Text, output));
+                    call.remove("output");
+                }
+                (Role::Assistant, Part { id, name: kind.to_owned(), ..content::opaque(call) })
             }
             _ => (Role::Other, content::opaque(item.clone())),
         };
@@ -87,7 +116,17 @@ pub fn edit(piece: &Piece<'_>) -> String {
             "function_call" | "custom_tool_call" => {
                 (arguments_key(&item), json::quote(Change::text(change).unwrap_or("{}")))
             }
-            kind if kind.ends_with("_output") => ("output", content::change(item.get("output"), change, block_type)),
+            "shell_call_output" => {
+                let last = Object::of(item.items("output").pop().unwrap_or_default());
+                (
+                    "output",
+                    json::array([last
+                        .with("stdout", json::quote(change.text().unwrap_or_default()))
+                        .with("stderr", r#""""#)
+                        .json()]),
+                )
+            }
+            _ if item.has("output") => ("output", content::change(item.get("output"), change, block_type)),
             _ => ("content", content::change(item.get("content"), change, block_type)),
         };
         item.set(key, value);
@@ -101,7 +140,12 @@ pub fn edit(piece: &Piece<'_>) -> String {
 pub fn finish<'a>(fields: &mut Object<'a>, messages: &mut Messages<'a>, additions: &Additions<'a>) {
     if let Some(facts) = additions.facts {
         // An item would pile up in a history that the upstream keeps; instructions do not carry over.
-        match messages.system.last_mut().filter(|_| !messages.source.envelope.is_continuation) {
+        let prompts = messages
+            .system
+            .iter_mut()
+            .zip(&messages.source.system)
+            .take_while(|(_, entry)| entry.role() == Role::System);
+        match prompts.map(|(prompt, _)| prompt).last().filter(|_| !messages.source.envelope.is_continuation) {
             Some(prompt) => *prompt = content::add_to_message(prompt, facts, Side::Tail, "input_text").into(),
             None => {
                 fields.set("instructions", content::add(fields.get("instructions"), facts, Side::Tail, "input_text"))

@@ -1,0 +1,20 @@
+//! weir through its front door: the real binary, a real listener, and a scripted upstream on port 0.
+
+mod admin;
+mod anthropic;
+mod commands;
+mod compaction;
+mod config;
+mod facts;
+mod learning;
+mod limits;
+mod overview;
+mod previews;
+mod promises;
+mod recall;
+mod relay;
+mod responses;
+mod stores;
+mod streams;
+mod support;
+mod windows;

@@ -1,0 +1,254 @@
+//! The overview that a model writes.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use crate::recall::search;
+use crate::support::*;
+
+crate::in_every_format!(
+    the_job_rides_the_cache_and_shows_at_the_next_compaction,
+    a_bad_summariser_harms_no_request,
+    a_long_history_is_summarised_in_groups
+);
+
+const WRITES: &str = "overview = 'model'";
+
+fn writing(
+    answer: impl Fn(&Seen) -> Answer + Send + Sync + 'static,
+) -> impl Fn(&Seen) -> Answer + Send + Sync + 'static {
+    move |seen| if seen.purpose() == "overview" { answer(seen) } else { Answer::say("ok") }
+}
+
+/// Talks until the next compaction, letting each job finish, and returns what was forwarded.
+async fn until_compacted(weir: &Weir, upstream: &Upstream, chat: &mut Chat) -> Vec<Seen> {
+    let mut seen: Vec<Seen> = Vec::new();
+    while seen.len() < 2 || seen[seen.len() - 1].overview() == seen[seen.len() - 2].overview() {
+        chat.ask(weir, &words(chat.history.len(), 250)).await;
+        weir.finish_jobs().await;
+        seen.push(upstream.last());
+    }
+    seen
+}
+
+async fn the_job_rides_the_cache_and_shows_at_the_next_compaction(api: Api) {
+    let (weir, upstream) = scripted(
+        5000,
+        WRITES,
+        writing(|_| Answer::say("## Title: UPDATE\nRiver talk\n## Current state: UPDATE\n- Rivers are settled.")),
+    )
+    .await;
+    let mut chat = Chat::agent(api).streaming(true).with(api.limit(), json!(50));
+    let seen = until_compacted(&weir, &upstream, &mut chat).await;
+    let (last, before) = seen.split_last().unwrap();
+    assert!(before.windows(2).all(|pair| pair[1].extends(&pair[0])) && last.overview().contains("Rivers are settled."));
+    let [job] = &upstream.jobs()[..] else { panic!("not one job") };
+    let length = job.history().len();
+    let rode = before.iter().find(|seen| seen.history().len() == length).unwrap();
+    assert_eq!(
+        (&job.history()[..length - 1], &job.body["tools"], job.header("authorization")),
+        (&rode.history()[..length - 1], &rode.body["tools"], "Bearer sk-first")
+    );
+    assert!(
+        job.text().starts_with(&rode.text())
+            && job.body["stream"].is_null()
+            && job.body[api.limit()] == 4096
+            && job.body["store"] != true
+    );
+    eventually("it is on the books", async || {
+        weir.admin("GET", "conversations").await["data"][0]["title"] == "River talk"
+    })
+    .await;
+    assert_eq!(weir.admin("GET", "routes").await["data"][0]["own_tokens"], 11);
+}
+
+async fn a_bad_summariser_harms_no_request(api: Api) {
+    const NOTES: &str = "## Goal: UPDATE\n- POISON";
+    let answers: [fn(&Seen) -> Answer; 8] = [
+        |_| Answer::error(401, NOTES),
+        |_| Answer::say("I cannot help with POISON."),
+        |_| Answer::say(""),
+        |_| Answer::Turn(Turn { is_cut_off: true, ..Turn::say(NOTES) }),
+        |_| {
+            Answer::say(
+                "## Goal: UPDATE\n- <POISON goes here>\n## Key facts: APPEND\n- ...\n## Timeline\n- the main events in order.",
+            )
+        },
+        |_| Answer::say(&format!("{NOTES}\n{}", words(1, 6000))),
+        |_| Answer::Raw(200, vec![], NOTES.into()),
+        |_| Answer::Hang,
+    ];
+    let (weir, upstream) = plain(4000, WRITES).await;
+    for (nth, answer) in answers.into_iter().enumerate() {
+        upstream.script(writing(answer));
+        let (mut chat, jobs) = (Chat::new(api).of(&nth.to_string()), upstream.jobs().len());
+        for turn in 0..12 {
+            chat.ask(&weir, &words(turn, 400)).await;
+            if nth < 7 {
+                weir.finish_jobs().await;
+            }
+        }
+        eventually("a job was tried", async || upstream.jobs().len() > jobs).await;
+        let seen = upstream.take();
+        assert!(
+            seen.iter().all(|seen| seen.tokens() <= 4000
+                && !seen.text().contains("POISON")
+                && !seen.text().contains("## Timeline")),
+            "answer {nth}"
+        );
+        assert!(seen[11].overview().contains("first request"));
+    }
+}
+
+async fn a_long_history_is_summarised_in_groups(api: Api) {
+    let first_part = |seen: &Seen| {
+        Answer::say(&format!(
+            "## Timeline: UPDATE\n- Began at {}",
+            seen.text().split("part").nth(1).unwrap().split(' ').next().unwrap()
+        ))
+    };
+    let (weir, upstream) = scripted(8000, &format!("{WRITES}\nwriter.wait = '30s'"), writing(first_part)).await;
+    let mut chat = Chat::agent(api);
+    chat.user("Go.");
+    (10..34).for_each(|step| _ = chat.step(&format!("part{step} "), &[&words(step, 700)]));
+    chat.send(&weir).await;
+    let (overview, jobs) = (upstream.last().overview(), upstream.jobs());
+    assert!(
+        jobs.len() >= 3
+            && jobs.iter().all(|job| job.tokens() <= 8000 && job.tools().is_empty() && job.history().len() == 1)
+    );
+    assert!(overview.contains("Began at") && overview.contains("(The above: messages"), "{overview}");
+    assert!((10..34).all(|step| jobs.iter().any(|job| job.text().contains(&words(step, 700)))));
+}
+
+#[tokio::test]
+async fn a_job_falls_back_on_a_transcript_and_honours_retry_after() {
+    let calls = AtomicUsize::new(0);
+    let (weir, upstream) = scripted(5000, WRITES, writing(move |_| match calls.fetch_add(1, Relaxed) {
+        0 => Answer::Raw(429, vec![("retry-after", "0".into())], String::new()),
+        1 => Answer::call("shell", json!({})),
+        2 => Answer::error(400, "Use 'max_completion_tokens' instead."),
+        3 => Answer::say("Sure! Here are the notes:\n```markdown\n**GOAL:** update\n* Cross the river.\n### 2. Key Facts (append)\n1. It is 40 m wide.\n```\nAnything else?"),
+        _ => Answer::Raw(429, vec![("retry-after", "3600".into())], String::new()),
+    }))
+    .await;
+    let mut chat = Chat::agent(Api::Chat);
+    let overview = until_compacted(&weir, &upstream, &mut chat).await.pop().unwrap().overview();
+    assert!(
+        overview.contains("## Goal\n- Cross the river.\n## Key facts\n- It is 40 m wide.\n## The user's"),
+        "{overview}"
+    );
+    assert_eq!(
+        upstream
+            .jobs()
+            .iter()
+            .map(|job| (job.tools().len(), job.body["max_completion_tokens"].is_null()))
+            .collect::<Vec<_>>(),
+        [(3, true), (3, true), (0, true), (0, false)]
+    );
+    until_compacted(&weir, &upstream, &mut chat).await;
+    assert_eq!(upstream.jobs().len(), 5);
+}
+
+#[tokio::test]
+async fn a_failing_upstream_trips_the_breaker() {
+    let (weir, upstream) =
+        scripted(3000, WRITES, writing(|_| Answer::Raw(503, vec![("retry-after", "0".into())], String::new()))).await;
+    for user in ["a", "b", "c", "d"] {
+        until_compacted(&weir, &upstream, &mut Chat::new(Api::Chat).of(user)).await;
+    }
+    assert_eq!(upstream.jobs().len(), 5);
+}
+
+#[tokio::test]
+async fn another_writer_gets_its_own_key_prompt_and_more_than_the_preview() {
+    let writer = Upstream::start(|_| Answer::say("## Goal\nNoted elsewhere.")).await;
+    let upstream = Upstream::start(|_| Answer::say("ok")).await;
+    let folder = std::sync::Arc::new(tempfile::tempdir().unwrap());
+    std::fs::write(folder.path().join("prompt.md"), "Write it my way.").unwrap();
+    let route = format!(
+        "{WRITES}\n[routes.writer]\nmodel = 'small'\nupstream = '{}'\napi_key_env = 'WRITER_KEY'\nprompt = 'prompt.md'",
+        writer.url
+    );
+    let weir = Weir::start_in(folder, &settings(&upstream, 8000, &route), &[("WRITER_KEY", "sk-writer")]);
+    let mut chat = Chat::agent(Api::Messages).header("x-api-key", "sk-client");
+    let log: String = (0..900).map(|nth| format!("ERROR {} failed\n", words(nth, 3))).collect();
+    chat.user("Go.").step("cat", &[&log]).go_on(&weir).await;
+    let previewed = upstream.last().last_result().matches("ERROR").count();
+    assert!(until_compacted(&weir, &upstream, &mut chat).await.pop().unwrap().overview().contains("Noted elsewhere."));
+    let jobs = writer.jobs();
+    assert!(jobs.iter().all(|job| job.header("authorization") == "Bearer sk-writer"
+        && job.header("x-api-key").is_empty()
+        && job.body["model"] == "small"));
+    assert!(
+        jobs.iter()
+            .any(|job| job.text().ends_with("Write it my way.") && job.text().matches("ERROR").count() > 2 * previewed)
+            && upstream.jobs().is_empty()
+    );
+}
+
+#[tokio::test]
+async fn the_guards_keep_what_a_writer_forgets() {
+    let answers = [
+        "## Title\nBilling migration\n## Key facts\n- Agreed with Acme on 3 March.\n- The limit is 4096.\n## Files and context\n- src/a.rs holds the parser.\n\
+         ## Errors and corrections\n- Cents, not euros.\n## Open issues\n- Flaky export test.\n- Missing tax table.",
+        "## Title: UPDATE\nWeather\n## Key facts: UPDATE\n- Things were agreed.\n## Files and context: UPDATE\n- src/b.rs is new.\n- Some files.\n\
+         ## Errors and corrections: UPDATE\n- Round per line.\n## Open issues: UPDATE\n- Done: missing tax table.\n- Slow import.",
+        "## Title: UPDATE\nBilling in cents\n## Key facts: UPDATE\n- With Acme, 3 March: a limit of 4096.\n## Open issues: UPDATE\n- Slow import.",
+    ];
+    let calls = AtomicUsize::new(0);
+    let (weir, upstream) =
+        scripted(6000, WRITES, writing(move |_| Answer::say(answers[calls.fetch_add(1, Relaxed)]))).await;
+    let (mut chat, mut versions) = (Chat::new(Api::Chat), Vec::new());
+    for _ in answers {
+        let overview = until_compacted(&weir, &upstream, &mut chat).await.pop().unwrap().overview();
+        versions.push(overview[overview.find("## Title").unwrap()..overview.find("## The user's").unwrap()].to_owned());
+    }
+    insta::assert_snapshot!(versions.join("\n"));
+}
+
+#[tokio::test]
+async fn thirty_forgetful_compactions_lose_nothing() {
+    let calls = AtomicUsize::new(0);
+    let forgetful = move |_: &Seen| {
+        let nth = calls.fetch_add(1, Relaxed);
+        let recent = |line: &dyn Fn(usize) -> String| {
+            (nth.saturating_sub(3 - (nth / 8).min(3))..=nth).map(line).collect::<String>()
+        };
+        let (errors, files) = (
+            recent(&|nth| format!("- Only the writer noted slip{nth}x.\n")),
+            recent(&|nth| format!("- notes/writer{nth}.md\n")),
+        );
+        Answer::say(&format!("## Errors and corrections: UPDATE\n{errors}## Files and context: UPDATE\n{files}"))
+    };
+    let (weir, upstream) = scripted(4000, WRITES, writing(forgetful)).await;
+    let mut chat = Chat::new(Api::Chat);
+    chat.ask(&weir, "Build the lighthouse tracker.").await;
+    let mut wanted = vec!["Build the lighthouse tracker.".to_owned()];
+    for nth in 0..30 {
+        wanted.extend([format!("No, use colour{nth}x instead."), format!("src/part{nth}/main.rs")]);
+        chat.ask(&weir, &wanted[wanted.len() - 2..].join(" See ")).await;
+        until_compacted(&weir, &upstream, &mut chat).await;
+    }
+    wanted.extend((0..25).flat_map(|nth| [format!("slip{nth}x"), format!("notes/writer{nth}.md")]));
+    chat.user("Well?").send(&weir).await;
+    let in_view = upstream.last().text();
+    assert!(in_view.contains(&wanted[0]) && in_view.contains("the whole section is weir:"));
+    for missing in wanted.iter().filter(|wanted| !in_view.contains(*wanted)) {
+        upstream.answer([Answer::Turn(search(missing))]);
+        chat.send(&weir).await;
+        assert!(upstream.last().last_result().contains(missing), "{missing}");
+    }
+}
+
+#[tokio::test]
+async fn without_a_user_notes_stay_with_the_system_prompt_that_their_writer_saw() {
+    let (weir, upstream) =
+        scripted(5000, WRITES, writing(|seen| Answer::say(&format!("## Goal\nServe {}.", seen.system())))).await;
+    let mut chat = Chat { system: Some("annabel".into()), ..Chat::new(Api::Chat) };
+    assert!(until_compacted(&weir, &upstream, &mut chat).await.pop().unwrap().overview().contains("Serve annabel."));
+    chat.system = Some("bob".into());
+    let seen = until_compacted(&weir, &upstream, &mut chat).await;
+    assert!(
+        seen.iter().all(|seen| !seen.text().contains("annabel")) && seen[seen.len() - 1].overview().contains("Serve .")
+    );
+}

@@ -1,0 +1,361 @@
+//! One suite for both stores. The PostgreSQL half is ignored unless asked for, and then needs
+//! `WEIR_TEST_POSTGRES`: the URL of a server on which it may create databases.
+
+use std::sync::Arc;
+
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+
+use crate::recall::{long_chat, search};
+use crate::support::*;
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Sqlite,
+    Postgres,
+}
+
+macro_rules! on_both_stores {
+    ($($name:ident),* $(,)?) => {$(
+        mod $name {
+            #[tokio::test]
+            async fn sqlite() {
+                super::$name(super::Kind::Sqlite).await;
+            }
+
+            #[tokio::test]
+            #[ignore = "needs PostgreSQL"]
+            async fn postgres() {
+                super::$name(super::Kind::Postgres).await;
+            }
+        }
+    )*};
+}
+
+on_both_stores!(
+    acknowledged_facts_survive_kills_under_load,
+    all_state_moves_through_an_export,
+    an_export_can_be_one_user_or_one_conversation,
+    one_call_erases_a_user,
+    idle_conversations_expire_but_facts_do_not,
+    the_archive_stores_once_and_keeps_to_its_cap,
+);
+
+fn server_url() -> String {
+    std::env::var("WEIR_TEST_POSTGRES").expect("set WEIR_TEST_POSTGRES, as in postgres://postgres@127.0.0.1:5432")
+}
+
+/// The line of settings for a new, empty store.
+async fn new_store(kind: Kind) -> String {
+    let Kind::Postgres = kind else { return String::new() };
+    let (client, connection) =
+        tokio_postgres::connect(&format!("{}/postgres", server_url()), tokio_postgres::NoTls).await.unwrap();
+    tokio::spawn(connection);
+    let name = format!("weir_test_{}", fastrand::u64(..));
+    client.batch_execute(&format!("CREATE DATABASE {name}")).await.unwrap();
+    format!("store = '{}/{name}'\n", server_url())
+}
+
+async fn start(kind: Kind, top: &str, route: &str) -> (Weir, Upstream) {
+    let upstream = Upstream::start(|_| Answer::say("ok")).await;
+    (Weir::start(&format!("{}{top}\n{}", new_store(kind).await, settings(&upstream, 4000, route))), upstream)
+}
+
+/// Leaves a fact, a checkpoint, an archive and a hidden round behind, and returns the last call to the upstream.
+async fn fill(weir: &Weir, upstream: &Upstream, user: &str) -> (Chat, Seen) {
+    weir.facts("POST", &format!("?user={user}"), &format!("Fact of {user}.")).await;
+    let mut chat = long_chat(Chat::agent(Api::Chat).of(user));
+    upstream.answer([Answer::Turn(search("locker"))]);
+    chat.user(&format!("Words of {user}.")).step("cat", &[&words(1, 3000)]).go_on(weir).await;
+    eventually("it is listed", async || {
+        weir.admin("GET", &format!("conversations?user={user}")).await["data"][0].is_object()
+    })
+    .await;
+    (chat, upstream.last())
+}
+
+async fn exported(weir: &Weir, flags: &[&str]) -> String {
+    weir.admin("GET", "routes").await;
+    weir.run(&[&["export"], flags].concat()).unwrap()
+}
+
+async fn acknowledged_facts_survive_kills_under_load(kind: Kind) {
+    let (mut weir, _upstream) = start(kind, "", "").await;
+    let kills: usize = std::env::var("WEIR_TEST_KILLS").map_or(3, |kills| kills.parse().unwrap());
+    let mut acknowledged = Vec::new();
+    for kill in 0..kills {
+        let (sender, mut added) = tokio::sync::mpsc::unbounded_channel();
+        let load = |worker: usize| {
+            let (address, sender) = (weir.address.clone(), sender.clone());
+            tokio::spawn(async move {
+                let client = hyper_util::client::legacy::Client::builder(hyper_util::rt::TokioExecutor::new())
+                    .build_http::<String>();
+                for nth in 0..40 {
+                    let (user, text) = (format!("u{kill}"), format!("Fact {worker} {nth}."));
+                    let chat = Chat::new(Api::Chat)
+                        .of(&user)
+                        .user(&text)
+                        .reply(&Turn::say("ok"))
+                        .talk(25, 200)
+                        .user("Hi.")
+                        .body();
+                    let (path, body) = if worker < 3 {
+                        (format!("/_weir/facts?user={user}"), json!({"text": text}))
+                    } else {
+                        (Api::Chat.path().into(), chat)
+                    };
+                    let request = hyper::Request::post(format!("http://{address}{path}"))
+                        .header("authorization", "Bearer sk-first")
+                        .body(body.to_string());
+                    let Ok(response) = client.request(request.unwrap()).await else { return };
+                    if worker < 3 && response.status() == 200 {
+                        sender.send((user, text)).unwrap();
+                    }
+                }
+            })
+        };
+        let workers: Vec<_> = (0..5).map(load).collect();
+        drop(sender);
+        for _ in 0..5 + kill % 20 {
+            acknowledged.push(added.recv().await.unwrap());
+        }
+        weir.crash_and_restart();
+        futures_util::future::join_all(workers).await;
+        acknowledged.extend(std::iter::from_fn(|| added.try_recv().ok()));
+    }
+    for (user, text) in acknowledged {
+        assert!(weir.fact_texts(&user).await.contains(&text));
+    }
+}
+
+async fn all_state_moves_through_an_export(kind: Kind) {
+    for (from, to) in [(Kind::Sqlite, kind), (kind, Kind::Sqlite)] {
+        let (old, upstream) = start(from, "", "").await;
+        let (mut chat, last) = fill(&old, &upstream, "ann").await;
+        let mut new = Weir::start(&format!("{}{}", new_store(to).await, settings(&upstream, 4000, "")));
+        let export = exported(&old, &[]).await;
+        std::fs::write(new.file("all.jsonl"), format!("\u{feff}{}", export.replace('\n', "\r\n"))).unwrap();
+        (0..2).for_each(|_| _ = new.run(&["import", "all.jsonl"]).unwrap());
+        assert_eq!(new.run(&["export"]).unwrap().lines().count(), export.lines().count());
+        new.crash_and_restart();
+        chat.ask(&new, "Still there?").await;
+        assert!(upstream.last().extends(&last));
+        assert_eq!(new.fact_texts("ann").await, ["Fact of ann."]);
+    }
+}
+
+async fn an_export_can_be_one_user_or_one_conversation(kind: Kind) {
+    let (weir, upstream) = start(kind, "", "").await;
+    fill(&weir, &upstream, "ann").await;
+    fill(&weir, &upstream, "bob").await;
+    let id = weir.admin("GET", "conversations?user=bob").await["data"][0]["id"].as_str().unwrap().to_owned();
+    let holds = |export: String| ["Fact of ann", "\"ann\"", "Fact of bob", "\"bob\""].map(|text| export.contains(text));
+    assert_eq!(holds(exported(&weir, &["--user", "ann"]).await), [true, true, false, false]);
+    assert_eq!(holds(exported(&weir, &["--conversation", &id]).await), [false, false, false, true]);
+    std::fs::write(
+        weir.file("bad.jsonl"),
+        exported(&weir, &["--no-key"]).await.replacen("\"tenant\"", "\"tenement\"", 1),
+    )
+    .unwrap();
+    assert!(weir.run(&["import", "bad.jsonl"]).unwrap_err().contains("line 2"));
+}
+
+async fn one_call_erases_a_user(kind: Kind) {
+    let (weir, upstream) = start(kind, "", "").await;
+    let (mut chat, _) = fill(&weir, &upstream, "annabel").await;
+    fill(&weir, &upstream, "bob").await;
+    weir.admin("DELETE", "users?user=annabel").await;
+    let export = exported(&weir, &[]).await;
+    assert!(!export.contains("annabel") && export.contains("Fact of bob."));
+    for file in std::fs::read_dir(weir.file("data")).into_iter().flatten() {
+        assert!(!String::from_utf8_lossy(&std::fs::read(file.unwrap().path()).unwrap()).contains("annabel"));
+    }
+    chat.ask(&weir, "Who am I?").await;
+    assert!(!upstream.last().text().contains("Fact of"));
+}
+
+async fn idle_conversations_expire_but_facts_do_not(kind: Kind) {
+    let (weir, upstream) = start(kind, "retention.idle = '2s'", "").await;
+    fill(&weir, &upstream, "ann").await;
+    eventually("the records expire", async || !exported(&weir, &[]).await.contains("\"records\"")).await;
+    assert_eq!(
+        (weir.admin("GET", "conversations").await["data"].clone(), weir.fact_texts("ann").await.len()),
+        (json!([]), 1)
+    );
+}
+
+async fn the_archive_stores_once_and_keeps_to_its_cap(kind: Kind) {
+    let originals = async |weir: &Weir| exported(weir, &[]).await.matches("\"kind\":\"original\"").count();
+    let read = async |weir: &Weir, task: &str, seed: usize| {
+        Chat::agent(Api::Chat).user(task).step("cat", &[&words(seed, 3000)]).send(weir).await
+    };
+    let (weir, _upstream) = start(kind, "retention.archive = '20KB'", "").await;
+    read(&weir, "One.", 0).await;
+    read(&weir, "Two.", 0).await;
+    assert_eq!(originals(&weir).await, 1);
+    for seed in 1..20 {
+        read(&weir, "More.", seed).await;
+    }
+    eventually("the oldest go", async || (1..10).contains(&originals(&weir).await)).await;
+    let (weir, _upstream) = start(kind, "", "archive = false").await;
+    read(&weir, "One.", 0).await;
+    assert_eq!(originals(&weir).await, 0);
+}
+
+#[tokio::test]
+async fn a_broken_file_fails_no_request_and_is_left_alone() {
+    let upstream = Upstream::start(|_| Answer::say("ok")).await;
+    let folder = Arc::new(tempfile::tempdir().unwrap());
+    let (file, rubbish) = (folder.path().join("data/weir.db"), "not a database, ".repeat(999));
+    std::fs::create_dir(file.parent().unwrap()).unwrap();
+    std::fs::write(&file, &rubbish).unwrap();
+    let weir = Weir::start_in(folder, &settings(&upstream, 4000, ""), &[]);
+    let mut chat = long_chat(Chat::new(Api::Chat).of("ann"));
+    chat.ask(&weir, "One.").await;
+    chat.ask(&weir, "Two.").await;
+    let seen = upstream.take();
+    assert!(seen[1].tokens() <= 4000 && seen[1].extends(&seen[0]));
+    assert_eq!(
+        (weir.facts("POST", "?user=ann", "x").await.status, &weir.get("/_weir/readyz").await.json()["store"]),
+        (503, &json!("unavailable"))
+    );
+    assert_eq!(std::fs::read_to_string(&file).unwrap(), rubbish);
+    std::fs::remove_file(&file).unwrap();
+    eventually("it recovers", async || weir.facts("POST", "?user=ann", "x").await.status == 200).await;
+}
+
+#[tokio::test]
+async fn the_data_is_its_owners_alone() {
+    use std::os::unix::fs::PermissionsExt;
+    let (weir, upstream) = start(Kind::Sqlite, "", "").await;
+    fill(&weir, &upstream, "ann").await;
+    assert_eq!(weir.run(&["token"]).unwrap().trim().len(), 32);
+    let files = std::fs::read_dir(weir.file("data")).unwrap().map(|file| file.unwrap().path());
+    assert!(files.chain([weir.file("data")]).all(|file| file.metadata().unwrap().permissions().mode() & 0o077 == 0));
+}
+
+/// `fixtures/store-1.db` is what weir stored for `fill`. Every later format has to open it.
+/// `WEIR_TEST_FIXTURE=FILE` writes such a file in today's format.
+#[tokio::test]
+async fn a_store_of_format_1_opens_whole() {
+    let (mut made, upstream) = start(Kind::Sqlite, "", "").await;
+    let (mut chat, _) = fill(&made, &upstream, "ann").await;
+    if let Ok(file) = std::env::var("WEIR_TEST_FIXTURE") {
+        made.signal("TERM");
+        made.process.wait().unwrap();
+        rusqlite::Connection::open(made.file("data/weir.db")).unwrap().execute("VACUUM INTO ?1", [file]).unwrap();
+    }
+    let folder = Arc::new(tempfile::tempdir().unwrap());
+    std::fs::create_dir(folder.path().join("data")).unwrap();
+    std::fs::copy(
+        concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/store-1.db"),
+        folder.path().join("data/weir.db"),
+    )
+    .unwrap();
+    let weir = Weir::start_in(folder, &format!("retention.idle = '3650d'\n{}", settings(&upstream, 4000, "")), &[]);
+    let id = weir.admin("GET", "conversations").await["data"][0]["id"].as_str().unwrap().to_owned();
+    let part = async |name: &str| weir.admin("GET", &format!("conversations/{id}/{name}")).await["data"][0].clone();
+    assert_eq!(
+        weir.admin("GET", &format!("originals/{}", part("previews").await["original"].as_str().unwrap())).await["text"],
+        words(1, 3000)
+    );
+    chat.ask(&weir, "Still there?").await;
+    let text = upstream.last().text();
+    assert!(
+        [&part("overviews").await["text"], &part("recalls").await["calls"][0]["result"], &json!("Fact of ann.")]
+            .iter()
+            .all(|stored| text.contains(stored.as_str().unwrap()))
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn replicas_share_checkpoints_rounds_facts_and_jobs() {
+    let upstream =
+        Upstream::start(|seen| Answer::say(&format!("## Goal\nNote {} of {}.", fastrand::u32(..), seen.purpose())))
+            .await;
+    let text = format!("{}{}", new_store(Kind::Postgres).await, settings(&upstream, 4000, "overview = 'model'"));
+    let replicas = [Weir::start(&text), Weir::start(&text)];
+    let mut chat = Chat::agent(Api::Chat).of("ann");
+    let mut breaks = 0;
+    let mut previous: Option<Seen> = None;
+    for turn in 0..30 {
+        chat.user(&words(turn, 300));
+        tokio::join!(chat.send(&replicas[0]), chat.send(&replicas[1]));
+        let seen = upstream.take();
+        assert_eq!(seen[0].body, seen[1].body);
+        breaks += usize::from(previous.replace(seen[0].clone()).is_some_and(|previous| !seen[0].extends(&previous)));
+        chat.reply(&Turn::say("ok"));
+        tokio::join!(replicas[0].finish_jobs(), replicas[1].finish_jobs());
+    }
+    assert!(
+        (3..=5).contains(&breaks) && (breaks..=breaks + 1).contains(&upstream.jobs().len()),
+        "{breaks} compactions, {} jobs",
+        upstream.jobs().len()
+    );
+    let (mut chat, last) = fill(&replicas[0], &upstream, "bob").await;
+    chat.ask(&replicas[1], "On the other one.").await;
+    assert!(upstream.last().extends(&last));
+    replicas[1].facts("POST", "?user=bob", "Edited there.").await;
+    chat.ask(&replicas[0], "And back.").await;
+    assert!(upstream.last().system().contains("Edited there."));
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Link {
+    Up,
+    Hanging,
+    Down,
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn postgres_may_stop_or_hang_mid_run() {
+    let (listener, (link, state)) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), watch::channel(Link::Up));
+    let server = server_url().rsplit('@').next().unwrap().to_owned();
+    let store = new_store(Kind::Postgres).await.replace(&server, &listener.local_addr().unwrap().to_string());
+    tokio::spawn(async move {
+        while let Ok((mut client, _)) = listener.accept().await {
+            let (mut state, server) = (state.clone(), server.clone());
+            tokio::spawn(async move {
+                let mut server = TcpStream::connect(server).await.unwrap();
+                tokio::select! {
+                    biased;
+                    _ = state.wait_for(|link| *link != Link::Up) => {}
+                    _ = tokio::io::copy_bidirectional(&mut client, &mut server) => {}
+                }
+                let _ = state.wait_for(|link| *link != Link::Hanging).await;
+            });
+        }
+    });
+    let upstream = Upstream::start(|_| Answer::say("ok")).await;
+    let weir = Weir::start(&format!("{store}{}", settings(&upstream, 4000, "")));
+    eventually("it connects", async || weir.metric("weir_store_up").await == 1.0).await;
+    let (mut chat, _) = fill(&weir, &upstream, "ann").await;
+    for fault in [Link::Down, Link::Hanging] {
+        link.send(fault).unwrap();
+        for turn in 0..12 {
+            chat.ask(&weir, &words(turn, 400)).await;
+        }
+        assert!(upstream.take().iter().all(|seen| seen.tokens() <= 4000 && seen.system().contains("Fact of ann.")));
+        assert_eq!(weir.metric("weir_store_up").await, 0.0);
+        link.send(Link::Up).unwrap();
+        eventually("it recovers", async || {
+            weir.facts("POST", "?user=ann", &format!("Back {}.", fault as u8)).await.status == 200
+        })
+        .await;
+    }
+}
+
+/// `WEIR_TEST_POSTGRES_CA` is the server's certificate.
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn postgres_is_verified_where_the_url_asks_for_it() {
+    let (folder, store) = (tempfile::tempdir().unwrap(), new_store(Kind::Postgres).await);
+    let export = |options: &str| {
+        run(folder.path(), &["export", "--store", &format!("{}?{options}", store.split('\'').nth(1).unwrap())], &[])
+    };
+    let root = std::env::var("WEIR_TEST_POSTGRES_CA").unwrap();
+    assert!(export("sslmode=require").is_ok() && export(&format!("sslmode=verify-full&sslrootcert={root}")).is_ok());
+    assert!(export("sslmode=verify-full").unwrap_err().contains("certificate"));
+}

@@ -1,0 +1,169 @@
+//! A client's conversation, in any of the three formats.
+
+use super::{Reply, Turn, Value, Weir, json, words};
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Api {
+    Chat,
+    Responses,
+    Messages,
+}
+
+impl Api {
+    pub const ALL: [Self; 3] = [Self::Chat, Self::Responses, Self::Messages];
+
+    pub fn path(self) -> &'static str {
+        match self {
+            Self::Chat => "/v1/chat/completions",
+            Self::Responses => "/v1/responses",
+            Self::Messages => "/v1/messages",
+        }
+    }
+
+    pub fn history(self) -> &'static str {
+        if self == Self::Responses { "input" } else { "messages" }
+    }
+
+    pub fn limit(self) -> &'static str {
+        if self == Self::Responses { "max_output_tokens" } else { "max_tokens" }
+    }
+}
+
+#[derive(Clone)]
+pub struct Chat {
+    pub api: Api,
+    pub system: Option<String>,
+    pub history: Vec<Value>,
+    /// More top-level fields.
+    pub fields: Value,
+    pub headers: Vec<(&'static str, String)>,
+}
+
+impl Chat {
+    pub fn new(api: Api) -> Self {
+        Self {
+            api,
+            system: None,
+            history: Vec::new(),
+            fields: json!({"model": "m"}),
+            headers: vec![("authorization", "Bearer sk-first".into())],
+        }
+    }
+
+    /// With a system prompt and one tool, `shell`.
+    pub fn agent(api: Api) -> Self {
+        let schema = json!({"type": "object"});
+        let tool = match api {
+            Api::Chat => json!({"type": "function", "function": {"name": "shell", "parameters": schema}}),
+            Api::Responses => json!({"type": "function", "name": "shell", "parameters": schema}),
+            Api::Messages => json!({"name": "shell", "input_schema": schema}),
+        };
+        Self { system: Some("You are an agent.".into()), ..Self::new(api) }.with("tools", json!([tool]))
+    }
+
+    pub fn with(mut self, key: &str, value: Value) -> Self {
+        self.fields[key] = value;
+        self
+    }
+
+    pub fn streaming(self, stream: bool) -> Self {
+        self.with("stream", stream.into())
+    }
+
+    pub fn header(mut self, name: &'static str, value: &str) -> Self {
+        self.headers.retain(|(known, _)| *known != name);
+        self.headers.push((name, value.into()));
+        self
+    }
+
+    pub fn of(self, user: &str) -> Self {
+        self.header("x-weir-user", user)
+    }
+
+    pub fn user(&mut self, text: &str) -> &mut Self {
+        self.history.push(json!({"role": "user", "content": text}));
+        self
+    }
+
+    pub fn reply(&mut self, turn: &Turn) -> &mut Self {
+        self.history.extend(turn.messages(self.api));
+        self
+    }
+
+    pub fn results(&mut self, results: &[(&str, &str)]) -> &mut Self {
+        let each = results.iter().map(|(id, text)| match self.api {
+            Api::Chat => json!({"role": "tool", "tool_call_id": id, "content": text}),
+            Api::Responses => json!({"type": "function_call_output", "call_id": id, "output": text}),
+            Api::Messages => json!({"type": "tool_result", "tool_use_id": id, "content": text}),
+        });
+        let each: Vec<Value> = each.collect();
+        self.history.extend(if self.api == Api::Messages {
+            vec![json!({"role": "user", "content": each})]
+        } else {
+            each
+        });
+        self
+    }
+
+    /// One step with a call for each output. Ids repeat from step to step, as some models' do.
+    pub fn step(&mut self, command: &str, outputs: &[&str]) -> &mut Self {
+        let ids: Vec<String> = (0..outputs.len()).map(|nth| format!("call{nth}")).collect();
+        let turn = ids.iter().fold(Turn::default(), |turn, id| turn.call(id, "shell", json!({"command": command})));
+        self.reply(&turn).results(&ids.iter().map(String::as_str).zip(outputs.iter().copied()).collect::<Vec<_>>())
+    }
+
+    /// Turns of small talk, each of about `tokens` tokens.
+    pub fn talk(&mut self, turns: usize, tokens: usize) -> &mut Self {
+        for _ in 0..turns {
+            let seed = self.history.len();
+            self.user(&words(seed, tokens / 2)).reply(&Turn::say(&words(seed + 1, tokens / 2)));
+        }
+        self
+    }
+
+    pub fn image(&mut self, text: &str, base64: &str) -> &mut Self {
+        let url = format!("data:image/png;base64,{base64}");
+        let content = match self.api {
+            Api::Chat => json!([{"type": "text", "text": text}, {"type": "image_url", "image_url": {"url": url}}]),
+            Api::Responses => json!([{"type": "input_text", "text": text}, {"type": "input_image", "image_url": url}]),
+            Api::Messages => {
+                json!([{"type": "text", "text": text}, {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": base64}}])
+            }
+        };
+        self.history.push(json!({"role": "user", "content": content}));
+        self
+    }
+
+    pub fn body(&self) -> Value {
+        let (mut body, mut history) = (self.fields.clone(), self.history.clone());
+        match (&self.system, self.api) {
+            (None, _) => {}
+            (Some(system), Api::Chat) => history.insert(0, json!({"role": "system", "content": system})),
+            (Some(system), Api::Responses) => body["instructions"] = json!(system),
+            (Some(system), Api::Messages) => body["system"] = json!(system),
+        }
+        body[self.api.history()] = history.into();
+        body
+    }
+
+    pub async fn try_send(&self, weir: &Weir) -> Reply {
+        weir.request("POST", self.api.path(), &self.headers, self.body().to_string()).await
+    }
+
+    pub async fn send(&self, weir: &Weir) -> Reply {
+        let reply = self.try_send(weir).await;
+        assert_eq!(reply.status, 200, "{}", reply.body);
+        reply
+    }
+
+    /// Says something, and takes the answer into the history as a client would.
+    pub async fn ask(&mut self, weir: &Weir, text: &str) -> Turn {
+        self.user(text).go_on(weir).await
+    }
+
+    pub async fn go_on(&mut self, weir: &Weir) -> Turn {
+        let turn = Turn::read(self.api, &self.send(weir).await.body);
+        self.reply(&turn);
+        turn
+    }
+}

@@ -1,0 +1,89 @@
+pub mod chat;
+pub mod replies;
+pub mod upstream;
+pub mod weir;
+
+use std::time::{Duration, Instant};
+
+pub use chat::{Api, Chat};
+pub use replies::Turn;
+pub use serde_json::{Value, json};
+pub use upstream::{Answer, Seen, Upstream};
+pub use weir::{Reply, Weir, run};
+
+/// Runs one `async fn(Api)` as a test for each format.
+#[macro_export]
+macro_rules! in_every_format {
+    ($($name:ident),* $(,)?) => {$(
+        mod $name {
+            use $crate::support::Api;
+
+            #[tokio::test]
+            async fn chat() {
+                super::$name(Api::Chat).await;
+            }
+
+            #[tokio::test]
+            async fn responses() {
+                super::$name(Api::Responses).await;
+            }
+
+            #[tokio::test]
+            async fn messages() {
+                super::$name(Api::Messages).await;
+            }
+        }
+    )*};
+}
+
+/// A weir before an upstream that always says "ok". `route` is more TOML for its one route.
+pub async fn plain(budget: usize, route: &str) -> (Weir, Upstream) {
+    scripted(budget, route, |_| Answer::say("ok")).await
+}
+
+pub async fn scripted(
+    budget: usize,
+    route: &str,
+    script: impl Fn(&Seen) -> Answer + Send + Sync + 'static,
+) -> (Weir, Upstream) {
+    let upstream = Upstream::start(script).await;
+    (Weir::start(&settings(&upstream, budget, route)), upstream)
+}
+
+pub fn settings(upstream: &Upstream, budget: usize, route: &str) -> String {
+    format!("overview = 'extract'\n[[routes]]\nupstream = '{}/v1'\nbudget = {budget}\n{route}", upstream.url)
+}
+
+/// About `tokens` tokens of words, different for each seed.
+pub fn words(seed: usize, tokens: usize) -> String {
+    const WORDS: [&str; 16] = [
+        "river", "stone", "water", "light", "house", "green", "north", "paper", "table", "music", "cloud", "field",
+        "train", "glass", "bread", "night",
+    ];
+    let mut random = fastrand::Rng::with_seed(seed as u64);
+    (0..tokens)
+        .map(|nth| format!("{}{}", WORDS[random.usize(..16)], if nth % 24 == 23 { ".\n" } else { " " }))
+        .collect::<String>()
+        .trim_end()
+        .to_owned()
+}
+
+pub fn count(text: &str) -> usize {
+    let slices = text.as_bytes().chunks(20_000).map(String::from_utf8_lossy);
+    slices.map(|slice| tiktoken_rs::o200k_base_singleton().count_ordinary(&slice)).sum()
+}
+
+pub fn references(text: &str) -> Vec<String> {
+    static REFERENCE: std::sync::LazyLock<regex::Regex> =
+        std::sync::LazyLock::new(|| regex::Regex::new("weir:[a-z0-9]+").unwrap());
+    REFERENCE.find_iter(text).map(|found| found.as_str().to_owned()).collect()
+}
+
+/// Asks again until something that happens in the background has happened.
+pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while !holds().await {
+        assert!(Instant::now() < deadline, "never happened: {what}");
+        tokio::task::yield_now().await;
+    }
+}

@@ -1,0 +1,218 @@
+//! The binary under test, and a client for it.
+
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex, mpsc};
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper::{HeaderMap, Request, Response};
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::TokioExecutor;
+use tempfile::TempDir;
+
+use super::{Value, eventually, json};
+
+pub const ADMIN_TOKEN: &str = "the-admin-token";
+
+pub struct Weir {
+    pub address: String,
+    pub folder: Arc<TempDir>,
+    pub process: Child,
+    variables: Vec<(String, String)>,
+    log: Arc<Mutex<String>>,
+    client: Client<HttpConnector, Full<Bytes>>,
+}
+
+#[derive(Debug)]
+pub struct Reply {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub body: String,
+}
+
+impl Reply {
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.body).unwrap_or_else(|_| panic!("not JSON: {}", self.body))
+    }
+
+    pub fn header(&self, name: &str) -> &str {
+        self.headers.get(name).map_or("", |value| value.to_str().unwrap())
+    }
+
+    pub fn action(&self) -> &str {
+        self.header("x-weir-action")
+    }
+}
+
+/// Runs a command to its end, in `folder`. Gives its output, or its error message.
+pub fn run(folder: &Path, arguments: &[&str], variables: &[(&str, &str)]) -> Result<String, String> {
+    let output = command(folder).args(arguments).envs(variables.iter().copied()).output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
+}
+
+fn command(folder: &Path) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_weir"));
+    command.current_dir(folder).env_clear().env("WEIR_DATA_DIR", folder.join("data")).stdin(Stdio::null());
+    command
+}
+
+impl Weir {
+    pub fn start(settings: &str) -> Self {
+        Self::start_in(Arc::new(TempDir::new().unwrap()), settings, &[])
+    }
+
+    pub fn start_in(folder: Arc<TempDir>, settings: &str, variables: &[(&str, &str)]) -> Self {
+        std::fs::write(folder.path().join("weir.toml"), settings).unwrap();
+        let mut process = command(folder.path());
+        process
+            .args(["serve", "--config", "weir.toml", "--listen", "127.0.0.1:0"])
+            .env("WEIR_ADMIN_TOKEN", ADMIN_TOKEN)
+            .envs(variables.iter().copied());
+        let mut process = process.stderr(Stdio::piped()).spawn().unwrap();
+        let (log, (sender, addresses)) = (Arc::new(Mutex::new(String::new())), mpsc::channel());
+        let (lines, written) = (BufReader::new(process.stderr.take().unwrap()).lines(), log.clone());
+        std::thread::spawn(move || {
+            for line in lines.map_while(Result::ok) {
+                written.lock().unwrap().extend([&line, "\n"]);
+                if let Some((_, address)) = line.split_once("listening on http://") {
+                    sender.send(address.trim_end_matches(['"', '}']).to_owned()).unwrap();
+                }
+            }
+        });
+        let address = addresses.recv().unwrap_or_else(|_| panic!("weir did not start: {}", log.lock().unwrap()));
+        let variables = variables.iter().map(|(name, value)| ((*name).into(), (*value).into())).collect();
+        Self { address, folder, process, variables, log, client: Client::builder(TokioExecutor::new()).build_http() }
+    }
+
+    /// Kills it without warning, and starts it again on the same data.
+    pub fn crash_and_restart(&mut self) {
+        self.process.kill().unwrap();
+        self.process.wait().unwrap();
+        let variables: Vec<(&str, &str)> = self.variables.iter().map(|(name, value)| (&**name, &**value)).collect();
+        *self =
+            Self::start_in(self.folder.clone(), &std::fs::read_to_string(self.file("weir.toml")).unwrap(), &variables);
+    }
+
+    pub fn signal(&self, name: &str) {
+        assert!(
+            Command::new("sh")
+                .args(["-c", r#"kill -s "$0" "$1""#, name, &self.process.id().to_string()])
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Result<String, String> {
+        run(self.folder.path(), &[arguments, &["--config", "weir.toml"]].concat(), &[])
+    }
+
+    pub fn log(&self) -> String {
+        self.log.lock().unwrap().clone()
+    }
+
+    pub async fn logged(&self, text: &str) {
+        eventually(text, async || self.log().contains(text)).await;
+    }
+
+    pub async fn open(
+        &self,
+        method: &str,
+        path: &str,
+        headers: &[(&str, String)],
+        body: impl Into<Bytes>,
+    ) -> Response<Incoming> {
+        let request = Request::builder().method(method).uri(format!("http://{}{path}", self.address));
+        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, value));
+        self.client.request(request.body(Full::new(body.into())).unwrap()).await.unwrap()
+    }
+
+    pub async fn request(&self, method: &str, path: &str, headers: &[(&str, String)], body: impl Into<Bytes>) -> Reply {
+        let (head, body) = self.open(method, path, headers, body).await.into_parts();
+        Reply {
+            status: head.status.as_u16(),
+            headers: head.headers,
+            body: String::from_utf8_lossy(&body.collect().await.unwrap().to_bytes()).into_owned(),
+        }
+    }
+
+    pub async fn get(&self, path: &str) -> Reply {
+        self.request("GET", path, &[], "").await
+    }
+
+    /// `/_weir/facts…` with the credential that [`super::Chat`] uses.
+    pub async fn facts(&self, method: &str, rest: &str, text: &str) -> Reply {
+        self.request(
+            method,
+            &format!("/_weir/facts{rest}"),
+            &[("authorization", "Bearer sk-first".into())],
+            json!({"text": text}).to_string(),
+        )
+        .await
+    }
+
+    pub async fn fact_texts(&self, user: &str) -> Vec<String> {
+        let facts = self.facts("GET", &format!("?user={user}"), "").await.json();
+        facts["data"].as_array().unwrap().iter().map(|fact| fact["text"].as_str().unwrap().to_owned()).collect()
+    }
+
+    pub async fn admin(&self, method: &str, path: &str) -> Value {
+        let reply = self
+            .request(method, &format!("/_weir/api/{path}"), &[("authorization", format!("Bearer {ADMIN_TOKEN}"))], "")
+            .await;
+        assert_eq!(reply.status, 200, "{}", reply.body);
+        reply.json()
+    }
+
+    /// The sum of the metric lines that start with `name`.
+    pub async fn metric(&self, name: &str) -> f64 {
+        self.get("/_weir/metrics")
+            .await
+            .body
+            .lines()
+            .filter(|line| line.starts_with(name))
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+            .sum()
+    }
+
+    pub async fn finish_jobs(&self) {
+        eventually("the jobs end", async || self.metric("weir_jobs_open").await == 0.0).await;
+    }
+}
+
+impl Drop for Weir {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+        assert!(std::thread::panicking() || !self.log().contains("internal fault"), "weir panicked: {}", self.log());
+    }
+}
+
+/// Reads a streamed body until it holds `text`.
+pub async fn read_until(body: &mut Incoming, text: &str) -> String {
+    let mut read = String::new();
+    while !read.contains(text) {
+        let frame = body.frame().await.unwrap_or_else(|| panic!("the stream ended before {text:?}: {read}"));
+        read.push_str(&String::from_utf8_lossy(frame.unwrap().data_ref().unwrap()));
+    }
+    read
+}
+
+/// Sends bytes as they are, and reads until the connection closes.
+pub async fn raw_exchange(address: &str, request: &str) -> String {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    let mut stream = tokio::net::TcpStream::connect(address).await.unwrap();
+    stream.write_all(request.as_bytes()).await.unwrap();
+    let mut answer = String::new();
+    let _ = stream.read_to_string(&mut answer).await;
+    answer
+}
