@@ -9,6 +9,9 @@ mod config;
 mod conversation;
 mod facts;
 mod files;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
 mod http;
 mod jobs;
 mod json;

@@ -144,13 +144,22 @@ fn steps(source: &Source<'_>, left: &mut Tokens) -> String {
 
 fn errors(source: &Source<'_>, left: &mut Tokens) -> String {
     const OUTPUTS_SEARCHED: usize = 200;
-    /// An error that matters stands at the start or the end of an output; one in the middle is more often quoted code.
+    /// Outside a log, an error in the middle of an output is most often quoted code.
     const EDGE_LINES: usize = 12;
+    const LOG_LINES: usize = 2000;
+    let is_logged =
+        |line: &&str| crate::text::pattern!(r"^\[?[0-9]+[-:/][0-9]|^(?:ERROR|FATAL|FAILED) ").is_match(line);
     let mut seen = HashSet::default();
     let outputs =
         source.removed().rev().flat_map(|(_, entry)| entry.parts()).filter(|(part, _)| part.kind == Kind::Result);
     let found = outputs.take(OUTPUTS_SEARCHED).filter_map(|(part, measure)| {
-        let mut edges = part.text.lines().rev().take(EDGE_LINES).chain(part.text.lines().take(EDGE_LINES));
+        let mut edges = part
+            .text
+            .lines()
+            .rev()
+            .take(EDGE_LINES)
+            .chain(part.text.lines().take(EDGE_LINES))
+            .chain(part.text.lines().take(LOG_LINES).filter(is_logged));
         let is_quoted = |line: &str| crate::text::pattern!(r"^\s*[0-9]+[\t→]|^[+-]|^\S+:[0-9]+:\s{2,}").is_match(line);
         let line = one_line(
             edges.find(|line| line.len() < 1000 && !is_quoted(line) && trouble::of(line) == Some(Trouble::Error))?,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Sheet;
 use crate::json::{self, Object};
-use crate::text::{clip, counted, grouped, pattern};
+use crate::text::{clip, counted, grouped, names, pattern};
 
 const MOST_DEPTH: usize = 6;
 const MOST_ERRORS: usize = 12;
@@ -37,7 +37,7 @@ pub fn sheet(text: &str) -> Option<Sheet> {
             sheet.kind = format!("{kind} that wraps {} at {path}", sheet.kind);
             sheet
         }
-        None => Sheet::new(kind),
+        None => Sheet::new(kind).with_names(0.15),
     };
     sheet.push(0, &format!("Shape: {}", shape(&[root], 0)));
     let mut errors = Vec::new();
@@ -220,8 +220,13 @@ fn abridged(value: &str) -> String {
         .into_iter()
         .map(|(key, value)| {
             let field = format!("\"{key}\":{}", squeezed(value));
-            let is_aside =
-                value.starts_with(['{', '[']) || value.starts_with("\"http") || matches!(value, "null" | "\"\"");
+            // Links, hashes and nested values say least about an item.
+            let is_opaque =
+                value.len() > 24 && !value.contains(' ') && !names::find(value).any(|name| names::is_path(name));
+            let is_aside = is_opaque
+                || value.starts_with(['{', '['])
+                || value.starts_with("\"http")
+                || matches!(value, "null" | "\"\"");
             (error_sign(&field).is_none_or(|sign| sign.start() > 0), is_aside, clip(&field, 100).into_owned())
         })
         .collect();

@@ -8,15 +8,20 @@ use crate::text::{counted, pattern};
 
 const MOST_PATTERNS: usize = 2000;
 
+/// A test runner's output, whatever else a script printed around it.
+pub fn test_run(text: &str, _sample: &[&str]) -> Option<Sheet> {
+    let verdict = pattern!(
+        r"(?m)^(?:=+ test session starts|test result: |=== RUN |--- (?:FAIL|PASS): |Tests?(?: run)?: +[0-9]|Ran [0-9]+ tests? in |Traceback \(most recent)"
+    );
+    verdict.is_match(text).then(|| build(text))
+}
+
 /// Lines that mostly open with a time or a level.
 pub fn stamped(text: &str, sample: &[&str]) -> Option<Sheet> {
     let stamp = pattern!(
         r"^\W{0,2}(?:[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}|[A-Z][a-z]{2} +[0-9]+ [0-9]{2}:|[0-9]{2}:[0-9]{2}:[0-9]{2}|(?:TRACE|DEBUG|INFO|WARN|ERROR)|time=|ts=)"
     );
-    let verdict = pattern!(
-        r"(?m)^(?:=+ test session starts|test result: |=== RUN |--- (?:FAIL|PASS): |Tests?(?: run)?: +[0-9]|Ran [0-9]+ tests? in |Traceback \(most recent)"
-    );
-    (share(sample, |line| stamp.is_match(line)) > 0.4 || verdict.is_match(text)).then(|| build(text))
+    (share(sample, |line| stamp.is_match(line)) > 0.4).then(|| build(text))
 }
 
 /// Lines that repeat in form, or that report failures without being sentences.

@@ -50,8 +50,9 @@ pub fn bare(reference: Reference) -> String {
 fn text_sheet(text: &str) -> Sheet {
     let step = text.lines().count().div_ceil(SAMPLE_LINES).max(1);
     let sample: Vec<&str> = text.lines().step_by(step).map(opening).filter(|line| !line.trim().is_empty()).collect();
-    let kinds: [fn(&str, &[&str]) -> Option<Sheet>; 9] = [
+    let kinds: [fn(&str, &[&str]) -> Option<Sheet>; 10] = [
         markup::sheet,
+        log::test_run,
         diff::sheet,
         search::sheet,
         table::delimited,

@@ -9,6 +9,8 @@ pub fn find(text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         loop {
             let mut start = at + bytes.get(at..)?.iter().position(is_word)?;
+            // In JSON that is quoted as text, `\n` is a line break and no part of the next word.
+            start += usize::from(start > 0 && bytes[start - 1..].starts_with(b"\\n"));
             at = start;
             while let Some(byte) = bytes.get(at) {
                 let joins = matches!(byte, b'.' | b'/' | b'-') && bytes.get(at + 1).is_some_and(is_word);

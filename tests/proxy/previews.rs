@@ -50,6 +50,11 @@ fn samples() -> Vec<(&'static str, String)> {
         ("log", log + "2025-03-01 10:09:00 INFO finished: 599 handled, 1 lost\n"),
         ("diff", lines(6, file)),
         (
+            "test_run",
+            lines(6, file)
+                + "=== test session starts ===\nFAILED test_sum.py::test_cents\n=== 1 failed, 8 passed ===\n",
+        ),
+        (
             "code",
             lines(30, |nth| {
                 format!(
