@@ -40,7 +40,7 @@ fn request(api: Api, body: &str, room: usize) {
         policy,
         room,
         pinned_room: room,
-        recall: room % 20 == 0,
+        recall: room.is_multiple_of(20),
         checkpoint: None,
         rounds: &[],
         stale_before: 0,
@@ -110,7 +110,7 @@ fn stream(api: Api, bytes: &[u8], piece_size: usize) {
 
 /// Every stand-in keeps to its limit and carries its reference, and JSON arguments stay JSON.
 fn previews(text: &str, limit: usize) {
-    let spec = Spec { reference: Reference::default(), limit, recall: limit % 16 == 0 };
+    let spec = Spec { reference: Reference::default(), limit, recall: limit.is_multiple_of(16) };
     let arguments = preview::shorten_arguments(text, spec);
     assert!(
         !serde_json::from_str::<Value>(text).is_ok_and(|value| value.is_object())

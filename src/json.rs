@@ -237,6 +237,6 @@ impl Visitor<'_> for LossyVisitor {
     }
 
     fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
-        Ok(String::from_utf8_lossy(bytes).into_owned())
+        Ok(encoding_rs::UTF_8.decode_without_bom_handling(bytes).0.into_owned())
     }
 }

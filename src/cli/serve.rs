@@ -24,6 +24,8 @@ pub async fn run(sources: Sources) -> Result<()> {
     let _log = start_log(config.log_format);
     let (hangup, mut terminate, mut interrupt) =
         (signal(SignalKind::hangup())?, signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // A limit on file size then fails a write, as a full disk does, instead of ending the process.
+    let _file_too_large = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
     // Each open stream takes two descriptors, and the usual soft limit is 1,024.
     let _ = rlimit::increase_nofile_limit(2 * config.limits.connections.0 as u64 + 1024);
     let made_token = config

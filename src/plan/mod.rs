@@ -37,6 +37,13 @@ pub struct Situation<'a> {
     pub drops_reasoning: bool,
 }
 
+impl Situation<'_> {
+    /// As a compaction leaves it: pinned afresh, and with no signature still valid.
+    pub fn laid_anew(&self) -> Self {
+        Self { pinned_room: self.room, stale_before: self.conversation.len(), ..*self }
+    }
+}
+
 /// A hidden round that is replayed before the reply at `at`.
 #[derive(Clone, Copy, Debug)]
 pub struct Insertion {
@@ -132,7 +139,7 @@ impl Plan {
 /// Cuts down to the target, and shortens what cannot be cut until it fits.
 pub fn compact(situation: &Situation<'_>, written: Option<&Written>) -> Plan {
     let settings = situation.policy.compaction;
-    let fresh = Situation { pinned_room: situation.room, stale_before: situation.conversation.len(), ..*situation };
+    let fresh = situation.laid_anew();
     let earlier = situation.checkpoint.map(|checkpoint| checkpoint.cut).unwrap_or_default();
     let rounds_from = situation.checkpoint.map_or(0, |checkpoint| checkpoint.rounds_from);
     let previews = previews::edits(&fresh, earlier);

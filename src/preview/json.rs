@@ -221,8 +221,7 @@ fn abridged(value: &str) -> String {
         .map(|(key, value)| {
             let field = format!("\"{key}\":{}", squeezed(value));
             // Links, hashes and nested values say least about an item.
-            let is_opaque =
-                value.len() > 24 && !value.contains(' ') && !names::find(value).any(|name| names::is_path(name));
+            let is_opaque = value.len() > 24 && !value.contains(' ') && !names::find(value).any(names::is_path);
             let is_aside = is_opaque
                 || value.starts_with(['{', '['])
                 || value.starts_with("\"http")

@@ -21,6 +21,9 @@ use crate::text::{counted, pattern};
 /// How many lines decide what kind of output it is.
 const SAMPLE_LINES: usize = 400;
 
+/// Makes a sheet of a text, if a sample of its lines shows it to be of one kind.
+type Recognise = fn(&str, &[&str]) -> Option<Sheet>;
+
 #[derive(Clone, Copy)]
 pub struct Spec {
     pub reference: Reference,
@@ -50,7 +53,7 @@ pub fn bare(reference: Reference) -> String {
 fn text_sheet(text: &str) -> Sheet {
     let step = text.lines().count().div_ceil(SAMPLE_LINES).max(1);
     let sample: Vec<&str> = text.lines().step_by(step).map(opening).filter(|line| !line.trim().is_empty()).collect();
-    let kinds: [fn(&str, &[&str]) -> Option<Sheet>; 10] = [
+    let kinds: [Recognise; 10] = [
         markup::sheet,
         log::test_run,
         diff::sheet,

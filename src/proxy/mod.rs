@@ -2,9 +2,12 @@
 
 pub mod archive;
 mod attempts;
+mod checkpoints;
 mod exchange;
 pub mod identity;
 mod layout;
+mod outgoing;
+mod pinning;
 mod relay;
 pub mod report;
 mod rounds;

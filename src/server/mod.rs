@@ -27,13 +27,15 @@ use crate::{admin, proxy};
 
 /// Connections past the limit that are told so at one time. Any more are just closed.
 const REFUSALS_AT_ONCE: usize = 256;
+/// Each connection keeps a buffer as large as its largest read. This also bounds a request's headers.
+const READ_BUFFER: usize = 64 << 10;
 const FLUSH_TIME: Duration = Duration::from_secs(4);
 
 /// Serves until `shutdown`, then lets open requests finish, up to the deadline, and flushes the store.
 pub async fn run(app: Arc<App>, listener: TcpListener, shutdown: impl Future<Output = ()>) {
     let limits = app.config.load().limits.clone();
     let mut builder = Builder::new(TokioExecutor::new());
-    builder.http1().timer(TokioTimer::new()).header_read_timeout(limits.header_time.0);
+    builder.http1().timer(TokioTimer::new()).header_read_timeout(limits.header_time.0).max_buf_size(READ_BUFFER);
     builder.http2().timer(TokioTimer::new()).keep_alive_interval(limits.header_time.0);
     let builder = Arc::new(builder);
     let (slots, refusals) =

@@ -62,6 +62,18 @@ async fn connections_are_bounded() {
 }
 
 #[tokio::test]
+async fn headers_are_bounded() {
+    let (weir, _upstream) = plain(4000, "").await;
+    for (length, status) in [(60_000, 200), (140_000, 431)] {
+        let request = format!(
+            "GET /_weir/healthz HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\nx: {}\r\n\r\n",
+            "x".repeat(length)
+        );
+        assert!(raw_exchange(&weir.address, &request).await.starts_with(&format!("HTTP/1.1 {status}")));
+    }
+}
+
+#[tokio::test]
 async fn silent_clients_are_let_go() {
     let (weir, _upstream) = limited("header_time = '300ms', body_idle = '50ms'", |_| Answer::say("ok")).await;
     for unfinished in ["", "PRI * HT", "GET / HTTP/1.1\r\nhost: l"] {

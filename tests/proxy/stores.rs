@@ -359,3 +359,26 @@ async fn postgres_is_verified_where_the_url_asks_for_it() {
     assert!(export("sslmode=require").is_ok() && export(&format!("sslmode=verify-full&sslrootcert={root}")).is_ok());
     assert!(export("sslmode=verify-full").unwrap_err().contains("certificate"));
 }
+
+/// A limit on the size of files stands in for a full disk.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_full_disk_fails_no_request() {
+    let (weir, upstream) = start(Kind::Sqlite, "", "").await;
+    let (mut chat, _) = fill(&weir, &upstream, "ann").await;
+    let limit_files = |bytes| {
+        rlimit::prlimit(weir.process.id() as i32, rlimit::Resource::FSIZE, Some((bytes, rlimit::INFINITY)), None)
+            .unwrap()
+    };
+    limit_files(1024);
+    for turn in 0..12 {
+        chat.ask(&weir, &words(turn, 400)).await;
+    }
+    let seen = upstream.take();
+    assert!(seen.iter().all(|seen| seen.tokens() <= 4000 && seen.system().contains("Fact of ann.")));
+    assert!(seen.windows(2).filter(|pair| !pair[1].extends(&pair[0])).count() <= 3);
+    assert_eq!((weir.facts("POST", "?user=ann", "Lost.").await.status, weir.metric("weir_store_up").await), (503, 0.0));
+    limit_files(rlimit::INFINITY);
+    eventually("it recovers", async || weir.facts("POST", "?user=ann", "Kept.").await.status == 200).await;
+    assert_eq!(weir.fact_texts("ann").await, ["Fact of ann.", "Kept."]);
+}

@@ -211,7 +211,8 @@ pub async fn read_until(body: &mut Incoming, text: &str) -> String {
 pub async fn raw_exchange(address: &str, request: &str) -> String {
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
     let mut stream = tokio::net::TcpStream::connect(address).await.unwrap();
-    stream.write_all(request.as_bytes()).await.unwrap();
+    // A refusal may close the connection before all is written.
+    let _ = stream.write_all(request.as_bytes()).await;
     let mut answer = String::new();
     let _ = stream.read_to_string(&mut answer).await;
     answer
