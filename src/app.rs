@@ -8,6 +8,7 @@ use arc_swap::ArcSwap;
 use futures_util::FutureExt;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use crate::admin::metrics::Metrics;
 use crate::config::{Config, Secret};
@@ -34,6 +35,8 @@ pub struct App {
     /// For when the config names no admin token.
     pub made_token: Option<Secret>,
     pub draining: CancellationToken,
+    /// Reports of finished requests that are yet to be written.
+    pub reports: TaskTracker,
     heavy_turns: Semaphore,
 }
 
@@ -51,6 +54,7 @@ impl App {
             metrics: Metrics::default(),
             made_token,
             draining: CancellationToken::new(),
+            reports: TaskTracker::new(),
             heavy_turns: Semaphore::new((cores - 1).max(1)),
             config: ArcSwap::from_pointee(config),
         };

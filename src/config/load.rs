@@ -51,13 +51,13 @@ pub fn load(sources: &Sources) -> Result<Config> {
         let text = read_text(file).map_err(|problem| anyhow!(problem))?;
         let dict: Dict = Toml::from_str(&text).map_err(|error| {
             // The parser quotes the line, which may hold a key.
-            let line =
-                text[..error.span().map_or(0, |span| text.floor_char_boundary(span.start))].matches('\n').count() + 1;
-            anyhow!(
-                "{}: line {line} is not valid TOML: {}; text such as \"32k\" or a URL needs straight quotes",
-                file.display(),
-                error.message().replace('\n', ", ")
-            )
+            let (before, after) = text.split_at(error.span().map_or(0, |span| text.floor_char_boundary(span.start)));
+            let fix = match after.chars().next().filter(|found| !found.is_ascii() || *found == '\r') {
+                Some(found) => format!("replace the character {found:?} there with a plain one"),
+                None => r#"write key = value, with text such as "32k" or a URL in quotes"#.to_owned(),
+            };
+            let (line, problem) = (before.matches('\n').count() + 1, error.message().replace('\n', ", "));
+            anyhow!("{}: line {line} is not valid TOML: {problem}; {fix}", file.display())
         })?;
         figment = figment.merge(Layer { name: file.display().to_string(), dict });
     }

@@ -2,7 +2,7 @@
 //! It is written when the report is dropped, so a client that hangs up is counted too.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use hyper::header::HeaderValue;
 use hyper::http::request::Parts;
@@ -198,9 +198,17 @@ fn activity(exchange: &Exchange) -> Activity {
 
 impl Drop for Report {
     fn drop(&mut self) {
-        let Some((app, started)) = self.begun.take() else { return };
-        let (route, status, elapsed) =
-            (self.route.as_ref().map_or("", |route| &route.name), self.status.unwrap_or(HUNG_UP), started.elapsed());
+        // A body is dropped before its last bytes are sent, so the client would wait for whatever happened here.
+        if let (Some((app, started)), Ok(runtime)) = (self.begun.take(), tokio::runtime::Handle::try_current()) {
+            let (mut report, elapsed) = (self.take(), started.elapsed());
+            app.reports.clone().spawn_on(async move { report.write(&app, elapsed) }, &runtime);
+        }
+    }
+}
+
+impl Report {
+    fn write(&mut self, app: &App, elapsed: Duration) {
+        let (route, status) = (self.route.as_ref().map_or("", |route| &route.name), self.status.unwrap_or(HUNG_UP));
         let activity = self.calls.activity.take();
         let Calls { count, forwarded, direct_cached, forwarded_cached, usage, .. } = self.calls;
         tracing::info!(

@@ -82,7 +82,7 @@ pub fn parse(name: String, text: &str) -> Result<Recording> {
         let request = Request::parse(Api::of_body(&Object::of(body)).format(), body.to_owned().into(), &measures);
         request.filter(|request| request.conversation.len() > 0).with_context(|| {
             format!(
-                "entry {} of {} is no request body: it needs `messages` or `input`, with a `role` on each message",
+                "entry {} of {} is no request body: it needs `messages` or `input`, and on each message a `role` such as \"user\"",
                 index + 1,
                 counted(values.len(), "value")
             )

@@ -72,6 +72,8 @@ pub async fn run(app: Arc<App>, listener: TcpListener, shutdown: impl Future<Out
     if tokio::time::timeout(limits.drain_time.0, connections.wait()).await.is_err() {
         tracing::warn!(connections = connections.len(), "the time to drain is over");
     }
+    app.reports.close();
+    app.reports.wait().await;
     app.store.flush(FLUSH_TIME).await;
 }
 

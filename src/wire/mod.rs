@@ -106,6 +106,13 @@ fn tools<'a>(fields: &'a Object<'_>) -> Vec<Object<'a>> {
     fields.items("tools").into_iter().take(1024).map(Object::of).collect()
 }
 
+/// The user, as both of OpenAI's formats name one.
+fn openai_user(fields: &Object<'_>) -> Option<String> {
+    let named =
+        [fields.string("safety_identifier"), fields.string("user"), fields.object("metadata").string("user_id")];
+    named.into_iter().flatten().find(|user| !user.trim().is_empty())
+}
+
 /// One of weir's own tools.
 pub struct Tool {
     pub name: &'static str,

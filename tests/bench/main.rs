@@ -94,7 +94,7 @@ async fn scale() {
         }
         let peak = rig.megabytes("VmHWM");
         println!(
-            "scale: {millions:2}M tokens, cold {cold:.0?}, warm {:.0?}, peak {peak} MB, slowest small request beside it {slowest:.0?}",
+            "scale: {millions:2}M tokens, cold {cold:.1?}, warm {:.0?}, peak {peak} MB, slowest small request beside it {slowest:.0?}",
             median(warm)
         );
     }

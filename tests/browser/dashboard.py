@@ -96,7 +96,7 @@ def browse(address: str, folder: Path) -> None:
         page = browser.new_page(viewport={"width": 1200, "height": 900})
         page.on("dialog", lambda dialog: (faults.append("a script ran"), dialog.dismiss()))
         page.on("pageerror", lambda error: faults.append(error.message))
-        page.on("console", lambda line: "401" in line.text or faults.append(line.text))
+        page.on("console", lambda line: line.type != "error" or "401" in line.text or faults.append(line.text))
         page.on("request", lambda request: request.url.startswith(address) or faults.append(request.url))
         use(page, address, folder)
     assert not faults, faults

@@ -4,8 +4,9 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import recall
 from coding_agents import Agent
+
+import recall
 from upstream import Request
 from wire import Call, Turn
 

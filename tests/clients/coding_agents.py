@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import KEY, run
+
 from wire import MODEL, Json
 
 PROMPT = "Read the diary, then tell me how to get into the cellar."

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 import openai
-
 from harness import weir
-from recall import prose
 from sdks import Sdk, Session, openai_chat
+
+from recall import prose
 
 TURNS = 10
 

@@ -6,6 +6,7 @@ import string
 from collections.abc import Callable
 
 from harness import Tap, serving, weir
+
 from upstream import Request, Upstream
 from wire import Call, Turn
 

@@ -1,7 +1,8 @@
 """A client library asks about something that a compaction has cut, and the model searches for it."""
 
-import recall
 from sdks import Sdk, Session
+
+import recall
 from upstream import Request
 from wire import MODEL, Turn
 

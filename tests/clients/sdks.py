@@ -11,7 +11,6 @@ from typing import Any
 import agents
 import anthropic
 import openai
-
 from harness import KEY, TIMEOUT, run
 
 MAX_TOKENS = 16

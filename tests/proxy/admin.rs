@@ -46,6 +46,7 @@ async fn logs_metrics_and_the_store_hold_no_credential_and_logs_no_text() {
     chat.user("private words").reply(&Turn::say("ok")).talk(30, 200).ask(&weir, "Hi.").await;
     weir.get("/private-path?key=private").await;
     eventually("both are logged", async || weir.log().matches(r#""message":"request""#).count() == 2).await;
+    eventually("both are counted", async || weir.metric("weir_requests_total").await == 2.0).await;
     let metrics = weir.get("/_weir/metrics").await.body;
     assert!(
         metrics.contains(r#"weir_requests_total{route="/v1",status="200"} 1"#)

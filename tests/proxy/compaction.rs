@@ -41,7 +41,8 @@ async fn the_prefix_holds_between_compactions(api: Api) {
     }
     let seen = upstream.take();
     let breaks = seen.windows(2).filter(|pair| !pair[1].extends(&pair[0])).count();
-    assert_eq!(breaks as f64, weir.metric("weir_compactions_total").await);
+    eventually("each break is a compaction", async || weir.metric("weir_compactions_total").await == breaks as f64)
+        .await;
     assert!((3..=6).contains(&breaks), "{breaks}");
     assert!(
         seen.iter().all(|seen| seen.tokens() <= 4000 && seen.text().contains("Fix src/billing/invoice.rs please."))

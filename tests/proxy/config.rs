@@ -72,6 +72,7 @@ fn an_error_names_the_file_the_key_and_the_fix() {
         ("budget = 32.000", "routes.0.budget", "\"32k\""),
         ("budget = 199", "routes.0.budget", "at least 200"),
         ("budget = 32k", "line 3", "quotes"),
+        ("budget = “32k”", "line 3", "replace the character '“'"),
         ("overview = 'llm'", "routes.0.overview", "model, extract"),
         ("compaction.trigger = 90", "routes.0.compaction.trigger", "\"25%\""),
         ("compaction.target = '95%'", "routes.0.compaction.target", "below"),

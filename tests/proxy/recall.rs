@@ -114,7 +114,8 @@ async fn the_budget_holds_in_every_round(api: Api) {
     let turn = chat.talk(12, 200).user("Read.").step("cat", &[&words(1, 9000)]).go_on(&weir).await;
     let rounds = upstream.take();
     assert!(rounds.len() > 2 && rounds.iter().all(|seen| seen.tokens() <= 4000 && seen.body["tool_choice"] == choice));
-    assert_eq!((turn.calls[0].1.as_str(), weir.metric("weir_compactions_total").await), ("shell", 1.0));
+    assert_eq!(turn.calls[0].1, "shell");
+    eventually("it compacted between rounds", async || weir.metric("weir_compactions_total").await == 1.0).await;
     let last = &rounds[rounds.len() - 1];
     assert!(last.results()[1..].iter().all(|page| !page.contains("Preview of")));
     upstream.answer([]);

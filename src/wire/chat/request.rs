@@ -15,10 +15,7 @@ pub fn envelope(fields: &Object<'_>) -> Envelope {
     let choice = fields.object("tool_choice");
     Envelope {
         model: fields.string("model"),
-        user: fields
-            .string("safety_identifier")
-            .or_else(|| fields.string("user"))
-            .or_else(|| fields.object("metadata").string("user_id")),
+        user: crate::wire::openai_user(fields),
         stream: fields.is_true("stream"),
         max_output: LIMIT_FIELDS.iter().find_map(|key| fields.number(key)),
         tools: tools.iter().map(|tool| tool.object(tool.word("type")).text("name")).collect(),

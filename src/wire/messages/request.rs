@@ -24,7 +24,9 @@ pub fn envelope(fields: &Object<'_>) -> Envelope {
         tools: tools.iter().map(|tool| tool.text("name")).collect(),
         has_hosted_tools: fields.has("mcp_servers") || tools.iter().any(|tool| !tool.has("input_schema")),
         forces_tool: matches!(fields.object("tool_choice").word("type"), "any" | "tool"),
-        wants_structure: fields.has("output_format") || fields.object("output_config").has("format"),
+        wants_structure: fields.has("output_format")
+            || fields.has("prefill")
+            || fields.object("output_config").has("format"),
         ..Envelope::default()
     }
 }

@@ -13,10 +13,7 @@ pub fn envelope(fields: &Object<'_>) -> Envelope {
     let tools = crate::wire::tools(fields);
     Envelope {
         model: fields.string("model"),
-        user: fields
-            .string("safety_identifier")
-            .or_else(|| fields.string("user"))
-            .or_else(|| fields.object("metadata").string("user_id")),
+        user: crate::wire::openai_user(fields),
         stream: fields.is_true("stream"),
         max_output: fields.number("max_output_tokens"),
         system: fields.string("instructions"),
