@@ -60,7 +60,7 @@ async fn retries_edits_and_restarts_keep_the_prefix(api: Api) {
     chat.reply(&Turn::say("ok"));
     chat.clone().talk(2, 200).user("one branch").send(&weir).await;
     assert!(upstream.last().extends(&first));
-    weir.crash_and_restart();
+    weir.settle_and_crash().await;
     chat.talk(3, 200).user("another branch").send(&weir).await;
     assert!(upstream.last().extends(&first));
     // A clock in the system prompt is no new conversation.

@@ -43,7 +43,7 @@ async fn a_hidden_round_is_one_reply_and_is_replayed(api: Api) {
         );
         let rounds = upstream.take();
         assert!(rounds[1].extends(&rounds[0]) && rounds[1].last_result().contains("zebra 7781"));
-        weir.crash_and_restart();
+        weir.settle_and_crash().await;
         chat.ask(&weir, "Thanks.").await;
         let next = upstream.last();
         assert!(next.extends(&rounds[1]));

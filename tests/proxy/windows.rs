@@ -27,7 +27,7 @@ async fn an_overflow_is_retried_smaller_and_remembered(api: Api) {
     let (mut weir, upstream) = scripted(64_000, "", window_of(4000, 1.0)).await;
     Chat::new(api).streaming(true).talk(40, 200).ask(&weir, "one").await;
     assert_eq!(upstream.take().len(), 2);
-    weir.crash_and_restart();
+    weir.settle_and_crash().await;
     Chat::new(api).talk(50, 300).ask(&weir, "two").await;
     assert_eq!(upstream.take().len(), 1);
 }

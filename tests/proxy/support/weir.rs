@@ -98,6 +98,12 @@ impl Weir {
             Self::start_in(self.folder.clone(), &std::fs::read_to_string(self.file("weir.toml")).unwrap(), &variables);
     }
 
+    /// A request waits only briefly for its writes, and a busy machine may take longer. The admin API flushes them.
+    pub async fn settle_and_crash(&mut self) {
+        self.admin("GET", "routes").await;
+        self.crash_and_restart();
+    }
+
     pub fn signal(&self, name: &str) {
         assert!(
             Command::new("sh")
