@@ -57,6 +57,11 @@ impl Watched {
         Ok(Some(if chunks.len() == 1 { chunks.swap_remove(0) } else { chunks.concat().into() }))
     }
 
+    /// Reads the rest in the background, for at most `time`, and throws it away.
+    pub fn discard(mut self, time: Duration) {
+        tokio::spawn(tokio::time::timeout(time, async move { while let Ok(Some(_)) = self.chunk().await {} }));
+    }
+
     pub fn put_back(&mut self, chunks: Vec<Bytes>) {
         chunks.into_iter().rev().filter(|chunk| !chunk.is_empty()).for_each(|chunk| self.unread.push_front(chunk));
     }

@@ -50,10 +50,7 @@ impl Intake {
         let mut body = Watched::new(body, self.idle);
         let result = self.fill(&mut body).await;
         if matches!(result, Err(ProxyError::TooLarge(_) | ProxyError::Busy(_))) {
-            tokio::spawn(tokio::time::timeout(
-                DISCARD_TIME,
-                async move { while let Ok(Some(_)) = body.chunk().await {} },
-            ));
+            body.discard(DISCARD_TIME);
         }
         result
     }

@@ -131,7 +131,7 @@ async fn write_overview(context: &Context, mut written: Written, riding: Option<
         match caller.ask(PURPOSE, body).await {
             Ok(text) => {
                 written.merge(&accept(&text, conversation.tokens(0..conversation.len()).min(context.budget / 2))?);
-                written.bound_to = caller.origin.owner.user.is_empty().then_some(request.system_digest);
+                written.bound_to = caller.origin.owner.binding(request.system_digest);
                 save(context, &mut written, conversation.len());
                 return Ok(());
             }
@@ -146,11 +146,11 @@ async fn write_overview(context: &Context, mut written: Written, riding: Option<
     let alone = beside(tokens::count(&written.render(notes_limit, notes_limit)));
     let group_limit =
         if transcript::weight(conversation, range.clone()) <= alone { alone } else { beside(notes_limit) };
-    let groups =
-        caller.app.compute(request.size, || transcript::groups(conversation, range, group_limit, MOST_GROUPS)).await;
     if group_limit < 100 {
         return Err(Failure::Refused);
     }
+    let groups =
+        caller.app.compute(request.size, || transcript::groups(conversation, range, group_limit, MOST_GROUPS)).await;
     for wave in groups.chunks(GROUPS_AT_ONCE) {
         let prompts: Vec<String> =
             wave.iter().map(|group| prompt::plain(instructions, &written, notes_limit, &group.text)).collect();

@@ -7,7 +7,6 @@ use hyper::header::CONTENT_TYPE;
 use hyper::{Response, StatusCode};
 
 use super::exchange::{Arrival, Exchange};
-use super::layout::Restraints;
 use super::report::Report;
 use super::{archive, relay};
 use crate::config::{NoRoom, OverviewMode};
@@ -180,7 +179,7 @@ impl Exchange {
         self.restraints.reserve = self.pending.tokens;
         self.lay_out().await;
         if size(self) >= before {
-            self.restraints = Restraints { input_limit: Some(smaller), ..self.restraints };
+            self.restraints.input_limit = Some(smaller);
             self.lay_out().await;
             // Only text says something about the next request; an image's true price is unknown.
             if size(self) < before && is_sample {

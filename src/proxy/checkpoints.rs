@@ -48,7 +48,7 @@ impl Exchange {
             .extend(self.state.rounds.iter().filter(|(at, ..)| *at < checkpoint.rounds_from).map(|(_, key, _)| *key));
         retired_rounds.drain(..retired_rounds.len().saturating_sub(MOST_RETIRED_ROUNDS));
         let Arrival { app, route, request, .. } = &self.arrival;
-        let system = self.origin.owner.user.is_empty().then_some(request.system_digest);
+        let system = self.origin.owner.binding(request.system_digest);
         let rounds: Vec<Digest> = self.state.rounds.iter().map(|(_, key, _)| *key).collect();
         let inputs =
             (room, checkpoint.recall, system, rounds, self.model.needs_reasoning, &route.compaction, &route.previews);

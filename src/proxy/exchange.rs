@@ -24,7 +24,6 @@ const FITS_ANY_WINDOW: Tokens = 1024;
 /// How long the first large request for a model waits for the upstream's list of models.
 const LIST_WAIT: Duration = Duration::from_millis(800);
 
-#[derive(Clone)]
 pub struct Arrival {
     pub app: Arc<App>,
     pub route: Arc<Route>,
@@ -33,6 +32,13 @@ pub struct Arrival {
     /// The body as the client sent it, perhaps compressed.
     pub sent: Bytes,
     pub endpoint: Endpoint,
+}
+
+impl Arrival {
+    /// The upstream's path without the endpoint.
+    fn base_path(&self) -> &str {
+        self.target.uri.path().split(self.request.format.path()).next().unwrap_or_default()
+    }
 }
 
 /// All that a layout may change. It is saved only once the upstream has accepted the request.
@@ -87,12 +93,8 @@ impl Exchange {
         ];
         let chain: Arc<[Digest]> = conversation.chain(store.key().then(Digest::of(space))).into();
         let name = request.envelope.model.as_deref().unwrap_or_default();
-        let model_key = store.key().then(Digest::of([
-            &*owner.tenant,
-            route.upstream.origin(),
-            arrival.target.uri.path().split(request.format.path()).next().unwrap_or_default(),
-            name,
-        ]));
+        let model_key =
+            store.key().then(Digest::of([&*owner.tenant, route.upstream.origin(), arrival.base_path(), name]));
         let model = model(&arrival, model_key).await;
         let facts = match owner.user.is_empty() {
             true => Facts::Absent,
@@ -230,7 +232,7 @@ async fn model(arrival: &Arrival, key: Digest) -> Model {
     if route.window.is_some() || !may_overflow || !app.lists.claim(key) {
         return known;
     }
-    let base = target.uri.path().split(request.format.path()).next().unwrap_or_default();
+    let base = arrival.base_path();
     let query = target.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
     let Ok(uri) = format!("{}{base}/models{query}", route.upstream.origin()).parse() else { return known };
     let (shared, list, name) = (

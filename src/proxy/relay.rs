@@ -28,8 +28,7 @@ const METERED_BYTES: usize = 1 << 20;
 const LONGEST_ROUND: usize = 256 << 20;
 const NO_ANSWER: &str = "the model keeps calling tools that it was not offered";
 
-pub fn unread(response: Response<Watched>, report: Report) -> Response<Body> {
-    let mut report = report;
+pub fn unread(response: Response<Watched>, mut report: Report) -> Response<Body> {
     let response = report.stamp(response);
     response.map(|body| body.observed(move |_| _ = &report))
 }
@@ -226,9 +225,7 @@ impl Stream {
                 return Ok(());
             }
             // The connection returns to the pool only once its body has been read to the end.
-            tokio::spawn(tokio::time::timeout(Duration::from_secs(1), async move {
-                while let Ok(Some(_)) = body.chunk().await {}
-            }));
+            body.discard(Duration::from_secs(1));
             let turn = self
                 .splice
                 .end_round(&mut self.client.out)

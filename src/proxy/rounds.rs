@@ -76,7 +76,7 @@ impl Pending {
     }
 
     pub fn drop_reasoning(&mut self, format: &dyn Format) {
-        self.messages.iter_mut().for_each(|raw| *raw = format.edit(&Piece { raw, is_stale: true, ..Piece::default() }));
+        drop_reasoning(format, &mut self.messages);
     }
 }
 
@@ -154,10 +154,7 @@ impl Exchange {
             self.lay_out().await;
             if self.state.trail.checkpoint != checkpoint {
                 self.drop_reasoning();
-                let format = self.arrival.request.format;
-                messages
-                    .iter_mut()
-                    .for_each(|raw| *raw = format.edit(&Piece { raw, is_stale: true, ..Piece::default() }));
+                drop_reasoning(self.arrival.request.format, &mut messages);
                 self.save().await;
                 super::archive::queue(self);
             }
@@ -213,11 +210,15 @@ impl Exchange {
         }
         let key = self.head().then(reply_digest(self.pending.shown.iter()));
         let Pending { messages, tokens, calls, .. } = std::mem::take(&mut self.pending);
-        let bound_to = self.origin.owner.user.is_empty().then_some(self.arrival.request.system_digest);
+        let bound_to = self.origin.owner.binding(self.arrival.request.system_digest);
         store.put(&self.origin, key, Arc::new(Round { messages, replaces_reply, tokens, calls, bound_to }));
         self.state.trail.has_round = true;
         self.save().await;
     }
+}
+
+fn drop_reasoning(format: &dyn Format, messages: &mut [String]) {
+    messages.iter_mut().for_each(|raw| *raw = format.edit(&Piece { raw, is_stale: true, ..Piece::default() }));
 }
 
 /// A message of the model with its neutral form. Upstreams refuse to take back arguments that are

@@ -42,6 +42,13 @@ pub struct Owner {
     pub user: String,
 }
 
+impl Owner {
+    /// The system prompt that a model's output must stay with: without a user, it may be all that tells two people apart.
+    pub fn binding(&self, system: Digest) -> Option<Digest> {
+        self.user.is_empty().then_some(system)
+    }
+}
+
 /// What a record is erased and expired with.
 #[derive(Clone, Debug, Default)]
 pub struct Origin {
