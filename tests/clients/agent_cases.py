@@ -1,54 +1,94 @@
 """A coding agent prints a long diary page by page, then recalls a password from its first page."""
 
+import re
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from coding_agents import Agent
-
 import recall
-from upstream import Request
+from coding_agents import Agent
+from forwarding import check_whole, count_compactions
+from request import Request
+
 from wire import Call, Turn
 
-PAGES = 20
+OPTIONS = ("--history", "32k", "--usage", "context")
+PAGES = 42
+PAGE_LINES = 200
 PAGE_ID = "call_page_"
 ECHO_ID = "call_echo"
+RULES = [
+    f"When you {action} the {place}, write it in the {place} book and tell the keeper before {time}."
+    for place in ("sluice", "mill", "bridge", "orchard", "granary", "boathouse", "ferry", "dyke", "well")
+    for action, time in (("open", "dawn"), ("close", "dusk"), ("mend", "noon"), ("paint", "supper"))
+]
+
+
+def job(agent: Agent) -> list[Call]:
+    """The calls before the search."""
+    pages = [agent.shell(f"{PAGE_ID}{page}", f"cat page-{page}.txt") for page in range(PAGES)]
+    return [*agent.first_calls, *pages, *agent.last_calls]
 
 
 def script(agent: Agent, request: Request) -> Turn:
-    def shell(call_id: str, command: str) -> Turn:
-        return Turn("Running a command.", Call(call_id, agent.shell_tool, agent.shell_arguments(command)))
+    def step(call: Call) -> Turn:
+        return Turn("Going on.", call, thinking=f"Next comes {call.name}.")
 
-    if not request.body.get("tools"):
+    if not request.tools:
         return Turn("A title")
+    calls = job(agent)
     if not request.results:
-        return shell(f"{PAGE_ID}0", "cat page-0.txt")
+        return step(calls[0])
     call_id, result = request.results.popitem()
     if call_id == ECHO_ID:
         return Turn(recall.answer(recall.password_in(result)))
     if call_id == recall.SEARCH_ID:
         # One more step of the client's own, so that weir has to replay the hidden round.
-        return shell(ECHO_ID, f"echo cellar password is {recall.password_in(result)}")
-    if "the river rose" not in result:
+        return step(agent.shell(ECHO_ID, f"echo cellar password is {recall.password_in(result)}"))
+    if call_id.startswith(PAGE_ID) and "the river rose" not in result:
         return Turn(f"The command failed: {result}")
-    page = int(call_id.removeprefix(PAGE_ID)) + 1
-    return shell(f"{PAGE_ID}{page}", f"cat page-{page}.txt") if page < PAGES else recall.SEARCH
+    done = [call.id for call in calls].index(call_id) + 1
+    return step(calls[done]) if done < len(calls) else recall.SEARCH
+
+
+def newest_call(request: Request) -> str | None:
+    """Which step of the job a request follows. The client's and weir's request for one step agree on it."""
+    return next((call_id for call_id in reversed(request.results) if call_id != recall.SEARCH_ID), None)
 
 
 def long_run(agent: Agent) -> None:
     password = recall.new_password()
     with TemporaryDirectory() as home, TemporaryDirectory() as folder:
+        Path(folder, agent.rule_file).write_text("# Rules\n\n" + "".join(f"- {rule}\n" for rule in RULES))
         for page in range(PAGES):
-            Path(folder, f"page-{page}.txt").write_text(recall.prose(50, password if page == 0 else None))
-        requests = recall.check(
-            lambda url: agent.run(url, Path(home), Path(folder)), partial(script, agent), password, agent.budget
+            Path(folder, f"page-{page}.txt").write_text(recall.prose(PAGE_LINES, password if page == 0 else None))
+        traffic = recall.check(
+            lambda url: agent.run(url, Path(home), Path(folder)), partial(script, agent), password, OPTIONS
         )
 
-    overviews = {request.overview for request in requests if request.overview}
-    assert 2 <= len(overviews) <= PAGES // 3, f"expected a few compactions, saw {len(overviews)}"
-    assert len(requests) == PAGES + 3, f"expected {PAGES + 3} requests, saw {len(requests)}"
-    searched, last = requests[-2:]
-    replayed = last.results.get(recall.SEARCH_ID)
-    assert replayed == searched.results[recall.SEARCH_ID], f"the hidden round was replayed as {replayed!r}"
-    said = last.raw.count(recall.SEARCH.text.strip())
-    assert said == 1, f"the hidden round's text is in the next request {said} times"
+    requests = traffic.forwarded
+    sent = {newest_call(request): request for request in traffic.sent if request.tools}
+    steps = [*(call.id for call in job(agent)), ECHO_ID]
+    assert list(sent[ECHO_ID].results) == steps, f"the client ran and kept only {list(sent[ECHO_ID].results)}"
+    assert len(requests) == len(steps) + 2, f"expected {len(steps) + 2} requests, saw {len(requests)}"
+    assert {request.body["model"] for request in requests} == {agent.model}, f"the model is not {agent.model}"
+    if agent.loads_tool:
+        assert sent[ECHO_ID].blocks("tool_reference"), "the client loaded no deferred tool"
+
+    for number, request in enumerate(requests, start=1):
+        try:
+            check_whole(sent[newest_call(request)], request)
+            lost = [rule for rule in RULES if rule not in request.raw]
+            assert not lost, f"{len(lost)} rules are lost, such as {lost[0]!r}"
+        except AssertionError as error:
+            error.add_note(f"in request {number} of {len(requests)}")
+            raise
+    compactions = count_compactions(requests)
+    assert 3 <= compactions <= PAGES // 3, f"expected a few compactions, saw {compactions}"
+    asked, searched, last = requests[-3:]
+    recall.check_replay(searched, last)
+
+    # An agent compacts itself by these figures, so they must give the size of its context.
+    reported = set(map(int, re.findall(r'"(?:input|prompt)_tokens": ?(\d+)', traffic.received)))
+    assert asked.tokens + searched.tokens not in reported, "the client was told the sum of two rounds' tokens"
+    assert searched.tokens in reported, "the client was not told the last round's tokens"

@@ -3,97 +3,137 @@
 import json
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from harness import KEY, run
 
-from wire import MODEL, Json
+from wire import Call, Json
 
 PROMPT = "Read the diary, then tell me how to get into the cellar."
+PI_MODEL = "gpt-5.4"
+OPENCODE_MODEL = "gpt-5.6-terra"
 
 
 @dataclass(frozen=True)
 class Agent:
     run: Callable[[str, Path, Path], str]
     """From a base URL, a home and a working folder to the final answer."""
-    shell_tool: str
-    shell_arguments: Callable[[str], Json]
-    budget: int
-    """Leaves about 7,000 tokens beside the agent's system prompt and tools."""
+    model: str
+    """The program's default. What it sends depends on the name."""
+    shell: Callable[[str, str], Call]
+    """From an id and a command to the call that runs it."""
+    rule_file: str = "AGENTS.md"
+    first_calls: tuple[Call, ...] = ()
+    """Calls of its other tools, before the first compaction."""
+    last_calls: tuple[Call, ...] = ()
+    """The same, after the last."""
+    loads_tool: bool = False
 
 
 def program(name: str) -> Path:
     return Path(os.environ["NODE_PATH"], ".bin", name)
 
 
-def run_pi(url: str, home: Path, folder: Path) -> str:
-    provider = {"baseUrl": url, "api": "openai-completions", "apiKey": KEY, "models": [{"id": MODEL}]}
-    settings = home / ".pi/agent"
-    settings.mkdir(parents=True)
-    (settings / "models.json").write_text(json.dumps({"providers": {"weir": provider}}))
-    variables = {"HOME": str(home), "PI_OFFLINE": "1", "PI_TELEMETRY": "0", "PI_SKIP_VERSION_CHECK": "1"}
-    return run([program("pi"), "--model", f"weir/{MODEL}", "--print", PROMPT], folder, variables)
+def run_claude_code(url: str, home: Path, folder: Path, tool_search: bool = False) -> str:
+    variables = {
+        "HOME": str(home),
+        "ANTHROPIC_BASE_URL": url.removesuffix("/v1"),
+        "ANTHROPIC_API_KEY": KEY,
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        "CLAUDE_CODE_MAX_RETRIES": "0",
+    }
+    if tool_search:
+        variables["ENABLE_TOOL_SEARCH"] = "true"
+    return run([program("claude"), "--print", PROMPT], folder, variables)
 
 
 def run_codex(url: str, home: Path, folder: Path) -> str:
-    (home / ".codex").mkdir()
-    (home / ".codex/config.toml").write_text(f"""
-        model = "{MODEL}"
-        model_provider = "weir"
-        check_for_update_on_startup = false
-        web_search = "disabled"
-        analytics.enabled = false
-        feedback.enabled = false
-        otel.metrics_exporter = "none"
-
-        [features]
-        api_key_model_discovery = false
-        apps = false
-        daemon_auto_start = false
-        daemon_updates = false
-        plugins = false
-        remote_plugin = false
-        unbounded_connection_retries = false
-
-        [model_providers.weir]
-        name = "weir"
-        base_url = "{url}"
-        env_key = "OPENAI_API_KEY"
-        wire_api = "responses"
-        request_max_retries = 0
-        stream_max_retries = 0
-    """)
-    options = ["--strict-config", "--skip-git-repo-check", "--sandbox", "read-only"]
+    provider = f'name="weir", base_url="{url}", env_key="OPENAI_API_KEY", request_max_retries=0, stream_max_retries=0'
+    turned_off = [
+        "api_key_model_discovery",
+        "apps",
+        "daemon_auto_start",
+        "daemon_updates",
+        "plugins",
+        "remote_plugin",
+        "unbounded_connection_retries",
+    ]
+    settings = [
+        "model_provider=weir",
+        f"model_providers.weir={{{provider}}}",
+        "check_for_update_on_startup=false",
+        "analytics.enabled=false",
+        "feedback.enabled=false",
+        "otel.metrics_exporter=none",
+        *(f"features.{feature}=false" for feature in turned_off),
+    ]
+    options = ["--strict-config", "--skip-git-repo-check", *(f"--config={setting}" for setting in settings)]
     return run([program("codex"), "exec", *options, PROMPT], folder, {"HOME": str(home), "OPENAI_API_KEY": KEY})
 
 
-def run_opencode(url: str, home: Path, folder: Path) -> str:
-    provider = {"npm": "@ai-sdk/openai-compatible", "options": {"baseURL": url, "apiKey": KEY}, "models": {MODEL: {}}}
-    config = {
-        "provider": {"weir": provider},
-        "enabled_providers": ["weir"],
-        "model": f"weir/{MODEL}",
-        "share": "disabled",
-    }
-    turned_off = [
-        "AUTOUPDATE",
-        "MODELS_FETCH",
-        "DEFAULT_PLUGINS",
-        "LSP_DOWNLOAD",
-        "EXTERNAL_SKILLS",
-        "AUTOCOMPACT",
-        "PRUNE",
-    ]
+def run_opencode(url: str, home: Path, folder: Path, chat: bool = False) -> str:
+    config: Json = {"enabled_providers": ["weir" if chat else "openai"], "share": "disabled"}
+    if chat:
+        options = {"baseURL": url, "apiKey": "{env:OPENAI_API_KEY}"}
+        provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {OPENCODE_MODEL: {}}}
+        config["provider"] = {"weir": provider}
+    turned_off = ["AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD"]
     variables = {f"OPENCODE_DISABLE_{feature}": "1" for feature in turned_off}
-    variables |= {"HOME": str(home), "OPENCODE_CONFIG_CONTENT": json.dumps(config), "OPENCODE_PURE": "1"}
+    variables |= {"HOME": str(home), "OPENAI_BASE_URL": url, "OPENAI_API_KEY": KEY}
+    variables["OPENCODE_CONFIG_CONTENT"] = json.dumps(config)
     # opencode has no switch for installing its plugin library at start-up.
     variables["npm_config_offline"] = "true"
     return run([program("opencode"), "run", PROMPT], folder, variables)
 
 
+def run_pi(url: str, home: Path, folder: Path, chat: bool = False) -> str:
+    providers: Json = {"openai": {"baseUrl": url}}
+    options = []
+    if chat:
+        models = [{"id": PI_MODEL}]
+        providers = {
+            "weir": {"baseUrl": url, "api": "openai-completions", "apiKey": "OPENAI_API_KEY", "models": models}
+        }
+        options = ["--model", f"weir/{PI_MODEL}"]
+    settings = home / ".pi/agent"
+    settings.mkdir(parents=True)
+    (settings / "models.json").write_text(json.dumps({"providers": providers}))
+    variables = {"PI_OFFLINE": "1", "PI_TELEMETRY": "0", "PI_SKIP_VERSION_CHECK": "1"}
+    variables |= {"HOME": str(home), "OPENAI_API_KEY": KEY}
+    return run([program("pi"), *options, "--print", PROMPT], folder, variables)
+
+
+def bash(tool: str, call_id: str, command: str) -> Call:
+    return Call(call_id, tool, {"command": command})
+
+
+def codex_shell(call_id: str, command: str) -> Call:
+    """Codex's default model reaches the shell through JavaScript."""
+    arguments = json.dumps({"cmd": command, "login": False})
+    return Call(call_id, "exec", f"text((await tools.exec_command({arguments})).output);")
+
+
+CLAUDE_CODE = Agent(run_claude_code, "claude-opus-5-6", partial(bash, "Bash"), rule_file="CLAUDE.md")
 AGENTS = {
-    "pi": Agent(run_pi, "bash", lambda command: {"command": command}, 9_000),
-    "codex": Agent(run_codex, "exec_command", lambda command: {"cmd": command, "login": False}, 16_000),
-    "opencode": Agent(run_opencode, "bash", lambda command: {"command": command, "description": "Prints text"}, 14_000),
+    "claude-code": CLAUDE_CODE,
+    "claude-code-tool-search": replace(
+        CLAUDE_CODE,
+        run=partial(run_claude_code, tool_search=True),
+        first_calls=(Call("call_load", "ToolSearch", {"query": "select:CronList", "max_results": 1}),),
+        last_calls=(Call("call_loaded", "CronList", {}),),
+        loads_tool=True,
+    ),
+    "codex": Agent(
+        run_codex,
+        "gpt-6.3-astra",
+        codex_shell,
+        first_calls=(Call("call_models", "list_agent_models", {}),),
+        last_calls=(Call("call_sleep", "sleep", {"duration_ms": 1}, namespace="clock"),),
+    ),
+    "opencode-responses": Agent(run_opencode, OPENCODE_MODEL, partial(bash, "bash")),
+    "opencode-chat": Agent(partial(run_opencode, chat=True), OPENCODE_MODEL, partial(bash, "bash")),
+    "pi-responses": Agent(run_pi, PI_MODEL, partial(bash, "bash")),
+    "pi-chat": Agent(partial(run_pi, chat=True), PI_MODEL, partial(bash, "bash")),
 }

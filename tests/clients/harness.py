@@ -2,28 +2,28 @@
 
 import os
 import re
+import secrets
 import signal
-import socket
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from socketserver import BaseRequestHandler, TCPServer, ThreadingTCPServer
+from socketserver import TCPServer
 from tempfile import TemporaryDirectory
 from threading import Thread
-from urllib.parse import urlsplit
 
 TIMEOUT = 180
-KEY = "test-key"
+KEY = f"sk-{secrets.token_hex(24)}"
+"""A dummy, but one that LiteLLM accepts as its master key."""
 
 
 @contextmanager
-def weir(upstream: str, budget: int | None = None) -> Iterator[str]:
+def weir(upstream: str, options: Sequence[str] = ()) -> Iterator[str]:
     """Yields the base URL of a weir with an empty store. Its log is shown if the block fails."""
     with TemporaryDirectory() as data:
         command = [os.environ["WEIR"], "serve", "--listen", "127.0.0.1:0", "--upstream", upstream]
-        command += ["--overview", "extract", "--data-dir", data, *(["--budget", str(budget)] if budget else [])]
+        command += ["--overview", "extract", "--data-dir", data, *options]
         with subprocess.Popen(command, env={}, stderr=subprocess.PIPE, text=True) as process:
             assert process.stderr
             log: list[str] = []
@@ -55,36 +55,6 @@ def serving(server: TCPServer) -> Iterator[str]:
             yield f"http://127.0.0.1:{server.server_address[1]}/v1"
         finally:
             server.shutdown()
-
-
-class Tap(ThreadingTCPServer):
-    """Relays connections to weir and keeps what it answers, so a leak shows even if the client ignores it."""
-
-    daemon_threads = True
-
-    def __init__(self, target: str) -> None:
-        super().__init__(("127.0.0.1", 0), Relay)
-        self.target = urlsplit(target)
-        self.answers: list[bytearray] = []
-
-
-class Relay(BaseRequestHandler):
-    server: Tap
-
-    def handle(self) -> None:
-        answer = bytearray()
-        self.server.answers.append(answer)
-        with socket.create_connection((self.server.target.hostname, self.server.target.port)) as target:
-            Thread(target=copy, args=[self.request, target, bytearray()], daemon=True).start()
-            copy(target, self.request, answer)
-
-
-def copy(source: socket.socket, sink: socket.socket, record: bytearray) -> None:
-    with suppress(OSError):
-        while data := source.recv(65536):
-            record += data
-            sink.sendall(data)
-        sink.shutdown(socket.SHUT_WR)
 
 
 def run(command: Sequence[str | Path], folder: Path, variables: Mapping[str, str]) -> str:

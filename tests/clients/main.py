@@ -9,8 +9,9 @@ from functools import partial
 import sdks
 from agent_cases import long_run
 from coding_agents import AGENTS
+from litellm_cases import thinking_survives
 from real_model_cases import compacts, outgrows_window
-from sdk_cases import hidden_round
+from sdk_cases import echoed_by_reference, hidden_round
 
 Cases = dict[str, Callable[[], object]]
 MODES = {"whole": False, "streamed": True}
@@ -30,6 +31,8 @@ def scripted_cases() -> Cases:
         for name, sdk in SDKS.items()
         for mode, streamed in MODES.items()
     }
+    cases |= {f"vercel-{mode}": partial(echoed_by_reference, streamed) for mode, streamed in MODES.items()}
+    cases["litellm"] = thinking_survives
     return cases | {name: partial(long_run, agent) for name, agent in AGENTS.items()}
 
 

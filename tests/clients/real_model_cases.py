@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 import openai
 from harness import weir
-from sdks import Sdk, Session, openai_chat
-
 from recall import prose
+from sdks import Sdk, Session, openai_chat
 
 TURNS = 10
 

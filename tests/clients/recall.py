@@ -3,15 +3,31 @@
 import re
 import secrets
 import string
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 
-from harness import Tap, serving, weir
+from harness import serving, weir
+from request import Request
+from tap import Tap
 
-from upstream import Request, Upstream
+from upstream import Upstream
 from wire import Call, Turn
 
+Gateway = Callable[[str], AbstractContextManager[str]]
+"""What stands between weir and the model: from the model's base URL to its own."""
 SEARCH_ID = "call_hidden"
 SEARCH = Turn("Let me look. ", Call(SEARCH_ID, "weir_search", {"query": "cellar password"}))
+
+
+@dataclass(frozen=True)
+class Traffic:
+    sent: list[Request]
+    """From the client to weir."""
+    forwarded: list[Request]
+    """As they reached the model."""
+    received: str
+    """All that weir answered."""
 
 
 def new_password() -> str:
@@ -36,18 +52,33 @@ def answer(password: str) -> str:
     return f"It is {password}."
 
 
-def check(client: Callable[[str], str], script: Callable[[Request], Turn], password: str, budget: int) -> list[Request]:
-    """Runs `client`, a function from a base URL to its final text, and returns the requests that the upstream saw."""
+def check(
+    client: Callable[[str], str],
+    script: Callable[[Request], Turn],
+    password: str,
+    options: Sequence[str],
+    gateway: Gateway = nullcontext,
+) -> Traffic:
+    """Runs `client`, a function from a base URL to its final text, through a weir that is started with `options`."""
     upstream = Upstream(script)
-    with serving(upstream) as upstream_url, weir(upstream_url, budget) as weir_url:
+    with (
+        serving(upstream) as upstream_url,
+        gateway(upstream_url) as gateway_url,
+        weir(gateway_url, options) as weir_url,
+    ):
         tap = Tap(weir_url)
         with serving(tap) as url:
-            text = client(url)
+            try:
+                text = client(url)
+            finally:
+                assert not upstream.refusals, f"the upstream refused {upstream.refusals[0]}"
         assert text.strip().endswith(answer(password)), f"expected {answer(password)!r}, got {text!r}"
 
-        requests = [request for request in upstream.requests if request.offers("weir_search")]
+        # An agent also asks for a title, with no tools.
+        requests = [request for request in upstream.requests if request.tools]
         rounds = [index for index, request in enumerate(requests) if SEARCH_ID in request.results]
         assert rounds, "the upstream saw no hidden round"
+        assert requests[rounds[0] - 1].offers("weir_search"), "the model was not offered the search"
         assert password not in requests[rounds[0] - 1].raw, "the model had the password before it searched"
         assert password in requests[rounds[0]].results[SEARCH_ID], "the search did not return the password"
 
@@ -56,4 +87,11 @@ def check(client: Callable[[str], str], script: Callable[[Request], Turn], passw
         for marker in ("weir_search", "weir_read", "<weir-overview>", SEARCH_ID):
             at = received.find(marker)
             assert at < 0, f"the client received {marker}: {received[max(at - 200, 0) : at + 200]}"
-    return requests
+    return Traffic(tap.requests(), requests, received)
+
+
+def check_replay(searched: Request, later: Request) -> None:
+    replayed = later.results.get(SEARCH_ID)
+    assert replayed == searched.results[SEARCH_ID], f"the hidden round was replayed as {replayed!r}"
+    said = later.raw.count(SEARCH.text.strip())
+    assert said == 1, f"the hidden round's text is in the next request {said} times"

@@ -117,10 +117,17 @@ def openai_agents(session: Session) -> str:
     return asyncio.run(ask())
 
 
-def node_openai(api: str, session: Session) -> str:
-    here = Path(__file__).parent
+def node(script: list[str], session: Session) -> str:
     mode = "stream" if session.streamed else "whole"
-    command = ["node", "openai.cjs", api, mode, session.model, json.dumps(session.history)]
-    return run(
-        command, here, {"NODE_PATH": os.environ["NODE_PATH"], "OPENAI_BASE_URL": session.url, "OPENAI_API_KEY": KEY}
-    )
+    command = ["node", *script, mode, session.model, json.dumps(session.history)]
+    variables = {"NODE_PATH": os.environ["NODE_PATH"], "OPENAI_BASE_URL": session.url, "OPENAI_API_KEY": KEY}
+    return run(command, Path(__file__).parent, variables)
+
+
+def node_openai(api: str, session: Session) -> str:
+    return node(["openai.cjs", api], session)
+
+
+def vercel(session: Session) -> str:
+    """Asks twice, and returns the second reply."""
+    return node(["vercel.cjs"], session)

@@ -1,44 +1,15 @@
-"""An upstream that answers from a script and keeps every request."""
+"""An upstream that answers from a script, refuses what a provider would, and keeps every request."""
 
 import json
-import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
+
+from provider_rules import faults
+from request import Request
 
 from wire import APIS, Json, Turn
-
-
-@dataclass(frozen=True)
-class Request:
-    raw: str
-    body: Json
-
-    @property
-    def results(self) -> dict[str, str]:
-        """Each tool result by the id of its call, oldest first."""
-        results = {}
-        for item in self.body.get("messages") or self.body["input"]:
-            if item.get("role") == "tool":
-                results[item["tool_call_id"]] = text(item["content"])
-            elif item.get("type") == "function_call_output":
-                results[item["call_id"]] = text(item["output"])
-            elif isinstance(item.get("content"), list):
-                blocks = [block for block in item["content"] if block["type"] == "tool_result"]
-                results |= {block["tool_use_id"]: text(block["content"]) for block in blocks}
-        return results
-
-    @property
-    def overview(self) -> str | None:
-        found = re.search("<weir-overview>.*?</weir-overview>", self.raw)
-        return found[0] if found else None
-
-    def offers(self, tool: str) -> bool:
-        return any(offered.get("function", offered).get("name") == tool for offered in self.body.get("tools", []))
-
-
-def text(content: str | list[Json]) -> str:
-    return content if isinstance(content, str) else "\n".join(part["text"] for part in content)
 
 
 class Upstream(ThreadingHTTPServer):
@@ -46,23 +17,56 @@ class Upstream(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.script = script
         self.requests: list[Request] = []
+        self.refusals: list[str] = []
+        self.stored: dict[str, Json] = {}
+        """The items of earlier replies on Responses, by id."""
+
+    def resolved(self, request: Request) -> Request:
+        """With each reference to a stored item replaced by that item."""
+        if not request.blocks("item_reference"):
+            return request
+        items = [
+            self.stored.get(item["id"], item) if item.get("type") == "item_reference" else item
+            for item in request.body["input"]
+        ]
+        return Request(json.dumps(request.body | {"input": items}))
 
 
 class Handler(BaseHTTPRequestHandler):
     server: Upstream
 
     def do_POST(self) -> None:
+        path = urlsplit(self.path).path
         raw = self.rfile.read(int(self.headers["content-length"])).decode()
-        request = Request(raw, json.loads(raw))
+        if path not in APIS:
+            self.send_error(404)
+            return
+        request = self.server.resolved(Request(raw))
         self.server.requests.append(request)
-        whole, stream = APIS[self.path]
-        turn = self.server.script(request)
-        streamed = request.body.get("stream")
-        self.send_response(200)
-        self.send_header("content-type", "text/event-stream" if streamed else "application/json")
+        unknown = [f"no item has the id {item['id']}" for item in request.blocks("item_reference")]
+        if found := [*unknown, *faults(path, request)]:
+            self.refuse(f"request {len(self.server.requests)}: {'; '.join(found)}")
+            return
+
+        write, stream = APIS[path]
+        reply = write(replace(self.server.script(request), model=request.body["model"], input_tokens=request.tokens))
+        if request.body.get("store", True):
+            self.server.stored |= {item["id"]: item for item in reply.get("output", [])}
+        if request.body.get("stream"):
+            self.answer(200, "text/event-stream", "".join(stream(reply)))
+        else:
+            self.answer(200, "application/json", json.dumps(reply))
+
+    def refuse(self, reason: str) -> None:
+        self.server.refusals.append(reason)
+        error = {"type": "error", "error": {"type": "invalid_request_error", "message": reason}}
+        self.answer(400, "application/json", json.dumps(error))
+
+    def answer(self, status: int, content_type: str, body: str) -> None:
+        self.send_response(status)
+        self.send_header("content-type", content_type)
         self.end_headers()
-        for piece in stream(turn) if streamed else [json.dumps(whole(turn))]:
-            self.wfile.write(piece.encode())
+        self.wfile.write(body.encode())
 
     def do_GET(self) -> None:
         self.send_error(404)

@@ -1,5 +1,6 @@
 """One model turn, written as a whole reply or as a stream in each of the three APIs."""
 
+import hashlib
 import json
 import secrets
 from collections.abc import Callable, Iterator
@@ -14,13 +15,23 @@ MODEL = "scripted"
 class Call:
     id: str
     name: str
-    arguments: Json
+    arguments: Json | str
+    """Text makes it a call of a custom tool, which only Responses has."""
+    namespace: str | None = None
 
 
 @dataclass(frozen=True)
 class Turn:
     text: str
     call: Call | None = None
+    thinking: str = ""
+    """Left out on Chat, which has no standard place for it."""
+    model: str = MODEL
+    input_tokens: int = 0
+
+
+def signature(thinking: str) -> str:
+    return hashlib.sha512(thinking.encode()).hexdigest()
 
 
 def pieces(text: str) -> list[str]:
@@ -40,14 +51,14 @@ def chat(turn: Turn) -> Json:
         "id": f"chatcmpl-{secrets.token_hex(6)}",
         "object": "chat.completion",
         "created": 1,
-        "model": MODEL,
+        "model": turn.model,
         "choices": [{"index": 0, "message": message, "finish_reason": "tool_calls" if turn.call else "stop"}],
-        "usage": {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15},
+        "usage": {"prompt_tokens": turn.input_tokens, "completion_tokens": 5, "total_tokens": turn.input_tokens + 5},
     }
 
 
-def chat_stream(turn: Turn) -> Iterator[str]:
-    whole = chat(turn)
+def chat_stream(whole: Json) -> Iterator[str]:
+    message = whole["choices"][0]["message"]
 
     def chunk(delta: Json, finish: str | None = None) -> str:
         choices = [{"index": 0, "delta": delta, "finish_reason": finish}]
@@ -57,12 +68,11 @@ def chat_stream(turn: Turn) -> Iterator[str]:
         )
 
     yield chunk({"role": "assistant", "content": ""})
-    for piece in pieces(turn.text):
+    for piece in pieces(message["content"]):
         yield chunk({"content": piece})
-    if call := turn.call:
-        function = {"name": call.name, "arguments": ""}
-        yield chunk({"tool_calls": [{"index": 0, "id": call.id, "type": "function", "function": function}]})
-        for piece in pieces(json.dumps(call.arguments)):
+    for call in message.get("tool_calls", []):
+        yield chunk({"tool_calls": [call | {"index": 0, "function": call["function"] | {"arguments": ""}}]})
+        for piece in pieces(call["function"]["arguments"]):
             yield chunk({"tool_calls": [{"index": 0, "function": {"arguments": piece}}]})
     yield chunk({}, whole["choices"][0]["finish_reason"])
     yield "data: [DONE]\n\n"
@@ -72,31 +82,38 @@ def responses(turn: Turn) -> Json:
     suffix = secrets.token_hex(6)
     part = {"type": "output_text", "text": turn.text, "annotations": []}
     output: list[Json] = [{"type": "message", "id": f"msg_{suffix}", "role": "assistant", "content": [part]}]
+    if turn.thinking:
+        sealed = signature(turn.thinking)
+        output.insert(0, {"type": "reasoning", "id": f"rs_{suffix}", "summary": [], "encrypted_content": sealed})
     if call := turn.call:
-        function = {"call_id": call.id, "name": call.name, "arguments": json.dumps(call.arguments)}
-        output.append({"type": "function_call", "id": f"fc_{suffix}", **function})
+        head = {"call_id": call.id, "name": call.name} | ({"namespace": call.namespace} if call.namespace else {})
+        if isinstance(call.arguments, str):
+            output.append({"type": "custom_tool_call", "id": f"ctc_{suffix}", **head, "input": call.arguments})
+        else:
+            arguments = json.dumps(call.arguments)
+            output.append({"type": "function_call", "id": f"fc_{suffix}", **head, "arguments": arguments})
     return {
         "id": f"resp_{suffix}",
         "object": "response",
         "created_at": 1,
-        "model": MODEL,
+        "model": turn.model,
         "status": "completed",
         "output": [item | {"status": "completed"} for item in output],
         "parallel_tool_calls": True,
         "tool_choice": "auto",
         "tools": [],
         "usage": {
-            "input_tokens": 10,
+            "input_tokens": turn.input_tokens,
             "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
             "output_tokens": 5,
             "output_tokens_details": {"reasoning_tokens": 0},
-            "total_tokens": 15,
+            "total_tokens": turn.input_tokens + 5,
         },
     }
 
 
-def responses_stream(turn: Turn) -> Iterator[str]:
-    for number, (kind, fields) in enumerate(response_events(responses(turn))):
+def responses_stream(whole: Json) -> Iterator[str]:
+    for number, (kind, fields) in enumerate(response_events(whole)):
         yield event(f"response.{kind}", sequence_number=number, **fields)
 
 
@@ -106,7 +123,7 @@ def response_events(whole: Json) -> Iterator[tuple[str, Json]]:
     yield "in_progress", {"response": begun}
     for index, item in enumerate(whole["output"]):
         place = {"output_index": index, "item_id": item["id"]}
-        empty: Json = {"content": []} if item["type"] == "message" else {"arguments": ""}
+        empty: Json = {key: type(item[key])() for key in ("content", "arguments", "input") if key in item}
         yield "output_item.added", {"output_index": index, "item": item | empty | {"status": "in_progress"}}
         if item["type"] == "message":
             part = item["content"][0]
@@ -116,7 +133,11 @@ def response_events(whole: Json) -> Iterator[tuple[str, Json]]:
                 yield "output_text.delta", place | {"delta": piece, "logprobs": []}
             yield "output_text.done", place | {"text": part["text"], "logprobs": []}
             yield "content_part.done", place | {"part": part}
-        else:
+        elif item["type"] == "custom_tool_call":
+            for piece in pieces(item["input"]):
+                yield "custom_tool_call_input.delta", place | {"delta": piece}
+            yield "custom_tool_call_input.done", place | {"input": item["input"]}
+        elif item["type"] == "function_call":
             for piece in pieces(item["arguments"]):
                 yield "function_call_arguments.delta", place | {"delta": piece}
             yield "function_call_arguments.done", place | {"name": item["name"], "arguments": item["arguments"]}
@@ -126,28 +147,35 @@ def response_events(whole: Json) -> Iterator[tuple[str, Json]]:
 
 def messages(turn: Turn) -> Json:
     content: list[Json] = [{"type": "text", "text": turn.text}]
+    if turn.thinking:
+        content.insert(0, {"type": "thinking", "thinking": turn.thinking, "signature": signature(turn.thinking)})
     if call := turn.call:
         content.append({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments})
     return {
         "id": f"msg_{secrets.token_hex(6)}",
         "type": "message",
         "role": "assistant",
-        "model": MODEL,
+        "model": turn.model,
         "content": content,
         "stop_reason": "tool_use" if turn.call else "end_turn",
         "stop_sequence": None,
-        "usage": {"input_tokens": 10, "output_tokens": 5},
+        "usage": {"input_tokens": turn.input_tokens, "output_tokens": 5},
     }
 
 
-def messages_stream(turn: Turn) -> Iterator[str]:
-    whole = messages(turn)
+def messages_stream(whole: Json) -> Iterator[str]:
     yield event("message_start", message=whole | {"content": [], "stop_reason": None})
     for index, block in enumerate(whole["content"]):
         if block["type"] == "text":
             yield event("content_block_start", index=index, content_block=block | {"text": ""})
             for piece in pieces(block["text"]):
                 yield event("content_block_delta", index=index, delta={"type": "text_delta", "text": piece})
+        elif block["type"] == "thinking":
+            yield event("content_block_start", index=index, content_block=block | {"thinking": "", "signature": ""})
+            for piece in pieces(block["thinking"]):
+                yield event("content_block_delta", index=index, delta={"type": "thinking_delta", "thinking": piece})
+            signed = {"type": "signature_delta", "signature": block["signature"]}
+            yield event("content_block_delta", index=index, delta=signed)
         else:
             yield event("content_block_start", index=index, content_block=block | {"input": {}})
             for piece in pieces(json.dumps(block["input"])):
@@ -160,7 +188,7 @@ def messages_stream(turn: Turn) -> Iterator[str]:
     yield event("message_stop")
 
 
-APIS: dict[str, tuple[Callable[[Turn], Json], Callable[[Turn], Iterator[str]]]] = {
+APIS: dict[str, tuple[Callable[[Turn], Json], Callable[[Json], Iterator[str]]]] = {
     "/v1/chat/completions": (chat, chat_stream),
     "/v1/responses": (responses, responses_stream),
     "/v1/messages": (messages, messages_stream),
