@@ -9,7 +9,6 @@ import recall
 from coding_agents import Agent
 from forwarding import check_whole, count_compactions
 from request import Request
-
 from wire import Call, Turn
 
 OPTIONS = ("--history", "32k", "--usage", "context")

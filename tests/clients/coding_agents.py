@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 
 from harness import KEY, run
-
 from wire import Call, Json
 
 PROMPT = "Read the diary, then tell me how to get into the cellar."

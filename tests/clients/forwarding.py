@@ -4,7 +4,6 @@ import json
 from itertools import pairwise
 
 from request import Request, name
-
 from wire import Json
 
 

@@ -16,7 +16,6 @@ import sdk_cases
 from harness import KEY, TIMEOUT
 from request import Request
 from sdks import Session, openai_chat
-
 from wire import Turn, signature
 
 MODEL = "claude-opus-5-6"

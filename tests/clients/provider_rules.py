@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from request import Request, calls_in, name, parts, results_in
-
 from wire import signature
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import openai
+
 from harness import weir
 from recall import prose
 from sdks import Sdk, Session, openai_chat

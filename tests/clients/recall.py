@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from harness import serving, weir
 from request import Request
 from tap import Tap
-
 from upstream import Upstream
 from wire import Call, Turn
 

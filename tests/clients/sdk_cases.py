@@ -3,7 +3,6 @@
 import recall
 from request import Request
 from sdks import Sdk, Session, vercel
-
 from wire import MODEL, Json, Turn
 
 OPTIONS = ("--budget", "3000")

@@ -11,6 +11,7 @@ from typing import Any
 import agents
 import anthropic
 import openai
+
 from harness import KEY, TIMEOUT, run
 
 MAX_TOKENS = 16

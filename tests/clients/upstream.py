@@ -8,7 +8,6 @@ from urllib.parse import urlsplit
 
 from provider_rules import faults
 from request import Request
-
 from wire import APIS, Json, Turn
 
 
