@@ -10,11 +10,11 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::admin::metrics::Metrics;
 use crate::config::{Config, Secret};
 use crate::http::intake::Intake;
 use crate::jobs::Jobs;
-use crate::store::Store;
+use crate::state::Store;
+use crate::telemetry::metrics::Metrics;
 use crate::upstream;
 use crate::wire::measures::Measures;
 

@@ -3,11 +3,11 @@
 
 use serde_json::Value;
 
-use crate::conversation::{Kind, Reference, Role};
-use crate::overview::{Answer, Written};
-use crate::plan::policy::{Compaction, Policy, Previews};
-use crate::plan::{self, Situation};
-use crate::preview::{self, Spec};
+use crate::engine::overview::{Answer, Written};
+use crate::engine::plan::policy::{Compaction, Policy, Previews};
+use crate::engine::plan::{self, Situation};
+use crate::engine::preview::{self, Spec};
+use crate::model::{Kind, Reference, Role};
 use crate::text::tokens;
 use crate::wire::Api;
 use crate::wire::measures::Measures;
@@ -79,7 +79,7 @@ fn orphans(request: &Request) -> usize {
         .entries
         .iter()
         .flat_map(|entry| entry.measure.parts.iter().map(move |part| (entry.role(), part)));
-    let is_orphan = |(role, part): &(Role, &crate::conversation::PartMeasure)| {
+    let is_orphan = |(role, part): &(Role, &crate::model::PartMeasure)| {
         calls.extend((part.kind == Kind::Call && *role == Role::Assistant).then(|| part.id.clone()));
         part.kind == Kind::Result && !calls.contains(&part.id)
     };

@@ -14,7 +14,7 @@ use crate::http::parameter;
 use crate::proxy::archive::{Original, Preview};
 use crate::proxy::identity::user_name;
 use crate::proxy::trail::{Round, SavedCheckpoint, Trail};
-use crate::store::{Owner, Record, Store, Totals};
+use crate::state::{Owner, Record, Store, Totals};
 
 const PAGE_SIZES: (usize, usize) = (50, 500);
 

@@ -9,10 +9,10 @@ use serde_json::json;
 use super::{Outcome, no_such_page, ok, store_down};
 use crate::app::App;
 use crate::config::Config;
-use crate::facts::{Fact, Refused};
+use crate::engine::facts::{Fact, Refused};
 use crate::http::error::ProxyError;
 use crate::json::Object;
-use crate::store::Owner;
+use crate::state::Owner;
 
 pub async fn handle(app: &App, config: &Config, owner: &Owner, id: &[&str], head: &Parts, body: Incoming) -> Outcome {
     let (store, settings) = (&app.store, config.fact_settings());

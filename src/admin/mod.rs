@@ -2,7 +2,6 @@
 
 mod api;
 mod facts;
-pub mod metrics;
 pub mod token;
 
 use std::sync::Arc;
@@ -19,7 +18,7 @@ use crate::http::body::Body;
 use crate::http::error::ProxyError;
 use crate::http::{JSON, parameter, reply};
 use crate::proxy::identity;
-use crate::store::Owner;
+use crate::state::Owner;
 use crate::upstream::headers::credentials;
 use crate::wire::Api;
 
@@ -124,6 +123,6 @@ fn no_such_page() -> ProxyError {
 }
 
 fn store_down(error: anyhow::Error) -> ProxyError {
-    tracing::debug!(error = crate::store::describe(&error), "an admin request found the store unavailable");
+    tracing::debug!(error = crate::state::describe(&error), "an admin request found the store unavailable");
     ProxyError::StoreDown("the store is unavailable, so nothing is confirmed; weir's log has the cause".into())
 }

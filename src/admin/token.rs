@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 
 use crate::config::{Config, Secret, read_text};
-use crate::conversation::Digest;
 use crate::files;
+use crate::model::Digest;
 
 pub fn file(config: &Config) -> PathBuf {
     config.data_dir().join("admin-token")

@@ -7,9 +7,9 @@ use anyhow::Result;
 
 use super::{Settings, load_with_routes};
 use crate::config::Sources;
-use crate::store::Store;
+use crate::state::Store;
 use crate::text::{counted, grouped};
-use crate::upstream::tls;
+use crate::tls;
 
 #[derive(clap::Args)]
 pub struct Options {

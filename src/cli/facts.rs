@@ -6,9 +6,9 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use super::Place;
-use crate::facts::{Author, Fact, Saved};
+use crate::engine::facts::{Author, Fact, Saved};
 use crate::proxy::identity;
-use crate::store::{Owner, PERSONAL_TENANT, Store};
+use crate::state::{Owner, PERSONAL_TENANT, Store};
 
 #[derive(clap::Args)]
 pub struct Options {

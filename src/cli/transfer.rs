@@ -8,8 +8,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::Place;
 use crate::files;
-use crate::store::Store;
-use crate::store::transfer::Selection;
+use crate::state::Store;
+use crate::state::transfer::Selection;
 use crate::text::counted;
 
 #[derive(clap::Args)]

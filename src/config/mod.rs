@@ -103,12 +103,12 @@ impl Config {
     }
 
     /// The limits on facts that people write: the most generous of any route.
-    pub fn fact_settings(&self) -> crate::facts::Settings {
+    pub fn fact_settings(&self) -> crate::engine::facts::Settings {
         let most =
             |limit: fn(&Route) -> Count| self.routes.iter().map(|route| limit(route)).max_by_key(|count| count.0);
-        let usual = crate::facts::Settings::default();
+        let usual = crate::engine::facts::Settings::default();
         let length = most(|route| route.facts.length).unwrap_or(usual.length);
-        crate::facts::Settings {
+        crate::engine::facts::Settings {
             length,
             per_user: most(|route| route.facts.per_user).unwrap_or(usual.per_user),
             ..usual

@@ -9,12 +9,12 @@ use subtle::ConstantTimeEq;
 use wildmatch::WildMatch;
 
 use super::{Config, Upstream, read_text};
-use crate::conversation::Digest;
-use crate::plan::policy::{Compaction, Policy, Previews};
+use crate::engine::plan::policy::{Compaction, Policy, Previews};
+use crate::engine::{facts, recall};
+use crate::model::Digest;
 use crate::text::tokens::Tokens;
 use crate::units::{Count, Share, Span};
 use crate::wire::Api;
-use crate::{facts, recall};
 
 const DEFAULT_BUDGET: Tokens = 64_000;
 pub const SMALLEST_BUDGET: Tokens = 200;
@@ -88,8 +88,8 @@ impl Default for Route {
             writer: Writer::default(),
             prices: Prices::default(),
             api_key: None,
-            overview_prompt: include_str!("../prompts/overview.md").into(),
-            facts_prompt: include_str!("../prompts/facts.md").into(),
+            overview_prompt: include_str!("prompts/overview.md").into(),
+            facts_prompt: include_str!("prompts/facts.md").into(),
         }
     }
 }

@@ -11,9 +11,9 @@ use parking_lot::Mutex;
 
 use crate::app::App;
 use crate::config::Route;
-use crate::conversation::{Kind, Message};
 use crate::json::Object;
-use crate::store::{Origin, Totals};
+use crate::model::{Kind, Message};
+use crate::state::{Origin, Totals};
 use crate::text::tokens::{self, Tokens};
 use crate::upstream::{Target, headers};
 use crate::wire::read::Request;

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::caller::Failure;
 use super::{Caller, Context, Kind, leased, spawn};
-use crate::conversation::Digest;
-use crate::facts::extraction::{self, Findings};
-use crate::store::Record;
+use crate::engine::facts::extraction::{self, Findings};
+use crate::model::Digest;
+use crate::state::Record;
 use crate::text::tokens::Tokens;
 
 const PURPOSE: &str = "facts";

@@ -17,9 +17,9 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use crate::app::contained;
-use crate::conversation::Digest;
-use crate::plan::room::Allowance;
-use crate::store::Owner;
+use crate::engine::plan::room::Allowance;
+use crate::model::Digest;
+use crate::state::Owner;
 use crate::text::tokens::Tokens;
 use crate::wire::read::Request;
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::exchange::{Arrival, Exchange};
-use crate::conversation::Digest;
-use crate::store::{Encoded, Record};
+use crate::model::Digest;
+use crate::state::{Encoded, Record};
 use crate::text::one_line;
 
 #[derive(Deserialize, Serialize)]

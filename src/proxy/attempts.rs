@@ -7,13 +7,13 @@ use hyper::header::CONTENT_TYPE;
 use hyper::{Response, StatusCode};
 
 use super::exchange::{Arrival, Exchange};
-use super::report::Report;
 use super::{archive, relay};
 use crate::config::{NoRoom, OverviewMode};
 use crate::http::body::{Body, Watched};
 use crate::http::error::ProxyError;
 use crate::jobs;
 use crate::json::Object;
+use crate::telemetry::report::Report;
 use crate::upstream::headers;
 use crate::upstream::models::Model;
 use crate::wire::refusal::{Overflow, Refusal};

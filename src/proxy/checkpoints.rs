@@ -5,10 +5,10 @@ use std::sync::Arc;
 use super::exchange::{Arrival, Exchange};
 use super::trail::SavedCheckpoint;
 use crate::config::OverviewMode;
-use crate::conversation::Digest;
+use crate::engine::overview::Written;
+use crate::engine::plan::{self, Plan, Situation};
 use crate::jobs;
-use crate::overview::Written;
-use crate::plan::{self, Plan, Situation};
+use crate::model::Digest;
 use crate::text::tokens::Tokens;
 
 const MOST_RETIRED_ROUNDS: usize = 64;

@@ -4,9 +4,9 @@ use hyper::HeaderMap;
 use hyper::http::request::Parts;
 
 use crate::config::{Config, Route};
-use crate::conversation::Digest;
 use crate::http::error::ProxyError;
-use crate::store::{Owner, PERSONAL_TENANT};
+use crate::model::Digest;
+use crate::state::{Owner, PERSONAL_TENANT};
 use crate::upstream::headers::{credentials, identifying};
 
 const LONGEST_USER: usize = 256;

@@ -6,8 +6,8 @@ use super::exchange::Exchange;
 use super::pinning::facts_tokens;
 use super::tools;
 use super::trail::{PinnedFacts, Pins};
-use crate::plan::room::Allowance;
-use crate::plan::{self, Insertion, Plan, Situation};
+use crate::engine::plan::room::Allowance;
+use crate::engine::plan::{self, Insertion, Plan, Situation};
 use crate::text::tokens::{self, Tokens};
 use crate::wire::{Api, Tool};
 

@@ -3,13 +3,12 @@
 pub mod archive;
 mod attempts;
 mod checkpoints;
-mod exchange;
+pub mod exchange;
 pub mod identity;
 mod layout;
 mod outgoing;
 mod pinning;
 mod relay;
-pub mod report;
 mod rounds;
 mod tools;
 pub mod trail;
@@ -17,13 +16,13 @@ pub mod trail;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use crate::telemetry::report::{Action, Report};
 use bytes::Bytes;
 use exchange::{Arrival, Exchange};
 use hyper::body::Incoming;
 use hyper::header::{ACCEPT_ENCODING, HeaderValue, UPGRADE};
 use hyper::http::request::Parts;
 use hyper::{Method, Request, Response};
-use report::{Action, Report};
 
 use crate::app::{App, contained};
 use crate::config::{Config, Route};

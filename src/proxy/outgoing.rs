@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::exchange::{Arrival, Exchange};
 use super::layout::Layout;
-use crate::conversation::Kind;
+use crate::model::Kind;
 use crate::wire::write::{self, Additions, Piece};
 
 impl Exchange {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::exchange::{Exchange, Facts};
 use super::trail::PinnedFacts;
-use crate::conversation::FRAME_TOKENS;
+use crate::model::FRAME_TOKENS;
 use crate::text::tokens::Tokens;
 
 impl Exchange {

@@ -12,12 +12,12 @@ use tokio::sync::mpsc;
 
 use super::attempts::is_event_stream;
 use super::exchange::Exchange;
-use super::report::Report;
 use super::rounds::Next;
 use crate::app::contained;
 use crate::http::body::{Body, Watched, full};
 use crate::http::error::ProxyError;
 use crate::json::Object;
+use crate::telemetry::report::Report;
 use crate::wire::reply::{Progress, Splice, Usage};
 use crate::wire::sse::Splitter;
 use crate::wire::{Format, refusal};

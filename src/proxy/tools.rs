@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::exchange::Exchange;
 use super::trail::Round;
-use crate::conversation::{Digest, Part};
-use crate::facts::tools::{FORGET, REMEMBER, Statement};
+use crate::engine::facts::tools::{FORGET, REMEMBER, Statement};
+use crate::engine::recall::{self, Item, Library, READ, SEARCH};
 use crate::json::Object;
-use crate::recall::{self, Item, Library, READ, SEARCH};
+use crate::model::{Digest, Part};
 use crate::text::one_line;
 use crate::text::tokens::{self, Tokens};
 use crate::wire::Tool;

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::conversation::{Conversation, Digest, StandIn};
-use crate::plan::Checkpoint;
-use crate::store::{Record, Store};
+use crate::engine::plan::Checkpoint;
+use crate::model::{Conversation, Digest, StandIn};
+use crate::state::{Record, Store};
 use crate::text::tokens::Tokens;
 
 /// A request that branches off further back than this many requests starts afresh.

@@ -94,7 +94,7 @@ pub fn parse(name: String, text: &str) -> Result<Recording> {
     for (index, body) in bodies.iter().enumerate() {
         let (conversation, chain) = (&body.conversation, body.conversation.chain(Default::default()));
         let ends_on_reply =
-            conversation.entries.last().is_some_and(|last| last.role() == crate::conversation::Role::Assistant);
+            conversation.entries.last().is_some_and(|last| last.role() == crate::model::Role::Assistant);
         let mut lengths: Vec<usize> =
             conversation.request_lengths().filter(|length| *length < conversation.len() || !ends_on_reply).collect();
         lengths.reverse();

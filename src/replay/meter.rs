@@ -4,7 +4,7 @@ use foldhash::HashSet;
 use serde_json::{Value, json};
 
 use crate::config::Prices;
-use crate::conversation::Digest;
+use crate::model::Digest;
 use crate::text::tokens::Tokens;
 use crate::wire::read::Request;
 

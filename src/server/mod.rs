@@ -21,7 +21,7 @@ use tokio_util::task::TaskTracker;
 use crate::app::{App, contained};
 use crate::http::body::Body;
 use crate::http::error::ProxyError;
-use crate::proxy::report::Report;
+use crate::telemetry::report::Report;
 use crate::wire::Api;
 use crate::{admin, proxy};
 

@@ -2,7 +2,6 @@
 
 pub mod headers;
 pub mod models;
-pub mod tls;
 
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -23,6 +22,7 @@ use tower_service::Service;
 use crate::config::Config;
 use crate::http::body::{Body, BoxError, Watched, full};
 use crate::http::error::ProxyError;
+use crate::tls;
 
 /// Below the five seconds after which common servers close an idle connection: a POST that meets
 /// a closing connection may have arrived, and so cannot be sent again.

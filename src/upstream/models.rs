@@ -9,11 +9,11 @@ use moka::sync::Cache;
 use serde::{Deserialize, Serialize};
 
 use super::{Client, Target, headers};
-use crate::conversation::Digest;
+use crate::engine::plan::room::LARGEST_SCALE;
 use crate::http::body::full;
 use crate::json::Object;
-use crate::plan::room::LARGEST_SCALE;
-use crate::store::{Record, Store, now};
+use crate::model::Digest;
+use crate::state::{Record, Store, now};
 use crate::text::tokens::Tokens;
 
 /// A server may be restarted with other settings, so what its errors taught is dropped after this long.

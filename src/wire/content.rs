@@ -1,8 +1,8 @@
 //! Content that is a string or a list of blocks, as all three formats have it.
 
-use crate::conversation::{ATTACHMENT_TOKENS, Attachment, Digest, Kind, Part};
+use crate::engine::plan::Change;
 use crate::json::{self, Object};
-use crate::plan::Change;
+use crate::model::{ATTACHMENT_TOKENS, Attachment, Digest, Kind, Part};
 use crate::text::{one_line, tokens};
 
 #[derive(Clone, Copy, Eq, PartialEq)]

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use moka::sync::Cache;
 
 use super::Format;
-use crate::conversation::{Digest, Entry, Kind, Measure, Message, Part, Role};
+use crate::model::{Digest, Entry, Kind, Measure, Message, Part, Role};
 
 const MESSAGE_CACHE_BYTES: u64 = 32 << 20;
 const OPENING_CACHE_BYTES: u64 = 48 << 20;

@@ -18,7 +18,7 @@ use reply::{Splice, Turn, Usage};
 use serde::Deserialize;
 use write::{Additions, Piece};
 
-use crate::conversation::Decode;
+use crate::model::Decode;
 use crate::text::tokens::Tokens;
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq)]

@@ -7,8 +7,8 @@ use bytestring::ByteString;
 
 use super::measures::{Measures, Opening};
 use super::{Envelope, Format};
-use crate::conversation::{Conversation, Digest, Entry, FRAME_TOKENS, Role};
 use crate::json::{self, Cursor, Object};
+use crate::model::{Conversation, Digest, Entry, FRAME_TOKENS, Role};
 use crate::text::tokens::Tokens;
 
 /// A longer history is forwarded unread.

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use super::read::Request;
 use super::{Format, Prompt, Tool};
+use crate::engine::plan::{Change, Edit};
 use crate::json::{self, Object};
-use crate::plan::{Change, Edit};
 use crate::text::tokens::Tokens;
 
 /// A message to forward.

@@ -7,8 +7,8 @@ mod stream;
 use super::reply::{Hides, Splice, Turn, Usage};
 use super::write::{Additions, Messages, Piece};
 use super::{Envelope, Format, Prompt, Tool};
-use crate::conversation::{Decode, Message};
 use crate::json::{self, Object};
+use crate::model::{Decode, Message};
 
 pub struct Chat;
 

@@ -1,8 +1,8 @@
 //! Reading and rewriting a Chat Completions request.
 
-use crate::conversation::{Kind, Message, Part, Role};
+use crate::engine::plan::Change;
 use crate::json::{self, Object};
-use crate::plan::Change;
+use crate::model::{Kind, Message, Part, Role};
 use crate::wire::content::{self, Side};
 use crate::wire::write::{Additions, Messages, Piece};
 use crate::wire::{Envelope, Format};

@@ -11,8 +11,8 @@ use serde_json::json;
 use super::reply::{Hides, Splice, Turn, Usage};
 use super::write::{self, Additions, Piece};
 use super::{Envelope, Format, Prompt, Tool};
-use crate::conversation::{Decode, Message};
 use crate::json::{self, Object};
+use crate::model::{Decode, Message};
 
 /// Opens a message of weir's own results. Its spacing tells it from a client's.
 const RESULTS_OPENING: &str = r#"{ "role":"user", "content":"#;

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 
 use super::markers;
-use crate::conversation::{Kind, Message, Part, Role};
+use crate::engine::plan::Change;
 use crate::json::{self, Object};
-use crate::plan::Change;
+use crate::model::{Kind, Message, Part, Role};
 use crate::wire::content::{self, Side};
 use crate::wire::write::{Additions, Messages, Piece};
 use crate::wire::{Envelope, Format};

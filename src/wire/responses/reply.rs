@@ -41,7 +41,7 @@ pub fn usage(json: &str) -> Option<Usage> {
 
 /// A response repeats the request's instructions and tools, with weir's additions to both.
 pub fn hide_additions(response: &mut Object<'_>, hides: Hides) {
-    if let Some((own, _)) = response.text("instructions").rsplit_once(crate::facts::OPENING) {
+    if let Some((own, _)) = response.text("instructions").rsplit_once(crate::engine::facts::OPENING) {
         response.set(
             "instructions",
             if own.is_empty() { "null".into() } else { json::quote(own.strip_suffix("\n\n").unwrap_or(own)) },

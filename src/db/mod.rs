@@ -1,0 +1,128 @@
+//! The little SQL plumbing that both databases share. Statements are written once, with `$1` parameters.
+
+pub mod postgres;
+pub mod sqlite;
+
+use anyhow::{Result, bail};
+
+use postgres::Postgres;
+use sqlite::Sqlite;
+
+/// Each entry takes the schema from one version to the next. A released entry never changes.
+pub const MIGRATIONS: [&str; 1] = [include_str!("schema/1.sql")];
+
+#[derive(Clone, Debug)]
+pub enum Value {
+    Number(i64),
+    Text(String),
+    Bytes(Vec<u8>),
+}
+
+pub type Row = Vec<Value>;
+
+#[derive(Clone, Debug)]
+pub struct Statement {
+    pub sql: std::borrow::Cow<'static, str>,
+    pub parameters: Vec<Value>,
+}
+
+/// `sql!("… $1", value)`.
+macro_rules! sql {
+    ($text:expr $(, $parameter:expr)* $(,)?) => {
+        $crate::db::Statement { sql: $text.into(), parameters: vec![$($parameter.into()),*] }
+    };
+}
+pub(crate) use sql;
+
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub enum Durability {
+    /// Survives the process.
+    Written,
+    /// Survives the machine.
+    Synced,
+}
+
+pub enum Database {
+    Sqlite(Sqlite),
+    Postgres(Postgres),
+}
+
+impl Database {
+    /// Connects, and brings the schema up to date.
+    pub async fn migrate(&self) -> Result<()> {
+        match self {
+            Self::Sqlite(sqlite) => sqlite.migrate().await,
+            Self::Postgres(postgres) => postgres.migrate().await,
+        }
+    }
+
+    pub async fn query(&self, statement: Statement) -> Result<Vec<Row>> {
+        match self {
+            Self::Sqlite(sqlite) => sqlite.query(statement).await,
+            Self::Postgres(postgres) => postgres.query(statement).await,
+        }
+    }
+
+    /// All or nothing. Returns how many rows each statement changed.
+    pub async fn transact(&self, statements: Vec<Statement>, durability: Durability) -> Result<Vec<u64>> {
+        match self {
+            Self::Sqlite(sqlite) => sqlite.transact(statements, durability).await,
+            Self::Postgres(postgres) => postgres.transact(statements).await,
+        }
+    }
+}
+
+/// The migrations that a store at `version` lacks.
+pub fn pending_migrations(version: i64) -> Result<&'static [&'static str]> {
+    match usize::try_from(version).ok().and_then(|version| MIGRATIONS.get(version..)) {
+        Some(pending) => Ok(pending),
+        None => {
+            bail!("the store has format {version}, which a newer weir wrote; this one knows up to {}", MIGRATIONS.len())
+        }
+    }
+}
+
+impl Value {
+    pub fn number(&self) -> i64 {
+        if let Self::Number(number) = self { *number } else { 0 }
+    }
+
+    pub fn text(&self) -> &str {
+        if let Self::Text(text) = self { text } else { "" }
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        if let Self::Bytes(bytes) = self { bytes } else { &[] }
+    }
+}
+
+impl From<i64> for Value {
+    fn from(number: i64) -> Self {
+        Self::Number(number)
+    }
+}
+
+impl From<usize> for Value {
+    fn from(number: usize) -> Self {
+        Self::Number(number as i64)
+    }
+}
+
+impl From<&str> for Value {
+    /// PostgreSQL's text cannot hold a NUL.
+    fn from(text: &str) -> Self {
+        Self::Text(text.replace('\0', "\u{fffd}"))
+    }
+}
+
+impl From<crate::model::Digest> for Value {
+    fn from(digest: crate::model::Digest) -> Self {
+        Self::Text(digest.to_string())
+    }
+}
+
+impl From<Vec<u8>> for Value {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self::Bytes(bytes)
+    }
+}

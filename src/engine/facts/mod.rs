@@ -1,0 +1,294 @@
+//! What weir knows about a user, and the rules for changing it. Storing it is the store's job.
+
+pub mod extraction;
+mod secrets;
+pub mod tools;
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::model::Digest;
+use crate::text::tokens::{self, Tokens};
+use crate::text::{counted, defuse, one_line, words};
+use crate::units::{Count, Span};
+
+/// Opens the facts in a system prompt.
+pub const OPENING: &str = "<weir-facts>";
+const MOST_TOMBSTONES: usize = 1000;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// Characters in one fact.
+    pub length: Count,
+    pub per_user: Count,
+    /// Characters of facts in one request.
+    pub per_request: Count,
+    pub kinds: Vec<FactKind>,
+    /// How long a conversation rests before facts are drawn from it.
+    pub idle: Span,
+    pub prompt: Option<std::path::PathBuf>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            length: Count(400),
+            per_user: Count(200),
+            per_request: Count(4000),
+            kinds: FactKind::ALL.into(),
+            idle: Span::seconds(300),
+            prompt: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FactKind {
+    Profile,
+    Preference,
+    Entity,
+    Event,
+    Procedure,
+}
+
+impl FactKind {
+    const ALL: [Self; 5] = [Self::Profile, Self::Preference, Self::Entity, Self::Event, Self::Procedure];
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Author {
+    Person,
+    Model,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Fact {
+    pub id: String,
+    pub text: String,
+    pub author: Author,
+    pub kind: Option<FactKind>,
+    /// The user's own words that a model's fact rests on.
+    pub quote: Option<String>,
+    /// The conversation that it was learned in.
+    pub source: Option<String>,
+    pub created: Timestamp,
+    pub updated: Timestamp,
+}
+
+impl Fact {
+    pub fn by_person(text: &str, now: Timestamp) -> Self {
+        let id = Digest::random().to_string()[..12].to_owned();
+        Self {
+            id,
+            text: text.to_owned(),
+            author: Author::Person,
+            kind: None,
+            quote: None,
+            source: None,
+            created: now,
+            updated: now,
+        }
+    }
+
+    fn by_model(text: &str, quote: &str, source: &str, now: Timestamp) -> Self {
+        Self {
+            author: Author::Model,
+            quote: Some(one_line(quote, 400)),
+            source: Some(source.to_owned()),
+            ..Self::by_person(text, now)
+        }
+    }
+}
+
+/// One user's facts, oldest first.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct Profile {
+    pub facts: Vec<Fact>,
+    /// Changes with each edit by a person, which running conversations then show at once.
+    pub revision: Digest,
+    tombstones: Vec<Tombstone>,
+}
+
+/// Enough of a deleted fact to know it again in other words, without its text.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+struct Tombstone {
+    words: BTreeSet<u16>,
+    quote: Option<Digest>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Saved {
+    #[serde(flatten)]
+    pub fact: Fact,
+    pub trimmed: bool,
+    #[serde(skip)]
+    pub is_new: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Refused {
+    #[error("a fact needs some text")]
+    Empty,
+    #[error("this user already has {0} facts, which is the limit")]
+    Full(usize),
+    #[error("this user has no fact with that id")]
+    Unknown,
+}
+
+impl Profile {
+    pub fn add(&mut self, mut fact: Fact, settings: &Settings) -> Result<Saved, Refused> {
+        let (text, trimmed) = tidy(&fact.text, settings)?;
+        if let Some(known) = self.facts.iter().find(|known| known.text == text) {
+            return Ok(Saved { fact: known.clone(), trimmed, is_new: false });
+        }
+        if self.facts.len() >= settings.per_user.0 {
+            return Err(Refused::Full(self.facts.len()));
+        }
+        if fact.author == Author::Person {
+            self.revision = Digest::random();
+        }
+        fact.text = text;
+        self.facts.push(fact.clone());
+        Ok(Saved { fact, trimmed, is_new: true })
+    }
+
+    /// A person's edit, which makes the fact theirs.
+    pub fn edit(&mut self, id: &str, text: &str, settings: &Settings, now: Timestamp) -> Result<Saved, Refused> {
+        let (text, trimmed) = tidy(text, settings)?;
+        let index = self.facts.iter().position(|fact| fact.id == id).ok_or(Refused::Unknown)?;
+        let fact = Fact { text, author: Author::Person, quote: None, updated: now, ..self.facts[index].clone() };
+        let old = std::mem::replace(&mut self.facts[index], fact.clone());
+        self.bury(&old);
+        self.revision = Digest::random();
+        Ok(Saved { fact, trimmed, is_new: false })
+    }
+
+    /// A person's deletion.
+    pub fn remove(&mut self, id: &str) -> Result<Fact, Refused> {
+        let fact = self.forget(id)?;
+        self.revision = Digest::random();
+        Ok(fact)
+    }
+
+    pub fn clear(&mut self) -> usize {
+        let facts = std::mem::take(&mut self.facts);
+        facts.iter().for_each(|fact| self.bury(fact));
+        self.revision = Digest::random();
+        facts.len()
+    }
+
+    /// Adds the facts of another store's profile that this one lacks.
+    pub fn absorb(&mut self, other: Self) {
+        let is_new = |fact: &Fact| !self.was_deleted(fact) || fact.author == Author::Person;
+        let new: Vec<Fact> = other
+            .facts
+            .into_iter()
+            .filter(|fact| is_new(fact) && self.facts.iter().all(|own| own.id != fact.id && own.text != fact.text))
+            .collect();
+        self.revision = if self.facts.is_empty() { other.revision } else { Digest::random() };
+        self.facts.extend(new);
+        self.tombstones.extend(other.tombstones);
+        self.tombstones.drain(..self.tombstones.len().saturating_sub(MOST_TOMBSTONES));
+    }
+
+    /// The text for the end of the system prompt: the oldest facts that fit both limits.
+    pub fn block(&self, settings: &Settings, token_limit: Tokens) -> Option<String> {
+        const FRAME_TOKENS: Tokens = 48;
+        let (mut characters, mut left) = (settings.per_request.0, token_limit.checked_sub(FRAME_TOKENS)?);
+        let fitting = self.facts.iter().map_while(|fact| {
+            let line = format!("- {}\n", defuse(&fact.text));
+            characters = characters.checked_sub(fact.text.chars().count())?;
+            left = left.checked_sub(tokens::count(&line))?;
+            Some(line)
+        });
+        let mut lines: Vec<String> = fitting.collect();
+        if lines.len() < self.facts.len() {
+            lines.push(format!(
+                "({} left out for lack of space.)\n",
+                counted(self.facts.len() - lines.len(), "more fact")
+            ));
+        }
+        (!lines.is_empty()).then(|| {
+            format!(
+                "{OPENING}\nWhat is known about this user from earlier, as background:\n{}</weir-facts>",
+                lines.concat()
+            )
+        })
+    }
+
+    fn forget(&mut self, id: &str) -> Result<Fact, Refused> {
+        let fact = self.facts.remove(self.facts.iter().position(|fact| fact.id == id).ok_or(Refused::Unknown)?);
+        self.bury(&fact);
+        Ok(fact)
+    }
+
+    fn bury(&mut self, fact: &Fact) {
+        self.tombstones.push(Tombstone::of(fact));
+        self.tombstones.drain(..self.tombstones.len().saturating_sub(MOST_TOMBSTONES));
+    }
+
+    /// Whether a deleted fact rested on the same words of the user.
+    fn quote_was_deleted(&self, fact: &Fact) -> bool {
+        let quote = Tombstone::of(fact).quote;
+        quote.is_some() && self.tombstones.iter().any(|old| old.quote == quote)
+    }
+
+    fn was_deleted(&self, fact: &Fact) -> bool {
+        let new = Tombstone::of(fact);
+        let is_alike = |old: &Tombstone| {
+            let (of_old, of_new) = (words::overlap(&old.words, &new.words), words::overlap(&new.words, &old.words));
+            of_old.max(of_new) >= 0.75 && of_old.min(of_new) >= 0.4
+        };
+        self.quote_was_deleted(fact) || self.tombstones.iter().any(is_alike)
+    }
+}
+
+impl Tombstone {
+    fn of(fact: &Fact) -> Self {
+        // Sixteen bits tell a fact's few words apart, and fit too many words to be read back.
+        let short = |word: &String| u16::from_le_bytes(std::array::from_fn(|index| Digest::of([word]).bytes()[index]));
+        Self {
+            words: gist(&fact.text).iter().map(short).collect(),
+            quote: fact.quote.as_ref().map(|quote| Digest::of([words::bare(quote)])),
+        }
+    }
+}
+
+/// The stems that say what a fact is about.
+fn gist(text: &str) -> BTreeSet<String> {
+    let mut stems = words::meaningful(text);
+    stems.retain(|stem| !matches!(stem.as_str(), "user" | "person"));
+    stems
+}
+
+/// The text on one line and within the limit, and whether it had to be trimmed.
+fn tidy(text: &str, settings: &Settings) -> Result<(String, bool), Refused> {
+    let line = one_line(text.trim_start_matches('\u{feff}'), settings.length.0 + 1);
+    let trimmed = line.chars().count() > settings.length.0;
+    let line =
+        if trimmed { line.chars().take(settings.length.0).collect::<String>().trim_end().to_owned() } else { line };
+    if line.is_empty() { Err(Refused::Empty) } else { Ok((line, trimmed)) }
+}
+
+/// Whether `quote` is a phrase of `said`, letter case, spacing and punctuation aside.
+fn is_quote_of(quote: &str, said: &str) -> bool {
+    let (quote, said) = (words::bare(quote), words::bare(said));
+    // A syllable or two could be found in any message.
+    (quote.len() >= 6 || (quote == said && !quote.is_empty())) && said.contains(&quote)
+}
+
+/// A user message without the notices that an agent's program put into it.
+fn own_words(text: &str) -> String {
+    let without = |text: String, tag: &str| {
+        let (opening, closing) = (format!("<{tag}>"), format!("</{tag}>"));
+        let mut pieces = text.split(&opening);
+        let first = pieces.next().unwrap_or_default().to_owned();
+        pieces.fold(first, |own, piece| own + piece.split_once(&closing).map_or("", |(_, after)| after))
+    };
+    ["system-reminder", "environment_context"].into_iter().fold(text.to_owned(), without)
+}

@@ -1,0 +1,116 @@
+//! Where to cut: between whole turns where that keeps enough, else between the steps of a turn.
+
+use foldhash::HashMap;
+
+use super::previews::Outputs;
+use super::{Costs, Cut, Situation};
+use crate::model::{Entry, Kind, Role};
+use crate::text::tokens::Tokens;
+
+/// A cut between turns is preferred if it keeps this share of what a cut between steps would.
+const WHOLE_TURN_SHARE: f64 = 0.7;
+
+/// The cut that keeps the most within the target, and the limit that this leaves the overview.
+pub fn choose(costs: &Costs<'_>, earlier: Cut, overview_limit: Tokens) -> (Cut, Tokens) {
+    let situation = costs.situation;
+    let settings = situation.policy.compaction;
+    let entries = &situation.conversation.entries;
+    let mut from_here = vec![0; entries.len() + 1];
+    for index in (earlier.resume..entries.len()).rev() {
+        from_here[index] = from_here[index + 1] + costs.message(index);
+    }
+    let cost = |cut: &Cut| cut.anchor.map_or(0, |anchor| costs.message(anchor)) + from_here[cut.resume];
+    let is_whole_turn = |cut: &&Cut| cut.anchor.is_some_and(|anchor| anchor + 1 == cut.resume);
+
+    let mut cuts = candidates(situation);
+    cuts.retain(|cut| cut.resume > earlier.resume);
+    cuts.insert(0, earlier);
+    let target = settings.target.of(situation.room);
+    let allowance = target.saturating_sub(overview_limit);
+
+    // The overview gives up to half of its place so that the last turns stay word for word.
+    let mut with_text = entries.iter().enumerate().rev().filter(|(_, entry)| has_text(entry));
+    let text_from = with_text.nth(settings.keep_messages.saturating_sub(1)).map_or(0, |(index, _)| index);
+    let mut turns = cuts.iter().rev().filter(is_whole_turn).skip(settings.keep_turns.saturating_sub(1));
+    let last_turns = turns.find(|cut| cut.resume <= text_from + 1);
+    if let Some(cut) = last_turns.filter(|cut| cost(cut) > allowance && cost(cut) + overview_limit / 2 <= target) {
+        return (*cut, target - cost(cut));
+    }
+
+    let Some(first) = cuts.iter().position(|cut| cost(cut) <= allowance) else {
+        return (cuts.last().copied().unwrap_or(earlier), overview_limit);
+    };
+    let keeps_enough =
+        |cut: &&Cut| cost(cut) <= allowance && cost(cut) as f64 >= WHOLE_TURN_SHARE * cost(&cuts[first]) as f64;
+    let whole = cuts[first..].iter().find(is_whole_turn).filter(keeps_enough).filter(|_| cuts[first].removes_any());
+    (*whole.unwrap_or(&cuts[first]), overview_limit)
+}
+
+/// Every cut that leaves a valid request with its newest step, from the shallowest to the deepest.
+pub fn candidates(situation: &Situation<'_>) -> Vec<Cut> {
+    let entries = &situation.conversation.entries;
+    let outputs = Outputs::new(situation);
+    let answered_at = answers(entries);
+    let last_spoken =
+        entries.iter().rposition(|entry| matches!(entry.role(), Role::User | Role::Assistant | Role::Tool));
+    let mut cuts: Vec<Cut> = Vec::new();
+    let (mut anchor, mut open_until) = (None, 0);
+    let mut previous: Option<&Entry> = None;
+    for (index, entry) in entries.iter().enumerate() {
+        let is_clear = open_until < index || index == 0;
+        match entry.role() {
+            Role::User if !outputs.is_output(index, Role::User, Kind::Text) => {
+                anchor = Some(index);
+                // A message that also holds results belongs to their step for as long as that is the newest.
+                let can_drop_results = open_until == index && Some(index) != last_spoken;
+                if is_clear || can_drop_results {
+                    cuts.push(Cut { anchor, resume: index + 1 });
+                }
+            }
+            Role::Assistant
+                if is_clear
+                    && previous.is_some_and(ends_a_step)
+                    && cuts.last().is_none_or(|last| last.resume < index) =>
+            {
+                cuts.push(Cut { anchor, resume: index });
+            }
+            _ => {}
+        }
+        open_until = open_until.max(answered_at[index]);
+        if entry.role() != Role::Other {
+            previous = Some(entry);
+        }
+    }
+    cuts
+}
+
+/// For each message, the index of the last one that answers a call of it. An id may repeat, so a
+/// result answers the latest call before it.
+fn answers(entries: &[Entry]) -> Vec<usize> {
+    let mut answered_at = vec![0; entries.len()];
+    let mut calls: HashMap<&str, usize> = HashMap::default();
+    for (index, entry) in entries.iter().enumerate() {
+        for part in entry
+            .measure
+            .parts
+            .iter()
+            .filter(|part| matches!(part.kind, Kind::Call | Kind::Result) || !part.id.is_empty())
+        {
+            if part.kind == Kind::Call || !part.name.is_empty() {
+                calls.insert(&part.id, index);
+            } else if let Some(call) = calls.get(&*part.id) {
+                answered_at[*call] = index;
+            }
+        }
+    }
+    answered_at
+}
+
+/// Several messages of the model in a row are one step, unless the earlier is nothing but text.
+fn ends_a_step(entry: &Entry) -> bool {
+    entry.role() != Role::Assistant || entry.measure.parts.iter().all(|part| part.kind == Kind::Text)
+}
+
+fn has_text(entry: &Entry) -> bool {
+    entry.measure.parts.iter().any(|part| part.kind == Kind::Text && part.text_tokens > 0)
+}

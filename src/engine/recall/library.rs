@@ -1,0 +1,137 @@
+//! Everything that a reference can name in one request.
+
+use std::borrow::Cow;
+use std::sync::OnceLock;
+
+use crate::engine::plan::{Change, Plan};
+use crate::model::{Conversation, Digest, Kind, Part, Reference, Role};
+use crate::text::{counted, one_line};
+
+pub struct Item<'a> {
+    pub reference: Reference,
+    /// Such as `output of Bash, message 12`.
+    pub label: String,
+    pub text: Cow<'a, str>,
+    pub is_users: bool,
+    pub is_listing: bool,
+    is_left_out: bool,
+}
+
+impl<'a> Item<'a> {
+    /// Something that only weir has, such as an earlier hidden round.
+    pub fn aside(reference: Reference, label: String, text: impl Into<Cow<'a, str>>) -> Self {
+        Self { reference, label, text: text.into(), is_users: false, is_listing: false, is_left_out: true }
+    }
+}
+
+pub struct Library<'a> {
+    items: Vec<Item<'a>>,
+    /// The overview's own reference names the listing.
+    listing_reference: Reference,
+    listing: OnceLock<Item<'a>>,
+}
+
+impl<'a> Library<'a> {
+    pub fn new(conversation: &'a Conversation, plan: &Plan, mut asides: Vec<Item<'a>>) -> Self {
+        let cut = plan.cut();
+        let mut items = Vec::new();
+        for (index, entry) in conversation.entries.iter().enumerate() {
+            for (position, (part, measure)) in entry.parts().enumerate() {
+                let change = plan.edits_of(index).iter().find(|edit| edit.part == position).map(|edit| &edit.change);
+                let label = format!("{}, message {}", describe(conversation, index, part), index + 1);
+                let item = |reference: Reference, label: String, text: Cow<'a, str>, is_left_out: bool| Item {
+                    is_users: entry.role() == Role::User && part.kind == Kind::Text,
+                    is_left_out,
+                    ..Item::aside(reference, label, text)
+                };
+                let is_left_out = !cut.keeps(index) || change.is_some();
+                // Escapes in arguments would hide their words from a search.
+                if part.kind == Kind::Call && (part.text.contains("\\u") || part.text.contains("\\/")) {
+                    let reference = measure.content.with("decoded").reference();
+                    items.push(item(reference, format!("{label}, unescaped"), part.plain_text(), is_left_out));
+                }
+                for attachment in &part.attachments {
+                    let gone = || {
+                        format!(
+                            "This was an attachment: {}. It cannot be shown again; ask for it if it is needed.",
+                            attachment.label
+                        )
+                        .into()
+                    };
+                    let text = attachment.text.as_deref().map_or_else(gone, Cow::Borrowed);
+                    let is_left_out = is_left_out && !matches!(change, Some(Change::Text(_)));
+                    items.push(item(
+                        attachment.digest.reference(),
+                        format!("attachment of {label}"),
+                        text,
+                        is_left_out,
+                    ));
+                }
+                items.push(item(
+                    measure.reference(),
+                    label,
+                    Cow::Borrowed(&part.text),
+                    is_left_out && !part.text.is_empty(),
+                ));
+            }
+        }
+        let written =
+            plan.checkpoint.iter().flat_map(|checkpoint| &checkpoint.written).flat_map(|written| written.wholes());
+        items.extend(
+            written.map(|(title, reference, text)| Item::aside(reference, format!("overview section {title}"), text)),
+        );
+        items.append(&mut asides);
+        let listing_reference = plan
+            .checkpoint
+            .as_ref()
+            .map_or_else(|| Digest::of(["listing"]).reference(), |checkpoint| checkpoint.reference);
+        Self { items, listing_reference, listing: OnceLock::new() }
+    }
+
+    pub fn get(&self, reference: Reference) -> Option<&Item<'a>> {
+        match reference == self.listing_reference {
+            true => Some(self.listing()),
+            false => self.items.iter().find(|item| item.reference == reference),
+        }
+    }
+
+    /// What the model cannot see, newest first, with each text once.
+    pub fn left_out(&self) -> impl Iterator<Item = &Item<'a>> {
+        let mut seen = foldhash::HashSet::default();
+        self.items.iter().rev().filter(move |item| item.is_left_out && seen.insert(item.reference))
+    }
+
+    pub fn listing(&self) -> &Item<'a> {
+        self.listing.get_or_init(|| {
+            let line = |item: &Item<'_>| {
+                format!(
+                    "{} ({}; {}): {}\n",
+                    item.reference,
+                    item.label,
+                    counted(item.text.chars().count(), "character"),
+                    one_line(&item.text, 60)
+                )
+            };
+            let lines: String = self.left_out().map(line).collect();
+            let text = if lines.is_empty() {
+                "Nothing has been left out of this conversation.".into()
+            } else {
+                format!("Left out, newest first:\n{lines}")
+            };
+            Item { is_listing: true, ..Item::aside(self.listing_reference, "listing".into(), text) }
+        })
+    }
+}
+
+fn describe(conversation: &Conversation, index: usize, part: &Part) -> String {
+    match (part.kind, conversation.entries[index].role()) {
+        (Kind::Call, _) => format!("call of {}", one_line(&part.name, 40)),
+        (Kind::Result, _) => {
+            format!("output of {}", one_line(conversation.tool_name(index, &part.id).unwrap_or("a tool"), 40))
+        }
+        (kind, _) if kind.is_reasoning() => "reasoning".into(),
+        (_, Role::User) => "user".into(),
+        (_, Role::Assistant) => "assistant".into(),
+        _ => "note".into(),
+    }
+}

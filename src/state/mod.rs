@@ -1,0 +1,224 @@
+//! What weir keeps: facts, the state of conversations, and an archive. A request never fails because
+//! of the store: reads have a deadline, writes are queued, and recent state is held in memory too.
+
+mod conversations;
+mod profiles;
+mod queue;
+mod records;
+mod retention;
+pub mod transfer;
+
+use std::future::Future;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use crate::db::{Database, Durability, Row, Statement, sql};
+use anyhow::{Context, Result, anyhow, bail};
+pub use conversations::{Activity, Totals};
+use parking_lot::RwLock;
+pub use records::{Encoded, Record};
+use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
+
+use crate::config::{Config, Retention};
+use crate::db::{postgres, sqlite};
+use crate::model::Digest;
+
+/// The deadline for what no chat request waits for.
+const PATIENCE: Duration = Duration::from_secs(10);
+const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
+
+/// The one tenant of a weir whose user is fixed.
+pub const PERSONAL_TENANT: &str = "personal";
+
+/// Whose data something is. The user is empty where a request names none.
+#[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+pub struct Owner {
+    pub tenant: String,
+    pub user: String,
+}
+
+impl Owner {
+    /// The system prompt that a model's output must stay with: without a user, it may be all that tells two people apart.
+    pub fn binding(&self, system: Digest) -> Option<Digest> {
+        self.user.is_empty().then_some(system)
+    }
+}
+
+/// What a record is erased and expired with.
+#[derive(Clone, Debug, Default)]
+pub struct Origin {
+    pub owner: Owner,
+    pub conversation: String,
+}
+
+pub struct Store {
+    database: Database,
+    /// Keys the hashes of credentials and histories. It is a stopgap until the store has been reached once.
+    key: RwLock<Digest>,
+    has_key: AtomicBool,
+    is_up: AtomicBool,
+    writes_fail: AtomicBool,
+    went_down: Notify,
+    pub request_deadline: Duration,
+    memory: records::Memory,
+    queue: queue::Queue,
+    retention: RwLock<Retention>,
+    sweep_due: Notify,
+}
+
+impl Store {
+    /// Checks the settings, without connecting.
+    pub fn new(config: &Config) -> Result<Self> {
+        let database = match config.store.as_ref().map(|url| url.0.as_str()) {
+            None => Database::Sqlite(sqlite::Sqlite::new(config.data_dir().join("weir.db"))),
+            Some(url) => match url.split_once(':').map(|(scheme, rest)| (scheme.to_lowercase(), rest)) {
+                Some((scheme, rest)) if scheme == "sqlite" => {
+                    Database::Sqlite(sqlite::Sqlite::new(PathBuf::from(rest.strip_prefix("//").unwrap_or(rest))))
+                }
+                Some((scheme, rest)) if scheme.starts_with("postgres") => {
+                    Database::Postgres(postgres::Postgres::new(&format!("postgres:{rest}"), config.ca_file.as_deref())?)
+                }
+                _ => {
+                    bail!("key `store`: write it like \"postgres://user@host/database\" or \"sqlite:/path/to/weir.db\"")
+                }
+            },
+        };
+        Ok(Self {
+            database,
+            key: RwLock::new(Digest::random()),
+            has_key: AtomicBool::new(false),
+            is_up: AtomicBool::new(false),
+            writes_fail: AtomicBool::new(false),
+            went_down: Notify::new(),
+            request_deadline: config.limits.store_time.0,
+            memory: records::Memory::default(),
+            queue: queue::Queue::default(),
+            retention: RwLock::new(config.retention),
+            sweep_due: Notify::new(),
+        })
+    }
+
+    /// For a command, which has no use for a store that does not answer.
+    pub async fn connected(config: &Config) -> Result<Self> {
+        let store = Self::new(config)?;
+        within(PATIENCE, store.connect()).await.context("the store is unavailable")?;
+        Ok(store)
+    }
+
+    /// For the server, which goes on without the store and keeps trying.
+    pub async fn start(config: &Config) -> Result<Arc<Self>> {
+        let store = Arc::new(Self::new(config)?);
+        if let Err(error) = within(Duration::from_secs(3), store.connect()).await {
+            tracing::warn!(error = format!("{error:#}"), "the store is unavailable; requests go through without it");
+        }
+        tokio::spawn(store.clone().reconnect_forever());
+        tokio::spawn(store.clone().write_forever());
+        tokio::spawn(store.clone().sweep_forever());
+        Ok(store)
+    }
+
+    pub fn key(&self) -> Digest {
+        *self.key.read()
+    }
+
+    /// Whether other replicas may write to it.
+    pub fn is_shared(&self) -> bool {
+        matches!(self.database, Database::Postgres(_))
+    }
+
+    pub fn is_healthy(&self) -> bool {
+        self.is_up.load(Relaxed) && !self.writes_fail.load(Relaxed)
+    }
+
+    /// Takes or renews the right to run a job. Without a shared store, or with a broken one, it is always granted.
+    pub async fn lease(&self, name: &str, holder: Digest, time: Duration) -> bool {
+        let claim = sql!(
+            "INSERT INTO leases VALUES ($1, $2, $3) ON CONFLICT (name) DO UPDATE SET holder = $2, expires = $3 WHERE leases.holder = $2 OR leases.expires < $4",
+            name,
+            holder,
+            now() + time.as_millis() as i64,
+            now(),
+        );
+        !self.is_shared() || self.write(vec![claim], Durability::Written).await.map_or(true, |changed| changed == [1])
+    }
+
+    async fn connect(&self) -> Result<()> {
+        self.database.migrate().await?;
+        let read = || self.database.query(sql!("SELECT value FROM settings WHERE name = 'key'"));
+        let mut rows = read().await?;
+        if rows.is_empty() {
+            self.database
+                .transact(
+                    vec![sql!("INSERT INTO settings VALUES ('key', $1) ON CONFLICT DO NOTHING", self.key())],
+                    Durability::Synced,
+                )
+                .await?;
+            rows = read().await?;
+        }
+        *self.key.write() = rows.first().context("the store has no key")?[0].text().to_owned().try_into()?;
+        self.has_key.store(true, Relaxed);
+        self.is_up.store(true, Relaxed);
+        Ok(())
+    }
+
+    async fn reconnect_forever(self: Arc<Self>) {
+        loop {
+            if self.is_up.load(Relaxed) {
+                self.went_down.notified().await;
+            } else if within(PATIENCE, self.connect()).await.is_ok() {
+                tracing::info!("the store is back");
+            } else {
+                tokio::time::sleep(RECONNECT_PAUSE).await;
+            }
+        }
+    }
+
+    /// For a chat request. After one failure, requests skip the store until it is back.
+    async fn urgent<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        if !self.is_up.load(Relaxed) {
+            bail!("the store is unavailable");
+        }
+        within(self.request_deadline, work).await.inspect_err(|error| self.mark_down(error))
+    }
+
+    fn mark_down(&self, error: &anyhow::Error) {
+        if self.is_up.swap(false, Relaxed) {
+            tracing::warn!(error = describe(error), "the store failed; requests go through without it");
+            self.went_down.notify_one();
+        }
+    }
+
+    async fn read(&self, statement: Statement) -> Result<Vec<Row>> {
+        self.patient(self.database.query(statement)).await
+    }
+
+    async fn write(&self, statements: Vec<Statement>, durability: Durability) -> Result<Vec<u64>> {
+        let result = self.patient(self.database.transact(statements, durability)).await;
+        let failed_before = self.writes_fail.swap(result.is_err(), Relaxed);
+        if let (Err(error), false) = (&result, failed_before) {
+            tracing::warn!(error = describe(error), "the store takes no writes; recent state is held in memory");
+        }
+        result
+    }
+
+    async fn patient<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        if self.is_up.load(Relaxed) { within(PATIENCE, work).await } else { bail!("the store is unavailable") }
+    }
+}
+
+/// Unix milliseconds.
+pub fn now() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}
+
+async fn within<T>(deadline: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(deadline, work).await.unwrap_or_else(|_| Err(anyhow!("no answer within {deadline:?}")))
+}
+
+/// The first line alone: PostgreSQL's details quote the row.
+pub fn describe(error: &anyhow::Error) -> String {
+    format!("{error:#}").lines().next().unwrap_or_default().to_owned()
+}

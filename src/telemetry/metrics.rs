@@ -1,0 +1,127 @@
+//! Prometheus metrics. Labels come from the config or from fixed lists, never from a request.
+
+use std::time::Duration;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+
+use crate::app::App;
+use crate::state::Totals;
+use crate::telemetry::report::Action;
+
+type Labels<const N: usize> = [(&'static str, String); N];
+
+/// Each total that is a metric, with the metric's name and help.
+const TOTALS: [(&str, &str, &str); 9] = [
+    ("received", "tokens_received", "Input tokens that clients sent"),
+    ("forwarded", "tokens_forwarded", "Input tokens forwarded, hidden rounds included"),
+    ("reported_input", "upstream_input_tokens", "Input tokens that the upstream reported"),
+    ("reported_cached", "upstream_cached_tokens", "Those of them that it read from its cache"),
+    ("compactions", "compactions", "Compactions"),
+    ("hidden_rounds", "hidden_rounds", "Calls that answered weir's own tools"),
+    ("own_calls", "own_calls", "Calls that jobs made"),
+    ("own_input", "own_input_tokens", "Input tokens that jobs spent"),
+    ("own_output", "own_output_tokens", "Output tokens that jobs spent"),
+];
+
+pub struct Metrics {
+    registry: Registry,
+    requests: Family<Labels<2>, Counter>,
+    durations: Family<Labels<1>, Histogram>,
+    actions: Family<Labels<2>, Counter>,
+    totals: [Family<Labels<1>, Counter>; TOTALS.len()],
+    tool_calls: Family<Labels<1>, Counter>,
+    jobs: Family<Labels<2>, Counter>,
+    jobs_open: Gauge,
+    store_up: Gauge,
+    dropped_writes: Counter,
+    pub config_ok: Gauge,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        fn add<M: prometheus_client::registry::Metric + Clone>(
+            registry: &mut Registry,
+            name: &str,
+            help: &str,
+            metric: M,
+        ) -> M {
+            registry.register(name, help, metric.clone());
+            metric
+        }
+        let mut registry = Registry::with_prefix("weir");
+        let durations =
+            Family::new_with_constructor((|| Histogram::new(exponential_buckets(0.002, 4.0, 10))) as fn() -> Histogram);
+        let metrics = Self {
+            requests: add(&mut registry, "requests", "Requests by route and status", Family::default()),
+            durations: add(
+                &mut registry,
+                "request_duration_seconds",
+                "From a request's headers to the end of its reply",
+                durations,
+            ),
+            actions: add(&mut registry, "actions", "Requests by what weir did to them", Family::default()),
+            totals: TOTALS.map(|(_, name, help)| add(&mut registry, name, help, Family::default())),
+            tool_calls: add(&mut registry, "tool_calls", "Calls of weir's own tools", Family::default()),
+            jobs: add(&mut registry, "jobs", "Finished jobs by purpose and outcome", Family::default()),
+            jobs_open: add(&mut registry, "jobs_open", "Jobs that run or wait", Gauge::default()),
+            store_up: add(&mut registry, "store_up", "Whether the store takes reads and writes", Gauge::default()),
+            dropped_writes: add(
+                &mut registry,
+                "store_dropped_writes",
+                "Writes that did not reach the store",
+                Counter::default(),
+            ),
+            config_ok: add(
+                &mut registry,
+                "config_ok",
+                "Whether the last reload of the config succeeded",
+                Gauge::default(),
+            ),
+            registry,
+        };
+        metrics.config_ok.set(1);
+        metrics
+    }
+}
+
+impl Metrics {
+    pub fn count_request(&self, route: &str, status: u16, duration: Duration, actions: &[Action]) {
+        self.requests.get_or_create(&[route_label(route), ("status", status.to_string())]).inc();
+        self.durations.get_or_create(&[route_label(route)]).observe(duration.as_secs_f64());
+        for action in actions {
+            self.actions.get_or_create(&[route_label(route), ("action", action.name().into())]).inc();
+        }
+    }
+
+    pub fn add_totals(&self, route: &str, totals: &Totals) {
+        let labels = [route_label(route)];
+        for ((name, ..), counter) in TOTALS.iter().zip(&self.totals).filter(|((name, ..), _)| totals.get(name) > 0) {
+            counter.get_or_create(&labels).inc_by(totals.get(name) as u64);
+        }
+    }
+
+    pub fn count_tool_call(&self, tool: &'static str) {
+        self.tool_calls.get_or_create(&[("tool", tool.into())]).inc();
+    }
+
+    pub fn count_job(&self, purpose: &'static str, outcome: &'static str) {
+        self.jobs.get_or_create(&[("purpose", purpose.into()), ("outcome", outcome.into())]).inc();
+    }
+
+    pub fn render(&self, app: &App) -> String {
+        self.jobs_open.set(app.jobs.count() as i64);
+        self.store_up.set(app.store.is_healthy().into());
+        self.dropped_writes.inner().store(app.store.dropped_writes(), std::sync::atomic::Ordering::Relaxed);
+        let mut text = String::new();
+        let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
+        text
+    }
+}
+
+fn route_label(name: &str) -> (&'static str, String) {
+    ("route", name.replace(['"', '\\', '\n'], "_"))
+}
