@@ -3,18 +3,19 @@
 
 use serde_json::Value;
 
-use crate::engine::overview::{Answer, Written};
-use crate::engine::plan::policy::{Compaction, Policy, Previews};
-use crate::engine::plan::{self, Situation};
+use crate::engine::limits::Limits;
+use crate::engine::overview::{Answer, Notes};
 use crate::engine::preview::{self, Spec};
-use crate::model::{Kind, Reference, Role};
+use crate::engine::settings::Settings;
+use crate::engine::state::{Snapshot, StoredNotes};
+use crate::engine::{decide, recall};
+use crate::model::{Api, Hides, Kind, Reference, Request, Role};
 use crate::text::tokens;
-use crate::wire::Api;
 use crate::wire::measures::Measures;
-use crate::wire::read::Request;
-use crate::wire::reply::{Hides, Progress};
+use crate::wire::read::Parsed;
+use crate::wire::reply::{Joining, Progress, UsageMode};
 use crate::wire::sse::Splitter;
-use crate::wire::write::{self, Additions, Piece};
+use crate::wire::write::{self, Options};
 
 /// The first byte picks the check and its settings; the rest is its input.
 pub fn check(data: &[u8]) {
@@ -28,47 +29,39 @@ pub fn check(data: &[u8]) {
     }
 }
 
-/// A compacted request reads again, costs no more than planned, and orphans no result.
+/// What is forwarded reads again, costs no more than planned, and orphans no result.
 fn request(api: Api, body: &str, room: usize) {
     thread_local!(static MEASURES: Measures = Measures::default());
-    let read = |body: &str| MEASURES.with(|measures| Request::parse(api.format(), body.to_owned().into(), measures));
-    let Some(sent) = read(body) else { return };
-    let conversation = &sent.conversation;
-    let policy = Policy { previews: &Previews::default(), compaction: &Compaction::default(), observations: false };
-    let situation = Situation {
-        conversation,
-        policy,
-        room,
-        pinned_room: room,
-        recall: room.is_multiple_of(20),
-        checkpoint: None,
-        rounds: &[],
-        stale_before: 0,
-        drops_reasoning: true,
-    };
-    let plan = plan::compact(&situation, None);
-    let (cut, overview) = (plan.cut(), plan.overview());
-    let piece = |index: usize| Piece {
-        raw: &conversation.entries[index].raw,
-        edits: plan.edits_of(index),
-        head: overview.filter(|_| cut.anchor == Some(index)),
-        is_stale: true,
-    };
-    let alone = overview.filter(|_| cut.anchor.is_none()).map(|head| Piece { head: Some(head), ..Piece::default() });
-    let pieces: Vec<Piece<'_>> = alone.into_iter().chain(cut.kept(conversation.len()).map(piece)).collect();
-    let written = write::write(&sent, &pieces, &Additions::default());
-    let forwarded = read(&written).expect("what weir writes, it can read");
+    let read = |body: &str| MEASURES.with(|measures| Parsed::from_bytes(api, body.to_owned().into(), measures));
+    let Some(parsed) = read(body) else { return };
+    let (sent, conversation) = (&parsed.request, &parsed.request.conversation);
+    let recall = recall::Settings { enabled: room.is_multiple_of(20), ..Default::default() };
+    // weir offers its tools only where there is some room.
+    let history = Some(if recall.enabled { room + 900 } else { room });
+    let settings = Settings { budget: None, history, recall, ..Settings::default() };
+    let chain = conversation.chain(Default::default()).into();
+    let snapshot = Snapshot { chain, notes: StoredNotes::Fetched(None), ..Snapshot::default() };
+    let decision =
+        decide(sent, &snapshot, &Limits::new(&settings, Default::default()), 0).expect("the notes are fetched");
+    let written = write::write(&parsed, &decision.view, Options::default());
+    let forwarded = read(&written).expect("what weir writes, it can read").request;
     assert!(serde_json::from_str::<Value>(body).is_err() || serde_json::from_str::<Value>(&written).is_ok());
-    let size = forwarded.conversation.tokens(0..forwarded.conversation.len());
-    assert!(size <= plan.tokens + 4 * pieces.len(), "planned {}, wrote {size}", plan.tokens);
-    assert!(orphans(&forwarded) <= orphans(&sent));
-    let parts: Vec<_> = conversation.entries[cut.resume..].iter().flat_map(|entry| &entry.message().parts).collect();
+    let slack = 4 * (forwarded.conversation.len() + 2);
+    assert!(forwarded.tokens <= decision.tokens + slack, "planned {}, wrote {}", decision.tokens, forwarded.tokens);
+    assert!(orphans(&forwarded) <= orphans(sent));
+    let kept = decision.view.kept(conversation.len());
+    let parts: Vec<_> = kept.flat_map(|index| &conversation.entries[index].message().parts).collect();
     let is_plain =
         conversation.entries.iter().all(|entry| entry.measure.is_all_text && !entry.measure.has(Kind::SealedReasoning));
+    let is_excused = !is_plain || sent.envelope.is_continuation || decision.has_no_room;
     assert!(
-        plan.tokens <= room || parts.len() > 3 || !is_plain || parts.iter().any(|part| part.name.len() > 16),
-        "{} over {room}",
-        plan.tokens
+        decision.tokens <= decision.budget
+            || is_excused
+            || parts.len() > 4
+            || parts.iter().any(|part| part.name.len() > 16),
+        "{} over {}",
+        decision.tokens,
+        decision.budget
     );
 }
 
@@ -89,8 +82,11 @@ fn orphans(request: &Request) -> usize {
 /// What the client gets does not depend on how the stream was split, and the model's turn is JSON.
 fn stream(api: Api, bytes: &[u8], piece_size: usize) {
     let relayed = |piece_size: usize| {
-        let (mut events, mut splice, mut out) =
-            (Splitter::default(), api.format().splice(Hides::Named(&["weir_read"])), String::new());
+        let (mut events, mut splice, mut out) = (
+            Splitter::default(),
+            api.format().splice(Joining { hides: Hides::Named(&["weir_read"]), usage: UsageMode::Context }),
+            String::new(),
+        );
         let mut all = Vec::new();
         for piece in bytes.chunks(piece_size) {
             events.push(piece);
@@ -124,7 +120,7 @@ fn previews(text: &str, limit: usize) {
 /// No answer takes away a correction or a path, or makes the overview outgrow its limit.
 fn overview(answer: &str, limit: usize) {
     let known = "## Errors and corrections\n- Cents, not euros.\n## Files and context\n- src/kept.rs\n## Open issues\n- Slow import.";
-    let mut written = Written::default();
+    let mut written = Notes::default();
     [known, answer].into_iter().filter_map(|text| Answer::parse(text, "")).for_each(|answer| written.merge(&answer));
     let whole: String = written.wholes().map(|(_, _, text)| text).collect();
     assert!(answer.lines().count() > 400 || (whole.contains("Cents, not euros.") && whole.contains("src/kept.rs")));

@@ -176,10 +176,16 @@ pub fn escaped(json: &str) -> &str {
     json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or_default()
 }
 
-/// Adds up the whole numbers of two objects, at most `depth` levels down. Other values are the later one's.
+/// Adds up the numbers of two objects, at most `depth` levels down. Other values are the later one's.
 pub fn sum(earlier: &str, later: &str, depth: usize) -> String {
     if let (Ok(earlier), Ok(later)) = (earlier.parse::<u64>(), later.parse::<u64>()) {
         return earlier.saturating_add(later).to_string();
+    }
+    if let (Ok(earlier), Ok(later)) = (earlier.parse::<f64>(), later.parse::<f64>())
+        && (earlier + later).is_finite()
+    {
+        // Twelve places hide the noise of binary fractions, and keep the price of a single token.
+        return format!("{:.12}", earlier + later).trim_end_matches('0').trim_end_matches('.').to_owned();
     }
     let (Some(mut total), Some(added), 1..) = (Object::parse(earlier), Object::parse(later), depth) else {
         return if later == "null" { earlier } else { later }.to_owned();

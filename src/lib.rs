@@ -3,7 +3,6 @@
 //! The product is the `weir` binary. This library exports only its entry point.
 
 mod admin;
-mod app;
 mod cli;
 mod config;
 mod db;
@@ -18,6 +17,7 @@ mod json;
 mod model;
 mod proxy;
 mod replay;
+mod secret;
 mod server;
 mod state;
 mod telemetry;
@@ -26,6 +26,7 @@ mod tls;
 mod units;
 mod upstream;
 mod wire;
+mod work;
 
 /// Runs the `weir` command with the arguments of the process.
 pub fn run() -> std::process::ExitCode {

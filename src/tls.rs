@@ -13,7 +13,7 @@ pub fn client_config(ca_file: Option<&Path>) -> Result<ClientConfig> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     if let Some(file) = ca_file {
-        let pem = crate::config::read_text(file).map_err(anyhow::Error::msg).context("key `ca_file`")?;
+        let pem = crate::files::read_text(file).map_err(anyhow::Error::msg).context("key `ca_file`")?;
         let (added, _) = roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem.as_bytes()).flatten());
         ensure!(added > 0, "key `ca_file`: {} holds no certificate; it must be in PEM form", file.display());
     }

@@ -6,14 +6,14 @@ use hyper::http::request::Parts;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Outcome, facts, no_such_page, no_user, ok, store_down};
-use crate::app::App;
+use super::{Admin, Outcome, facts, no_such_page, no_user, ok, store_down};
 use crate::config::Config;
+use crate::engine::state::{Checkpoint, HiddenRound};
 use crate::http::error::ProxyError;
 use crate::http::parameter;
-use crate::proxy::archive::{Original, Preview};
-use crate::proxy::identity::user_name;
-use crate::proxy::trail::{Round, SavedCheckpoint, Trail};
+use crate::proxy::identity::{self, user_name};
+use crate::state::archive::{Original, Preview};
+use crate::state::turns::TurnState;
 use crate::state::{Owner, Record, Store, Totals};
 
 const PAGE_SIZES: (usize, usize) = (50, 500);
@@ -53,8 +53,8 @@ impl Page {
     }
 }
 
-pub async fn handle(app: &App, config: &Config, path: &[&str], head: &Parts, body: Incoming) -> Outcome {
-    let (store, page) = (&app.store, Page::of(head)?);
+pub async fn handle(admin: &Admin, config: &Config, path: &[&str], head: &Parts, body: Incoming) -> Outcome {
+    let (store, page) = (&admin.store, Page::of(head)?);
     let user = parameter(&head.uri, "user").map(|user| user_name(user.as_bytes())).unwrap_or_default();
     let tenant = parameter(&head.uri, "tenant").unwrap_or_default();
     store.flush(store.request_deadline).await;
@@ -62,17 +62,17 @@ pub async fn handle(app: &App, config: &Config, path: &[&str], head: &Parts, bod
         (_, ["facts", ..]) | (&Method::DELETE, ["users"]) if user.is_empty() => Err(no_user()),
         (_, ["facts", id @ ..]) => {
             let tenant = if tenant.is_empty() {
-                store.sole_tenant(config, &user).await.map_err(store_down)?
+                identity::sole_tenant(config, store, &user).await.map_err(store_down)?
             } else {
                 Some(tenant)
             };
             let tenant = tenant.ok_or_else(|| {
                 ProxyError::BadRequest("name the tenant with &tenant=NAME; the list of conversations shows it".into())
             })?;
-            facts::handle(app, config, &Owner { tenant, user }, id, head, body).await
+            facts::handle(admin, config, &Owner { tenant, user }, id, head, body).await
         }
         (&Method::DELETE, ["users"]) => {
-            app.jobs.cancel(&tenant, &user);
+            admin.jobs.cancel(&tenant, &user);
             ok(&json!({"deleted": store.erase_user(&tenant, &user).await.map_err(store_down)?}))
         }
         (&Method::GET, ["users"]) => {
@@ -105,14 +105,17 @@ pub async fn handle(app: &App, config: &Config, path: &[&str], head: &Parts, bod
                 .ok_or_else(|| ProxyError::NotFound("there is no such conversation".into()))?
         )),
         (&Method::GET, ["conversations", id, "requests"]) => {
-            let show = |trail: Trail| json!({"messages": trail.messages, "received": trail.received, "forwarded": trail.forwarded, "compacted": trail.compacted});
+            let show = |TurnState { messages, received, forwarded, compaction, .. }| {
+                let cause = compaction.as_ref().filter(|cause| !cause.is_empty());
+                json!({"messages": messages, "received": received, "forwarded": forwarded, "compacted": compaction.is_some(), "cause": cause})
+            };
             page.of_records(store, id, show).await
         }
         (&Method::GET, ["conversations", id, "overviews"]) => {
-            let show = |SavedCheckpoint { checkpoint, .. }| {
+            let show = |checkpoint: Checkpoint| {
                 let (text, tokens) =
                     checkpoint.overview.as_ref().map(|overview| (&overview.text, overview.tokens)).unzip();
-                json!({"messages": checkpoint.cut.resume, "text": text, "tokens": tokens, "written": checkpoint.written.is_some()})
+                json!({"messages": checkpoint.gone.end(), "text": text, "tokens": tokens, "written": checkpoint.notes.is_some()})
             };
             page.of_records(store, id, show).await
         }
@@ -120,7 +123,7 @@ pub async fn handle(app: &App, config: &Config, path: &[&str], head: &Parts, bod
             page.of_records(store, id, |preview: Preview| json!(preview)).await
         }
         (&Method::GET, ["conversations", id, "recalls"]) => {
-            page.of_records(store, id, |round: Round| json!({"calls": round.calls})).await
+            page.of_records(store, id, |round: HiddenRound| json!({"calls": round.calls})).await
         }
         (&Method::GET, ["originals", key]) => {
             let keys: Vec<_> = (*key).to_owned().try_into().into_iter().collect();
@@ -141,7 +144,8 @@ fn savings(route: &crate::config::Route, totals: &Totals) -> Value {
     json!({
         "name": route.name,
         "upstream": route.upstream.to_string(),
-        "budget": route.budget(),
+        "budget": route.engine.budget,
+        "history": route.engine.history,
         "observe": route.observe,
         "requests": totals.get("requests"),
         "compactions": totals.get("compactions"),

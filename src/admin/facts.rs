@@ -6,22 +6,28 @@ use hyper::http::request::Parts;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Outcome, no_such_page, ok, store_down};
-use crate::app::App;
+use super::{Admin, Outcome, no_such_page, ok, store_down};
 use crate::config::Config;
 use crate::engine::facts::{Fact, Refused};
 use crate::http::error::ProxyError;
 use crate::json::Object;
 use crate::state::Owner;
 
-pub async fn handle(app: &App, config: &Config, owner: &Owner, id: &[&str], head: &Parts, body: Incoming) -> Outcome {
-    let (store, settings) = (&app.store, config.fact_settings());
+pub async fn handle(
+    admin: &Admin,
+    config: &Config,
+    owner: &Owner,
+    id: &[&str],
+    head: &Parts,
+    body: Incoming,
+) -> Outcome {
+    let (store, settings) = (&admin.store, config.fact_settings());
     match (&head.method, id) {
         (&Method::GET, []) => {
             ok(&json!({"data": store.profile(owner).await.map_err(store_down)?.unwrap_or_default().facts}))
         }
         (&Method::POST, []) => {
-            let fact = Fact::by_person(&text_of(app, body).await?, Timestamp::now());
+            let fact = Fact::by_person(&text_of(admin, body).await?, Timestamp::now());
             let saved = store
                 .change_profile(owner, |profile| profile.add(fact.clone(), &settings))
                 .await
@@ -32,7 +38,7 @@ pub async fn handle(app: &App, config: &Config, owner: &Owner, id: &[&str], head
             ok(&json!({"deleted": store.change_profile(owner, |profile| profile.clear()).await.map_err(store_down)?}))
         }
         (&Method::PATCH, [id]) => {
-            let text = text_of(app, body).await?;
+            let text = text_of(admin, body).await?;
             ok(&json!(
                 store
                     .change_profile(owner, |profile| profile.edit(id, &text, &settings, Timestamp::now()))
@@ -49,9 +55,9 @@ pub async fn handle(app: &App, config: &Config, owner: &Owner, id: &[&str], head
     }
 }
 
-async fn text_of(app: &App, body: Incoming) -> Result<String, ProxyError> {
-    let body = app.intake.read(body).await?;
-    let text = app.compute(body.len(), || Object::of(&encoding_rs::UTF_8.decode(&body).0).string("text")).await;
+async fn text_of(admin: &Admin, body: Incoming) -> Result<String, ProxyError> {
+    let body = admin.intake.read(body).await?;
+    let text = tokio::task::block_in_place(|| Object::of(&encoding_rs::UTF_8.decode(&body).0).string("text"));
     text.ok_or_else(|| ProxyError::BadRequest(r#"the body must be JSON like {"text": "Lives in Lisbon."}"#.into()))
 }
 

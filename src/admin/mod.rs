@@ -11,16 +11,20 @@ use hyper::header::{self, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{Method, Request, Response, StatusCode};
 use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
 
-use crate::app::App;
 use crate::config::Config;
 use crate::http::body::Body;
 use crate::http::error::ProxyError;
+use crate::http::intake::Intake;
 use crate::http::{JSON, parameter, reply};
+use crate::jobs::Jobs;
+use crate::model::Api;
 use crate::proxy::identity;
-use crate::state::Owner;
+use crate::secret::Secret;
+use crate::state::{Owner, Store};
+use crate::telemetry::Telemetry;
 use crate::upstream::headers::credentials;
-use crate::wire::Api;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
@@ -34,10 +38,20 @@ const ASSETS: [(&str, &str, &str); 4] = [
 
 type Outcome = Result<Response<Body>, ProxyError>;
 
-pub async fn handle(app: &Arc<App>, config: &Config, request: Request<Incoming>) -> Response<Body> {
+pub struct Admin {
+    pub store: Arc<Store>,
+    pub jobs: Arc<Jobs>,
+    pub telemetry: Arc<Telemetry>,
+    pub intake: Intake,
+    /// For when the config names no admin token.
+    pub made_token: Option<Secret>,
+    pub draining: CancellationToken,
+}
+
+pub async fn handle(admin: &Admin, config: &Config, request: Request<Incoming>) -> Response<Body> {
     let (head, body) = request.into_parts();
     let mut response =
-        dispatch(app, config, &head, body).await.unwrap_or_else(|error| error.into_reply(Api::Chat.format()));
+        dispatch(admin, config, &head, body).await.unwrap_or_else(|error| error.into_reply(Api::Chat.format()));
     let guards = [
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
@@ -48,7 +62,7 @@ pub async fn handle(app: &Arc<App>, config: &Config, request: Request<Incoming>)
     response
 }
 
-async fn dispatch(app: &Arc<App>, config: &Config, head: &Parts, body: Incoming) -> Outcome {
+async fn dispatch(admin: &Admin, config: &Config, head: &Parts, body: Incoming) -> Outcome {
     let Some(path) = head.uri.path().strip_prefix("/_weir/") else {
         let mut moved = reply(StatusCode::PERMANENT_REDIRECT, "text/plain", "");
         moved.headers_mut().insert(header::LOCATION, HeaderValue::from_static("/_weir/"));
@@ -57,9 +71,9 @@ async fn dispatch(app: &Arc<App>, config: &Config, head: &Parts, body: Incoming)
     let segments: Vec<&str> = path.trim_end_matches('/').split('/').collect();
     let is_read = [Method::GET, Method::HEAD].contains(&head.method);
     match segments.as_slice() {
-        ["facts", id @ ..] => facts::handle(app, config, &chat_owner(app, config, head)?, id, head, body).await,
+        ["facts", id @ ..] => facts::handle(admin, config, &chat_owner(admin, config, head)?, id, head, body).await,
         ["api", rest @ ..] => {
-            let token = config.admin_token.as_ref().or(app.made_token.as_ref());
+            let token = config.admin_token.as_ref().or(admin.made_token.as_ref());
             let presented =
                 credentials(&head.headers).chain(head.headers.get("x-weir-admin-token").map(HeaderValue::as_bytes));
             if !presented.into_iter().any(|presented| token.is_some_and(|token| token.matches(presented))) {
@@ -67,13 +81,13 @@ async fn dispatch(app: &Arc<App>, config: &Config, head: &Parts, body: Incoming)
                     "this needs the admin token, as a bearer token; `weir token` prints it",
                 ));
             }
-            api::handle(app, config, rest, head, body).await
+            api::handle(admin, config, rest, head, body).await
         }
         _ if !is_read => Err(ProxyError::WrongMethod),
         ["healthz"] => ok(&json!({"status": "ok"})),
         ["readyz"] => {
             // Requests go through without the store, so its loss is reported but takes no replica out of service.
-            let (status, word) = if app.draining.is_cancelled() {
+            let (status, word) = if admin.draining.is_cancelled() {
                 (StatusCode::SERVICE_UNAVAILABLE, "draining")
             } else {
                 (StatusCode::OK, "ready")
@@ -81,13 +95,14 @@ async fn dispatch(app: &Arc<App>, config: &Config, head: &Parts, body: Incoming)
             Ok(reply(
                 status,
                 JSON,
-                json!({"status": word, "store": if app.store.is_healthy() { "ok" } else { "unavailable" }}).to_string(),
+                json!({"status": word, "store": if admin.store.is_healthy() { "ok" } else { "unavailable" }})
+                    .to_string(),
             ))
         }
         ["metrics"] => Ok(reply(
             StatusCode::OK,
             "application/openmetrics-text; version=1.0.0; charset=utf-8",
-            app.metrics.render(app),
+            admin.telemetry.metrics.render(&admin.store, admin.jobs.count()),
         )),
         _ => {
             let (_, content_type, text) = ASSETS.iter().find(|(name, ..)| *name == path).ok_or_else(no_such_page)?;
@@ -97,13 +112,13 @@ async fn dispatch(app: &Arc<App>, config: &Config, head: &Parts, body: Incoming)
 }
 
 /// The owner whose chat requests would carry this credential and name this user.
-fn chat_owner(app: &App, config: &Config, head: &Parts) -> Result<Owner, ProxyError> {
+fn chat_owner(admin: &Admin, config: &Config, head: &Parts) -> Result<Owner, ProxyError> {
     if let Some(refusal) =
         config.routes.iter().map(|route| identity::admit(route, &head.headers).err()).reduce(Option::and).flatten()
     {
         return Err(refusal);
     }
-    let mut owner = identity::owner(config, None, app.store.key(), head, None);
+    let mut owner = identity::owner(config, None, admin.store.key(), head, None);
     if let Some(user) = parameter(&head.uri, "user") {
         owner.user = identity::user_name(user.as_bytes());
     }

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::config::{Config, Secret, read_text};
+use crate::config::Config;
 use crate::files;
 use crate::model::Digest;
+use crate::secret::Secret;
 
 pub fn file(config: &Config) -> PathBuf {
     config.data_dir().join("admin-token")
@@ -20,7 +21,7 @@ pub fn read_or_make(config: &Config) -> Result<Secret> {
             .inspect_err(|_| drop(std::fs::remove_file(&file)))
             .with_context(|| format!("cannot write {}", file.display()))?;
     }
-    let token = read_text(&file).map_err(anyhow::Error::msg)?.trim().to_owned();
+    let token = files::read_text(&file).map_err(anyhow::Error::msg)?.trim().to_owned();
     ensure!(!token.is_empty(), "{} is empty; delete it to have a new token made", file.display());
-    Ok(Secret(token))
+    Ok(Secret::new(token))
 }

@@ -23,7 +23,7 @@ pub fn run(options: &Options) -> Result<()> {
     let sources = options.settings.sources();
     let config = load_with_routes(&Sources { file: options.file.clone().or(sources.file), ..sources })?;
     tls::client_config(config.ca_file.as_deref())?;
-    let store = if Store::new(&config)?.is_shared() { "PostgreSQL" } else { "SQLite" };
+    let store = if Store::new(&config.store_settings())?.is_shared() { "PostgreSQL" } else { "SQLite" };
     let mut out = std::io::stdout().lock();
     writeln!(
         out,
@@ -35,13 +35,13 @@ pub fn run(options: &Options) -> Result<()> {
         let models = if route.models.is_empty() { "any model".into() } else { route.models.join(", ") };
         writeln!(out, "\n{}. {}/… ({models}) -> {}", index + 1, route.path, route.upstream)?;
         let traits = [
-            Some(format!("budget {}", grouped(route.budget()))),
-            route.window.map(|window| format!("window {}", grouped(window.0))),
+            Some(route.allowance()),
+            route.engine.window.map(|window| format!("window {}", grouped(window))),
             Some(format!("overview {}", route.overview().name())),
             route.writer.model.as_ref().map(|model| format!("written by {model}")),
-            route.learns_facts().then(|| "learns facts".into()),
+            route.engine.learns_facts.then(|| "learns facts".into()),
             route.observe.then(|| "only observes".into()),
-            (!route.recall.enabled).then(|| "no recall".into()),
+            (!route.engine.recall.enabled).then(|| "no recall".into()),
             (!route.archive).then(|| "no archive".into()),
             route.api_key.as_ref().map(|_| "holds the upstream's key".into()),
             (!route.clients.is_empty()).then(|| format!("admits {}", counted(route.clients.len(), "client key"))),

@@ -58,13 +58,13 @@ pub async fn run(options: Options) -> Result<()> {
         .map(|user| identity::user_name(user.as_bytes()))
         .filter(|user| !user.is_empty());
     let user = user.context("name the user with --user")?;
-    let store = Store::connected(&config).await?;
+    let store = Store::connected(&config.store_settings()).await?;
     let tenant = match options
         .tenant
         .or(options.key.map(|key| identity::tenant(&config, store.key(), vec![key.trim().as_bytes()])))
     {
         Some(tenant) => tenant,
-        None => store.sole_tenant(&config, &user).await?.unwrap_or_else(|| {
+        None => identity::sole_tenant(&config, &store, &user).await?.unwrap_or_else(|| {
             eprintln!(
                 "These are the facts for `weir serve --user {user}`. For an app's user, pass its credential with --key."
             );

@@ -71,9 +71,15 @@ struct Settings {
     /// The base URL to forward /v1 to
     #[arg(long, value_name = "URL")]
     upstream: Option<String>,
-    /// The most input tokens in one request, for routes that name none [default: 64k]
+    /// The most input tokens in one request, for routes that name none [default: 64k, or none with --history]
     #[arg(long, value_name = "TOKENS")]
     budget: Option<String>,
+    /// The most tokens of history, on top of the system prompt and tools. Use this for a coding agent
+    #[arg(long, value_name = "TOKENS")]
+    history: Option<String>,
+    /// The input that a reply reports after weir's own lookups: of all calls, or of the last [default: summed]
+    #[arg(long, ignore_case = true, value_parser = ["summed", "context"])]
+    usage: Option<String>,
     /// How overviews are made, for routes that do not say [default: model]
     #[arg(long, ignore_case = true)]
     overview: Option<OverviewMode>,
@@ -107,6 +113,8 @@ impl Settings {
             ("listen", self.listen.clone()),
             ("upstream", self.upstream.clone()),
             ("budget", self.budget.clone()),
+            ("history", self.history.clone()),
+            ("usage", self.usage.clone()),
             ("overview", self.overview.map(|mode| mode.name().to_owned())),
             ("user", self.user.clone()),
             ("learn_facts", self.learn_facts.then(|| "true".to_owned())),
@@ -173,7 +181,7 @@ async fn dispatch(command: Command) -> Result<()> {
         Command::Token(place) => {
             let config = place.load()?;
             let token = config.admin_token.clone().map_or_else(|| crate::admin::token::read_or_make(&config), Ok)?;
-            Ok(writeln!(std::io::stdout(), "{}", token.0)?)
+            Ok(writeln!(std::io::stdout(), "{}", token.expose())?)
         }
     }
 }

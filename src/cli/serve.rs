@@ -11,9 +11,8 @@ use tracing_subscriber::EnvFilter;
 
 use super::load_with_routes;
 use crate::admin::token;
-use crate::app::App;
 use crate::config::{Config, LogFormat, Sources};
-use crate::server;
+use crate::server::{self, App};
 
 const BACKLOG: u32 = 4096;
 /// A log that nobody reads loses lines past this many rather than stall requests.
@@ -45,7 +44,7 @@ pub async fn run(sources: Sources) -> Result<()> {
     let app = App::start(config, made_token).await?;
     let listener =
         listen(wanted).with_context(|| format!("cannot listen on {wanted}; choose another address with --listen"))?;
-    announce(&app.config.load(), listener.local_addr()?, &token_place);
+    announce(&app.config(), listener.local_addr()?, &token_place);
     tokio::spawn(reload_on(hangup, sources, app.clone()));
     let shutdown = async move {
         tokio::select! {
@@ -87,10 +86,10 @@ fn announce(config: &Config, address: SocketAddr, token_place: &str) {
     tracing::info!("listening on http://{address}");
     for route in &config.routes {
         tracing::info!(
-            "base URL http://{address}{} goes to {} under a budget of {} tokens",
+            "base URL http://{address}{} goes to {} ({} tokens)",
             route.path,
             route.upstream,
-            route.budget()
+            route.allowance()
         );
     }
     tracing::info!("dashboard at http://{address}/_weir/ (its token is {token_place})");
@@ -101,14 +100,8 @@ fn announce(config: &Config, address: SocketAddr, token_place: &str) {
 
 async fn reload_on(mut hangup: Signal, sources: Sources, app: Arc<App>) {
     while hangup.recv().await.is_some() {
-        let reloaded = load_with_routes(&sources).and_then(|new| app.config.load().admit_successor(new));
-        app.metrics.config_ok.set(reloaded.is_ok().into());
-        match reloaded {
-            Ok(config) => {
-                app.store.set_retention(config.retention);
-                app.config.store(Arc::new(config));
-                tracing::info!("the config is reloaded");
-            }
+        match app.reload(load_with_routes(&sources)) {
+            Ok(()) => tracing::info!("the config is reloaded"),
             Err(error) => tracing::error!("the old config stays in force: {error:#}"),
         }
     }

@@ -41,7 +41,7 @@ pub struct Import {
 }
 
 pub async fn export(options: Export) -> Result<()> {
-    let store = Store::connected(&options.place.load()?).await?;
+    let store = Store::connected(&options.place.load()?.store_settings()).await?;
     let filters = [options.tenant, options.user, options.conversation];
     ensure!(
         filters.iter().flatten().all(|filter| !filter.is_empty()),
@@ -61,7 +61,7 @@ pub async fn export(options: Export) -> Result<()> {
 }
 
 pub async fn import(options: Import) -> Result<()> {
-    let store = Store::connected(&options.place.load()?).await?;
+    let store = Store::connected(&options.place.load()?.store_settings()).await?;
     let imported = match options.file.filter(|file| file != "-") {
         Some(file) => {
             let input = File::open(&file).with_context(|| format!("cannot read {}", file.display()))?;

@@ -44,6 +44,10 @@ impl Upstream {
         &self.origin
     }
 
+    pub fn host(&self) -> &str {
+        self.origin.split(':').nth(1).unwrap_or_default().trim_start_matches('/')
+    }
+
     pub fn join(&self, rest: &str, query: Option<&str>) -> Option<Uri> {
         let theirs = query.unwrap_or_default();
         let is_overridden = |own: &str| theirs.split('&').any(|pair| pair.split('=').next() == own.split('=').next());

@@ -11,12 +11,15 @@ use figment::{Figment, Metadata, Profile, Provider};
 
 use super::route::{BUDGET_RULE, SMALLEST_BUDGET};
 use super::{Config, Route};
+use crate::files::read_text;
 
 /// Only these are read from the environment: Kubernetes sets `WEIR_PORT` and the like for a service named weir.
-const VARIABLES: [&str; 15] = [
+const VARIABLES: [&str; 17] = [
     "listen",
     "upstream",
     "budget",
+    "history",
+    "usage",
     "overview",
     "learn_facts",
     "user",
@@ -31,7 +34,7 @@ const VARIABLES: [&str; 15] = [
     "retention",
 ];
 /// Keys whose values are keywords, in any letter case.
-const KEYWORD_KEYS: [&str; 6] = ["overview", "no_room", "user_messages", "api", "kinds", "log_format"];
+const KEYWORD_KEYS: [&str; 7] = ["overview", "usage", "no_room", "user_messages", "api", "kinds", "log_format"];
 /// Keys that take a list, or one string with commas.
 const LIST_KEYS: [&str; 5] = ["models", "exempt", "kinds", "allowed_hosts", "allowed_origins"];
 
@@ -89,14 +92,16 @@ pub fn load(sources: &Sources) -> Result<Config> {
         });
     }
     config.user = config.user.map(|user| user.trim().to_owned()).filter(|user| !user.is_empty());
-    if config.admin_token.as_ref().is_some_and(|token| token.0.trim().is_empty()) {
+    if config.admin_token.as_ref().is_some_and(|token| token.expose().trim().is_empty()) {
         return Err(anyhow!(
             "{}: key `admin_token`: it is empty; set one, or leave the key out to have one made",
             source_of("admin_token")
         ));
     }
-    if config.budget.is_some_and(|budget| budget.0 < SMALLEST_BUDGET) {
-        return Err(anyhow!("{}: key `budget`: {BUDGET_RULE}", source_of("budget")));
+    for (key, tokens) in [("budget", config.budget), ("history", config.history)] {
+        if tokens.is_some_and(|tokens| tokens.0 < SMALLEST_BUDGET) {
+            return Err(anyhow!("{}: key `{key}`: {BUDGET_RULE}", source_of(key)));
+        }
     }
     if config.limits.buffered.0 < config.limits.body.0 {
         return Err(anyhow!("{}: key `limits.buffered`: it must be at least `limits.body`", source_of("limits")));
@@ -125,12 +130,6 @@ pub fn load(sources: &Sources) -> Result<Config> {
         config.routes.push(Arc::new(route));
     }
     Ok(config)
-}
-
-/// A text file as any editor saves it.
-pub fn read_text(file: &Path) -> Result<String, String> {
-    let bytes = std::fs::read(file).map_err(|error| format!("cannot read {}: {error}", file.display()))?;
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
 fn explain(error: figment::Error) -> anyhow::Error {

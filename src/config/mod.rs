@@ -8,11 +8,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use address::{Listen, Upstream};
-pub use load::{Sources, load, read_text};
-pub use route::{NoRoom, OverviewMode, Prices, Route, Secret};
+pub use load::{Sources, load};
+pub use route::{NoRoom, OverviewMode, Prices, Route};
 use serde::Deserialize;
 
+use crate::secret::Secret;
+use crate::state::Retention;
 use crate::units::{Count, Size, Span};
+use crate::wire::reply::UsageMode;
+use crate::{state, upstream};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -20,6 +24,8 @@ pub struct Config {
     pub listen: Listen,
     upstream: Option<Upstream>,
     budget: Option<Count>,
+    history: Option<Count>,
+    usage: Option<UsageMode>,
     overview: Option<OverviewMode>,
     learn_facts: Option<bool>,
     /// Fixes the user and the tenant, for a personal sidecar.
@@ -84,22 +90,29 @@ impl Default for Limits {
     }
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
-#[serde(default, deny_unknown_fields)]
-pub struct Retention {
-    pub idle: Span,
-    pub archive: Size,
-}
-
-impl Default for Retention {
-    fn default() -> Self {
-        Self { idle: Span::seconds(30 * 86_400), archive: Size(1 << 30) }
-    }
-}
-
 impl Config {
     pub fn data_dir(&self) -> PathBuf {
         self.data_dir.clone().unwrap_or_else(|| dirs::data_local_dir().unwrap_or_default().join("weir"))
+    }
+
+    pub fn store_settings(&self) -> state::Settings {
+        state::Settings {
+            url: self.store.clone(),
+            data_dir: self.data_dir(),
+            ca_file: self.ca_file.clone(),
+            request_deadline: self.limits.store_time.0,
+            retention: self.retention,
+        }
+    }
+
+    pub fn upstream_settings(&self) -> upstream::Settings {
+        let Limits { connect_time, reply_time, stream_idle, .. } = self.limits;
+        upstream::Settings {
+            ca_file: self.ca_file.clone(),
+            connect_time: connect_time.0,
+            reply_time: reply_time.0,
+            stream_idle: stream_idle.0,
+        }
     }
 
     /// The limits on facts that people write: the most generous of any route.
@@ -107,10 +120,10 @@ impl Config {
         let most =
             |limit: fn(&Route) -> Count| self.routes.iter().map(|route| limit(route)).max_by_key(|count| count.0);
         let usual = crate::engine::facts::Settings::default();
-        let length = most(|route| route.facts.length).unwrap_or(usual.length);
+        let length = most(|route| route.engine.facts.length).unwrap_or(usual.length);
         crate::engine::facts::Settings {
             length,
-            per_user: most(|route| route.facts.per_user).unwrap_or(usual.per_user),
+            per_user: most(|route| route.engine.facts.per_user).unwrap_or(usual.per_user),
             ..usual
         }
     }

@@ -1,22 +1,23 @@
 //! One route: which requests it takes, where they go, and how they are planned.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 
 use hyper::header::{HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
-use subtle::ConstantTimeEq;
 use wildmatch::WildMatch;
 
-use super::{Config, Upstream, read_text};
-use crate::engine::plan::policy::{Compaction, Policy, Previews};
+use super::{Config, Upstream};
+use crate::engine::settings::{Compaction, DEFAULT_BUDGET, Previews, Settings};
 use crate::engine::{facts, recall};
-use crate::model::Digest;
+use crate::files::read_text;
+use crate::model::Api;
+use crate::secret::Secret;
+use crate::text::grouped;
 use crate::text::tokens::Tokens;
 use crate::units::{Count, Share, Span};
-use crate::wire::Api;
+use crate::wire::provider::Provider;
+use crate::wire::reply::UsageMode;
 
-const DEFAULT_BUDGET: Tokens = 64_000;
 pub const SMALLEST_BUDGET: Tokens = 200;
 pub const BUDGET_RULE: &str = "it must be at least 200 tokens; write it like 32000 or \"32k\"";
 
@@ -29,11 +30,13 @@ pub struct Route {
     pub models: Vec<String>,
     pub upstream: Upstream,
     budget: Option<Count>,
+    history: Option<Count>,
+    usage: Option<UsageMode>,
     overview: Option<OverviewMode>,
     learn_facts: Option<bool>,
-    pub window: Option<Count>,
-    pub reply_reserve: Count,
-    pub reply_reserve_limit: Share,
+    window: Option<Count>,
+    reply_reserve: Count,
+    reply_reserve_limit: Share,
     pub observe: bool,
     pub archive: bool,
     pub user_header: Option<String>,
@@ -44,12 +47,15 @@ pub struct Route {
     api_key_file: Option<PathBuf>,
     pub api_key_header: Option<String>,
     pub clients: Vec<Client>,
-    pub previews: Previews,
-    pub compaction: Compaction,
-    pub recall: recall::Settings,
-    pub facts: facts::Settings,
+    previews: Previews,
+    compaction: Compaction,
+    recall: recall::Settings,
+    facts: facts::Settings,
     pub writer: Writer,
     pub prices: Prices,
+    /// The keys above, resolved.
+    #[serde(skip)]
+    pub engine: Settings,
     #[serde(skip)]
     pub api_key: Option<Secret>,
     #[serde(skip)]
@@ -60,17 +66,20 @@ pub struct Route {
 
 impl Default for Route {
     fn default() -> Self {
+        let engine = Settings::default();
         Self {
             name: String::new(),
             path: "/v1".into(),
             models: Vec::new(),
             upstream: Upstream::default(),
             budget: None,
+            history: None,
+            usage: None,
             overview: None,
             learn_facts: None,
             window: None,
-            reply_reserve: Count(4096),
-            reply_reserve_limit: Share(0.25),
+            reply_reserve: Count(engine.reply_reserve),
+            reply_reserve_limit: engine.reply_reserve_limit,
             observe: false,
             archive: true,
             user_header: None,
@@ -87,6 +96,7 @@ impl Default for Route {
             facts: facts::Settings::default(),
             writer: Writer::default(),
             prices: Prices::default(),
+            engine,
             api_key: None,
             overview_prompt: include_str!("prompts/overview.md").into(),
             facts_prompt: include_str!("prompts/facts.md").into(),
@@ -190,24 +200,6 @@ impl Prices {
     }
 }
 
-/// A value that is never printed.
-#[derive(Clone, Deserialize, Eq, PartialEq)]
-#[serde(transparent)]
-pub struct Secret(pub String);
-
-impl Secret {
-    /// In constant time, whatever the lengths.
-    pub fn matches(&self, presented: &[u8]) -> bool {
-        Digest::of([self.0.as_bytes()]).bytes().ct_eq(&Digest::of([presented]).bytes()).into()
-    }
-}
-
-impl fmt::Debug for Secret {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("(secret)")
-    }
-}
-
 /// A key of the route, and what is wrong with it.
 pub type Fault = (String, String);
 
@@ -216,24 +208,31 @@ impl Route {
         Self { upstream, ..Self::default() }
     }
 
-    pub fn budget(&self) -> Tokens {
-        self.budget.map_or(DEFAULT_BUDGET, |budget| budget.0)
-    }
-
     pub fn overview(&self) -> OverviewMode {
         self.overview.unwrap_or_default()
     }
 
-    pub fn learns_facts(&self) -> bool {
-        self.learn_facts == Some(true) && !self.policy().observations
+    pub fn usage(&self) -> UsageMode {
+        self.usage.unwrap_or_default()
     }
 
-    pub fn policy(&self) -> Policy<'_> {
-        Policy {
-            previews: &self.previews,
-            compaction: &self.compaction,
-            observations: self.user_messages == UserMessages::Observations,
-        }
+    /// Such as `budget 64,000` or `history 32,000`.
+    pub fn allowance(&self) -> String {
+        let given = [("history", self.engine.history), ("budget", self.engine.budget)];
+        let described = given.into_iter().filter_map(|(name, tokens)| Some(format!("{name} {}", grouped(tokens?))));
+        described.collect::<Vec<_>>().join(", ")
+    }
+
+    /// The provider that its upstream's host belongs to.
+    pub fn host_provider(&self) -> Option<Provider> {
+        Provider::of_host(self.upstream.host())
+    }
+
+    /// Whether it serves `provider`, by its host or else by its models. `None` where neither tells.
+    pub fn is_for(&self, provider: Provider) -> Option<bool> {
+        let named: Vec<Option<Provider>> = self.models.iter().map(|model| Provider::of_model(model)).collect();
+        let is_known = named.contains(&Some(provider)) || !(named.is_empty() || named.contains(&None));
+        self.host_provider().map(|own| own == provider).or(is_known.then(|| named.contains(&Some(provider))))
     }
 
     /// What follows the route's own path in `path`.
@@ -256,7 +255,7 @@ impl Route {
     pub(super) fn for_rehearsal(&self, budget: Option<Count>) -> Self {
         let (writer, overview) = (Writer::default(), Some(OverviewMode::Extract));
         let budget = budget.or(self.budget);
-        Self {
+        let mut route = Self {
             budget,
             overview,
             writer,
@@ -267,7 +266,9 @@ impl Route {
             api_key: None,
             clients: Vec::new(),
             ..self.clone()
-        }
+        };
+        route.engine = route.engine_settings();
+        route
     }
 
     /// Fills in what the route inherits, reads its files and variables, and checks it.
@@ -282,6 +283,8 @@ impl Route {
                 .or_else(|fault| if tolerates_missing_keys { Ok(None) } else { Err(fault) })
         };
         self.budget = self.budget.or(config.budget);
+        self.history = self.history.or(config.history);
+        self.usage = self.usage.or(config.usage);
         self.overview = self.overview.or(config.overview);
         self.learn_facts = self.learn_facts.or(config.learn_facts);
         self.path = format!("/{}", self.path.trim().trim_matches('/')).trim_end_matches('/').to_owned();
@@ -293,8 +296,9 @@ impl Route {
         self.writer.api_key = secret("writer.api_key", &self.writer.api_key_env, &self.writer.api_key_file)?;
         for (index, client) in self.clients.iter_mut().enumerate() {
             let name = format!("clients.{index}.key");
-            client.key =
-                secret(&name, &client.key_env, &client.key_file)?.or(client.key.take()).filter(|key| !key.0.is_empty());
+            client.key = secret(&name, &client.key_env, &client.key_file)?
+                .or(client.key.take())
+                .filter(|key| !key.expose().is_empty());
             if client.key.is_none() && !tolerates_missing_keys {
                 return Err((name, "a client needs its key; set `key`, `key_env` or `key_file`".into()));
             }
@@ -307,7 +311,26 @@ impl Route {
                 *prompt = read_text(&folder.join(file)).map_err(|error| (key.to_owned(), error))?;
             }
         }
+        self.engine = self.engine_settings();
         self.check(config).map_err(|(key, problem)| (key.to_owned(), problem.to_owned()))
+    }
+
+    fn engine_settings(&self) -> Settings {
+        let observations = self.user_messages == UserMessages::Observations;
+        Settings {
+            budget: self.budget.map(|budget| budget.0).or(self.history.is_none().then_some(DEFAULT_BUDGET)),
+            history: self.history.map(|history| history.0),
+            window: self.window.map(|window| window.0),
+            reply_reserve: self.reply_reserve.0,
+            reply_reserve_limit: self.reply_reserve_limit,
+            observations,
+            learns_facts: self.learn_facts == Some(true) && !observations,
+            writes_notes: self.overview() == OverviewMode::Model && !self.observe,
+            previews: self.previews.clone(),
+            compaction: self.compaction.clone(),
+            recall: self.recall.clone(),
+            facts: self.facts.clone(),
+        }
     }
 
     fn check(&self, config: &Config) -> Result<(), (&'static str, &'static str)> {
@@ -326,7 +349,8 @@ impl Route {
                 "path",
                 "it must be a plain path outside /_weir, such as \"/v1\"",
             ),
-            (self.budget() < SMALLEST_BUDGET, "budget", BUDGET_RULE),
+            (self.budget.is_some_and(|budget| budget.0 < SMALLEST_BUDGET), "budget", BUDGET_RULE),
+            (self.history.is_some_and(|history| history.0 < SMALLEST_BUDGET), "history", BUDGET_RULE),
             (self.window.is_some_and(|window| window.0 < SMALLEST_BUDGET), "window", "it must be at least 200 tokens"),
             (self.reply_reserve_limit.0 > 0.9, "reply_reserve_limit", "it leaves no input; set it to 90% or less"),
             (target >= trigger, "compaction.target", "it must be below `compaction.trigger`"),
@@ -378,7 +402,7 @@ fn secret(
         (None, Some(file)) => (format!("{name}_file"), read_text(&folder.join(file))),
     };
     match value.map(|value| value.trim().to_owned()) {
-        Ok(value) if !value.is_empty() && HeaderValue::try_from(&value).is_ok() => Ok(Some(Secret(value))),
+        Ok(value) if !value.is_empty() && HeaderValue::try_from(&value).is_ok() => Ok(Some(Secret::new(value))),
         Ok(_) => Err((key, "it must hold the key alone, on one line".into())),
         Err(problem) => Err((key, problem)),
     }

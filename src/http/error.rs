@@ -19,6 +19,8 @@ pub enum ProxyError {
     NotFound(String),
     #[error("no route matches {0}; `weir check` lists the routes")]
     NoRoute(String),
+    #[error("this request is meant for {0}, and no route serves {0}, so its key was sent nowhere; add a route for it")]
+    NoProvider(&'static str),
     #[error("this path does not take that method")]
     WrongMethod,
     #[error("{0}")]
@@ -54,7 +56,7 @@ impl ProxyError {
             Self::Unauthorized(_) => (StatusCode::UNAUTHORIZED, "invalid_api_key"),
             Self::Forbidden(_) => (StatusCode::FORBIDDEN, "forbidden"),
             Self::NotFound(_) => (StatusCode::NOT_FOUND, "not_found"),
-            Self::NoRoute(_) => (StatusCode::NOT_FOUND, "no_route"),
+            Self::NoRoute(_) | Self::NoProvider(_) => (StatusCode::NOT_FOUND, "no_route"),
             Self::WrongMethod => (StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed"),
             Self::Conflict(_) => (StatusCode::CONFLICT, "conflict"),
             Self::SlowBody => (StatusCode::REQUEST_TIMEOUT, "request_timeout"),

@@ -12,7 +12,6 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::body::Watched;
 use super::error::ProxyError;
-use crate::config::Limits;
 
 /// Memory is lent in units of this size.
 const UNIT: usize = 1024;
@@ -38,12 +37,9 @@ impl AsRef<[u8]> for Buffer {
 }
 
 impl Intake {
-    pub fn new(limits: &Limits) -> Self {
-        Self {
-            memory: Arc::new(Semaphore::new(limits.buffered.0.div_ceil(UNIT))),
-            limit: limits.body.0,
-            idle: limits.body_idle.0,
-        }
+    /// `limit` is on one body, `buffered` on all together, and `idle` on a pause within one.
+    pub fn new(limit: usize, buffered: usize, idle: Duration) -> Self {
+        Self { memory: Arc::new(Semaphore::new(buffered.div_ceil(UNIT))), limit, idle }
     }
 
     pub async fn read(&self, body: Incoming) -> Result<Bytes, ProxyError> {

@@ -4,38 +4,50 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use bytes::Bytes;
 use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderValue, RETRY_AFTER};
 use hyper::{HeaderMap, StatusCode};
 use parking_lot::Mutex;
 
-use crate::app::App;
+use super::{Jobs, Occasion};
 use crate::config::Route;
+use crate::engine::limits::{Limits, ModelProfile};
 use crate::json::Object;
-use crate::model::{Kind, Message};
+use crate::model::{Api, Kind, Message, Usage};
 use crate::state::{Origin, Totals};
 use crate::text::tokens::{self, Tokens};
 use crate::upstream::{Target, headers};
-use crate::wire::read::Request;
-use crate::wire::reply::Usage;
-use crate::wire::{Api, Format, Prompt};
+use crate::wire::write::{self, Prompt};
+use crate::wire::{Format, reply};
 
-const ATTEMPTS: u32 = 3;
+const RETRIES: usize = 2;
+/// How often a refused request is changed as its error asks.
+const AMENDMENTS: usize = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 /// A job that is told to wait longer gives up.
 const LONGEST_PAUSE: Duration = Duration::from_secs(120);
 const LONGEST_ANSWER: usize = 4 << 20;
 /// After this many failures in a row, an upstream gets no jobs for a while.
 const BREAKER: (u32, Duration) = (5, Duration::from_secs(30));
+/// The output limit where the client's is no guide.
+const USUAL_OUTPUT: Tokens = 4096;
+/// A client's limit below this range is about its own answers, not about what the model allows.
+const CLIENT_OUTPUTS: std::ops::RangeInclusive<Tokens> = 512..=16_384;
 
+/// It holds nothing of the client's body.
 #[derive(Clone)]
 pub struct Caller {
-    pub app: Arc<App>,
+    pub jobs: Arc<Jobs>,
     pub route: Arc<Route>,
     pub origin: Arc<Origin>,
     target: Target,
     format: &'static dyn Format,
     model: Option<String>,
+    profile: ModelProfile,
+    /// What a call has to share with the client's request.
+    like: Arc<Object<'static>>,
+    client_output: Option<Tokens>,
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -60,13 +72,15 @@ impl Failure {
 }
 
 impl Caller {
-    pub fn new(app: &Arc<App>, route: &Arc<Route>, target: &Target, request: &Request, origin: &Arc<Origin>) -> Self {
-        let writer = &route.writer;
-        let format = if writer.upstream.is_some() { writer.api.format() } else { request.format };
-        let mut target = target.clone();
-        if let Some(uri) = writer.upstream.as_ref().and_then(|upstream| upstream.join(format.path(), None)) {
+    pub fn new(jobs: &Arc<Jobs>, occasion: &Occasion) -> Self {
+        let Occasion { route, origin, parsed, .. } = occasion;
+        let (writer, envelope) = (&route.writer, &parsed.request.envelope);
+        let (mut target, mut format, mut like) = (occasion.target.clone(), parsed.format, write::settings_of(parsed));
+        if let Some(uri) = writer.upstream.as_ref().and_then(|upstream| upstream.join(writer.api.format().path(), None))
+        {
             // Nothing of the client's, least of all its credential, goes to another upstream.
-            target = Target { uri, headers: HeaderMap::new() };
+            (target, format, like) =
+                (Target { uri, headers: HeaderMap::new() }, writer.api.format(), Object::default());
             if writer.api == Api::Messages {
                 target.headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
             }
@@ -74,14 +88,33 @@ impl Caller {
         if let Some(key) = &writer.api_key {
             headers::set_credential(&mut target.headers, key, None);
         }
+        headers::for_new_body(&mut target.headers);
         headers::for_another_call(&mut target.headers);
         target.headers.extend([ACCEPT, CONTENT_TYPE].map(|name| (name, HeaderValue::from_static(crate::http::JSON))));
-        let model = writer.model.clone().or_else(|| request.envelope.model.clone());
-        Self { app: app.clone(), route: route.clone(), origin: origin.clone(), target, format, model }
+        Self {
+            jobs: jobs.clone(),
+            route: route.clone(),
+            origin: origin.clone(),
+            target,
+            format,
+            model: writer.model.clone().or_else(|| envelope.model.clone()),
+            profile: occasion.model,
+            like: Arc::new(like),
+            client_output: envelope.max_output.filter(|_| writer.model.is_none() && writer.upstream.is_none()),
+        }
     }
 
-    pub async fn prompt(&self, purpose: &'static str, text: &str, max_output: Tokens) -> Result<String, Failure> {
-        self.ask(purpose, self.format.prompt(&Prompt { model: self.model.as_deref(), text, max_output })).await
+    /// The output limit for a call with this much input: the client's own, within reason and the window.
+    pub fn output_limit(&self, input: Tokens) -> Tokens {
+        let given = self.client_output.filter(|limit| limit >= CLIENT_OUTPUTS.start());
+        let limit = given.map_or(USUAL_OUTPUT, |limit| limit.min(*CLIENT_OUTPUTS.end()));
+        Limits::new(&self.route.engine, self.profile).lowered_output(input, Some(limit)).unwrap_or(limit)
+    }
+
+    pub async fn prompt(&self, purpose: &'static str, text: &str) -> Result<String, Failure> {
+        let max_output = self.output_limit(tokens::count(text));
+        let prompt = Prompt { model: self.model.as_deref(), text, max_output, like: &self.like };
+        self.ask(purpose, write::prompt(self.format, &prompt)).await
     }
 
     /// The text of a complete answer.
@@ -89,51 +122,45 @@ impl Caller {
         let mut target = self.target.clone();
         target.headers.insert("x-weir-purpose", HeaderValue::from_static(purpose));
         let host = target.uri.authority().map(ToString::to_string).unwrap_or_default();
-        let jobs = &self.app.jobs;
-        for attempt in 0..ATTEMPTS {
+        let mut pauses =
+            ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_times(RETRIES).with_jitter().build();
+        let mut amendments = 0..AMENDMENTS;
+        loop {
             let outcome = {
-                let _slot = jobs.call_slots.acquire().await;
-                if jobs.breakers.is_open(&host) {
-                    break;
+                let _slot = self.jobs.call_slots.acquire().await;
+                if self.jobs.breakers.is_open(&host) {
+                    return Err(Failure::Unavailable);
                 }
-                tokio::time::timeout(self.route.writer.timeout.0, self.call(&target, body.clone().into()))
-                    .await
-                    .ok()
-                    .flatten()
+                let call = self.call(&target, body.clone().into());
+                tokio::time::timeout(self.route.writer.timeout.0, call).await.ok().flatten()
             };
             // One tenant's rate limit or bad key says nothing about the upstream.
-            jobs.breakers.note(&host, outcome.as_ref().is_none_or(|(status, ..)| status.is_server_error()));
-            let pause = match outcome {
+            self.jobs.breakers.note(&host, outcome.as_ref().is_none_or(|(status, ..)| status.is_server_error()));
+            let asked_pause = match outcome {
                 Some((status, _, answer)) if status.is_success() => return self.text_of(&answer, &body),
                 Some((status, pause, _)) if status.is_server_error() || matches!(status.as_u16(), 408 | 429) => pause,
-                Some((status, _, error)) => {
-                    let failure = if matches!(status.as_u16(), 400 | 413 | 422) {
-                        Failure::Refused
-                    } else {
-                        Failure::Unavailable
-                    };
-                    body = self.format.amend(&body, &error).ok_or(failure)?;
+                Some((status, _, error)) if matches!(status.as_u16(), 400 | 413 | 422) => {
+                    let amended =
+                        amendments.next().and_then(|_| write::amend(self.format, &body, &error, self.client_output));
+                    body = amended.ok_or(Failure::Refused)?;
                     continue;
                 }
+                Some(_) => return Err(Failure::Unavailable),
                 None => None,
             };
-            let pause = pause.unwrap_or_else(|| (FIRST_PAUSE * 2u32.pow(attempt)).mul_f64(1.0 + fastrand::f64() / 2.0));
-            if pause > LONGEST_PAUSE || attempt + 1 == ATTEMPTS {
-                break;
-            }
-            tokio::time::sleep(pause).await;
+            let pause = pauses.next().map(|own| asked_pause.unwrap_or(own)).filter(|pause| *pause <= LONGEST_PAUSE);
+            tokio::time::sleep(pause.ok_or(Failure::Unavailable)?).await;
         }
-        Err(Failure::Unavailable)
     }
 
     async fn call(&self, target: &Target, body: Bytes) -> Option<(StatusCode, Option<Duration>, String)> {
-        let mut response = self.app.client.post(target, body).await.ok()?;
+        let mut response = self.jobs.client.post(target, body).await.ok()?;
         let answer = response.body_mut().whole(LONGEST_ANSWER).await.ok()?.unwrap_or_default();
         Some((response.status(), retry_after(response.headers()), String::from_utf8_lossy(&answer).into_owned()))
     }
 
     fn text_of(&self, answer: &str, sent: &str) -> Result<String, Failure> {
-        let turn = self.format.turn(&Object::of(answer)).ok_or(Failure::Unusable)?;
+        let turn = reply::read_turn(self.format, answer).ok_or(Failure::Unusable)?;
         let messages: Vec<Message> = turn.messages.iter().filter_map(|raw| self.format.decode(raw)).collect();
         let parts = || messages.iter().flat_map(|message| &message.parts);
         let text =
@@ -145,8 +172,7 @@ impl Caller {
             ("own_cached", usage.cached),
             ("own_output", usage.output),
         ]);
-        self.app.metrics.add_totals(&self.route.name, &totals);
-        self.app.store.add_totals(&self.route.name, &totals);
+        self.jobs.telemetry.add_totals(&self.route.name, &totals);
         if parts().any(|part| part.kind == Kind::Call) {
             Err(Failure::ToolCall)
         } else if turn.is_cut_off || text.trim().is_empty() {

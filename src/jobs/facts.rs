@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::caller::Failure;
-use super::{Caller, Context, Kind, leased, spawn};
+use super::{Caller, Jobs, Kind, Occasion};
 use crate::engine::facts::extraction::{self, Findings};
 use crate::model::Digest;
 use crate::state::Record;
@@ -15,7 +15,6 @@ const PURPOSE: &str = "facts";
 const MOST_STATEMENT_TOKENS: Tokens = 8000;
 /// The most calls in one job. One that waits for idleness holds its text meanwhile, so it takes less.
 const MOST_CALLS: (usize, usize) = (8, 2);
-const OUTPUT_LIMIT: Tokens = 2048;
 
 /// Marks a user message, and all before it, as read.
 #[derive(Deserialize, Serialize)]
@@ -25,32 +24,33 @@ impl Record for Read {
     const KIND: &'static str = "read";
 }
 
-pub fn start(context: Context, has_compacted: bool) {
-    if context.caller.route.facts.kinds.is_empty() {
+pub fn start(jobs: &Arc<Jobs>, occasion: Occasion, has_compacted: bool) {
+    if occasion.route.engine.facts.kinds.is_empty() {
         return;
     }
+    let caller = Caller::new(jobs, &occasion);
     if has_compacted {
-        spawn(&context.caller.clone(), Kind::Facts, run(context.clone(), false));
+        jobs.spawn(&occasion.origin, Kind::Facts, run(caller.clone(), occasion.clone(), false));
     }
-    spawn(&context.caller.clone(), Kind::IdleFacts, run(context, true));
+    jobs.spawn(&occasion.origin.clone(), Kind::IdleFacts, run(caller, occasion, true));
 }
 
-async fn run(context: Context, waits_for_idle: bool) {
-    let Context { caller, request, chain, budget, allowance } = context;
+async fn run(caller: Caller, occasion: Occasion, waits_for_idle: bool) {
+    let (jobs, budget) = (&caller.jobs, occasion.budget());
     let limit = (budget / 2).min(MOST_STATEMENT_TOKENS);
     let calls = if waits_for_idle { MOST_CALLS.1 } else { MOST_CALLS.0 };
-    let said = caller.app.compute(request.size, || extraction::statements(&request.conversation, calls * limit)).await;
+    let conversation = &occasion.parsed.request.conversation;
+    let said = jobs.cpu.run(occasion.parsed.size, || extraction::statements(conversation, calls * limit)).await;
     let (keys, mut statements): (Vec<Digest>, Vec<String>) =
-        said.into_iter().map(|(index, text)| (chain[index + 1].with("read"), text)).unzip();
+        said.into_iter().map(|(index, text)| (occasion.snapshot.chain[index + 1].with("read"), text)).unzip();
     // Only the user's words are held through the wait.
-    drop((request, chain));
+    drop(occasion);
     if waits_for_idle {
-        tokio::time::sleep(caller.route.facts.idle.0).await;
+        tokio::time::sleep(caller.route.engine.facts.idle.0).await;
     }
     let job = async {
-        let store = &caller.app.store;
+        let store = &jobs.store;
         statements.truncate(store.first::<Read>(&keys).await.map_or(keys.len(), |(read, _)| read));
-        let max_output = allowance.lowered_output(budget, Some(OUTPUT_LIMIT)).unwrap_or(OUTPUT_LIMIT);
         while !statements.is_empty() {
             let sums = statements.iter().rev().scan(0, |sum, text| {
                 *sum += extraction::cost(text);
@@ -59,30 +59,26 @@ async fn run(context: Context, waits_for_idle: bool) {
             let mut oldest =
                 statements.split_off(statements.len() - sums.take_while(|sum| *sum <= limit).count().max(1));
             oldest.reverse();
-            let outcome = learn(&caller, &oldest, budget / 8, max_output).await;
-            caller.app.metrics.count_job(PURPOSE, outcome.err().map_or("done", Failure::name));
+            let outcome = learn(&caller, &oldest, budget / 8).await;
+            jobs.telemetry.metrics.count_job(PURPOSE, outcome.err().map_or("done", Failure::name));
             if outcome.is_err() {
                 return;
             }
             store.put(&caller.origin, keys[statements.len()], Arc::new(Read {}));
         }
     };
-    leased(&caller, PURPOSE, job).await;
+    jobs.leased(&caller.origin, PURPOSE, job).await;
 }
 
-async fn learn(caller: &Caller, statements: &[String], known_limit: Tokens, max_output: Tokens) -> Result<(), Failure> {
-    let (store, route, origin) = (&caller.app.store, &caller.route, &caller.origin);
+async fn learn(caller: &Caller, statements: &[String], known_limit: Tokens) -> Result<(), Failure> {
+    let (store, route, origin) = (&caller.jobs.store, &caller.route, &caller.origin);
     let known = store.profile(&origin.owner).await.map_err(|_| Failure::Unavailable)?.unwrap_or_default().facts;
     let answer = caller
-        .prompt(
-            PURPOSE,
-            &extraction::prompt(&route.facts_prompt, &route.facts, &known, statements, known_limit),
-            max_output,
-        )
+        .prompt(PURPOSE, &extraction::prompt(&route.facts_prompt, &route.engine.facts, &known, statements, known_limit))
         .await?;
     let findings = Findings { answer: &answer, known: &known, statements, source: &origin.conversation };
     let changed = store
-        .change_profile(&origin.owner, |profile| findings.apply(profile, &route.facts, jiff::Timestamp::now()))
+        .change_profile(&origin.owner, |profile| findings.apply(profile, &route.engine.facts, jiff::Timestamp::now()))
         .await;
     changed.map(drop).map_err(|_| Failure::Unavailable)
 }

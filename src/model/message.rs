@@ -10,6 +10,7 @@ use crate::text::tokens::{self, Tokens};
 /// What an image, a sound or a binary document is taken to cost.
 pub const ATTACHMENT_TOKENS: Tokens = 1200;
 
+/// The numbers of roles and kinds go into stored hashes, so new ones are added at the end.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
 pub enum Role {
     System,
@@ -46,10 +47,36 @@ impl Kind {
     }
 }
 
+/// How long a message stays in force.
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+pub enum Tenure {
+    #[default]
+    History,
+    /// It declares tools, or takes them away.
+    Declaration,
+    /// It holds until a later message sets the same thing, which the digest names.
+    Setting(Digest),
+    /// A provider's own summary, which stands for all before it.
+    Summary,
+}
+
+/// What ties a message to the rest of its request.
+#[derive(Clone, Debug, Default)]
+pub struct Ties {
+    pub tenure: Tenure,
+    /// The tools that it declares.
+    pub declares: Vec<String>,
+    /// The deferred tools that it loads.
+    pub loads: Vec<String>,
+    /// It cites a document by that document's place in the request.
+    pub cites: bool,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Message {
     pub role: Role,
     pub parts: Vec<Part>,
+    pub ties: Ties,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -63,6 +90,10 @@ pub struct Part {
     pub attachments: Vec<Attachment>,
     /// The estimated cost of encrypted or binary content.
     pub unreadable_tokens: Tokens,
+    /// The client marked this result as a failure.
+    pub is_error: bool,
+    /// The id of an item that the provider holds, where the part is only a reference to it.
+    pub refers_to: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -72,6 +103,15 @@ pub struct Attachment {
     /// The content, for a document made of text.
     pub text: Option<String>,
     pub digest: Digest,
+    pub medium: Medium,
+}
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Medium {
+    Picture,
+    Document,
+    /// Sound or video.
+    Recording,
 }
 
 impl Message {

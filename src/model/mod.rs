@@ -1,118 +1,19 @@
-//! The neutral conversation. It borrows the request's bytes and decodes a message only on demand.
+//! A request, a reply and what weir makes of them, whatever their wire format.
 
+mod conversation;
 mod digest;
 mod measure;
 mod message;
+mod refusal;
+mod reply;
+mod request;
+mod view;
 
-use std::ops::Range;
-use std::sync::{Arc, OnceLock};
-
-use bytestring::ByteString;
+pub use conversation::{Conversation, Decode, Entry};
 pub use digest::{Digest, Reference};
-pub use measure::{FRAME_TOKENS, Measure, PartMeasure, StandIn};
-pub use message::{ATTACHMENT_TOKENS, Attachment, Kind, Message, Part, Role};
-
-use crate::text::tokens::Tokens;
-
-/// Turns the bytes of one message into its neutral form.
-pub trait Decode: Send + Sync {
-    fn decode(&self, raw: &str) -> Option<Message>;
-}
-
-/// A message as the client sent it.
-pub struct Entry {
-    pub raw: ByteString,
-    pub measure: Arc<Measure>,
-    decoder: &'static dyn Decode,
-    message: OnceLock<Box<Message>>,
-}
-
-impl Entry {
-    pub fn new(raw: ByteString, measure: Arc<Measure>, decoder: &'static dyn Decode) -> Self {
-        Self { raw, measure, decoder, message: OnceLock::new() }
-    }
-
-    pub fn role(&self) -> Role {
-        self.measure.role
-    }
-
-    pub fn message(&self) -> &Message {
-        self.message.get_or_init(|| Box::new(self.decoder.decode(&self.raw).unwrap_or_default()))
-    }
-
-    /// Each part with its measure.
-    pub fn parts(&self) -> impl Iterator<Item = (&Part, &PartMeasure)> {
-        self.message().parts.iter().zip(&self.measure.parts)
-    }
-
-    /// The reference of the first part that is not reasoning.
-    pub fn reference(&self) -> Reference {
-        let first = self.measure.parts.iter().find(|part| !part.kind.is_reasoning() && part.text_tokens > 0);
-        first.or(self.measure.parts.first()).map(PartMeasure::reference).unwrap_or_default()
-    }
-}
-
-/// The messages after the leading system ones.
-pub struct Conversation {
-    pub entries: Vec<Entry>,
-}
-
-impl Conversation {
-    pub fn len(&self) -> usize {
-        self.entries.len()
-    }
-
-    pub fn tokens(&self, range: Range<usize>) -> Tokens {
-        self.entries[range].iter().map(|entry| entry.measure.tokens).sum()
-    }
-
-    pub fn first_reply(&self) -> Option<usize> {
-        self.entries.iter().position(|entry| entry.role() == Role::Assistant)
-    }
-
-    /// Whether a reply of the model starts at `index`, so that an earlier request ended there.
-    pub fn reply_starts_at(&self, index: usize) -> bool {
-        let is_reply = |index: usize| self.entries.get(index).is_some_and(|entry| entry.role() == Role::Assistant);
-        index > 0 && is_reply(index) && !is_reply(index - 1)
-    }
-
-    /// The lengths at which this request and the earlier ones ended, longest first.
-    pub fn request_lengths(&self) -> impl Iterator<Item = usize> + '_ {
-        (1..=self.len()).rev().filter(|length| *length == self.len() || self.reply_starts_at(*length))
-    }
-
-    /// The messages of the reply that starts at `index`.
-    pub fn reply_at(&self, index: usize) -> &[Entry] {
-        let rest = &self.entries[index..];
-        &rest[..rest.iter().take_while(|entry| entry.role() == Role::Assistant).count()]
-    }
-
-    /// The tool that produced the result `id` in the message at `index`.
-    pub fn tool_name(&self, index: usize, id: &str) -> Option<&str> {
-        const LOOK_BACK: usize = 512;
-        let parts = self.entries[..index].iter().rev().flat_map(|entry| &entry.measure.parts);
-        parts.take(LOOK_BACK).find(|part| part.kind == Kind::Call && *part.id == *id).map(|part| &*part.name)
-    }
-
-    /// Link `n` names the first `n` messages, and only under this seed.
-    pub fn chain(&self, seed: Digest) -> Vec<Digest> {
-        let links = self.entries.iter().scan(seed, |link, entry| {
-            *link = link.then(entry.measure.digest);
-            Some(*link)
-        });
-        std::iter::once(seed).chain(links).collect()
-    }
-}
-
-/// Names a reply by what survives a client's echo of it: its text, however it was joined, and its calls.
-pub fn reply_digest<'a>(parts: impl Iterator<Item = &'a Part>) -> Digest {
-    let (mut text, mut calls) = (String::new(), Digest::default());
-    for part in parts {
-        match part.kind {
-            Kind::Text => text.extend(part.text.split_whitespace()),
-            Kind::Call => calls = calls.then(Digest::of([&*part.id, &part.name, &part.normal_text()])),
-            _ => {}
-        }
-    }
-    calls.with(&text)
-}
+pub use measure::{Counted, FRAME_TOKENS, Measure, PartMeasure};
+pub use message::{ATTACHMENT_TOKENS, Attachment, Kind, Medium, Message, Part, Role, Tenure, Ties};
+pub use refusal::{Overflow, Refusal};
+pub use reply::{Hides, ToolResult, Turn, Usage};
+pub use request::{Api, Envelope, Request, Tool};
+pub use view::{FACTS_OPENING, Insertion, Level, Replacement, Replacements, Spans, View};

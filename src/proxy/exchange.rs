@@ -1,250 +1,401 @@
-//! One client request from its arrival to its reply, with the state that it takes up and leaves.
+//! One request between its arrival and its reply. The engine decides; this does the I/O in between.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
+use hyper::{Method, Response};
 
-use super::layout::{Layout, Restraints};
-use super::rounds::Pending;
-use super::trail::{self, Alias, PinnedFacts, Round, SavedCheckpoint, Trail};
-use crate::app::App;
-use crate::config::Route;
-use crate::engine::facts::Profile;
-use crate::model::{Digest, reply_digest};
-use crate::state::{Origin, Owner, now};
-use crate::text::tokens::Tokens;
-use crate::upstream::Target;
-use crate::upstream::models::Model;
-use crate::wire::Endpoint;
-use crate::wire::read::Request;
-
-/// A smaller request fits any model's window, so there is no need to ask for it yet.
-const FITS_ANY_WINDOW: Tokens = 1024;
-/// How long the first large request for a model waits for the upstream's list of models.
-const LIST_WAIT: Duration = Duration::from_millis(800);
+use super::tools::Toolbox;
+use super::{Proxy, advice, refusals, summary, window};
+use crate::config::{NoRoom, Route};
+use crate::engine::limits::Limits;
+use crate::engine::retry::{Attempt, Retry, Verdict};
+use crate::engine::state::StoredNotes;
+use crate::engine::tool_loop::{ModelTurn, Space, Stage, Step, ToolLoop};
+use crate::engine::{self, Decision, NeedsNotes};
+use crate::http::body::{Watched, full};
+use crate::http::error::ProxyError;
+use crate::jobs::{self, Occasion};
+use crate::json::Object;
+use crate::model::{Digest, Insertion, Kind, Measure, Part, Refusal, ToolResult, Turn, View};
+use crate::state::lineage::Lineage;
+use crate::state::turns::Alias;
+use crate::state::{Owner, now};
+use crate::telemetry::report::{Call, Report};
+use crate::upstream::{Target, headers};
+use crate::wire::read::Parsed;
+use crate::wire::reply::Joining;
+use crate::wire::write::{self, Options};
+use crate::wire::{Endpoint, Format};
 
 pub struct Arrival {
-    pub app: Arc<App>,
     pub route: Arc<Route>,
     pub target: Target,
-    pub request: Arc<Request>,
+    pub parsed: Arc<Parsed>,
     /// The body as the client sent it, perhaps compressed.
     pub sent: Bytes,
     pub endpoint: Endpoint,
 }
 
-impl Arrival {
-    /// The upstream's path without the endpoint.
-    fn base_path(&self) -> &str {
-        self.target.uri.path().split(self.request.format.path()).next().unwrap_or_default()
-    }
-}
-
-/// All that a layout may change. It is saved only once the upstream has accepted the request.
-#[derive(Default)]
-pub struct State {
-    pub trail: Trail,
-    pub checkpoint: Option<Arc<SavedCheckpoint>>,
-    pub facts: Option<Arc<PinnedFacts>>,
-    pub rounds: Vec<(usize, Digest, Arc<Round>)>,
-}
-
-pub enum Facts {
-    /// There is no user, or nothing is stored about them.
-    Absent,
-    Known(Profile),
-    /// The store did not answer, so what is pinned stays.
-    Unavailable,
-}
-
 pub struct Exchange {
-    pub arrival: Arrival,
-    pub origin: Arc<Origin>,
-    pub chain: Arc<[Digest]>,
-    /// The request that this one extends or repeats, with its number of messages.
-    pub parent: Option<(usize, Arc<Trail>)>,
-    pub facts: Facts,
-    pub model: Model,
-    pub model_key: Digest,
-    pub alias: Option<Arc<Alias>>,
-    pub state: State,
-    pub restraints: Restraints,
-    pub layout: Layout,
-    pub pending: Pending,
+    proxy: Arc<Proxy>,
+    arrival: Arrival,
+    lineage: Lineage,
+    model_key: Digest,
+    decision: Decision,
+    is_committed: bool,
+    retry: Retry,
+    tool_loop: ToolLoop,
     /// How many calls have gone to the upstream.
-    pub calls: usize,
-    /// Where the cut stood before this request.
-    pub archived_until: usize,
+    calls: usize,
+}
+
+/// What follows a turn of the model.
+pub enum Next {
+    Ask,
+    Finish,
+    /// The model will not answer, and has said nothing yet.
+    GiveUp,
+}
+
+impl Arrival {
+    /// Whether this request leaves anything behind.
+    fn leaves_state(&self) -> bool {
+        !self.endpoint.counts_only && !self.parsed.request.envelope.is_continuation
+    }
+
+    fn occasion(&self, lineage: &Lineage, limits: &Limits<'_>) -> Occasion {
+        Occasion {
+            route: self.route.clone(),
+            target: self.target.clone(),
+            origin: lineage.origin.clone(),
+            parsed: self.parsed.clone(),
+            snapshot: lineage.snapshot.clone(),
+            model: limits.model,
+        }
+    }
+
+    /// Asks the engine, and fetches the notes for it where it wants to compact.
+    async fn decide(&self, proxy: &Proxy, lineage: &mut Lineage, limits: &Limits<'_>) -> Decision {
+        let mut work = self.parsed.new_bytes;
+        loop {
+            match proxy.cpu.run(work, || engine::decide(&self.parsed.request, &lineage.snapshot, limits, now())).await {
+                Ok(decision) => return decision,
+                Err(NeedsNotes) => {
+                    let notes =
+                        jobs::notes::for_compaction(&proxy.jobs, &self.occasion(lineage, limits), self.leaves_state())
+                            .await;
+                    (lineage.snapshot.notes, work) = (StoredNotes::Fetched(notes), self.parsed.size);
+                }
+            }
+        }
+    }
 }
 
 impl Exchange {
-    /// Takes up the conversation's state, and lays the request out.
-    pub async fn open(arrival: Arrival, owner: Owner) -> Self {
-        let Arrival { app, route, request, .. } = &arrival;
-        let (store, conversation) = (&app.store, &request.conversation);
+    /// Takes up the conversation's state, and decides what the model is shown.
+    pub async fn open(proxy: Arc<Proxy>, arrival: Arrival, owner: Owner) -> Self {
+        let (route, request) = (&arrival.route, &arrival.parsed.request);
+        let (model_key, model) = window::model(&proxy, &arrival, &owner.tenant).await;
         // An observing route keeps its own state, since none of it was ever sent.
-        let space = [
-            &*owner.tenant,
-            &owner.user,
-            &route.name,
-            request.format.path(),
-            if route.observe { "observed" } else { "" },
-        ];
-        let chain: Arc<[Digest]> = conversation.chain(store.key().then(Digest::of(space))).into();
-        let name = request.envelope.model.as_deref().unwrap_or_default();
-        let model_key =
-            store.key().then(Digest::of([&*owner.tenant, route.upstream.origin(), arrival.base_path(), name]));
-        let model = model(&arrival, model_key).await;
-        let facts = match owner.user.is_empty() {
-            true => Facts::Absent,
-            false => store
-                .profile(&owner)
-                .await
-                .map_or(Facts::Unavailable, |profile| profile.map_or(Facts::Absent, Facts::Known)),
-        };
-        let parent =
-            if request.envelope.is_continuation { None } else { trail::find(store, conversation, &chain).await };
-        let alias = match &request.envelope.continues {
-            Some(id) => store.get(chain[0].with(id)).await,
-            None => None,
-        };
-        let mut state = match parent.as_ref().filter(|_| conversation.first_reply().is_some()) {
-            Some((length, trail)) => inherit(&arrival, &chain, *length, trail).await,
-            None => State::default(),
-        };
-        let continued = parent.as_ref().filter(|(_, trail)| !trail.is_extended);
-        state.trail.conversation =
-            continued.map_or_else(|| trail::new_conversation_id(now()), |(_, trail)| trail.conversation.clone());
-        state.trail.system = request.system_digest;
-        let origin = Arc::new(Origin { owner, conversation: state.trail.conversation.clone() });
-        let mut exchange = Self {
-            archived_until: state.checkpoint.as_ref().map_or(0, |saved| saved.checkpoint.cut.resume),
+        let space = [&*route.name, arrival.parsed.format.path(), if route.observe { "observed" } else { "" }];
+        let mut lineage = Lineage::load(&proxy.store, request, owner, space).await;
+        let decision = arrival.decide(&proxy, &mut lineage, &Limits::new(&route.engine, model)).await;
+        advice::on_decision(&proxy.telemetry, route, request, &decision);
+        let tool_loop = ToolLoop::new(engine::tools::hides(request, decision.view.tools), route.engine.recall.rounds);
+        Self {
+            proxy,
             arrival,
-            origin,
-            chain,
-            parent,
-            facts,
-            model,
+            lineage,
             model_key,
-            alias,
-            state,
-            restraints: Restraints::default(),
-            layout: Layout::default(),
-            pending: Pending::default(),
+            decision,
+            is_committed: false,
+            retry: Retry::new(model),
+            tool_loop,
             calls: 0,
+        }
+    }
+
+    pub fn proxy(&self) -> &Arc<Proxy> {
+        &self.proxy
+    }
+
+    pub fn format(&self) -> &'static dyn Format {
+        self.arrival.parsed.format
+    }
+
+    pub fn wants_stream(&self) -> bool {
+        self.arrival.parsed.request.envelope.stream
+    }
+
+    pub fn counts_only(&self) -> bool {
+        self.arrival.endpoint.counts_only
+    }
+
+    pub fn has_hidden_turns(&self) -> bool {
+        self.tool_loop.has_begun()
+    }
+
+    /// How to keep what weir added out of the reply. `None` where the reply cannot hold any of it.
+    pub fn joining(&self) -> Option<Joining> {
+        let (route, view) = (&self.arrival.route, &self.decision.view);
+        let may_show_weir = !view.tools.is_empty() || (self.format().keeps_replies() && view.facts.is_some());
+        (may_show_weir && !route.observe).then(|| Joining { hides: self.tool_loop.hides(), usage: route.usage() })
+    }
+
+    /// The upstream's first answer that no other attempt could improve on. If that is a success, the state is committed.
+    pub async fn ask(&mut self, report: &mut Report) -> Result<Response<Watched>, ProxyError> {
+        let (route, parsed) = (self.arrival.route.clone(), self.arrival.parsed.clone());
+        let can_adapt = !route.observe && !parsed.request.envelope.is_continuation;
+        let refuses = route.no_room == NoRoom::Refuse && can_adapt && self.arrival.leaves_state();
+        loop {
+            if !self.tool_loop.has_begun() {
+                report.describe(
+                    summary::actions(&route, &parsed.request, &self.decision),
+                    parsed.request.tokens,
+                    self.decision.tokens,
+                );
+            }
+            if refuses && self.calls == 0 && summary::is_over_budget(&parsed.request, &self.decision) {
+                return Err(ProxyError::NoRoom { needed: self.decision.tokens, budget: self.decision.budget });
+            }
+            let mut response = self.send().await?;
+            match if can_adapt { refusals::read(&mut response, &parsed, &self.proxy.intake).await? } else { None } {
+                Some(refusal) if self.mend(refusal).await => {}
+                None if response.status().is_success() && !self.counts_only() => {
+                    self.accepted(report).await;
+                    return Ok(response);
+                }
+                _ => return Ok(response),
+            }
+        }
+    }
+
+    /// Answers the turn's hidden calls. Before `Finish`, the round is stored. `shown_id` is the id by
+    /// which the client knows the reply, where that is not the last turn's.
+    pub async fn after_turn(&mut self, turn: Turn, shown_id: Option<String>) -> Next {
+        let (id, parsed) = (turn.id.clone(), self.arrival.parsed.clone());
+        let turn = self.understand(turn);
+        let results = match self.tool_loop.on(&turn) {
+            Step::Deliver => return Next::Finish,
+            Step::GiveUp => return Next::GiveUp,
+            Step::Press => return Next::Ask,
+            Step::Close { replaces_reply } => {
+                self.close_round(replaces_reply.then_some(turn), shown_id.unwrap_or_else(|| id.clone()), id).await;
+                return Next::Finish;
+            }
+            Step::Decline => self.tool_loop.declined(&turn),
+            Step::Answer => {
+                if self.tool_loop.asks_for_room(&turn, self.space()) {
+                    self.decide_again(turn.messages.len()).await;
+                }
+                self.answer(&turn, self.tool_loop.page(&turn, self.space()), true).await
+            }
         };
-        exchange.lay_out().await;
-        exchange
+        self.tool_loop.record(turn, results, self.space(), |results| write::results(&parsed, results));
+        Next::Ask
     }
 
-    /// Whether this request leaves anything behind.
-    pub fn stores(&self) -> bool {
-        !self.arrival.endpoint.counts_only && !self.arrival.request.envelope.is_continuation
+    fn limits(&self) -> Limits<'_> {
+        Limits {
+            retry: self.retry.limits(),
+            reserve: self.tool_loop.reserve(),
+            ..Limits::new(&self.arrival.route.engine, self.retry.model())
+        }
     }
 
-    /// The hash of the whole history.
-    pub fn head(&self) -> Digest {
-        self.chain[self.chain.len() - 1]
+    fn space(&self) -> Space {
+        let Decision { budget, tokens, room, .. } = self.decision;
+        Space { free: budget.saturating_sub(tokens), room, page: self.arrival.route.engine.recall.page.of(room) }
     }
 
-    /// Leaves the trail for the next request.
-    pub async fn save(&mut self) {
-        if !self.stores() {
+    /// The decision's view, with the hidden round in progress.
+    fn view(&self) -> View {
+        let (request, limits) = (&self.arrival.parsed.request, self.limits());
+        let mut view = self.tool_loop.extend(
+            self.decision.view.clone(),
+            request.conversation.len(),
+            !limits.model.needs_reasoning,
+        );
+        let lowered =
+            limits.lowered_output(self.decision.tokens + self.tool_loop.tokens(), request.envelope.max_output);
+        view.max_output = lowered.filter(|_| !self.counts_only());
+        view.insertions.extend(
+            self.lineage
+                .alias
+                .iter()
+                .map(|alias| Insertion { messages: alias.results.clone(), ..Insertion::default() }),
+        );
+        view
+    }
+
+    async fn send(&mut self) -> Result<Response<Watched>, ProxyError> {
+        let Arrival { route, target, parsed, sent, .. } = &self.arrival;
+        let continues = self.lineage.alias.as_ref().map(|alias| &*alias.id);
+        let options = Options { marks_cache: route.cache_markers, continues, ..Options::default() };
+        let render = || if route.observe { None } else { write::render(parsed, &self.view(), options) };
+        // Writing is mostly copying, which is a hundred times quicker than reading.
+        let body = self.proxy.cpu.run(self.decision.tokens / 25, render).await;
+        let mut target = target.clone();
+        if self.calls > 0 {
+            headers::for_another_call(&mut target.headers);
+        }
+        if body.is_some() {
+            headers::for_new_body(&mut target.headers);
+        }
+        let body = body.map_or_else(|| sent.clone(), Bytes::from);
+        self.calls += 1;
+        self.proxy.client.send(Method::POST, target, full(body), || false).await
+    }
+
+    /// Changes the request as `refusal` asks. Returns whether it is worth sending again.
+    async fn mend(&mut self, refusal: Refusal) -> bool {
+        if self.tool_loop.stage() == Stage::Forbidden && matches!(refusal, Refusal::BadRequest | Refusal::NoTools) {
+            self.tool_loop.press();
+            return true;
+        }
+        if self.retry.on(refusal, &self.attempt()).is_none() {
+            return false;
+        }
+        if refusal == Refusal::StaleReasoning {
+            self.tool_loop.void_reasoning(0);
+        }
+        loop {
+            self.decide_again(0).await;
+            match self.retry.review(&self.attempt()) {
+                Verdict::DecideAgain => {}
+                verdict => return verdict == Verdict::Send,
+            }
+        }
+    }
+
+    fn attempt(&self) -> Attempt {
+        let (parsed, decision) = (&self.arrival.parsed, &self.decision);
+        let request = &parsed.request;
+        Attempt {
+            api: request.api,
+            input: decision.tokens + self.tool_loop.tokens(),
+            max_output: self.view().max_output.or(request.envelope.max_output).unwrap_or(0),
+            attachments: decision.attachments(request),
+            is_scale_sample: decision.is_scale_sample(request),
+            can_drop_tools: !decision.view.tools.is_empty() && !self.tool_loop.has_begun(),
+            has_client_tools: !request.envelope.tools.is_empty(),
+            has_dropped_reasoning: decision.drops_reasoning(request)
+                || (decision.view.stale_before > 0 && self.tool_loop.has_begun()),
+            has_added_system: decision.facts.is_some() && parsed.system.is_empty(),
+        }
+    }
+
+    /// `unrecorded` is how many messages of the model's latest turn have yet to join the round.
+    async fn decide_again(&mut self, unrecorded: usize) {
+        let route = self.arrival.route.clone();
+        let limits = Limits { settings: &route.engine, ..self.limits() };
+        let decision = self.arrival.decide(&self.proxy, &mut self.lineage, &limits).await;
+        if !self.tool_loop.has_begun() {
+            let hides = engine::tools::hides(&self.arrival.parsed.request, decision.view.tools);
+            self.tool_loop = ToolLoop::new(hides, route.engine.recall.rounds);
+        } else if !decision.extends(&self.decision.prefix) {
+            self.tool_loop.void_reasoning(unrecorded);
+        }
+        (self.decision, self.is_committed) = (decision, false);
+    }
+
+    /// Counts the call, and keeps what its decision and its retries leave behind.
+    async fn accepted(&mut self, report: &mut Report) {
+        let Self { proxy, arrival, lineage, decision, .. } = self;
+        let (route, request, is_first) = (&arrival.route, &arrival.parsed.request, !self.tool_loop.has_begun());
+        report.count_call(Call {
+            tokens: decision.tokens + self.tool_loop.tokens(),
+            cached: summary::cached(request, lineage, decision),
+            compaction: decision.compaction.map(|cause| cause.name()),
+            sample_of: (decision.is_scale_sample(request) && !route.observe).then_some(self.model_key),
+        });
+        let lessons = self.retry.passed();
+        if !lessons.is_empty() {
+            proxy.store.learn(self.model_key, lessons);
+        }
+        if std::mem::replace(&mut self.is_committed, true) || !arrival.leaves_state() {
             return;
         }
-        let Arrival { app, request, .. } = &self.arrival;
-        let trail = &mut self.state.trail;
-        trail.rounds = self.state.rounds.iter().map(|(at, key, _)| (*at, *key)).collect();
-        (trail.at, trail.messages, trail.received, trail.forwarded) =
-            (now(), request.conversation.len(), request.tokens(), self.layout.tokens);
-        let parent = self.parent.as_ref().filter(|(length, parent)| *length < trail.messages && !parent.is_extended);
-        if let Some((length, parent)) = parent {
-            app.store.put(
-                &self.origin,
-                self.chain[*length],
-                Arc::new(Trail { is_extended: true, ..Trail::clone(parent) }),
-            );
+        if route.archive && !route.observe && decision.view.leaves_out_anything() {
+            let gone =
+                lineage.snapshot.checkpoint.as_ref().map(|checkpoint| checkpoint.gone.clone()).unwrap_or_default();
+            let seen = if decision.compaction.is_some() { 0 } else { lineage.known_messages() };
+            proxy.store.archive(&lineage.origin, request, &decision.view, &gone, seen);
         }
-        // Another chat with the same history may have left a round here.
-        trail.has_round |= app.store.recent::<Trail>(self.chain[trail.messages]).is_some_and(|other| other.has_round);
-        app.store.put(&self.origin, self.chain[trail.messages], Arc::new(trail.clone()));
-        // A trail that only repeats its parent's can be lost to a crash without harm.
-        let has_news = trail.compacted
-            || trail.has_round
-            || self.parent.as_ref().is_some_and(|(_, parent)| parent.pins != trail.pins);
-        if has_news || app.store.is_shared() {
-            app.store.settle().await;
+        lineage.commit(&proxy.store, request, decision).await;
+        if is_first {
+            report.file(summary::activity(route, request, lineage, decision));
+            self.start_jobs();
         }
     }
-}
 
-async fn inherit(Arrival { app, request, .. }: &Arrival, chain: &[Digest], length: usize, parent: &Trail) -> State {
-    let (store, conversation) = (&app.store, &request.conversation);
-    let is_retry = length == conversation.len();
-    let mut trail = Trail {
-        is_extended: false,
-        has_round: is_retry && parent.has_round,
-        compacted: false,
-        system_varies: parent.system_varies || parent.system != request.system_digest,
-        ..parent.clone()
-    };
-    if parent.has_round && !is_retry {
-        let reply = conversation.reply_at(length).iter().flat_map(|entry| &entry.message().parts);
-        trail.rounds.push((length, chain[length].then(reply_digest(reply))));
+    fn start_jobs(&self) {
+        let Self { proxy, arrival, lineage, decision, .. } = self;
+        let (settings, request) = (&arrival.route.engine, &arrival.parsed.request);
+        let occasion = || arrival.occasion(lineage, &self.limits());
+        // A structured request cannot read the cache for a job, so it leaves that to its plain twin.
+        let has_twin = request.envelope.wants_structure && lineage.has_plain_requests();
+        if !has_twin && engine::overview::schedule::may_be_due(decision, settings) {
+            jobs::notes::start_if_due(&proxy.jobs, &occasion(), decision);
+        }
+        if settings.learns_facts && lineage.snapshot.has_user && !arrival.route.observe {
+            jobs::facts::start(&proxy.jobs, occasion(), decision.compaction.is_some());
+        }
     }
-    let mut rounds = Vec::new();
-    for (at, key) in &trail.rounds {
-        rounds.extend(
-            store
-                .get::<Round>(*key)
-                .await
-                .filter(|round| round.is_for(request.system_digest))
-                .map(|round| (*at, *key, round)),
-        );
+
+    fn understand(&self, turn: Turn) -> ModelTurn {
+        let (format, hides) = (self.format(), self.tool_loop.hides());
+        let mut understood = ModelTurn { item_ids: turn.item_ids, is_cut_off: turn.is_cut_off, ..ModelTurn::default() };
+        let is_hidden = |part: &Part| part.kind == Kind::Call && hides.call(&part.name);
+        let decoded: Vec<_> = turn.messages.iter().map(|raw| format.decode(raw).unwrap_or_default()).collect();
+        let is_in_round =
+            self.tool_loop.has_begun() || decoded.iter().flat_map(|message| &message.parts).any(is_hidden);
+        for (raw, message) in turn.messages.iter().zip(decoded).filter(|_| is_in_round) {
+            let broken = message
+                .parts
+                .iter()
+                .enumerate()
+                .filter(|(_, part)| is_hidden(part) && Object::parse(&part.text).is_none());
+            understood.messages.push(write::with_empty_arguments(format, raw, broken.map(|(position, _)| position)));
+            understood.tokens += Measure::of(&message).tokens;
+            understood.parts.extend(message.parts);
+        }
+        understood
     }
-    let mut checkpoint: Option<Arc<SavedCheckpoint>> = None;
-    if let Some(key) = trail.checkpoint {
-        // Without a user, another system prompt may mean another person.
-        let is_for_them = |saved: &Arc<SavedCheckpoint>| {
-            saved
-                .checkpoint
-                .written
-                .as_ref()
-                .and_then(|written| written.bound_to)
-                .is_none_or(|system| system == request.system_digest)
+
+    async fn answer(&self, turn: &ModelTurn, page: usize, can_show_pictures: bool) -> Vec<ToolResult> {
+        let toolbox = Toolbox {
+            proxy: &self.proxy,
+            route: &self.arrival.route,
+            parsed: &self.arrival.parsed,
+            lineage: &self.lineage,
+            decision: &self.decision,
+            has_read_outputs: self.tool_loop.has_read_outputs(),
+            picture_room: if can_show_pictures {
+                self.space().free.saturating_sub(self.tool_loop.tokens() + turn.tokens)
+            } else {
+                0
+            },
         };
-        checkpoint = store.get(key).await.filter(is_for_them);
+        toolbox.answer(&self.tool_loop.hidden_calls(turn), page).await
     }
-    trail.checkpoint = trail.checkpoint.filter(|_| checkpoint.is_some());
-    let facts = match trail.pins.facts {
-        Some(key) => store.get(key).await,
-        None => None,
-    };
-    State { trail, checkpoint, facts, rounds }
-}
 
-/// What is known of the model, after a look at the upstream's list where that is due.
-async fn model(arrival: &Arrival, key: Digest) -> Model {
-    let Arrival { app, route, request, target, .. } = arrival;
-    let known = Model::load(&app.store, key).await;
-    let may_overflow = request.tokens() + request.envelope.max_output.unwrap_or(0) > FITS_ANY_WINDOW;
-    if route.window.is_some() || !may_overflow || !app.lists.claim(key) {
-        return known;
+    /// Stores the round, with its `last` turn where that takes the place of the client's echo.
+    async fn close_round(&mut self, last: Option<ModelTurn>, shown_id: String, id: String) {
+        let (parsed, replaces_reply) = (self.arrival.parsed.clone(), last.is_some());
+        let mut owed = Vec::new();
+        if let Some(turn) = last {
+            let results = self.answer(&turn, self.tool_loop.last_page(&turn, self.space()), false).await;
+            owed = write::results(&parsed, &results);
+            self.tool_loop.add(turn, results, owed.clone());
+        }
+        let (store, request, snapshot) = (&self.proxy.store, &parsed.request, &self.lineage.snapshot);
+        if parsed.format.keeps_replies() {
+            self.lineage.commit_alias(store, &shown_id, Alias { id, results: owed.into() });
+        }
+        let round =
+            self.tool_loop.close(replaces_reply, snapshot.chain[request.conversation.len()], snapshot.binding(request));
+        self.lineage.commit_round(store, request, round).await;
     }
-    let base = arrival.base_path();
-    let query = target.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
-    let Ok(uri) = format!("{}{base}/models{query}", route.upstream.origin()).parse() else { return known };
-    let (shared, list, name) = (
-        app.clone(),
-        Target { uri, headers: target.headers.clone() },
-        request.envelope.model.clone().unwrap_or_default(),
-    );
-    let looked_up =
-        tokio::spawn(async move { shared.lists.look_up(&shared.client, &shared.store, key, list, &name).await });
-    if known.window().is_some() || known.has_been_listed {
-        return known;
-    }
-    let _ = tokio::time::timeout(LIST_WAIT, looked_up).await;
-    Model::update(&app.store, key, |model| model.has_been_listed = true)
 }

@@ -6,7 +6,7 @@ use hyper::http::request::Parts;
 use crate::config::{Config, Route};
 use crate::http::error::ProxyError;
 use crate::model::Digest;
-use crate::state::{Owner, PERSONAL_TENANT};
+use crate::state::{Owner, PERSONAL_TENANT, Store};
 use crate::upstream::headers::{credentials, identifying};
 
 const LONGEST_USER: usize = 256;
@@ -45,6 +45,11 @@ pub fn tenant(config: &Config, key: Digest, mut credentials: Vec<&[u8]>) -> Stri
         None if credentials.is_empty() => "anonymous".into(),
         None => format!("key-{}", key.then(Digest::of(credentials))),
     }
+}
+
+/// The tenant of a user, where there can be no doubt.
+pub async fn sole_tenant(config: &Config, store: &Store, user: &str) -> anyhow::Result<Option<String>> {
+    if config.user.is_some() { Ok(Some(PERSONAL_TENANT.into())) } else { store.sole_tenant(user).await }
 }
 
 /// A name that cannot be stored as it is keeps a hash of itself, so that no two users become one.

@@ -1,169 +1,174 @@
-//! The path of a request: route, read, plan, write, forward, relay.
+//! The path of a request: route, read, load, decide, render, forward, commit, relay.
 
-pub mod archive;
-mod attempts;
-mod checkpoints;
-pub mod exchange;
+mod advice;
+mod exchange;
 pub mod identity;
-mod layout;
-mod outgoing;
-mod pinning;
+mod refusals;
 mod relay;
-mod rounds;
+mod routing;
+mod summary;
 mod tools;
-pub mod trail;
+mod window;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::telemetry::report::{Action, Report};
 use bytes::Bytes;
 use exchange::{Arrival, Exchange};
 use hyper::body::Incoming;
-use hyper::header::{ACCEPT_ENCODING, HeaderValue, UPGRADE};
+use hyper::header::{ACCEPT_ENCODING, CONTENT_ENCODING, HeaderValue, UPGRADE};
 use hyper::http::request::Parts;
 use hyper::{Method, Request, Response};
 
-use crate::app::{App, contained};
-use crate::config::{Config, Route};
+use crate::config::{Config, Limits, Route};
 use crate::http::body::{Body, Watched};
 use crate::http::error::ProxyError;
+use crate::http::intake::Intake;
+use crate::jobs::Jobs;
 use crate::json::Object;
-use crate::text::one_line;
-use crate::upstream::{Target, headers};
+use crate::model::Api;
+use crate::state::Store;
+use crate::telemetry::Telemetry;
+use crate::telemetry::report::{Action, Report};
+use crate::upstream::Client;
+use crate::upstream::models::Lists;
 use crate::wire::Endpoint;
-use crate::wire::read::Outline;
+use crate::wire::measures::Measures;
+use crate::wire::read::{Outline, Parsed};
+use crate::work::{Cpu, contained};
 
-pub async fn handle(app: &Arc<App>, config: &Config, request: Request<Incoming>) -> Response<Body> {
-    let (head, body) = request.into_parts();
-    let endpoint = Endpoint::of(head.uri.path()).filter(|_| head.method == Method::POST);
-    let mut report = Report::new(app, &head, endpoint);
-    let result = match endpoint {
-        _ if head
-            .headers
-            .get(UPGRADE)
-            .is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket")) =>
-        {
-            Err(ProxyError::Upgrade)
+/// What unpacking a compressed body is taken to cost, in bytes of text.
+const UNPACKING: usize = 1 << 20;
+
+pub struct Proxy {
+    client: Arc<Client>,
+    store: Arc<Store>,
+    jobs: Arc<Jobs>,
+    telemetry: Arc<Telemetry>,
+    cpu: Arc<Cpu>,
+    limits: Limits,
+    intake: Intake,
+    lists: Lists,
+    measures: Measures,
+}
+
+impl Proxy {
+    pub fn new(
+        client: Arc<Client>,
+        store: Arc<Store>,
+        jobs: Arc<Jobs>,
+        telemetry: Arc<Telemetry>,
+        cpu: Arc<Cpu>,
+        limits: Limits,
+    ) -> Self {
+        let intake = Intake::new(limits.body.0, limits.buffered.0, limits.body_idle.0);
+        Self {
+            client,
+            store,
+            jobs,
+            telemetry,
+            cpu,
+            limits,
+            intake,
+            lists: Lists::default(),
+            measures: Measures::default(),
         }
-        Some(endpoint) => converse(app, config, &head, body, endpoint, &mut report).await,
-        None => pass_through(app, config, &head, body, &mut report).await,
-    };
-    result.unwrap_or_else(|error| {
-        report.stamp(error.into_reply(crate::wire::Api::of_request(head.uri.path(), &head.headers).format()))
-    })
-}
-
-/// Any path that weir does not plan: relayed as a stream in both directions, unread.
-async fn pass_through(
-    app: &Arc<App>,
-    config: &Config,
-    head: &Parts,
-    body: Incoming,
-    report: &mut Report,
-) -> Result<Response<Body>, ProxyError> {
-    let route = choose_route(config, head, None)?;
-    report.route(route);
-    if wants_bypass(head) {
-        report.actions = vec![Action::Bypassed];
     }
-    let has_moved = Arc::new(AtomicBool::new(false));
-    let moves = has_moved.clone();
-    let upload = Watched::new(body, config.limits.body_idle.0).observed(move |_| moves.store(true, Relaxed));
-    let response =
-        app.client.send(head.method.clone(), target(route, head)?, upload, || has_moved.swap(false, Relaxed)).await?;
-    Ok(relay::unread(response, report.take()))
-}
 
-async fn converse(
-    app: &Arc<App>,
-    config: &Config,
-    head: &Parts,
-    body: Incoming,
-    endpoint: Endpoint,
-    report: &mut Report,
-) -> Result<Response<Body>, ProxyError> {
-    // A stranger is turned away before weir spends memory on the body.
-    if !config.routes_for(head.uri.path()).any(|route| identity::admit(route, &head.headers).is_ok()) {
-        choose_route(config, head, None)?;
+    pub async fn handle(self: &Arc<Self>, config: &Config, request: Request<Incoming>) -> Response<Body> {
+        let (head, body) = request.into_parts();
+        let endpoint = Endpoint::of(head.uri.path()).filter(|_| head.method == Method::POST);
+        let mut report = Report::new(&self.telemetry, &head, endpoint);
+        let is_websocket =
+            head.headers.get(UPGRADE).is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket"));
+        let result = match endpoint {
+            _ if is_websocket => Err(ProxyError::Upgrade),
+            Some(endpoint) => self.converse(config, &head, body, endpoint, &mut report).await,
+            None => self.pass_through(config, &head, body, &mut report).await,
+        };
+        result.unwrap_or_else(|error| {
+            report.stamp(error.into_reply(Api::of_request(head.uri.path(), &head.headers).format()))
+        })
     }
-    let sent = app.intake.read(body).await?;
-    let is_packed = head.headers.contains_key(hyper::header::CONTENT_ENCODING);
-    let (route, request) = {
-        let decoded =
-            app.compute(if is_packed { 1 << 20 } else { 0 }, || app.intake.decode(&head.headers, &sent)).await?;
-        let size = decoded.as_ref().map_or(0, Bytes::len);
-        app.compute(size, || read(app, config, head, endpoint, decoded)).await?
-    };
-    report.route(route);
-    let target = target(route, head)?;
-    let opened = match request {
-        Some(request) => {
-            let owner = identity::owner(config, Some(route), app.store.key(), head, request.envelope.user.as_deref());
-            let mut target = target.clone();
+
+    /// Any path that weir does not plan: relayed as a stream in both directions, unread.
+    async fn pass_through(
+        &self,
+        config: &Config,
+        head: &Parts,
+        body: Incoming,
+        report: &mut Report,
+    ) -> Result<Response<Body>, ProxyError> {
+        let route = routing::choose(config, head, None)?;
+        report.route(&route.name);
+        if wants_bypass(head) {
+            report.describe(vec![Action::Bypassed], 0, 0);
+        }
+        advice::on_unread_path(&self.telemetry, route, head.uri.path());
+        let has_moved = Arc::new(AtomicBool::new(false));
+        let moves = has_moved.clone();
+        let upload = Watched::new(body, self.limits.body_idle.0).observed(move |_| moves.store(true, Relaxed));
+        let sending = self
+            .client
+            .send(head.method.clone(), routing::target(route, head)?, upload, || has_moved.swap(false, Relaxed));
+        Ok(relay::unread(sending.await?, report.take()))
+    }
+
+    async fn converse(
+        self: &Arc<Self>,
+        config: &Config,
+        head: &Parts,
+        body: Incoming,
+        endpoint: Endpoint,
+        report: &mut Report,
+    ) -> Result<Response<Body>, ProxyError> {
+        // A stranger is turned away before weir spends memory on the body.
+        if !config.routes_for(head.uri.path()).any(|route| identity::admit(route, &head.headers).is_ok()) {
+            routing::choose(config, head, None)?;
+        }
+        let sent = self.intake.read(body).await?;
+        let unpacking = if head.headers.contains_key(CONTENT_ENCODING) { UNPACKING } else { 0 };
+        let decoded = self.cpu.run(unpacking, || self.intake.decode(&head.headers, &sent)).await?;
+        let (route, parsed) = self.read(config, head, endpoint, decoded).await?;
+        report.route(&route.name);
+        if let Some(parsed) = parsed {
+            let owner =
+                identity::owner(config, Some(route), self.store.key(), head, parsed.request.envelope.user.as_deref());
+            let mut target = routing::target(route, head)?;
             // weir reads the reply as it passes.
             target.headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-            let arrival = Arrival {
-                app: app.clone(),
-                route: route.clone(),
-                target,
-                request: Arc::new(request),
-                sent: sent.clone(),
-                endpoint,
+            let arrival =
+                Arrival { route: route.clone(), target, parsed: Arc::new(parsed), sent: sent.clone(), endpoint };
+            if let Some(exchange) = contained(Exchange::open(self.clone(), arrival, owner)).await {
+                return relay::forward(exchange, report).await;
+            }
+        }
+        report.describe(vec![if wants_bypass(head) { Action::Bypassed } else { Action::Unreadable }], 0, 0);
+        Ok(relay::unread(self.client.post(&routing::target(route, head)?, sent).await?, report.take()))
+    }
+
+    /// The request's route, and the request unless it is unreadable or bypasses weir.
+    async fn read<'a>(
+        &self,
+        config: &'a Config,
+        head: &'a Parts,
+        endpoint: Endpoint,
+        body: Option<Bytes>,
+    ) -> Result<(&'a Arc<Route>, Option<Parsed>), ProxyError> {
+        let read = || {
+            let outline = body.clone().and_then(|body| Outline::parse(endpoint.api, body, &self.measures));
+            let model = match &outline {
+                Some(outline) => outline.envelope.model.clone(),
+                None => body.as_ref().and_then(|body| Object::of(std::str::from_utf8(body).ok()?).string("model")),
             };
-            contained(Exchange::open(arrival, owner)).await
-        }
-        None => None,
-    };
-    match opened {
-        Some(exchange) => exchange.forward(report).await,
-        None => {
-            report.actions = vec![if wants_bypass(head) { Action::Bypassed } else { Action::Unreadable }];
-            Ok(relay::unread(app.client.post(&target, sent).await?, report.take()))
-        }
+            let route = routing::choose(config, head, model.as_deref())?;
+            let measure = |outline: Outline| {
+                std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| outline.read(&self.measures))).ok()?
+            };
+            Ok((route, outline.filter(|_| !wants_bypass(head)).and_then(measure)))
+        };
+        self.cpu.run(body.as_ref().map_or(0, Bytes::len), read).await
     }
-}
-
-type Reading<'a> = (&'a Arc<Route>, Option<crate::wire::read::Request>);
-
-fn read<'a>(
-    app: &App,
-    config: &'a Config,
-    head: &'a Parts,
-    endpoint: Endpoint,
-    body: Option<Bytes>,
-) -> Result<Reading<'a>, ProxyError> {
-    let outline = body.clone().and_then(|body| Outline::parse(endpoint.api.format(), body, &app.measures));
-    let model = match &outline {
-        Some(outline) => outline.envelope.model.clone(),
-        None => body.and_then(|body| Object::of(std::str::from_utf8(&body).ok()?).string("model")),
-    };
-    let route = choose_route(config, head, model.as_deref())?;
-    let measure = |outline: Outline| {
-        std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| outline.read(&app.measures))).ok()?
-    };
-    Ok((route, outline.filter(|_| !wants_bypass(head)).and_then(measure)))
-}
-
-fn choose_route<'a>(config: &'a Config, head: &'a Parts, model: Option<&str>) -> Result<&'a Arc<Route>, ProxyError> {
-    let route = config
-        .routes_for(head.uri.path())
-        .find(|route| model.is_none_or(|model| route.serves(model)))
-        .ok_or_else(|| {
-            let with_model = model.map(|model| format!(" with the model {}", one_line(model, 80))).unwrap_or_default();
-            ProxyError::NoRoute(format!("the path {}{with_model}", one_line(head.uri.path(), 200)))
-        })?;
-    identity::admit(route, &head.headers)?;
-    Ok(route)
-}
-
-fn target(route: &Route, head: &Parts) -> Result<Target, ProxyError> {
-    let uri = route.rest_of(head.uri.path()).and_then(|rest| route.upstream.join(rest, head.uri.query()));
-    let mut headers = headers::forwarded(head.headers.clone());
-    if let Some(key) = &route.api_key {
-        headers::set_credential(&mut headers, key, route.api_key_header.as_deref());
-    }
-    Ok(Target { uri: uri.ok_or_else(|| ProxyError::BadRequest("the path makes no valid URL".into()))?, headers })
 }
 
 fn wants_bypass(head: &Parts) -> bool {

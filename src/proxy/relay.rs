@@ -10,17 +10,17 @@ use hyper::body::Frame;
 use hyper::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use tokio::sync::mpsc;
 
-use super::attempts::is_event_stream;
-use super::exchange::Exchange;
-use super::rounds::Next;
-use crate::app::contained;
+use super::exchange::{Exchange, Next};
 use crate::http::body::{Body, Watched, full};
 use crate::http::error::ProxyError;
+use crate::http::is_event_stream;
 use crate::json::Object;
+use crate::model::Usage;
 use crate::telemetry::report::Report;
-use crate::wire::reply::{Progress, Splice, Usage};
+use crate::wire::reply::{Joining, Progress, Splice};
 use crate::wire::sse::Splitter;
 use crate::wire::{Format, refusal};
+use crate::work::contained;
 
 /// The usage of a longer reply that weir only relays goes uncounted.
 const METERED_BYTES: usize = 1 << 20;
@@ -28,13 +28,23 @@ const METERED_BYTES: usize = 1 << 20;
 const LONGEST_ROUND: usize = 256 << 20;
 const NO_ANSWER: &str = "the model keeps calling tools that it was not offered";
 
+/// Asks the upstream, and gives the client its reply.
+pub async fn forward(mut exchange: Exchange, report: &mut Report) -> Result<Response<Body>, ProxyError> {
+    let response = exchange.ask(report).await?;
+    match exchange.joining() {
+        _ if !response.status().is_success() || exchange.counts_only() => Ok(unread(response, report.take())),
+        None => Ok(metered(response, exchange.format(), report.take())),
+        Some(joining) => hiding(exchange, joining, response, report).await,
+    }
+}
+
 pub fn unread(response: Response<Watched>, mut report: Report) -> Response<Body> {
     let response = report.stamp(response);
     response.map(|body| body.observed(move |_| _ = &report))
 }
 
 /// Relays the same bytes, and notes the usage that passes.
-pub fn metered(response: Response<Watched>, format: &'static dyn Format, mut report: Report) -> Response<Body> {
+fn metered(response: Response<Watched>, format: &'static dyn Format, mut report: Report) -> Response<Body> {
     let response = report.stamp(response);
     let mut meter = Meter {
         format,
@@ -78,16 +88,16 @@ impl Drop for Meter {
 }
 
 /// Runs the hidden loop, and gives the client one reply without it.
-pub async fn hiding(
+async fn hiding(
     exchange: Exchange,
+    joining: Joining,
     response: Response<Watched>,
     report: &mut Report,
 ) -> Result<Response<Body>, ProxyError> {
     // Some upstreams stream without saying so.
-    let is_unlabelled_stream =
-        exchange.arrival.request.envelope.stream && !response.headers().contains_key(CONTENT_TYPE);
+    let is_unlabelled_stream = exchange.wants_stream() && !response.headers().contains_key(CONTENT_TYPE);
     if !is_event_stream(&response) && !is_unlabelled_stream {
-        return whole(exchange, response, report).await;
+        return whole(exchange, joining, response, report).await;
     }
     if response.headers().get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
         return Ok(unread(response, report.take()));
@@ -95,8 +105,8 @@ pub async fn hiding(
     let (mut head, body) = report.stamp(response).into_parts();
     head.headers.remove(CONTENT_LENGTH);
     let (sender, mut receiver) = mpsc::channel::<Bytes>(4);
-    let splice = exchange.arrival.request.format.splice(exchange.hides());
-    let keep_alive = exchange.arrival.app.config.load().limits.keep_alive.0;
+    let splice = exchange.format().splice(joining);
+    let keep_alive = exchange.proxy().limits.keep_alive.0;
     let mut stream = Stream {
         exchange,
         report: report.take(),
@@ -117,15 +127,16 @@ pub async fn hiding(
 
 async fn whole(
     mut exchange: Exchange,
+    joining: Joining,
     mut response: Response<Watched>,
     report: &mut Report,
 ) -> Result<Response<Body>, ProxyError> {
-    let (app, format, hides) = (exchange.arrival.app.clone(), exchange.arrival.request.format, exchange.hides());
-    let limit = app.config.load().limits.body.0;
+    let (proxy, format) = (exchange.proxy().clone(), exchange.format());
+    let limit = proxy.limits.body.0;
     let mut bodies: Vec<String> = Vec::new();
     loop {
         let Some(bytes) = response.body_mut().whole(limit).await? else { return Ok(unread(response, report.take())) };
-        let text = app
+        let text = proxy
             .intake
             .decode(response.headers(), &bytes)
             .ok()
@@ -137,28 +148,20 @@ async fn whole(
             return Ok(unread(response, report.take()));
         };
         report.add_usage(turn.usage);
-        let is_untouched = bodies.is_empty() && !format.keeps_replies();
-        let hid_a_call = || {
-            turn.messages
-                .iter()
-                .filter_map(|raw| format.decode(raw))
-                .any(|message| message.calls().any(|call| hides.call(&call.name)))
-        };
-        if is_untouched && !hid_a_call() {
-            return Ok(report.stamp(response).map(|_| full(bytes)));
-        }
         bodies.push(text);
         match exchange.after_turn(turn, None).await {
-            Next::Ask => response = exchange.ask().await?,
+            Next::Ask => response = exchange.ask(report).await?,
+            Next::Finish if !exchange.has_hidden_turns() && !format.keeps_replies() => {
+                return Ok(report.stamp(response).map(|_| full(bytes)));
+            }
             Next::Finish => break,
             Next::GiveUp => return Err(ProxyError::BadReply(NO_ANSWER.into())),
         }
         if !response.status().is_success() {
             return Ok(unread(response, report.take()));
         }
-        report.count_call(&exchange);
     }
-    let merged = format.merge(&bodies.iter().map(|body| Object::of(body)).collect::<Vec<_>>(), hides);
+    let merged = format.merge(&bodies.iter().map(|body| Object::of(body)).collect::<Vec<_>>(), joining);
     crate::upstream::headers::for_new_body(response.headers_mut());
     Ok(report.stamp(response).map(|_| full(merged)))
 }
@@ -208,7 +211,7 @@ impl Stream {
     async fn run(&mut self, body: Watched) {
         let failure = contained(self.rounds(body)).await.unwrap_or_else(|| Err(described(&ProxyError::Internal)));
         if let Err((code, message)) = failure {
-            self.report.failure = true;
+            self.report.fail();
             self.splice.fail(&code, &message, &mut self.client.out);
         }
         self.client.flush().await;
@@ -221,7 +224,7 @@ impl Stream {
         loop {
             if self.pass_round(&mut body, &mut last_sent).await.map_err(|error| described(&error))? == Progress::Failed
             {
-                self.report.failure = true;
+                self.report.fail();
                 return Ok(());
             }
             // The connection returns to the pool only once its body has been read to the end.
@@ -244,7 +247,7 @@ impl Stream {
             }
             let response = self
                 .client
-                .waiting(filler, &mut last_sent, Box::pin(self.exchange.ask()))
+                .waiting(filler, &mut last_sent, Box::pin(self.exchange.ask(&mut self.report)))
                 .await
                 .map_err(|error| described(&error))?;
             let status = response.status();
@@ -254,7 +257,6 @@ impl Stream {
                 let (code, message) = refusal::describe(&String::from_utf8_lossy(&error));
                 return Err((code, format!("the upstream answered {status}: {message}")));
             }
-            self.report.count_call(&self.exchange);
         }
     }
 
@@ -263,7 +265,7 @@ impl Stream {
         body: &mut Watched,
         last_sent: &mut tokio::time::Instant,
     ) -> Result<Progress, ProxyError> {
-        let (mut events, mut length, mut is_hiding) = (Splitter::default(), 0, !self.exchange.pending.is_empty());
+        let (mut events, mut length, mut is_hiding) = (Splitter::default(), 0, self.exchange.has_hidden_turns());
         loop {
             let chunk = match is_hiding {
                 true => self.client.waiting(self.splice.keep_alive(), last_sent, body.chunk()).await?,

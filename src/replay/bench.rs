@@ -17,17 +17,20 @@ use tokio::net::TcpListener;
 
 use super::input::Recording;
 use super::meter::{Meter, Score};
-use crate::app::App;
 use crate::config::Config;
+use crate::engine::limits::Limits;
 use crate::http::{JSON, reply};
 use crate::model::Digest;
-use crate::server;
+use crate::server::{self, App};
 use crate::text::tokens::Tokens;
-use crate::upstream::Target;
-use crate::wire::read::Request;
+use crate::upstream::{Client, Target};
+use crate::wire::measures::Measures;
+use crate::wire::read::Parsed;
 
 pub struct Bench {
-    app: Arc<App>,
+    config: Arc<Config>,
+    client: Client,
+    measures: Measures,
     address: SocketAddr,
     /// The last body that reached the upstream.
     arrived: Arc<Mutex<Bytes>>,
@@ -56,15 +59,22 @@ impl Bench {
         let (folder, address) = (tempfile::tempdir()?, listener.local_addr()?);
         let scripted = format!("http://{}", upstream.local_addr()?).parse().map_err(anyhow::Error::msg)?;
         let app = App::start(config.aimed_at(&scripted, folder.path()), None).await?;
-        let arrived = Arc::default();
+        let (config, arrived) = (app.config(), Arc::default());
         tokio::spawn(script(upstream, Arc::clone(&arrived)));
-        tokio::spawn(server::run(app.clone(), listener, std::future::pending()));
-        Ok(Self { app, address, arrived, _folder: folder })
+        tokio::spawn(server::run(app, listener, std::future::pending()));
+        Ok(Self {
+            client: Client::new(&config.upstream_settings())?,
+            config,
+            measures: Measures::default(),
+            address,
+            arrived,
+            _folder: folder,
+        })
     }
 
     /// Sends the first `count` requests of a recording.
     pub async fn replay(&self, recording: &Recording, count: usize, tick: impl Fn()) -> Result<Outcome> {
-        let config = self.app.config.load_full();
+        let config = &self.config;
         let (mut direct, mut proxied, mut outcome) = (Meter::default(), Meter::default(), Outcome::default());
         // Each recording is its own tenant, so that none profits from another.
         let headers = HeaderMap::from_iter([(
@@ -73,7 +83,7 @@ impl Bench {
         )]);
         let mut last_overview = None;
         for (source, body) in recording.requests().take(count) {
-            let model = source.envelope.model.as_deref();
+            let model = source.request.envelope.model.as_deref();
             let route = config
                 .routes
                 .iter()
@@ -84,32 +94,34 @@ impl Bench {
                 headers: headers.clone(),
             };
             let body = Bytes::from(body);
-            let mut response = self.app.client.post(&target, body.clone()).await?;
+            let mut response = self.client.post(&target, body.clone()).await?;
             let answer = response.body_mut().whole(1 << 20).await?.unwrap_or_default();
             if !response.status().is_success() {
                 bail!("{}: {}", recording.name, crate::wire::refusal::describe(&String::from_utf8_lossy(&answer)).1);
             }
             let arrived = self.arrived.lock().clone();
             let read = |body: Bytes| {
-                Request::parse(source.format, body, &self.app.measures).context("a request became unreadable")
+                Parsed::from_bytes(source.request.api, body, &self.measures)
+                    .map(|parsed| parsed.request)
+                    .context("a request became unreadable")
             };
-            let (sent, forwarded): (Request, Request) = (read(body)?, read(arrived.clone())?);
+            let (sent, forwarded) = (read(body)?, read(arrived.clone())?);
             let opening = forwarded.conversation.entries.first();
             let overview =
                 opening.filter(|entry| entry.raw.contains("<weir-overview>")).map(|entry| entry.measure.digest);
             outcome.score.add(&Score {
                 requests: 1,
-                sent: sent.tokens(),
-                forwarded: forwarded.tokens(),
-                largest: forwarded.tokens(),
+                sent: sent.tokens,
+                forwarded: forwarded.tokens,
+                largest: forwarded.tokens,
                 compactions: usize::from(
                     overview.is_some() && std::mem::replace(&mut last_overview, overview) != overview,
                 ),
-                over: usize::from(forwarded.tokens() > route.budget()),
+                over: usize::from(forwarded.tokens > Limits::new(&route.engine, Default::default()).budget(&sent)),
                 direct_cost: direct.charge(&sent, &route.prices),
                 cost: proxied.charge(&forwarded, &route.prices),
             });
-            outcome.sizes.push((sent.tokens(), forwarded.tokens()));
+            outcome.sizes.push((sent.tokens, forwarded.tokens));
             if outcome.sizes.len() == count {
                 outcome.last = String::from_utf8_lossy(&arrived).into_owned();
                 outcome.last_opening = opening.map(|entry| entry.message().text().to_owned()).unwrap_or_default();

@@ -7,17 +7,17 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::value::RawValue;
 
 use crate::json::{self, Object};
+use crate::model::{Api, View};
 use crate::text::counted;
-use crate::wire::Api;
 use crate::wire::measures::Measures;
-use crate::wire::read::Request;
-use crate::wire::write::{self, Additions, Piece};
+use crate::wire::read::Parsed;
+use crate::wire::write::{self, Options};
 
 const LARGEST_FILE: u64 = 1 << 30;
 
 pub struct Recording {
     pub name: String,
-    bodies: Vec<Request>,
+    bodies: Vec<Parsed>,
     /// For each request: its body, and how many of that body's messages it has.
     requests: Vec<(usize, usize)>,
 }
@@ -28,14 +28,10 @@ impl Recording {
     }
 
     /// Each request's format and body.
-    pub fn requests(&self) -> impl Iterator<Item = (&Request, String)> {
+    pub fn requests(&self) -> impl Iterator<Item = (&Parsed, String)> {
         self.requests.iter().map(|(body, length)| {
-            let request = &self.bodies[*body];
-            let pieces: Vec<Piece<'_>> = request.conversation.entries[..*length]
-                .iter()
-                .map(|entry| Piece { raw: &entry.raw, ..Piece::default() })
-                .collect();
-            (request, write::write(request, &pieces, &Additions::default()))
+            let parsed = &self.bodies[*body];
+            (parsed, write::write(parsed, &View::default(), Options { until: Some(*length), ..Options::default() }))
         })
     }
 }
@@ -79,8 +75,8 @@ pub fn parse(name: String, text: &str) -> Result<Recording> {
             .iter()
             .find_map(|key| outer.get(key).filter(|inner| inner.starts_with('{')))
             .unwrap_or(value);
-        let request = Request::parse(Api::of_body(&Object::of(body)).format(), body.to_owned().into(), &measures);
-        request.filter(|request| request.conversation.len() > 0).with_context(|| {
+        let request = Parsed::from_bytes(Api::of_body(&Object::of(body)), body.to_owned().into(), &measures);
+        request.filter(|parsed| parsed.request.conversation.len() > 0).with_context(|| {
             format!(
                 "entry {} of {} is no request body: it needs `messages` or `input`, and on each message a `role` such as \"user\"",
                 index + 1,
@@ -88,11 +84,11 @@ pub fn parse(name: String, text: &str) -> Result<Recording> {
             )
         })
     };
-    let bodies: Vec<Request> = values.iter().enumerate().map(read).collect::<Result<_>>()?;
+    let bodies: Vec<Parsed> = values.iter().enumerate().map(read).collect::<Result<_>>()?;
     let mut requests = Vec::new();
     let mut seen = foldhash::HashSet::default();
     for (index, body) in bodies.iter().enumerate() {
-        let (conversation, chain) = (&body.conversation, body.conversation.chain(Default::default()));
+        let (conversation, chain) = (&body.request.conversation, body.request.conversation.chain(Default::default()));
         let ends_on_reply =
             conversation.entries.last().is_some_and(|last| last.role() == crate::model::Role::Assistant);
         let mut lengths: Vec<usize> =

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use crate::config::Prices;
 use crate::model::Digest;
+use crate::model::Request;
 use crate::text::tokens::Tokens;
-use crate::wire::read::Request;
 
 #[derive(Default)]
 pub struct Meter {
@@ -15,12 +15,12 @@ pub struct Meter {
 
 impl Meter {
     pub fn charge(&mut self, request: &Request, prices: &Prices) -> f64 {
-        let fixed = request.system_digest.then(Digest::of(&request.envelope.tools));
-        let sizes = std::iter::once(request.fixed_tokens)
+        let fixed = request.fixed_digest;
+        let sizes = std::iter::once(request.tokens - request.conversation.tokens(0..request.conversation.len()))
             .chain(request.conversation.entries.iter().map(|entry| entry.measure.tokens));
         let links = request.conversation.chain(fixed).into_iter().zip(sizes);
         let cached: Tokens = links.filter(|(link, _)| !self.cached.insert(*link)).map(|(_, tokens)| tokens).sum();
-        prices.cost(request.tokens() as f64, cached as f64, 0.0)
+        prices.cost(request.tokens as f64, cached as f64, 0.0)
     }
 }
 

@@ -102,7 +102,7 @@ pub async fn run(options: &Options) -> Result<()> {
 
 pub async fn demo(options: &DemoOptions) -> Result<()> {
     let config = settings(None, Some(options.budget.clone()))?;
-    let (budget, prices) = (config.routes[0].budget(), config.routes[0].prices);
+    let (budget, prices) = (config.routes[0].engine.budget.unwrap_or_default(), config.routes[0].prices);
     let recording = input::parse("demo".into(), &generated::conversation())?;
     let mut out = std::io::stdout();
     writeln!(

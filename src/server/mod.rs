@@ -1,5 +1,6 @@
 //! The listener: connections, their limits, and draining.
 
+mod app;
 mod guard;
 
 use std::convert::Infallible;
@@ -8,6 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+pub use app::App;
 use hyper::body::Incoming;
 use hyper::service::service_fn;
 use hyper::{Request, Response};
@@ -18,12 +20,12 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
 
-use crate::app::{App, contained};
+use crate::admin;
 use crate::http::body::Body;
 use crate::http::error::ProxyError;
+use crate::model::Api;
 use crate::telemetry::report::Report;
-use crate::wire::Api;
-use crate::{admin, proxy};
+use crate::work::contained;
 
 /// Connections past the limit that are told so at one time. Any more are just closed.
 const REFUSALS_AT_ONCE: usize = 256;
@@ -72,8 +74,7 @@ pub async fn run(app: Arc<App>, listener: TcpListener, shutdown: impl Future<Out
     if tokio::time::timeout(limits.drain_time.0, connections.wait()).await.is_err() {
         tracing::warn!(connections = connections.len(), "the time to drain is over");
     }
-    app.reports.close();
-    app.reports.wait().await;
+    app.telemetry.finish_reports().await;
     app.store.flush(FLUSH_TIME).await;
 }
 
@@ -109,13 +110,13 @@ async fn respond(app: Arc<App>, request: Request<Incoming>) -> Result<Response<B
     let config = app.config.load_full();
     let format = Api::of_request(request.uri().path(), request.headers()).format();
     if let Err(error) = guard::check(&config, &request) {
-        return Ok(Report::new(&app, &request.into_parts().0, None).stamp(error.into_reply(format)));
+        return Ok(Report::new(&app.telemetry, &request.into_parts().0, None).stamp(error.into_reply(format)));
     }
     let handled = match request.uri().path().strip_prefix("/_weir") {
         Some(rest) if rest.is_empty() || rest.starts_with('/') => {
-            contained(Box::pin(admin::handle(&app, &config, request))).await
+            contained(Box::pin(admin::handle(&app.admin, &config, request))).await
         }
-        _ => contained(proxy::handle(&app, &config, request)).await,
+        _ => contained(app.proxy.handle(&config, request)).await,
     };
     Ok(handled.unwrap_or_else(|| ProxyError::Internal.into_reply(format)))
 }

@@ -1,12 +1,18 @@
 //! What weir keeps: facts, the state of conversations, and an archive. A request never fails because
 //! of the store: reads have a deadline, writes are queued, and recent state is held in memory too.
 
+pub mod archive;
 mod conversations;
+mod format_1;
+pub mod lineage;
+mod models;
+mod notes;
 mod profiles;
 mod queue;
 mod records;
 mod retention;
 pub mod transfer;
+pub mod turns;
 
 use std::future::Future;
 use std::path::PathBuf;
@@ -19,12 +25,13 @@ use anyhow::{Context, Result, anyhow, bail};
 pub use conversations::{Activity, Totals};
 use parking_lot::RwLock;
 pub use records::{Encoded, Record};
+pub use retention::Retention;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
-use crate::config::{Config, Retention};
 use crate::db::{postgres, sqlite};
 use crate::model::Digest;
+use crate::secret::Secret;
 
 /// The deadline for what no chat request waits for.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -40,18 +47,21 @@ pub struct Owner {
     pub user: String,
 }
 
-impl Owner {
-    /// The system prompt that a model's output must stay with: without a user, it may be all that tells two people apart.
-    pub fn binding(&self, system: Digest) -> Option<Digest> {
-        self.user.is_empty().then_some(system)
-    }
-}
-
 /// What a record is erased and expired with.
 #[derive(Clone, Debug, Default)]
 pub struct Origin {
     pub owner: Owner,
     pub conversation: String,
+}
+
+pub struct Settings {
+    /// `None` for SQLite in `data_dir`.
+    pub url: Option<Secret>,
+    pub data_dir: PathBuf,
+    pub ca_file: Option<PathBuf>,
+    /// The longest that a chat request waits for the store.
+    pub request_deadline: Duration,
+    pub retention: Retention,
 }
 
 pub struct Store {
@@ -71,16 +81,17 @@ pub struct Store {
 
 impl Store {
     /// Checks the settings, without connecting.
-    pub fn new(config: &Config) -> Result<Self> {
-        let database = match config.store.as_ref().map(|url| url.0.as_str()) {
-            None => Database::Sqlite(sqlite::Sqlite::new(config.data_dir().join("weir.db"))),
+    pub fn new(settings: &Settings) -> Result<Self> {
+        let database = match settings.url.as_ref().map(Secret::expose) {
+            None => Database::Sqlite(sqlite::Sqlite::new(settings.data_dir.join("weir.db"))),
             Some(url) => match url.split_once(':').map(|(scheme, rest)| (scheme.to_lowercase(), rest)) {
                 Some((scheme, rest)) if scheme == "sqlite" => {
                     Database::Sqlite(sqlite::Sqlite::new(PathBuf::from(rest.strip_prefix("//").unwrap_or(rest))))
                 }
-                Some((scheme, rest)) if scheme.starts_with("postgres") => {
-                    Database::Postgres(postgres::Postgres::new(&format!("postgres:{rest}"), config.ca_file.as_deref())?)
-                }
+                Some((scheme, rest)) if scheme.starts_with("postgres") => Database::Postgres(postgres::Postgres::new(
+                    &format!("postgres:{rest}"),
+                    settings.ca_file.as_deref(),
+                )?),
                 _ => {
                     bail!("key `store`: write it like \"postgres://user@host/database\" or \"sqlite:/path/to/weir.db\"")
                 }
@@ -93,24 +104,24 @@ impl Store {
             is_up: AtomicBool::new(false),
             writes_fail: AtomicBool::new(false),
             went_down: Notify::new(),
-            request_deadline: config.limits.store_time.0,
+            request_deadline: settings.request_deadline,
             memory: records::Memory::default(),
             queue: queue::Queue::default(),
-            retention: RwLock::new(config.retention),
+            retention: RwLock::new(settings.retention),
             sweep_due: Notify::new(),
         })
     }
 
     /// For a command, which has no use for a store that does not answer.
-    pub async fn connected(config: &Config) -> Result<Self> {
-        let store = Self::new(config)?;
+    pub async fn connected(settings: &Settings) -> Result<Self> {
+        let store = Self::new(settings)?;
         within(PATIENCE, store.connect()).await.context("the store is unavailable")?;
         Ok(store)
     }
 
     /// For the server, which goes on without the store and keeps trying.
-    pub async fn start(config: &Config) -> Result<Arc<Self>> {
-        let store = Arc::new(Self::new(config)?);
+    pub async fn start(settings: &Settings) -> Result<Arc<Self>> {
+        let store = Arc::new(Self::new(settings)?);
         if let Err(error) = within(Duration::from_secs(3), store.connect()).await {
             tracing::warn!(error = format!("{error:#}"), "the store is unavailable; requests go through without it");
         }

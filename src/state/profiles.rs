@@ -3,8 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::records::{decode, encode};
-use super::{Origin, Owner, PERSONAL_TENANT, Store};
-use crate::config::Config;
+use super::{Origin, Owner, Store};
 use crate::db::{Durability, Row, Statement, sql};
 use crate::engine::facts::Profile;
 use crate::model::Digest;
@@ -69,10 +68,7 @@ impl Store {
     }
 
     /// The tenant of a user, where there can be no doubt.
-    pub async fn sole_tenant(&self, config: &Config, user: &str) -> Result<Option<String>> {
-        if config.user.is_some() {
-            return Ok(Some(PERSONAL_TENANT.into()));
-        }
+    pub async fn sole_tenant(&self, user: &str) -> Result<Option<String>> {
         let rows = self.read(sql!("SELECT tenant FROM profiles WHERE person = $1 UNION SELECT tenant FROM conversations WHERE person = $1", user)).await?;
         Ok(rows.first().filter(|_| rows.len() == 1).map(|row| row[0].text().to_owned()))
     }

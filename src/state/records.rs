@@ -10,8 +10,8 @@ use moka::sync::Cache;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Origin, Store, now};
-use crate::db::{Durability, Statement, sql};
+use super::{Origin, Store};
+use crate::db::{Statement, sql};
 use crate::model::Digest;
 
 const MEMORY_BYTES: u64 = 48 << 20;
@@ -26,6 +26,11 @@ pub trait Record: DeserializeOwned + Serialize + Send + Sync + 'static {
     /// Roughly its size in bytes, beyond a few hundred.
     fn weight(&self) -> usize {
         0
+    }
+
+    /// From a stored body, which an earlier release may have written.
+    fn decode(body: &[u8]) -> Result<Self> {
+        decode(body)
     }
 }
 
@@ -102,7 +107,7 @@ impl Store {
             let rows = self.urgent(self.database.query(statement)).await.ok()?;
             let bodies: HashMap<&str, &[u8]> = rows.iter().map(|row| (row[0].text(), row[1].bytes())).collect();
             let read = |(position, key): (usize, &Digest)| {
-                Some((skipped + position, decode(bodies.get(&*key.to_string())?).ok()?))
+                Some((skipped + position, Arc::new(T::decode(bodies.get(&*key.to_string())?).ok()?)))
             };
             if let Some(found) = batch.iter().enumerate().find_map(read) {
                 return Some(found);
@@ -116,24 +121,6 @@ impl Store {
     pub fn put<T: Record>(&self, origin: &Arc<Origin>, key: Digest, value: Arc<T>) {
         self.hold(key, value.clone());
         self.put_later(origin, value.weight(), move || vec![Encoded::new(key, &*value)]);
-    }
-
-    /// Stores `value` unless there already is one under `key`, and returns the one that stands.
-    pub async fn agree<T: Record>(&self, origin: &Arc<Origin>, key: Digest, value: Arc<T>) -> Arc<T> {
-        if let Some(known) = self.recent(key) {
-            return known;
-        }
-        if self.is_shared() {
-            let insert = Encoded::new(key, &*value).insert(origin, now(), "NOTHING");
-            if let Ok(changed) = self.urgent(self.database.transact(vec![insert], Durability::Written)).await {
-                let theirs = if changed == [0] { self.get(key).await } else { None };
-                let standing = theirs.unwrap_or(value);
-                self.hold(key, standing.clone());
-                return standing;
-            }
-        }
-        self.put(origin, key, value.clone());
-        value
     }
 
     /// In memory alone.
@@ -151,7 +138,7 @@ impl Store {
     ) -> Result<Vec<(i64, T)>> {
         let query = "SELECT at, body FROM records WHERE conversation = $1 AND kind = $2 ORDER BY at DESC, id LIMIT $3 OFFSET $4";
         let rows = self.read(sql!(query, conversation, T::KIND, limit, offset)).await?;
-        rows.iter().map(|row| Ok((row[0].number(), decode(row[1].bytes())?))).collect()
+        rows.iter().map(|row| Ok((row[0].number(), T::decode(row[1].bytes())?))).collect()
     }
 }
 

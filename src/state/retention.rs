@@ -4,13 +4,27 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use serde::Deserialize;
 
 use super::{PATIENCE, Store, now};
-use crate::config::Retention;
 use crate::db::{Database, Durability, Statement, sql};
+use crate::units::{Size, Span};
 
 /// Deleting in small transactions keeps other writes moving.
 const ROWS_AT_ONCE: usize = 2000;
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields)]
+pub struct Retention {
+    pub idle: Span,
+    pub archive: Size,
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self { idle: Span::seconds(30 * 86_400), archive: Size(1 << 30) }
+    }
+}
 
 impl Store {
     pub fn set_retention(&self, retention: Retention) {

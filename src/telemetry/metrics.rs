@@ -8,8 +8,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use crate::app::App;
-use crate::state::Totals;
+use crate::state::{Store, Totals};
 use crate::telemetry::report::Action;
 
 type Labels<const N: usize> = [(&'static str, String); N];
@@ -112,10 +111,10 @@ impl Metrics {
         self.jobs.get_or_create(&[("purpose", purpose.into()), ("outcome", outcome.into())]).inc();
     }
 
-    pub fn render(&self, app: &App) -> String {
-        self.jobs_open.set(app.jobs.count() as i64);
-        self.store_up.set(app.store.is_healthy().into());
-        self.dropped_writes.inner().store(app.store.dropped_writes(), std::sync::atomic::Ordering::Relaxed);
+    pub fn render(&self, store: &Store, jobs_open: usize) -> String {
+        self.jobs_open.set(jobs_open as i64);
+        self.store_up.set(store.is_healthy().into());
+        self.dropped_writes.inner().store(store.dropped_writes(), std::sync::atomic::Ordering::Relaxed);
         let mut text = String::new();
         let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
         text

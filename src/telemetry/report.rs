@@ -8,17 +8,12 @@ use hyper::header::HeaderValue;
 use hyper::http::request::Parts;
 use hyper::{Method, Response};
 
-use crate::app::App;
-use crate::config::Route;
-use crate::engine::plan::Change;
-use crate::model::{Digest, Role};
-use crate::proxy::exchange::Exchange;
-use crate::state::{Activity, Totals, now};
-use crate::text::one_line;
+use super::Telemetry;
+use crate::engine::limits::Lesson;
+use crate::model::{Digest, Usage};
+use crate::state::{Activity, Totals};
 use crate::text::tokens::Tokens;
-use crate::upstream::models::Model;
 use crate::wire::Endpoint;
-use crate::wire::reply::Usage;
 
 /// What nginx logs for a client that hung up before the reply.
 const HUNG_UP: u16 = 499;
@@ -51,40 +46,49 @@ impl Action {
 #[derive(Default)]
 pub struct Report {
     /// `None` once the report has moved on.
-    begun: Option<(Arc<App>, Instant)>,
+    begun: Option<(Arc<Telemetry>, Instant)>,
     method: Method,
     api: &'static str,
     trace: Option<String>,
-    route: Option<Arc<Route>>,
+    route: String,
     status: Option<u16>,
-    pub actions: Vec<Action>,
+    actions: Vec<Action>,
     /// A stream ended on an error after its status had been sent.
-    pub failure: bool,
+    has_failed: bool,
     received: Tokens,
     planned: Tokens,
     calls: Calls,
 }
 
-/// The calls that the upstream accepted.
+/// A call that the upstream accepted.
+pub struct Call {
+    pub tokens: Tokens,
+    /// Estimates of what a prompt cache held of a first call, without weir and with it.
+    pub cached: (Tokens, Tokens),
+    /// Why its request was compacted, if it was.
+    pub compaction: Option<&'static str>,
+    /// The model whose scale the call's usage teaches.
+    pub sample_of: Option<Digest>,
+}
+
 #[derive(Default)]
 struct Calls {
     count: usize,
     forwarded: Tokens,
-    /// Estimates of what a prompt cache would have served, without weir and with it.
     direct_cached: Tokens,
     forwarded_cached: Tokens,
     latest: Tokens,
     usage: Usage,
-    /// The model whose scale the next usage teaches.
-    sample: Option<Digest>,
+    compaction: Option<&'static str>,
+    sample_of: Option<Digest>,
     activity: Option<Activity>,
 }
 
 impl Report {
-    pub fn new(app: &Arc<App>, head: &Parts, endpoint: Option<Endpoint>) -> Self {
+    pub fn new(telemetry: &Arc<Telemetry>, head: &Parts, endpoint: Option<Endpoint>) -> Self {
         let trace = head.headers.get("traceparent").and_then(|value| value.to_str().ok()?.split('-').nth(1));
         let mut report = Self::default();
-        report.begun = Some((app.clone(), Instant::now()));
+        report.begun = Some((telemetry.clone(), Instant::now()));
         report.method = head.method.clone();
         report.api = endpoint.map_or("other", |endpoint| &endpoint.api.format().path()[1..]);
         report.trace =
@@ -97,52 +101,44 @@ impl Report {
         std::mem::take(self)
     }
 
-    pub fn route(&mut self, route: &Arc<Route>) {
-        self.route = Some(route.clone());
+    pub fn route(&mut self, name: &str) {
+        name.clone_into(&mut self.route);
     }
 
-    pub fn describe(&mut self, exchange: &Exchange) {
-        let plan = &exchange.layout.plan;
-        let actions = [
-            (exchange.arrival.route.observe, Action::Observed),
-            (exchange.state.facts.is_some(), Action::Facts),
-            (plan.edits.iter().any(|edit| !matches!(edit.change, Change::Remove)), Action::Previewed),
-            (plan.cut().removes_any(), Action::Compacted),
-            (exchange.is_over_budget(), Action::OverBudget),
-        ];
-        self.actions = actions.into_iter().filter(|(happened, _)| *happened).map(|(_, action)| action).collect();
-        (self.received, self.planned) = (exchange.arrival.request.tokens(), exchange.layout.tokens);
+    /// What weir did to the request, and its size as received and as planned.
+    pub fn describe(&mut self, actions: Vec<Action>, received: Tokens, planned: Tokens) {
+        (self.actions, self.received, self.planned) = (actions, received, planned);
     }
 
-    pub fn count_call(&mut self, exchange: &Exchange) {
-        let (request, trail, calls) = (&exchange.arrival.request, &exchange.state.trail, &mut self.calls);
-        let tokens = exchange.layout.tokens + exchange.pending.tokens;
-        if calls.count == 0 {
-            if let Some((_, parent)) = &exchange.parent {
-                let extends =
-                    parent.checkpoint == trail.checkpoint && parent.pins == trail.pins && !exchange.layout.has_no_room;
-                calls.direct_cached = parent.received.min(self.received);
-                calls.forwarded_cached = if extends { parent.forwarded.min(tokens) } else { request.fixed_tokens };
-            }
-            calls.activity = exchange.stores().then(|| activity(exchange));
-        } else {
-            calls.forwarded_cached += calls.latest.min(tokens);
+    /// Files the request under its conversation.
+    pub fn file(&mut self, activity: Activity) {
+        self.calls.activity = Some(activity);
+    }
+
+    pub fn fail(&mut self) {
+        self.has_failed = true;
+    }
+
+    pub fn count_call(&mut self, call: Call) {
+        let calls = &mut self.calls;
+        match calls.count {
+            0 => (calls.direct_cached, calls.forwarded_cached) = call.cached,
+            _ => calls.forwarded_cached += calls.latest.min(call.tokens),
         }
-        (calls.count, calls.forwarded, calls.latest) = (calls.count + 1, calls.forwarded + tokens, tokens);
-        calls.sample = exchange.is_scale_sample().then_some(exchange.model_key);
-        calls.activity.iter_mut().for_each(|activity| activity.compacted = trail.compacted);
+        (calls.count, calls.forwarded, calls.latest) = (calls.count + 1, calls.forwarded + call.tokens, call.tokens);
+        (calls.compaction, calls.sample_of) = (calls.compaction.or(call.compaction), call.sample_of);
     }
 
     pub fn add_usage(&mut self, usage: Option<Usage>) {
-        let (Some(usage), Some((app, _))) = (usage, &self.begun) else { return };
+        let (Some(usage), Some((telemetry, _))) = (usage, &self.begun) else { return };
         let total = &mut self.calls.usage;
         *total = Usage {
             input: total.input + usage.input,
             cached: total.cached + usage.cached,
             output: total.output + usage.output,
         };
-        if let Some(model) = self.calls.sample.take().filter(|_| usage.input > 0) {
-            Model::update(&app.store, model, |model| model.learn_scale(self.calls.latest, usage.input));
+        if let Some(model) = self.calls.sample_of.take().filter(|_| usage.input > 0) {
+            telemetry.store.learn(model, [Lesson::Scale { counted: self.calls.latest, reported: usage.input }]);
         }
     }
 
@@ -172,45 +168,21 @@ impl Report {
     }
 }
 
-fn activity(exchange: &Exchange) -> Activity {
-    let request = &exchange.arrival.request;
-    let conversation = &request.conversation;
-    let written = exchange.layout.plan.checkpoint.as_ref().and_then(|checkpoint| checkpoint.written.as_ref()?.title());
-    let is_new = exchange.parent.as_ref().is_none_or(|(_, parent)| parent.conversation != exchange.origin.conversation);
-    let opening = || {
-        let before_reply = &conversation.entries[..conversation.first_reply().unwrap_or(conversation.len())];
-        before_reply
-            .iter()
-            .rev()
-            .chain(&conversation.entries)
-            .find(|entry| entry.role() == Role::User)
-            .map(|entry| entry.message().text())
-    };
-    Activity {
-        origin: exchange.origin.clone(),
-        route: exchange.arrival.route.name.clone(),
-        model: one_line(request.envelope.model.as_deref().unwrap_or_default(), 80),
-        title: one_line(written.or_else(|| is_new.then(opening).flatten()).unwrap_or_default(), 80),
-        at: now(),
-        ..Activity::default()
-    }
-}
-
 impl Drop for Report {
     fn drop(&mut self) {
         // A body is dropped before its last bytes are sent, so the client would wait for whatever happened here.
-        if let (Some((app, started)), Ok(runtime)) = (self.begun.take(), tokio::runtime::Handle::try_current()) {
+        if let (Some((telemetry, started)), Ok(runtime)) = (self.begun.take(), tokio::runtime::Handle::try_current()) {
             let (mut report, elapsed) = (self.take(), started.elapsed());
-            app.reports.clone().spawn_on(async move { report.write(&app, elapsed) }, &runtime);
+            telemetry.reports.clone().spawn_on(async move { report.write(&telemetry, elapsed) }, &runtime);
         }
     }
 }
 
 impl Report {
-    fn write(&mut self, app: &App, elapsed: Duration) {
-        let (route, status) = (self.route.as_ref().map_or("", |route| &route.name), self.status.unwrap_or(HUNG_UP));
+    fn write(&mut self, telemetry: &Telemetry, elapsed: Duration) {
+        let (route, status) = (&*self.route, self.status.unwrap_or(HUNG_UP));
         let activity = self.calls.activity.take();
-        let Calls { count, forwarded, direct_cached, forwarded_cached, usage, .. } = self.calls;
+        let Calls { count, forwarded, direct_cached, forwarded_cached, usage, compaction, .. } = self.calls;
         tracing::info!(
             method = %self.method,
             route,
@@ -220,18 +192,19 @@ impl Report {
             received = self.received,
             forwarded = self.planned,
             calls = count,
-            failed = self.failure.then_some(true),
+            compaction,
+            failed = self.has_failed.then_some(true),
             ms = elapsed.as_millis() as u64,
             conversation = activity.as_ref().map(|activity| &*activity.origin.conversation),
             trace = self.trace.as_deref(),
             "request"
         );
-        app.metrics.count_request(route, status, elapsed, &self.actions);
+        telemetry.metrics.count_request(route, status, elapsed, &self.actions);
         if count > 0 {
             let totals = Totals::of(&[
                 ("requests", 1),
                 ("hidden_rounds", count - 1),
-                ("compactions", usize::from(activity.as_ref().is_some_and(|activity| activity.compacted))),
+                ("compactions", usize::from(compaction.is_some())),
                 ("received", self.received),
                 ("forwarded", forwarded),
                 ("direct_cached", direct_cached),
@@ -239,11 +212,15 @@ impl Report {
                 ("reported_input", usage.input),
                 ("reported_cached", usage.cached),
             ]);
-            app.metrics.add_totals(route, &totals);
-            app.store.add_totals(route, &totals);
+            telemetry.add_totals(route, &totals);
         }
         if let Some(activity) = activity {
-            app.store.note_activity(Activity { received: self.received, forwarded, ..activity });
+            telemetry.store.note_activity(Activity {
+                received: self.received,
+                forwarded,
+                compacted: compaction.is_some(),
+                ..activity
+            });
         }
     }
 }

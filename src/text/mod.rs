@@ -41,7 +41,7 @@ pub fn defuse(text: &str) -> Cow<'_, str> {
 
 /// `1234567` as `1,234,567`.
 pub fn grouped(number: usize) -> String {
-    indicatif::HumanCount(number as u64).to_string()
+    if number < 1000 { number.to_string() } else { format!("{},{:03}", grouped(number / 1000), number % 1000) }
 }
 
 /// `3 lines`, `1 line`.

@@ -3,7 +3,7 @@
 use hyper::HeaderMap;
 use hyper::header::{self, HeaderName, HeaderValue};
 
-use crate::config::Secret;
+use crate::secret::Secret;
 
 const HOP_BY_HOP: [&str; 8] = [
     "connection",
@@ -45,7 +45,6 @@ pub fn for_new_body(headers: &mut HeaderMap) {
 
 /// For a further call on behalf of the same request, which must not be taken for a repeat of the first.
 pub fn for_another_call(headers: &mut HeaderMap) {
-    for_new_body(headers);
     remove_where(headers, |name| name.ends_with("idempotency-key"));
 }
 
@@ -88,9 +87,11 @@ pub fn set_credential(headers: &mut HeaderMap, key: &Secret, header: Option<&str
     };
     let name = header.or(usual).and_then(|name| HeaderName::try_from(name).ok()).unwrap_or(header::AUTHORIZATION);
     remove_where(headers, |name| CREDENTIALS.contains(&name));
-    if let Ok(mut value) =
-        HeaderValue::try_from(if name == header::AUTHORIZATION { format!("Bearer {}", key.0) } else { key.0.clone() })
-    {
+    if let Ok(mut value) = HeaderValue::try_from(if name == header::AUTHORIZATION {
+        format!("Bearer {}", key.expose())
+    } else {
+        key.expose().to_owned()
+    }) {
         value.set_sensitive(true);
         headers.insert(name, value);
     }

@@ -19,7 +19,6 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::net::TcpStream;
 use tower_service::Service;
 
-use crate::config::Config;
 use crate::http::body::{Body, BoxError, Watched, full};
 use crate::http::error::ProxyError;
 use crate::tls;
@@ -32,6 +31,13 @@ const TLS_POOL_IDLE: Duration = Duration::from_secs(50);
 const POOLED_PER_HOST: usize = 512;
 
 type Pool = hyper_util::client::legacy::Client<HttpsConnector<Connector>, Body>;
+
+pub struct Settings {
+    pub ca_file: Option<std::path::PathBuf>,
+    pub connect_time: Duration,
+    pub reply_time: Duration,
+    pub stream_idle: Duration,
+}
 
 pub struct Client {
     plain: Pool,
@@ -48,15 +54,15 @@ pub struct Target {
 }
 
 impl Client {
-    pub fn new(config: &Config) -> anyhow::Result<Self> {
+    pub fn new(settings: &Settings) -> anyhow::Result<Self> {
         let mut direct = HttpConnector::new();
         direct.enforce_http(false);
         direct.set_nodelay(true);
         direct.set_keepalive(Some(Duration::from_secs(30)));
-        direct.set_connect_timeout(Some(config.limits.connect_time.0));
+        direct.set_connect_timeout(Some(settings.connect_time));
         let connector = Connector { direct, proxies: Arc::new(Matcher::from_env()) };
         let https = HttpsConnectorBuilder::new()
-            .with_tls_config(tls::client_config(config.ca_file.as_deref())?)
+            .with_tls_config(tls::client_config(settings.ca_file.as_deref())?)
             .https_or_http();
         let https = https.enable_http1().enable_http2().wrap_connector(connector);
         let pool = |idle: Duration| {
@@ -71,8 +77,8 @@ impl Client {
         Ok(Self {
             plain: pool(POOL_IDLE),
             secure: pool(TLS_POOL_IDLE),
-            reply_time: config.limits.reply_time.0,
-            stream_idle: config.limits.stream_idle.0,
+            reply_time: settings.reply_time,
+            stream_idle: settings.stream_idle,
         })
     }
 

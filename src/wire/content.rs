@@ -1,8 +1,10 @@
 //! Content that is a string or a list of blocks, as all three formats have it.
 
-use crate::engine::plan::Change;
 use crate::json::{self, Object};
-use crate::model::{ATTACHMENT_TOKENS, Attachment, Digest, Kind, Part};
+use std::borrow::Cow;
+
+use super::markers;
+use crate::model::{ATTACHMENT_TOKENS, Attachment, Digest, Kind, Level, Medium, Part};
 use crate::text::{one_line, tokens};
 
 #[derive(Clone, Copy, Eq, PartialEq)]
@@ -85,6 +87,13 @@ pub fn encrypted_tokens(encoded: &str) -> usize {
     encoded.len() / 6
 }
 
+/// What a signature carries beyond the `shown` text. Providers bill the whole thinking, even where they omit or abridge it.
+pub fn signed_tokens(signature: &str, shown: &str) -> usize {
+    /// A signature that carries nothing is about this long.
+    const BARE_SIGNATURE: usize = 400;
+    encrypted_tokens(signature.get(BARE_SIGNATURE..).unwrap_or_default()).saturating_sub(shown.len() / 4)
+}
+
 pub fn is_text(block: &Object<'_>) -> bool {
     matches!(block.word("type"), "text" | "input_text" | "output_text" | "summary_text" | "reasoning_text" | "refusal")
 }
@@ -99,12 +108,8 @@ pub fn text_block(block_type: &str, text: &str) -> String {
 }
 
 /// The content with its text replaced. The first text block takes all of it, and keeps its cache marker.
-pub fn change(content: Option<&str>, change: &Change, block_type: &str) -> String {
-    let (text, keeps_attachments) = match change {
-        Change::Text(stand_in) => (&*stand_in.text, true),
-        Change::Whole(stand_in) => (&*stand_in.text, false),
-        Change::Remove => ("", false),
-    };
+pub fn change(content: Option<&str>, level: &Level, block_type: &str) -> String {
+    let (text, keeps_attachments) = (level.text().map_or("", |new| &new.text), matches!(level, Level::Shortened(_)));
     let Some(blocks) = content.and_then(json::items) else {
         return json::quote(text);
     };
@@ -115,8 +120,8 @@ pub fn change(content: Option<&str>, change: &Change, block_type: &str) -> Strin
         let block = block(raw);
         if is_text(&block) || (is_attachment(&block) && !keeps_attachments) {
             place.get_or_insert(kept.len());
-            if let Some(marker) = block.get("cache_control") {
-                new.set("cache_control", marker.to_owned());
+            for (key, marker) in block.fields().filter(|(key, _)| markers::KEYS.contains(key)) {
+                new.set(key, marker.to_owned());
             }
         } else {
             kept.push(raw.to_owned());
@@ -126,12 +131,38 @@ pub fn change(content: Option<&str>, change: &Change, block_type: &str) -> Strin
     json::array(kept)
 }
 
-/// The content with more text before or after it. What was there keeps its exact escapes.
+/// Content as blocks, however it was spelled.
+pub fn blocks<'a>(content: Option<&'a str>, block_type: &str) -> Vec<Cow<'a, str>> {
+    match content.and_then(json::items) {
+        Some(blocks) => blocks.into_iter().map(Cow::Borrowed).collect(),
+        None => content
+            .filter(|text| !json::escaped(text).is_empty())
+            .map(|text| format!(r#"{{"type":"{block_type}","text":{text}}}"#).into())
+            .into_iter()
+            .collect(),
+    }
+}
+
+/// The block of the attachment with this digest in a message, without a cache marker.
+pub fn attachment_block(raw: &str, digest: Digest) -> Option<String> {
+    fn inner(holder: &str) -> Vec<&str> {
+        let lists = json::fields(holder).into_iter().filter(|(key, _)| matches!(*key, "content" | "output"));
+        lists.filter_map(|(_, list)| json::items(list)).flatten().collect()
+    }
+    let mut blocks = inner(raw).into_iter().flat_map(|raw| std::iter::once(raw).chain(inner(raw))).map(Object::of);
+    let mut found = blocks.find(|block| is_attachment(block) && attachment(block).digest == digest)?;
+    markers::KEYS.iter().for_each(|key| found.remove(key));
+    Some(found.json())
+}
+
+/// The content with more text before or after it. Blocks that have to come first stay there.
+/// What was there keeps its exact escapes.
 pub fn add(content: Option<&str>, text: &str, side: Side, block_type: &str) -> String {
     let content = content.unwrap_or(r#""""#);
     if let Some(mut blocks) = json::items(content) {
         let block = text_block(block_type, text);
-        blocks.insert(if side == Side::Head { 0 } else { blocks.len() }, &block);
+        let leads = |raw: &&&str| matches!(Object::of(raw).word("type"), "tool_result" | "compaction");
+        blocks.insert(if side == Side::Head { blocks.iter().take_while(leads).count() } else { blocks.len() }, &block);
         return json::array(blocks);
     }
     let added = json::quote(text);
@@ -179,5 +210,10 @@ fn attachment(block: &Object<'_>) -> Attachment {
     let details: Vec<String> = details.into_iter().flatten().map(|detail| one_line(&detail, 120)).collect();
     let noun = ["image", "audio", "video"].into_iter().find(|noun| kind.contains(noun)).unwrap_or("document");
     let label = if details.is_empty() { noun.to_owned() } else { format!("{noun} ({})", details.join(", ")) };
-    Attachment { label, digest: Digest::of([noun, &source, text.as_deref().unwrap_or_default()]), text }
+    let medium = match noun {
+        "image" => Medium::Picture,
+        "document" => Medium::Document,
+        _ => Medium::Recording,
+    };
+    Attachment { label, medium, digest: Digest::of([noun, &source, text.as_deref().unwrap_or_default()]), text }
 }

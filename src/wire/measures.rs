@@ -50,13 +50,18 @@ impl Default for Measures {
 }
 
 impl Measures {
-    pub fn message(&self, format: &'static dyn Format, raw: &str) -> Option<Arc<Measure>> {
-        self.get(format.path(), raw, || format.decode(raw))
+    pub fn message(&self, format: &'static dyn Format, raw: &str, on_new: impl FnOnce()) -> Option<Arc<Measure>> {
+        self.get(format.path(), raw, || {
+            on_new();
+            format.decode(raw)
+        })
     }
 
     /// Of what `prepare` makes of a text outside the history.
     pub fn text(&self, raw: &str, prepare: fn(&str) -> String) -> Option<Arc<Measure>> {
-        self.get("", raw, || Some(Message { role: Role::System, parts: vec![Part::new(Kind::Text, prepare(raw))] }))
+        self.get("", raw, || {
+            Some(Message { role: Role::System, parts: vec![Part::new(Kind::Text, prepare(raw))], ..Message::default() })
+        })
     }
 
     /// A known opening of `history`, which is a body from its first message on.
@@ -111,8 +116,8 @@ fn landmark(format: &'static dyn Format, history: &str, length: usize) -> Option
 
 fn weight(measure: &Measure) -> usize {
     // An output that is large enough to get a preview keeps it here.
-    let parts = measure.parts.iter().map(|part| 160 + part.id.len() + part.name.len() + part.text_tokens.min(8000) / 4);
-    300 + parts.sum::<usize>()
+    let parts = measure.parts.iter().map(|part| 200 + part.id.len() + part.name.len() + part.text_tokens.min(8000) / 4);
+    360 + parts.sum::<usize>()
 }
 
 fn cache<T: Send + Sync + 'static>(

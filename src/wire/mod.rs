@@ -2,37 +2,26 @@
 
 mod chat;
 mod content;
-
+mod markers;
 pub mod measures;
 mod messages;
+pub mod provider;
 pub mod read;
 pub mod refusal;
 pub mod reply;
 mod responses;
 pub mod sse;
+mod tools;
 pub mod write;
 
-use crate::json::{self, Object};
 use hyper::StatusCode;
-use reply::{Splice, Turn, Usage};
-use serde::Deserialize;
-use write::{Additions, Piece};
+use reply::{Joining, Splice};
+use write::{Draft, Piece, Prompt};
 
-use crate::model::Decode;
-use crate::text::tokens::Tokens;
-
-#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq)]
-#[serde(rename_all = "lowercase")]
-pub enum Api {
-    #[default]
-    Chat,
-    Responses,
-    Messages,
-}
+use crate::json::{self, Object};
+use crate::model::{Api, Decode, Envelope, Tool, Turn, Usage};
 
 impl Api {
-    pub const ALL: [Self; 3] = [Self::Chat, Self::Responses, Self::Messages];
-
     pub fn format(self) -> &'static dyn Format {
         match self {
             Self::Chat => &chat::Chat,
@@ -77,35 +66,6 @@ impl Endpoint {
     }
 }
 
-/// What a request says besides its messages.
-#[derive(Debug, Default)]
-pub struct Envelope {
-    pub model: Option<String>,
-    pub user: Option<String>,
-    pub stream: bool,
-    pub max_output: Option<Tokens>,
-    /// A system prompt that stands outside the messages.
-    pub system: Option<String>,
-    /// The names of the client's tools; empty for a tool without one.
-    pub tools: Vec<String>,
-    pub has_hosted_tools: bool,
-    /// The model must call a tool.
-    pub forces_tool: bool,
-    /// The reply has a form of its own, such as JSON or speech, which mixes neither with weir's tools nor with a job.
-    pub wants_structure: bool,
-    /// Something else keeps weir's tools out, such as several choices.
-    pub excludes_tools: bool,
-    /// The history is on the upstream's side.
-    pub is_continuation: bool,
-    /// The reply that the request continues, by the id that the client knows.
-    pub continues: Option<String>,
-}
-
-/// The first of a request's tools: far more than leave room for weir's, and few enough to bound memory.
-fn tools<'a>(fields: &'a Object<'_>) -> Vec<Object<'a>> {
-    fields.items("tools").into_iter().take(1024).map(Object::of).collect()
-}
-
 /// The user, as both of OpenAI's formats name one.
 fn openai_user(fields: &Object<'_>) -> Option<String> {
     let named =
@@ -113,19 +73,12 @@ fn openai_user(fields: &Object<'_>) -> Option<String> {
     named.into_iter().flatten().find(|user| !user.trim().is_empty())
 }
 
-/// One of weir's own tools.
-pub struct Tool {
-    pub name: &'static str,
-    pub description: &'static str,
-    /// A JSON schema.
-    pub parameters: &'static str,
-}
-
-/// A request that weir makes for itself from plain text.
-pub struct Prompt<'a> {
-    pub model: Option<&'a str>,
+/// weir's answer to a call, ready to be written.
+pub struct Answered<'a> {
+    pub call_id: &'a str,
     pub text: &'a str,
-    pub max_output: Tokens,
+    /// A picture's block, as the client sent it.
+    pub picture: Option<String>,
 }
 
 /// All that differs between formats.
@@ -149,6 +102,10 @@ pub trait Format: Decode {
     /// The fields that reach the model as JSON, such as tools.
     fn counted_fields(&self) -> &'static [&'static str];
     fn envelope(&self, fields: &Object<'_>) -> Envelope;
+    /// A system prompt that stands outside the messages.
+    fn system_prompt(&self, _fields: &Object<'_>) -> Option<String> {
+        None
+    }
 
     // Writing one.
 
@@ -157,39 +114,35 @@ pub trait Format: Decode {
     fn user_message(&self, text: &str) -> String {
         format!(r#"{{"role":"user","content":{}}}"#, json::quote(text))
     }
-    /// The messages that answer calls, from each call's id and result.
-    fn results(&self, answers: &[(String, String)]) -> Vec<String>;
+    /// The messages that answer calls.
+    fn results(&self, answers: &[Answered<'_>]) -> Vec<String>;
     fn tool(&self, tool: &Tool) -> String;
     /// Applies what weir adds outside the history.
-    fn finish<'a>(&self, fields: &mut Object<'a>, messages: &mut write::Messages<'a>, additions: &Additions<'a>);
-    fn prompt(&self, prompt: &Prompt<'_>) -> String;
-    /// A changed request that may pass where the upstream refused one of weir's own with `error`.
-    fn amend(&self, _body: &str, _error: &str) -> Option<String> {
-        None
-    }
+    fn finish(&self, draft: &mut Draft<'_>);
+    /// The names that the output limit goes by, the usual one first.
+    fn limit_fields(&self) -> &'static [&'static str];
+    /// Adds what a request of weir's own needs beside its model, its text and its limit.
+    fn finish_prompt<'a>(&self, fields: &mut Object<'a>, prompt: &Prompt<'a>);
 
     // Replies.
 
     fn turn(&self, body: &Object<'_>) -> Option<Turn>;
-    /// One reply made of the replies of all rounds, without the calls that `hides` names.
-    fn merge(&self, bodies: &[Object<'_>], hides: reply::Hides) -> String;
-    fn splice(&self, hides: reply::Hides) -> Box<dyn Splice>;
+    /// One reply made of the replies to all calls.
+    fn merge(&self, bodies: &[Object<'_>], joining: Joining) -> String;
+    fn splice(&self, joining: Joining) -> Box<dyn Splice>;
     /// The usage in a whole reply or in one event of a stream.
     fn usage(&self, body: &Object<'_>) -> Option<Usage>;
     /// Whether an event may come before an overflow error in a stream that began with status 200.
-    fn is_preamble(&self, _event: &Object<'_>) -> bool {
-        false
+    fn is_preamble(&self, event: &Object<'_>) -> bool {
+        event.is_empty() || event.word("type") == "ping"
     }
     /// Whether a later request can continue a reply by its id, and replies repeat the request's tools.
     fn keeps_replies(&self) -> bool {
         false
     }
-    fn overflows_in_stream(&self) -> bool {
-        false
-    }
-    /// The error that an event of such a stream carries, as JSON.
-    fn stream_error(&self, _event: &Object<'_>) -> Option<String> {
-        None
+    /// The error that an event carries, as JSON.
+    fn stream_error(&self, event: &Object<'_>) -> Option<String> {
+        (event.has("error") || [event.word("type"), event.word("object")].contains(&"error")).then(|| event.json())
     }
     fn error(&self, status: StatusCode, code: &str, message: &str) -> String {
         let kind = if status.is_server_error() { "server_error" } else { "invalid_request_error" };

@@ -6,9 +6,9 @@ use bytes::Bytes;
 use bytestring::ByteString;
 
 use super::measures::{Measures, Opening};
-use super::{Envelope, Format};
+use super::{Format, tools};
 use crate::json::{self, Cursor, Object};
-use crate::model::{Conversation, Digest, Entry, FRAME_TOKENS, Role};
+use crate::model::{Api, Conversation, Digest, Entry, Envelope, FRAME_TOKENS, Request, Role};
 use crate::text::tokens::Tokens;
 
 /// A longer history is forwarded unread.
@@ -18,7 +18,7 @@ const MOST_FIELDS: usize = 1000;
 
 /// A request split into its fields and messages, which is enough to route it.
 pub struct Outline {
-    pub format: &'static dyn Format,
+    api: Api,
     pub envelope: Envelope,
     /// The history stands here as `null`, to keep its place.
     fields: Vec<(ByteString, ByteString)>,
@@ -34,22 +34,22 @@ struct History {
     new: Vec<ByteString>,
 }
 
-pub struct Request {
+/// A request, with what it takes to write it again.
+pub struct Parsed {
+    pub request: Request,
     pub format: &'static dyn Format,
-    pub envelope: Envelope,
-    /// The leading system messages, and all up to a provider's own summary. None of them is ever cut.
+    /// The leading system messages, and all up to a provider's sealed summary. None of them is ever cut.
     pub system: Vec<Entry>,
-    pub conversation: Conversation,
-    /// What the system prompt and the tools cost.
-    pub fixed_tokens: Tokens,
-    pub system_digest: Digest,
     /// The bytes of the history.
     pub size: usize,
+    /// Those of them that weir had not seen before.
+    pub new_bytes: usize,
     fields: Vec<(ByteString, ByteString)>,
 }
 
 impl Outline {
-    pub fn parse(format: &'static dyn Format, body: Bytes, measures: &Measures) -> Option<Self> {
+    pub fn parse(api: Api, body: Bytes, measures: &Measures) -> Option<Self> {
+        let format = api.format();
         let body = ByteString::try_from(body).ok()?;
         let mut cursor = Cursor(body.trim_start_matches('\u{feff}'));
         let (mut fields, mut history) = (Vec::new(), History::default());
@@ -70,12 +70,13 @@ impl Outline {
             }
         }
         cursor.take('}').filter(|()| cursor.0.is_empty())?;
-        Some(Self { format, envelope: format.envelope(&as_object(&fields)), fields, history })
+        Some(Self { api, envelope: format.envelope(&as_object(&fields)), fields, history })
     }
 
     /// Measures every message. `None` where one cannot be read, or there is none.
-    pub fn read(self, measures: &Measures) -> Option<Request> {
-        let Self { format, envelope, fields, history: History { source, known, new } } = self;
+    pub fn read(self, measures: &Measures) -> Option<Parsed> {
+        let Self { api, mut envelope, fields, history: History { source, known, new } } = self;
+        let format = api.format();
         let settled = known.iter().flat_map(|known| &known.messages);
         let mut system: Vec<Entry> =
             Vec::with_capacity(known.as_ref().map_or(0, |known| known.messages.len()) + new.len());
@@ -83,36 +84,66 @@ impl Outline {
             settled
                 .map(|(place, measure)| Entry::new(source.slice_ref(&source[place.clone()]), measure.clone(), format)),
         );
-        let mut parts_left = MOST_PARTS;
+        let (mut parts_left, mut new_bytes) = (MOST_PARTS, 0);
         for raw in new {
-            let measure = measures.message(format, &raw)?;
+            let measure = measures.message(format, &raw, || new_bytes += raw.len())?;
             parts_left = parts_left.checked_sub(measure.parts.len())?;
             system.push(Entry::new(raw, measure, format));
         }
         system.first()?;
         measures.remember_opening(format, &source, &system, known.as_deref());
         let size = system.iter().map(|entry| entry.raw.len()).sum();
+        envelope.tools.extend(system.iter().flat_map(|entry| &entry.measure.ties.declares).cloned());
         let prompt_length = system.iter().take_while(|entry| entry.role() == Role::System).count();
         let summary_end = system.iter().rposition(|entry| entry.role() == Role::Summary).map_or(0, |index| index + 1);
-        let entries = system.split_off(prompt_length.max(summary_end));
+        let conversation = Conversation { entries: system.split_off(prompt_length.max(summary_end)) };
         system.shrink_to_fit();
+        let request = request(api, envelope, &as_object(&fields), &system, conversation, measures);
+        Some(Parsed { request, format, system, size, new_bytes, fields })
+    }
+}
 
-        let outside = envelope.system.as_deref().and_then(|text| measures.text(text, str::to_owned));
-        let prompt = || system.iter().map(|entry| &entry.measure).chain(&outside);
-        let counted = fields.iter().filter(|(key, _)| format.counted_fields().contains(&&**key));
-        let tools = counted.filter_map(|(_, value)| measures.text(value, json::compact));
-        let fixed_tokens = FRAME_TOKENS + prompt().cloned().chain(tools).map(|measure| measure.tokens).sum::<Tokens>();
-        let system_digest = prompt().fold(Digest::default(), |sum, measure| sum.then(measure.digest));
-        Some(Request {
-            format,
-            envelope,
-            system,
-            conversation: Conversation { entries },
-            fixed_tokens,
-            system_digest,
-            size,
-            fields,
-        })
+/// Works out the fixed part.
+fn request(
+    api: Api,
+    envelope: Envelope,
+    fields: &Object<'_>,
+    system: &[Entry],
+    conversation: Conversation,
+    measures: &Measures,
+) -> Request {
+    let format = api.format();
+    let outside = format.system_prompt(fields).and_then(|text| measures.text(&text, str::to_owned));
+    let prompt = || system.iter().map(|entry| &entry.measure).chain(&outside);
+    let system_digest = prompt().fold(Digest::default(), |sum, measure| sum.then(measure.digest));
+    let mut fixed_digest = system_digest;
+    let mut outside_tokens = FRAME_TOKENS + prompt().map(|measure| measure.tokens).sum::<Tokens>();
+    for key in format.counted_fields() {
+        if let Some(measure) = fields.get(key).and_then(|field| measures.text(field, tools::in_prompt)) {
+            outside_tokens += measure.tokens;
+            if matches!(*key, "tools" | "functions") {
+                fixed_digest = fixed_digest.then(measure.digest);
+            }
+        }
+    }
+    if envelope.deferred_tools > 0 {
+        let loads: foldhash::HashSet<&str> =
+            conversation.entries.iter().flat_map(|entry| &entry.measure.ties.loads).map(String::as_str).collect();
+        let loaded = tools::loaded(fields.get("tools").filter(|_| !loads.is_empty()), |name| loads.contains(name));
+        outside_tokens +=
+            loaded.filter_map(|raw| measures.text(raw, json::compact)).map(|tool| tool.tokens).sum::<Tokens>();
+    }
+    let fixed_messages = conversation.fixed();
+    let inside_tokens: Tokens = fixed_messages.iter().map(|index| conversation.entries[*index].measure.tokens).sum();
+    Request {
+        api,
+        envelope,
+        tokens: outside_tokens + conversation.tokens(0..conversation.len()),
+        conversation,
+        fixed_messages,
+        fixed_tokens: outside_tokens + inside_tokens,
+        system_digest,
+        fixed_digest,
     }
 }
 
@@ -148,13 +179,9 @@ impl History {
     }
 }
 
-impl Request {
-    pub fn parse(format: &'static dyn Format, body: Bytes, measures: &Measures) -> Option<Self> {
-        Outline::parse(format, body, measures)?.read(measures)
-    }
-
-    pub fn tokens(&self) -> Tokens {
-        self.fixed_tokens + self.conversation.tokens(0..self.conversation.len())
+impl Parsed {
+    pub fn from_bytes(api: Api, body: Bytes, measures: &Measures) -> Option<Self> {
+        Outline::parse(api, body, measures)?.read(measures)
     }
 
     pub fn fields(&self) -> Object<'_> {

@@ -4,80 +4,78 @@ use hyper::StatusCode;
 use regex::Regex;
 
 use crate::json::{self, Object};
+use crate::model::{Overflow, Refusal};
 use crate::text::pattern;
 use crate::text::tokens::Tokens;
 
 /// A smaller number in an error is not a context window.
 const SMALLEST_WINDOW: Tokens = 256;
 
-#[derive(Debug, Eq, PartialEq)]
-pub enum Refusal {
-    Overflow(Overflow),
-    /// Signed reasoning no longer matches what precedes it.
-    StaleReasoning,
-    /// The model wants back the reasoning that was dropped as stale.
-    MissingReasoning,
-    NoSystemRole,
-    /// Any other complaint about the request itself.
-    BadRequest,
-    Other,
-}
-
-#[derive(Debug, Default, Eq, PartialEq)]
-pub struct Overflow {
-    pub window: Option<Tokens>,
-    /// The request's input as the upstream counted it.
-    pub input: Option<Tokens>,
-}
-
-impl Refusal {
-    pub fn of(status: StatusCode, body: &str) -> Self {
-        let body = &own_words(body);
-        if !matches!(status.as_u16(), 400 | 413 | 422) {
-            // OpenRouter answers 404 where no provider of a model takes tools, and llama.cpp 500.
-            let about_tools = pattern!(r"(?i)support tool|tools param requires").is_match(body);
-            return if about_tools && matches!(status.as_u16(), 404 | 500) { Self::BadRequest } else { Self::Other };
+/// `None` for an error that is not about the request, such as a rate limit.
+pub fn read(status: StatusCode, body: &str) -> Option<Refusal> {
+    let body = &own_words(body);
+    let says = |pattern: &Regex| pattern.is_match(body);
+    let takes_no_tools = says(pattern!(
+        r#"(?ix) supports?\ (the\ )?.?(tool|function) | tools\ param\ requires | enable-auto-tool-choice
+        | \b(tools?|tool[\ _](use|call\w*|choice)|function[\ _]call\w*)\b[^.\n]{0,80}(not\ (currently\ )?(supported|enabled|allowed|permitted|available)|unsupported)
+        | (unsupported|unknown|unrecognized|unexpected|extra)\ [^.\n]{0,40}\btools\b | unknown\ tool"#
+    ));
+    let refusal = match status.as_u16() {
+        // OpenRouter answers 404 where no provider of a model takes tools, and llama.cpp 500.
+        404 | 500 => {
+            return takes_no_tools.then_some(Refusal::NoTools).or_else(|| overflow(body).map(Refusal::Overflow));
         }
-        if let Some(overflow) = Overflow::of(body) {
-            Self::Overflow(overflow)
-        } else if pattern!(r"(?i)bound to a different conversation|invalid .?signature.? in .?thinking").is_match(body)
-        {
-            Self::StaleReasoning
-        } else if pattern!(r"(?i)expected .?thinking.? or .?redacted_thinking|must start with a thinking block")
-            .is_match(body)
-        {
-            Self::MissingReasoning
-        } else if pattern!(r"(?i)system (?:role|message|prompt|instruction)s?.{0,30}not (?:supported|enabled|allowed)|not support .?system|developer instruction is not").is_match(body) {
-            Self::NoSystemRole
-        } else if status == StatusCode::PAYLOAD_TOO_LARGE {
-            Self::Other
+        400 | 413 | 422 if says(pattern!(r"(?i)tokens per (minute|day)|rate.?limit")) => return None,
+        400 | 413 | 422 => overflow(body).map(Refusal::Overflow),
+        _ => return None,
+    };
+    Some(refusal.unwrap_or_else(|| {
+        if status == StatusCode::PAYLOAD_TOO_LARGE || says(pattern!(r"(?i)request_too_large|payload size exceeds|too many images")) {
+            Refusal::TooLarge
+        } else if says(pattern!(
+            r"(?i)bound to a different conversation|invalid .?signature.? in .?thinking|thinking.{0,60}cannot be modified"
+        )) {
+            Refusal::StaleReasoning
+        } else if says(pattern!(
+            r"(?i)expected .?thinking.? or .?redacted_thinking|must start with a thinking block|thinking.{0,40}must be passed back"
+        )) {
+            Refusal::MissingReasoning
+        } else if says(pattern!(
+            r"(?i)system (?:role|message|prompt|instruction)s?.{0,30}not (?:supported|enabled|allowed)|not support .?system|developer instruction is not"
+        )) {
+            Refusal::NoSystemRole
+        } else if says(pattern!(r"(?i)tool_use_failed|failed to (call a function|parse tool call)|malformed.function.call")) {
+            Refusal::GarbledCall
+        } else if takes_no_tools {
+            Refusal::NoTools
         } else {
-            Self::BadRequest
+            Refusal::BadRequest
         }
-    }
+    }))
 }
 
-impl Overflow {
-    pub fn of(body: &str) -> Option<Self> {
-        let signs = pattern!(
-            r"(?ix) context_length_exceeded | exceed_context_size | maximum\ context\ length | prompt\ is\ too\ long
-            | exceeds?\ (the\ )?(context|configured|available\ context)\ (limit|window|size) | input\ is\ too\ long
-            | exceeds\ the\ maximum\ number\ of\ tokens | longer\ than\ the\ context\ length
-            | reduce\ the\ length\ of\ the\ messages | maximum\ prompt\ length"
-        );
-        let window = pattern!(
-            r#"(?ix) "n_ctx"\s*:\s*(\d+) | maximum\ (?:context|prompt)\ length\ is\ (\d[\d,]*) | limit\ of\ (\d[\d,]*)\ tokens
-            | (?:>|\\u003e)\ (\d[\d,]*) | tokens\ allowed\ \((\d+) | with\ (\d+)\ maximum\ context | context\ size\ \((\d+)"#
-        );
-        let input = pattern!(
-            r#"(?ix) "n_prompt_tokens"\s*:\s*(\d+) | resulted\ in\ (\d[\d,]*) | \((\d+)\ (?:in\ the\ messages|of\ text\ input)
-            | too\ long:\ (\d+) | context\ limit:\ (\d+) | token\ count\ \((\d+) | contains\ (\d+)\ tokens"#
-        );
-        signs.is_match(body).then(|| Self {
-            window: number(window, body).filter(|window| *window >= SMALLEST_WINDOW),
-            input: number(input, body),
-        })
-    }
+fn overflow(body: &str) -> Option<Overflow> {
+    let signs = pattern!(
+        r"(?ix) context_length_exceeded | exceed_context_size | maximum\ (context|prompt)\ length | (prompt|input)\ (is\ )?too\ long
+        | exceed(s|ed)?\ [^.\n]{0,30}(context|configured|token)\ (limit|window|size|length)
+        | (longer|greater|larger)\ than\ [^.\n]{0,30}context\ (length|window|size) | context\ (window|length|size)\ (is\ |has\ been\ )?exceed
+        | exceeds\ the\ maximum\ number\ of\ tokens | (input|prompt)\ [^.\n]{0,40}exceeds\ the\ (limit\ of|maximum\ allowed\ (input\ )?length)
+        | reduce\ the\ length\ of\ the\ messages | context\ length\ of\ only | n_keep[^.\n]{0,20}n_ctx | range\ of\ input\ length"
+    );
+    let window = pattern!(
+        r#"(?ix) n_ctx"?\s*[:(]\s*(\d+) | maximum\ (?:context|prompt)\ length\ is\ (\d[\d,]*) | limit(?:\ of|:)\ (\d[\d,]*)(?:\ tokens|\ \(|\.?")
+        | (?:>|\\u003e)\ (\d[\d,]*) | tokens\ allowed\ \((\d+) | with\ (\d+)\ maximum\ context
+        | (?:context\ size|context\ length|allowed\ length)\ (?:\(|of\ (?:only\ )?)(\d+) | should\ be\ \[1,\ ?(\d+)"#
+    );
+    let input = pattern!(
+        r#"(?ix) "n_prompt_tokens"\s*:\s*(\d+) | resulted\ in\ (\d[\d,]*) | \((\d+)\ (?:in\ the\ messages|of\ text\ input)
+        | too\ long:\ (\d+) | context\ limit:\ (\d+) | token\ count\ (?:\(|of\ )(\d+) | contains\ (\d+)\ tokens
+        | (?:input|input\ length|request)\ \((\d+)\ tokens"#
+    );
+    signs.is_match(body).then(|| Overflow {
+        window: number(window, body).filter(|window| *window >= SMALLEST_WINDOW),
+        input: number(input, body),
+    })
 }
 
 /// An error without any echo of the request, whose text must not be taken for the upstream's.
@@ -150,13 +148,42 @@ mod tests {
             ),
             ("Please reduce the length of the messages or completion", None, None),
             ("Input is too long for requested model.", None, None),
+            (
+                "However, the model is loaded with context length of only 4096 tokens, which is not enough.",
+                Some(4096),
+                None,
+            ),
+            ("Cannot truncate prompt with n_keep (9000) >= n_ctx (8192)", Some(8192), None),
+            (
+                "The input (9000 tokens) is longer than the model's context length (8192 tokens).",
+                Some(8192),
+                Some(9000),
+            ),
+            ("Input length (9000 tokens) exceeds the maximum allowed length (8192 tokens).", Some(8192), Some(9000)),
+            ("Your request exceeded model token limit: 8192 (requested: 9000)", Some(8192), None),
+            ("invalid params, context window exceeds limit", None, None),
+            (r#"{"message":"prompt token count of 9000 exceeds the limit of 8192"}"#, Some(8192), Some(9000)),
         ] {
             assert_eq!(
-                Refusal::of(StatusCode::BAD_REQUEST, body),
-                Refusal::Overflow(Overflow { window, input }),
+                read(StatusCode::BAD_REQUEST, body),
+                Some(Refusal::Overflow(Overflow { window, input })),
                 "{body}"
             );
         }
-        assert_eq!(Refusal::of(StatusCode::PAYLOAD_TOO_LARGE, "tokens per minute (TPM): Limit 6000"), Refusal::Other);
+        assert_eq!(read(StatusCode::PAYLOAD_TOO_LARGE, "tokens per minute (TPM): Limit 6000"), None);
+    }
+
+    #[test]
+    fn only_an_error_that_says_so_is_about_tools() {
+        for (body, refusal) in [
+            ("gemma:2b does not support tools", Refusal::NoTools),
+            ("Function tools with reasoning_effort are not supported for this model", Refusal::NoTools),
+            ("Unrecognized request argument supplied: tools", Refusal::NoTools),
+            (r#"{"error":{"message":"Failed to call a function.","code":"tool_use_failed"}}"#, Refusal::GarbledCall),
+            ("temperature is not supported", Refusal::BadRequest),
+            ("tools[0].name must match the pattern", Refusal::BadRequest),
+        ] {
+            assert_eq!(read(StatusCode::BAD_REQUEST, body), Some(refusal), "{body}");
+        }
     }
 }

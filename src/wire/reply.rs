@@ -1,61 +1,31 @@
-//! Replies in neutral terms, and what a format's stream has to do for the hidden loop.
+//! What a format has to do to make one reply out of the model's turns.
 
-use super::sse::Event;
-use crate::text::tokens::Tokens;
+use serde::Deserialize;
 
-/// Which calls are weir's to answer.
-#[derive(Clone, Copy, Debug)]
-pub enum Hides {
-    Named(&'static [&'static str]),
-    /// The client has no tools, so no call may reach it.
-    All,
+use super::Format;
+use super::sse::{Event, Splitter};
+use crate::json::{self, Object};
+use crate::model::{Hides, Turn};
+
+/// Usage objects nest their details this deep.
+const USAGE_DEPTH: usize = 3;
+
+/// Which input a reply reports after hidden rounds.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum UsageMode {
+    /// Of all calls, which is what was billed.
+    #[default]
+    Summed,
+    /// Of the last call, which is what an agent's context meter needs.
+    Context,
 }
 
-impl Hides {
-    pub fn call(self, name: &str) -> bool {
-        match self {
-            Self::Named(names) => names.contains(&name),
-            Self::All => true,
-        }
-    }
-
-    /// Whether a name of which only `opening` has arrived may yet be hidden.
-    pub fn might(self, opening: &str) -> bool {
-        match self {
-            Self::Named(names) => names.iter().any(|name| name.starts_with(opening)),
-            Self::All => true,
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Usage {
-    /// All input, cached or not.
-    pub input: Tokens,
-    pub cached: Tokens,
-    pub output: Tokens,
-}
-
-impl Usage {
-    /// Events of one stream report running totals, each perhaps of only some fields.
-    pub fn latest(self, next: Self) -> Self {
-        Self {
-            input: self.input.max(next.input),
-            cached: self.cached.max(next.cached),
-            output: self.output.max(next.output),
-        }
-    }
-}
-
-/// What the model said in one round.
-#[derive(Debug, Default)]
-pub struct Turn {
-    pub id: String,
-    /// As they go into a later request.
-    pub messages: Vec<String>,
-    pub usage: Option<Usage>,
-    /// Stopped by the output limit, a filter or a refusal.
-    pub is_cut_off: bool,
+/// How turns become one reply.
+#[derive(Clone, Copy)]
+pub struct Joining {
+    pub hides: Hides,
+    pub usage: UsageMode,
 }
 
 /// How far a round's stream has come.
@@ -85,10 +55,37 @@ pub trait Splice: Send {
     }
 }
 
-/// Usage objects nest their details this deep.
-pub const USAGE_DEPTH: usize = 3;
+impl UsageMode {
+    /// The usage of a whole reply from that of each call, as JSON.
+    pub fn total<'a>(self, calls: impl IntoIterator<Item = &'a str>) -> Option<String> {
+        let calls: Vec<&str> = calls.into_iter().collect();
+        let summed =
+            calls.iter().map(|call| (*call).to_owned()).reduce(|sum, next| json::sum(&sum, &next, USAGE_DEPTH))?;
+        if self == Self::Summed || calls.len() == 1 {
+            return Some(summed);
+        }
+        let (all, last) = (Object::of(&summed), Object::of(calls.last()?));
+        let is_input =
+            |key: &str| ["input", "prompt", "cache"].iter().any(|word| key.contains(word)) && !key.contains("cost");
+        let of_context = |(key, sum)| Some((key, if is_input(key) { last.get(key)? } else { sum }));
+        let mut usage: Object<'_> = all.fields().filter_map(of_context).collect();
+        let input = |usage: &Object<'_>| usage.number("input_tokens").or(usage.number("prompt_tokens")).unwrap_or(0);
+        if let Some(total) = all.number("total_tokens") {
+            usage.set("total_tokens", (total + input(&last)).saturating_sub(input(&all)).to_string());
+        }
+        Some(usage.json())
+    }
+}
 
-/// Usage summed over rounds, as JSON.
-pub fn total_usage<'a>(rounds: impl IntoIterator<Item = &'a str>) -> Option<String> {
-    rounds.into_iter().map(str::to_owned).reduce(|total, next| crate::json::sum(&total, &next, USAGE_DEPTH))
+/// The turn in a reply that has arrived in full, whole or as a stream.
+pub fn read_turn(format: &dyn Format, reply: &str) -> Option<Turn> {
+    if let Some(body) = Object::parse(reply) {
+        return format.turn(&body);
+    }
+    let mut splice = format.splice(Joining { hides: Hides::Named(&[]), usage: UsageMode::Summed });
+    let (mut events, mut out) = (Splitter::default(), String::new());
+    events.push(reply.as_bytes());
+    events.close();
+    events.find(|event| splice.event(event, &mut out) != Progress::Going);
+    splice.end_round(&mut out)
 }

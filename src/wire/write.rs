@@ -1,85 +1,228 @@
-//! From a plan back to bytes, in the request's own format. A message without edits keeps its bytes.
+//! From a view back to bytes, in the request's own format. A message that stays whole keeps its bytes.
 
 use std::borrow::Cow;
 
-use super::read::Request;
-use super::{Format, Prompt, Tool};
-use crate::engine::plan::{Change, Edit};
+use super::read::Parsed;
+use super::{Answered, Format, content};
 use crate::json::{self, Object};
+use crate::model::{Digest, Entry, Kind, Level, Role, ToolResult, View};
+use crate::text::pattern;
 use crate::text::tokens::Tokens;
 
-/// A message to forward.
+/// What a route, or a job, asks for beside the view.
 #[derive(Clone, Copy, Default)]
+pub struct Options<'a> {
+    /// Mark the prompt for caching where the format needs that and the client did not.
+    pub marks_cache: bool,
+    /// The id by which the upstream knows the reply that the request continues.
+    pub continues: Option<&'a str>,
+    /// Only this many of the conversation's messages are written.
+    pub until: Option<usize>,
+    /// Makes the request one of weir's own jobs: it ends on this text, and its reply is whole and unstored.
+    pub instruction: Option<&'a str>,
+}
+
+/// One message, with what changes in it.
+#[derive(Clone, Default)]
 pub struct Piece<'a> {
-    /// Empty for a user message that holds nothing but `head`.
     pub raw: &'a str,
-    pub edits: &'a [Edit],
+    /// The parts that are not whole, in order, each by its position among the parts that `decode` gives.
+    pub levels: Vec<(usize, &'a Level)>,
     /// Text to put before the message's own.
     pub head: Option<&'a str>,
     /// What precedes the message has changed since its bound reasoning was signed.
     pub is_stale: bool,
+    /// A document has left, so citations that count documents would point at the wrong one.
+    pub drops_citations: bool,
 }
 
 impl Piece<'_> {
-    pub fn change(&self, part: usize) -> Option<&Change> {
-        self.edits.iter().find(|edit| edit.part == part).map(|edit| &edit.change)
+    pub fn level(&self, part: usize) -> Option<&Level> {
+        self.levels.binary_search_by_key(&part, |(position, _)| *position).ok().map(|index| self.levels[index].1)
+    }
+
+    pub fn new_text(&self, part: usize) -> Option<&str> {
+        Some(&self.level(part)?.text()?.text)
+    }
+
+    fn is_untouched(&self) -> bool {
+        self.levels.is_empty() && self.head.is_none() && !self.is_stale && !self.drops_citations
     }
 }
 
-/// What weir adds to a request outside its history.
-#[derive(Clone, Copy, Default)]
-pub struct Additions<'a> {
-    pub facts: Option<&'a str>,
-    pub tools: &'a [Tool],
-    /// The model has to answer in words.
-    pub forbids_tools: bool,
-    pub max_output: Option<Tokens>,
-    /// Mark the prompt for caching where the format needs that and the client did not.
-    pub marks_cache: bool,
-    /// Makes the request one of weir's own jobs: it ends on this text, and its reply is whole and unstored.
-    pub instruction: Option<&'a str>,
-    /// The id by which the upstream knows the reply that the request continues.
-    pub continues: Option<&'a str>,
-}
-
-impl Additions<'_> {
-    pub fn is_empty(&self) -> bool {
-        let texts = self.facts.or(self.instruction).or(self.continues);
-        texts.is_none() && self.tools.is_empty() && self.max_output.is_none() && !self.marks_cache
-    }
-}
-
-pub struct Messages<'a> {
+/// A request that is being written.
+pub struct Draft<'a> {
+    pub source: &'a Parsed,
+    pub view: &'a View,
+    pub options: Options<'a>,
+    pub fields: Object<'a>,
     pub system: Vec<Cow<'a, str>>,
     pub history: Vec<Cow<'a, str>>,
-    /// The request that these were made from.
-    pub source: &'a Request,
 }
 
-pub fn write<'a>(request: &'a Request, pieces: &[Piece<'a>], additions: &Additions<'a>) -> String {
-    let format = request.format;
-    let rewrite = |piece: &Piece<'a>| match piece {
-        Piece { raw: "", head, .. } => format.user_message(head.unwrap_or_default()).into(),
-        Piece { raw, edits: [], head: None, is_stale: false } => Cow::Borrowed(*raw),
-        _ => format.edit(piece).into(),
+/// A request that weir makes for itself from plain text.
+pub struct Prompt<'a> {
+    pub model: Option<&'a str>,
+    pub text: &'a str,
+    pub max_output: Tokens,
+    /// The fields of the client's request, where this one goes to the same upstream with the same headers.
+    pub like: &'a Object<'a>,
+}
+
+/// The body for the upstream; `None` where that is the client's own.
+pub fn render(parsed: &Parsed, view: &View, options: Options<'_>) -> Option<String> {
+    let adds_nothing = view.insertions.is_empty() && view.tools.is_empty() && view.facts.is_none();
+    let changes_nothing = !view.leaves_out_anything() && view.stale_before == 0 && view.max_output.is_none();
+    let is_plain = !options.marks_cache && options.continues.is_none() && options.until.is_none();
+    (!(adds_nothing && changes_nothing && is_plain)).then(|| write(parsed, view, options))
+}
+
+pub fn write(parsed: &Parsed, view: &View, options: Options<'_>) -> String {
+    let format = parsed.format;
+    let mut draft = Draft {
+        source: parsed,
+        view,
+        options,
+        fields: parsed.fields(),
+        system: parsed.system.iter().map(|entry| Cow::Borrowed(&*entry.raw)).collect(),
+        history: history(parsed, view, options.until),
     };
-    let system = request.system.iter().map(|entry| Cow::Borrowed(&*entry.raw)).collect();
-    let mut messages = Messages { system, history: pieces.iter().map(rewrite).collect(), source: request };
-    let mut fields = request.fields();
-    if !additions.tools.is_empty() {
-        fields.extend("tools", additions.tools.iter().map(|tool| format.tool(tool)));
+    if !view.tools.is_empty() {
+        draft.fields.extend("tools", view.tools.iter().map(|tool| format.tool(tool)));
     }
-    format.finish(&mut fields, &mut messages, additions);
-    fields.set(format.history_field(), json::array(messages.system.iter().chain(&messages.history)));
+    format.finish(&mut draft);
+    let Draft { mut fields, system, mut history, .. } = draft;
+    history.extend(options.instruction.map(|instruction| format.user_message(instruction).into()));
+    fields.set(format.history_field(), json::array(system.iter().chain(&history)));
     fields.json()
 }
 
-/// The fields of a request that holds one user message. `limit_field` takes the output limit.
-pub fn prompt(format: &dyn Format, prompt: &Prompt<'_>, limit_field: &str) -> Object<'static> {
+/// A job's request, written before its instruction is known, so that the client's request need not be held until then.
+pub struct Template {
+    before: String,
+    after: String,
+}
+
+impl Template {
+    /// The first `until` messages as `view` has them.
+    pub fn new(parsed: &Parsed, view: &View, until: usize, marks_cache: bool) -> Option<Self> {
+        let placeholder = Digest::random().to_string();
+        let options = Options { marks_cache, continues: None, until: Some(until), instruction: Some(&placeholder) };
+        let body = write(parsed, view, options);
+        body.rsplit_once(&placeholder).map(|(before, after)| Self { before: before.into(), after: after.into() })
+    }
+
+    pub fn fill(&self, instruction: &str) -> String {
+        [&self.before, json::escaped(&json::quote(instruction)), &self.after].concat()
+    }
+}
+
+fn history<'a>(parsed: &'a Parsed, view: &'a View, until: Option<usize>) -> Vec<Cow<'a, str>> {
+    let (format, conversation) = (parsed.format, &parsed.request.conversation);
+    let (entries, length) = (&conversation.entries, until.unwrap_or(conversation.len()));
+    let written = |piece: Piece<'a>| if piece.is_untouched() { piece.raw.into() } else { format.edit(&piece).into() };
+    let overview = view.overview_place(conversation).zip(view.overview.as_ref().map(|overview| &*overview.text));
+    let is_stubbed = |one: &&crate::model::Replacement| !matches!(one.level, Level::Shortened(_));
+    let has_lost_document = || {
+        let mut left_out = view.gone.iter().chain(view.replacements.iter().filter(is_stubbed).map(|one| one.message));
+        left_out.any(|index| entries.get(index).is_some_and(|entry| entry.measure.has_document))
+    };
+    let drops_citations = view.kept(length).any(|index| entries[index].measure.ties.cites) && has_lost_document();
+    let mut history: Vec<Cow<'a, str>> = Vec::new();
+    let (mut insertions, mut replaced_until) = (view.insertions.iter().peekable(), 0);
+    for index in view.kept(length).chain(until.is_none().then_some(length)) {
+        let entry = entries.get(index);
+        let mut head = overview.filter(|(place, _)| *place == index).map(|(_, text)| text);
+        if entry.map(Entry::role) != Some(Role::User) {
+            history.extend(head.take().map(|text| format.user_message(text).into()));
+        }
+        while let Some(insertion) = insertions.next_if(|insertion| insertion.at <= index) {
+            let is_stale = |nth: usize| nth < insertion.stale || insertion.at < view.stale_before;
+            let pieces = insertion.messages.iter().enumerate();
+            history
+                .extend(pieces.map(|(nth, raw)| written(Piece { raw, is_stale: is_stale(nth), ..Piece::default() })));
+            replaced_until = insertion.at + insertion.replaces;
+        }
+        history.extend(entry.filter(|_| index >= replaced_until).map(|entry| {
+            written(Piece {
+                raw: &entry.raw,
+                levels: view.replacements.of_message(index, &entry.measure).collect(),
+                head,
+                is_stale: index < view.stale_before && entry.measure.has(Kind::BoundReasoning),
+                drops_citations: drops_citations && entry.measure.ties.cites,
+            })
+        }));
+    }
+    history
+}
+
+/// The messages that carry weir's answers to the model's calls.
+pub fn results(parsed: &Parsed, results: &[ToolResult]) -> Vec<String> {
+    let entries = &parsed.request.conversation.entries;
+    let answers = results.iter().map(|ToolResult { call_id, text, picture }| Answered {
+        call_id,
+        text,
+        picture: picture.and_then(|(message, digest)| content::attachment_block(&entries.get(message)?.raw, digest)),
+    });
+    if results.is_empty() { Vec::new() } else { parsed.format.results(&answers.collect::<Vec<_>>()) }
+}
+
+/// A message of the model as a later request can hold it. Upstreams refuse to take back arguments
+/// that are not JSON, so those of the calls at `broken` are emptied.
+pub fn with_empty_arguments(format: &dyn Format, raw: &str, broken: impl Iterator<Item = usize>) -> String {
+    let empty = Level::Shortened("{}".to_owned().into());
+    let piece = Piece { raw, levels: broken.map(|position| (position, &empty)).collect(), ..Piece::default() };
+    if piece.is_untouched() { raw.to_owned() } else { format.edit(&piece) }
+}
+
+/// A copy of a request's small fields, for [`Prompt::like`].
+pub fn settings_of(parsed: &Parsed) -> Object<'static> {
+    const LONGEST: usize = 2048;
+    let fields = parsed.fields();
+    let mut settings: Object<'_> = fields.fields().filter(|(_, value)| value.len() <= LONGEST).collect();
+    if let Some(first) = fields.items("system").first().filter(|first| first.len() <= LONGEST) {
+        settings.set("system", json::array([first]));
+    }
+    settings.into_owned()
+}
+
+pub fn prompt(format: &dyn Format, prompt: &Prompt<'_>) -> String {
+    /// These say who is calling and where the call may be sent.
+    const CARRIED: [&str; 4] = ["user", "safety_identifier", "provider", "inference_geo"];
     let mut fields = Object::default();
     if let Some(model) = prompt.model {
         fields.set("model", json::quote(model));
     }
-    let history = json::array([format.user_message(prompt.text)]);
-    fields.with(format.history_field(), history).with(limit_field, prompt.max_output.to_string())
+    fields.set(format.history_field(), json::array([format.user_message(prompt.text)]));
+    prompt
+        .like
+        .fields()
+        .filter(|(key, _)| CARRIED.contains(key))
+        .for_each(|(key, value)| fields.set(key, value.to_owned()));
+    let names = format.limit_fields();
+    fields.set(names.iter().find(|name| prompt.like.has(name)).unwrap_or(&names[0]), prompt.max_output.to_string());
+    format.finish_prompt(&mut fields, prompt);
+    fields.json()
+}
+
+/// A changed request that may pass where the upstream refused one of weir's own with `error`.
+/// `known_limit` is an output limit that it has taken from the client.
+pub fn amend(format: &dyn Format, body: &str, error: &str, known_limit: Option<Tokens>) -> Option<String> {
+    let mut fields = Object::parse(body)?;
+    if pattern!(r"(?i)stream\w*\W+must be|only supports? stream|streaming is required|non-streaming").is_match(error) {
+        return (!fields.is_true("stream")).then(|| fields.with("stream", "true").json());
+    }
+    let names = format.limit_fields();
+    let (used, limit) = names.iter().find_map(|name| Some((name, fields.number(name)?)))?;
+    // OpenAI's reasoning models know the limit only by its newer name, and some other servers only by its older one.
+    if let Some(wanted) = names[1..].iter().find(|name| *name != used && error.contains(**name)) {
+        fields.remove(used);
+        return Some(fields.with(wanted, limit.to_string()).json());
+    }
+    match known_limit {
+        _ if !pattern!(r"(?i)max\w*[ _]tokens|output tokens").is_match(error) => return None,
+        Some(known) => fields.set(used, Some(known).filter(|known| *known < limit)?.to_string()),
+        None => fields.remove(used),
+    }
+    Some(fields.json())
 }

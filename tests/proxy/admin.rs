@@ -11,8 +11,9 @@ async fn the_api_shows_a_conversation_and_needs_the_token() {
     chat.user("Find the leak.").step("cat", &[&output]).go_on(&weir).await;
     upstream.answer([Answer::Turn(search("river"))]);
     chat.talk(30, 200).ask(&weir, "Well?").await;
-    chat.clone().ask(&weir, "One way.").await;
-    chat.ask(&weir, "Another way.").await;
+    for way in ["One way.", "Another way."] {
+        chat.clone().user(way).reply(&Turn::say("ok")).ask(&weir, "Go on.").await;
+    }
     eventually("all is counted", async || weir.admin("GET", "routes").await["data"][0]["requests"] == 4).await;
     let (first, second) =
         (weir.admin("GET", "conversations?limit=1").await, weir.admin("GET", "conversations?limit=1&offset=1").await);

@@ -97,7 +97,7 @@ async fn a_client_without_tools_always_gets_text(api: Api) {
         assert_eq!((turn.text.as_str(), turn.calls.len()), ("Fine.", 0));
         let forbids: Vec<bool> =
             upstream.take().iter().map(|seen| seen.body["tool_choice"].to_string().contains("none")).collect();
-        assert_eq!(forbids, [false, false, true, false]);
+        assert_eq!(forbids, [false, false, false, false, true, false]);
     }
 }
 
@@ -166,11 +166,7 @@ async fn an_upstream_that_refuses_tools_is_remembered(api: Api) {
 
 async fn json_output_gets_no_tools_and_keeps_its_outputs(api: Api) {
     let (weir, upstream) = plain(4000, "").await;
-    let (key, value) = match api {
-        Api::Chat => ("response_format", json!({"type": "json_object"})),
-        Api::Responses => ("text", json!({"format": {"type": "json_object"}})),
-        Api::Messages => ("output_config", json!({"format": {"type": "json_schema"}})),
-    };
+    let (key, value) = api.json_output();
     let (mut chat, output) = (Chat::agent(api).with(key, value), words(1, 2500));
     chat.user("Go.").step("cat", &[&output]).send(&weir).await;
     assert_eq!(upstream.last().body, chat.body());

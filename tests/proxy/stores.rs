@@ -234,17 +234,11 @@ async fn the_data_is_its_owners_alone() {
     assert!(files.chain([weir.file("data")]).all(|file| file.metadata().unwrap().permissions().mode() & 0o077 == 0));
 }
 
-/// `fixtures/store-1.db` is what weir stored for `fill`. Every later format has to open it.
-/// `WEIR_TEST_FIXTURE=FILE` writes such a file in today's format.
+/// `fixtures/store-1.db` is what format 1 stored for `fill`.
 #[tokio::test]
 async fn a_store_of_format_1_opens_whole() {
-    let (mut made, upstream) = start(Kind::Sqlite, "", "").await;
+    let (made, upstream) = start(Kind::Sqlite, "", "").await;
     let (mut chat, _) = fill(&made, &upstream, "ann").await;
-    if let Ok(file) = std::env::var("WEIR_TEST_FIXTURE") {
-        made.signal("TERM");
-        made.process.wait().unwrap();
-        rusqlite::Connection::open(made.file("data/weir.db")).unwrap().execute("VACUUM INTO ?1", [file]).unwrap();
-    }
     let folder = Arc::new(tempfile::tempdir().unwrap());
     std::fs::create_dir(folder.path().join("data")).unwrap();
     std::fs::copy(

@@ -1,6 +1,7 @@
 //! What weir knows about a user, and the rules for changing it. Storing it is the store's job.
 
 pub mod extraction;
+pub mod pinning;
 mod secrets;
 pub mod tools;
 
@@ -9,13 +10,11 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::model::Digest;
+use crate::model::{Digest, FACTS_OPENING};
 use crate::text::tokens::{self, Tokens};
 use crate::text::{counted, defuse, one_line, words};
 use crate::units::{Count, Span};
 
-/// Opens the facts in a system prompt.
-pub const OPENING: &str = "<weir-facts>";
 const MOST_TOMBSTONES: usize = 1000;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -215,7 +214,7 @@ impl Profile {
         }
         (!lines.is_empty()).then(|| {
             format!(
-                "{OPENING}\nWhat is known about this user from earlier, as background:\n{}</weir-facts>",
+                "{FACTS_OPENING}\nWhat is known about this user from earlier, as background:\n{}</weir-facts>",
                 lines.concat()
             )
         })

@@ -4,9 +4,9 @@ use jiff::Timestamp;
 
 use super::{Fact, Profile, Refused, Settings, gist, is_quote_of, own_words, secrets};
 use crate::json::Object;
+use crate::model::Tool;
 use crate::model::{Conversation, Kind, Role};
 use crate::text::words;
-use crate::wire::Tool;
 
 const PARAMETERS: &str = r#"{"type":"object","properties":{"text":{"type":"string"},"quote":{"type":"string","description":"The exact words in the user's newest message that say so"}},"required":["text","quote"]}"#;
 

@@ -1,6 +1,6 @@
 //! Reads a model's answer into changes per section, in the many ways that models spell the format.
 
-use super::written::Section;
+use super::notes::Section;
 use crate::text::{one_line, pattern, words};
 
 const LONGEST_ITEM: usize = 1000;

@@ -41,16 +41,19 @@ pub fn render(source: &Source<'_>, written: &str, limit: Tokens) -> String {
 /// What the user, or the app in a later system message, asked for.
 fn requests<'a>(source: &'a Source<'_>) -> impl DoubleEndedIterator<Item = (usize, &'a Entry)> {
     let until = source.observations.then(|| source.conversation.first_reply()).flatten().unwrap_or(usize::MAX);
+    let entries = &source.conversation.entries;
+    let kept: HashSet<_> = source.gone.others(entries.len()).map(|index| entries[index].measure.digest).collect();
+    let is_lost_system = move |entry: &Entry| entry.role() == Role::System && !kept.contains(&entry.measure.digest);
     source
         .removed()
-        .filter(move |(index, entry)| (entry.role() == Role::User && *index < until) || entry.role() == Role::System)
+        .filter(move |(index, entry)| (entry.role() == Role::User && *index < until) || is_lost_system(entry))
 }
 
 /// The index of the request that opened the conversation, if it was cut. An agent may send context in messages before it.
 fn first_index(source: &Source<'_>) -> Option<usize> {
     let before_reply = &source.conversation.entries[..source.conversation.first_reply().unwrap_or(1)];
     let opening = before_reply.iter().rposition(|entry| entry.role() == Role::User);
-    opening.or_else(|| requests(source).next().map(|(index, _)| index)).filter(|index| !source.cut.keeps(*index))
+    opening.or_else(|| requests(source).next().map(|(index, _)| index)).filter(|index| source.gone.contains(*index))
 }
 
 fn first_request(source: &Source<'_>, left: &mut Tokens) -> String {

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use foldhash::{HashMap, HashSet};
 
 use super::{Source, section};
-use crate::engine::plan::edits_of;
 use crate::model::{Kind, Role};
 use crate::text::tokens::{self, Tokens};
 use crate::text::{names, one_line};
@@ -77,14 +76,16 @@ fn scores(source: &Source<'_>, shown: &[&str]) -> HashMap<String, Name> {
     let mut scored: HashMap<String, Name> = HashMap::default();
     let entries = &source.conversation.entries;
     for (index, entry) in entries.iter().enumerate().rev() {
-        let recency = 1.0 / (1.0 + source.cut.resume.saturating_sub(index) as f64 / HALF_LIFE);
+        let recency = 1.0 / (1.0 + source.gone.end().saturating_sub(index) as f64 / HALF_LIFE);
         for (position, part) in entry.message().parts.iter().enumerate().filter(|(_, part)| !part.kind.is_reasoning()) {
             let text = part.plain_text();
-            let edit = edits_of(source.edits, index).iter().find(|edit| edit.part == position);
-            if source.cut.keeps(index) {
+            let edit = source.replacements.level(index, &entry.measure.parts[position]);
+            if !source.gone.contains(index) {
                 in_view.extend(
-                    names::find(edit.map_or(Some(&*text), |edit| edit.change.text()).unwrap_or_default())
-                        .map(str::to_owned),
+                    names::find(
+                        edit.map_or(Some(&*text), |level| level.text().map(|new| &*new.text)).unwrap_or_default(),
+                    )
+                    .map(str::to_owned),
                 );
                 if edit.is_none() {
                     continue;

@@ -3,15 +3,15 @@
 mod answer;
 mod extracted;
 mod index;
+mod notes;
 pub mod prompt;
+pub mod schedule;
 pub mod transcript;
-mod written;
 
 pub use answer::Answer;
-pub use written::Written;
+pub use notes::Notes;
 
-use crate::engine::plan::{Cut, Edit};
-use crate::model::{Conversation, Digest, Entry, Reference};
+use crate::model::{Conversation, Digest, Entry, Reference, Replacements, Spans};
 use crate::text::tokens::{self, Tokens};
 use crate::text::{counted, defuse};
 
@@ -22,9 +22,8 @@ const WRITTEN_SHARE: f64 = 0.45;
 
 pub struct Source<'a> {
     pub conversation: &'a Conversation,
-    pub cut: Cut,
-    /// What is edited in the messages that are kept.
-    pub edits: &'a [Edit],
+    pub gone: &'a Spans,
+    pub replacements: &'a Replacements,
     pub reference: Reference,
     pub recall: bool,
     pub observations: bool,
@@ -32,12 +31,12 @@ pub struct Source<'a> {
 
 impl Source<'_> {
     fn removed(&self) -> impl DoubleEndedIterator<Item = (usize, &Entry)> {
-        self.conversation.entries[..self.cut.resume].iter().enumerate().filter(|(index, _)| !self.cut.keeps(*index))
+        self.gone.iter().map(|index| (index, &self.conversation.entries[index]))
     }
 }
 
-pub fn reference(conversation: &Conversation, cut: Cut) -> Reference {
-    conversation.entries[..cut.resume]
+pub fn reference(conversation: &Conversation, gone: &Spans) -> Reference {
+    conversation.entries[..gone.end()]
         .iter()
         .fold(Digest::default(), |sum, entry| sum.then(entry.measure.digest))
         .reference()
@@ -48,7 +47,7 @@ pub fn stub(reference: Reference) -> String {
 }
 
 /// At most `limit` tokens, or the stub.
-pub fn compose(source: &Source<'_>, written: Option<&Written>, limit: Tokens, section_limit: Tokens) -> String {
+pub fn compose(source: &Source<'_>, written: Option<&Notes>, limit: Tokens, section_limit: Tokens) -> String {
     let hint =
         if source.recall { " weir_search finds anything in them, and weir_read opens a weir: reference." } else { "" };
     let opening = format!(

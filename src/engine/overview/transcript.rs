@@ -10,18 +10,14 @@ use crate::text::{defuse, one_line};
 /// A summariser sees this much of one output or call: several times what a preview shows.
 pub const PART_TOKENS: Tokens = 1500;
 
+/// A smaller transcript says nothing.
+const SMALLEST_GROUP: Tokens = 100;
+
 pub struct Group {
     pub messages: Range<usize>,
     pub text: String,
-}
-
-impl Group {
     /// Says where the originals are.
-    pub fn pointer(&self, conversation: &Conversation) -> String {
-        let (first, last) = (self.messages.start, self.messages.end - 1);
-        let reference = |index: usize| conversation.entries[index].reference();
-        format!("(The above: messages {} to {}, from {} to {})", first + 1, last + 1, reference(first), reference(last))
-    }
+    pub pointer: String,
 }
 
 /// What `range` costs at most as a transcript.
@@ -37,6 +33,14 @@ pub fn weight(conversation: &Conversation, range: Range<usize>) -> Tokens {
 
 /// The newest `most` groups of `range`, oldest first. Each is within `limit` and starts at a step.
 pub fn groups(conversation: &Conversation, range: Range<usize>, limit: Tokens, most: usize) -> Vec<Group> {
+    if limit < SMALLEST_GROUP {
+        return Vec::new();
+    }
+    let pointer = |messages: &Range<usize>| {
+        let (first, last) = (messages.start, messages.end - 1);
+        let reference = |index: usize| conversation.entries[index].reference();
+        format!("(The above: messages {} to {}, from {} to {})", first + 1, last + 1, reference(first), reference(last))
+    };
     let mut spans: Vec<(Range<usize>, Tokens)> = Vec::new();
     let mut end = range.end;
     for start in range.clone().rev().filter(|index| *index == range.start || conversation.reply_starts_at(*index)) {
@@ -52,11 +56,15 @@ pub fn groups(conversation: &Conversation, range: Range<usize>, limit: Tokens, m
     spans
         .into_iter()
         .rev()
-        .map(|(messages, _)| Group { text: render(conversation, messages.clone(), limit), messages })
+        .map(|(messages, _)| Group {
+            text: render(conversation, messages.clone(), limit),
+            pointer: pointer(&messages),
+            messages,
+        })
         .collect()
 }
 
-pub fn render(conversation: &Conversation, range: Range<usize>, limit: Tokens) -> String {
+fn render(conversation: &Conversation, range: Range<usize>, limit: Tokens) -> String {
     let entries = &conversation.entries[range];
     let at = |cap: Tokens| entries.iter().map(|entry| message(entry, cap)).collect::<String>();
     let caps = std::iter::successors(Some(limit), |cap| (*cap > 16).then_some(cap / 2));

@@ -3,53 +3,80 @@
 use foldhash::HashMap;
 
 use super::previews::Outputs;
-use super::{Costs, Cut, Situation};
-use crate::model::{Entry, Kind, Role};
+use super::{Costs, PlanInput, carried};
+use crate::model::{Entry, Kind, Role, Spans};
 use crate::text::tokens::Tokens;
 
 /// A cut between turns is preferred if it keeps this share of what a cut between steps would.
 const WHOLE_TURN_SHARE: f64 = 0.7;
 
+/// Where the newest steps begin.
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+pub struct Cut {
+    /// The user message of the turn that `resume` falls in, which is kept too.
+    pub anchor: Option<usize>,
+    /// Every message from here on is kept.
+    pub resume: usize,
+}
+
+impl Cut {
+    /// What leaves, given what is `carried` over the cut.
+    pub fn gone(self, carried: &[usize]) -> Spans {
+        let mut kept: Vec<usize> = carried.iter().copied().chain(self.anchor).collect();
+        kept.sort_unstable();
+        kept.dedup();
+        Spans::before(self.resume, kept)
+    }
+
+    fn removes_any(self) -> bool {
+        self.resume > usize::from(self.anchor.is_some())
+    }
+
+    fn is_whole_turn(self) -> bool {
+        self.anchor.is_some_and(|anchor| anchor + 1 == self.resume)
+    }
+}
+
 /// The cut that keeps the most within the target, and the limit that this leaves the overview.
-pub fn choose(costs: &Costs<'_>, earlier: Cut, overview_limit: Tokens) -> (Cut, Tokens) {
-    let situation = costs.situation;
-    let settings = situation.policy.compaction;
-    let entries = &situation.conversation.entries;
+/// Nothing before `earliest` comes back.
+pub fn choose(costs: &Costs<'_>, earliest: usize, overview_limit: Tokens) -> (Cut, Tokens) {
+    let (input, settings) = (costs.input, &costs.input.settings.compaction);
+    let entries = &input.request.conversation.entries;
     let mut from_here = vec![0; entries.len() + 1];
-    for index in (earlier.resume..entries.len()).rev() {
+    for index in (earliest..entries.len()).rev() {
         from_here[index] = from_here[index + 1] + costs.message(index);
     }
     let cost = |cut: &Cut| cut.anchor.map_or(0, |anchor| costs.message(anchor)) + from_here[cut.resume];
-    let is_whole_turn = |cut: &&Cut| cut.anchor.is_some_and(|anchor| anchor + 1 == cut.resume);
+    let mut cuts = candidates(input);
+    let deepest = cuts.last().copied().unwrap_or_default();
+    cuts.insert(0, Cut::default());
+    cuts.retain(|cut| cut.resume >= earliest);
 
-    let mut cuts = candidates(situation);
-    cuts.retain(|cut| cut.resume > earlier.resume);
-    cuts.insert(0, earlier);
-    let target = settings.target.of(situation.room);
+    // What is carried over the cut comes half out of the newest steps, and half on top of the target.
+    let carried: Tokens = carried::choose(input, deepest).into_iter().map(|index| costs.message(index)).sum();
+    let target = settings.target.of(input.room).saturating_sub(carried / 2);
     let allowance = target.saturating_sub(overview_limit);
 
     // The overview gives up to half of its place so that the last turns stay word for word.
     let mut with_text = entries.iter().enumerate().rev().filter(|(_, entry)| has_text(entry));
     let text_from = with_text.nth(settings.keep_messages.saturating_sub(1)).map_or(0, |(index, _)| index);
-    let mut turns = cuts.iter().rev().filter(is_whole_turn).skip(settings.keep_turns.saturating_sub(1));
+    let mut turns = cuts.iter().rev().filter(|cut| cut.is_whole_turn()).skip(settings.keep_turns.saturating_sub(1));
     let last_turns = turns.find(|cut| cut.resume <= text_from + 1);
     if let Some(cut) = last_turns.filter(|cut| cost(cut) > allowance && cost(cut) + overview_limit / 2 <= target) {
         return (*cut, target - cost(cut));
     }
 
-    let Some(first) = cuts.iter().position(|cut| cost(cut) <= allowance) else {
-        return (cuts.last().copied().unwrap_or(earlier), overview_limit);
-    };
+    let Some(first) = cuts.iter().position(|cut| cost(cut) <= allowance) else { return (deepest, overview_limit) };
     let keeps_enough =
         |cut: &&Cut| cost(cut) <= allowance && cost(cut) as f64 >= WHOLE_TURN_SHARE * cost(&cuts[first]) as f64;
-    let whole = cuts[first..].iter().find(is_whole_turn).filter(keeps_enough).filter(|_| cuts[first].removes_any());
-    (*whole.unwrap_or(&cuts[first]), overview_limit)
+    let whole = cuts[first..].iter().find(|cut| cut.is_whole_turn()).filter(keeps_enough);
+    (*whole.filter(|_| cuts[first].removes_any()).unwrap_or(&cuts[first]), overview_limit)
 }
 
 /// Every cut that leaves a valid request with its newest step, from the shallowest to the deepest.
-pub fn candidates(situation: &Situation<'_>) -> Vec<Cut> {
-    let entries = &situation.conversation.entries;
-    let outputs = Outputs::new(situation);
+pub fn candidates(input: &PlanInput<'_>) -> Vec<Cut> {
+    let entries = &input.request.conversation.entries;
+    let outputs = Outputs::new(input);
     let answered_at = answers(entries);
     let last_spoken =
         entries.iter().rposition(|entry| matches!(entry.role(), Role::User | Role::Assistant | Role::Tool));
@@ -86,7 +113,7 @@ pub fn candidates(situation: &Situation<'_>) -> Vec<Cut> {
 
 /// For each message, the index of the last one that answers a call of it. An id may repeat, so a
 /// result answers the latest call before it.
-fn answers(entries: &[Entry]) -> Vec<usize> {
+pub fn answers(entries: &[Entry]) -> Vec<usize> {
     let mut answered_at = vec![0; entries.len()];
     let mut calls: HashMap<&str, usize> = HashMap::default();
     for (index, entry) in entries.iter().enumerate() {

@@ -1,196 +1,253 @@
-//! Shortening what a cut cannot remove. Outputs give way first and a user's words last.
+//! Shortening what a cut cannot remove. Outputs give way first, and the words of the user and the app last.
 
+use super::cut::Cut;
 use super::previews::{self, Outputs};
-use super::{Change, Costs, Cut, Edit, Situation, edits_of, overlay};
+use super::{Costs, PlanInput};
 use crate::engine::overview::STUB_TOKENS;
 use crate::engine::preview::{self, Spec};
-use crate::model::{FRAME_TOKENS, Kind, Role, StandIn};
+use crate::model::{Counted, FRAME_TOKENS, Kind, Level, PartMeasure, Replacement, Replacements, Role, Spans};
 use crate::text::tokens::{self, Tokens};
 
 /// What a bare reference costs at most.
 const BARE_TOKENS: Tokens = 14;
-/// Outputs that together take no more than this share of the room stay whole while anything else can give.
+/// What each part keeps in a step that is carried over the cut only for something that it loads.
+const CARRIED_PART_TOKENS: Tokens = 150;
+
+// Shares of the room.
+
+/// Outputs that together take no more than this stay whole while anything else can give.
 const SMALL_OUTPUTS: f64 = 0.25;
-/// What a user message keeps, once it has to be shortened and the turn has moved on.
+/// Past this, the model's own text and arguments are the trouble, and the rest need not be stripped bare for them.
+const LARGE_WORKING: f64 = 0.25;
+/// What outputs, or the model's own text, keep while something else is the trouble.
+const BYSTANDER: f64 = 0.1;
+/// What the overview keeps while a user's message is the trouble.
+const BYSTANDING_OVERVIEW: f64 = 0.05;
+/// What a user's message keeps, once it has to be shortened and the turn has moved on.
 const SHORTENED_REQUEST: f64 = 0.35;
+/// What the notes on a message's dropped attachments may take.
+const ATTACHMENT_NOTES: f64 = 0.1;
 
 pub struct Draft {
-    pub cut: Cut,
-    pub edits: Vec<Edit>,
+    pub gone: Spans,
+    pub replacements: Replacements,
+    /// Those of them that the checkpoint has to keep.
+    pub frozen: Replacements,
     pub overview_limit: Tokens,
+    /// The part of that limit that is instructions and the user's own words.
+    pub overview_core: Tokens,
     pub rounds_from: usize,
 }
 
 #[derive(Clone, Copy, Eq, PartialEq)]
 enum Class {
     Output,
-    /// The model's own text, arguments and reasoning, and system messages in the history.
+    /// The model's own text, arguments and reasoning.
     Working,
+    /// What the user or the app said.
     Request,
 }
 
+/// Something that gives way, until the whole is within a goal or it is down to a floor.
+#[derive(Clone, Copy)]
+enum Concession {
+    Overview { floor: Tokens },
+    Parts { class: Class, floor: Tokens },
+    Attachments,
+}
+
 /// A part that can be shortened, at its current size.
-struct Slot {
+#[derive(Clone, Copy)]
+struct Slot<'a> {
     message: usize,
-    part: usize,
+    position: usize,
+    part: &'a PartMeasure,
+    class: Class,
     tokens: Tokens,
 }
 
 struct Fitter<'a> {
-    situation: &'a Situation<'a>,
+    input: &'a PlanInput<'a>,
     draft: &'a mut Draft,
-    frozen: Vec<Edit>,
 }
 
 impl Draft {
-    /// Returns the edits that the checkpoint has to keep.
-    pub fn fit(&mut self, situation: &Situation<'_>) -> Vec<Edit> {
-        let mut fitter = Fitter { situation, draft: self, frozen: Vec::new() };
-        fitter.fit();
-        fitter.frozen
+    pub fn new(input: &PlanInput<'_>, cut: Cut, carried: &[usize], overview_limit: Tokens) -> Self {
+        let gone = cut.gone(carried);
+        let replacements = previews::replacements(input, &gone);
+        let mut draft = Self {
+            gone,
+            replacements,
+            frozen: Replacements::default(),
+            overview_limit,
+            overview_core: 0,
+            rounds_from: 0,
+        };
+        let mut fitter = Fitter { input, draft: &mut draft };
+        let mut slots = fitter.slots();
+        slots.retain(|slot| slot.message < cut.resume && slot.class != Class::Request);
+        fitter.cap(&slots, CARRIED_PART_TOKENS);
+        draft
+    }
+
+    pub fn fit(&mut self, input: &PlanInput<'_>) {
+        Fitter { input, draft: self }.fit();
     }
 
     /// Shortens the kept step to `limit`, and leaves the user's message alone.
-    pub fn fit_step(&mut self, situation: &Situation<'_>, limit: Tokens) -> Vec<Edit> {
-        let mut fitter = Fitter { situation, draft: self, frozen: Vec::new() };
-        for class in [Class::Output, Class::Working] {
-            fitter.shrink_to(class, limit);
-        }
-        fitter.frozen
+    pub fn fit_step(&mut self, input: &PlanInput<'_>, limit: Tokens) {
+        let mut fitter = Fitter { input, draft: self };
+        fitter.concede(0, [Class::Output, Class::Working].map(|class| Concession::Parts { class, floor: limit }));
     }
 }
 
-impl Fitter<'_> {
+impl<'a> Fitter<'a> {
     fn fit(&mut self) {
-        let Situation { room, recall, conversation, .. } = *self.situation;
-        let share = |share: f64| (room as f64 * share) as Tokens;
+        use Concession::{Attachments, Overview, Parts};
+        let input = self.input;
+        let parts = |class: Class, share: f64| Parts { class, floor: input.share(share) };
+        if let Some(most) = input.most_attachments {
+            let surplus =
+                super::attachments(input.request, &self.draft.gone, &self.draft.replacements).saturating_sub(most);
+            self.drop_attachments(surplus, |slot, _| slot.part.attachments);
+        }
         // Recall needs room for a page. Without it, all that fits is worth keeping.
-        let mut goal = if recall { self.situation.policy.compaction.trigger.of(room) } else { room };
+        let mut goal = if input.recall { input.settings.compaction.trigger.of(input.room) } else { input.room };
         if self.size() <= goal {
             return;
         }
-        self.draft.rounds_from = conversation.len();
-        let outputs = self.total(Class::Output);
-        let is_untouched = self.draft.edits.iter().all(|edit| matches!(edit.change, Change::Remove));
-        let keeps_outputs = is_untouched && outputs <= share(SMALL_OUTPUTS);
-        let spare =
-            |class| self.slots(class).iter().map(|slot| slot.tokens.saturating_sub(BARE_TOKENS)).sum::<Tokens>();
-        let spare_overview = self.overview_tokens().saturating_sub(STUB_TOKENS + FRAME_TOKENS);
-        let least =
-            self.size() - spare(Class::Working) - spare_overview - if keeps_outputs { 0 } else { spare(Class::Output) };
+        self.draft.rounds_from = input.request.conversation.len();
+        let core = self.draft.overview_core.max(STUB_TOKENS);
+        let is_untouched = self.draft.replacements.iter().all(|replacement| replacement.level == Level::Gone);
+        let keeps_outputs = is_untouched && self.total(Class::Output) <= input.share(SMALL_OUTPUTS);
 
-        if least > room {
-            // The user's message has to give, so the rest need not be stripped bare on its behalf.
-            self.draft.overview_limit = self.draft.overview_limit.min(share(0.05)).max(STUB_TOKENS);
-            self.shrink_to(Class::Output, share(SMALL_OUTPUTS));
-            self.shrink_to(Class::Working, share(0.1));
-            let has_moved_on = conversation.entries.last().is_some_and(|last| last.role() != Role::User);
-            if has_moved_on {
-                self.shrink_to(Class::Request, share(SHORTENED_REQUEST));
+        let least = self.least_beside_requests(keeps_outputs);
+        if least > input.room {
+            // A user's message has to give whatever else does, so the rest only makes some room for it.
+            let floor = core.min(input.share(SMALL_OUTPUTS)).max(input.share(BYSTANDING_OVERVIEW));
+            self.concede(
+                0,
+                [Overview { floor }, parts(Class::Output, SMALL_OUTPUTS), parts(Class::Working, BYSTANDER)],
+            );
+            if input.request.conversation.entries.last().is_some_and(|last| last.role() != Role::User) {
+                self.concede(0, [parts(Class::Request, SHORTENED_REQUEST)]);
             }
-            self.drop_attachments(goal + self.total(Class::Request).saturating_sub(share(SHORTENED_REQUEST)));
-            self.shrink(Class::Request, goal);
-        } else if least > goal {
-            goal = room;
+            let beyond_its_share = self.total(Class::Request).saturating_sub(input.share(SHORTENED_REQUEST));
+            self.concede(goal + beyond_its_share, [Attachments]);
+            self.concede(goal, [parts(Class::Request, 0.0)]);
+        } else if least + core > goal {
+            goal = input.room;
         }
 
+        let half_overview = Overview { floor: core.max((core + self.draft.overview_limit) / 2) };
+        let is_working_large = self.total(Class::Working) > input.share(LARGE_WORKING);
         if !keeps_outputs {
             // An output that cannot be read back, or that is exempt, goes only after the overview has given half.
-            if !recall || is_untouched {
-                self.shrink_overview(goal, self.draft.overview_limit / 2);
+            self.concede(goal, (!input.recall || is_untouched).then_some(half_overview));
+            self.concede(goal, [parts(Class::Output, if is_working_large { BYSTANDER } else { 0.0 })]);
+        }
+        let overview = if is_working_large { half_overview } else { Overview { floor: core } };
+        self.concede(goal, [overview, parts(Class::Working, 0.0), Overview { floor: core }]);
+        let last_resorts =
+            [Overview { floor: STUB_TOKENS }, Attachments, parts(Class::Output, 0.0), parts(Class::Request, 0.0)];
+        self.concede(input.room, last_resorts);
+    }
+
+    fn concede(&mut self, goal: Tokens, concessions: impl IntoIterator<Item = Concession>) {
+        for concession in concessions {
+            let excess = self.size().saturating_sub(goal);
+            match concession {
+                _ if excess == 0 => return,
+                Concession::Overview { floor } => {
+                    let limit = self.draft.overview_limit;
+                    self.draft.overview_limit = limit.saturating_sub(excess).max(floor.min(limit));
+                }
+                Concession::Parts { class, floor } => {
+                    self.shrink(class, self.total(class).saturating_sub(excess).max(floor))
+                }
+                Concession::Attachments => self.drop_attachments(excess, |slot, stub| {
+                    (slot.tokens + slot.part.attachment_tokens).saturating_sub(stub.tokens)
+                }),
             }
-            let others = self.size() - self.total(Class::Output);
-            let least_outputs = if self.total(Class::Working) > share(SMALL_OUTPUTS) { share(0.1) } else { 0 };
-            self.shrink_to(Class::Output, goal.saturating_sub(others).max(least_outputs));
         }
-        let is_working_large = self.total(Class::Working) > share(0.5);
-        self.shrink_overview(goal, if is_working_large { self.draft.overview_limit / 2 } else { STUB_TOKENS });
-        self.shrink(Class::Working, goal);
-        self.shrink_overview(goal, STUB_TOKENS);
-        self.drop_attachments(room);
-        for class in [Class::Output, Class::Request] {
-            self.shrink(class, room);
-        }
+    }
+
+    /// The size with all but the requests, and perhaps the outputs, down to bare references.
+    fn least_beside_requests(&self, keeps_outputs: bool) -> Tokens {
+        let can_give =
+            |slot: &Slot<'_>| slot.class == Class::Working || (slot.class == Class::Output && !keeps_outputs);
+        let spare: Tokens =
+            self.slots().into_iter().filter(can_give).map(|slot| slot.tokens.saturating_sub(BARE_TOKENS)).sum();
+        self.size().saturating_sub(spare + self.overview_tokens().saturating_sub(STUB_TOKENS + FRAME_TOKENS))
     }
 
     fn size(&self) -> Tokens {
-        let costs = Costs { situation: self.situation, edits: &self.draft.edits, rounds_from: self.draft.rounds_from };
-        costs.kept(self.draft.cut) + self.overview_tokens()
+        let costs =
+            Costs { input: self.input, replacements: &self.draft.replacements, rounds_from: self.draft.rounds_from };
+        costs.kept(&self.draft.gone) + self.overview_tokens()
     }
 
     fn overview_tokens(&self) -> Tokens {
-        if self.draft.cut.removes_any() { self.draft.overview_limit.max(STUB_TOKENS) + FRAME_TOKENS } else { 0 }
-    }
-
-    fn shrink_overview(&mut self, goal: Tokens, floor: Tokens) {
-        self.draft.overview_limit =
-            self.draft.overview_limit.saturating_sub(self.size().saturating_sub(goal)).max(floor);
+        if self.draft.gone.is_empty() { 0 } else { self.draft.overview_limit.max(STUB_TOKENS) + FRAME_TOKENS }
     }
 
     fn total(&self, class: Class) -> Tokens {
-        self.slots(class).iter().map(|slot| slot.tokens).sum()
+        self.slots().iter().filter(|slot| slot.class == class).map(|slot| slot.tokens).sum()
     }
 
-    fn slots(&self, class: Class) -> Vec<Slot> {
-        let conversation = self.situation.conversation;
-        let outputs = Outputs::new(self.situation);
+    fn slots(&self) -> Vec<Slot<'a>> {
+        let (request, outputs) = (self.input.request, Outputs::new(self.input));
         let mut slots = Vec::new();
-        for message in self.draft.cut.kept(conversation.len()) {
-            let entry = &conversation.entries[message];
-            for (part, measure) in entry.measure.parts.iter().enumerate() {
-                let own_class = match measure.kind {
+        for message in self.draft.gone.others(request.conversation.len()).filter(|index| !request.is_fixed(*index)) {
+            let entry = &request.conversation.entries[message];
+            for (position, part) in entry.measure.parts.iter().enumerate() {
+                let class = match part.kind {
                     kind if outputs.is_output(message, entry.role(), kind) => Class::Output,
-                    Kind::Text if entry.role() == Role::User => Class::Request,
+                    Kind::Text if matches!(entry.role(), Role::User | Role::System) => Class::Request,
                     Kind::Text | Kind::Call | Kind::Reasoning => Class::Working,
                     _ => continue,
                 };
-                let tokens = match self.change(message, part) {
-                    Some(Change::Remove) => continue,
-                    Some(Change::Text(stand_in) | Change::Whole(stand_in)) => stand_in.tokens,
-                    None => measure.text_tokens,
+                let tokens = match self.draft.replacements.level(message, part) {
+                    Some(level) => level.text().map(|text| text.tokens),
+                    None => Some(part.text_tokens),
                 };
-                if own_class == class {
-                    slots.push(Slot { message, part, tokens });
-                }
+                slots.extend(tokens.map(|tokens| Slot { message, position, part, class, tokens }));
             }
         }
         slots
     }
 
-    fn change(&self, message: usize, part: usize) -> Option<&Change> {
-        let edits = edits_of(&self.draft.edits, message);
-        edits.binary_search_by_key(&part, |edit| edit.part).ok().map(|index| &edits[index].change)
-    }
-
-    /// Takes from one class what the whole is over `goal`.
-    fn shrink(&mut self, class: Class, goal: Tokens) {
-        self.shrink_to(class, self.total(class).saturating_sub(self.size().saturating_sub(goal)));
-    }
-
     /// Lowers one cap on all parts of a class until together they are within `total`.
-    fn shrink_to(&mut self, class: Class, total: Tokens) {
-        let slots = self.slots(class);
+    fn shrink(&mut self, class: Class, total: Tokens) {
+        let mut slots = self.slots();
+        slots.retain(|slot| slot.class == class);
         let largest = slots.iter().map(|slot| slot.tokens).max().unwrap_or(0);
         let cap =
             tokens::largest(largest, |cap| slots.iter().map(|slot| slot.tokens.min(cap)).sum::<Tokens>() <= total);
-        let shortened = slots.iter().filter(|slot| slot.tokens > cap.max(BARE_TOKENS)).map(|slot| {
-            let Slot { message, part, .. } = *slot;
-            let change = match self.change(message, part) {
-                Some(Change::Whole(_)) => Change::Whole(self.without_attachments(message, part, class, cap)),
-                _ => Change::Text(self.shortened(message, part, class, cap).into()),
-            };
-            Edit { message, part, change }
-        });
-        self.apply(shortened.collect());
+        self.cap(&slots, cap);
     }
 
-    fn shortened(&self, message: usize, part: usize, class: Class, limit: Tokens) -> String {
-        let entry = &self.situation.conversation.entries[message];
-        let (text, measure) = (&entry.message().parts[part].text, &entry.measure.parts[part]);
-        let spec = Spec { reference: measure.reference(), limit, recall: self.situation.recall };
-        let preview_size = previews::size(self.situation);
-        match (measure.kind, class) {
-            _ if measure.text_tokens <= limit => text.clone(),
+    fn cap(&mut self, slots: &[Slot<'_>], cap: Tokens) {
+        let capped = slots.iter().filter(|slot| slot.tokens > cap.max(BARE_TOKENS)).map(|slot| {
+            let level = match self.is_stub(slot) {
+                true => Level::Stub(self.stub(slot, cap)),
+                false => Level::Shortened(self.shortened(slot, cap).into()),
+            };
+            Replacement { message: slot.message, part: slot.part.identity, level }
+        });
+        self.apply(&capped.collect());
+    }
+
+    fn is_stub(&self, slot: &Slot<'_>) -> bool {
+        matches!(self.draft.replacements.level(slot.message, slot.part), Some(Level::Stub(_)))
+    }
+
+    fn shortened(&self, slot: &Slot<'_>, limit: Tokens) -> String {
+        let text = &self.input.request.conversation.entries[slot.message].message().parts[slot.position].text;
+        let spec = Spec { reference: slot.part.reference(), limit, recall: self.input.recall };
+        let preview_size = previews::size(self.input);
+        match (slot.part.kind, slot.class) {
+            _ if slot.part.text_tokens <= limit => text.clone(),
             (Kind::Call, _) => preview::shorten_arguments(text, spec),
             (_, Class::Output) if limit <= 2 * preview_size => preview::preview(text, spec),
             (_, Class::Output) => {
@@ -204,43 +261,38 @@ impl Fitter<'_> {
         }
     }
 
-    /// Replaces attachments by their references, oldest first, until the whole is within `goal`.
-    fn drop_attachments(&mut self, goal: Tokens) {
-        let mut excess = self.size().saturating_sub(goal);
-        let mut edits = Vec::new();
-        for class in [Class::Output, Class::Working, Class::Request] {
-            for Slot { message, part, tokens } in self.slots(class) {
-                let attached = self.situation.conversation.entries[message].measure.parts[part].attachment_tokens;
-                if excess > 0 && attached > 0 && !matches!(self.change(message, part), Some(Change::Whole(_))) {
-                    let stand_in =
-                        self.without_attachments(message, part, class, tokens + attached.min(self.situation.room / 10));
-                    excess = excess.saturating_sub((tokens + attached).saturating_sub(stand_in.tokens));
-                    edits.push(Edit { message, part, change: Change::Whole(stand_in) });
-                }
+    /// Replaces attachments by their references, oldest first, until what that `saves` covers `excess`.
+    fn drop_attachments(&mut self, mut excess: usize, saves: impl Fn(&Slot<'_>, &Counted) -> usize) {
+        let mut stubs = Vec::new();
+        for slot in self.slots().iter().filter(|slot| slot.part.attachments > 0 && !self.is_stub(slot)) {
+            if excess > 0 {
+                let stub =
+                    self.stub(slot, slot.tokens + slot.part.attachment_tokens.min(self.input.share(ATTACHMENT_NOTES)));
+                excess = excess.saturating_sub(saves(slot, &stub));
+                stubs.push(Replacement { message: slot.message, part: slot.part.identity, level: Level::Stub(stub) });
             }
         }
-        self.apply(edits);
+        self.apply(&stubs.into_iter().collect());
     }
 
-    fn without_attachments(&self, message: usize, part: usize, class: Class, limit: Tokens) -> StandIn {
-        let entry = &self.situation.conversation.entries[message];
-        let attachments = &entry.message().parts[part].attachments;
+    fn stub(&self, slot: &Slot<'_>, limit: Tokens) -> Counted {
+        let attachments =
+            &self.input.request.conversation.entries[slot.message].message().parts[slot.position].attachments;
         let notes: String = attachments
             .iter()
             .map(|attachment| format!("\n[{} left out: {}]", attachment.label, attachment.digest.reference()))
             .collect();
-        let text_tokens = entry.measure.parts[part].text_tokens;
-        let notes_limit = limit.saturating_sub(text_tokens + 1).max(limit / 4);
+        let notes_limit = limit.saturating_sub(slot.part.text_tokens + 1).max(limit / 4);
         let notes = tokens::head(&notes, notes_limit).trim_end_matches(|c| c != ']');
-        let text = self.shortened(message, part, class, limit.saturating_sub(tokens::count(notes) + 1));
+        let text = self.shortened(slot, limit.saturating_sub(tokens::count(notes) + 1));
         match attachments.first().filter(|_| notes.is_empty() && !text.contains("weir:")) {
             Some(first) => format!("{text}\n{}", preview::bare(first.digest.reference())).into(),
             None => format!("{text}{notes}").into(),
         }
     }
 
-    fn apply(&mut self, edits: Vec<Edit>) {
-        self.draft.edits = overlay(std::mem::take(&mut self.draft.edits), &edits);
-        self.frozen = overlay(std::mem::take(&mut self.frozen), &edits);
+    fn apply(&mut self, replacements: &Replacements) {
+        self.draft.replacements = self.draft.replacements.overlaid(replacements);
+        self.draft.frozen = self.draft.frozen.overlaid(replacements);
     }
 }

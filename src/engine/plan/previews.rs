@@ -1,10 +1,10 @@
-//! Which outputs are previewed. That depends only on a step's outputs and the pinned room, so it needs no state.
+//! Which outputs are previewed. That depends only on the history and the prefix's room, so it needs no state.
 
 use wildmatch::WildMatch;
 
-use super::{Change, Cut, Edit, Situation};
+use super::PlanInput;
 use crate::engine::preview::{self, Spec};
-use crate::model::{Kind, Role, StandIn};
+use crate::model::{Counted, Kind, Level, Replacement, Replacements, Role, Spans};
 use crate::text::tokens::Tokens;
 
 /// A preview takes at most this share of the room.
@@ -17,8 +17,8 @@ pub struct Outputs {
 }
 
 impl Outputs {
-    pub fn new(situation: &Situation<'_>) -> Self {
-        let first_reply = situation.policy.observations.then(|| situation.conversation.first_reply()).flatten();
+    pub fn new(input: &PlanInput<'_>) -> Self {
+        let first_reply = input.settings.observations.then(|| input.request.conversation.first_reply()).flatten();
         Self { observations_from: first_reply.unwrap_or(usize::MAX) }
     }
 
@@ -27,71 +27,78 @@ impl Outputs {
     }
 }
 
-/// The edits that follow from a cut and the policy alone.
-pub fn edits(situation: &Situation<'_>, cut: Cut) -> Vec<Edit> {
-    let entries = &situation.conversation.entries;
-    let mut edits = Vec::new();
-    if let Some(message) = cut.anchor {
-        let results = entries[message].measure.parts.iter().enumerate().filter(|(_, part)| part.kind == Kind::Result);
-        edits.extend(results.map(|(part, _)| Edit { message, part, change: Change::Remove }));
+struct Output {
+    message: usize,
+    part: usize,
+    tokens: Tokens,
+}
+
+/// The replacements that follow from what is gone and from the settings alone.
+pub fn replacements(input: &PlanInput<'_>, gone: &Spans) -> Replacements {
+    let entries = &input.request.conversation.entries;
+    let mut replacements = Vec::new();
+    // A message that follows a gap has lost the calls that its results answer.
+    for message in gone.runs().iter().map(|run| run.end) {
+        let results = entries
+            .get(message)
+            .into_iter()
+            .flat_map(|entry| &entry.measure.parts)
+            .filter(|part| part.kind == Kind::Result);
+        replacements.extend(results.map(|part| Replacement { message, part: part.identity, level: Level::Gone }));
     }
-    if !situation.recall {
-        return edits;
-    }
-    let outputs = Outputs::new(situation);
-    let mut step = Vec::new();
-    for (index, entry) in entries.iter().enumerate().skip(cut.resume) {
-        if entry.role() == Role::Assistant {
-            preview_step(situation, &mut step, &mut edits);
+    if input.recall {
+        let (outputs, mut step) = (Outputs::new(input), Vec::new());
+        for message in gone.others(entries.len()).filter(|index| !input.request.is_fixed(*index)) {
+            let entry = &entries[message];
+            if entry.role() == Role::Assistant {
+                preview_step(input, &mut step, &mut replacements);
+            }
+            let parts = entry
+                .measure
+                .parts
+                .iter()
+                .enumerate()
+                .filter(|(_, part)| outputs.is_output(message, entry.role(), part.kind));
+            step.extend(parts.map(|(part, measure)| Output { message, part, tokens: measure.text_tokens }));
         }
-        let parts = entry
-            .measure
-            .parts
-            .iter()
-            .enumerate()
-            .filter(|(_, part)| outputs.is_output(index, entry.role(), part.kind));
-        step.extend(parts.map(|(part, measure)| (index, part, measure.text_tokens)));
+        preview_step(input, &mut step, &mut replacements);
     }
-    preview_step(situation, &mut step, &mut edits);
-    edits.sort_by_key(|edit| (edit.message, edit.part));
-    edits
+    replacements.into_iter().collect()
 }
 
-pub fn size(situation: &Situation<'_>) -> Tokens {
-    situation.policy.previews.size.0.min((situation.pinned_room as f64 * LARGEST_PREVIEW) as Tokens)
+pub fn size(input: &PlanInput<'_>) -> Tokens {
+    input.settings.previews.size.0.min((input.prefix_room as f64 * LARGEST_PREVIEW) as Tokens)
 }
 
-pub fn stand_in(situation: &Situation<'_>, message: usize, part: usize, limit: Tokens) -> StandIn {
-    let entry = &situation.conversation.entries[message];
-    let measure = &entry.measure.parts[part];
-    let spec = Spec { reference: measure.reference(), limit, recall: situation.recall };
-    measure.memoized((limit, spec.recall), || preview::preview(&entry.message().parts[part].text, spec).into())
-}
-
-fn preview_step(situation: &Situation<'_>, step: &mut Vec<(usize, usize, Tokens)>, edits: &mut Vec<Edit>) {
-    let settings = situation.policy.previews;
-    let (above, step_above) = (settings.above.of(situation.pinned_room), settings.step_above.of(situation.pinned_room));
-    let limit = size(situation);
-    let mut total: Tokens = step.iter().map(|(.., tokens)| tokens).sum();
-    step.sort_by_key(|(.., tokens)| std::cmp::Reverse(*tokens));
-    for (message, part, tokens) in step.drain(..) {
-        if (tokens > above || total > step_above) && tokens > limit && !is_exempt(situation, message, part) {
-            let stand_in = stand_in(situation, message, part, limit);
-            if stand_in.tokens < tokens {
-                total -= tokens - stand_in.tokens;
-                edits.push(Edit { message, part, change: Change::Text(stand_in) });
+fn preview_step(input: &PlanInput<'_>, step: &mut Vec<Output>, replacements: &mut Vec<Replacement>) {
+    let (settings, limit) = (&input.settings.previews, size(input));
+    let (above, step_above) = (settings.above.of(input.prefix_room), settings.step_above.of(input.prefix_room));
+    let mut total: Tokens = step.iter().map(|output| output.tokens).sum();
+    step.sort_by_key(|output| std::cmp::Reverse(output.tokens));
+    for output in step.drain(..) {
+        if (output.tokens > above || total > step_above) && output.tokens > limit && !is_exempt(input, &output) {
+            let entry = &input.request.conversation.entries[output.message];
+            let measure = &entry.measure.parts[output.part];
+            let spec = Spec { reference: measure.reference(), limit, recall: input.recall };
+            let make = || Counted::from(preview::preview(&entry.message().parts[output.part].text, spec));
+            let preview = measure.memoized((limit, spec.recall), make);
+            if preview.tokens < output.tokens {
+                total -= output.tokens - preview.tokens;
+                replacements.push(Replacement {
+                    message: output.message,
+                    part: measure.identity,
+                    level: Level::Shortened(preview),
+                });
             }
         }
     }
 }
 
-pub fn is_exempt(situation: &Situation<'_>, message: usize, part: usize) -> bool {
-    let conversation = situation.conversation;
-    let name = || conversation.tool_name(message, &conversation.entries[message].measure.parts[part].id);
-    situation
-        .policy
-        .previews
-        .exempt
-        .iter()
-        .any(|pattern| name().is_some_and(|name| WildMatch::new_case_insensitive(pattern).matches(name)))
+fn is_exempt(input: &PlanInput<'_>, output: &Output) -> bool {
+    let conversation = &input.request.conversation;
+    let id = &conversation.entries[output.message].measure.parts[output.part].id;
+    let matches = |name: &str| {
+        input.settings.previews.exempt.iter().any(|pattern| WildMatch::new_case_insensitive(pattern).matches(name))
+    };
+    conversation.tool_name(output.message, id).is_some_and(matches)
 }

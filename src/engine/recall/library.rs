@@ -1,10 +1,10 @@
 //! Everything that a reference can name in one request.
 
 use std::borrow::Cow;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use crate::engine::plan::{Change, Plan};
-use crate::model::{Conversation, Digest, Kind, Part, Reference, Role};
+use crate::engine::state::{Checkpoint, HiddenRound};
+use crate::model::{Conversation, Digest, Kind, Level, Part, Reference, Role, View};
 use crate::text::{counted, one_line};
 
 pub struct Item<'a> {
@@ -19,7 +19,7 @@ pub struct Item<'a> {
 
 impl<'a> Item<'a> {
     /// Something that only weir has, such as an earlier hidden round.
-    pub fn aside(reference: Reference, label: String, text: impl Into<Cow<'a, str>>) -> Self {
+    fn aside(reference: Reference, label: String, text: impl Into<Cow<'a, str>>) -> Self {
         Self { reference, label, text: text.into(), is_users: false, is_listing: false, is_left_out: true }
     }
 }
@@ -32,19 +32,23 @@ pub struct Library<'a> {
 }
 
 impl<'a> Library<'a> {
-    pub fn new(conversation: &'a Conversation, plan: &Plan, mut asides: Vec<Item<'a>>) -> Self {
-        let cut = plan.cut();
+    pub fn new(
+        conversation: &'a Conversation,
+        view: &View,
+        checkpoint: Option<&Checkpoint>,
+        earlier: &[Arc<HiddenRound>],
+    ) -> Self {
         let mut items = Vec::new();
         for (index, entry) in conversation.entries.iter().enumerate() {
-            for (position, (part, measure)) in entry.parts().enumerate() {
-                let change = plan.edits_of(index).iter().find(|edit| edit.part == position).map(|edit| &edit.change);
+            for (part, measure) in entry.parts() {
+                let level = view.replacements.level(index, measure);
                 let label = format!("{}, message {}", describe(conversation, index, part), index + 1);
                 let item = |reference: Reference, label: String, text: Cow<'a, str>, is_left_out: bool| Item {
                     is_users: entry.role() == Role::User && part.kind == Kind::Text,
                     is_left_out,
                     ..Item::aside(reference, label, text)
                 };
-                let is_left_out = !cut.keeps(index) || change.is_some();
+                let is_left_out = view.gone.contains(index) || level.is_some();
                 // Escapes in arguments would hide their words from a search.
                 if part.kind == Kind::Call && (part.text.contains("\\u") || part.text.contains("\\/")) {
                     let reference = measure.content.with("decoded").reference();
@@ -59,7 +63,7 @@ impl<'a> Library<'a> {
                         .into()
                     };
                     let text = attachment.text.as_deref().map_or_else(gone, Cow::Borrowed);
-                    let is_left_out = is_left_out && !matches!(change, Some(Change::Text(_)));
+                    let is_left_out = is_left_out && !matches!(level, Some(Level::Shortened(_)));
                     items.push(item(
                         attachment.digest.reference(),
                         format!("attachment of {label}"),
@@ -75,16 +79,16 @@ impl<'a> Library<'a> {
                 ));
             }
         }
-        let written =
-            plan.checkpoint.iter().flat_map(|checkpoint| &checkpoint.written).flat_map(|written| written.wholes());
+        let written = checkpoint.iter().flat_map(|checkpoint| &checkpoint.notes).flat_map(|written| written.wholes());
         items.extend(
             written.map(|(title, reference, text)| Item::aside(reference, format!("overview section {title}"), text)),
         );
-        items.append(&mut asides);
-        let listing_reference = plan
-            .checkpoint
-            .as_ref()
-            .map_or_else(|| Digest::of(["listing"]).reference(), |checkpoint| checkpoint.reference);
+        items.extend(earlier.iter().flat_map(|round| &round.calls).map(|call| {
+            let text = format!("{} {}\n{}", call.tool, call.arguments, call.result);
+            Item::aside(Digest::of([&text]).reference(), format!("earlier {}", one_line(&call.tool, 40)), text)
+        }));
+        let listing_reference =
+            checkpoint.map_or_else(|| Digest::of(["listing"]).reference(), |checkpoint| checkpoint.reference);
         Self { items, listing_reference, listing: OnceLock::new() }
     }
 

@@ -4,15 +4,16 @@ mod library;
 mod rank;
 mod search;
 
-pub use library::{Item, Library};
+use library::Item;
+pub use library::Library;
 use serde::Deserialize;
 
 use crate::json::Object;
 use crate::model::Reference;
+use crate::model::Tool;
 use crate::text::tokens::{self, Tokens};
 use crate::text::{grouped, one_line};
 use crate::units::Share;
-use crate::wire::Tool;
 
 pub const SEARCH: Tool = Tool {
     name: "weir_search",

@@ -1,14 +1,15 @@
 //! OpenAI Chat Completions, and the many servers that imitate it.
 
+mod deltas;
 mod reply;
 mod request;
 mod stream;
 
-use super::reply::{Hides, Splice, Turn, Usage};
-use super::write::{Additions, Messages, Piece};
-use super::{Envelope, Format, Prompt, Tool};
+use super::reply::{Joining, Splice};
+use super::write::{Draft, Piece, Prompt};
+use super::{Answered, Format, content};
 use crate::json::{self, Object};
-use crate::model::{Decode, Message};
+use crate::model::{Decode, Envelope, Message, Tool, Turn, Usage};
 
 pub struct Chat;
 
@@ -35,10 +36,16 @@ impl Format for Chat {
         request::edit(piece)
     }
 
-    fn results(&self, answers: &[(String, String)]) -> Vec<String> {
-        let result =
-            |(id, text): &(String, String)| serde_json::json!({"role": "tool", "tool_call_id": id, "content": text});
-        answers.iter().map(|answer| result(answer).to_string()).collect()
+    fn results(&self, answers: &[Answered<'_>]) -> Vec<String> {
+        let result = |answer: &Answered<'_>| {
+            serde_json::json!({"role": "tool", "tool_call_id": answer.call_id, "content": answer.text}).to_string()
+        };
+        // Only a user's message can hold a picture.
+        let pictures: Vec<String> = answers.iter().filter_map(|answer| answer.picture.clone()).collect();
+        let caption = content::text_block("text", "[Not a new message: what weir_read returned.]");
+        let shown = (!pictures.is_empty())
+            .then(|| format!(r#"{{"role":"user","content":{}}}"#, json::array([caption].into_iter().chain(pictures))));
+        answers.iter().map(result).chain(shown).collect()
     }
 
     fn tool(&self, Tool { name, description, parameters }: &Tool) -> String {
@@ -48,32 +55,26 @@ impl Format for Chat {
         )
     }
 
-    fn finish<'a>(&self, fields: &mut Object<'a>, messages: &mut Messages<'a>, additions: &Additions<'a>) {
-        request::finish(fields, messages, additions);
+    fn finish(&self, draft: &mut Draft<'_>) {
+        request::finish(draft);
     }
 
-    fn prompt(&self, prompt: &Prompt<'_>) -> String {
-        super::write::prompt(self, prompt, "max_tokens").json()
+    fn limit_fields(&self) -> &'static [&'static str] {
+        &request::LIMIT_FIELDS
     }
 
-    fn amend(&self, body: &str, error: &str) -> Option<String> {
-        // OpenAI's reasoning models know the limit only by its newer name, and some other servers only by its older one.
-        let mut fields = Object::parse(body).filter(|_| error.contains("max_completion_tokens"))?;
-        let limit = fields.get("max_tokens")?.to_owned();
-        fields.remove("max_tokens");
-        Some(fields.with("max_completion_tokens", limit).json())
-    }
+    fn finish_prompt<'a>(&self, _fields: &mut Object<'a>, _prompt: &Prompt<'a>) {}
 
     fn turn(&self, body: &Object<'_>) -> Option<Turn> {
         reply::turn(body)
     }
 
-    fn merge(&self, bodies: &[Object<'_>], hides: Hides) -> String {
-        reply::merge(bodies, hides)
+    fn merge(&self, bodies: &[Object<'_>], joining: Joining) -> String {
+        reply::merge(bodies, joining)
     }
 
-    fn splice(&self, hides: Hides) -> Box<dyn Splice> {
-        Box::new(stream::ChatSplice::new(hides))
+    fn splice(&self, joining: Joining) -> Box<dyn Splice> {
+        Box::new(stream::ChatSplice::new(joining))
     }
 
     fn usage(&self, body: &Object<'_>) -> Option<Usage> {

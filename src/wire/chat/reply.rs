@@ -2,7 +2,8 @@
 
 use super::request::REASONING_FIELDS;
 use crate::json::{self, Object};
-use crate::wire::reply::{Hides, Turn, Usage, total_usage};
+use crate::model::{Turn, Usage};
+use crate::wire::reply::Joining;
 
 pub fn turn(body: &Object<'_>) -> Option<Turn> {
     let choice = Object::parse(body.items("choices").first()?)?;
@@ -11,6 +12,7 @@ pub fn turn(body: &Object<'_>) -> Option<Turn> {
         id: body.text("id"),
         is_cut_off: is_cut_off(choice.word("finish_reason")) || !message.word("refusal").is_empty(),
         messages: vec![as_history(message)],
+        item_ids: Vec::new(),
         usage: body.get("usage").and_then(usage),
     })
 }
@@ -19,22 +21,30 @@ pub fn is_cut_off(finish_reason: &str) -> bool {
     matches!(finish_reason, "length" | "content_filter")
 }
 
-/// A reply's message as a request may hold it: strict servers refuse the empty fields of a reply,
-/// and a result needs an id to answer.
+/// Whether a field of a reply's message belongs in a later request. Strict servers refuse the others,
+/// even those that they wrote themselves. Reasoning goes by many names, and some servers need it back.
+pub fn is_replayed(key: &str) -> bool {
+    matches!(key, "role" | "content" | "refusal" | "tool_calls" | "extra_content")
+        || ["reasoning", "think", "thought", "signature"].iter().any(|word| key.contains(word))
+}
+
+/// A reply's message as a request may hold it: without empty or foreign fields, and with an id on each call.
 pub fn as_history(message: Object<'_>) -> String {
-    let is_kept = |(key, value): &(&str, &str)| *key == "content" || !matches!(*value, "null" | "[]");
+    let is_kept =
+        |(key, value): &(&str, &str)| *key == "content" || (is_replayed(key) && !matches!(*value, "null" | "[]"));
     let mut kept: Object<'_> = message.fields().filter(is_kept).collect();
     kept.set("role", r#""assistant""#);
-    let calls: Vec<Object<'_>> = message.items("tool_calls").into_iter().map(Object::of).collect();
-    if calls.iter().any(|call| call.word("id").is_empty()) {
-        let with_id = |call: Object<'_>| match call.word("id") {
+    let as_sent = |raw: &str| {
+        let mut call = Object::of(raw);
+        call.remove("index");
+        if call.word("id").is_empty() {
             // Nine letters and digits are the one form that every provider takes.
-            "" => call
-                .with("id", json::quote(&std::iter::repeat_with(fastrand::alphanumeric).take(9).collect::<String>()))
-                .json(),
-            _ => call.json(),
-        };
-        kept.set("tool_calls", json::array(calls.into_iter().map(with_id)));
+            call.set("id", json::quote(&std::iter::repeat_with(fastrand::alphanumeric).take(9).collect::<String>()));
+        }
+        call.json()
+    };
+    if kept.has("tool_calls") {
+        kept.set("tool_calls", json::array(message.items("tool_calls").into_iter().map(as_sent)));
     }
     kept.json()
 }
@@ -50,7 +60,7 @@ pub fn usage(json: &str) -> Option<Usage> {
     })
 }
 
-pub fn merge(bodies: &[Object<'_>], hides: Hides) -> String {
+pub fn merge(bodies: &[Object<'_>], Joining { hides, usage }: Joining) -> String {
     let choices: Vec<Object<'_>> =
         bodies.iter().map(|body| Object::of(body.items("choices").first().unwrap_or(&""))).collect();
     let (Some(body), Some(choice)) = (bodies.last(), choices.last()) else { return String::new() };
@@ -78,7 +88,7 @@ pub fn merge(bodies: &[Object<'_>], hides: Hides) -> String {
         message.set("tool_calls", json::array(calls));
     }
     let mut body = body.clone().with("choices", json::array([choice.with("message", message.json()).json()]));
-    if let Some(usage) = total_usage(bodies.iter().filter_map(|body| body.get("usage"))) {
+    if let Some(usage) = usage.total(bodies.iter().filter_map(|body| body.get("usage"))) {
         body.set("usage", usage);
     }
     body.json()

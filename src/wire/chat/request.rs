@@ -1,33 +1,30 @@
 //! Reading and rewriting a Chat Completions request.
 
-use crate::engine::plan::Change;
 use crate::json::{self, Object};
-use crate::model::{Kind, Message, Part, Role};
+use crate::model::{Envelope, Kind, Message, Part, Role};
 use crate::wire::content::{self, Side};
-use crate::wire::write::{Additions, Messages, Piece};
-use crate::wire::{Envelope, Format};
+use crate::wire::write::{Draft, Piece};
+use crate::wire::{markers, tools};
 
 pub const REASONING_FIELDS: [&str; 2] = ["reasoning_content", "reasoning"];
-const LIMIT_FIELDS: [&str; 2] = ["max_completion_tokens", "max_tokens"];
+pub const LIMIT_FIELDS: [&str; 2] = ["max_tokens", "max_completion_tokens"];
 
 pub fn envelope(fields: &Object<'_>) -> Envelope {
-    let tools = crate::wire::tools(fields);
+    let tools = tools::envelope(fields);
     let choice = fields.object("tool_choice");
     Envelope {
         model: fields.string("model"),
         user: crate::wire::openai_user(fields),
         stream: fields.is_true("stream"),
-        max_output: LIMIT_FIELDS.iter().find_map(|key| fields.number(key)),
-        tools: tools.iter().map(|tool| tool.object(tool.word("type")).text("name")).collect(),
-        has_hosted_tools: fields.has("web_search_options")
-            || tools.iter().any(|tool| !matches!(tool.word("type"), "function" | "custom")),
+        max_output: LIMIT_FIELDS.iter().rev().find_map(|key| fields.number(key)),
+        has_hosted_tools: tools.has_hosted_tools || fields.has("web_search_options"),
         forces_tool: matches!(fields.word("tool_choice"), "required" | "any") || !choice.is_empty(),
         excludes_tools: fields.has("functions") || fields.number("n").is_some_and(|choices| choices > 1),
         wants_structure: fields.object("response_format").word("type").starts_with("json")
             || ["audio", "prediction", "grammar", "json_schema", "guided_json", "structured_outputs"]
                 .iter()
                 .any(|key| fields.has(key)),
-        ..Envelope::default()
+        ..tools
     }
 }
 
@@ -54,33 +51,31 @@ pub fn decode(raw: &str) -> Option<Message> {
         let function = message.object("function_call");
         parts.push(call_part(function.text("name"), &function, "arguments"));
     }
-    let reasoning = REASONING_FIELDS.iter().find_map(|key| message.string(key));
-    let is_sealed = message
-        .items("reasoning_details")
-        .into_iter()
-        .map(Object::of)
-        .any(|detail| detail.has("data") || !detail.word("signature").is_empty());
-    if reasoning.is_some() || message.has("reasoning_details") {
-        let details =
-            || message.items("reasoning_details").into_iter().map(|detail| Object::of(detail).text("text")).collect();
-        parts.push(Part::new(
-            if is_sealed { Kind::SealedReasoning } else { Kind::Reasoning },
-            reasoning.unwrap_or_else(details),
-        ));
-    }
+    parts.extend(reasoning(&message));
     parts.extend(content::unknown_blocks(message.get("content")));
-    Some(Message { role, parts })
+    Some(Message { role, parts, ..Message::default() })
+}
+
+fn reasoning(message: &Object<'_>) -> Option<Part> {
+    const LISTS: [&str; 2] = ["reasoning_details", "thinking_blocks"];
+    let blocks: Vec<Object<'_>> = LISTS.iter().flat_map(|key| message.items(key)).map(Object::of).collect();
+    let in_blocks = || blocks.iter().flat_map(|block| [block.text("text"), block.text("thinking")]).collect();
+    let text =
+        REASONING_FIELDS.iter().find_map(|key| message.string(key)).or_else(|| (!blocks.is_empty()).then(in_blocks))?;
+    let sealed: String = blocks.iter().flat_map(|block| [block.word("data"), block.word("signature")]).collect();
+    let kind = if sealed.is_empty() { Kind::Reasoning } else { Kind::SealedReasoning };
+    Some(Part { unreadable_tokens: content::signed_tokens(&sealed, &text), ..Part::new(kind, text) })
 }
 
 pub fn edit(piece: &Piece<'_>) -> String {
     let source = Object::of(piece.raw);
     let mut message = source.clone();
-    if let Some(change) = piece.change(0) {
-        message.set("content", content::change(source.get("content"), change, "text"));
+    if let Some(level) = piece.level(0) {
+        message.set("content", content::change(source.get("content"), level, "text"));
     }
-    let new_text = |part: usize| piece.change(part).and_then(Change::text).map(json::quote);
+    let new_text = |part: usize| piece.new_text(part).map(json::quote);
     let calls = source.items("tool_calls");
-    if (1..=calls.len()).any(|part| piece.change(part).is_some()) {
+    if (1..=calls.len()).any(|part| piece.level(part).is_some()) {
         let edited = calls.iter().enumerate().map(|(index, raw)| {
             let call = Object::of(raw);
             let (holder, key) = arguments_place(&call);
@@ -108,27 +103,25 @@ pub fn edit(piece: &Piece<'_>) -> String {
     message.json()
 }
 
-pub fn finish<'a>(fields: &mut Object<'a>, messages: &mut Messages<'a>, additions: &Additions<'a>) {
-    if let Some(facts) = additions.facts {
-        let prompt = messages.system.pop().unwrap_or(r#"{"role":"system"}"#.into());
-        messages.system.push(content::add_to_message(&prompt, facts, Side::Tail, "text").into());
+pub fn finish(draft: &mut Draft<'_>) {
+    let Draft { view, options, fields, system, .. } = draft;
+    if let Some(facts) = &view.facts {
+        let prompt = system.pop().unwrap_or(r#"{"role":"system"}"#.into());
+        system.push(content::add_to_message(&prompt, &facts.text, Side::Tail, "text").into());
     }
-    if additions.forbids_tools {
+    if view.forbids_tools {
         fields.set("tool_choice", r#""none""#);
     }
-    if let Some(limit) = additions.max_output {
+    if let Some(limit) = view.max_output {
         let used: Vec<&str> = LIMIT_FIELDS.into_iter().filter(|key| fields.has(key)).collect();
         for key in if used.is_empty() { vec!["max_tokens"] } else { used } {
             fields.set(key, limit.to_string());
         }
     }
-    if let Some(instruction) = additions.instruction {
+    if options.instruction.is_some() {
         ["n", "stream", "stream_options", "stop", "store", "metadata"].iter().for_each(|key| fields.remove(key));
-        match messages.history.last_mut().filter(|last| Object::of(last).word("role") == "user") {
-            Some(last) => *last = content::add_to_message(last, instruction, Side::Tail, "text").into(),
-            None => messages.history.push(super::Chat.user_message(instruction).into()),
-        }
     }
+    markers::follow(draft, "text");
 }
 
 /// The field of a call that holds its name, and the key of its arguments there.

@@ -5,29 +5,31 @@
 
 use hyper::StatusCode;
 
+use super::deltas::Joined;
 use super::reply::{as_history, is_cut_off, usage};
-use super::request::REASONING_FIELDS;
 use crate::json::{self, Object};
+use crate::model::{Hides, Turn};
 use crate::wire::Format;
-use crate::wire::reply::{Hides, Progress, Splice, Turn, total_usage};
+use crate::wire::reply::{Joining, Progress, Splice, UsageMode};
 use crate::wire::sse::{self, Event};
 
 pub struct ChatSplice {
     hides: Hides,
+    usage: UsageMode,
     /// The id and time of the first chunk, which every later one repeats.
     identity: Object<'static>,
     /// Usage of the rounds before the current one.
     earlier_usage: Vec<String>,
     rounds_closed: usize,
     has_shown_text: bool,
-    round: Round,
-    closed: Round,
+    round: Arriving,
+    closed: Arriving,
 }
 
+/// What has come of the reply to one call.
 #[derive(Default)]
-struct Round {
-    message: Object<'static>,
-    details: Vec<Object<'static>>,
+struct Arriving {
+    message: Joined,
     calls: Vec<Call>,
     shown_calls: usize,
     finish_reason: String,
@@ -49,22 +51,24 @@ struct Call {
 }
 
 impl ChatSplice {
-    pub fn new(hides: Hides) -> Self {
+    pub fn new(Joining { hides, usage }: Joining) -> Self {
         Self {
             hides,
+            usage,
             identity: Object::default(),
             earlier_usage: Vec::new(),
             rounds_closed: 0,
             has_shown_text: false,
-            round: Round::default(),
-            closed: Round::default(),
+            round: Arriving::default(),
+            closed: Arriving::default(),
         }
     }
 
     fn send(&self, mut chunk: Object<'_>, out: &mut String) {
         self.identity.fields().for_each(|(key, value)| chunk.set(key, value.to_owned()));
-        if let Some(usage) =
-            chunk.get("usage").and_then(|own| total_usage(self.earlier_usage.iter().map(String::as_str).chain([own])))
+        if let Some(usage) = chunk
+            .get("usage")
+            .and_then(|own| self.usage.total(self.earlier_usage.iter().map(String::as_str).chain([own])))
         {
             chunk.set("usage", usage);
         }
@@ -76,7 +80,7 @@ impl ChatSplice {
         let mut shown = delta.clone();
         let mut is_whole = true;
         if !delta.word("content").is_empty() {
-            if self.has_shown_text && self.round.message.word("content").is_empty() {
+            if self.has_shown_text && !self.round.message.has_text() {
                 shown.set("content", format!(r#""\n\n{}""#, delta.word("content")));
             }
             self.has_shown_text = true;
@@ -84,7 +88,7 @@ impl ChatSplice {
         if self.rounds_closed > 0 {
             shown.remove("role");
         }
-        self.round.absorb(delta);
+        self.round.message.add(delta);
         let fragments = delta.items("tool_calls");
         if !fragments.is_empty() {
             let visible: Vec<String> =
@@ -161,13 +165,12 @@ impl Splice for ChatSplice {
                 format!(r#"[{{"index":0,"delta":{{"tool_calls":{}}},"finish_reason":null}}]"#, json::array(late));
             self.send(round.frame.clone().with("choices", choice), out);
         }
-        let mut message = Object::of(r#"{"role":"assistant","content":null}"#);
-        round.message.fields().for_each(|(key, value)| message.set(key, value));
-        message.set("reasoning_details", json::array(round.details.iter().map(Object::json)));
+        let mut message = round.message.message();
         message.set("tool_calls", json::array(round.calls.iter().map(|call| call.whole().json())));
         let turn = Turn {
             id: self.identity.text("id"),
             messages: vec![as_history(message)],
+            item_ids: Vec::new(),
             usage: round.usage.as_deref().and_then(usage),
             is_cut_off: is_cut_off(&round.finish_reason),
         };
@@ -203,37 +206,7 @@ impl Splice for ChatSplice {
     }
 }
 
-impl Round {
-    /// Adds a delta, its calls aside, to the message.
-    fn absorb(&mut self, delta: &Object<'_>) {
-        for (key, value) in delta.fields().filter(|(_, value)| *value != "null") {
-            match key {
-                "role" | "tool_calls" => {}
-                "reasoning_details" => {
-                    delta.items(key).into_iter().for_each(|detail| self.absorb_detail(Object::of(detail)))
-                }
-                "content" if value.starts_with('[') => self.message.extend(key, delta.items(key)),
-                _ if matches!(key, "content" | "refusal") || REASONING_FIELDS.contains(&key) => {
-                    self.message.append(key, value)
-                }
-                _ => self.message.set(key, value.to_owned()),
-            }
-        }
-    }
-
-    /// Reasoning text arrives in pieces, with its signature in the last one.
-    fn absorb_detail(&mut self, piece: Object<'_>) {
-        let continues = |open: &&mut Object<'static>| {
-            !piece.has("data") && ["type", "index"].iter().all(|key| open.get(key) == piece.get(key))
-        };
-        let Some(open) = self.details.last_mut().filter(continues) else {
-            return self.details.push(piece.into_owned());
-        };
-        for (key, value) in piece.fields().filter(|(_, value)| !matches!(*value, "null" | r#""""#)) {
-            if matches!(key, "text" | "summary") { open.append(key, value) } else { open.set(key, value.to_owned()) }
-        }
-    }
-
+impl Arriving {
     /// Adds a piece of a call, and returns what the client may see of it.
     fn call_fragment(&mut self, raw: &str, hides: Hides) -> Option<String> {
         let fragment = Object::of(raw);

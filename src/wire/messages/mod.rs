@@ -1,6 +1,6 @@
 //! Anthropic Messages.
 
-mod markers;
+mod order;
 mod reply;
 mod request;
 mod stream;
@@ -8,11 +8,11 @@ mod stream;
 use hyper::StatusCode;
 use serde_json::json;
 
-use super::reply::{Hides, Splice, Turn, Usage};
-use super::write::{self, Additions, Piece};
-use super::{Envelope, Format, Prompt, Tool};
+use super::reply::{Joining, Splice};
+use super::write::{Draft, Piece, Prompt};
+use super::{Answered, Format, content};
 use crate::json::{self, Object};
-use crate::model::{Decode, Message};
+use crate::model::{Decode, Envelope, Kind, Message, Tool, Turn, Usage};
 
 /// Opens a message of weir's own results. Its spacing tells it from a client's.
 const RESULTS_OPENING: &str = r#"{ "role":"user", "content":"#;
@@ -50,40 +50,55 @@ impl Format for Messages {
         request::envelope(fields)
     }
 
+    fn system_prompt(&self, fields: &Object<'_>) -> Option<String> {
+        fields.get("system").map(|system| content::read(Kind::Text, Some(system)).text)
+    }
+
     fn edit(&self, piece: &Piece<'_>) -> String {
         request::edit(piece)
     }
 
-    fn results(&self, answers: &[(String, String)]) -> Vec<String> {
-        let blocks: Vec<_> = answers
-            .iter()
-            .map(|(id, text)| json!({"type": "tool_result", "tool_use_id": id, "content": text}))
-            .collect();
-        vec![format!("{RESULTS_OPENING}{}}}", json!(blocks))]
+    fn results(&self, answers: &[Answered<'_>]) -> Vec<String> {
+        let block = |answer: &Answered<'_>| {
+            let content = match &answer.picture {
+                Some(picture) => json::array([&content::text_block("text", answer.text), picture]),
+                None => json::quote(answer.text),
+            };
+            format!(r#"{{"type":"tool_result","tool_use_id":{},"content":{content}}}"#, json::quote(answer.call_id))
+        };
+        vec![format!("{RESULTS_OPENING}{}}}", json::array(answers.iter().map(block)))]
     }
 
     fn tool(&self, Tool { name, description, parameters }: &Tool) -> String {
         format!(r#"{{"name":"{name}","description":{},"input_schema":{parameters}}}"#, json::quote(description))
     }
 
-    fn finish<'a>(&self, fields: &mut Object<'a>, messages: &mut write::Messages<'a>, additions: &Additions<'a>) {
-        request::finish(fields, messages, additions);
+    fn finish(&self, draft: &mut Draft<'_>) {
+        request::finish(draft);
     }
 
-    fn prompt(&self, prompt: &Prompt<'_>) -> String {
-        write::prompt(self, prompt, "max_tokens").json()
+    fn limit_fields(&self) -> &'static [&'static str] {
+        &["max_tokens"]
+    }
+
+    fn finish_prompt<'a>(&self, fields: &mut Object<'a>, prompt: &Prompt<'a>) {
+        // Claude Code's headers go with this block, which says which program is calling.
+        let is_attribution = |block: &&str| Object::of(block).word("text").starts_with("x-anthropic-billing-header:");
+        if let Some(attribution) = prompt.like.items("system").first().copied().filter(is_attribution) {
+            fields.set("system", json::array([attribution]));
+        }
     }
 
     fn turn(&self, body: &Object<'_>) -> Option<Turn> {
         reply::turn(body)
     }
 
-    fn merge(&self, bodies: &[Object<'_>], hides: Hides) -> String {
-        reply::merge(bodies, hides)
+    fn merge(&self, bodies: &[Object<'_>], joining: Joining) -> String {
+        reply::merge(bodies, joining)
     }
 
-    fn splice(&self, hides: Hides) -> Box<dyn Splice> {
-        Box::new(stream::MessagesSplice::new(hides))
+    fn splice(&self, joining: Joining) -> Box<dyn Splice> {
+        Box::new(stream::MessagesSplice::new(joining))
     }
 
     fn usage(&self, body: &Object<'_>) -> Option<Usage> {

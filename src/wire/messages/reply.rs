@@ -1,12 +1,14 @@
 //! Whole Messages replies.
 
 use crate::json::{self, Object};
-use crate::wire::reply::{Hides, Turn, Usage, total_usage};
+use crate::model::{Hides, Turn, Usage};
+use crate::wire::reply::{Joining, UsageMode};
 
 pub fn turn(body: &Object<'_>) -> Option<Turn> {
     Some(Turn {
         id: body.text("id"),
         messages: vec![assistant_message(json::items(body.get("content")?)?)],
+        item_ids: Vec::new(),
         usage: body.get("usage").and_then(usage),
         is_cut_off: is_cut_off(body.word("stop_reason")),
     })
@@ -40,7 +42,26 @@ pub fn usage(json: &str) -> Option<Usage> {
     })
 }
 
-pub fn merge(bodies: &[Object<'_>], hides: Hides) -> String {
+/// The usage of a whole reply. After several calls it lists each, as Anthropic's own loops do.
+pub fn total_usage<'a>(mode: UsageMode, calls: impl IntoIterator<Item = &'a str>) -> Option<String> {
+    let calls: Vec<&str> = calls.into_iter().collect();
+    let total = mode.total(calls.iter().copied())?;
+    let iterations = |call: &&str| {
+        let usage = Object::of(call);
+        let counts: Object<'_> =
+            usage.fields().filter(|(key, _)| key.ends_with("_tokens") || *key == "cache_creation").collect();
+        match usage.items("iterations") {
+            own if own.is_empty() => vec![counts.with("type", r#""message""#).json()],
+            own => own.into_iter().map(str::to_owned).collect(),
+        }
+    };
+    Some(match calls.len() {
+        1 => total,
+        _ => Object::of(&total).with("iterations", json::array(calls.iter().flat_map(iterations))).json(),
+    })
+}
+
+pub fn merge(bodies: &[Object<'_>], Joining { hides, usage }: Joining) -> String {
     let Some(mut merged) = bodies.last().cloned() else { return String::new() };
     let blocks: Vec<&str> = bodies
         .iter()
@@ -52,7 +73,7 @@ pub fn merge(bodies: &[Object<'_>], hides: Hides) -> String {
     {
         merged.set("stop_reason", r#""end_turn""#);
     }
-    if let Some(usage) = total_usage(bodies.iter().filter_map(|body| body.get("usage"))) {
+    if let Some(usage) = total_usage(usage, bodies.iter().filter_map(|body| body.get("usage"))) {
         merged.set("usage", usage);
     }
     merged.with("content", json::array(blocks)).json()

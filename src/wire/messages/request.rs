@@ -1,33 +1,29 @@
 //! Reading and rewriting a Messages request.
 
-use std::borrow::Cow;
-
-use super::markers;
-use crate::engine::plan::Change;
+use super::order;
 use crate::json::{self, Object};
-use crate::model::{Kind, Message, Part, Role};
+use crate::model::{Digest, Envelope, Kind, Level, Message, Part, Role, Tenure, Ties};
 use crate::wire::content::{self, Side};
-use crate::wire::write::{Additions, Messages, Piece};
-use crate::wire::{Envelope, Format};
+use crate::wire::write::{Draft, Piece};
+use crate::wire::{markers, tools};
 
 /// The least that `thinking.budget_tokens` may be.
 const SMALLEST_THINKING_BUDGET: usize = 1024;
 
 pub fn envelope(fields: &Object<'_>) -> Envelope {
-    let tools = crate::wire::tools(fields);
+    let tools = tools::envelope(fields);
     Envelope {
         model: fields.string("model"),
         user: fields.object("metadata").string("user_id").and_then(lasting_user),
         stream: fields.is_true("stream"),
         max_output: fields.number("max_tokens"),
-        system: fields.get("system").map(|system| content::read(Kind::Text, Some(system)).text),
-        tools: tools.iter().map(|tool| tool.text("name")).collect(),
-        has_hosted_tools: fields.has("mcp_servers") || tools.iter().any(|tool| !tool.has("input_schema")),
+        has_hosted_tools: tools.has_hosted_tools || fields.has("mcp_servers"),
         forces_tool: matches!(fields.object("tool_choice").word("type"), "any" | "tool"),
         wants_structure: fields.has("output_format")
             || fields.has("prefill")
             || fields.object("output_config").has("format"),
-        ..Envelope::default()
+        is_continuation: fields.has("thread"),
+        ..tools
     }
 }
 
@@ -64,7 +60,7 @@ pub fn decode(raw: &str) -> Option<Message> {
     } else {
         content::gather(Kind::Text, &blocks)
     };
-    let mut parts = vec![own];
+    let (mut parts, ties) = (vec![own], ties(&message, &blocks));
     parts.extend(blocks.into_iter().filter(is_own_part).map(block_part));
     let has_results = parts.iter().any(|part| part.kind == Kind::Result);
     // Some agents append notices to tool results. Those are not the user speaking.
@@ -78,7 +74,32 @@ pub fn decode(raw: &str) -> Option<Message> {
         "system" => Role::System,
         _ => return None,
     };
-    Some(Message { role, parts })
+    Some(Message { role, parts, ties })
+}
+
+fn ties(message: &Object<'_>, blocks: &[Object<'_>]) -> Ties {
+    let mut ties = Ties::default();
+    if message.word("role") == "system" && message.has("output_config") {
+        ties.tenure = Tenure::Setting(Digest::of(message.object("output_config").fields().map(|(key, _)| key)));
+    }
+    for block in blocks {
+        match block.word("type") {
+            "compaction" => ties.tenure = Tenure::Summary,
+            "tool_addition" | "tool_removal" => ties.tenure = Tenure::Declaration,
+            _ => ties.cites |= block.items("citations").into_iter().any(counts_documents),
+        }
+        let (tool, found) = (block.object("tool"), block.object("content"));
+        ties.declares.extend(tool.object("definition").string("name"));
+        ties.loads.extend(tool.string("name").filter(|_| block.word("type") == "tool_addition"));
+        let references = block.items("content").into_iter().chain(found.items("tool_references"));
+        let is_reference = |raw: &&str| raw.len() < 1000 && raw.contains("tool_reference");
+        ties.loads.extend(references.filter(is_reference).filter_map(|raw| Object::of(raw).string("tool_name")));
+    }
+    ties
+}
+
+fn counts_documents(citation: &str) -> bool {
+    ["document_index", "search_result_index"].iter().any(|key| Object::of(citation).has(key))
 }
 
 fn is_own_part(block: &Object<'_>) -> bool {
@@ -90,9 +111,14 @@ fn block_part(block: Object<'_>) -> Part {
         "tool_use" => {
             Part::call(block.text("id"), block.text("name"), json::compact(block.get("input").unwrap_or("{}")))
         }
-        "tool_result" => Part { id: block.text("tool_use_id"), ..content::read(Kind::Result, block.get("content")) },
+        "tool_result" => Part {
+            id: block.text("tool_use_id"),
+            is_error: block.is_true("is_error"),
+            ..content::read(Kind::Result, block.get("content"))
+        },
         "thinking" | "redacted_thinking" => Part {
-            unreadable_tokens: content::encrypted_tokens(block.word("data")),
+            unreadable_tokens: content::encrypted_tokens(block.word("data"))
+                + content::signed_tokens(block.word("signature"), block.word("thinking")),
             ..Part::new(Kind::BoundReasoning, block.text("thinking"))
         },
         _ => {
@@ -104,29 +130,33 @@ fn block_part(block: Object<'_>) -> Part {
 
 pub fn edit(piece: &Piece<'_>) -> String {
     let message = Object::of(piece.raw);
-    if piece.edits.is_empty() && piece.head.is_none() && !piece.raw.contains("thinking\"") {
+    if piece.levels.is_empty() && piece.head.is_none() && !piece.drops_citations && !piece.raw.contains("thinking\"") {
         return piece.raw.to_owned();
     }
     let mut part = 0;
-    let edited = blocks(message.get("content")).into_iter().filter_map(|raw| {
-        let block = Object::of(&raw);
+    let edited = content::blocks(message.get("content"), "text").into_iter().filter_map(|raw| {
+        let mut block = Object::of(&raw);
+        if piece.drops_citations && block.items("citations").into_iter().any(counts_documents) {
+            block.remove("citations");
+            return Some(block.json());
+        }
         if !is_own_part(&block) {
             return Some(raw.into_owned());
         }
         part += 1;
-        match (block.word("type"), piece.change(part)) {
+        match (block.word("type"), piece.level(part)) {
             ("thinking" | "redacted_thinking", _) if piece.is_stale => None,
-            (_, Some(Change::Remove)) => None,
-            ("tool_result", Some(change)) => {
-                Some(block.clone().with("content", content::change(block.get("content"), change, "text")).json())
+            (_, Some(Level::Gone)) => None,
+            ("tool_result", Some(level)) => {
+                Some(block.clone().with("content", content::change(block.get("content"), level, "text")).json())
             }
-            ("tool_use", Some(change)) => Some(block.clone().with("input", change.text().unwrap_or("{}")).json()),
+            ("tool_use", Some(_)) => Some(block.clone().with("input", piece.new_text(part).unwrap_or("{}")).json()),
             _ => Some(raw.into_owned()),
         }
     });
     let mut content = json::array(edited);
-    if let Some(change) = piece.change(0) {
-        content = content::change(Some(&content), change, "text");
+    if let Some(level) = piece.level(0) {
+        content = content::change(Some(&content), level, "text");
     }
     if let Some(head) = piece.head {
         content = content::add(Some(&content), head, Side::Head, "text");
@@ -137,42 +167,31 @@ pub fn edit(piece: &Piece<'_>) -> String {
     message.with("content", content).json()
 }
 
-/// Content as blocks, however it was spelled.
-pub fn blocks(content: Option<&str>) -> Vec<Cow<'_, str>> {
-    match content.and_then(json::items) {
-        Some(blocks) => blocks.into_iter().map(Cow::Borrowed).collect(),
-        None => content
-            .filter(|text| !json::escaped(text).is_empty())
-            .map(|text| format!(r#"{{"type":"text","text":{text}}}"#).into())
-            .into_iter()
-            .collect(),
+pub fn finish(draft: &mut Draft<'_>) {
+    let Draft { source, view, options, fields, history, .. } = draft;
+    if let Some(facts) = &view.facts {
+        let system = json::array(content::blocks(fields.get("system"), "text"));
+        fields.set("system", content::add(Some(&system), &facts.text, Side::Tail, "text"));
     }
-}
-
-pub fn finish<'a>(fields: &mut Object<'a>, messages: &mut Messages<'a>, additions: &Additions<'a>) {
-    if let Some(facts) = additions.facts {
-        let system = json::array(blocks(fields.get("system")));
-        fields.set("system", content::add(Some(&system), facts, Side::Tail, "text"));
-    }
-    if additions.forbids_tools {
+    if view.forbids_tools {
         fields.set("tool_choice", r#"{"type":"none"}"#);
     }
-    if let Some(limit) = additions.max_output {
-        limit_output(fields, limit, additions.instruction.is_some());
+    if let Some(limit) = view.max_output {
+        limit_output(fields, limit, options.instruction.is_some());
     }
-    join_results(&mut messages.history);
-    markers::place(fields, messages, additions.marks_cache);
-    if let Some(instruction) = additions.instruction {
+    if options.instruction.is_some() {
         ["stream", "stop_sequences"].iter().for_each(|key| fields.remove(key));
-        match messages.history.last_mut().filter(|last| Object::of(last).word("role") == "user") {
-            Some(last) => {
-                let message = Object::of(last);
-                let content =
-                    content::add(Some(&json::array(blocks(message.get("content")))), instruction, Side::Tail, "text");
-                *last = message.with("content", content).json().into();
-            }
-            None => messages.history.push(super::Messages.user_message(instruction).into()),
-        }
+    }
+    order::join_results(history);
+    let entries = &source.request.conversation.entries;
+    if view.kept(view.gone.end() + 1).any(|index| entries.get(index).is_some_and(|entry| entry.role() == Role::System))
+        && !view.gone.is_empty()
+    {
+        order::place_system_messages(history);
+    }
+    markers::follow(draft, "text");
+    if draft.options.marks_cache {
+        markers::supply(draft);
     }
 }
 
@@ -191,19 +210,4 @@ fn limit_output(fields: &mut Object<'_>, limit: usize, is_job: bool) {
         }
     }
     fields.set("max_tokens", limit.to_string());
-}
-
-/// All results of one turn belong in one message: weir's, then the client's.
-fn join_results(history: &mut Vec<Cow<'_, str>>) {
-    history.dedup_by(|next, results| {
-        // What has been joined is written without this spelling, so it is not joined again.
-        let message = if results.starts_with(super::RESULTS_OPENING) { Object::of(next) } else { Object::default() };
-        let theirs = message.items("content");
-        let joins = theirs.first().is_some_and(|block| Object::of(block).word("type") == "tool_result");
-        if joins {
-            let content = json::array(Object::of(results).items("content").into_iter().chain(theirs));
-            *results = message.clone().with("content", content).json().into();
-        }
-        joins
-    });
 }

@@ -4,25 +4,28 @@ use std::collections::BTreeMap;
 
 use hyper::StatusCode;
 
-use super::reply::{assistant_message, is_cut_off, is_hidden, usage};
+use super::reply::{assistant_message, is_cut_off, is_hidden, total_usage, usage};
 use crate::json::Object;
+use crate::model::{Hides, Turn};
 use crate::wire::Format;
-use crate::wire::reply::{Hides, Progress, Splice, Turn, total_usage};
+use crate::wire::reply::{Joining, Progress, Splice, UsageMode};
 use crate::wire::sse::{self, Event};
 
 pub struct MessagesSplice {
     hides: Hides,
+    usage: UsageMode,
     id: Option<String>,
     shown_blocks: usize,
     has_shown_call: bool,
     /// The usage of each closed round.
     usages: Vec<String>,
-    round: Round,
-    closed: Round,
+    round: Arriving,
+    closed: Arriving,
 }
 
+/// What has come of the reply to one call.
 #[derive(Default)]
-struct Round {
+struct Arriving {
     blocks: BTreeMap<usize, Block>,
     usage: Object<'static>,
     /// The `message_delta` and `message_stop` events.
@@ -38,15 +41,16 @@ struct Block {
 }
 
 impl MessagesSplice {
-    pub fn new(hides: Hides) -> Self {
+    pub fn new(Joining { hides, usage }: Joining) -> Self {
         Self {
             hides,
+            usage,
             id: None,
             shown_blocks: 0,
             has_shown_call: false,
             usages: Vec::new(),
-            round: Round::default(),
-            closed: Round::default(),
+            round: Arriving::default(),
+            closed: Arriving::default(),
         }
     }
 
@@ -129,6 +133,7 @@ impl Splice for MessagesSplice {
         Some(Turn {
             id: self.id.clone().unwrap_or_default(),
             messages: vec![assistant_message(round.blocks.values().map(whole).collect())],
+            item_ids: Vec::new(),
             usage: usage(&round.usage.json()),
             is_cut_off: round
                 .ending
@@ -142,7 +147,9 @@ impl Splice for MessagesSplice {
             if !self.has_shown_call && ending.object("delta").word("stop_reason") == "tool_use" {
                 ending.set("delta", ending.object("delta").with("stop_reason", r#""end_turn""#).json());
             }
-            if let Some(usage) = total_usage(self.usages.iter().map(String::as_str)).filter(|_| self.usages.len() > 1) {
+            if let Some(usage) =
+                total_usage(self.usage, self.usages.iter().map(String::as_str)).filter(|_| self.usages.len() > 1)
+            {
                 ending.set("usage", usage);
             }
             out.push_str(&sse::named(&ending));

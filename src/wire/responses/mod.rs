@@ -4,11 +4,11 @@ mod reply;
 mod request;
 mod stream;
 
-use super::reply::{Hides, Splice, Turn, Usage};
-use super::write::{self, Additions, Messages, Piece};
-use super::{Envelope, Format, Prompt, Tool};
+use super::reply::{Joining, Splice};
+use super::write::{Draft, Piece, Prompt};
+use super::{Answered, Format, content};
 use crate::json::{self, Object};
-use crate::model::{Decode, Message};
+use crate::model::{Decode, Envelope, Message, Tool, Turn, Usage};
 
 pub struct Responses;
 
@@ -43,13 +43,23 @@ impl Format for Responses {
         request::envelope(fields)
     }
 
+    fn system_prompt(&self, fields: &Object<'_>) -> Option<String> {
+        fields.string("instructions")
+    }
+
     fn edit(&self, piece: &Piece<'_>) -> String {
         request::edit(piece)
     }
 
-    fn results(&self, answers: &[(String, String)]) -> Vec<String> {
-        let result = |(id, text): &(String, String)| serde_json::json!({"type": "function_call_output", "call_id": id, "output": text});
-        answers.iter().map(|answer| result(answer).to_string()).collect()
+    fn results(&self, answers: &[Answered<'_>]) -> Vec<String> {
+        let result = |answer: &Answered<'_>| {
+            let output = match &answer.picture {
+                Some(picture) => json::array([&content::text_block("input_text", answer.text), picture]),
+                None => json::quote(answer.text),
+            };
+            format!(r#"{{"type":"function_call_output","call_id":{},"output":{output}}}"#, json::quote(answer.call_id))
+        };
+        answers.iter().map(result).collect()
     }
 
     fn tool(&self, Tool { name, description, parameters }: &Tool) -> String {
@@ -59,24 +69,33 @@ impl Format for Responses {
         )
     }
 
-    fn finish<'a>(&self, fields: &mut Object<'a>, messages: &mut Messages<'a>, additions: &Additions<'a>) {
-        request::finish(fields, messages, additions);
+    fn finish(&self, draft: &mut Draft<'_>) {
+        request::finish(draft);
     }
 
-    fn prompt(&self, prompt: &Prompt<'_>) -> String {
-        write::prompt(self, prompt, "max_output_tokens").with("store", "false").json()
+    fn limit_fields(&self) -> &'static [&'static str] {
+        &["max_output_tokens"]
+    }
+
+    fn finish_prompt<'a>(&self, fields: &mut Object<'a>, prompt: &Prompt<'a>) {
+        fields.set("store", "false");
+        // Codex's headers are refused without these.
+        if let Some(context) = prompt.like.object("reasoning").get("context") {
+            fields.set("reasoning", format!(r#"{{"context":{context}}}"#));
+            fields.set("parallel_tool_calls", "false");
+        }
     }
 
     fn turn(&self, body: &Object<'_>) -> Option<Turn> {
         reply::turn(body)
     }
 
-    fn merge(&self, bodies: &[Object<'_>], hides: Hides) -> String {
-        reply::merge(bodies, hides)
+    fn merge(&self, bodies: &[Object<'_>], joining: Joining) -> String {
+        reply::merge(bodies, joining)
     }
 
-    fn splice(&self, hides: Hides) -> Box<dyn Splice> {
-        Box::new(stream::ResponsesSplice::new(hides))
+    fn splice(&self, joining: Joining) -> Box<dyn Splice> {
+        Box::new(stream::ResponsesSplice::new(joining))
     }
 
     fn usage(&self, body: &Object<'_>) -> Option<Usage> {
@@ -95,10 +114,6 @@ impl Format for Responses {
     }
 
     fn keeps_replies(&self) -> bool {
-        true
-    }
-
-    fn overflows_in_stream(&self) -> bool {
         true
     }
 }

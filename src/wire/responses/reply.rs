@@ -1,7 +1,8 @@
 //! Whole Responses replies.
 
 use crate::json::{self, Object};
-use crate::wire::reply::{Hides, Turn, Usage, total_usage};
+use crate::model::{Hides, Turn, Usage};
+use crate::wire::reply::Joining;
 
 pub fn turn(body: &Object<'_>) -> Option<Turn> {
     Some(turn_of(body, &json::items(body.get("output")?)?))
@@ -21,6 +22,7 @@ pub fn turn_of(response: &Object<'_>, output: &[&str]) -> Turn {
     Turn {
         id: response.text("id"),
         messages: output.iter().filter(can_return).map(|item| (*item).to_owned()).collect(),
+        item_ids: output.iter().filter_map(|item| Object::of(item).string("id")).collect(),
         usage: response.get("usage").and_then(usage),
         is_cut_off: matches!(response.word("status"), "incomplete" | "failed") || output.iter().any(is_refusal),
     }
@@ -41,7 +43,7 @@ pub fn usage(json: &str) -> Option<Usage> {
 
 /// A response repeats the request's instructions and tools, with weir's additions to both.
 pub fn hide_additions(response: &mut Object<'_>, hides: Hides) {
-    if let Some((own, _)) = response.text("instructions").rsplit_once(crate::engine::facts::OPENING) {
+    if let Some((own, _)) = response.text("instructions").rsplit_once(crate::model::FACTS_OPENING) {
         response.set(
             "instructions",
             if own.is_empty() { "null".into() } else { json::quote(own.strip_suffix("\n\n").unwrap_or(own)) },
@@ -53,12 +55,12 @@ pub fn hide_additions(response: &mut Object<'_>, hides: Hides) {
     }
 }
 
-pub fn merge(bodies: &[Object<'_>], hides: Hides) -> String {
+pub fn merge(bodies: &[Object<'_>], Joining { hides, usage }: Joining) -> String {
     let Some(mut merged) = bodies.last().cloned() else { return String::new() };
     let output =
         bodies.iter().flat_map(|body| body.items("output")).filter(|item| !is_hidden(&Object::of(item), hides));
     merged.set("output", json::array(output));
-    if let Some(usage) = total_usage(bodies.iter().filter_map(|body| body.get("usage"))) {
+    if let Some(usage) = usage.total(bodies.iter().filter_map(|body| body.get("usage"))) {
         merged.set("usage", usage);
     }
     if let Some(choice) = bodies.first().and_then(|first| first.get("tool_choice")) {

@@ -1,24 +1,19 @@
 //! Reading and rewriting a Responses request. Reasoning items form one message with the item after them.
 
-use crate::engine::plan::Change;
 use crate::json::{self, Object};
-use crate::model::{Kind, Message, Part, Role};
+use crate::model::{Digest, Envelope, Kind, Message, Part, Role, Tenure};
 use crate::wire::content::{self, Side};
-use crate::wire::write::{Additions, Messages, Piece};
-use crate::wire::{Envelope, Format};
+use crate::wire::write::{Draft, Piece};
+use crate::wire::{markers, tools};
 
 const MOST_IN_A_RUN: usize = 10_000;
 
 pub fn envelope(fields: &Object<'_>) -> Envelope {
-    let tools = crate::wire::tools(fields);
     Envelope {
         model: fields.string("model"),
         user: crate::wire::openai_user(fields),
         stream: fields.is_true("stream"),
         max_output: fields.number("max_output_tokens"),
-        system: fields.string("instructions"),
-        tools: tools.iter().map(|tool| tool.text("name")).collect(),
-        has_hosted_tools: tools.iter().any(|tool| !matches!(tool.word("type"), "function" | "custom" | "namespace")),
         forces_tool: fields.word("tool_choice") == "required" || !fields.object("tool_choice").is_empty(),
         // A background reply is fetched later, out of weir's sight.
         wants_structure: fields.object("text").object("format").word("type").starts_with("json")
@@ -27,6 +22,7 @@ pub fn envelope(fields: &Object<'_>) -> Envelope {
         excludes_tools: fields.has("prompt"),
         is_continuation: fields.has("previous_response_id") || fields.has("conversation"),
         continues: fields.string("previous_response_id"),
+        ..tools::envelope(fields)
     }
 }
 
@@ -37,6 +33,10 @@ pub fn decode(raw: &str) -> Option<Message> {
     for item in json::items(&run).filter(|items| items.len() <= MOST_IN_A_RUN)? {
         let item = content::message(item)?;
         let id = item.text("call_id");
+        if matches!(item.word("type"), "additional_tools" | "tool_search_output" | "mcp_list_tools") {
+            message.ties.tenure = Tenure::Declaration;
+            message.ties.declares = tools::names(item.get("tools"));
+        }
         let (role, part) = match (item.word("type"), item.word("role")) {
             ("message" | "", role @ ("system" | "developer" | "user" | "assistant")) => {
                 message.parts.push(content::read(Kind::Text, item.get("content")));
@@ -47,6 +47,13 @@ pub fn decode(raw: &str) -> Option<Message> {
                     _ => Role::System,
                 };
                 continue;
+            }
+            ("additional_tools", _) => {
+                (Role::System, Part::new(Kind::Opaque, tools::in_prompt(item.get("tools").unwrap_or_default())))
+            }
+            ("configuration_update", _) => {
+                message.ties.tenure = Tenure::Setting(setting_name(&item));
+                (Role::Other, content::opaque(item.clone()))
             }
             ("reasoning", _) => {
                 let unreadable_tokens = content::encrypted_tokens(item.word("encrypted_content"));
@@ -90,7 +97,8 @@ pub fn decode(raw: &str) -> Option<Message> {
                     message.parts.push(Part::new(Kind::Text, output));
                     call.remove("output");
                 }
-                (Role::Assistant, Part { id, name: kind.to_owned(), ..content::opaque(call) })
+                let refers_to = item.string("id").filter(|_| kind == "item_reference");
+                (Role::Assistant, Part { id, name: kind.to_owned(), refers_to, ..content::opaque(call) })
             }
             _ => (Role::Other, content::opaque(item.clone())),
         };
@@ -100,31 +108,37 @@ pub fn decode(raw: &str) -> Option<Message> {
     Some(message)
 }
 
+/// Names what an update sets, by its keys and theirs.
+fn setting_name(update: &Object<'_>) -> Digest {
+    let settings = update.fields().filter(|(key, _)| !matches!(*key, "type" | "id") && !key.contains("metadata"));
+    Digest::of(settings.flat_map(|(key, value)| json::fields(value).into_iter().map(|(inner, _)| inner).chain([key])))
+}
+
 pub fn edit(piece: &Piece<'_>) -> String {
     let run = format!("[{}]", piece.raw);
     let items = json::items(&run).unwrap_or_default();
-    let Some((last, reasoning)) = items.split_last().filter(|_| piece.head.is_some() || !piece.edits.is_empty()) else {
+    let Some((last, reasoning)) = items.split_last().filter(|_| piece.head.is_some() || !piece.levels.is_empty())
+    else {
         return piece.raw.to_owned();
     };
     let mut item = Object::of(last);
     let block_type = if item.word("role") == "assistant" { "output_text" } else { "input_text" };
-    if let Some(change) = piece.change(reasoning.len()) {
+    if let Some(level) = piece.level(reasoning.len()) {
+        let text = piece.new_text(reasoning.len());
         let (key, value) = match item.word("type") {
-            "function_call" | "custom_tool_call" => {
-                (arguments_key(&item), json::quote(Change::text(change).unwrap_or("{}")))
-            }
+            "function_call" | "custom_tool_call" => (arguments_key(&item), json::quote(text.unwrap_or("{}"))),
             "shell_call_output" => {
                 let last = Object::of(item.items("output").pop().unwrap_or_default());
                 (
                     "output",
                     json::array([last
-                        .with("stdout", json::quote(change.text().unwrap_or_default()))
+                        .with("stdout", json::quote(text.unwrap_or_default()))
                         .with("stderr", r#""""#)
                         .json()]),
                 )
             }
-            _ if item.has("output") => ("output", content::change(item.get("output"), change, block_type)),
-            _ => ("content", content::change(item.get("content"), change, block_type)),
+            _ if item.has("output") => ("output", content::change(item.get("output"), level, block_type)),
+            _ => ("content", content::change(item.get("content"), level, block_type)),
         };
         item.set(key, value);
     }
@@ -134,38 +148,34 @@ pub fn edit(piece: &Piece<'_>) -> String {
     [reasoning, &[&item.json()]].concat().join(",")
 }
 
-pub fn finish<'a>(fields: &mut Object<'a>, messages: &mut Messages<'a>, additions: &Additions<'a>) {
-    if let Some(facts) = additions.facts {
+pub fn finish(draft: &mut Draft<'_>) {
+    let Draft { source, view, options, fields, system, .. } = draft;
+    if let Some(facts) = &view.facts {
+        let prompts = system.iter_mut().zip(&source.system).take_while(|(_, entry)| entry.role() == Role::System);
+        let last = prompts.filter(|(_, entry)| entry.measure.ties.tenure == Tenure::History).last();
         // An item would pile up in a history that the upstream keeps; instructions do not carry over.
-        let prompts = messages
-            .system
-            .iter_mut()
-            .zip(&messages.source.system)
-            .take_while(|(_, entry)| entry.role() == Role::System);
-        match prompts.map(|(prompt, _)| prompt).last().filter(|_| !messages.source.envelope.is_continuation) {
-            Some(prompt) => *prompt = content::add_to_message(prompt, facts, Side::Tail, "input_text").into(),
-            None => {
-                fields.set("instructions", content::add(fields.get("instructions"), facts, Side::Tail, "input_text"))
+        match last.filter(|_| !source.request.envelope.is_continuation) {
+            Some((prompt, _)) => {
+                *prompt = content::add_to_message(prompt, &facts.text, Side::Tail, "input_text").into()
             }
+            None => fields
+                .set("instructions", content::add(fields.get("instructions"), &facts.text, Side::Tail, "input_text")),
         }
     }
-    if additions.forbids_tools {
+    if view.forbids_tools {
         fields.set("tool_choice", r#""none""#);
     }
-    if let Some(limit) = additions.max_output {
+    if let Some(limit) = view.max_output {
         fields.set("max_output_tokens", limit.to_string());
     }
-    if let Some(id) = additions.continues {
+    if let Some(id) = options.continues {
         fields.set("previous_response_id", json::quote(id));
     }
-    if let Some(instruction) = additions.instruction {
+    if options.instruction.is_some() {
         ["stream", "stream_options"].iter().for_each(|key| fields.remove(key));
         fields.set("store", "false");
-        match messages.history.last_mut().filter(|last| Object::of(last).word("role") == "user") {
-            Some(last) => *last = content::add_to_message(last, instruction, Side::Tail, "input_text").into(),
-            None => messages.history.push(super::Responses.user_message(instruction).into()),
-        }
     }
+    markers::follow(draft, "input_text");
 }
 
 fn arguments_key(call: &Object<'_>) -> &'static str {

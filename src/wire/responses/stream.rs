@@ -7,11 +7,12 @@ use serde_json::json;
 
 use super::reply::{hide_additions, is_hidden, merge, turn_of};
 use crate::json::{self, Object};
-use crate::wire::reply::{Hides, Progress, Splice, Turn};
+use crate::model::Turn;
+use crate::wire::reply::{Joining, Progress, Splice};
 use crate::wire::sse::{self, Event};
 
 pub struct ResponsesSplice {
-    hides: Hides,
+    joining: Joining,
     /// The response as its first event showed it.
     opening: Option<Object<'static>>,
     next_sequence: Option<usize>,
@@ -19,11 +20,12 @@ pub struct ResponsesSplice {
     /// The final response of each closed round, and the newest one's last event.
     responses: Vec<Object<'static>>,
     ending: Object<'static>,
-    round: Round,
+    round: Arriving,
 }
 
+/// What has come of the reply to one call.
 #[derive(Default)]
-struct Round {
+struct Arriving {
     /// The client's index of each output item; `None` for a hidden one.
     shown_as: BTreeMap<usize, Option<usize>>,
     done: BTreeMap<usize, String>,
@@ -31,15 +33,15 @@ struct Round {
 }
 
 impl ResponsesSplice {
-    pub fn new(hides: Hides) -> Self {
+    pub fn new(joining: Joining) -> Self {
         Self {
-            hides,
+            joining,
             opening: None,
             next_sequence: None,
             shown_items: 0,
             responses: Vec::new(),
             ending: Object::default(),
-            round: Round::default(),
+            round: Arriving::default(),
         }
     }
 
@@ -51,7 +53,7 @@ impl ResponsesSplice {
         }
         if data.has("response") {
             let mut response = data.object("response");
-            hide_additions(&mut response, self.hides);
+            hide_additions(&mut response, self.joining.hides);
             for (key, value) in
                 self.opening.iter().flat_map(Object::fields).filter(|(key, _)| matches!(*key, "id" | "created_at"))
             {
@@ -63,7 +65,7 @@ impl ResponsesSplice {
     }
 
     fn item_event(&mut self, data: Object<'_>, index: usize, out: &mut String) {
-        let (hides, shown_items) = (self.hides, &mut self.shown_items);
+        let (hides, shown_items) = (self.joining.hides, &mut self.shown_items);
         let shown_as = *self.round.shown_as.entry(index).or_insert_with(|| {
             (!is_hidden(&data.object("item"), hides)).then(|| std::mem::replace(shown_items, *shown_items + 1))
         });
@@ -102,7 +104,7 @@ impl Splice for ResponsesSplice {
             "error" => self.send(data, out),
             "response.failed" => {
                 let response =
-                    merge(&[&self.responses[..], &[data.object("response").into_owned()]].concat(), self.hides);
+                    merge(&[&self.responses[..], &[data.object("response").into_owned()]].concat(), self.joining);
                 self.send(data.with("response", response), out);
                 return Progress::Failed;
             }
@@ -134,7 +136,7 @@ impl Splice for ResponsesSplice {
     }
 
     fn finish(&mut self, out: &mut String) {
-        let ending = std::mem::take(&mut self.ending).with("response", merge(&self.responses, self.hides));
+        let ending = std::mem::take(&mut self.ending).with("response", merge(&self.responses, self.joining));
         self.send(ending, out);
     }
 

@@ -24,6 +24,15 @@ impl Api {
         if self == Self::Responses { "input" } else { "messages" }
     }
 
+    /// The field that asks for JSON.
+    pub fn json_output(self) -> (&'static str, Value) {
+        match self {
+            Self::Chat => ("response_format", json!({"type": "json_object"})),
+            Self::Responses => ("text", json!({"format": {"type": "json_object"}})),
+            Self::Messages => ("output_config", json!({"format": {"type": "json_schema"}})),
+        }
+    }
+
     pub fn limit(self) -> &'static str {
         if self == Self::Responses { "max_output_tokens" } else { "max_tokens" }
     }

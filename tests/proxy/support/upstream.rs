@@ -275,7 +275,7 @@ impl Seen {
     /// Each message, followed by its calls and blocks.
     fn items(&self) -> impl Iterator<Item = &Value> {
         self.history().iter().flat_map(|message| {
-            [message].into_iter().chain(list(&message["tool_calls"])).chain(list(&message["content"]))
+            [message].into_iter().chain(list(&message["content"])).chain(list(&message["tool_calls"]))
         })
     }
 
@@ -311,7 +311,11 @@ impl Seen {
                 return Some("an empty text block".into());
             }
         }
-        let first = self.history().iter().find(|message| !["system", "developer"].contains(&text(&message["role"])));
+        let is_aside = |item: &Value| {
+            ["system", "developer"].contains(&text(&item["role"]))
+                || ["configuration_update", "novelty"].contains(&text(&item["type"]))
+        };
+        let first = self.history().iter().find(|item| !is_aside(item));
         let opens_badly =
             first.is_some_and(|first| first["role"] != "user") && self.body["previous_response_id"].is_null();
         (!open.is_empty() || opens_badly).then(|| "a call without its result, or no user message first".into())

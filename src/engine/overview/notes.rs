@@ -61,7 +61,7 @@ impl Section {
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub struct Written {
+pub struct Notes {
     sections: BTreeMap<Section, Vec<String>>,
     /// Open issues that vanished and were put back, which happens once each.
     restored: Vec<String>,
@@ -71,7 +71,7 @@ pub struct Written {
     pub bound_to: Option<Digest>,
 }
 
-impl Written {
+impl Notes {
     pub fn bytes(&self) -> usize {
         self.sections.values().flatten().map(|item| item.len() + 24).sum()
     }

@@ -1,0 +1,61 @@
+//! When notes are worth writing, and how far they may reach.
+
+use super::transcript;
+use crate::engine::Decision;
+use crate::engine::settings::Settings;
+use crate::model::{Conversation, Kind, Request, Role};
+use crate::text::tokens::Tokens;
+
+/// A job is worth its cost once this share of the room has not been seen by a writer.
+const LEAST_NEWS: f64 = 0.25;
+
+/// Whether the history has passed `compaction.write_at`, or a cut has gone beyond the notes in use.
+pub fn may_be_due(decision: &Decision, settings: &Settings) -> bool {
+    settings.writes_notes
+        && !decision.has_no_room
+        && (is_at_mark(decision, settings) || decision.view.gone.end() > in_use(decision))
+}
+
+/// How many messages a job should cover now, if there is enough that is new. Writers have had the first `covered` already.
+pub fn due(request: &Request, decision: &Decision, settings: &Settings, covered: usize) -> Option<usize> {
+    let reach = reach(&request.conversation);
+    let until = if is_at_mark(decision, settings) { reach } else { reach.min(decision.view.gone.end()) };
+    is_news(&request.conversation, covered.max(in_use(decision)), until, least_news(decision.room)).then_some(reach)
+}
+
+fn is_at_mark(decision: &Decision, settings: &Settings) -> bool {
+    let history = decision.tokens.saturating_sub(decision.budget.saturating_sub(decision.room));
+    history >= settings.compaction.write_at.of(decision.room)
+}
+
+fn in_use(decision: &Decision) -> usize {
+    decision.checkpoint.as_ref().and_then(|checkpoint| checkpoint.notes.as_ref()).map_or(0, |notes| notes.covers)
+}
+
+pub fn least_news(room: Tokens) -> Tokens {
+    (room as f64 * LEAST_NEWS) as Tokens
+}
+
+pub fn is_news(conversation: &Conversation, from: usize, until: usize, least: Tokens) -> bool {
+    from < until && transcript::weight(conversation, from..until) >= least
+}
+
+/// The longest opening of the history that a writer may see. It stops short of the tail, which the client
+/// may rewrite, and ends on an answer or on tool results, so that the instruction is a message of its own.
+pub fn reach(conversation: &Conversation) -> usize {
+    let ends_well = |length: &usize| match (&conversation.entries[length - 1], conversation.entries[*length].role()) {
+        (_, Role::Tool) => false,
+        (last, _) if last.role() == Role::Tool => true,
+        (last, _) => {
+            let has_calls = last.measure.has(Kind::Call) || conversation.entries[*length].measure.has(Kind::Result);
+            conversation.reply_ends_at(*length) && !has_calls
+        }
+    };
+    (1..=conversation.settled()).rev().find(ends_well).unwrap_or(0)
+}
+
+/// The lengths that notes can have been filed under, longest first.
+pub fn borders(conversation: &Conversation) -> impl Iterator<Item = usize> {
+    let role = |index: usize| conversation.entries.get(index).map(|entry| entry.role());
+    (1..=conversation.len()).rev().filter(move |length| role(length - 1) != role(*length))
+}

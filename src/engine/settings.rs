@@ -1,0 +1,92 @@
+//! What a route tells the engine. Shares are of the room: what the fixed part, facts and weir's tools leave.
+
+use serde::Deserialize;
+
+use super::{facts, recall};
+use crate::text::tokens::Tokens;
+use crate::units::{Count, Share};
+
+pub const DEFAULT_BUDGET: Tokens = 64_000;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// For all input.
+    pub budget: Option<Tokens>,
+    /// For all input beyond the fixed part.
+    pub history: Option<Tokens>,
+    pub window: Option<Tokens>,
+    /// Held free in the window for the reply to a request that sets no limit.
+    pub reply_reserve: Tokens,
+    pub reply_reserve_limit: Share,
+    /// User messages after the first reply are an agent's observations.
+    pub observations: bool,
+    pub learns_facts: bool,
+    pub writes_notes: bool,
+    pub previews: Previews,
+    pub compaction: Compaction,
+    pub recall: recall::Settings,
+    pub facts: facts::Settings,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            budget: Some(DEFAULT_BUDGET),
+            history: None,
+            window: None,
+            reply_reserve: 4096,
+            reply_reserve_limit: Share(0.25),
+            observations: false,
+            learns_facts: false,
+            writes_notes: false,
+            previews: Previews::default(),
+            compaction: Compaction::default(),
+            recall: recall::Settings::default(),
+            facts: facts::Settings::default(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Previews {
+    pub above: Share,
+    pub step_above: Share,
+    pub size: Count,
+    /// Tools whose outputs are never previewed; `*` matches anything.
+    pub exempt: Vec<String>,
+}
+
+impl Default for Previews {
+    fn default() -> Self {
+        Self { above: Share(0.25), step_above: Share(0.4), size: Count(700), exempt: Vec::new() }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Compaction {
+    pub write_at: Share,
+    pub trigger: Share,
+    pub target: Share,
+    pub overview: Share,
+    pub overview_limit: Count,
+    pub section_limit: Count,
+    pub keep_turns: usize,
+    pub keep_messages: usize,
+}
+
+impl Default for Compaction {
+    fn default() -> Self {
+        Self {
+            write_at: Share(0.7),
+            trigger: Share(0.9),
+            target: Share(0.42),
+            overview: Share(0.2),
+            overview_limit: Count(12_000),
+            section_limit: Count(2_000),
+            keep_turns: 3,
+            keep_messages: 5,
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! What one request leaves for the next, and the snapshot of it that a decision is made from.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::echo::Echo;
+use super::facts::Profile;
+use super::overview::Notes;
+use crate::model::{Counted, Digest, Reference, Replacements, Request, Spans};
+use crate::text::tokens::Tokens;
+
+/// All that is stored and bears on one request.
+#[derive(Clone, Default)]
+pub struct Snapshot {
+    /// Link `n` names the first `n` messages, for this owner, route and format alone.
+    pub chain: Arc<[Digest]>,
+    pub has_user: bool,
+    /// `None` for the first request of a conversation.
+    pub prefix: Option<PrefixState>,
+    pub checkpoint: Option<Arc<Checkpoint>>,
+    pub pinned_facts: Option<Arc<PinnedFacts>>,
+    pub facts: StoredFacts,
+    /// The hidden rounds to replay, in order.
+    pub rounds: Vec<PlacedRound>,
+    /// A reply in the history came out of a hidden round that cannot be replayed.
+    pub has_lost_round: bool,
+    pub notes: StoredNotes,
+}
+
+#[derive(Clone, Default)]
+pub enum StoredFacts {
+    /// There is no user, or nothing is stored about them.
+    #[default]
+    Absent,
+    Known(Arc<Profile>),
+    /// The store did not answer, so what is pinned stays.
+    Unavailable,
+}
+
+/// Only a compaction needs the notes, so they are fetched once a decision asks for them.
+#[derive(Clone, Default)]
+pub enum StoredNotes {
+    #[default]
+    NotFetched,
+    Fetched(Option<Arc<Notes>>),
+}
+
+/// What shapes the prefix of a conversation's requests, and stays as it is until the next compaction.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(default)]
+pub struct PrefixState {
+    /// The system prompt and tools that it was laid down for.
+    pub fixed_digest: Digest,
+    /// Those have changed in this conversation.
+    pub fixed_part_varies: bool,
+    pub is_structured: bool,
+    /// The room at that time. Previews go by it.
+    pub room: Tokens,
+    pub checkpoint: Option<Digest>,
+    pub facts: Option<Digest>,
+    pub facts_revision: Digest,
+    pub offers_tools: bool,
+    /// How many requests in a row have passed only without weir's tools.
+    pub tool_refusals: u8,
+    pub stale_before: usize,
+    /// Of the latest request with this prefix: its time in Unix milliseconds, and its size as sent and as forwarded.
+    pub at: i64,
+    pub received: Tokens,
+    pub forwarded: Tokens,
+}
+
+/// The result of a compaction.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct Checkpoint {
+    pub gone: Spans,
+    /// The link that names the history up to the last message that is gone.
+    pub made_from: Option<Digest>,
+    pub overview: Option<Counted>,
+    /// Names the list of all that is gone.
+    pub reference: Reference,
+    pub notes: Option<Notes>,
+    /// The parts that had to be shortened beyond their previews.
+    pub replacements: Replacements,
+    /// Hidden rounds before this message are no longer replayed.
+    pub rounds_from: usize,
+    /// The keys of the latest of those, which can still be searched.
+    pub retired_rounds: Vec<Digest>,
+    /// Its texts point to weir's tools.
+    pub recall: bool,
+    /// The overview had to give up its space to the newest messages.
+    pub is_squeezed: bool,
+}
+
+/// A user's facts as a conversation shows them.
+#[derive(Debug, Deserialize, Serialize)]
+pub struct PinnedFacts(pub Counted);
+
+/// What passed between weir and the model before one reply.
+#[derive(Debug, Default, Deserialize, Serialize)]
+pub struct HiddenRound {
+    /// In the conversation's wire format, as they were sent.
+    pub messages: Arc<[String]>,
+    /// How many of them, from the first, have lost their signed reasoning.
+    #[serde(default)]
+    pub stale: usize,
+    /// They include the reply itself, and take the place of the client's echo of it.
+    pub replaces_reply: bool,
+    pub tokens: Tokens,
+    pub calls: Vec<AnsweredCall>,
+    /// See [`Snapshot::binding`].
+    pub bound_to: Option<Digest>,
+    #[serde(default)]
+    pub echo: Echo,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct AnsweredCall {
+    pub tool: String,
+    pub arguments: String,
+    pub result: String,
+}
+
+#[derive(Clone)]
+pub struct PlacedRound {
+    /// The index of its reply.
+    pub at: usize,
+    pub key: Digest,
+    pub round: Arc<HiddenRound>,
+}
+
+impl Snapshot {
+    /// What a model's output has to stay with. Without a user, the system prompt and the tools
+    /// that the model saw may be all that tells two people apart.
+    pub fn binding(&self, request: &Request) -> Option<Digest> {
+        (!self.has_user).then_some(request.fixed_digest)
+    }
+}
+
+/// Whether something with this [binding](Snapshot::binding) may serve `request`.
+pub fn may_serve(bound_to: Option<Digest>, request: &Request) -> bool {
+    bound_to.is_none_or(|seen| seen == request.fixed_digest || seen == request.system_digest)
+}
+
+impl Checkpoint {
+    /// The key that it is stored under. Requests that compact alike agree on it.
+    pub fn key(&self, seed: Digest) -> Digest {
+        seed.then(Digest::of([serde_json::to_vec(self).unwrap_or_default()]))
+    }
+
+    pub fn serves(&self, request: &Request, chain: &[Digest]) -> bool {
+        let end = self.gone.end();
+        end < request.conversation.len()
+            && !request.fixed_messages.iter().any(|index| self.gone.contains(*index))
+            && self.made_from.is_none_or(|link| chain[end] == link)
+            && may_serve(self.notes.as_ref().and_then(|notes| notes.bound_to), request)
+    }
+}

@@ -1,0 +1,63 @@
+//! weir's own tools: which a request is offered, and what they cost.
+
+use std::sync::LazyLock;
+
+use super::facts::tools::{FORGET, REMEMBER};
+use super::limits::Limits;
+use super::recall::{READ, SEARCH};
+use crate::model::{Hides, Request, Tool};
+use crate::text::tokens::{self, Tokens};
+
+static TOOLS: [Tool; 4] = [SEARCH, READ, REMEMBER, FORGET];
+pub static NAMES: [&str; 4] = [SEARCH.name, READ.name, REMEMBER.name, FORGET.name];
+/// They are worth their place only where the history has several times their cost.
+const LEAST_ROOM: Tokens = 900;
+/// OpenAI's limit.
+const MOST_TOOLS: usize = 128;
+/// A conversation stops offering them once this many requests in a row have passed only without them.
+pub const MOST_REFUSALS: u8 = 2;
+/// What the wordiest format puts around a tool's name, description and schema.
+const TOOL_FRAME_TOKENS: Tokens = 22;
+
+/// The tools that `request` could have. `left` is what its fixed part leaves of the budget.
+pub fn available(
+    request: &Request,
+    limits: &Limits<'_>,
+    learns_facts: bool,
+    refusals: u8,
+    left: Tokens,
+) -> &'static [Tool] {
+    let (envelope, tools) = (&request.envelope, if learns_facts { &TOOLS[..] } else { &TOOLS[..2] });
+    let is_refused = limits.retry.tool_refusals > 0
+        || refusals >= MOST_REFUSALS
+        || (limits.model.refuses_tools(request.api) && envelope.tools.is_empty());
+    let can_offer = limits.settings.recall.enabled
+        && !(is_refused || envelope.excludes_tools || envelope.wants_structure || envelope.is_continuation)
+        && left >= LEAST_ROOM
+        && envelope.tools.len() - envelope.deferred_tools + tools.len() <= MOST_TOOLS
+        && !envelope.tools.iter().any(|name| NAMES.contains(&&**name));
+    if can_offer { tools } else { &[] }
+}
+
+/// What the first `tools.len()` of weir's tools cost.
+pub fn cost(tools: &[Tool]) -> Tokens {
+    static COSTS: LazyLock<[Tokens; 4]> = LazyLock::new(|| {
+        TOOLS.each_ref().map(|tool| {
+            [tool.name, tool.description, tool.parameters].map(tokens::count).iter().sum::<Tokens>() + TOOL_FRAME_TOKENS
+        })
+    });
+    COSTS[..tools.len()].iter().sum()
+}
+
+pub fn is_recall(tool: &str) -> bool {
+    [SEARCH.name, READ.name].contains(&tool)
+}
+
+/// Which of the model's calls the client must not get.
+pub fn hides(request: &Request, offered: &[Tool]) -> Hides {
+    match (offered, request.envelope.tools.as_slice()) {
+        ([], _) => Hides::Named(&[]),
+        (_, []) => Hides::All,
+        _ => Hides::Named(&NAMES),
+    }
+}

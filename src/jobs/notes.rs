@@ -1,0 +1,276 @@
+//! The job that brings the notes up to date before a compaction needs them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use moka::sync::Cache;
+use tokio_util::sync::CancellationToken;
+
+use super::caller::Failure;
+use super::{Caller, Jobs, Kind, Occasion};
+use crate::engine::Decision;
+use crate::engine::overview::transcript::{self, Group};
+use crate::engine::overview::{Answer, Notes, prompt, schedule};
+use crate::model::{Digest, View};
+use crate::text::tokens::{self, Tokens};
+use crate::wire::write::Template;
+
+const PURPOSE: &str = "overview";
+/// Older history than this many groups hold is left to the extracted overview.
+const MOST_GROUPS: usize = 24;
+const GROUPS_AT_ONCE: usize = 3;
+const MOST_LOOKUPS: usize = 384;
+/// What a transcript's prompt takes beside its instructions, the notes and the history.
+const PROMPT_FRAME: Tokens = 300;
+
+/// The histories that a job has taken on lately, each with a token that is cancelled when that job ends.
+/// They go by hash and not by conversation, so that the forks of one history share a job.
+pub struct Attempts(Cache<Digest, CancellationToken>);
+
+impl Default for Attempts {
+    fn default() -> Self {
+        Self(Cache::builder().max_capacity(20_000).time_to_idle(Duration::from_secs(3600)).build())
+    }
+}
+
+impl Attempts {
+    /// The deepest on this history, with the number of messages that it took on.
+    fn latest(&self, occasion: &Occasion) -> Option<(usize, CancellationToken)> {
+        let borders = schedule::borders(&occasion.parsed.request.conversation);
+        borders.take(MOST_LOOKUPS).find_map(|length| Some((length, self.0.get(&Self::key(occasion, length))?)))
+    }
+
+    fn key(occasion: &Occasion, length: usize) -> Digest {
+        let binding = occasion.snapshot.binding(&occasion.parsed.request).filter(|_| !fixed_part_varies(occasion));
+        occasion.snapshot.chain[length].then(binding.unwrap_or_default())
+    }
+}
+
+/// All that a job needs of its request.
+struct Brief {
+    notes: Notes,
+    notes_limit: Tokens,
+    chain: Arc<[Digest]>,
+    /// The history that no call can read from the provider's cache, oldest first.
+    uncached: Vec<Group>,
+    /// The rest, in case the cached call fails.
+    cached: Vec<Group>,
+    cached_call: Option<CachedCall>,
+}
+
+/// The forwarded request with an instruction at its end, which reads the history from the provider's cache.
+struct CachedCall {
+    template: Template,
+    covers: usize,
+    /// What the budget leaves for the instruction.
+    spare: Tokens,
+    previewed_outputs: String,
+    /// An answer must be shorter than this.
+    source: Tokens,
+    bound_to: Option<Digest>,
+}
+
+/// Starts a job if one is due for a request that was just forwarded.
+pub fn start_if_due(jobs: &Arc<Jobs>, occasion: &Occasion, decision: &Decision) {
+    let request = &occasion.parsed.request;
+    let covered = match jobs.attempts.latest(occasion) {
+        Some((length, done)) if done.is_cancelled() => length,
+        Some(_) => request.conversation.len(),
+        None => 0,
+    };
+    if let Some(covers) = schedule::due(request, decision, &occasion.route.engine, covered) {
+        launch(jobs, occasion.clone(), covers, schedule::least_news(decision.room), Some(decision.clone()));
+    }
+}
+
+/// The newest notes. Where the route allows it, this waits for newer ones.
+pub async fn for_compaction(jobs: &Arc<Jobs>, occasion: &Occasion, may_start: bool) -> Option<Arc<Notes>> {
+    let (request, snapshot, wait) = (&occasion.parsed.request, &occasion.snapshot, occasion.route.writer.wait.0);
+    let in_use = snapshot.checkpoint.as_ref().and_then(|checkpoint| checkpoint.notes.as_ref());
+    if !occasion.route.engine.writes_notes {
+        return in_use.cloned().map(Arc::new);
+    }
+    let found = jobs.store.newest_notes(request, snapshot).await;
+    let is_newer = found.as_ref().map(|notes| notes.covers) > in_use.map(|notes| notes.covers);
+    let running = || jobs.attempts.latest(occasion).map(|(_, done)| done).filter(|done| !done.is_cancelled());
+    if wait.is_zero() || !may_start || (is_newer && running().is_none()) {
+        return found;
+    }
+    if running().is_none() {
+        launch(jobs, occasion.clone(), schedule::reach(&request.conversation), 1, None);
+    }
+    if let Some(done) = running() {
+        let _ = tokio::time::timeout(wait, done.cancelled()).await;
+    }
+    jobs.store.newest_notes(request, snapshot).await
+}
+
+fn launch(jobs: &Arc<Jobs>, occasion: Occasion, covers: usize, least_news: Tokens, forwarded: Option<Decision>) {
+    let (caller, key, done) =
+        (Caller::new(jobs, &occasion), Attempts::key(&occasion, covers), CancellationToken::new());
+    if !jobs.attempts.0.entry(key).or_insert(done.clone()).is_fresh() {
+        return;
+    }
+    let (origin, ends) = (occasion.origin.clone(), done.drop_guard());
+    let is_started = jobs.spawn(&origin, Kind::Notes, async move {
+        let (jobs, _ends) = (&caller.jobs, ends);
+        let job = async {
+            let brief = prepare(&caller, occasion, covers, least_news, forwarded).await?;
+            Some(write(&caller, brief).await)
+        };
+        let Some(outcome) = jobs.leased(&caller.origin, PURPOSE, job).await.flatten() else {
+            return jobs.attempts.0.invalidate(&key);
+        };
+        jobs.telemetry.metrics.count_job(PURPOSE, outcome.err().map_or("done", Failure::name));
+        if let Err(failure) = outcome {
+            let (conversation, cause) = (&caller.origin.conversation, failure.name());
+            tracing::warn!(conversation, cause, "no notes were written; the extracted overview stands in");
+        }
+    });
+    if !is_started {
+        jobs.attempts.0.invalidate(&key);
+    }
+}
+
+/// Takes what the job needs, and lets go of the request. `None` where another job has done the work.
+async fn prepare(
+    caller: &Caller,
+    occasion: Occasion,
+    covers: usize,
+    least_news: Tokens,
+    forwarded: Option<Decision>,
+) -> Option<Brief> {
+    let (jobs, request, budget) = (&caller.jobs, &occasion.parsed.request, occasion.budget());
+    let notes =
+        jobs.store.newest_notes(request, &occasion.snapshot).await.map(Arc::unwrap_or_clone).unwrap_or_default();
+    if !schedule::is_news(&request.conversation, notes.covers, covers, least_news) {
+        let done = CancellationToken::new();
+        done.cancel();
+        jobs.attempts.0.insert(Attempts::key(&occasion, notes.covers), done);
+        return None;
+    }
+    let brief = || {
+        let notes_limit = budget / 5;
+        let cached_call =
+            forwarded.as_ref().and_then(|decision| cached_call(caller, &occasion, decision, notes.covers, covers));
+        let cached_from =
+            forwarded.as_ref().filter(|_| cached_call.is_some()).map_or(covers, |decision| decision.view.gone.end());
+        let cached_from = cached_from.max(notes.covers);
+        let groups = |messages: std::ops::Range<usize>| {
+            let beside = |notes: Tokens| {
+                budget.saturating_sub(notes + tokens::count(&caller.route.overview_prompt) + PROMPT_FRAME)
+            };
+            // The notes grow from one call to the next, so only a single group can go by their present size.
+            let alone = beside(tokens::count(&notes.render(notes_limit, notes_limit)));
+            let is_alone =
+                messages.start == notes.covers && transcript::weight(&request.conversation, messages.clone()) <= alone;
+            transcript::groups(
+                &request.conversation,
+                messages,
+                if is_alone { alone } else { beside(notes_limit) },
+                MOST_GROUPS,
+            )
+        };
+        let (uncached, cached) = (groups(notes.covers..cached_from), groups(cached_from..covers));
+        Brief {
+            notes: notes.clone(),
+            notes_limit,
+            chain: occasion.snapshot.chain.clone(),
+            uncached,
+            cached,
+            cached_call,
+        }
+    };
+    Some(jobs.cpu.run(occasion.parsed.size, brief).await)
+}
+
+fn cached_call(
+    caller: &Caller,
+    occasion: &Occasion,
+    decision: &Decision,
+    from: usize,
+    covers: usize,
+) -> Option<CachedCall> {
+    let (route, request) = (&occasion.route, &occasion.parsed.request);
+    let (envelope, conversation, bound_to) =
+        (&request.envelope, &request.conversation, occasion.snapshot.binding(request));
+    let is_same_call = route.writer.model.is_none()
+        && route.writer.upstream.is_none()
+        && !(envelope.has_hosted_tools || envelope.forces_tool || envelope.wants_structure);
+    // Notes that are bound to a fixed part which keeps changing would never be found again.
+    let would_be_found = bound_to.is_none() || !fixed_part_varies(occasion);
+    if !is_same_call || !would_be_found || covers <= decision.view.gone.end() + 1 {
+        return None;
+    }
+    let spare = decision.budget.checked_sub(decision.tokens)?;
+    let for_outputs = spare.checked_sub(tokens::count(&route.overview_prompt) + PROMPT_FRAME)? / 2;
+    let view = View { max_output: Some(caller.output_limit(decision.budget)), ..decision.view.clone() };
+    Some(CachedCall {
+        template: Template::new(&occasion.parsed, &view, covers, route.cache_markers)?,
+        covers,
+        spare,
+        previewed_outputs: prompt::previewed_outputs(conversation, &view, from..covers, for_outputs),
+        source: conversation.tokens(0..covers).min(decision.budget / 2),
+        bound_to,
+    })
+}
+
+async fn write(caller: &Caller, mut brief: Brief) -> Result<(), Failure> {
+    let (uncached, cached) = (std::mem::take(&mut brief.uncached), std::mem::take(&mut brief.cached));
+    if uncached.is_empty() && cached.is_empty() {
+        return Err(Failure::Refused);
+    }
+    write_from_transcript(caller, &mut brief, &uncached).await?;
+    if let Some(call) = brief.cached_call.take() {
+        let instructions = &caller.route.overview_prompt;
+        let instruction = prompt::after_history(instructions, &brief.notes, call.spare, &call.previewed_outputs);
+        match caller.ask(PURPOSE, call.template.fill(&instruction)).await {
+            Ok(text) => {
+                brief.notes.merge(&accept(&text, instructions, call.source)?);
+                brief.notes.bound_to = call.bound_to;
+                save(caller, &mut brief, call.covers);
+                return Ok(());
+            }
+            Err(Failure::Refused | Failure::ToolCall) => {}
+            Err(failure) => return Err(failure),
+        }
+    }
+    write_from_transcript(caller, &mut brief, &cached).await
+}
+
+async fn write_from_transcript(caller: &Caller, brief: &mut Brief, groups: &[Group]) -> Result<(), Failure> {
+    let (instructions, notes_limit) = (&caller.route.overview_prompt, brief.notes_limit);
+    for wave in groups.chunks(GROUPS_AT_ONCE) {
+        let prompts: Vec<String> =
+            wave.iter().map(|group| prompt::plain(instructions, &brief.notes, notes_limit, &group.text)).collect();
+        let answers = join_all(prompts.iter().map(|text| caller.prompt(PURPOSE, text))).await;
+        let notes_tokens = tokens::count(&brief.notes.render(notes_limit, notes_limit));
+        for (nth, (group, answer)) in wave.iter().zip(answers).enumerate() {
+            let mut answer = accept(&answer?, instructions, tokens::count(&group.text) + notes_tokens)?;
+            if nth > 0 {
+                answer.keep_what_it_has_not_seen();
+            }
+            brief.notes.merge(&answer);
+            if groups.len() > 1 {
+                brief.notes.add_to_timeline(group.pointer.clone());
+            }
+            save(caller, brief, group.messages.end);
+        }
+    }
+    Ok(())
+}
+
+/// An answer counts if it is in the format, and shorter than its `source`.
+fn accept(text: &str, instructions: &str, source: Tokens) -> Result<Answer, Failure> {
+    Answer::parse(text, instructions).filter(|_| tokens::count(text) < source).ok_or(Failure::Unusable)
+}
+
+fn save(caller: &Caller, brief: &mut Brief, covers: usize) {
+    brief.notes.covers = covers;
+    caller.jobs.store.put_notes(&caller.origin, brief.chain[covers], brief.notes.clone());
+}
+
+fn fixed_part_varies(occasion: &Occasion) -> bool {
+    occasion.snapshot.prefix.is_some_and(|prefix| prefix.fixed_part_varies)
+}

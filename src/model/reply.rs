@@ -1,0 +1,70 @@
+//! What a model answers, and what weir answers to its calls.
+
+use super::Digest;
+use crate::text::tokens::Tokens;
+
+/// Which calls are weir's to answer.
+#[derive(Clone, Copy, Debug)]
+pub enum Hides {
+    Named(&'static [&'static str]),
+    /// The client has no tools, so no call may reach it.
+    All,
+}
+
+impl Hides {
+    pub fn call(self, name: &str) -> bool {
+        match self {
+            Self::Named(names) => names.contains(&name),
+            Self::All => true,
+        }
+    }
+
+    /// Whether a name of which only `opening` has arrived may yet be hidden.
+    pub fn might(self, opening: &str) -> bool {
+        match self {
+            Self::Named(names) => names.iter().any(|name| name.starts_with(opening)),
+            Self::All => true,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Usage {
+    /// All input, cached or not.
+    pub input: Tokens,
+    pub cached: Tokens,
+    pub output: Tokens,
+}
+
+impl Usage {
+    /// Events of one stream report running totals, each perhaps of only some fields.
+    pub fn latest(self, next: Self) -> Self {
+        Self {
+            input: self.input.max(next.input),
+            cached: self.cached.max(next.cached),
+            output: self.output.max(next.output),
+        }
+    }
+}
+
+/// What the model said in one call.
+#[derive(Debug, Default)]
+pub struct Turn {
+    pub id: String,
+    /// As they go into a later request.
+    pub messages: Vec<String>,
+    /// The ids by which a client may refer to these messages instead of repeating them.
+    pub item_ids: Vec<String>,
+    pub usage: Option<Usage>,
+    /// Stopped by the output limit, a filter or a refusal.
+    pub is_cut_off: bool,
+}
+
+/// weir's answer to one call of its own tools.
+#[derive(Clone, Debug, Default)]
+pub struct ToolResult {
+    pub call_id: String,
+    pub text: String,
+    /// A picture to show again: the index of its message, and its digest.
+    pub picture: Option<(usize, Digest)>,
+}

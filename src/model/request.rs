@@ -1,0 +1,76 @@
+//! A client's request.
+
+use serde::Deserialize;
+
+use super::{Conversation, Digest};
+use crate::text::tokens::Tokens;
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum Api {
+    #[default]
+    Chat,
+    Responses,
+    Messages,
+}
+
+impl Api {
+    pub const ALL: [Self; 3] = [Self::Chat, Self::Responses, Self::Messages];
+}
+
+pub struct Request {
+    pub api: Api,
+    pub envelope: Envelope,
+    pub conversation: Conversation,
+    /// The messages of the conversation that belong to the fixed part, in order.
+    pub fixed_messages: Vec<usize>,
+    /// What the fixed part costs, wherever in the request it stands.
+    pub fixed_tokens: Tokens,
+    /// What the client sent, in all.
+    pub tokens: Tokens,
+    pub system_digest: Digest,
+    /// Of the system prompt and the tools.
+    pub fixed_digest: Digest,
+}
+
+impl Request {
+    pub fn is_fixed(&self, message: usize) -> bool {
+        self.fixed_messages.binary_search(&message).is_ok()
+    }
+}
+
+/// What a request says besides its messages.
+#[derive(Debug, Default)]
+pub struct Envelope {
+    pub model: Option<String>,
+    pub user: Option<String>,
+    pub stream: bool,
+    pub max_output: Option<Tokens>,
+    /// The names of the client's tools, wherever it declares them; empty for a tool without one.
+    pub tools: Vec<String>,
+    /// How many of them are not in the prompt until something loads them.
+    pub deferred_tools: usize,
+    /// The provider runs one of them itself.
+    pub has_hosted_tools: bool,
+    /// The provider writes the description of one, so weir cannot count it.
+    pub has_built_in_tools: bool,
+    /// The model must call a tool.
+    pub forces_tool: bool,
+    /// The reply has a form of its own, such as JSON or speech, which mixes neither with weir's tools nor with a job.
+    pub wants_structure: bool,
+    /// Something else keeps weir's tools out, such as several choices.
+    pub excludes_tools: bool,
+    /// The history is on the upstream's side.
+    pub is_continuation: bool,
+    /// The reply that the request continues, by the id that the client knows.
+    pub continues: Option<String>,
+}
+
+/// One of weir's own tools.
+#[derive(Debug)]
+pub struct Tool {
+    pub name: &'static str,
+    pub description: &'static str,
+    /// A JSON schema.
+    pub parameters: &'static str,
+}

@@ -1,0 +1,36 @@
+//! Warnings about a set-up that works, but not as its operator will expect. Each is given once for a route.
+
+use crate::config::Route;
+use crate::engine::Decision;
+use crate::model::Request;
+use crate::telemetry::Telemetry;
+use crate::text::grouped;
+use crate::wire::provider::NativeApi;
+
+pub fn on_decision(telemetry: &Telemetry, route: &Route, request: &Request, decision: &Decision) {
+    let (fixed, budget) = (request.fixed_tokens, decision.budget);
+    let left = budget.saturating_sub(fixed);
+    // A small history that was asked for is no surprise.
+    let is_as_asked = route.engine.history.is_some_and(|history| left >= history / 2);
+    if left < budget / 5 && !is_as_asked {
+        telemetry.advise_once(&route.name, "room", || {
+            let remedy = match route.engine.budget.filter(|given| *given <= 2 * budget) {
+                Some(_) => "use --history 32k in place of --budget, which sets the room on top of them",
+                None => "the model's window allows no more, even with --history, so shorten them or use a larger window",
+            };
+            let [fixed, budget, left] = [fixed, budget, left].map(grouped);
+            format!("the system prompt and tools take {fixed} tokens of a budget of {budget}, which leaves {left} for the history; {remedy}")
+        });
+    }
+}
+
+pub fn on_unread_path(telemetry: &Telemetry, route: &Route, path: &str) {
+    if let Some((name, twin)) = NativeApi::of(path).map(NativeApi::name_and_twin) {
+        telemetry.advise_once(&route.name, name, || {
+            format!(
+                "a request in {name}'s native format passes through with no budget; \
+                 have the app use the OpenAI-compatible API, with {twin} as weir's upstream"
+            )
+        });
+    }
+}

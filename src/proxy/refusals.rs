@@ -1,0 +1,54 @@
+//! Reading as much of a reply as it takes to know whether it is a refusal, and putting that back.
+
+use std::time::Duration;
+
+use hyper::{Response, StatusCode};
+
+use super::window;
+use crate::http::body::Watched;
+use crate::http::error::ProxyError;
+use crate::http::intake::Intake;
+use crate::http::is_event_stream;
+use crate::json::Object;
+use crate::model::Refusal;
+use crate::wire::read::Parsed;
+use crate::wire::sse::Splitter;
+use crate::wire::{Format, refusal};
+
+const LONGEST_ERROR: usize = 256 << 10;
+/// How long the opening of a stream is held back in case an overflow follows it.
+const PREAMBLE_TIME: Duration = Duration::from_secs(4);
+
+pub async fn read(
+    response: &mut Response<Watched>,
+    parsed: &Parsed,
+    intake: &Intake,
+) -> Result<Option<Refusal>, ProxyError> {
+    let status = response.status();
+    if status.is_success() {
+        let may_overflow = is_event_stream(response) && window::may_overflow(&parsed.request);
+        return if may_overflow { overflow_in_stream(response.body_mut(), parsed.format).await } else { Ok(None) };
+    }
+    let Some(body) = response.body_mut().whole(LONGEST_ERROR).await? else { return Ok(None) };
+    let text = intake.decode(response.headers(), &body).ok().flatten().unwrap_or_default();
+    response.body_mut().put_back(vec![body]);
+    Ok(refusal::read(status, &String::from_utf8_lossy(&text)))
+}
+
+async fn overflow_in_stream(body: &mut Watched, format: &dyn Format) -> Result<Option<Refusal>, ProxyError> {
+    let (mut chunks, mut events, mut length) = (Vec::new(), Splitter::default(), 0);
+    let deadline = tokio::time::Instant::now() + PREAMBLE_TIME;
+    let mut first = None;
+    // Opening events may repeat the request's instructions and tools.
+    while first.is_none() && length < 4 * LONGEST_ERROR {
+        let Some(chunk) = tokio::time::timeout_at(deadline, body.chunk()).await.unwrap_or(Ok(None))? else { break };
+        events.push(&chunk);
+        length += chunk.len();
+        chunks.push(chunk);
+        first = events.by_ref().map(|event| event.data()).find(|data| !format.is_preamble(&Object::of(data)));
+    }
+    body.put_back(chunks);
+    let error = first.and_then(|data| format.stream_error(&Object::of(&data)));
+    let refusal = error.and_then(|error| refusal::read(StatusCode::BAD_REQUEST, &error));
+    Ok(refusal.filter(|refusal| matches!(refusal, Refusal::Overflow(_))))
+}

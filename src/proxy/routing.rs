@@ -1,0 +1,52 @@
+//! Which route takes a request. A key goes to its own provider, or nowhere.
+
+use std::sync::Arc;
+
+use hyper::http::request::Parts;
+
+use super::identity;
+use crate::config::{Config, Route};
+use crate::http::error::ProxyError;
+use crate::text::one_line;
+use crate::upstream::{Target, headers};
+use crate::wire::provider::Addressee;
+
+/// The first route whose path and model match. Without a model, the request's headers and path say whom it is for.
+pub fn choose<'a>(config: &'a Config, head: &'a Parts, model: Option<&str>) -> Result<&'a Arc<Route>, ProxyError> {
+    let path = head.uri.path();
+    let matching = || config.routes_for(path).filter(|route| model.is_none_or(|model| route.serves(model)));
+    let first = matching().next().ok_or_else(|| {
+        let with_model = model.map(|model| format!(" with the model {}", one_line(model, 80))).unwrap_or_default();
+        ProxyError::NoRoute(format!("the path {}{with_model}", one_line(path, 200)))
+    })?;
+    let route = match Addressee::of(path, &head.headers, headers::credentials(&head.headers)) {
+        Addressee::Plainly(provider) if model.is_some() => {
+            let is_no_stranger = |route: &&Arc<Route>| route.host_provider().is_none_or(|own| own == provider);
+            matching().find(is_no_stranger).ok_or(ProxyError::NoProvider(provider.name()))?
+        }
+        addressee @ (Addressee::Plainly(provider) | Addressee::Likely(provider)) if model.is_none() => {
+            let whose = |answer: Option<bool>| matching().find(|route| route.is_for(provider) == answer);
+            match addressee {
+                Addressee::Plainly(_) => {
+                    whose(Some(true)).or_else(|| whose(None)).ok_or(ProxyError::NoProvider(provider.name()))?
+                }
+                _ if first.is_for(provider) == Some(false) => {
+                    whose(Some(true)).or_else(|| whose(None)).unwrap_or(first)
+                }
+                _ => first,
+            }
+        }
+        _ => first,
+    };
+    identity::admit(route, &head.headers)?;
+    Ok(route)
+}
+
+pub fn target(route: &Route, head: &Parts) -> Result<Target, ProxyError> {
+    let uri = route.rest_of(head.uri.path()).and_then(|rest| route.upstream.join(rest, head.uri.query()));
+    let mut headers = headers::forwarded(head.headers.clone());
+    if let Some(key) = &route.api_key {
+        headers::set_credential(&mut headers, key, route.api_key_header.as_deref());
+    }
+    Ok(Target { uri: uri.ok_or_else(|| ProxyError::BadRequest("the path makes no valid URL".into()))?, headers })
+}

@@ -1,0 +1,55 @@
+//! A decision in the terms of a report.
+
+use crate::config::Route;
+use crate::engine::Decision;
+use crate::model::{Request, Role};
+use crate::state::lineage::Lineage;
+use crate::state::{Activity, now};
+use crate::telemetry::report::Action;
+use crate::text::one_line;
+use crate::text::tokens::Tokens;
+
+pub fn is_over_budget(request: &Request, decision: &Decision) -> bool {
+    decision.tokens > decision.budget && !request.envelope.is_continuation
+}
+
+pub fn actions(route: &Route, request: &Request, decision: &Decision) -> Vec<Action> {
+    let actions = [
+        (route.observe, Action::Observed),
+        (decision.facts.is_some(), Action::Facts),
+        (decision.has_previews(), Action::Previewed),
+        (!decision.view.gone.is_empty(), Action::Compacted),
+        (is_over_budget(request, decision), Action::OverBudget),
+    ];
+    actions.into_iter().filter(|(happened, _)| *happened).map(|(_, action)| action).collect()
+}
+
+/// What a prompt cache is likely to hold of the request, as sent and as forwarded.
+pub fn cached(request: &Request, lineage: &Lineage, decision: &Decision) -> (Tokens, Tokens) {
+    lineage.snapshot.prefix.map_or((0, 0), |before| {
+        let forwarded =
+            if decision.extends(&before) { before.forwarded.min(decision.tokens) } else { request.fixed_tokens };
+        (before.received.min(request.tokens), forwarded)
+    })
+}
+
+pub fn activity(route: &Route, request: &Request, lineage: &Lineage, decision: &Decision) -> Activity {
+    let conversation = &request.conversation;
+    let written = decision.checkpoint.as_ref().and_then(|checkpoint| checkpoint.notes.as_ref()?.title());
+    let opening = || {
+        let before_reply = &conversation.entries[..conversation.first_reply().unwrap_or(conversation.len())];
+        let mut entries = before_reply.iter().rev().chain(&conversation.entries);
+        entries.find(|entry| entry.role() == Role::User).map(|entry| entry.message().text())
+    };
+    Activity {
+        origin: lineage.origin.clone(),
+        route: route.name.clone(),
+        model: one_line(request.envelope.model.as_deref().unwrap_or_default(), 80),
+        title: one_line(
+            written.or_else(|| lineage.is_new_conversation().then(opening).flatten()).unwrap_or_default(),
+            80,
+        ),
+        at: now(),
+        ..Activity::default()
+    }
+}

@@ -1,0 +1,63 @@
+//! One running weir, put together.
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use tokio_util::sync::CancellationToken;
+
+use crate::admin::Admin;
+use crate::config::Config;
+use crate::http::intake::Intake;
+use crate::jobs::Jobs;
+use crate::proxy::Proxy;
+use crate::secret::Secret;
+use crate::state::Store;
+use crate::telemetry::Telemetry;
+use crate::upstream::Client;
+use crate::work::Cpu;
+
+pub struct App {
+    pub(super) config: ArcSwap<Config>,
+    pub(super) proxy: Arc<Proxy>,
+    pub(super) admin: Admin,
+    pub(super) store: Arc<Store>,
+    pub(super) telemetry: Arc<Telemetry>,
+    pub(super) draining: CancellationToken,
+}
+
+impl App {
+    pub async fn start(config: Config, made_token: Option<Secret>) -> anyhow::Result<Arc<Self>> {
+        let tokenizer = tokio::task::spawn_blocking(crate::text::tokens::warm_up);
+        let client = Arc::new(Client::new(&config.upstream_settings())?);
+        let store = Store::start(&config.store_settings()).await?;
+        let (telemetry, cpu) = (Arc::new(Telemetry::new(store.clone())), Arc::new(Cpu::default()));
+        let (draining, limits) = (CancellationToken::new(), &config.limits);
+        let jobs = Arc::new(Jobs::new(client.clone(), store.clone(), telemetry.clone(), cpu.clone(), draining.clone()));
+        let proxy = Arc::new(Proxy::new(client, store.clone(), jobs.clone(), telemetry.clone(), cpu, limits.clone()));
+        let intake = Intake::new(limits.body.0, limits.body.0, limits.body_idle.0);
+        let admin = Admin {
+            store: store.clone(),
+            jobs,
+            telemetry: telemetry.clone(),
+            intake,
+            made_token,
+            draining: draining.clone(),
+        };
+        tokenizer.await?;
+        Ok(Arc::new(Self { config: ArcSwap::from_pointee(config), proxy, admin, store, telemetry, draining }))
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        self.config.load_full()
+    }
+
+    /// Puts a reloaded config in force, unless it is at fault or changes what only a restart can.
+    pub fn reload(&self, new: anyhow::Result<Config>) -> anyhow::Result<()> {
+        let admitted = new.and_then(|new| self.config.load().admit_successor(new));
+        self.telemetry.metrics.config_ok.set(admitted.is_ok().into());
+        let config = admitted?;
+        self.store.set_retention(config.retention);
+        self.config.store(Arc::new(config));
+        Ok(())
+    }
+}

@@ -1,0 +1,94 @@
+//! The archive of originals that left a request. It is for people; recall never needs it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Encoded, Origin, Record, Store};
+use crate::model::Digest;
+use crate::model::{Counted, Entry, Request, Spans, View};
+use crate::text::one_line;
+
+#[derive(Deserialize, Serialize)]
+pub struct Original {
+    pub text: String,
+}
+
+/// A text that the model was shown in place of an original.
+#[derive(Deserialize, Serialize)]
+pub struct Preview {
+    pub message: usize,
+    pub tool: String,
+    pub reference: String,
+    pub text: Arc<str>,
+    pub tokens: usize,
+    pub original_tokens: usize,
+    /// The key of the original, which is stored once for each user.
+    pub original: Digest,
+}
+
+impl Record for Original {
+    const KIND: &'static str = "original";
+}
+
+impl Record for Preview {
+    const KIND: &'static str = "preview";
+}
+
+impl Store {
+    /// Queues the originals that `view` leaves out: those of the messages that were not `gone` before,
+    /// and of the parts that it replaces from the message `seen` on.
+    pub fn archive(&self, origin: &Arc<Origin>, request: &Request, view: &View, gone: &Spans, seen: usize) {
+        let conversation = &request.conversation;
+        let mut previews: Vec<(usize, usize, Counted, String)> = Vec::new();
+        for index in view.kept(conversation.len()).filter(|index| *index >= seen && !view.replacements.is_empty()) {
+            let measure = &conversation.entries[index].measure;
+            for (position, level) in view.replacements.of_message(index, measure) {
+                let tool = conversation.tool_name(index + 1, &measure.parts[position].id).unwrap_or_default();
+                previews.extend(level.text().map(|text| (index, position, text.clone(), one_line(tool, 64))));
+            }
+        }
+        let cut: Vec<usize> = if view.gone == *gone {
+            Vec::new()
+        } else {
+            view.gone.iter().filter(|index| !gone.contains(*index)).collect()
+        };
+        let wanted = cut.iter().copied().chain(previews.iter().map(|(index, ..)| *index));
+        let entries: BTreeMap<usize, Entry> =
+            wanted.map(|index| (index, conversation.entries[index].undecoded())).collect();
+        if entries.is_empty() {
+            return;
+        }
+        let (space, own) = (self.key().then(Digest::of([&origin.owner.tenant, &origin.owner.user])), origin.clone());
+        self.put_later(origin, entries.values().map(|entry| entry.raw.len()).sum(), move || {
+            let original = |entry: &Entry, position: usize| {
+                let text = entry.message().parts[position].text.clone();
+                Encoded::new(space.then(entry.measure.parts[position].content), &Original { text })
+            };
+            let mut records = Vec::new();
+            for entry in cut.iter().map(|index| &entries[index]) {
+                let parts = entry.measure.parts.iter().enumerate().filter(|(_, part)| part.text_tokens > 0);
+                records.extend(parts.map(|(position, _)| original(entry, position)));
+            }
+            for (index, position, Counted { text, tokens }, tool) in previews {
+                let part = &entries[&index].measure.parts[position];
+                let (reference, key) = (part.reference().to_string(), space.then(part.content));
+                let preview = Preview {
+                    message: index + 1,
+                    tool,
+                    reference,
+                    text,
+                    tokens,
+                    original_tokens: part.text_tokens,
+                    original: key,
+                };
+                records.extend([
+                    Encoded::new(key.with(&own.conversation), &preview),
+                    original(&entries[&index], position),
+                ]);
+            }
+            records
+        });
+    }
+}

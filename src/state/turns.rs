@@ -1,0 +1,132 @@
+//! The records that carry a conversation from one request to the next.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::records::decode;
+use super::{Record, Store, format_1};
+use crate::engine::state::{Checkpoint, HiddenRound, PinnedFacts, PrefixState};
+use crate::model::{Conversation, Digest};
+use crate::text::tokens::Tokens;
+
+/// A request that branches off further back than this many borders of replies starts afresh.
+const MOST_CANDIDATES: usize = 2048;
+
+/// What the requests after one reply have left. It is filed under the history up to the end of that reply,
+/// because many clients rewrite what follows it. A first request has only its whole history to go by.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct TurnState {
+    pub conversation: String,
+    pub at: i64,
+    /// The conversation has gone on from here, so a request that goes on from another reply is a fork.
+    pub is_extended: bool,
+    /// One for each kind of request that is made of this history, the latest first.
+    pub prefixes: Vec<PrefixState>,
+    /// The hidden rounds to replay, each with the index of its reply.
+    pub rounds: Vec<(usize, Digest)>,
+    /// The hidden rounds that this turn's replies came out of, the latest first.
+    pub replies: Vec<Digest>,
+    /// Format 1 filed such a round under its reply instead.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_unlisted_reply: bool,
+    pub messages: usize,
+    pub received: Tokens,
+    pub forwarded: Tokens,
+    /// Why the latest request was compacted, if it was.
+    pub compaction: Option<String>,
+}
+
+/// For a client that continues a reply on the upstream's side: the reply's true id, and weir's results that it still lacks.
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Alias {
+    pub id: String,
+    pub results: Arc<[String]>,
+}
+
+impl Record for TurnState {
+    const KIND: &'static str = "trail";
+
+    fn weight(&self) -> usize {
+        self.rounds.len() * 48 + self.prefixes.len() * size_of::<PrefixState>()
+    }
+
+    fn decode(body: &[u8]) -> Result<Self> {
+        decode(body).or_else(|_| decode::<format_1::Trail>(body).map(Into::into))
+    }
+}
+
+impl Record for Checkpoint {
+    const KIND: &'static str = "checkpoint";
+
+    fn weight(&self) -> usize {
+        let texts = self.replacements.iter().filter_map(|replacement| replacement.level.text()).chain(&self.overview);
+        texts.map(|text| text.text.len()).sum::<usize>() + self.notes.as_ref().map_or(0, Record::weight)
+    }
+
+    fn decode(body: &[u8]) -> Result<Self> {
+        decode(body).or_else(|_| decode::<format_1::SavedCheckpoint>(body).map(Into::into))
+    }
+}
+
+impl Record for PinnedFacts {
+    const KIND: &'static str = "facts";
+
+    fn weight(&self) -> usize {
+        self.0.text.len()
+    }
+}
+
+impl Record for HiddenRound {
+    const KIND: &'static str = "round";
+
+    fn weight(&self) -> usize {
+        2 * self.messages.iter().map(String::len).sum::<usize>()
+    }
+}
+
+impl Record for Alias {
+    const KIND: &'static str = "alias";
+
+    fn weight(&self) -> usize {
+        self.results.iter().map(String::len).sum()
+    }
+}
+
+/// The number of messages that a request's turn state is filed under.
+pub fn depth(conversation: &Conversation) -> usize {
+    Some(conversation.settled()).filter(|settled| *settled > 0).unwrap_or(conversation.len())
+}
+
+/// The same for the request that the last reply answered.
+pub fn previous_depth(conversation: &Conversation) -> usize {
+    let earlier_end = (1..conversation.settled()).rev().find(|at| conversation.reply_ends_at(*at));
+    earlier_end.or(conversation.first_reply()).unwrap_or(0)
+}
+
+/// The deepest turn state on this history, with its depth.
+pub async fn find(store: &Store, conversation: &Conversation, chain: &[Digest]) -> Option<(usize, Arc<TurnState>)> {
+    let (length, settled) = (conversation.len(), conversation.settled());
+    if settled == 0 {
+        return store.recent(chain[length]).map(|state| (length, state));
+    }
+    // A first request, and each request in format 1, ended where a reply now starts.
+    let is_border = |at: &usize| *at == length || conversation.reply_ends_at(*at) || conversation.reply_starts_at(*at);
+    let depths = || (1..=length).rev().filter(is_border).take(MOST_CANDIDATES);
+    let recent = depths().find_map(|at| Some((at, store.recent::<TurnState>(chain[at])?)));
+    let known = recent.as_ref().map_or(0, |(at, _)| *at);
+    // No turn can lie between this one and the one that it directly follows, unless another replica took it.
+    if recent.is_some() && !store.is_shared() && !(known + 1..settled).any(|at| conversation.reply_ends_at(at)) {
+        return recent;
+    }
+    let deeper: Vec<usize> = depths().take_while(|at| *at >= known).collect();
+    let keys: Vec<Digest> = deeper.iter().map(|at| chain[*at]).collect();
+    let stored = store.first_stored::<TurnState>(&keys).await.map(|(position, state)| (deeper[position], state));
+    stored.into_iter().chain(recent).max_by_key(|(at, state)| (*at, state.at, state.is_extended, state.replies.len()))
+}
+
+/// Ids sort by time, which keeps the store's indexes compact.
+pub fn new_conversation_id(now: i64) -> String {
+    format!("{now:011x}{:013x}", fastrand::u64(..) >> 12)
+}

@@ -1,0 +1,109 @@
+//! Which provider a request is meant for, and which one an upstream or a model belongs to.
+
+use hyper::HeaderMap;
+
+use super::Endpoint;
+use crate::model::Api;
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Provider {
+    OpenAi,
+    Anthropic,
+    Google,
+}
+
+/// Whom a request is for, as far as its headers and path say.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Addressee {
+    /// Its key or its headers are of no use to anyone else.
+    Plainly(Provider),
+    /// It speaks that provider's dialect, as many others do.
+    Likely(Provider),
+    Unknown,
+}
+
+/// An API that weir relays without reading, and that has a twin which weir can budget.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub enum NativeApi {
+    Gemini,
+    Ollama,
+}
+
+impl Provider {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::OpenAi => "OpenAI",
+            Self::Anthropic => "Anthropic",
+            Self::Google => "Google",
+        }
+    }
+
+    pub fn of_host(host: &str) -> Option<Self> {
+        let is_under =
+            |domain: &str| host.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
+        let domains = [
+            ("openai.com", Self::OpenAi),
+            ("chatgpt.com", Self::OpenAi),
+            ("anthropic.com", Self::Anthropic),
+            ("generativelanguage.googleapis.com", Self::Google),
+        ];
+        domains.into_iter().find(|(domain, _)| is_under(domain)).map(|(_, provider)| provider)
+    }
+
+    /// From a model's name, or a pattern for names.
+    pub fn of_model(name: &str) -> Option<Self> {
+        let name = name.trim_start_matches('*').to_lowercase();
+        match name.as_bytes() {
+            _ if name.starts_with("claude") => Some(Self::Anthropic),
+            _ if name.starts_with("gemini") => Some(Self::Google),
+            [b'g', b'p', b't', ..] | [b'o', b'1'..=b'9' | b'*', ..] => Some(Self::OpenAi),
+            _ => None,
+        }
+    }
+}
+
+impl Addressee {
+    pub fn of<'a>(path: &str, headers: &HeaderMap, mut credentials: impl Iterator<Item = &'a [u8]>) -> Self {
+        let by_key = credentials.find_map(|key| match key {
+            _ if key.starts_with(b"sk-ant-") => Some(Provider::Anthropic),
+            _ if key.starts_with(b"sk-proj-") || key.starts_with(b"sk-svcacct-") => Some(Provider::OpenAi),
+            _ => key.starts_with(b"AIza").then_some(Provider::Google),
+        });
+        let by_header = || {
+            headers.keys().find_map(|name| match name.as_str() {
+                "anthropic-version" | "anthropic-beta" => Some(Provider::Anthropic),
+                "openai-organization" | "openai-project" | "openai-beta" => Some(Provider::OpenAi),
+                "x-goog-api-key" => Some(Provider::Google),
+                _ => None,
+            })
+        };
+        let is_anthropics = Endpoint::of(path).is_some_and(|endpoint| endpoint.api == Api::Messages);
+        match by_key.or_else(by_header) {
+            Some(provider) => Self::Plainly(provider),
+            None if path.contains("/messages/batches") => Self::Plainly(Provider::Anthropic),
+            None if NativeApi::of(path) == Some(NativeApi::Gemini) => Self::Plainly(Provider::Google),
+            None if is_anthropics || headers.contains_key("x-api-key") => Self::Likely(Provider::Anthropic),
+            None if headers.contains_key("authorization") => Self::Likely(Provider::OpenAi),
+            None => Self::Unknown,
+        }
+    }
+}
+
+impl NativeApi {
+    pub fn of(path: &str) -> Option<Self> {
+        let path = path.trim_end_matches('/');
+        if path.ends_with(":generateContent") || path.ends_with(":streamGenerateContent") {
+            Some(Self::Gemini)
+        } else {
+            (path.ends_with("/api/chat") || path.ends_with("/api/generate")).then_some(Self::Ollama)
+        }
+    }
+
+    /// Its name, and the base URL of its OpenAI-compatible twin.
+    pub fn name_and_twin(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Gemini => ("Gemini", "https://generativelanguage.googleapis.com/v1beta/openai"),
+            Self::Ollama => ("Ollama", "http://127.0.0.1:11434/v1"),
+        }
+    }
+}
