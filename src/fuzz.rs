@@ -121,7 +121,10 @@ fn previews(text: &str, limit: usize) {
 fn overview(answer: &str, limit: usize) {
     let known = "## Errors and corrections\n- Cents, not euros.\n## Files and context\n- src/kept.rs\n## Open issues\n- Slow import.";
     let mut written = Notes::default();
-    [known, answer].into_iter().filter_map(|text| Answer::parse(text, "")).for_each(|answer| written.merge(&answer));
+    [known, answer]
+        .into_iter()
+        .filter_map(|text| Answer::parse(text, "", &Notes::default()))
+        .for_each(|answer| written.merge(&answer));
     let whole: String = written.wholes().map(|(_, _, text)| text).collect();
     assert!(answer.lines().count() > 400 || (whole.contains("Cents, not euros.") && whole.contains("src/kept.rs")));
     assert!(tokens::count(&written.render(limit, limit)) <= limit);

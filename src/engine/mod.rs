@@ -1,6 +1,7 @@
 //! Every decision that weir makes about a conversation, as pure functions and state machines.
 //! The engine knows no socket, clock, store or wire format. Start at [`decide`].
 
+pub mod agents;
 mod decide;
 pub mod echo;
 pub mod facts;

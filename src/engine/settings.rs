@@ -1,8 +1,9 @@
 //! What a route tells the engine. Shares are of the room: what the fixed part, facts and weir's tools leave.
 
 use serde::Deserialize;
+use wildmatch::WildMatch;
 
-use super::{facts, recall};
+use super::{agents, facts, recall};
 use crate::text::tokens::Tokens;
 use crate::units::{Count, Share};
 
@@ -26,6 +27,17 @@ pub struct Settings {
     pub compaction: Compaction,
     pub recall: recall::Settings,
     pub facts: facts::Settings,
+}
+
+impl Settings {
+    /// Whether a tool's steps are standing text: never previewed, and kept word for word through a cut.
+    pub fn keeps(&self, tool: &str) -> bool {
+        self.compaction
+            .keep
+            .iter()
+            .chain(&self.previews.exempt)
+            .any(|pattern| WildMatch::new_case_insensitive(pattern).matches(tool))
+    }
 }
 
 impl Default for Settings {
@@ -74,12 +86,14 @@ pub struct Compaction {
     pub section_limit: Count,
     pub keep_turns: usize,
     pub keep_messages: usize,
+    /// Tools whose steps are standing text; `*` matches anything.
+    pub keep: Vec<String>,
 }
 
 impl Default for Compaction {
     fn default() -> Self {
         Self {
-            write_at: Share(0.7),
+            write_at: Share(0.75),
             trigger: Share(0.9),
             target: Share(0.42),
             overview: Share(0.2),
@@ -87,6 +101,7 @@ impl Default for Compaction {
             section_limit: Count(2_000),
             keep_turns: 3,
             keep_messages: 5,
+            keep: agents::KEPT_TOOLS.map(String::from).into(),
         }
     }
 }

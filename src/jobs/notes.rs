@@ -11,7 +11,7 @@ use super::caller::Failure;
 use super::{Caller, Jobs, Kind, Occasion};
 use crate::engine::Decision;
 use crate::engine::overview::transcript::{self, Group};
-use crate::engine::overview::{Answer, Notes, prompt, schedule};
+use crate::engine::overview::{self, Answer, Notes, prompt, schedule};
 use crate::model::{Digest, View};
 use crate::text::tokens::{self, Tokens};
 use crate::wire::write::Template;
@@ -50,13 +50,21 @@ impl Attempts {
 /// All that a job needs of its request.
 struct Brief {
     notes: Notes,
+    /// What the notes may take in an overview, and in a transcript's prompt.
     notes_limit: Tokens,
+    listing_limit: Tokens,
     chain: Arc<[Digest]>,
     /// The history that no call can read from the provider's cache, oldest first.
     uncached: Vec<Group>,
     /// The rest, in case the cached call fails.
     cached: Vec<Group>,
     cached_call: Option<CachedCall>,
+}
+
+impl Brief {
+    fn prompt<'a>(&'a self, caller: &'a Caller) -> prompt::Brief<'a> {
+        prompt::Brief { instructions: &caller.route.overview_prompt, notes: &self.notes, notes_limit: self.notes_limit }
+    }
 }
 
 /// The forwarded request with an instruction at its end, which reads the history from the provider's cache.
@@ -151,9 +159,10 @@ async fn prepare(
         return None;
     }
     let brief = || {
-        let notes_limit = budget / 5;
+        let room = forwarded.as_ref().map_or(budget.saturating_sub(request.fixed_tokens), |decision| decision.room);
+        let (notes_limit, listing_limit) = (overview::notes_limit(&occasion.route.engine.compaction, room), budget / 5);
         let cached_call =
-            forwarded.as_ref().and_then(|decision| cached_call(caller, &occasion, decision, notes.covers, covers));
+            forwarded.as_ref().and_then(|decision| cached_call(caller, &occasion, decision, &notes, covers));
         let cached_from =
             forwarded.as_ref().filter(|_| cached_call.is_some()).map_or(covers, |decision| decision.view.gone.end());
         let cached_from = cached_from.max(notes.covers);
@@ -162,13 +171,13 @@ async fn prepare(
                 budget.saturating_sub(notes + tokens::count(&caller.route.overview_prompt) + PROMPT_FRAME)
             };
             // The notes grow from one call to the next, so only a single group can go by their present size.
-            let alone = beside(tokens::count(&notes.render(notes_limit, notes_limit)));
+            let alone = beside(tokens::count(&notes.numbered(listing_limit)));
             let is_alone =
                 messages.start == notes.covers && transcript::weight(&request.conversation, messages.clone()) <= alone;
             transcript::groups(
                 &request.conversation,
                 messages,
-                if is_alone { alone } else { beside(notes_limit) },
+                if is_alone { alone } else { beside(listing_limit) },
                 MOST_GROUPS,
             )
         };
@@ -176,6 +185,7 @@ async fn prepare(
         Brief {
             notes: notes.clone(),
             notes_limit,
+            listing_limit,
             chain: occasion.snapshot.chain.clone(),
             uncached,
             cached,
@@ -189,7 +199,7 @@ fn cached_call(
     caller: &Caller,
     occasion: &Occasion,
     decision: &Decision,
-    from: usize,
+    notes: &Notes,
     covers: usize,
 ) -> Option<CachedCall> {
     let (route, request) = (&occasion.route, &occasion.parsed.request);
@@ -204,13 +214,16 @@ fn cached_call(
         return None;
     }
     let spare = decision.budget.checked_sub(decision.tokens)?;
-    let for_outputs = spare.checked_sub(tokens::count(&route.overview_prompt) + PROMPT_FRAME)? / 2;
+    let for_outputs = spare
+        .checked_sub(tokens::count(&route.overview_prompt) + PROMPT_FRAME / 2)?
+        .saturating_sub(notes.tokens() * 5 / 4)
+        / 2;
     let view = View { max_output: Some(caller.output_limit(decision.budget)), ..decision.view.clone() };
     Some(CachedCall {
         template: Template::new(&occasion.parsed, &view, covers, route.cache_markers)?,
         covers,
         spare,
-        previewed_outputs: prompt::previewed_outputs(conversation, &view, from..covers, for_outputs),
+        previewed_outputs: prompt::previewed_outputs(conversation, &view, notes.covers..covers, for_outputs),
         source: conversation.tokens(0..covers).min(decision.budget / 2),
         bound_to,
     })
@@ -223,11 +236,10 @@ async fn write(caller: &Caller, mut brief: Brief) -> Result<(), Failure> {
     }
     write_from_transcript(caller, &mut brief, &uncached).await?;
     if let Some(call) = brief.cached_call.take() {
-        let instructions = &caller.route.overview_prompt;
-        let instruction = prompt::after_history(instructions, &brief.notes, call.spare, &call.previewed_outputs);
+        let instruction = brief.prompt(caller).after_history(&call.previewed_outputs, call.spare);
         match caller.ask(PURPOSE, call.template.fill(&instruction)).await {
             Ok(text) => {
-                brief.notes.merge(&accept(&text, instructions, call.source)?);
+                brief.notes.merge(&accept(&text, caller, &brief.notes, call.source)?);
                 brief.notes.bound_to = call.bound_to;
                 save(caller, &mut brief, call.covers);
                 return Ok(());
@@ -240,14 +252,13 @@ async fn write(caller: &Caller, mut brief: Brief) -> Result<(), Failure> {
 }
 
 async fn write_from_transcript(caller: &Caller, brief: &mut Brief, groups: &[Group]) -> Result<(), Failure> {
-    let (instructions, notes_limit) = (&caller.route.overview_prompt, brief.notes_limit);
     for wave in groups.chunks(GROUPS_AT_ONCE) {
         let prompts: Vec<String> =
-            wave.iter().map(|group| prompt::plain(instructions, &brief.notes, notes_limit, &group.text)).collect();
+            wave.iter().map(|group| brief.prompt(caller).with_transcript(&group.text, brief.listing_limit)).collect();
         let answers = join_all(prompts.iter().map(|text| caller.prompt(PURPOSE, text))).await;
-        let notes_tokens = tokens::count(&brief.notes.render(notes_limit, notes_limit));
+        let shown = brief.notes.clone();
         for (nth, (group, answer)) in wave.iter().zip(answers).enumerate() {
-            let mut answer = accept(&answer?, instructions, tokens::count(&group.text) + notes_tokens)?;
+            let mut answer = accept(&answer?, caller, &shown, tokens::count(&group.text) + shown.tokens())?;
             if nth > 0 {
                 answer.keep_what_it_has_not_seen();
             }
@@ -262,8 +273,10 @@ async fn write_from_transcript(caller: &Caller, brief: &mut Brief, groups: &[Gro
 }
 
 /// An answer counts if it is in the format, and shorter than its `source`.
-fn accept(text: &str, instructions: &str, source: Tokens) -> Result<Answer, Failure> {
-    Answer::parse(text, instructions).filter(|_| tokens::count(text) < source).ok_or(Failure::Unusable)
+fn accept(text: &str, caller: &Caller, shown: &Notes, source: Tokens) -> Result<Answer, Failure> {
+    Answer::parse(text, &caller.route.overview_prompt, shown)
+        .filter(|_| tokens::count(text) < source)
+        .ok_or(Failure::Unusable)
 }
 
 fn save(caller: &Caller, brief: &mut Brief, covers: usize) {

@@ -117,11 +117,22 @@ impl Conversation {
         &rest[..rest.iter().take_while(|entry| entry.role() == Role::Assistant).count()]
     }
 
-    /// The tool that produced the result `id` in the message at `index`.
-    pub fn tool_name(&self, index: usize, id: &str) -> Option<&str> {
+    /// The message and position of the call that the result `id` in the message at `index` answers.
+    pub fn call_of(&self, index: usize, id: &str) -> Option<(usize, usize)> {
         const LOOK_BACK: usize = 512;
-        let parts = self.entries[..index].iter().rev().flat_map(|entry| &entry.measure.parts);
-        parts.take(LOOK_BACK).find(|part| part.kind == Kind::Call && *part.id == *id).map(|part| &*part.name)
+        let messages = self.entries[..index].iter().enumerate().rev();
+        let parts = messages.flat_map(|(message, entry)| {
+            entry.measure.parts.iter().enumerate().map(move |(position, part)| (message, position, part))
+        });
+        parts
+            .take(LOOK_BACK)
+            .find(|(.., part)| part.kind == Kind::Call && *part.id == *id)
+            .map(|(message, position, _)| (message, position))
+    }
+
+    /// The tool that produced that result.
+    pub fn tool_name(&self, index: usize, id: &str) -> Option<&str> {
+        self.call_of(index, id).map(|(message, position)| &*self.entries[message].measure.parts[position].name)
     }
 
     /// Link `n` names the first `n` messages, and only under this seed.
@@ -147,6 +158,7 @@ impl From<Message> for Entry {
         }
 
         let measure = Arc::new(Measure::of(&message));
-        Self { raw: ByteString::new(), measure, decoder: &Decoded, message: Box::new(message).into() }
+        let raw = message.parts.iter().map(|part| &*part.text).collect::<String>().into();
+        Self { raw, measure, decoder: &Decoded, message: Box::new(message).into() }
     }
 }

@@ -48,7 +48,7 @@ pub struct Outcome {
 
 impl Outcome {
     pub fn overview(&self) -> Option<&str> {
-        self.last_opening.strip_prefix("<weir-overview>\n")?.split("</weir-overview>").next()
+        self.last_opening.split_once("<weir-overview>\n")?.1.split("</weir-overview>").next()
     }
 }
 

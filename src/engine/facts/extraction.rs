@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Author, Fact, FactKind, Profile, Settings, gist, is_quote_of, own_words, secrets};
+use super::{Author, Fact, FactKind, Profile, Settings, gist, is_quote_of, secrets};
+use crate::engine::agents::own_words;
 use crate::model::{Conversation, Role};
 use crate::text::tokens::{self, Tokens};
 use crate::text::{defuse, words};

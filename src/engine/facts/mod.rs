@@ -280,14 +280,3 @@ fn is_quote_of(quote: &str, said: &str) -> bool {
     // A syllable or two could be found in any message.
     (quote.len() >= 6 || (quote == said && !quote.is_empty())) && said.contains(&quote)
 }
-
-/// A user message without the notices that an agent's program put into it.
-fn own_words(text: &str) -> String {
-    let without = |text: String, tag: &str| {
-        let (opening, closing) = (format!("<{tag}>"), format!("</{tag}>"));
-        let mut pieces = text.split(&opening);
-        let first = pieces.next().unwrap_or_default().to_owned();
-        pieces.fold(first, |own, piece| own + piece.split_once(&closing).map_or("", |(_, after)| after))
-    };
-    ["system-reminder", "environment_context"].into_iter().fold(text.to_owned(), without)
-}

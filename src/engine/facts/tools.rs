@@ -2,7 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::{Fact, Profile, Refused, Settings, gist, is_quote_of, own_words, secrets};
+use super::{Fact, Profile, Refused, Settings, gist, is_quote_of, secrets};
+use crate::engine::agents::own_words;
 use crate::json::Object;
 use crate::model::Tool;
 use crate::model::{Conversation, Kind, Role};

@@ -1,6 +1,6 @@
 //! Reads a model's answer into changes per section, in the many ways that models spell the format.
 
-use super::notes::Section;
+use super::notes::{Notes, Section};
 use crate::text::{one_line, pattern, words};
 
 const LONGEST_ITEM: usize = 1000;
@@ -14,11 +14,22 @@ pub enum Mode {
 #[derive(Debug, Default)]
 pub struct Answer {
     pub changes: Vec<(Section, Mode, Vec<String>)>,
+    pub corrections: Vec<Correction>,
+}
+
+/// One item that the writer addressed by its number.
+#[derive(Debug)]
+pub struct Correction {
+    pub section: Section,
+    pub old: String,
+    /// `None` removes the item.
+    pub new: Option<String>,
 }
 
 impl Answer {
     /// `None` for an answer that says nothing in the format. Lines that only repeat `prompt` are a template, not content.
-    pub fn parse(text: &str, prompt: &str) -> Option<Self> {
+    /// Numbers name the items of the notes as the writer was `shown` them.
+    pub fn parse(text: &str, prompt: &str, shown: &Notes) -> Option<Self> {
         let text = text.rsplit("</think>").next().unwrap_or(text);
         let template = words::bare(prompt);
         let mut answer = Self::default();
@@ -37,8 +48,17 @@ impl Answer {
                 }
                 None => line,
             };
-            let Some((_, mode, items)) = answer.changes.last_mut().filter(|_| is_open) else { continue };
             let item = one_line(&pattern!(r"^(?:[-*+•]|[0-9]{1,2}[.)]|#+)\s+").replace(content, ""), LONGEST_ITEM);
+            let open = answer.changes.last_mut().filter(|_| is_open);
+            if let Some(found) = pattern!(r"^\W{0,2}\[([0-9]{1,4})\]\W{0,3}?\s+(.+)").captures(&item) {
+                let (old, new) = (found[1].parse().ok().and_then(|number| shown.item(number)), found[2].trim());
+                let new = (!pattern!(r"(?i)^\W*(?:deleted?|removed?)\W*$").is_match(new)).then(|| new.to_owned());
+                answer.corrections.extend(old.map(|(section, old)| Correction { section, old: old.to_owned(), new }));
+                // A section in which single items are addressed is not given whole.
+                open.into_iter().for_each(|(_, mode, _)| *mode = Mode::Append);
+                continue;
+            }
+            let Some((_, mode, items)) = open else { continue };
             let bare = words::bare(&item);
             let is_placeholder = pattern!(r"^(?:<[^>]*>|\[[^\]]*\]|\{[^}]*\})\.?$").is_match(&item);
             match bare.as_str() {
@@ -51,7 +71,7 @@ impl Answer {
             }
         }
         answer.changes.retain(|(_, _, items)| !items.is_empty());
-        (!answer.changes.is_empty()).then_some(answer)
+        (!answer.changes.is_empty() || !answer.corrections.is_empty()).then_some(answer)
     }
 
     /// For an answer that was written beside an earlier one: it must not replace lists that it never saw.

@@ -1,10 +1,10 @@
-//! The written overview, and the guards that keep a model from forgetting what it knew.
+//! The notes that a model writes, and the guards that keep a model from forgetting what it knew.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::answer::{Answer, Mode};
+use super::answer::{Answer, Correction, Mode};
 use super::{section, take_within};
 use crate::model::{Digest, Reference};
 use crate::text::tokens::{self, Tokens};
@@ -67,7 +67,7 @@ pub struct Notes {
     restored: Vec<String>,
     /// How many messages its writers have seen.
     pub covers: usize,
-    /// The system prompt that a writer saw, where nothing else tells people apart.
+    /// The system prompt and tools that a writer saw, where nothing else tells people apart.
     pub bound_to: Option<Digest>,
 }
 
@@ -85,7 +85,38 @@ impl Notes {
         facts.len() > CROWDED_FACTS.0 || tokens::count(&facts.join("\n")) > CROWDED_FACTS.1
     }
 
+    /// What they cost in full.
+    pub fn tokens(&self) -> Tokens {
+        self.sections.values().map(|items| 6 + lines(items).map(|line| tokens::count(&line) + 1).sum::<Tokens>()).sum()
+    }
+
+    /// The item that [`Self::numbered`] gives this number.
+    pub fn item(&self, number: usize) -> Option<(Section, &str)> {
+        let mut all = self.sections.iter().flat_map(|(section, items)| items.iter().map(|item| (*section, &**item)));
+        all.nth(number.checked_sub(1)?)
+    }
+
+    /// For a writer, who can address each item by its number. Within `limit`.
+    pub fn numbered(&self, limit: Tokens) -> String {
+        let mut number = 0;
+        let mut numbered = self.clone();
+        for item in numbered.sections.values_mut().flatten() {
+            number += 1;
+            *item = format!("[{number}] {item}");
+        }
+        numbered.render_with(limit, limit, |_| "- (Older items are not shown.)".into())
+    }
+
     pub fn merge(&mut self, answer: &Answer) {
+        for Correction { section, old, new } in &answer.corrections {
+            let items = self.sections.entry(*section).or_default();
+            if let Some(place) = items.iter().position(|item| item == old) {
+                items.splice(
+                    place..=place,
+                    new.clone().filter(|new| *section != Section::OpenIssues || !is_closed(new)),
+                );
+            }
+        }
         for (section, mode, new) in &answer.changes {
             let old = self.items(*section);
             let replaces = *mode == Mode::Update;
@@ -101,13 +132,10 @@ impl Notes {
                     added(old, new, if self.is_crowded() { FACTS_ADDED_WHEN_CROWDED } else { usize::MAX })
                 }
                 Section::Files if replaces && paths(old).is_subset(&paths(new)) => added(&[], new, usize::MAX),
-                Section::Files if replaces => {
-                    let known = paths(old);
-                    let has_new_path = |item: &&String| !paths(std::slice::from_ref(item)).is_subset(&known);
-                    added(old, &new.iter().filter(has_new_path).cloned().collect::<Vec<_>>(), usize::MAX)
-                }
+                Section::Files => files(old, new, replaces),
                 Section::OpenIssues if replaces => self.open_issues(new, answer),
-                Section::Errors => added(old, new, usize::MAX),
+                Section::OpenIssues => still_open(old, new),
+                Section::Errors | Section::StandingInstructions => added(old, new, usize::MAX),
                 _ => added(if replaces { &[] } else { old }, new, usize::MAX),
             };
             merged.drain(..merged.len().saturating_sub(MOST_ITEMS));
@@ -116,7 +144,7 @@ impl Notes {
     }
 
     pub fn add_to_timeline(&mut self, item: String) {
-        self.merge(&Answer { changes: vec![(Section::Timeline, Mode::Append, vec![item])] });
+        self.merge(&Answer { changes: vec![(Section::Timeline, Mode::Append, vec![item])], corrections: Vec::new() });
     }
 
     /// Every section whole: its title, its reference and its text.
@@ -128,6 +156,12 @@ impl Notes {
 
     /// Within `limit`. The longest sections lose their oldest items first, and say where the whole is.
     pub fn render(&self, limit: Tokens, section_limit: Tokens) -> String {
+        self.render_with(limit, section_limit, |items| {
+            format!("- (Older items left out; the whole section is {})", reference(items))
+        })
+    }
+
+    fn render_with(&self, limit: Tokens, section_limit: Tokens, note_on: fn(&[String]) -> String) -> String {
         let sizes: Vec<Tokens> =
             self.sections.values().map(|items| lines(items).map(|line| tokens::count(&line) + 1).sum()).collect();
         let limit = limit.saturating_sub(6 * sizes.len());
@@ -137,7 +171,7 @@ impl Notes {
             if *size <= cap {
                 return section(name.title(), &lines(items).collect::<Vec<_>>());
             }
-            let note = format!("- (Older items left out; the whole section is {})", reference(items));
+            let note = note_on(items);
             let Some(mut left) = cap.checked_sub(tokens::count(&note) + 1) else { return String::new() };
             let mut kept = take_within(lines(items).rev(), &mut left);
             kept.push(note);
@@ -155,8 +189,6 @@ impl Notes {
         let says_done = pattern!(
             r"(?i)^(?:done|\[x\])|\b(?:done|resolved|fixed|closed|completed|finished|solved)\b|完成|解决|完了|解決"
         );
-        let is_closed =
-            |item: &&String| pattern!(r"(?i)^\W*(?:done\b|resolved\b|x\])|\((?:done|resolved)\)").is_match(item);
         let elsewhere = answer.changes.iter().flat_map(|(_, _, items)| items).filter(|item| says_done.is_match(item));
         let mentions: Vec<BTreeSet<String>> = new.iter().chain(elsewhere).map(|item| words::meaningful(item)).collect();
         let has_vanished = |item: &&String| {
@@ -170,6 +202,28 @@ impl Notes {
         self.restored.retain(|item| merged.contains(item));
         merged
     }
+}
+
+fn is_closed(issue: &str) -> bool {
+    pattern!(r"(?i)^\W*(?:done\b|resolved\b|x\])|\((?:done|resolved)\)").is_match(issue)
+}
+
+/// The issues that `new` does not call done, and its own open ones.
+fn still_open(old: &[String], new: &[String]) -> Vec<String> {
+    let (closed, open): (Vec<String>, Vec<String>) = new.iter().cloned().partition(|item| is_closed(item));
+    let closed: Vec<BTreeSet<String>> = closed.iter().map(|item| words::meaningful(item)).collect();
+    let is_open = |item: &&String| closed.iter().all(|done| words::overlap(&words::meaningful(item), done) < 0.6);
+    added(&old.iter().filter(is_open).cloned().collect::<Vec<_>>(), &open, usize::MAX)
+}
+
+/// A new item about the same files takes the old one's place. A forgetful update adds nothing but items with paths.
+fn files(old: &[String], new: &[String], is_update: bool) -> Vec<String> {
+    fn of(item: &String) -> BTreeSet<&str> {
+        paths(std::slice::from_ref(item))
+    }
+    let new: Vec<String> = new.iter().filter(|item| !is_update || !of(item).is_empty()).cloned().collect();
+    let is_current = |item: &&String| of(item).is_empty() || new.iter().all(|later| of(later) != of(item));
+    added(&old.iter().filter(is_current).cloned().collect::<Vec<_>>(), &new, usize::MAX)
 }
 
 fn lines(items: &[String]) -> impl DoubleEndedIterator<Item = String> {

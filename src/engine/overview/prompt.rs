@@ -6,7 +6,7 @@ use crate::model::{Conversation, Kind, View};
 use crate::text::defuse;
 use crate::text::tokens::{self, Tokens};
 
-const CONSOLIDATE: &str = "\n\nKey facts has grown too long. Give it as an UPDATE that merges its items and keeps their dates, numbers and names.";
+const CONSOLIDATE: &str = " Key facts has grown too long. Give it as an UPDATE that merges its items and keeps their dates, numbers and names.";
 /// At most this many previewed outputs are shown at greater length.
 const MOST_OUTPUTS: usize = 4;
 
@@ -34,19 +34,51 @@ pub fn previewed_outputs(
     shown.collect()
 }
 
-/// The message that follows a forwarded request, whose history the writer has just read.
-pub fn after_history(instructions: &str, notes: &Notes, _limit: Tokens, outputs: &str) -> String {
-    let _ = tokens::count("");
-    format!("{outputs}{}{}", instructions.trim(), if notes.is_crowded() { CONSOLIDATE } else { "" })
+/// The notes so far, with the space that they have in an overview.
+pub struct Brief<'a> {
+    /// The route's prompt.
+    pub instructions: &'a str,
+    pub notes: &'a Notes,
+    pub notes_limit: Tokens,
 }
 
-/// A whole prompt: the notes so far, a transcript, and the instructions.
-pub fn plain(instructions: &str, written: &Notes, notes_limit: Tokens, transcript: &str) -> String {
-    let notes = written.render(notes_limit, notes_limit);
-    let notes = if notes.is_empty() { "There are no notes yet.\n".into() } else { defuse(&notes) };
-    let consolidate = if written.is_crowded() { CONSOLIDATE } else { "" };
-    format!(
-        "<weir-notes>\n{notes}</weir-notes>\n\n<weir-history>\n{transcript}</weir-history>\n\n{}{consolidate}",
-        instructions.trim()
-    )
+impl Brief<'_> {
+    /// The message that follows a forwarded request, whose history the writer has just read. Within `limit`.
+    pub fn after_history(&self, previewed_outputs: &str, limit: Tokens) -> String {
+        let closing = self.closing("All the messages above are about to leave.");
+        let left = limit.saturating_sub(tokens::count(&closing) + tokens::count(previewed_outputs) + 30);
+        format!("{previewed_outputs}{}\n\n{closing}", self.notes_so_far(left))
+    }
+
+    /// A whole prompt: the notes, then what happened after them, then the instructions.
+    pub fn with_transcript(&self, transcript: &str, notes_limit: Tokens) -> String {
+        let closing = self.closing("The history above came after the notes, and all of it is about to leave.");
+        format!("{}\n\n<weir-history>\n{transcript}</weir-history>\n\n{closing}", self.notes_so_far(notes_limit))
+    }
+
+    fn notes_so_far(&self, limit: Tokens) -> String {
+        let notes = self.notes.numbered(limit);
+        format!(
+            "<weir-notes>\n{}</weir-notes>",
+            if self.notes.tokens() == 0 { "There are no notes yet.\n".into() } else { defuse(&notes) }
+        )
+    }
+
+    /// What holds whichever prompt the route has, and then that prompt.
+    fn closing(&self, what_leaves: &str) -> String {
+        let words = |tokens: Tokens| tokens * 2 / 3 / 10 * 10;
+        let (most, now) = (words(self.notes_limit), words(self.notes.tokens()));
+        let addressing = match self.notes.tokens() {
+            0 => "",
+            _ => {
+                " To correct one item, write its number and its new text on a line: `[12] new text`. To remove one, write `[12] DELETE`."
+            }
+        };
+        format!(
+            "{what_leaves} The user's own messages and rule files will be kept word for word beside the notes. \
+             The notes may have about {most} words in all, and have {now}; past that, their oldest items are not shown.{addressing}{}\n\n{}",
+            if self.notes.is_crowded() { CONSOLIDATE } else { "" },
+            self.instructions.trim(),
+        )
+    }
 }

@@ -4,11 +4,15 @@ use foldhash::HashMap;
 
 use super::previews::Outputs;
 use super::{Costs, PlanInput, carried};
+use crate::engine::overview::{self, Material};
 use crate::model::{Entry, Kind, Role, Spans};
 use crate::text::tokens::Tokens;
 
 /// A cut between turns is preferred if it keeps this share of what a cut between steps would.
 const WHOLE_TURN_SHARE: f64 = 0.7;
+
+/// This share of the room is kept beyond the target, if the cut then removes nothing that the notes lack.
+const FOR_THE_NOTES: f64 = 0.1;
 
 /// Where the newest steps begin.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
@@ -37,9 +41,9 @@ impl Cut {
     }
 }
 
-/// The cut that keeps the most within the target, and the limit that this leaves the overview.
-/// Nothing before `earliest` comes back.
-pub fn choose(costs: &Costs<'_>, earliest: usize, overview_limit: Tokens) -> (Cut, Tokens) {
+/// The cut that keeps the most within the target, and what the overview has to give up for it.
+/// Nothing before `earliest` comes back. The notes cover the first `noted` messages.
+pub fn choose(costs: &Costs<'_>, material: &Material<'_>, earliest: usize, noted: usize) -> (Cut, Tokens) {
     let (input, settings) = (costs.input, &costs.input.settings.compaction);
     let entries = &input.request.conversation.entries;
     let mut from_here = vec![0; entries.len() + 1];
@@ -52,25 +56,38 @@ pub fn choose(costs: &Costs<'_>, earliest: usize, overview_limit: Tokens) -> (Cu
     cuts.insert(0, Cut::default());
     cuts.retain(|cut| cut.resume >= earliest);
 
-    // What is carried over the cut comes half out of the newest steps, and half on top of the target.
-    let carried: Tokens = carried::choose(input, deepest).into_iter().map(|index| costs.message(index)).sum();
-    let target = settings.target.of(input.room).saturating_sub(carried / 2);
-    let allowance = target.saturating_sub(overview_limit);
+    // What is carried over the cut, and what the overview needs beyond its share, come half out
+    // of the newest steps and half on top of the target.
+    let (carried, overview_limit) = (carried::choose(input, deepest), overview::record_limit(settings, input.room));
+    let beyond = material.claim(&deepest.gone(&carried)).whole.saturating_sub(overview_limit);
+    let carried: Tokens = carried.into_iter().map(|index| costs.message(index)).sum();
+    let share = settings.target.of(input.room).saturating_sub(overview_limit);
+    let allowance = share.saturating_sub((carried + beyond) / 2).max(share / 3);
 
     // The overview gives up to half of its place so that the last turns stay word for word.
     let mut with_text = entries.iter().enumerate().rev().filter(|(_, entry)| has_text(entry));
     let text_from = with_text.nth(settings.keep_messages.saturating_sub(1)).map_or(0, |(index, _)| index);
     let mut turns = cuts.iter().rev().filter(|cut| cut.is_whole_turn()).skip(settings.keep_turns.saturating_sub(1));
     let last_turns = turns.find(|cut| cut.resume <= text_from + 1);
-    if let Some(cut) = last_turns.filter(|cut| cost(cut) > allowance && cost(cut) + overview_limit / 2 <= target) {
-        return (*cut, target - cost(cut));
+    if let Some(cut) = last_turns.filter(|cut| (allowance + 1..=allowance + overview_limit / 2).contains(&cost(cut))) {
+        return (*cut, cost(cut) - allowance);
     }
 
-    let Some(first) = cuts.iter().position(|cut| cost(cut) <= allowance) else { return (deepest, overview_limit) };
+    let Some(first) = cuts.iter().position(|cut| cost(cut) <= allowance) else { return (deepest, 0) };
+    let within_notes = cuts[..=first]
+        .iter()
+        .rposition(|cut| cut.removes_any() && cut.resume <= noted + usize::from(cut.is_whole_turn()));
+    if let Some(nth) =
+        within_notes.filter(|nth| *nth < first && cost(&cuts[*nth]) <= allowance + input.share(FOR_THE_NOTES))
+    {
+        return (cuts[nth], 0);
+    }
     let keeps_enough =
         |cut: &&Cut| cost(cut) <= allowance && cost(cut) as f64 >= WHOLE_TURN_SHARE * cost(&cuts[first]) as f64;
     let whole = cuts[first..].iter().find(|cut| cut.is_whole_turn()).filter(keeps_enough);
-    (*whole.filter(|_| cuts[first].removes_any()).unwrap_or(&cuts[first]), overview_limit)
+    let is_no_loss =
+        |whole: &&Cut| cuts[first].removes_any() && (within_notes != Some(first) || whole.resume <= noted + 1);
+    (*whole.filter(is_no_loss).unwrap_or(&cuts[first]), 0)
 }
 
 /// Every cut that leaves a valid request with its newest step, from the shallowest to the deepest.

@@ -72,14 +72,14 @@ struct Fitter<'a> {
 }
 
 impl Draft {
-    pub fn new(input: &PlanInput<'_>, cut: Cut, carried: &[usize], overview_limit: Tokens) -> Self {
+    pub fn new(input: &PlanInput<'_>, cut: Cut, carried: &[usize]) -> Self {
         let gone = cut.gone(carried);
         let replacements = previews::replacements(input, &gone);
         let mut draft = Self {
             gone,
             replacements,
             frozen: Replacements::default(),
-            overview_limit,
+            overview_limit: 0,
             overview_core: 0,
             rounds_from: 0,
         };

@@ -7,7 +7,7 @@ mod previews;
 
 use std::sync::Arc;
 
-use super::overview::{self, Notes};
+use super::overview::{self, Material, Notes};
 use super::settings::Settings;
 use super::state::{Checkpoint, PlacedRound};
 use crate::model::{Counted, Digest, FRAME_TOKENS, Level, PartMeasure, Replacements, Request, Spans};
@@ -94,13 +94,16 @@ pub fn extend(input: &PlanInput<'_>) -> Plan {
 /// Cuts down to the target, and shortens what cannot be cut until it fits.
 pub fn compact(input: &PlanInput<'_>, notes: Option<&Notes>) -> Plan {
     let blank = Checkpoint::default();
-    let (earlier, settings) = (input.checkpoint.map_or(&blank, |checkpoint| checkpoint), &input.settings.compaction);
+    let earlier = input.checkpoint.map_or(&blank, |checkpoint| checkpoint);
     let previews = previews::replacements(input, &earlier.gone);
     let costs = Costs { input, replacements: &previews, rounds_from: earlier.rounds_from };
-    let overview_limit = settings.overview.of(input.room).min(settings.overview_limit.0);
-    let (cut, overview_limit) = cut::choose(&costs, earlier.gone.end(), overview_limit);
+    let material = Material::gather(&input.request.conversation, notes, input.settings, input.room);
+    let noted = notes.map_or(0, |notes| notes.covers);
+    let (cut, yielded) = cut::choose(&costs, &material, earlier.gone.end(), noted);
 
-    let mut draft = fit::Draft::new(input, cut, &carried::choose(input, cut), overview_limit);
+    let mut draft = fit::Draft::new(input, cut, &carried::choose(input, cut));
+    let claim = material.claim(&draft.gone);
+    (draft.overview_core, draft.overview_limit) = (claim.core, claim.whole.saturating_sub(yielded).max(claim.core));
     draft.rounds_from = earlier.rounds_from.max(cut.resume);
     draft.fit(input);
 
@@ -111,16 +114,14 @@ pub fn compact(input: &PlanInput<'_>, notes: Option<&Notes>) -> Plan {
         replacements: &draft.replacements,
         reference,
         recall: input.recall,
-        observations: input.settings.observations,
     };
-    let overview = (!draft.gone.is_empty())
-        .then(|| overview::compose(&source, notes, draft.overview_limit, settings.section_limit.0).into());
+    let overview = (!draft.gone.is_empty()).then(|| material.compose(&source, draft.overview_limit).into());
     let retiring = input.rounds.iter().filter(|placed| placed.at < draft.rounds_from).map(|placed| placed.key);
     let mut retired_rounds: Vec<Digest> = earlier.retired_rounds.iter().copied().chain(retiring).collect();
     retired_rounds.drain(..retired_rounds.len().saturating_sub(MOST_RETIRED_ROUNDS));
     let checkpoint = Checkpoint {
         made_from: Some(input.chain[draft.gone.end()]),
-        is_squeezed: overview.is_some() && draft.overview_limit < overview_limit / 2,
+        is_squeezed: overview.is_some() && draft.overview_limit < claim.core.max(claim.whole / 2),
         gone: draft.gone,
         overview,
         reference,
@@ -139,7 +140,7 @@ pub fn smallest(input: &PlanInput<'_>, step_limit: Tokens) -> Plan {
     let conversation = &input.request.conversation;
     let input = PlanInput { checkpoint: None, rounds: &[], recall: false, stale_before: conversation.len(), ..*input };
     let cut = cut::candidates(&input).last().copied().unwrap_or_default();
-    let mut draft = fit::Draft::new(&input, cut, &carried::required(&input, cut), 0);
+    let mut draft = fit::Draft::new(&input, cut, &carried::required(&input, cut));
     draft.fit_step(&input, step_limit);
     let reference = overview::reference(conversation, &draft.gone);
     let opens_with_user =

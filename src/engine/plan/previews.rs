@@ -1,14 +1,20 @@
 //! Which outputs are previewed. That depends only on the history and the prefix's room, so it needs no state.
 
-use wildmatch::WildMatch;
-
 use super::PlanInput;
+use crate::engine::agents::{self, Effect};
 use crate::engine::preview::{self, Spec};
-use crate::model::{Counted, Kind, Level, Replacement, Replacements, Role, Spans};
+use crate::model::{Conversation, Counted, Kind, Level, Part, Replacement, Replacements, Role, Spans};
 use crate::text::tokens::Tokens;
 
 /// A preview takes at most this share of the room.
 const LARGEST_PREVIEW: f64 = 0.08;
+
+/// A file that is asked for again is shown whole up to this share of the room.
+const LARGEST_REREAD: f64 = 0.6;
+/// How many calls back an earlier read of a file is looked for.
+const MOST_EARLIER_CALLS: usize = 2000;
+/// A notice that a file is unchanged has at most this many tokens.
+const NOTICE_TOKENS: Tokens = 80;
 
 /// Tells an agent's observations from what a person said.
 #[derive(Clone, Copy)]
@@ -59,7 +65,10 @@ pub fn replacements(input: &PlanInput<'_>, gone: &Spans) -> Replacements {
                 .iter()
                 .enumerate()
                 .filter(|(_, part)| outputs.is_output(message, entry.role(), part.kind));
-            step.extend(parts.map(|(part, measure)| Output { message, part, tokens: measure.text_tokens }));
+            for output in parts.map(|(part, measure)| Output { message, part, tokens: measure.text_tokens }) {
+                replacements.extend(pointer(input, gone, &output));
+                step.push(output);
+            }
         }
         preview_step(input, &mut step, &mut replacements);
     }
@@ -96,9 +105,72 @@ fn preview_step(input: &PlanInput<'_>, step: &mut Vec<Output>, replacements: &mu
 
 fn is_exempt(input: &PlanInput<'_>, output: &Output) -> bool {
     let conversation = &input.request.conversation;
-    let id = &conversation.entries[output.message].measure.parts[output.part].id;
-    let matches = |name: &str| {
-        input.settings.previews.exempt.iter().any(|pattern| WildMatch::new_case_insensitive(pattern).matches(name))
+    let Some((at, call)) = call_of(conversation, output) else { return false };
+    // The model saw a preview, or the file has left since, and it still wants the text.
+    let is_asked_again = || {
+        let Effect::Read(path) = Effect::of(call) else { return false };
+        let is_large = |(message, part): (usize, usize)| {
+            conversation.entries[message].measure.parts[part].text_tokens > size(input)
+        };
+        earlier_reads(conversation, at, call, &path).any(is_large)
     };
-    conversation.tool_name(output.message, id).is_some_and(matches)
+    input.settings.keeps(&call.name)
+        || (output.tokens as f64 <= input.prefix_room as f64 * LARGEST_REREAD && is_asked_again())
+}
+
+/// Where a client answers that a file is unchanged since a read of which nothing is in view, says where that read is.
+fn pointer(input: &PlanInput<'_>, gone: &Spans, output: &Output) -> Option<Replacement> {
+    let conversation = &input.request.conversation;
+    let part = |message: usize, part: usize| {
+        (&conversation.entries[message].message().parts[part], &conversation.entries[message].measure.parts[part])
+    };
+    let measure = &conversation.entries[output.message].measure.parts[output.part];
+    if gone.is_empty()
+        || output.tokens > NOTICE_TOKENS
+        || !agents::is_reader(conversation.tool_name(output.message, &measure.id)?)
+    {
+        return None;
+    }
+    let notice = Some(&part(output.message, output.part).0.text).filter(|text| agents::is_unchanged_notice(text))?;
+    let (at, call) = call_of(conversation, output)?;
+    let Effect::Read(path) = Effect::of(call) else { return None };
+    let (message, read) = earlier_reads(conversation, at, call, &path)
+        .find(|(message, read)| !agents::is_unchanged_notice(&part(*message, *read).0.text))?;
+    let reference = part(message, read).1.reference().to_string();
+    let overview = input.checkpoint.and_then(|checkpoint| checkpoint.overview.as_ref());
+    (gone.contains(message) && !overview.is_some_and(|overview| overview.text.contains(&reference))).then(|| {
+        let text = format!("{notice}\n[That read has left this conversation. weir_read has it as {reference}.]");
+        Replacement { message: output.message, part: measure.identity, level: Level::Shortened(text.into()) }
+    })
+}
+
+fn call_of<'a>(conversation: &'a Conversation, output: &Output) -> Option<(usize, &'a Part)> {
+    let (message, position) =
+        conversation.call_of(output.message, &conversation.entries[output.message].measure.parts[output.part].id)?;
+    Some((message, &conversation.entries[message].message().parts[position]))
+}
+
+/// The message and position of each result that the same tool gave for `path` before the message `before`, the latest first.
+fn earlier_reads<'a>(
+    conversation: &'a Conversation,
+    before: usize,
+    call: &'a Part,
+    path: &'a str,
+) -> impl Iterator<Item = (usize, usize)> {
+    let entries = &conversation.entries;
+    let results = (0..before).rev().flat_map(|message| {
+        let parts = entries[message].measure.parts.iter().enumerate();
+        parts.filter(|(_, part)| part.kind == Kind::Result).map(move |(part, _)| Output { message, part, tokens: 0 })
+    });
+    let file_name = path.rsplit(['/', '\\']).next().filter(|name| name.is_ascii()).unwrap_or_default();
+    let read_it = move |output: &Output| {
+        let id = &entries[output.message].measure.parts[output.part].id;
+        // Looking at the bytes first spares decoding nearly every call.
+        let may_have =
+            conversation.call_of(output.message, id).is_some_and(|(at, _)| entries[at].raw.contains(file_name));
+        let same =
+            may_have.then(|| call_of(conversation, output)).flatten().filter(|(_, earlier)| earlier.name == call.name);
+        same.is_some_and(|(_, earlier)| matches!(Effect::of(earlier), Effect::Read(read) if read == path))
+    };
+    results.take(MOST_EARLIER_CALLS).filter(read_it).map(|output| (output.message, output.part))
 }

@@ -1,0 +1,150 @@
+//! What the steps did: files changed, actions and how they ended, the last failure, and what was read.
+
+use foldhash::{HashMap, HashSet};
+
+use super::{section, take_within};
+use crate::engine::agents::{self, Effect, Outcome, Step};
+use crate::engine::preview::{self, Spec};
+use crate::text::one_line;
+use crate::text::tokens::{self, Tokens};
+
+/// Shares of the ledger. Each part hands on what it does not need.
+const FILES: f64 = 0.25;
+const FAILURE: f64 = 0.2;
+const READS: f64 = 0.3;
+/// Only the latest checks say anything about the present.
+const LATEST_CHECKS: usize = 3;
+/// A shorter result is quoted, since that costs little more than its reference.
+const SHORT_RESULT_BYTES: usize = 90;
+
+type Steps<'a> = [&'a (Step<'a>, Effect)];
+
+/// `steps` are those that are gone, oldest first, and `later` those in view. The notes cover the first `noted` messages.
+pub fn render(steps: &Steps<'_>, later: &Steps<'_>, noted: usize, limit: Tokens) -> String {
+    let share = |share: f64| (limit as f64 * share) as Tokens;
+    let files = files_changed(steps, share(FILES));
+    let failure = last_failure(steps, later, share(FAILURE));
+    let left = limit.saturating_sub(tokens::count(&files) + tokens::count(&failure));
+    let for_reads = tokens::count(&reads(steps, share(READS)));
+    let actions = actions(steps, noted, left.saturating_sub(for_reads));
+    let reads = reads(steps, left.saturating_sub(tokens::count(&actions)));
+    [files, actions, failure, reads].concat()
+}
+
+fn files_changed(steps: &Steps<'_>, mut limit: Tokens) -> String {
+    let mut seen = HashSet::default();
+    let edits = steps
+        .iter()
+        .rev()
+        .filter(|(step, effect)| matches!(effect, Effect::Edit(_)) && step.outcome(effect) == Outcome::Done);
+    let paths = edits.flat_map(|(_, effect)| if let Effect::Edit(paths) = effect { &paths[..] } else { &[] });
+    let paths: Vec<String> =
+        paths.filter(|path| seen.insert(*path)).map(|path| format!("- {}", one_line(path, 200))).collect();
+    listed("Files changed, the latest first", paths, &mut limit)
+}
+
+fn actions(steps: &Steps<'_>, noted: usize, mut limit: Tokens) -> String {
+    let (mut seen, mut edited, mut checks) = (HashSet::default(), HashSet::default(), 0);
+    let mut candidates = Vec::new();
+    for (step, effect) in steps.iter().rev() {
+        let outcome = step.outcome(effect);
+        let is_listed = match effect {
+            _ if outcome == Outcome::Declined => true,
+            // A failed edit matters only if no later one of that file went through.
+            Effect::Edit(paths) => edited.insert(paths) && outcome == Outcome::Failed,
+            Effect::Action | Effect::Check => seen.insert((&step.call.0.name, step.subject())),
+            Effect::Read(_) | Effect::Lookup => false,
+        };
+        checks += usize::from(is_listed && *effect == Effect::Check);
+        if is_listed && (*effect != Effect::Check || checks <= LATEST_CHECKS) {
+            candidates.push((step, outcome));
+        }
+    }
+    candidates.sort_by_key(|(_, outcome)| *outcome != Outcome::Declined);
+    let lines = take_within(candidates.iter().map(|(step, outcome)| action(step, *outcome)), &mut limit);
+    let mut placed: Vec<(usize, String)> =
+        candidates.iter().map(|(step, _)| step.answered_at).zip(lines).rev().collect();
+    let has_more = placed.len() < candidates.len();
+    if placed.iter().any(|(at, _)| *at >= noted) && noted > 0 {
+        placed.insert(0, (noted, "(The notes were written here.)".into()));
+    }
+    placed.sort_by_key(|(at, _)| *at);
+    let lines: Vec<String> = placed.into_iter().map(|(_, line)| line).collect();
+    section(if has_more { "The latest steps with an effect" } else { "Steps with an effect" }, &lines)
+}
+
+fn action(step: &Step<'_>, outcome: Outcome) -> String {
+    let (result, reference) = (step.result.0.text.trim(), step.result.1.reference());
+    let (word, ending) = match outcome {
+        Outcome::Declined => ("declined, not run", String::new()),
+        Outcome::Failed => {
+            ("failed", format!(" → {} ({reference})", one_line(step.error_line().unwrap_or_default(), 160)))
+        }
+        Outcome::Done if result.is_empty() => ("done", String::new()),
+        Outcome::Done if result.len() <= SHORT_RESULT_BYTES => {
+            ("done", format!(" → {}", one_line(result, SHORT_RESULT_BYTES)))
+        }
+        Outcome::Done => ("done", format!(" → {reference}")),
+    };
+    format!("- {word}: {} {}{ending}", one_line(&step.call.0.name, 64), one_line(&step.subject(), 140))
+}
+
+/// More of the latest check, if it failed and none is in view.
+fn last_failure(steps: &Steps<'_>, later: &Steps<'_>, limit: Tokens) -> String {
+    const SMALLEST: Tokens = 120;
+    let is_check = |(_, effect): &&&(Step<'_>, Effect)| *effect == Effect::Check;
+    let latest =
+        steps.iter().rev().find(is_check).filter(|_| limit >= SMALLEST && !later.iter().any(|step| is_check(&step)));
+    latest.filter(|(step, effect)| step.outcome(effect) == Outcome::Failed).map_or_else(String::new, |(step, _)| {
+        let (output, measure) = step.result;
+        let spec = Spec { reference: measure.reference(), limit: limit * 3 / 4, recall: false };
+        let shown =
+            if measure.text_tokens <= spec.limit { output.text.clone() } else { preview::preview(&output.text, spec) };
+        let lines: Vec<String> = shown
+            .lines()
+            .filter(|line| !line.trim().is_empty())
+            .map(|line| format!("> {}", one_line(line, 400)))
+            .collect();
+        section("The output of the last check, which failed", &lines)
+    })
+}
+
+/// One entry for each file, with the references of its latest reads, and then other lookups.
+fn reads(steps: &Steps<'_>, mut limit: Tokens) -> String {
+    const MOST_REFERENCES: usize = 2;
+    let mut places: HashMap<String, usize> = HashMap::default();
+    let mut entries: Vec<(bool, String, Vec<String>)> = Vec::new();
+    for (step, effect) in steps.iter().rev().filter(|(step, _)| !agents::is_unchanged_notice(&step.result.0.text)) {
+        let (is_lookup, subject) = match effect {
+            Effect::Read(path) => (false, one_line(path, 200)),
+            Effect::Lookup => (true, format!("{} {}", one_line(&step.call.0.name, 64), one_line(&step.subject(), 70))),
+            _ => continue,
+        };
+        let place = *places.entry(subject.clone()).or_insert(entries.len());
+        if place == entries.len() {
+            entries.push((is_lookup, subject, Vec::new()));
+        }
+        let (references, reference) = (&mut entries[place].2, step.result.1.reference().to_string());
+        if references.len() < MOST_REFERENCES
+            && !references.contains(&reference)
+            && step.outcome(effect) == Outcome::Done
+        {
+            references.push(reference);
+        }
+    }
+    entries.retain(|(.., references)| !references.is_empty());
+    entries.sort_by_key(|(is_lookup, ..)| *is_lookup);
+    let lines = entries.into_iter().map(|(_, subject, references)| format!("- {subject} → {}", references.join(", ")));
+    listed("Read, the latest first", lines.collect(), &mut limit)
+}
+
+fn listed(title: &str, lines: Vec<String>, limit: &mut Tokens) -> String {
+    const FRAME_TOKENS: Tokens = 16;
+    let total = lines.len();
+    *limit = limit.saturating_sub(FRAME_TOKENS);
+    let mut lines = take_within(lines.into_iter(), limit);
+    if (1..total).contains(&lines.len()) {
+        lines.push(format!("- ({} more)", total - lines.len()));
+    }
+    section(title, &lines)
+}

@@ -1,0 +1,82 @@
+//! Text that stays in force: rule files, skills, the newest to-do list, an approved plan.
+
+use foldhash::HashSet;
+
+use super::quotes::Quote;
+use crate::engine::agents::{self, Effect, Outcome, Piece, Step};
+use crate::engine::settings::Settings;
+use crate::model::{Conversation, Role};
+use crate::text::{one_line, pattern};
+
+/// The newest of each, wherever in the history it stands, in the order of importance.
+pub fn gather(conversation: &Conversation, steps: &[(Step<'_>, Effect)], settings: &Settings) -> Vec<Quote> {
+    let mut topics: HashSet<String> = HashSet::default();
+    let mut quotes = Vec::new();
+    let first_reply = conversation.first_reply().unwrap_or(conversation.len());
+    let messages =
+        |role: Role| conversation.entries.iter().enumerate().rev().filter(move |(_, entry)| entry.role() == role);
+
+    for (at, entry) in
+        messages(Role::User).chain(messages(Role::Tool)).filter(|(at, _)| !settings.observations || *at < first_reply)
+    {
+        for piece in agents::pieces(entry.message().text()).into_iter().rev() {
+            let (topic, text) = match piece {
+                Piece::Standing { topic, text } => (topic, text),
+                // What a program says before the first reply sets the scene.
+                Piece::Boilerplate(text) if at < first_reply && !text.starts_with("Caveat:") => (text, text),
+                _ => continue,
+            };
+            if topics.insert(topic.to_owned()) {
+                quotes.push(Quote::new(at, "<weir-user>\n".into(), text, entry.reference()));
+            }
+        }
+    }
+    quotes.reverse();
+    for (step, effect) in steps.iter().rev() {
+        quotes.extend(
+            of_step(step, effect, settings).filter(|(topic, _)| topics.insert(topic.clone())).map(|(_, quote)| quote),
+        );
+    }
+    // These are here only if they did not fit in their own role.
+    for (at, entry) in messages(Role::System).filter(|(_, entry)| !entry.message().text().is_empty()) {
+        if topics.insert(entry.measure.digest.to_string()) {
+            quotes.push(Quote::new(at, "<weir-system>\n".into(), entry.message().text(), entry.reference()));
+        }
+    }
+    quotes
+}
+
+/// A step's standing text, with the topic under which a later step replaces it.
+fn of_step(step: &Step<'_>, effect: &Effect, settings: &Settings) -> Option<(String, Quote)> {
+    let ((call, asked), (result, answered)) = (step.call, step.result);
+    let is_rule_file =
+        matches!(effect, Effect::Read(path) if pattern!(r"(?:^|[/\\])(?:SKILL|AGENTS|CLAUDE)\.md$").is_match(path));
+    if !(is_rule_file || settings.keeps(&call.name))
+        || agents::is_unchanged_notice(&result.text)
+        || step.outcome(&Effect::Lookup) != Outcome::Done
+    {
+        return None;
+    }
+    let name = one_line(&call.name.replace(['"', '<', '>'], ""), 64);
+    // A list or a plan is in the call, and the next one replaces it. A skill is in the result.
+    if pattern!(r"(?i)todo|plan").is_match(&name) && asked.text_tokens > 12 {
+        let text = call
+            .arguments()
+            .and_then(|arguments| Some(arguments["plan"].as_str()?.to_owned()))
+            .unwrap_or_else(|| call.text.clone());
+        let answer = if answered.text_tokens < 60 && !name.to_lowercase().contains("todo") {
+            format!("\n(Result: {})", result.text.trim())
+        } else {
+            String::new()
+        };
+        let quote =
+            Quote::new(step.called_at, format!("<weir-call tool=\"{name}\">\n"), &(text + &answer), asked.reference());
+        return Some((name, quote));
+    }
+    let text = format!("(Called with: {})\n{}", one_line(&step.subject(), 400), result.text);
+    let topic = format!("{name} {}", asked.content);
+    Some((
+        topic,
+        Quote::new(step.answered_at, format!("<weir-tool-result tool=\"{name}\">\n"), &text, answered.reference()),
+    ))
+}
