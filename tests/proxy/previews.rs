@@ -123,6 +123,34 @@ async fn a_line_in_a_preview_is_a_real_line() {
 }
 
 #[tokio::test]
+async fn a_test_run_names_every_failing_test() {
+    let (weir, upstream) = plain(8000, "previews.size = 400").await;
+    for (failure, verdict) in [
+        (
+            "t.py::NAME FAILED [ 3%]\nFAILED t.py::NAME - AssertionError: the total is off by a cent",
+            "= 12 failed in 1s =",
+        ),
+        ("--- FAIL: NAME (0.00s)\n    sum_test.go:9: got 3, want 4", "FAIL"),
+        ("test sum::NAME ... FAILED", "test result: FAILED. 12 failed"),
+        ("    ✕ NAME (3 ms)\n  ● sum › NAME\n\n    expect(received).toBe(expected)", "Tests:  12 failed"),
+        (" FAIL  sum.test.ts > NAME", "      Tests  12 failed"),
+        ("[ERROR]   SumTest.NAME:41 expected: <4> but was: <3>", "[ERROR] Tests run: 90, Failures: 12"),
+        ("rspec ./sum_spec.rb:4 # Sum NAME", "90 examples, 12 failures"),
+        ("not ok 7 - NAME", "1..90"),
+    ] {
+        let run = lines(12, |nth| format!("{}\n{}", words(nth, 300), failure.replace("NAME", &format!("case_{nth}x"))));
+        let run = run + verdict;
+        let preview = preview_of(&weir, &upstream, &run).await;
+        assert!(preview.contains("12 failing tests"), "{preview}");
+        assert!((0..12).all(|nth| preview.contains(&format!("case_{nth}x"))), "{preview}");
+        let is_real = |line: &str| run.lines().any(|real| real.starts_with(line.trim_end_matches('…')));
+        assert!(preview.lines().filter(|line| !line.ends_with(']')).all(is_real), "{preview}");
+    }
+    let passed = format!("=== test session starts ===\n=== PASSES ===\n____ test_sum ____\n{}", words(1, 4000));
+    assert!(!preview_of(&weir, &upstream, &passed).await.contains("failing"));
+}
+
+#[tokio::test]
 async fn hostile_outputs_get_previews_too() {
     let (weir, upstream) = plain(4000, "").await;
     for output in [

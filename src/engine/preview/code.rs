@@ -10,8 +10,7 @@ pub fn sheet(text: &str, sample: &[&str]) -> Option<Sheet> {
     if share(sample, is_code) < 0.3 || !text.lines().any(|line| is_declaration(numbered(opening(line)).1)) {
         return None;
     }
-    // What a file calls matters as much as what it declares.
-    let mut sheet = Sheet::new("source code, in outline").with_names(0.55);
+    let mut sheet = Sheet::new("source code, in outline").with_names(0.0);
     let lines = || text.lines().map(opening).enumerate().map(|(place, line)| (place, numbered(line)));
     let total = lines().filter(|(_, (_, code))| is_declaration(code)).count();
     // Parameters are the first thing to go when there is much to list.

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::{Sheet, opening, share};
+use super::{Sheet, failing, opening, share};
 use crate::text::trouble::{self, Trouble};
 use crate::text::{counted, pattern};
 
@@ -11,9 +11,23 @@ const MOST_PATTERNS: usize = 2000;
 /// A test runner's output, whatever else a script printed around it.
 pub fn test_run(text: &str, _sample: &[&str]) -> Option<Sheet> {
     let verdict = pattern!(
-        r"(?m)^(?:=+ test session starts|test result: |=== RUN |--- (?:FAIL|PASS): |Tests?(?: run)?: +[0-9]|Ran [0-9]+ tests? in |Traceback \(most recent)"
+        r"(?mx) ^(?: =+\ test\ session\ starts | FAILED\ \S+:: | test\ result:\  | ===\ RUN\  | ---\ (?:FAIL|PASS):\ 
+        | (?:\[[A-Z]+\]\ )?Tests?(?:\ run)?:\ +[0-9] | \ *Tests\ +[0-9]+\ (?:failed|passed) | Ran\ [0-9]+\ tests?\ in\ 
+        | [0-9]+\ (?:examples?,\ [0-9]+\ failure|tests\ completed) | TAP\ version\ [0-9] | not\ ok\ [0-9] | \[={10}\]\ 
+        | \ *Summary\ \[.*\ tests?\ run | Failed!\ +-\ Failed: | The\ following\ tests\ FAILED | Traceback\ \(most\ recent )"
     );
-    verdict.is_match(text).then(|| build(text))
+    if !verdict.is_match(text) {
+        return None;
+    }
+    let mut sheet = Sheet::new("").marking_gaps().with_names(0.0);
+    let failures = failing::put_tests(&mut sheet, text);
+    if failures == 0 {
+        return Some(build(text));
+    }
+    sheet.kind = format!("a test run that names {}", counted(failures, "failing test"));
+    put_troubles_among(&mut sheet, text, 2, |line| !failing::names_one(line));
+    sheet.put_ends(text, (40, 600), (0, 200));
+    Some(sheet)
 }
 
 /// Lines that mostly open with a time or a level.
@@ -62,9 +76,13 @@ fn build(text: &str) -> Sheet {
 
 /// Offers each distinct error and warning once, with the lines after an error. Returns the number of error lines.
 pub fn put_troubles(sheet: &mut Sheet, text: &str, best_rank: usize) -> usize {
+    put_troubles_among(sheet, text, best_rank, |_| true)
+}
+
+fn put_troubles_among(sheet: &mut Sheet, text: &str, best_rank: usize, counts: fn(&str) -> bool) -> usize {
     let mut forms: HashMap<String, (usize, usize, Trouble)> = HashMap::default();
     for (place, line) in text.lines().enumerate() {
-        let Some(trouble) = trouble::of(opening(line)) else { continue };
+        let Some(trouble) = trouble::of(opening(line)).filter(|_| counts(opening(line))) else { continue };
         let form = form(line);
         if forms.len() < MOST_PATTERNS || forms.contains_key(&form) {
             forms.entry(form).or_insert((place, 0, trouble)).1 += 1;
@@ -88,7 +106,7 @@ pub fn put_troubles(sheet: &mut Sheet, text: &str, best_rank: usize) -> usize {
             if *count > 1 {
                 sheet.note(place, repeats(*count));
             }
-            context = (if *trouble == Trouble::Error { 3 } else { 0 }, rank + 10);
+            context = (if *trouble == Trouble::Error || line.starts_with("Traceback") { 3 } else { 0 }, rank + 10);
         } else if context.0 > 0 && line.starts_with([' ', '\t']) {
             context = (context.0 - 1, context.1 + 6);
             sheet.put(place, context.1, line);

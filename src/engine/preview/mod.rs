@@ -2,6 +2,7 @@
 
 mod code;
 mod diff;
+mod failing;
 mod json;
 mod log;
 mod markup;

@@ -11,7 +11,7 @@ pub fn yaml(text: &str, sample: &[&str]) -> Option<Sheet> {
     if share(sample, |line| key.is_match(line)) < 0.6 || share(sample, |line| line.starts_with(' ')) < 0.2 {
         return None;
     }
-    let mut sheet = Sheet::new("YAML, by its outer keys").marking_gaps();
+    let mut sheet = Sheet::new("YAML, by its outer keys").marking_gaps().with_names(0.0);
     log::put_troubles(&mut sheet, text, 6);
     // For each depth: how many keys it has had, and the rank of the latest.
     let mut levels = [(0, 0); 8];
@@ -40,6 +40,8 @@ pub fn sheet(text: &str) -> Sheet {
     }
     if headings < 2 {
         log::put_troubles(&mut sheet, text, 8);
+    } else {
+        sheet = sheet.with_names(0.0);
     }
     sheet.put_ends(text, (0, 5), if headings < 2 { (4, 12) } else { (30, 30) });
     if let Some(last) = text.lines().next_back().filter(|last| last.len() > LONG_LINE) {
