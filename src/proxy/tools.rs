@@ -4,10 +4,10 @@ use super::Proxy;
 use crate::config::Route;
 use crate::engine::Decision;
 use crate::engine::facts::tools::{REMEMBER, Statement};
-use crate::engine::recall::{self, Library, SEARCH};
+use crate::engine::recall::{self, Found, Library, SEARCH};
 use crate::engine::tools::{NAMES, is_recall};
 use crate::json::Object;
-use crate::model::{Part, ToolResult};
+use crate::model::{ATTACHMENT_TOKENS, Part, ToolResult};
 use crate::state::lineage::Lineage;
 use crate::text::one_line;
 use crate::text::tokens::{self, Tokens};
@@ -18,6 +18,12 @@ const MOST_CALLS: usize = 16;
 const SMALLEST_PAGE: Tokens = 64;
 /// What a complaint, or the answer of a tool for facts, may take whatever the page.
 const SHORT_ANSWER: Tokens = 96;
+/// What a result takes besides its text and its picture.
+const RESULT_FRAME: Tokens = 40;
+/// What pictures leave for the rest of the round.
+const PICTURE_MARGIN: Tokens = 160;
+const NO_ROOM_FOR_PICTURE: &str = "This picture cannot be shown again now: there is no room for it in this request. \
+    Go by what was said about it, or ask for it to be sent again.";
 
 pub struct Toolbox<'a> {
     pub proxy: &'a Proxy,
@@ -55,21 +61,33 @@ impl Toolbox<'_> {
                             Library::new(&request.conversation, view, checkpoint.as_deref(), &earlier)
                         });
                         if call.name == SEARCH.name {
-                            recall::search(library, &arguments, page)
+                            recall::search(library, &arguments, page).map(Found::from)
                         } else {
                             recall::read(library, &arguments, page)
                         }
                     };
                     proxy.cpu.run(self.parsed.size, look_up).await
                 }
-                (_, Some(arguments)) => self.change_facts(&call.name, &arguments).await,
+                (_, Some(arguments)) => self.change_facts(&call.name, &arguments).await.map(Found::from),
             };
-            let answer = answer.unwrap_or_else(|complaint| complaint);
-            let text = tokens::head(&answer, page.max(SHORT_ANSWER)).to_owned();
-            results.push(ToolResult { call_id: call.id.clone(), text, picture: None });
+            let Found { text, picture } = answer.unwrap_or_else(Found::from);
+            let text = tokens::head(&text, page.max(SHORT_ANSWER)).to_owned();
+            results.push(ToolResult { call_id: call.id.clone(), text, picture });
         }
-        let _ = self.picture_room;
+        self.drop_pictures_without_room(&mut results);
         results
+    }
+
+    /// Pictures get what the texts leave, in the order in which they were asked for.
+    fn drop_pictures_without_room(&self, results: &mut [ToolResult]) {
+        let text_of = |result: &ToolResult| {
+            if result.picture.is_some() { tokens::count(NO_ROOM_FOR_PICTURE) } else { tokens::count(&result.text) }
+        };
+        let texts: Tokens = results.iter().map(|result| text_of(result) + RESULT_FRAME).sum();
+        let fitting = self.picture_room.saturating_sub(texts + PICTURE_MARGIN) / ATTACHMENT_TOKENS;
+        for result in results.iter_mut().filter(|result| result.picture.is_some()).skip(fitting) {
+            (result.text, result.picture) = (NO_ROOM_FOR_PICTURE.into(), None);
+        }
     }
 
     async fn change_facts(&self, tool: &str, arguments: &Object<'_>) -> Result<String, String> {

@@ -179,7 +179,8 @@ async fn an_image_has_a_fixed_price(api: Api) {
     let named = overview.lines().find(|line| line.contains("image/png")).unwrap();
     upstream.answer([Answer::call("weir_read", json!({"ref": references(named)[0]}))]);
     chat.send(&weir).await;
-    assert!(upstream.last().last_result().contains("cannot be shown again"));
+    let seen = upstream.last();
+    assert!(seen.body.to_string().contains(&"iVBO".repeat(1 << 20)));
 }
 
 async fn a_lone_surrogate_is_carried_and_compacted(api: Api) {

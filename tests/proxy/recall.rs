@@ -13,6 +13,7 @@ crate::in_every_format!(
     json_output_gets_no_tools_and_keeps_its_outputs,
     a_reference_outlives_the_store,
     earlier_rounds_stay_searchable,
+    cut_pictures_are_shown_again_while_there_is_room,
 );
 
 /// A conversation whose second message, with the code in it, has been cut.
@@ -236,6 +237,50 @@ async fn searches_find_exact_strings_and_answer_questions() {
         "{answers:#?}"
     );
     insta::assert_snapshot!(answers.join("\n\n"));
+}
+
+#[tokio::test]
+async fn a_search_gives_the_few_hits_that_matter() {
+    let (weir, upstream) = plain(8000, "").await;
+    let mut chat = Chat::agent(Api::Chat);
+    chat.user("Hello.").reply(&Turn::say("Hello.")).talk(3, 200);
+    chat.user("Which port does staging use?").reply(&Turn::say("8443, since March.")).talk(3, 200).user("Look.");
+    for nth in 0..8 {
+        let code = "fn flush_ledger(cache: &Cache) { if cache.is_stale() { cache.evict(); } retry(cache, LIMIT); }";
+        chat.step("cat", &[&format!("{code} // read {nth}")]);
+    }
+    chat.step("env", &["shard_key_v2=9"]);
+    chat.reply(&Turn::say("The cache goes stale because the clock is read before the lock is taken."));
+    chat.talk(40, 200).user("So?");
+    let mut answers = Vec::new();
+    for query in
+        ["Why is the cache stale?", "staging port", "flush_ledger", "is the stale cache clock lock in shard_key_v2"]
+    {
+        upstream.answer([Answer::Turn(search(query))]);
+        chat.send(&weir).await;
+        answers.push(upstream.last().last_result());
+    }
+    assert!(answers[0].lines().nth(1).unwrap().contains("because the clock"), "{}", answers[0]);
+    assert!(answers[1].contains("8443"), "{}", answers[1]);
+    assert_eq!(answers[2].matches("fn flush_ledger").count(), 1, "{}", answers[2]);
+    assert!(answers[3].contains("shard_key_v2=9"), "{}", answers[3]);
+    insta::assert_snapshot!(answers.join("\n\n"));
+}
+
+async fn cut_pictures_are_shown_again_while_there_is_room(api: Api) {
+    let (weir, upstream) = plain(6000, "").await;
+    let (mut chat, picture) = (Chat::new(api), "iVBO".repeat(50));
+    chat.image("My house.", &picture).reply(&Turn::say("Nice.")).talk(40, 200).user("The door?").send(&weir).await;
+    let before = upstream.last();
+    assert!(!before.body.to_string().contains(&picture));
+    let overview = before.overview();
+    let reference = references(&overview[overview.find("image/png").unwrap()..]).remove(0);
+    let read = |turn: Turn, nth: usize| turn.call(&format!("r{nth}"), "weir_read", json!({"ref": reference}));
+    upstream.answer([Answer::Turn((0..6).fold(Turn::default(), read))]);
+    chat.send(&weir).await;
+    let body = upstream.last().body.to_string();
+    let (shown, refused) = (body.matches(&picture).count(), body.matches("there is no room for it").count());
+    assert!((1..5).contains(&shown) && shown + refused == 6, "{shown} shown, {refused} refused");
 }
 
 #[tokio::test]

@@ -4,15 +4,25 @@ use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
 use crate::engine::state::{Checkpoint, HiddenRound};
-use crate::model::{Conversation, Digest, Kind, Level, Part, Reference, Role, View};
+use crate::model::{Conversation, Digest, Kind, Level, Medium, Part, Reference, Role, View};
 use crate::text::{counted, one_line};
+
+/// Whose own words an item is.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub enum Voice {
+    User,
+    Assistant,
+    Other,
+}
 
 pub struct Item<'a> {
     pub reference: Reference,
     /// Such as `output of Bash, message 12`.
     pub label: String,
     pub text: Cow<'a, str>,
-    pub is_users: bool,
+    pub voice: Voice,
+    /// For a picture, the index of its message and its digest.
+    pub picture: Option<(usize, Digest)>,
     pub is_listing: bool,
     is_left_out: bool,
 }
@@ -20,7 +30,19 @@ pub struct Item<'a> {
 impl<'a> Item<'a> {
     /// Something that only weir has, such as an earlier hidden round.
     fn aside(reference: Reference, label: String, text: impl Into<Cow<'a, str>>) -> Self {
-        Self { reference, label, text: text.into(), is_users: false, is_listing: false, is_left_out: true }
+        Self {
+            reference,
+            label,
+            text: text.into(),
+            voice: Voice::Other,
+            picture: None,
+            is_listing: false,
+            is_left_out: true,
+        }
+    }
+
+    pub fn is_said(&self) -> bool {
+        self.voice != Voice::Other
     }
 }
 
@@ -44,7 +66,11 @@ impl<'a> Library<'a> {
                 let level = view.replacements.level(index, measure);
                 let label = format!("{}, message {}", describe(conversation, index, part), index + 1);
                 let item = |reference: Reference, label: String, text: Cow<'a, str>, is_left_out: bool| Item {
-                    is_users: entry.role() == Role::User && part.kind == Kind::Text,
+                    voice: match (part.kind, entry.role()) {
+                        (Kind::Text, Role::User) => Voice::User,
+                        (Kind::Text, Role::Assistant) => Voice::Assistant,
+                        _ => Voice::Other,
+                    },
                     is_left_out,
                     ..Item::aside(reference, label, text)
                 };
@@ -55,21 +81,18 @@ impl<'a> Library<'a> {
                     items.push(item(reference, format!("{label}, unescaped"), part.plain_text(), is_left_out));
                 }
                 for attachment in &part.attachments {
-                    let gone = || {
-                        format!(
-                            "This was an attachment: {}. It cannot be shown again; ask for it if it is needed.",
-                            attachment.label
-                        )
-                        .into()
+                    let picture = (attachment.medium == Medium::Picture).then_some((index, attachment.digest));
+                    let stand_in = || {
+                        let advice = match picture {
+                            Some(_) => "weir_read shows it again",
+                            None => "It cannot be shown again; ask for it if it is needed",
+                        };
+                        format!("This was an attachment: {}. {advice}.", attachment.label).into()
                     };
-                    let text = attachment.text.as_deref().map_or_else(gone, Cow::Borrowed);
+                    let text = attachment.text.as_deref().map_or_else(stand_in, Cow::Borrowed);
                     let is_left_out = is_left_out && !matches!(level, Some(Level::Shortened(_)));
-                    items.push(item(
-                        attachment.digest.reference(),
-                        format!("attachment of {label}"),
-                        text,
-                        is_left_out,
-                    ));
+                    let label = format!("attachment of {label}");
+                    items.push(Item { picture, ..item(attachment.digest.reference(), label, text, is_left_out) });
                 }
                 items.push(item(
                     measure.reference(),

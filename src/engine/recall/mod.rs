@@ -1,16 +1,19 @@
 //! `weir_search` and `weir_read`, answered from the request in hand.
 
+mod exact;
+mod hit;
 mod library;
 mod rank;
+pub mod relevance;
 mod search;
+mod terms;
 
 use library::Item;
 pub use library::Library;
 use serde::Deserialize;
 
 use crate::json::Object;
-use crate::model::Reference;
-use crate::model::Tool;
+use crate::model::{Digest, Reference, Tool};
 use crate::text::tokens::{self, Tokens};
 use crate::text::{grouped, one_line};
 use crate::units::Share;
@@ -44,6 +47,19 @@ impl Default for Settings {
     }
 }
 
+/// What a tool answers.
+pub struct Found {
+    pub text: String,
+    /// A picture that goes with the text: the index of its message, and its digest.
+    pub picture: Option<(usize, Digest)>,
+}
+
+impl From<String> for Found {
+    fn from(text: String) -> Self {
+        Self { text, picture: None }
+    }
+}
+
 pub fn search(library: &Library<'_>, arguments: &Object<'_>, page: Tokens) -> Result<String, String> {
     let query = match arguments.get("query") {
         Some(json) if json.starts_with(['{', '[']) => {
@@ -62,7 +78,7 @@ pub fn search(library: &Library<'_>, arguments: &Object<'_>, page: Tokens) -> Re
     })
 }
 
-pub fn read(library: &Library<'_>, arguments: &Object<'_>, page: Tokens) -> Result<String, String> {
+pub fn read(library: &Library<'_>, arguments: &Object<'_>, page: Tokens) -> Result<Found, String> {
     let text = reference_argument(arguments)
         .ok_or("weir_read needs \"ref\", a reference that starts with weir:. weir_search finds references.")?;
     let number = |key: &str| match arguments.get(key).map(|json| json.trim_matches('"').parse::<f64>()) {
@@ -72,7 +88,12 @@ pub fn read(library: &Library<'_>, arguments: &Object<'_>, page: Tokens) -> Resu
     };
     let limit = number("limit")?.filter(|limit| *limit > 0).unwrap_or(usize::MAX);
     let offset = number("offset")?.unwrap_or(0);
-    Ok(page_of(find(library, &text)?, offset, limit, page))
+    let item = find(library, &text)?;
+    let text = match item.picture {
+        Some(_) => format!("[{}, the picture that was an {}]", item.reference, item.label),
+        None => page_of(item, offset, limit, page),
+    };
+    Ok(Found { text, picture: item.picture })
 }
 
 fn reference_argument(arguments: &Object<'_>) -> Option<String> {
