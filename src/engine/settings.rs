@@ -95,9 +95,9 @@ impl Default for Compaction {
         Self {
             write_at: Share(0.75),
             trigger: Share(0.9),
-            target: Share(0.42),
-            overview: Share(0.2),
-            overview_limit: Count(12_000),
+            target: Share(0.45),
+            overview: Share(0.25),
+            overview_limit: Count(9_000),
             section_limit: Count(2_000),
             keep_turns: 3,
             keep_messages: 5,

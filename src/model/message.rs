@@ -119,10 +119,6 @@ impl Message {
     pub fn text(&self) -> &str {
         self.parts.iter().find(|part| part.kind == Kind::Text).map_or("", |part| &part.text)
     }
-
-    pub fn calls(&self) -> impl Iterator<Item = &Part> {
-        self.parts.iter().filter(|part| part.kind == Kind::Call)
-    }
 }
 
 impl Part {

@@ -6,7 +6,7 @@ use crate::support::*;
 fn the_demo_says_that_it_is_scripted_and_saves() {
     let out = run(tempfile::tempdir().unwrap().path(), &["demo"], &[]).unwrap();
     let share: u32 = out.rsplit_once('(').unwrap().1.split('%').next().unwrap().parse().unwrap();
-    assert!(out.contains("scripted") && out.contains("first request") && share < 60, "{out}");
+    assert!(out.contains("scripted") && out.contains("## Files changed") && share < 60, "{out}");
 }
 
 #[test]

@@ -91,7 +91,7 @@ async fn one_turn_of_hundreds_of_steps_fits(api: Api) {
     assert!(
         seen.tokens() <= 2200 && seen.text().contains("Do it all.") && seen.history().last() == chat.history.last()
     );
-    assert!(seen.overview().contains("all done") && seen.overview().contains("not a request"));
+    assert!(seen.overview().contains("already happened") && seen.overview().contains("not a request"));
 }
 
 async fn a_huge_user_message_keeps_as_much_as_fits(api: Api) {

@@ -7,6 +7,7 @@ mod compaction;
 mod config;
 mod facts;
 mod fixed_part;
+mod keeping;
 mod layers;
 mod learning;
 mod limits;

@@ -95,7 +95,7 @@ async fn a_bad_summariser_harms_no_request(api: Api) {
                 && !seen.text().contains("## Timeline")),
             "answer {nth}"
         );
-        assert!(seen[11].overview().contains("first request"));
+        assert!(seen[11].overview().contains("## What was said"));
     }
 }
 
@@ -133,10 +133,7 @@ async fn a_job_falls_back_on_a_transcript_and_honours_retry_after() {
     .await;
     let mut chat = Chat::agent(Api::Chat);
     let overview = until_compacted(&weir, &upstream, &mut chat).await.pop().unwrap().overview();
-    assert!(
-        overview.contains("## Goal\n- Cross the river.\n## Key facts\n- It is 40 m wide.\n## The user's"),
-        "{overview}"
-    );
+    assert!(overview.contains("## Goal\n- Cross the river.\n## Key facts\n- It is 40 m wide.\n## "), "{overview}");
     assert_eq!(
         upstream
             .jobs()
@@ -195,15 +192,47 @@ async fn the_guards_keep_what_a_writer_forgets() {
          ## Errors and corrections: UPDATE\n- Round per line.\n## Open issues: UPDATE\n- Done: missing tax table.\n- Slow import.",
         "## Title: UPDATE\nBilling in cents\n## Key facts: UPDATE\n- With Acme, 3 March: a limit of 4096.\n## Open issues: UPDATE\n- Slow import.",
     ];
-    let calls = AtomicUsize::new(0);
-    let (weir, upstream) =
-        scripted(6000, WRITES, writing(move |_| Answer::say(answers[calls.fetch_add(1, Relaxed).min(2)]))).await;
+    let (weir, upstream) = plain(6000, WRITES).await;
     let (mut chat, mut versions) = (Chat::new(Api::Chat), Vec::new());
-    for _ in answers {
+    for answer in answers {
+        // Each answer is given once, however many jobs come before the next compaction.
+        let calls = AtomicUsize::new(0);
+        upstream.script(writing(move |_| {
+            Answer::say(if calls.fetch_add(1, Relaxed) == 0 { answer } else { "## Goal: UPDATE\n- Bill in cents." })
+        }));
         let overview = until_compacted(&weir, &upstream, &mut chat).await.pop().unwrap().overview();
-        versions.push(overview[overview.find("## Title").unwrap()..overview.find("## The user's").unwrap()].to_owned());
+        versions.push(
+            overview[overview.find("## Title").unwrap()
+                ..overview.find("\n## Other names").or(overview.find("\n## What was said")).unwrap()]
+                .to_owned(),
+        );
     }
     insta::assert_snapshot!(versions.join("\n"));
+}
+
+#[tokio::test]
+async fn a_writer_corrects_single_items_and_cannot_erase_a_rule() {
+    let (weir, upstream) = plain(8000, WRITES).await;
+    upstream.script(writing(|job| {
+        let text = job.text();
+        let number = |item: &str| text.lines().rev().find(|line| line.starts_with('[') && line.contains(item));
+        let number = |item: &str| number(item).and_then(|line| line.split(' ').next());
+        Answer::say(&match (number("is unedited"), number("export is flaky")) {
+            (Some(file), Some(issue)) => format!("{file} a.rs is now edited.\n{issue} DELETE\n## Standing instructions: UPDATE\n- Write in French."),
+            _ if text.contains("now edited") => "## Timeline: APPEND\n- More talk.".into(),
+            _ => "## Standing instructions\n- Never push to main.\n## Files and context\n- a.rs is unedited.\n## Open issues\n- The export is flaky.".into(),
+        })
+    }));
+    let mut chat = Chat::new(Api::Chat);
+    let mut overview = String::new();
+    for _ in 0..3 {
+        overview = until_compacted(&weir, &upstream, &mut chat).await.pop().unwrap().overview();
+    }
+    assert!(
+        ["a.rs is now edited.", "Never push to main.", "Write in French."].iter().all(|item| overview.contains(item)),
+        "{overview}"
+    );
+    assert!(!overview.contains("unedited") && !overview.contains("flaky"), "{overview}");
 }
 
 #[tokio::test]

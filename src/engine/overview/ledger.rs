@@ -9,43 +9,63 @@ use crate::text::one_line;
 use crate::text::tokens::{self, Tokens};
 
 /// Shares of the ledger. Each part hands on what it does not need.
-const FILES: f64 = 0.25;
+const FILES: f64 = 0.35;
 const FAILURE: f64 = 0.2;
 const READS: f64 = 0.3;
 /// Only the latest checks say anything about the present.
 const LATEST_CHECKS: usize = 3;
+/// So many steps are listed before any older failure.
+const LATEST_STEPS: usize = 5;
 /// A shorter result is quoted, since that costs little more than its reference.
 const SHORT_RESULT_BYTES: usize = 90;
 
 type Steps<'a> = [&'a (Step<'a>, Effect)];
 
+struct Read {
+    is_lookup: bool,
+    subject: String,
+    references: Vec<String>,
+}
+
 /// `steps` are those that are gone, oldest first, and `later` those in view. The notes cover the first `noted` messages.
 pub fn render(steps: &Steps<'_>, later: &Steps<'_>, noted: usize, limit: Tokens) -> String {
     let share = |share: f64| (limit as f64 * share) as Tokens;
-    let files = files_changed(steps, share(FILES));
+    let mut read = reads(steps);
+    let files = files_changed(steps, &mut read, share(FILES));
+    let reads = |mut limit: Tokens| {
+        let lines = read.iter().map(|read| format!("- {} → {}", read.subject, read.references.join(", ")));
+        listed("Read, the latest first", lines.collect(), &mut limit)
+    };
     let failure = last_failure(steps, later, share(FAILURE));
     let left = limit.saturating_sub(tokens::count(&files) + tokens::count(&failure));
-    let for_reads = tokens::count(&reads(steps, share(READS)));
+    let for_reads = tokens::count(&reads(share(READS)));
     let actions = actions(steps, noted, left.saturating_sub(for_reads));
-    let reads = reads(steps, left.saturating_sub(tokens::count(&actions)));
+    let reads = reads(left.saturating_sub(tokens::count(&actions)));
     [files, actions, failure, reads].concat()
 }
 
-fn files_changed(steps: &Steps<'_>, mut limit: Tokens) -> String {
+/// A file that is listed here is taken out of `read`, so that its path stands once.
+fn files_changed(steps: &Steps<'_>, read: &mut Vec<Read>, mut limit: Tokens) -> String {
     let mut seen = HashSet::default();
     let edits = steps
         .iter()
         .rev()
         .filter(|(step, effect)| matches!(effect, Effect::Edit(_)) && step.outcome(effect) == Outcome::Done);
     let paths = edits.flat_map(|(_, effect)| if let Effect::Edit(paths) = effect { &paths[..] } else { &[] });
-    let paths: Vec<String> =
-        paths.filter(|path| seen.insert(*path)).map(|path| format!("- {}", one_line(path, 200))).collect();
-    listed("Files changed, the latest first", paths, &mut limit)
+    let paths: Vec<String> = paths.filter(|path| seen.insert(*path)).map(|path| one_line(path, 200)).collect();
+    let latest: HashMap<&str, &str> = read.iter().map(|read| (&*read.subject, &*read.references[0])).collect();
+    let line = |path: &String| match latest.get(&**path) {
+        Some(reference) => format!("- {path} (last read: {reference})"),
+        None => format!("- {path}"),
+    };
+    let list = listed("Files changed, the latest first", paths.iter().map(line).collect(), &mut limit);
+    read.retain(|read| !list.contains(&format!("- {} (", read.subject)));
+    list
 }
 
 fn actions(steps: &Steps<'_>, noted: usize, mut limit: Tokens) -> String {
     let (mut seen, mut edited, mut checks) = (HashSet::default(), HashSet::default(), 0);
-    let mut candidates = Vec::new();
+    let (mut candidates, mut errors) = (Vec::new(), HashSet::default());
     for (step, effect) in steps.iter().rev() {
         let outcome = step.outcome(effect);
         let is_listed = match effect {
@@ -56,11 +76,18 @@ fn actions(steps: &Steps<'_>, noted: usize, mut limit: Tokens) -> String {
             Effect::Read(_) | Effect::Lookup => false,
         };
         checks += usize::from(is_listed && *effect == Effect::Check);
-        if is_listed && (*effect != Effect::Check || checks <= LATEST_CHECKS) {
+        // What went wrong once is worth knowing for longer than what went well.
+        let is_new_error = outcome == Outcome::Failed
+            && matches!(effect, Effect::Action | Effect::Check)
+            && step.error_line().is_some_and(|line| errors.insert(line));
+        if is_new_error || (is_listed && (*effect != Effect::Check || checks <= LATEST_CHECKS)) {
             candidates.push((step, outcome));
         }
     }
-    candidates.sort_by_key(|(_, outcome)| *outcome != Outcome::Declined);
+    let latest = candidates.get(LATEST_STEPS).map_or(0, |(step, _)| step.answered_at);
+    candidates.sort_by_key(|(step, outcome)| {
+        (*outcome != Outcome::Declined, step.answered_at <= latest, *outcome != Outcome::Failed)
+    });
     let lines = take_within(candidates.iter().map(|(step, outcome)| action(step, *outcome)), &mut limit);
     let mut placed: Vec<(usize, String)> =
         candidates.iter().map(|(step, _)| step.answered_at).zip(lines).rev().collect();
@@ -77,9 +104,13 @@ fn action(step: &Step<'_>, outcome: Outcome) -> String {
     let (result, reference) = (step.result.0.text.trim(), step.result.1.reference());
     let (word, ending) = match outcome {
         Outcome::Declined => ("declined, not run", String::new()),
-        Outcome::Failed => {
-            ("failed", format!(" → {} ({reference})", one_line(step.error_line().unwrap_or_default(), 160)))
-        }
+        Outcome::Failed => (
+            "failed",
+            format!(
+                " → {} ({reference})",
+                one_line(step.error_line().or(result.lines().next_back()).unwrap_or_default(), 160)
+            ),
+        ),
         Outcome::Done if result.is_empty() => ("done", String::new()),
         Outcome::Done if result.len() <= SHORT_RESULT_BYTES => {
             ("done", format!(" → {}", one_line(result, SHORT_RESULT_BYTES)))
@@ -110,10 +141,10 @@ fn last_failure(steps: &Steps<'_>, later: &Steps<'_>, limit: Tokens) -> String {
 }
 
 /// One entry for each file, with the references of its latest reads, and then other lookups.
-fn reads(steps: &Steps<'_>, mut limit: Tokens) -> String {
+fn reads(steps: &Steps<'_>) -> Vec<Read> {
     const MOST_REFERENCES: usize = 2;
     let mut places: HashMap<String, usize> = HashMap::default();
-    let mut entries: Vec<(bool, String, Vec<String>)> = Vec::new();
+    let mut entries: Vec<Read> = Vec::new();
     for (step, effect) in steps.iter().rev().filter(|(step, _)| !agents::is_unchanged_notice(&step.result.0.text)) {
         let (is_lookup, subject) = match effect {
             Effect::Read(path) => (false, one_line(path, 200)),
@@ -122,9 +153,9 @@ fn reads(steps: &Steps<'_>, mut limit: Tokens) -> String {
         };
         let place = *places.entry(subject.clone()).or_insert(entries.len());
         if place == entries.len() {
-            entries.push((is_lookup, subject, Vec::new()));
+            entries.push(Read { is_lookup, subject, references: Vec::new() });
         }
-        let (references, reference) = (&mut entries[place].2, step.result.1.reference().to_string());
+        let (references, reference) = (&mut entries[place].references, step.result.1.reference().to_string());
         if references.len() < MOST_REFERENCES
             && !references.contains(&reference)
             && step.outcome(effect) == Outcome::Done
@@ -132,10 +163,9 @@ fn reads(steps: &Steps<'_>, mut limit: Tokens) -> String {
             references.push(reference);
         }
     }
-    entries.retain(|(.., references)| !references.is_empty());
-    entries.sort_by_key(|(is_lookup, ..)| *is_lookup);
-    let lines = entries.into_iter().map(|(_, subject, references)| format!("- {subject} → {}", references.join(", ")));
-    listed("Read, the latest first", lines.collect(), &mut limit)
+    entries.retain(|read| !read.references.is_empty());
+    entries.sort_by_key(|read| read.is_lookup);
+    entries
 }
 
 fn listed(title: &str, lines: Vec<String>, limit: &mut Tokens) -> String {

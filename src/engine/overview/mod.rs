@@ -36,6 +36,7 @@ const NAMES: f64 = 0.05;
 // Shares of the record, which is what `compaction.overview` limits.
 const NOTES: f64 = 0.6;
 const LEDGER: f64 = 0.25;
+const NAMES_OF_WORK: f64 = 0.27;
 const FINDINGS: f64 = 0.1;
 /// The record keeps this much, however many the user's words are.
 const LEAST_RECORD: f64 = 0.7;
@@ -130,15 +131,21 @@ impl<'a> Material<'a> {
 
         let (steps, later): (Vec<_>, Vec<_>) = self.steps.iter().partition(|(step, _)| gone.contains(step.called_at));
         let ledger = defuse(&ledger::render(&steps, &later, noted, part_of(left, LEDGER))).into_owned();
-        let for_names = if steps.is_empty() { part_of(left, FINDINGS) } else { part_of(left, LEDGER) }
-            .min(part_of(self.room, NAMES));
+        let for_names = if steps.is_empty() && self.dialogue.findings.is_empty() {
+            part_of(left, FINDINGS)
+        } else {
+            part_of(left, NAMES_OF_WORK)
+        }
+        .min(part_of(self.room, NAMES));
         left = left.saturating_sub(tokens::count(&ledger) + for_names + 40);
         said.extend(self.assistants_words(gone, &said, is_complete, left));
 
         let dialogue = dialogue(said, noted, is_complete);
         let standing: String = standing.into_iter().map(|(_, text)| text).collect();
         let mut body = [standing, opening, notes, ledger].concat();
-        body.push_str(&names::render(source, &[&*body, &dialogue].concat(), for_names));
+        let is_log = |(_, effect): &&(Step<'_>, Effect)| matches!(effect, Effect::Action | Effect::Check);
+        let logs = self.steps.iter().filter(is_log).map(|(step, _)| step.answered_at).collect();
+        body.push_str(&names::render(source, &[&*body, &dialogue].concat(), &logs, for_names));
         body.push_str(&dialogue);
         let fitting = tokens::head(&body, limit.saturating_sub(tokens::count(&closing) + 1));
         format!(

@@ -1,4 +1,5 @@
-//! The paths, symbols and ids that the agent itself used, and that are no longer in view.
+//! The paths, symbols and ids that are no longer in view: those that the agent itself used, and then the
+//! symbols of the code that it chose to read.
 
 use foldhash::{HashMap, HashSet};
 
@@ -11,11 +12,13 @@ use crate::text::{names, pattern};
 const MOST_NAMES: usize = 100_000;
 /// A mention this many messages back counts half.
 const HALF_LIFE: f64 = 100.0;
+/// What a name counts that the agent has only read, beside one that it wrote.
+const ONLY_READ: f64 = 0.5;
 const HEADING_TOKENS: Tokens = 16;
 
-/// `shown` is the rest of the overview, whose names need no entry.
-pub fn render(source: &Source<'_>, shown: &str, limit: Tokens) -> String {
-    let mut ranked: Vec<(String, (f64, usize))> = scores(source, shown).into_iter().collect();
+/// `shown` is the rest of the overview, whose names need no entry. `logs` are the messages with what commands printed.
+pub fn render(source: &Source<'_>, shown: &str, logs: &HashSet<usize>, limit: Tokens) -> String {
+    let mut ranked: Vec<(String, (f64, usize))> = scores(source, shown, logs).into_iter().collect();
     ranked.sort_by(|(_, a), (_, b)| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
     ranked.truncate(limit);
     let mut priced: Vec<(f64, Tokens, usize, String)> = ranked
@@ -34,11 +37,11 @@ pub fn render(source: &Source<'_>, shown: &str, limit: Tokens) -> String {
         .filter(|names| !names.is_empty())
         .map(|names| format!("- {}", names.join(" ")))
         .collect();
-    section("Other names that the assistant used", &lines)
+    section("Other names from the work", &lines)
 }
 
 /// Each name with its score and the order in which it was found. Recent and repeated names score highest.
-fn scores(source: &Source<'_>, shown: &str) -> HashMap<String, (f64, usize)> {
+fn scores(source: &Source<'_>, shown: &str, logs: &HashSet<usize>) -> HashMap<String, (f64, usize)> {
     let mut in_view: HashSet<String> = names::find(shown).map(str::to_owned).collect();
     let mut scored: HashMap<String, (f64, usize)> = HashMap::default();
     for (index, entry) in source.conversation.entries.iter().enumerate().rev() {
@@ -52,13 +55,16 @@ fn scores(source: &Source<'_>, shown: &str) -> HashMap<String, (f64, usize)> {
                 }
                 None => in_view.extend(names::find(&part.plain_text()).map(str::to_owned)),
             }
-            if entry.role() != Role::Assistant || part.kind == Kind::Opaque || (!is_gone && level.is_none()) {
+            let is_used = entry.role() == Role::Assistant;
+            let is_read = !logs.contains(&index) && !part.text.trim_start().starts_with(['{', '[']);
+            if !(is_used || is_read) || part.kind == Kind::Opaque || (!is_gone && level.is_none()) {
                 continue;
             }
             let (text, mut seen) = (part.plain_text(), HashSet::default());
             let distinct: Vec<&str> = names::find(&text).take(MOST_NAMES).filter(|name| seen.insert(*name)).collect();
             // The more names a text has, the less each stands out.
-            let gain = recency / (1.0 + distinct.len() as f64 / 30.0).sqrt();
+            let gain =
+                if is_used { recency } else { recency * ONLY_READ } / (1.0 + distinct.len() as f64 / 30.0).sqrt();
             for name in distinct {
                 let order = scored.len();
                 match scored.get_mut(name) {
@@ -73,7 +79,7 @@ fn scores(source: &Source<'_>, shown: &str) -> HashMap<String, (f64, usize)> {
     scored
 }
 
-/// A measurement, or a call into a language's own library.
+/// A measurement, a pair of words such as "and/or", or a call into a language's own library.
 fn can_be_guessed(name: &str) -> bool {
     pattern!(
         r"(?x)^[0-9][0-9.:/-]*[A-Za-z]{1,3}$
@@ -81,4 +87,5 @@ fn can_be_guessed(name: &str) -> bool {
     )
     .is_match(name)
         && !names::is_path(name)
+        || pattern!(r"^[A-Za-z]+/[a-z]+$").is_match(name)
 }

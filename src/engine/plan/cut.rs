@@ -61,7 +61,8 @@ pub fn choose(costs: &Costs<'_>, material: &Material<'_>, earliest: usize, noted
     let (carried, overview_limit) = (carried::choose(input, deepest), overview::record_limit(settings, input.room));
     let beyond = material.claim(&deepest.gone(&carried)).whole.saturating_sub(overview_limit);
     let carried: Tokens = carried.into_iter().map(|index| costs.message(index)).sum();
-    let share = settings.target.of(input.room).saturating_sub(overview_limit);
+    // In a large room the overview stops growing, and what it leaves is saved.
+    let share = settings.target.of(input.room).saturating_sub(settings.overview.of(input.room));
     let allowance = share.saturating_sub((carried + beyond) / 2).max(share / 3);
 
     // The overview gives up to half of its place so that the last turns stay word for word.

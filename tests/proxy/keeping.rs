@@ -1,0 +1,116 @@
+//! What a compaction keeps: instructions, the user's words, conclusions and a true ledger.
+
+use crate::support::*;
+
+crate::in_every_format!(
+    instructions_hold,
+    a_declined_call_is_not_listed_as_done,
+    an_answer_keeps_its_question,
+    a_second_read_is_whole_and_an_unchanged_file_can_be_found,
+);
+
+fn step(chat: &mut Chat, tool: &str, arguments: Value, output: &str) {
+    let id = format!("call{}", chat.history.len());
+    chat.reply(&Turn::default().call(&id, tool, arguments)).results(&[(&id, output)]);
+}
+
+fn work(chat: &mut Chat, steps: usize) {
+    for _ in 0..steps {
+        chat.step("ls", &[&words(chat.history.len(), 500)]);
+    }
+}
+
+/// Whenever an instruction came, and by whichever way, every later request holds it word for word.
+async fn instructions_hold(api: Api) {
+    let (weir, upstream) = plain(8000, "").await;
+    for seed in 0..4 {
+        let (mut random, mut chat) = (fastrand::Rng::with_seed(seed), Chat::agent(api));
+        let mut rules: Vec<String> = (0..30).map(|nth| format!("Rule {seed}-{nth} is {}.", words(nth, 6))).collect();
+        chat.user(&format!(
+            "# AGENTS.md instructions for /repo\n\n<INSTRUCTIONS>\n{}\n</INSTRUCTIONS>",
+            rules.join("\n")
+        ));
+        chat.user("Port the parser.");
+        let mut list = String::new();
+        for nth in 0..45 {
+            let rule = format!("Never touch vault{seed}x{nth} on a Friday.");
+            match random.u8(0..12) {
+                0 => _ = chat.reply(&Turn::say("Done so far.")).user(&rule),
+                1 => step(&mut chat, "Skill", json!({"skill": format!("skill{nth}")}), &rule),
+                2 => {
+                    let declined =
+                        format!("The user doesn't want to proceed with this tool use. The user said:\n{rule}");
+                    step(&mut chat, "shell", json!({"command": "make deploy"}), &declined);
+                }
+                3 => {
+                    let reminder =
+                        format!("<system-reminder>\nThe user sent the following message:\n{rule}\n</system-reminder>");
+                    chat.step("ls", &["ok"]).user(&reminder);
+                }
+                4 => {
+                    list = format!("Task {nth} is {}", words(nth, 12));
+                    step(&mut chat, "TodoWrite", json!({"todos": [{"content": list, "status": "pending"}]}), "Saved.");
+                }
+                _ => work(&mut chat, 2),
+            }
+            rules.extend(chat.body().to_string().contains(&rule).then_some(rule));
+            chat.send(&weir).await;
+            let seen = upstream.last();
+            let text = seen.text();
+            let lost: Vec<_> = rules.iter().chain([&list]).filter(|rule| !text.contains(*rule)).collect();
+            assert!(lost.is_empty() && seen.tokens() <= 8000, "seed {seed}, step {nth}: {lost:?}\n{}", seen.overview());
+        }
+        chat.send(&weir).await;
+        assert!(!upstream.last().overview().is_empty());
+    }
+}
+
+async fn a_declined_call_is_not_listed_as_done(api: Api) {
+    let (weir, upstream) = plain(6000, "").await;
+    let mut chat = Chat::agent(api);
+    chat.user("Tidy up.").step("mkdir attic", &[""]).step("rm -r data", &["The user rejected this tool call."]);
+    chat.step("mv a attic", &["Exit code 1\nmv: cannot stat 'a': No such file or directory"]);
+    work(&mut chat, 14);
+    chat.send(&weir).await;
+    let overview = upstream.last().overview();
+    for line in ["- done: shell mkdir attic", "- declined, not run: shell rm -r data", "- failed: shell mv a attic"] {
+        assert!(overview.contains(line), "{line}\n{overview}");
+    }
+    assert!(overview.contains("is not new"), "the task would look new");
+}
+
+async fn an_answer_keeps_its_question(api: Api) {
+    let (weir, upstream) = plain(6000, "").await;
+    let mut chat = Chat::agent(api);
+    chat.user("Why is it slow?").reply(&Turn::say("Now let me look.").call("a", "shell", json!({"command": "ls"})));
+    chat.results(&[("a", "src")]).reply(&Turn::say("The join has no index. Shall I add one?")).user("yes please");
+    work(&mut chat, 14);
+    work(chat.reply(&Turn::say("Added.")).user("Now the tests."), 14);
+    chat.send(&weir).await;
+    let overview = upstream.last().overview();
+    assert!(
+        overview.contains("Shall I add one?\n<weir-user>\nyes please") && !overview.contains("let me"),
+        "{overview}"
+    );
+}
+
+async fn a_second_read_is_whole_and_an_unchanged_file_can_be_found(api: Api) {
+    let (weir, upstream) = plain(12_000, "").await;
+    let file: String = (0..400).map(|nth| format!("let value{nth} = \"{}\";\n", words(nth, 6))).collect();
+    let read = |chat: &mut Chat, output: &str| step(chat, "Read", json!({"file_path": "src/big.js"}), output);
+    let mut chat = Chat::agent(api);
+    read(chat.user("Fix it."), &file);
+    chat.send(&weir).await;
+    let preview = upstream.last().last_result();
+    assert!(preview.len() < file.len() / 4);
+
+    let mut told = chat.clone();
+    work(&mut told, 24);
+    read(&mut told, "File unchanged since last read.");
+    told.send(&weir).await;
+    assert_eq!(references(&upstream.last().last_result()), references(&preview)[..1]);
+
+    read(&mut chat, &file);
+    chat.send(&weir).await;
+    assert_eq!(upstream.last().last_result(), file);
+}
