@@ -157,6 +157,9 @@ pub struct Writer {
     /// How long a compaction waits for an overview that is not ready.
     pub wait: Span,
     pub timeout: Span,
+    /// What a tenant's jobs may spend: this share of its forwarded tokens, and the allowance on top.
+    pub share: Share,
+    pub allowance: Count,
     prompt: Option<PathBuf>,
     #[serde(skip)]
     pub api_key: Option<Secret>,
@@ -172,6 +175,8 @@ impl Default for Writer {
             api_key_file: None,
             wait: Span::seconds(0),
             timeout: Span::seconds(180),
+            share: Share(0.5),
+            allowance: Count(150_000),
             prompt: None,
             api_key: None,
         }

@@ -205,6 +205,11 @@ impl Cause {
 }
 
 impl Decision {
+    pub fn has_newer_notes_than(&self, before: Option<&Checkpoint>) -> bool {
+        let covered = |checkpoint: Option<&Checkpoint>| Some(checkpoint?.notes.as_ref()?.covers);
+        covered(self.checkpoint.as_deref()) > covered(before)
+    }
+
     /// Whether the provider's cache of the request that left `before` still serves.
     pub fn extends(&self, before: &PrefixState) -> bool {
         let opening =

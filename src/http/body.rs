@@ -66,11 +66,44 @@ impl Watched {
         chunks.into_iter().rev().filter(|chunk| !chunk.is_empty()).for_each(|chunk| self.unread.push_front(chunk));
     }
 
-    /// Shows each chunk to `observe`, which is dropped with the body.
-    pub fn observed(self, mut observe: impl FnMut(&Bytes) + Send + 'static) -> Body {
-        self.inspect_frame(move |frame| frame.data_ref().into_iter().for_each(&mut observe))
-            .map_err(Into::into)
-            .boxed_unsync()
+    /// Tells `observe` what passes. It is dropped with the body.
+    pub fn observed(self, observe: impl FnMut(Passing<'_>) + Send + Unpin + 'static) -> Body {
+        Observed { body: self, observe }.boxed_unsync()
+    }
+}
+
+pub enum Passing<'a> {
+    Chunk(&'a Bytes),
+    /// A body that announced its length may be dropped without this.
+    End,
+    Break,
+}
+
+struct Observed<F> {
+    body: Watched,
+    observe: F,
+}
+
+impl<F: FnMut(Passing<'_>) + Unpin> HttpBody for Observed<F> {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
+        match &frame {
+            Some(Ok(frame)) => frame.data_ref().map(Passing::Chunk).into_iter().for_each(&mut self.observe),
+            Some(Err(_)) => (self.observe)(Passing::Break),
+            None => (self.observe)(Passing::End),
+        }
+        Poll::Ready(frame.map(|frame| Ok(frame?)))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
     }
 }
 

@@ -29,6 +29,8 @@ pub enum ProxyError {
     SlowBody,
     #[error("the request body is over the limit of {}", ByteSize(*.0 as u64))]
     TooLarge(usize),
+    #[error("the request's headers are over the limit of {}", ByteSize(*.0 as u64))]
+    LargeHeaders(usize),
     #[error(
         "the request needs {needed} tokens even at its smallest, and the budget is {budget}; shorten the system prompt or the tools, or raise the budget"
     )]
@@ -61,6 +63,7 @@ impl ProxyError {
             Self::Conflict(_) => (StatusCode::CONFLICT, "conflict"),
             Self::SlowBody => (StatusCode::REQUEST_TIMEOUT, "request_timeout"),
             Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "body_too_large"),
+            Self::LargeHeaders(_) => (StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, "headers_too_large"),
             Self::NoRoom { .. } => (StatusCode::BAD_REQUEST, "context_length_exceeded"),
             Self::Upgrade => (StatusCode::UPGRADE_REQUIRED, "websocket_unsupported"),
             Self::Busy(_) => (StatusCode::SERVICE_UNAVAILABLE, "overloaded"),

@@ -10,11 +10,11 @@ use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderValue, RETRY_AFTER};
 use hyper::{HeaderMap, StatusCode};
 use parking_lot::Mutex;
 
-use super::{Jobs, Occasion};
+use super::{Account, Jobs, Occasion, Skip};
 use crate::config::Route;
 use crate::engine::limits::{Limits, ModelProfile};
 use crate::json::Object;
-use crate::model::{Api, Kind, Message, Usage};
+use crate::model::{Api, Digest, FRAME_TOKENS, Kind, Message, Usage};
 use crate::state::{Origin, Totals};
 use crate::text::tokens::{self, Tokens};
 use crate::upstream::{Target, headers};
@@ -41,6 +41,7 @@ pub struct Caller {
     pub jobs: Arc<Jobs>,
     pub route: Arc<Route>,
     pub origin: Arc<Origin>,
+    pub account: Arc<Account>,
     target: Target,
     format: &'static dyn Format,
     model: Option<String>,
@@ -58,6 +59,7 @@ pub enum Failure {
     /// Empty, cut off, a refusal, or not in the format.
     Unusable,
     Unavailable,
+    OverAllowance,
 }
 
 impl Failure {
@@ -67,6 +69,7 @@ impl Failure {
             Self::ToolCall => "tool_call",
             Self::Unusable => "unusable",
             Self::Unavailable => "unavailable",
+            Self::OverAllowance => Skip::OverAllowance.name(),
         }
     }
 }
@@ -95,6 +98,7 @@ impl Caller {
             jobs: jobs.clone(),
             route: route.clone(),
             origin: origin.clone(),
+            account: jobs.accounts.of(route, &origin.owner.tenant),
             target,
             format,
             model: writer.model.clone().or_else(|| envelope.model.clone()),
@@ -102,6 +106,11 @@ impl Caller {
             like: Arc::new(like),
             client_output: envelope.max_output.filter(|_| writer.model.is_none() && writer.upstream.is_none()),
         }
+    }
+
+    /// Stands for the model that is asked.
+    pub fn writer(&self) -> Digest {
+        Digest::default().with(self.model.as_deref().unwrap_or_default())
     }
 
     /// The output limit for a call with this much input: the client's own, within reason and the window.
@@ -112,13 +121,14 @@ impl Caller {
     }
 
     pub async fn prompt(&self, purpose: &'static str, text: &str) -> Result<String, Failure> {
-        let max_output = self.output_limit(tokens::count(text));
+        let input = self.jobs.cpu.run(text.len(), || tokens::count(text)).await;
+        let max_output = self.output_limit(input);
         let prompt = Prompt { model: self.model.as_deref(), text, max_output, like: &self.like };
-        self.ask(purpose, write::prompt(self.format, &prompt)).await
+        self.ask(purpose, write::prompt(self.format, &prompt), input + FRAME_TOKENS).await
     }
 
-    /// The text of a complete answer.
-    pub async fn ask(&self, purpose: &'static str, mut body: String) -> Result<String, Failure> {
+    /// The text of a complete answer. Every attempt costs the tenant's account `input` tokens.
+    pub async fn ask(&self, purpose: &'static str, mut body: String, input: Tokens) -> Result<String, Failure> {
         let mut target = self.target.clone();
         target.headers.insert("x-weir-purpose", HeaderValue::from_static(purpose));
         let host = target.uri.authority().map(ToString::to_string).unwrap_or_default();
@@ -127,9 +137,13 @@ impl Caller {
         let mut amendments = 0..AMENDMENTS;
         loop {
             let outcome = {
-                let _slot = self.jobs.call_slots.acquire().await;
+                let _slots = (self.account.call_slots.acquire().await, self.jobs.call_slots.acquire().await);
                 if self.jobs.breakers.is_open(&host) {
                     return Err(Failure::Unavailable);
+                }
+                if !self.account.try_spend(input) {
+                    self.jobs.telemetry.metrics.count_skipped_job(purpose, Skip::OverAllowance.name());
+                    return Err(Failure::OverAllowance);
                 }
                 let call = self.call(&target, body.clone().into());
                 tokio::time::timeout(self.route.writer.timeout.0, call).await.ok().flatten()
@@ -137,7 +151,7 @@ impl Caller {
             // One tenant's rate limit or bad key says nothing about the upstream.
             self.jobs.breakers.note(&host, outcome.as_ref().is_none_or(|(status, ..)| status.is_server_error()));
             let asked_pause = match outcome {
-                Some((status, _, answer)) if status.is_success() => return self.text_of(&answer, &body),
+                Some((status, _, answer)) if status.is_success() => return self.text_of(&answer, input),
                 Some((status, pause, _)) if status.is_server_error() || matches!(status.as_u16(), 408 | 429) => pause,
                 Some((status, _, error)) if matches!(status.as_u16(), 400 | 413 | 422) => {
                     let amended =
@@ -159,13 +173,14 @@ impl Caller {
         Some((response.status(), retry_after(response.headers()), String::from_utf8_lossy(&answer).into_owned()))
     }
 
-    fn text_of(&self, answer: &str, sent: &str) -> Result<String, Failure> {
+    fn text_of(&self, answer: &str, input: Tokens) -> Result<String, Failure> {
         let turn = reply::read_turn(self.format, answer).ok_or(Failure::Unusable)?;
         let messages: Vec<Message> = turn.messages.iter().filter_map(|raw| self.format.decode(raw)).collect();
         let parts = || messages.iter().flat_map(|message| &message.parts);
         let text =
             parts().filter(|part| part.kind == Kind::Text).map(|part| &*part.text).collect::<Vec<_>>().join("\n");
-        let usage = turn.usage.unwrap_or(Usage { input: sent.len() / 4, cached: 0, output: tokens::count(&text) });
+        let usage = turn.usage.unwrap_or(Usage { input, cached: 0, output: tokens::count(&text) });
+        self.account.owe(usage.output);
         let totals = Totals::of(&[
             ("own_calls", 1),
             ("own_input", usage.input),

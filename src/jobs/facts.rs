@@ -11,7 +11,7 @@ use crate::model::Digest;
 use crate::state::Record;
 use crate::text::tokens::Tokens;
 
-const PURPOSE: &str = "facts";
+pub const PURPOSE: &str = "facts";
 const MOST_STATEMENT_TOKENS: Tokens = 8000;
 /// The most calls in one job. One that waits for idleness holds its text meanwhile, so it takes less.
 const MOST_CALLS: (usize, usize) = (8, 2);
@@ -46,7 +46,7 @@ async fn run(caller: Caller, occasion: Occasion, waits_for_idle: bool) {
     // Only the user's words are held through the wait.
     drop(occasion);
     if waits_for_idle {
-        tokio::time::sleep(caller.route.engine.facts.idle.0).await;
+        jobs.draining.run_until_cancelled(tokio::time::sleep(caller.route.engine.facts.idle.0)).await;
     }
     let job = async {
         let store = &jobs.store;

@@ -4,6 +4,7 @@
 mod caller;
 pub mod facts;
 pub mod notes;
+mod spend;
 
 use std::collections::HashMap;
 use std::future::Future;
@@ -12,8 +13,10 @@ use std::time::Duration;
 
 use caller::Caller;
 use parking_lot::Mutex;
+use spend::{Account, Skip};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use crate::config::Route;
 use crate::engine::limits::{Limits, ModelProfile};
@@ -26,10 +29,10 @@ use crate::upstream::{Client, Target};
 use crate::wire::read::Parsed;
 use crate::work::{Cpu, contained};
 
-/// Past this many of one kind, a new job is dropped; a later request starts it again.
-const MOST_QUEUED: usize = 64;
-const MOST_WAITING_FOR_IDLE: usize = 2048;
-const CALLS_AT_ONCE: usize = 8;
+/// Past this many of one kind, a new job is dropped; a later request starts it again. One tenant gets half.
+const MOST_QUEUED: usize = 128;
+const MOST_WAITING_FOR_IDLE: usize = 4096;
+const CALLS_AT_ONCE: usize = 16;
 const LEASE_TIME: Duration = Duration::from_secs(30);
 
 /// The request that gives rise to a job.
@@ -41,6 +44,8 @@ pub struct Occasion {
     pub parsed: Arc<Parsed>,
     pub snapshot: Snapshot,
     pub model: ModelProfile,
+    /// Whether an earlier request had this history, up to its latest steps.
+    pub is_growing: bool,
 }
 
 impl Occasion {
@@ -56,6 +61,12 @@ enum Kind {
     Facts,
     /// Waits until its conversation is idle, and is replaced by each request of it.
     IdleFacts,
+}
+
+impl Kind {
+    fn purpose(self) -> &'static str {
+        if self == Self::Notes { notes::PURPOSE } else { facts::PURPOSE }
+    }
 }
 
 struct Entry {
@@ -74,6 +85,8 @@ pub struct Jobs {
     call_slots: Semaphore,
     breakers: caller::Breakers,
     attempts: notes::Attempts,
+    accounts: spend::Accounts,
+    tasks: TaskTracker,
 }
 
 impl Jobs {
@@ -94,11 +107,30 @@ impl Jobs {
             call_slots: Semaphore::new(CALLS_AT_ONCE),
             breakers: Default::default(),
             attempts: Default::default(),
+            accounts: Default::default(),
+            tasks: TaskTracker::new(),
         }
     }
 
     pub fn count(&self) -> usize {
         self.running.lock().values().map(HashMap::len).sum()
+    }
+
+    /// Credits a tenant with its share of a call that was forwarded for it.
+    pub fn earn(&self, route: &Route, tenant: &str, forwarded: Tokens) {
+        if route.engine.writes_notes || route.engine.learns_facts {
+            self.accounts.of(route, tenant).earn(route.writer.share.of(forwarded));
+        }
+    }
+
+    pub fn notes_were_used(&self, route: &Route, tenant: &str) {
+        self.accounts.of(route, tenant).notes_were_used();
+    }
+
+    /// Waits for the jobs that a drain lets finish: those for facts, which no later request would start again.
+    pub async fn finish(&self) {
+        self.tasks.close();
+        self.tasks.wait().await;
     }
 
     /// Stops a user's jobs, so that none stores anything after an erasure. An empty tenant matches all.
@@ -114,7 +146,8 @@ impl Jobs {
     /// Starts `work`, unless the queue is full or the conversation already has such a job.
     fn spawn(self: &Arc<Self>, origin: &Origin, kind: Kind, work: impl Future<Output = ()> + Send + 'static) -> bool {
         let (jobs, conversation) = (self.clone(), origin.conversation.clone());
-        let (id, cancel) = (fastrand::u64(..), self.draining.child_token());
+        let id = fastrand::u64(..);
+        let cancel = if kind == Kind::Notes { self.draining.child_token() } else { CancellationToken::new() };
         {
             let mut running = self.running.lock();
             let of_kind = running.entry(kind).or_default();
@@ -122,12 +155,17 @@ impl Jobs {
                 of_kind.remove(&conversation).inspect(|replaced| replaced.cancel.cancel());
             }
             let most = if kind == Kind::IdleFacts { MOST_WAITING_FOR_IDLE } else { MOST_QUEUED };
-            if of_kind.contains_key(&conversation) || of_kind.len() >= most {
+            if of_kind.contains_key(&conversation) {
+                return false;
+            }
+            let tenants_jobs = || of_kind.values().filter(|entry| entry.owner.tenant == origin.owner.tenant).count();
+            if of_kind.len() >= most || (of_kind.len() >= most / 2 && tenants_jobs() >= most / 2) {
+                self.telemetry.metrics.count_skipped_job(kind.purpose(), Skip::QueueFull.name());
                 return false;
             }
             of_kind.insert(conversation.clone(), Entry { id, owner: origin.owner.clone(), cancel: cancel.clone() });
         }
-        tokio::spawn(async move {
+        self.tasks.spawn(async move {
             cancel.run_until_cancelled(contained(work)).await;
             let mut running = jobs.running.lock();
             let of_kind = running.entry(kind).or_default();

@@ -1,13 +1,14 @@
 //! The job that brings the notes up to date before a compaction needs them.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use moka::sync::Cache;
 use tokio_util::sync::CancellationToken;
 
 use super::caller::Failure;
+use super::spend::Prospect;
 use super::{Caller, Jobs, Kind, Occasion};
 use crate::engine::Decision;
 use crate::engine::overview::transcript::{self, Group};
@@ -16,7 +17,7 @@ use crate::model::{Digest, View};
 use crate::text::tokens::{self, Tokens};
 use crate::wire::write::Template;
 
-const PURPOSE: &str = "overview";
+pub const PURPOSE: &str = "overview";
 /// Older history than this many groups hold is left to the extracted overview.
 const MOST_GROUPS: usize = 24;
 const GROUPS_AT_ONCE: usize = 3;
@@ -71,6 +72,8 @@ impl Brief {
 struct CachedCall {
     template: Template,
     covers: usize,
+    /// Its input without the instruction, at most.
+    tokens: Tokens,
     /// What the budget leaves for the instruction.
     spare: Tokens,
     previewed_outputs: String,
@@ -120,7 +123,13 @@ fn launch(jobs: &Arc<Jobs>, occasion: Occasion, covers: usize, least_news: Token
     if !jobs.attempts.0.entry(key).or_insert(done.clone()).is_fresh() {
         return;
     }
+    let tokens = forwarded.as_ref().map_or(0, |decision| decision.tokens);
+    let prospect = Prospect { writer: caller.writer(), tokens, is_growing: occasion.is_growing };
     let (origin, ends) = (occasion.origin.clone(), done.drop_guard());
+    if let Err(skip) = caller.account.admit(prospect, Instant::now()) {
+        jobs.telemetry.metrics.count_skipped_job(PURPOSE, skip.name());
+        return jobs.attempts.0.invalidate(&key);
+    }
     let is_started = jobs.spawn(&origin, Kind::Notes, async move {
         let (jobs, _ends) = (&caller.jobs, ends);
         let job = async {
@@ -131,6 +140,9 @@ fn launch(jobs: &Arc<Jobs>, occasion: Occasion, covers: usize, least_news: Token
             return jobs.attempts.0.invalidate(&key);
         };
         jobs.telemetry.metrics.count_job(PURPOSE, outcome.err().map_or("done", Failure::name));
+        if !matches!(outcome, Err(Failure::Unavailable | Failure::OverAllowance)) {
+            caller.account.judge(prospect.writer, outcome.is_ok(), Instant::now());
+        }
         if let Err(failure) = outcome {
             let (conversation, cause) = (&caller.origin.conversation, failure.name());
             tracing::warn!(conversation, cause, "no notes were written; the extracted overview stands in");
@@ -222,6 +234,7 @@ fn cached_call(
     Some(CachedCall {
         template: Template::new(&occasion.parsed, &view, covers, route.cache_markers)?,
         covers,
+        tokens: decision.tokens,
         spare,
         previewed_outputs: prompt::previewed_outputs(conversation, &view, notes.covers..covers, for_outputs),
         source: conversation.tokens(0..covers).min(decision.budget / 2),
@@ -237,7 +250,7 @@ async fn write(caller: &Caller, mut brief: Brief) -> Result<(), Failure> {
     write_from_transcript(caller, &mut brief, &uncached).await?;
     if let Some(call) = brief.cached_call.take() {
         let instruction = brief.prompt(caller).after_history(&call.previewed_outputs, call.spare);
-        match caller.ask(PURPOSE, call.template.fill(&instruction)).await {
+        match caller.ask(PURPOSE, call.template.fill(&instruction), call.tokens + tokens::count(&instruction)).await {
             Ok(text) => {
                 brief.notes.merge(&accept(&text, caller, &brief.notes, call.source)?);
                 brief.notes.bound_to = call.bound_to;

@@ -72,6 +72,7 @@ impl Arrival {
             parsed: self.parsed.clone(),
             snapshot: lineage.snapshot.clone(),
             model: limits.model,
+            is_growing: lineage.is_growing,
         }
     }
 
@@ -310,6 +311,9 @@ impl Exchange {
             compaction: decision.compaction.map(|cause| cause.name()),
             sample_of: (decision.is_scale_sample(request) && !route.observe).then_some(self.model_key),
         });
+        if !route.observe {
+            proxy.jobs.earn(route, &lineage.origin.owner.tenant, decision.tokens + self.tool_loop.tokens());
+        }
         let lessons = self.retry.passed();
         if !lessons.is_empty() {
             proxy.store.learn(self.model_key, lessons);
@@ -323,6 +327,9 @@ impl Exchange {
             let seen = if decision.compaction.is_some() { 0 } else { lineage.known_messages() };
             proxy.store.archive(&lineage.origin, request, &decision.view, &gone, seen);
         }
+        if decision.has_newer_notes_than(lineage.snapshot.checkpoint.as_deref()) {
+            proxy.jobs.notes_were_used(route, &lineage.origin.owner.tenant);
+        }
         lineage.commit(&proxy.store, request, decision).await;
         if is_first {
             report.file(summary::activity(route, request, lineage, decision));
@@ -334,6 +341,7 @@ impl Exchange {
         let Self { proxy, arrival, lineage, decision, .. } = self;
         let (settings, request) = (&arrival.route.engine, &arrival.parsed.request);
         let occasion = || arrival.occasion(lineage, &self.limits());
+
         // A structured request cannot read the cache for a job, so it leaves that to its plain twin.
         let has_twin = request.envelope.wants_structure && lineage.has_plain_requests();
         if !has_twin && engine::overview::schedule::may_be_due(decision, settings) {

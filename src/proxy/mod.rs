@@ -34,7 +34,7 @@ use crate::upstream::Client;
 use crate::upstream::models::Lists;
 use crate::wire::Endpoint;
 use crate::wire::measures::Measures;
-use crate::wire::read::{Outline, Parsed};
+use crate::wire::read::{Outline, Parsed, SCAN_SPEEDUP};
 use crate::work::{Cpu, contained};
 
 /// What unpacking a compressed body is taken to cost, in bytes of text.
@@ -155,19 +155,18 @@ impl Proxy {
         endpoint: Endpoint,
         body: Option<Bytes>,
     ) -> Result<(&'a Arc<Route>, Option<Parsed>), ProxyError> {
-        let read = || {
+        let outline = || {
             let outline = body.clone().and_then(|body| Outline::parse(endpoint.api, body, &self.measures));
             let model = match &outline {
                 Some(outline) => outline.envelope.model.clone(),
                 None => body.as_ref().and_then(|body| Object::of(std::str::from_utf8(body).ok()?).string("model")),
             };
-            let route = routing::choose(config, head, model.as_deref())?;
-            let measure = |outline: Outline| {
-                std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| outline.read(&self.measures))).ok()?
-            };
-            Ok((route, outline.filter(|_| !wants_bypass(head)).and_then(measure)))
+            (model, outline.filter(|_| !wants_bypass(head)).map(|outline| (outline.work(), outline)))
         };
-        self.cpu.run(body.as_ref().map_or(0, Bytes::len), read).await
+        let (model, outline) = self.cpu.run(body.as_ref().map_or(0, Bytes::len) / SCAN_SPEEDUP, outline).await;
+        let route = routing::choose(config, head, model.as_deref())?;
+        let Some((work, outline)) = outline else { return Ok((route, None)) };
+        Ok((route, contained(self.cpu.run(work, || outline.read(&self.measures))).await.flatten()))
     }
 }
 

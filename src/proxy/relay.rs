@@ -9,16 +9,17 @@ use hyper::Response;
 use hyper::body::Frame;
 use hyper::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
 
 use super::exchange::{Exchange, Next};
-use crate::http::body::{Body, Watched, full};
+use crate::http::body::{Body, Passing, Watched, full};
 use crate::http::error::ProxyError;
 use crate::http::is_event_stream;
 use crate::json::Object;
 use crate::model::Usage;
 use crate::telemetry::report::Report;
 use crate::wire::reply::{Joining, Progress, Splice};
-use crate::wire::sse::Splitter;
+use crate::wire::sse::{Event, Splitter};
 use crate::wire::{Format, refusal};
 use crate::work::contained;
 
@@ -40,7 +41,13 @@ pub async fn forward(mut exchange: Exchange, report: &mut Report) -> Result<Resp
 
 pub fn unread(response: Response<Watched>, mut report: Report) -> Response<Body> {
     let response = report.stamp(response);
-    response.map(|body| body.observed(move |_| _ = &report))
+    response.map(|body| {
+        body.observed(move |passing| {
+            if matches!(passing, Passing::Break) {
+                report.fail();
+            }
+        })
+    })
 }
 
 /// Relays the same bytes, and notes the usage that passes.
@@ -52,8 +59,9 @@ fn metered(response: Response<Watched>, format: &'static dyn Format, mut report:
         events: is_event_stream(&response).then(Splitter::default),
         whole: Vec::new(),
         usage: None,
+        last_event: None,
     };
-    response.map(|body| body.observed(move |chunk| meter.see(chunk)))
+    response.map(|body| body.observed(move |passing| meter.see(passing)))
 }
 
 struct Meter {
@@ -62,20 +70,41 @@ struct Meter {
     events: Option<Splitter>,
     whole: Vec<u8>,
     usage: Option<Usage>,
+    last_event: Option<Event>,
 }
 
 impl Meter {
-    fn see(&mut self, chunk: &[u8]) {
-        match &mut self.events {
-            Some(events) if !events.is_overfull() => {
+    fn see(&mut self, passing: Passing<'_>) {
+        match (passing, &mut self.events) {
+            (Passing::Break, _) => self.report.fail(),
+            (_, Some(events)) if events.is_overfull() => {}
+            (Passing::Chunk(chunk), Some(events)) => {
                 events.push(chunk);
-                let reports = events
-                    .filter(|event| event.raw.contains("_tokens\""))
-                    .filter_map(|event| self.format.usage(&Object::of(&event.data())));
-                self.usage = self.usage.into_iter().chain(reports).reduce(Usage::latest);
+                self.read_events();
             }
-            None if self.whole.len() < METERED_BYTES => self.whole.extend_from_slice(chunk),
+            (Passing::End, Some(events)) => {
+                events.close();
+                self.read_events();
+                if self.last_event.take().is_none_or(|last| self.format.progress(&last.data()) != Progress::Ended) {
+                    self.report.fail();
+                }
+            }
+            (Passing::Chunk(chunk), None) if self.whole.len() < METERED_BYTES => self.whole.extend_from_slice(chunk),
             _ => {}
+        }
+    }
+
+    /// Parses only the events that may matter.
+    fn read_events(&mut self) {
+        for event in self.events.iter_mut().flatten().filter(|event| event.raw.contains("data:")) {
+            if event.raw.contains("_tokens\"") {
+                let reported = self.format.usage(&Object::of(&event.data()));
+                self.usage = self.usage.into_iter().chain(reported).reduce(Usage::latest);
+            }
+            if event.raw.contains("\"error\"") && self.format.progress(&event.data()) == Progress::Failed {
+                self.report.fail();
+            }
+            self.last_event = Some(event);
         }
     }
 }
@@ -106,18 +135,20 @@ async fn hiding(
     head.headers.remove(CONTENT_LENGTH);
     let (sender, mut receiver) = mpsc::channel::<Bytes>(4);
     let splice = exchange.format().splice(joining);
-    let keep_alive = exchange.proxy().limits.keep_alive.0;
+    let (limits, stalled) = (&exchange.proxy().limits, CancellationToken::new());
+    let (keep_alive, patience) = (limits.keep_alive.0, limits.body_idle.0);
     let mut stream = Stream {
         exchange,
         report: report.take(),
         splice,
-        client: Client { sender: sender.clone(), keep_alive, out: String::new() },
+        client: Client { sender: sender.clone(), keep_alive, patience, stalled: stalled.clone(), out: String::new() },
     };
     tokio::spawn(async move {
         tokio::select! {
-            () = sender.closed() => {}
-            () = stream.run(body) => {}
-        }
+                    () = sender.closed() => {}
+        () = stalled.cancelled() => stream.report.fail(),
+                    () = stream.run(body) => {}
+                }
     });
     let frames = futures_util::stream::poll_fn(move |context| {
         receiver.poll_recv(context).map(|chunk| chunk.map(|chunk| Ok(Frame::data(chunk))))
@@ -176,6 +207,9 @@ struct Stream {
 struct Client {
     sender: mpsc::Sender<Bytes>,
     keep_alive: Duration,
+    /// How long the client may take nothing. HTTP/2 can stall one stream on a connection that still moves.
+    patience: Duration,
+    stalled: CancellationToken,
     /// What is to be sent next.
     out: String,
 }
@@ -183,7 +217,16 @@ struct Client {
 impl Client {
     async fn flush(&mut self) {
         if !self.out.is_empty() {
-            let _ = self.sender.send(std::mem::take(&mut self.out).into()).await;
+            let chunk = std::mem::take(&mut self.out).into();
+            self.send(chunk).await;
+        }
+    }
+
+    async fn send(&self, chunk: Bytes) {
+        if self.sender.send_timeout(chunk, self.patience).await.is_err() && !self.sender.is_closed() {
+            self.stalled.cancel();
+            // Nothing may follow a chunk that was lost.
+            std::future::pending::<()>().await;
         }
     }
 
@@ -198,7 +241,7 @@ impl Client {
         loop {
             let due = *last_sent + self.keep_alive.max(Duration::from_millis(10));
             if tokio::time::Instant::now() >= due {
-                let _ = self.sender.send(Bytes::from_static(filler.as_bytes())).await;
+                self.send(Bytes::from_static(filler.as_bytes())).await;
                 *last_sent = tokio::time::Instant::now();
             } else if let Ok(result) = tokio::time::timeout_at(due, &mut work).await {
                 return result;

@@ -21,6 +21,7 @@ pub struct App {
     pub(super) proxy: Arc<Proxy>,
     pub(super) admin: Admin,
     pub(super) store: Arc<Store>,
+    pub(super) jobs: Arc<Jobs>,
     pub(super) telemetry: Arc<Telemetry>,
     pub(super) draining: CancellationToken,
 }
@@ -37,14 +38,14 @@ impl App {
         let intake = Intake::new(limits.body.0, limits.body.0, limits.body_idle.0);
         let admin = Admin {
             store: store.clone(),
-            jobs,
+            jobs: jobs.clone(),
             telemetry: telemetry.clone(),
             intake,
             made_token,
             draining: draining.clone(),
         };
         tokenizer.await?;
-        Ok(Arc::new(Self { config: ArcSwap::from_pointee(config), proxy, admin, store, telemetry, draining }))
+        Ok(Arc::new(Self { config: ArcSwap::from_pointee(config), proxy, admin, store, jobs, telemetry, draining }))
     }
 
     pub fn config(&self) -> Arc<Config> {

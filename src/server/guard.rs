@@ -11,7 +11,12 @@ use crate::config::Config;
 use crate::http::error::ProxyError;
 use crate::text::one_line;
 
+pub const HEADER_BYTES: usize = 64 << 10;
+
 pub fn check<B>(config: &Config, request: &Request<B>) -> Result<(), ProxyError> {
+    if request.headers().iter().map(|(name, value)| name.as_str().len() + value.len()).sum::<usize>() > HEADER_BYTES {
+        return Err(ProxyError::LargeHeaders(HEADER_BYTES));
+    }
     let header = |name: &str| request.headers().get(name).map(|value| value.to_str().unwrap_or("?"));
     let host = header(HOST.as_str()).or_else(|| request.uri().authority().map(Authority::as_str));
     let checks_host = config.listen.0.ip().is_loopback() || !config.allowed_hosts.is_empty();

@@ -18,6 +18,7 @@ use hyper_util::server::conn::auto::Builder;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
+use tokio_io_timeout::TimeoutWriter;
 use tokio_util::task::TaskTracker;
 
 use crate::admin;
@@ -29,16 +30,20 @@ use crate::work::contained;
 
 /// Connections past the limit that are told so at one time. Any more are just closed.
 const REFUSALS_AT_ONCE: usize = 256;
-/// Each connection keeps a buffer as large as its largest read. This also bounds a request's headers.
-const READ_BUFFER: usize = 64 << 10;
+/// Each connection keeps a buffer as large as its largest read. It has to hold a request's headers.
+const READ_BUFFER: usize = guard::HEADER_BYTES + (8 << 10);
 const FLUSH_TIME: Duration = Duration::from_secs(4);
 
-/// Serves until `shutdown`, then lets open requests finish, up to the deadline, and flushes the store.
+/// Serves until `shutdown`, then lets open requests and the jobs for facts finish, up to the deadline, and flushes the store.
 pub async fn run(app: Arc<App>, listener: TcpListener, shutdown: impl Future<Output = ()>) {
     let limits = app.config.load().limits.clone();
     let mut builder = Builder::new(TokioExecutor::new());
     builder.http1().timer(TokioTimer::new()).header_read_timeout(limits.header_time.0).max_buf_size(READ_BUFFER);
-    builder.http2().timer(TokioTimer::new()).keep_alive_interval(limits.header_time.0);
+    builder
+        .http2()
+        .timer(TokioTimer::new())
+        .keep_alive_interval(limits.header_time.0)
+        .max_header_list_size(READ_BUFFER as u32);
     let builder = Arc::new(builder);
     let (slots, refusals) =
         (Arc::new(Semaphore::new(limits.connections.0)), Arc::new(Semaphore::new(REFUSALS_AT_ONCE)));
@@ -71,8 +76,12 @@ pub async fn run(app: Arc<App>, listener: TcpListener, shutdown: impl Future<Out
     tracing::info!(connections = connections.len(), "draining");
     app.draining.cancel();
     connections.close();
-    if tokio::time::timeout(limits.drain_time.0, connections.wait()).await.is_err() {
-        tracing::warn!(connections = connections.len(), "the time to drain is over");
+    let all_work = async {
+        connections.wait().await;
+        app.jobs.finish().await;
+    };
+    if tokio::time::timeout(limits.drain_time.0, all_work).await.is_err() {
+        tracing::warn!(connections = connections.len(), jobs = app.jobs.count(), "the time to drain is over");
     }
     app.telemetry.finish_reports().await;
     app.store.flush(FLUSH_TIME).await;
@@ -80,6 +89,9 @@ pub async fn run(app: Arc<App>, listener: TcpListener, shutdown: impl Future<Out
 
 async fn serve(app: Arc<App>, builder: Arc<Builder<TokioExecutor>>, stream: TcpStream, header_time: Duration) {
     let _ = stream.set_nodelay(true);
+    // A client that has stopped reading would hold its request's memory for ever.
+    let mut stream = TimeoutWriter::new(stream);
+    stream.set_timeout(Some(app.config.load().limits.body_idle.0));
     let (has_spoken, draining) = (Arc::new(AtomicBool::new(false)), app.draining.child_token());
     let speaks = has_spoken.clone();
     let service = service_fn(move |request| {
@@ -87,7 +99,7 @@ async fn serve(app: Arc<App>, builder: Arc<Builder<TokioExecutor>>, stream: TcpS
         // Boxed, so that an idle connection does not carry a request's state.
         Box::pin(respond(app.clone(), request))
     });
-    let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
+    let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(Box::pin(stream)), service));
     // hyper's own deadline starts only once the first bytes have told it the protocol.
     let stays_silent = async {
         tokio::time::sleep(header_time).await;

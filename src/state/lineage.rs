@@ -24,6 +24,8 @@ pub struct Lineage {
     /// The state that was found, with its depth. After a commit it is this request's own.
     parent: Option<(usize, Arc<TurnState>)>,
     is_new_conversation: bool,
+    /// Whether an earlier request had this history up to its last two replies, so that it only grows at its end.
+    pub is_growing: bool,
 }
 
 impl Lineage {
@@ -64,7 +66,18 @@ impl Lineage {
         let conversation =
             continued.map_or_else(|| turns::new_conversation_id(now()), |(_, state)| state.conversation.clone());
         let is_new_conversation = continued.is_none();
-        Self { snapshot, origin: Arc::new(Origin { owner, conversation }), alias, parent, is_new_conversation }
+        let replies_after = |depth: usize| {
+            (depth + 1..request.conversation.len()).filter(|index| request.conversation.reply_ends_at(*index))
+        };
+        let is_growing = parent.as_ref().is_some_and(|(depth, _)| replies_after(*depth).nth(2).is_none());
+        Self {
+            snapshot,
+            origin: Arc::new(Origin { owner, conversation }),
+            alias,
+            parent,
+            is_new_conversation,
+            is_growing,
+        }
     }
 
     pub fn is_new_conversation(&self) -> bool {

@@ -34,6 +34,7 @@ pub struct Metrics {
     totals: [Family<Labels<1>, Counter>; TOTALS.len()],
     tool_calls: Family<Labels<1>, Counter>,
     jobs: Family<Labels<2>, Counter>,
+    jobs_skipped: Family<Labels<2>, Counter>,
     jobs_open: Gauge,
     store_up: Gauge,
     dropped_writes: Counter,
@@ -66,6 +67,12 @@ impl Default for Metrics {
             totals: TOTALS.map(|(_, name, help)| add(&mut registry, name, help, Family::default())),
             tool_calls: add(&mut registry, "tool_calls", "Calls of weir's own tools", Family::default()),
             jobs: add(&mut registry, "jobs", "Finished jobs by purpose and outcome", Family::default()),
+            jobs_skipped: add(
+                &mut registry,
+                "jobs_skipped",
+                "Times that a job was due and not run, by purpose and reason",
+                Family::default(),
+            ),
             jobs_open: add(&mut registry, "jobs_open", "Jobs that run or wait", Gauge::default()),
             store_up: add(&mut registry, "store_up", "Whether the store takes reads and writes", Gauge::default()),
             dropped_writes: add(
@@ -109,6 +116,10 @@ impl Metrics {
 
     pub fn count_job(&self, purpose: &'static str, outcome: &'static str) {
         self.jobs.get_or_create(&[("purpose", purpose.into()), ("outcome", outcome.into())]).inc();
+    }
+
+    pub fn count_skipped_job(&self, purpose: &'static str, reason: &'static str) {
+        self.jobs_skipped.get_or_create(&[("purpose", purpose.into()), ("reason", reason.into())]).inc();
     }
 
     pub fn render(&self, store: &Store, jobs_open: usize) -> String {

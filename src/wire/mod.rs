@@ -130,6 +130,8 @@ pub trait Format: Decode {
     /// One reply made of the replies to all calls.
     fn merge(&self, bodies: &[Object<'_>], joining: Joining) -> String;
     fn splice(&self, joining: Joining) -> Box<dyn Splice>;
+    /// How far a stream has come with the event that has this data.
+    fn progress(&self, data: &str) -> reply::Progress;
     /// The usage in a whole reply or in one event of a stream.
     fn usage(&self, body: &Object<'_>) -> Option<Usage>;
     /// Whether an event may come before an overflow error in a stream that began with status 200.

@@ -15,6 +15,8 @@ use crate::text::tokens::Tokens;
 const MOST_MESSAGES: usize = 500_000;
 const MOST_PARTS: usize = 1_000_000;
 const MOST_FIELDS: usize = 1000;
+/// How many times quicker it is to scan or hash bytes than to count their tokens.
+pub const SCAN_SPEEDUP: usize = 32;
 
 /// A request split into its fields and messages, which is enough to route it.
 pub struct Outline {
@@ -42,7 +44,7 @@ pub struct Parsed {
     pub system: Vec<Entry>,
     /// The bytes of the history.
     pub size: usize,
-    /// Those of them that weir had not seen before.
+    /// The text in them that weir had not seen before.
     pub new_bytes: usize,
     fields: Vec<(ByteString, ByteString)>,
 }
@@ -73,6 +75,19 @@ impl Outline {
         Some(Self { api, envelope: format.envelope(&as_object(&fields)), fields, history })
     }
 
+    /// About how much text `read` has to count. Pictures, and the opening of a known history, take no counting.
+    pub fn work(&self) -> usize {
+        const MAY_BE_PICTURES: usize = 128 << 10;
+        let text = |raw: &ByteString| {
+            let message = (raw.len() >= MAY_BE_PICTURES).then(|| self.api.format().decode(raw)).flatten();
+            message.map_or(raw.len(), |message| {
+                raw.len() / SCAN_SPEEDUP + message.parts.iter().map(|part| part.text.len()).sum::<usize>()
+            })
+        };
+        self.history.new.iter().map(text).sum::<usize>()
+            + self.fields.iter().map(|(_, value)| value.len()).sum::<usize>() / 8
+    }
+
     /// Measures every message. `None` where one cannot be read, or there is none.
     pub fn read(self, measures: &Measures) -> Option<Parsed> {
         let Self { api, mut envelope, fields, history: History { source, known, new } } = self;
@@ -86,7 +101,9 @@ impl Outline {
         );
         let (mut parts_left, mut new_bytes) = (MOST_PARTS, 0);
         for raw in new {
-            let measure = measures.message(format, &raw, || new_bytes += raw.len())?;
+            let mut is_new = false;
+            let measure = measures.message(format, &raw, || is_new = true)?;
+            new_bytes += if is_new { raw.len().min(measure.tokens.saturating_mul(8)) } else { 0 };
             parts_left = parts_left.checked_sub(measure.parts.len())?;
             system.push(Entry::new(raw, measure, format));
         }

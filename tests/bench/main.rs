@@ -1,4 +1,4 @@
-//! Benchmarks through the front door: `cargo bench -- [start] [throughput] [scale] [search] [streams] [soak]`.
+//! Benchmarks through the front door: `cargo bench -- [start] [throughput] [scale] [search] [burst] [streams] [soak]`.
 //! Without a name, all but the soak run. They need Linux, and `throughput` needs nginx and wrk.
 
 mod rig;
@@ -25,6 +25,9 @@ async fn main() {
     }
     if runs("search") {
         search().await;
+    }
+    if runs("burst") {
+        burst().await;
     }
     if runs("streams") {
         streams().await;
@@ -130,6 +133,30 @@ async fn search() {
             time.div_duration_f64(parse)
         );
     }
+}
+
+/// Small chats, one after the other, while 150 large new histories arrive at once.
+async fn burst() {
+    let rig = Rig::start().await;
+    let large: Vec<String> =
+        (0..150).map(|nth| json!({"model": "m", "messages": history(nth, 100_000)}).to_string()).collect();
+    let (began, mut times) = (Instant::now(), Vec::new());
+    let chats = async {
+        for nth in 0.. {
+            times.push(rig.post(small(nth)).await);
+        }
+    };
+    tokio::select! {
+        _ = join_all(large.into_iter().map(|body| rig.post(body))) => {}
+        () = chats => unreachable!(),
+    }
+    times.sort();
+    let (count, whole) = (times.len(), began.elapsed());
+    println!(
+        "burst: over in {whole:.1?}; {count} small chats, median {:.1?}, p99 {:.0?}",
+        times[count / 2],
+        times[count * 99 / 100]
+    );
 }
 
 /// Each stream is an agent's, so it runs in the hidden loop and holds its request.

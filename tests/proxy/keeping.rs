@@ -108,7 +108,8 @@ async fn a_second_read_is_whole_and_an_unchanged_file_can_be_found(api: Api) {
     work(&mut told, 24);
     read(&mut told, "File unchanged since last read.");
     told.send(&weir).await;
-    assert_eq!(references(&upstream.last().last_result()), references(&preview)[..1]);
+    let seen = upstream.last();
+    assert!(!seen.overview().is_empty() && seen.text().contains(&references(&preview)[0]));
 
     read(&mut chat, &file);
     chat.send(&weir).await;

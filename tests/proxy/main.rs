@@ -20,6 +20,7 @@ mod relay;
 mod responses;
 mod rewriting;
 mod stores;
+mod strain;
 mod streams;
 mod support;
 mod upgrades;

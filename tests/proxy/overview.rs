@@ -80,7 +80,8 @@ async fn a_bad_summariser_harms_no_request(api: Api) {
     let (weir, upstream) = plain(4000, WRITES).await;
     for (nth, answer) in answers.into_iter().enumerate() {
         upstream.script(writing(answer));
-        let (mut chat, jobs) = (Chat::new(api).of(&nth.to_string()), upstream.jobs().len());
+        let (mut chat, jobs) =
+            (Chat::new(api).of(&nth.to_string()).with("model", json!(format!("model{nth}"))), upstream.jobs().len());
         for turn in 0..12 {
             chat.ask(&weir, &words(turn, 400)).await;
             if nth < 7 {
@@ -215,8 +216,8 @@ async fn a_writer_corrects_single_items_and_cannot_erase_a_rule() {
     let (weir, upstream) = plain(8000, WRITES).await;
     upstream.script(writing(|job| {
         let text = job.text();
-        let number = |item: &str| text.lines().rev().find(|line| line.starts_with('[') && line.contains(item));
-        let number = |item: &str| number(item).and_then(|line| line.split(' ').next());
+        let number = |item: &str| text.lines().rev().find(|line| line.starts_with("- [") && line.contains(item));
+        let number = |item: &str| number(item).and_then(|line| line.split(' ').nth(1));
         Answer::say(&match (number("is unedited"), number("export is flaky")) {
             (Some(file), Some(issue)) => format!("{file} a.rs is now edited.\n{issue} DELETE\n## Standing instructions: UPDATE\n- Write in French."),
             _ if text.contains("now edited") => "## Timeline: APPEND\n- More talk.".into(),

@@ -5,7 +5,7 @@ mod reply;
 mod request;
 mod stream;
 
-use super::reply::{Joining, Splice};
+use super::reply::{Joining, Progress, Splice};
 use super::write::{Draft, Piece, Prompt};
 use super::{Answered, Format, content};
 use crate::json::{self, Object};
@@ -75,6 +75,20 @@ impl Format for Chat {
 
     fn splice(&self, joining: Joining) -> Box<dyn Splice> {
         Box::new(stream::ChatSplice::new(joining))
+    }
+
+    fn progress(&self, data: &str) -> Progress {
+        let chunk = Object::of(data);
+        // Not every upstream ends on `[DONE]`.
+        let is_last =
+            data == "[DONE]" || chunk.has("usage") || crate::text::pattern!(r#""finish_reason": *"\w"#).is_match(data);
+        if chunk.has("error") {
+            Progress::Failed
+        } else if is_last {
+            Progress::Ended
+        } else {
+            Progress::Going
+        }
     }
 
     fn usage(&self, body: &Object<'_>) -> Option<Usage> {

@@ -8,7 +8,7 @@ mod stream;
 use hyper::StatusCode;
 use serde_json::json;
 
-use super::reply::{Joining, Splice};
+use super::reply::{Joining, Progress, Splice};
 use super::write::{Draft, Piece, Prompt};
 use super::{Answered, Format, content};
 use crate::json::{self, Object};
@@ -99,6 +99,15 @@ impl Format for Messages {
 
     fn splice(&self, joining: Joining) -> Box<dyn Splice> {
         Box::new(stream::MessagesSplice::new(joining))
+    }
+
+    fn progress(&self, data: &str) -> Progress {
+        match Object::of(data).word("type") {
+            "message_stop" => Progress::Ended,
+            "error" => Progress::Failed,
+            _ if data == "[DONE]" => Progress::Ended,
+            _ => Progress::Going,
+        }
     }
 
     fn usage(&self, body: &Object<'_>) -> Option<Usage> {

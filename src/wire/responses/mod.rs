@@ -4,7 +4,7 @@ mod reply;
 mod request;
 mod stream;
 
-use super::reply::{Joining, Splice};
+use super::reply::{Joining, Progress, Splice};
 use super::write::{Draft, Piece, Prompt};
 use super::{Answered, Format, content};
 use crate::json::{self, Object};
@@ -96,6 +96,17 @@ impl Format for Responses {
 
     fn splice(&self, joining: Joining) -> Box<dyn Splice> {
         Box::new(stream::ResponsesSplice::new(joining))
+    }
+
+    fn progress(&self, data: &str) -> Progress {
+        let event = Object::of(data);
+        match event.word("type") {
+            "response.completed" | "response.incomplete" => Progress::Ended,
+            "response.failed" | "error" => Progress::Failed,
+            "" if event.has("error") => Progress::Failed,
+            _ if data == "[DONE]" => Progress::Ended,
+            _ => Progress::Going,
+        }
     }
 
     fn usage(&self, body: &Object<'_>) -> Option<Usage> {

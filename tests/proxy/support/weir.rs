@@ -104,6 +104,10 @@ impl Weir {
         self.crash_and_restart();
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        self.process.try_wait().unwrap().is_some()
+    }
+
     pub fn signal(&self, name: &str) {
         assert!(
             Command::new("sh")
