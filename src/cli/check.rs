@@ -40,6 +40,7 @@ pub fn run(options: &Options) -> Result<()> {
             Some(format!("overview {}", route.overview().name())),
             route.writer.model.as_ref().map(|model| format!("written by {model}")),
             route.engine.learns_facts.then(|| "learns facts".into()),
+            route.engine.memory.then(|| "remembers across chats".into()),
             route.observe.then(|| "only observes".into()),
             (!route.engine.recall.enabled).then(|| "no recall".into()),
             (!route.archive).then(|| "no archive".into()),

@@ -89,6 +89,9 @@ struct Settings {
     /// Let the model save facts about users
     #[arg(long)]
     learn_facts: bool,
+    /// Remember what each user said, and bring it back in their other chats
+    #[arg(long)]
+    memory: bool,
 }
 
 impl Place {
@@ -117,6 +120,7 @@ impl Settings {
             ("usage", self.usage.clone()),
             ("overview", self.overview.map(|mode| mode.name().to_owned())),
             ("user", self.user.clone()),
+            ("memory", self.memory.then(|| "true".to_owned())),
             ("learn_facts", self.learn_facts.then(|| "true".to_owned())),
         ])
     }

@@ -14,7 +14,7 @@ use super::{Config, Route};
 use crate::files::read_text;
 
 /// Only these are read from the environment: Kubernetes sets `WEIR_PORT` and the like for a service named weir.
-const VARIABLES: [&str; 17] = [
+const VARIABLES: [&str; 18] = [
     "listen",
     "upstream",
     "budget",
@@ -22,6 +22,7 @@ const VARIABLES: [&str; 17] = [
     "usage",
     "overview",
     "learn_facts",
+    "memory",
     "user",
     "data_dir",
     "store",

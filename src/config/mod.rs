@@ -28,6 +28,7 @@ pub struct Config {
     usage: Option<UsageMode>,
     overview: Option<OverviewMode>,
     learn_facts: Option<bool>,
+    memory: Option<bool>,
     /// Fixes the user and the tenant, for a personal sidecar.
     pub user: Option<String>,
     data_dir: Option<PathBuf>,

@@ -34,6 +34,8 @@ pub struct Route {
     usage: Option<UsageMode>,
     overview: Option<OverviewMode>,
     learn_facts: Option<bool>,
+    memory: Option<bool>,
+    match_tags: Vec<String>,
     window: Option<Count>,
     reply_reserve: Count,
     reply_reserve_limit: Share,
@@ -77,6 +79,8 @@ impl Default for Route {
             usage: None,
             overview: None,
             learn_facts: None,
+            memory: None,
+            match_tags: Vec::new(),
             window: None,
             reply_reserve: Count(engine.reply_reserve),
             reply_reserve_limit: engine.reply_reserve_limit,
@@ -265,6 +269,7 @@ impl Route {
             overview,
             writer,
             learn_facts: None,
+            memory: None,
             observe: false,
             archive: false,
             no_room: NoRoom::Forward,
@@ -292,6 +297,7 @@ impl Route {
         self.usage = self.usage.or(config.usage);
         self.overview = self.overview.or(config.overview);
         self.learn_facts = self.learn_facts.or(config.learn_facts);
+        self.memory = self.memory.or(config.memory);
         self.path = format!("/{}", self.path.trim().trim_matches('/')).trim_end_matches('/').to_owned();
         if self.name.is_empty() {
             let path = if self.path.is_empty() { "/" } else { &self.path };
@@ -330,6 +336,8 @@ impl Route {
             reply_reserve_limit: self.reply_reserve_limit,
             observations,
             learns_facts: self.learn_facts == Some(true) && !observations,
+            memory: self.memory == Some(true) && !self.observe,
+            match_tags: self.match_tags.iter().map(|key| key.trim().to_lowercase()).collect(),
             writes_notes: self.overview() == OverviewMode::Model && !self.observe,
             previews: self.previews.clone(),
             compaction: self.compaction.clone(),

@@ -22,6 +22,10 @@ pub struct Settings {
     /// User messages after the first reply are an agent's observations.
     pub observations: bool,
     pub learns_facts: bool,
+    /// Remember across chats.
+    pub memory: bool,
+    /// The tags in which a request has to agree with what it recalls.
+    pub match_tags: Vec<String>,
     pub writes_notes: bool,
     pub previews: Previews,
     pub compaction: Compaction,
@@ -50,6 +54,8 @@ impl Default for Settings {
             reply_reserve_limit: Share(0.25),
             observations: false,
             learns_facts: false,
+            memory: false,
+            match_tags: Vec::new(),
             writes_notes: false,
             previews: Previews::default(),
             compaction: Compaction::default(),

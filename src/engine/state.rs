@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::echo::Echo;
 use super::facts::Profile;
 use super::overview::Notes;
-use crate::model::{Counted, Digest, Reference, Replacements, Request, Spans};
+use crate::model::{Counted, Digest, Reference, Replacements, Request, Spans, Tags};
 use crate::text::tokens::Tokens;
 
 /// All that is stored and bears on one request.
@@ -16,6 +16,8 @@ pub struct Snapshot {
     /// Link `n` names the first `n` messages, for this owner, route and format alone.
     pub chain: Arc<[Digest]>,
     pub has_user: bool,
+    /// The request's own.
+    pub tags: Tags,
     /// `None` for the first request of a conversation.
     pub prefix: Option<PrefixState>,
     pub checkpoint: Option<Arc<Checkpoint>>,

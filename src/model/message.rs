@@ -77,6 +77,8 @@ pub struct Message {
     pub role: Role,
     pub parts: Vec<Part>,
     pub ties: Ties,
+    /// Who said it, in a group chat.
+    pub speaker: Option<String>,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -7,6 +7,7 @@ mod message;
 mod refusal;
 mod reply;
 mod request;
+mod tags;
 mod view;
 
 pub use conversation::{Conversation, Decode, Entry};
@@ -16,4 +17,5 @@ pub use message::{ATTACHMENT_TOKENS, Attachment, Kind, Medium, Message, Part, Ro
 pub use refusal::{Overflow, Refusal};
 pub use reply::{Hides, ToolResult, Turn, Usage};
 pub use request::{Api, Envelope, Request, Tool};
+pub use tags::Tags;
 pub use view::{FACTS_OPENING, Insertion, Level, Replacement, Replacements, Spans, View};

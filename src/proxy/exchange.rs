@@ -17,7 +17,7 @@ use crate::http::body::{Watched, full};
 use crate::http::error::ProxyError;
 use crate::jobs::{self, Occasion};
 use crate::json::Object;
-use crate::model::{Digest, Insertion, Kind, Measure, Part, Refusal, ToolResult, Turn, View};
+use crate::model::{Digest, Insertion, Kind, Measure, Part, Refusal, Tags, ToolResult, Turn, View};
 use crate::state::lineage::Lineage;
 use crate::state::turns::Alias;
 use crate::state::{Owner, now};
@@ -35,6 +35,7 @@ pub struct Arrival {
     /// The body as the client sent it, perhaps compressed.
     pub sent: Bytes,
     pub endpoint: Endpoint,
+    pub tags: Tags,
 }
 
 pub struct Exchange {
@@ -99,8 +100,11 @@ impl Exchange {
         let (route, request) = (&arrival.route, &arrival.parsed.request);
         let (model_key, model) = window::model(&proxy, &arrival, &owner.tenant).await;
         // An observing route keeps its own state, since none of it was ever sent.
-        let space = [&*route.name, arrival.parsed.format.path(), if route.observe { "observed" } else { "" }];
-        let mut lineage = Lineage::load(&proxy.store, request, owner, space).await;
+        let mut space = vec![&*route.name, arrival.parsed.format.path(), if route.observe { "observed" } else { "" }];
+        // So does each project, since a conversation's state holds what it recalled.
+        let project = arrival.tags.only(&route.engine.match_tags).to_string();
+        space.extend((!project.is_empty()).then_some(&*project));
+        let mut lineage = Lineage::load(&proxy.store, request, owner, arrival.tags.clone(), &space).await;
         let decision = arrival.decide(&proxy, &mut lineage, &Limits::new(&route.engine, model)).await;
         advice::on_decision(&proxy.telemetry, route, request, &decision);
         let tool_loop = ToolLoop::new(engine::tools::hides(request, decision.view.tools), route.engine.recall.rounds);

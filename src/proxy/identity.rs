@@ -5,7 +5,7 @@ use hyper::http::request::Parts;
 
 use crate::config::{Config, Route};
 use crate::http::error::ProxyError;
-use crate::model::Digest;
+use crate::model::{Digest, Tags};
 use crate::state::{Owner, PERSONAL_TENANT, Store};
 use crate::upstream::headers::{credentials, identifying};
 
@@ -33,6 +33,12 @@ pub fn owner(config: &Config, route: Option<&Route>, key: Digest, head: &Parts, 
         .chain(stated.map(|user| user_name(user.as_bytes())))
         .find(|user| !user.is_empty());
     Owner { tenant: tenant(config, key, identifying(headers, head.uri.query())), user: user.unwrap_or_default() }
+}
+
+pub fn tags(headers: &HeaderMap) -> Result<Tags, ProxyError> {
+    let values: Vec<_> =
+        headers.get_all("x-weir-tags").iter().map(|value| String::from_utf8_lossy(value.as_bytes())).collect();
+    Tags::parse(&values.join(",")).map_err(|problem| ProxyError::BadRequest(format!("x-weir-tags: {problem}")))
 }
 
 pub fn tenant(config: &Config, key: Digest, mut credentials: Vec<&[u8]>) -> String {

@@ -137,8 +137,14 @@ impl Proxy {
             let mut target = routing::target(route, head)?;
             // weir reads the reply as it passes.
             target.headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-            let arrival =
-                Arrival { route: route.clone(), target, parsed: Arc::new(parsed), sent: sent.clone(), endpoint };
+            let arrival = Arrival {
+                route: route.clone(),
+                target,
+                parsed: Arc::new(parsed),
+                sent: sent.clone(),
+                endpoint,
+                tags: identity::tags(&head.headers)?,
+            };
             if let Some(exchange) = contained(Exchange::open(self.clone(), arrival, owner)).await {
                 return relay::forward(exchange, report).await;
             }

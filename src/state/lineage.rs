@@ -9,7 +9,7 @@ use crate::engine::echo::Likeness;
 use crate::engine::state::{
     Checkpoint, HiddenRound, PlacedRound, PrefixState, Snapshot, StoredFacts, StoredNotes, may_serve,
 };
-use crate::model::{Digest, Kind, Part, Request};
+use crate::model::{Digest, Kind, Part, Request, Tags};
 
 /// A history is kept ready for this many kinds of request, such as a router's beside the chat's own.
 const MOST_PREFIXES: usize = 3;
@@ -30,12 +30,13 @@ pub struct Lineage {
 
 impl Lineage {
     /// `space` keeps conversations apart that must not share state, such as those of two routes.
-    pub async fn load(store: &Store, request: &Request, owner: Owner, space: [&str; 3]) -> Self {
+    pub async fn load(store: &Store, request: &Request, owner: Owner, tags: Tags, space: &[&str]) -> Self {
         let conversation = &request.conversation;
-        let seed = store.key().then(Digest::of([&*owner.tenant, &owner.user].into_iter().chain(space)));
+        let seed = store.key().then(Digest::of([&*owner.tenant, &owner.user].into_iter().chain(space.iter().copied())));
         let mut snapshot = Snapshot {
             chain: conversation.chain(seed).into(),
             has_user: !owner.user.is_empty(),
+            tags,
             ..Snapshot::default()
         };
         if snapshot.has_user {

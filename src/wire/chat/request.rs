@@ -53,7 +53,8 @@ pub fn decode(raw: &str) -> Option<Message> {
     }
     parts.extend(reasoning(&message));
     parts.extend(content::unknown_blocks(message.get("content")));
-    Some(Message { role, parts, ..Message::default() })
+    let name = message.string("name").filter(|name| role != Role::Tool && !name.trim().is_empty());
+    Some(Message { role, parts, speaker: name.map(|name| crate::text::one_line(&name, 64)), ..Message::default() })
 }
 
 fn reasoning(message: &Object<'_>) -> Option<Part> {

@@ -74,7 +74,7 @@ pub fn decode(raw: &str) -> Option<Message> {
         "system" => Role::System,
         _ => return None,
     };
-    Some(Message { role, parts, ties })
+    Some(Message { role, parts, ties, speaker: None })
 }
 
 fn ties(message: &Object<'_>, blocks: &[Object<'_>]) -> Ties {

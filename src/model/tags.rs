@@ -1,0 +1,57 @@
+//! Labels, such as a project, on what a request leaves in memory.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+const MOST_TAGS: usize = 16;
+const LONGEST: usize = 128;
+
+/// Keys and values are in lower case.
+#[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+pub struct Tags(BTreeMap<String, String>);
+
+impl Tags {
+    /// Reads `project=kitchen, team=blue`. Nothing is dropped silently, since a lost tag would mix two projects.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let mut tags = BTreeMap::new();
+        for pair in text.split([',', ';']).filter(|pair| !pair.trim().is_empty()) {
+            let (key, value) = pair.split_once(['=', ':']).unwrap_or((pair, ""));
+            let [key, value] = [key, value].map(|part| part.trim().trim_matches('"').to_lowercase());
+            if key.is_empty() || key.len().max(value.len()) > LONGEST || tags.len() == MOST_TAGS {
+                return Err(format!(
+                    "write up to {MOST_TAGS} tags like \"project=kitchen, team=blue\", each part at most {LONGEST} bytes"
+                ));
+            }
+            if tags.insert(key, value.clone()).is_some_and(|earlier| earlier != value) {
+                return Err("a tag has two values".into());
+            }
+        }
+        Ok(Self(tags))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (&**key, &**value))
+    }
+
+    /// Those under `keys`.
+    pub fn only(&self, keys: &[String]) -> Self {
+        Self(keys.iter().filter_map(|key| Some((key.clone(), self.0.get(key)?.clone()))).collect())
+    }
+
+    /// Whether both have the same value, or both have none, under each of `keys`.
+    pub fn agree(&self, other: &Self, keys: &[String]) -> bool {
+        keys.iter().all(|key| self.0.get(key) == other.0.get(key))
+    }
+}
+
+/// The form that `parse` reads.
+impl std::fmt::Display for Tags {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(&self.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(","))
+    }
+}
