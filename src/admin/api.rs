@@ -3,10 +3,10 @@
 use hyper::Method;
 use hyper::body::Incoming;
 use hyper::http::request::Parts;
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Admin, Outcome, facts, no_such_page, no_user, ok, store_down};
+use super::page::Page;
+use super::{Admin, Outcome, facts, memory, no_such_page, no_user, ok, store_down};
 use crate::config::Config;
 use crate::engine::state::{Checkpoint, HiddenRound};
 use crate::http::error::ProxyError;
@@ -14,44 +14,7 @@ use crate::http::parameter;
 use crate::proxy::identity::{self, user_name};
 use crate::state::archive::{Original, Preview};
 use crate::state::turns::TurnState;
-use crate::state::{Owner, Record, Store, Totals};
-
-const PAGE_SIZES: (usize, usize) = (50, 500);
-
-#[derive(Clone, Copy)]
-struct Page {
-    limit: usize,
-    offset: usize,
-}
-
-impl Page {
-    fn of(head: &Parts) -> Result<Self, ProxyError> {
-        let number = |name: &str, default: u32| {
-            let parsed = parameter(&head.uri, name).map_or(Ok(default), |text| text.parse());
-            parsed
-                .map(|number| number as usize)
-                .map_err(|_| ProxyError::BadRequest(format!("`{name}` must be a whole number")))
-        };
-        Ok(Self { limit: number("limit", PAGE_SIZES.0 as u32)?.clamp(1, PAGE_SIZES.1), offset: number("offset", 0)? })
-    }
-
-    /// `items` were asked for with one to spare, which tells whether there are more.
-    fn reply(self, mut items: Vec<Value>) -> Outcome {
-        let next_offset = (items.len() > self.limit).then_some(self.offset + self.limit);
-        items.truncate(self.limit);
-        ok(&json!({"data": items, "has_more": next_offset.is_some(), "next_offset": next_offset}))
-    }
-
-    async fn of_records<T: Record>(self, store: &Store, conversation: &str, show: impl Fn(T) -> Value) -> Outcome {
-        let records = store.records_of(conversation, self.limit + 1, self.offset).await.map_err(store_down)?;
-        let timed = |(at, record): (i64, T)| {
-            let mut shown = show(record);
-            shown["at"] = json!(Timestamp::from_millisecond(at).unwrap_or_default());
-            shown
-        };
-        self.reply(records.into_iter().map(timed).collect())
-    }
-}
+use crate::state::{Owner, Totals};
 
 pub async fn handle(admin: &Admin, config: &Config, path: &[&str], head: &Parts, body: Incoming) -> Outcome {
     let (store, page) = (&admin.store, Page::of(head)?);
@@ -59,8 +22,8 @@ pub async fn handle(admin: &Admin, config: &Config, path: &[&str], head: &Parts,
     let tenant = parameter(&head.uri, "tenant").unwrap_or_default();
     store.flush(store.request_deadline).await;
     match (&head.method, path) {
-        (_, ["facts", ..]) | (&Method::DELETE, ["users"]) if user.is_empty() => Err(no_user()),
-        (_, ["facts", id @ ..]) => {
+        (_, ["facts" | "memory", ..]) | (&Method::DELETE, ["users"]) if user.is_empty() => Err(no_user()),
+        (_, [kind @ ("facts" | "memory"), id @ ..]) => {
             let tenant = if tenant.is_empty() {
                 identity::sole_tenant(config, store, &user).await.map_err(store_down)?
             } else {
@@ -69,7 +32,11 @@ pub async fn handle(admin: &Admin, config: &Config, path: &[&str], head: &Parts,
             let tenant = tenant.ok_or_else(|| {
                 ProxyError::BadRequest("name the tenant with &tenant=NAME; the list of conversations shows it".into())
             })?;
-            facts::handle(admin, config, &Owner { tenant, user }, id, head, body).await
+            let owner = Owner { tenant, user };
+            match *kind {
+                "facts" => facts::handle(admin, config, &owner, id, head, body).await,
+                _ => memory::handle(store, &owner, id, head).await,
+            }
         }
         (&Method::DELETE, ["users"]) => {
             admin.jobs.cancel(&tenant, &user);
@@ -104,6 +71,13 @@ pub async fn handle(admin: &Admin, config: &Config, path: &[&str], head: &Parts,
                 .map_err(store_down)?
                 .ok_or_else(|| ProxyError::NotFound("there is no such conversation".into()))?
         )),
+        (&Method::DELETE, ["conversations", id]) => {
+            admin.jobs.cancel_conversation(id);
+            match store.erase_conversation(id).await.map_err(store_down)? {
+                0 => Err(ProxyError::NotFound("there is no such conversation".into())),
+                deleted => ok(&json!({"deleted": deleted})),
+            }
+        }
         (&Method::GET, ["conversations", id, "requests"]) => {
             let show = |TurnState { messages, received, forwarded, compaction, .. }| {
                 let cause = compaction.as_ref().filter(|cause| !cause.is_empty());
@@ -126,9 +100,8 @@ pub async fn handle(admin: &Admin, config: &Config, path: &[&str], head: &Parts,
             page.of_records(store, id, |round: HiddenRound| json!({"calls": round.calls})).await
         }
         (&Method::GET, ["originals", key]) => {
-            let keys: Vec<_> = (*key).to_owned().try_into().into_iter().collect();
-            let found = store.first_stored::<Original>(&keys).await;
-            ok(&json!(found.ok_or_else(|| ProxyError::NotFound("this original is no longer in the archive".into()))?.1))
+            let found = store.record::<Original>(key).await.map_err(store_down)?;
+            ok(&json!(found.ok_or_else(|| ProxyError::NotFound("this original is no longer in the archive".into()))?))
         }
         (&Method::GET, _) => Err(no_such_page()),
         _ => Err(ProxyError::WrongMethod),

@@ -11,7 +11,8 @@ use crate::config::Config;
 use crate::engine::facts::{Fact, Refused};
 use crate::http::error::ProxyError;
 use crate::json::Object;
-use crate::state::Owner;
+use crate::proxy::identity;
+use crate::state::{Origin, Owner};
 
 pub async fn handle(
     admin: &Admin,
@@ -21,33 +22,34 @@ pub async fn handle(
     head: &Parts,
     body: Incoming,
 ) -> Outcome {
-    let (store, settings) = (&admin.store, config.fact_settings());
+    let (store, settings, origin) = (&admin.store, config.fact_settings(), &Origin::of(owner));
     match (&head.method, id) {
-        (&Method::GET, []) => {
-            ok(&json!({"data": store.profile(owner).await.map_err(store_down)?.unwrap_or_default().facts}))
-        }
+        (&Method::GET, []) => ok(&json!({"data": store.facts(owner).await.map_err(store_down)?})),
         (&Method::POST, []) => {
-            let fact = Fact::by_person(&text_of(admin, body).await?, Timestamp::now());
+            let fact = Fact {
+                tags: identity::tags(&head.headers)?,
+                ..Fact::by_person(&text_of(admin, body).await?, Timestamp::now())
+            };
             let saved = store
-                .change_profile(owner, |profile| profile.add(fact.clone(), &settings))
+                .change_profile(origin, |profile| profile.add(fact.clone(), &settings))
                 .await
                 .map_err(store_down)??;
             ok(&json!(saved))
         }
         (&Method::DELETE, []) => {
-            ok(&json!({"deleted": store.change_profile(owner, |profile| profile.clear()).await.map_err(store_down)?}))
+            ok(&json!({"deleted": store.change_profile(origin, |profile| profile.clear()).await.map_err(store_down)?}))
         }
         (&Method::PATCH, [id]) => {
             let text = text_of(admin, body).await?;
             ok(&json!(
                 store
-                    .change_profile(owner, |profile| profile.edit(id, &text, &settings, Timestamp::now()))
+                    .change_profile(origin, |profile| profile.edit(id, &text, &settings, Timestamp::now()))
                     .await
                     .map_err(store_down)??
             ))
         }
         (&Method::DELETE, [id]) => {
-            store.change_profile(owner, |profile| profile.remove(id)).await.map_err(store_down)??;
+            store.change_profile(origin, |profile| profile.remove(id)).await.map_err(store_down)??;
             ok(&json!({"deleted": 1}))
         }
         (_, [] | [_]) => Err(ProxyError::WrongMethod),

@@ -2,6 +2,8 @@
 
 mod api;
 mod facts;
+mod memory;
+mod page;
 pub mod token;
 
 use std::sync::Arc;
@@ -72,6 +74,7 @@ async fn dispatch(admin: &Admin, config: &Config, head: &Parts, body: Incoming) 
     let is_read = [Method::GET, Method::HEAD].contains(&head.method);
     match segments.as_slice() {
         ["facts", id @ ..] => facts::handle(admin, config, &chat_owner(admin, config, head)?, id, head, body).await,
+        ["memory", id @ ..] => memory::handle(&admin.store, &chat_owner(admin, config, head)?, id, head).await,
         ["api", rest @ ..] => {
             let token = config.admin_token.as_ref().or(admin.made_token.as_ref());
             let presented =

@@ -41,6 +41,7 @@ pub fn run(options: &Options) -> Result<()> {
             route.writer.model.as_ref().map(|model| format!("written by {model}")),
             route.engine.learns_facts.then(|| "learns facts".into()),
             route.engine.memory.then(|| "remembers across chats".into()),
+            route.embedder.as_ref().map(|embedder| format!("embeddings by {}", embedder.model)),
             route.observe.then(|| "only observes".into()),
             (!route.engine.recall.enabled).then(|| "no recall".into()),
             (!route.archive).then(|| "no archive".into()),

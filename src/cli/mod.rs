@@ -2,8 +2,10 @@
 
 mod check;
 mod facts;
+mod memory;
 mod serve;
 mod transfer;
+mod whose;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -39,6 +41,8 @@ enum Command {
     Replay(replay::Options),
     /// List, add, edit or remove a user's facts
     Facts(facts::Options),
+    /// List, search or delete what is remembered of a user's chats
+    Memory(memory::Options),
     /// Write the store, one user's data or one conversation to a file
     Export(transfer::Export),
     /// Add an export to a store
@@ -180,6 +184,7 @@ async fn dispatch(command: Command) -> Result<()> {
         Command::Demo(options) => replay::demo(&options).await,
         Command::Replay(options) => replay::run(&options).await,
         Command::Facts(options) => facts::run(options).await,
+        Command::Memory(options) => memory::run(options).await,
         Command::Export(options) => transfer::export(options).await,
         Command::Import(options) => transfer::import(options).await,
         Command::Token(place) => {

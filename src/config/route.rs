@@ -15,6 +15,7 @@ use crate::secret::Secret;
 use crate::text::grouped;
 use crate::text::tokens::Tokens;
 use crate::units::{Count, Share, Span};
+use crate::upstream::embeddings::Embedder;
 use crate::wire::provider::Provider;
 use crate::wire::reply::UsageMode;
 
@@ -54,12 +55,15 @@ pub struct Route {
     recall: recall::Settings,
     facts: facts::Settings,
     pub writer: Writer,
+    pub embeddings: Embeddings,
     pub prices: Prices,
     /// The keys above, resolved.
     #[serde(skip)]
     pub engine: Settings,
     #[serde(skip)]
     pub api_key: Option<Secret>,
+    #[serde(skip)]
+    pub embedder: Option<Embedder>,
     #[serde(skip)]
     pub overview_prompt: String,
     #[serde(skip)]
@@ -99,6 +103,8 @@ impl Default for Route {
             recall: recall::Settings::default(),
             facts: facts::Settings::default(),
             writer: Writer::default(),
+            embeddings: Embeddings::default(),
+            embedder: None,
             prices: Prices::default(),
             engine,
             api_key: None,
@@ -184,6 +190,25 @@ impl Default for Writer {
             prompt: None,
             api_key: None,
         }
+    }
+}
+
+/// Who embeds passages and queries for memory.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Embeddings {
+    upstream: Option<Upstream>,
+    model: Option<String>,
+    api_key_env: Option<String>,
+    api_key_file: Option<PathBuf>,
+    /// How long a request waits for the embedding of its query.
+    pub wait: Span,
+}
+
+impl Default for Embeddings {
+    fn default() -> Self {
+        let wait = Span(std::time::Duration::from_millis(400));
+        Self { upstream: None, model: None, api_key_env: None, api_key_file: None, wait }
     }
 }
 
@@ -305,6 +330,10 @@ impl Route {
         }
         self.api_key = secret("api_key", &self.api_key_env, &self.api_key_file)?;
         self.writer.api_key = secret("writer.api_key", &self.writer.api_key_env, &self.writer.api_key_file)?;
+        let Embeddings { upstream, model, api_key_env, api_key_file, .. } = &self.embeddings;
+        let api_key = secret("embeddings.api_key", api_key_env, api_key_file)?;
+        let uri = upstream.as_ref().and_then(|upstream| upstream.ending_in("/embeddings"));
+        self.embedder = uri.zip(model.clone()).map(|(uri, model)| Embedder { uri, model, api_key });
         for (index, client) in self.clients.iter_mut().enumerate() {
             let name = format!("clients.{index}.key");
             client.key = secret(&name, &client.key_env, &client.key_file)?
@@ -373,6 +402,16 @@ impl Route {
                 "recall.rounds",
                 "it must be from 1 to 32; `recall.enabled = false` turns recall off",
             ),
+            (
+                self.embeddings.upstream.is_some() != self.embeddings.model.is_some(),
+                "embeddings",
+                "it needs both `upstream` and `model`",
+            ),
+            (
+                self.embedder.is_some() && self.memory != Some(true),
+                "embeddings",
+                "they serve memory alone; add memory = true",
+            ),
             (!is_header(&self.user_header), "user_header", "it must be a header's name, such as \"x-user-id\""),
             (!is_header(&self.api_key_header), "api_key_header", "it must be a header's name, such as \"api-key\""),
             (
@@ -381,7 +420,10 @@ impl Route {
                 "each must be a number, 0 or more",
             ),
             (
-                is_open && (self.api_key.is_some() || self.writer.api_key.is_some()),
+                is_open
+                    && (self.api_key.is_some()
+                        || self.writer.api_key.is_some()
+                        || self.embedder.as_ref().is_some_and(|embedder| embedder.api_key.is_some())),
                 "clients",
                 "the route holds an upstream's key and would lend it to anyone who can reach weir; add [[routes.clients]], or listen on 127.0.0.1",
             ),

@@ -9,7 +9,7 @@ use postgres::Postgres;
 use sqlite::Sqlite;
 
 /// Each entry takes the schema from one version to the next. A released entry never changes.
-pub const MIGRATIONS: [&str; 1] = [include_str!("schema/1.sql")];
+pub const MIGRATIONS: [&str; 2] = [include_str!("schema/1.sql"), include_str!("schema/2.sql")];
 
 #[derive(Clone, Debug)]
 pub enum Value {
@@ -40,6 +40,19 @@ pub enum Durability {
     Written,
     /// Survives the machine.
     Synced,
+    /// Synced, and run while no other transaction is, so that every write comes wholly before or after it.
+    Exclusive,
+}
+
+/// Who asks. Each has connections that the others cannot take.
+#[derive(Clone, Copy)]
+pub enum Reader {
+    /// For the state of a chat request.
+    Chat,
+    /// For a chat request's look-ups in memory.
+    Search,
+    /// For all that no chat request waits for.
+    Browser,
 }
 
 pub enum Database {
@@ -48,7 +61,15 @@ pub enum Database {
 }
 
 impl Database {
-    /// Connects, and brings the schema up to date.
+    /// Connects, and tells whether the schema is up to date.
+    pub async fn is_current(&self) -> Result<bool> {
+        let version = match self {
+            Self::Sqlite(sqlite) => sqlite.version().await,
+            Self::Postgres(postgres) => postgres.version().await,
+        };
+        Ok(pending_migrations(version?, "")?.is_empty())
+    }
+
     pub async fn migrate(&self) -> Result<()> {
         match self {
             Self::Sqlite(sqlite) => sqlite.migrate().await,
@@ -56,10 +77,10 @@ impl Database {
         }
     }
 
-    pub async fn query(&self, statement: Statement) -> Result<Vec<Row>> {
+    pub async fn query(&self, statement: Statement, reader: Reader) -> Result<Vec<Row>> {
         match self {
-            Self::Sqlite(sqlite) => sqlite.query(statement).await,
-            Self::Postgres(postgres) => postgres.query(statement).await,
+            Self::Sqlite(sqlite) => sqlite.query(statement, reader).await,
+            Self::Postgres(postgres) => postgres.query(statement, reader).await,
         }
     }
 
@@ -67,15 +88,21 @@ impl Database {
     pub async fn transact(&self, statements: Vec<Statement>, durability: Durability) -> Result<Vec<u64>> {
         match self {
             Self::Sqlite(sqlite) => sqlite.transact(statements, durability).await,
-            Self::Postgres(postgres) => postgres.transact(statements).await,
+            Self::Postgres(postgres) => postgres.transact(statements, durability).await,
         }
     }
 }
 
-/// The migrations that a store at `version` lacks.
-pub fn pending_migrations(version: i64) -> Result<&'static [&'static str]> {
+/// Whether a statement failed for what it holds, so that trying it again is useless and its neighbours are innocent.
+pub fn is_bad_record(error: &anyhow::Error) -> bool {
+    sqlite::is_bad_record(error) || postgres::is_bad_record(error)
+}
+
+/// The migrations that a store at `version` lacks, without the lines that end in `foreign`.
+fn pending_migrations(version: i64, foreign: &str) -> Result<Vec<String>> {
+    let own_lines = |text: &&str| text.lines().filter(|line| !line.ends_with(foreign)).collect::<Vec<_>>().join("\n");
     match usize::try_from(version).ok().and_then(|version| MIGRATIONS.get(version..)) {
-        Some(pending) => Ok(pending),
+        Some(pending) => Ok(pending.iter().map(own_lines).collect()),
         None => {
             bail!("the store has format {version}, which a newer weir wrote; this one knows up to {}", MIGRATIONS.len())
         }

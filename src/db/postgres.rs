@@ -1,4 +1,4 @@
-//! The shared store. Its URL reads as libpq's does, `sslmode` and `sslrootcert` included.
+//! The shared store. Its URL reads as libpq's does, with the options for TLS.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,16 +11,29 @@ use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, Server
 use rustls::crypto::{self, WebPkiSupportedAlgorithms};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{DigitallySignedStruct, SignatureScheme};
+use tokio::sync::Semaphore;
 use tokio_postgres::config::SslMode;
+use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::db::{MIGRATIONS, Row, Statement, Value, pending_migrations};
+use crate::db::{Durability, MIGRATIONS, Reader, Row, Statement, Value, pending_migrations, sql};
 use crate::tls;
 
-const CONNECTIONS: usize = 8;
+const CONNECTIONS: usize = 10;
+/// How many of them may search, browse and write. The rest are always there for the state of chats.
+const SHARES: [usize; 3] = [3, 2, 3];
+/// The options of the URL that weir handles itself.
+const TLS_OPTIONS: [&str; 4] = ["sslmode", "sslrootcert", "sslcert", "sslkey"];
+const VERSION: &str = "SELECT COALESCE(MAX(version), 0) FROM schema_version";
+const CANCEL_TIME: Duration = Duration::from_secs(2);
 
 pub struct Postgres {
     pool: Pool,
+    tls: MakeRustlsConnect,
+    searchers: Semaphore,
+    browsers: Semaphore,
+    writers: Semaphore,
 }
 
 impl Postgres {
@@ -31,7 +44,7 @@ impl Postgres {
         };
         let others: Vec<&str> = query
             .split('&')
-            .filter(|pair| !pair.starts_with("sslmode=") && !pair.starts_with("sslrootcert="))
+            .filter(|pair| !TLS_OPTIONS.contains(&pair.split('=').next().unwrap_or_default()))
             .collect();
         let mut config: tokio_postgres::Config =
             format!("{base}?{}", others.join("&")).parse().context("the store's URL is not valid")?;
@@ -44,64 +57,88 @@ impl Postgres {
             other => bail!("`{other}` is not an sslmode; use disable, prefer, require or verify-full"),
         };
         config.ssl_mode(mode).application_name("weir").connect_timeout(Duration::from_secs(5));
+        let identity = match (option("sslcert"), option("sslkey")) {
+            (Some(certificate), key) => Some((PathBuf::from(&certificate), PathBuf::from(key.unwrap_or(certificate)))),
+            (None, Some(_)) => bail!("the store's URL has `sslkey` without `sslcert`"),
+            (None, None) => None,
+        };
         let mut tls = tls::client_config(root_file.as_deref().or(ca_file))?;
+        if let Some((certificate, key)) = identity {
+            tls::present(&mut tls, &certificate, &key).context("the store's client certificate")?;
+        }
         if !verifies {
             tls.dangerous().set_certificate_verifier(Arc::new(AnyCertificate(
                 crypto::aws_lc_rs::default_provider().signature_verification_algorithms,
             )));
         }
-        let manager = Manager::new(config, tokio_postgres_rustls::MakeRustlsConnect::new(tls));
-        Ok(Self { pool: Pool::builder(manager).max_size(CONNECTIONS).build()? })
+        let tls = MakeRustlsConnect::new(tls);
+        let manager = Manager::new(config, tls.clone());
+        let [searchers, browsers, writers] = SHARES.map(Semaphore::new);
+        Ok(Self { pool: Pool::builder(manager).max_size(CONNECTIONS).build()?, tls, searchers, browsers, writers })
+    }
+
+    pub async fn version(&self) -> Result<i64> {
+        // After an outage the pooled connections may be dead without knowing it.
+        self.pool.retain(|_, _| false);
+        match self.query(sql!(VERSION), Reader::Chat).await {
+            Err(error) if code(&error) == Some(&SqlState::UNDEFINED_TABLE) => Ok(0),
+            rows => Ok(rows?.first().map_or(0, |row| row[0].number())),
+        }
     }
 
     pub async fn migrate(&self) -> Result<()> {
-        // After an outage the pooled connections may be dead without knowing it.
-        self.pool.retain(|_, _| false);
         let mut lent = self.borrow().await?;
         let transaction = lent.client()?.transaction().await?;
         // Replicas that start together migrate one after the other. The number is "weir" in ASCII.
         transaction.batch_execute("SELECT pg_advisory_xact_lock(2003134834); CREATE TABLE IF NOT EXISTS schema_version (version BIGINT NOT NULL)").await?;
-        let version: i64 =
-            transaction.query_one("SELECT COALESCE(MAX(version), 0) FROM schema_version", &[]).await?.try_get(0)?;
-        for migration in pending_migrations(version)? {
-            transaction.batch_execute(migration).await?;
+        let version: i64 = transaction.query_typed_one(VERSION, &[]).await?.try_get(0)?;
+        for migration in pending_migrations(version, "-- SQLite")? {
+            transaction.batch_execute(&migration).await?;
         }
         if version < MIGRATIONS.len() as i64 {
-            transaction.execute("INSERT INTO schema_version VALUES ($1)", &[&(MIGRATIONS.len() as i64)]).await?;
+            transaction.batch_execute(&format!("INSERT INTO schema_version VALUES ({})", MIGRATIONS.len())).await?;
         }
         transaction.commit().await?;
         lent.give_back(())
     }
 
-    pub async fn query(&self, statement: Statement) -> Result<Vec<Row>> {
+    pub async fn query(&self, statement: Statement, reader: Reader) -> Result<Vec<Row>> {
+        let _turn = match reader {
+            Reader::Chat => None,
+            Reader::Search => Some(self.searchers.acquire().await?),
+            Reader::Browser => Some(self.browsers.acquire().await?),
+        };
         let mut lent = self.borrow().await?;
         let client = lent.client()?;
-        let prepared = client.prepare_typed_cached(&statement.sql, &types(&statement)).await?;
-        let rows = client.query(&prepared, &parameters(&statement)).await?;
+        // Unnamed statements leave nothing in the session, which a pooler may swap.
+        let rows = client.query_typed(&statement.sql, &parameters(&statement)).await?;
         lent.give_back(rows.iter().map(row).collect::<Result<_>>()?)
     }
 
-    pub async fn transact(&self, statements: Vec<Statement>) -> Result<Vec<u64>> {
+    pub async fn transact(&self, statements: Vec<Statement>, durability: Durability) -> Result<Vec<u64>> {
+        let _turn = self.writers.acquire().await?;
         let mut lent = self.borrow().await?;
         let transaction = lent.client()?.transaction().await?;
-        let mut changed = Vec::new();
-        for run in statements.chunk_by(|a, b| a.sql == b.sql) {
-            let prepared = transaction.prepare_typed_cached(&run[0].sql, &types(&run[0])).await?;
-            let bound: Vec<_> = run.iter().map(parameters).collect();
-            changed
-                .extend(try_join_all(bound.iter().map(|parameters| transaction.execute(&prepared, parameters))).await?);
+        let mode = if durability == Durability::Exclusive { "" } else { "_shared" };
+        transaction.batch_execute(&format!("SELECT pg_advisory_xact_lock{mode}(2003134835)")).await?;
+        let bound: Vec<_> = statements.iter().map(|statement| (&*statement.sql, parameters(statement))).collect();
+        let mut changed = Vec::with_capacity(bound.len());
+        for run in bound.chunk_by(|a, b| a.0 == b.0) {
+            changed.extend(
+                try_join_all(run.iter().map(|(sql, parameters)| transaction.execute_typed(sql, parameters))).await?,
+            );
         }
         transaction.commit().await?;
         lent.give_back(changed)
     }
 
     async fn borrow(&self) -> Result<Lent> {
-        Ok(Lent(Some(self.pool.get().await?)))
+        Ok(Lent(Some(self.pool.get().await?), self.tls.clone()))
     }
 }
 
 /// A connection that returns to the pool only after success, so that one left hanging is not lent again.
-struct Lent(Option<Object>);
+struct Lent(Option<Object>, MakeRustlsConnect);
 
 impl Lent {
     fn client(&mut self) -> Result<&mut Object> {
@@ -116,8 +153,28 @@ impl Lent {
 
 impl Drop for Lent {
     fn drop(&mut self) {
-        drop(self.0.take().map(Object::take));
+        let (Some(client), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current()) else { return };
+        let tls = self.1.clone();
+        // A server that waits for a lock does not notice a closed socket. The place in the pool stays taken meanwhile.
+        runtime.spawn(async move {
+            let cancel = async {
+                client.cancel_token().cancel_query(tls).await?;
+                client.batch_execute("").await
+            };
+            let _ = tokio::time::timeout(CANCEL_TIME, cancel).await;
+            drop(Object::take(client));
+        });
     }
+}
+
+pub fn is_bad_record(error: &anyhow::Error) -> bool {
+    // Bad data, a broken constraint, a missing table, a value past a limit, and a trigger's refusal.
+    code(error)
+        .is_some_and(|state| ["22", "23", "42P01", "54", "P0"].iter().any(|class| state.code().starts_with(class)))
+}
+
+fn code(error: &anyhow::Error) -> Option<&SqlState> {
+    error.downcast_ref::<tokio_postgres::Error>()?.code()
 }
 
 fn typed(value: &Value) -> (Type, &(dyn ToSql + Sync)) {
@@ -128,12 +185,8 @@ fn typed(value: &Value) -> (Type, &(dyn ToSql + Sync)) {
     }
 }
 
-fn types(statement: &Statement) -> Vec<Type> {
-    statement.parameters.iter().map(|value| typed(value).0).collect()
-}
-
-fn parameters(statement: &Statement) -> Vec<&(dyn ToSql + Sync)> {
-    statement.parameters.iter().map(|value| typed(value).1).collect()
+fn parameters(statement: &Statement) -> Vec<(&(dyn ToSql + Sync), Type)> {
+    statement.parameters.iter().map(typed).map(|(kind, value)| (value, kind)).collect()
 }
 
 fn row(row: &tokio_postgres::Row) -> Result<Row> {

@@ -1,50 +1,79 @@
 //! The embedded store: one file that only its owner can read.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rusqlite::types::{Assign, ValueRef};
-use rusqlite::{Connection, ToSql, TransactionBehavior, params_from_iter};
-use tokio::sync::Mutex;
+use rusqlite::{Connection, ErrorCode, ToSql, TransactionBehavior, params_from_iter};
+use tokio::sync::{mpsc, oneshot};
 
-use crate::db::{Durability, MIGRATIONS, Row, Statement, Value, pending_migrations};
+use crate::db::{Durability, MIGRATIONS, Reader, Row, Statement, Value, pending_migrations};
 use crate::files;
 
-type Slot = Arc<Mutex<Option<Connection>>>;
+type Work = Box<dyn FnOnce(&mut Option<Connection>) + Send>;
 
-/// Reads have a connection of their own, so that they never queue behind a write.
+const MOST_WAITING: usize = 1024;
+
+/// A chat's reads have a connection of their own, so that they never queue behind a write, a search or the dashboard.
 pub struct Sqlite {
     path: Arc<Path>,
-    reader: Slot,
-    writer: Slot,
+    reader: Worker,
+    searcher: Worker,
+    browser: Worker,
+    writer: Worker,
+}
+
+/// A connection on a thread of its own, so that no other work holds it up.
+#[derive(Default)]
+struct Worker(OnceLock<mpsc::Sender<Work>>);
+
+impl Worker {
+    fn inbox(&self) -> &mpsc::Sender<Work> {
+        self.0.get_or_init(|| {
+            let (inbox, mut waiting) = mpsc::channel::<Work>(MOST_WAITING);
+            // Without a thread the inbox closes, and the store counts as unavailable.
+            let _ = std::thread::Builder::new().name("store".into()).spawn(move || {
+                let mut connection = None;
+                while let Some(work) = waiting.blocking_recv() {
+                    work(&mut connection);
+                }
+            });
+            inbox
+        })
+    }
 }
 
 impl Sqlite {
     pub fn new(path: PathBuf) -> Self {
-        Self { path: path.into(), reader: Slot::default(), writer: Slot::default() }
+        let [reader, searcher, browser, writer] = Default::default();
+        Self { path: path.into(), reader, searcher, browser, writer }
+    }
+
+    pub async fn version(&self) -> Result<i64> {
+        self.run(&self.reader, |connection| version(connection)).await
     }
 
     pub async fn migrate(&self) -> Result<()> {
         self.run(&self.writer, |connection| {
-            let version = |connection: &Connection| connection.query_row("PRAGMA user_version", [], |row| row.get(0));
-            // A full disk can still be read, so nothing is written where nothing is pending.
-            if !pending_migrations(version(connection)?)?.is_empty() {
-                let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-                for migration in pending_migrations(version(&transaction)?)? {
-                    transaction.execute_batch(migration)?;
-                }
-                transaction.pragma_update(None, "user_version", MIGRATIONS.len() as i64)?;
-                transaction.commit()?;
+            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            for migration in pending_migrations(version(&transaction)?, "-- PostgreSQL")? {
+                transaction.execute_batch(&migration)?;
             }
-            Ok(())
+            transaction.pragma_update(None, "user_version", MIGRATIONS.len() as i64)?;
+            Ok(transaction.commit()?)
         })
         .await
     }
 
-    pub async fn query(&self, statement: Statement) -> Result<Vec<Row>> {
-        self.run(&self.reader, move |connection| {
+    pub async fn query(&self, statement: Statement, reader: Reader) -> Result<Vec<Row>> {
+        let worker = match reader {
+            Reader::Chat => &self.reader,
+            Reader::Search => &self.searcher,
+            Reader::Browser => &self.browser,
+        };
+        self.run(worker, move |connection| {
             let mut prepared = connection.prepare_cached(&statement.sql.replace('$', "?"))?;
             let columns = prepared.column_count();
             let rows = prepared.query_map(params_from_iter(&statement.parameters), |row| {
@@ -60,7 +89,7 @@ impl Sqlite {
             connection.pragma_update(
                 None,
                 "synchronous",
-                if durability == Durability::Synced { "FULL" } else { "NORMAL" },
+                if durability == Durability::Written { "NORMAL" } else { "FULL" },
             )?;
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
             let mut changed = Vec::with_capacity(statements.len());
@@ -85,23 +114,40 @@ impl Sqlite {
         .await
     }
 
-    /// Off the async threads. After an error the connection is opened anew.
+    /// Work that nobody waits for any more is skipped. After an error the connection is opened anew.
     async fn run<T: Send + 'static>(
         &self,
-        slot: &Slot,
+        worker: &Worker,
         work: impl FnOnce(&mut Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (mut slot, path) = (slot.clone().lock_owned().await, self.path.clone());
-        let task = tokio::task::spawn_blocking(move || {
+        let ((answer, answered), path) = (oneshot::channel(), self.path.clone());
+        let attempt = move |slot: &mut Option<Connection>| {
             let mut connection = slot
                 .take()
                 .map_or_else(|| open(&path).with_context(|| format!("cannot open {}", path.display())), Ok)?;
             let result = work(&mut connection)?;
             *slot = Some(connection);
             Ok(result)
+        };
+        let work: Work = Box::new(move |slot| {
+            if !answer.is_closed() {
+                let _ = answer.send(attempt(slot));
+            }
         });
-        task.await?
+        worker.inbox().send(work).await.ok().context("the store's thread has ended")?;
+        answered.await?
     }
+}
+
+pub fn is_bad_record(error: &anyhow::Error) -> bool {
+    use ErrorCode::{ConstraintViolation, DatabaseCorrupt, TooBig, TypeMismatch, Unknown};
+    // A missing table has no code of its own, and a damaged one leaves the others whole.
+    let code = error.downcast_ref::<rusqlite::Error>().and_then(rusqlite::Error::sqlite_error_code);
+    matches!(code, Some(ConstraintViolation | TooBig | TypeMismatch | Unknown | DatabaseCorrupt))
+}
+
+fn version(connection: &Connection) -> Result<i64> {
+    Ok(connection.query_row("PRAGMA user_version", [], |row| row.get(0))?)
 }
 
 fn open(path: &Path) -> Result<Connection> {
@@ -111,7 +157,7 @@ fn open(path: &Path) -> Result<Connection> {
     }
     let connection = Connection::open(path)?;
     connection.busy_timeout(Duration::from_secs(3))?;
-    connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 16000000; PRAGMA cache_size = -8000; PRAGMA wal_autocheckpoint = 4000;")?;
+    connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 16000000; PRAGMA cache_size = -8000; PRAGMA wal_autocheckpoint = 4000;")?;
     Ok(connection)
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::facts::pinning;
 use super::limits::Limits;
+use super::memory::unasked;
 use super::plan::{self, Plan, PlanInput};
 use super::state::{Checkpoint, PinnedFacts, PlacedRound, PrefixState, Snapshot, StoredFacts, StoredNotes};
 use super::tools;
@@ -56,17 +57,25 @@ pub fn decide(request: &Request, snapshot: &Snapshot, limits: &Limits<'_>, now: 
     let (length, before) = (request.conversation.len(), snapshot.prefix.unwrap_or_default());
     let learns_facts = limits.settings.learns_facts && snapshot.has_user;
 
-    // The room is what the fixed part, weir's tools and the facts leave of the budget.
+    // The room is what the fixed part, weir's tools, the facts and recalled passages leave of the budget.
     let budget = limits.budget(request);
     let left = budget.saturating_sub(request.fixed_tokens);
-    let tools = tools::available(request, limits, learns_facts, before.tool_refusals, left);
-    let room_beside = |facts: &_| left.saturating_sub(tools::cost(tools) + pinning::tokens(facts) + limits.reserve);
+    let remembers = limits.settings.memory && snapshot.has_user;
+    let tools = tools::available(request, limits, tools::set(learns_facts, remembers), before.tool_refusals, left);
+    let mut additions = unasked::texts(&snapshot.additions);
+    // They were given a tenth of a room that may have shrunk since.
+    let drops_additions = unasked::tokens(&additions) > left / 5;
+    additions.retain(|_| !drops_additions);
+    let added = unasked::tokens(&additions);
+    let room_beside =
+        |facts: &_| left.saturating_sub(tools::cost(tools) + pinning::tokens(facts) + added + limits.reserve);
     let mut facts = pinning::in_force(snapshot, limits, left);
     let room = room_beside(&facts);
 
     // The cheapest request extends the one before it, since the provider has that in its cache.
     let rounds = if tools.is_empty() { &[][..] } else { &snapshot.rounds };
-    let is_prefix_lost = snapshot.has_lost_round || (before.checkpoint.is_some() && snapshot.checkpoint.is_none());
+    let is_prefix_lost =
+        snapshot.has_lost_round || drops_additions || (before.checkpoint.is_some() && snapshot.checkpoint.is_none());
     let mut input = PlanInput {
         request,
         settings: limits.settings,
@@ -99,13 +108,19 @@ pub fn decide(request: &Request, snapshot: &Snapshot, limits: &Limits<'_>, now: 
     }
 
     // Once offered, the tools stay, because they open the prompt.
-    let has_use_for_tools = learns_facts || !request.envelope.tools.is_empty() || plan.leaves_out_anything();
+    let has_use_for_tools = learns_facts
+        || remembers
+        || facts.as_ref().is_some_and(|facts| facts.is_partial())
+        || !request.envelope.tools.is_empty()
+        || plan.leaves_out_anything();
     let offers_tools = input.recall && (before.offers_tools || has_use_for_tools);
     let tools = if offers_tools { tools } else { &[] };
     let facts_key = facts.as_ref().map(|facts| snapshot.chain[0].with(&facts.0.text));
     let has_new_opening = snapshot.prefix.is_some() && (facts_key, offers_tools) != (before.facts, before.offers_tools);
     let stale_before = if has_new_opening { length } else { input.stale_before };
-    let tokens = request.fixed_tokens + pinning::tokens(&facts) + tools::cost(tools) + plan.tokens;
+    additions.retain(|(message, _)| !plan.checkpoint.as_ref().is_some_and(|laid| laid.gone.contains(*message)));
+    let tokens =
+        request.fixed_tokens + unasked::tokens(&additions) + pinning::tokens(&facts) + tools::cost(tools) + plan.tokens;
 
     let checkpoint = if has_no_room { snapshot.checkpoint.clone() } else { plan.checkpoint.clone() };
     let prefix = PrefixState {
@@ -135,6 +150,7 @@ pub fn decide(request: &Request, snapshot: &Snapshot, limits: &Limits<'_>, now: 
         gone: laid.map(|laid| laid.gone.clone()).unwrap_or_default(),
         overview: laid.and_then(|laid| laid.overview.clone()),
         insertions: replayed.map(|placed| insertion(request, placed, input.drops_reasoning)).collect(),
+        additions,
         replacements: plan.replacements,
         stale_before: if input.drops_reasoning { stale_before } else { 0 },
         facts: facts.as_ref().map(|facts| facts.0.clone()),

@@ -6,6 +6,7 @@ mod decide;
 pub mod echo;
 pub mod facts;
 pub mod limits;
+pub mod memory;
 pub mod overview;
 mod plan;
 pub mod preview;

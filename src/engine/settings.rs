@@ -4,6 +4,7 @@ use serde::Deserialize;
 use wildmatch::WildMatch;
 
 use super::{agents, facts, recall};
+use crate::model::{Project, Tags};
 use crate::text::tokens::Tokens;
 use crate::units::{Count, Share};
 
@@ -34,6 +35,10 @@ pub struct Settings {
 }
 
 impl Settings {
+    pub fn project<'a>(&'a self, tags: &'a Tags) -> Project<'a> {
+        Project { tags, keys: &self.match_tags }
+    }
+
     /// Whether a tool's steps are standing text: never previewed, and kept word for word through a cut.
     pub fn keeps(&self, tool: &str) -> bool {
         self.compaction

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::echo::Echo;
 use super::facts::Profile;
+use super::memory::unasked::Addition;
 use super::overview::Notes;
 use crate::model::{Counted, Digest, Reference, Replacements, Request, Spans, Tags};
 use crate::text::tokens::Tokens;
@@ -25,9 +26,11 @@ pub struct Snapshot {
     pub facts: StoredFacts,
     /// The hidden rounds to replay, in order.
     pub rounds: Vec<PlacedRound>,
-    /// A reply in the history came out of a hidden round that cannot be replayed.
+    /// A reply in the history followed a hidden round, or an addition, that cannot be replayed.
     pub has_lost_round: bool,
     pub notes: StoredNotes,
+    /// What memory has added to this history, in order.
+    pub additions: Vec<Addition>,
 }
 
 #[derive(Clone, Default)]

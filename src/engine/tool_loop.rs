@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::echo::Echo;
+use super::facts::tools::Reading;
 use super::state::{AnsweredCall, HiddenRound};
 use super::tools;
 use crate::model::{ATTACHMENT_TOKENS, Digest, FRAME_TOKENS, Hides, Insertion, Kind, Part, ToolResult, View};
@@ -124,10 +125,14 @@ impl ToolLoop {
         self.reserve.unwrap_or(0).max(self.tokens)
     }
 
-    /// Whether the model has read anything in this round that a tool, and not the user, may have written.
-    pub fn has_read_outputs(&self) -> bool {
-        self.calls.iter().any(|call| tools::is_recall(&call.tool))
-            || self.shown.iter().any(|part| part.kind == Kind::Opaque)
+    pub fn reading(&self) -> Reading {
+        if self.shown.iter().any(|part| part.kind == Kind::Opaque) {
+            Reading::HostedTools
+        } else if self.calls.iter().any(|call| tools::is_recall(&call.tool)) {
+            Reading::Lookups
+        } else {
+            Reading::Nothing
+        }
     }
 
     pub fn hidden_calls<'a>(&self, turn: &'a ModelTurn) -> Vec<&'a Part> {

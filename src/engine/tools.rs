@@ -4,11 +4,12 @@ use std::sync::LazyLock;
 
 use super::facts::tools::{FORGET, REMEMBER};
 use super::limits::Limits;
-use super::recall::{READ, SEARCH};
+use super::recall::{READ, SEARCH, SEARCH_WITH_MEMORY};
 use crate::model::{Hides, Request, Tool};
 use crate::text::tokens::{self, Tokens};
 
 static TOOLS: [Tool; 4] = [SEARCH, READ, REMEMBER, FORGET];
+static WITH_MEMORY: [Tool; 4] = [SEARCH_WITH_MEMORY, READ, REMEMBER, FORGET];
 pub static NAMES: [&str; 4] = [SEARCH.name, READ.name, REMEMBER.name, FORGET.name];
 /// They are worth their place only where the history has several times their cost.
 const LEAST_ROOM: Tokens = 900;
@@ -19,15 +20,19 @@ pub const MOST_REFUSALS: u8 = 2;
 /// What the wordiest format puts around a tool's name, description and schema.
 const TOOL_FRAME_TOKENS: Tokens = 22;
 
-/// The tools that `request` could have. `left` is what its fixed part leaves of the budget.
+pub fn set(learns_facts: bool, remembers: bool) -> &'static [Tool] {
+    &(if remembers { &WITH_MEMORY } else { &TOOLS })[..if learns_facts { 4 } else { 2 }]
+}
+
+/// `tools`, if `request` can have them. `left` is what its fixed part leaves of the budget.
 pub fn available(
     request: &Request,
     limits: &Limits<'_>,
-    learns_facts: bool,
+    tools: &'static [Tool],
     refusals: u8,
     left: Tokens,
 ) -> &'static [Tool] {
-    let (envelope, tools) = (&request.envelope, if learns_facts { &TOOLS[..] } else { &TOOLS[..2] });
+    let envelope = &request.envelope;
     let is_refused = limits.retry.tool_refusals > 0
         || refusals >= MOST_REFUSALS
         || (limits.model.refuses_tools(request.api) && envelope.tools.is_empty());
@@ -39,14 +44,16 @@ pub fn available(
     if can_offer { tools } else { &[] }
 }
 
-/// What the first `tools.len()` of weir's tools cost.
+/// What one of the sets costs.
 pub fn cost(tools: &[Tool]) -> Tokens {
-    static COSTS: LazyLock<[Tokens; 4]> = LazyLock::new(|| {
-        TOOLS.each_ref().map(|tool| {
+    static COSTS: LazyLock<[[Tokens; 4]; 2]> = LazyLock::new(|| {
+        let cost = |tool: &Tool| {
             [tool.name, tool.description, tool.parameters].map(tokens::count).iter().sum::<Tokens>() + TOOL_FRAME_TOKENS
-        })
+        };
+        [&TOOLS, &WITH_MEMORY].map(|tools| tools.each_ref().map(cost))
     });
-    COSTS[..tools.len()].iter().sum()
+    let remembers = tools.first().is_some_and(|search| search.description == SEARCH_WITH_MEMORY.description);
+    COSTS[usize::from(remembers)][..tools.len()].iter().sum()
 }
 
 pub fn is_recall(tool: &str) -> bool {

@@ -209,11 +209,11 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 pub struct Breakers(Mutex<HashMap<String, (u32, Instant)>>);
 
 impl Breakers {
-    fn is_open(&self, host: &str) -> bool {
+    pub fn is_open(&self, host: &str) -> bool {
         self.0.lock().get(host).is_some_and(|(failures, last)| *failures >= BREAKER.0 && last.elapsed() < BREAKER.1)
     }
 
-    fn note(&self, host: &str, has_failed: bool) {
+    pub fn note(&self, host: &str, has_failed: bool) {
         let mut hosts = self.0.lock();
         let failures = hosts.remove(host).map_or(0, |(failures, _)| failures);
         if has_failed {

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::caller::Failure;
 use super::{Caller, Jobs, Kind, Occasion};
-use crate::engine::facts::extraction::{self, Findings};
-use crate::model::Digest;
+use crate::engine::facts::Learning;
+use crate::engine::facts::extraction::{self, Briefing, Statement};
+use crate::model::{Digest, Tags};
 use crate::state::Record;
 use crate::text::tokens::Tokens;
 
@@ -41,8 +42,9 @@ async fn run(caller: Caller, occasion: Occasion, waits_for_idle: bool) {
     let calls = if waits_for_idle { MOST_CALLS.1 } else { MOST_CALLS.0 };
     let conversation = &occasion.parsed.request.conversation;
     let said = jobs.cpu.run(occasion.parsed.size, || extraction::statements(conversation, calls * limit)).await;
-    let (keys, mut statements): (Vec<Digest>, Vec<String>) =
+    let (keys, mut statements): (Vec<Digest>, Vec<Statement>) =
         said.into_iter().map(|(index, text)| (occasion.snapshot.chain[index + 1].with("read"), text)).unzip();
+    let tags = occasion.snapshot.tags.clone();
     // Only the user's words are held through the wait.
     drop(occasion);
     if waits_for_idle {
@@ -52,14 +54,14 @@ async fn run(caller: Caller, occasion: Occasion, waits_for_idle: bool) {
         let store = &jobs.store;
         statements.truncate(store.first::<Read>(&keys).await.map_or(keys.len(), |(read, _)| read));
         while !statements.is_empty() {
-            let sums = statements.iter().rev().scan(0, |sum, text| {
-                *sum += extraction::cost(text);
+            let sums = statements.iter().rev().scan(0, |sum, said| {
+                *sum += said.cost();
                 Some(*sum)
             });
             let mut oldest =
                 statements.split_off(statements.len() - sums.take_while(|sum| *sum <= limit).count().max(1));
             oldest.reverse();
-            let outcome = learn(&caller, &oldest, budget / 8).await;
+            let outcome = learn(&caller, &tags, &oldest, budget / 8).await;
             jobs.telemetry.metrics.count_job(PURPOSE, outcome.err().map_or("done", Failure::name));
             if outcome.is_err() {
                 return;
@@ -70,15 +72,14 @@ async fn run(caller: Caller, occasion: Occasion, waits_for_idle: bool) {
     jobs.leased(&caller.origin, PURPOSE, job).await;
 }
 
-async fn learn(caller: &Caller, statements: &[String], known_limit: Tokens) -> Result<(), Failure> {
+async fn learn(caller: &Caller, tags: &Tags, statements: &[Statement], known_limit: Tokens) -> Result<(), Failure> {
     let (store, route, origin) = (&caller.jobs.store, &caller.route, &caller.origin);
-    let known = store.profile(&origin.owner).await.map_err(|_| Failure::Unavailable)?.unwrap_or_default().facts;
-    let answer = caller
-        .prompt(PURPOSE, &extraction::prompt(&route.facts_prompt, &route.engine.facts, &known, statements, known_limit))
-        .await?;
-    let findings = Findings { answer: &answer, known: &known, statements, source: &origin.conversation };
-    let changed = store
-        .change_profile(&origin.owner, |profile| findings.apply(profile, &route.engine.facts, jiff::Timestamp::now()))
-        .await;
+    let (project, now) = (route.engine.project(tags), jiff::Timestamp::now());
+    let known =
+        store.profile(&origin.owner).await.map_err(|_| Failure::Unavailable)?.within(project).cloned().collect();
+    let learning = Learning { settings: &route.engine.facts, project, conversation: &origin.conversation, now };
+    let briefing = Briefing { learning, known, statements };
+    let answer = caller.prompt(PURPOSE, &briefing.prompt(&route.facts_prompt, known_limit)).await?;
+    let changed = store.change_profile(origin, |profile| briefing.apply(&answer, profile)).await;
     changed.map(drop).map_err(|_| Failure::Unavailable)
 }

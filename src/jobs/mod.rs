@@ -2,6 +2,7 @@
 //! for as long as it lasts. One that is lost in a crash is started again by the next request.
 
 mod caller;
+pub mod embeddings;
 pub mod facts;
 pub mod notes;
 mod spend;
@@ -61,11 +62,16 @@ enum Kind {
     Facts,
     /// Waits until its conversation is idle, and is replaced by each request of it.
     IdleFacts,
+    Embeddings,
 }
 
 impl Kind {
     fn purpose(self) -> &'static str {
-        if self == Self::Notes { notes::PURPOSE } else { facts::PURPOSE }
+        match self {
+            Self::Notes => notes::PURPOSE,
+            Self::Facts | Self::IdleFacts => facts::PURPOSE,
+            Self::Embeddings => embeddings::PURPOSE,
+        }
     }
 }
 
@@ -143,11 +149,16 @@ impl Jobs {
         theirs.for_each(|entry| entry.cancel.cancel());
     }
 
+    pub fn cancel_conversation(&self, id: &str) {
+        self.running.lock().values().filter_map(|of_kind| of_kind.get(id)).for_each(|entry| entry.cancel.cancel());
+    }
+
     /// Starts `work`, unless the queue is full or the conversation already has such a job.
     fn spawn(self: &Arc<Self>, origin: &Origin, kind: Kind, work: impl Future<Output = ()> + Send + 'static) -> bool {
         let (jobs, conversation) = (self.clone(), origin.conversation.clone());
         let id = fastrand::u64(..);
-        let cancel = if kind == Kind::Notes { self.draining.child_token() } else { CancellationToken::new() };
+        let cancel =
+            if kind.purpose() == facts::PURPOSE { CancellationToken::new() } else { self.draining.child_token() };
         {
             let mut running = self.running.lock();
             let of_kind = running.entry(kind).or_default();

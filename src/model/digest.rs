@@ -80,6 +80,14 @@ pub struct Reference(u64);
 impl Reference {
     const DIGITS: usize = 12;
 
+    pub fn numbered(number: i64) -> Self {
+        Self(number as u64)
+    }
+
+    pub fn number(self) -> i64 {
+        self.0 as i64
+    }
+
     /// Accepts a reference with or without its prefix and the punctuation around it.
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim_matches(|c: char| !c.is_alphanumeric()).to_ascii_lowercase();

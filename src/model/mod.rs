@@ -17,5 +17,5 @@ pub use message::{ATTACHMENT_TOKENS, Attachment, Kind, Medium, Message, Part, Ro
 pub use refusal::{Overflow, Refusal};
 pub use reply::{Hides, ToolResult, Turn, Usage};
 pub use request::{Api, Envelope, Request, Tool};
-pub use tags::Tags;
+pub use tags::{Project, Tags};
 pub use view::{FACTS_OPENING, Insertion, Level, Replacement, Replacements, Spans, View};

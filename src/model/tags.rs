@@ -37,15 +37,27 @@ impl Tags {
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(key, value)| (&**key, &**value))
     }
+}
 
-    /// Those under `keys`.
-    pub fn only(&self, keys: &[String]) -> Self {
-        Self(keys.iter().filter_map(|key| Some((key.clone(), self.0.get(key)?.clone()))).collect())
+/// A request's tags, with the keys under which all that it recalls has to agree with them.
+#[derive(Clone, Copy)]
+pub struct Project<'a> {
+    pub tags: &'a Tags,
+    pub keys: &'a [String],
+}
+
+impl Project<'_> {
+    /// For a person, who sees all of a user's memory.
+    pub const ANY: Project<'static> = Project { tags: &Tags(BTreeMap::new()), keys: &[] };
+
+    /// Whether both have the same value, or both have none, under each key.
+    pub fn admits(self, other: &Tags) -> bool {
+        self.keys.iter().all(|key| self.tags.0.get(key) == other.0.get(key))
     }
 
-    /// Whether both have the same value, or both have none, under each of `keys`.
-    pub fn agree(&self, other: &Self, keys: &[String]) -> bool {
-        keys.iter().all(|key| self.0.get(key) == other.0.get(key))
+    /// The tags that tell this project from others.
+    pub fn required(self) -> Tags {
+        Tags(self.keys.iter().filter_map(|key| Some((key.clone(), self.tags.0.get(key)?.clone()))).collect())
     }
 }
 

@@ -19,6 +19,8 @@ pub struct View {
     pub replacements: Replacements,
     /// Stands for the messages that leave.
     pub overview: Option<Counted>,
+    /// What memory adds before the text of a user's message, by the message's index.
+    pub additions: Vec<(usize, Counted)>,
     /// In the order of their places.
     pub insertions: Vec<Insertion>,
     /// Signed reasoning before this message is dropped, since what preceded it has changed.

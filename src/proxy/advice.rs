@@ -3,6 +3,7 @@
 use crate::config::Route;
 use crate::engine::Decision;
 use crate::model::Request;
+use crate::state::Owner;
 use crate::telemetry::Telemetry;
 use crate::text::grouped;
 use crate::wire::provider::NativeApi;
@@ -21,6 +22,14 @@ pub fn on_decision(telemetry: &Telemetry, route: &Route, request: &Request, deci
             let [fixed, budget, left] = [fixed, budget, left].map(grouped);
             format!("the system prompt and tools take {fixed} tokens of a budget of {budget}, which leaves {left} for the history; {remedy}")
         });
+    }
+}
+
+pub fn on_memory(telemetry: &Telemetry, route: &Route, owner: &Owner) {
+    if owner.user.is_empty() {
+        telemetry.advise_once(&route.name, "no user", || "memory is on, but a request names no user and so has none; send `user` or the header x-weir-user, or start weir with --user".into());
+    } else if owner.tenant.starts_with(super::identity::UNNAMED_TENANT) {
+        telemetry.advise_once(&route.name, "unnamed tenant", || "memory is kept under a hash of the client's key, so a new key would hide it; name the tenant under [[routes.clients]], or start weir with --user".into());
     }
 }
 

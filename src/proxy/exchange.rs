@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use hyper::{Method, Response};
 
+use super::memory::{self, Memory};
 use super::tools::Toolbox;
 use super::{Proxy, advice, refusals, summary, window};
 use crate::config::{NoRoom, Route};
@@ -17,10 +18,10 @@ use crate::http::body::{Watched, full};
 use crate::http::error::ProxyError;
 use crate::jobs::{self, Occasion};
 use crate::json::Object;
-use crate::model::{Digest, Insertion, Kind, Measure, Part, Refusal, Tags, ToolResult, Turn, View};
-use crate::state::lineage::Lineage;
+use crate::model::{Digest, Insertion, Kind, Measure, Part, Refusal, ToolResult, Turn, View};
+use crate::state::lineage::{Lineage, Visitor};
+use crate::state::now;
 use crate::state::turns::Alias;
-use crate::state::{Owner, now};
 use crate::telemetry::report::{Call, Report};
 use crate::upstream::{Target, headers};
 use crate::wire::read::Parsed;
@@ -35,7 +36,6 @@ pub struct Arrival {
     /// The body as the client sent it, perhaps compressed.
     pub sent: Bytes,
     pub endpoint: Endpoint,
-    pub tags: Tags,
 }
 
 pub struct Exchange {
@@ -96,16 +96,21 @@ impl Arrival {
 
 impl Exchange {
     /// Takes up the conversation's state, and decides what the model is shown.
-    pub async fn open(proxy: Arc<Proxy>, arrival: Arrival, owner: Owner) -> Self {
+    pub async fn open(proxy: Arc<Proxy>, arrival: Arrival, visitor: Visitor) -> Self {
         let (route, request) = (&arrival.route, &arrival.parsed.request);
-        let (model_key, model) = window::model(&proxy, &arrival, &owner.tenant).await;
+        let (model_key, model) = window::model(&proxy, &arrival, &visitor.owner.tenant).await;
         // An observing route keeps its own state, since none of it was ever sent.
         let mut space = vec![&*route.name, arrival.parsed.format.path(), if route.observe { "observed" } else { "" }];
         // So does each project, since a conversation's state holds what it recalled.
-        let project = arrival.tags.only(&route.engine.match_tags).to_string();
+        let project = route.engine.project(&visitor.tags).required().to_string();
         space.extend((!project.is_empty()).then_some(&*project));
-        let mut lineage = Lineage::load(&proxy.store, request, owner, arrival.tags.clone(), &space).await;
-        let decision = arrival.decide(&proxy, &mut lineage, &Limits::new(&route.engine, model)).await;
+        let mut lineage = Lineage::load(&proxy.store, request, visitor, &space).await;
+        let limits = Limits::new(&route.engine, model);
+        if route.engine.memory {
+            advice::on_memory(&proxy.telemetry, route, &lineage.origin.owner);
+            Box::pin(memory::add_unasked(&proxy, route, &arrival.parsed, &mut lineage, &limits)).await;
+        }
+        let decision = arrival.decide(&proxy, &mut lineage, &limits).await;
         advice::on_decision(&proxy.telemetry, route, request, &decision);
         let tool_loop = ToolLoop::new(engine::tools::hides(request, decision.view.tools), route.engine.recall.rounds);
         Self {
@@ -145,7 +150,9 @@ impl Exchange {
     pub fn joining(&self) -> Option<Joining> {
         let (route, view) = (&self.arrival.route, &self.decision.view);
         let may_show_weir = !view.tools.is_empty() || (self.format().keeps_replies() && view.facts.is_some());
-        (may_show_weir && !route.observe).then(|| Joining { hides: self.tool_loop.hides(), usage: route.usage() })
+        // Memory takes a reply on its way out, since the client never sends a chat's last one back.
+        ((may_show_weir || self.memory().is_some()) && !route.observe)
+            .then(|| Joining { hides: self.tool_loop.hides(), usage: route.usage() })
     }
 
     /// The upstream's first answer that no other attempt could improve on. If that is a success, the state is committed.
@@ -180,8 +187,13 @@ impl Exchange {
     /// which the client knows the reply, where that is not the last turn's.
     pub async fn after_turn(&mut self, turn: Turn, shown_id: Option<String>) -> Next {
         let (id, parsed) = (turn.id.clone(), self.arrival.parsed.clone());
+        let reply = self.memory().map(|_| turn.messages.clone());
         let turn = self.understand(turn);
-        let results = match self.tool_loop.on(&turn) {
+        let step = self.tool_loop.on(&turn);
+        if let (Some((memory, reply)), Step::Deliver | Step::Close { .. }) = (self.memory().zip(reply), &step) {
+            Box::pin(memory.keep(&reply)).await;
+        }
+        let results = match step {
             Step::Deliver => return Next::Finish,
             Step::GiveUp => return Next::GiveUp,
             Step::Press => return Next::Ask,
@@ -199,6 +211,10 @@ impl Exchange {
         };
         self.tool_loop.record(turn, results, self.space(), |results| write::results(&parsed, results));
         Next::Ask
+    }
+
+    fn memory(&self) -> Option<Memory<'_>> {
+        Memory::of(&self.proxy, &self.arrival.route, &self.arrival.parsed, &self.lineage)
     }
 
     fn limits(&self) -> Limits<'_> {
@@ -338,6 +354,7 @@ impl Exchange {
         if is_first {
             report.file(summary::activity(route, request, lineage, decision));
             self.start_jobs();
+            self.memory().inspect(|memory| memory.note_shown(&self.decision.view.additions));
         }
     }
 
@@ -383,7 +400,7 @@ impl Exchange {
             parsed: &self.arrival.parsed,
             lineage: &self.lineage,
             decision: &self.decision,
-            has_read_outputs: self.tool_loop.has_read_outputs(),
+            reading: self.tool_loop.reading(),
             picture_room: if can_show_pictures {
                 self.space().free.saturating_sub(self.tool_loop.tokens() + turn.tokens)
             } else {

@@ -9,6 +9,8 @@ use crate::model::{Digest, Tags};
 use crate::state::{Owner, PERSONAL_TENANT, Store};
 use crate::upstream::headers::{credentials, identifying};
 
+/// Opens the name of a tenant that is known only by its key.
+pub const UNNAMED_TENANT: &str = "key-";
 const LONGEST_USER: usize = 256;
 
 /// A route with client keys takes no others.
@@ -49,7 +51,7 @@ pub fn tenant(config: &Config, key: Digest, mut credentials: Vec<&[u8]>) -> Stri
         _ if config.user.is_some() => PERSONAL_TENANT.into(),
         Some(name) => name.into(),
         None if credentials.is_empty() => "anonymous".into(),
-        None => format!("key-{}", key.then(Digest::of(credentials))),
+        None => format!("{UNNAMED_TENANT}{}", key.then(Digest::of(credentials))),
     }
 }
 

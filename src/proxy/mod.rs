@@ -3,6 +3,7 @@
 mod advice;
 mod exchange;
 pub mod identity;
+mod memory;
 mod refusals;
 mod relay;
 mod routing;
@@ -28,6 +29,7 @@ use crate::jobs::Jobs;
 use crate::json::Object;
 use crate::model::Api;
 use crate::state::Store;
+use crate::state::lineage::Visitor;
 use crate::telemetry::Telemetry;
 use crate::telemetry::report::{Action, Report};
 use crate::upstream::Client;
@@ -126,6 +128,7 @@ impl Proxy {
         if !config.routes_for(head.uri.path()).any(|route| identity::admit(route, &head.headers).is_ok()) {
             routing::choose(config, head, None)?;
         }
+        let arrived = crate::state::now();
         let sent = self.intake.read(body).await?;
         let unpacking = if head.headers.contains_key(CONTENT_ENCODING) { UNPACKING } else { 0 };
         let decoded = self.cpu.run(unpacking, || self.intake.decode(&head.headers, &sent)).await?;
@@ -137,15 +140,10 @@ impl Proxy {
             let mut target = routing::target(route, head)?;
             // weir reads the reply as it passes.
             target.headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-            let arrival = Arrival {
-                route: route.clone(),
-                target,
-                parsed: Arc::new(parsed),
-                sent: sent.clone(),
-                endpoint,
-                tags: identity::tags(&head.headers)?,
-            };
-            if let Some(exchange) = contained(Exchange::open(self.clone(), arrival, owner)).await {
+            let arrival =
+                Arrival { route: route.clone(), target, parsed: Arc::new(parsed), sent: sent.clone(), endpoint };
+            let visitor = Visitor { owner, tags: identity::tags(&head.headers)?, arrived };
+            if let Some(exchange) = contained(Exchange::open(self.clone(), arrival, visitor)).await {
                 return relay::forward(exchange, report).await;
             }
         }

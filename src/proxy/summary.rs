@@ -17,6 +17,7 @@ pub fn actions(route: &Route, request: &Request, decision: &Decision) -> Vec<Act
     let actions = [
         (route.observe, Action::Observed),
         (decision.facts.is_some(), Action::Facts),
+        (!decision.view.additions.is_empty(), Action::Recalled),
         (decision.has_previews(), Action::Previewed),
         (!decision.view.gone.is_empty(), Action::Compacted),
         (is_over_budget(request, decision), Action::OverBudget),

@@ -1,13 +1,17 @@
 //! Answers the model's calls to weir's own tools.
 
 use super::Proxy;
+use super::memory::Memory;
 use crate::config::Route;
 use crate::engine::Decision;
-use crate::engine::facts::tools::{REMEMBER, Statement};
+use crate::engine::facts::tools::{Change, REMEMBER, Reading};
+use crate::engine::facts::{Learning, showing};
 use crate::engine::recall::{self, Found, Library, SEARCH};
+use crate::engine::state::StoredFacts;
 use crate::engine::tools::{NAMES, is_recall};
 use crate::json::Object;
-use crate::model::{ATTACHMENT_TOKENS, Part, ToolResult};
+use crate::model::{ATTACHMENT_TOKENS, Part, Reference, ToolResult};
+use crate::state::Use;
 use crate::state::lineage::Lineage;
 use crate::text::one_line;
 use crate::text::tokens::{self, Tokens};
@@ -27,11 +31,11 @@ const NO_ROOM_FOR_PICTURE: &str = "This picture cannot be shown again now: there
 
 pub struct Toolbox<'a> {
     pub proxy: &'a Proxy,
-    pub route: &'a Route,
+    pub route: &'a std::sync::Arc<Route>,
     pub parsed: &'a Parsed,
     pub lineage: &'a Lineage,
     pub decision: &'a Decision,
-    pub has_read_outputs: bool,
+    pub reading: Reading,
     /// What pictures may take.
     pub picture_room: Tokens,
 }
@@ -61,12 +65,14 @@ impl Toolbox<'_> {
                             Library::new(&request.conversation, view, checkpoint.as_deref(), &earlier)
                         });
                         if call.name == SEARCH.name {
-                            recall::search(library, &arguments, page).map(Found::from)
+                            recall::search(library, &arguments, if self.has_other_sources() { page / 2 } else { page })
+                                .map(Found::from)
                         } else {
                             recall::read(library, &arguments, page)
                         }
                     };
-                    proxy.cpu.run(self.parsed.size, look_up).await
+                    let found = proxy.cpu.run(self.parsed.size, look_up).await;
+                    self.with_memory(call.name == SEARCH.name, &arguments, found, page).await
                 }
                 (_, Some(arguments)) => self.change_facts(&call.name, &arguments).await.map(Found::from),
             };
@@ -76,6 +82,50 @@ impl Toolbox<'_> {
         }
         self.drop_pictures_without_room(&mut results);
         results
+    }
+
+    fn memory(&self) -> Option<Memory<'_>> {
+        Memory::of(self.proxy, self.route, self.parsed, self.lineage)
+    }
+
+    fn has_other_sources(&self) -> bool {
+        self.memory().is_some() || self.decision.facts.as_ref().is_some_and(|facts| facts.is_partial())
+    }
+
+    /// What this conversation had comes first. The user's facts and other chats get the rest of the page.
+    async fn with_memory(
+        &self,
+        is_search: bool,
+        arguments: &Object<'_>,
+        own: Result<Found, String>,
+        page: Tokens,
+    ) -> Result<Found, String> {
+        match (own, recall::reference_argument(arguments).and_then(|text| Reference::parse(&text)), self.memory()) {
+            (Err(unknown), Some(reference), Some(memory)) => {
+                memory.read(reference, page).await.map(Found::from).ok_or(unknown)
+            }
+            (Ok(own), None, memory) if is_search && self.has_other_sources() => {
+                let (query, mut parts) = (arguments.text("query"), vec![own.text.clone()]);
+                parts.retain(|text| text != recall::NOTHING);
+                parts.extend(self.search_facts(&query, page / 4));
+                if let Some(memory) = memory {
+                    let left = page.saturating_sub(parts.iter().map(|part| tokens::count(part) + 1).sum());
+                    parts.extend(memory.search(&query, left).await);
+                }
+                Ok(if parts.is_empty() { own } else { parts.join("\n").into() })
+            }
+            (own, ..) => own,
+        }
+    }
+
+    fn search_facts(&self, query: &str, limit: Tokens) -> Option<String> {
+        let Lineage { snapshot, origin, .. } = self.lineage;
+        let StoredFacts::Known(profile) = &snapshot.facts else { return None };
+        let found =
+            profile.search(self.route.engine.project(&snapshot.tags), self.decision.facts.as_deref(), query, limit);
+        found.first()?;
+        self.proxy.store.note_fact_use(origin, found.iter().copied(), Use::Found);
+        Some(showing::found(&found))
     }
 
     /// Pictures get what the texts leave, in the order in which they were asked for.
@@ -95,13 +145,14 @@ impl Toolbox<'_> {
         if !settings.learns_facts || origin.owner.user.is_empty() {
             return Err("Nothing changed: facts are not kept for this conversation. Do not retry.".into());
         }
-        let statement = Statement::check(arguments, &self.parsed.request.conversation, self.has_read_outputs)?;
+        let asked = Change::check(arguments, &self.parsed.request.conversation, self.reading)?;
+        let (project, now) = (settings.project(&self.lineage.snapshot.tags), jiff::Timestamp::now());
+        let learning = Learning { settings: &settings.facts, project, conversation: &origin.conversation, now };
         let change = |profile: &mut _| match tool == REMEMBER.name {
-            true => statement.remember(profile, &settings.facts, &origin.conversation, jiff::Timestamp::now()),
-            false => statement.forget(profile),
+            true => asked.remember(profile, learning),
+            false => asked.forget(profile, project),
         };
-        let changed =
-            tokio::time::timeout(3 * store.request_deadline, store.change_profile(&origin.owner, change)).await;
+        let changed = tokio::time::timeout(3 * store.request_deadline, store.change_profile(origin, change)).await;
         changed
             .ok()
             .and_then(Result::ok)

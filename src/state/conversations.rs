@@ -27,11 +27,9 @@ pub struct Activity {
 
 impl Activity {
     pub(super) fn statement(&self) -> Statement {
-        let Origin { owner, conversation } = &*self.origin;
-        sql!(
-            "INSERT INTO conversations VALUES ($1, $2, $3, $4, $5, $6, $7, $7, 1, $8, $9, $10) ON CONFLICT (id) DO UPDATE SET model = $5, \
-             title = CASE WHEN $6 = '' THEN conversations.title ELSE $6 END, updated = $7, requests = conversations.requests + 1, \
-             received = conversations.received + $8, forwarded = conversations.forwarded + $9, compactions = conversations.compactions + $10",
+        let Origin { owner, conversation, .. } = &*self.origin;
+        let insert = sql!(
+            "INSERT INTO conversations SELECT $1, $2, $3, $4, $5, $6, $7, $7, 1, $8, $9, $10",
             &**conversation,
             &*owner.tenant,
             &*owner.user,
@@ -41,8 +39,12 @@ impl Activity {
             self.at,
             self.received,
             self.forwarded,
-            usize::from(self.compacted),
-        )
+            usize::from(self.compacted)
+        );
+        let on_conflict = "ON CONFLICT (id) DO UPDATE SET model = $5, \
+             title = CASE WHEN $6 = '' THEN conversations.title ELSE $6 END, updated = $7, requests = conversations.requests + 1, \
+             received = conversations.received + $8, forwarded = conversations.forwarded + $9, compactions = conversations.compactions + $10";
+        self.origin.unless_erased(insert, on_conflict)
     }
 }
 
@@ -114,8 +116,9 @@ impl Summary {
 impl Store {
     /// The most recently active first; of one user, or of all for an empty one.
     pub async fn conversations(&self, user: &str, limit: usize, offset: usize) -> Result<Vec<Summary>> {
+        let filter = super::of_user(user);
         let query = sql!(
-            "SELECT * FROM conversations WHERE $1 = '' OR person = $1 ORDER BY updated DESC, id LIMIT $2 OFFSET $3",
+            format!("SELECT * FROM conversations WHERE {filter} ORDER BY updated DESC, id LIMIT $2 OFFSET $3"),
             user,
             limit,
             offset

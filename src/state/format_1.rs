@@ -57,6 +57,7 @@ impl From<Trail> for TurnState {
             conversation,
             at,
             is_extended,
+            additions: Vec::new(),
             prefixes: vec![PrefixState {
                 fixed_digest,
                 fixed_part_varies,

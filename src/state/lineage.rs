@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::turns::{self, Alias, TurnState};
-use super::{Origin, Owner, Store, format_1, now};
+use super::{Origin, Owner, Store, Use, format_1, now};
 use crate::engine::Decision;
 use crate::engine::echo::Likeness;
+use crate::engine::memory::unasked::Addition;
 use crate::engine::state::{
     Checkpoint, HiddenRound, PlacedRound, PrefixState, Snapshot, StoredFacts, StoredNotes, may_serve,
 };
@@ -15,6 +16,13 @@ use crate::model::{Digest, Kind, Part, Request, Tags};
 const MOST_PREFIXES: usize = 3;
 /// A client may come back with any of this many regenerated replies.
 const MOST_REPLIES: usize = 4;
+
+/// Who sent a request, and when.
+pub struct Visitor {
+    pub owner: Owner,
+    pub tags: Tags,
+    pub arrived: i64,
+}
 
 pub struct Lineage {
     pub snapshot: Snapshot,
@@ -30,7 +38,12 @@ pub struct Lineage {
 
 impl Lineage {
     /// `space` keeps conversations apart that must not share state, such as those of two routes.
-    pub async fn load(store: &Store, request: &Request, owner: Owner, tags: Tags, space: &[&str]) -> Self {
+    pub async fn load(
+        store: &Store,
+        request: &Request,
+        Visitor { owner, tags, arrived }: Visitor,
+        space: &[&str],
+    ) -> Self {
         let conversation = &request.conversation;
         let seed = store.key().then(Digest::of([&*owner.tenant, &owner.user].into_iter().chain(space.iter().copied())));
         let mut snapshot = Snapshot {
@@ -40,8 +53,8 @@ impl Lineage {
             ..Snapshot::default()
         };
         if snapshot.has_user {
-            snapshot.facts = match store.profile(&owner).await {
-                Ok(profile) => profile.map_or(StoredFacts::Absent, |profile| StoredFacts::Known(Arc::new(profile))),
+            snapshot.facts = match store.profile_for_chat(&owner).await {
+                Ok(profile) => profile.map_or(StoredFacts::Absent, StoredFacts::Known),
                 Err(_) => StoredFacts::Unavailable,
             };
         }
@@ -52,6 +65,8 @@ impl Lineage {
         };
         if let Some((depth, state)) = parent.as_ref().filter(|_| conversation.settled() > 0) {
             take_up_prefix(store, request, state, &mut snapshot).await;
+            let still_stands = |addition: &&Addition| snapshot.chain.get(addition.message + 1) == Some(&addition.link);
+            snapshot.additions = state.additions.iter().filter(still_stands).cloned().collect();
             // Another request after the same reply may have had no use for the round that this reply came out of.
             let previous = (*depth >= conversation.settled()).then(|| turns::previous_depth(conversation));
             let previous = match previous {
@@ -73,7 +88,7 @@ impl Lineage {
         let is_growing = parent.as_ref().is_some_and(|(depth, _)| replies_after(*depth).nth(2).is_none());
         Self {
             snapshot,
-            origin: Arc::new(Origin { owner, conversation }),
+            origin: Arc::new(Origin { owner, conversation, began: arrived }),
             alias,
             parent,
             is_new_conversation,
@@ -103,7 +118,10 @@ impl Lineage {
         }
         let is_pinned = facts.as_ref().map(Arc::as_ptr) == self.snapshot.pinned_facts.as_ref().map(Arc::as_ptr);
         if let (Some(key), Some(facts), false) = (prefix.facts, facts, is_pinned) {
-            store.put(&Arc::new(self.origin.owner.pinned_facts()), key, facts.clone());
+            store.put(&Arc::new(self.origin.pinned_facts()), key, facts.clone());
+            if let StoredFacts::Known(profile) = &self.snapshot.facts {
+                store.note_fact_use(&self.origin, profile.facts.iter().filter(|fact| facts.shows(fact)), Use::Shown);
+            }
         }
         // A state that only repeats its parent's can be lost to a crash without harm.
         let has_news =
@@ -114,11 +132,14 @@ impl Lineage {
         }
         (snapshot.prefix, snapshot.checkpoint, snapshot.pinned_facts) =
             (Some(*prefix), checkpoint.clone(), facts.clone());
+        snapshot.additions.retain(|addition| !decision.view.gone.contains(addition.message));
+        let additions = snapshot.additions.iter().map(|addition| Addition { text: None, ..addition.clone() }).collect();
         (snapshot.has_lost_round, snapshot.notes) = (false, StoredNotes::NotFetched);
         self.put_turn(store, request, |state| {
             state.prefixes.retain(|other| !is_same_kind(other, request));
             state.prefixes.insert(0, *prefix);
             state.prefixes.truncate(MOST_PREFIXES);
+            state.additions = additions;
             (state.messages, state.received, state.forwarded) =
                 (request.conversation.len(), request.tokens, decision.tokens);
             state.compaction = decision.compaction.map(|cause| cause.name().to_owned());

@@ -3,8 +3,10 @@
 
 pub mod archive;
 mod conversations;
+mod erasures;
 mod format_1;
 pub mod lineage;
+pub mod memory;
 mod models;
 mod notes;
 mod profiles;
@@ -13,17 +15,19 @@ mod records;
 mod retention;
 pub mod transfer;
 pub mod turns;
+mod writer;
 
 use std::future::Future;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use crate::db::{Database, Durability, Row, Statement, sql};
+use crate::db::{Database, Durability, Reader, Row, Statement, sql};
 use anyhow::{Context, Result, anyhow, bail};
 pub use conversations::{Activity, Totals};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
+pub use profiles::Use;
 pub use records::{Encoded, Record};
 pub use retention::Retention;
 use serde::{Deserialize, Serialize};
@@ -35,13 +39,15 @@ use crate::secret::Secret;
 
 /// The deadline for what no chat request waits for.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// Building an index on a large store takes minutes.
+const MIGRATION_TIME: Duration = Duration::from_secs(3600);
 const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
 
 /// The one tenant of a weir whose user is fixed.
 pub const PERSONAL_TENANT: &str = "personal";
 
 /// Whose data something is. The user is empty where a request names none.
-#[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq, Serialize)]
 pub struct Owner {
     pub tenant: String,
     pub user: String,
@@ -52,6 +58,15 @@ pub struct Owner {
 pub struct Origin {
     pub owner: Owner,
     pub conversation: String,
+    /// When its request arrived. An erasure after that voids its writes.
+    pub began: i64,
+}
+
+impl Origin {
+    /// For work on a user's data that begins now, outside any conversation.
+    pub fn of(owner: &Owner) -> Self {
+        Self { owner: owner.clone(), conversation: String::new(), began: now() }
+    }
 }
 
 pub struct Settings {
@@ -72,8 +87,15 @@ pub struct Store {
     is_up: AtomicBool,
     writes_fail: AtomicBool,
     went_down: Notify,
+    /// Counts the answers to chat requests, which tell a busy store from a lost one.
+    answers: AtomicU64,
     pub request_deadline: Duration,
-    memory: records::Memory,
+    cache: records::Cache,
+    shelves: memory::vectors::Shelves,
+    /// When the caches were last emptied.
+    cleared_at: AtomicI64,
+    /// Users whose log has grown since the last sweep, with its growth in bytes.
+    grown_logs: Arc<Mutex<foldhash::HashMap<Owner, usize>>>,
     queue: queue::Queue,
     retention: RwLock<Retention>,
     sweep_due: Notify,
@@ -105,7 +127,11 @@ impl Store {
             writes_fail: AtomicBool::new(false),
             went_down: Notify::new(),
             request_deadline: settings.request_deadline,
-            memory: records::Memory::default(),
+            answers: AtomicU64::new(0),
+            cache: records::Cache::default(),
+            shelves: Default::default(),
+            cleared_at: AtomicI64::new(now()),
+            grown_logs: Arc::default(),
             queue: queue::Queue::default(),
             retention: RwLock::new(settings.retention),
             sweep_due: Notify::new(),
@@ -115,17 +141,23 @@ impl Store {
     /// For a command, which has no use for a store that does not answer.
     pub async fn connected(settings: &Settings) -> Result<Self> {
         let store = Self::new(settings)?;
-        within(PATIENCE, store.connect()).await.context("the store is unavailable")?;
+        store.connect().await.context("the store is unavailable")?;
         Ok(store)
     }
 
     /// For the server, which goes on without the store and keeps trying.
     pub async fn start(settings: &Settings) -> Result<Arc<Self>> {
         let store = Arc::new(Self::new(settings)?);
-        if let Err(error) = within(Duration::from_secs(3), store.connect()).await {
+        let (first_try, tried) = tokio::sync::oneshot::channel();
+        let connecting = store.clone();
+        tokio::spawn(async move {
+            let _ = first_try.send(connecting.connect().await);
+            connecting.reconnect_forever().await;
+        });
+        if let Err(error) = within(Duration::from_secs(3), async { tried.await? }).await {
             tracing::warn!(error = format!("{error:#}"), "the store is unavailable; requests go through without it");
         }
-        tokio::spawn(store.clone().reconnect_forever());
+        store.queue.has_writer.store(true, Relaxed);
         tokio::spawn(store.clone().write_forever());
         tokio::spawn(store.clone().sweep_forever());
         Ok(store)
@@ -157,8 +189,15 @@ impl Store {
     }
 
     async fn connect(&self) -> Result<()> {
-        self.database.migrate().await?;
-        let read = || self.database.query(sql!("SELECT value FROM settings WHERE name = 'key'"));
+        // A full disk can still be read, so nothing is written where nothing is pending.
+        if !within(PATIENCE, self.database.is_current()).await? {
+            within(MIGRATION_TIME, self.database.migrate()).await?;
+        }
+        within(PATIENCE, self.take_key()).await
+    }
+
+    async fn take_key(&self) -> Result<()> {
+        let read = || self.database.query(sql!("SELECT value FROM settings WHERE name = 'key'"), Reader::Chat);
         let mut rows = read().await?;
         if rows.is_empty() {
             self.database
@@ -179,7 +218,7 @@ impl Store {
         loop {
             if self.is_up.load(Relaxed) {
                 self.went_down.notified().await;
-            } else if within(PATIENCE, self.connect()).await.is_ok() {
+            } else if self.connect().await.is_ok() {
                 tracing::info!("the store is back");
             } else {
                 tokio::time::sleep(RECONNECT_PAUSE).await;
@@ -188,11 +227,19 @@ impl Store {
     }
 
     /// For a chat request. After one failure, requests skip the store until it is back.
-    async fn urgent<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+    async fn urgent(&self, statement: Statement) -> Result<Vec<Row>> {
         if !self.is_up.load(Relaxed) {
             bail!("the store is unavailable");
         }
-        within(self.request_deadline, work).await.inspect_err(|error| self.mark_down(error))
+        let before = self.answers.load(Relaxed);
+        let rows = within(self.request_deadline, self.database.query(statement, Reader::Chat)).await;
+        match &rows {
+            Ok(_) => _ = self.answers.fetch_add(1, Relaxed),
+            // A store that has answered others meanwhile is only busy.
+            Err(error) if self.answers.load(Relaxed) == before => self.mark_down(error),
+            Err(_) => {}
+        }
+        rows
     }
 
     fn mark_down(&self, error: &anyhow::Error) {
@@ -203,16 +250,24 @@ impl Store {
     }
 
     async fn read(&self, statement: Statement) -> Result<Vec<Row>> {
-        self.patient(self.database.query(statement)).await
+        self.patient(self.database.query(statement, Reader::Browser)).await
     }
 
     async fn write(&self, statements: Vec<Statement>, durability: Durability) -> Result<Vec<u64>> {
         let result = self.patient(self.database.transact(statements, durability)).await;
-        let failed_before = self.writes_fail.swap(result.is_err(), Relaxed);
-        if let (Err(error), false) = (&result, failed_before) {
+        let failure = result.as_ref().err().filter(|error| !crate::db::is_bad_record(error));
+        if let (Some(error), false) = (failure, self.writes_fail.swap(failure.is_some(), Relaxed)) {
             tracing::warn!(error = describe(error), "the store takes no writes; recent state is held in memory");
         }
         result
+    }
+
+    /// Empties SQLite's write-ahead log of what was just deleted.
+    async fn scrub(&self) -> Result<()> {
+        match &self.database {
+            Database::Sqlite(sqlite) => within(PATIENCE, sqlite.scrub()).await,
+            Database::Postgres(_) => Ok(()),
+        }
     }
 
     async fn patient<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
@@ -223,6 +278,11 @@ impl Store {
 /// Unix milliseconds.
 pub fn now() -> i64 {
     jiff::Timestamp::now().as_millisecond()
+}
+
+/// The condition for the rows of the user `$1`, or all for an empty one. An OR of the two would use no index.
+fn of_user(user: &str) -> &'static str {
+    if user.is_empty() { "$1 = ''" } else { "person = $1" }
 }
 
 async fn within<T>(deadline: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Record, Store, now};
+use super::{Encoded, Origin, Record, Store, now};
+use crate::db::Statement;
 use crate::engine::limits::{Lesson, ModelProfile};
 use crate::model::Digest;
 
@@ -16,23 +17,36 @@ impl Record for ModelProfile {
 
 impl Store {
     pub async fn model(&self, key: Digest) -> ModelProfile {
-        let known =
-            self.get::<ModelProfile>(key).await.filter(|model| now() - model.since < KEPT_FOR.as_millis() as i64);
-        known.map(|model| *model).unwrap_or_else(|| {
-            let model = ModelProfile::new(now());
-            self.hold(key, Arc::new(model));
-            model
-        })
+        let known = self.get::<ModelProfile>(key).await;
+        let model = *known.unwrap_or_else(|| self.hold_unless_newer(key, Arc::new(ModelProfile::new(now()))));
+        unless_outdated(Some(model))
     }
 
     /// Returns the profile as it is then.
     pub fn learn(&self, key: Digest, lessons: impl IntoIterator<Item = Lesson>) -> ModelProfile {
-        let before = self.recent::<ModelProfile>(key).map_or_else(|| ModelProfile::new(now()), |model| *model);
-        let mut model = before;
-        lessons.into_iter().for_each(|lesson| model.learn(lesson));
+        static ONE_AT_A_TIME: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+        let (_turn, lessons) = (ONE_AT_A_TIME.lock(), Vec::from_iter(lessons));
+        let before = unless_outdated(self.recent(key).as_deref().copied());
+        let model = taught(before, &lessons);
         if model != before {
-            self.put(&Arc::default(), key, Arc::new(model));
+            self.hold(key, Arc::new(model));
+            self.teach_later(key, lessons);
         }
         model
     }
+
+    /// Lessons go on top of the stored profile, not in its place, since another replica may have learned more.
+    pub(super) async fn teach(&self, key: Digest, lessons: &[Lesson]) -> anyhow::Result<Statement> {
+        let model = taught(unless_outdated(self.record(&key.to_string()).await?), lessons);
+        Ok(Encoded::new(key, &model).upsert(&Origin::default(), now()))
+    }
+}
+
+fn unless_outdated(model: Option<ModelProfile>) -> ModelProfile {
+    model.filter(|model| now() - model.since < KEPT_FOR.as_millis() as i64).unwrap_or_else(|| ModelProfile::new(now()))
+}
+
+fn taught(mut model: ModelProfile, lessons: &[Lesson]) -> ModelProfile {
+    lessons.iter().for_each(|lesson| model.learn(*lesson));
+    model
 }

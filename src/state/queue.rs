@@ -2,19 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
 use super::{Activity, Encoded, Origin, Store, Totals, now};
-use crate::db::{Durability, Statement, sql};
+use crate::db::{Statement, sql};
+use crate::engine::limits::Lesson;
+use crate::model::Digest;
 
 /// Past either of these, new writes are dropped and counted.
 const MOST_WRITES: usize = 20_000;
 const MOST_BYTES: usize = 128 << 20;
-const STATEMENTS_PER_TRANSACTION: usize = 4000;
 /// How long a write waits for company, unless someone asks for a flush.
 const LINGER: Duration = Duration::from_millis(50);
 
@@ -25,12 +26,14 @@ struct Deferred {
 }
 
 #[derive(Default)]
-struct Batch {
+pub(super) struct Batch {
+    others: Vec<Box<dyn FnOnce() -> Vec<Statement> + Send>>,
+    pub lessons: Vec<(Digest, Vec<Lesson>)>,
     records: Vec<Deferred>,
     activity: Vec<Activity>,
     totals: BTreeMap<String, Totals>,
-    bytes: usize,
-    waiting: Vec<oneshot::Sender<()>>,
+    pub bytes: usize,
+    pub waiting: Vec<oneshot::Sender<()>>,
 }
 
 #[derive(Default)]
@@ -38,7 +41,11 @@ pub struct Queue {
     batch: Mutex<Batch>,
     has_work: Notify,
     is_awaited: Notify,
-    dropped: AtomicU64,
+    /// A command queues nothing, and runs no writer.
+    pub(super) has_writer: AtomicBool,
+    pub(super) dropped: AtomicU64,
+    /// A request has waited in vain, and the writer has not finished a batch since.
+    pub(super) is_stalled: AtomicBool,
 }
 
 impl Store {
@@ -46,6 +53,15 @@ impl Store {
     pub fn put_later(&self, origin: &Arc<Origin>, bytes: usize, make: impl FnOnce() -> Vec<Encoded> + Send + 'static) {
         let deferred = Deferred { origin: origin.clone(), at: now(), make: Box::new(make) };
         self.enqueue(bytes, |batch| batch.records.push(deferred));
+    }
+
+    /// Statements that run in the order in which they were queued.
+    pub(super) fn run_later(&self, bytes: usize, make: impl FnOnce() -> Vec<Statement> + Send + 'static) {
+        self.enqueue(bytes, |batch| batch.others.push(Box::new(make)));
+    }
+
+    pub(super) fn teach_later(&self, key: Digest, lessons: Vec<Lesson>) {
+        self.enqueue(0, |batch| batch.lessons.push((key, lessons)));
     }
 
     pub fn note_activity(&self, activity: Activity) {
@@ -59,17 +75,33 @@ impl Store {
 
     /// Waits until all that is queued has been tried, or for `deadline`.
     pub async fn flush(&self, deadline: Duration) {
+        if self.queue.has_writer.load(Relaxed) && !self.writes_fail.load(Relaxed) {
+            self.is_flushed_within(deadline).await;
+        }
+    }
+
+    async fn is_flushed_within(&self, deadline: Duration) -> bool {
         let (sender, written) = oneshot::channel();
-        self.enqueue(0, |batch| batch.waiting.push(sender));
+        {
+            let waiting = &mut self.queue.batch.lock().waiting;
+            if waiting.len() >= MOST_WRITES {
+                waiting.retain(|sender| !sender.is_closed());
+            }
+            waiting.push(sender);
+        }
+        self.queue.has_work.notify_one();
         self.queue.is_awaited.notify_one();
-        let _ = tokio::time::timeout(deadline, written).await;
+        tokio::time::timeout(deadline, written).await.is_ok()
     }
 
     /// Makes what a request stored visible to the next one, wherever that arrives. A local store only
     /// has to survive a crash, which is worth a few milliseconds and no more.
     pub async fn settle(&self) {
-        if self.is_healthy() {
-            self.flush(if self.is_shared() { self.request_deadline } else { Duration::from_millis(20) }).await;
+        let deadline = if self.is_shared() { self.request_deadline } else { Duration::from_millis(20) };
+        if self.is_healthy() && !self.queue.is_stalled.load(Relaxed) && !self.is_flushed_within(deadline).await {
+            self.queue.is_stalled.store(true, Relaxed);
+            // The writer may have just finished, and has to come round again to clear the flag.
+            self.queue.has_work.notify_one();
         }
     }
 
@@ -79,8 +111,7 @@ impl Store {
 
     fn enqueue(&self, bytes: usize, add: impl FnOnce(&mut Batch)) {
         let mut batch = self.queue.batch.lock();
-        let is_full = batch.records.len() + batch.activity.len() + batch.waiting.len() >= MOST_WRITES
-            || (bytes > 0 && batch.bytes > MOST_BYTES);
+        let is_full = batch.len() >= MOST_WRITES || (bytes > 0 && batch.bytes > MOST_BYTES);
         // What was hashed under the stopgap key could never be found again, or erased.
         if is_full || !self.has_key.load(Relaxed) {
             self.queue.dropped.fetch_add(1, Relaxed);
@@ -90,50 +121,35 @@ impl Store {
         add(&mut batch);
         self.queue.has_work.notify_one();
     }
+}
 
-    pub(super) async fn write_forever(self: Arc<Self>) {
-        let mut archived = 0;
-        loop {
-            self.queue.has_work.notified().await;
-            let _ = tokio::time::timeout(LINGER, self.queue.is_awaited.notified()).await;
-            let mut batch = std::mem::take(&mut *self.queue.batch.lock());
-            let waiting = std::mem::take(&mut batch.waiting);
-            archived += batch.bytes;
-            let mut statements =
-                tokio::task::spawn_blocking(|| batch.statements()).await.unwrap_or_default().into_iter();
-            while statements.len() > 0 {
-                let some: Vec<Statement> = statements.by_ref().take(STATEMENTS_PER_TRANSACTION).collect();
-                let count = some.len() as u64;
-                if self.write(some, Durability::Written).await.is_err() {
-                    self.queue.dropped.fetch_add(count, Relaxed);
-                }
-            }
-            if archived > self.retention.read().archive.0 / 10 {
-                archived = 0;
-                self.sweep_due.notify_one();
-            }
-            drop(waiting);
-        }
+impl Queue {
+    /// Waits for a batch.
+    pub(super) async fn next(&self) -> Batch {
+        self.has_work.notified().await;
+        let _ = tokio::time::timeout(LINGER, self.is_awaited.notified()).await;
+        std::mem::take(&mut *self.batch.lock())
     }
 }
 
 impl Batch {
-    /// In the order of their keys, so that replicas lock rows in the same order.
-    fn statements(mut self) -> Vec<Statement> {
+    /// Rows are in the order of their keys, so that replicas lock them in the same order.
+    pub(super) fn statements(mut self) -> Vec<Statement> {
         let mut records = BTreeMap::new();
         for Deferred { origin, at, make } in self.records {
-            for record in make() {
-                records.insert(
-                    record.key,
-                    record.insert(&origin, at, "UPDATE SET conversation = $5, at = $6, size = $7, body = $8"),
-                );
-            }
+            records.extend(make().into_iter().map(|record| (record.key, record.upsert(&origin, at))));
         }
         self.activity.sort_by(|a, b| a.origin.conversation.cmp(&b.origin.conversation));
         let totals = self.totals.iter().flat_map(|(route, totals)| {
             let add = "INSERT INTO totals VALUES ($1, $2, $3) ON CONFLICT (route, name) DO UPDATE SET value = totals.value + $3";
             totals.iter().map(move |(name, value)| sql!(add, &**route, name, value))
         });
-        records.into_values().chain(self.activity.iter().map(Activity::statement)).chain(totals).collect()
+        let rows = records.into_values().chain(self.activity.iter().map(Activity::statement)).chain(totals);
+        rows.chain(self.others.into_iter().flat_map(|make| make())).collect()
+    }
+
+    /// How many writes were queued.
+    pub(super) fn len(&self) -> usize {
+        self.records.len() + self.others.len() + self.activity.len() + self.lessons.len()
     }
 }

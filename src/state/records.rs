@@ -6,16 +6,16 @@ use std::time::Duration;
 
 use anyhow::Result;
 use foldhash::HashMap;
-use moka::sync::Cache;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::erasures::COPYING_KINDS;
 use super::{Origin, Store};
 use crate::db::{Statement, sql};
 use crate::model::Digest;
 
-const MEMORY_BYTES: u64 = 48 << 20;
-const MEMORY_TIME: Duration = Duration::from_secs(3600);
+const CACHE_BYTES: u64 = 48 << 20;
+const CACHE_TIME: Duration = Duration::from_secs(3600);
 /// A smaller body is not worth compressing.
 const COMPRESS_FROM: usize = 1024;
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
@@ -36,19 +36,19 @@ pub trait Record: DeserializeOwned + Serialize + Send + Sync + 'static {
 
 type Held = (Arc<dyn Any + Send + Sync>, u32);
 
-pub struct Memory(Cache<Digest, Held, foldhash::fast::RandomState>);
+pub struct Cache(moka::sync::Cache<Digest, Held, foldhash::fast::RandomState>);
 
-impl Default for Memory {
+impl Default for Cache {
     fn default() -> Self {
-        let cache = Cache::builder()
-            .max_capacity(MEMORY_BYTES)
+        let cache = moka::sync::Cache::builder()
+            .max_capacity(CACHE_BYTES)
             .eviction_policy(moka::policy::EvictionPolicy::lru())
-            .time_to_idle(MEMORY_TIME);
+            .time_to_idle(CACHE_TIME);
         Self(cache.weigher(|_, (_, weight): &Held| *weight).build_with_hasher(Default::default()))
     }
 }
 
-impl Memory {
+impl Cache {
     pub fn clear(&self) {
         self.0.invalidate_all();
     }
@@ -66,19 +66,32 @@ impl Encoded {
         Self { key, kind: T::KIND, body: encode(value) }
     }
 
-    /// `on_conflict` ends the statement.
-    pub(super) fn insert(self, origin: &Origin, at: i64, on_conflict: &str) -> Statement {
-        let Origin { owner, conversation } = origin;
-        let text =
-            ["INSERT INTO records VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (id) DO ", on_conflict].concat();
-        sql!(text, self.key, self.kind, &*owner.tenant, &*owner.user, &**conversation, at, self.body.len(), self.body)
+    pub(super) fn upsert(self, origin: &Origin, at: i64) -> Statement {
+        let Origin { owner, conversation, .. } = origin;
+        let text = "INSERT INTO records SELECT $1, $2, $3, $4, $5, $6, $7, $8";
+        let insert = sql!(
+            text,
+            self.key,
+            self.kind,
+            &*owner.tenant,
+            &*owner.user,
+            &**conversation,
+            at,
+            self.body.len(),
+            self.body
+        );
+        let update = "ON CONFLICT (id) DO UPDATE SET conversation = $5, at = $6, size = $7, body = $8";
+        match COPYING_KINDS.contains(&self.kind) {
+            true => origin.unless_copies_erased(insert, update),
+            false => origin.unless_erased(insert, update),
+        }
     }
 }
 
 impl Store {
     /// From memory alone.
     pub fn recent<T: Record>(&self, key: Digest) -> Option<Arc<T>> {
-        self.memory.0.get(&key)?.0.downcast().ok()
+        self.cache.0.get(&key)?.0.downcast().ok()
     }
 
     pub async fn get<T: Record>(&self, key: Digest) -> Option<Arc<T>> {
@@ -90,10 +103,10 @@ impl Store {
         let recent = keys.iter().enumerate().find_map(|(position, key)| Some((position, self.recent(*key)?)));
         let stored =
             self.first_stored::<T>(&keys[..recent.as_ref().map_or(keys.len(), |(position, _)| *position)]).await;
-        stored.inspect(|(position, value)| self.hold(keys[*position], value.clone())).or(recent)
+        stored.map(|(position, value)| (position, self.hold_unless_newer(keys[position], value))).or(recent)
     }
 
-    /// As [`Self::first`], but past the memory.
+    /// As [`Self::first`], but past the cache.
     pub async fn first_stored<T: Record>(&self, mut keys: &[Digest]) -> Option<(usize, Arc<T>)> {
         let mut skipped = 0;
         // The first few nearly always hold the answer. Two batch sizes keep the prepared statements few.
@@ -104,7 +117,7 @@ impl Store {
                 sql!(format!("SELECT id, body FROM records WHERE kind = $1 AND id IN ({})", places.join(",")), T::KIND);
             batch.first()?;
             statement.parameters.extend(batch.iter().cycle().take(batch_size).map(|key| (*key).into()));
-            let rows = self.urgent(self.database.query(statement)).await.ok()?;
+            let rows = self.urgent(statement).await.ok()?;
             let bodies: HashMap<&str, &[u8]> = rows.iter().map(|row| (row[0].text(), row[1].bytes())).collect();
             let read = |(position, key): (usize, &Digest)| {
                 Some((skipped + position, Arc::new(T::decode(bodies.get(&*key.to_string())?).ok()?)))
@@ -125,8 +138,18 @@ impl Store {
 
     /// In memory alone.
     pub fn hold<T: Record>(&self, key: Digest, value: Arc<T>) {
-        let weight = u32::try_from(value.weight() + 700).unwrap_or(u32::MAX);
-        self.memory.0.insert(key, (value, weight));
+        self.cache.0.insert(key, held(value));
+    }
+
+    /// For a value that was read a moment ago, while another request may have put its own. Returns the one that holds.
+    pub(super) fn hold_unless_newer<T: Record>(&self, key: Digest, value: Arc<T>) -> Arc<T> {
+        self.cache.0.get_with(key, || held(value.clone())).0.downcast().unwrap_or(value)
+    }
+
+    /// For a person to look at.
+    pub async fn record<T: Record>(&self, key: &str) -> Result<Option<T>> {
+        let rows = self.read(sql!("SELECT body FROM records WHERE id = $1 AND kind = $2", key, T::KIND)).await?;
+        rows.first().map(|row| T::decode(row[0].bytes())).transpose()
     }
 
     /// One page of a conversation's records of a kind, newest first, with their times.
@@ -140,6 +163,11 @@ impl Store {
         let rows = self.read(sql!(query, conversation, T::KIND, limit, offset)).await?;
         rows.iter().map(|row| Ok((row[0].number(), T::decode(row[1].bytes())?))).collect()
     }
+}
+
+fn held<T: Record>(value: Arc<T>) -> Held {
+    let weight = u32::try_from(value.weight() + 700).unwrap_or(u32::MAX);
+    (value, weight)
 }
 
 pub fn encode(value: &impl Serialize) -> Vec<u8> {

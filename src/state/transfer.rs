@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
 use super::records::{decode, encode};
-use super::{Owner, Store};
+use super::{Origin, Owner, Store, memory};
 use crate::db::{Durability, MIGRATIONS, Statement, Value, sql};
 use crate::engine::facts::Profile;
 use crate::model::Digest;
@@ -30,7 +30,7 @@ struct Table {
     conversation: Option<&'static str>,
 }
 
-const TABLES: [Table; 4] = {
+const TABLES: [Table; 6] = {
     use Type::{Body, Number, Text};
     [
         Table {
@@ -69,6 +69,41 @@ const TABLES: [Table; 4] = {
                 ("at", Number),
                 ("size", Number),
                 ("body", Body),
+            ],
+            key_length: 1,
+            conversation: Some("conversation"),
+        },
+        Table {
+            name: "fact_uses",
+            columns: &[
+                ("person", Text),
+                ("tenant", Text),
+                ("fact", Text),
+                ("uses", Number),
+                ("searches", Number),
+                ("used_at", Number),
+            ],
+            key_length: 3,
+            conversation: None,
+        },
+        // In the order in which `memory::passage` reads them. Their terms and vectors are made anew.
+        Table {
+            name: "passages",
+            columns: &[
+                ("id", Number),
+                ("reference", Number),
+                ("conversation", Text),
+                ("thread", Text),
+                ("place", Number),
+                ("at", Number),
+                ("voice", Text),
+                ("speaker", Text),
+                ("tags", Text),
+                ("words", Text),
+                ("uses", Number),
+                ("used_at", Number),
+                ("tenant", Text),
+                ("person", Text),
             ],
             key_length: 1,
             conversation: Some("conversation"),
@@ -131,28 +166,31 @@ impl Store {
             else {
                 continue;
             };
-            let key = table.columns[..table.key_length].iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
+            let key = table.names(table.key_length);
             let conditions: String = filters
                 .iter()
                 .zip(table.key_length + 1..)
                 .map(|((column, _), place)| format!(" AND {column} = ${place}"))
                 .collect();
             let query = format!(
-                "SELECT * FROM {} WHERE ({key}) > ({}){conditions} ORDER BY {key} LIMIT {ROWS_AT_ONCE}",
+                "SELECT {} FROM {} WHERE ({key}) >= ({}){conditions} ORDER BY {key} LIMIT {ROWS_AT_ONCE} + 1",
+                table.names(table.columns.len()),
                 table.name,
                 places(table.key_length)
             );
-            let mut after = vec![Value::from(""); table.key_length];
+            let lowest =
+                |(_, column): &(&str, Type)| if matches!(column, Type::Number) { Value::Number(0) } else { "".into() };
+            let mut from: Vec<Value> = table.columns[..table.key_length].iter().map(lowest).collect();
             loop {
                 let parameters =
-                    after.into_iter().chain(filters.iter().map(|(_, value)| value.as_str().into())).collect();
+                    from.into_iter().chain(filters.iter().map(|(_, value)| value.as_str().into())).collect();
                 let rows = self.read(Statement { sql: query.clone().into(), parameters }).await?;
-                for row in &rows {
+                for row in rows.iter().take(ROWS_AT_ONCE) {
                     writeln!(out, "{}", table.line(row)?)?;
                 }
-                count += rows.len();
-                let Some(last) = rows.last() else { break };
-                after = last[..table.key_length].to_vec();
+                count += rows.len().min(ROWS_AT_ONCE);
+                let Some(next) = rows.get(ROWS_AT_ONCE) else { break };
+                from = next[..table.key_length].to_vec();
             }
         }
         Ok(count)
@@ -169,7 +207,7 @@ impl Store {
         ensure!(heading.weir_export <= MIGRATIONS.len(), "a newer weir wrote this file; upgrade this one");
         let key_differs = match heading.key.filter(|key| *key != self.key()) {
             Some(key) => {
-                let adopt = "UPDATE settings SET value = $1 WHERE name = 'key' AND NOT EXISTS (SELECT 1 FROM profiles) AND NOT EXISTS (SELECT 1 FROM conversations)";
+                let adopt = "UPDATE settings SET value = $1 WHERE name = 'key' AND NOT EXISTS (SELECT 1 FROM profiles) AND NOT EXISTS (SELECT 1 FROM conversations) AND NOT EXISTS (SELECT 1 FROM passages)";
                 self.write(vec![sql!(adopt, key)], Durability::Synced).await? == [0]
             }
             None => false,
@@ -180,10 +218,17 @@ impl Store {
             if table.name == "profiles" {
                 let owner = Owner { tenant: row[0].text().into(), user: row[1].text().into() };
                 let theirs: Profile = decode(row[3].bytes()).with_context(|| format!("line {number} is damaged"))?;
-                self.change_profile(&owner, |profile| profile.absorb(theirs.clone())).await?;
+                self.change_profile(&Origin::of(&owner), |profile| profile.absorb(theirs.clone())).await?;
+            } else if table.name == "passages" {
+                let owner = Owner { tenant: row[12].text().into(), user: row[13].text().into() };
+                pending.push(memory::insert(&Origin::of(&owner), &memory::passage(&row)));
             } else {
-                let insert =
-                    format!("INSERT INTO {} VALUES ({}) ON CONFLICT DO NOTHING", table.name, places(row.len()));
+                let insert = format!(
+                    "INSERT INTO {} ({}) VALUES ({}) ON CONFLICT DO NOTHING",
+                    table.name,
+                    table.names(row.len()),
+                    places(row.len())
+                );
                 pending.push(Statement { sql: insert.into(), parameters: std::mem::take(&mut row) });
             }
             rows += 1;
@@ -197,6 +242,11 @@ impl Store {
 }
 
 impl Table {
+    /// Those of the first `count` columns.
+    fn names(&self, count: usize) -> String {
+        self.columns[..count].iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ")
+    }
+
     fn line(&self, row: &[Value]) -> Result<Json> {
         let mut line = Map::from_iter([("table".to_owned(), self.name.into())]);
         for ((name, _), value) in self.columns.iter().zip(row) {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::records::decode;
 use super::{Record, Store, format_1};
+use crate::engine::memory::unasked::Addition;
 use crate::engine::state::{Checkpoint, HiddenRound, PinnedFacts, PrefixState};
 use crate::model::{Conversation, Digest};
 use crate::text::tokens::Tokens;
@@ -31,6 +32,8 @@ pub struct TurnState {
     /// Format 1 filed such a round under its reply instead.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_unlisted_reply: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub additions: Vec<Addition>,
     pub messages: usize,
     pub received: Tokens,
     pub forwarded: Tokens,
@@ -49,7 +52,7 @@ impl Record for TurnState {
     const KIND: &'static str = "trail";
 
     fn weight(&self) -> usize {
-        self.rounds.len() * 48 + self.prefixes.len() * size_of::<PrefixState>()
+        self.rounds.len() * 48 + self.additions.len() * 256 + self.prefixes.len() * size_of::<PrefixState>()
     }
 
     fn decode(body: &[u8]) -> Result<Self> {

@@ -39,6 +39,7 @@ pub struct Metrics {
     store_up: Gauge,
     dropped_writes: Counter,
     pub config_ok: Gauge,
+    pub memory_failures: Counter,
 }
 
 impl Default for Metrics {
@@ -86,6 +87,12 @@ impl Default for Metrics {
                 "config_ok",
                 "Whether the last reload of the config succeeded",
                 Gauge::default(),
+            ),
+            memory_failures: add(
+                &mut registry,
+                "memory_failures",
+                "Look-ups in memory that failed or were too slow",
+                Counter::default(),
             ),
             registry,
         };

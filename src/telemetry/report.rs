@@ -21,6 +21,7 @@ const HUNG_UP: u16 = 499;
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Action {
     Facts,
+    Recalled,
     Previewed,
     Compacted,
     OverBudget,
@@ -33,6 +34,7 @@ impl Action {
     pub fn name(self) -> &'static str {
         match self {
             Self::Facts => "facts",
+            Self::Recalled => "recalled",
             Self::Previewed => "previewed",
             Self::Compacted => "compacted",
             Self::OverBudget => "over-budget",

@@ -47,3 +47,11 @@ pub fn overlap<T: Ord>(part: &BTreeSet<T>, whole: &BTreeSet<T>) -> f64 {
 pub fn bare(text: &str) -> String {
     text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
+
+/// A small number, in digits or as an English word in lower case.
+pub fn number(word: &str) -> Option<i64> {
+    const WORDS: [&str; 12] =
+        ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"];
+    let word = if matches!(word, "a" | "an") { "one" } else { word };
+    word.parse().ok().or_else(|| Some(WORDS.iter().position(|number| *number == word)? as i64 + 1))
+}

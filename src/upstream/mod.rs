@@ -1,5 +1,6 @@
 //! Calls to upstreams: pooled connections, TLS, `HTTPS_PROXY`, and deadlines.
 
+pub mod embeddings;
 pub mod headers;
 pub mod models;
 

@@ -71,7 +71,8 @@ pub struct Prompt<'a> {
 
 /// The body for the upstream; `None` where that is the client's own.
 pub fn render(parsed: &Parsed, view: &View, options: Options<'_>) -> Option<String> {
-    let adds_nothing = view.insertions.is_empty() && view.tools.is_empty() && view.facts.is_none();
+    let adds_nothing =
+        view.insertions.is_empty() && view.additions.is_empty() && view.tools.is_empty() && view.facts.is_none();
     let changes_nothing = !view.leaves_out_anything() && view.stale_before == 0 && view.max_output.is_none();
     let is_plain = !options.marks_cache && options.continues.is_none() && options.until.is_none();
     (!(adds_nothing && changes_nothing && is_plain)).then(|| write(parsed, view, options))
@@ -143,14 +144,17 @@ fn history<'a>(parsed: &'a Parsed, view: &'a View, until: Option<usize>) -> Vec<
                 .extend(pieces.map(|(nth, raw)| written(Piece { raw, is_stale: is_stale(nth), ..Piece::default() })));
             replaced_until = insertion.at + insertion.replaces;
         }
+        let added = view.additions.iter().find(|(message, _)| *message == index).map(|(_, added)| &*added.text);
+        let both = head.zip(added).map(|(overview, added)| format!("{overview}\n{added}"));
         history.extend(entry.filter(|_| index >= replaced_until).map(|entry| {
-            written(Piece {
+            let piece = Piece {
                 raw: &entry.raw,
                 levels: view.replacements.of_message(index, &entry.measure).collect(),
-                head,
+                head: both.as_deref().or(head).or(added),
                 is_stale: index < view.stale_before && entry.measure.has(Kind::BoundReasoning),
                 drops_citations: drops_citations && entry.measure.ties.cites,
-            })
+            };
+            if piece.is_untouched() { Cow::Borrowed(&*entry.raw) } else { format.edit(&piece).into() }
         }));
     }
     history

@@ -1,7 +1,9 @@
-//! Benchmarks through the front door: `cargo bench -- [start] [throughput] [scale] [search] [burst] [streams] [soak]`.
+//! Benchmarks through the front door: `cargo bench -- [start] [throughput] [scale] [search] [burst] [streams] [memory]
+//! [dashboard] [soak]`.
 //! Without a name, all but the soak run. They need Linux, and `throughput` needs nginx and wrk.
 
 mod rig;
+mod stores;
 
 use std::time::{Duration, Instant};
 
@@ -31,6 +33,12 @@ async fn main() {
     }
     if runs("streams") {
         streams().await;
+    }
+    if runs("memory") {
+        stores::memory().await;
+    }
+    if runs("dashboard") {
+        stores::dashboard().await;
     }
     if runs("soak") {
         soak().await;

@@ -57,18 +57,22 @@ pub struct Rig {
     pub address: String,
     weir: Server,
     upstream: String,
-    folder: tempfile::TempDir,
+    pub folder: tempfile::TempDir,
     client: Client<HttpConnector, Full<Bytes>>,
 }
 
 impl Rig {
     pub async fn start() -> Self {
+        Self::with("").await
+    }
+
+    pub async fn with(settings: &str) -> Self {
         let (listener, folder) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), tempfile::tempdir().unwrap());
         let upstream = listener.local_addr().unwrap().to_string();
         tokio::spawn(serve(listener));
         std::fs::write(
             folder.path().join("weir.toml"),
-            "budget = 32000\noverview = 'extract'\nlimits.drain_time = '0s'",
+            format!("budget = 32000\noverview = 'extract'\nadmin_token = 't'\nlimits.drain_time = '0s'\n{settings}"),
         )
         .unwrap();
         let weir = Server::start(|address| {
@@ -132,6 +136,19 @@ impl Rig {
     pub async fn post(&self, body: String) -> Duration {
         let began = Instant::now();
         self.open(body).await.collect().await.unwrap();
+        began.elapsed()
+    }
+
+    pub async fn admin(&self, method: &str, path: &str) -> Duration {
+        let request = Request::builder().method(method).uri(format!("http://{}/_weir/api/{path}", self.address));
+        let began = Instant::now();
+        let response = self
+            .client
+            .request(request.header("authorization", "Bearer t").body(Full::default()).unwrap())
+            .await
+            .unwrap();
+        assert_eq!(response.status(), 200, "{path}");
+        response.collect().await.unwrap();
         began.elapsed()
     }
 

@@ -11,7 +11,7 @@ from agent_cases import long_run
 from coding_agents import AGENTS
 from litellm_cases import thinking_survives
 from real_model_cases import compacts, outgrows_window
-from sdk_cases import echoed_by_reference, hidden_round
+from sdk_cases import echoed_by_reference, hidden_round, second_chat
 
 Cases = dict[str, Callable[[], object]]
 MODES = {"whole": False, "streamed": True}
@@ -32,6 +32,11 @@ def scripted_cases() -> Cases:
         for mode, streamed in MODES.items()
     }
     cases |= {f"vercel-{mode}": partial(echoed_by_reference, streamed) for mode, streamed in MODES.items()}
+    cases |= {
+        f"memory-{name}-{mode}": partial(second_chat, sdk, streamed)
+        for name, sdk in SDKS.items()
+        for mode, streamed in MODES.items()
+    }
     cases["litellm"] = thinking_survives
     return cases | {name: partial(long_run, agent) for name, agent in AGENTS.items()}
 

@@ -1,8 +1,10 @@
-"""A client library asks about something that a compaction has cut, and the model searches for it."""
+"""A client library asks about something that a compaction has cut, or that another chat said."""
 
 import recall
+from harness import serving, weir
 from request import Request
 from sdks import Sdk, Session, vercel
+from upstream import Upstream
 from wire import MODEL, Json, Turn
 
 OPTIONS = ("--budget", "3000")
@@ -39,3 +41,14 @@ def echoed_by_reference(streamed: bool) -> None:
     searched, last = traffic.forwarded[-2:]
     recall.check_replay(searched, last)
     assert recall.answer(password) in last.raw, "the second turn lacks the first one's answer"
+
+
+def second_chat(sdk: Sdk, streamed: bool) -> None:
+    password = recall.new_password()
+    upstream = Upstream(lambda _: Turn(f"The word for the cellar door will be {password}."))
+    with serving(upstream) as upstream_url, weir(upstream_url, ("--memory", "--user", "keeper")) as url:
+        for text in ("Choose a word for the cellar door, which I painted green.", "Which word opens the cellar door?"):
+            sdk(Session(url, MODEL, [{"role": "user", "content": text}], streamed))
+    first, second = upstream.requests
+    assert password not in first.raw and password in second.raw, "the second chat lacks the first one's reply"
+    assert "painted green" in second.raw, "the second chat lacks the user's words"

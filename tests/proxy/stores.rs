@@ -7,32 +7,10 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 
 use crate::recall::{long_chat, search};
+use crate::support::stores::*;
 use crate::support::*;
 
-#[derive(Clone, Copy)]
-enum Kind {
-    Sqlite,
-    Postgres,
-}
-
-macro_rules! on_both_stores {
-    ($($name:ident),* $(,)?) => {$(
-        mod $name {
-            #[tokio::test]
-            async fn sqlite() {
-                super::$name(super::Kind::Sqlite).await;
-            }
-
-            #[tokio::test]
-            #[ignore = "needs PostgreSQL"]
-            async fn postgres() {
-                super::$name(super::Kind::Postgres).await;
-            }
-        }
-    )*};
-}
-
-on_both_stores!(
+crate::on_both_stores!(
     acknowledged_facts_survive_kills_under_load,
     all_state_moves_through_an_export,
     an_export_can_be_one_user_or_one_conversation,
@@ -41,28 +19,8 @@ on_both_stores!(
     the_archive_stores_once_and_keeps_to_its_cap,
 );
 
-fn server_url() -> String {
-    std::env::var("WEIR_TEST_POSTGRES").expect("set WEIR_TEST_POSTGRES, as in postgres://postgres@127.0.0.1:5432")
-}
-
-/// The line of settings for a new, empty store.
-async fn new_store(kind: Kind) -> String {
-    let Kind::Postgres = kind else { return String::new() };
-    let (client, connection) =
-        tokio_postgres::connect(&format!("{}/postgres", server_url()), tokio_postgres::NoTls).await.unwrap();
-    tokio::spawn(connection);
-    let name = format!("weir_test_{}", fastrand::u64(..));
-    client.batch_execute(&format!("CREATE DATABASE {name}")).await.unwrap();
-    format!("store = '{}/{name}'\n", server_url())
-}
-
-async fn start(kind: Kind, top: &str, route: &str) -> (Weir, Upstream) {
-    let upstream = Upstream::start(|_| Answer::say("ok")).await;
-    (Weir::start(&format!("{}{top}\n{}", new_store(kind).await, settings(&upstream, 4000, route))), upstream)
-}
-
 /// Leaves a fact, a checkpoint, an archive and a hidden round behind, and returns the last call to the upstream.
-async fn fill(weir: &Weir, upstream: &Upstream, user: &str) -> (Chat, Seen) {
+pub async fn fill(weir: &Weir, upstream: &Upstream, user: &str) -> (Chat, Seen) {
     weir.facts("POST", &format!("?user={user}"), &format!("Fact of {user}.")).await;
     let mut chat = long_chat(Chat::agent(Api::Chat).of(user));
     upstream.answer([Answer::Turn(search("locker"))]);
@@ -72,11 +30,6 @@ async fn fill(weir: &Weir, upstream: &Upstream, user: &str) -> (Chat, Seen) {
     })
     .await;
     (chat, upstream.last())
-}
-
-async fn exported(weir: &Weir, flags: &[&str]) -> String {
-    weir.admin("GET", "routes").await;
-    weir.run(&[&["export"], flags].concat()).unwrap()
 }
 
 async fn acknowledged_facts_survive_kills_under_load(kind: Kind) {
@@ -167,9 +120,7 @@ async fn one_call_erases_a_user(kind: Kind) {
     weir.admin("DELETE", "users?user=annabel").await;
     let export = exported(&weir, &[]).await;
     assert!(!export.contains("annabel") && export.contains("Fact of bob."));
-    for file in std::fs::read_dir(weir.file("data")).into_iter().flatten() {
-        assert!(!String::from_utf8_lossy(&std::fs::read(file.unwrap().path()).unwrap()).contains("annabel"));
-    }
+    assert!(!is_on_disk(&weir, "annabel"));
     chat.ask(&weir, "Who am I?").await;
     assert!(!upstream.last().text().contains("Fact of"));
 }
@@ -282,11 +233,8 @@ async fn replicas_share_checkpoints_rounds_facts_and_jobs() {
         chat.reply(&Turn::say("ok"));
         tokio::join!(replicas[0].finish_jobs(), replicas[1].finish_jobs());
     }
-    assert!(
-        (3..=5).contains(&breaks) && (breaks..=breaks + 1).contains(&upstream.jobs().len()),
-        "{breaks} compactions, {} jobs",
-        upstream.jobs().len()
-    );
+    let jobs = (replicas[0].metric("weir_jobs_total").await + replicas[1].metric("weir_jobs_total").await) as usize;
+    assert!((3..=5).contains(&breaks) && (breaks..=breaks + 1).contains(&jobs), "{breaks} compactions, {jobs} jobs");
     let (mut chat, last) = fill(&replicas[0], &upstream, "bob").await;
     chat.ask(&replicas[1], "On the other one.").await;
     assert!(upstream.last().extends(&last));

@@ -1,86 +1,131 @@
 //! Drawing lasting facts from what a user said: the prompt, and what is done with the answer.
 
-use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Author, Fact, FactKind, Profile, Settings, gist, is_quote_of, secrets};
+use super::{Author, Fact, FactKind, Learning, Profile, gist, is_mere_assent, is_quote_of, secrets};
 use crate::engine::agents::own_words;
-use crate::model::{Conversation, Role};
+use crate::model::{Conversation, Kind, Role};
 use crate::text::tokens::{self, Tokens};
-use crate::text::{defuse, words};
+use crate::text::{defuse, one_line, words};
 
 /// People speak of themselves at the ends of a long message; its middle is pasted.
 const MESSAGE_TOKENS: Tokens = 600;
+/// A message up to this long may be an answer that means nothing without the end of the reply before it.
+const ANSWER_BYTES: usize = 240;
+const PROPOSAL_TOKENS: Tokens = 200;
 const MOST_MESSAGES: usize = 512;
 const MOST_FACTS: usize = 20;
 
-/// The user's own words in the newest messages that fit `limit`, newest first, each with its message's index.
-/// No tool output is among them.
-pub fn statements(conversation: &Conversation, mut limit: Tokens) -> Vec<(usize, String)> {
-    let users = conversation.entries.iter().enumerate().rev().filter(|(_, entry)| entry.role() == Role::User);
-    let said = users.map(|(index, entry)| {
-        let text = own_words(entry.message().text());
-        let head = tokens::head(text.trim(), MESSAGE_TOKENS / 2);
-        let rest = &text.trim()[head.len()..];
+/// A user's own words in one message. No tool output is among them.
+pub struct Statement {
+    pub words: String,
+    pub speaker: Option<String>,
+    /// What the assistant had just said, which the user may be agreeing to.
+    pub proposal: String,
+}
+
+impl Statement {
+    pub fn at(conversation: &Conversation, index: usize) -> Self {
+        let message = conversation.entries[index].message();
+        let words = own_words(message.text()).trim().to_owned();
+        let earlier = conversation.entries[..index].iter().rev().find(|entry| entry.role() != Role::System);
+        let reply = earlier.filter(|entry| entry.role() == Role::Assistant && !entry.measure.has(Kind::Call));
+        let proposal = reply
+            .filter(|_| words.len() <= ANSWER_BYTES)
+            .map(|reply| tokens::tail(reply.message().text(), PROPOSAL_TOKENS));
+        Self { words, speaker: message.speaker.clone(), proposal: proposal.unwrap_or_default().to_owned() }
+    }
+
+    /// What it takes in a prompt.
+    pub fn cost(&self) -> Tokens {
+        tokens::count(&self.quoted())
+    }
+
+    fn quoted(&self) -> String {
+        let proposal = if self.proposal.is_empty() {
+            String::new()
+        } else {
+            format!("<weir-assistant>\n{}\n", defuse(&self.proposal))
+        };
+        let name =
+            self.speaker.as_ref().map(|name| format!(" name={:?}", one_line(&defuse(name), 64))).unwrap_or_default();
+        format!("{proposal}<weir-user{name}>\n{}\n", defuse(&self.words))
+    }
+}
+
+/// Those of the newest messages that fit `limit`, newest first, each with its message's index.
+pub fn statements(conversation: &Conversation, mut limit: Tokens) -> Vec<(usize, Statement)> {
+    let users = (0..conversation.len()).rev().filter(|index| conversation.entries[*index].role() == Role::User);
+    let said = users.map(|index| {
+        let whole = Statement::at(conversation, index);
+        let head = tokens::head(&whole.words, MESSAGE_TOKENS / 2);
+        let rest = &whole.words[head.len()..];
         let tail = tokens::tail(rest, MESSAGE_TOKENS / 2);
-        (index, format!("{head}{}{tail}", if tail.len() < rest.len() { " … " } else { "" }))
+        (
+            index,
+            Statement { words: format!("{head}{}{tail}", if tail.len() < rest.len() { " … " } else { "" }), ..whole },
+        )
     });
-    let fits = |(_, text): &(usize, String)| limit.checked_sub(cost(text)).map(|left| limit = left).is_some();
-    said.take(MOST_MESSAGES).filter(|(_, text)| !text.is_empty()).take_while(fits).collect()
+    let fits = |(_, said): &(usize, Statement)| limit.checked_sub(said.cost()).map(|left| limit = left).is_some();
+    said.take(MOST_MESSAGES).filter(|(_, said)| !said.words.is_empty()).take_while(fits).collect()
 }
 
-/// What a statement takes in a prompt.
-pub fn cost(statement: &str) -> Tokens {
-    tokens::count(statement) + 6
+/// What a job shows its model.
+pub struct Briefing<'a> {
+    pub learning: Learning<'a>,
+    pub known: Vec<Fact>,
+    pub statements: &'a [Statement],
 }
 
-/// Lists the newest of the `known` facts that fit `limit`.
-pub fn prompt(instructions: &str, settings: &Settings, known: &[Fact], statements: &[String], limit: Tokens) -> String {
-    let kinds: String = settings.kinds.iter().map(|kind| format!("- {}\n", kind.described())).collect();
-    let known: String =
-        known.iter().enumerate().map(|(index, fact)| format!("{}. {}\n", index + 1, defuse(&fact.text))).collect();
-    let known = tokens::tail(&known, limit);
-    let said: String = statements.iter().map(|text| format!("<weir-user>\n{}\n", defuse(text))).collect();
-    format!(
-        "{}\n\nKinds:\n{kinds}\n<weir-known>\n{known}</weir-known>\n\n<weir-messages>\n{said}</weir-messages>",
-        instructions.trim()
-    )
-}
+impl Briefing<'_> {
+    /// Lists the newest of the known facts that fit `limit`.
+    pub fn prompt(&self, instructions: &str, limit: Tokens) -> String {
+        let kinds: String =
+            self.learning.settings.kinds.iter().map(|kind| format!("- {}\n", kind.described())).collect();
+        let known: String =
+            self.known.iter().zip(1..).map(|(fact, number)| format!("{number}. {}", fact.line())).collect();
+        let (known, said) =
+            (tokens::tail(&known, limit), self.statements.iter().map(Statement::quoted).collect::<String>());
+        format!(
+            "{}\n\nKinds:\n{kinds}\nToday is {}.\n\n<weir-known>\n{known}</weir-known>\n\n<weir-messages>\n{said}</weir-messages>",
+            instructions.trim(),
+            self.learning.now.strftime("%A %Y-%m-%d"),
+        )
+    }
 
-/// What a job found, and what it was shown.
-pub struct Findings<'a> {
-    pub answer: &'a str,
-    pub known: &'a [Fact],
-    pub statements: &'a [String],
-    pub source: &'a str,
-}
-
-impl Findings<'_> {
     /// Returns how many facts were added.
-    pub fn apply(&self, profile: &mut Profile, settings: &Settings, now: Timestamp) -> usize {
-        let before = profile.facts.clone();
+    pub fn apply(&self, answer: &str, profile: &mut Profile) -> usize {
+        let (Learning { settings, project, .. }, before) = (self.learning, profile.clone());
         let mut added = 0;
-        for found in objects(self.answer).take(MOST_FACTS) {
+        for found in objects(answer).take(MOST_FACTS) {
             let field = |key: &str| found[key].as_str().unwrap_or_default();
+            let (text, quote) = (field("text"), field("quote"));
+            let Some(said) = self.statements.iter().rev().find(|said| is_quote_of(quote, &said.words)) else {
+                continue;
+            };
             let kind = serde_json::from_value::<FactKind>(field("kind").trim().to_lowercase().into()).ok();
-            let fact = Fact { kind, ..Fact::by_model(field("text"), field("quote"), self.source, now) };
+            let fact = Fact { kind, ..self.learning.fact(text, quote, said.speaker.as_deref()) };
             let number = found["replaces"].as_u64().or_else(|| field("replaces").parse().ok());
             let replaced = number.and_then(|number| self.known.get((number as usize).checked_sub(1)?));
-            let replaced = replaced.and_then(|old| profile.facts.iter().position(|fact| fact.id == old.id));
+            let replaced = replaced.and_then(|old| profile.facts.iter().find(|fact| fact.id == old.id)).cloned();
             let same_quote = |old: &Fact| {
-                old.quote.as_deref().is_some_and(|quote| words::bare(quote) == words::bare(field("quote")))
+                old.speaker == fact.speaker
+                    && old.quote.as_deref().is_some_and(|old| words::bare(old) == words::bare(quote))
             };
-            let says_the_same = |old: &Fact| gist(&old.text) == gist(&fact.text);
+            let says_the_same = |old: &Fact| {
+                replaced.as_ref().is_none_or(|replaced| replaced.id != old.id)
+                    && old.speaker == fact.speaker
+                    && gist(&old.text) == gist(&fact.text)
+            };
             let is_sound = kind.is_some_and(|kind| settings.kinds.contains(&kind))
-                && self.statements.iter().any(|said| is_quote_of(field("quote"), said))
-                && !secrets::holds_secret(field("text"))
-                && !secrets::holds_secret(field("quote"))
+                && !secrets::holds_secret(text)
+                && !secrets::holds_secret(quote)
                 && !profile.was_deleted(&fact)
-                && !before.iter().any(same_quote)
-                && !profile.facts.iter().enumerate().any(|(index, old)| Some(index) != replaced && says_the_same(old))
-                && replaced.is_none_or(|index| profile.facts[index].author == Author::Model);
+                && (is_mere_assent(quote) || !before.within(project).any(same_quote))
+                && !profile.within(project).any(says_the_same)
+                && replaced.as_ref().is_none_or(|old| old.author == Author::Model);
             if is_sound && !fact.text.trim().is_empty() {
-                replaced.map(|index| profile.facts.remove(index));
+                profile.facts.retain(|old| replaced.as_ref().is_none_or(|replaced| replaced.id != old.id));
                 added += usize::from(profile.add(fact, settings).is_ok_and(|saved| saved.is_new));
             }
         }
@@ -106,6 +151,7 @@ impl FactKind {
             Self::Entity => "entity: the people, pets, projects and things in their life",
             Self::Event => "event: something that happened or is planned, with its date",
             Self::Procedure => "procedure: how they do a recurring task",
+            Self::Decision => "decision: what they decided or agreed to, with what it was about",
         }
     }
 }

@@ -1,18 +1,20 @@
 //! What weir knows about a user, and the rules for changing it. Storing it is the store's job.
 
+mod dates;
 pub mod extraction;
 pub mod pinning;
 mod secrets;
+pub mod showing;
 pub mod tools;
 
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
+pub use secrets::holds_secret;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Digest, FACTS_OPENING};
-use crate::text::tokens::{self, Tokens};
-use crate::text::{counted, defuse, one_line, words};
+use crate::model::{Digest, Project, Tags};
+use crate::text::{one_line, words};
 use crate::units::{Count, Span};
 
 const MOST_TOMBSTONES: usize = 1000;
@@ -52,10 +54,12 @@ pub enum FactKind {
     Entity,
     Event,
     Procedure,
+    Decision,
 }
 
 impl FactKind {
-    const ALL: [Self; 5] = [Self::Profile, Self::Preference, Self::Entity, Self::Event, Self::Procedure];
+    const ALL: [Self; 6] =
+        [Self::Profile, Self::Preference, Self::Entity, Self::Event, Self::Procedure, Self::Decision];
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
@@ -75,6 +79,11 @@ pub struct Fact {
     pub quote: Option<String>,
     /// The conversation that it was learned in.
     pub source: Option<String>,
+    /// Who said it, in a group chat.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub speaker: Option<String>,
+    #[serde(default, skip_serializing_if = "Tags::is_empty")]
+    pub tags: Tags,
     pub created: Timestamp,
     pub updated: Timestamp,
 }
@@ -89,17 +98,32 @@ impl Fact {
             kind: None,
             quote: None,
             source: None,
+            speaker: None,
+            tags: Tags::default(),
             created: now,
             updated: now,
         }
     }
+}
 
-    fn by_model(text: &str, quote: &str, source: &str, now: Timestamp) -> Self {
-        Self {
+/// Where and when a model learns a fact.
+#[derive(Clone, Copy)]
+pub struct Learning<'a> {
+    pub settings: &'a Settings,
+    pub project: Project<'a>,
+    pub conversation: &'a str,
+    pub now: Timestamp,
+}
+
+impl Learning<'_> {
+    fn fact(self, text: &str, quote: &str, speaker: Option<&str>) -> Fact {
+        Fact {
             author: Author::Model,
             quote: Some(one_line(quote, 400)),
-            source: Some(source.to_owned()),
-            ..Self::by_person(text, now)
+            source: Some(self.conversation.to_owned()),
+            speaker: speaker.map(|name| one_line(name, 64)),
+            tags: self.project.tags.clone(),
+            ..Fact::by_person(&dates::resolve(text, jiff::tz::Offset::UTC.to_datetime(self.now).date()), self.now)
         }
     }
 }
@@ -142,7 +166,11 @@ pub enum Refused {
 impl Profile {
     pub fn add(&mut self, mut fact: Fact, settings: &Settings) -> Result<Saved, Refused> {
         let (text, trimmed) = tidy(&fact.text, settings)?;
-        if let Some(known) = self.facts.iter().find(|known| known.text == text) {
+        if let Some(known) = self
+            .facts
+            .iter()
+            .find(|known| (&known.text, &known.tags, &known.speaker) == (&text, &fact.tags, &fact.speaker))
+        {
             return Ok(Saved { fact: known.clone(), trimmed, is_new: false });
         }
         if self.facts.len() >= settings.per_user.0 {
@@ -187,7 +215,13 @@ impl Profile {
         let new: Vec<Fact> = other
             .facts
             .into_iter()
-            .filter(|fact| is_new(fact) && self.facts.iter().all(|own| own.id != fact.id && own.text != fact.text))
+            .filter(|fact| {
+                is_new(fact)
+                    && self
+                        .facts
+                        .iter()
+                        .all(|own| own.id != fact.id && (&own.text, &own.tags) != (&fact.text, &fact.tags))
+            })
             .collect();
         self.revision = if self.facts.is_empty() { other.revision } else { Digest::random() };
         self.facts.extend(new);
@@ -195,29 +229,11 @@ impl Profile {
         self.tombstones.drain(..self.tombstones.len().saturating_sub(MOST_TOMBSTONES));
     }
 
-    /// The text for the end of the system prompt: the oldest facts that fit both limits.
-    pub fn block(&self, settings: &Settings, token_limit: Tokens) -> Option<String> {
-        const FRAME_TOKENS: Tokens = 48;
-        let (mut characters, mut left) = (settings.per_request.0, token_limit.checked_sub(FRAME_TOKENS)?);
-        let fitting = self.facts.iter().map_while(|fact| {
-            let line = format!("- {}\n", defuse(&fact.text));
-            characters = characters.checked_sub(fact.text.chars().count())?;
-            left = left.checked_sub(tokens::count(&line))?;
-            Some(line)
-        });
-        let mut lines: Vec<String> = fitting.collect();
-        if lines.len() < self.facts.len() {
-            lines.push(format!(
-                "({} left out for lack of space.)\n",
-                counted(self.facts.len() - lines.len(), "more fact")
-            ));
-        }
-        (!lines.is_empty()).then(|| {
-            format!(
-                "{FACTS_OPENING}\nWhat is known about this user from earlier, as background:\n{}</weir-facts>",
-                lines.concat()
-            )
-        })
+    /// The facts that a request of `project` may see. What a person wrote without tags holds everywhere.
+    pub fn within(&self, project: Project<'_>) -> impl Iterator<Item = &Fact> {
+        self.facts
+            .iter()
+            .filter(move |fact| project.admits(&fact.tags) || (fact.author == Author::Person && fact.tags.is_empty()))
     }
 
     fn forget(&mut self, id: &str) -> Result<Fact, Refused> {
@@ -253,7 +269,11 @@ impl Tombstone {
         let short = |word: &String| u16::from_le_bytes(std::array::from_fn(|index| Digest::of([word]).bytes()[index]));
         Self {
             words: gist(&fact.text).iter().map(short).collect(),
-            quote: fact.quote.as_ref().map(|quote| Digest::of([words::bare(quote)])),
+            quote: fact
+                .quote
+                .as_ref()
+                .filter(|quote| !is_mere_assent(quote))
+                .map(|quote| Digest::of([words::bare(quote)])),
         }
     }
 }
@@ -263,6 +283,11 @@ fn gist(text: &str) -> BTreeSet<String> {
     let mut stems = words::meaningful(text);
     stems.retain(|stem| !matches!(stem.as_str(), "user" | "person"));
     stems
+}
+
+/// Whether words such as "yes please" could agree to anything.
+fn is_mere_assent(quote: &str) -> bool {
+    super::memory::query::telling_stems(quote).is_empty()
 }
 
 /// The text on one line and within the limit, and whether it had to be trimmed.

@@ -31,9 +31,9 @@ pub fn in_force(snapshot: &Snapshot, limits: &Limits<'_>, left: Tokens) -> Facts
 pub fn fresh(snapshot: &Snapshot, limits: &Limits<'_>, left: Tokens) -> Facts {
     match &snapshot.facts {
         _ if limits.model.refuses_system => None,
-        StoredFacts::Known(profile) => {
-            profile.block(&limits.settings.facts, left / 4).map(|block| Arc::new(PinnedFacts(block.into())))
-        }
+        StoredFacts::Known(profile) => profile
+            .block(limits.settings.project(&snapshot.tags), &limits.settings.facts, left / 4)
+            .map(|block| Arc::new(PinnedFacts(block.into()))),
         StoredFacts::Absent => None,
         StoredFacts::Unavailable => snapshot.pinned_facts.clone().filter(|facts| facts.0.tokens <= left / 2),
     }

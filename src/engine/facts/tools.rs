@@ -1,68 +1,91 @@
 //! `weir_remember` and `weir_forget`. Both need a quote from the user, so that no tool's output can use them.
 
-use jiff::Timestamp;
-
-use super::{Fact, Profile, Refused, Settings, gist, is_quote_of, secrets};
-use crate::engine::agents::own_words;
+use super::extraction::Statement;
+use super::{Fact, Learning, Profile, Refused, gist, is_quote_of, secrets};
 use crate::json::Object;
-use crate::model::Tool;
-use crate::model::{Conversation, Kind, Role};
+use crate::model::{Conversation, Kind, Project, Role, Tool};
 use crate::text::words;
 
-const PARAMETERS: &str = r#"{"type":"object","properties":{"text":{"type":"string"},"quote":{"type":"string","description":"The exact words in the user's newest message that say so"}},"required":["text","quote"]}"#;
+/// After a look-up, the user or the reply that they answer has to have used this share of a fact's words.
+const LEAST_GROUNDED: f64 = 0.4;
 
 pub const REMEMBER: Tool = Tool {
     name: "weir_remember",
-    description: "Save one lasting fact that the user just told you about themselves, for future conversations. Never a key or a password.",
-    parameters: PARAMETERS,
+    description: "Save one lasting fact or decision that the user just told you, for future conversations. Never a key or a password.",
+    parameters: r#"{"type":"object","properties":{"text":{"type":"string"},"quote":{"type":"string","description":"The exact words in the user's newest message that say so"},"replaces":{"type":"string","description":"A saved fact that no longer holds"}},"required":["text","quote"]}"#,
 };
 
 pub const FORGET: Tool = Tool {
     name: "weir_forget",
     description: "Remove a saved fact that the user just withdrew.",
-    parameters: PARAMETERS,
+    parameters: r#"{"type":"object","properties":{"text":{"type":"string"},"quote":{"type":"string","description":"The exact words in the user's newest message that say so"}},"required":["text","quote"]}"#,
 };
 
-/// A call whose quote has been found in the user's newest message.
-pub struct Statement {
-    text: String,
-    quote: String,
+/// What the model has read since the user's newest message.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub enum Reading {
+    Nothing,
+    /// The results of weir's own search, which may quote a tool's output.
+    Lookups,
+    HostedTools,
 }
 
-impl Statement {
-    pub fn check(arguments: &Object<'_>, conversation: &Conversation, has_read_outputs: bool) -> Result<Self, String> {
+/// A call whose quote has been found in the user's newest message.
+pub struct Change {
+    text: String,
+    quote: String,
+    replaces: String,
+    speaker: Option<String>,
+}
+
+impl Change {
+    pub fn check(arguments: &Object<'_>, conversation: &Conversation, reading: Reading) -> Result<Self, String> {
         let (text, quote) = (arguments.text("text"), arguments.text("quote"));
         if text.trim().is_empty() {
             return Err("Nothing changed: \"text\" must be the fact, as a sentence.".into());
         }
-        let newest = conversation.entries.iter().rev().find(|entry| {
+        let newest = conversation.entries.iter().enumerate().rev().find(|(_, entry)| {
             entry.role() != Role::System && (entry.role() != Role::Assistant || entry.measure.has(Kind::Opaque))
         });
-        let Some(said) =
-            newest.filter(|entry| !has_read_outputs && entry.role() == Role::User && !entry.measure.has(Kind::Result))
-        else {
+        let Some((index, _)) = newest.filter(|(_, entry)| {
+            reading != Reading::HostedTools && entry.role() == Role::User && !entry.measure.has(Kind::Result)
+        }) else {
             return Err("Nothing changed: facts can only change in direct answer to the user, before any other tool is used. Do not retry.".into());
         };
-        if !is_quote_of(&quote, &own_words(said.message().text())) {
+        let said = Statement::at(conversation, index);
+        if !is_quote_of(&quote, &said.words) {
             return Err("Nothing changed: \"quote\" must be a phrase copied from the user's newest message. If the user did not say it there, do not retry.".into());
         }
-        Ok(Self { text, quote })
+        let grounds = || gist(&format!("{} {}", said.proposal, said.words));
+        if reading == Reading::Lookups && words::overlap(&gist(&text), &grounds()) < LEAST_GROUNDED {
+            return Err("Nothing changed: after a search, \"text\" must keep to the user's own words. If the user did not say it, do not retry.".into());
+        }
+        Ok(Self { text, quote, replaces: arguments.text("replaces"), speaker: said.speaker })
     }
 
-    pub fn remember(&self, profile: &mut Profile, settings: &Settings, source: &str, now: Timestamp) -> String {
-        let fact = Fact::by_model(&self.text, &self.quote, source, now);
+    pub fn remember(&self, profile: &mut Profile, learning: Learning<'_>) -> String {
+        let (fact, settings) = (learning.fact(&self.text, &self.quote, self.speaker.as_deref()), learning.settings);
         if secrets::holds_secret(&self.text) || secrets::holds_secret(&self.quote) {
             return "Not saved: this looks like a key or a password. Do not retry.".into();
         }
         if profile.quote_was_deleted(&fact) {
             return "Not saved: this fact was deleted before. Do not retry.".into();
         }
-        match profile.add(fact, settings) {
-            Ok(saved) if !saved.is_new => "That is already saved.".into(),
-            Ok(saved) if saved.trimmed => {
-                format!("Saved, trimmed to {} characters: {}", settings.length.0, saved.fact.text)
+        let replaced = match matching(profile, learning.project, &self.replaces).as_slice() {
+            [] if self.replaces.trim().is_empty() => String::new(),
+            [] => " No saved fact matches \"replaces\".".into(),
+            [old] => {
+                profile.facts.retain(|fact| fact.id != old.id);
+                format!(" It replaces: {}", old.text)
             }
-            Ok(_) => "Saved.".into(),
+            several => return format!("Not saved: several facts match \"replaces\". {}", choices(several)),
+        };
+        match profile.add(fact, settings) {
+            Ok(saved) if !saved.is_new => format!("That is already saved.{replaced}"),
+            Ok(saved) if saved.trimmed => {
+                format!("Saved, trimmed to {} characters: {}{replaced}", settings.length.0, saved.fact.text)
+            }
+            Ok(_) => format!("Saved.{replaced}"),
             Err(full @ Refused::Full(_)) => {
                 format!("Not saved: {full}. Do not remove others to make room; tell the user.")
             }
@@ -70,26 +93,30 @@ impl Statement {
         }
     }
 
-    pub fn forget(&self, profile: &mut Profile) -> String {
-        let (bare, asked) = (words::bare(&self.text), gist(&self.text));
-        let tests: [&dyn Fn(&&Fact) -> bool; 3] = [
-            &|fact| words::bare(&fact.text) == bare,
-            &|fact| words::overlap(&asked, &gist(&fact.text)) >= 1.0,
-            &|fact| words::overlap(&asked, &gist(&fact.text)) > 0.6,
-        ];
-        let matching = tests
-            .iter()
-            .map(|test| profile.facts.iter().filter(test).cloned().collect::<Vec<_>>())
-            .find(|facts| !facts.is_empty());
-        match matching.as_deref() {
-            Some([fact]) => profile
+    pub fn forget(&self, profile: &mut Profile, project: Project<'_>) -> String {
+        match matching(profile, project, &self.text).as_slice() {
+            [] => "Nothing was removed: no saved fact matches.".into(),
+            [fact] => profile
                 .forget(&fact.id)
                 .map_or_else(|refused| refused.to_string(), |fact| format!("Forgotten: {}", fact.text)),
-            Some(facts) => {
-                let candidates: String = facts.iter().take(10).map(|fact| format!("\n- {}", fact.text)).collect();
-                format!("Nothing was removed: several facts match. Call again with the exact text of one.{candidates}")
-            }
-            None => "Nothing was removed: no saved fact matches.".into(),
+            several => format!("Nothing was removed: several facts match. {}", choices(several)),
         }
     }
+}
+
+/// The facts that `text` names most closely. It may be copied with its date.
+fn matching(profile: &Profile, project: Project<'_>, text: &str) -> Vec<Fact> {
+    let (bare, asked) = (words::bare(text), gist(text));
+    let tests: [&dyn Fn(&&Fact) -> bool; 3] = [
+        &|fact| !bare.is_empty() && [&fact.text, &fact.line()].iter().any(|text| words::bare(text) == bare),
+        &|fact| words::overlap(&asked, &gist(&fact.text)) >= 1.0,
+        &|fact| words::overlap(&asked, &gist(&fact.text)) > 0.6,
+    ];
+    let mut found = tests.iter().map(|test| profile.within(project).filter(test).cloned().collect::<Vec<_>>());
+    found.find(|facts| !facts.is_empty()).unwrap_or_default()
+}
+
+fn choices(facts: &[Fact]) -> String {
+    let candidates: String = facts.iter().take(10).map(|fact| format!("\n- {}", fact.text)).collect();
+    format!("Call again with the exact text of one.{candidates}")
 }

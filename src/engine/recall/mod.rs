@@ -10,6 +10,7 @@ mod terms;
 
 use library::Item;
 pub use library::Library;
+pub use search::NOTHING;
 use serde::Deserialize;
 
 use crate::json::Object;
@@ -22,6 +23,11 @@ pub const SEARCH: Tool = Tool {
     name: "weir_search",
     description: "Search the earlier messages and tool outputs that were left out of this conversation, for an exact string or a question. An empty query lists them.",
     parameters: r#"{"type":"object","properties":{"query":{"type":"string"},"ref":{"type":"string","description":"Only this item"}},"required":["query"]}"#,
+};
+
+pub const SEARCH_WITH_MEMORY: Tool = Tool {
+    description: "Search what was left out of this conversation, and this user's earlier chats, for an exact string or a question. Words such as \"last week\" or \"in March\" narrow it to that time.",
+    ..SEARCH
 };
 
 pub const READ: Tool = Tool {
@@ -96,7 +102,7 @@ pub fn read(library: &Library<'_>, arguments: &Object<'_>, page: Tokens) -> Resu
     Ok(Found { text, picture: item.picture })
 }
 
-fn reference_argument(arguments: &Object<'_>) -> Option<String> {
+pub fn reference_argument(arguments: &Object<'_>) -> Option<String> {
     arguments.string("ref").or_else(|| arguments.get("ref").map(str::to_owned))
 }
 

@@ -5,7 +5,7 @@ const SATURATION: f32 = 1.2;
 /// How much a passage's length counts against it.
 const LENGTH_PENALTY: f32 = 0.75;
 /// What a passage adds of the scores around it. An answer rarely repeats the words of its question.
-const NEIGHBOURS: [(isize, f32); 3] = [(-2, 0.15), (-1, 0.35), (1, 0.2)];
+pub const NEIGHBOURS: [(isize, f32); 3] = [(-2, 0.15), (-1, 0.35), (1, 0.2)];
 
 /// One score for each of `lengths`, which may be in any unit.
 /// `postings` has a list for each term of the query: the passages that hold it, each once, and how often they do.
@@ -22,14 +22,23 @@ fn bm25(lengths: &[usize], postings: &[Vec<(usize, u32)>]) -> Vec<f32> {
     let mean = lengths.iter().sum::<usize>().max(1) as f32 / total.max(1.0);
     let mut scores = vec![0.0; lengths.len()];
     for holders in postings {
-        let rarity = ((total + 1.0) / (holders.len() as f32 + 0.5)).ln();
+        let rarity = rarity(lengths.len(), holders.len());
         for &(passage, count) in holders {
             let Some((score, length)) = scores.get_mut(passage).zip(lengths.get(passage)) else { continue };
-            let damping = SATURATION * (1.0 - LENGTH_PENALTY + LENGTH_PENALTY * *length as f32 / mean);
-            *score += rarity * count as f32 * (SATURATION + 1.0) / (count as f32 + damping);
+            *score += rarity * weight(count, *length as f32 / mean);
         }
     }
     scores
+}
+
+/// What a term counts that `holders` of `total` passages hold.
+pub fn rarity(total: usize, holders: usize) -> f32 {
+    ((total as f32 + 1.0) / (holders as f32 + 0.5)).ln()
+}
+
+/// The share of that which a passage gets. `length` is a multiple of the usual.
+pub fn weight(count: u32, length: f32) -> f32 {
+    count as f32 * (SATURATION + 1.0) / (count as f32 + SATURATION * (1.0 - LENGTH_PENALTY + LENGTH_PENALTY * length))
 }
 
 #[cfg(test)]

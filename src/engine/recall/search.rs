@@ -8,6 +8,7 @@ use crate::model::Reference;
 use crate::text::tokens::{self, Tokens};
 use crate::text::{counted, words};
 
+pub const NOTHING: &str = "Nothing that was left out matches. Try other words, or an empty query for a list.";
 const LONGEST_QUERY: usize = 2000;
 const MOST_CANDIDATES: usize = 60;
 /// The first few hits answer a question, or other words have to be tried.
@@ -38,7 +39,7 @@ pub fn hits(items: &[&Item<'_>], query: &str, page: Tokens) -> String {
         answer.add_passages(query);
     }
     match answer.shown.first() {
-        None => "Nothing that was left out matches. Try other words, or an empty query for a list.".into(),
+        None => NOTHING.into(),
         Some(first) if first.tokens + tokens::count(&heading) > page => {
             tokens::head(first.hit.line(items).trim_start(), page).to_owned()
         }

@@ -45,6 +45,7 @@ fn history_is_room_on_top_of_the_fixed_part_and_only_a_budget_or_a_window_caps_i
 #[test]
 fn a_setting_stays_until_a_later_one_changes_it() {
     let setting = |name: &str, value: &str| Message {
+        speaker: None,
         role: Role::Other,
         parts: vec![Part::new(Kind::Opaque, value.into())],
         ties: Ties { tenure: Tenure::Setting(Digest::of([name])), ..Ties::default() },

@@ -1,5 +1,6 @@
 pub mod chat;
 pub mod replies;
+pub mod stores;
 pub mod upstream;
 pub mod weir;
 

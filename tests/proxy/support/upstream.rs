@@ -28,6 +28,8 @@ pub type Feed = mpsc::UnboundedSender<Result<Bytes, std::io::Error>>;
 
 pub enum Answer {
     Turn(Turn),
+    /// Once the gate has been opened.
+    After(Arc<tokio::sync::Notify>, Turn),
     Raw(u16, Vec<(&'static str, String)>, String),
     /// An event stream, one frame for each piece.
     Pieces(Vec<Bytes>),
@@ -165,8 +167,11 @@ async fn respond(shared: Arc<Shared>, request: Request<Incoming>) -> Result<Resp
             seen.fault().map_or_else(|| shared.script.lock().unwrap()(&seen), |fault| Answer::error(418, &fault));
         (answer, fastrand::u32(..))
     };
+    if let Answer::After(gate, _) = &answer {
+        gate.notified().await;
+    }
     let answer = match answer {
-        Answer::Turn(mut turn) => {
+        Answer::Turn(mut turn) | Answer::After(_, mut turn) => {
             turn.input_tokens = turn.input_tokens.max(10);
             match seen.body["stream"] == true {
                 true => Answer::events(&turn.events(seen.api(), &format!("id{id}"), &seen.body)),
@@ -189,7 +194,7 @@ async fn respond(shared: Arc<Shared>, request: Request<Incoming>) -> Result<Resp
         Answer::Pieces(pieces) => pieces.into_iter().for_each(|piece| feed.send(Ok(piece)).unwrap()),
         Answer::Fed => shared.feeds.send(feed).unwrap(),
         Answer::Hang => std::future::pending().await,
-        Answer::Reset | Answer::Turn(_) => return Err(std::io::ErrorKind::ConnectionReset.into()),
+        Answer::Reset | Answer::Turn(_) | Answer::After(..) => return Err(std::io::ErrorKind::ConnectionReset.into()),
     }
     let frames = futures_util::stream::poll_fn(move |context| {
         frames.poll_recv(context).map(|piece| piece.map(|piece| piece.map(Frame::data)))

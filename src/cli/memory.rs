@@ -1,0 +1,73 @@
+//! `weir memory`. It works on the store itself, whether or not a weir is running on it.
+
+use std::io::Write;
+
+use anyhow::{Result, ensure};
+
+use super::whose::Whose;
+use crate::text::{counted, one_line};
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    whose: Whose,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Print the newest passages, each with its id
+    List(Listing),
+    /// Print the passages that match best
+    Search {
+        #[arg(required = true)]
+        words: Vec<String>,
+        #[command(flatten)]
+        listing: Listing,
+    },
+    /// Delete passages, and every copy of them in other chats
+    #[command(alias = "remove")]
+    Delete {
+        #[arg(required_unless_present = "all", conflicts_with = "all")]
+        ids: Vec<i64>,
+        /// Delete all of this user's passages
+        #[arg(long)]
+        all: bool,
+    },
+}
+
+#[derive(clap::Args)]
+struct Listing {
+    /// The most passages to print
+    #[arg(long, default_value_t = 50)]
+    limit: u32,
+    /// Print JSON, with every field
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(options: Options) -> Result<()> {
+    let ((_, store, owner), mut out) = (options.whose.open().await?, std::io::stdout());
+    let (query, listing) = match options.action {
+        Action::List(listing) => (None, listing),
+        Action::Search { words, listing } => (Some(words.join(" ")), listing),
+        Action::Delete { ids, all } => {
+            let mut deleted = if all { store.forget(&owner, None).await? } else { 0 };
+            for id in ids {
+                ensure!(store.forget(&owner, Some(id)).await? > 0, "this user's memory has no passage {id}");
+                deleted += 1;
+            }
+            return Ok(writeln!(out, "Deleted {}.", counted(deleted as usize, "passage"))?);
+        }
+    };
+    let passages = store.list_memory(&owner, query.as_deref(), listing.limit as usize, 0).await?;
+    if listing.json {
+        return Ok(writeln!(out, "{:#}", serde_json::json!({"data": passages}))?);
+    }
+    for passage in passages {
+        let who = one_line(passage.speaker.as_deref().unwrap_or(passage.voice.name()), 64);
+        writeln!(out, "{}  {}  {who}: {}", passage.id, passage.at.strftime("%Y-%m-%d"), one_line(&passage.text, 1000))?;
+    }
+    Ok(())
+}

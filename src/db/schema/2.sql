@@ -1,0 +1,60 @@
+-- A line that ends in the name of a database is for that one alone.
+
+CREATE INDEX conversations_by_person ON conversations (person, updated);
+CREATE INDEX records_by_person ON records (person, tenant) WHERE person <> '';
+CREATE INDEX records_by_time ON records (at);
+CREATE INDEX profiles_by_person ON profiles (person, tenant);
+
+-- When a user or a conversation was last erased, under a hash of its name. Work that began earlier writes nothing.
+CREATE TABLE erasures (name TEXT PRIMARY KEY, at BIGINT NOT NULL);
+
+CREATE TABLE fact_uses (
+    person TEXT NOT NULL,
+    tenant TEXT NOT NULL,
+    fact TEXT NOT NULL,
+    uses BIGINT NOT NULL,
+    searches BIGINT NOT NULL,
+    used_at BIGINT NOT NULL,
+    PRIMARY KEY (person, tenant, fact)
+);
+
+-- The log of what was said, for memory across chats. `terms` are hashes of the owner with each word's stem, so a
+-- look-up in the full-text index touches one user's passages alone.
+
+CREATE TABLE passages (
+    id INTEGER PRIMARY KEY, -- SQLite
+    id BIGINT PRIMARY KEY, -- PostgreSQL
+    tenant TEXT NOT NULL,
+    person TEXT NOT NULL,
+    reference BIGINT NOT NULL,
+    conversation TEXT NOT NULL,
+    thread TEXT NOT NULL,
+    place BIGINT NOT NULL,
+    at BIGINT NOT NULL,
+    voice TEXT NOT NULL,
+    speaker TEXT NOT NULL,
+    tags TEXT NOT NULL,
+    uses BIGINT NOT NULL,
+    used_at BIGINT NOT NULL,
+    size BIGINT NOT NULL,
+    words TEXT NOT NULL,
+    terms TEXT NOT NULL
+);
+CREATE UNIQUE INDEX passages_by_owner ON passages (person, tenant, reference);
+CREATE INDEX passages_by_thread ON passages (thread, place);
+CREATE INDEX passages_by_conversation ON passages (conversation);
+
+CREATE INDEX passage_index ON passages USING gin (to_tsvector('simple', terms)) WITH (fastupdate = off); -- PostgreSQL
+
+CREATE VIRTUAL TABLE passage_index USING fts5(terms, content = passages, content_rowid = id, detail = none, columnsize = 0); -- SQLite
+INSERT INTO passage_index (passage_index, rank) VALUES ('secure-delete', 1); -- SQLite
+CREATE TRIGGER passage_added AFTER INSERT ON passages BEGIN INSERT INTO passage_index (rowid, terms) VALUES (new.id, new.terms); END; -- SQLite
+CREATE TRIGGER passage_deleted AFTER DELETE ON passages BEGIN INSERT INTO passage_index (passage_index, rowid, terms) VALUES ('delete', old.id, old.terms); END; -- SQLite
+
+CREATE TABLE vectors (
+    passage BIGINT PRIMARY KEY REFERENCES passages (id) ON DELETE CASCADE,
+    shelf TEXT NOT NULL,
+    at BIGINT NOT NULL,
+    vector BYTEA NOT NULL
+);
+CREATE INDEX vectors_by_shelf ON vectors (shelf, at, passage);

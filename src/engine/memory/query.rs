@@ -1,0 +1,67 @@
+//! The terms under which a text is indexed, and those that a question is looked up by.
+
+use std::ops::Range;
+
+use super::period;
+use crate::text::words;
+
+const MOST_TERMS: usize = 16;
+/// Of a long message, the two ends say what it asks.
+const END_BYTES: usize = 600;
+/// Words of greeting, thanks and asking, which say nothing of a subject.
+const SMALL_TALK: &str = "hi hello hey hiya morning afternoon evening night bye goodbye thanks thank cheers please ok \
+    okay yes yeah yep no nope not sure fine good great nice cool perfect awesome lol haha sorry welcome know got go ahead \
+    continue sounds see later doing going well very much really just lot ll m re ve d don right alright help need want \
+    tell remind remember recall said say mention mentioned told talk talked ever recommend suggest some any might find";
+
+#[derive(Clone, Debug)]
+pub struct Query {
+    pub stems: Vec<String>,
+    /// In Unix milliseconds.
+    pub period: Option<Range<i64>>,
+    /// The ids of the passages that are nearest in meaning, each with its likeness. Empty without embeddings.
+    pub nearest: Vec<(i64, f32)>,
+}
+
+impl Query {
+    /// `None` for small talk.
+    pub fn of(text: &str, now: i64) -> Option<Self> {
+        let (head, tail) = (text.floor_char_boundary(END_BYTES), text.len().saturating_sub(END_BYTES));
+        let mut text = if tail > head {
+            format!("{} {}", &text[text.ceil_char_boundary(tail)..], &text[..head])
+        } else {
+            text.into()
+        };
+        let period = period::find(&text, now).map(|(period, words)| {
+            text.replace_range(words, " ");
+            period
+        });
+        let mut seen = foldhash::HashSet::default();
+        let mut stems: Vec<String> =
+            telling_stems(&text).into_iter().filter(|stem| seen.insert(stem.clone())).collect();
+        // Without a corpus, length is the best guess at rarity.
+        stems.sort_by_key(|stem| std::cmp::Reverse(if stem.is_ascii() { stem.len().min(6) } else { 6 }));
+        stems.truncate(MOST_TERMS);
+        (!stems.is_empty()).then_some(Self { stems, period, nearest: Vec::new() })
+    }
+
+    /// For a person's search, in which any word may be meant.
+    pub fn literal(text: &str) -> Self {
+        Self { stems: stems(text).into_iter().take(MOST_TERMS).collect(), period: None, nearest: Vec::new() }
+    }
+}
+
+/// With repeats.
+pub fn stems(text: &str) -> Vec<String> {
+    words::split(text).iter().filter(|word| !words::is_common(word)).map(|word| words::stem(word)).collect()
+}
+
+/// The stems that tell what a text's opening is about.
+pub fn telling_stems(text: &str) -> Vec<String> {
+    let tells = |word: &&String| !words::is_common(word) && !SMALL_TALK.split(' ').any(|small| small == *word);
+    words::split(&text[..text.floor_char_boundary(3 * END_BYTES)])
+        .iter()
+        .filter(tells)
+        .map(|word| words::stem(word))
+        .collect()
+}

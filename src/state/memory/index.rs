@@ -1,0 +1,121 @@
+//! The databases' own full-text indexes, used to find who holds a term. The ranking is the engine's, so it is the
+//! same on both.
+
+use anyhow::Result;
+use foldhash::HashMap;
+
+use super::{COLUMNS, Scope, first_id, is_owners, list, passage};
+use crate::db::{Statement, Value, sql};
+use crate::engine::memory::Passage;
+use crate::engine::memory::query::{self, Query};
+use crate::engine::memory::ranking::{Candidate, Matches, Ranked};
+use crate::model::Digest;
+use crate::state::{Owner, Store};
+
+/// Of a common term, only the latest holders count.
+const MOST_HOLDERS: usize = 1000;
+/// The places of the second passage before and after the passage `c`.
+pub const SECOND_BEFORE: &str = "COALESCE((SELECT place FROM passages WHERE thread = c.thread AND place < c.place ORDER BY place DESC LIMIT 1 OFFSET 1), 0)";
+const SECOND_AFTER: &str = "COALESCE((SELECT place FROM passages WHERE thread = c.thread AND place > c.place ORDER BY place LIMIT 1 OFFSET 1), 4000000000000)";
+
+impl Store {
+    /// The best first. The query's period narrows the search, unless nothing was said of the subject in it.
+    pub async fn search_memory(&self, scope: Scope<'_>, query: &Query) -> Result<Vec<Ranked>> {
+        let terms: Vec<String> = query.stems.iter().map(|stem| term(scope.owner, stem)).collect();
+        let mut period = query.period.clone().unwrap_or(0..i64::MAX);
+        let mut matches = self.matches(scope, &terms, &period).await?;
+        if query.period.is_some() && matches.holders.iter().all(Vec::is_empty) && query.nearest.is_empty() {
+            period = 0..i64::MAX;
+            matches = self.matches(scope, &terms, &period).await?;
+        }
+        matches.nearest.clone_from(&query.nearest);
+        let mut ranked = matches.rank(self.runs(scope, &terms, &matches.best()).await?);
+        ranked.retain(|ranked| period.contains(&ranked.passage.at));
+        Ok(ranked)
+    }
+
+    async fn matches(&self, scope: Scope<'_>, terms: &[String], period: &std::ops::Range<i64>) -> Result<Matches> {
+        let required = scope.project.required();
+        let tags: Vec<String> = required.iter().map(|(key, value)| tag_term(scope.owner, key, value)).collect();
+        let mut statement: Statement = sql!(
+            "SELECT CAST(-1 AS BIGINT), COUNT(*) FROM passages WHERE person = $1 AND tenant = $2",
+            &*scope.owner.user,
+            &*scope.owner.tenant,
+            first_id(period.start),
+            first_id(period.end),
+        );
+        for (nth, term) in terms.iter().enumerate() {
+            let asked = statement.parameters.len() + 1;
+            let (holders, and) = match self.is_shared() {
+                // The sums keep the planner from walking the primary key.
+                true => (
+                    format!(
+                        "id FROM passages WHERE to_tsvector('simple', terms) @@ CAST(${asked} AS tsquery) AND id + 0 BETWEEN $3 AND $4 ORDER BY id + 0"
+                    ),
+                    " & ",
+                ),
+                false => (
+                    format!(
+                        "rowid AS id FROM passage_index WHERE passage_index MATCH ${asked} AND rowid BETWEEN $3 AND $4 ORDER BY rowid"
+                    ),
+                    " AND ",
+                ),
+            };
+            let part =
+                format!(" UNION ALL SELECT {nth}, id FROM (SELECT {holders} DESC LIMIT {MOST_HOLDERS}) AS term{nth}");
+            statement.sql.to_mut().push_str(&part);
+            statement.parameters.push(Value::Text(tags.iter().fold(term.clone(), |all, tag| all + and + tag)));
+        }
+        let mut matches = Matches { holders: vec![Vec::new(); terms.len()], ..Matches::default() };
+        for row in self.recall(statement).await? {
+            match usize::try_from(row[0].number()).ok().and_then(|nth| matches.holders.get_mut(nth)) {
+                Some(holders) => holders.push(row[1].number()),
+                None => matches.total = row[1].number() as usize,
+            }
+        }
+        Ok(matches)
+    }
+
+    /// Each of the passages `ids` with the two before and the two after it.
+    async fn runs(&self, scope: Scope<'_>, terms: &[String], ids: &[i64]) -> Result<Vec<Vec<Candidate>>> {
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        let text = format!(
+            "SELECT {COLUMNS}, p.tenant, p.person, p.terms, c.id FROM passages c JOIN passages p ON p.thread = c.thread \
+             AND p.place BETWEEN {SECOND_BEFORE} AND {SECOND_AFTER} WHERE c.id IN ({})",
+            list(ids.iter().copied())
+        );
+        let mut rows = self.recall(sql!(text)).await?;
+        rows.retain(|row| is_owners(row, scope.owner));
+        rows.sort_by_key(|row| (row[15].number(), row[4].number()));
+        let numbers: HashMap<&str, usize> = terms.iter().enumerate().map(|(nth, term)| (&**term, nth)).collect();
+        let candidate = |row: &crate::db::Row| {
+            let (held, mut counts) = (row[14].text().split(' '), vec![0; terms.len()]);
+            held.clone().filter_map(|term| numbers.get(term)).for_each(|nth| counts[*nth] += 1);
+            Some(Candidate { passage: passage(row), counts, length: held.count() })
+                .filter(|one| scope.project.admits(&one.passage.tags))
+        };
+        Ok(rows
+            .chunk_by(|a, b| a[15].number() == b[15].number())
+            .map(|run| run.iter().filter_map(candidate).collect())
+            .collect())
+    }
+}
+
+/// What the index holds of a passage.
+pub fn terms(owner: &Owner, passage: &Passage) -> String {
+    let words = query::stems(&format!("{} {}", passage.speaker, passage.text));
+    let tags = passage.tags.iter().map(|(key, value)| tag_term(owner, key, value));
+    words.iter().map(|stem| term(owner, stem)).chain(tags).collect::<Vec<_>>().join(" ")
+}
+
+fn tag_term(owner: &Owner, key: &str, value: &str) -> String {
+    term(owner, &format!("{key}={value}"))
+}
+
+/// Eight lower-case letters, which every tokenizer takes for one word. Two that collide cost only a wasted read.
+fn term(owner: &Owner, stem: &str) -> String {
+    let number = Digest::of([&*owner.tenant, &owner.user, stem]).reference().number();
+    (0..8).map(|place| char::from(b'a' + (number / 26_i64.pow(place) % 26) as u8)).collect()
+}

@@ -1,0 +1,108 @@
+//! The embeddings of passages. A user's are read once and held, since a search compares with all of them.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use moka::sync::Cache;
+use tokio::sync::Mutex;
+
+use super::{Scope, first_id};
+use crate::db::{Durability, sql};
+use crate::engine::memory::meaning::{self, Vector};
+use crate::model::{Digest, Tags};
+use crate::state::{Owner, Store, now};
+
+const HELD_BYTES: u64 = 128 << 20;
+/// A shelf is read anew this often, which drops the vectors of deleted passages.
+const HELD_FOR: Duration = Duration::from_secs(3600);
+const ROWS_AT_ONCE: usize = 2000;
+/// How long a vector may take from its time to its commit, or replicas' clocks may differ.
+const LAG_MILLISECONDS: i64 = 10_000;
+
+/// One user's vectors from one model, as far as a scope admits them.
+#[derive(Default)]
+struct Shelf {
+    vectors: foldhash::HashMap<i64, Vector>,
+    /// The time and the passage after which there may be more to read.
+    read_until: (i64, i64),
+}
+
+/// Each with its size in bytes.
+pub struct Shelves(Cache<Digest, (Arc<Mutex<Shelf>>, u32)>);
+
+impl Default for Shelves {
+    fn default() -> Self {
+        let cache = Cache::builder().max_capacity(HELD_BYTES).time_to_live(HELD_FOR);
+        Self(cache.weigher(|_, (_, bytes): &(_, u32)| (*bytes).max(512)).build())
+    }
+}
+
+impl Shelves {
+    pub fn clear(&self) {
+        self.0.invalidate_all();
+    }
+}
+
+impl Store {
+    /// The newest passages that `model` has not embedded, each with its id.
+    pub async fn unembedded(&self, owner: &Owner, model: &str, limit: usize) -> Result<Vec<(i64, String)>> {
+        let text = "SELECT id, words FROM passages WHERE person = $1 AND tenant = $2 AND NOT EXISTS \
+                    (SELECT 1 FROM vectors WHERE passage = passages.id AND shelf = $3) ORDER BY at DESC, place DESC LIMIT $4";
+        let rows = self.read(sql!(text, &*owner.user, &*owner.tenant, shelf_name(owner, model), limit)).await?;
+        Ok(rows.iter().map(|row| (row[0].number(), row[1].text().to_owned())).collect())
+    }
+
+    pub async fn put_vectors(
+        &self,
+        owner: &Owner,
+        model: &str,
+        vectors: impl Iterator<Item = (i64, Vector)>,
+    ) -> Result<()> {
+        let text = "INSERT INTO vectors SELECT id, $2, $3, $4 FROM passages WHERE id = $1 \
+                    ON CONFLICT (passage) DO UPDATE SET shelf = $2, at = $3, vector = $4";
+        let puts = vectors.map(|(id, vector)| sql!(text, id, shelf_name(owner, model), now(), vector.to_bytes()));
+        self.write(puts.collect(), Durability::Written).await.map(drop)
+    }
+
+    /// The passages of `period` that are nearest in meaning, each with its likeness. A call that is given up leaves
+    /// what it has read for the next.
+    pub async fn nearest(
+        &self,
+        scope: Scope<'_>,
+        model: &str,
+        query: &Vector,
+        period: Option<Range<i64>>,
+    ) -> Result<Vec<(i64, f32)>> {
+        let name = shelf_name(scope.owner, model);
+        let key = name.with(&scope.project.required().to_string()).then(Digest::of(scope.project.keys));
+        let (held, bytes_before) = self.shelves.0.get_with(key, Default::default);
+        let (mut shelf, began) = (held.lock().await, now());
+        loop {
+            let text = "SELECT v.at, v.passage, v.vector, p.tags FROM vectors v JOIN passages p ON p.id = v.passage \
+                        WHERE v.shelf = $1 AND (v.at, v.passage) > ($2, $3) ORDER BY v.at, v.passage LIMIT $4";
+            let rows = self.recall(sql!(text, name, shelf.read_until.0, shelf.read_until.1, ROWS_AT_ONCE)).await?;
+            for row in &rows {
+                shelf.read_until = (row[0].number(), row[1].number());
+                if scope.project.admits(&Tags::parse(row[3].text()).unwrap_or_default()) {
+                    shelf.vectors.insert(row[1].number(), Vector::from_bytes(row[2].bytes()));
+                }
+            }
+            if rows.len() < ROWS_AT_ONCE {
+                break;
+            }
+        }
+        shelf.read_until = (began - LAG_MILLISECONDS, 0);
+        let bytes = u32::try_from(shelf.vectors.len() * (query.len() + 64)).unwrap_or(u32::MAX);
+        if bytes > bytes_before {
+            self.shelves.0.insert(key, (held.clone(), bytes));
+        }
+        let ids = period.map_or(0..i64::MAX, |period| first_id(period.start)..first_id(period.end));
+        Ok(meaning::nearest(query, shelf.vectors.iter().filter(|(id, _)| ids.contains(id))))
+    }
+}
+
+fn shelf_name(owner: &Owner, model: &str) -> Digest {
+    Digest::of([&*owner.tenant, &owner.user, model])
+}
