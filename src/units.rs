@@ -24,6 +24,19 @@ pub struct Span(pub Duration);
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub struct Size(pub usize);
 
+/// `2.5` or `$2.50`, or a multiple of a price.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Price(pub f64);
+
+impl FromStr for Price {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let price = text.trim().trim_start_matches('$').parse().ok().filter(|price| (0.0..=1e6).contains(price));
+        price.map(Self).ok_or_else(|| format!("`{text}` is not a number from 0 to a million; write it like 2.5"))
+    }
+}
+
 impl Share {
     pub fn of(self, whole: usize) -> usize {
         (whole as f64 * self.0) as usize
@@ -135,4 +148,4 @@ macro_rules! deserialize_by_parsing {
 }
 pub(crate) use deserialize_by_parsing;
 
-deserialize_by_parsing!(Count, Share, Span, Size);
+deserialize_by_parsing!(Count, Price, Share, Span, Size);

@@ -1,5 +1,7 @@
 //! One user's facts, for the app that holds their credential and for the operator alike.
 
+use std::collections::HashSet;
+
 use hyper::Method;
 use hyper::body::Incoming;
 use hyper::http::request::Parts;
@@ -8,11 +10,13 @@ use serde_json::json;
 
 use super::{Admin, Outcome, no_such_page, ok, store_down};
 use crate::config::Config;
-use crate::engine::facts::{Fact, Refused};
+use crate::engine::facts::{Fact, Profile, Refused};
 use crate::http::error::ProxyError;
 use crate::json::Object;
 use crate::proxy::identity;
-use crate::state::{Origin, Owner};
+use crate::state::{ListedFact, Origin, Owner};
+
+const LARGEST_FACT: usize = 64 << 10;
 
 pub async fn handle(
     admin: &Admin,
@@ -24,7 +28,34 @@ pub async fn handle(
 ) -> Outcome {
     let (store, settings, origin) = (&admin.store, config.fact_settings(), &Origin::of(owner));
     match (&head.method, id) {
-        (&Method::GET, []) => ok(&json!({"data": store.facts(owner).await.map_err(store_down)?})),
+        (&Method::GET, []) => {
+            let facts = store.facts(owner).await.map_err(store_down)?;
+            let mut profile = Profile::default();
+            profile.facts.extend(facts.iter().map(|listed| listed.fact.clone()));
+            let shown = tokio::task::block_in_place(|| reaching_the_model(config, &profile));
+            let describe = |listed: &ListedFact| {
+                let mut fact = json!(listed);
+                (fact["trimmed"], fact["reaches_model"]) =
+                    (json!(listed.fact.trimmed), json!(shown.contains(&*listed.fact.id)));
+                fact
+            };
+            ok(&json!({"data": facts.iter().map(describe).collect::<Vec<_>>()}))
+        }
+        (&Method::PUT, [id]) => {
+            let body = admin.intake.read(body).await?;
+            let fact = Some(&body)
+                .filter(|body| body.len() <= LARGEST_FACT)
+                .and_then(|body| serde_json::from_slice::<Fact>(body).ok());
+            let fact = fact
+                .filter(|fact| fact.id == *id)
+                .ok_or_else(|| ProxyError::BadRequest("the body must be the fact as it was listed".into()))?;
+            ok(&json!(
+                store
+                    .change_profile(origin, |profile| profile.restore(fact.clone(), &settings))
+                    .await
+                    .map_err(store_down)??
+            ))
+        }
         (&Method::POST, []) => {
             let fact = Fact {
                 tags: identity::tags(&head.headers)?,
@@ -55,6 +86,19 @@ pub async fn handle(
         (_, [] | [_]) => Err(ProxyError::WrongMethod),
         _ => Err(no_such_page()),
     }
+}
+
+/// The ids of the facts that a new conversation starts with, on some route and where its own prompt is small.
+fn reaching_the_model<'a>(config: &Config, profile: &'a Profile) -> HashSet<&'a str> {
+    let mut tags: Vec<_> = profile.facts.iter().map(|fact| &fact.tags).collect();
+    tags.dedup();
+    let routes = config.routes.iter().filter(|route| !route.observes()).map(|route| &route.engine);
+    let shown = routes.flat_map(|settings| {
+        let room = settings.history.into_iter().chain(settings.budget).min().unwrap_or_default();
+        let projects = tags.iter().take(if settings.match_tags.is_empty() { 1 } else { usize::MAX });
+        projects.flat_map(move |tags| profile.fitting(settings.project(tags), &settings.facts, room / 4))
+    });
+    shown.map(|fact| &*fact.id).collect()
 }
 
 async fn text_of(admin: &Admin, body: Incoming) -> Result<String, ProxyError> {

@@ -1,10 +1,12 @@
 //! Everything under `/_weir/`: health, metrics, facts, the dashboard and its data.
 
 mod api;
+mod conversations;
 mod facts;
 mod memory;
 mod page;
 pub mod token;
+mod totals;
 
 use std::sync::Arc;
 
@@ -31,9 +33,16 @@ use crate::upstream::headers::credentials;
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 
-const ASSETS: [(&str, &str, &str); 4] = [
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+const ASSETS: [(&str, &str, &str); 10] = [
     ("", "text/html; charset=utf-8", include_str!("dashboard/index.html")),
-    ("app.js", "text/javascript; charset=utf-8", include_str!("dashboard/app.js")),
+    ("app.js", SCRIPT, include_str!("dashboard/app.js")),
+    ("api.js", SCRIPT, include_str!("dashboard/api.js")),
+    ("charts.js", SCRIPT, include_str!("dashboard/charts.js")),
+    ("conversation.js", SCRIPT, include_str!("dashboard/conversation.js")),
+    ("home.js", SCRIPT, include_str!("dashboard/home.js")),
+    ("people.js", SCRIPT, include_str!("dashboard/people.js")),
+    ("widgets.js", SCRIPT, include_str!("dashboard/widgets.js")),
     ("style.css", "text/css; charset=utf-8", include_str!("dashboard/style.css")),
     ("icon.svg", "image/svg+xml", include_str!("dashboard/icon.svg")),
 ];
@@ -64,11 +73,32 @@ pub async fn handle(admin: &Admin, config: &Config, request: Request<Incoming>) 
     response
 }
 
+/// Whether someone has opened weir's bare address, and not to reach an upstream.
+pub fn is_visit<B>(config: &Config, request: &Request<B>) -> bool {
+    let wants_page =
+        request.headers().get(header::ACCEPT).is_some_and(|accepted| accepted.as_bytes().starts_with(b"text/html"));
+    let is_unrouted = config.routes_for("/").next().is_none();
+    request.method() == Method::GET
+        && match request.uri().path() {
+            "/" => wants_page || is_unrouted,
+            "/favicon.ico" => is_unrouted,
+            _ => false,
+        }
+}
+
+pub fn lead_to_dashboard(uri: &hyper::Uri) -> Response<Body> {
+    redirect(StatusCode::TEMPORARY_REDIRECT, if uri.path() == "/" { "/_weir/" } else { "/_weir/icon.svg" })
+}
+
+fn redirect(status: StatusCode, location: &'static str) -> Response<Body> {
+    let mut moved = reply(status, "text/plain", "");
+    moved.headers_mut().insert(header::LOCATION, HeaderValue::from_static(location));
+    moved
+}
+
 async fn dispatch(admin: &Admin, config: &Config, head: &Parts, body: Incoming) -> Outcome {
     let Some(path) = head.uri.path().strip_prefix("/_weir/") else {
-        let mut moved = reply(StatusCode::PERMANENT_REDIRECT, "text/plain", "");
-        moved.headers_mut().insert(header::LOCATION, HeaderValue::from_static("/_weir/"));
-        return Ok(moved);
+        return Ok(redirect(StatusCode::PERMANENT_REDIRECT, "/_weir/"));
     };
     let segments: Vec<&str> = path.trim_end_matches('/').split('/').collect();
     let is_read = [Method::GET, Method::HEAD].contains(&head.method);

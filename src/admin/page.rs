@@ -29,10 +29,14 @@ impl Page {
     }
 
     /// `items` were asked for with one to spare, which tells whether there are more.
-    pub fn reply(self, mut items: Vec<Value>) -> Outcome {
+    pub fn reply(self, items: Vec<Value>) -> Outcome {
+        ok(&self.json(items))
+    }
+
+    pub fn json(self, mut items: Vec<Value>) -> Value {
         let next_offset = (items.len() > self.limit).then_some(self.offset + self.limit);
         items.truncate(self.limit);
-        ok(&json!({"data": items, "has_more": next_offset.is_some(), "next_offset": next_offset}))
+        json!({"data": items, "has_more": next_offset.is_some(), "next_offset": next_offset})
     }
 
     pub async fn of_records<T: Record>(self, store: &Store, conversation: &str, show: impl Fn(T) -> Value) -> Outcome {

@@ -21,6 +21,17 @@ pub fn read_or_make(config: &Config) -> Result<Secret> {
             .inspect_err(|_| drop(std::fs::remove_file(&file)))
             .with_context(|| format!("cannot write {}", file.display()))?;
     }
+    read(config)
+}
+
+pub fn read(config: &Config) -> Result<Secret> {
+    let file = file(config);
+    ensure!(
+        file.exists(),
+        "there is no token in {}, since weir has not run with that data directory; give the same --config or --data-dir \
+         as to `weir serve`, or make a token with --create",
+        config.data_dir().display()
+    );
     let token = files::read_text(&file).map_err(anyhow::Error::msg)?.trim().to_owned();
     ensure!(!token.is_empty(), "{} is empty; delete it to have a new token made", file.display());
     Ok(Secret::new(token))

@@ -42,7 +42,7 @@ pub fn run(options: &Options) -> Result<()> {
             route.engine.learns_facts.then(|| "learns facts".into()),
             route.engine.memory.then(|| "remembers across chats".into()),
             route.embedder.as_ref().map(|embedder| format!("embeddings by {}", embedder.model)),
-            route.observe.then(|| "only observes".into()),
+            route.observes().then(|| "only observes".into()),
             (!route.engine.recall.enabled).then(|| "no recall".into()),
             (!route.archive).then(|| "no archive".into()),
             route.api_key.as_ref().map(|_| "holds the upstream's key".into()),

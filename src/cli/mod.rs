@@ -3,6 +3,7 @@
 mod check;
 mod facts;
 mod memory;
+mod run;
 mod serve;
 mod transfer;
 mod whose;
@@ -14,6 +15,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
 
+use crate::admin::token;
 use crate::config::{self, Config, OverviewMode, Sources};
 use crate::replay;
 
@@ -22,7 +24,7 @@ use crate::replay;
 #[command(
     name = "weir",
     version,
-    after_help = "Start with `weir demo`, then `weir serve --upstream https://api.openai.com/v1`."
+    after_help = "Start with `weir run claude`, or for an app of your own `weir serve --upstream https://api.openai.com/v1`."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -31,13 +33,15 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a coding agent, or any command, through a weir of its own
+    Run(run::Options),
     /// Run the proxy
     Serve(Settings),
     /// Validate the settings and print the routes in effect
     Check(check::Options),
     /// Run a generated agent conversation through the proxy, with no key and no network
     Demo(replay::DemoOptions),
-    /// Measure what weir would do to recorded requests
+    /// Measure what weir would save on an agent's logs, or on recorded requests
     Replay(replay::Options),
     /// List, add, edit or remove a user's facts
     Facts(facts::Options),
@@ -48,7 +52,13 @@ enum Command {
     /// Add an export to a store
     Import(transfer::Import),
     /// Print the admin token, which opens the dashboard
-    Token(Place),
+    Token {
+        /// Make one if there is none yet
+        #[arg(long)]
+        create: bool,
+        #[command(flatten)]
+        place: Place,
+    },
 }
 
 /// Where the settings and the data are.
@@ -96,6 +106,12 @@ struct Settings {
     /// Remember what each user said, and bring it back in their other chats
     #[arg(long)]
     memory: bool,
+    /// Change no request, and report what weir would have saved
+    #[arg(long)]
+    observe: bool,
+    /// Dollars for a million input tokens, for routes that name no price [default: by model, from weir's table]
+    #[arg(long, value_name = "DOLLARS")]
+    price: Option<String>,
 }
 
 impl Place {
@@ -125,6 +141,8 @@ impl Settings {
             ("overview", self.overview.map(|mode| mode.name().to_owned())),
             ("user", self.user.clone()),
             ("memory", self.memory.then(|| "true".to_owned())),
+            ("observe", self.observe.then(|| "true".to_owned())),
+            ("price", self.price.clone()),
             ("learn_facts", self.learn_facts.then(|| "true".to_owned())),
         ])
     }
@@ -178,7 +196,12 @@ pub fn run() -> ExitCode {
 }
 
 async fn dispatch(command: Command) -> Result<()> {
+    // `serve` has a log for these, and the last two read no variables.
+    if !matches!(command, Command::Serve(_) | Command::Demo(_) | Command::Replay(_)) {
+        config::ignored_variables().iter().for_each(|warning| eprintln!("weir: {warning}"));
+    }
     match command {
+        Command::Run(options) => run::run(options).await,
         Command::Serve(settings) => serve::run(settings.sources()).await,
         Command::Check(options) => check::run(&options),
         Command::Demo(options) => replay::demo(&options).await,
@@ -187,9 +210,10 @@ async fn dispatch(command: Command) -> Result<()> {
         Command::Memory(options) => memory::run(options).await,
         Command::Export(options) => transfer::export(options).await,
         Command::Import(options) => transfer::import(options).await,
-        Command::Token(place) => {
+        Command::Token { create, place } => {
             let config = place.load()?;
-            let token = config.admin_token.clone().map_or_else(|| crate::admin::token::read_or_make(&config), Ok)?;
+            let stored = if create { token::read_or_make } else { token::read };
+            let token = config.admin_token.clone().map_or_else(|| stored(&config), Ok)?;
             Ok(writeln!(std::io::stdout(), "{}", token.expose())?)
         }
     }

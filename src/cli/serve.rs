@@ -1,6 +1,6 @@
 //! `weir serve`: start-up, signals and reloading.
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -21,6 +21,7 @@ const LOG_LINES: usize = 8192;
 pub async fn run(sources: Sources) -> Result<()> {
     let config = load_with_routes(&sources)?;
     let _log = start_log(config.log_format);
+    crate::config::ignored_variables().iter().for_each(|warning| tracing::warn!("{warning}"));
     let (hangup, mut terminate, mut interrupt) =
         (signal(SignalKind::hangup())?, signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // A limit on file size then fails a write, as a full disk does, instead of ending the process.
@@ -57,14 +58,14 @@ pub async fn run(sources: Sources) -> Result<()> {
     Ok(tokio::spawn(server::run(app, listener, shutdown)).await?)
 }
 
-fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
+pub(super) fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
     socket.listen(BACKLOG)
 }
 
-fn start_log(format: LogFormat) -> WorkerGuard {
+pub(super) fn start_log(format: LogFormat) -> WorkerGuard {
     let (writer, guard) = NonBlockingBuilder::default().buffered_lines_limit(LOG_LINES).finish(std::io::stderr());
     // Only weir's own lines: a library's debug output may hold headers or rows.
     let level = std::env::var("WEIR_LOG")
@@ -84,17 +85,28 @@ fn start_log(format: LogFormat) -> WorkerGuard {
 
 fn announce(config: &Config, address: SocketAddr, token_place: &str) {
     tracing::info!("listening on http://{address}");
+    let address = reachable(address);
     for route in &config.routes {
         tracing::info!(
-            "base URL http://{address}{} goes to {} ({} tokens)",
+            "base URL http://{address}{} goes to {} ({} tokens{})",
             route.path,
             route.upstream,
-            route.allowance()
+            route.allowance(),
+            if route.observes() { ", only observed" } else { "" }
         );
     }
     tracing::info!("dashboard at http://{address}/_weir/ (its token is {token_place})");
-    if config.user.is_some() && !address.ip().is_loopback() {
-        tracing::warn!("the user is fixed, so whoever can reach {address} is that user");
+    if config.user.is_some() && !config.listen.0.ip().is_loopback() {
+        tracing::warn!("the user is fixed, so whoever can reach {} is that user", config.listen.0);
+    }
+}
+
+/// A browser cannot open the address that stands for all.
+pub(super) fn reachable(address: SocketAddr) -> SocketAddr {
+    match address {
+        SocketAddr::V4(all) if all.ip().is_unspecified() => (Ipv4Addr::LOCALHOST, all.port()).into(),
+        SocketAddr::V6(all) if all.ip().is_unspecified() => (Ipv6Addr::LOCALHOST, all.port()).into(),
+        one => one,
     }
 }
 

@@ -13,27 +13,6 @@ use super::route::{BUDGET_RULE, SMALLEST_BUDGET};
 use super::{Config, Route};
 use crate::files::read_text;
 
-/// Only these are read from the environment: Kubernetes sets `WEIR_PORT` and the like for a service named weir.
-const VARIABLES: [&str; 18] = [
-    "listen",
-    "upstream",
-    "budget",
-    "history",
-    "usage",
-    "overview",
-    "learn_facts",
-    "memory",
-    "user",
-    "data_dir",
-    "store",
-    "admin_token",
-    "allowed_hosts",
-    "allowed_origins",
-    "ca_file",
-    "log_format",
-    "limits",
-    "retention",
-];
 /// Keys whose values are keywords, in any letter case.
 const KEYWORD_KEYS: [&str; 7] = ["overview", "usage", "no_room", "user_messages", "api", "kinds", "log_format"];
 /// Keys that take a list, or one string with commas.
@@ -47,6 +26,9 @@ pub struct Sources {
     pub ignores_variables: bool,
     /// For commands that call no upstream, and so can do without its key.
     pub tolerates_missing_keys: bool,
+    /// For settings that give no route.
+    pub fallback_routes: Vec<Route>,
+    pub serves_one_program: bool,
 }
 
 pub fn load(sources: &Sources) -> Result<Config> {
@@ -67,7 +49,7 @@ pub fn load(sources: &Sources) -> Result<Config> {
     }
     let variables = Env::prefixed("WEIR_").split("__");
     for (key, value) in variables.iter().filter(|(_, value)| !sources.ignores_variables && !value.is_empty()) {
-        if VARIABLES.contains(&key.as_str().split('.').next().unwrap_or_default()) {
+        if super::variables::KEYS.contains(&key.as_str().split('.').next().unwrap_or_default()) {
             figment = figment.merge(Layer::one(
                 format!("WEIR_{}", key.as_str().to_uppercase().replace('.', "__")),
                 key.as_str(),
@@ -123,6 +105,10 @@ pub fn load(sources: &Sources) -> Result<Config> {
             routes.insert(if is_in_file("upstream") { routes.len() } else { 0 }, (None, Route::to(upstream)));
         }
     }
+    if routes.is_empty() {
+        routes.extend(sources.fallback_routes.iter().map(|route| (None, route.clone())));
+    }
+    config.serves_one_program = sources.serves_one_program;
     for (index, mut route) in routes {
         route.resolve(&config, folder, sources.tolerates_missing_keys).map_err(|(key, problem)| match index {
             Some(index) => anyhow!("{}: key `routes.{index}.{key}`: {problem}", source_of("routes")),

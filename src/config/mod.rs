@@ -2,19 +2,22 @@
 
 mod address;
 mod load;
+mod prices;
 mod route;
+mod variables;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use address::{Listen, Upstream};
 pub use load::{Sources, load};
-pub use route::{NoRoom, OverviewMode, Prices, Route};
+pub use route::{Allowance, BUDGET_RULE, NoRoom, OverviewMode, Route, SMALLEST_BUDGET};
 use serde::Deserialize;
+pub use variables::ignored_variables;
 
 use crate::secret::Secret;
 use crate::state::Retention;
-use crate::units::{Count, Size, Span};
+use crate::units::{Count, Price, Size, Span};
 use crate::wire::reply::UsageMode;
 use crate::{state, upstream};
 
@@ -29,6 +32,9 @@ pub struct Config {
     overview: Option<OverviewMode>,
     learn_facts: Option<bool>,
     memory: Option<bool>,
+    observe: Option<bool>,
+    price: Option<Price>,
+    prices: Vec<prices::GivenPrices>,
     /// Fixes the user and the tenant, for a personal sidecar.
     pub user: Option<String>,
     data_dir: Option<PathBuf>,
@@ -41,6 +47,9 @@ pub struct Config {
     pub limits: Limits,
     pub retention: Retention,
     pub routes: Vec<Arc<Route>>,
+    /// As under `weir run`, which has defaults of its own.
+    #[serde(skip)]
+    serves_one_program: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq)]
@@ -129,11 +138,15 @@ impl Config {
         }
     }
 
-    /// Only what shapes a plan, for `weir replay`. With `overrides_budget`, the top-level budget beats the routes' own.
-    pub fn for_rehearsal(self, overrides_budget: bool) -> Self {
-        let routes = if self.routes.is_empty() { vec![Arc::default()] } else { self.routes };
-        let budget = self.budget.filter(|_| overrides_budget);
-        Self { routes: routes.iter().map(|route| Arc::new(route.for_rehearsal(budget))).collect(), ..Self::default() }
+    /// Only what shapes a plan, for `weir replay`. An `allowance` takes the place of the routes' own.
+    pub fn for_rehearsal(&self, allowance: Option<Allowance>) -> Self {
+        let routes = self.routes.iter().map(|route| Arc::new(route.for_rehearsal(allowance))).collect();
+        // Without its agent's own compactions, a history may be far larger than any real request.
+        Self {
+            routes,
+            limits: Limits { body: Size(1 << 30), buffered: Size(usize::MAX >> 8), ..Limits::default() },
+            ..Self::default()
+        }
     }
 
     /// Sends every route to one upstream, and keeps the data in `folder`.

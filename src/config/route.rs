@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use hyper::header::{HeaderName, HeaderValue};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use wildmatch::WildMatch;
 
+use super::prices::GivenPrices;
 use super::{Config, Upstream};
 use crate::engine::settings::{Compaction, DEFAULT_BUDGET, Previews, Settings};
 use crate::engine::{facts, recall};
@@ -19,6 +20,8 @@ use crate::upstream::embeddings::Embedder;
 use crate::wire::provider::Provider;
 use crate::wire::reply::UsageMode;
 
+/// What `weir run` gives a program whose route names no budget.
+const AGENT_HISTORY: Count = Count(32_000);
 pub const SMALLEST_BUDGET: Tokens = 200;
 pub const BUDGET_RULE: &str = "it must be at least 200 tokens; write it like 32000 or \"32k\"";
 
@@ -40,7 +43,7 @@ pub struct Route {
     window: Option<Count>,
     reply_reserve: Count,
     reply_reserve_limit: Share,
-    pub observe: bool,
+    observe: Option<bool>,
     pub archive: bool,
     pub user_header: Option<String>,
     user_messages: UserMessages,
@@ -56,7 +59,12 @@ pub struct Route {
     facts: facts::Settings,
     pub writer: Writer,
     pub embeddings: Embeddings,
-    pub prices: Prices,
+    pub prices: GivenPrices,
+    #[serde(skip)]
+    pub(super) model_prices: Vec<GivenPrices>,
+    /// It takes only requests that have this header.
+    #[serde(skip)]
+    pub required_header: Option<&'static str>,
     /// The keys above, resolved.
     #[serde(skip)]
     pub engine: Settings,
@@ -88,7 +96,7 @@ impl Default for Route {
             window: None,
             reply_reserve: Count(engine.reply_reserve),
             reply_reserve_limit: engine.reply_reserve_limit,
-            observe: false,
+            observe: None,
             archive: true,
             user_header: None,
             user_messages: UserMessages::People,
@@ -105,7 +113,9 @@ impl Default for Route {
             writer: Writer::default(),
             embeddings: Embeddings::default(),
             embedder: None,
-            prices: Prices::default(),
+            prices: GivenPrices::default(),
+            model_prices: Vec::new(),
+            required_header: None,
             engine,
             api_key: None,
             overview_prompt: include_str!("prompts/overview.md").into(),
@@ -212,26 +222,11 @@ impl Default for Embeddings {
     }
 }
 
-/// For estimates only. `input` is money per million tokens; the others are multiples of it.
-#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Prices {
-    pub input: f64,
-    pub cache_read: f64,
-    pub cache_write: f64,
-    pub output: f64,
-}
-
-impl Default for Prices {
-    fn default() -> Self {
-        Self { input: 2.5, cache_read: 0.1, cache_write: 1.25, output: 5.0 }
-    }
-}
-
-impl Prices {
-    pub fn cost(&self, input: f64, cached: f64, output: f64) -> f64 {
-        (cached * self.cache_read + (input - cached) * self.cache_write + output * self.output) * self.input / 1e6
-    }
+/// One way to bound a request.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub enum Allowance {
+    Budget(Tokens),
+    History(Tokens),
 }
 
 /// A key of the route, and what is wrong with it.
@@ -242,8 +237,16 @@ impl Route {
         Self { upstream, ..Self::default() }
     }
 
+    pub fn named(name: &str, path: &str, upstream: Upstream, required_header: Option<&'static str>) -> Self {
+        Self { name: name.into(), path: path.into(), required_header, ..Self::to(upstream) }
+    }
+
     pub fn overview(&self) -> OverviewMode {
         self.overview.unwrap_or_default()
+    }
+
+    pub fn observes(&self) -> bool {
+        self.observe == Some(true)
     }
 
     pub fn usage(&self) -> UsageMode {
@@ -286,16 +289,21 @@ impl Route {
     }
 
     /// The route as it plans, without anything that reaches out or turns a request away.
-    pub(super) fn for_rehearsal(&self, budget: Option<Count>) -> Self {
+    pub(super) fn for_rehearsal(&self, allowance: Option<Allowance>) -> Self {
         let (writer, overview) = (Writer::default(), Some(OverviewMode::Extract));
-        let budget = budget.or(self.budget);
+        let (budget, history) = match allowance {
+            Some(Allowance::Budget(tokens)) => (Some(Count(tokens)), None),
+            Some(Allowance::History(tokens)) => (None, Some(Count(tokens))),
+            None => (self.budget, self.history),
+        };
         let mut route = Self {
             budget,
+            history,
             overview,
             writer,
             learn_facts: None,
             memory: None,
-            observe: false,
+            observe: None,
             archive: false,
             no_room: NoRoom::Forward,
             api_key: None,
@@ -320,6 +328,13 @@ impl Route {
         self.budget = self.budget.or(config.budget);
         self.history = self.history.or(config.history);
         self.usage = self.usage.or(config.usage);
+        if config.serves_one_program {
+            self.usage = self.usage.or(Some(UsageMode::Context));
+            self.history = self.history.or(self.budget.is_none().then_some(AGENT_HISTORY));
+        }
+        self.observe = self.observe.or(config.observe);
+        self.prices.input = self.prices.input.or(config.price);
+        self.model_prices.clone_from(&config.prices);
         self.overview = self.overview.or(config.overview);
         self.learn_facts = self.learn_facts.or(config.learn_facts);
         self.memory = self.memory.or(config.memory);
@@ -365,9 +380,9 @@ impl Route {
             reply_reserve_limit: self.reply_reserve_limit,
             observations,
             learns_facts: self.learn_facts == Some(true) && !observations,
-            memory: self.memory == Some(true) && !self.observe,
+            memory: self.memory == Some(true) && !self.observes(),
             match_tags: self.match_tags.iter().map(|key| key.trim().to_lowercase()).collect(),
-            writes_notes: self.overview() == OverviewMode::Model && !self.observe,
+            writes_notes: self.overview() == OverviewMode::Model && !self.observes(),
             previews: self.previews.clone(),
             compaction: self.compaction.clone(),
             recall: self.recall.clone(),
@@ -379,7 +394,7 @@ impl Route {
         let is_header = |name: &Option<String>| name.as_ref().is_none_or(|name| HeaderName::try_from(name).is_ok());
         let Compaction { trigger, target, overview, .. } = self.compaction;
         let is_open = self.clients.is_empty() && !config.listen.0.ip().is_loopback();
-        let Prices { input, cache_read, cache_write, output } = self.prices;
+
         let faults = [
             (
                 self.upstream.origin().is_empty(),
@@ -414,11 +429,6 @@ impl Route {
             ),
             (!is_header(&self.user_header), "user_header", "it must be a header's name, such as \"x-user-id\""),
             (!is_header(&self.api_key_header), "api_key_header", "it must be a header's name, such as \"api-key\""),
-            (
-                ![input, cache_read, cache_write, output].iter().all(|price| price.is_finite() && *price >= 0.0),
-                "prices",
-                "each must be a number, 0 or more",
-            ),
             (
                 is_open
                     && (self.api_key.is_some()

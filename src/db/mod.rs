@@ -153,3 +153,8 @@ impl From<Vec<u8>> for Value {
         Self::Bytes(bytes)
     }
 }
+
+/// `$1, $2, …`
+pub fn places(count: usize) -> String {
+    (1..=count).map(|place| format!("${place}")).collect::<Vec<_>>().join(", ")
+}

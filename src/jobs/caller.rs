@@ -15,7 +15,8 @@ use crate::config::Route;
 use crate::engine::limits::{Limits, ModelProfile};
 use crate::json::Object;
 use crate::model::{Api, Digest, FRAME_TOKENS, Kind, Message, Usage};
-use crate::state::{Origin, Totals};
+use crate::state::ledger::{Counter, Tally};
+use crate::state::{Activity, Origin, now};
 use crate::text::tokens::{self, Tokens};
 use crate::upstream::{Target, headers};
 use crate::wire::write::{self, Prompt};
@@ -63,6 +64,16 @@ pub enum Failure {
 }
 
 impl Failure {
+    fn cause(self) -> &'static str {
+        match self {
+            Self::Refused => "the upstream refused its request",
+            Self::ToolCall => "the model called a tool instead of answering",
+            Self::Unusable => "the model's answer was empty, cut off or not in the format",
+            Self::Unavailable => "the upstream was unavailable, busy, or did not take the key",
+            Self::OverAllowance => "this tenant's jobs have used up `writer.allowance`",
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Refused => "refused",
@@ -173,6 +184,29 @@ impl Caller {
         Some((response.status(), retry_after(response.headers()), String::from_utf8_lossy(&answer).into_owned()))
     }
 
+    fn book(&self, usage: Usage) {
+        let (route, tariff) = (&self.route.name, self.route.tariff(self.model.as_deref()));
+        let mut tally = Tally::of(&[
+            (Counter::OwnCalls, 1),
+            (Counter::OwnInput, usage.input),
+            (Counter::OwnOutput, usage.output),
+            (Counter::Unpriced, tariff.prices.is_none().into()),
+        ]);
+        tally[Counter::CostOwn] =
+            tariff.prices.map_or(0, |prices| prices.cost(usage.input, usage.cached, usage.output));
+        let activity = Activity { origin: self.origin.clone(), route: route.clone(), at: now(), ..Activity::default() };
+        self.jobs.telemetry.book(route, tariff, &self.origin.owner.tenant, tally, Some(activity));
+    }
+
+    /// Counts how a job has ended.
+    pub fn count_job(&self, purpose: &'static str, failure: Option<Failure>) {
+        self.jobs.telemetry.count_job(
+            &self.route.name,
+            purpose,
+            failure.map(|failure| (failure.name(), failure.cause())),
+        );
+    }
+
     fn text_of(&self, answer: &str, input: Tokens) -> Result<String, Failure> {
         let turn = reply::read_turn(self.format, answer).ok_or(Failure::Unusable)?;
         let messages: Vec<Message> = turn.messages.iter().filter_map(|raw| self.format.decode(raw)).collect();
@@ -181,13 +215,7 @@ impl Caller {
             parts().filter(|part| part.kind == Kind::Text).map(|part| &*part.text).collect::<Vec<_>>().join("\n");
         let usage = turn.usage.unwrap_or(Usage { input, cached: 0, output: tokens::count(&text) });
         self.account.owe(usage.output);
-        let totals = Totals::of(&[
-            ("own_calls", 1),
-            ("own_input", usage.input),
-            ("own_cached", usage.cached),
-            ("own_output", usage.output),
-        ]);
-        self.jobs.telemetry.add_totals(&self.route.name, &totals);
+        self.book(usage);
         if parts().any(|part| part.kind == Kind::Call) {
             Err(Failure::ToolCall)
         } else if turn.is_cut_off || text.trim().is_empty() {

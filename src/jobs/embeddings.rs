@@ -26,7 +26,8 @@ pub fn start(jobs: &Arc<Jobs>, route: &Arc<Route>, owner: &Owner) {
     let (shared, route, owner) = (jobs.clone(), route.clone(), owner.clone());
     jobs.spawn(&origin, Kind::Embeddings, async move {
         let outcome = run(&shared, &embedder, &owner).await;
-        shared.telemetry.metrics.count_job(PURPOSE, if outcome.is_ok() { "done" } else { "unavailable" });
+        let cause = outcome.as_ref().err().map(describe);
+        shared.telemetry.count_job(&route.name, PURPOSE, cause.as_deref().map(|cause| ("unavailable", cause)));
         if let Err(error) = outcome {
             let advice =
                 || format!("no embeddings from {}, so memory goes by keywords: {}", host(&embedder), describe(&error));

@@ -62,7 +62,7 @@ async fn run(caller: Caller, occasion: Occasion, waits_for_idle: bool) {
                 statements.split_off(statements.len() - sums.take_while(|sum| *sum <= limit).count().max(1));
             oldest.reverse();
             let outcome = learn(&caller, &tags, &oldest, budget / 8).await;
-            jobs.telemetry.metrics.count_job(PURPOSE, outcome.err().map_or("done", Failure::name));
+            caller.count_job(PURPOSE, outcome.err());
             if outcome.is_err() {
                 return;
             }

@@ -139,7 +139,7 @@ fn launch(jobs: &Arc<Jobs>, occasion: Occasion, covers: usize, least_news: Token
         let Some(outcome) = jobs.leased(&caller.origin, PURPOSE, job).await.flatten() else {
             return jobs.attempts.0.invalidate(&key);
         };
-        jobs.telemetry.metrics.count_job(PURPOSE, outcome.err().map_or("done", Failure::name));
+        caller.count_job(PURPOSE, outcome.err());
         if !matches!(outcome, Err(Failure::Unavailable | Failure::OverAllowance)) {
             caller.account.judge(prospect.writer, outcome.is_ok(), Instant::now());
         }

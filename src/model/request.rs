@@ -24,6 +24,8 @@ pub struct Request {
     pub conversation: Conversation,
     /// The messages of the conversation that belong to the fixed part, in order.
     pub fixed_messages: Vec<usize>,
+    /// How many of the client's messages stand before the conversation.
+    pub leading_messages: usize,
     /// What the fixed part costs, wherever in the request it stands.
     pub fixed_tokens: Tokens,
     /// What the client sent, in all.
@@ -34,6 +36,11 @@ pub struct Request {
 }
 
 impl Request {
+    /// A message's number among all that the client sent, from 1.
+    pub fn number_of(&self, message: usize) -> usize {
+        self.leading_messages + message + 1
+    }
+
     pub fn is_fixed(&self, message: usize) -> bool {
         self.fixed_messages.binary_search(&message).is_ok()
     }

@@ -3,14 +3,22 @@
 use crate::config::Route;
 use crate::engine::Decision;
 use crate::model::Request;
-use crate::state::Owner;
+use crate::state::{Owner, UNNAMED_TENANT};
 use crate::telemetry::Telemetry;
+use crate::telemetry::problems::Trouble;
 use crate::text::grouped;
 use crate::wire::provider::NativeApi;
 
 pub fn on_decision(telemetry: &Telemetry, route: &Route, request: &Request, decision: &Decision) {
     let (fixed, budget) = (request.fixed_tokens, decision.budget);
     let left = budget.saturating_sub(fixed);
+    if super::summary::is_over_budget(request, decision) {
+        let cause = match decision.has_no_room {
+            true => "The system prompt and tools leave no room in the budget. Use --history in place of --budget.",
+            false => "The newest step does not fit the budget, even at its smallest. Raise the budget.",
+        };
+        telemetry.problems.note(Trouble::NoRoom, &route.name, cause);
+    }
     // A small history that was asked for is no surprise.
     let is_as_asked = route.engine.history.is_some_and(|history| left >= history / 2);
     if left < budget / 5 && !is_as_asked {
@@ -28,7 +36,7 @@ pub fn on_decision(telemetry: &Telemetry, route: &Route, request: &Request, deci
 pub fn on_memory(telemetry: &Telemetry, route: &Route, owner: &Owner) {
     if owner.user.is_empty() {
         telemetry.advise_once(&route.name, "no user", || "memory is on, but a request names no user and so has none; send `user` or the header x-weir-user, or start weir with --user".into());
-    } else if owner.tenant.starts_with(super::identity::UNNAMED_TENANT) {
+    } else if owner.tenant.starts_with(UNNAMED_TENANT) {
         telemetry.advise_once(&route.name, "unnamed tenant", || "memory is kept under a hash of the client's key, so a new key would hide it; name the tenant under [[routes.clients]], or start weir with --user".into());
     }
 }

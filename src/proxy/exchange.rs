@@ -100,7 +100,8 @@ impl Exchange {
         let (route, request) = (&arrival.route, &arrival.parsed.request);
         let (model_key, model) = window::model(&proxy, &arrival, &visitor.owner.tenant).await;
         // An observing route keeps its own state, since none of it was ever sent.
-        let mut space = vec![&*route.name, arrival.parsed.format.path(), if route.observe { "observed" } else { "" }];
+        let mut space =
+            vec![&*route.name, arrival.parsed.format.path(), if route.observes() { "observed" } else { "" }];
         // So does each project, since a conversation's state holds what it recalled.
         let project = route.engine.project(&visitor.tags).required().to_string();
         space.extend((!project.is_empty()).then_some(&*project));
@@ -151,14 +152,14 @@ impl Exchange {
         let (route, view) = (&self.arrival.route, &self.decision.view);
         let may_show_weir = !view.tools.is_empty() || (self.format().keeps_replies() && view.facts.is_some());
         // Memory takes a reply on its way out, since the client never sends a chat's last one back.
-        ((may_show_weir || self.memory().is_some()) && !route.observe)
+        ((may_show_weir || self.memory().is_some()) && !route.observes())
             .then(|| Joining { hides: self.tool_loop.hides(), usage: route.usage() })
     }
 
     /// The upstream's first answer that no other attempt could improve on. If that is a success, the state is committed.
     pub async fn ask(&mut self, report: &mut Report) -> Result<Response<Watched>, ProxyError> {
         let (route, parsed) = (self.arrival.route.clone(), self.arrival.parsed.clone());
-        let can_adapt = !route.observe && !parsed.request.envelope.is_continuation;
+        let can_adapt = !route.observes() && !parsed.request.envelope.is_continuation;
         let refuses = route.no_room == NoRoom::Refuse && can_adapt && self.arrival.leaves_state();
         loop {
             if !self.tool_loop.has_begun() {
@@ -172,7 +173,11 @@ impl Exchange {
                 return Err(ProxyError::NoRoom { needed: self.decision.tokens, budget: self.decision.budget });
             }
             let mut response = self.send().await?;
-            match if can_adapt { refusals::read(&mut response, &parsed, &self.proxy.intake).await? } else { None } {
+            match if can_adapt {
+                refusals::read(&mut response, &parsed, &self.proxy.intake, report).await?
+            } else {
+                None
+            } {
                 Some(refusal) if self.mend(refusal).await => {}
                 None if response.status().is_success() && !self.counts_only() => {
                     self.accepted(report).await;
@@ -254,7 +259,7 @@ impl Exchange {
         let Arrival { route, target, parsed, sent, .. } = &self.arrival;
         let continues = self.lineage.alias.as_ref().map(|alias| &*alias.id);
         let options = Options { marks_cache: route.cache_markers, continues, ..Options::default() };
-        let render = || if route.observe { None } else { write::render(parsed, &self.view(), options) };
+        let render = || if route.observes() { None } else { write::render(parsed, &self.view(), options) };
         // Writing is mostly copying, which is a hundred times quicker than reading.
         let body = self.proxy.cpu.run(self.decision.tokens / 25, render).await;
         let mut target = target.clone();
@@ -325,13 +330,16 @@ impl Exchange {
     async fn accepted(&mut self, report: &mut Report) {
         let Self { proxy, arrival, lineage, decision, .. } = self;
         let (route, request, is_first) = (&arrival.route, &arrival.parsed.request, !self.tool_loop.has_begun());
+        if is_first {
+            report.charge_to(&lineage.origin, route.tariff(request.envelope.model.as_deref()));
+        }
         report.count_call(Call {
             tokens: decision.tokens + self.tool_loop.tokens(),
             cached: summary::cached(request, lineage, decision),
             compaction: decision.compaction.map(|cause| cause.name()),
-            sample_of: (decision.is_scale_sample(request) && !route.observe).then_some(self.model_key),
+            sample_of: (decision.is_scale_sample(request) && !route.observes()).then_some(self.model_key),
         });
-        if !route.observe {
+        if !route.observes() {
             proxy.jobs.earn(route, &lineage.origin.owner.tenant, decision.tokens + self.tool_loop.tokens());
         }
         let lessons = self.retry.passed();
@@ -341,18 +349,21 @@ impl Exchange {
         if std::mem::replace(&mut self.is_committed, true) || !arrival.leaves_state() {
             return;
         }
-        if route.archive && !route.observe && decision.view.leaves_out_anything() {
+        if route.archive && !route.observes() && decision.view.leaves_out_anything() {
             let gone =
                 lineage.snapshot.checkpoint.as_ref().map(|checkpoint| checkpoint.gone.clone()).unwrap_or_default();
             let seen = if decision.compaction.is_some() { 0 } else { lineage.known_messages() };
             proxy.store.archive(&lineage.origin, request, &decision.view, &gone, seen);
         }
+        if !route.observes() && lineage.shows_news(decision) {
+            proxy.store.put_shown(&lineage.origin, request, decision, route.archive);
+        }
         if decision.has_newer_notes_than(lineage.snapshot.checkpoint.as_deref()) {
             proxy.jobs.notes_were_used(route, &lineage.origin.owner.tenant);
         }
-        lineage.commit(&proxy.store, request, decision).await;
+        lineage.commit(&proxy.store, request, decision, route.observes()).await;
+        report.file(summary::activity(route, request, lineage, decision));
         if is_first {
-            report.file(summary::activity(route, request, lineage, decision));
             self.start_jobs();
             self.memory().inspect(|memory| memory.note_shown(&self.decision.view.additions));
         }
@@ -368,7 +379,7 @@ impl Exchange {
         if !has_twin && engine::overview::schedule::may_be_due(decision, settings) {
             jobs::notes::start_if_due(&proxy.jobs, &occasion(), decision);
         }
-        if settings.learns_facts && lineage.snapshot.has_user && !arrival.route.observe {
+        if settings.learns_facts && lineage.snapshot.has_user && !arrival.route.observes() {
             jobs::facts::start(&proxy.jobs, occasion(), decision.compaction.is_some());
         }
     }

@@ -6,11 +6,9 @@ use hyper::http::request::Parts;
 use crate::config::{Config, Route};
 use crate::http::error::ProxyError;
 use crate::model::{Digest, Tags};
-use crate::state::{Owner, PERSONAL_TENANT, Store};
+use crate::state::{Owner, PERSONAL_TENANT, Store, UNNAMED_TENANT};
 use crate::upstream::headers::{credentials, identifying};
 
-/// Opens the name of a tenant that is known only by its key.
-pub const UNNAMED_TENANT: &str = "key-";
 const LONGEST_USER: usize = 256;
 
 /// A route with client keys takes no others.

@@ -12,6 +12,7 @@ use crate::model::{Message, Reference};
 use crate::state::lineage::Lineage;
 use crate::state::memory::Scope;
 use crate::state::now;
+use crate::telemetry::problems::Trouble;
 use crate::text::tokens::Tokens;
 use crate::wire::read::{Parsed, SCAN_SPEEDUP};
 
@@ -151,7 +152,8 @@ impl<'a> Memory<'a> {
 
     fn failed<T>(self, error: &anyhow::Error) -> Vec<T> {
         self.proxy.telemetry.metrics.memory_failures.inc();
-        tracing::debug!(error = crate::state::describe(error), "a request went on without its memory");
+        let cause = format!("A request went on without its memory: {}.", crate::state::describe(error));
+        self.proxy.telemetry.problems.note(Trouble::Memory, &self.route.name, &cause);
         Vec::new()
     }
 }

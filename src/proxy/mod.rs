@@ -89,6 +89,7 @@ impl Proxy {
             None => self.pass_through(config, &head, body, &mut report).await,
         };
         result.unwrap_or_else(|error| {
+            report.blame(&error);
             report.stamp(error.into_reply(Api::of_request(head.uri.path(), &head.headers).format()))
         })
     }

@@ -11,6 +11,7 @@ use crate::http::intake::Intake;
 use crate::http::is_event_stream;
 use crate::json::Object;
 use crate::model::Refusal;
+use crate::telemetry::report::Report;
 use crate::wire::read::Parsed;
 use crate::wire::sse::Splitter;
 use crate::wire::{Format, refusal};
@@ -23,6 +24,7 @@ pub async fn read(
     response: &mut Response<Watched>,
     parsed: &Parsed,
     intake: &Intake,
+    report: &mut Report,
 ) -> Result<Option<Refusal>, ProxyError> {
     let status = response.status();
     if status.is_success() {
@@ -32,7 +34,9 @@ pub async fn read(
     let Some(body) = response.body_mut().whole(LONGEST_ERROR).await? else { return Ok(None) };
     let text = intake.decode(response.headers(), &body).ok().flatten().unwrap_or_default();
     response.body_mut().put_back(vec![body]);
-    Ok(refusal::read(status, &String::from_utf8_lossy(&text)))
+    let text = String::from_utf8_lossy(&text);
+    report.note_error_code(&refusal::describe(&text).0);
+    Ok(refusal::read(status, &text))
 }
 
 async fn overflow_in_stream(body: &mut Watched, format: &dyn Format) -> Result<Option<Refusal>, ProxyError> {

@@ -255,6 +255,7 @@ impl Stream {
         let failure = contained(self.rounds(body)).await.unwrap_or_else(|| Err(described(&ProxyError::Internal)));
         if let Err((code, message)) = failure {
             self.report.fail();
+            self.report.note_error_code(&code);
             self.splice.fail(&code, &message, &mut self.client.out);
         }
         self.client.flush().await;

@@ -14,7 +14,11 @@ use crate::wire::provider::Addressee;
 /// The first route whose path and model match. Without a model, the request's headers and path say whom it is for.
 pub fn choose<'a>(config: &'a Config, head: &'a Parts, model: Option<&str>) -> Result<&'a Arc<Route>, ProxyError> {
     let path = head.uri.path();
-    let matching = || config.routes_for(path).filter(|route| model.is_none_or(|model| route.serves(model)));
+    let takes_it = |route: &&Arc<Route>| {
+        model.is_none_or(|model| route.serves(model))
+            && route.required_header.is_none_or(|name| head.headers.contains_key(name))
+    };
+    let matching = || config.routes_for(path).filter(takes_it);
     let first = matching().next().ok_or_else(|| {
         let with_model = model.map(|model| format!(" with the model {}", one_line(model, 80))).unwrap_or_default();
         ProxyError::NoRoute(format!("the path {}{with_model}", one_line(path, 200)))

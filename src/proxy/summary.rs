@@ -1,13 +1,16 @@
 //! A decision in the terms of a report.
 
 use crate::config::Route;
-use crate::engine::Decision;
-use crate::model::{Request, Role};
+use crate::engine::{Decision, agents};
+use crate::model::{Kind, Request, Role};
 use crate::state::lineage::Lineage;
-use crate::state::{Activity, now};
+use crate::state::{Activity, now, shown};
 use crate::telemetry::report::Action;
 use crate::text::one_line;
 use crate::text::tokens::Tokens;
+
+/// A title is looked for in this many messages.
+const MOST_UNTYPED: usize = 8;
 
 pub fn is_over_budget(request: &Request, decision: &Decision) -> bool {
     decision.tokens > decision.budget && !request.envelope.is_continuation
@@ -15,7 +18,7 @@ pub fn is_over_budget(request: &Request, decision: &Decision) -> bool {
 
 pub fn actions(route: &Route, request: &Request, decision: &Decision) -> Vec<Action> {
     let actions = [
-        (route.observe, Action::Observed),
+        (route.observes(), Action::Observed),
         (decision.facts.is_some(), Action::Facts),
         (!decision.view.additions.is_empty(), Action::Recalled),
         (decision.has_previews(), Action::Previewed),
@@ -38,19 +41,22 @@ pub fn activity(route: &Route, request: &Request, lineage: &Lineage, decision: &
     let conversation = &request.conversation;
     let written = decision.checkpoint.as_ref().and_then(|checkpoint| checkpoint.notes.as_ref()?.title());
     let opening = || {
-        let before_reply = &conversation.entries[..conversation.first_reply().unwrap_or(conversation.len())];
-        let mut entries = before_reply.iter().rev().chain(&conversation.entries);
-        entries.find(|entry| entry.role() == Role::User).map(|entry| entry.message().text())
+        let (before_reply, later) =
+            conversation.entries.split_at(conversation.first_reply().unwrap_or(conversation.len()));
+        let entries = before_reply.iter().rev().chain(later).filter(|entry| entry.role() == Role::User);
+        let parts =
+            entries.take(MOST_UNTYPED).flat_map(|entry| &entry.message().parts).filter(|part| part.kind == Kind::Text);
+        parts.map(|part| agents::own_words(&part.text)).find(|words| !words.is_empty())
     };
+    let title = written.map(str::to_owned).or_else(|| lineage.is_new_conversation().then(opening).flatten());
     Activity {
         origin: lineage.origin.clone(),
         route: route.name.clone(),
         model: one_line(request.envelope.model.as_deref().unwrap_or_default(), 80),
-        title: one_line(
-            written.or_else(|| lineage.is_new_conversation().then(opening).flatten()).unwrap_or_default(),
-            80,
-        ),
+        title: one_line(&title.unwrap_or_default(), 80),
         at: now(),
+        messages: request.leading_messages + conversation.len(),
+        shown: shown::name(decision).filter(|_| !route.observes()),
         ..Activity::default()
     }
 }

@@ -15,12 +15,13 @@ use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
 
-use super::input::Recording;
-use super::meter::{Meter, Score};
-use crate::config::Config;
+use super::edits;
+use super::meter::{Meter, Score, Side};
+use super::recording::{Recorded, Recording};
+use crate::config::{Config, Route};
 use crate::engine::limits::Limits;
 use crate::http::{JSON, reply};
-use crate::model::Digest;
+use crate::model::{Digest, Request, Role};
 use crate::server::{self, App};
 use crate::text::tokens::Tokens;
 use crate::upstream::{Client, Target};
@@ -74,53 +75,39 @@ impl Bench {
 
     /// Sends the first `count` requests of a recording.
     pub async fn replay(&self, recording: &Recording, count: usize, tick: impl Fn()) -> Result<Outcome> {
-        let config = &self.config;
         let (mut direct, mut proxied, mut outcome) = (Meter::default(), Meter::default(), Outcome::default());
         // Each recording is its own tenant, so that none profits from another.
-        let headers = HeaderMap::from_iter([(
-            hyper::header::AUTHORIZATION,
-            HeaderValue::try_from(Digest::random().to_string())?,
-        )]);
-        let mut last_overview = None;
-        for (source, body) in recording.requests().take(count) {
-            let model = source.request.envelope.model.as_deref();
-            let route = config
-                .routes
-                .iter()
-                .find(|route| model.is_none_or(|model| route.serves(model)))
-                .with_context(|| format!("{}: no route serves its model", recording.name))?;
-            let target = Target {
-                uri: format!("http://{}{}{}", self.address, route.path, source.format.path()).parse()?,
-                headers: headers.clone(),
-            };
+        let key = HeaderValue::try_from(Digest::random().to_string())?;
+        let (headers, mut last_overview) = (HeaderMap::from_iter([(hyper::header::AUTHORIZATION, key)]), None);
+        for Recorded { source, body, reply, .. } in recording.requests.iter().take(count) {
+            let route = self.route_for(&source.request).with_context(|| recording.name.clone())?;
+            let uri = format!("http://{}{}{}", self.address, route.path, source.format.path()).parse()?;
             let body = Bytes::from(body);
-            let mut response = self.client.post(&target, body.clone()).await?;
+            let mut response = self.client.post(&Target { uri, headers: headers.clone() }, body.clone()).await?;
             let answer = response.body_mut().whole(1 << 20).await?.unwrap_or_default();
             if !response.status().is_success() {
                 bail!("{}: {}", recording.name, crate::wire::refusal::describe(&String::from_utf8_lossy(&answer)).1);
             }
             let arrived = self.arrived.lock().clone();
-            let read = |body: Bytes| {
-                Parsed::from_bytes(source.request.api, body, &self.measures)
-                    .map(|parsed| parsed.request)
-                    .context("a request became unreadable")
-            };
-            let (sent, forwarded) = (read(body)?, read(arrived.clone())?);
-            let opening = forwarded.conversation.entries.first();
-            let overview =
-                opening.filter(|entry| entry.raw.contains("<weir-overview>")).map(|entry| entry.measure.digest);
-            outcome.score.add(&Score {
-                requests: 1,
-                sent: sent.tokens,
-                forwarded: forwarded.tokens,
-                largest: forwarded.tokens,
-                compactions: usize::from(
-                    overview.is_some() && std::mem::replace(&mut last_overview, overview) != overview,
-                ),
-                over: usize::from(forwarded.tokens > Limits::new(&route.engine, Default::default()).budget(&sent)),
-                direct_cost: direct.charge(&sent, &route.prices),
-                cost: proxied.charge(&forwarded, &route.prices),
-            });
+            let (sent, forwarded) = (self.read(source, body.clone())?, self.read(source, arrived.clone())?);
+            let (score, prices) = (&mut outcome.score, route.tariff(sent.envelope.model.as_deref()).prices);
+            score.requests += 1;
+            score.unpriced += usize::from(prices.is_none());
+            score.over += usize::from(forwarded.tokens > Limits::new(&route.engine, Default::default()).budget(&sent));
+            score.direct.charge(prices, sent.tokens, direct.cached(&sent), 0);
+            score.proxied.charge(prices, forwarded.tokens, proxied.cached(&forwarded), 0);
+
+            let mut opening = forwarded.conversation.entries.iter().take_while(|entry| entry.role() != Role::Assistant);
+            let opening = opening.find(|entry| entry.raw.contains("<weir-overview>"));
+            let overview = opening.map(|entry| entry.measure.digest);
+            score.proxied.compactions +=
+                usize::from(overview.is_some() && std::mem::replace(&mut last_overview, overview) != overview);
+            let edited = edits::edited_lines(reply);
+            if !edited.is_empty() {
+                let (all, lost) =
+                    edits::count(&edited, &String::from_utf8_lossy(&body), &String::from_utf8_lossy(&arrived));
+                (score.edits, score.proxied.blind_edits) = (score.edits + all, score.proxied.blind_edits + lost);
+            }
             outcome.sizes.push((sent.tokens, forwarded.tokens));
             if outcome.sizes.len() == count {
                 outcome.last = String::from_utf8_lossy(&arrived).into_owned();
@@ -129,6 +116,40 @@ impl Bench {
             tick();
         }
         Ok(outcome)
+    }
+
+    /// What an agent that compacted itself really sent, with its calls for summaries. `None` for any other recording.
+    pub fn own_side(&self, recording: &Recording) -> Result<Option<Side>> {
+        let Some((own, summaries)) = &recording.own else { return Ok(None) };
+        let (mut side, mut meter) = (Side { compactions: summaries.len(), ..Side::default() }, Meter::default());
+        let (mut summaries, mut before) = (summaries.iter(), (0, 0));
+        let mut whole = recording.requests.iter();
+        for Recorded { source, body_number, body, reply } in own.iter() {
+            let (edited, whole) =
+                (edits::edited_lines(reply), whole.next().map(|request| request.body).unwrap_or_default());
+            side.blind_edits += edits::count(&edited, &whole, &body).1;
+            let request = self.read(source, body.into())?;
+            let prices = self.route_for(&request)?.tariff(request.envelope.model.as_deref()).prices;
+            if body_number != before.0 {
+                side.charge(prices, before.1, before.1, summaries.next().copied().unwrap_or_default());
+            }
+            side.charge(prices, request.tokens, meter.cached(&request), 0);
+            before = (body_number, request.tokens);
+        }
+        Ok(Some(side))
+    }
+
+    fn route_for(&self, request: &Request) -> Result<&Arc<Route>> {
+        let model = request.envelope.model.as_deref();
+        self.config
+            .routes
+            .iter()
+            .find(|route| model.is_none_or(|model| route.serves(model)))
+            .context("no route serves its model")
+    }
+
+    fn read(&self, like: &Parsed, body: Bytes) -> Result<Request> {
+        Ok(Parsed::from_bytes(like.request.api, body, &self.measures).context("a request became unreadable")?.request)
     }
 }
 

@@ -1,39 +1,33 @@
-//! Recorded requests, as people keep them: one body, a list of messages, or a log with a body on each line.
+//! Recordings, as people keep them: an agent's log, one body, a list of messages, or a body on each line.
 
-use std::io::Read;
-use std::path::Path;
+use std::io::{ErrorKind, Read};
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::value::RawValue;
 
+use super::logs;
+use super::recording::Recording;
 use crate::json::{self, Object};
-use crate::model::{Api, View};
+use crate::model::Api;
 use crate::text::counted;
 use crate::wire::measures::Measures;
 use crate::wire::read::Parsed;
-use crate::wire::write::{self, Options};
 
 const LARGEST_FILE: u64 = 1 << 30;
 
-pub struct Recording {
-    pub name: String,
-    bodies: Vec<Parsed>,
-    /// For each request: its body, and how many of that body's messages it has.
-    requests: Vec<(usize, usize)>,
-}
-
-impl Recording {
-    pub fn len(&self) -> usize {
-        self.requests.len()
+/// The files in a folder and below it that may be recordings, by name.
+pub fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in walkdir::WalkDir::new(folder).sort_by_file_name() {
+        let entry = entry.with_context(|| format!("cannot read {}", folder.display()))?;
+        let name = entry.file_name().to_string_lossy().to_lowercase();
+        if entry.path().is_file() && [".json", ".jsonl"].iter().any(|end| name.trim_end_matches(".gz").ends_with(end)) {
+            files.push(entry.into_path());
+        }
     }
-
-    /// Each request's format and body.
-    pub fn requests(&self) -> impl Iterator<Item = (&Parsed, String)> {
-        self.requests.iter().map(|(body, length)| {
-            let parsed = &self.bodies[*body];
-            (parsed, write::write(parsed, &View::default(), Options { until: Some(*length), ..Options::default() }))
-        })
-    }
+    ensure!(!files.is_empty(), "{} has no .json or .jsonl file", folder.display());
+    Ok(files)
 }
 
 pub fn read(file: &Path) -> Result<Recording> {
@@ -43,20 +37,36 @@ pub fn read(file: &Path) -> Result<Recording> {
         let source: Box<dyn Read> =
             if is_packed { Box::new(flate2::read::MultiGzDecoder::new(source)) } else { Box::new(source) };
         let mut bytes = Vec::new();
-        source.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() as u64 <= LARGEST_FILE, "it is over 1 GiB; split it");
+        match source.take(LARGEST_FILE + 1).read_to_end(&mut bytes) {
+            Err(error) if error.kind() != ErrorKind::UnexpectedEof => bail!(error),
+            _ => ensure!(bytes.len() as u64 <= LARGEST_FILE, "it is over 1 GiB; split it"),
+        }
         let (text, _, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
-        ensure!(!is_damaged, "it is not UTF-8 text; save it as UTF-8, or name it .gz if it is gzipped");
+        // A file that was cut off may end within a character.
+        let is_damaged = is_damaged && text.trim_end_matches('\u{fffd}').contains('\u{fffd}');
         let name = file.file_name().unwrap_or_default().to_string_lossy();
-        parse(name.trim_end_matches(".gz").trim_end_matches(".json").trim_end_matches(".jsonl").to_owned(), &text)
+        let recording =
+            parse(name.trim_end_matches(".gz").trim_end_matches(".json").trim_end_matches(".jsonl").to_owned(), &text);
+        let is_log = recording.as_ref().is_ok_and(|recording| recording.agent.is_some());
+        ensure!(is_log || !is_damaged, "it is not UTF-8 text; save it as UTF-8, or name it .gz if it is gzipped");
+        recording
     };
     load().with_context(|| format!("cannot replay {}", file.display()))
 }
 
 pub fn parse(name: String, text: &str) -> Result<Recording> {
-    let values =
-        serde_json::Deserializer::from_str(text).into_iter::<&RawValue>().map(|value| value.map(RawValue::get));
-    let values: Vec<&str> = values.collect::<Result<_, _>>().map_err(|error| anyhow!("it is not JSON: {error}"))?;
+    if let Some(log) = logs::read(text) {
+        return Recording::of_log(name, &log);
+    }
+    let mut values = Vec::new();
+    for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
+        match value {
+            Ok(value) => values.push(value.get()),
+            // Its last line was cut off.
+            Err(error) if !values.is_empty() && error.line() >= text.trim_end().lines().count() => break,
+            Err(error) => bail!("it is not JSON: {error}"),
+        }
+    }
     let values: Vec<&str> = values.into_iter().flat_map(|value| json::items(value).unwrap_or(vec![value])).collect();
     let listed;
     let values = match values.first() {
@@ -84,20 +94,5 @@ pub fn parse(name: String, text: &str) -> Result<Recording> {
             )
         })
     };
-    let bodies: Vec<Parsed> = values.iter().enumerate().map(read).collect::<Result<_>>()?;
-    let mut requests = Vec::new();
-    let mut seen = foldhash::HashSet::default();
-    for (index, body) in bodies.iter().enumerate() {
-        let (conversation, chain) = (&body.request.conversation, body.request.conversation.chain(Default::default()));
-        let ends_on_reply =
-            conversation.entries.last().is_some_and(|last| last.role() == crate::model::Role::Assistant);
-        let mut lengths: Vec<usize> =
-            conversation.request_lengths().filter(|length| *length < conversation.len() || !ends_on_reply).collect();
-        lengths.reverse();
-        // In a log, the earlier requests of a conversation have their own lines.
-        lengths.retain(|length| seen.insert(chain[*length]) || *length == conversation.len());
-        requests.extend(lengths.into_iter().map(|length| (index, length)));
-    }
-    ensure!(!requests.is_empty(), "it holds no request: the model speaks first and last");
-    Ok(Recording { name, bodies, requests })
+    Recording::of_bodies(name, values.iter().enumerate().map(read).collect::<Result<_>>()?)
 }

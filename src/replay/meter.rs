@@ -3,9 +3,8 @@
 use foldhash::HashSet;
 use serde_json::{Value, json};
 
-use crate::config::Prices;
-use crate::model::Digest;
-use crate::model::Request;
+use crate::model::{Digest, Request};
+use crate::telemetry::prices::Prices;
 use crate::text::tokens::Tokens;
 
 #[derive(Default)]
@@ -14,46 +13,94 @@ pub struct Meter {
 }
 
 impl Meter {
-    pub fn charge(&mut self, request: &Request, prices: &Prices) -> f64 {
-        let fixed = request.fixed_digest;
+    /// How much of the request the cache holds.
+    pub fn cached(&mut self, request: &Request) -> Tokens {
         let sizes = std::iter::once(request.tokens - request.conversation.tokens(0..request.conversation.len()))
             .chain(request.conversation.entries.iter().map(|entry| entry.measure.tokens));
-        let links = request.conversation.chain(fixed).into_iter().zip(sizes);
-        let cached: Tokens = links.filter(|(link, _)| !self.cached.insert(*link)).map(|(_, tokens)| tokens).sum();
-        prices.cost(request.tokens as f64, cached as f64, 0.0)
+        let links = request.conversation.chain(request.fixed_digest).into_iter().zip(sizes);
+        links.filter(|(link, _)| !self.cached.insert(*link)).map(|(_, tokens)| tokens).sum()
     }
 }
 
-#[derive(Default)]
-pub struct Score {
-    pub requests: usize,
-    pub sent: Tokens,
-    pub forwarded: Tokens,
+/// The requests of one side: with weir, or without.
+#[derive(Clone, Copy, Default)]
+pub struct Side {
+    pub tokens: Tokens,
     pub largest: Tokens,
     pub compactions: usize,
+    /// In tokens of plain input, which needs no price.
+    pub weighted: f64,
+    /// Of the requests whose model has a price.
+    pub dollars: f64,
+    /// Edits whose text had left the view.
+    pub blind_edits: usize,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Score {
+    pub requests: usize,
+    pub unpriced: usize,
     pub over: usize,
-    pub direct_cost: f64,
-    pub cost: f64,
+    pub edits: usize,
+    pub direct: Side,
+    pub proxied: Side,
+}
+
+impl Side {
+    pub fn charge(&mut self, prices: Option<Prices>, input: Tokens, cached: Tokens, output: Tokens) {
+        let prices = prices.unwrap_or(Prices::USUAL);
+        let weighted = prices.weighted(input, cached, output);
+        self.add(&Self {
+            tokens: input,
+            largest: input,
+            weighted,
+            dollars: weighted * prices.input / 1e6,
+            ..Self::default()
+        });
+    }
+
+    fn add(&mut self, other: &Self) {
+        self.tokens += other.tokens;
+        self.largest = self.largest.max(other.largest);
+        self.compactions += other.compactions;
+        self.weighted += other.weighted;
+        self.dollars += other.dollars;
+        self.blind_edits += other.blind_edits;
+    }
 }
 
 impl Score {
     pub fn add(&mut self, other: &Self) {
         self.requests += other.requests;
-        self.sent += other.sent;
-        self.forwarded += other.forwarded;
-        self.largest = self.largest.max(other.largest);
-        self.compactions += other.compactions;
+        self.unpriced += other.unpriced;
         self.over += other.over;
-        self.direct_cost += other.direct_cost;
-        self.cost += other.cost;
+        self.edits += other.edits;
+        self.direct.add(&other.direct);
+        self.proxied.add(&other.proxied);
     }
 
+    pub fn has_price(&self) -> bool {
+        self.direct.dollars > 0.0
+    }
+
+    /// The cost with weir, as a share of that without.
     pub fn bill(&self) -> f64 {
-        if self.direct_cost > 0.0 { self.cost / self.direct_cost } else { 1.0 }
+        match (self.direct, self.proxied) {
+            (direct, proxied) if self.has_price() && self.unpriced == 0 => proxied.dollars / direct.dollars,
+            (direct, proxied) if direct.weighted > 0.0 => proxied.weighted / direct.weighted,
+            _ => 1.0,
+        }
     }
 
     pub fn json(&self, name: &str) -> Value {
-        let Self { requests, sent, forwarded, largest, compactions, over, .. } = self;
-        json!({"name": name, "requests": requests, "sent": sent, "forwarded": forwarded, "largest": largest, "compactions": compactions, "over": over, "bill": self.bill()})
+        let Self { requests, over, edits, unpriced, direct, proxied } = self;
+        let cost =
+            json!({"direct": direct.dollars, "with_weir": proxied.dollars, "saved": direct.dollars - proxied.dollars});
+        json!({
+            "name": name, "requests": requests, "sent": direct.tokens, "forwarded": proxied.tokens, "largest": proxied.largest,
+            "compactions": proxied.compactions, "over": over, "bill": self.bill(), "cost": self.has_price().then_some(cost),
+            "unpriced_requests": unpriced, "edits": edits, "edits_out_of_view": proxied.blind_edits,
+            "own_compactions": direct.compactions, "own_edits_out_of_view": direct.blind_edits,
+        })
     }
 }

@@ -1,31 +1,50 @@
 //! `weir replay` and `weir demo`: conversations through the real proxy, against a scripted upstream.
 
 mod bench;
+mod demo;
+mod edits;
 mod generated;
-mod input;
+pub mod input;
+mod logs;
 mod meter;
+mod progress;
+mod recording;
+mod report;
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use bench::Bench;
-use indicatif::{ProgressBar, ProgressStyle};
-use input::Recording;
-use meter::Score;
+pub use demo::{DemoOptions, demo};
+use progress::Progress;
+use recording::Recording;
+use report::Trial;
 
-use crate::config::{self, OverviewMode, Sources};
-use crate::text::{counted, grouped, one_line};
+use crate::config::{self, Allowance, BUDGET_RULE, Config, OverviewMode, Route, SMALLEST_BUDGET, Sources};
+use crate::text::tokens::Tokens;
+use crate::text::{counted, one_line};
+use crate::units::Count;
+
+/// What is tried on an agent's logs where nothing else is asked for.
+const USUAL_HISTORIES: [Tokens; 3] = [16_000, 32_000, 64_000];
+const MOST_TRIALS: usize = 12;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Request bodies in any of the three formats: JSON or JSON Lines, plain or gzipped.
-    /// A body with a whole conversation is replayed one request at a time
+    /// Logs of Claude Code, Codex or pi, or request bodies in any of the three formats: files or folders, plain or gzipped
     #[arg(required = true)]
     files: Vec<PathBuf>,
-    /// The budget to try [default: the config's, or 64k]
+    /// The budgets to try, such as 64k,96k [default for request bodies: the config's, or 64k]
     #[arg(long, value_name = "TOKENS")]
-    budget: Option<String>,
+    budget: Vec<String>,
+    /// The sizes of history to try, on top of the system prompt and tools [default for an agent's logs: 16k,32k,64k]
+    #[arg(long, value_name = "TOKENS")]
+    history: Vec<String>,
+    /// Dollars for a million input tokens [default: by model, from weir's table]
+    #[arg(long, value_name = "DOLLARS")]
+    price: Option<String>,
     /// Plan with the settings of this file's routes
     #[arg(long, short, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -37,141 +56,126 @@ pub struct Options {
     json: bool,
 }
 
-#[derive(clap::Args)]
-pub struct DemoOptions {
-    #[arg(long, value_name = "TOKENS", default_value = "32k")]
-    budget: String,
-    /// Also print the whole overview that the model sees at the end
-    #[arg(long)]
-    show: bool,
-}
-
 pub async fn run(options: &Options) -> Result<()> {
-    let recordings: Vec<Recording> = options.files.iter().map(|file| input::read(file)).collect::<Result<_>>()?;
-    let bench = Bench::start(settings(options.config.clone(), options.budget.clone())?).await?;
-    let progress = progress_bar(recordings.iter().map(Recording::len).sum());
-    let (mut total, mut out) = (Score::default(), std::io::stdout());
-    let mut rows = Vec::new();
-    for recording in &recordings {
-        let until = options.show.flatten().unwrap_or(recording.len());
-        if !(1..=recording.len()).contains(&until) {
-            bail!("{} has {}; --show counts from 1", recording.name, counted(recording.len(), "request"));
+    let config =
+        settings(options.config.clone(), options.price.iter().map(|price| ("price", price.clone())).collect())?;
+    let (asked, files, progress) = (options.allowances()?, options.all_files()?, Progress::default());
+    let (mut benches, mut trials, mut agent, mut passed_over) = (Vec::new(), Vec::new(), None, 0);
+    for (nth, (file, is_named)) in files.iter().enumerate() {
+        let recording = match input::read(file) {
+            Err(_) if !is_named => {
+                passed_over += 1;
+                continue;
+            }
+            recording => recording?,
+        };
+        if trials.is_empty() {
+            (agent, trials) = (recording.agent, options.trials(&asked, &config, &recording));
+            for trial in &trials {
+                benches.push(Bench::start(config.for_rehearsal(trial.allowance)).await?);
+            }
         }
-        let outcome = bench.replay(recording, until, || progress.inc(1)).await?;
-        if options.show.is_some() {
-            let pretty = serde_json::from_str::<serde_json::Value>(&outcome.last)
-                .map_or(outcome.last, |body| format!("{body:#}"));
-            progress.suspend(|| writeln!(out, "{pretty}"))?;
+        let length = recording.requests.len();
+        let until = options.show.flatten().unwrap_or(length);
+        ensure!(
+            (1..=length).contains(&until),
+            "{} has {}; --show counts from 1",
+            recording.name,
+            counted(length, "request")
+        );
+        progress.begin(
+            format!("{} (file {} of {})", one_line(&recording.name, 40), nth + 1, files.len()),
+            until * trials.len(),
+        );
+        let own = benches[0].own_side(&recording)?;
+        for (bench, trial) in benches.iter().zip(&mut trials) {
+            let mut outcome = bench.replay(&recording, until, || progress.tick()).await?;
+            outcome.score.direct = own.unwrap_or(outcome.score.direct);
+            trial.scores.push((recording.name.clone(), outcome.score));
+            if options.show.is_some() {
+                let pretty = serde_json::from_str::<serde_json::Value>(&outcome.last)
+                    .map_or(outcome.last, |body| format!("{body:#}"));
+                progress.suspend(|| writeln!(std::io::stdout(), "{pretty}"))?;
+            }
         }
-        total.add(&outcome.score);
-        rows.push((recording.name.as_str(), outcome.score));
     }
-    progress.finish_and_clear();
-    if recordings.len() > 1 {
-        rows.push(("all", total));
+    drop(progress);
+    if let (true, Some((file, _))) = (trials.is_empty(), files.first()) {
+        bail!(
+            "no file there is a recording; for one, {:#}",
+            input::read(file).err().unwrap_or(anyhow!("it has changed"))
+        );
+    } else if passed_over > 0 {
+        eprintln!("Passed over {} with no reply of a model.", counted(passed_over, "file"));
     }
     match (options.show, options.json) {
-        (Some(_), _) => {}
-        (None, true) => rows.iter().try_for_each(|(name, score)| writeln!(out, "{}", score.json(name)))?,
-        (None, false) => {
-            writeln!(
-                out,
-                "{:32} {:>8} {:>13} {:>13} {:>9} {:>11} {:>5} {:>6}",
-                "", "requests", "tokens sent", "forwarded", "largest", "compactions", "over", "bill"
-            )?;
-            for (name, score) in &rows {
-                let [sent, forwarded, largest] = [score.sent, score.forwarded, score.largest].map(grouped);
-                writeln!(
-                    out,
-                    "{:32} {:8} {sent:>13} {forwarded:>13} {largest:>9} {:11} {:5} {:6.3}",
-                    one_line(name, 31),
-                    score.requests,
-                    score.compactions,
-                    score.over,
-                    score.bill()
-                )?;
+        (Some(_), _) => Ok(()),
+        (None, true) => Ok(report::json(&trials, &mut std::io::stdout())?),
+        (None, false) => Ok(report::text(&trials, agent, &mut std::io::stdout())?),
+    }
+}
+
+impl Options {
+    /// Each with whether it was named itself, and not by its folder.
+    fn all_files(&self) -> Result<Vec<(PathBuf, bool)>> {
+        let mut files = Vec::new();
+        for path in &self.files {
+            match path.is_dir() {
+                true => files.extend(input::files_in(path)?.into_iter().map(|file| (file, false))),
+                false => files.push((path.clone(), true)),
             }
-            writeln!(
-                out,
-                "\nThe upstream is scripted, and overviews are extracted only. \"bill\" estimates the cost of input against\nno proxy, with a prompt cache on both sides. \"over\" counts requests above the budget."
-            )?;
+        }
+        Ok(files)
+    }
+
+    fn allowances(&self) -> Result<BTreeSet<Allowance>> {
+        let sizes = |flag: &str, lists: &[String]| -> Result<Vec<Tokens>> {
+            // `32,000` is one number.
+            let each = lists.iter().flat_map(|list| list.split(|mark| mark == ',' && list.parse::<Count>().is_err()));
+            let size = |text: &str| match text.parse::<Count>() {
+                Ok(Count(tokens)) if tokens >= SMALLEST_BUDGET => Ok(tokens),
+                other => Err(anyhow!("--{flag}: {}", other.err().unwrap_or(BUDGET_RULE.into()))),
+            };
+            each.map(size).collect()
+        };
+        let (budgets, histories) = (sizes("budget", &self.budget)?, sizes("history", &self.history)?);
+        let all: BTreeSet<_> =
+            budgets.into_iter().map(Allowance::Budget).chain(histories.into_iter().map(Allowance::History)).collect();
+        ensure!(all.len() <= MOST_TRIALS, "try at most {MOST_TRIALS} budgets at once");
+        ensure!(all.len() <= 1 || self.show.is_none(), "--show takes one budget");
+        Ok(all)
+    }
+
+    fn trials(&self, asked: &BTreeSet<Allowance>, config: &Config, first: &Recording) -> Vec<Trial> {
+        let trial = |allowance: Allowance| Trial {
+            allowance: Some(allowance),
+            flag: report::flag(allowance),
+            scores: Vec::new(),
+        };
+        match &self.config {
+            _ if !asked.is_empty() => asked.iter().copied().map(trial).collect(),
+            Some(file) => {
+                vec![Trial { allowance: None, flag: format!("--config {}", file.display()), scores: Vec::new() }]
+            }
+            None if first.agent.is_none() => {
+                config.routes[0].engine.budget.map(Allowance::Budget).map(trial).into_iter().collect()
+            }
+            None if self.show.is_some() => vec![trial(Allowance::History(USUAL_HISTORIES[1]))],
+            None => USUAL_HISTORIES.map(Allowance::History).map(trial).into(),
         }
     }
-    Ok(())
 }
 
-pub async fn demo(options: &DemoOptions) -> Result<()> {
-    let config = settings(None, Some(options.budget.clone()))?;
-    let (budget, prices) = (config.routes[0].engine.budget.unwrap_or_default(), config.routes[0].prices);
-    let recording = input::parse("demo".into(), &generated::conversation())?;
-    let mut out = std::io::stdout();
-    writeln!(
-        out,
-        "A generated coding agent makes {} through the real proxy, under a budget of {} tokens.",
-        counted(recording.len(), "request"),
-        grouped(budget)
-    )?;
-    writeln!(out, "The upstream is scripted: no model runs, and nothing leaves this machine.\n")?;
-    let progress = progress_bar(recording.len());
-    let outcome = Bench::start(config).await?.replay(&recording, recording.len(), || progress.inc(1)).await?;
-    progress.finish_and_clear();
-
-    let score = &outcome.score;
-    let most = outcome.sizes.iter().map(|(sent, _)| *sent).max().unwrap_or(1);
-    writeln!(out, "request      sent  forwarded")?;
-    for (index, (sent, forwarded)) in outcome.sizes.iter().enumerate().filter(|(index, _)| (index + 1) % 10 == 0) {
-        let (kept, all) = ((forwarded * 48).div_ceil(most), sent * 48 / most);
-        writeln!(
-            out,
-            "{:7} {:>9} {:>10}  {}{}",
-            index + 1,
-            grouped(*sent),
-            grouped(*forwarded),
-            "█".repeat(kept),
-            "·".repeat(all.saturating_sub(kept))
-        )?;
-    }
-    if let Some(overview) = outcome.overview() {
-        let shown: Vec<String> = overview
-            .lines()
-            .take(if options.show { usize::MAX } else { 9 })
-            .map(|line| one_line(line, if options.show { usize::MAX } else { 150 }))
-            .collect();
-        writeln!(
-            out,
-            "\nIn place of the old history, the model now sees{}:\n  {}",
-            if options.show { "" } else { " (--show prints all of it)" },
-            shown.join("\n  ")
-        )?;
-    }
-    writeln!(
-        out,
-        "\nSent {} tokens and forwarded {}, with {}. The largest request had {}.",
-        grouped(score.sent),
-        grouped(score.forwarded),
-        counted(score.compactions, "compaction"),
-        grouped(score.largest)
-    )?;
-    writeln!(
-        out,
-        "Estimated cost of input at ${:.2} a million tokens, with a prompt cache: ${:.2} directly and ${:.2} through weir ({:.0}%).",
-        prices.input,
-        score.direct_cost,
-        score.cost,
-        score.bill() * 100.0,
-    )?;
-    Ok(())
-}
-
-fn settings(file: Option<PathBuf>, budget: Option<String>) -> Result<config::Config> {
-    let mut flags = vec![("overview", OverviewMode::Extract.name().to_owned())];
-    flags.extend(budget.clone().map(|budget| ("budget", budget)));
-    let sources = Sources { file, flags, ignores_variables: true, tolerates_missing_keys: true };
-    Ok(config::load(&sources)?.for_rehearsal(budget.is_some()))
-}
-
-fn progress_bar(requests: usize) -> ProgressBar {
-    let style =
-        ProgressStyle::with_template("{bar:40} {pos}/{len} requests").unwrap_or_else(|_| ProgressStyle::default_bar());
-    ProgressBar::new(requests as u64).with_style(style)
+fn settings(file: Option<PathBuf>, mut flags: Vec<(&'static str, String)>) -> Result<Config> {
+    flags.push(("overview", OverviewMode::Extract.name().to_owned()));
+    // A rehearsal puts its own upstream in the place of this one.
+    let fallback_routes = vec![Route::to("http://127.0.0.1:1".parse().map_err(anyhow::Error::msg)?)];
+    config::load(&Sources {
+        file,
+        flags,
+        fallback_routes,
+        ignores_variables: true,
+        tolerates_missing_keys: true,
+        serves_one_program: false,
+    })
 }

@@ -13,6 +13,7 @@ use crate::proxy::Proxy;
 use crate::secret::Secret;
 use crate::state::Store;
 use crate::telemetry::Telemetry;
+use crate::telemetry::problems::Trouble;
 use crate::upstream::Client;
 use crate::work::Cpu;
 
@@ -48,6 +49,10 @@ impl App {
         Ok(Arc::new(Self { config: ArcSwap::from_pointee(config), proxy, admin, store, jobs, telemetry, draining }))
     }
 
+    pub fn telemetry(&self) -> &Telemetry {
+        &self.telemetry
+    }
+
     pub fn config(&self) -> Arc<Config> {
         self.config.load_full()
     }
@@ -56,7 +61,9 @@ impl App {
     pub fn reload(&self, new: anyhow::Result<Config>) -> anyhow::Result<()> {
         let admitted = new.and_then(|new| self.config.load().admit_successor(new));
         self.telemetry.metrics.config_ok.set(admitted.is_ok().into());
-        let config = admitted?;
+        let config = admitted.inspect_err(|error| {
+            self.telemetry.problems.note(Trouble::Config, "", &format!("The old config stays in force: {error:#}"))
+        })?;
         self.store.set_retention(config.retention);
         self.config.store(Arc::new(config));
         Ok(())

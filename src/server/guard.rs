@@ -31,7 +31,7 @@ pub fn check<B>(config: &Config, request: &Request<B>) -> Result<(), ProxyError>
         origin.split_once("://").is_some_and(|(_, own)| host.is_some_and(|host| host.eq_ignore_ascii_case(own)))
             || config.allowed_origins.iter().any(|allowed| matches(allowed.trim_end_matches('/'), origin))
     };
-    let opens_dashboard = request.method() == Method::GET && matches!(request.uri().path(), "/_weir" | "/_weir/");
+    let opens_dashboard = request.method() == Method::GET && matches!(request.uri().path(), "/" | "/_weir" | "/_weir/");
     match header(ORIGIN.as_str()) {
         Some(origin) if !is_allowed(origin) => {
             return Err(ProxyError::Forbidden(format!(

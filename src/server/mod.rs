@@ -83,7 +83,6 @@ pub async fn run(app: Arc<App>, listener: TcpListener, shutdown: impl Future<Out
     if tokio::time::timeout(limits.drain_time.0, all_work).await.is_err() {
         tracing::warn!(connections = connections.len(), jobs = app.jobs.count(), "the time to drain is over");
     }
-    app.telemetry.finish_reports().await;
     app.store.flush(FLUSH_TIME).await;
 }
 
@@ -122,12 +121,15 @@ async fn respond(app: Arc<App>, request: Request<Incoming>) -> Result<Response<B
     let config = app.config.load_full();
     let format = Api::of_request(request.uri().path(), request.headers()).format();
     if let Err(error) = guard::check(&config, &request) {
-        return Ok(Report::new(&app.telemetry, &request.into_parts().0, None).stamp(error.into_reply(format)));
+        let mut report = Report::new(&app.telemetry, &request.into_parts().0, None);
+        report.blame(&error);
+        return Ok(report.stamp(error.into_reply(format)));
     }
     let handled = match request.uri().path().strip_prefix("/_weir") {
         Some(rest) if rest.is_empty() || rest.starts_with('/') => {
             contained(Box::pin(admin::handle(&app.admin, &config, request))).await
         }
+        _ if admin::is_visit(&config, &request) => Some(admin::lead_to_dashboard(request.uri())),
         _ => contained(app.proxy.handle(&config, request)).await,
     };
     Ok(handled.unwrap_or_else(|| ProxyError::Internal.into_reply(format)))

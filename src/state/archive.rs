@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Encoded, Origin, Record, Store};
+use super::{Encoded, Origin, Owner, Record, Store};
 use crate::model::Digest;
 use crate::model::{Counted, Entry, Request, Spans, View};
 use crate::text::one_line;
@@ -37,6 +37,11 @@ impl Record for Preview {
 }
 
 impl Store {
+    /// With the digest of a part's content, it makes the key of that original.
+    pub(super) fn originals_of(&self, owner: &Owner) -> Digest {
+        self.key().then(Digest::of([&owner.tenant, &owner.user]))
+    }
+
     /// Queues the originals that `view` leaves out: those of the messages that were not `gone` before,
     /// and of the parts that it replaces from the message `seen` on.
     pub fn archive(&self, origin: &Arc<Origin>, request: &Request, view: &View, gone: &Spans, seen: usize) {
@@ -60,7 +65,7 @@ impl Store {
         if entries.is_empty() {
             return;
         }
-        let (space, own) = (self.key().then(Digest::of([&origin.owner.tenant, &origin.owner.user])), origin.clone());
+        let (space, own, first_number) = (self.originals_of(&origin.owner), origin.clone(), request.number_of(0));
         self.put_later(origin, entries.values().map(|entry| entry.raw.len()).sum(), move || {
             let original = |entry: &Entry, position: usize| {
                 let text = entry.message().parts[position].text.clone();
@@ -75,7 +80,7 @@ impl Store {
                 let part = &entries[&index].measure.parts[position];
                 let (reference, key) = (part.reference().to_string(), space.then(part.content));
                 let preview = Preview {
-                    message: index + 1,
+                    message: first_number + index,
                     tool,
                     reference,
                     text,

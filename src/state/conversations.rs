@@ -1,17 +1,24 @@
-//! The list of conversations and the totals of routes, which are for people to look at.
+//! The list of conversations, which is for people to look at.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Origin, Store};
-use crate::db::{Row, Statement, sql};
-use crate::text::tokens::Tokens;
+use super::ledger::{self, COLUMNS, OF_CONVERSATION, Tally};
+use super::{Origin, Owner, Store};
+use crate::db::{Row, Statement, places, sql};
+use crate::model::Digest;
 
-/// One request, or a new title, to add to its conversation's row.
+/// The columns before the counters, in the order in which they are written and read.
+const HEADING: &str = "id, tenant, person, route, model, title, started, updated, messages, shown";
+const HEADING_LENGTH: usize = 10;
+
+static ALL_COLUMNS: LazyLock<String> =
+    LazyLock::new(|| format!("{HEADING}, {}", COLUMNS[..OF_CONVERSATION].join(", ")));
+
+/// A request or a job's call, for its conversation's row. A job leaves all but `origin`, `route` and `at` empty.
 #[derive(Default)]
 pub struct Activity {
     pub origin: Arc<Origin>,
@@ -20,76 +27,69 @@ pub struct Activity {
     /// Empty to keep the title that there is.
     pub title: String,
     pub at: i64,
-    pub received: Tokens,
-    pub forwarded: Tokens,
-    pub compacted: bool,
+    /// How many messages the client sent.
+    pub messages: usize,
+    /// Names what the model was shown. `None` where that was the request as it came.
+    pub shown: Option<Digest>,
+    pub tally: Tally,
 }
 
 impl Activity {
     pub(super) fn statement(&self) -> Statement {
+        static TEXT: LazyLock<String> = LazyLock::new(|| {
+            let length = HEADING_LENGTH + OF_CONVERSATION;
+            let latest = ["model", "updated", "messages", "shown"].map(|name| {
+                format!("{name} = CASE WHEN excluded.requests > 0 THEN excluded.{name} ELSE conversations.{name} END")
+            });
+            format!(
+                "INSERT INTO conversations ({}) SELECT {} {} ON CONFLICT (id) DO UPDATE SET \
+                 title = CASE WHEN excluded.title = '' THEN conversations.title ELSE excluded.title END, {}, {}",
+                *ALL_COLUMNS,
+                places(length),
+                super::erasures::guard(length),
+                latest.join(", "),
+                ledger::additions("conversations", &COLUMNS[..OF_CONVERSATION])
+            )
+        });
         let Origin { owner, conversation, .. } = &*self.origin;
-        let insert = sql!(
-            "INSERT INTO conversations SELECT $1, $2, $3, $4, $5, $6, $7, $7, 1, $8, $9, $10",
-            &**conversation,
-            &*owner.tenant,
-            &*owner.user,
-            &*self.route,
-            &*self.model,
-            &*self.title,
-            self.at,
-            self.received,
-            self.forwarded,
-            usize::from(self.compacted)
-        );
-        let on_conflict = "ON CONFLICT (id) DO UPDATE SET model = $5, \
-             title = CASE WHEN $6 = '' THEN conversations.title ELSE $6 END, updated = $7, requests = conversations.requests + 1, \
-             received = conversations.received + $8, forwarded = conversations.forwarded + $9, compactions = conversations.compactions + $10";
-        self.origin.unless_erased(insert, on_conflict)
-    }
-}
-
-/// Counters by name.
-#[derive(Debug, Default)]
-pub struct Totals(Vec<(std::borrow::Cow<'static, str>, usize)>);
-
-impl Totals {
-    pub fn of(counters: &[(&'static str, usize)]) -> Self {
-        Self(counters.iter().filter(|(_, value)| *value > 0).map(|(name, value)| ((*name).into(), *value)).collect())
-    }
-
-    pub fn get(&self, name: &str) -> usize {
-        self.0.iter().find(|(known, _)| known == name).map_or(0, |(_, value)| *value)
-    }
-
-    /// In the order of their names.
-    pub fn iter(&self) -> impl Iterator<Item = (&str, usize)> {
-        self.0.iter().map(|(name, value)| (&**name, *value)).collect::<BTreeMap<_, _>>().into_iter()
-    }
-
-    pub(super) fn add(&mut self, other: &Self) {
-        for (name, value) in &other.0 {
-            match self.0.iter_mut().find(|(known, _)| known == name) {
-                Some((_, total)) => *total += value,
-                None => self.0.push((name.clone(), *value)),
-            }
-        }
+        let shown = self.shown.map(|digest| digest.to_string()).unwrap_or_default();
+        let texts = [conversation, &owner.tenant, &owner.user, &self.route, &self.model, &self.title];
+        let heading = texts.map(|text| text.as_str().into()).into_iter();
+        let heading = heading.chain([self.at.into(), self.at.into(), self.messages.into(), shown.as_str().into()]);
+        let parameters = heading.chain(self.tally.values().take(OF_CONVERSATION)).chain(self.origin.marks(None));
+        Statement { sql: TEXT.as_str().into(), parameters: parameters.collect() }
     }
 }
 
 #[derive(Serialize)]
 pub struct Summary {
     pub id: String,
-    pub tenant: String,
-    pub user: String,
+    tenant: String,
+    user: String,
     route: String,
     model: String,
     title: String,
     started: Timestamp,
     updated: Timestamp,
-    requests: i64,
-    tokens_received: i64,
-    tokens_forwarded: i64,
-    compactions: i64,
+    /// In its latest request.
+    pub messages: usize,
+    #[serde(skip)]
+    pub shown: String,
+    #[serde(flatten)]
+    pub tally: Tally,
+}
+
+/// A place in the list, which stays where it is when conversations come and go.
+pub struct Cursor {
+    updated: i64,
+    id: String,
+}
+
+impl Cursor {
+    pub fn parse(text: &str) -> Option<Self> {
+        let (updated, id) = text.split_once('-')?;
+        Some(Self { updated: updated.parse().ok()?, id: id.to_owned() })
+    }
 }
 
 impl Summary {
@@ -105,40 +105,56 @@ impl Summary {
             title: text(5),
             started: time(6),
             updated: time(7),
-            requests: row[8].number(),
-            tokens_received: row[9].number(),
-            tokens_forwarded: row[10].number(),
-            compactions: row[11].number(),
+            messages: row[8].number() as usize,
+            shown: text(9),
+            tally: Tally::read(&row[HEADING_LENGTH..]),
         }
+    }
+
+    /// The place just after this conversation.
+    pub fn cursor(&self) -> String {
+        format!("{}-{}", self.updated.as_millisecond(), self.id)
     }
 }
 
 impl Store {
-    /// The most recently active first; of one user, or of all for an empty one.
-    pub async fn conversations(&self, user: &str, limit: usize, offset: usize) -> Result<Vec<Summary>> {
-        let filter = super::of_user(user);
-        let query = sql!(
-            format!("SELECT * FROM conversations WHERE {filter} ORDER BY updated DESC, id LIMIT $2 OFFSET $3"),
-            user,
-            limit,
-            offset
+    /// The most recently active first; an empty user or tenant stands for all.
+    pub async fn conversations(
+        &self,
+        Owner { tenant, user }: &Owner,
+        after: Option<Cursor>,
+        limit: usize,
+        offset: usize,
+    ) -> Result<Vec<Summary>> {
+        let (filter, after) = (super::of_user(user), after.unwrap_or(Cursor { updated: i64::MAX, id: String::new() }));
+        let text = format!(
+            "SELECT {} FROM conversations WHERE {filter} AND ($6 = '' OR tenant = $6) AND updated <= $4 AND (updated < $4 OR id > $5) \
+             ORDER BY updated DESC, id LIMIT $2 OFFSET $3",
+            *ALL_COLUMNS
         );
-        Ok(self.read(query).await?.iter().map(Summary::of).collect())
+        Ok(self
+            .read(sql!(text, &**user, limit, offset, after.updated, &*after.id, &**tenant))
+            .await?
+            .iter()
+            .map(Summary::of)
+            .collect())
     }
 
     pub async fn conversation(&self, id: &str) -> Result<Option<Summary>> {
-        Ok(self.read(sql!("SELECT * FROM conversations WHERE id = $1", id)).await?.first().map(Summary::of))
+        let rows = self.read(sql!(format!("SELECT {} FROM conversations WHERE id = $1", *ALL_COLUMNS), id)).await?;
+        Ok(rows.first().map(Summary::of))
     }
 
-    pub async fn totals(&self) -> Result<BTreeMap<String, Totals>> {
-        let mut routes: BTreeMap<String, Totals> = BTreeMap::new();
-        for row in self.read(sql!("SELECT route, name, value FROM totals")).await? {
-            routes
-                .entry(row[0].text().to_owned())
-                .or_default()
-                .0
-                .push((row[1].text().to_owned().into(), row[2].number() as usize));
-        }
-        Ok(routes)
+    /// The users of whom anything is stored, by name, beginning at `from`.
+    pub async fn people(&self, from: &str, limit: usize, offset: usize) -> Result<Vec<Owner>> {
+        let first_of = |table: &str| {
+            format!(
+                "SELECT * FROM (SELECT DISTINCT person, tenant FROM {table} WHERE person <> '' AND person >= $1 \
+                 ORDER BY person, tenant LIMIT $2 + $3) AS in_{table}"
+            )
+        };
+        let all = ["profiles", "conversations", "passages"].map(first_of).join(" UNION ");
+        let rows = self.read(sql!(format!("{all} ORDER BY 1, 2 LIMIT $2 OFFSET $3"), from, limit, offset)).await?;
+        Ok(rows.iter().map(|row| Owner { user: row[0].text().into(), tenant: row[1].text().into() }).collect())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use anyhow::Result;
 
 use super::{Origin, Owner, PATIENCE, Store, now};
-use crate::db::{Durability, Statement, sql};
+use crate::db::{Durability, Statement, Value, sql};
 use crate::model::Digest;
 
 /// Longer than any request or job lives.
@@ -62,18 +62,25 @@ impl Origin {
     }
 
     fn unless_marked(&self, mut insert: Statement, on_conflict: &str, also: Option<Digest>) -> Statement {
-        let conversation = Erased::Conversation(&self.conversation).name();
-        let [own, any] = if self.owner.user.is_empty() { [conversation; 2] } else { self.owner.marks() };
-        let [a, b, c, d, began] = [1, 2, 3, 4, 5].map(|nth| insert.parameters.len() + nth);
-        insert.sql = format!(
-            "{} WHERE NOT EXISTS (SELECT 1 FROM erasures WHERE name IN (${a}, ${b}, ${c}, ${d}) AND erasures.at >= ${began}) {on_conflict}",
-            insert.sql
-        )
-        .into();
-        insert.parameters.extend([own, any, conversation, also.unwrap_or(own)].map(Into::into));
-        insert.parameters.push(self.began.into());
+        insert.sql = format!("{} {} {on_conflict}", insert.sql, guard(insert.parameters.len())).into();
+        insert.parameters.extend(self.marks(also));
         insert
     }
+
+    /// The parameters of a [`guard`].
+    pub(super) fn marks(&self, also: Option<Digest>) -> [Value; 5] {
+        let conversation = Erased::Conversation(&self.conversation).name();
+        let [own, any] = if self.owner.user.is_empty() { [conversation; 2] } else { self.owner.marks() };
+        [own.into(), any.into(), conversation.into(), also.unwrap_or(own).into(), self.began.into()]
+    }
+}
+
+/// The check that nothing has erased the work, for a statement with this many parameters of its own.
+pub(super) fn guard(parameters: usize) -> String {
+    let [a, b, c, d, began] = [1, 2, 3, 4, 5].map(|nth| parameters + nth);
+    format!(
+        "WHERE NOT EXISTS (SELECT 1 FROM erasures WHERE name IN (${a}, ${b}, ${c}, ${d}) AND erasures.at >= ${began})"
+    )
 }
 
 impl Store {
@@ -139,7 +146,7 @@ impl Store {
 }
 
 /// The kinds of record that a model's output or a search's result may be in.
-pub const COPYING_KINDS: [&str; 4] = ["round", "alias", "written", "checkpoint"];
+pub const COPYING_KINDS: [&str; 5] = ["round", "alias", "written", "checkpoint", "shown"];
 
 pub fn expire() -> Statement {
     sql!("DELETE FROM erasures WHERE at < $1", now() - KEPT_MILLISECONDS)

@@ -70,6 +70,8 @@ impl From<Trail> for TurnState {
             rounds,
             replies: Vec::new(),
             has_unlisted_reply: trail.has_round,
+            is_observed: false,
+            shown: None,
             messages,
             received,
             forwarded,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::turns::{self, Alias, TurnState};
-use super::{Origin, Owner, Store, Use, format_1, now};
+use super::{Origin, Owner, Store, Use, format_1, now, shown};
 use crate::engine::Decision;
 use crate::engine::echo::Likeness;
 use crate::engine::memory::unasked::Addition;
@@ -105,13 +105,19 @@ impl Lineage {
         self.parent.as_ref().map_or(0, |(depth, state)| (*depth).max(state.messages).min(self.snapshot.chain.len() - 1))
     }
 
+    /// Whether the conversation's previous request showed the model something else than `decision` does.
+    pub fn shows_news(&self, decision: &Decision) -> bool {
+        let before = self.parent.as_ref().filter(|_| !self.is_new_conversation).and_then(|(_, state)| state.shown);
+        shown::name(decision).is_some_and(|name| Some(name) != before)
+    }
+
     /// Whether plain requests are made of this history too.
     pub fn has_plain_requests(&self) -> bool {
         self.parent.iter().flat_map(|(_, state)| &state.prefixes).any(|prefix| !prefix.is_structured)
     }
 
     /// Stores what `decision` leaves, once the upstream has accepted it.
-    pub async fn commit(&mut self, store: &Store, request: &Request, decision: &Decision) {
+    pub async fn commit(&mut self, store: &Store, request: &Request, decision: &Decision, is_observed: bool) {
         let Decision { prefix, checkpoint, facts, .. } = decision;
         if let (Some(key), Some(checkpoint), Some(_)) = (prefix.checkpoint, checkpoint, decision.compaction) {
             store.put(&self.origin, key, checkpoint.clone());
@@ -139,7 +145,7 @@ impl Lineage {
             state.prefixes.retain(|other| !is_same_kind(other, request));
             state.prefixes.insert(0, *prefix);
             state.prefixes.truncate(MOST_PREFIXES);
-            state.additions = additions;
+            (state.additions, state.shown, state.is_observed) = (additions, shown::name(decision), is_observed);
             (state.messages, state.received, state.forwarded) =
                 (request.conversation.len(), request.tokens, decision.tokens);
             state.compaction = decision.compaction.map(|cause| cause.name().to_owned());

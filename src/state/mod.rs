@@ -2,9 +2,10 @@
 //! of the store: reads have a deadline, writes are queued, and recent state is held in memory too.
 
 pub mod archive;
-mod conversations;
+pub mod conversations;
 mod erasures;
 mod format_1;
+pub mod ledger;
 pub mod lineage;
 pub mod memory;
 mod models;
@@ -13,6 +14,7 @@ mod profiles;
 mod queue;
 mod records;
 mod retention;
+pub mod shown;
 pub mod transfer;
 pub mod turns;
 mod writer;
@@ -25,9 +27,9 @@ use std::time::Duration;
 
 use crate::db::{Database, Durability, Reader, Row, Statement, sql};
 use anyhow::{Context, Result, anyhow, bail};
-pub use conversations::{Activity, Totals};
+pub use conversations::Activity;
 use parking_lot::{Mutex, RwLock};
-pub use profiles::Use;
+pub use profiles::{ListedFact, Use};
 pub use records::{Encoded, Record};
 pub use retention::Retention;
 use serde::{Deserialize, Serialize};
@@ -45,6 +47,9 @@ const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
 
 /// The one tenant of a weir whose user is fixed.
 pub const PERSONAL_TENANT: &str = "personal";
+
+/// Opens the name of a tenant that is known only by its key.
+pub const UNNAMED_TENANT: &str = "key-";
 
 /// Whose data something is. The user is empty where a request names none.
 #[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq, Serialize)]
@@ -87,6 +92,8 @@ pub struct Store {
     is_up: AtomicBool,
     writes_fail: AtomicBool,
     went_down: Notify,
+    /// When it last failed, and why.
+    last_failure: Mutex<Option<(i64, String)>>,
     /// Counts the answers to chat requests, which tell a busy store from a lost one.
     answers: AtomicU64,
     pub request_deadline: Duration,
@@ -126,6 +133,7 @@ impl Store {
             is_up: AtomicBool::new(false),
             writes_fail: AtomicBool::new(false),
             went_down: Notify::new(),
+            last_failure: Mutex::default(),
             request_deadline: settings.request_deadline,
             answers: AtomicU64::new(0),
             cache: records::Cache::default(),
@@ -155,6 +163,7 @@ impl Store {
             connecting.reconnect_forever().await;
         });
         if let Err(error) = within(Duration::from_secs(3), async { tried.await? }).await {
+            store.note_failure(&error);
             tracing::warn!(error = format!("{error:#}"), "the store is unavailable; requests go through without it");
         }
         store.queue.has_writer.store(true, Relaxed);
@@ -174,6 +183,14 @@ impl Store {
 
     pub fn is_healthy(&self) -> bool {
         self.is_up.load(Relaxed) && !self.writes_fail.load(Relaxed)
+    }
+
+    pub fn last_failure(&self) -> Option<(i64, String)> {
+        self.last_failure.lock().clone()
+    }
+
+    fn note_failure(&self, error: &anyhow::Error) {
+        *self.last_failure.lock() = Some((now(), describe(error)));
     }
 
     /// Takes or renews the right to run a job. Without a shared store, or with a broken one, it is always granted.
@@ -244,6 +261,7 @@ impl Store {
 
     fn mark_down(&self, error: &anyhow::Error) {
         if self.is_up.swap(false, Relaxed) {
+            self.note_failure(error);
             tracing::warn!(error = describe(error), "the store failed; requests go through without it");
             self.went_down.notify_one();
         }
@@ -257,6 +275,7 @@ impl Store {
         let result = self.patient(self.database.transact(statements, durability)).await;
         let failure = result.as_ref().err().filter(|error| !crate::db::is_bad_record(error));
         if let (Some(error), false) = (failure, self.writes_fail.swap(failure.is_some(), Relaxed)) {
+            self.note_failure(error);
             tracing::warn!(error = describe(error), "the store takes no writes; recent state is held in memory");
         }
         result
@@ -282,7 +301,7 @@ pub fn now() -> i64 {
 
 /// The condition for the rows of the user `$1`, or all for an empty one. An OR of the two would use no index.
 fn of_user(user: &str) -> &'static str {
-    if user.is_empty() { "$1 = ''" } else { "person = $1" }
+    if user.is_empty() { "$1 = ''" } else { "person = $1 AND person <> ''" }
 }
 
 async fn within<T>(deadline: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {

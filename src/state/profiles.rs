@@ -188,7 +188,7 @@ impl Store {
 
     /// The tenant of a user, where there can be no doubt.
     pub async fn sole_tenant(&self, user: &str) -> Result<Option<String>> {
-        let rows = self.read(sql!("SELECT tenant FROM profiles WHERE person = $1 UNION SELECT tenant FROM conversations WHERE person = $1 UNION SELECT tenant FROM passages WHERE person = $1", user)).await?;
+        let rows = self.read(sql!("SELECT tenant FROM profiles WHERE person = $1 UNION SELECT tenant FROM conversations WHERE person = $1 AND person <> '' UNION SELECT tenant FROM passages WHERE person = $1", user)).await?;
         Ok(rows.first().filter(|_| rows.len() == 1).map(|row| row[0].text().to_owned()))
     }
 }

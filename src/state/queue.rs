@@ -8,8 +8,9 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
-use super::{Activity, Encoded, Origin, Store, Totals, now};
-use crate::db::{Statement, sql};
+use super::ledger::{Account, Tally};
+use super::{Activity, Encoded, Origin, Store, now};
+use crate::db::Statement;
 use crate::engine::limits::Lesson;
 use crate::model::Digest;
 
@@ -31,7 +32,7 @@ pub(super) struct Batch {
     pub lessons: Vec<(Digest, Vec<Lesson>)>,
     records: Vec<Deferred>,
     activity: Vec<Activity>,
-    totals: BTreeMap<String, Totals>,
+    ledger: BTreeMap<Account, Tally>,
     pub bytes: usize,
     pub waiting: Vec<oneshot::Sender<()>>,
 }
@@ -64,13 +65,12 @@ impl Store {
         self.enqueue(0, |batch| batch.lessons.push((key, lessons)));
     }
 
-    pub fn note_activity(&self, activity: Activity) {
-        self.enqueue(0, |batch| batch.activity.push(activity));
-    }
-
-    pub fn add_totals(&self, route: &str, totals: &Totals) {
-        self.queue.batch.lock().totals.entry(route.to_owned()).or_default().add(totals);
-        self.queue.has_work.notify_one();
+    /// Adds to the ledger and, where the work belongs to a conversation, to its row.
+    pub fn book(&self, account: Account, tally: Tally, activity: Option<Activity>) {
+        self.enqueue(0, |batch| {
+            *batch.ledger.entry(account).or_default() += tally;
+            batch.activity.extend(activity.map(|activity| Activity { tally, ..activity }));
+        });
     }
 
     /// Waits until all that is queued has been tried, or for `deadline`.
@@ -140,16 +140,15 @@ impl Batch {
             records.extend(make().into_iter().map(|record| (record.key, record.upsert(&origin, at))));
         }
         self.activity.sort_by(|a, b| a.origin.conversation.cmp(&b.origin.conversation));
-        let totals = self.totals.iter().flat_map(|(route, totals)| {
-            let add = "INSERT INTO totals VALUES ($1, $2, $3) ON CONFLICT (route, name) DO UPDATE SET value = totals.value + $3";
-            totals.iter().map(move |(name, value)| sql!(add, &**route, name, value))
-        });
-        let rows = records.into_values().chain(self.activity.iter().map(Activity::statement)).chain(totals);
+        let rows = records
+            .into_values()
+            .chain(self.activity.iter().map(Activity::statement))
+            .chain(self.ledger.iter().map(|(account, tally)| account.add(tally)));
         rows.chain(self.others.into_iter().flat_map(|make| make())).collect()
     }
 
     /// How many writes were queued.
     pub(super) fn len(&self) -> usize {
-        self.records.len() + self.others.len() + self.activity.len() + self.lessons.len()
+        self.records.len() + self.others.len() + self.activity.len() + self.lessons.len() + self.ledger.len()
     }
 }

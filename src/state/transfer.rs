@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
 use super::records::{decode, encode};
-use super::{Origin, Owner, Store, memory};
-use crate::db::{Durability, MIGRATIONS, Statement, Value, sql};
+use super::{Origin, Owner, Store, ledger, memory};
+use crate::db::{Durability, MIGRATIONS, Statement, Value, places, sql};
 use crate::engine::facts::Profile;
 use crate::model::Digest;
 
@@ -26,15 +26,18 @@ struct Table {
     /// The first `key_length` columns are the primary key.
     columns: &'static [(&'static str, Type)],
     key_length: usize,
+    /// Numbers that follow the columns.
+    counters: &'static [&'static str],
     /// The column that names a row's conversation.
     conversation: Option<&'static str>,
 }
 
-const TABLES: [Table; 6] = {
+const TABLES: [Table; 7] = {
     use Type::{Body, Number, Text};
     [
         Table {
             name: "profiles",
+            counters: &[],
             columns: &[("tenant", Text), ("person", Text), ("version", Number), ("body", Body)],
             key_length: 2,
             conversation: None,
@@ -50,16 +53,16 @@ const TABLES: [Table; 6] = {
                 ("title", Text),
                 ("started", Number),
                 ("updated", Number),
-                ("requests", Number),
-                ("received", Number),
-                ("forwarded", Number),
-                ("compactions", Number),
+                ("messages", Number),
+                ("shown", Text),
             ],
+            counters: ledger::COLUMNS.split_at(ledger::OF_CONVERSATION).0,
             key_length: 1,
             conversation: Some("id"),
         },
         Table {
             name: "records",
+            counters: &[],
             columns: &[
                 ("id", Text),
                 ("kind", Text),
@@ -75,6 +78,7 @@ const TABLES: [Table; 6] = {
         },
         Table {
             name: "fact_uses",
+            counters: &[],
             columns: &[
                 ("person", Text),
                 ("tenant", Text),
@@ -89,6 +93,7 @@ const TABLES: [Table; 6] = {
         // In the order in which `memory::passage` reads them. Their terms and vectors are made anew.
         Table {
             name: "passages",
+            counters: &[],
             columns: &[
                 ("id", Number),
                 ("reference", Number),
@@ -109,7 +114,15 @@ const TABLES: [Table; 6] = {
             conversation: Some("conversation"),
         },
         Table {
+            name: "ledger",
+            columns: &[("day", Text), ("route", Text), ("model", Text), ("tenant", Text)],
+            counters: &ledger::COLUMNS,
+            key_length: 4,
+            conversation: None,
+        },
+        Table {
             name: "totals",
+            counters: &[],
             columns: &[("route", Text), ("name", Text), ("value", Number)],
             key_length: 2,
             conversation: None,
@@ -174,7 +187,7 @@ impl Store {
                 .collect();
             let query = format!(
                 "SELECT {} FROM {} WHERE ({key}) >= ({}){conditions} ORDER BY {key} LIMIT {ROWS_AT_ONCE} + 1",
-                table.names(table.columns.len()),
+                table.names(usize::MAX),
                 table.name,
                 places(table.key_length)
             );
@@ -242,37 +255,42 @@ impl Store {
 }
 
 impl Table {
+    fn all_columns(&self) -> impl Iterator<Item = (&'static str, Type)> {
+        self.columns.iter().copied().chain(self.counters.iter().map(|name| (*name, Type::Number)))
+    }
+
     /// Those of the first `count` columns.
     fn names(&self, count: usize) -> String {
-        self.columns[..count].iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ")
+        self.all_columns().take(count).map(|(name, _)| name).collect::<Vec<_>>().join(", ")
     }
 
     fn line(&self, row: &[Value]) -> Result<Json> {
         let mut line = Map::from_iter([("table".to_owned(), self.name.into())]);
-        for ((name, _), value) in self.columns.iter().zip(row) {
+        for ((name, _), value) in self.all_columns().zip(row) {
             let json = match value {
                 Value::Number(number) => (*number).into(),
                 Value::Text(text) => text.as_str().into(),
                 Value::Bytes(body) => decode(body)?,
             };
-            line.insert((*name).to_owned(), json);
+            line.insert(name.to_owned(), json);
         }
         Ok(line.into())
     }
 }
 
 fn parse(line: &str) -> Result<(&'static Table, Vec<Value>)> {
-    let line: Json = serde_json::from_str(line)?;
+    let mut line: Json = serde_json::from_str(line)?;
     let table = TABLES.iter().find(|table| line["table"] == table.name).context("it names no table")?;
-    let value = |(name, column): &(&str, Type)| match (column, &line[*name]) {
+    if table.name == "conversations" && line.get("shown").is_none() {
+        // As the migration from format 1 has it.
+        (line["shown"], line["unpriced"]) = ("".into(), line["requests"].clone());
+        table.all_columns().for_each(|(name, _)| line[name] = line.get(name).cloned().unwrap_or(0.into()));
+    }
+    let value = |(name, column): (&str, Type)| match (column, &line[name]) {
         (Type::Text, Json::String(text)) => Ok(text.as_str().into()),
         (Type::Number, json) if json.is_i64() => Ok(json.as_i64().unwrap_or_default().into()),
         (Type::Body, json) if !json.is_null() => Ok(encode(json).into()),
         _ => bail!("`{name}` is missing or has the wrong type"),
     };
-    Ok((table, table.columns.iter().map(value).collect::<Result<_>>()?))
-}
-
-fn places(count: usize) -> String {
-    (1..=count).map(|place| format!("${place}")).collect::<Vec<_>>().join(", ")
+    Ok((table, table.all_columns().map(value).collect::<Result<_>>()?))
 }

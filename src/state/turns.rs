@@ -34,6 +34,12 @@ pub struct TurnState {
     pub has_unlisted_reply: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub additions: Vec<Addition>,
+    /// Names what the latest request showed the model.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shown: Option<Digest>,
+    /// Its route only observes, so `forwarded` and `compaction` are what would have been.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_observed: bool,
     pub messages: usize,
     pub received: Tokens,
     pub forwarded: Tokens,

@@ -8,30 +8,19 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use crate::state::{Store, Totals};
+use super::books::Books;
+use crate::state::Store;
+use crate::state::ledger::Tally;
 use crate::telemetry::report::Action;
 
 type Labels<const N: usize> = [(&'static str, String); N];
-
-/// Each total that is a metric, with the metric's name and help.
-const TOTALS: [(&str, &str, &str); 9] = [
-    ("received", "tokens_received", "Input tokens that clients sent"),
-    ("forwarded", "tokens_forwarded", "Input tokens forwarded, hidden rounds included"),
-    ("reported_input", "upstream_input_tokens", "Input tokens that the upstream reported"),
-    ("reported_cached", "upstream_cached_tokens", "Those of them that it read from its cache"),
-    ("compactions", "compactions", "Compactions"),
-    ("hidden_rounds", "hidden_rounds", "Calls that answered weir's own tools"),
-    ("own_calls", "own_calls", "Calls that jobs made"),
-    ("own_input", "own_input_tokens", "Input tokens that jobs spent"),
-    ("own_output", "own_output_tokens", "Output tokens that jobs spent"),
-];
 
 pub struct Metrics {
     registry: Registry,
     requests: Family<Labels<2>, Counter>,
     durations: Family<Labels<1>, Histogram>,
     actions: Family<Labels<2>, Counter>,
-    totals: [Family<Labels<1>, Counter>; TOTALS.len()],
+    books: Books,
     tool_calls: Family<Labels<1>, Counter>,
     jobs: Family<Labels<2>, Counter>,
     jobs_skipped: Family<Labels<2>, Counter>,
@@ -54,6 +43,8 @@ impl Default for Metrics {
             metric
         }
         let mut registry = Registry::with_prefix("weir");
+        let books = Books::default();
+        registry.register_collector(Box::new(books.clone()));
         let durations =
             Family::new_with_constructor((|| Histogram::new(exponential_buckets(0.002, 4.0, 10))) as fn() -> Histogram);
         let metrics = Self {
@@ -65,7 +56,7 @@ impl Default for Metrics {
                 durations,
             ),
             actions: add(&mut registry, "actions", "Requests by what weir did to them", Family::default()),
-            totals: TOTALS.map(|(_, name, help)| add(&mut registry, name, help, Family::default())),
+            books,
             tool_calls: add(&mut registry, "tool_calls", "Calls of weir's own tools", Family::default()),
             jobs: add(&mut registry, "jobs", "Finished jobs by purpose and outcome", Family::default()),
             jobs_skipped: add(
@@ -103,25 +94,22 @@ impl Default for Metrics {
 
 impl Metrics {
     pub fn count_request(&self, route: &str, status: u16, duration: Duration, actions: &[Action]) {
-        self.requests.get_or_create(&[route_label(route), ("status", status.to_string())]).inc();
-        self.durations.get_or_create(&[route_label(route)]).observe(duration.as_secs_f64());
+        self.requests.get_or_create(&[label("route", route), ("status", status.to_string())]).inc();
+        self.durations.get_or_create(&[label("route", route)]).observe(duration.as_secs_f64());
         for action in actions {
-            self.actions.get_or_create(&[route_label(route), ("action", action.name().into())]).inc();
+            self.actions.get_or_create(&[label("route", route), ("action", action.name().into())]).inc();
         }
     }
 
-    pub fn add_totals(&self, route: &str, totals: &Totals) {
-        let labels = [route_label(route)];
-        for ((name, ..), counter) in TOTALS.iter().zip(&self.totals).filter(|((name, ..), _)| totals.get(name) > 0) {
-            counter.get_or_create(&labels).inc_by(totals.get(name) as u64);
-        }
+    pub fn add(&self, route: &str, model: &str, tenant: &str, tally: Tally) {
+        self.books.add(route, model, tenant, tally);
     }
 
     pub fn count_tool_call(&self, tool: &'static str) {
         self.tool_calls.get_or_create(&[("tool", tool.into())]).inc();
     }
 
-    pub fn count_job(&self, purpose: &'static str, outcome: &'static str) {
+    pub(super) fn count_job(&self, purpose: &'static str, outcome: &'static str) {
         self.jobs.get_or_create(&[("purpose", purpose.into()), ("outcome", outcome.into())]).inc();
     }
 
@@ -139,6 +127,6 @@ impl Metrics {
     }
 }
 
-fn route_label(name: &str) -> (&'static str, String) {
-    ("route", name.replace(['"', '\\', '\n'], "_"))
+pub(super) fn label(key: &'static str, name: &str) -> (&'static str, String) {
+    (key, name.replace(['"', '\\', '\n'], "_"))
 }

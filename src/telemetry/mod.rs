@@ -1,33 +1,61 @@
 //! What weir tells its operator: metrics, one report for each request, and advice that is given once.
 
+mod books;
 pub mod metrics;
+pub mod prices;
+pub mod problems;
 pub mod report;
 
 use std::sync::Arc;
 
 use metrics::Metrics;
 use parking_lot::Mutex;
-use tokio_util::task::TaskTracker;
+use prices::Tariff;
+use problems::{Problems, Trouble};
 
-use crate::state::{Store, Totals};
+use crate::state::ledger::{Account, Tally};
+use crate::state::{Activity, Store, now};
 
 pub struct Telemetry {
     pub metrics: Metrics,
     store: Arc<Store>,
-    /// Reports of finished requests that are yet to be written.
-    reports: TaskTracker,
+    pub problems: Problems,
+    /// Since this process started.
+    total: Mutex<Tally>,
     /// The topics that advice was given on, each with its route. The config bounds them.
     advised: Mutex<foldhash::HashSet<(&'static str, String)>>,
 }
 
 impl Telemetry {
     pub fn new(store: Arc<Store>) -> Self {
-        Self { metrics: Metrics::default(), store, reports: TaskTracker::new(), advised: Mutex::default() }
+        Self {
+            metrics: Metrics::default(),
+            store,
+            problems: Problems::default(),
+            total: Mutex::default(),
+            advised: Mutex::default(),
+        }
     }
 
-    pub fn add_totals(&self, route: &str, totals: &Totals) {
-        self.metrics.add_totals(route, totals);
-        self.store.add_totals(route, totals);
+    /// Counts a request or a job's call everywhere at once, so that all totals agree.
+    pub fn book(&self, route: &str, tariff: Tariff, tenant: &str, tally: Tally, activity: Option<Activity>) {
+        self.metrics.add(route, &tariff.label, tenant, tally);
+        *self.total.lock() += tally;
+        let account =
+            Account { day: Account::day_of(now()), route: route.into(), model: tariff.model, tenant: tenant.into() };
+        self.store.book(account, tally, activity);
+    }
+
+    pub fn total(&self) -> Tally {
+        *self.total.lock()
+    }
+
+    /// `failure` is its name in the metrics, and its cause in words.
+    pub fn count_job(&self, route: &str, purpose: &'static str, failure: Option<(&'static str, &str)>) {
+        self.metrics.count_job(purpose, failure.map_or("done", |(name, _)| name));
+        if let Some((_, cause)) = failure {
+            self.problems.note(Trouble::Job, route, &format!("The job for {purpose} failed: {cause}."));
+        }
     }
 
     /// Logs a warning, the first time that `topic` comes up on `route`.
@@ -35,10 +63,5 @@ impl Telemetry {
         if self.advised.lock().insert((topic, route.to_owned())) {
             tracing::warn!(route, "{}", advice());
         }
-    }
-
-    pub async fn finish_reports(&self) {
-        self.reports.close();
-        self.reports.wait().await;
     }
 }

@@ -6,17 +6,22 @@ use std::time::{Duration, Instant};
 
 use hyper::header::HeaderValue;
 use hyper::http::request::Parts;
-use hyper::{Method, Response};
+use hyper::{Method, Response, StatusCode};
 
 use super::Telemetry;
+use super::prices::Tariff;
+use super::problems::Trouble;
 use crate::engine::limits::Lesson;
+use crate::http::error::ProxyError;
 use crate::model::{Digest, Usage};
-use crate::state::{Activity, Totals};
+use crate::state::ledger::{Counter, Tally};
+use crate::state::{Activity, Origin};
 use crate::text::tokens::Tokens;
 use crate::wire::Endpoint;
 
 /// What nginx logs for a client that hung up before the reply.
 const HUNG_UP: u16 = 499;
+const OTHER_API: &str = "other";
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Action {
@@ -57,6 +62,9 @@ pub struct Report {
     actions: Vec<Action>,
     /// A stream ended on an error after its status had been sent.
     has_failed: bool,
+    /// What weir itself refused the request for, or what the upstream called its error.
+    fault: Option<(Trouble, String)>,
+    error_code: String,
     received: Tokens,
     planned: Tokens,
     calls: Calls,
@@ -84,6 +92,9 @@ struct Calls {
     compaction: Option<&'static str>,
     sample_of: Option<Digest>,
     activity: Option<Activity>,
+    payer: Option<(Arc<Origin>, Tariff)>,
+    /// What the model wrote in its latest turn. Only what it wrote before that is weir's doing.
+    latest_output: Tokens,
 }
 
 impl Report {
@@ -92,7 +103,7 @@ impl Report {
         let mut report = Self::default();
         report.begun = Some((telemetry.clone(), Instant::now()));
         report.method = head.method.clone();
-        report.api = endpoint.map_or("other", |endpoint| &endpoint.api.format().path()[1..]);
+        report.api = endpoint.map_or(OTHER_API, |endpoint| &endpoint.api.format().path()[1..]);
         report.trace =
             trace.filter(|id| id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit())).map(str::to_owned);
         report
@@ -117,6 +128,25 @@ impl Report {
         self.calls.activity = Some(activity);
     }
 
+    pub fn charge_to(&mut self, origin: &Arc<Origin>, tariff: Tariff) {
+        self.calls.payer = Some((origin.clone(), tariff));
+    }
+
+    pub fn blame(&mut self, error: &ProxyError) {
+        let kind = match error {
+            ProxyError::Unreachable(_) | ProxyError::Timeout(_) | ProxyError::BadReply(_) => Trouble::Upstream,
+            ProxyError::NoRoom { .. } => return,
+            _ => Trouble::Refused,
+        };
+        self.fault = Some((kind, error.message()));
+    }
+
+    /// Keeps the code of the upstream's error if it is one word. Its message may quote a key.
+    pub fn note_error_code(&mut self, code: &str) {
+        let is_word = code.len() <= 48 && code.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_');
+        self.error_code = if is_word && !code.is_empty() { format!(" ({code})") } else { String::new() };
+    }
+
     pub fn fail(&mut self) {
         self.has_failed = true;
     }
@@ -133,6 +163,7 @@ impl Report {
 
     pub fn add_usage(&mut self, usage: Option<Usage>) {
         let (Some(usage), Some((telemetry, _))) = (usage, &self.begun) else { return };
+        self.calls.latest_output = usage.output;
         let total = &mut self.calls.usage;
         *total = Usage {
             input: total.input + usage.input,
@@ -172,10 +203,8 @@ impl Report {
 
 impl Drop for Report {
     fn drop(&mut self) {
-        // A body is dropped before its last bytes are sent, so the client would wait for whatever happened here.
-        if let (Some((telemetry, started)), Ok(runtime)) = (self.begun.take(), tokio::runtime::Handle::try_current()) {
-            let (mut report, elapsed) = (self.take(), started.elapsed());
-            telemetry.reports.clone().spawn_on(async move { report.write(&telemetry, elapsed) }, &runtime);
+        if let Some((telemetry, started)) = self.begun.take() {
+            self.write(&telemetry, started.elapsed());
         }
     }
 }
@@ -183,8 +212,7 @@ impl Drop for Report {
 impl Report {
     fn write(&mut self, telemetry: &Telemetry, elapsed: Duration) {
         let (route, status) = (&*self.route, self.status.unwrap_or(HUNG_UP));
-        let activity = self.calls.activity.take();
-        let Calls { count, forwarded, direct_cached, forwarded_cached, usage, compaction, .. } = self.calls;
+        let (activity, is_observed) = (self.calls.activity.take(), self.actions.contains(&Action::Observed));
         tracing::info!(
             method = %self.method,
             route,
@@ -192,37 +220,76 @@ impl Report {
             status,
             action = self.action_list(),
             received = self.received,
-            forwarded = self.planned,
-            calls = count,
-            compaction,
+            forwarded = if is_observed { self.received } else { self.planned },
+            planned = is_observed.then_some(self.planned),
+            calls = self.calls.count,
+            compaction = self.calls.compaction.filter(|_| !is_observed),
             failed = self.has_failed.then_some(true),
             ms = elapsed.as_millis() as u64,
             conversation = activity.as_ref().map(|activity| &*activity.origin.conversation),
             trace = self.trace.as_deref(),
             "request"
         );
-        telemetry.metrics.count_request(route, status, elapsed, &self.actions);
-        if count > 0 {
-            let totals = Totals::of(&[
-                ("requests", 1),
-                ("hidden_rounds", count - 1),
-                ("compactions", usize::from(compaction.is_some())),
-                ("received", self.received),
-                ("forwarded", forwarded),
-                ("direct_cached", direct_cached),
-                ("forwarded_cached", forwarded_cached),
-                ("reported_input", usage.input),
-                ("reported_cached", usage.cached),
-            ]);
-            telemetry.add_totals(route, &totals);
+        telemetry.metrics.count_request(
+            route,
+            status,
+            elapsed,
+            if is_observed { &[Action::Observed] } else { &self.actions },
+        );
+        if let Some((kind, cause)) = self.problem() {
+            telemetry.problems.note(kind, route, &cause);
         }
-        if let Some(activity) = activity {
-            telemetry.store.note_activity(Activity {
-                received: self.received,
-                forwarded,
-                compacted: compaction.is_some(),
-                ..activity
-            });
+        if let Some((origin, tariff)) = self.calls.payer.take() {
+            let tally = self.tally(&tariff);
+            telemetry.book(
+                route,
+                tariff,
+                &origin.owner.tenant,
+                if is_observed { tally.observed() } else { tally },
+                activity,
+            );
+        }
+    }
+
+    fn tally(&self, tariff: &Tariff) -> Tally {
+        let Calls { count, forwarded, direct_cached, forwarded_cached, usage, latest_output, .. } = self.calls;
+        let mut tally = Tally::of(&[
+            (Counter::Requests, 1),
+            (Counter::HiddenRounds, count.saturating_sub(1)),
+            (Counter::Compactions, self.calls.compaction.is_some().into()),
+            (Counter::Received, self.received),
+            (Counter::Forwarded, forwarded),
+            (Counter::ReportedInput, usage.input),
+            (Counter::ReportedCached, usage.cached),
+            (Counter::Unpriced, tariff.prices.is_none().into()),
+        ]);
+        if let Some(prices) = tariff.prices {
+            tally[Counter::CostDirect] = prices.cost(self.received, direct_cached, 0);
+            tally[Counter::CostForwarded] = prices.cost(forwarded, forwarded_cached, usage.output - latest_output);
+        }
+        tally
+    }
+
+    fn problem(&self) -> Option<(Trouble, String)> {
+        let status = StatusCode::from_u16(self.status?).ok()?;
+        // Clients probe for pages that many upstreams lack.
+        let is_probe = self.api == OTHER_API && status == StatusCode::NOT_FOUND && self.method != Method::POST;
+        let is_for_room =
+            self.calls.count == 0 && status == StatusCode::BAD_REQUEST && self.actions.contains(&Action::OverBudget);
+        match &self.fault {
+            _ if status == StatusCode::UPGRADE_REQUIRED
+                || (is_probe && (self.fault.is_none() || self.method == Method::HEAD)) =>
+            {
+                None
+            }
+            Some(fault) => Some(fault.clone()),
+            None if self.has_failed => {
+                Some((Trouble::Upstream, format!("A reply broke off, or ended on an error{}.", self.error_code)))
+            }
+            None if status.as_u16() >= 400 && !is_for_room => {
+                Some((Trouble::Upstream, format!("The upstream answered {status}{}.", self.error_code)))
+            }
+            None => None,
         }
     }
 }

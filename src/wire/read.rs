@@ -158,6 +158,7 @@ fn request(
         tokens: outside_tokens + conversation.tokens(0..conversation.len()),
         conversation,
         fixed_messages,
+        leading_messages: system.len(),
         fixed_tokens: outside_tokens + inside_tokens,
         system_digest,
         fixed_digest,

@@ -6,7 +6,7 @@ use crate::support::*;
 
 #[tokio::test]
 async fn the_api_shows_a_conversation_and_needs_the_token() {
-    let (weir, upstream) = plain(4000, "").await;
+    let (weir, upstream) = plain(4000, "prices.input = 2.5").await;
     let (mut chat, output) = (Chat::agent(Api::Chat), words(1, 3000));
     chat.user("Find the leak.").step("cat", &[&output]).go_on(&weir).await;
     upstream.answer([Answer::Turn(search("river"))]);

@@ -220,7 +220,7 @@ async fn an_observing_route_changes_nothing(api: Api) {
     assert_eq!((reply.action(), upstream.last().body), ("observed", chat.body()));
     assert!(reply.header("x-weir-tokens-planned").parse::<usize>().unwrap() <= 3000 && upstream.jobs().is_empty());
     eventually("the saving is reported", async || {
-        weir.admin("GET", "routes").await["data"][0]["tokens_saved"].as_i64() > Some(5000)
+        weir.admin("GET", "routes").await["data"][0]["would_save"]["tokens"].as_i64() > Some(5000)
     })
     .await;
 }

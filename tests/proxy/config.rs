@@ -96,3 +96,37 @@ fn a_held_key_is_not_lent_to_all_comers() {
     assert!(check(&file, &["--listen", "0.0.0.0:8484"], &key).unwrap_err().contains("[[routes.clients]]"));
     assert!(check(file + "clients = [{tenant = 'a', key = 'k'}]", &["--listen", "0.0.0.0:8484"], &key).is_ok());
 }
+
+#[test]
+fn a_variable_that_seems_meant_for_weir_gets_a_warning() {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, advice) in [
+        ("WEIR_BUGDET", "did you mean WEIR_BUDGET?"),
+        ("WEIR_UPSTREAM_URL", "did you mean WEIR_UPSTREAM?"),
+        ("WEIR_ARCHIVE", "`archive` is a key of a route"),
+        ("WEIR_COMPACTION__TARGET", "`compaction` is a key of a route"),
+        ("WEIR_LIMITS_BODY", "WEIR_LIMITS__BODY"),
+        ("WEIR_PORT", ""),
+        ("WEIR_PORT_8484_TCP", ""),
+        ("WEIR_SERVICE_HOST", ""),
+        ("WEIR_OBSERVE", ""),
+    ] {
+        let mut weir = crate::support::weir::command(folder.path());
+        let output = weir.args(["check", "--upstream", "http://127.0.0.1:1"]).env(name, "true").output().unwrap();
+        let warning = String::from_utf8(output.stderr).unwrap();
+        assert!(
+            output.status.success() && warning.contains(advice) && warning.is_empty() == advice.is_empty(),
+            "{name}: {warning}"
+        );
+    }
+}
+
+#[test]
+fn a_token_is_made_only_on_request() {
+    let folder = tempfile::tempdir().unwrap();
+    assert!(
+        run(folder.path(), &["token"], &[]).unwrap_err().contains("--data-dir") && !folder.path().join("data").exists()
+    );
+    let made = run(folder.path(), &["token", "--create"], &[]).unwrap();
+    assert_eq!(run(folder.path(), &["token"], &[]), Ok(made));
+}

@@ -1,10 +1,12 @@
 //! weir through its front door: the real binary, a real listener, and a scripted upstream on port 0.
 
 mod admin;
+mod agent_logs;
 mod anthropic;
 mod commands;
 mod compaction;
 mod config;
+mod dashboard;
 mod erasure;
 mod facts;
 mod fixed_part;
@@ -14,6 +16,7 @@ mod learning;
 mod limits;
 mod memory;
 mod memory_control;
+mod money;
 mod overview;
 mod previews;
 mod promises;
@@ -22,6 +25,7 @@ mod recall;
 mod relay;
 mod responses;
 mod rewriting;
+mod run;
 mod store_faults;
 mod stores;
 mod strain;

@@ -180,7 +180,7 @@ async fn the_data_is_its_owners_alone() {
     use std::os::unix::fs::PermissionsExt;
     let (weir, upstream) = start(Kind::Sqlite, "", "").await;
     fill(&weir, &upstream, "ann").await;
-    assert_eq!(weir.run(&["token"]).unwrap().trim().len(), 32);
+    assert_eq!(weir.run(&["token", "--create"]).unwrap().trim().len(), 32);
     let files = std::fs::read_dir(weir.file("data")).unwrap().map(|file| file.unwrap().path());
     assert!(files.chain([weir.file("data")]).all(|file| file.metadata().unwrap().permissions().mode() & 0o077 == 0));
 }

@@ -1,6 +1,47 @@
 -- A line that ends in the name of a database is for that one alone.
 
-CREATE INDEX conversations_by_person ON conversations (person, updated);
+ALTER TABLE conversations ADD COLUMN messages BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE conversations ADD COLUMN shown TEXT NOT NULL DEFAULT '';
+ALTER TABLE conversations ADD COLUMN own_input BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE conversations ADD COLUMN own_output BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE conversations ADD COLUMN unpriced BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE conversations ADD COLUMN cost_direct BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE conversations ADD COLUMN cost_forwarded BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE conversations ADD COLUMN cost_own BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE conversations ADD COLUMN observed BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE conversations ADD COLUMN would_save_tokens BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE conversations ADD COLUMN would_save_cost BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE conversations ADD COLUMN would_compact BIGINT NOT NULL DEFAULT 0;
+UPDATE conversations SET unpriced = requests;
+
+-- Costs are in billionths of a dollar. The table `totals` keeps what format 1 counted, and takes no more.
+CREATE TABLE ledger (
+    day TEXT NOT NULL,
+    route TEXT NOT NULL,
+    model TEXT NOT NULL,
+    tenant TEXT NOT NULL,
+    requests BIGINT NOT NULL,
+    received BIGINT NOT NULL,
+    forwarded BIGINT NOT NULL,
+    compactions BIGINT NOT NULL,
+    own_input BIGINT NOT NULL,
+    own_output BIGINT NOT NULL,
+    unpriced BIGINT NOT NULL,
+    cost_direct BIGINT NOT NULL,
+    cost_forwarded BIGINT NOT NULL,
+    cost_own BIGINT NOT NULL,
+    observed BIGINT NOT NULL,
+    would_save_tokens BIGINT NOT NULL,
+    would_save_cost BIGINT NOT NULL,
+    would_compact BIGINT NOT NULL,
+    hidden_rounds BIGINT NOT NULL,
+    own_calls BIGINT NOT NULL,
+    reported_input BIGINT NOT NULL,
+    reported_cached BIGINT NOT NULL,
+    PRIMARY KEY (day, route, model, tenant)
+);
+
+CREATE INDEX conversations_by_person ON conversations (person, updated) WHERE person <> '';
 CREATE INDEX records_by_person ON records (person, tenant) WHERE person <> '';
 CREATE INDEX records_by_time ON records (at);
 CREATE INDEX profiles_by_person ON profiles (person, tenant);

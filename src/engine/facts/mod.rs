@@ -84,6 +84,9 @@ pub struct Fact {
     pub speaker: Option<String>,
     #[serde(default, skip_serializing_if = "Tags::is_empty")]
     pub tags: Tags,
+    /// Its text was cut to the limit.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub trimmed: bool,
     pub created: Timestamp,
     pub updated: Timestamp,
 }
@@ -100,6 +103,7 @@ impl Fact {
             source: None,
             speaker: None,
             tags: Tags::default(),
+            trimmed: false,
             created: now,
             updated: now,
         }
@@ -138,7 +142,7 @@ pub struct Profile {
 }
 
 /// Enough of a deleted fact to know it again in other words, without its text.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 struct Tombstone {
     words: BTreeSet<u16>,
     quote: Option<Digest>,
@@ -179,7 +183,7 @@ impl Profile {
         if fact.author == Author::Person {
             self.revision = Digest::random();
         }
-        fact.text = text;
+        (fact.text, fact.trimmed) = (text, trimmed || fact.trimmed);
         self.facts.push(fact.clone());
         Ok(Saved { fact, trimmed, is_new: true })
     }
@@ -188,7 +192,8 @@ impl Profile {
     pub fn edit(&mut self, id: &str, text: &str, settings: &Settings, now: Timestamp) -> Result<Saved, Refused> {
         let (text, trimmed) = tidy(text, settings)?;
         let index = self.facts.iter().position(|fact| fact.id == id).ok_or(Refused::Unknown)?;
-        let fact = Fact { text, author: Author::Person, quote: None, updated: now, ..self.facts[index].clone() };
+        let fact =
+            Fact { text, trimmed, author: Author::Person, quote: None, updated: now, ..self.facts[index].clone() };
         let old = std::mem::replace(&mut self.facts[index], fact.clone());
         self.bury(&old);
         self.revision = Digest::random();
@@ -200,6 +205,18 @@ impl Profile {
         let fact = self.forget(id)?;
         self.revision = Digest::random();
         Ok(fact)
+    }
+
+    /// Undoes a person's deletion.
+    pub fn restore(&mut self, fact: Fact, settings: &Settings) -> Result<Saved, Refused> {
+        if let Some(known) = self.facts.iter().find(|known| known.id == fact.id) {
+            return Ok(Saved { fact: known.clone(), trimmed: false, is_new: false });
+        }
+        let (saved, buried) = (self.add(fact.clone(), settings)?, Tombstone::of(&fact));
+        self.facts.sort_by_key(|fact| fact.created);
+        self.tombstones.retain(|tombstone| *tombstone != buried);
+        self.revision = Digest::random();
+        Ok(saved)
     }
 
     pub fn clear(&mut self) -> usize {

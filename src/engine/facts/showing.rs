@@ -1,5 +1,7 @@
 //! Facts as the model reads them: in the system prompt as far as they fit, and the rest in a search.
 
+use std::collections::BTreeMap;
+
 use super::{Author, Fact, Profile, Settings, gist};
 use crate::engine::state::PinnedFacts;
 use crate::model::{FACTS_OPENING, Project};
@@ -7,6 +9,8 @@ use crate::text::tokens::{self, Tokens};
 use crate::text::{counted, defuse, words};
 
 const LEFT_OUT: &str = "left out for lack of space.)";
+/// What the block takes beside its facts.
+const FRAME_TOKENS: Tokens = 56;
 const MOST_FOUND: usize = 12;
 
 impl Fact {
@@ -18,23 +22,26 @@ impl Fact {
 }
 
 impl Profile {
-    /// The text for the end of the system prompt. Where not all fit, a person's facts and the newest come first.
-    pub fn block(&self, project: Project<'_>, settings: &Settings, token_limit: Tokens) -> Option<String> {
-        const FRAME_TOKENS: Tokens = 56;
-        let (mut characters, mut left) = (settings.per_request.0, token_limit.checked_sub(FRAME_TOKENS)?);
+    /// The facts that a conversation starts with, oldest first. Where not all fit, a person's and the newest do.
+    pub fn fitting(&self, project: Project<'_>, settings: &Settings, token_limit: Tokens) -> Vec<&Fact> {
+        let (mut characters, mut left) = (settings.per_request.0, token_limit.saturating_sub(FRAME_TOKENS));
         let mut facts: Vec<(usize, &Fact)> = self.within(project).enumerate().collect();
         facts.sort_by_key(|(nth, fact)| std::cmp::Reverse((fact.author == Author::Person, fact.updated, *nth)));
-        let fitting = facts.iter().map_while(|(nth, fact)| {
-            let line = format!("- {}", fact.line());
+        let fitting = facts.into_iter().map_while(|(nth, fact)| {
             characters = characters.checked_sub(fact.text.chars().count())?;
-            left = left.checked_sub(tokens::count(&line))?;
-            Some((*nth, line))
+            left = left.checked_sub(tokens::count(&format!("- {}", fact.line())))?;
+            Some((nth, fact))
         });
-        let mut lines: Vec<(usize, String)> = fitting.collect();
-        lines.sort_unstable();
-        let mut text: String = lines.iter().map(|(_, line)| &**line).collect();
-        if lines.len() < facts.len() {
-            text += &format!("({} {LEFT_OUT}\n", counted(facts.len() - lines.len(), "more fact"));
+        fitting.collect::<BTreeMap<_, _>>().into_values().collect()
+    }
+
+    /// The text for the end of the system prompt.
+    pub fn block(&self, project: Project<'_>, settings: &Settings, token_limit: Tokens) -> Option<String> {
+        token_limit.checked_sub(FRAME_TOKENS)?;
+        let (shown, all) = (self.fitting(project, settings, token_limit), self.within(project).count());
+        let mut text: String = shown.iter().map(|fact| format!("- {}", fact.line())).collect();
+        if shown.len() < all {
+            text += &format!("({} {LEFT_OUT}\n", counted(all - shown.len(), "more fact"));
         }
         let heading = "What is known about this user from earlier, as background, each with the day it was noted:";
         (!text.is_empty()).then(|| format!("{FACTS_OPENING}\n{heading}\n{text}</weir-facts>"))

@@ -72,6 +72,7 @@ impl Rig {
             tokens: self.fixed + conversation.tokens(0..conversation.len()),
             conversation,
             fixed_messages,
+            leading_messages: 0,
             fixed_tokens: self.fixed + inside,
             system_digest: Digest::default(),
             fixed_digest: Digest::default(),

@@ -55,7 +55,13 @@ pub fn run(folder: &Path, arguments: &[&str], variables: &[(&str, &str)]) -> Res
     if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
 }
 
-fn command(folder: &Path) -> Command {
+pub fn signal(process: u32, name: &str) {
+    assert!(
+        Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, name, &process.to_string()]).status().unwrap().success()
+    );
+}
+
+pub fn command(folder: &Path) -> Command {
     let mut command = Command::new(std::env::var_os("WEIR_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_weir").into()));
     command.current_dir(folder).env_clear().env("WEIR_DATA_DIR", folder.join("data")).stdin(Stdio::null());
     command
@@ -109,13 +115,7 @@ impl Weir {
     }
 
     pub fn signal(&self, name: &str) {
-        assert!(
-            Command::new("sh")
-                .args(["-c", r#"kill -s "$0" "$1""#, name, &self.process.id().to_string()])
-                .status()
-                .unwrap()
-                .success()
-        );
+        signal(self.process.id(), name);
     }
 
     pub fn file(&self, name: &str) -> PathBuf {

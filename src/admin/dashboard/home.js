@@ -1,0 +1,111 @@
+// Is it working, and what did it save?
+
+import { api } from "./api.js";
+import { savingsByDay } from "./charts.js";
+import { box, button, counted, details, element, figures, heading, live, money, paged, percent, piece, quoted, row, saving, short, title, when, whole } from "./widgets.js";
+
+/** @typedef {import("./api.js").Item} Item */
+
+/** A problem that has not come up for this long is shown as past. */
+const RECENT = 15 * 60_000;
+/** @type {Record<string, string>} */
+const KINDS = { upstream: "Upstream", refused: "Refused by weir", no_room: "No room", job: "Background job", memory: "Memory", config: "Config" };
+
+/** @returns {HTMLElement} */
+function health() {
+  return live(async () => {
+    const { store, problems } = await api("status");
+    /** @type {(key: string, isOpen: boolean, what: string, cause: string, ...more: unknown[]) => import("./widgets.js").Piece} */
+    const notice = (key, isOpen, what, cause, ...more) =>
+      piece(key, [isOpen, cause, more], () => box(`card problem ${isOpen ? "open" : ""}`, element("strong", {}, `${what}: `), cause, details(...more)));
+    const notices = problems.map((/** @type {Item} */ { kind, route, cause, count, first, last }) => {
+      const times = count > 1 ? `${counted(count, "time")} from ${when(first)} to ${when(last)}` : when(last);
+      return notice(`${kind} ${route} ${cause}`, Date.now() - Date.parse(last) < RECENT, KINDS[kind], cause.replace(/^weir: /, ""), route && `route ${route}`, times);
+    });
+    if (!store.ok || store.last_failure || store.dropped_writes) {
+      const what = store.ok ? "The store had a fault, and works now" : "The store is lost, and requests go through without it";
+      const { cause = "it could not keep up", at } = store.last_failure ?? {};
+      notices.unshift(notice("store", !store.ok, what, cause, at && when(at), store.dropped_writes && `${counted(store.dropped_writes, "write")} lost`));
+    }
+    return notices.length ? notices : [piece("fine", true, () => box("card fine", "weir is running, and has had no problem since it started."))];
+  });
+}
+
+/** @type {(route: Item) => HTMLElement} */
+function firstRequest({ path, api: format, upstream }) {
+  const url = `${location.origin}${path}`;
+  /** @type {(word: string) => string} */
+  const forShell = (word) => `'${word.replaceAll("'", "'\\''")}'`;
+  const [endpoint, headers, limit] =
+    format === "messages"
+      ? ["messages", `-H "x-api-key: $ANTHROPIC_API_KEY" -H 'anthropic-version: 2023-06-01'`, '"model": "claude-haiku-4-5", "max_tokens": 64']
+      : ["chat/completions", '-H "authorization: Bearer $OPENAI_API_KEY"', '"model": "gpt-5-mini"'];
+  const command = `curl ${forShell(`${url}/${endpoint}`)} ${headers} \\\n  -H 'content-type: application/json' \\\n  -d '{${limit}, "messages": [{"role": "user", "content": "Hello"}]}'`;
+  const [request, copied] = [quoted("A request to try, with your own key and model", command), element("span", { role: "status" })];
+  const copy = async () => {
+    getSelection()?.selectAllChildren(request.lastChild ?? request);
+    copied.textContent = await (navigator.clipboard?.writeText(command) ?? Promise.reject()).then(() => " Copied.", () => " Press Ctrl-C to copy it.");
+  };
+  return box("card", quoted(`The base URL for ${upstream}`, format === "messages" ? url.replace(/\/v1$/, "") : url), request, box("actions", button("Copy the request", copy), copied));
+}
+
+/** @returns {HTMLElement} */
+function savings() {
+  return live(async () => {
+    const { data, total } = await api("totals", { by: "day", limit: 60 });
+    if (!total.requests) {
+      const { routes } = await api("status");
+      return [piece("start", routes, () => box("", heading("No request has come through yet"), ...routes.map(firstRequest)))];
+    }
+    const days = data.filter((/** @type {Item} */ day) => day.key);
+    const pieces = [piece("heading", true, () => heading("Savings")), piece("total", total, () => figures(total))];
+    return days.length ? [...pieces, piece("days", days, () => savingsByDay(days))] : pieces;
+  });
+}
+
+/** @returns {HTMLElement} */
+function breakdown() {
+  const by = element("select", { ariaLabel: "Totals by" }, ...["model", "route", "tenant", "day"].map((name) => element("option", {}, name)));
+  /** @type {(group: Item) => HTMLElement} */
+  const draw = (group) =>
+    row({
+      "": group.key === null ? "(before the upgrade)" : group.key || "(none)",
+      Requests: whole(group.requests),
+      Received: short(group.tokens_received),
+      Forwarded: short(group.tokens_forwarded),
+      "Without weir": group.cost ? money(group.cost.direct) : "no price",
+      Saved: saving(group),
+    });
+  const head = ["", "Requests", "Received", "Forwarded", "Without weir", "Saved"];
+  const list = paged({ path: "totals", query: () => ({ by: by.value }), key: (group) => String(group.key), draw, head, empty: "Nothing yet." });
+  by.onchange = list.refresh;
+  return box("", element("h2", {}, "Totals by ", by), box("card", list));
+}
+
+/** @type {(query?: Item) => HTMLElement} */
+export function conversations(query = {}) {
+  /** @type {(item: Item) => HTMLElement} */
+  const draw = (item) =>
+    row({
+      "": element("a", { href: `#/conversations/${encodeURIComponent(item.id)}` }, item.title || "(untitled)"),
+      User: item.user || "–",
+      Requests: whole(item.requests),
+      Received: short(item.tokens_received),
+      Saved: saving(item),
+      "Last request": when(item.updated),
+    });
+  const head = ["", "User", "Requests", "Received", "Saved", "Last request"];
+  return box("card", paged({ path: "conversations", query: () => query, key: (item) => item.id, draw, head, empty: "None yet." }));
+}
+
+/** @type {(route: Item) => HTMLElement} */
+function route({ name, upstream, budget, history, observe, reported_cache_hit_rate: hits }) {
+  const limits = [history && `history ${whole(history)}`, budget && `budget ${whole(budget)}`];
+  return box("card", element("strong", {}, name), details(`to ${upstream}`, ...limits, observe && "only observes", hits !== null && `the upstream reports ${percent(hits)} of input as cached`));
+}
+
+/** @returns {HTMLElement[]} */
+export function home() {
+  const routes = paged({ path: "routes", key: (item) => item.name, draw: route, empty: "There are none." });
+  return [title("Overview"), health(), savings(), heading("Conversations"), conversations(), breakdown(), heading("Routes"), routes];
+}

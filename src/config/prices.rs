@@ -1,0 +1,58 @@
+//! Prices that the settings give, and which price holds for a model.
+
+use serde::Deserialize;
+use wildmatch::WildMatch;
+
+use super::Route;
+use crate::telemetry::prices::{self, Prices, Tariff};
+use crate::text::one_line;
+use crate::units::Price;
+
+/// What it leaves out comes from the next source.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct GivenPrices {
+    /// Empty for all.
+    models: Vec<String>,
+    pub(super) input: Option<Price>,
+    cache_read: Option<Price>,
+    cache_write: Option<Price>,
+    output: Option<Price>,
+}
+
+impl GivenPrices {
+    /// The pattern that `model` matches, which is empty where there are none.
+    fn pattern_for(&self, model: &str) -> Option<&str> {
+        let matching = self.models.iter().find(|pattern| WildMatch::new_case_insensitive(pattern).matches(model));
+        matching.map(String::as_str).or(self.models.is_empty().then_some(""))
+    }
+
+    pub fn over(&self, under: Prices) -> Prices {
+        let given = |price: Option<Price>, otherwise: f64| price.map_or(otherwise, |price| price.0);
+        Prices {
+            input: given(self.input, under.input),
+            cache_read: given(self.cache_read, under.cache_read),
+            cache_write: given(self.cache_write, under.cache_write),
+            output: given(self.output, under.output),
+        }
+    }
+}
+
+impl Route {
+    /// The first of `[[prices]]` that matches comes before the route's own, and those before weir's table.
+    pub fn tariff(&self, model: Option<&str>) -> Tariff {
+        let model = one_line(model.unwrap_or_default(), 80);
+        let listed = prices::listed(&model);
+        let by_model = self.model_prices.iter().find_map(|given| Some((given, given.pattern_for(&model)?)));
+        let by_route = self.prices.pattern_for(&model).map(|_| &self.prices);
+        let given = || by_route.into_iter().chain(by_model.map(|(given, _)| given));
+        let is_priced = listed.is_some() || given().any(|given| given.input.is_some());
+        let prices = given().fold(listed.map_or(Prices::USUAL, |(_, prices)| prices), |under, given| given.over(under));
+        let label = match (listed, by_model) {
+            (Some((name, _)), _) => name.into(),
+            (_, Some((_, pattern))) if !pattern.is_empty() => pattern.to_owned().into(),
+            _ => "other".into(),
+        };
+        Tariff { model, label, prices: is_priced.then_some(prices) }
+    }
+}

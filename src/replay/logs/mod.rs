@@ -1,0 +1,131 @@
+//! The logs that coding agents keep. Each reader gives the conversation in the agent's own wire format.
+
+mod claude_code;
+mod codex;
+mod pi;
+
+use foldhash::HashMap;
+use serde_json::{Value, json};
+
+use crate::model::Api;
+use crate::text::tokens::Tokens;
+
+/// An agent's run, with all that it later compacted away.
+pub struct Log {
+    /// The agent's command.
+    pub agent: &'static str,
+    pub api: Api,
+    pub messages: Vec<Value>,
+    pub compactions: Vec<Compaction>,
+    /// The input that the provider first reported, with the number of messages that it was for.
+    pub first_usage: Option<(usize, Tokens)>,
+    /// How many replies each model gave.
+    models: HashMap<String, usize>,
+}
+
+/// One of the agent's own.
+pub struct Compaction {
+    /// The number of messages before it.
+    pub at: usize,
+    /// What the agent sent in their place from then on.
+    pub replacement: Vec<Value>,
+    /// What the model wrote for it.
+    pub summary: String,
+}
+
+/// `None` for a text that is no agent's log. Lines that are cut off or damaged are passed over.
+pub fn read(text: &str) -> Option<Log> {
+    let rows = || text.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()).filter(Value::is_object);
+    rows().take(64).find_map(|row| match row["type"].as_str()? {
+        "session_meta" | "response_item" if row["payload"].is_object() => Some(codex::read(rows())),
+        "session" if row["cwd"].is_string() => Some(pi::read(rows())),
+        "user" | "assistant" if row["message"].is_object() => {
+            Some(claude_code::read(rows(), row["isSidechain"] == true))
+        }
+        _ => None,
+    })
+}
+
+impl Log {
+    fn new(agent: &'static str, api: Api) -> Self {
+        Self {
+            agent,
+            api,
+            messages: Vec::new(),
+            compactions: Vec::new(),
+            first_usage: None,
+            models: HashMap::default(),
+        }
+    }
+
+    /// The one that gave the most replies.
+    pub fn model(&self) -> Option<&str> {
+        self.models.iter().max_by_key(|(name, replies)| (**replies, *name)).map(|(name, _)| &**name)
+    }
+
+    /// For a reply that followed the first `messages`.
+    fn count_reply(&mut self, model: &Value, messages: usize, input: Tokens) {
+        if let Some(model) = model.as_str() {
+            *self.models.entry(model.to_owned()).or_default() += 1;
+        }
+        if input > 0 && self.compactions.is_empty() {
+            self.first_usage.get_or_insert((messages, input));
+        }
+    }
+
+    /// For Messages, where the results of one reply's calls share a message.
+    fn add_blocks(&mut self, role: &str, blocks: Vec<Value>) {
+        let is_open = self.compactions.last().is_none_or(|compaction| compaction.at < self.messages.len());
+        match self.messages.last_mut().filter(|last| last["role"] == role && is_open) {
+            Some(last) => append(last, blocks),
+            None if blocks.is_empty() => {}
+            None => self.messages.push(json!({"role": role, "content": blocks})),
+        }
+    }
+}
+
+fn append(message: &mut Value, blocks: Vec<Value>) {
+    if let Some(content) = message["content"].as_array_mut() {
+        content.extend(blocks);
+    }
+}
+
+fn blocks(content: &Value) -> Vec<Value> {
+    match content {
+        Value::String(text) => vec![json!({"type": "text", "text": text})],
+        other => other.as_array().cloned().unwrap_or_default(),
+    }
+}
+
+fn text_of(content: &Value) -> String {
+    blocks(content).iter().filter_map(|block| block["text"].as_str()).collect()
+}
+
+fn sum(usage: &Value, keys: &[&str]) -> Tokens {
+    keys.iter().filter_map(|key| usage[*key].as_u64()).fold(0, |sum, tokens| sum.saturating_add(tokens as Tokens))
+}
+
+/// Where a user went back and asked anew, only the branch that they stayed on counts.
+fn last_branch(
+    rows: impl Iterator<Item = Value>,
+    [id, parent]: [&str; 2],
+    is_prompt: fn(&Value) -> bool,
+) -> Vec<Value> {
+    let (mut kept, mut places): (Vec<Value>, HashMap<String, usize>) = Default::default();
+    for row in rows {
+        let place_of = |name: &Value| {
+            places.get(name.as_str()?).copied().filter(|place| kept.get(*place).is_some_and(|known| known[id] == *name))
+        };
+        if place_of(&row[id]).is_some() {
+            continue;
+        }
+        if let Some(place) =
+            place_of(&row[parent]).filter(|place| is_prompt(&row) && kept[place + 1..].iter().any(is_prompt))
+        {
+            kept.truncate(place + 1);
+        }
+        places.extend(row[id].as_str().map(|name| (name.to_owned(), kept.len())));
+        kept.push(row);
+    }
+    kept
+}

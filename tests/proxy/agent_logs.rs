@@ -1,0 +1,126 @@
+//! `weir replay` on the logs of coding agents, in the shapes that they write. `tests/clients` replays real ones.
+
+use crate::support::*;
+
+const STEPS: usize = 40;
+const FIXED: usize = 20_000;
+const COMPACTS_AT: usize = 30;
+
+fn page(step: usize) -> String {
+    format!("{}\nlet only_on_page_{step} = 1;\n{}", words(step, 600), words(step + 99, 600))
+}
+
+/// Each step but the first edits a line of the page that was read ten steps before, or of the first.
+fn old_text(step: usize) -> String {
+    format!("let only_on_page_{} = 1;", step.saturating_sub(10))
+}
+
+fn claude_code() -> Vec<Value> {
+    let mut rows =
+        vec![json!({"type": "queue-operation"}), json!({"type": "user", "message": {"content": "Tidy üp."}})];
+    for step in 0..STEPS {
+        if step == COMPACTS_AT {
+            rows.push(json!({"type": "system", "subtype": "compact_boundary"}));
+            rows.push(json!({"type": "user", "isCompactSummary": true, "message": {"content": words(1, 500)}}));
+        }
+        let call = json!({"type": "tool_use", "id": format!("c{step}"), "name": "Edit", "input": {"old_string": old_text(step)}});
+        for block in [json!({"type": "text", "text": "Next."}), call] {
+            let usage = json!({"input_tokens": 10, "cache_creation_input_tokens": FIXED});
+            rows.push(json!({"type": "assistant", "message": {"id": step, "model": "claude-opus-4-5", "content": [block], "usage": usage}}));
+        }
+        rows.push(json!({"type": "user", "isSidechain": true, "message": {"content": words(2, 9000)}}));
+        rows.push(json!({"type": "user", "message": {"content": [{"type": "tool_result", "tool_use_id": format!("c{step}"), "content": page(step)}]}}));
+    }
+    rows.iter_mut().enumerate().for_each(|(nth, row)| row["uuid"] = json!(nth.to_string()));
+    rows
+}
+
+fn codex() -> Vec<Value> {
+    let row = |kind: &str, payload: Value| json!({"type": kind, "payload": payload});
+    let said = |role: &str, kind: &str, text: &str| json!({"type": "message", "role": role, "content": [{"type": kind, "text": text}]});
+    let mut rows = vec![row("session_meta", json!({})), row("turn_context", json!({"model": "gpt-5.5"}))];
+    rows.push(row("response_item", said("user", "input_text", "Tidy üp.")));
+    for step in 0..STEPS {
+        if step == COMPACTS_AT {
+            rows.push(row("response_item", said("assistant", "output_text", &words(1, 500))));
+            rows.push(row(
+                "compacted",
+                json!({"message": words(1, 500), "replacement_history": [said("user", "input_text", &words(1, 500))]}),
+            ));
+        }
+        let patch = format!("*** Begin Patch\n*** Update File: a.rs\n-{}\n+new\n*** End Patch", old_text(step));
+        rows.push(row(
+            "response_item",
+            json!({"type": "custom_tool_call", "call_id": format!("c{step}"), "name": "apply_patch", "input": patch}),
+        ));
+        rows.push(row(
+            "event_msg",
+            json!({"type": "token_count", "info": {"last_token_usage": {"input_tokens": FIXED}}}),
+        ));
+        rows.push(row(
+            "response_item",
+            json!({"type": "custom_tool_call_output", "call_id": format!("c{step}"), "output": page(step)}),
+        ));
+    }
+    rows
+}
+
+fn pi() -> Vec<Value> {
+    let message = |message: Value| json!({"type": "message", "message": message});
+    let mut rows = vec![json!({"type": "session", "cwd": "/", "id": "top"})];
+    let mut taken_back = message(json!({"role": "user", "content": words(2, 9000)}));
+    (taken_back["id"], taken_back["parentId"]) = (json!("a"), json!("top"));
+    rows.extend([
+        taken_back,
+        json!({"type": "message", "parentId": "top", "message": {"role": "user", "content": "Tidy üp."}}),
+    ]);
+    for step in 0..STEPS {
+        rows.extend((step == COMPACTS_AT).then(|| json!({"type": "compaction", "summary": words(1, 500)})));
+        let call = json!({"type": "toolCall", "id": format!("c{step}"), "name": "edit", "arguments": {"edits": [{"oldText": old_text(step)}]}});
+        rows.push(message(json!({"role": "assistant", "model": "gpt-5.4", "content": [call], "usage": {"input": 10, "cacheRead": FIXED}})));
+        rows.push(message(json!({"role": "toolResult", "toolCallId": format!("c{step}"), "content": [{"type": "text", "text": page(step)}]})));
+    }
+    rows
+}
+
+fn lines(rows: &[Value]) -> String {
+    rows.iter().map(|row| format!("{row}\n")).collect()
+}
+
+#[test]
+fn a_log_is_replayed_with_its_fixed_part_against_its_own_compaction() {
+    for rows in [claude_code(), codex(), pi()] {
+        let folder = tempfile::tempdir().unwrap();
+        let cut_off = [lines(&rows).as_bytes(), &r#"{"type": "user", "text": "ü"#.as_bytes()[..27]].concat();
+        std::fs::write(folder.path().join("log.jsonl"), cut_off).unwrap();
+        let out = run(folder.path(), &["replay", "log.jsonl", "--history", "8k,40k", "--json"], &[]).unwrap();
+        let [small, large] = [0, 1].map(|nth| serde_json::from_str::<Value>(out.lines().nth(nth).unwrap()).unwrap());
+        let number = |row: &Value, key: &str| row[key].as_u64().unwrap() as usize;
+        assert!(small["requests"] == STEPS && small["own_compactions"] == 1 && small["edits"] == STEPS - 1, "{out}");
+        assert!((FIXED + 5000..FIXED + 8100).contains(&number(&small, "largest")), "{out}");
+        // The agent sent thirty requests that grew from nothing, and ten more that did.
+        let own = STEPS * FIXED + (435 + 45) * 1300;
+        assert!(number(&small, "sent").abs_diff(own) < own / 20, "{out}");
+        assert!(
+            number(&small, "compactions") > number(&large, "compactions") && small["own_edits_out_of_view"] == 10,
+            "{out}"
+        );
+        assert!(number(&small, "edits_out_of_view") > 20 && number(&large, "edits_out_of_view") < 6, "{out}");
+        assert!(small["cost"]["direct"] == large["cost"]["direct"] && small["cost"]["direct"].as_f64() > Some(0.1));
+    }
+}
+
+#[test]
+fn a_folder_of_logs_ends_in_dollars_and_a_recommendation() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut rows = claude_code();
+    rows.retain(|row| row["isCompactSummary"] != true);
+    std::fs::create_dir_all(folder.path().join("logs/project")).unwrap();
+    for (name, text) in [("a.jsonl", lines(&rows)), ("empty.jsonl", lines(&rows[..2])), ("index.json", "{}".into())] {
+        std::fs::write(folder.path().join("logs/project").join(name), text).unwrap();
+    }
+    let out = run(folder.path(), &["replay", "logs/"], &[]).unwrap();
+    assert!(out.matches("--history").count() == 5 && out.contains('$') && out.ends_with("k claude\n"), "{out}");
+    let out = run(folder.path(), &["replay", "logs", "--history", "100,000"], &[]).unwrap();
+    assert!(out.contains("--history 100k") && out.contains("none of these"), "{out}");
+}

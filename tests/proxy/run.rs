@@ -1,0 +1,91 @@
+//! `weir run`, with a shell in the place of an agent. `tests/clients` runs the real ones.
+
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::{Child, Stdio};
+
+use crate::support::weir::{command, raw_exchange, signal};
+use crate::support::*;
+
+/// The program prints a line, and ends with the status that it is then given.
+fn start(folder: &Path, flags: &[&str], variables: &[(&str, &str)], prints: &str) -> (Child, String) {
+    let script = format!("trap 'exit 7' USR1; echo \"{prints}\"; read status; exit $status");
+    let mut weir = command(folder);
+    weir.arg("run").args(flags).args(["--", "/bin/sh", "-c", &script]).envs(variables.iter().copied());
+    let mut weir = weir.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let line = BufReader::new(weir.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
+    (weir, line)
+}
+
+fn finish(mut weir: Child, status: i32) -> String {
+    writeln!(weir.stdin.as_mut().unwrap(), "{status}").unwrap();
+    let output = weir.wait_with_output().unwrap();
+    assert_eq!((output.status.code(), &*output.stdout), (Some(status), &b""[..]));
+    String::from_utf8(output.stderr).unwrap()
+}
+
+async fn post(url: &str, chat: &Chat) {
+    let (address, path) =
+        url.trim_start_matches("http://").split_at(url.trim_start_matches("http://").find('/').unwrap());
+    let body = chat.body().to_string();
+    let head = format!("POST {path} HTTP/1.1\r\nhost: {address}\r\nauthorization: Bearer own\r\nconnection: close");
+    let answer = raw_exchange(address, &format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len())).await;
+    assert!(answer.starts_with("HTTP/1.1 200"), "{answer}");
+}
+
+#[tokio::test]
+async fn two_run_at_once_each_to_its_own_upstream_and_print_their_savings() {
+    let (folder, upstream) = (tempfile::tempdir().unwrap(), Upstream::start(|_| Answer::say("ok")).await);
+    let (openai, anthropic) = (format!("{}/o/v1", upstream.url), format!("{}/a/", upstream.url));
+    let variables = [("OPENAI_BASE_URL", &*openai), ("ANTHROPIC_BASE_URL", &anthropic), ("WEIR_LISTEN", "127.0.0.1:1")];
+    let flags = ["--overview", "extract"];
+    let (first, first_url) = start(folder.path(), &flags, &variables, "$OPENAI_BASE_URL/chat/completions");
+    let (second, second_url) = start(folder.path(), &flags, &variables, "$ANTHROPIC_BASE_URL/v1/messages");
+    for (url, api, model, path) in [
+        (first_url, Api::Chat, "gpt-5.4", "/o/v1/chat/completions"),
+        (second_url, Api::Messages, "mine", "/a/v1/messages"),
+    ] {
+        let mut chat = Chat { system: Some(words(1, 40_000)), ..Chat::new(api) }.with("model", json!(model));
+        post(&url, chat.talk(40, 2000).user("Well?")).await;
+        let seen = upstream.last();
+        assert_eq!((&*seen.uri, seen.header("authorization")), (path, "Bearer own"));
+        assert!((45_000..75_000).contains(&count(&seen.body.to_string())) && !seen.overview().is_empty());
+    }
+    let (first, second) = (finish(first, 0), finish(second, 3));
+    assert!(first.contains("saved about $0.") && first.contains("in 1 request"), "{first}");
+    assert!(second.contains("input tokens") && !second.contains('$'), "{second}");
+    assert_eq!(run(folder.path(), &["export"], &[]).unwrap().matches(r#""table":"conversations""#).count(), 2);
+}
+
+#[test]
+fn signals_and_the_way_of_ending_are_the_programs() {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, ending) in [("USR1", (Some(7), None)), ("TERM", (None, Some(15)))] {
+        let (mut weir, _) = start(folder.path(), &[], &[], "ready");
+        let _open_input = weir.stdin.take();
+        signal(weir.id(), name);
+        let output = weir.wait_with_output().unwrap();
+        assert_eq!((output.status.code(), output.status.signal()), ending);
+        assert!(String::from_utf8_lossy(&output.stderr).contains("no request was answered"));
+    }
+    assert_eq!(command(folder.path()).args(["run", "no-such-agent"]).output().unwrap().status.code(), Some(127));
+}
+
+#[test]
+fn each_agent_gets_its_own_arguments_and_what_points_it_at_weir() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("print"), r#"echo "$ENABLE_TOOL_SEARCH|$ANTHROPIC_BASE_URL|$*""#).unwrap();
+    let printed = |agent: &str, arguments: &[&str]| {
+        let _ = std::os::unix::fs::symlink("/bin/sh", folder.path().join(agent));
+        let out =
+            run(folder.path(), &[&["run", "--history", "8k", &format!("./{agent}")], arguments].concat(), &[]).unwrap();
+        regex::Regex::new(r"http://127.0.0.1:\d+").unwrap().replace_all(out.trim(), "URL").into_owned()
+    };
+    assert_eq!(printed("claude", &["print", "-c", "--budget", "--", "x"]), "true|URL/anthropic|-c --budget -- x");
+    assert_eq!(printed("opencode", &["print", "--help"]), "|URL/anthropic/v1|--help");
+    assert_eq!(
+        printed("codex", &["print", "-c", "a=1"]),
+        r#"|URL/anthropic|--config=openai_base_url="URL/openai/v1" -c a=1"#
+    );
+}
