@@ -1,122 +1,178 @@
 #!/usr/bin/env python3
-"""Uses the dashboard in a real Chromium, and leaves screenshots. Usage: dashboard.py WEIR FOLDER"""
+"""Uses the dashboard in a real Chromium, and leaves screenshots. Usage: dashboard.py WEIR FOLDER [STORE]"""
 
-import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
 import threading
-import urllib.request
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http.server import ThreadingHTTPServer
 from pathlib import Path
-from typing import Any
 
+import traffic
 from playwright.sync_api import Page, expect, sync_playwright
 
 HOSTILE = "<img src=x onerror=alert(1)><script>alert(2)</script>"
+TOKEN = "tök en%41+/日本"
+TASKS = {"chat/completions": HOSTILE, "responses": "Move the invoices", "messages": "Migrate the order tables"}
+STEPS = 70
 
 
-class Model(BaseHTTPRequestHandler):
-    """Searches once when asked what failed."""
-
-    def do_POST(self) -> None:
-        raw = self.rfile.read(int(self.headers["content-length"]))
-        search = {"name": "weir_search", "arguments": '{"query": "checksum mismatch"}'}
-        asks = json.loads(raw)["messages"][-1]["content"] == "What failed at first?"
-        message = {"tool_calls": [{"id": "s", "function": search}]} if asks else {"content": "ok"}
-        self.send_response(200)
-        self.end_headers()
-        self.wfile.write(json.dumps({"choices": [{"message": message}]}).encode())
-
-    def log_message(self, format: str, *args: Any) -> None:
-        pass
-
-
-def converse(address: str, task: str, steps: int) -> None:
-    messages = [{"role": "user", "content": task}]
-
-    def send():
-        body = {"model": "scripted", "user": "demo", "messages": messages}
-        urllib.request.urlopen(f"{address}/v1/chat/completions", json.dumps(body).encode()).read()
-
-    for step in range(steps):
-        lines = [f"10:{step % 60:02}:{n % 60:02} INFO copied batch {n} of orders_{step}" for n in range(900)]
-        lines = lines if step % 30 == 2 else lines[:60]
-        lines.insert(len(lines) // 2, f"10:{step % 60:02}:30 ERROR checksum mismatch in orders_{step}: {task}")
-        function = {"name": "shell", "arguments": json.dumps({"command": f"migrate orders_{step}"})}
-        messages.append({"role": "assistant", "tool_calls": [{"id": "c", "type": "function", "function": function}]})
-        messages.append({"role": "tool", "tool_call_id": "c", "content": "\n".join(lines)})
-        send()
-    messages += [{"role": "assistant", "content": "Done."}, {"role": "user", "content": "What failed at first?"}]
-    send()
-
-
-def use(page: Page, address: str, folder: Path) -> None:
-    page.goto(f"{address}/_weir/")
-    for token in ("wrong", "token"):
+def sign_in(page: Page, address: str) -> None:
+    page.goto(address)
+    for token in ("wrong", TOKEN):
         page.get_by_label("Admin token").fill(token)
-        page.get_by_role("button", name="Open").click()
-        expect(page.get_by_text("not accepted" if token == "wrong" else "estimate: saved")).to_be_visible()
-    page.screenshot(path=folder / "home.png")
+        page.keyboard.press("Enter")
+        expect(page.get_by_text("not accepted" if token == "wrong" else "Overview").first).to_be_visible()
+    expect(page.get_by_role("button", name="Sign out")).to_be_visible()
 
-    for title, picture in [(HOSTILE, "hostile.png"), ("Migrate the order tables", "conversation.png")]:
-        page.get_by_role("link", name=title).click()
-        expect(page.get_by_role("heading", level=1)).to_contain_text(title)
-        expect(page.locator("circle.compaction").first).to_be_visible()
-        page.get_by_text("Message 7 shell").click()
+
+def look(page: Page, picture: Path) -> None:
+    """At both widths, the same text is there and none sticks out."""
+    page.screenshot(path=picture.with_suffix(".png"))
+    words = set(page.locator("main").inner_text().split())
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert words <= set(page.locator("main").inner_text().split())
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    page.screenshot(path=picture.with_suffix(".narrow.png"), full_page=True)
+    page.set_viewport_size({"width": 1200, "height": 900})
+
+
+def overview(page: Page, address: str, folder: Path) -> None:
+    expect(page.locator("pre").first).to_have_text(f"{address}/v1")
+    look(page, folder / "empty")
+    subprocess.run(["sh", "-c", page.locator("pre").nth(1).inner_text()], check=True, capture_output=True)
+    expect(page.get_by_role("link", name="Hello")).to_be_visible()
+    page.get_by_role("link", name="Hello").focus()
+    for api, task in TASKS.items():
+        traffic.work(address, api, task, STEPS)
+    expect(page.locator(".figures")).to_contain_text(re.compile(rf"\$\d.*saved of \$.*{3 * STEPS + 4}requests"))
+    expect(page.get_by_role("img", name="Savings by day").locator("rect.saved").first).to_be_visible()
+    expect(page.get_by_role("link", name="Hello")).to_be_focused()
+    expect(page.locator(".row", has_text="claude-sonnet-4-6")).to_contain_text(f"{STEPS + 1}")
+    look(page, folder / "home")
+
+
+def conversations(page: Page, folder: Path) -> None:
+    for task in TASKS.values():
+        page.get_by_role("link", name=task, exact=True).click()
+        expect(page.get_by_role("heading", level=1)).to_have_text(task)
+        expect(page.locator(".figures")).to_contain_text("saved of $")
+        expect(page.get_by_text(f"{2 * STEPS + 3} · whole")).to_be_visible()
+        page.get_by_text(f"Message {2 * STEPS + 1} · shell result · shortened").click()
         expect(page.locator(".pair pre")).to_contain_text(["[Preview of weir:", "copied batch 899"])
-        page.screenshot(path=folder / picture)
-        for summary in ("Up to message", "weir_search {"):
-            fold = page.locator("details", has=page.locator("summary", has_text=summary)).first
-            fold.locator("summary").click()
-            expect(fold.locator("pre")).to_contain_text(title)
+        look(page, folder / "conversation")
+        for summary in ("· gone", "Message 7 · shell result", "The overview", "weir_search {"):
+            page.locator("summary", has_text=summary).first.click()
+            expect(page.locator("summary", has_text=summary).first.locator("+ *")).to_be_visible()
+        expect(page.locator("summary:has-text('Message 7 ·') + *")).to_contain_text("copied batch 899 of orders_2")
         expect(page.locator("main img, main script")).to_have_count(0)
         page.go_back()
-
-    page.get_by_role("link", name="Facts").click()
-    page.get_by_label("User", exact=True).fill("demo")
-    page.get_by_label("Fact", exact=True).fill(HOSTILE)
-    page.get_by_role("button", name="Add").click()
-    card = page.locator(".card", has=page.get_by_role("heading", name="demo"))
-    expect(card.get_by_label("Fact", exact=True)).to_have_value(HOSTILE)
-    card.get_by_label("Fact", exact=True).fill("Prefers   dry runs.")
-    card.get_by_role("button", name="Save").click()
-    expect(card.get_by_label("Fact", exact=True)).to_have_value("Prefers dry runs.")
-    page.screenshot(path=folder / "facts.png")
-    card.get_by_role("button", name="Delete").click()
-    expect(card.get_by_label("Fact", exact=True)).to_have_count(0)
+    page.get_by_role("link", name="Hello").click()
+    page.get_by_role("button", name="Delete this conversation").click()
+    expect(page.get_by_role("link", name=HOSTILE)).to_be_visible()
+    expect(page.get_by_role("link", name="Hello")).to_have_count(0)
 
 
-def browse(address: str, folder: Path) -> None:
-    faults = []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1200, "height": 900})
-        page.on("dialog", lambda dialog: (faults.append("a script ran"), dialog.dismiss()))
-        page.on("pageerror", lambda error: faults.append(error.message))
-        page.on("console", lambda line: line.type != "error" or "401" in line.text or faults.append(line.text))
-        page.on("request", lambda request: request.url.startswith(address) or faults.append(request.url))
-        use(page, address, folder)
-    assert not faults, faults
+def troubles(page: Page, address: str, folder: Path) -> None:
+    for status in [429] * 3 + [500]:
+        traffic.say(address, f"Fail {status}")
+    expect(page.locator(".problem.open")).to_contain_text(["500", re.compile("429.*3 times")])
+    for nth in range(30):
+        traffic.say(address, f"Chat {nth}.", model="unknown")
+    expect(page.locator(".row", has_text="unknown")).to_contain_text("no price")
+    traffic.say(address, "One more.")
+    page.get_by_role("button", name="Show more").click()
+    expect(page.locator("a[href^='#/conversations']")).to_have_count(34)
+    assert len(set(page.locator("a[href^='#/conversations']").all_inner_texts())) == 34
+    look(page, folder / "problems")
+    page.route("**/api/people*", lambda route: route.abort())
+    page.get_by_role("link", name="Users").click()
+    expect(page.get_by_role("alert")).to_contain_text("does not answer")
+    page.unroute("**/api/people*")
+    page.get_by_role("button", name="Try again").click()
+    expect(page.get_by_role("alert")).to_have_count(0)
+
+
+def user(page: Page, address: str, folder: Path) -> None:
+    traffic.say(address, "The kitchen will get oak worktops.", "demo")
+    page.get_by_role("link", name="demo").click()
+    facts = page.get_by_label("Fact", exact=True)
+    for nth, text in enumerate([HOSTILE, "Likes tea.", "Very " * 100], start=1):
+        page.get_by_label("A new fact").fill(text)
+        page.keyboard.press("Enter")
+        expect(facts).to_have_count(nth)
+    expect(page.get_by_text("It was trimmed")).to_have_count(1)
+    expect(facts.first).to_have_value(HOSTILE)
+    facts.nth(1).fill("Half typed")
+    facts.first.fill("Prefers   dry runs.")
+    page.keyboard.press("Enter")
+    expect(facts.first).to_have_value("Prefers dry runs.")
+    expect(facts.first).to_be_focused()
+    expect(facts.nth(1)).to_have_value("Half typed")
+    page.get_by_role("button", name="Delete").first.dblclick(delay=150)
+    expect(page.locator("del")).to_have_text(["Prefers dry runs."])
+    page.get_by_role("button", name="Undo").click()
+    expect(facts.first).to_have_value("Prefers dry runs.")
+    expect(facts).to_have_count(3)
+    page.get_by_label("A new fact").fill(" ")
+    page.keyboard.press("Enter")
+    expect(page.locator("form", has=page.get_by_label("A new fact"))).to_contain_text("needs some text")
+    look(page, folder / "user")
+
+    page.get_by_label("Search the memory").fill("worktops")
+    page.keyboard.press("Enter")
+    expect(page.locator(".text")).to_have_text([re.compile("oak worktops")])
+    page.get_by_role("button", name="Forget", exact=True).click()
+    expect(page.locator(".text")).to_have_count(0)
+    page.get_by_role("button", name="Erase this user").click()
+    expect(page.get_by_text("No request has named")).to_be_visible()
+    expect(page.get_by_label("Tenant").locator("option")).to_have_text(["anonymous"])
+    page.get_by_role("button", name="Sign out").click()
+    page.reload()
+    expect(page.get_by_label("Admin token")).to_be_focused()
+
+
+@contextmanager
+def weir(upstream: int, store: list[str]) -> Iterator[str]:
+    with tempfile.TemporaryDirectory() as data:
+        flags = f"serve --listen 127.0.0.1:0 --upstream http://127.0.0.1:{upstream} --overview extract --budget 32k"
+        command = [sys.argv[1], *flags.split(), "--memory", "--data-dir", data, *(f"--store={url}" for url in store)]
+        variables = os.environ | {"WEIR_ADMIN_TOKEN": TOKEN}
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=variables) as process:
+            try:
+                yield next(line.split()[-1] for line in process.stderr if "listening on" in line)
+            finally:
+                process.kill()
 
 
 def main() -> None:
-    upstream = ThreadingHTTPServer(("127.0.0.1", 0), Model)
+    upstream, folder, faults = ThreadingHTTPServer(("127.0.0.1", 0), traffic.Model), Path(sys.argv[2]), []
     threading.Thread(target=upstream.serve_forever, daemon=True).start()
-    with tempfile.TemporaryDirectory() as data:
-        flags = f"serve --listen 127.0.0.1:0 --upstream http://127.0.0.1:{upstream.server_port} --overview extract"
-        command = [sys.argv[1], *flags.split(), "--budget", "32k", "--data-dir", data]
-        variables = os.environ | {"WEIR_ADMIN_TOKEN": "token"}
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=variables) as weir:
-            try:
-                address = next(line.split()[-1] for line in weir.stderr if "listening on" in line)
-                converse(address, HOSTILE, 40)
-                converse(address, "Migrate the order tables", 90)
-                browse(address, Path(sys.argv[2]))
-            finally:
-                weir.terminate()
+    expect.set_options(timeout=20_000)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1200, "height": 900})
+        page.on("dialog", lambda dialog: (dialog.type == "confirm" or faults.append("a script ran"), dialog.accept()))
+        page.on("pageerror", lambda error: faults.append(error.message))
+        page.on(
+            "console", lambda line: line.type != "error" or "Failed to load" in line.text or faults.append(line.text)
+        )
+        page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url))
+        with weir(upstream.server_port, sys.argv[3:]) as address:
+            sign_in(page, address)
+            overview(page, address, folder)
+            conversations(page, folder)
+            troubles(page, address, folder)
+            user(page, address, folder)
+        with weir(upstream.server_port, ["sqlite:/dev/null/weir.db"]) as address:
+            sign_in(page, address)
+            expect(page.locator(".problem.open")).to_contain_text(re.compile("The store is lost.*cannot open"))
+    assert not faults, faults
     print("The dashboard works.")
 
 

@@ -13,6 +13,26 @@ from wire import Call, Json
 PROMPT = "Read the diary, then tell me how to get into the cellar."
 PI_MODEL = "gpt-5.4"
 OPENCODE_MODEL = "gpt-5.6-terra"
+CLAUDE_CODE_VARIABLES = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "CLAUDE_CODE_MAX_RETRIES": "0"}
+PI_VARIABLES = {"PI_OFFLINE": "1", "PI_TELEMETRY": "0", "PI_SKIP_VERSION_CHECK": "1", "OPENAI_API_KEY": KEY}
+CODEX_FEATURES_OFF = [
+    "api_key_model_discovery",
+    "apps",
+    "daemon_auto_start",
+    "daemon_updates",
+    "plugins",
+    "remote_plugin",
+    "unbounded_connection_retries",
+]
+CODEX_OPTIONS = [
+    "--strict-config",
+    "--skip-git-repo-check",
+    "--config=check_for_update_on_startup=false",
+    "--config=analytics.enabled=false",
+    "--config=feedback.enabled=false",
+    "--config=otel.metrics_exporter=none",
+    *(f"--config=features.{feature}=false" for feature in CODEX_FEATURES_OFF),
+]
 
 
 @dataclass(frozen=True)
@@ -36,72 +56,48 @@ def program(name: str) -> Path:
 
 
 def run_claude_code(url: str, home: Path, folder: Path, tool_search: bool = False) -> str:
-    variables = {
-        "HOME": str(home),
-        "ANTHROPIC_BASE_URL": url.removesuffix("/v1"),
-        "ANTHROPIC_API_KEY": KEY,
-        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-        "CLAUDE_CODE_MAX_RETRIES": "0",
-    }
+    variables = {"HOME": str(home), "ANTHROPIC_BASE_URL": url.removesuffix("/v1"), "ANTHROPIC_API_KEY": KEY}
     if tool_search:
         variables["ENABLE_TOOL_SEARCH"] = "true"
-    return run([program("claude"), "--print", PROMPT], folder, variables)
+    return run([program("claude"), "--print", PROMPT], folder, variables | CLAUDE_CODE_VARIABLES)
 
 
 def run_codex(url: str, home: Path, folder: Path) -> str:
     provider = f'name="weir", base_url="{url}", env_key="OPENAI_API_KEY", request_max_retries=0, stream_max_retries=0'
-    turned_off = [
-        "api_key_model_discovery",
-        "apps",
-        "daemon_auto_start",
-        "daemon_updates",
-        "plugins",
-        "remote_plugin",
-        "unbounded_connection_retries",
-    ]
-    settings = [
-        "model_provider=weir",
-        f"model_providers.weir={{{provider}}}",
-        "check_for_update_on_startup=false",
-        "analytics.enabled=false",
-        "feedback.enabled=false",
-        "otel.metrics_exporter=none",
-        *(f"features.{feature}=false" for feature in turned_off),
-    ]
-    options = ["--strict-config", "--skip-git-repo-check", *(f"--config={setting}" for setting in settings)]
+    options = [*CODEX_OPTIONS, "--config=model_provider=weir", f"--config=model_providers.weir={{{provider}}}"]
     return run([program("codex"), "exec", *options, PROMPT], folder, {"HOME": str(home), "OPENAI_API_KEY": KEY})
 
 
+def opencode_variables(config: Json) -> dict[str, str]:
+    turned_off = ["AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD"]
+    variables = {f"OPENCODE_DISABLE_{feature}": "1" for feature in turned_off}
+    variables |= {"OPENAI_API_KEY": KEY, "OPENCODE_CONFIG_CONTENT": json.dumps(config | {"share": "disabled"})}
+    # opencode has no switch for installing its plugin library at start-up.
+    return variables | {"npm_config_offline": "true"}
+
+
 def run_opencode(url: str, home: Path, folder: Path, chat: bool = False) -> str:
-    config: Json = {"enabled_providers": ["weir" if chat else "openai"], "share": "disabled"}
+    config: Json = {"enabled_providers": ["weir" if chat else "openai"]}
     if chat:
         options = {"baseURL": url, "apiKey": "{env:OPENAI_API_KEY}"}
         provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {OPENCODE_MODEL: {}}}
         config["provider"] = {"weir": provider}
-    turned_off = ["AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD"]
-    variables = {f"OPENCODE_DISABLE_{feature}": "1" for feature in turned_off}
-    variables |= {"HOME": str(home), "OPENAI_BASE_URL": url, "OPENAI_API_KEY": KEY}
-    variables["OPENCODE_CONFIG_CONTENT"] = json.dumps(config)
-    # opencode has no switch for installing its plugin library at start-up.
-    variables["npm_config_offline"] = "true"
+    variables = opencode_variables(config) | {"HOME": str(home), "OPENAI_BASE_URL": url}
     return run([program("opencode"), "run", PROMPT], folder, variables)
 
 
-def run_pi(url: str, home: Path, folder: Path, chat: bool = False) -> str:
+def run_pi(url: str, home: Path, folder: Path, chat: bool = False, options: tuple[str, ...] = ()) -> str:
     providers: Json = {"openai": {"baseUrl": url}}
-    options = []
     if chat:
         models = [{"id": PI_MODEL}]
         providers = {
             "weir": {"baseUrl": url, "api": "openai-completions", "apiKey": "OPENAI_API_KEY", "models": models}
         }
-        options = ["--model", f"weir/{PI_MODEL}"]
+        options = ("--model", f"weir/{PI_MODEL}")
     settings = home / ".pi/agent"
-    settings.mkdir(parents=True)
+    settings.mkdir(parents=True, exist_ok=True)
     (settings / "models.json").write_text(json.dumps({"providers": providers}))
-    variables = {"PI_OFFLINE": "1", "PI_TELEMETRY": "0", "PI_SKIP_VERSION_CHECK": "1"}
-    variables |= {"HOME": str(home), "OPENAI_API_KEY": KEY}
-    return run([program("pi"), *options, "--print", PROMPT], folder, variables)
+    return run([program("pi"), *options, "--print", PROMPT], folder, PI_VARIABLES | {"HOME": str(home)})
 
 
 def bash(tool: str, call_id: str, command: str) -> Call:

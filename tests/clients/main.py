@@ -9,6 +9,7 @@ from functools import partial
 import sdks
 from agent_cases import long_run
 from coding_agents import AGENTS
+from command_cases import COMMANDS, LOGS, log_is_replayed, under_weir_run
 from litellm_cases import thinking_survives
 from real_model_cases import compacts, outgrows_window
 from sdk_cases import echoed_by_reference, hidden_round, second_chat
@@ -37,6 +38,8 @@ def scripted_cases() -> Cases:
         for name, sdk in SDKS.items()
         for mode, streamed in MODES.items()
     }
+    cases |= {f"run-{name}": partial(under_weir_run, name) for name in COMMANDS}
+    cases |= {f"replay-{name}": partial(log_is_replayed, name) for name in LOGS}
     cases["litellm"] = thinking_survives
     return cases | {name: partial(long_run, agent) for name, agent in AGENTS.items()}
 

@@ -48,7 +48,8 @@ class Handler(BaseHTTPRequestHandler):
             return
 
         write, stream = APIS[path]
-        reply = write(replace(self.server.script(request), model=request.body["model"], input_tokens=request.tokens))
+        turn = self.server.script(request)
+        reply = write(replace(turn, model=request.body["model"], input_tokens=turn.input_tokens or request.tokens))
         if request.body.get("store", True):
             self.server.stored |= {item["id"]: item for item in reply.get("output", [])}
         if request.body.get("stream"):

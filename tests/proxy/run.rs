@@ -89,3 +89,20 @@ fn each_agent_gets_its_own_arguments_and_what_points_it_at_weir() {
         r#"|URL/anthropic|--config=openai_base_url="URL/openai/v1" -c a=1"#
     );
 }
+
+#[tokio::test]
+async fn a_key_or_a_subscription_goes_to_its_own_provider() {
+    let (folder, tunnels) = (tempfile::tempdir().unwrap(), Upstream::start(|_| Answer::error(403, "No.")).await);
+    let (weir, line) = start(folder.path(), &[], &[("HTTPS_PROXY", &tunnels.url)], "$ANTHROPIC_BASE_URL $NO_PROXY");
+    let address = line.trim_start_matches("http://").strip_suffix("/anthropic 127.0.0.1").unwrap();
+    for (path, header, host) in [
+        ("/anthropic/v1/messages", "authorization: Bearer sk-ant-oat", "api.anthropic.com:443"),
+        ("/openai/v1/responses", "authorization: Bearer sk-proj-a", "api.openai.com:443"),
+        ("/openai/v1/responses", "chatgpt-account-id: a", "chatgpt.com:443"),
+    ] {
+        let head = format!("POST {path} HTTP/1.1\r\nhost: {address}\r\n{header}\r\nconnection: close");
+        raw_exchange(address, &format!("{head}\r\ncontent-length: 2\r\n\r\n{{}}")).await;
+        assert_eq!(tunnels.take().pop().unwrap().uri, host);
+    }
+    assert!(finish(weir, 0).contains("cannot reach the upstream chatgpt.com"));
+}
