@@ -11,6 +11,7 @@ use crate::http::error::ProxyError;
 use crate::http::parameter;
 use crate::state::archive::Preview;
 use crate::state::conversations::{Cursor, Summary};
+use crate::state::ledger::Counter;
 use crate::state::turns::TurnState;
 use crate::state::{Owner, Store};
 
@@ -46,7 +47,22 @@ pub async fn handle(admin: &Admin, owner: &Owner, path: &[&str], head: &Parts) -
                     "compacted": compaction.is_some() && !is_observed, "cause": cause,
                 })
             };
-            page.of_records(store, id, show).await
+            match store.conversation(id).await.map_err(store_down)?.filter(|summary| {
+                summary.shown.is_empty()
+                    && summary.tally[Counter::Requests] == 1
+                    && summary.tally[Counter::Observed] == 0
+                    && summary.messages > 0
+            }) {
+                // A lone request that weir left as it was may have no record.
+                Some(Summary { messages, tally, updated, .. }) if page.offset == 0 => {
+                    let [received, forwarded] =
+                        [Counter::Received, Counter::Forwarded].map(|counter| tally[counter] as usize);
+                    let mut only = show(TurnState { messages, received, forwarded, ..TurnState::default() });
+                    only["at"] = json!(updated);
+                    page.reply(vec![only])
+                }
+                _ => page.of_records(store, id, show).await,
+            }
         }
         (&Method::GET, [id, "overviews"]) => {
             let show = |checkpoint: Checkpoint| {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::facts::pinning;
 use super::limits::Limits;
 use super::memory::unasked;
+use super::overview::Notes;
 use super::plan::{self, Plan, PlanInput};
 use super::state::{Checkpoint, PinnedFacts, PlacedRound, PrefixState, Snapshot, StoredFacts, StoredNotes};
 use super::tools;
@@ -46,11 +47,18 @@ pub enum Cause {
     ToolsChanged,
     /// The overview was squeezed for a large message that the client has since taken back.
     RoomRegained,
+    /// The provider's cache has expired, so the whole request is paid for anew in any case.
+    CacheExpired,
+    /// Notes have been written that allow a deep cut, and waiting for the trigger would only cost more.
+    NotesReady,
 }
 
 /// A compaction is due, and the snapshot lacks the notes that it would use.
 #[derive(Debug)]
-pub struct NeedsNotes;
+pub struct NeedsNotes {
+    /// It cannot be put off, so they may be worth a wait.
+    pub is_pressing: bool,
+}
 
 /// `now` is in Unix milliseconds.
 pub fn decide(request: &Request, snapshot: &Snapshot, limits: &Limits<'_>, now: i64) -> Result<Decision, NeedsNotes> {
@@ -97,11 +105,10 @@ pub fn decide(request: &Request, snapshot: &Snapshot, limits: &Limits<'_>, now: 
     if has_no_room {
         plan = plan::smallest(&input, (budget / 4).max(LEAST_ROOM));
         input = PlanInput { rounds: &[], stale_before: length, ..input };
-    } else if let Some(cause) = cause(&input, &plan) {
-        let StoredNotes::Fetched(notes) = &snapshot.notes else { return Err(NeedsNotes) };
+    } else if let Some((cause, notes)) = due(&input, &plan, snapshot, now)? {
         let new_facts = pinning::fresh(snapshot, limits, left);
         let anew = PlanInput { room: room_beside(&new_facts), ..input }.laid_anew();
-        let compacted = plan::compact(&anew, notes.as_deref());
+        let compacted = plan::compact(&anew, notes);
         if is_worth_it(cause, &plan, &compacted, room) {
             (compaction, plan, facts, input) = (Some(cause), compacted, new_facts, anew);
         }
@@ -171,8 +178,23 @@ pub fn decide(request: &Request, snapshot: &Snapshot, limits: &Limits<'_>, now: 
     })
 }
 
-/// Why the request cannot go on as `plan` has it.
-fn cause(input: &PlanInput<'_>, plan: &Plan) -> Option<Cause> {
+/// The cause for a compaction, if there is one, and the notes for it.
+fn due<'a>(
+    input: &PlanInput<'_>,
+    plan: &Plan,
+    snapshot: &'a Snapshot,
+    now: i64,
+) -> Result<Option<(Cause, Option<&'a Notes>)>, NeedsNotes> {
+    let has_expired = snapshot.prefix.is_some_and(|before| before.has_expired(input.settings, input.request, now));
+    let Some(cause) = cause(input, plan, has_expired) else { return Ok(None) };
+    let StoredNotes::Fetched(notes) = &snapshot.notes else {
+        return Err(NeedsNotes { is_pressing: !matches!(cause, Cause::CacheExpired | Cause::NotesReady) });
+    };
+    Ok(Some((cause, notes.as_deref())).filter(|(_, notes)| cause != Cause::NotesReady || input.has_fresh(*notes)))
+}
+
+/// Why the request should not go on as `plan` has it.
+fn cause(input: &PlanInput<'_>, plan: &Plan, has_cache_expired: bool) -> Option<Cause> {
     let (shares, checkpoint) = (&input.settings.compaction, input.checkpoint);
     if input.request.envelope.is_continuation {
         None
@@ -184,6 +206,10 @@ fn cause(input: &PlanInput<'_>, plan: &Plan) -> Option<Cause> {
         Some(Cause::OverBudget)
     } else if plan.tokens > shares.trigger.of(input.room) {
         Some(Cause::PastTrigger)
+    } else if has_cache_expired && plan.tokens as f64 > (shares.target.0 + LEAST_SAVING) * input.room as f64 {
+        Some(Cause::CacheExpired)
+    } else if input.settings.writes_notes && plan.tokens > input.trigger_with_notes() {
+        Some(Cause::NotesReady)
     } else {
         let is_squeezed = checkpoint.is_some_and(|checkpoint| checkpoint.is_squeezed);
         (is_squeezed && plan.tokens < shares.overview.of(input.room)).then_some(Cause::RoomRegained)
@@ -194,7 +220,7 @@ fn is_worth_it(cause: Cause, extended: &Plan, compacted: &Plan, room: Tokens) ->
     let saving = extended.tokens.saturating_sub(compacted.tokens);
     match cause {
         Cause::OverBudget => saving > 0,
-        Cause::PastTrigger => saving as f64 >= LEAST_SAVING * room as f64,
+        Cause::PastTrigger | Cause::CacheExpired | Cause::NotesReady => saving as f64 >= LEAST_SAVING * room as f64,
         Cause::TooManyAttachments | Cause::ToolsChanged | Cause::RoomRegained => true,
     }
 }
@@ -216,6 +242,8 @@ impl Cause {
             Self::TooManyAttachments => "too-many-attachments",
             Self::ToolsChanged => "tools-changed",
             Self::RoomRegained => "room-regained",
+            Self::CacheExpired => "cache-expired",
+            Self::NotesReady => "notes-ready",
         }
     }
 }

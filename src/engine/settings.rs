@@ -1,5 +1,7 @@
 //! What a route tells the engine. Shares are of the room: what the fixed part, facts and weir's tools leave.
 
+use std::time::Duration;
+
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
@@ -20,6 +22,8 @@ pub struct Settings {
     /// Held free in the window for the reply to a request that sets no limit.
     pub reply_reserve: Tokens,
     pub reply_reserve_limit: Share,
+    /// How long the provider keeps a prompt in its cache, where the route says so.
+    pub cache_lifetime: Option<Duration>,
     /// User messages after the first reply are an agent's observations.
     pub observations: bool,
     pub learns_facts: bool,
@@ -57,6 +61,7 @@ impl Default for Settings {
             window: None,
             reply_reserve: 4096,
             reply_reserve_limit: Share(0.25),
+            cache_lifetime: None,
             observations: false,
             learns_facts: false,
             memory: false,

@@ -8,6 +8,7 @@ use super::echo::Echo;
 use super::facts::Profile;
 use super::memory::unasked::Addition;
 use super::overview::Notes;
+use super::settings::Settings;
 use crate::model::{Counted, Digest, Reference, Replacements, Request, Spans, Tags};
 use crate::text::tokens::Tokens;
 
@@ -145,6 +146,14 @@ impl Snapshot {
 /// Whether something with this [binding](Snapshot::binding) may serve `request`.
 pub fn may_serve(bound_to: Option<Digest>, request: &Request) -> bool {
     bound_to.is_none_or(|seen| seen == request.fixed_digest || seen == request.system_digest)
+}
+
+impl PrefixState {
+    /// Whether the provider's cache of its latest request is gone by `now`.
+    pub fn has_expired(&self, settings: &Settings, request: &Request, now: i64) -> bool {
+        let lifetime = settings.cache_lifetime.unwrap_or(request.cache_lifetime);
+        self.at > 0 && u128::try_from(now - self.at).is_ok_and(|pause| pause > lifetime.as_millis())
+    }
 }
 
 impl Checkpoint {

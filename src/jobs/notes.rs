@@ -96,7 +96,7 @@ pub fn start_if_due(jobs: &Arc<Jobs>, occasion: &Occasion, decision: &Decision) 
 }
 
 /// The newest notes. Where the route allows it, this waits for newer ones.
-pub async fn for_compaction(jobs: &Arc<Jobs>, occasion: &Occasion, may_start: bool) -> Option<Arc<Notes>> {
+pub async fn for_compaction(jobs: &Arc<Jobs>, occasion: &Occasion, may_wait: bool) -> Option<Arc<Notes>> {
     let (request, snapshot, wait) = (&occasion.parsed.request, &occasion.snapshot, occasion.route.writer.wait.0);
     let in_use = snapshot.checkpoint.as_ref().and_then(|checkpoint| checkpoint.notes.as_ref());
     if !occasion.route.engine.writes_notes {
@@ -105,7 +105,7 @@ pub async fn for_compaction(jobs: &Arc<Jobs>, occasion: &Occasion, may_start: bo
     let found = jobs.store.newest_notes(request, snapshot).await;
     let is_newer = found.as_ref().map(|notes| notes.covers) > in_use.map(|notes| notes.covers);
     let running = || jobs.attempts.latest(occasion).map(|(_, done)| done).filter(|done| !done.is_cancelled());
-    if wait.is_zero() || !may_start || (is_newer && running().is_none()) {
+    if wait.is_zero() || !may_wait || (is_newer && running().is_none()) {
         return found;
     }
     if running().is_none() {

@@ -26,6 +26,11 @@ impl Entry {
         Self { raw, measure, decoder, message: OnceLock::new() }
     }
 
+    pub fn decoded(raw: ByteString, decoder: &'static dyn Decode) -> Option<Self> {
+        let message = decoder.decode(&raw)?;
+        Some(Self { measure: Arc::new(Measure::of(&message)), raw, decoder, message: Box::new(message).into() })
+    }
+
     /// The same message, to be decoded somewhere else.
     pub fn undecoded(&self) -> Self {
         Self::new(self.raw.clone(), self.measure.clone(), self.decoder)

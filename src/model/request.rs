@@ -30,6 +30,8 @@ pub struct Request {
     pub fixed_tokens: Tokens,
     /// What the client sent, in all.
     pub tokens: Tokens,
+    /// The longest that its provider is likely to keep it in the cache.
+    pub cache_lifetime: std::time::Duration,
     pub system_digest: Digest,
     /// Of the system prompt and the tools.
     pub fixed_digest: Digest,

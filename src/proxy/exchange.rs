@@ -83,10 +83,10 @@ impl Arrival {
         loop {
             match proxy.cpu.run(work, || engine::decide(&self.parsed.request, &lineage.snapshot, limits, now())).await {
                 Ok(decision) => return decision,
-                Err(NeedsNotes) => {
+                Err(NeedsNotes { is_pressing }) => {
+                    let may_wait = is_pressing && self.leaves_state();
                     let notes =
-                        jobs::notes::for_compaction(&proxy.jobs, &self.occasion(lineage, limits), self.leaves_state())
-                            .await;
+                        jobs::notes::for_compaction(&proxy.jobs, &self.occasion(lineage, limits), may_wait).await;
                     (lineage.snapshot.notes, work) = (StoredNotes::Fetched(notes), self.parsed.size);
                 }
             }
@@ -335,7 +335,7 @@ impl Exchange {
         }
         report.count_call(Call {
             tokens: decision.tokens + self.tool_loop.tokens(),
-            cached: summary::cached(request, lineage, decision),
+            cached: summary::cached(route, request, lineage, decision),
             compaction: decision.compaction.map(|cause| cause.name()),
             sample_of: (decision.is_scale_sample(request) && !route.observes()).then_some(self.model_key),
         });

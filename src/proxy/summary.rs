@@ -29,8 +29,10 @@ pub fn actions(route: &Route, request: &Request, decision: &Decision) -> Vec<Act
 }
 
 /// What a prompt cache is likely to hold of the request, as sent and as forwarded.
-pub fn cached(request: &Request, lineage: &Lineage, decision: &Decision) -> (Tokens, Tokens) {
-    lineage.snapshot.prefix.map_or((0, 0), |before| {
+pub fn cached(route: &Route, request: &Request, lineage: &Lineage, decision: &Decision) -> (Tokens, Tokens) {
+    let before =
+        lineage.snapshot.prefix.filter(|before| !before.has_expired(&route.engine, request, decision.prefix.at));
+    before.map_or((0, 0), |before| {
         let forwarded =
             if decision.extends(&before) { before.forwarded.min(decision.tokens) } else { request.fixed_tokens };
         (before.received.min(request.tokens), forwarded)

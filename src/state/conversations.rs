@@ -70,7 +70,7 @@ pub struct Summary {
     model: String,
     title: String,
     started: Timestamp,
-    updated: Timestamp,
+    pub updated: Timestamp,
     /// In its latest request.
     pub messages: usize,
     #[serde(skip)]

@@ -69,17 +69,24 @@ impl Origin {
 
     /// The parameters of a [`guard`].
     pub(super) fn marks(&self, also: Option<Digest>) -> [Value; 5] {
-        let conversation = Erased::Conversation(&self.conversation).name();
-        let [own, any] = if self.owner.user.is_empty() { [conversation; 2] } else { self.owner.marks() };
-        [own.into(), any.into(), conversation.into(), also.unwrap_or(own).into(), self.began.into()]
+        let of_user = (!self.owner.user.is_empty()).then(|| self.owner.marks());
+        let names = [
+            of_user.map(|[own, _]| own),
+            of_user.map(|[_, any]| any),
+            Some(Erased::Conversation(&self.conversation).name()),
+            also,
+        ];
+        let [a, b, c, d] = names.map(|name| name.map_or("".into(), Value::from));
+        [a, b, c, d, self.began.into()]
     }
 }
 
 /// The check that nothing has erased the work, for a statement with this many parameters of its own.
+/// It goes by time and not by name, since there is nearly never a mark as new as the work.
 pub(super) fn guard(parameters: usize) -> String {
     let [a, b, c, d, began] = [1, 2, 3, 4, 5].map(|nth| parameters + nth);
     format!(
-        "WHERE NOT EXISTS (SELECT 1 FROM erasures WHERE name IN (${a}, ${b}, ${c}, ${d}) AND erasures.at >= ${began})"
+        "WHERE NOT EXISTS (SELECT 1 FROM erasures WHERE erasures.at >= ${began} AND name || '' IN (${a}, ${b}, ${c}, ${d}))"
     )
 }
 
@@ -129,6 +136,7 @@ impl Store {
         if at >= self.cleared_at.load(Relaxed) {
             self.cleared_at.store(now().max(at + 1), Relaxed);
             self.cache.clear();
+            self.openers.clear();
             self.shelves.clear();
         }
     }

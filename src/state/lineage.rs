@@ -122,6 +122,10 @@ impl Lineage {
         if let (Some(key), Some(checkpoint), Some(_)) = (prefix.checkpoint, checkpoint, decision.compaction) {
             store.put(&self.origin, key, checkpoint.clone());
         }
+        if self.is_bare_opener(store, request, decision) && !is_observed {
+            let length = request.conversation.len();
+            return store.openers.put(self.snapshot.chain[length], &self.origin.conversation, *prefix, length);
+        }
         let is_pinned = facts.as_ref().map(Arc::as_ptr) == self.snapshot.pinned_facts.as_ref().map(Arc::as_ptr);
         if let (Some(key), Some(facts), false) = (prefix.facts, facts, is_pinned) {
             store.put(&Arc::new(self.origin.pinned_facts()), key, facts.clone());
@@ -153,6 +157,17 @@ impl Lineage {
         if has_news || store.is_shared() {
             store.settle().await;
         }
+    }
+
+    /// Whether this is a first request that weir left as it was, and that no other replica could have to go on from.
+    fn is_bare_opener(&self, store: &Store, request: &Request, decision: &Decision) -> bool {
+        self.parent.is_none()
+            && !store.is_shared()
+            && request.conversation.settled() == 0
+            && request.envelope.tools.is_empty()
+            && decision.view.tools.is_empty()
+            && decision.prefix.tool_refusals == 0
+            && shown::name(decision).is_none()
     }
 
     /// Stores the round that this request's reply came out of.

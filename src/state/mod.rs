@@ -10,6 +10,7 @@ pub mod lineage;
 pub mod memory;
 mod models;
 mod notes;
+mod openers;
 mod profiles;
 mod queue;
 mod records;
@@ -98,6 +99,7 @@ pub struct Store {
     answers: AtomicU64,
     pub request_deadline: Duration,
     cache: records::Cache,
+    openers: openers::Openers,
     shelves: memory::vectors::Shelves,
     /// When the caches were last emptied.
     cleared_at: AtomicI64,
@@ -137,6 +139,7 @@ impl Store {
             request_deadline: settings.request_deadline,
             answers: AtomicU64::new(0),
             cache: records::Cache::default(),
+            openers: Default::default(),
             shelves: Default::default(),
             cleared_at: AtomicI64::new(now()),
             grown_logs: Arc::default(),

@@ -117,13 +117,15 @@ pub fn previous_depth(conversation: &Conversation) -> usize {
 /// The deepest turn state on this history, with its depth.
 pub async fn find(store: &Store, conversation: &Conversation, chain: &[Digest]) -> Option<(usize, Arc<TurnState>)> {
     let (length, settled) = (conversation.len(), conversation.settled());
+    let opener = |at: usize| store.openers.get(chain[at]).map(Arc::new);
     if settled == 0 {
-        return store.recent(chain[length]).map(|state| (length, state));
+        return store.recent(chain[length]).or_else(|| opener(length)).map(|state| (length, state));
     }
     // A first request, and each request in format 1, ended where a reply now starts.
     let is_border = |at: &usize| *at == length || conversation.reply_ends_at(*at) || conversation.reply_starts_at(*at);
     let depths = || (1..=length).rev().filter(is_border).take(MOST_CANDIDATES);
     let recent = depths().find_map(|at| Some((at, store.recent::<TurnState>(chain[at])?)));
+    let recent = recent.or_else(|| conversation.first_reply().and_then(|at| Some((at, opener(at)?))));
     let known = recent.as_ref().map_or(0, |(at, _)| *at);
     // No turn can lie between this one and the one that it directly follows, unless another replica took it.
     if recent.is_some() && !store.is_shared() && !(known + 1..settled).any(|at| conversation.reply_ends_at(at)) {

@@ -144,7 +144,8 @@ impl Report {
     /// Keeps the code of the upstream's error if it is one word. Its message may quote a key.
     pub fn note_error_code(&mut self, code: &str) {
         let is_word = code.len() <= 48 && code.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_');
-        self.error_code = if is_word && !code.is_empty() { format!(" ({code})") } else { String::new() };
+        self.error_code =
+            if is_word && !matches!(code, "" | "upstream_error") { format!(" ({code})") } else { String::new() };
     }
 
     pub fn fail(&mut self) {

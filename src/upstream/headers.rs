@@ -21,6 +21,9 @@ const OF_THE_BODY: [&str; 6] =
     ["content-length", "content-encoding", "content-md5", "content-digest", "digest", "repr-digest"];
 
 pub fn strip_hop_by_hop(headers: &mut HeaderMap) {
+    if !headers.keys().any(|name| HOP_BY_HOP.contains(&name.as_str())) {
+        return;
+    }
     let named: Vec<String> = headers
         .get_all(header::CONNECTION)
         .iter()

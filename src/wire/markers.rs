@@ -2,10 +2,12 @@
 //! way back from each for what it has cached.
 
 use std::borrow::Cow;
+use std::time::Duration;
 
 use super::content;
 use super::write::Draft;
 use crate::json::{self, Object};
+use crate::model::{Api, Entry};
 
 /// Anthropic's name for a marker, which gateways take in other formats too, and OpenAI's.
 pub const KEYS: [&str; 2] = ["cache_control", "prompt_cache_breakpoint"];
@@ -13,6 +15,18 @@ const DEFAULT_MARKER: &str = r#"{"type":"ephemeral"}"#;
 const MOST_MARKERS: usize = 4;
 /// A client's newest marker stands within this many messages of the end.
 const TAIL: usize = 2;
+
+/// Anthropic keeps a prompt for five minutes unless a marker asks for an hour. Others keep it for up to an hour,
+/// unless the request asks for a day. Too long a guess only misses a saving; too short a one throws a cache away.
+pub fn cache_lifetime(api: Api, fields: &Object<'_>, entries: &[Entry]) -> Duration {
+    let may_be_marked = ["system", "tools", KEYS[0]].into_iter().filter_map(|field| fields.get(field));
+    let mut may_be_marked = may_be_marked.chain(entries.iter().rev().take(TAIL).map(|entry| &*entry.raw));
+    Duration::from_mins(match api {
+        Api::Messages if !may_be_marked.any(|json| memchr::memmem::find(json.as_bytes(), b"\"1h\"").is_some()) => 5,
+        _ if fields.word("prompt_cache_retention") == "24h" => 24 * 60,
+        _ => 60,
+    })
+}
 
 /// Marks the last message where the client's newest marker has left, or is no longer near the end.
 pub fn follow(draft: &mut Draft<'_>, text_type: &str) {

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use bytestring::ByteString;
 
 use super::measures::{Measures, Opening};
-use super::{Format, tools};
+use super::{Format, markers, tools};
 use crate::json::{self, Cursor, Object};
 use crate::model::{Api, Conversation, Digest, Entry, Envelope, FRAME_TOKENS, Request, Role};
 use crate::text::tokens::Tokens;
@@ -15,6 +15,8 @@ use crate::text::tokens::Tokens;
 const MOST_MESSAGES: usize = 500_000;
 const MOST_PARTS: usize = 1_000_000;
 const MOST_FIELDS: usize = 1000;
+/// A shorter history is counted quicker than it is filed in the cache of measures.
+const SHORTEST_CACHED: usize = 3 << 10;
 /// How many times quicker it is to scan or hash bytes than to count their tokens.
 pub const SCAN_SPEEDUP: usize = 32;
 
@@ -100,7 +102,12 @@ impl Outline {
                 .map(|(place, measure)| Entry::new(source.slice_ref(&source[place.clone()]), measure.clone(), format)),
         );
         let (mut parts_left, mut new_bytes) = (MOST_PARTS, 0);
+        let is_short = known.is_none() && new.iter().map(|raw| raw.len()).sum::<usize>() < SHORTEST_CACHED;
         for raw in new {
+            if is_short {
+                system.push(Entry::decoded(raw, format)?);
+                continue;
+            }
             let mut is_new = false;
             let measure = measures.message(format, &raw, || is_new = true)?;
             new_bytes += if is_new { raw.len().min(measure.tokens.saturating_mul(8)) } else { 0 };
@@ -155,6 +162,7 @@ fn request(
     Request {
         api,
         envelope,
+        cache_lifetime: markers::cache_lifetime(api, fields, &conversation.entries),
         tokens: outside_tokens + conversation.tokens(0..conversation.len()),
         conversation,
         fixed_messages,

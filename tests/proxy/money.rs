@@ -101,7 +101,9 @@ async fn what_an_observing_route_would_save_is_never_counted_as_saved() {
             figures["tokens_saved"] == 0 && figures["compactions"] == 0 && figures["cost"]["saved"] == 0.0,
             "{figures}"
         );
-        assert!(["tokens", "cost", "compactions"].iter().all(|key| figures["would_save"][key].as_f64().unwrap() != 0.0));
+        assert!(
+            ["tokens", "cost", "compactions"].iter().all(|key| figures["would_save"][key].as_f64().unwrap() != 0.0)
+        );
     }
     let received = weir.metric("weir_tokens_received").await;
     assert_eq!([weir.metric("weir_tokens_forwarded").await, weir.metric("weir_compactions").await], [received, 0.0]);
@@ -139,4 +141,17 @@ async fn problems_are_listed_with_their_cause_and_count() {
     let lost = Weir::start(&format!("store = 'sqlite:/dev/null/weir.db'\n{}", settings(&upstream, 2000, "")));
     let store = &lost.admin("GET", "status").await["store"];
     assert!(store["ok"] == false && store["last_failure"]["cause"].as_str().unwrap().contains("cannot open"));
+}
+
+#[tokio::test]
+async fn a_route_whose_cache_has_expired_compacts_early_and_counts_no_discount() {
+    let (weir, _upstream) = plain(4000, "cache_lifetime = '0s'\nprices.input = 1").await;
+    let (mut chat, mut requests) = (Chat::new(Api::Chat), 0);
+    while !weir.log().contains("cache-expired") {
+        requests += 1;
+        chat.ask(&weir, &words(requests, 100)).await;
+        assert!(requests < 33);
+    }
+    let total = &totals(&weir, "day", requests).await["total"];
+    assert!(total["cost"]["direct"].as_f64().unwrap() * 1e6 > total["tokens_received"].as_f64().unwrap());
 }

@@ -48,6 +48,7 @@ CREATE INDEX profiles_by_person ON profiles (person, tenant);
 
 -- When a user or a conversation was last erased, under a hash of its name. Work that began earlier writes nothing.
 CREATE TABLE erasures (name TEXT PRIMARY KEY, at BIGINT NOT NULL);
+CREATE INDEX erasures_by_time ON erasures (at);
 
 CREATE TABLE fact_uses (
     person TEXT NOT NULL,

@@ -40,6 +40,8 @@ const NAMES_OF_WORK: f64 = 0.27;
 const FINDINGS: f64 = 0.1;
 /// The record keeps this much, however many the user's words are.
 const LEAST_RECORD: f64 = 0.7;
+/// At most this much of it makes way for fresh notes.
+const LEFT_TO_THE_NOTES: f64 = 0.45;
 
 /// A quote is left out sooner than shortened below these.
 const SHORTEST_RULE: Tokens = 120;
@@ -54,6 +56,8 @@ pub struct Material<'a> {
     notes: Option<&'a Notes>,
     settings: &'a Compaction,
     room: Tokens,
+    /// From 0 to 1: how far the rest of the record makes way for the notes.
+    thrift: f64,
 }
 
 /// What a compaction has decided.
@@ -79,6 +83,7 @@ impl<'a> Material<'a> {
         notes: Option<&'a Notes>,
         settings: &'a Settings,
         room: Tokens,
+        thrift: f64,
     ) -> Self {
         let with_effect = |step: Step<'a>| {
             let effect = Effect::of(step.call.0);
@@ -88,7 +93,7 @@ impl<'a> Material<'a> {
         let standing = standing::gather(conversation, &steps, settings);
         let dialogue = dialogue::gather(conversation, &steps, settings.observations);
         steps.retain(|(step, effect)| *effect != Effect::Action || !settings.keeps(&step.call.0.name));
-        Self { standing, dialogue, steps, notes, settings: &settings.compaction, room }
+        Self { standing, dialogue, steps, notes, settings: &settings.compaction, room, thrift }
     }
 
     pub fn claim(&self, gone: &Spans) -> Claim {
@@ -97,12 +102,11 @@ impl<'a> Material<'a> {
         };
         let (words, record) = (size(&self.dialogue.user, USERS_WORDS), record_limit(self.settings, self.room));
         let core = size(&self.standing, STANDING) + words + FRAME_TOKENS;
-        // Notes come half out of the rest of the record, and half on top.
         let notes = self.notes.map_or(0, |notes| notes.tokens().min(notes_limit(self.settings, self.room)));
-        Claim {
-            core,
-            whole: core + record.saturating_sub(words + FRAME_TOKENS).max(part_of(record, LEAST_RECORD)) + notes / 2,
-        }
+        // Notes come half out of the rest of the record, and half on top.
+        let rest = record.saturating_sub(words + FRAME_TOKENS).max(part_of(record, LEAST_RECORD));
+        let thrifty = part_of(rest, 1.0 - LEFT_TO_THE_NOTES * self.thrift) + notes;
+        Claim { core, whole: core + thrifty.min(rest + notes / 2) }
     }
 
     /// At most `limit` tokens, or the stub.

@@ -14,6 +14,9 @@ const WHOLE_TURN_SHARE: f64 = 0.7;
 /// This share of the room is kept beyond the target, if the cut then removes nothing that the notes lack.
 const FOR_THE_NOTES: f64 = 0.1;
 
+/// At most this share of the newest steps makes way for fresh notes.
+const LEFT_TO_THE_NOTES: f64 = 0.6;
+
 /// Where the newest steps begin.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
 pub struct Cut {
@@ -42,8 +45,9 @@ impl Cut {
 }
 
 /// The cut that keeps the most within the target, and what the overview has to give up for it.
-/// Nothing before `earliest` comes back. The notes cover the first `noted` messages.
-pub fn choose(costs: &Costs<'_>, material: &Material<'_>, earliest: usize, noted: usize) -> (Cut, Tokens) {
+/// Nothing before `earliest` comes back. The notes cover the first `noted` messages, and with `thrift` they
+/// stand for some of the newest steps too.
+pub fn choose(costs: &Costs<'_>, material: &Material<'_>, earliest: usize, noted: usize, thrift: f64) -> (Cut, Tokens) {
     let (input, settings) = (costs.input, &costs.input.settings.compaction);
     let entries = &input.request.conversation.entries;
     let mut from_here = vec![0; entries.len() + 1];
@@ -63,7 +67,8 @@ pub fn choose(costs: &Costs<'_>, material: &Material<'_>, earliest: usize, noted
     let carried: Tokens = carried.into_iter().map(|index| costs.message(index)).sum();
     // In a large room the overview stops growing, and what it leaves is saved.
     let share = settings.target.of(input.room).saturating_sub(settings.overview.of(input.room));
-    let allowance = share.saturating_sub((carried + beyond) / 2).max(share / 3);
+    let usual = share.saturating_sub((carried + beyond) / 2).max(share / 3);
+    let allowance = usual.min((share as f64 * (1.0 - LEFT_TO_THE_NOTES * thrift)) as Tokens);
 
     // The overview gives up to half of its place so that the last turns stay word for word.
     let mut with_text = entries.iter().enumerate().rev().filter(|(_, entry)| has_text(entry));
@@ -79,7 +84,7 @@ pub fn choose(costs: &Costs<'_>, material: &Material<'_>, earliest: usize, noted
         .iter()
         .rposition(|cut| cut.removes_any() && cut.resume <= noted + usize::from(cut.is_whole_turn()));
     if let Some(nth) =
-        within_notes.filter(|nth| *nth < first && cost(&cuts[*nth]) <= allowance + input.share(FOR_THE_NOTES))
+        within_notes.filter(|nth| *nth < first && cost(&cuts[*nth]) <= usual + input.share(FOR_THE_NOTES))
     {
         return (cuts[nth], 0);
     }

@@ -7,13 +7,15 @@ mod previews;
 
 use std::sync::Arc;
 
-use super::overview::{self, Material, Notes};
+use super::overview::{self, Material, Notes, transcript};
 use super::settings::Settings;
 use super::state::{Checkpoint, PlacedRound};
 use crate::model::{Counted, Digest, FRAME_TOKENS, Level, PartMeasure, Replacements, Request, Spans};
 use crate::text::tokens::Tokens;
 
 const MOST_RETIRED_ROUNDS: usize = 64;
+/// Notes are fresh while the history after them takes at most this share of the room.
+const MOST_UNNOTED: f64 = 0.2;
 
 #[derive(Clone, Copy)]
 pub struct PlanInput<'a> {
@@ -47,6 +49,28 @@ impl PlanInput<'_> {
     /// As a compaction leaves it: with a new prefix, and with no signature still valid.
     pub fn laid_anew(&self) -> Self {
         Self { prefix_room: self.room, stale_before: self.request.conversation.len(), ..*self }
+    }
+
+    /// From 0 to 1. Each job for notes reads the whole fixed part, so the larger that is, the more a deep cut saves:
+    /// it makes jobs rarer, and all requests until the next one smaller.
+    fn thrift(&self) -> f64 {
+        (self.request.fixed_tokens as f64 / self.room.max(1) as f64).min(1.0)
+    }
+
+    /// Where fresh notes bring a compaction forward to: at most halfway to `write_at`.
+    pub fn trigger_with_notes(&self) -> Tokens {
+        let shares = &self.settings.compaction;
+        self.share(shares.trigger.0 - (shares.trigger.0 - shares.write_at.0).max(0.0) * self.thrift() / 2.0)
+    }
+
+    /// Whether `notes` are newer than those in use, and reach up to the newest steps.
+    pub fn has_fresh(&self, notes: Option<&Notes>) -> bool {
+        let (conversation, in_use) = (&self.request.conversation, self.checkpoint.and_then(|laid| laid.notes.as_ref()));
+        notes.is_some_and(|notes| {
+            Some(notes.covers) > in_use.map(|notes| notes.covers)
+                && transcript::weight(conversation, notes.covers.min(conversation.len())..conversation.len())
+                    <= self.share(MOST_UNNOTED)
+        })
     }
 
     fn share(&self, share: f64) -> Tokens {
@@ -97,9 +121,10 @@ pub fn compact(input: &PlanInput<'_>, notes: Option<&Notes>) -> Plan {
     let earlier = input.checkpoint.map_or(&blank, |checkpoint| checkpoint);
     let previews = previews::replacements(input, &earlier.gone);
     let costs = Costs { input, replacements: &previews, rounds_from: earlier.rounds_from };
-    let material = Material::gather(&input.request.conversation, notes, input.settings, input.room);
+    let thrift = if input.has_fresh(notes) { input.thrift() } else { 0.0 };
+    let material = Material::gather(&input.request.conversation, notes, input.settings, input.room, thrift);
     let noted = notes.map_or(0, |notes| notes.covers);
-    let (cut, yielded) = cut::choose(&costs, &material, earlier.gone.end(), noted);
+    let (cut, yielded) = cut::choose(&costs, &material, earlier.gone.end(), noted, thrift);
 
     let mut draft = fit::Draft::new(input, cut, &carried::choose(input, cut));
     let claim = material.claim(&draft.gone);

@@ -3,6 +3,7 @@ use proptest::prelude::*;
 use super::{Rig, words};
 use crate::engine::decide::Cause;
 use crate::engine::limits::{Lesson, Limits};
+use crate::engine::overview::Notes;
 use crate::engine::state::Snapshot;
 use crate::engine::{NeedsNotes, decide};
 use crate::model::{Digest, Kind, Level, Message, Part, Role, Tenure, Ties};
@@ -20,13 +21,50 @@ fn a_request_is_compacted_past_the_trigger_and_then_extended() {
 }
 
 #[test]
+fn an_expired_cache_is_the_moment_to_compact_what_is_worth_it() {
+    for (steps, minutes, lifetime, cause) in [
+        (26, 4, None, None),
+        (26, 6, None, Some(Cause::CacheExpired)),
+        (26, 6, Some(60), None),
+        (26, 61, Some(60), Some(Cause::CacheExpired)),
+        (15, 600, None, None),
+    ] {
+        let mut rig = Rig::new(8000);
+        rig.settings.cache_lifetime = lifetime.map(std::time::Duration::from_mins);
+        assert_eq!(rig.say(Role::User, "Go.").work(steps).send().compaction, None);
+        rig.clock += minutes * 60_000;
+        let decision = rig.work(1).send();
+        assert_eq!(decision.compaction, cause, "{steps} steps, {minutes} minutes");
+        assert!(rig.work(1).send().extends(&decision.prefix));
+    }
+}
+
+#[test]
+fn beside_a_large_fixed_part_fresh_notes_bring_an_earlier_and_deeper_cut() {
+    let first_compaction = |fixed: usize, noted_steps: usize| {
+        let mut rig = Rig::new(fixed + 20_000);
+        (rig.fixed, rig.settings.writes_notes) = (fixed, true);
+        let mut notes = Notes::default();
+        notes.covers = 1 + 2 * noted_steps;
+        rig.say(Role::User, "Go.").work(70).notes = Some(notes);
+        let decision =
+            std::iter::repeat_with(|| rig.work(1).send()).find(|decision| decision.compaction.is_some()).unwrap();
+        (decision.compaction, rig.messages.len(), rig.messages.len() - decision.view.gone.end())
+    };
+    let [usual, stale, fresh] =
+        [(0, 70), (40_000, 10), (40_000, 70)].map(|(fixed, noted)| first_compaction(fixed, noted));
+    assert_eq!([usual.0, stale.0, fresh.0], [Cause::PastTrigger, Cause::PastTrigger, Cause::NotesReady].map(Some));
+    assert!(fresh.1 < stale.1 && fresh.2 < stale.2 / 2, "{fresh:?} {stale:?}");
+}
+
+#[test]
 fn only_a_compaction_asks_for_the_notes() {
     for (steps, asks) in [(3, false), (30, true)] {
         let mut rig = Rig::new(4000);
         let request = rig.say(Role::User, "Go.").work(steps).request();
         let snapshot = Snapshot { chain: request.conversation.chain(Digest::default()).into(), ..Snapshot::default() };
         let outcome = decide(&request, &snapshot, &Limits::new(&rig.settings, rig.model), 0);
-        assert_eq!(matches!(outcome, Err(NeedsNotes)), asks);
+        assert_eq!(matches!(outcome, Err(NeedsNotes { is_pressing: true })), asks);
     }
 }
 

@@ -73,6 +73,7 @@ impl Rig {
             conversation,
             fixed_messages,
             leading_messages: 0,
+            cache_lifetime: std::time::Duration::from_secs(300),
             fixed_tokens: self.fixed + inside,
             system_digest: Digest::default(),
             fixed_digest: Digest::default(),
