@@ -25,7 +25,20 @@ pub fn check(data: &[u8]) {
         0 => request(Api::ALL[choice % 3], &text, 150 + choice * 10),
         1 => stream(Api::ALL[choice % 3], input, 1 + choice / 3),
         2 => previews(&text, choice * 8),
+        _ if choice % 3 == 2 => log(&text),
         _ => overview(&text, choice * 8),
+    }
+}
+
+/// Each request of a recording can be read, whatever its file held.
+fn log(text: &str) {
+    let Ok(recording) = crate::replay::input::parse(String::new(), text) else { return };
+    let own = recording.own.iter().flat_map(|(own, _)| own.iter().take(8));
+    thread_local!(static MEASURES: Measures = Measures::default());
+    for request in recording.requests.iter().take(8).chain(own) {
+        crate::replay::edits::edited_lines(request.reply);
+        let api = request.source.request.api;
+        assert!(MEASURES.with(|measures| Parsed::from_bytes(api, request.body.into(), measures)).is_some());
     }
 }
 

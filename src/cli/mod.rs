@@ -2,6 +2,7 @@
 
 mod check;
 mod facts;
+mod log;
 mod memory;
 mod run;
 mod serve;

@@ -6,21 +6,17 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
-use tracing_subscriber::EnvFilter;
 
-use super::load_with_routes;
+use super::{load_with_routes, log};
 use crate::admin::token;
-use crate::config::{Config, LogFormat, Sources};
+use crate::config::{Config, Sources};
 use crate::server::{self, App};
 
 const BACKLOG: u32 = 4096;
-/// A log that nobody reads loses lines past this many rather than stall requests.
-const LOG_LINES: usize = 8192;
 
 pub async fn run(sources: Sources) -> Result<()> {
     let config = load_with_routes(&sources)?;
-    let _log = start_log(config.log_format);
+    let _log = log::start(config.log_format);
     crate::config::ignored_variables().iter().for_each(|warning| tracing::warn!("{warning}"));
     let (hangup, mut terminate, mut interrupt) =
         (signal(SignalKind::hangup())?, signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -63,24 +59,6 @@ pub(super) fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
     socket.listen(BACKLOG)
-}
-
-pub(super) fn start_log(format: LogFormat) -> WorkerGuard {
-    let (writer, guard) = NonBlockingBuilder::default().buffered_lines_limit(LOG_LINES).finish(std::io::stderr());
-    // Only weir's own lines: a library's debug output may hold headers or rows.
-    let level = std::env::var("WEIR_LOG")
-        .ok()
-        .and_then(|level| level.trim().parse().ok())
-        .unwrap_or(tracing::level_filters::LevelFilter::INFO);
-    let subscriber = tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::new(format!("weir_proxy={level}")))
-        .with_target(false)
-        .with_writer(writer);
-    match format {
-        LogFormat::Text => subscriber.init(),
-        LogFormat::Json => subscriber.json().flatten_event(true).init(),
-    }
-    guard
 }
 
 fn announce(config: &Config, address: SocketAddr, token_place: &str) {

@@ -1,4 +1,5 @@
 //! One request between its arrival and its reply. The engine decides; this does the I/O in between.
+//! Rare steps are boxed, since every request would otherwise copy the space for their state.
 
 use std::sync::Arc;
 
@@ -85,8 +86,10 @@ impl Arrival {
                 Ok(decision) => return decision,
                 Err(NeedsNotes { is_pressing }) => {
                     let may_wait = is_pressing && self.leaves_state();
-                    let notes =
-                        jobs::notes::for_compaction(&proxy.jobs, &self.occasion(lineage, limits), may_wait).await;
+                    let fetch = async {
+                        jobs::notes::for_compaction(&proxy.jobs, &self.occasion(lineage, limits), may_wait).await
+                    };
+                    let notes = Box::pin(fetch).await;
                     (lineage.snapshot.notes, work) = (StoredNotes::Fetched(notes), self.parsed.size);
                 }
             }
@@ -178,7 +181,7 @@ impl Exchange {
             } else {
                 None
             } {
-                Some(refusal) if self.mend(refusal).await => {}
+                Some(refusal) if Box::pin(self.mend(refusal)).await => {}
                 None if response.status().is_success() && !self.counts_only() => {
                     self.accepted(report).await;
                     return Ok(response);

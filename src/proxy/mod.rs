@@ -86,7 +86,7 @@ impl Proxy {
         let result = match endpoint {
             _ if is_websocket => Err(ProxyError::Upgrade),
             Some(endpoint) => self.converse(config, &head, body, endpoint, &mut report).await,
-            None => self.pass_through(config, &head, body, &mut report).await,
+            None => Box::pin(self.pass_through(config, &head, body, &mut report)).await,
         };
         result.unwrap_or_else(|error| {
             report.blame(&error);
@@ -149,7 +149,7 @@ impl Proxy {
             }
         }
         report.describe(vec![if wants_bypass(head) { Action::Bypassed } else { Action::Unreadable }], 0, 0);
-        Ok(relay::unread(self.client.post(&routing::target(route, head)?, sent).await?, report.take()))
+        Ok(relay::unread(Box::pin(self.client.post(&routing::target(route, head)?, sent)).await?, report.take()))
     }
 
     /// The request's route, and the request unless it is unreadable or bypasses weir.

@@ -35,7 +35,7 @@ pub async fn forward(mut exchange: Exchange, report: &mut Report) -> Result<Resp
     match exchange.joining() {
         _ if !response.status().is_success() || exchange.counts_only() => Ok(unread(response, report.take())),
         None => Ok(metered(response, exchange.format(), report.take())),
-        Some(joining) => hiding(exchange, joining, response, report).await,
+        Some(joining) => Box::pin(hiding(exchange, joining, response, report)).await,
     }
 }
 

@@ -2,7 +2,7 @@
 
 mod bench;
 mod demo;
-mod edits;
+pub mod edits;
 mod generated;
 pub mod input;
 mod logs;

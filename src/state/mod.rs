@@ -252,7 +252,7 @@ impl Store {
             bail!("the store is unavailable");
         }
         let before = self.answers.load(Relaxed);
-        let rows = within(self.request_deadline, self.database.query(statement, Reader::Chat)).await;
+        let rows = within(self.request_deadline, Box::pin(self.database.query(statement, Reader::Chat))).await;
         match &rows {
             Ok(_) => _ = self.answers.fetch_add(1, Relaxed),
             // A store that has answered others meanwhile is only busy.

@@ -8,7 +8,7 @@ use std::io::{ErrorKind, Write};
 
 use anyhow::{Context, Result};
 
-use super::{Settings, load_with_routes, serve};
+use super::{Settings, load_with_routes, log, serve};
 use crate::admin::token;
 use crate::config::Sources;
 use crate::server::{self, App};
@@ -36,7 +36,7 @@ pub async fn run(Options { mut settings, command }: Options) -> Result<()> {
     let fallback_routes = if settings.upstream.is_some() { Vec::new() } else { agents::routes()? };
     let config = load_with_routes(&Sources { fallback_routes, serves_one_program: true, ..sources })?;
     // The terminal is the program's, so there is a log only on request.
-    let log = std::env::var_os("WEIR_LOG").map(|_| serve::start_log(config.log_format));
+    let log = std::env::var_os("WEIR_LOG").map(|_| log::start(config.log_format));
     let made_token = config.admin_token.is_none().then(|| token::read_or_make(&config).ok()).flatten();
     let wanted = config.listen.0;
     let listener = serve::listen(wanted).with_context(|| format!("cannot listen on {wanted}"))?;
@@ -98,7 +98,7 @@ fn saving(total: Tally) -> String {
             direct - dollars
         ),
         _ => format!(
-            "{verb} about ${dollars:.2} of ${direct:.2} ({:.0}%), and {in_tokens}, in {requests}, net of its own calls.",
+            "{verb} about ${dollars:.2} of ${direct:.2} ({:.0}%), and {in_tokens}, in {requests}, against sending each whole history and net of its own calls.",
             dollars / direct * 100.0
         ),
     }
