@@ -138,6 +138,7 @@ impl Store {
             self.cache.clear();
             self.openers.clear();
             self.shelves.clear();
+            self.log_sizes.clear();
         }
     }
 

@@ -101,6 +101,7 @@ pub struct Store {
     cache: records::Cache,
     openers: openers::Openers,
     shelves: memory::vectors::Shelves,
+    log_sizes: memory::index::LogSizes,
     /// When the caches were last emptied.
     cleared_at: AtomicI64,
     /// Users whose log has grown since the last sweep, with its growth in bytes.
@@ -141,6 +142,7 @@ impl Store {
             cache: records::Cache::default(),
             openers: Default::default(),
             shelves: Default::default(),
+            log_sizes: Default::default(),
             cleared_at: AtomicI64::new(now()),
             grown_logs: Arc::default(),
             queue: queue::Queue::default(),

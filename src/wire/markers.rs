@@ -120,7 +120,7 @@ fn change_blocks(raw: &mut Cow<'_, str>, text_type: &str, change: impl FnOnce(&m
     let message = Object::of(raw);
     let key = content_key(&message);
     let mut blocks = content::blocks(message.get(key), text_type);
-    if !blocks.is_empty() && !(message.word("role") == "assistant" && text_type == "input_text") {
+    if !(blocks.is_empty() || message.word("role") == "assistant" && text_type == "input_text") {
         change(&mut blocks);
         *raw = message.clone().with(key, json::array(blocks)).json().into();
     }

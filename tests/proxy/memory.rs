@@ -192,7 +192,7 @@ async fn embeddings_find_other_words_and_fall_back_to_keywords(kind: Kind) {
         let data = seen.body["input"].as_array().unwrap().iter().map(about).enumerate();
         let data: Vec<Value> =
             data.map(|(index, [a, b])| json!({"index": index, "embedding": [a, b, 1 - a - b]})).collect();
-        Answer::Raw(200, vec![], json!({"data": data}).to_string().into())
+        Answer::Raw(200, vec![], json!({"data": data}).to_string())
     })
     .await;
     let route = format!(
@@ -263,4 +263,21 @@ async fn a_set_up_that_would_lose_memory_is_named_once() {
     }
     weir.logged("a new key would hide it").await;
     assert_eq!(["names no user", "a new key would hide it"].map(|text| weir.log().matches(text).count()), [1, 1]);
+}
+
+crate::on_both_stores!(a_large_log_is_searched_alike_once_its_size_is_known);
+
+async fn a_large_log_is_searched_alike_once_its_size_is_known(kind: stores::Kind) {
+    let (weir, _upstream) = stores::start(kind, "", "memory = true").await;
+    for chat in 0..6 {
+        let mut long = ann();
+        (0..180).for_each(|turn| {
+            _ = long.user(&format!("Harbour{chat}x{turn}.")).reply(&Turn::say(&format!("Noted {turn}.")))
+        });
+        long.ask(&weir, "Enough.").await;
+    }
+    let search = async || weir.admin("GET", "memory?user=ann&q=Harbour3x17").await["data"].clone();
+    let first = search().await;
+    assert!(stores::Backdoor::open(&weir).await.count("passages").await > 2000 && first[0]["text"] == "Harbour3x17.");
+    assert_eq!(search().await, first);
 }

@@ -74,6 +74,7 @@ impl Store {
         let shown_to = format!("SELECT DISTINCT tenant, person FROM passages WHERE {} AND uses > 0", condition.sql);
         let owners = self.read(Statement { sql: shown_to.into(), ..condition.clone() }).await?;
         let deleted = self.delete_where("passages", condition).await?;
+        self.log_sizes.clear();
         for row in owners {
             self.erase_copies(&Owner { tenant: row[0].text().into(), user: row[1].text().into() }).await?;
         }

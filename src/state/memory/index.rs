@@ -1,6 +1,8 @@
 //! The databases' own full-text indexes, used to find who holds a term. The ranking is the engine's, so it is the
 //! same on both.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use foldhash::HashMap;
 
@@ -17,6 +19,23 @@ const MOST_HOLDERS: usize = 1000;
 /// The places of the second passage before and after the passage `c`.
 pub const SECOND_BEFORE: &str = "COALESCE((SELECT place FROM passages WHERE thread = c.thread AND place < c.place ORDER BY place DESC LIMIT 1 OFFSET 1), 0)";
 const SECOND_AFTER: &str = "COALESCE((SELECT place FROM passages WHERE thread = c.thread AND place > c.place ORDER BY place LIMIT 1 OFFSET 1), 4000000000000)";
+
+const LARGE_LOG: usize = 2000;
+
+/// The sizes of large logs. Counting one takes longer than searching it, and a day's growth hardly moves a ranking.
+pub struct LogSizes(moka::sync::Cache<Owner, usize>);
+
+impl Default for LogSizes {
+    fn default() -> Self {
+        Self(moka::sync::Cache::builder().max_capacity(10_000).time_to_live(Duration::from_hours(24)).build())
+    }
+}
+
+impl LogSizes {
+    pub fn clear(&self) {
+        self.0.invalidate_all();
+    }
+}
 
 impl Store {
     /// The best first. The query's period narrows the search, unless nothing was said of the subject in it.
@@ -37,8 +56,13 @@ impl Store {
     async fn matches(&self, scope: Scope<'_>, terms: &[String], period: &std::ops::Range<i64>) -> Result<Matches> {
         let required = scope.project.required();
         let tags: Vec<String> = required.iter().map(|(key, value)| tag_term(scope.owner, key, value)).collect();
+        let known_total = self.log_sizes.0.get(scope.owner);
+        let count = match known_total {
+            Some(_) => "CAST(0 AS BIGINT) WHERE $1 = '' AND $2 = ''",
+            None => "COUNT(*) FROM passages WHERE person = $1 AND tenant = $2",
+        };
         let mut statement: Statement = sql!(
-            "SELECT CAST(-1 AS BIGINT), COUNT(*) FROM passages WHERE person = $1 AND tenant = $2",
+            format!("SELECT CAST(-1 AS BIGINT), {count}"),
             &*scope.owner.user,
             &*scope.owner.tenant,
             first_id(period.start),
@@ -66,12 +90,16 @@ impl Store {
             statement.sql.to_mut().push_str(&part);
             statement.parameters.push(Value::Text(tags.iter().fold(term.clone(), |all, tag| all + and + tag)));
         }
-        let mut matches = Matches { holders: vec![Vec::new(); terms.len()], ..Matches::default() };
+        let mut matches =
+            Matches { holders: vec![Vec::new(); terms.len()], total: known_total.unwrap_or(0), ..Matches::default() };
         for row in self.recall(statement).await? {
             match usize::try_from(row[0].number()).ok().and_then(|nth| matches.holders.get_mut(nth)) {
                 Some(holders) => holders.push(row[1].number()),
                 None => matches.total = row[1].number() as usize,
             }
+        }
+        if known_total.is_none() && matches.total >= LARGE_LOG {
+            self.log_sizes.0.insert(scope.owner.clone(), matches.total);
         }
         Ok(matches)
     }

@@ -1,7 +1,7 @@
 //! Each user's log of passages. Every read names its owner, so that neither an id nor a reference is a key.
 
 mod control;
-mod index;
+pub mod index;
 pub mod vectors;
 
 use std::sync::Arc;
