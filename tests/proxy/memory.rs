@@ -272,7 +272,7 @@ async fn a_large_log_is_searched_alike_once_its_size_is_known(kind: stores::Kind
     for chat in 0..6 {
         let mut long = ann();
         (0..180).for_each(|turn| {
-            _ = long.user(&format!("Harbour{chat}x{turn}.")).reply(&Turn::say(&format!("Noted {turn}.")))
+            _ = long.user(&format!("Harbour{chat}x{turn}.")).reply(&Turn::say(&format!("Noted {chat}x{turn}.")))
         });
         long.ask(&weir, "Enough.").await;
     }
