@@ -106,3 +106,19 @@ async fn a_key_or_a_subscription_goes_to_its_own_provider() {
     }
     assert!(finish(weir, 0).contains("cannot reach the upstream chatgpt.com"));
 }
+
+#[test]
+fn a_base_url_that_weir_overrides_becomes_its_upstream() {
+    for (agent, variable, file, text) in [
+        ("codex", "CODEX_HOME", "config.toml", "openai_base_url = 'no url'"),
+        ("pi", "PI_CODING_AGENT_DIR", "models.json", r#"{"providers": {"anthropic": {"baseUrl": "no url"}}}"#),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        let error_with = |text: &str| {
+            std::fs::write(folder.path().join(file), text).unwrap();
+            run(folder.path(), &["run", agent], &[(variable, ".")]).unwrap_err()
+        };
+        assert!(error_with(text).contains("the base URL for") && error_with(text).contains("`no url"));
+        assert!(error_with(&format!("{text} ?")).contains("--upstream"));
+    }
+}

@@ -1,16 +1,19 @@
 //! Where each coding agent sends its requests, and how to point it elsewhere without touching its files.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
+use figment::Figment;
+use figment::providers::{Format, Json, Toml};
 use serde_json::json;
 use tempfile::NamedTempFile;
 
 use super::child::{self, Ending};
 use crate::config::{Config, Route, Upstream};
+use crate::files::read_text;
 use crate::wire::provider::Provider;
 
 const OPENAI_VARIABLE: &str = "OPENAI_BASE_URL";
@@ -25,22 +28,62 @@ pub struct Launch {
     _extension: Option<NamedTempFile>,
 }
 
-/// Each provider at its own address, or at the one that the user's environment gives it.
-pub fn routes() -> Result<Vec<Route>> {
+/// Each provider at its own address, or at the one that the agent's settings or the user's environment give it.
+pub fn routes(program: &OsStr) -> Result<Vec<Route>> {
+    let [openai, anthropic] =
+        own_base_urls(name_of(program)).context("cannot tell the agent's base URL; give it with --upstream")?;
     let given = |variable: &str| std::env::var(variable).ok().filter(|url| !url.trim().is_empty());
-    let upstream = |source: &str, url: &str| url.parse::<Upstream>().map_err(|problem| anyhow!("{source}: {problem}"));
-    let openai = given(OPENAI_VARIABLE).unwrap_or("https://api.openai.com/v1".into());
-    let anthropic = given(ANTHROPIC_VARIABLE).unwrap_or("https://api.anthropic.com".into());
+    let (openai, anthropic) = (openai.or(given(OPENAI_VARIABLE)), anthropic.or(given(ANTHROPIC_VARIABLE)));
+    let upstream = |provider: &str, url: &str| {
+        url.parse::<Upstream>().map_err(|problem| anyhow!("the base URL for {provider}: {problem}"))
+    };
+    let anthropic = anthropic.unwrap_or("https://api.anthropic.com".into());
     let anthropic = format!("{}/v1", anthropic.trim().trim_end_matches('/').trim_end_matches("/v1"));
-    let subscription = upstream("", &format!("{}/codex", CHATGPT.0))?;
-    let subscription =
-        given(OPENAI_VARIABLE).is_none().then(|| Route::named("codex", "/openai/v1", subscription, Some(CHATGPT.1)));
+    let subscription = upstream("ChatGPT", &format!("{}/codex", CHATGPT.0))?;
+    let subscription = openai.is_none().then(|| Route::named("codex", "/openai/v1", subscription, Some(CHATGPT.1)));
     let by_path = [
-        Route::named("openai", "/openai/v1", upstream(OPENAI_VARIABLE, &openai)?, None),
-        Route::named("anthropic", "/anthropic/v1", upstream(ANTHROPIC_VARIABLE, &anthropic)?, None),
-        Route::named("chatgpt", CHATGPT_PATH, upstream("", CHATGPT.0)?, None),
+        Route::named(
+            "openai",
+            "/openai/v1",
+            upstream("OpenAI", openai.as_deref().unwrap_or("https://api.openai.com/v1"))?,
+            None,
+        ),
+        Route::named("anthropic", "/anthropic/v1", upstream("Anthropic", &anthropic)?, None),
+        Route::named("chatgpt", CHATGPT_PATH, upstream("ChatGPT", CHATGPT.0)?, None),
     ];
     Ok(subscription.into_iter().chain(by_path).collect())
+}
+
+/// For OpenAI and for Anthropic, where weir overrides them. The key for a gateway must not go to the provider instead.
+fn own_base_urls(agent: &str) -> Result<[Option<String>; 2]> {
+    let (variable, usual, name, keys): (_, _, _, &[&str]) = match agent {
+        "codex" => ("CODEX_HOME", ".codex", "config.toml", &["openai_base_url"]),
+        "pi" => (
+            "PI_CODING_AGENT_DIR",
+            ".pi/agent",
+            "models.json",
+            &["providers.openai.baseUrl", "providers.anthropic.baseUrl"],
+        ),
+        _ => return Ok([None, None]),
+    };
+    let folder = std::env::var_os(variable).map(PathBuf::from).or_else(|| Some(dirs::home_dir()?.join(usual)));
+    let Some(file) = folder.map(|folder| folder.join(name)).filter(|file| file.exists()) else {
+        return Ok([None, None]);
+    };
+    let text = read_text(&file).map_err(anyhow::Error::msg)?;
+    let settings = if agent == "pi" { Figment::from(Json::string(&text)) } else { Figment::from(Toml::string(&text)) };
+    // A parser's message may quote a key.
+    ensure!(
+        settings.extract::<figment::value::Dict>().is_ok()
+            || !text.contains(keys[0].rsplit('.').next().unwrap_or_default()),
+        "weir cannot read {}",
+        file.display()
+    );
+    Ok([0, 1].map(|nth| settings.extract_inner(keys.get(nth)?).ok()))
+}
+
+fn name_of(program: &OsStr) -> &str {
+    Path::new(program).file_stem().and_then(OsStr::to_str).unwrap_or_default()
 }
 
 /// `words` are the program and its arguments.
@@ -61,10 +104,10 @@ pub fn launch(words: &[OsString], config: &Config, origin: &str) -> Result<Launc
     command.env(OPENAI_VARIABLE, &openai).env(ANTHROPIC_VARIABLE, anthropic);
     keep_off_proxies(&mut command);
     let mut arguments = words[1..].to_vec();
-    match Path::new(&words[0]).file_stem().and_then(|name| name.to_str()).unwrap_or_default() {
+    match name_of(&words[0]) {
         // Behind a base URL it would load every tool into its prompt.
         "claude" if std::env::var_os("ENABLE_TOOL_SEARCH").is_none() => _ = command.env("ENABLE_TOOL_SEARCH", "true"),
-        "codex" => {
+        "codex" if !arguments.iter().any(|word| word.to_string_lossy().contains("openai_base_url=")) => {
             // A subcommand's own `-c` replaces those before it, so this one goes beside the last.
             let is_setting = |word: &OsString| {
                 word.to_str().is_some_and(|word| word.starts_with("-c") || word.starts_with("--config"))

@@ -33,7 +33,7 @@ pub async fn run(Options { mut settings, command }: Options) -> Result<()> {
     // An address from a file or a variable is that of a weir which may be running.
     settings.listen.get_or_insert_with(|| "127.0.0.1:0".into());
     let sources = settings.sources();
-    let fallback_routes = if settings.upstream.is_some() { Vec::new() } else { agents::routes()? };
+    let fallback_routes = if settings.upstream.is_some() { Vec::new() } else { agents::routes(&command[0])? };
     let config = load_with_routes(&Sources { fallback_routes, serves_one_program: true, ..sources })?;
     // The terminal is the program's, so there is a log only on request.
     let log = std::env::var_os("WEIR_LOG").map(|_| log::start(config.log_format));
