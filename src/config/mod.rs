@@ -1,6 +1,8 @@
 //! The settings: a file, overridden by `WEIR_*` variables, overridden by flags.
 
 mod address;
+mod callees;
+mod keys;
 mod load;
 mod prices;
 mod route;

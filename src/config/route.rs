@@ -2,16 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use hyper::header::{HeaderName, HeaderValue};
+use hyper::header::HeaderName;
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
+use super::callees::{Embeddings, Writer};
+use super::keys::{Client, secret};
 use super::prices::GivenPrices;
 use super::{Config, Upstream};
 use crate::engine::settings::{Compaction, DEFAULT_BUDGET, Previews, Settings};
 use crate::engine::{facts, recall};
 use crate::files::read_text;
-use crate::model::Api;
 use crate::secret::Secret;
 use crate::text::grouped;
 use crate::text::tokens::Tokens;
@@ -154,74 +155,6 @@ enum UserMessages {
 pub enum NoRoom {
     Forward,
     Refuse,
-}
-
-/// A key that the route admits, and the tenant that it stands for.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Client {
-    pub tenant: String,
-    key: Option<Secret>,
-    key_env: Option<String>,
-    key_file: Option<PathBuf>,
-}
-
-/// Who writes overviews and draws facts.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Writer {
-    pub model: Option<String>,
-    pub upstream: Option<Upstream>,
-    /// The format of `upstream`.
-    pub api: Api,
-    api_key_env: Option<String>,
-    api_key_file: Option<PathBuf>,
-    /// How long a compaction waits for an overview that is not ready.
-    pub wait: Span,
-    pub timeout: Span,
-    /// What a tenant's jobs may spend: this share of its forwarded tokens, and the allowance on top.
-    pub share: Share,
-    pub allowance: Count,
-    prompt: Option<PathBuf>,
-    #[serde(skip)]
-    pub api_key: Option<Secret>,
-}
-
-impl Default for Writer {
-    fn default() -> Self {
-        Self {
-            model: None,
-            upstream: None,
-            api: Api::Chat,
-            api_key_env: None,
-            api_key_file: None,
-            wait: Span::seconds(0),
-            timeout: Span::seconds(180),
-            share: Share(0.5),
-            allowance: Count(150_000),
-            prompt: None,
-            api_key: None,
-        }
-    }
-}
-
-/// Who embeds passages and queries for memory.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Embeddings {
-    upstream: Option<Upstream>,
-    model: Option<String>,
-    api_key_env: Option<String>,
-    api_key_file: Option<PathBuf>,
-    /// How long a request waits for the embedding of its query.
-    pub wait: Span,
-}
-
-impl Default for Embeddings {
-    fn default() -> Self {
-        let wait = Span(std::time::Duration::from_millis(400));
-        Self { upstream: None, model: None, api_key_env: None, api_key_file: None, wait }
-    }
 }
 
 /// One way to bound a request.
@@ -442,36 +375,5 @@ impl Route {
             ),
         ];
         faults.into_iter().find(|(is_fault, ..)| *is_fault).map_or(Ok(()), |(_, key, problem)| Err((key, problem)))
-    }
-}
-
-fn secret(
-    name: &str,
-    variable: &Option<String>,
-    file: &Option<PathBuf>,
-    folder: &Path,
-) -> Result<Option<Secret>, Fault> {
-    let (key, value) = match (variable, file) {
-        (None, None) => return Ok(None),
-        (Some(_), Some(_)) => (format!("{name}_env"), Err(format!("`{name}_file` is set too; keep one of them"))),
-        (Some(variable), None) => {
-            // Someone who pasted the key itself here must not find it in a log.
-            let shown = if variable.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_') {
-                variable
-            } else {
-                "that it names"
-            };
-            (
-                format!("{name}_env"),
-                std::env::var(variable)
-                    .map_err(|_| format!("the variable {shown} is not set; export it before starting weir")),
-            )
-        }
-        (None, Some(file)) => (format!("{name}_file"), read_text(&folder.join(file))),
-    };
-    match value.map(|value| value.trim().to_owned()) {
-        Ok(value) if !value.is_empty() && HeaderValue::try_from(&value).is_ok() => Ok(Some(Secret::new(value))),
-        Ok(_) => Err((key, "it must hold the key alone, on one line".into())),
-        Err(problem) => Err((key, problem)),
     }
 }
