@@ -87,7 +87,8 @@ fn orphans(request: &Request) -> usize {
         .flat_map(|entry| entry.measure.parts.iter().map(move |part| (entry.role(), part)));
     let is_orphan = |(role, part): &(Role, &crate::model::PartMeasure)| {
         calls.extend((part.kind == Kind::Call && *role == Role::Assistant).then(|| part.id.clone()));
-        part.kind == Kind::Result && !calls.contains(&part.id)
+        // A call is answered once, so that an id which repeats hides no orphan in what was sent.
+        part.kind == Kind::Result && calls.iter().position(|id| *id == part.id).map(|call| calls.remove(call)).is_none()
     };
     parts.filter(is_orphan).count()
 }

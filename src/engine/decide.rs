@@ -208,7 +208,9 @@ fn cause(input: &PlanInput<'_>, plan: &Plan, has_cache_expired: bool) -> Option<
         Some(Cause::PastTrigger)
     } else if has_cache_expired && plan.tokens as f64 > (shares.target.0 + LEAST_SAVING) * input.room as f64 {
         Some(Cause::CacheExpired)
-    } else if input.settings.writes_notes && plan.tokens > input.trigger_with_notes() {
+    } else if input.settings.writes_notes
+        && plan.tokens > shares.trigger_with_notes(input.request.fixed_tokens, input.room)
+    {
         Some(Cause::NotesReady)
     } else {
         let is_squeezed = checkpoint.is_some_and(|checkpoint| checkpoint.is_squeezed);

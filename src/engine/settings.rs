@@ -106,10 +106,33 @@ pub struct Compaction {
     pub keep: Vec<String>,
 }
 
+/// From 0 to 1. Each job for notes reads the whole fixed part, so the larger that is, the more it pays to ask late
+/// and cut deep: jobs get rarer, and all requests between two of them smaller.
+pub fn thrift(fixed: Tokens, room: Tokens) -> f64 {
+    (fixed as f64 / room.max(1) as f64).min(1.0)
+}
+
+impl Compaction {
+    /// The history at which notes are asked for.
+    pub fn write_mark(&self, fixed: Tokens, room: Tokens) -> Tokens {
+        self.write_at.of(room) + self.lead(fixed, room) / 4
+    }
+
+    /// The history from which fresh notes bring a compaction.
+    pub fn trigger_with_notes(&self, fixed: Tokens, room: Tokens) -> Tokens {
+        self.trigger.of(room) - self.lead(fixed, room) * 3 / 8
+    }
+
+    /// The part of the writer's head start that thrift may use.
+    fn lead(&self, fixed: Tokens, room: Tokens) -> Tokens {
+        (self.trigger.of(room).saturating_sub(self.write_at.of(room)) as f64 * thrift(fixed, room)) as Tokens
+    }
+}
+
 impl Default for Compaction {
     fn default() -> Self {
         Self {
-            write_at: Share(0.75),
+            write_at: Share(0.7),
             trigger: Share(0.9),
             target: Share(0.45),
             overview: Share(0.25),

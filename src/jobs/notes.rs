@@ -91,7 +91,7 @@ pub fn start_if_due(jobs: &Arc<Jobs>, occasion: &Occasion, decision: &Decision) 
         None => 0,
     };
     if let Some(covers) = schedule::due(request, decision, &occasion.route.engine, covered) {
-        launch(jobs, occasion.clone(), covers, schedule::least_news(decision.room), Some(decision.clone()));
+        launch(jobs, occasion.clone(), covers, Some(decision.clone()));
     }
 }
 
@@ -109,7 +109,7 @@ pub async fn for_compaction(jobs: &Arc<Jobs>, occasion: &Occasion, may_wait: boo
         return found;
     }
     if running().is_none() {
-        launch(jobs, occasion.clone(), schedule::reach(&request.conversation), 1, None);
+        launch(jobs, occasion.clone(), schedule::reach(&request.conversation), None);
     }
     if let Some(done) = running() {
         let _ = tokio::time::timeout(wait, done.cancelled()).await;
@@ -117,7 +117,7 @@ pub async fn for_compaction(jobs: &Arc<Jobs>, occasion: &Occasion, may_wait: boo
     jobs.store.newest_notes(request, snapshot).await
 }
 
-fn launch(jobs: &Arc<Jobs>, occasion: Occasion, covers: usize, least_news: Tokens, forwarded: Option<Decision>) {
+fn launch(jobs: &Arc<Jobs>, occasion: Occasion, covers: usize, forwarded: Option<Decision>) {
     let (caller, key, done) =
         (Caller::new(jobs, &occasion), Attempts::key(&occasion, covers), CancellationToken::new());
     if !jobs.attempts.0.entry(key).or_insert(done.clone()).is_fresh() {
@@ -133,7 +133,7 @@ fn launch(jobs: &Arc<Jobs>, occasion: Occasion, covers: usize, least_news: Token
     let is_started = jobs.spawn(&origin, Kind::Notes, async move {
         let (jobs, _ends) = (&caller.jobs, ends);
         let job = async {
-            let brief = prepare(&caller, occasion, covers, least_news, forwarded).await?;
+            let brief = prepare(&caller, occasion, covers, forwarded).await?;
             Some(write(&caller, brief).await)
         };
         let Some(outcome) = jobs.leased(&caller.origin, PURPOSE, job).await.flatten() else {
@@ -154,16 +154,11 @@ fn launch(jobs: &Arc<Jobs>, occasion: Occasion, covers: usize, least_news: Token
 }
 
 /// Takes what the job needs, and lets go of the request. `None` where another job has done the work.
-async fn prepare(
-    caller: &Caller,
-    occasion: Occasion,
-    covers: usize,
-    least_news: Tokens,
-    forwarded: Option<Decision>,
-) -> Option<Brief> {
+async fn prepare(caller: &Caller, occasion: Occasion, covers: usize, forwarded: Option<Decision>) -> Option<Brief> {
     let (jobs, request, budget) = (&caller.jobs, &occasion.parsed.request, occasion.budget());
     let notes =
         jobs.store.newest_notes(request, &occasion.snapshot).await.map(Arc::unwrap_or_clone).unwrap_or_default();
+    let least_news = forwarded.as_ref().map_or(1, |decision| schedule::least_news(decision, notes.covers));
     if !schedule::is_news(&request.conversation, notes.covers, covers, least_news) {
         let done = CancellationToken::new();
         done.cancel();

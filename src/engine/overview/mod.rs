@@ -41,7 +41,7 @@ const FINDINGS: f64 = 0.1;
 /// The record keeps this much, however many the user's words are.
 const LEAST_RECORD: f64 = 0.7;
 /// At most this much of it makes way for fresh notes.
-const LEFT_TO_THE_NOTES: f64 = 0.4;
+const LEFT_TO_THE_NOTES: f64 = 0.45;
 
 /// A quote is left out sooner than shortened below these.
 const SHORTEST_RULE: Tokens = 120;

@@ -20,20 +20,22 @@ pub fn may_be_due(decision: &Decision, settings: &Settings) -> bool {
 pub fn due(request: &Request, decision: &Decision, settings: &Settings, covered: usize) -> Option<usize> {
     let reach = reach(&request.conversation);
     let until = if is_at_mark(decision, settings) { reach } else { reach.min(decision.view.gone.end()) };
-    is_news(&request.conversation, covered.max(in_use(decision)), until, least_news(decision.room)).then_some(reach)
+    is_news(&request.conversation, covered.max(in_use(decision)), until, least_news(decision, covered)).then_some(reach)
 }
 
 fn is_at_mark(decision: &Decision, settings: &Settings) -> bool {
-    let history = decision.tokens.saturating_sub(decision.budget.saturating_sub(decision.room));
-    history >= settings.compaction.write_at.of(decision.room)
+    let fixed = decision.budget.saturating_sub(decision.room);
+    decision.tokens.saturating_sub(fixed) >= settings.compaction.write_mark(fixed, decision.room)
 }
 
 fn in_use(decision: &Decision) -> usize {
     decision.checkpoint.as_ref().and_then(|checkpoint| checkpoint.notes.as_ref()).map_or(0, |notes| notes.covers)
 }
 
-pub fn least_news(room: Tokens) -> Tokens {
-    (room as f64 * LEAST_NEWS) as Tokens
+/// While notes on the first `covered` messages still wait for their compaction, another job takes twice as much.
+pub fn least_news(decision: &Decision, covered: usize) -> Tokens {
+    let are_waiting = covered > in_use(decision).max(decision.view.gone.end());
+    (decision.room as f64 * LEAST_NEWS) as Tokens * if are_waiting { 2 } else { 1 }
 }
 
 pub fn is_news(conversation: &Conversation, from: usize, until: usize, least: Tokens) -> bool {

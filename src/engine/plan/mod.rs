@@ -8,7 +8,7 @@ mod previews;
 use std::sync::Arc;
 
 use super::overview::{self, Material, Notes, transcript};
-use super::settings::Settings;
+use super::settings::{Settings, thrift};
 use super::state::{Checkpoint, PlacedRound};
 use crate::model::{Counted, Digest, FRAME_TOKENS, Level, PartMeasure, Replacements, Request, Spans};
 use crate::text::tokens::Tokens;
@@ -51,16 +51,8 @@ impl PlanInput<'_> {
         Self { prefix_room: self.room, stale_before: self.request.conversation.len(), ..*self }
     }
 
-    /// From 0 to 1. Each job for notes reads the whole fixed part, so the larger that is, the more a deep cut saves:
-    /// it makes jobs rarer, and all requests until the next one smaller.
     fn thrift(&self) -> f64 {
-        (self.request.fixed_tokens as f64 / self.room.max(1) as f64).min(1.0)
-    }
-
-    /// Where fresh notes bring a compaction forward to: at most halfway to `write_at`.
-    pub fn trigger_with_notes(&self) -> Tokens {
-        let shares = &self.settings.compaction;
-        self.share(shares.trigger.0 - (shares.trigger.0 - shares.write_at.0).max(0.0) * self.thrift() / 2.0)
+        thrift(self.request.fixed_tokens, self.room)
     }
 
     /// Whether `notes` are newer than those in use, and reach up to the newest steps.
