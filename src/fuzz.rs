@@ -61,7 +61,7 @@ fn request(api: Api, body: &str, room: usize) {
     assert!(serde_json::from_str::<Value>(body).is_err() || serde_json::from_str::<Value>(&written).is_ok());
     let slack = 4 * (forwarded.conversation.len() + 2);
     assert!(forwarded.tokens <= decision.tokens + slack, "planned {}, wrote {}", decision.tokens, forwarded.tokens);
-    assert!(orphans(&forwarded) <= orphans(sent));
+    assert!(orphans(&forwarded) <= orphans(sent), "{body} became {written}");
     let kept = decision.view.kept(conversation.len());
     let parts: Vec<_> = kept.flat_map(|index| &conversation.entries[index].message().parts).collect();
     let is_plain =
@@ -78,19 +78,19 @@ fn request(api: Api, body: &str, room: usize) {
     );
 }
 
+/// Results without a call in their own step. An earlier call with the same id does not count.
 fn orphans(request: &Request) -> usize {
-    let mut calls = Vec::new();
-    let parts = request
-        .conversation
-        .entries
-        .iter()
-        .flat_map(|entry| entry.measure.parts.iter().map(move |part| (entry.role(), part)));
-    let is_orphan = |(role, part): &(Role, &crate::model::PartMeasure)| {
-        calls.extend((part.kind == Kind::Call && *role == Role::Assistant).then(|| part.id.clone()));
-        // A call is answered once, so that an id which repeats hides no orphan in what was sent.
-        part.kind == Kind::Result && calls.iter().position(|id| *id == part.id).map(|call| calls.remove(call)).is_none()
-    };
-    parts.filter(is_orphan).count()
+    let (mut calls, mut orphans) = (Vec::new(), 0);
+    for (index, entry) in request.conversation.entries.iter().enumerate() {
+        if request.conversation.reply_starts_at(index) {
+            calls.clear();
+        }
+        for part in &entry.measure.parts {
+            calls.extend((part.kind == Kind::Call && entry.role() == Role::Assistant).then_some(&part.id));
+            orphans += usize::from(part.kind == Kind::Result && !calls.contains(&&part.id));
+        }
+    }
+    orphans
 }
 
 /// What the client gets does not depend on how the stream was split, and the model's turn is JSON.

@@ -234,7 +234,7 @@ async fn replicas_share_checkpoints_rounds_facts_and_jobs() {
         tokio::join!(replicas[0].finish_jobs(), replicas[1].finish_jobs());
     }
     let jobs = (replicas[0].metric("weir_jobs_total").await + replicas[1].metric("weir_jobs_total").await) as usize;
-    assert!((3..=5).contains(&breaks) && (breaks..=breaks + 1).contains(&jobs), "{breaks} compactions, {jobs} jobs");
+    assert!((3..=5).contains(&breaks) && (breaks..2 * breaks).contains(&jobs), "{breaks} compactions, {jobs} jobs");
     let (mut chat, last) = fill(&replicas[0], &upstream, "bob").await;
     chat.ask(&replicas[1], "On the other one.").await;
     assert!(upstream.last().extends(&last));

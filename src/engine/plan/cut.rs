@@ -146,7 +146,7 @@ pub fn answers(entries: &[Entry]) -> Vec<usize> {
             .iter()
             .filter(|part| matches!(part.kind, Kind::Call | Kind::Result) || !part.id.is_empty())
         {
-            if part.kind == Kind::Call || !part.name.is_empty() {
+            if part.kind == Kind::Call || (!part.name.is_empty() && entry.role() != Role::User) {
                 calls.insert(&part.id, index);
             } else if let Some(call) = calls.get(&*part.id) {
                 answered_at[*call] = index;
