@@ -106,10 +106,11 @@ pub async fn memory() {
         for step in ["SET maintenance_work_mem = '1GB'", index, "VACUUM ANALYZE", "CHECKPOINT"] {
             store.on_postgres(step).await;
         }
-        let (mut with, mut without) = (Vec::new(), Vec::new());
+        let (mut with, mut newcomer, mut without) = (Vec::new(), Vec::new(), Vec::new());
         for nth in 0..200 {
             let question = [json!({"role": "user", "content": prose(TURNS + nth, 8)})];
             with.push(rig.post(chat("ann", &question)).await);
+            newcomer.push(rig.post(chat(&format!("new{nth}"), &question)).await);
             without.push(rig.post(chat("", &question)).await);
         }
         let count = async |rows: &str| {
@@ -117,9 +118,10 @@ pub async fn memory() {
             store.number(&sql, &sql).await
         };
         assert!(count("passages WHERE uses > 0").await > 200, "nothing was recalled");
-        let (added, turns) = (median(with).saturating_sub(median(without)), count("passages").await);
+        let (with, turns) = (median(with), count("passages").await);
+        let [recall, added] = [newcomer, without].map(|other| with.saturating_sub(median(other)));
         println!(
-            "memory on {}: adds {added:.1?} among {turns} turns; {per_turn} bytes for a turn of 209",
+            "memory on {}: adds {added:.1?} among {turns} turns, {recall:.1?} more than for a new user; {per_turn} bytes for a turn of 209",
             store.name()
         );
     }
