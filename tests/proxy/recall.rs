@@ -267,6 +267,19 @@ async fn a_search_gives_the_few_hits_that_matter() {
     insta::assert_snapshot!(answers.join("\n\n"));
 }
 
+#[tokio::test]
+async fn a_question_that_was_asked_before_hides_no_answer() {
+    let (weir, upstream) = plain(8000, "").await;
+    let mut chat = Chat::agent(Api::Chat);
+    let question = "Which guests have confirmed for the garden wedding dinner in June?";
+    chat.user("Hello.").reply(&Turn::say("Hello.")).talk(3, 200);
+    chat.user(question).reply(&Turn::say("Nobody yet.")).talk(3, 200);
+    chat.user("The Okafors confirmed today.").reply(&Turn::say("Noted.")).talk(40, 200).user("So?");
+    upstream.answer([Answer::Turn(search(question))]);
+    chat.send(&weir).await;
+    assert!(upstream.last().last_result().contains("The Okafors"), "{}", upstream.last().last_result());
+}
+
 async fn cut_pictures_are_shown_again_while_there_is_room(api: Api) {
     let (weir, upstream) = plain(6000, "").await;
     let (mut chat, picture) = (Chat::new(api), "iVBO".repeat(50));

@@ -6,11 +6,14 @@ use super::hit::Hit;
 use super::library::{Item, Voice};
 use super::relevance;
 use super::terms::Terms;
+use crate::text::words;
 
 /// A passage is shown whole, so it is about a paragraph.
 const PASSAGE_BYTES: usize = 280;
 /// A passage that scores below this share of the best one is not worth its tokens.
 const WEAKEST: f32 = 0.4;
+/// A passage repeats the query when each has this share of its words in the other.
+const REPEAT: f64 = 0.7;
 /// An item's opening says what all of it is about, so its other matches add this share of the opening's score.
 const OPENING_SHARE: f32 = 0.4;
 /// Shorter passages count as this long, or a bare "Run the tests" would beat every explanation.
@@ -55,7 +58,14 @@ pub fn passages(items: &[&Item<'_>], query: &str, most: usize) -> Vec<Hit> {
         .collect();
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0).then(b.1.cmp(&a.1)));
 
-    let Some(&(best, first)) = ranked.first() else { return Vec::new() };
+    let Some(&(_, first)) = ranked.first() else { return Vec::new() };
+    // Where the question was asked before, it outscores any answer, so it is no measure of one.
+    let asked = words::meaningful(query);
+    let repeats_query = |index: usize| {
+        let said = words::meaningful(passages[index].text(items));
+        words::overlap(&asked, &said).min(words::overlap(&said, &asked)) >= REPEAT
+    };
+    let best = ranked.iter().take(most).find(|(_, index)| !repeats_query(*index)).map_or(0.0, |(score, _)| *score);
     // What was said right after the best passage may answer it in quite other words.
     let voice = |index: usize| items[passages[index].item].voice;
     let answers = |index: usize| index == first + 1 && voice(index) != voice(first);
