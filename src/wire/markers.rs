@@ -2,7 +2,10 @@
 //! way back from each for what it has cached.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 use std::time::Duration;
+
+use memchr::memmem::Finder;
 
 use super::content;
 use super::write::Draft;
@@ -80,9 +83,10 @@ pub fn supply(draft: &mut Draft<'_>) {
 
 /// Each marker in a message, with its key.
 fn markers_in(raw: &str) -> Vec<(&'static str, String)> {
-    let Some(key) = KEYS.into_iter().find(|key| memchr::memmem::find(raw.as_bytes(), key.as_bytes()).is_some()) else {
-        return Vec::new();
-    };
+    // A history without markers is read to its start, so one pass looks for what both keys hold.
+    static STEM: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("cache_"));
+    let held = |key: &&str| raw.contains(*key);
+    let Some(key) = STEM.find(raw.as_bytes()).and_then(|_| KEYS.into_iter().find(held)) else { return Vec::new() };
     let message = Object::of(raw);
     let mut markers = Vec::new();
     for block in message.items(content_key(&message)).into_iter().map(Object::of) {
