@@ -86,6 +86,8 @@ CREATE UNIQUE INDEX passages_by_owner ON passages (person, tenant, reference);
 CREATE INDEX passages_by_thread ON passages (thread, place);
 CREATE INDEX passages_by_conversation ON passages (conversation);
 
+-- With room in its page, counting a use does not enter the passage's terms in the index again.
+ALTER TABLE passages SET (fillfactor = 80); -- PostgreSQL
 CREATE INDEX passage_index ON passages USING gin (to_tsvector('simple', terms)) WITH (fastupdate = off); -- PostgreSQL
 
 CREATE VIRTUAL TABLE passage_index USING fts5(terms, content = passages, content_rowid = id, detail = none, columnsize = 0); -- SQLite
