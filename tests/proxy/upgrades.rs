@@ -7,13 +7,14 @@ use crate::support::*;
 
 const NOTED: &str = "Only the old writer knew this.";
 const TURNS: usize = 16;
+const BOAT: &str = "My rowing boat is called Marigold.";
 
 fn fixture(name: &str) -> String {
     format!("{}/tests/fixtures/{name}", env!("CARGO_MANIFEST_DIR"))
 }
 
 fn config(upstream: &Upstream) -> String {
-    format!("retention.idle = '3650d'\n{}", settings(upstream, 4000, "overview = 'model'"))
+    format!("retention.idle = '3650d'\n{}", settings(upstream, 4000, "overview = 'model'\nmemory = true"))
 }
 
 /// One with a user, and one whose notes are bound to its system prompt.
@@ -41,6 +42,7 @@ async fn make_fixtures() {
         }
         assert!(upstream.last().overview().contains(NOTED));
     }
+    Chat::new(Api::Chat).of("bea").ask(&weir, BOAT).await;
     weir.signal("TERM");
     weir.process.wait().unwrap();
     std::fs::write(format!("{stem}.jsonl"), weir.run(&["export"]).unwrap()).unwrap();
@@ -51,20 +53,18 @@ async fn make_fixtures() {
 }
 
 #[tokio::test]
-async fn a_store_and_an_export_of_format_1_open_with_their_notes_in_use() {
-    for is_export in [false, true] {
+async fn each_released_store_and_export_opens_with_its_notes_in_use() {
+    for (format, is_export) in [(1, false), (1, true), (2, false), (2, true)] {
+        let (export, store) = (fixture(&format!("notes-{format}.jsonl")), fixture(&format!("notes-{format}.db")));
         let (upstream, folder) = (Upstream::start(|_| Answer::say("ok")).await, Arc::new(tempfile::tempdir().unwrap()));
         if is_export {
-            run(folder.path(), &["import", &fixture("notes-1.jsonl")], &[]).unwrap();
+            run(folder.path(), &["import", &export], &[]).unwrap();
         } else {
             std::fs::create_dir(folder.path().join("data")).unwrap();
-            std::fs::copy(fixture("notes-1.db"), folder.path().join("data/weir.db")).unwrap();
+            std::fs::copy(store, folder.path().join("data/weir.db")).unwrap();
         }
-        let rows = |export: String| export.lines().count();
-        assert_eq!(
-            rows(run(folder.path(), &["export"], &[]).unwrap()),
-            rows(std::fs::read_to_string(fixture("notes-1.jsonl")).unwrap())
-        );
+        let rows = |export: String| export.lines().filter(|line| line.contains(r#""tenant":"#)).count();
+        assert_eq!(rows(run(folder.path(), &["export"], &[]).unwrap()), rows(std::fs::read_to_string(export).unwrap()));
         let weir = Weir::start_in(folder, &config(&upstream), &[]);
         assert_eq!(weir.fact_texts("ann").await, ["Likes tea."]);
         for mut chat in chats(TURNS) {
@@ -76,6 +76,8 @@ async fn a_store_and_an_export_of_format_1_open_with_their_notes_in_use() {
                 seen.iter().all(|seen| seen.overview().contains(NOTED)) && seen[0].overview() != seen[11].overview()
             );
         }
-        assert_eq!(weir.admin("GET", "conversations").await["data"].as_array().unwrap().len(), 2);
+        assert_eq!(weir.admin("GET", "conversations").await["data"].as_array().unwrap().len(), 1 + format);
+        Chat::new(Api::Chat).of("bea").ask(&weir, "What is my rowing boat called?").await;
+        assert_eq!(upstream.last().text().contains(BOAT), format > 1);
     }
 }
