@@ -22,7 +22,7 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<()> {
     let sources = options.settings.sources();
     let config = load_with_routes(&Sources { file: options.file.clone().or(sources.file), ..sources })?;
-    tls::client_config(config.ca_file.as_deref())?;
+    tls::roots(config.ca_file.as_deref())?;
     let store = if Store::new(&config.store_settings())?.is_shared() { "PostgreSQL" } else { "SQLite" };
     let mut out = std::io::stdout().lock();
     writeln!(

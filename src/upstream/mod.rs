@@ -63,7 +63,7 @@ impl Client {
         direct.set_connect_timeout(Some(settings.connect_time));
         let connector = Connector { direct, proxies: Arc::new(Matcher::from_env()) };
         let https = HttpsConnectorBuilder::new()
-            .with_tls_config(tls::client_config(settings.ca_file.as_deref())?)
+            .with_tls_config(tls::client_config(tls::roots(settings.ca_file.as_deref())?)?)
             .https_or_http();
         let https = https.enable_http1().enable_http2().wrap_connector(connector);
         let pool = |idle: Duration| {

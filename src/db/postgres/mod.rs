@@ -1,30 +1,24 @@
-//! The shared store. Its URL reads as libpq's does, with the options for TLS.
+//! The shared store.
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+mod libpq;
+mod verifier;
+
+use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use deadpool_postgres::{Manager, Object, Pool};
 use futures_util::future::try_join_all;
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{self, WebPkiSupportedAlgorithms};
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{DigitallySignedStruct, SignatureScheme};
 use tokio::sync::Semaphore;
-use tokio_postgres::config::SslMode;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::db::{Durability, MIGRATIONS, Reader, Row, Statement, Value, pending_migrations, sql};
-use crate::tls;
 
 const CONNECTIONS: usize = 10;
 /// How many of them may search, browse and write. The rest are always there for the state of chats.
 const SHARES: [usize; 3] = [3, 2, 3];
-/// The options of the URL that weir handles itself.
-const TLS_OPTIONS: [&str; 4] = ["sslmode", "sslrootcert", "sslcert", "sslkey"];
 const VERSION: &str = "SELECT COALESCE(MAX(version), 0) FROM schema_version";
 const CANCEL_TIME: Duration = Duration::from_secs(2);
 
@@ -38,39 +32,7 @@ pub struct Postgres {
 
 impl Postgres {
     pub fn new(url: &str, ca_file: Option<&Path>) -> Result<Self> {
-        let (base, query) = url.split_once('?').unwrap_or((url, ""));
-        let option = |name: &str| {
-            form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
-        };
-        let others: Vec<&str> = query
-            .split('&')
-            .filter(|pair| !TLS_OPTIONS.contains(&pair.split('=').next().unwrap_or_default()))
-            .collect();
-        let mut config: tokio_postgres::Config =
-            format!("{base}?{}", others.join("&")).parse().context("the store's URL is not valid")?;
-        let root_file = option("sslrootcert").filter(|file| file != "system").map(PathBuf::from);
-        let (mode, verifies) = match option("sslmode").as_deref().unwrap_or("prefer") {
-            "disable" => (SslMode::Disable, false),
-            "allow" | "prefer" => (SslMode::Prefer, false),
-            "require" => (SslMode::Require, option("sslrootcert").is_some()),
-            "verify-ca" | "verify-full" => (SslMode::Require, true),
-            other => bail!("`{other}` is not an sslmode; use disable, prefer, require or verify-full"),
-        };
-        config.ssl_mode(mode).application_name("weir").connect_timeout(Duration::from_secs(5));
-        let identity = match (option("sslcert"), option("sslkey")) {
-            (Some(certificate), key) => Some((PathBuf::from(&certificate), PathBuf::from(key.unwrap_or(certificate)))),
-            (None, Some(_)) => bail!("the store's URL has `sslkey` without `sslcert`"),
-            (None, None) => None,
-        };
-        let mut tls = tls::client_config(root_file.as_deref().or(ca_file))?;
-        if let Some((certificate, key)) = identity {
-            tls::present(&mut tls, &certificate, &key).context("the store's client certificate")?;
-        }
-        if !verifies {
-            tls.dangerous().set_certificate_verifier(Arc::new(AnyCertificate(
-                crypto::aws_lc_rs::default_provider().signature_verification_algorithms,
-            )));
-        }
+        let (config, tls) = libpq::read_url(url, ca_file).context("the store's URL")?;
         let tls = MakeRustlsConnect::new(tls);
         let manager = Manager::new(config, tls.clone());
         let [searchers, browsers, writers] = SHARES.map(Semaphore::new);
@@ -198,43 +160,4 @@ fn row(row: &tokio_postgres::Row) -> Result<Row> {
         })
     };
     row.columns().iter().enumerate().map(value).collect()
-}
-
-/// Encryption without a check of who answers, which is what `prefer` and `require` mean in libpq.
-#[derive(Debug)]
-struct AnyCertificate(WebPkiSupportedAlgorithms);
-
-impl ServerCertVerifier for AnyCertificate {
-    fn verify_server_cert(
-        &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls12_signature(message, certificate, signed, &self.0)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls13_signature(message, certificate, signed, &self.0)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
-    }
 }

@@ -1,0 +1,133 @@
+//! A URL as libpq reads it. Where weir cannot give what an option asks for, it refuses.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use rustls::ClientConfig;
+use tokio_postgres::Config;
+
+use super::verifier::{Trust, Verifier};
+use crate::tls;
+
+const DEFAULTS: [(&str, &str); 2] = [("application_name", "weir"), ("connect_timeout", "5")];
+/// These tune libpq itself, or a login that weir never tries.
+const WITHOUT_EFFECT: [&str; 10] = [
+    "client_encoding",
+    "fallback_application_name",
+    "gssdelegation",
+    "gsslib",
+    "krbsrvname",
+    "max_protocol_version",
+    "min_protocol_version",
+    "ssl_max_protocol_version",
+    "sslcompression",
+    "sslsni",
+];
+
+struct Options(BTreeMap<String, String>);
+
+pub fn read_url(url: &str, ca_file: Option<&Path>) -> Result<(Config, ClientConfig)> {
+    // A password may hold a question mark.
+    let login =
+        url.find('@').filter(|at| url[..*at].matches('/').count() <= 2 && !url[..*at].contains('=')).unwrap_or(0);
+    let (base, query) = url.split_at(url[login..].find('?').map_or(url.len(), |at| login + at));
+    let mut options = Options::parse(query.trim_start_matches('?'));
+    let tls = options.take_tls(ca_file)?;
+    let pairs = options.0.iter().filter_map(|(name, value)| translated(name, value).transpose());
+    let pairs =
+        pairs.map(|pair| pair.map(|(name, value)| format!("{name}={}", utf8_percent_encode(value, NON_ALPHANUMERIC))));
+    Ok((format!("{base}?{}", pairs.collect::<Result<Vec<_>>>()?.join("&")).parse()?, tls))
+}
+
+/// An option as tokio-postgres spells it. It refuses the names that it does not know.
+fn translated<'a>(name: &'a str, value: &'a str) -> Result<Option<(&'a str, &'a str)>> {
+    Ok(Some(match (name, value) {
+        _ if WITHOUT_EFFECT.contains(&name) || value.is_empty() => return Ok(None),
+        ("gssencmode", "disable" | "prefer") | ("sslcertmode", "allow") => return Ok(None),
+        ("ssl_min_protocol_version", "TLSv1" | "TLSv1.1" | "TLSv1.2") => return Ok(None),
+        ("keepalives_count", _) => ("keepalives_retries", value),
+        ("target_session_attrs", "primary") => (name, "read-write"),
+        ("target_session_attrs", "standby") => (name, "read-only"),
+        ("target_session_attrs", "prefer-standby") => (name, "any"),
+        ("gssencmode" | "sslcertmode" | "ssl_min_protocol_version", _) => bail!("weir cannot give `{name}={value}`"),
+        _ => (name, value),
+    }))
+}
+
+impl Options {
+    fn parse(query: &str) -> Self {
+        let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let given = query.split('&').filter(|pair| !pair.is_empty()).map(|pair| match pair {
+            "ssl=true" => ("sslmode", "require"),
+            _ => pair.split_once('=').unwrap_or((pair, "")),
+        });
+        Self(DEFAULTS.into_iter().chain(given).map(|(name, value)| (decoded(name), decoded(value))).collect())
+    }
+
+    /// From the URL, or else from its variable, such as `PGSSLMODE`.
+    fn take(&mut self, name: &str) -> Option<String> {
+        let given = self.0.remove(name).or_else(|| std::env::var(format!("PG{}", name.to_uppercase())).ok());
+        given.filter(|value| !value.is_empty())
+    }
+
+    /// Leaves only an `sslmode` that tokio-postgres knows.
+    fn take_tls(&mut self, ca_file: Option<&Path>) -> Result<ClientConfig> {
+        let usual = |name: &str| Some(dirs::home_dir()?.join(".postgresql").join(name)).filter(|file| file.exists());
+        let root = self.take("sslrootcert").map(PathBuf::from).or_else(|| usual("root.crt"));
+        let is_system = root.as_ref().is_some_and(|root| root == Path::new("system"));
+        let mode = self.take("sslmode").unwrap_or(if is_system { "verify-full" } else { "prefer" }.into());
+        ensure!(!is_system || mode == "verify-full", "`sslrootcert=system` needs `sslmode=verify-full`, not `{mode}`");
+        let encryption = match &*mode {
+            "disable" => "disable",
+            "allow" | "prefer" => "prefer",
+            "require" | "verify-ca" | "verify-full" => "require",
+            other => bail!("`{other}` is not an sslmode; use disable, prefer, require, verify-ca or verify-full"),
+        };
+        self.0.insert("sslmode".into(), encryption.into());
+
+        let trust = match root.filter(|_| !is_system && mode != "disable") {
+            Some(file) => Trust::Named(tls::certificates(&file).context("`sslrootcert`")?),
+            None if mode.starts_with("verify") => Trust::Public(tls::roots(ca_file)?),
+            None => Trust::Anyone,
+        };
+        // Anyone can get a certificate from a public root, so there only the name says who answers.
+        let checks_name = mode == "verify-full" || matches!(trust, Trust::Public(_));
+        let mut config = tls::client_config(rustls::RootCertStore::empty())?;
+        let algorithms = config.crypto_provider().signature_verification_algorithms;
+        config.dangerous().set_certificate_verifier(Arc::new(Verifier { trust, checks_name, algorithms }));
+
+        let key = self.take("sslkey").map(PathBuf::from);
+        match self.take("sslcert").map(PathBuf::from).or_else(|| usual("postgresql.crt")) {
+            Some(certificate) => {
+                let key = key.or_else(|| usual("postgresql.key")).unwrap_or(certificate.clone());
+                tls::present(&mut config, &certificate, &key).context("its client certificate")?;
+            }
+            None => ensure!(key.is_none(), "it has `sslkey` without `sslcert`"),
+        }
+        Ok(config)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio_postgres::config::SslMode;
+
+    #[test]
+    fn an_option_is_honoured_or_refused() {
+        let read =
+            |query: &str| super::read_url(&format!("postgres://ann:a?b@db/weir?{query}"), None).map(|read| read.0);
+        let config =
+            read("gssencmode=disable&keepalives_count=3&target_session_attrs=primary&options=-c%20a=b+c").unwrap();
+        assert_eq!((config.get_keepalives_retries(), config.get_options()), (Some(3), Some("-c a=b+c")));
+        assert_eq!(config.get_password(), Some(&b"a?b"[..]));
+        for query in ["sslrootcert=system", "sslmode=disable&sslmode=require", "ssl=true"] {
+            assert_eq!(read(query).unwrap().get_ssl_mode(), SslMode::Require, "{query}");
+        }
+        for query in ["sslrootcert=system&sslmode=require", "gssencmode=require", "sslcrl=list.pem", "sslmode=on"] {
+            assert!(read(query).is_err(), "{query}");
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Which server libpq would accept. PostgreSQL's manual makes certificates that the web's rules refuse: of version 1,
+//! self-signed, or with the host in the common name alone.
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls13_signature_with_raw_key};
+use rustls::pki_types::{CertificateDer, ServerName, SubjectPublicKeyInfoDer, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use x509_parser::certificate::X509Certificate;
+use x509_parser::x509::X509Version;
+
+#[derive(Debug)]
+pub enum Trust {
+    /// Encryption without a check of who answers.
+    Anyone,
+    Public(RootCertStore),
+    Named(Vec<CertificateDer<'static>>),
+}
+
+#[derive(Debug)]
+pub struct Verifier {
+    pub trust: Trust,
+    pub checks_name: bool,
+    pub algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        server: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        host: &ServerName<'_>,
+        _: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        let chains_to = |roots: &RootCertStore| {
+            let parsed = ParsedCertificate::try_from(server)?;
+            verify_server_cert_signed_by_trust_anchor(&parsed, roots, intermediates, now, self.algorithms.all)
+        };
+        let own = parse(server)?;
+        match &self.trust {
+            Trust::Anyone => {}
+            Trust::Public(roots) => chains_to(roots)?,
+            Trust::Named(named) if named.contains(server) && own.validity().is_valid() => {}
+            Trust::Named(named) if own.version() == X509Version::V1 => {
+                is_issued_under(&own, intermediates, named).then_some(()).ok_or(CertificateError::UnknownIssuer)?;
+            }
+            Trust::Named(named) => {
+                let mut roots = RootCertStore::empty();
+                roots.add_parsable_certificates(named.iter().cloned());
+                chains_to(&roots)?;
+            }
+        }
+        if self.checks_name && !has_as_common_name(&own, &host.to_str()) {
+            verify_server_name(&ParsedCertificate::try_from(server).or(Err(CertificateError::NotValidForName))?, host)?;
+        }
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        server: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        let key = public_key(server)?;
+        let key = webpki::RawPublicKeyEntity::try_from(&key).or(Err(CertificateError::BadEncoding))?;
+        let of_scheme = self.algorithms.mapping.iter().filter(|(scheme, _)| *scheme == signed.scheme);
+        let mut algorithms = of_scheme.flat_map(|(_, algorithms)| *algorithms);
+        let holds = algorithms.any(|algorithm| key.verify_signature(*algorithm, message, signed.signature()).is_ok());
+        Ok(holds.then(HandshakeSignatureValid::assertion).ok_or(CertificateError::BadSignature)?)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        server: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls13_signature_with_raw_key(message, &public_key(server)?, signed, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}
+
+fn parse<'a>(certificate: &'a CertificateDer<'_>) -> Result<X509Certificate<'a>, CertificateError> {
+    Ok(x509_parser::parse_x509_certificate(certificate).or(Err(CertificateError::BadEncoding))?.1)
+}
+
+fn public_key<'a>(certificate: &'a CertificateDer<'_>) -> Result<SubjectPublicKeyInfoDer<'a>, CertificateError> {
+    Ok(parse(certificate)?.tbs_certificate.subject_pki.raw.into())
+}
+
+/// Whether one of `roots` has signed `own`, itself or through the first of `intermediates`, as the manual has it.
+fn is_issued_under(
+    own: &X509Certificate<'_>,
+    intermediates: &[CertificateDer<'_>],
+    roots: &[CertificateDer<'_>],
+) -> bool {
+    // Limits on names are not checked here, so an issuer that has any is refused.
+    let has_signed = |issuer: &X509Certificate<'_>, issued: &X509Certificate<'_>| {
+        issuer.validity().is_valid()
+            && issued.validity().is_valid()
+            && issuer.name_constraints().is_ok_and(|limits| limits.is_none())
+            && issued.verify_signature(Some(issuer.public_key())).is_ok()
+    };
+    let intermediate = intermediates.first().and_then(|first| parse(first).ok());
+    let intermediate = intermediate.filter(|issuer| issuer.is_ca() && has_signed(issuer, own));
+    let mut roots = roots.iter().filter_map(|root| parse(root).ok());
+    roots.any(|root| std::iter::once(own).chain(&intermediate).any(|issued| has_signed(&root, issued)))
+}
+
+/// The common name counts only where there are no other names.
+fn has_as_common_name(own: &X509Certificate<'_>, host: &str) -> bool {
+    let is_host = |name: &str| match name.strip_prefix("*.") {
+        Some(domain) => host.split_once('.').is_some_and(|(_, rest)| rest.eq_ignore_ascii_case(domain)),
+        None => name.eq_ignore_ascii_case(host),
+    };
+    own.subject_alternative_name().is_ok_and(|names| names.is_none())
+        && own.subject().iter_common_name().next().is_some_and(|name| name.as_str().is_ok_and(is_host))
+}
+
+#[cfg(test)]
+mod tests {
+    use rustls::pki_types::pem::PemObject;
+
+    use super::*;
+
+    /// The fixture has a root, a certificate of version 1 that it made for `db.example`, and another root.
+    #[test]
+    fn a_certificate_made_as_the_manual_says_is_checked_against_its_root_and_name() {
+        let pem = include_bytes!("../../../tests/fixtures/postgres-certificates.pem");
+        let [root, server, other] = &CertificateDer::pem_slice_iter(pem).flatten().collect::<Vec<_>>()[..] else {
+            panic!()
+        };
+        let accepts = |root: &CertificateDer<'static>, server, host: &'static str, checks_name| {
+            let algorithms = rustls::crypto::aws_lc_rs::default_provider().signature_verification_algorithms;
+            let verifier = Verifier { trust: Trust::Named(vec![root.clone()]), checks_name, algorithms };
+            verifier.verify_server_cert(server, &[], &host.try_into().unwrap(), &[], UnixTime::now()).is_ok()
+        };
+        assert!(accepts(root, server, "db.example", true) && accepts(root, server, "else.example", false));
+        assert!(!accepts(root, server, "else.example", true) && !accepts(other, server, "db.example", true));
+        assert!(accepts(root, root, "root.example", true) && !accepts(root, other, "root.example", true));
+    }
+}
