@@ -65,6 +65,8 @@ pub struct Envelope {
     pub has_built_in_tools: bool,
     /// The model must call a tool.
     pub forces_tool: bool,
+    /// The model may call no tool, or only those that the request names.
+    pub pins_tool_choice: bool,
     /// The reply has a form of its own, such as JSON or speech, which mixes neither with weir's tools nor with a job.
     pub wants_structure: bool,
     /// Something else keeps weir's tools out, such as several choices.

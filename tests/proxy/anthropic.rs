@@ -123,6 +123,21 @@ async fn the_user_is_the_part_of_the_id_that_stays() {
 }
 
 #[tokio::test]
+async fn only_claude_codes_own_ids_lose_their_session() {
+    let (weir, _upstream) = plain(4000, "").await;
+    let claude = format!("user_{}_account__session_UUID", "a".repeat(64));
+    let shapes = ["guest_session_UUID", "user_1_account_2_session_UUID", r#"{"app":"a","session_id":"UUID"}"#, &claude];
+    for shape in shapes {
+        for digit in ["1", "2"] {
+            let id = shape.replace("UUID", &format!("{}-0000-4000-8000-000000000000", digit.repeat(8)));
+            Chat::new(Api::Messages).with("metadata", json!({"user_id": id})).user("Hi.").send(&weir).await;
+        }
+    }
+    eventually("all are listed", async || weir.admin("GET", "totals").await["total"]["requests"] == 8).await;
+    assert_eq!(weir.admin("GET", "people").await["data"].as_array().unwrap().len(), 7);
+}
+
+#[tokio::test]
 async fn a_server_tools_late_result_keeps_its_call() {
     let (weir, upstream) = plain(3000, "").await;
     let mut chat = Chat::agent(Api::Messages);

@@ -19,6 +19,7 @@ pub fn envelope(fields: &Object<'_>) -> Envelope {
         max_output: LIMIT_FIELDS.iter().rev().find_map(|key| fields.number(key)),
         has_hosted_tools: tools.has_hosted_tools || fields.has("web_search_options"),
         forces_tool: matches!(fields.word("tool_choice"), "required" | "any") || !choice.is_empty(),
+        pins_tool_choice: fields.word("tool_choice") == "none" || !choice.is_empty(),
         excludes_tools: fields.has("functions") || fields.number("n").is_some_and(|choices| choices > 1),
         wants_structure: fields.object("response_format").word("type").starts_with("json")
             || ["audio", "prediction", "grammar", "json_schema", "guided_json", "structured_outputs"]

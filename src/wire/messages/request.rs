@@ -14,11 +14,12 @@ pub fn envelope(fields: &Object<'_>) -> Envelope {
     let tools = tools::envelope(fields);
     Envelope {
         model: fields.string("model"),
-        user: fields.object("metadata").string("user_id").and_then(lasting_user),
+        user: fields.object("metadata").string("user_id").map(lasting_user),
         stream: fields.is_true("stream"),
         max_output: fields.number("max_tokens"),
         has_hosted_tools: tools.has_hosted_tools || fields.has("mcp_servers"),
         forces_tool: matches!(fields.object("tool_choice").word("type"), "any" | "tool"),
+        pins_tool_choice: matches!(fields.object("tool_choice").word("type"), "none" | "tool"),
         wants_structure: fields.has("output_format")
             || fields.has("prefill")
             || fields.object("output_config").has("format"),
@@ -27,28 +28,18 @@ pub fn envelope(fields: &Object<'_>) -> Envelope {
     }
 }
 
-/// The part of a user id that stays from one conversation to the next.
-fn lasting_user(id: String) -> Option<String> {
-    const CHANGING: [&str; 5] = ["session", "sessionid", "conversationid", "threadid", "requestid"];
-    let Some(parts) = Object::parse(&id) else {
-        let lasting = crate::text::pattern!(r"^(user_.*_account_.*)_session_.*$|^(.+)_session_[0-9a-f-]{36}$");
-        return Some(lasting.replace(&id, "$1$2").into_owned());
-    };
-    let mut lasting: Vec<(&str, &str)> = parts
-        .fields()
-        .filter(|(key, value)| {
-            !CHANGING.contains(&&*crate::text::words::bare(key)) && !matches!(*value, "null" | r#""""#)
-        })
-        .collect();
-    lasting.sort_unstable();
-    match lasting[..] {
-        [] => None,
+/// Claude Code's id without the part that changes with each conversation. Any other id stays whole.
+fn lasting_user(id: String) -> String {
+    let parts = Object::of(&id);
+    let is_its_key = |(key, _): (&str, &str)| matches!(key, "device_id" | "account_uuid" | "session_id");
+    if parts.fields().all(is_its_key) && parts.has("device_id") && parts.has("session_id") {
         // One account is one person, on whichever device.
-        [(_, only)] | [("account_uuid", only), ("device_id", _)] => {
-            Some(json::string(only).unwrap_or_else(|| only.to_owned()))
-        }
-        _ => Some(lasting.into_iter().collect::<Object<'_>>().json()),
+        let lasting =
+            ["account_uuid", "device_id"].map(|key| parts.text(key)).into_iter().find(|part| !part.is_empty());
+        return lasting.unwrap_or(id.clone());
     }
+    let older_form = crate::text::pattern!(r"^(user_[0-9a-f]{64}_account_(?:[0-9a-f-]{36})?)_session_[0-9a-f-]{36}$");
+    older_form.replace(&id, "$1").into_owned()
 }
 
 /// The parts are: all text and attachments, then each other block in order. `edit` relies on this.

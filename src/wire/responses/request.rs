@@ -15,6 +15,7 @@ pub fn envelope(fields: &Object<'_>) -> Envelope {
         stream: fields.is_true("stream"),
         max_output: fields.number("max_output_tokens"),
         forces_tool: fields.word("tool_choice") == "required" || !fields.object("tool_choice").is_empty(),
+        pins_tool_choice: fields.word("tool_choice") == "none" || !fields.object("tool_choice").is_empty(),
         // A background reply is fetched later, out of weir's sight.
         wants_structure: fields.object("text").object("format").word("type").starts_with("json")
             || fields.is_true("background"),
