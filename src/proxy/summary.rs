@@ -1,6 +1,7 @@
 //! A decision in the terms of a report.
 
 use crate::config::Route;
+use crate::engine::memory::log;
 use crate::engine::{Decision, agents};
 use crate::model::{Kind, Request, Role};
 use crate::state::lineage::Lineage;
@@ -11,6 +12,8 @@ use crate::text::tokens::Tokens;
 
 /// A title is looked for in this many messages.
 const MOST_UNTYPED: usize = 8;
+/// Enough to tell a secret that begins within the title.
+const TITLE_BYTES: usize = 700;
 
 pub fn is_over_budget(request: &Request, decision: &Decision) -> bool {
     decision.tokens > decision.budget && !request.envelope.is_continuation
@@ -51,6 +54,8 @@ pub fn activity(route: &Route, request: &Request, lineage: &Lineage, decision: &
         parts.map(|part| agents::own_words(&part.text)).find(|words| !words.is_empty())
     };
     let title = written.map(str::to_owned).or_else(|| lineage.is_new_conversation().then(opening).flatten());
+    // It leaves out what memory would.
+    let title = title.and_then(|title| log::split(&title[..title.floor_char_boundary(TITLE_BYTES)]).into_iter().next());
     Activity {
         origin: lineage.origin.clone(),
         route: route.name.clone(),

@@ -73,12 +73,13 @@ pub fn sounds_like_a_rule(text: &str) -> bool {
 /// Whole sentences within `limit`: the first, the last, any rules, and then from the start on.
 fn abridge(text: &str, limit: Tokens, reference: Reference) -> String {
     let mut sentences = Vec::new();
-    let mut start = 0;
+    let (mut start, mut edge, mut letters) = (0, 0, 0);
     for end in pattern!(r"[.!?]\s+|[。！？]\s*|\n\s*").find_iter(text).map(|edge| edge.end()).chain([text.len()]) {
+        letters += text[std::mem::replace(&mut edge, end)..end].chars().filter(|c| c.is_alphabetic()).take(2).count();
         // A list's number is no sentence.
-        if text[start..end].chars().filter(|c| c.is_alphabetic()).nth(1).is_some() || (end == text.len() && start < end)
-        {
+        if letters > 1 || (end == text.len() && start < end) {
             sentences.push(&text[std::mem::replace(&mut start, end)..end]);
+            letters = 0;
         }
     }
     let mut left = limit.saturating_sub(MARK_TOKENS);

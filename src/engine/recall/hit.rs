@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::Item;
-use crate::text::{one_line, pattern};
+use crate::text::{defuse, one_line, pattern};
 
 #[derive(Clone)]
 pub struct Hit {
@@ -51,7 +51,7 @@ impl Hit {
         let before = if self.bytes.start > 0 { "…" } else { "" };
         let after = if self.bytes.end < item.text.len() { "…" } else { "" };
         let offset = item.text[..self.bytes.start].chars().count();
-        format!("\n{} offset {offset} ({}): {before}{excerpt}{after}", item.reference, item.label)
+        defuse(&format!("\n{} offset {offset} ({}): {before}{excerpt}{after}", item.reference, item.label)).into_owned()
     }
 }
 
