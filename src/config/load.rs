@@ -97,12 +97,14 @@ pub fn load(sources: &Sources) -> Result<Config> {
         .enumerate()
         .map(|(index, route)| (Some(index), route))
         .collect();
+    let mut comes_first = false;
     if let Some(upstream) = config.upstream.clone() {
         let mut lacking = routes.iter_mut().filter(|(_, route)| route.upstream.origin().is_empty()).peekable();
         if lacking.peek().is_some() {
             lacking.for_each(|(_, route)| route.upstream = upstream.clone());
         } else {
             routes.insert(if is_in_file("upstream") { routes.len() } else { 0 }, (None, Route::to(upstream)));
+            comes_first = !is_in_file("upstream");
         }
     }
     if routes.is_empty() {
@@ -115,6 +117,16 @@ pub fn load(sources: &Sources) -> Result<Config> {
             None => anyhow!("{}: key `{key}`: {problem}", source_of(&key)),
         })?;
         config.routes.push(Arc::new(route));
+    }
+    if let Some((added, others)) = config.routes.split_first().filter(|_| comes_first) {
+        let overlaps = |route: &Route| route.rest_of(&added.path).or(added.rest_of(&route.path)).is_some();
+        if let Some(guarded) = others.iter().find(|route| !route.clients.is_empty() && overlaps(route)) {
+            let (flag, file, name) = (source_of("upstream"), source_of("routes"), &guarded.name);
+            return Err(anyhow!(
+                "{flag} would take the requests of the route `{name}` in {file}, without asking for its client keys; \
+                 leave {flag} out, or change that route's `upstream`"
+            ));
+        }
     }
     Ok(config)
 }
