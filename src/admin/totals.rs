@@ -13,7 +13,6 @@ use crate::http::error::ProxyError;
 use crate::http::parameter;
 use crate::state::ledger::{Counter, Format1Totals, Grouping, Tally};
 use crate::state::{Owner, Store};
-use crate::telemetry::prices::Prices;
 
 /// The config bounds the routes, apart from those that it once had.
 const MOST_ROUTES: usize = 10_000;
@@ -114,12 +113,6 @@ fn savings(route: &Route, tally: Tally) -> Value {
         "hidden_rounds": tally[HiddenRounds],
         "own_calls": tally[OwnCalls],
         "reported_cache_hit_rate": (tally[ReportedInput] > 0).then(|| tally[ReportedCached] as f64 / tally[ReportedInput] as f64),
-        "estimate": {
-            "cost_direct": tally.dollars(CostDirect),
-            "cost_with_weir": tally.dollars(CostForwarded) + tally.dollars(CostOwn),
-            "money_saved": tally.dollars_saved(),
-            "prices": route.prices.over(Prices::USUAL),
-        },
     });
     if let (Some(savings), Value::Object(figures)) = (savings.as_object_mut(), json!(tally)) {
         savings.extend(figures);

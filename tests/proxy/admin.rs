@@ -31,7 +31,7 @@ async fn the_api_shows_a_conversation_and_needs_the_token() {
         output
     );
     let route = &weir.admin("GET", "routes").await["data"][0];
-    assert!(route["reported_cache_hit_rate"] == 0.5 && route["estimate"]["money_saved"].as_f64() > Some(0.0));
+    assert!(route["reported_cache_hit_rate"] == 0.5 && route["cost"]["saved"].as_f64() > Some(0.0));
     for headers in [vec![], chat.headers.clone()] {
         assert_eq!(weir.request("GET", "/_weir/api/conversations", &headers, "").await.status, 401);
     }

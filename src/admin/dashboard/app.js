@@ -30,7 +30,7 @@ function page() {
   const [, name, first, second] = location.hash.split("/").map(decoded);
   if (name === "conversations" && first) return conversation(first);
   if (name === "users" && second) return person({ tenant: first, user: second }, conversations({ tenant: first, user: second }));
-  return name === "users" || name === "facts" ? people() : home();
+  return name === "users" ? people() : home();
 }
 
 /** @returns {void} */
