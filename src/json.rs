@@ -163,6 +163,17 @@ pub fn string(json: &str) -> Option<String> {
 }
 
 /// Without white space or needless escapes, which is how a model reads it.
+/// JavaScript may cut a text between the two halves of a character, which serde refuses. Such a half becomes U+FFFD.
+pub fn value(json: &str) -> Option<serde_json::Value> {
+    static ESCAPE: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
+        let escape = r"(?i-u)(\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w|(\\\\)";
+        regex::Regex::new(escape).expect("a literal pattern is valid")
+    });
+    let kept =
+        |found: &regex::Captures<'_>| found.get(1).or(found.get(2)).map_or("\u{fffd}", |kept| kept.as_str()).to_owned();
+    serde_json::from_str(json).or_else(|_| serde_json::from_str(&ESCAPE.replace_all(json, kept))).ok()
+}
+
 pub fn compact(json: &str) -> String {
     serde_json::from_str::<serde_json::Value>(json).map_or_else(|_| json.to_owned(), |value| value.to_string())
 }

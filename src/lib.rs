@@ -3,6 +3,7 @@
 //! The product is the `weir` binary. This library exports only its entry point.
 
 mod admin;
+mod agents;
 mod cli;
 mod config;
 mod db;

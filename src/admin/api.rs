@@ -14,7 +14,7 @@ use super::{Admin, Outcome, conversations, facts, memory, no_such_page, no_user,
 use crate::config::{Config, Route};
 use crate::http::error::ProxyError;
 use crate::http::parameter;
-use crate::proxy::identity::{self, user_name};
+use crate::proxy::identity::user_name;
 use crate::state::archive::Original;
 use crate::state::{Owner, PERSONAL_TENANT};
 use crate::telemetry::prices::TABLE_DATE;
@@ -31,14 +31,7 @@ pub async fn handle(admin: &Admin, config: &Config, path: &[&str], head: &Parts,
     match (&head.method, path) {
         (_, ["facts" | "memory", ..]) | (&Method::DELETE, ["users"]) if user.is_empty() => Err(no_user()),
         (_, [kind @ ("facts" | "memory"), id @ ..]) => {
-            let tenant = if tenant.is_empty() {
-                identity::sole_tenant(config, store, &user).await.map_err(store_down)?
-            } else {
-                Some(tenant)
-            };
-            let tenant = tenant.ok_or_else(|| {
-                ProxyError::BadRequest("name the tenant with &tenant=NAME; the list of conversations shows it".into())
-            })?;
+            let tenant = tenant_of(admin, config, tenant, &user).await?.ok_or_else(|| which_tenant(&[]))?;
             let owner = Owner { tenant, user };
             match *kind {
                 "facts" => facts::handle(admin, config, &owner, id, head, body).await,
@@ -46,8 +39,9 @@ pub async fn handle(admin: &Admin, config: &Config, path: &[&str], head: &Parts,
             }
         }
         (&Method::DELETE, ["users"]) => {
-            admin.jobs.cancel(&tenant, &user);
-            ok(&json!({"deleted": store.erase_user(&tenant, &user).await.map_err(store_down)?}))
+            let owner = Owner { tenant: tenant_of(admin, config, tenant, &user).await?.unwrap_or_default(), user };
+            admin.jobs.cancel(&owner);
+            ok(&json!({"deleted": store.erase_user(&owner).await.map_err(store_down)?}))
         }
         (&Method::GET, ["users"]) => {
             let profiles = store.profiles(&user, page.limit + 1, page.offset).await.map_err(store_down)?;
@@ -73,6 +67,27 @@ pub async fn handle(admin: &Admin, config: &Config, path: &[&str], head: &Parts,
         (&Method::GET, _) => Err(no_such_page()),
         _ => Err(ProxyError::WrongMethod),
     }
+}
+
+/// The tenant that was `named`, or else the only one that knows the user.
+async fn tenant_of(admin: &Admin, config: &Config, named: String, user: &str) -> Result<Option<String>, ProxyError> {
+    if !named.is_empty() {
+        return Ok(Some(named));
+    }
+    match &admin.store.tenants_of(user).await.map_err(store_down)?[..] {
+        [] => Ok(config.user.as_ref().map(|_| PERSONAL_TENANT.into()).or(config.own_tenant.clone())),
+        [only] => Ok(Some(only.clone())),
+        several => Err(which_tenant(several)),
+    }
+}
+
+fn which_tenant(known: &[String]) -> ProxyError {
+    let hint = if known.is_empty() {
+        "the list of conversations shows it".into()
+    } else {
+        format!("{} know this user", known.join(" and "))
+    };
+    ProxyError::BadRequest(format!("name the tenant with &tenant=NAME; {hint}"))
 }
 
 /// It needs no store, since it has to tell of a lost one.

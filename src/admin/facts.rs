@@ -95,8 +95,7 @@ fn reaching_the_model<'a>(config: &Config, profile: &'a Profile) -> HashSet<&'a 
     let routes = config.routes.iter().filter(|route| !route.observes()).map(|route| &route.engine);
     let shown = routes.flat_map(|settings| {
         let room = settings.history.into_iter().chain(settings.budget).min().unwrap_or_default();
-        let projects = tags.iter().take(if settings.match_tags.is_empty() { 1 } else { usize::MAX });
-        projects.flat_map(move |tags| profile.fitting(settings.project(tags), &settings.facts, room / 4))
+        tags.iter().flat_map(move |tags| profile.fitting(settings.project(tags), &settings.facts, room / 4))
     });
     shown.map(|fact| &*fact.id).collect()
 }

@@ -1,7 +1,7 @@
 //! The admin token that weir makes for itself where the config names none.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
@@ -15,13 +15,16 @@ pub fn file(config: &Config) -> PathBuf {
 }
 
 pub fn read_or_make(config: &Config) -> Result<Secret> {
-    let file = file(config);
-    if let Ok(mut new) = files::create_private(&file) {
+    read_or_make_at(&file(config))
+}
+
+pub fn read_or_make_at(file: &Path) -> Result<Secret> {
+    if let Ok(mut new) = files::create_private(file) {
         writeln!(new, "{}", Digest::random())
-            .inspect_err(|_| drop(std::fs::remove_file(&file)))
+            .inspect_err(|_| drop(std::fs::remove_file(file)))
             .with_context(|| format!("cannot write {}", file.display()))?;
     }
-    read(config)
+    read_at(file)
 }
 
 pub fn read(config: &Config) -> Result<Secret> {
@@ -32,7 +35,11 @@ pub fn read(config: &Config) -> Result<Secret> {
          as to `weir serve`, or make a token with --create",
         config.data_dir().display()
     );
-    let token = files::read_text(&file).map_err(anyhow::Error::msg)?.trim().to_owned();
+    read_at(&file)
+}
+
+fn read_at(file: &Path) -> Result<Secret> {
+    let token = files::read_text(file).map_err(anyhow::Error::msg)?.trim().to_owned();
     ensure!(!token.is_empty(), "{} is empty; delete it to have a new token made", file.display());
     Ok(Secret::new(token))
 }

@@ -41,7 +41,7 @@ enum Action {
 }
 
 pub async fn run(options: Options) -> Result<()> {
-    let (config, store, owner) = options.whose.open().await?;
+    let (config, store, owner) = options.whose.open(matches!(options.action, Action::List { .. })).await?;
     let (origin, settings, mut out) = (Origin::of(&owner), config.fact_settings(), std::io::stdout());
     let saved: Saved = match options.action {
         Action::List { json } => {
@@ -79,5 +79,10 @@ pub async fn run(options: Options) -> Result<()> {
 }
 
 fn line(fact: &Fact) -> String {
-    format!("{}  {}  {}", fact.id, if fact.author == Author::Person { "person" } else { "model " }, fact.text)
+    crate::text::printable(&format!(
+        "{}  {}  {}",
+        fact.id,
+        if fact.author == Author::Person { "person" } else { "model " },
+        fact.text
+    ))
 }

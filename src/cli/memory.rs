@@ -48,7 +48,8 @@ struct Listing {
 }
 
 pub async fn run(options: Options) -> Result<()> {
-    let ((_, store, owner), mut out) = (options.whose.open().await?, std::io::stdout());
+    let is_read_only = !matches!(options.action, Action::Delete { .. });
+    let ((_, store, owner), mut out) = (options.whose.open(is_read_only).await?, std::io::stdout());
     let (query, listing) = match options.action {
         Action::List(listing) => (None, listing),
         Action::Search { words, listing } => (Some(words.join(" ")), listing),

@@ -190,7 +190,7 @@ pub fn run() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            eprintln!("weir: {error:#}");
+            eprintln!("weir: {}", crate::text::printable(&format!("{error:#}")));
             ExitCode::FAILURE
         }
     }

@@ -1,14 +1,14 @@
 //! `weir export` and `weir import`.
 
 use std::fs::File;
-use std::io::{BufReader, BufWriter, Write};
+use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
-use super::Place;
+use super::{Place, whose};
 use crate::files;
-use crate::state::Store;
+use crate::proxy::identity;
 use crate::state::transfer::Selection;
 use crate::text::counted;
 
@@ -25,7 +25,7 @@ pub struct Export {
     /// Only this conversation
     #[arg(long, value_name = "ID")]
     conversation: Option<String>,
-    /// Leave out the store's hashing key, for a file that is handed to someone rather than imported
+    /// Leave the store's hashing key out of a whole export. A part never has it
     #[arg(long)]
     no_key: bool,
     #[command(flatten)]
@@ -36,45 +36,53 @@ pub struct Export {
 pub struct Import {
     /// A file from `weir export` [default: standard input]
     file: Option<PathBuf>,
+    /// File one tenant's data under the tenant of this credential
+    #[arg(long, conflicts_with = "tenant")]
+    key: Option<String>,
+    /// File one tenant's data under this tenant
+    #[arg(long, value_name = "NAME")]
+    tenant: Option<String>,
     #[command(flatten)]
     place: Place,
 }
 
 pub async fn export(options: Export) -> Result<()> {
-    let store = Store::connected(&options.place.load()?.store_settings()).await?;
+    let store = whose::open_store(&options.place.load()?, true).await?;
     let filters = [options.tenant, options.user, options.conversation];
     ensure!(
         filters.iter().flatten().all(|filter| !filter.is_empty()),
         "an empty name would export everything; leave the flag out for that"
     );
-    let [tenant, user, conversation] = filters.map(Option::unwrap_or_default);
+    let omits_key = options.no_key || filters.iter().any(Option::is_some);
+    let [mut tenant, user, conversation] = filters.map(Option::unwrap_or_default);
+    if tenant.is_empty() && conversation.is_empty() && !user.is_empty() {
+        tenant = whose::sole_tenant(&store, &user).await?.unwrap_or_default();
+    }
     let mut out: BufWriter<Box<dyn Write>> = BufWriter::new(match options.file.filter(|file| file != "-") {
         Some(file) => {
             Box::new(files::create_private(&file).with_context(|| format!("cannot create {}", file.display()))?)
         }
         None => Box::new(std::io::stdout()),
     });
-    let rows = store.export(&Selection { tenant, user, conversation, omits_key: options.no_key }, &mut out).await?;
+    let rows = store.export(&Selection { tenant, user, conversation, omits_key }, &mut out).await?;
     out.flush()?;
     eprintln!("Exported {}.", counted(rows, "row"));
     Ok(())
 }
 
 pub async fn import(options: Import) -> Result<()> {
-    let store = Store::connected(&options.place.load()?.store_settings()).await?;
-    let imported = match options.file.filter(|file| file != "-") {
-        Some(file) => {
-            let input = File::open(&file).with_context(|| format!("cannot read {}", file.display()))?;
-            store.import(BufReader::new(input)).await.with_context(|| file.display().to_string())?
-        }
-        None => store.import(std::io::stdin().lock()).await?,
-    };
-    eprintln!("Imported {}. Restart any weir that was already running on this store.", counted(imported.rows, "row"));
-    if imported.key_differs {
-        eprintln!(
-            "This store has data under another hashing key, and keeps that key. Facts of named tenants apply as before. \
-             The rest can be seen in the dashboard, but requests will not find it."
-        );
+    // The file is read twice, and a pipe only once. The copy has no name, so it cannot be left behind.
+    let (config, mut copy) = (options.place.load()?, tempfile::tempfile()?);
+    let file = options.file.filter(|file| file != "-");
+    let name = file.as_ref().map_or("standard input".into(), |file| file.display().to_string());
+    match &file {
+        Some(file) => File::open(file).and_then(|mut input| std::io::copy(&mut input, &mut copy)),
+        None => std::io::copy(&mut std::io::stdin(), &mut copy),
     }
+    .with_context(|| format!("cannot read {name}"))?;
+    let store = whose::open_store(&config, false).await?;
+    let of_key = options.key.map(|key| identity::tenant(&config, store.key(), vec![key.trim().as_bytes()]));
+    let rows = store.import(&copy, options.tenant.or(of_key)).await.context(name)?;
+    eprintln!("Imported {}. Restart any weir that was already running on this store.", counted(rows, "row"));
     Ok(())
 }

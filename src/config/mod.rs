@@ -52,6 +52,21 @@ pub struct Config {
     /// As under `weir run`, which has defaults of its own.
     #[serde(skip)]
     serves_one_program: bool,
+    #[serde(skip)]
+    stores_nothing: bool,
+    /// Under `weir run`, the tenant of all requests.
+    #[serde(skip)]
+    pub own_tenant: Option<String>,
+    #[serde(skip)]
+    pub bystanders: Option<Bystanders>,
+}
+
+/// The programs that an agent starts. They inherit its base URL, and their requests pass untouched.
+#[derive(Debug)]
+pub struct Bystanders {
+    /// Opens the `User-Agent` of the agent's own requests.
+    pub agent: &'static str,
+    pub routes: Vec<Arc<Route>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq)]
@@ -110,7 +125,7 @@ impl Config {
     pub fn store_settings(&self) -> state::Settings {
         state::Settings {
             url: self.store.clone(),
-            data_dir: self.data_dir(),
+            data_dir: (!self.stores_nothing).then(|| self.data_dir()),
             ca_file: self.ca_file.clone(),
             request_deadline: self.limits.store_time.0,
             retention: self.retention,
@@ -151,10 +166,10 @@ impl Config {
         }
     }
 
-    /// Sends every route to one upstream, and keeps the data in `folder`.
-    pub fn aimed_at(mut self, upstream: &Upstream, folder: &std::path::Path) -> Self {
+    /// Sends every route to one upstream, and stores nothing.
+    pub fn aimed_at(mut self, upstream: &Upstream) -> Self {
         self.routes.iter_mut().for_each(|route| Arc::make_mut(route).upstream = upstream.clone());
-        Self { data_dir: Some(folder.to_owned()), ..self }
+        Self { stores_nothing: true, ..self }
     }
 
     /// A reloaded config, unless it changes what only a restart can.

@@ -22,7 +22,7 @@ use crate::wire::provider::Provider;
 use crate::wire::reply::UsageMode;
 
 /// What `weir run` gives a program whose route names no budget.
-const AGENT_HISTORY: Count = Count(32_000);
+const AGENT_HISTORY: Tokens = 32_000;
 pub const SMALLEST_BUDGET: Tokens = 200;
 pub const BUDGET_RULE: &str = "it must be at least 200 tokens; write it like 32000 or \"32k\"";
 
@@ -40,7 +40,7 @@ pub struct Route {
     overview: Option<OverviewMode>,
     learn_facts: Option<bool>,
     memory: Option<bool>,
-    match_tags: Vec<String>,
+    match_tags: Option<Vec<String>>,
     window: Option<Count>,
     reply_reserve: Count,
     reply_reserve_limit: Share,
@@ -94,7 +94,7 @@ impl Default for Route {
             overview: None,
             learn_facts: None,
             memory: None,
-            match_tags: Vec::new(),
+            match_tags: None,
             window: None,
             reply_reserve: Count(engine.reply_reserve),
             reply_reserve_limit: engine.reply_reserve_limit,
@@ -265,7 +265,6 @@ impl Route {
         self.usage = self.usage.or(config.usage);
         if config.serves_one_program {
             self.usage = self.usage.or(Some(UsageMode::Context));
-            self.history = self.history.or(self.budget.is_none().then_some(AGENT_HISTORY));
         }
         self.observe = self.observe.or(config.observe);
         self.prices.input = self.prices.input.or(config.price);
@@ -302,6 +301,9 @@ impl Route {
             }
         }
         self.engine = self.engine_settings();
+        if config.serves_one_program && self.engine.is_default_budget {
+            (self.engine.budget, self.engine.history) = (None, Some(AGENT_HISTORY));
+        }
         self.check(config).map_err(|(key, problem)| (key.to_owned(), problem.to_owned()))
     }
 
@@ -310,6 +312,7 @@ impl Route {
         Settings {
             budget: self.budget.map(|budget| budget.0).or(self.history.is_none().then_some(DEFAULT_BUDGET)),
             history: self.history.map(|history| history.0),
+            is_default_budget: self.budget.is_none() && self.history.is_none(),
             window: self.window.map(|window| window.0),
             reply_reserve: self.reply_reserve.0,
             reply_reserve_limit: self.reply_reserve_limit,
@@ -317,7 +320,7 @@ impl Route {
             observations,
             learns_facts: self.learn_facts == Some(true) && !observations,
             memory: self.memory == Some(true) && !self.observes(),
-            match_tags: self.match_tags.iter().map(|key| key.trim().to_lowercase()).collect(),
+            match_tags: self.match_tags.as_ref().map(|keys| keys.iter().map(|key| key.trim().to_lowercase()).collect()),
             writes_notes: self.overview() == OverviewMode::Model && !self.observes(),
             previews: self.previews.clone(),
             compaction: self.compaction.clone(),

@@ -9,7 +9,8 @@ use postgres::Postgres;
 use sqlite::Sqlite;
 
 /// Each entry takes the schema from one version to the next. A released entry never changes.
-pub const MIGRATIONS: [&str; 2] = [include_str!("schema/1.sql"), include_str!("schema/2.sql")];
+pub const MIGRATIONS: [&str; 3] =
+    [include_str!("schema/1.sql"), include_str!("schema/2.sql"), include_str!("schema/3.sql")];
 
 #[derive(Clone, Debug)]
 pub enum Value {
@@ -58,22 +59,26 @@ pub enum Reader {
 pub enum Database {
     Sqlite(Sqlite),
     Postgres(Postgres),
+    /// It holds nothing, and takes every write.
+    Absent,
 }
 
 impl Database {
-    /// Connects, and tells whether the schema is up to date.
-    pub async fn is_current(&self) -> Result<bool> {
+    /// Connects, and gives the store's format: 0 for a new one.
+    pub async fn format(&self) -> Result<usize> {
         let version = match self {
             Self::Sqlite(sqlite) => sqlite.version().await,
             Self::Postgres(postgres) => postgres.version().await,
+            Self::Absent => Ok(0),
         };
-        Ok(pending_migrations(version?, "")?.is_empty())
+        Ok(MIGRATIONS.len() - pending_migrations(version?, "")?.len())
     }
 
     pub async fn migrate(&self) -> Result<()> {
         match self {
             Self::Sqlite(sqlite) => sqlite.migrate().await,
             Self::Postgres(postgres) => postgres.migrate().await,
+            Self::Absent => Ok(()),
         }
     }
 
@@ -81,6 +86,7 @@ impl Database {
         match self {
             Self::Sqlite(sqlite) => sqlite.query(statement, reader).await,
             Self::Postgres(postgres) => postgres.query(statement, reader).await,
+            Self::Absent => Ok(Vec::new()),
         }
     }
 
@@ -89,6 +95,7 @@ impl Database {
         match self {
             Self::Sqlite(sqlite) => sqlite.transact(statements, durability).await,
             Self::Postgres(postgres) => postgres.transact(statements, durability).await,
+            Self::Absent => Ok(vec![0; statements.len()]),
         }
     }
 }

@@ -105,6 +105,19 @@ impl Sqlite {
         .await
     }
 
+    /// Takes one step in rewriting the full-text index without what was deleted from it. Returns whether more are due.
+    pub async fn merge_index(&self, is_first: bool) -> Result<bool> {
+        const PAGES: i64 = 500;
+        self.run(&self.writer, move |connection| {
+            let before = connection.total_changes();
+            // A negative number starts a merge of all segments.
+            let merge = "INSERT INTO passage_index (passage_index, rank) VALUES ('merge', ?1)";
+            connection.execute(merge, [if is_first { -PAGES } else { PAGES }])?;
+            Ok(connection.total_changes() - before >= 2)
+        })
+        .await
+    }
+
     /// Empties the write-ahead log, which may still hold what was just erased.
     pub async fn scrub(&self) -> Result<()> {
         self.run(

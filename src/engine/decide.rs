@@ -75,8 +75,14 @@ pub fn decide(request: &Request, snapshot: &Snapshot, limits: &Limits<'_>, now: 
     let drops_additions = unasked::tokens(&additions) > left / 5;
     additions.retain(|_| !drops_additions);
     let added = unasked::tokens(&additions);
+    // A budget that nobody chose gives way to a newest message that the model could not read back.
+    let keeps_tail = limits.settings.is_default_budget && (tools.is_empty() || request.envelope.pins_tool_choice);
+    let whole_from = if keeps_tail { request.conversation.settled() } else { length };
+    let tail = request.conversation.tokens(whole_from..length);
+    let spare = limits.ceiling(request.envelope.max_output).saturating_sub(budget);
+    let stretched = left + tail.saturating_sub(left / 2).min(spare);
     let room_beside =
-        |facts: &_| left.saturating_sub(tools::cost(tools) + pinning::tokens(facts) + added + limits.reserve);
+        |facts: &_| stretched.saturating_sub(tools::cost(tools) + pinning::tokens(facts) + added + limits.reserve);
     let mut facts = pinning::in_force(snapshot, limits, left);
     let room = room_beside(&facts);
 
@@ -96,6 +102,7 @@ pub fn decide(request: &Request, snapshot: &Snapshot, limits: &Limits<'_>, now: 
         stale_before: if limits.retry.without_reasoning || is_prefix_lost { length } else { before.stale_before },
         drops_reasoning: !limits.model.needs_reasoning,
         most_attachments: limits.retry.attachments,
+        whole_from,
     };
     let mut plan = if request.envelope.is_continuation { plan::untouched(request) } else { plan::extend(&input) };
 

@@ -120,16 +120,20 @@ impl<'a> Limits<'a> {
     /// The input that `request` may have, in weir's own count.
     pub fn budget(&self, request: &Request) -> Tokens {
         let by_history = self.settings.history.map(|history| request.fixed_tokens + self.unscaled(history));
-        by_history.into_iter().fold(self.ceiling(request.envelope.max_output), Tokens::min)
+        let by_budget = self.settings.budget.map(|budget| self.unscaled(budget)).map(|budget| {
+            // A budget that nobody chose leaves some room beside any fixed part.
+            if self.settings.is_default_budget { budget.max(request.fixed_tokens + budget / 4) } else { budget }
+        });
+        by_history.into_iter().chain(by_budget).fold(self.ceiling(request.envelope.max_output), Tokens::min)
     }
 
-    /// The most input that the budget and the model allow, whatever the fixed part is.
+    /// The most input that the model allows.
     pub fn ceiling(&self, max_output: Option<Tokens>) -> Tokens {
-        let Settings { budget, reply_reserve, reply_reserve_limit, .. } = self.settings;
+        let Settings { reply_reserve, reply_reserve_limit, .. } = self.settings;
         let beside_reply =
             |window: Tokens| window - max_output.unwrap_or(*reply_reserve).min(reply_reserve_limit.of(window));
-        let given = budget.iter().copied().chain(self.window().map(beside_reply)).map(|limit| self.unscaled(limit));
-        given.chain(self.model.input_limit).chain(self.retry.input).min().unwrap_or(Tokens::MAX)
+        let by_window = self.window().map(|window| self.unscaled(beside_reply(window)));
+        by_window.into_iter().chain(self.model.input_limit).chain(self.retry.input).min().unwrap_or(Tokens::MAX)
     }
 
     /// A lower output limit, where `max_output` and the input would overflow the window together.

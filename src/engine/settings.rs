@@ -18,6 +18,8 @@ pub struct Settings {
     pub budget: Option<Tokens>,
     /// For all input beyond the fixed part.
     pub history: Option<Tokens>,
+    /// Nobody chose either of those.
+    pub is_default_budget: bool,
     pub window: Option<Tokens>,
     /// Held free in the window for the reply to a request that sets no limit.
     pub reply_reserve: Tokens,
@@ -29,8 +31,8 @@ pub struct Settings {
     pub learns_facts: bool,
     /// Remember across chats.
     pub memory: bool,
-    /// The tags in which a request has to agree with what it recalls.
-    pub match_tags: Vec<String>,
+    /// The tags in which a request has to agree with what it recalls. `None` for all.
+    pub match_tags: Option<Vec<String>>,
     pub writes_notes: bool,
     pub previews: Previews,
     pub compaction: Compaction,
@@ -40,7 +42,7 @@ pub struct Settings {
 
 impl Settings {
     pub fn project<'a>(&'a self, tags: &'a Tags) -> Project<'a> {
-        Project { tags, keys: &self.match_tags }
+        Project { tags, keys: self.match_tags.as_deref() }
     }
 
     /// Whether a tool's steps are standing text: never previewed, and kept word for word through a cut.
@@ -58,6 +60,7 @@ impl Default for Settings {
         Self {
             budget: Some(DEFAULT_BUDGET),
             history: None,
+            is_default_budget: false,
             window: None,
             reply_reserve: 4096,
             reply_reserve_limit: Share(0.25),
@@ -65,7 +68,7 @@ impl Default for Settings {
             observations: false,
             learns_facts: false,
             memory: false,
-            match_tags: Vec::new(),
+            match_tags: None,
             writes_notes: false,
             previews: Previews::default(),
             compaction: Compaction::default(),

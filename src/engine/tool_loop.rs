@@ -202,7 +202,7 @@ impl ToolLoop {
     }
 
     pub fn declined(&self, turn: &ModelTurn) -> Vec<ToolResult> {
-        let decline = |call: &Part| ToolResult { call_id: call.id.clone(), text: NO_MORE.into(), picture: None };
+        let decline = |call: &Part| ToolResult { call_id: call.id.clone(), text: NO_MORE.into(), attachment: None };
         self.hidden_calls(turn).into_iter().map(decline).collect()
     }
 
@@ -289,6 +289,6 @@ fn is_blank(part: &Part) -> bool {
 }
 
 fn cost(results: &[ToolResult]) -> Tokens {
-    let picture = |result: &ToolResult| result.picture.map_or(0, |_| ATTACHMENT_TOKENS + TURN_TOKENS / 2);
-    results.iter().map(|result| tokens::count(&result.text) + picture(result) + 2 * FRAME_TOKENS).sum()
+    let attachment = |result: &ToolResult| result.attachment.map_or(0, |_| ATTACHMENT_TOKENS + TURN_TOKENS / 2);
+    results.iter().map(|result| tokens::count(&result.text) + attachment(result) + 2 * FRAME_TOKENS).sum()
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{Jobs, Kind};
+use super::{Account, Jobs, Kind};
 use crate::config::Route;
 use crate::engine::memory::meaning::Vector;
 use crate::model::Digest;
@@ -19,13 +19,14 @@ const MOST_CALLS: usize = 64;
 const CALL_TIME: Duration = Duration::from_secs(60);
 const FLUSH_TIME: Duration = Duration::from_secs(10);
 
-pub fn start(jobs: &Arc<Jobs>, route: &Arc<Route>, owner: &Owner) {
+/// For a turn that was logged `at` this time.
+pub fn start(jobs: &Arc<Jobs>, route: &Arc<Route>, owner: &Owner, at: i64) {
     let Some(embedder) = route.embedder.clone().filter(|embedder| jobs.may_call(embedder)) else { return };
     // One job serves all of a user's conversations.
     let origin = Origin { conversation: Digest::of([&owner.tenant, &owner.user]).to_string(), ..Origin::of(owner) };
     let (shared, route, owner) = (jobs.clone(), route.clone(), owner.clone());
     jobs.spawn(&origin, Kind::Embeddings, async move {
-        let outcome = run(&shared, &embedder, &owner).await;
+        let outcome = run(&shared, &shared.accounts.of(&route, &owner.tenant), &embedder, &owner, at).await;
         let cause = outcome.as_ref().err().map(describe);
         shared.telemetry.count_job(&route.name, PURPOSE, cause.as_deref().map(|cause| ("unavailable", cause)));
         if let Err(error) = outcome {
@@ -36,16 +37,16 @@ pub fn start(jobs: &Arc<Jobs>, route: &Arc<Route>, owner: &Owner) {
     });
 }
 
-async fn run(jobs: &Jobs, embedder: &Embedder, owner: &Owner) -> Result<()> {
+async fn run(jobs: &Jobs, account: &Account, embedder: &Embedder, owner: &Owner, at: i64) -> Result<()> {
     for _ in 0..MOST_CALLS {
         jobs.store.flush(FLUSH_TIME).await;
-        let passages = jobs.store.unembedded(owner, &embedder.model, PASSAGES_AT_ONCE).await?;
+        let passages = jobs.store.unembedded(owner, &embedder.model, at, PASSAGES_AT_ONCE).await?;
         if passages.is_empty() {
             break;
         }
         let texts: Vec<&str> = passages.iter().map(|(_, text)| &**text).collect();
         let vectors = {
-            let _slot = jobs.call_slots.acquire().await;
+            let _slot = account.embedding_slots.acquire().await;
             jobs.embed(embedder, &texts, CALL_TIME).await?
         };
         jobs.store.put_vectors(owner, &embedder.model, passages.iter().map(|(id, _)| *id).zip(vectors)).await?;

@@ -133,19 +133,21 @@ impl Jobs {
         self.accounts.of(route, tenant).notes_were_used();
     }
 
+    /// Runs `work` to its end, though its caller may hang up. A drain waits for it.
+    pub async fn detached<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> Option<T> {
+        self.tasks.spawn(work).await.ok()
+    }
+
     /// Waits for the jobs that a drain lets finish: those for facts, which no later request would start again.
     pub async fn finish(&self) {
         self.tasks.close();
         self.tasks.wait().await;
     }
 
-    /// Stops a user's jobs, so that none stores anything after an erasure. An empty tenant matches all.
-    pub fn cancel(&self, tenant: &str, user: &str) {
+    /// Stops a user's jobs, so that none stores anything after an erasure.
+    pub fn cancel(&self, owner: &Owner) {
         let running = self.running.lock();
-        let theirs = running
-            .values()
-            .flat_map(HashMap::values)
-            .filter(|entry| entry.owner.user == user && (tenant.is_empty() || entry.owner.tenant == tenant));
+        let theirs = running.values().flat_map(HashMap::values).filter(|entry| entry.owner == *owner);
         theirs.for_each(|entry| entry.cancel.cancel());
     }
 

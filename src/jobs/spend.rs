@@ -60,6 +60,8 @@ impl Accounts {
 pub struct Account {
     /// Half of all the slots, so that another tenant always finds one.
     pub call_slots: Semaphore,
+    /// Apart from all others, so that a stalled embedder holds up nobody else.
+    pub embedding_slots: Semaphore,
     books: Mutex<Books>,
 }
 
@@ -110,7 +112,8 @@ impl Account {
     fn new(allowance: Tokens) -> Self {
         let allowance = i64::try_from(allowance).unwrap_or(i64::MAX);
         let books = Books { allowance, balance: allowance, ..Books::default() };
-        Self { call_slots: Semaphore::new(CALLS_AT_ONCE / 2), books: Mutex::new(books) }
+        let [call_slots, embedding_slots] = [CALLS_AT_ONCE / 2; 2].map(Semaphore::new);
+        Self { call_slots, embedding_slots, books: Mutex::new(books) }
     }
 
     pub fn earn(&self, tokens: Tokens) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, Kind, Medium, Message, Part, Reference, Role, Ties};
+use super::{Digest, Kind, Message, Part, Reference, Role, Ties};
 use crate::text::tokens::{self, Tokens};
 
 /// What providers add around a message, and around a call.
@@ -93,7 +93,7 @@ impl Measure {
             digest,
             tokens,
             is_all_text: message.parts.iter().all(is_text),
-            has_document: attachments.any(|attachment| attachment.medium == Medium::Document),
+            has_document: attachments.any(|attachment| attachment.is_document),
             ties: message.ties.clone(),
             parts,
         }

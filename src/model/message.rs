@@ -105,15 +105,8 @@ pub struct Attachment {
     /// The content, for a document made of text.
     pub text: Option<String>,
     pub digest: Digest,
-    pub medium: Medium,
-}
-
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Medium {
-    Picture,
-    Document,
-    /// Sound or video.
-    Recording,
+    /// Citations may name it by its place in the request.
+    pub is_document: bool,
 }
 
 impl Message {
@@ -163,7 +156,7 @@ impl Part {
     }
 
     pub fn arguments(&self) -> Option<Value> {
-        (self.kind == Kind::Call).then(|| serde_json::from_str(&self.text).ok()).flatten()
+        (self.kind == Kind::Call).then(|| crate::json::value(&self.text)).flatten()
     }
 }
 

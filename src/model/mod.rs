@@ -13,7 +13,7 @@ mod view;
 pub use conversation::{Conversation, Decode, Entry};
 pub use digest::{Digest, Reference};
 pub use measure::{Counted, FRAME_TOKENS, Measure, PartMeasure};
-pub use message::{ATTACHMENT_TOKENS, Attachment, Kind, Medium, Message, Part, Role, Tenure, Ties};
+pub use message::{ATTACHMENT_TOKENS, Attachment, Kind, Message, Part, Role, Tenure, Ties};
 pub use refusal::{Overflow, Refusal};
 pub use reply::{Hides, ToolResult, Turn, Usage};
 pub use request::{Api, Envelope, Request, Tool};

@@ -65,6 +65,6 @@ pub struct Turn {
 pub struct ToolResult {
     pub call_id: String,
     pub text: String,
-    /// A picture to show again: the index of its message, and its digest.
-    pub picture: Option<(usize, Digest)>,
+    /// An attachment to show again: the index of its message, and its digest.
+    pub attachment: Option<(usize, Digest)>,
 }

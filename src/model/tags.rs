@@ -43,21 +43,24 @@ impl Tags {
 #[derive(Clone, Copy)]
 pub struct Project<'a> {
     pub tags: &'a Tags,
-    pub keys: &'a [String],
+    /// `None` for all.
+    pub keys: Option<&'a [String]>,
 }
 
 impl Project<'_> {
     /// For a person, who sees all of a user's memory.
-    pub const ANY: Project<'static> = Project { tags: &Tags(BTreeMap::new()), keys: &[] };
+    pub const ANY: Project<'static> = Project { tags: &Tags(BTreeMap::new()), keys: Some(&[]) };
 
     /// Whether both have the same value, or both have none, under each key.
     pub fn admits(self, other: &Tags) -> bool {
-        self.keys.iter().all(|key| self.tags.0.get(key) == other.0.get(key))
+        self.keys.map_or(self.tags == other, |keys| keys.iter().all(|key| self.tags.0.get(key) == other.0.get(key)))
     }
 
     /// The tags that tell this project from others.
     pub fn required(self) -> Tags {
-        Tags(self.keys.iter().filter_map(|key| Some((key.clone(), self.tags.0.get(key)?.clone()))).collect())
+        let mut tags = self.tags.clone();
+        tags.0.retain(|key, _| self.keys.is_none_or(|keys| keys.contains(key)));
+        tags
     }
 }
 

@@ -15,6 +15,9 @@ pub fn on_decision(telemetry: &Telemetry, route: &Route, request: &Request, deci
     if super::summary::is_over_budget(request, decision) {
         let cause = match decision.has_no_room {
             true => "The system prompt and tools leave no room in the budget. Use --history in place of --budget.",
+            false if route.engine.is_default_budget => {
+                "The newest message is over the default budget, and went whole, since the model could not have read it back."
+            }
             false => "The newest step does not fit the budget, even at its smallest. Raise the budget.",
         };
         telemetry.problems.note(Trouble::NoRoom, &route.name, cause);

@@ -407,7 +407,7 @@ impl Exchange {
         understood
     }
 
-    async fn answer(&self, turn: &ModelTurn, page: usize, can_show_pictures: bool) -> Vec<ToolResult> {
+    async fn answer(&self, turn: &ModelTurn, page: usize, can_show_attachments: bool) -> Vec<ToolResult> {
         let toolbox = Toolbox {
             proxy: &self.proxy,
             route: &self.arrival.route,
@@ -415,7 +415,7 @@ impl Exchange {
             lineage: &self.lineage,
             decision: &self.decision,
             reading: self.tool_loop.reading(),
-            picture_room: if can_show_pictures {
+            attachment_room: if can_show_attachments {
                 self.space().free.saturating_sub(self.tool_loop.tokens() + turn.tokens)
             } else {
                 0

@@ -6,10 +6,12 @@ use hyper::http::request::Parts;
 use crate::config::{Config, Route};
 use crate::http::error::ProxyError;
 use crate::model::{Digest, Tags};
-use crate::state::{Owner, PERSONAL_TENANT, Store, UNNAMED_TENANT};
+use crate::state::{Owner, PERSONAL_TENANT, UNNAMED_TENANT};
 use crate::upstream::headers::{credentials, identifying};
 
 const LONGEST_USER: usize = 256;
+/// The user of a request under `weir run` that names none.
+const OWN_USER: &str = "me";
 
 /// A route with client keys takes no others.
 pub fn admit(route: &Route, headers: &HeaderMap) -> Result<(), ProxyError> {
@@ -31,7 +33,8 @@ pub fn owner(config: &Config, route: Option<&Route>, key: Digest, head: &Parts, 
         .into_iter()
         .chain(in_headers)
         .chain(stated.map(|user| user_name(user.as_bytes())))
-        .find(|user| !user.is_empty());
+        .find(|user| !user.is_empty())
+        .or_else(|| config.own_tenant.as_ref().map(|_| OWN_USER.into()));
     Owner { tenant: tenant(config, key, identifying(headers, head.uri.query())), user: user.unwrap_or_default() }
 }
 
@@ -48,14 +51,10 @@ pub fn tenant(config: &Config, key: Digest, mut credentials: Vec<&[u8]>) -> Stri
     match named() {
         _ if config.user.is_some() => PERSONAL_TENANT.into(),
         Some(name) => name.into(),
+        None if let Some(own) = &config.own_tenant => own.clone(),
         None if credentials.is_empty() => "anonymous".into(),
         None => format!("{UNNAMED_TENANT}{}", key.then(Digest::of(credentials))),
     }
-}
-
-/// The tenant of a user, where there can be no doubt.
-pub async fn sole_tenant(config: &Config, store: &Store, user: &str) -> anyhow::Result<Option<String>> {
-    if config.user.is_some() { Ok(Some(PERSONAL_TENANT.into())) } else { store.sole_tenant(user).await }
 }
 
 /// A name that cannot be stored as it is keeps a hash of itself, so that no two users become one.

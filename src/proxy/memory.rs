@@ -93,7 +93,7 @@ impl<'a> Memory<'a> {
 
     /// Logs the request's newest turn, and its reply.
     pub async fn keep(self, reply: &[String]) {
-        let (parsed, lineage) = (self.parsed, self.lineage);
+        let (parsed, lineage, now) = (self.parsed, self.lineage, now());
         let update = || {
             let reply: Vec<Message> = reply.iter().filter_map(|raw| parsed.format.decode(raw)).collect();
             let source = log::Source {
@@ -102,7 +102,7 @@ impl<'a> Memory<'a> {
                 conversation: &lineage.origin.conversation,
                 tags: &lineage.snapshot.tags,
                 is_known: lineage.is_growing,
-                now: now(),
+                now,
             };
             log::update(&source, &self.route.engine)
         };
@@ -110,7 +110,7 @@ impl<'a> Memory<'a> {
             self.proxy.store.log_later(&lineage.origin, update);
             // The user's next chat may begin at once.
             self.proxy.store.settle().await;
-            crate::jobs::embeddings::start(&self.proxy.jobs, self.route, &lineage.origin.owner);
+            crate::jobs::embeddings::start(&self.proxy.jobs, self.route, &lineage.origin.owner, now);
         }
     }
 

@@ -79,7 +79,8 @@ impl Proxy {
 
     pub async fn handle(self: &Arc<Self>, config: &Config, request: Request<Incoming>) -> Response<Body> {
         let (head, body) = request.into_parts();
-        let endpoint = Endpoint::of(head.uri.path()).filter(|_| head.method == Method::POST);
+        let is_bystanders = routing::of_bystander(config, &head).is_some();
+        let endpoint = Endpoint::of(head.uri.path()).filter(|_| head.method == Method::POST && !is_bystanders);
         let mut report = Report::new(&self.telemetry, &head, endpoint);
         let is_websocket =
             head.headers.get(UPGRADE).is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket"));
@@ -102,9 +103,11 @@ impl Proxy {
         body: Incoming,
         report: &mut Report,
     ) -> Result<Response<Body>, ProxyError> {
-        let route = routing::choose(config, head, None)?;
+        let of_bystander = routing::of_bystander(config, head);
+        let route = of_bystander.map_or_else(|| routing::choose(config, head, None), Ok)?;
+        identity::admit(route, &head.headers)?;
         report.route(&route.name);
-        if wants_bypass(head) {
+        if wants_bypass(head) || of_bystander.is_some() {
             report.describe(vec![Action::Bypassed], 0, 0);
         }
         advice::on_unread_path(&self.telemetry, route, head.uri.path());

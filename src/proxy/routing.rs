@@ -2,22 +2,31 @@
 
 use std::sync::Arc;
 
+use hyper::header::USER_AGENT;
 use hyper::http::request::Parts;
 
 use super::identity;
-use crate::config::{Config, Route};
+use crate::config::{Bystanders, Config, Route};
 use crate::http::error::ProxyError;
 use crate::text::one_line;
 use crate::upstream::{Target, headers};
 use crate::wire::provider::Addressee;
 
+/// The route of a request that comes from a program which the agent has started.
+pub fn of_bystander<'a>(config: &'a Config, head: &Parts) -> Option<&'a Arc<Route>> {
+    let Bystanders { agent, routes } = config.bystanders.as_ref()?;
+    let is_agents = head.headers.get(USER_AGENT).is_some_and(|name| name.as_bytes().starts_with(agent.as_bytes()));
+    routes.iter().find(|route| !is_agents && route.rest_of(head.uri.path()).is_some() && has_its_header(route, head))
+}
+
+fn has_its_header(route: &Route, head: &Parts) -> bool {
+    route.required_header.is_none_or(|name| head.headers.contains_key(name))
+}
+
 /// The first route whose path and model match. Without a model, the request's headers and path say whom it is for.
 pub fn choose<'a>(config: &'a Config, head: &'a Parts, model: Option<&str>) -> Result<&'a Arc<Route>, ProxyError> {
     let path = head.uri.path();
-    let takes_it = |route: &&Arc<Route>| {
-        model.is_none_or(|model| route.serves(model))
-            && route.required_header.is_none_or(|name| head.headers.contains_key(name))
-    };
+    let takes_it = |route: &&Arc<Route>| model.is_none_or(|model| route.serves(model)) && has_its_header(route, head);
     let matching = || config.routes_for(path).filter(takes_it);
     let first = matching().next().ok_or_else(|| {
         let with_model = model.map(|model| format!(" with the model {}", one_line(model, 80))).unwrap_or_default();

@@ -22,11 +22,11 @@ const MOST_CALLS: usize = 16;
 const SMALLEST_PAGE: Tokens = 64;
 /// What a complaint, or the answer of a tool for facts, may take whatever the page.
 const SHORT_ANSWER: Tokens = 96;
-/// What a result takes besides its text and its picture.
+/// What a result takes besides its text and its attachment.
 const RESULT_FRAME: Tokens = 40;
-/// What pictures leave for the rest of the round.
-const PICTURE_MARGIN: Tokens = 160;
-const NO_ROOM_FOR_PICTURE: &str = "This picture cannot be shown again now: there is no room for it in this request. \
+/// What attachments leave for the rest of the round.
+const ATTACHMENT_MARGIN: Tokens = 160;
+const NO_ROOM_FOR_ATTACHMENT: &str = "This attachment cannot be shown again now: there is no room for it in this request. \
     Go by what was said about it, or ask for it to be sent again.";
 
 pub struct Toolbox<'a> {
@@ -36,8 +36,8 @@ pub struct Toolbox<'a> {
     pub lineage: &'a Lineage,
     pub decision: &'a Decision,
     pub reading: Reading,
-    /// What pictures may take.
-    pub picture_room: Tokens,
+    /// What attachments may take.
+    pub attachment_room: Tokens,
 }
 
 impl Toolbox<'_> {
@@ -76,11 +76,11 @@ impl Toolbox<'_> {
                 }
                 (_, Some(arguments)) => self.change_facts(&call.name, &arguments).await.map(Found::from),
             };
-            let Found { text, picture } = answer.unwrap_or_else(Found::from);
+            let Found { text, attachment } = answer.unwrap_or_else(Found::from);
             let text = tokens::head(&text, page.max(SHORT_ANSWER)).to_owned();
-            results.push(ToolResult { call_id: call.id.clone(), text, picture });
+            results.push(ToolResult { call_id: call.id.clone(), text, attachment });
         }
-        self.drop_pictures_without_room(&mut results);
+        self.drop_attachments_without_room(&mut results);
         results
     }
 
@@ -128,15 +128,19 @@ impl Toolbox<'_> {
         Some(showing::found(&found))
     }
 
-    /// Pictures get what the texts leave, in the order in which they were asked for.
-    fn drop_pictures_without_room(&self, results: &mut [ToolResult]) {
+    /// Attachments get what the texts leave, in the order in which they were asked for.
+    fn drop_attachments_without_room(&self, results: &mut [ToolResult]) {
         let text_of = |result: &ToolResult| {
-            if result.picture.is_some() { tokens::count(NO_ROOM_FOR_PICTURE) } else { tokens::count(&result.text) }
+            if result.attachment.is_some() {
+                tokens::count(NO_ROOM_FOR_ATTACHMENT)
+            } else {
+                tokens::count(&result.text)
+            }
         };
         let texts: Tokens = results.iter().map(|result| text_of(result) + RESULT_FRAME).sum();
-        let fitting = self.picture_room.saturating_sub(texts + PICTURE_MARGIN) / ATTACHMENT_TOKENS;
-        for result in results.iter_mut().filter(|result| result.picture.is_some()).skip(fitting) {
-            (result.text, result.picture) = (NO_ROOM_FOR_PICTURE.into(), None);
+        let fitting = self.attachment_room.saturating_sub(texts + ATTACHMENT_MARGIN) / ATTACHMENT_TOKENS;
+        for result in results.iter_mut().filter(|result| result.attachment.is_some()).skip(fitting) {
+            (result.text, result.attachment) = (NO_ROOM_FOR_ATTACHMENT.into(), None);
         }
     }
 

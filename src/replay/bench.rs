@@ -1,4 +1,4 @@
-//! A proxy and a scripted upstream on loopback, with a store that is thrown away.
+//! A proxy and a scripted upstream on loopback, with no store, so that nothing is left on disk.
 
 use std::convert::Infallible;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -35,7 +35,6 @@ pub struct Bench {
     address: SocketAddr,
     /// The last body that reached the upstream.
     arrived: Arc<Mutex<Bytes>>,
-    _folder: tempfile::TempDir,
 }
 
 #[derive(Default)]
@@ -57,9 +56,9 @@ impl Bench {
     pub async fn start(config: Config) -> Result<Self> {
         let (upstream, listener) =
             (TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?, TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?);
-        let (folder, address) = (tempfile::tempdir()?, listener.local_addr()?);
+        let address = listener.local_addr()?;
         let scripted = format!("http://{}", upstream.local_addr()?).parse().map_err(anyhow::Error::msg)?;
-        let app = App::start(config.aimed_at(&scripted, folder.path()), None).await?;
+        let app = App::start(config.aimed_at(&scripted), None).await?;
         let (config, arrived) = (app.config(), Arc::default());
         tokio::spawn(script(upstream, Arc::clone(&arrived)));
         tokio::spawn(server::run(app, listener, std::future::pending()));
@@ -69,7 +68,6 @@ impl Bench {
             measures: Measures::default(),
             address,
             arrived,
-            _folder: folder,
         })
     }
 

@@ -37,10 +37,12 @@ pub fn read(file: &Path) -> Result<Recording> {
         let source: Box<dyn Read> =
             if is_packed { Box::new(flate2::read::MultiGzDecoder::new(source)) } else { Box::new(source) };
         let mut bytes = Vec::new();
-        match source.take(LARGEST_FILE + 1).read_to_end(&mut bytes) {
-            Err(error) if error.kind() != ErrorKind::UnexpectedEof => bail!(error),
-            _ => ensure!(bytes.len() as u64 <= LARGEST_FILE, "it is over 1 GiB; split it"),
-        }
+        let is_cut_off = match source.take(LARGEST_FILE + 1).read_to_end(&mut bytes) {
+            Err(error) if error.kind() == ErrorKind::UnexpectedEof => true,
+            Err(error) if is_packed => bail!("it is damaged: {error}"),
+            read => read.map(|_| false)?,
+        };
+        ensure!(bytes.len() as u64 <= LARGEST_FILE, "it is over 1 GiB; split it");
         let (text, _, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
         // A file that was cut off may end within a character.
         let is_damaged = is_damaged && text.trim_end_matches('\u{fffd}').contains('\u{fffd}');
@@ -49,7 +51,9 @@ pub fn read(file: &Path) -> Result<Recording> {
             parse(name.trim_end_matches(".gz").trim_end_matches(".json").trim_end_matches(".jsonl").to_owned(), &text);
         let is_log = recording.as_ref().is_ok_and(|recording| recording.agent.is_some());
         ensure!(is_log || !is_damaged, "it is not UTF-8 text; save it as UTF-8, or name it .gz if it is gzipped");
-        recording
+        let mut recording = recording?;
+        recording.damage = is_cut_off.then(|| "it is cut off, and was read up to there".into()).or(recording.damage);
+        Ok(recording)
     };
     load().with_context(|| format!("cannot replay {}", file.display()))
 }

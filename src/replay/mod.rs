@@ -19,12 +19,12 @@ use anyhow::{Result, anyhow, bail, ensure};
 use bench::Bench;
 pub use demo::{DemoOptions, demo};
 use progress::Progress;
-use recording::Recording;
+use recording::{NoReply, Recording};
 use report::Trial;
 
 use crate::config::{self, Allowance, BUDGET_RULE, Config, OverviewMode, Route, SMALLEST_BUDGET, Sources};
 use crate::text::tokens::Tokens;
-use crate::text::{counted, one_line};
+use crate::text::{counted, one_line, printable};
 use crate::units::Count;
 
 /// What is tried on an agent's logs where nothing else is asked for.
@@ -60,15 +60,18 @@ pub async fn run(options: &Options) -> Result<()> {
     let config =
         settings(options.config.clone(), options.price.iter().map(|price| ("price", price.clone())).collect())?;
     let (asked, files, progress) = (options.allowances()?, options.all_files()?, Progress::default());
-    let (mut benches, mut trials, mut agent, mut passed_over) = (Vec::new(), Vec::new(), None, 0);
+    let (mut benches, mut trials, mut agent, mut passed_over) = (Vec::new(), Vec::new(), None, Vec::new());
     for (nth, (file, is_named)) in files.iter().enumerate() {
         let recording = match input::read(file) {
-            Err(_) if !is_named => {
-                passed_over += 1;
+            Err(error) if !is_named => {
+                passed_over.push(error);
                 continue;
             }
             recording => recording?,
         };
+        if let Some(damage) = &recording.damage {
+            progress.suspend(|| eprintln!("{}", printable(&format!("{} is damaged: {damage}.", file.display()))));
+        }
         if trials.is_empty() {
             (agent, trials) = (recording.agent, options.trials(&asked, &config, &recording));
             for trial in &trials {
@@ -100,13 +103,13 @@ pub async fn run(options: &Options) -> Result<()> {
         }
     }
     drop(progress);
-    if let (true, Some((file, _))) = (trials.is_empty(), files.first()) {
-        bail!(
-            "no file there is a recording; for one, {:#}",
-            input::read(file).err().unwrap_or(anyhow!("it has changed"))
-        );
-    } else if passed_over > 0 {
-        eprintln!("Passed over {} with no reply of a model.", counted(passed_over, "file"));
+    if let (true, Some(error)) = (trials.is_empty(), passed_over.first()) {
+        bail!("no file there is a recording; for one, {error:#}");
+    }
+    let (empty, faulty): (Vec<_>, Vec<_>) = passed_over.iter().partition(|error| error.is::<NoReply>());
+    faulty.iter().for_each(|error| eprintln!("Passed over a file: {}", printable(&format!("{error:#}"))));
+    if !empty.is_empty() {
+        eprintln!("Passed over {} with no reply of a model.", counted(empty.len(), "file"));
     }
     match (options.show, options.json) {
         (Some(_), _) => Ok(()),
@@ -155,7 +158,11 @@ impl Options {
         match &self.config {
             _ if !asked.is_empty() => asked.iter().copied().map(trial).collect(),
             Some(file) => {
-                vec![Trial { allowance: None, flag: format!("--config {}", file.display()), scores: Vec::new() }]
+                vec![Trial {
+                    allowance: None,
+                    flag: printable(&format!("--config {}", file.display())),
+                    scores: Vec::new(),
+                }]
             }
             None if first.agent.is_none() => {
                 config.routes[0].engine.budget.map(Allowance::Budget).map(trial).into_iter().collect()

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::logs::Log;
 use crate::model::{Api, Entry, Role, View};
+use crate::text::counted;
 use crate::text::tokens::{self, Tokens};
 use crate::wire::measures::Measures;
 use crate::wire::read::Parsed;
@@ -20,7 +21,13 @@ pub struct Recording {
     pub requests: Requests,
     /// Where the agent compacted itself: what it really sent, and the size of each summary that it asked for.
     pub own: Option<(Requests, Vec<Tokens>)>,
+    /// What of its file could not be read.
+    pub damage: Option<String>,
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("the log has no reply of a model")]
+pub struct NoReply;
 
 pub struct Requests {
     bodies: Vec<Parsed>,
@@ -80,7 +87,7 @@ impl Recording {
     pub fn of_bodies(name: String, bodies: Vec<Parsed>) -> Result<Self> {
         let requests = Requests::of(bodies);
         ensure!(requests.len() > 0, "it holds no request: the model speaks first and last");
-        Ok(Self { name, agent: None, requests, own: None })
+        Ok(Self { name, agent: None, requests, own: None, damage: None })
     }
 
     /// Behind weir an agent's context stays small, so it never compacts itself: weir gets the whole history.
@@ -106,9 +113,11 @@ impl Recording {
             });
             requests
         };
-        let whole = body(fixed, log.messages.iter().collect()).context("the log has no message that weir can read")?;
+        let whole = body(fixed, log.messages.iter().collect());
+        ensure!(!log.messages.is_empty(), NoReply);
+        let whole = whole.context("the log has a message that weir cannot read")?;
         let requests = answered(vec![whole], &|_, _| true);
-        ensure!(requests.len() > 0, "the log has no reply of a model");
+        ensure!(requests.len() > 0, NoReply);
 
         let starts = [(0, &[][..])]
             .into_iter()
@@ -121,6 +130,8 @@ impl Recording {
         let (bodies, openings): (Vec<Parsed>, Vec<usize>) = stretches.unzip();
         let summaries = log.compactions.iter().map(|compaction| tokens::count(&compaction.summary)).collect();
         let own = (!bodies.is_empty()).then(|| (answered(bodies, &|body, length| length >= openings[body]), summaries));
-        Ok(Self { name, agent: Some(log.agent), requests, own })
+        let damage =
+            (log.damaged_lines > 0).then(|| format!("passed over {} with no JSON", counted(log.damaged_lines, "line")));
+        Ok(Self { name, agent: Some(log.agent), requests, own, damage })
     }
 }

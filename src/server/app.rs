@@ -49,6 +49,10 @@ impl App {
         Ok(Arc::new(Self { config: ArcSwap::from_pointee(config), proxy, admin, store, jobs, telemetry, draining }))
     }
 
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
     pub fn telemetry(&self) -> &Telemetry {
         &self.telemetry
     }

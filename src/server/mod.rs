@@ -127,7 +127,9 @@ async fn respond(app: Arc<App>, request: Request<Incoming>) -> Result<Response<B
     }
     let handled = match request.uri().path().strip_prefix("/_weir") {
         Some(rest) if rest.is_empty() || rest.starts_with('/') => {
-            contained(Box::pin(admin::handle(&app.admin, &config, request))).await
+            // An erasure must not stop midway.
+            let (shared, config) = (app.clone(), config.clone());
+            app.jobs.detached(async move { admin::handle(&shared.admin, &config, request).await }).await
         }
         _ if admin::is_visit(&config, &request) => Some(admin::lead_to_dashboard(request.uri())),
         _ => contained(app.proxy.handle(&config, request)).await,

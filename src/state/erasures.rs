@@ -14,11 +14,7 @@ const KEPT_MILLISECONDS: i64 = 7 * 86_400_000;
 /// What a mark is filed under.
 #[derive(Clone, Copy)]
 pub enum Erased<'a> {
-    /// Under one tenant or, for an empty one, under all.
-    User {
-        tenant: &'a str,
-        user: &'a str,
-    },
+    User(&'a Owner),
     Conversation(&'a str),
     /// What a user's conversations hold of their memory and facts.
     Copies(&'a Owner),
@@ -27,7 +23,7 @@ pub enum Erased<'a> {
 impl Erased<'_> {
     fn name(self) -> Digest {
         match self {
-            Self::User { tenant, user } => Digest::of(["user", tenant, user]),
+            Self::User(owner) => Digest::of(["user", &owner.tenant, &owner.user]),
             Self::Conversation(id) => Digest::of(["conversation", id]),
             Self::Copies(owner) => Digest::of(["copies", &owner.tenant, &owner.user]),
         }
@@ -40,9 +36,9 @@ impl Erased<'_> {
 }
 
 impl Owner {
-    /// The names of the marks that erase this user.
+    /// The names of the marks that erase this user. One without a tenant is for a name that none knew yet.
     pub(super) fn marks(&self) -> [Digest; 2] {
-        [&*self.tenant, ""].map(|tenant| Erased::User { tenant, user: &self.user }.name())
+        [self, &Self { tenant: String::new(), ..self.clone() }].map(|owner| Erased::User(owner).name())
     }
 
     pub(super) fn copies_mark(&self) -> Digest {
@@ -91,12 +87,12 @@ pub(super) fn guard(parameters: usize) -> String {
 }
 
 impl Store {
-    /// Erases all that is stored about a user, under one tenant or, for an empty one, under all. Returns the number of rows.
-    pub async fn erase_user(&self, tenant: &str, user: &str) -> Result<u64> {
-        let theirs = || sql!("person = $1 AND person <> '' AND ($2 = '' OR tenant = $2)", user, tenant);
+    /// Erases all that is stored about a user. Returns the number of rows.
+    pub async fn erase_user(&self, owner: &Owner) -> Result<u64> {
+        let theirs = || sql!("person = $1 AND person <> '' AND tenant = $2", &*owner.user, &*owner.tenant);
         let erase = async {
-            let mut rows = 0;
-            for table in ["passages", "records", "conversations"] {
+            let mut rows = self.delete_passages(theirs()).await?;
+            for table in ["records", "conversations"] {
                 rows += self.delete_where(table, theirs()).await?;
             }
             let of_facts = ["profiles", "fact_uses"].map(|table| {
@@ -105,7 +101,7 @@ impl Store {
             });
             Ok(rows + self.write(of_facts.into(), Durability::Written).await?.iter().sum::<u64>())
         };
-        self.erasing(Erased::User { tenant, user }, erase).await
+        self.erasing(Erased::User(owner), erase).await
     }
 
     /// Erases a conversation with what it left in memory. Facts that were learned in it stay. Returns the number of rows.

@@ -26,7 +26,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use crate::db::{Database, Durability, Reader, Row, Statement, sql};
+use crate::db::{Database, Durability, MIGRATIONS, Reader, Row, Statement, sql};
 use anyhow::{Context, Result, anyhow, bail};
 pub use conversations::Activity;
 use parking_lot::{Mutex, RwLock};
@@ -78,7 +78,8 @@ impl Origin {
 pub struct Settings {
     /// `None` for SQLite in `data_dir`.
     pub url: Option<Secret>,
-    pub data_dir: PathBuf,
+    /// `None` to hold only recent state, in memory.
+    pub data_dir: Option<PathBuf>,
     pub ca_file: Option<PathBuf>,
     /// The longest that a chat request waits for the store.
     pub request_deadline: Duration,
@@ -107,7 +108,13 @@ pub struct Store {
     /// Users whose log has grown since the last sweep, with its growth in bytes.
     grown_logs: Arc<Mutex<foldhash::HashMap<Owner, usize>>>,
     queue: queue::Queue,
-    retention: RwLock<Retention>,
+    /// What this weir was told and has yet to store.
+    stated_retention: Mutex<Retention>,
+    /// As of the latest sweep.
+    retention: RwLock<retention::InForce>,
+    /// The format that it had when it was opened.
+    found_format: std::sync::OnceLock<usize>,
+    is_read_only: bool,
     sweep_due: Notify,
 }
 
@@ -115,7 +122,10 @@ impl Store {
     /// Checks the settings, without connecting.
     pub fn new(settings: &Settings) -> Result<Self> {
         let database = match settings.url.as_ref().map(Secret::expose) {
-            None => Database::Sqlite(sqlite::Sqlite::new(settings.data_dir.join("weir.db"))),
+            None => settings
+                .data_dir
+                .as_ref()
+                .map_or(Database::Absent, |folder| Database::Sqlite(sqlite::Sqlite::new(folder.join("weir.db")))),
             Some(url) => match url.split_once(':').map(|(scheme, rest)| (scheme.to_lowercase(), rest)) {
                 Some((scheme, rest)) if scheme == "sqlite" => {
                     Database::Sqlite(sqlite::Sqlite::new(PathBuf::from(rest.strip_prefix("//").unwrap_or(rest))))
@@ -146,14 +156,18 @@ impl Store {
             cleared_at: AtomicI64::new(now()),
             grown_logs: Arc::default(),
             queue: queue::Queue::default(),
-            retention: RwLock::new(settings.retention),
+            stated_retention: Mutex::new(settings.retention),
+            retention: RwLock::default(),
+            found_format: Default::default(),
+            is_read_only: false,
             sweep_due: Notify::new(),
         })
     }
 
     /// For a command, which has no use for a store that does not answer.
-    pub async fn connected(settings: &Settings) -> Result<Self> {
-        let store = Self::new(settings)?;
+    /// One that only reads leaves an older format as it is.
+    pub async fn connected(settings: &Settings, is_read_only: bool) -> Result<Self> {
+        let store = Self { is_read_only, ..Self::new(settings)? };
         store.connect().await.context("the store is unavailable")?;
         Ok(store)
     }
@@ -164,7 +178,15 @@ impl Store {
         let (first_try, tried) = tokio::sync::oneshot::channel();
         let connecting = store.clone();
         tokio::spawn(async move {
-            let _ = first_try.send(connecting.connect().await);
+            // Another weir may sweep at any time, so what this one was told is stored before it serves.
+            let _ = first_try.send(
+                async {
+                    connecting.connect().await?;
+                    connecting.agree_on_retention().await.map(drop)
+                }
+                .await,
+            );
+
             connecting.reconnect_forever().await;
         });
         if let Err(error) = within(Duration::from_secs(3), async { tried.await? }).await {
@@ -212,10 +234,26 @@ impl Store {
 
     async fn connect(&self) -> Result<()> {
         // A full disk can still be read, so nothing is written where nothing is pending.
-        if !within(PATIENCE, self.database.is_current()).await? {
+        let format = within(PATIENCE, self.database.format()).await?;
+        let _ = self.found_format.set(format);
+        if format < self.format() {
             within(MIGRATION_TIME, self.database.migrate()).await?;
+            self.upgrade_notice().inspect(|notice| tracing::info!("{notice}"));
         }
         within(PATIENCE, self.take_key()).await
+    }
+
+    /// The format of its tables.
+    fn format(&self) -> usize {
+        self.found_format.get().copied().filter(|found| self.is_read_only && *found > 0).unwrap_or(MIGRATIONS.len())
+    }
+
+    pub fn upgrade_notice(&self) -> Option<String> {
+        let found = self.found_format.get().filter(|found| (1..self.format()).contains(found))?;
+        Some(format!(
+            "the store is upgraded from format {found} to {}, which older releases cannot open",
+            self.format()
+        ))
     }
 
     async fn take_key(&self) -> Result<()> {
@@ -230,7 +268,9 @@ impl Store {
                 .await?;
             rows = read().await?;
         }
-        *self.key.write() = rows.first().context("the store has no key")?[0].text().to_owned().try_into()?;
+        if let Some(row) = rows.first() {
+            *self.key.write() = row[0].text().to_owned().try_into()?;
+        }
         self.has_key.store(true, Relaxed);
         self.is_up.store(true, Relaxed);
         Ok(())
@@ -286,12 +326,11 @@ impl Store {
         result
     }
 
-    /// Empties SQLite's write-ahead log of what was just deleted.
+    /// Removes what was just deleted from SQLite's full-text index and write-ahead log.
     async fn scrub(&self) -> Result<()> {
-        match &self.database {
-            Database::Sqlite(sqlite) => within(PATIENCE, sqlite.scrub()).await,
-            Database::Postgres(_) => Ok(()),
-        }
+        let Database::Sqlite(sqlite) = &self.database else { return Ok(()) };
+        self.purge_index(sqlite).await?;
+        within(PATIENCE, sqlite.scrub()).await
     }
 
     async fn patient<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {

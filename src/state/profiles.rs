@@ -49,10 +49,10 @@ impl Origin {
 
 impl Stored {
     fn select(owner: &Owner) -> Statement {
-        let ([own, any], none) = (owner.marks(), Vec::new());
         let text = "SELECT version, body, '' FROM profiles WHERE tenant = $1 AND person = $2 \
-                    UNION ALL SELECT at, $6, name FROM erasures WHERE name IN ($3, $4, $5)";
-        sql!(text, &*owner.tenant, &*owner.user, own, any, owner.copies_mark(), none)
+            UNION ALL SELECT at, $5, name FROM erasures WHERE name IN ($3, $4, $6)";
+        let [own, any] = owner.marks();
+        sql!(text, &*owner.tenant, &*owner.user, own, any, Vec::new(), owner.copies_mark())
     }
 
     fn of(owner: &Owner, rows: &[Row]) -> Result<Self> {
@@ -77,12 +77,14 @@ impl Store {
     }
 
     pub async fn profile(&self, owner: &Owner) -> Result<Profile> {
-        Ok(Stored::of(owner, &self.read(Stored::select(owner)).await?)?.profile.unwrap_or_default())
+        let text = "SELECT body FROM profiles WHERE tenant = $1 AND person = $2";
+        let rows = self.read(sql!(text, &*owner.tenant, &*owner.user)).await?;
+        rows.first().map_or(Ok(Profile::default()), |row| decode(row[0].bytes()))
     }
 
     /// A user's facts, with their use.
     pub async fn facts(&self, owner: &Owner) -> Result<Vec<ListedFact>> {
-        let used = self.fact_uses(owner).await?;
+        let used = if self.format() > 1 { self.fact_uses(owner).await? } else { Vec::new() };
         let listed = |fact: Fact| {
             let row = used.iter().find(|row| row[0].text() == fact.id);
             let used_at = row.and_then(|row| Timestamp::from_millisecond(row[3].number()).ok());
@@ -186,9 +188,13 @@ impl Store {
         self.read(query).await?.iter().map(read).collect()
     }
 
-    /// The tenant of a user, where there can be no doubt.
-    pub async fn sole_tenant(&self, user: &str) -> Result<Option<String>> {
-        let rows = self.read(sql!("SELECT tenant FROM profiles WHERE person = $1 UNION SELECT tenant FROM conversations WHERE person = $1 AND person <> '' UNION SELECT tenant FROM passages WHERE person = $1", user)).await?;
-        Ok(rows.first().filter(|_| rows.len() == 1).map(|row| row[0].text().to_owned()))
+    /// The tenants that know a user of this name.
+    pub async fn tenants_of(&self, user: &str) -> Result<Vec<String>> {
+        let tables =
+            ["profiles", "conversations", "records"].into_iter().chain((self.format() > 1).then_some("passages"));
+        let selects: Vec<String> =
+            tables.map(|table| format!("SELECT tenant FROM {table} WHERE person = $1 AND person <> ''")).collect();
+        let rows = self.read(sql!(format!("{} ORDER BY 1 LIMIT 20", selects.join(" UNION ")), user)).await?;
+        Ok(rows.iter().map(|row| row[0].text().to_owned()).collect())
     }
 }

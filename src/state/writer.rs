@@ -34,7 +34,7 @@ impl Store {
                 Err(_) => self.count_lost(count),
             }
             self.write_all(&name, &statements).await;
-            if archived > self.retention.read().archive.0 / 10 || self.have_logs_grown() {
+            if archived > self.retention.read().archive as usize / 10 || self.have_logs_grown() {
                 archived = 0;
                 self.sweep_due.notify_one();
             }

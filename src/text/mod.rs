@@ -34,6 +34,11 @@ pub fn one_line(text: &str, characters: usize) -> String {
     clip(&line, characters).into_owned()
 }
 
+/// For a terminal, which would obey control characters.
+pub fn printable(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
+}
+
 /// Keeps quoted text from opening or closing one of weir's frames, such as `<weir-overview>`.
 pub fn defuse(text: &str) -> Cow<'_, str> {
     pattern!(r"(?i)<(\s*/?\s*weir-)").replace_all(text, "‹$1")

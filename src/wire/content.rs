@@ -4,7 +4,7 @@ use crate::json::{self, Object};
 use std::borrow::Cow;
 
 use super::markers;
-use crate::model::{ATTACHMENT_TOKENS, Attachment, Digest, Kind, Level, Medium, Part};
+use crate::model::{ATTACHMENT_TOKENS, Attachment, Digest, Kind, Level, Part};
 use crate::text::{one_line, tokens};
 
 #[derive(Clone, Copy, Eq, PartialEq)]
@@ -210,10 +210,10 @@ fn attachment(block: &Object<'_>) -> Attachment {
     let details: Vec<String> = details.into_iter().flatten().map(|detail| one_line(&detail, 120)).collect();
     let noun = ["image", "audio", "video"].into_iter().find(|noun| kind.contains(noun)).unwrap_or("document");
     let label = if details.is_empty() { noun.to_owned() } else { format!("{noun} ({})", details.join(", ")) };
-    let medium = match noun {
-        "image" => Medium::Picture,
-        "document" => Medium::Document,
-        _ => Medium::Recording,
-    };
-    Attachment { label, medium, digest: Digest::of([noun, &source, text.as_deref().unwrap_or_default()]), text }
+    Attachment {
+        label,
+        is_document: noun == "document",
+        digest: Digest::of([noun, &source, text.as_deref().unwrap_or_default()]),
+        text,
+    }
 }

@@ -77,8 +77,8 @@ fn openai_user(fields: &Object<'_>) -> Option<String> {
 pub struct Answered<'a> {
     pub call_id: &'a str,
     pub text: &'a str,
-    /// A picture's block, as the client sent it.
-    pub picture: Option<String>,
+    /// An attachment's block, as the client sent it.
+    pub attachment: Option<String>,
 }
 
 /// All that differs between formats.

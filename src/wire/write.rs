@@ -163,10 +163,11 @@ fn history<'a>(parsed: &'a Parsed, view: &'a View, until: Option<usize>) -> Vec<
 /// The messages that carry weir's answers to the model's calls.
 pub fn results(parsed: &Parsed, results: &[ToolResult]) -> Vec<String> {
     let entries = &parsed.request.conversation.entries;
-    let answers = results.iter().map(|ToolResult { call_id, text, picture }| Answered {
+    let answers = results.iter().map(|ToolResult { call_id, text, attachment }| Answered {
         call_id,
         text,
-        picture: picture.and_then(|(message, digest)| content::attachment_block(&entries.get(message)?.raw, digest)),
+        attachment: attachment
+            .and_then(|(message, digest)| content::attachment_block(&entries.get(message)?.raw, digest)),
     });
     if results.is_empty() { Vec::new() } else { parsed.format.results(&answers.collect::<Vec<_>>()) }
 }

@@ -18,9 +18,21 @@ from request import Request
 from upstream import Upstream
 from wire import Turn
 
+# A program of the user's own, which the agent starts.
+CHILD = f"""import os, urllib.request
+for url in (os.environ["OPENAI_BASE_URL"] + "/chat/completions", os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages"):
+    headers = {{"content-type": "application/json", "authorization": "Bearer {KEY}"}}
+    headers |= {{"anthropic-version": "2023-06-01"}} if url.endswith("/messages") else {{}}
+    print(urllib.request.urlopen(urllib.request.Request(url, open("child.json", "rb").read(), headers)).status)
+"""
+CODEX_NETWORK = ["--sandbox=workspace-write", "--config=sandbox_workspace_write.network_access=true"]
 COMMANDS = {
-    "claude": ("claude-code", ["--print"], coding_agents.CLAUDE_CODE_VARIABLES | {"ANTHROPIC_API_KEY": KEY}),
-    "codex": ("codex", ["exec", *coding_agents.CODEX_OPTIONS], {"CODEX_API_KEY": KEY}),
+    "claude": (
+        "claude-code",
+        ["--allowedTools=Bash(python3 child.py)", "--print"],
+        coding_agents.CLAUDE_CODE_VARIABLES | {"ANTHROPIC_API_KEY": KEY},
+    ),
+    "codex": ("codex", ["exec", "-p", "work", *CODEX_NETWORK, *coding_agents.CODEX_OPTIONS], {"CODEX_API_KEY": KEY}),
     "opencode": ("opencode-responses", ["run"], coding_agents.opencode_variables({"enabled_providers": ["openai"]})),
     "pi": ("pi-responses", ["--print"], coding_agents.PI_VARIABLES),
 }
@@ -35,11 +47,28 @@ def write_pages(folder: str, password: str) -> None:
         Path(folder, f"page-{page}.txt").write_text(text)
 
 
+def write_settings(home: str, url: str) -> None:
+    """Codex and pi take their base URL from these files, and the others from variables."""
+    for file, text in [
+        (".codex/config.toml", 'openai_base_url = "http://127.0.0.1:1/not-the-profiles"'),
+        (".codex/work.config.toml", f'openai_base_url = "{url}"'),
+        (".pi/agent/models.json", json.dumps({"providers": {"openai": {"baseUrl": url}}})),
+    ]:
+        Path(home, file).parent.mkdir(parents=True, exist_ok=True)
+        Path(home, file).write_text(text)
+
+
 def under_weir_run(name: str) -> None:
     case, arguments, variables = COMMANDS[name]
-    password, upstream = recall.new_password(), Upstream(partial(agent_cases.script, AGENTS[case]))
+    agent = replace(AGENTS[case], last_calls=(AGENTS[case].shell("call_child", "python3 child.py"),))
+    password, upstream = recall.new_password(), Upstream(partial(agent_cases.script, agent))
+    turns = [{"role": ("user", "assistant")[n % 2], "content": recall.prose(40, None)} for n in range(121)]
+    own_body = {"model": "child", "max_tokens": 9, "messages": turns}
     with TemporaryDirectory() as home, TemporaryDirectory() as folder, serving(upstream) as url:
         write_pages(folder, password)
+        write_settings(home, url)
+        Path(folder, "child.py").write_text(CHILD)
+        Path(folder, "child.json").write_text(json.dumps(own_body))
         # weir takes its upstreams from these. An agent that did so too would never be compacted.
         variables = variables | {"HOME": home, "OPENAI_BASE_URL": url, "ANTHROPIC_BASE_URL": url.removesuffix("/v1")}
         price = ["--price", "8"] if name == "codex" else []
@@ -52,6 +81,8 @@ def under_weir_run(name: str) -> None:
     assert count_compactions(requests) >= 3, "weir did not compact"
     assert re.search(r"weir: saved about \$\d[^\n]*\n$", errors), errors[-2000:]
     assert name != "claude" or requests[0].offers("ToolSearch"), "Claude Code loaded all of its tools"
+    childs = [request.body for request in upstream.requests if request.body["model"] == "child"]
+    assert childs == [own_body] * 2, f"{len(childs)} requests of the agent's own program arrived, or not as sent"
 
 
 def log_is_replayed(name: str) -> None:

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 /// Each module may use only those before it.
-const ORDER: [&str; 22] = [
+const ORDER: [&str; 23] = [
     "json",
     "text",
     "units",
@@ -14,6 +14,7 @@ const ORDER: [&str; 22] = [
     "tls",
     "work",
     "model",
+    "agents",
     "engine",
     "wire",
     "db",

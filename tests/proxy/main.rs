@@ -7,6 +7,7 @@ mod commands;
 mod compaction;
 mod config;
 mod dashboard;
+mod defaults;
 mod erasure;
 mod facts;
 mod fixed_part;

@@ -10,6 +10,8 @@ crate::on_both_stores!(
     memory_moves_through_an_export,
     memory_outlives_its_conversation_and_then_expires,
     what_was_used_stays_at_the_size_limit,
+    words_that_are_said_again_are_the_latest_and_stay_with_each_chat,
+    a_history_that_is_sent_again_is_kept_once,
 );
 
 async fn log(weir: &Weir, query: &str) -> Vec<Value> {
@@ -28,7 +30,7 @@ async fn memory_is_listed_searched_and_deleted(kind: Kind) {
     let (weir, upstream) = start(kind, "", "memory = true").await;
     ann().header("x-weir-tags", "project=home").user("Hi.").reply(&Turn::say("Hello.")).ask(&weir, KITCHEN).await;
     ann().ask(&weir, "My spaniel is called Biscuit.").await;
-    shown(&weir, &upstream, &ann(), QUESTION).await;
+    shown(&weir, &upstream, &ann().header("x-weir-tags", "project=home"), QUESTION).await;
     let (used, unused) = (log(&weir, "oak").await.remove(0), log(&weir, "spaniels").await.remove(0));
     assert_eq!(
         [&used["text"], &used["uses"], &used["tags"], &unused["uses"]],
@@ -87,9 +89,11 @@ async fn memory_moves_through_an_export(kind: Kind) {
     chat.talk(150, 10).ask(&old, KITCHEN).await;
     let mut new = Weir::start(&format!("{}{}", new_store(kind).await, settings(&upstream, 4000, "memory = true")));
     std::fs::write(new.file("ann.jsonl"), exported(&old, &["--user", "ann"]).await).unwrap();
-    (0..2).for_each(|_| _ = new.run(&["import", "ann.jsonl"]).unwrap());
+    assert!(new.run(&["import", "ann.jsonl"]).unwrap_err().contains("--key"));
+    (0..2).for_each(|_| _ = new.run(&["import", "ann.jsonl", "--key", "sk-first"]).unwrap());
     new.crash_and_restart();
-    assert!(log(&old, "").await.len() > 300 && log(&new, "").await == log(&old, "").await);
+    let texts = async |weir: &Weir| log(weir, "").await.iter().map(|one| one["text"].clone()).collect::<Vec<_>>();
+    assert!(texts(&old).await.len() > 300 && texts(&new).await == texts(&old).await);
     assert!(shown(&new, &upstream, &ann(), QUESTION).await.contains(KITCHEN));
 }
 
@@ -115,4 +119,59 @@ async fn what_was_used_stays_at_the_size_limit(kind: Kind) {
     }
     eventually("the unused goes", async || log(&weir, "spaniel").await.is_empty()).await;
     assert_eq!(log(&weir, "oak").await.len(), 1);
+}
+
+async fn words_that_are_said_again_are_the_latest_and_stay_with_each_chat(kind: Kind) {
+    let (weir, upstream) = start(kind, "", "memory = true").await;
+    let [lisbon, porto] = ["Lisbon", "Porto"].map(|town| format!("Deliver my parcels to the {town} office."));
+    let mut chat = ann();
+    for text in [&lisbon, &porto, &lisbon] {
+        chat.ask(&weir, text).await;
+    }
+    let told = shown(&weir, &upstream, &ann(), "Which office gets my parcels?").await;
+    assert!(told.find("Porto").unwrap() < told.find("Lisbon").unwrap(), "{told}");
+
+    let first = log(&weir, "Porto").await[0]["conversation"].as_str().unwrap().to_owned();
+    ann()
+        .user("I have moved house.")
+        .reply(&Turn::say("Where to?"))
+        .user(&lisbon)
+        .reply(&Turn::say("Fine."))
+        .ask(&weir, "Thanks.")
+        .await;
+    weir.admin("DELETE", &format!("conversations/{first}")).await;
+    assert_eq!((log(&weir, "Lisbon").await.len(), log(&weir, "Porto").await.len()), (1, 0));
+    assert!(log(&weir, "the").await.is_empty() && log(&weir, "%3F").await.is_empty());
+}
+
+async fn a_history_that_is_sent_again_is_kept_once(kind: Kind) {
+    let (weir, upstream) = start(kind, "", "memory = true").await;
+    let mut chat = ann();
+    for turn in 0..8 {
+        upstream.answer([Answer::say(&words(turn + 50, 20))]);
+        chat.ask(&weir, &words(turn, 20)).await;
+        chat.history.drain(..chat.history.len().saturating_sub(6));
+    }
+    assert_eq!(log(&weir, "").await.len(), 16);
+}
+
+#[tokio::test]
+async fn an_erasure_of_few_or_of_many_passages_leaves_none_of_their_terms_on_disk() {
+    for turns in [0, 100] {
+        let (weir, _upstream) = start(Kind::Sqlite, "", "memory = true").await;
+        Chat::new(Api::Chat).of("bob").talk(20, 40).ask(&weir, KITCHEN).await;
+        ann().talk(turns, 40).ask(&weir, "Zanzibar xylophones quiver beside marzipan obelisks.").await;
+        weir.admin("GET", "routes").await;
+        let Backdoor::Sqlite(store) = Backdoor::open(&weir).await else { unreachable!() };
+        let terms: String =
+            store.query_row("SELECT terms FROM passages WHERE words LIKE 'Zanzibar%'", [], |row| row.get(0)).unwrap();
+        // The index leaves out what a term shares with the one before it.
+        let left = || terms.split(' ').filter(|term| is_on_disk(&weir, &term[2..])).count();
+        assert_eq!(left(), 6);
+        weir.admin("DELETE", "users?user=ann").await;
+        assert_eq!(
+            (left(), weir.admin("GET", "memory?user=bob&q=oak").await["data"][0]["text"].clone()),
+            (0, json!(KITCHEN))
+        );
+    }
 }

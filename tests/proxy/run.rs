@@ -8,11 +8,18 @@ use std::process::{Child, Stdio};
 use crate::support::weir::{command, raw_exchange, signal};
 use crate::support::*;
 
+const SHELL: &str = "/bin/sh";
+
 /// The program prints a line, and ends with the status that it is then given.
 fn start(folder: &Path, flags: &[&str], variables: &[(&str, &str)], prints: &str) -> (Child, String) {
+    start_as(SHELL, folder, flags, variables, prints)
+}
+
+fn start_as(name: &str, folder: &Path, flags: &[&str], variables: &[(&str, &str)], prints: &str) -> (Child, String) {
+    let _ = std::os::unix::fs::symlink(SHELL, folder.join(name));
     let script = format!("trap 'exit 7' USR1; echo \"{prints}\"; read status; exit $status");
     let mut weir = command(folder);
-    weir.arg("run").args(flags).args(["--", "/bin/sh", "-c", &script]).envs(variables.iter().copied());
+    weir.arg("run").args(flags).args(["--", name, "-c", &script]).envs(variables.iter().copied());
     let mut weir = weir.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let line = BufReader::new(weir.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
     (weir, line)
@@ -29,7 +36,8 @@ async fn post(url: &str, chat: &Chat) {
     let (address, path) =
         url.trim_start_matches("http://").split_at(url.trim_start_matches("http://").find('/').unwrap());
     let body = chat.body().to_string();
-    let head = format!("POST {path} HTTP/1.1\r\nhost: {address}\r\nauthorization: Bearer own\r\nconnection: close");
+    let headers: String = chat.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+    let head = format!("POST {path} HTTP/1.1\r\nhost: {address}\r\n{headers}connection: close");
     let answer = raw_exchange(address, &format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len())).await;
     assert!(answer.starts_with("HTTP/1.1 200"), "{answer}");
 }
@@ -49,7 +57,7 @@ async fn two_run_at_once_each_to_its_own_upstream_and_print_their_savings() {
         let mut chat = Chat { system: Some(words(1, 40_000)), ..Chat::new(api) }.with("model", json!(model));
         post(&url, chat.talk(40, 2000).user("Well?")).await;
         let seen = upstream.last();
-        assert_eq!((&*seen.uri, seen.header("authorization")), (path, "Bearer own"));
+        assert_eq!((&*seen.uri, seen.header("authorization")), (path, "Bearer sk-first"));
         assert!((45_000..75_000).contains(&count(&seen.body.to_string())) && !seen.overview().is_empty());
     }
     let (first, second) = (finish(first, 0), finish(second, 3));
@@ -84,10 +92,7 @@ fn each_agent_gets_its_own_arguments_and_what_points_it_at_weir() {
     };
     assert_eq!(printed("claude", &["print", "-c", "--budget", "--", "x"]), "true|URL/anthropic|-c --budget -- x");
     assert_eq!(printed("opencode", &["print", "--help"]), "|URL/anthropic/v1|--help");
-    assert_eq!(
-        printed("codex", &["print", "-c", "a=1"]),
-        r#"|URL/anthropic|--config=openai_base_url="URL/openai/v1" -c a=1"#
-    );
+    assert_eq!(printed("codex", &["print", "-c", "a=1"]), r#"||--config=openai_base_url="URL/openai/v1" -c a=1"#);
 }
 
 #[tokio::test]
@@ -121,4 +126,54 @@ fn a_base_url_that_weir_overrides_becomes_its_upstream() {
         assert!(error_with(text).contains("the base URL for") && error_with(text).contains("`no url"));
         assert!(error_with(&format!("{text} ?")).contains("--upstream"));
     }
+}
+
+#[test]
+fn codex_keeps_the_gateway_of_its_profile_and_no_variable_moves_its_key() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("config.toml"), "openai_base_url = 'base'").unwrap();
+    std::fs::write(folder.path().join("work.config.toml"), "openai_base_url = 'gateway'").unwrap();
+    let variables = [("CODEX_HOME", "."), ("OPENAI_BASE_URL", "variable")];
+    let error =
+        |flags: &[&str]| run(folder.path(), &[&["run", "./codex", "exec"], flags].concat(), &variables).unwrap_err();
+    for flags in [&["-p", "work"][..], &["-pwork"], &["--profile=work"], &["--profile", "work"]] {
+        assert!(error(flags).contains("`gateway`"), "{flags:?}");
+    }
+    assert!(error(&["-p", "other"]).contains("`base`") && error(&["--", "-p", "work"]).contains("`base`"));
+    assert!(error(&["-p", "work", "-p", "other"]).contains("--upstream"));
+    assert!(error(&["--ignore-user-config"]).contains("cannot run"));
+}
+
+#[tokio::test]
+async fn a_program_that_the_agent_starts_gets_through_untouched_to_where_it_would_have_gone() {
+    let (folder, upstream) = (tempfile::tempdir().unwrap(), Upstream::start(|_| Answer::say("ok")).await);
+    let (agents, ambient) = (format!("{}/agents/v1", upstream.url), format!("{}/ambient", upstream.url));
+    for (agent, user_agent) in [("./claude", "claude-cli/2.1"), ("./opencode", "opencode/1.19")] {
+        let flags = ["--upstream", &agents, "--history", "4k"];
+        let (weir, base) =
+            start_as(agent, folder.path(), &flags, &[("ANTHROPIC_BASE_URL", &ambient)], "$ANTHROPIC_BASE_URL");
+        let mut chat =
+            Chat::new(Api::Messages).header("anthropic-version", "1").header("user-agent", "Anthropic/Python");
+        post(&format!("{base}/v1/messages"), chat.talk(40, 200).user("Well?")).await;
+        let seen = upstream.last();
+        assert_eq!((&*seen.uri, seen.body), ("/ambient/v1/messages", chat.body()));
+        post(&format!("{}/v1/messages", base.trim_end_matches("/v1")), &chat.header("user-agent", user_agent)).await;
+        let seen = upstream.last();
+        assert!(seen.uri == "/agents/v1/messages" && !seen.overview().is_empty());
+        finish(weir, 0);
+    }
+}
+
+#[tokio::test]
+async fn a_run_remembers_without_a_user_and_across_credentials() {
+    let (folder, upstream) = (tempfile::tempdir().unwrap(), Upstream::start(|_| Answer::say("ok")).await);
+    for (key, text) in
+        [("Bearer monday", "My rowing boat is called Marigold."), ("Bearer tuesday", "What is my rowing boat called?")]
+    {
+        let (weir, url) =
+            start(folder.path(), &["--memory", "--upstream", &upstream.url], &[], "$OPENAI_BASE_URL/chat/completions");
+        post(&url, Chat::new(Api::Chat).header("authorization", key).user(text)).await;
+        finish(weir, 0);
+    }
+    assert!(upstream.last().text().contains("Marigold"));
 }

@@ -1,29 +1,40 @@
 //! `weir run`: a private weir for as long as one program runs.
 
-mod agents;
 mod child;
+mod routes;
 
 use std::ffi::OsString;
 use std::io::{ErrorKind, Write};
+use std::process::Command;
 
 use anyhow::{Context, Result};
 
 use super::{Settings, load_with_routes, log, serve};
 use crate::admin::token;
-use crate::config::Sources;
+use crate::agents::launch::{BY_VARIABLES, Launch};
+use crate::config::{Bystanders, Sources};
 use crate::server::{self, App};
+use crate::state::PERSONAL_TENANT;
 use crate::state::ledger::{Counter, Tally};
 use crate::telemetry::Telemetry;
-use crate::text::{counted, grouped};
+use crate::text::{counted, grouped, printable};
 
 const MOST_PROBLEMS: usize = 3;
 
 #[derive(clap::Args)]
+#[command(
+    mut_arg("listen", |flag| flag.help("The address to listen on [default: a free port on 127.0.0.1]")),
+    mut_arg("upstream", |flag| flag.help("The base URL to forward to [default: where the program would send its requests]")),
+    mut_arg("budget", |flag| flag.help("The most input tokens in one request [default: none]")),
+    mut_arg("history", |flag| flag.help("The most tokens of history, on top of the system prompt and tools [default: 32k, or none with --budget]")),
+    mut_arg("usage", |flag| flag.help("The input that a reply reports after weir's own lookups: of all calls, or of the last [default: context]")),
+    mut_arg("user", |flag| flag.help("Treat every request as this user's [default: the user that it names, or else `me`]")),
+)]
 pub struct Options {
     #[command(flatten)]
     settings: Settings,
     /// claude, codex, opencode or pi with its arguments, or after `--` any command that reads OPENAI_BASE_URL or
-    /// ANTHROPIC_BASE_URL. Without --budget, it gets --history 32k
+    /// ANTHROPIC_BASE_URL
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
 }
@@ -33,21 +44,39 @@ pub async fn run(Options { mut settings, command }: Options) -> Result<()> {
     // An address from a file or a variable is that of a weir which may be running.
     settings.listen.get_or_insert_with(|| "127.0.0.1:0".into());
     let sources = settings.sources();
-    let fallback_routes = if settings.upstream.is_some() { Vec::new() } else { agents::routes(&command[0])? };
-    let config = load_with_routes(&Sources { fallback_routes, serves_one_program: true, ..sources })?;
+    let agent = crate::agents::by_command(&command[0]);
+    let launcher = agent.map_or(&BY_VARIABLES, |agent| &agent.launcher);
+    let mut launch = Launch { arguments: command[1..].to_vec(), ..Launch::default() };
+    let mut sources = Sources { serves_one_program: true, ..sources };
+    if crate::config::load(&sources)?.routes.is_empty() {
+        let own = (launcher.base_urls)(&launch.arguments);
+        sources.fallback_routes =
+            routes::for_program(&own.context("cannot tell the agent's base URL; give it with --upstream")?)?;
+    }
+    let mut config = load_with_routes(&sources)?;
+    config.own_tenant = Some(own_tenant(&config)?);
     // The terminal is the program's, so there is a log only on request.
     let log = std::env::var_os("WEIR_LOG").map(|_| log::start(config.log_format));
     let made_token = config.admin_token.is_none().then(|| token::read_or_make(&config).ok()).flatten();
     let wanted = config.listen.0;
     let listener = serve::listen(wanted).with_context(|| format!("cannot listen on {wanted}"))?;
     let origin = format!("http://{}", serve::reachable(listener.local_addr()?));
-    let launch = agents::launch(&command, &config, &origin)?;
+    (launcher.redirect)(&mut launch, &routes::base_urls(&config, &origin))?;
+    let inherited = routes::for_bystanders(&config, &launch)?;
+    config.bystanders =
+        agent.filter(|_| !inherited.is_empty()).map(|agent| Bystanders { agent: agent.user_agent, routes: inherited });
+    let mut program = Command::new(&command[0]);
+    keep_off_proxies(program.args(&launch.arguments).envs(launch.variables.clone()));
     let app = App::start(config, made_token).await?;
     let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
     let serving = tokio::spawn(server::run(app.clone(), listener, async { _ = stopped.await }));
 
-    let ending = tokio::task::spawn_blocking(move || launch.run(&format!("{origin}/_weir/"))).await?;
-    drop(stop);
+    if let Some(upgrade) = app.store().upgrade_notice() {
+        eprintln!("weir: {upgrade}");
+    }
+    eprintln!("weir: the dashboard is at {origin}/_weir/ while this runs; `weir token` prints its token.");
+    let ending = tokio::task::spawn_blocking(move || child::run(&mut program)).await?;
+    drop((stop, launch));
     serving.await?;
     drop(log);
     match ending {
@@ -57,9 +86,32 @@ pub async fn run(Options { mut settings, command }: Options) -> Result<()> {
             ending.repeat()
         }
         Err(error) => {
-            eprintln!("weir: cannot run {}: {error}", command[0].display());
+            eprintln!("weir: cannot run {}: {error}", printable(&command[0].to_string_lossy()));
             std::process::exit(if error.kind() == ErrorKind::NotFound { 127 } else { 126 })
         }
+    }
+}
+
+/// It lasts while credentials change. On a store that several people share, it is this data directory's.
+fn own_tenant(config: &crate::config::Config) -> Result<String> {
+    if !crate::state::Store::new(&config.store_settings())?.is_shared() {
+        return Ok(PERSONAL_TENANT.into());
+    }
+    let id = token::read_or_make_at(&config.data_dir().join("tenant"))?;
+    Ok(format!("run-{}", id.expose()))
+}
+
+/// A company's HTTP proxy cannot reach this machine's loopback.
+fn keep_off_proxies(command: &mut Command) {
+    let variable = |name: &str| {
+        std::env::var(name).or_else(|_| std::env::var(name.to_lowercase())).ok().filter(|value| !value.is_empty())
+    };
+    if ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"].into_iter().any(|name| variable(name).is_some()) {
+        let exempt = match variable("NO_PROXY") {
+            Some(all) if all == "*" => all,
+            some => some.into_iter().chain(["127.0.0.1".into()]).collect::<Vec<_>>().join(","),
+        };
+        command.env("NO_PROXY", &exempt).env("no_proxy", exempt);
     }
 }
 

@@ -4,7 +4,7 @@ use super::{Passage, Voice, procedure, query};
 use crate::engine::agents;
 use crate::engine::facts::holds_secret;
 use crate::engine::settings::Settings;
-use crate::model::{Conversation, Digest, Entry, Kind, Message, Request, Role, Tags};
+use crate::model::{Conversation, Digest, Kind, Message, Request, Role, Tags};
 use crate::text::pattern;
 
 /// Each message has this many positions. Its last is for a procedure, and text beyond the others is not kept.
@@ -29,9 +29,21 @@ pub struct Source<'a> {
 /// The end of a thread as it now stands. The ids of its passages are the store's to give.
 pub struct Update {
     pub thread: String,
-    pub passages: Vec<Passage>,
+    pub passages: Vec<Entry>,
     /// Any other passage from this position on was edited away or regenerated; any procedure from the second on.
     pub supersedes: Option<(i64, i64)>,
+}
+
+/// What the first words of a chat follow.
+pub const OPENING: i64 = -1;
+
+/// A passage on its way into the log. The same words after the same turn are a history that is sent again, unless
+/// they were said just now.
+pub struct Entry {
+    pub passage: Passage,
+    /// Names the turn before it.
+    pub follows: i64,
+    pub is_newest: bool,
 }
 
 struct Said {
@@ -63,6 +75,7 @@ pub fn update(source: &Source<'_>, settings: &Settings) -> Option<Update> {
     }
     turns.reverse();
     let asked = turns.iter().rev().find(|turn| turn.voice == Voice::User)?;
+    let newest = asked.index;
     let supersedes = (!is_structured).then_some((position(turns.first()?.index, 0), position(asked.index, 0)));
     let how_to =
         (ends_turn && settings.learns_facts).then(|| procedure::of(history, asked.index, &asked.text)).flatten();
@@ -88,11 +101,17 @@ pub fn update(source: &Source<'_>, settings: &Settings) -> Option<Update> {
     for turn in &turns {
         let is_brief = turn.text.trim().len() < SELF_CONTAINED_BYTES && query::telling_stems(&turn.text).len() < 2;
         let pieces = split(&turn.text).into_iter().take(POSITIONS - 1).enumerate();
-        passages.extend(pieces.map(|(nth, text)| passage(turn, nth, text, if is_brief { &context } else { "" })));
+        let follows = if context.is_empty() { OPENING } else { Digest::of([context.trim()]).reference().number() };
+        let pieces = pieces.map(|(nth, text)| passage(turn, nth, text, if is_brief { &context } else { "" }));
+        passages.extend(pieces.map(|passage| Entry { passage, follows, is_newest: turn.index >= newest }));
         context.clone_from(&turn.text);
     }
     let run = Said { index: history.len(), voice: Voice::Procedure, speaker: String::new(), text: String::new() };
-    passages.extend(how_to.map(|text| passage(&run, POSITIONS - 1, text, "")));
+    passages.extend(how_to.map(|text| Entry {
+        passage: passage(&run, POSITIONS - 1, text, ""),
+        follows: OPENING,
+        is_newest: true,
+    }));
     Some(Update { thread, passages, supersedes })
 }
 
@@ -123,7 +142,7 @@ fn said(history: &Conversation, index: usize, settings: &Settings) -> Option<Sai
     Some(Said { index, voice, speaker: entry.message().speaker.clone().unwrap_or_default(), text })
 }
 
-pub fn has_text(entry: &Entry) -> bool {
+pub fn has_text(entry: &crate::model::Entry) -> bool {
     entry.measure.parts.iter().any(|part| part.kind == Kind::Text && part.text_tokens > 0)
 }
 

@@ -18,7 +18,7 @@ use crate::model::{Reference, Tags};
 pub struct Passage {
     /// Sorts by time.
     pub id: i64,
-    /// Of its words, so that a user's log holds them once.
+    /// Of its words. Passages that say the same share it.
     pub reference: Reference,
     pub conversation: String,
     /// The chat, as far as weir can tell: two that open on the same small talk may share a conversation.

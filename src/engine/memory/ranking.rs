@@ -4,6 +4,7 @@ use foldhash::HashMap;
 
 use super::{Passage, Voice};
 use crate::engine::recall::relevance::{self, NEIGHBOURS};
+use crate::model::Reference;
 
 /// How many of the index's matches are read, each with its neighbours.
 const MOST_READ: usize = 48;
@@ -72,7 +73,8 @@ impl Matches {
             words.sum::<f32>() / whole.max(f32::EPSILON)
                 + near.map_or(0.0, |(_, likeness)| (likeness - LEAST_LIKENESS).max(0.0) * MEANING_WEIGHT)
         };
-        let mut best: HashMap<i64, Ranked> = HashMap::default();
+        // Words that were said again stand once, at their latest time.
+        let mut best: HashMap<Reference, Ranked> = HashMap::default();
         for run in runs {
             let scores: Vec<f32> = run.iter().map(own).collect();
             for (nth, Candidate { passage, counts, .. }) in run.into_iter().enumerate() {
@@ -81,12 +83,16 @@ impl Matches {
                     .filter_map(|(step, share)| Some(scores.get(nth.checked_add_signed(*step)?)? * share));
                 let share = if passage.voice == Voice::Assistant { ASSISTANT_SHARE } else { 1.0 };
                 let score = (scores[nth] + lent.sum::<f32>()) * share;
-                let known = best.entry(passage.id).or_insert(Ranked {
-                    passage,
+                let holds_a_term = counts.iter().any(|count| *count > 0);
+                let known = best.entry(passage.reference).or_insert_with(|| Ranked {
+                    passage: passage.clone(),
                     score,
-                    holds_a_term: counts.iter().any(|count| *count > 0),
+                    holds_a_term,
                 });
                 known.score = known.score.max(score);
+                if (passage.at, passage.position) > (known.passage.at, known.passage.position) {
+                    known.passage = passage;
+                }
             }
         }
         let mut ranked: Vec<Ranked> = best.into_values().filter(|ranked| ranked.score > 0.0).collect();

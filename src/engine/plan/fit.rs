@@ -198,7 +198,7 @@ impl<'a> Fitter<'a> {
     fn slots(&self) -> Vec<Slot<'a>> {
         let (request, outputs) = (self.input.request, Outputs::new(self.input));
         let mut slots = Vec::new();
-        for message in self.draft.gone.others(request.conversation.len()).filter(|index| !request.is_fixed(*index)) {
+        for message in self.draft.gone.others(self.input.whole_from).filter(|index| !request.is_fixed(*index)) {
             let entry = &request.conversation.entries[message];
             for (position, part) in entry.measure.parts.iter().enumerate() {
                 let class = match part.kind {

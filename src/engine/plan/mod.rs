@@ -35,6 +35,8 @@ pub struct PlanInput<'a> {
     /// False for a model that insists on its reasoning whatever precedes it.
     pub drops_reasoning: bool,
     pub most_attachments: Option<usize>,
+    /// No message from this one on is shortened.
+    pub whole_from: usize,
 }
 
 #[derive(Default)]

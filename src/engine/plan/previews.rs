@@ -54,7 +54,7 @@ pub fn replacements(input: &PlanInput<'_>, gone: &Spans) -> Replacements {
     }
     if input.recall {
         let (outputs, mut step) = (Outputs::new(input), Vec::new());
-        for message in gone.others(entries.len()).filter(|index| !input.request.is_fixed(*index)) {
+        for message in gone.others(input.whole_from).filter(|index| !input.request.is_fixed(*index)) {
             let entry = &entries[message];
             if entry.role() == Role::Assistant {
                 preview_step(input, &mut step, &mut replacements);

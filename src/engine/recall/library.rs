@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
 use crate::engine::state::{Checkpoint, HiddenRound};
-use crate::model::{Conversation, Digest, Kind, Level, Medium, Part, Reference, Role, View};
-use crate::text::{counted, one_line};
+use crate::model::{Conversation, Digest, Kind, Level, Part, Reference, Role, View};
+use crate::text::{counted, defuse, one_line};
 
 /// Whose own words an item is.
 #[derive(Clone, Copy, Eq, PartialEq)]
@@ -21,8 +21,8 @@ pub struct Item<'a> {
     pub label: String,
     pub text: Cow<'a, str>,
     pub voice: Voice,
-    /// For a picture, the index of its message and its digest.
-    pub picture: Option<(usize, Digest)>,
+    /// For an attachment that is no text, the index of its message and its digest.
+    pub attachment: Option<(usize, Digest)>,
     pub is_listing: bool,
     is_left_out: bool,
 }
@@ -35,7 +35,7 @@ impl<'a> Item<'a> {
             label,
             text: text.into(),
             voice: Voice::Other,
-            picture: None,
+            attachment: None,
             is_listing: false,
             is_left_out: true,
         }
@@ -81,18 +81,16 @@ impl<'a> Library<'a> {
                     items.push(item(reference, format!("{label}, unescaped"), part.plain_text(), is_left_out));
                 }
                 for attachment in &part.attachments {
-                    let picture = (attachment.medium == Medium::Picture).then_some((index, attachment.digest));
-                    let stand_in = || {
-                        let advice = match picture {
-                            Some(_) => "weir_read shows it again",
-                            None => "It cannot be shown again; ask for it if it is needed",
-                        };
-                        format!("This was an attachment: {}. {advice}.", attachment.label).into()
-                    };
+                    let shown = attachment.text.is_none().then_some((index, attachment.digest));
+                    let stand_in =
+                        || format!("This was an attachment: {}. weir_read shows it again.", attachment.label).into();
                     let text = attachment.text.as_deref().map_or_else(stand_in, Cow::Borrowed);
                     let is_left_out = is_left_out && !matches!(level, Some(Level::Shortened(_)));
                     let label = format!("attachment of {label}");
-                    items.push(Item { picture, ..item(attachment.digest.reference(), label, text, is_left_out) });
+                    items.push(Item {
+                        attachment: shown,
+                        ..item(attachment.digest.reference(), label, text, is_left_out)
+                    });
                 }
                 items.push(item(
                     measure.reference(),
@@ -143,7 +141,7 @@ impl<'a> Library<'a> {
             let text = if lines.is_empty() {
                 "Nothing has been left out of this conversation.".into()
             } else {
-                format!("Left out, newest first:\n{lines}")
+                format!("Left out, newest first:\n{}", defuse(&lines))
             };
             Item { is_listing: true, ..Item::aside(self.listing_reference, "listing".into(), text) }
         })

@@ -56,13 +56,13 @@ impl Default for Settings {
 /// What a tool answers.
 pub struct Found {
     pub text: String,
-    /// A picture that goes with the text: the index of its message, and its digest.
-    pub picture: Option<(usize, Digest)>,
+    /// An attachment that goes with the text: the index of its message, and its digest.
+    pub attachment: Option<(usize, Digest)>,
 }
 
 impl From<String> for Found {
     fn from(text: String) -> Self {
-        Self { text, picture: None }
+        Self { text, attachment: None }
     }
 }
 
@@ -95,11 +95,11 @@ pub fn read(library: &Library<'_>, arguments: &Object<'_>, page: Tokens) -> Resu
     let limit = number("limit")?.filter(|limit| *limit > 0).unwrap_or(usize::MAX);
     let offset = number("offset")?.unwrap_or(0);
     let item = find(library, &text)?;
-    let text = match item.picture {
-        Some(_) => format!("[{}, the picture that was an {}]", item.reference, item.label),
+    let text = match item.attachment {
+        Some(_) => format!("[{}, the {}]", item.reference, item.label),
         None => page_of(item, offset, limit, page),
     };
-    Ok(Found { text, picture: item.picture })
+    Ok(Found { text, attachment: item.attachment })
 }
 
 pub fn reference_argument(arguments: &Object<'_>) -> Option<String> {

@@ -19,6 +19,8 @@ pub struct Log {
     pub compactions: Vec<Compaction>,
     /// The input that the provider first reported, with the number of messages that it was for.
     pub first_usage: Option<(usize, Tokens)>,
+    /// Lines that are no JSON, apart from a last one that is still being written.
+    pub damaged_lines: usize,
     /// How many replies each model gave.
     models: HashMap<String, usize>,
 }
@@ -35,14 +37,19 @@ pub struct Compaction {
 
 /// `None` for a text that is no agent's log. Lines that are cut off or damaged are passed over.
 pub fn read(text: &str) -> Option<Log> {
-    let rows = || text.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()).filter(Value::is_object);
-    rows().take(64).find_map(|row| match row["type"].as_str()? {
+    let lines = || text.lines().filter(|line| !line.trim().is_empty());
+    let rows = || lines().filter_map(crate::json::value).filter(Value::is_object);
+    let log = rows().take(64).find_map(|row| match row["type"].as_str()? {
         "session_meta" | "response_item" if row["payload"].is_object() => Some(codex::read(rows())),
         "session" if row["cwd"].is_string() => Some(pi::read(rows())),
         "user" | "assistant" if row["message"].is_object() => {
             Some(claude_code::read(rows(), row["isSidechain"] == true))
         }
         _ => None,
+    })?;
+    Some(Log {
+        damaged_lines: lines().rev().skip(1).filter(|line| crate::json::Object::parse(line).is_none()).count(),
+        ..log
     })
 }
 
@@ -54,6 +61,7 @@ impl Log {
             messages: Vec::new(),
             compactions: Vec::new(),
             first_usage: None,
+            damaged_lines: 0,
             models: HashMap::default(),
         }
     }

@@ -43,9 +43,12 @@ impl Store {
         limit: usize,
         offset: usize,
     ) -> Result<Vec<Listed>> {
+        if self.format() < 2 {
+            return Ok(Vec::new());
+        }
         let Some(words) = query else {
             let text = format!(
-                "SELECT {COLUMNS} FROM passages p WHERE person = $1 AND tenant = $2 ORDER BY at DESC, place DESC, id LIMIT $3 OFFSET $4"
+                "SELECT {COLUMNS} FROM passages p WHERE person = $1 AND tenant = $2 ORDER BY at DESC, place DESC, id DESC LIMIT $3 OFFSET $4"
             );
             let rows = self.read(sql!(text, &*owner.user, &*owner.tenant, limit, offset)).await?;
             return Ok(rows.iter().map(|row| passage(row).into()).collect());
@@ -73,7 +76,7 @@ impl Store {
     pub(in crate::state) async fn forget_where(&self, condition: Statement) -> Result<u64> {
         let shown_to = format!("SELECT DISTINCT tenant, person FROM passages WHERE {} AND uses > 0", condition.sql);
         let owners = self.read(Statement { sql: shown_to.into(), ..condition.clone() }).await?;
-        let deleted = self.delete_where("passages", condition).await?;
+        let deleted = self.delete_passages(condition).await?;
         self.log_sizes.clear();
         for row in owners {
             self.erase_copies(&Owner { tenant: row[0].text().into(), user: row[1].text().into() }).await?;

@@ -38,8 +38,37 @@ impl LogSizes {
 }
 
 impl Store {
+    /// SQLite's index wipes each deleted term where it stands, which takes a hundred times as long as copying one.
+    /// So where many passages go, it only notes them, and [`Self::purge_index`] rewrites it.
+    pub(in crate::state) async fn delete_passages(&self, condition: Statement) -> Result<u64> {
+        let is_much = format!(
+            "SELECT 1 FROM (SELECT COUNT(*) AS going FROM passages WHERE {}) WHERE going > 20 AND going * 100 > (SELECT COUNT(*) FROM passages)",
+            condition.sql
+        );
+        if self.is_shared() || self.read(Statement { sql: is_much.into(), ..condition.clone() }).await?.is_empty() {
+            return self.delete_where("passages", condition).await;
+        }
+        let wipes =
+            |on: usize| sql!("INSERT INTO passage_index (passage_index, rank) VALUES ('secure-delete', $1)", on);
+        let note = sql!("INSERT OR REPLACE INTO settings VALUES ('index_has_traces', $1)", Digest::random());
+        self.delete_between("passages", condition, &[wipes(0)], &[wipes(1), note]).await
+    }
+
+    pub(in crate::state) async fn purge_index(&self, sqlite: &crate::db::sqlite::Sqlite) -> Result<()> {
+        for row in self.read(sql!("SELECT value FROM settings WHERE name = 'index_has_traces'")).await? {
+            let mut is_first = true;
+            while self.patient(sqlite.merge_index(std::mem::take(&mut is_first))).await? {}
+            let done = sql!("DELETE FROM settings WHERE name = 'index_has_traces' AND value = $1", row[0].text());
+            self.write(vec![done], crate::db::Durability::Written).await?;
+        }
+        Ok(())
+    }
+
     /// The best first. The query's period narrows the search, unless nothing was said of the subject in it.
     pub async fn search_memory(&self, scope: Scope<'_>, query: &Query) -> Result<Vec<Ranked>> {
+        if query.stems.is_empty() {
+            return Ok(Vec::new());
+        }
         let terms: Vec<String> = query.stems.iter().map(|stem| term(scope.owner, stem)).collect();
         let mut period = query.period.clone().unwrap_or(0..i64::MAX);
         let mut matches = self.matches(scope, &terms, &period).await?;

@@ -10,7 +10,7 @@ use anyhow::Result;
 
 use super::{Origin, Owner, Store, now};
 use crate::db::{Reader, Row, Statement, sql};
-use crate::engine::memory::log::Update;
+use crate::engine::memory::log::{Entry, OPENING, Update};
 use crate::engine::memory::{Passage, Voice};
 use crate::model::{Project, Reference, Tags};
 
@@ -28,24 +28,20 @@ pub struct Scope<'a> {
 
 impl Store {
     pub fn log_later(&self, origin: &Arc<Origin>, Update { thread, passages, supersedes }: Update) {
-        let (bytes, origin) = (passages.iter().map(|passage| passage.text.len()).sum(), origin.clone());
+        let (bytes, origin) = (passages.iter().map(|entry| entry.passage.text.len()).sum(), origin.clone());
         let grown = self.grown_logs.clone();
         self.run_later(bytes, move || {
             *grown.lock().entry(origin.owner.clone()).or_default() += bytes;
-            let kept = list(passages.iter().map(|passage| passage.reference.number()));
+            let place = |entry: &Entry| format!(", ({}, {})", entry.passage.position, entry.passage.reference.number());
+            let kept: String = passages.iter().map(place).collect();
             let supersede = supersedes.map(|(from, procedures_from)| {
                 let text = format!(
-                    "DELETE FROM passages WHERE thread = $1 AND place >= $2 AND reference NOT IN ({kept}) \
+                    "DELETE FROM passages WHERE thread = $1 AND place >= $2 AND (place, reference) NOT IN (VALUES (-1, -1){kept}) \
                      AND (voice <> 'procedure' OR place >= $3)"
                 );
                 sql!(text, &*thread, from, procedures_from)
             });
-            let with_id =
-                |passage: Passage| Passage { id: first_id(passage.at) + fastrand::i64(0..1 << ID_BITS), ..passage };
-            supersede
-                .into_iter()
-                .chain(passages.into_iter().map(|passage| insert(&origin, &with_id(passage))))
-                .collect()
+            supersede.into_iter().chain(passages.into_iter().map(|entry| insert(&origin, &with_new_id(entry)))).collect()
         });
     }
 
@@ -68,7 +64,7 @@ impl Store {
     pub async fn passages_from(&self, scope: Scope<'_>, reference: Reference) -> Result<Vec<Passage>> {
         let text = format!(
             "SELECT {COLUMNS} FROM passages c JOIN passages p ON p.thread = c.thread AND p.place >= {} \
-             WHERE c.person = $1 AND c.tenant = $2 AND c.reference = $3 AND p.person = c.person AND p.tenant = c.tenant \
+             WHERE c.id = (SELECT MAX(id + 0) FROM passages WHERE person = $1 AND tenant = $2 AND reference = $3) AND p.person = c.person AND p.tenant = c.tenant \
              ORDER BY p.place LIMIT 64",
             index::SECOND_BEFORE
         );
@@ -82,12 +78,17 @@ impl Store {
     }
 }
 
-/// Does nothing where the owner's log has these words already.
-pub(super) fn insert(origin: &Origin, passage: &Passage) -> Statement {
+pub(super) fn with_new_id(mut entry: Entry) -> Entry {
+    entry.passage.id = first_id(entry.passage.at) + fastrand::i64(0..1 << ID_BITS);
+    entry
+}
+
+/// Does nothing for a history that is sent again.
+pub(super) fn insert(origin: &Origin, Entry { passage, follows, is_newest }: &Entry) -> Statement {
     let owner = &origin.owner;
     let insert = sql!(
-        "INSERT INTO passages (id, tenant, person, reference, conversation, thread, place, at, voice, speaker, tags, uses, used_at, size, words, terms) \
-         SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16",
+        "INSERT INTO passages (id, tenant, person, reference, conversation, thread, place, at, voice, speaker, tags, uses, used_at, size, words, terms, follows) \
+         SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17",
         passage.id,
         &*owner.tenant,
         &*owner.user,
@@ -104,8 +105,17 @@ pub(super) fn insert(origin: &Origin, passage: &Passage) -> Statement {
         passage.text.len(),
         &*passage.text,
         &*index::terms(owner, passage),
+        *follows,
     );
-    origin.unless_erased(insert, "ON CONFLICT DO NOTHING")
+    let unless_known = match (is_newest, *follows == OPENING) {
+        (true, _) => "",
+        // A client may have dropped what came before.
+        (_, true) => "AND NOT EXISTS (SELECT 1 FROM passages WHERE person = $3 AND tenant = $2 AND reference = $4)",
+        _ => {
+            "AND NOT EXISTS (SELECT 1 FROM passages WHERE person = $3 AND tenant = $2 AND reference = $4 AND follows IN (0, $17))"
+        }
+    };
+    origin.unless_erased(insert, &format!("{unless_known} ON CONFLICT DO NOTHING"))
 }
 
 pub(super) fn passage(row: &Row) -> Passage {

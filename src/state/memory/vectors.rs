@@ -30,12 +30,15 @@ struct Shelf {
 }
 
 /// Each with its size in bytes.
-pub struct Shelves(Cache<Digest, (Arc<Mutex<Shelf>>, u32)>);
+pub struct Shelves(Cache<Digest, (Arc<Mutex<Shelf>>, u32)>, EmbeddedUntil);
+
+/// For each shelf, a time before which all passages were found to have their vectors.
+type EmbeddedUntil = Cache<Digest, i64>;
 
 impl Default for Shelves {
     fn default() -> Self {
         let cache = Cache::builder().max_capacity(HELD_BYTES).time_to_live(HELD_FOR);
-        Self(cache.weigher(|_, (_, bytes): &(_, u32)| (*bytes).max(512)).build())
+        Self(cache.weigher(|_, (_, bytes): &(_, u32)| (*bytes).max(512)).build(), Cache::new(100_000))
     }
 }
 
@@ -46,11 +49,16 @@ impl Shelves {
 }
 
 impl Store {
-    /// The newest passages that `model` has not embedded, each with its id.
-    pub async fn unembedded(&self, owner: &Owner, model: &str, limit: usize) -> Result<Vec<(i64, String)>> {
-        let text = "SELECT id, words FROM passages WHERE person = $1 AND tenant = $2 AND NOT EXISTS \
-                    (SELECT 1 FROM vectors WHERE passage = passages.id AND shelf = $3) ORDER BY at DESC, place DESC LIMIT $4";
-        let rows = self.read(sql!(text, &*owner.user, &*owner.tenant, shelf_name(owner, model), limit)).await?;
+    /// The newest passages that `model` has not embedded, each with its id, after a turn that was logged `at` this time.
+    pub async fn unembedded(&self, owner: &Owner, model: &str, at: i64, limit: usize) -> Result<Vec<(i64, String)>> {
+        let text = "SELECT id, words FROM passages WHERE person = $1 AND tenant = $2 AND at >= $5 AND NOT EXISTS \
+            (SELECT 1 FROM vectors WHERE passage = passages.id AND shelf = $3) ORDER BY at DESC, place DESC LIMIT $4";
+        let name = shelf_name(owner, model);
+        let since = self.shelves.1.get(&name).unwrap_or(0).min(at);
+        let rows = self.read(sql!(text, &*owner.user, &*owner.tenant, name, limit, since)).await?;
+        if rows.is_empty() {
+            self.shelves.1.insert(name, at);
+        }
         Ok(rows.iter().map(|row| (row[0].number(), row[1].text().to_owned())).collect())
     }
 
@@ -76,7 +84,7 @@ impl Store {
         period: Option<Range<i64>>,
     ) -> Result<Vec<(i64, f32)>> {
         let name = shelf_name(scope.owner, model);
-        let key = name.with(&scope.project.required().to_string()).then(Digest::of(scope.project.keys));
+        let key = name.with(&scope.project.required().to_string()).with(&format!("{:?}", scope.project.keys));
         let (held, bytes_before) = self.shelves.0.get_with(key, Default::default);
         let (mut shelf, began) = (held.lock().await, now());
         loop {

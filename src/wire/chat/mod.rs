@@ -40,11 +40,12 @@ impl Format for Chat {
         let result = |answer: &Answered<'_>| {
             serde_json::json!({"role": "tool", "tool_call_id": answer.call_id, "content": answer.text}).to_string()
         };
-        // Only a user's message can hold a picture.
-        let pictures: Vec<String> = answers.iter().filter_map(|answer| answer.picture.clone()).collect();
+        // Only a user's message can hold an attachment.
+        let attachments: Vec<String> = answers.iter().filter_map(|answer| answer.attachment.clone()).collect();
         let caption = content::text_block("text", "[Not a new message: what weir_read returned.]");
-        let shown = (!pictures.is_empty())
-            .then(|| format!(r#"{{"role":"user","content":{}}}"#, json::array([caption].into_iter().chain(pictures))));
+        let shown = (!attachments.is_empty()).then(|| {
+            format!(r#"{{"role":"user","content":{}}}"#, json::array([caption].into_iter().chain(attachments)))
+        });
         answers.iter().map(result).chain(shown).collect()
     }
 

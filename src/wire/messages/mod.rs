@@ -60,8 +60,8 @@ impl Format for Messages {
 
     fn results(&self, answers: &[Answered<'_>]) -> Vec<String> {
         let block = |answer: &Answered<'_>| {
-            let content = match &answer.picture {
-                Some(picture) => json::array([&content::text_block("text", answer.text), picture]),
+            let content = match &answer.attachment {
+                Some(attachment) => json::array([&content::text_block("text", answer.text), attachment]),
                 None => json::quote(answer.text),
             };
             format!(r#"{{"type":"tool_result","tool_use_id":{},"content":{content}}}"#, json::quote(answer.call_id))

@@ -53,8 +53,8 @@ impl Format for Responses {
 
     fn results(&self, answers: &[Answered<'_>]) -> Vec<String> {
         let result = |answer: &Answered<'_>| {
-            let output = match &answer.picture {
-                Some(picture) => json::array([&content::text_block("input_text", answer.text), picture]),
+            let output = match &answer.attachment {
+                Some(attachment) => json::array([&content::text_block("input_text", answer.text), attachment]),
                 None => json::quote(answer.text),
             };
             format!(r#"{{"type":"function_call_output","call_id":{},"output":{output}}}"#, json::quote(answer.call_id))

@@ -1,0 +1,113 @@
+//! Export and import, as JSON Lines: a heading, one line for each row, and an ending.
+
+mod export;
+mod import;
+
+pub use export::Selection;
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+use super::ledger;
+use crate::model::Digest;
+
+const ROWS_AT_ONCE: usize = 200;
+
+#[derive(Deserialize, Serialize)]
+struct Heading {
+    weir_export: usize,
+    /// Without the hashing key, no credential or history would find its data again.
+    key: Option<Digest>,
+}
+
+/// Formats 1 and 2 have none.
+#[derive(Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+struct Ending {
+    rows: usize,
+}
+
+#[derive(Clone, Copy, Eq, PartialEq)]
+enum Type {
+    Text,
+    Number,
+    Body,
+}
+
+struct Table {
+    name: &'static str,
+    /// The format that brought it.
+    since: usize,
+    /// The first `key_length` are the primary key. Those with `#` are numbers.
+    columns: &'static str,
+    key_length: usize,
+    /// Numbers that follow the columns.
+    counters: &'static [&'static str],
+}
+
+const TABLES: [Table; 8] = [
+    Table { name: "profiles", since: 1, columns: "tenant person #version body", key_length: 2, counters: &[] },
+    Table {
+        name: "conversations",
+        since: 1,
+        columns: "id tenant person route model title #started #updated #messages shown",
+        key_length: 1,
+        counters: ledger::COLUMNS.split_at(ledger::OF_CONVERSATION).0,
+    },
+    Table {
+        name: "records",
+        since: 1,
+        columns: "id kind tenant person conversation #at #size body",
+        key_length: 1,
+        counters: &[],
+    },
+    Table {
+        name: "fact_uses",
+        since: 2,
+        columns: "person tenant fact #uses #searches #used_at",
+        key_length: 3,
+        counters: &[],
+    },
+    // In the order in which `memory::passage` reads them. Their terms and vectors are made anew.
+    Table {
+        name: "passages",
+        since: 2,
+        columns: "#id #reference conversation thread #place #at voice speaker tags words #uses #used_at tenant person #follows",
+        key_length: 1,
+        counters: &[],
+    },
+    Table { name: "ledger", since: 2, columns: "day route model tenant", key_length: 4, counters: &ledger::COLUMNS },
+    Table { name: "totals", since: 1, columns: "route name #value", key_length: 2, counters: &[] },
+    Table { name: "retention", since: 3, columns: "name #value", key_length: 1, counters: &[] },
+];
+
+impl Table {
+    fn columns(&self) -> impl Iterator<Item = (&'static str, Type)> {
+        let typed = |name: &'static str| match name.strip_prefix('#') {
+            Some(name) => (name, Type::Number),
+            None => (name, if name == "body" { Type::Body } else { Type::Text }),
+        };
+        self.columns.split(' ').map(typed).chain(self.counters.iter().map(|name| (*name, Type::Number)))
+    }
+
+    /// Whether the table had this column in `format`.
+    fn had(&self, column: &str, format: usize) -> bool {
+        let is_first_counter = ledger::COLUMNS[..4].contains(&column);
+        let is_later = self.counters.contains(&column) && !is_first_counter || matches!(column, "messages" | "shown");
+        format >= if column == "follows" { 3 } else { 1 + usize::from(is_later) }
+    }
+
+    /// Fills in what a row of an older format lacks, as the migrations do.
+    fn upgrade(&self, line: &mut Json, format: usize) {
+        for (name, kind) in self.columns().filter(|(name, _)| !self.had(name, format)) {
+            line[name] = match kind {
+                _ if name == "unpriced" => line["requests"].clone(),
+                Type::Number => 0.into(),
+                _ => "".into(),
+            };
+        }
+    }
+}
+
+fn names(columns: impl Iterator<Item = (&'static str, Type)>) -> String {
+    columns.map(|(name, _)| name).collect::<Vec<_>>().join(", ")
+}
