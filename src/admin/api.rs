@@ -13,8 +13,7 @@ use super::page::Page;
 use super::{Admin, Outcome, conversations, facts, memory, no_such_page, no_user, ok, store_down, totals};
 use crate::config::{Config, Route};
 use crate::http::error::ProxyError;
-use crate::http::parameter;
-use crate::proxy::identity::user_name;
+use crate::http::{parameter, user_parameter};
 use crate::state::archive::Original;
 use crate::state::{Owner, PERSONAL_TENANT};
 use crate::telemetry::prices::TABLE_DATE;
@@ -25,7 +24,7 @@ pub async fn handle(admin: &Admin, config: &Config, path: &[&str], head: &Parts,
         return ok(&status(admin, config));
     }
     let (store, page) = (&admin.store, Page::of(head)?);
-    let user = parameter(&head.uri, "user").map(|user| user_name(user.as_bytes())).unwrap_or_default();
+    let user = user_parameter(&head.uri);
     let tenant = parameter(&head.uri, "tenant").unwrap_or_default();
     store.flush(store.request_deadline).await;
     match (&head.method, path) {

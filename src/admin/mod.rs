@@ -21,7 +21,7 @@ use crate::config::Config;
 use crate::http::body::Body;
 use crate::http::error::ProxyError;
 use crate::http::intake::Intake;
-use crate::http::{JSON, parameter, reply};
+use crate::http::{JSON, reply, user_parameter};
 use crate::jobs::Jobs;
 use crate::model::Api;
 use crate::proxy::identity;
@@ -152,9 +152,7 @@ fn chat_owner(admin: &Admin, config: &Config, head: &Parts) -> Result<Owner, Pro
         return Err(refusal);
     }
     let mut owner = identity::owner(config, None, admin.store.key(), head, None);
-    if let Some(user) = parameter(&head.uri, "user") {
-        owner.user = identity::user_name(user.as_bytes());
-    }
+    owner.user = Some(user_parameter(&head.uri)).filter(|user| !user.is_empty()).unwrap_or(owner.user);
     if owner.user.is_empty() { Err(no_user()) } else { Ok(owner) }
 }
 

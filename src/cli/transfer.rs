@@ -18,7 +18,7 @@ pub struct Export {
     file: Option<PathBuf>,
     /// Only this user's data
     #[arg(long, value_name = "NAME")]
-    user: Option<String>,
+    user: Option<crate::model::UserName>,
     /// Only this tenant's data
     #[arg(long, value_name = "NAME")]
     tenant: Option<String>,
@@ -48,7 +48,7 @@ pub struct Import {
 
 pub async fn export(options: Export) -> Result<()> {
     let store = whose::open_store(&options.place.load()?, true).await?;
-    let filters = [options.tenant, options.user, options.conversation];
+    let filters = [options.tenant, options.user.map(|user| user.to_string()), options.conversation];
     ensure!(
         filters.iter().flatten().all(|filter| !filter.is_empty()),
         "an empty name would export everything; leave the flag out for that"

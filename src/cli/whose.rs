@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail};
 
 use super::Place;
 use crate::config::Config;
+use crate::model::UserName;
 use crate::proxy::identity;
 use crate::state::{Owner, PERSONAL_TENANT, Store};
 
@@ -11,7 +12,7 @@ use crate::state::{Owner, PERSONAL_TENANT, Store};
 pub struct Whose {
     /// Whose data
     #[arg(long, value_name = "NAME", global = true)]
-    user: Option<String>,
+    user: Option<UserName>,
     /// The credential that the user's app sends with its chat requests
     #[arg(long, env = "WEIR_KEY", hide_env_values = true, global = true)]
     key: Option<String>,
@@ -25,11 +26,7 @@ pub struct Whose {
 impl Whose {
     pub async fn open(self, is_read_only: bool) -> Result<(Config, Store, Owner)> {
         let config = self.place.load()?;
-        let user = self
-            .user
-            .or(config.user.clone())
-            .map(|user| identity::user_name(user.as_bytes()))
-            .filter(|user| !user.is_empty());
+        let user = self.user.or(config.user.clone()).filter(|user| !user.is_empty());
         let user = user.context("name the user with --user")?;
         let store = open_store(&config, is_read_only).await?;
         let tenant = match self
@@ -39,7 +36,7 @@ impl Whose {
             Some(tenant) => tenant,
             None => sole_tenant(&store, &user).await?.unwrap_or_else(|| {
                 eprintln!(
-                    "This is the data of `weir run`, and of `weir serve --user {user}`. For an app's user, pass its credential with --key."
+                    "This is the data of `weir run`, and of `weir serve --user`. For an app's user, pass its credential with --key."
                 );
                 PERSONAL_TENANT.into()
             }),

@@ -74,7 +74,7 @@ pub fn load(sources: &Sources) -> Result<Config> {
             _ => path,
         });
     }
-    config.user = config.user.map(|user| user.trim().to_owned()).filter(|user| !user.is_empty());
+    config.user = config.user.filter(|user| !user.is_empty());
     if config.admin_token.as_ref().is_some_and(|token| token.expose().trim().is_empty()) {
         return Err(anyhow!(
             "{}: key `admin_token`: it is empty; set one, or leave the key out to have one made",
@@ -183,7 +183,7 @@ fn normalise(key: &str, value: Value, wants_list: bool) -> Value {
             Value::Array(tag, text.split(',').map(|item| normalise(key, item.into(), false)).collect())
         }
         Value::String(tag, text) if KEYWORD_KEYS.contains(&key) => Value::String(tag, text.trim().to_lowercase()),
-        Value::String(tag, text) => Value::String(tag, text.trim().to_owned()),
+        Value::String(tag, text) if key != "user" => Value::String(tag, text.trim().to_owned()),
         other => other,
     }
 }

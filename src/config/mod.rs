@@ -38,7 +38,7 @@ pub struct Config {
     price: Option<Price>,
     prices: Vec<prices::GivenPrices>,
     /// Fixes the user and the tenant, for a personal sidecar.
-    pub user: Option<String>,
+    pub user: Option<crate::model::UserName>,
     data_dir: Option<PathBuf>,
     pub store: Option<Secret>,
     pub admin_token: Option<Secret>,

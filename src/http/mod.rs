@@ -8,6 +8,8 @@ use body::{Body, full};
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{Response, StatusCode};
 
+use crate::model::UserName;
+
 pub const JSON: &str = "application/json";
 
 pub fn reply(status: StatusCode, content_type: &'static str, body: impl Into<bytes::Bytes>) -> Response<Body> {
@@ -24,6 +26,14 @@ pub fn is_event_stream<B>(response: &Response<B>) -> bool {
 
 /// The value of a query parameter, where it is not blank.
 pub fn parameter(uri: &hyper::Uri, name: &str) -> Option<String> {
-    let (_, value) = form_urlencoded::parse(uri.query()?.as_bytes()).find(|(key, _)| key == name)?;
-    Some(value.trim().to_owned()).filter(|value| !value.is_empty())
+    Some(String::from_utf8_lossy(&raw_parameter(uri, name)?).trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+pub fn user_parameter(uri: &hyper::Uri) -> UserName {
+    UserName::parse(raw_parameter(uri, "user").unwrap_or_default())
+}
+
+fn raw_parameter(uri: &hyper::Uri, name: &str) -> Option<Vec<u8>> {
+    let value = uri.query()?.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))?;
+    Some(percent_encoding::percent_decode_str(&value.replace('+', " ")).collect())
 }

@@ -23,7 +23,7 @@ const FLUSH_TIME: Duration = Duration::from_secs(10);
 pub fn start(jobs: &Arc<Jobs>, route: &Arc<Route>, owner: &Owner, at: i64) {
     let Some(embedder) = route.embedder.clone().filter(|embedder| jobs.may_call(embedder)) else { return };
     // One job serves all of a user's conversations.
-    let origin = Origin { conversation: Digest::of([&owner.tenant, &owner.user]).to_string(), ..Origin::of(owner) };
+    let origin = Origin { conversation: Digest::of([&*owner.tenant, &owner.user]).to_string(), ..Origin::of(owner) };
     let (shared, route, owner) = (jobs.clone(), route.clone(), owner.clone());
     jobs.spawn(&origin, Kind::Embeddings, async move {
         let outcome = run(&shared, &shared.accounts.of(&route, &owner.tenant), &embedder, &owner, at).await;

@@ -5,11 +5,10 @@ use hyper::http::request::Parts;
 
 use crate::config::{Config, Route};
 use crate::http::error::ProxyError;
-use crate::model::{Digest, Tags};
+use crate::model::{Digest, Tags, UserName};
 use crate::state::{Owner, PERSONAL_TENANT, UNNAMED_TENANT};
 use crate::upstream::headers::{credentials, identifying};
 
-const LONGEST_USER: usize = 256;
 /// The user of a request under `weir run` that names none.
 const OWN_USER: &str = "me";
 
@@ -27,15 +26,12 @@ pub fn admit(route: &Route, headers: &HeaderMap) -> Result<(), ProxyError> {
 pub fn owner(config: &Config, route: Option<&Route>, key: Digest, head: &Parts, stated: Option<&str>) -> Owner {
     let headers = &head.headers;
     let names = ["x-weir-user"].into_iter().chain(route.and_then(|route| route.user_header.as_deref()));
-    let in_headers = names.filter_map(|name| headers.get(name)).map(|value| user_name(value.as_bytes()));
-    let fixed = config.user.as_deref().map(|user| user_name(user.as_bytes()));
-    let user = fixed
-        .into_iter()
-        .chain(in_headers)
-        .chain(stated.map(|user| user_name(user.as_bytes())))
-        .find(|user| !user.is_empty())
-        .or_else(|| config.own_tenant.as_ref().map(|_| OWN_USER.into()));
-    Owner { tenant: tenant(config, key, identifying(headers, head.uri.query())), user: user.unwrap_or_default() }
+    let in_headers = names.filter_map(|name| headers.get(name)).map(UserName::parse);
+    let own = config.own_tenant.as_ref().map(|_| OWN_USER);
+    let mut users =
+        config.user.clone().into_iter().chain(in_headers).chain(stated.into_iter().chain(own).map(UserName::parse));
+    let user = users.find(|user| !user.is_empty()).unwrap_or_default();
+    Owner { tenant: tenant(config, key, identifying(headers, head.uri.query())), user }
 }
 
 pub fn tags(headers: &HeaderMap) -> Result<Tags, ProxyError> {
@@ -55,13 +51,4 @@ pub fn tenant(config: &Config, key: Digest, mut credentials: Vec<&[u8]>) -> Stri
         None if credentials.is_empty() => "anonymous".into(),
         None => format!("{UNNAMED_TENANT}{}", key.then(Digest::of(credentials))),
     }
-}
-
-/// A name that cannot be stored as it is keeps a hash of itself, so that no two users become one.
-pub fn user_name(stated: &[u8]) -> String {
-    let text = String::from_utf8_lossy(stated.trim_ascii());
-    if text.len() <= LONGEST_USER && !text.contains(|c: char| c.is_control() || c == '\u{fffd}') {
-        return text.into_owned();
-    }
-    format!("{}#{}", crate::text::one_line(&text, 64), Digest::of([stated]))
 }

@@ -39,7 +39,7 @@ impl Record for Preview {
 impl Store {
     /// With the digest of a part's content, it makes the key of that original.
     pub(super) fn originals_of(&self, owner: &Owner) -> Digest {
-        self.key().then(Digest::of([&owner.tenant, &owner.user]))
+        self.key().then(Digest::of([&*owner.tenant, &owner.user]))
     }
 
     /// Queues the originals that `view` leaves out: those of the messages that were not `gone` before,

@@ -53,8 +53,8 @@ impl Activity {
         });
         let Origin { owner, conversation, .. } = &*self.origin;
         let shown = self.shown.map(|digest| digest.to_string()).unwrap_or_default();
-        let texts = [conversation, &owner.tenant, &owner.user, &self.route, &self.model, &self.title];
-        let heading = texts.map(|text| text.as_str().into()).into_iter();
+        let texts: [&str; 6] = [conversation, &owner.tenant, &owner.user, &self.route, &self.model, &self.title];
+        let heading = texts.map(Into::into).into_iter();
         let heading = heading.chain([self.at.into(), self.at.into(), self.messages.into(), shown.as_str().into()]);
         let parameters = heading.chain(self.tally.values().take(OF_CONVERSATION)).chain(self.origin.marks(None));
         Statement { sql: TEXT.as_str().into(), parameters: parameters.collect() }
@@ -155,6 +155,9 @@ impl Store {
         };
         let all = ["profiles", "conversations", "passages"].map(first_of).join(" UNION ");
         let rows = self.read(sql!(format!("{all} ORDER BY 1, 2 LIMIT $2 OFFSET $3"), from, limit, offset)).await?;
-        Ok(rows.iter().map(|row| Owner { user: row[0].text().into(), tenant: row[1].text().into() }).collect())
+        Ok(rows
+            .iter()
+            .map(|row| Owner { user: row[0].text().to_owned().into(), tenant: row[1].text().into() })
+            .collect())
     }
 }

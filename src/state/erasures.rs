@@ -23,9 +23,9 @@ pub enum Erased<'a> {
 impl Erased<'_> {
     fn name(self) -> Digest {
         match self {
-            Self::User(owner) => Digest::of(["user", &owner.tenant, &owner.user]),
+            Self::User(owner) => Digest::of(["user", &*owner.tenant, &owner.user]),
             Self::Conversation(id) => Digest::of(["conversation", id]),
-            Self::Copies(owner) => Digest::of(["copies", &owner.tenant, &owner.user]),
+            Self::Copies(owner) => Digest::of(["copies", &*owner.tenant, &owner.user]),
         }
     }
 

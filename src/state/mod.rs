@@ -33,11 +33,11 @@ use parking_lot::{Mutex, RwLock};
 pub use profiles::{ListedFact, Use};
 pub use records::{Encoded, Record};
 pub use retention::Retention;
-use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
 use crate::db::{postgres, sqlite};
 use crate::model::Digest;
+pub use crate::model::Owner;
 use crate::secret::Secret;
 
 /// The deadline for what no chat request waits for.
@@ -51,13 +51,6 @@ pub const PERSONAL_TENANT: &str = "personal";
 
 /// Opens the name of a tenant that is known only by its key.
 pub const UNNAMED_TENANT: &str = "key-";
-
-/// Whose data something is. The user is empty where a request names none.
-#[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq, Serialize)]
-pub struct Owner {
-    pub tenant: String,
-    pub user: String,
-}
 
 /// What a record is erased and expired with.
 #[derive(Clone, Debug, Default)]

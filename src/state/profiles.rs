@@ -43,7 +43,7 @@ struct Stored {
 impl Origin {
     /// Where the copies of this user's facts that conversations have pinned are filed, so that an edit can erase them.
     pub(super) fn pinned_facts(&self) -> Self {
-        Self { conversation: format!("facts-{}", Digest::of([&self.owner.tenant, &self.owner.user])), ..self.clone() }
+        Self { conversation: format!("facts-{}", Digest::of([&*self.owner.tenant, &self.owner.user])), ..self.clone() }
     }
 }
 
@@ -183,7 +183,7 @@ impl Store {
             offset
         );
         let read = |row: &Row| {
-            Ok((Owner { tenant: row[0].text().into(), user: row[1].text().into() }, decode(row[2].bytes())?))
+            Ok((Owner { tenant: row[0].text().into(), user: row[1].text().to_owned().into() }, decode(row[2].bytes())?))
         };
         self.read(query).await?.iter().map(read).collect()
     }

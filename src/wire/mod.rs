@@ -70,7 +70,7 @@ impl Endpoint {
 fn openai_user(fields: &Object<'_>) -> Option<String> {
     let named =
         [fields.string("safety_identifier"), fields.string("user"), fields.object("metadata").string("user_id")];
-    named.into_iter().flatten().find(|user| !user.trim().is_empty())
+    named.into_iter().flatten().find(|user| !crate::model::UserName::parse(user).is_empty())
 }
 
 /// weir's answer to a call, ready to be written.

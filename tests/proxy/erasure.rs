@@ -78,3 +78,18 @@ async fn a_job_on_another_replica_stores_no_fact_of_an_erased_user(kind: Kind) {
     weir.finish_jobs().await;
     assert!(!exported(&weir, &[]).await.contains("ferrets"));
 }
+
+#[tokio::test]
+async fn a_name_with_a_wide_space_is_another_user() {
+    let (weir, _upstream) = start(Kind::Sqlite, "", "").await;
+    for user in ["ann", "ann\u{3000}", "ann\u{a0}"] {
+        Chat::new(Api::Chat).with("user", json!(user)).ask(&weir, "Hi.").await;
+    }
+    eventually("all are listed", async || weir.admin("GET", "people").await["data"][2].is_object()).await;
+    assert_eq!(exported(&weir, &["--user", "ann\u{a0}"]).await.matches("\"conversations\"").count(), 1);
+    for name in ["ann%E3%80%80", "+ann%C2%A0"] {
+        weir.admin("DELETE", &format!("users?user={name}")).await;
+    }
+    let left = weir.admin("GET", "people").await;
+    assert!(left["data"][0]["user"] == "ann" && left["data"][1].is_null());
+}

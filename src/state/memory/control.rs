@@ -79,7 +79,7 @@ impl Store {
         let deleted = self.delete_passages(condition).await?;
         self.log_sizes.clear();
         for row in owners {
-            self.erase_copies(&Owner { tenant: row[0].text().into(), user: row[1].text().into() }).await?;
+            self.erase_copies(&Owner { tenant: row[0].text().into(), user: row[1].text().to_owned().into() }).await?;
         }
         Ok(deleted)
     }

@@ -138,7 +138,7 @@ pub(super) fn passage(row: &Row) -> Passage {
 /// For a row with the tenant and the person after [`COLUMNS`]. As a condition in the query, they would tempt a
 /// planner to read all of the owner's passages.
 fn is_owners(row: &Row, owner: &Owner) -> bool {
-    row[12].text() == owner.tenant && row[13].text() == owner.user
+    row[12].text() == owner.tenant && row[13].text() == &*owner.user
 }
 
 /// The lowest id of a passage that was said at this time.

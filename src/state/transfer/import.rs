@@ -11,7 +11,7 @@ use super::{Ending, Heading, ROWS_AT_ONCE, TABLES, Table, Type, names};
 use crate::db::{Durability, MIGRATIONS, Statement, Value, places, sql};
 use crate::engine::facts::Profile;
 use crate::engine::memory::log::Entry;
-use crate::model::Digest;
+use crate::model::{Digest, UserName};
 use crate::state::records::{decode, encode};
 use crate::state::{Origin, Owner, Store, UNNAMED_TENANT, memory, retention};
 
@@ -124,6 +124,9 @@ fn parse(line: &str, format: usize, new_tenant: Option<&str>) -> Result<Line> {
     if let Some(tenant) = new_tenant.filter(|_| line["person"].is_string()) {
         line["tenant"] = tenant.into();
     }
+    if let Some(name) = line["person"].as_str().map(UserName::parse) {
+        line["person"] = (*name).into();
+    }
     let value = |(name, kind): (&str, Type)| match (kind, &line[name]) {
         (Type::Text, Json::String(text)) => Ok(text.as_str().into()),
         (Type::Number, json) if let Some(number) = json.as_i64() => Ok(number.into()),
@@ -135,5 +138,9 @@ fn parse(line: &str, format: usize, new_tenant: Option<&str>) -> Result<Line> {
         decode::<Profile>(row[3].bytes())?;
     }
     let owner = line["tenant"].as_str().zip(line["person"].as_str());
-    Ok(Line { table, row, owner: owner.map(|(tenant, user)| Owner { tenant: tenant.into(), user: user.into() }) })
+    Ok(Line {
+        table,
+        row,
+        owner: owner.map(|(tenant, user)| Owner { tenant: tenant.into(), user: UserName::parse(user) }),
+    })
 }
