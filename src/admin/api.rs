@@ -15,6 +15,7 @@ use crate::config::{Config, Route};
 use crate::http::error::ProxyError;
 use crate::http::{parameter, user_parameter};
 use crate::state::archive::Original;
+use crate::state::erasure::Scope;
 use crate::state::{Owner, PERSONAL_TENANT};
 use crate::telemetry::prices::TABLE_DATE;
 use crate::wire::provider::Provider;
@@ -26,7 +27,7 @@ pub async fn handle(admin: &Admin, config: &Config, path: &[&str], head: &Parts,
     let (store, page) = (&admin.store, Page::of(head)?);
     let user = user_parameter(&head.uri);
     let tenant = parameter(&head.uri, "tenant").unwrap_or_default();
-    store.flush(store.request_deadline).await;
+    store.access.flush(store.access.request_deadline).await;
     match (&head.method, path) {
         (_, ["facts" | "memory", ..]) | (&Method::DELETE, ["users"]) if user.is_empty() => Err(no_user()),
         (_, [kind @ ("facts" | "memory"), id @ ..]) => {
@@ -34,16 +35,15 @@ pub async fn handle(admin: &Admin, config: &Config, path: &[&str], head: &Parts,
             let owner = Owner { tenant, user };
             match *kind {
                 "facts" => facts::handle(admin, config, &owner, id, head, body).await,
-                _ => memory::handle(store, &owner, id, head).await,
+                _ => memory::handle(admin, &owner, id, head).await,
             }
         }
         (&Method::DELETE, ["users"]) => {
             let owner = Owner { tenant: tenant_of(admin, config, tenant, &user).await?.unwrap_or_default(), user };
-            admin.jobs.cancel(&owner);
-            ok(&json!({"deleted": store.erase_user(&owner).await.map_err(store_down)?}))
+            ok(&json!({"deleted": super::erase(admin, Scope::User(&owner)).await?}))
         }
         (&Method::GET, ["users"]) => {
-            let profiles = store.profiles(&user, page.limit + 1, page.offset).await.map_err(store_down)?;
+            let profiles = store.profiles.list(&user, page.limit + 1, page.offset).await.map_err(store_down)?;
             page.reply(
                 profiles
                     .iter()
@@ -53,14 +53,14 @@ pub async fn handle(admin: &Admin, config: &Config, path: &[&str], head: &Parts,
         }
         (&Method::GET, ["people"]) => {
             let from = parameter(&head.uri, "from").unwrap_or_default();
-            let people = store.people(&from, page.limit + 1, page.offset).await.map_err(store_down)?;
+            let people = store.conversations.people(&from, page.limit + 1, page.offset).await.map_err(store_down)?;
             page.reply(people.iter().map(|owner| json!(owner)).collect())
         }
         (&Method::GET, ["routes"]) => totals::routes(store, config, page).await,
         (&Method::GET, ["totals"]) => totals::grouped(store, config, head).await,
         (_, ["conversations", rest @ ..]) => conversations::handle(admin, &Owner { tenant, user }, rest, head).await,
         (&Method::GET, ["originals", key]) => {
-            let found = store.record::<Original>(key).await.map_err(store_down)?;
+            let found = store.records.read::<Original>(key).await.map_err(store_down)?;
             ok(&json!(found.ok_or_else(|| ProxyError::NotFound("this original is no longer in the archive".into()))?))
         }
         (&Method::GET, _) => Err(no_such_page()),
@@ -73,7 +73,7 @@ async fn tenant_of(admin: &Admin, config: &Config, named: String, user: &str) ->
     if !named.is_empty() {
         return Ok(Some(named));
     }
-    match &admin.store.tenants_of(user).await.map_err(store_down)?[..] {
+    match &admin.store.conversations.tenants_of(user).await.map_err(store_down)?[..] {
         [] => Ok(config.user.as_ref().map(|_| PERSONAL_TENANT.into()).or(config.own_tenant.clone())),
         [only] => Ok(Some(only.clone())),
         several => Err(which_tenant(several)),
@@ -93,6 +93,7 @@ fn which_tenant(known: &[String]) -> ProxyError {
 fn status(admin: &Admin, config: &Config) -> Value {
     let failure = admin
         .store
+        .access
         .last_failure()
         .map(|(at, cause)| json!({"at": Timestamp::from_millisecond(at).ok(), "cause": cause}));
     let route = |route: &Arc<Route>| {
@@ -105,7 +106,7 @@ fn status(admin: &Admin, config: &Config) -> Value {
     let named = config.routes.iter().flat_map(|route| &route.clients).map(|client| &*client.tenant);
     json!({
         "version": env!("CARGO_PKG_VERSION"),
-        "store": {"ok": admin.store.is_healthy(), "last_failure": failure, "dropped_writes": admin.store.dropped_writes()},
+        "store": {"ok": admin.store.access.is_healthy(), "last_failure": failure, "dropped_writes": admin.store.access.queue.dropped()},
         "problems": admin.telemetry.problems.list(),
         "routes": config.routes.iter().map(route).collect::<Vec<_>>(),
         "tenants": named.chain(config.user.as_ref().map(|_| PERSONAL_TENANT)).collect::<BTreeSet<_>>(),

@@ -11,32 +11,30 @@ use crate::http::error::ProxyError;
 use crate::http::parameter;
 use crate::state::archive::Preview;
 use crate::state::conversations::{Cursor, Summary};
-use crate::state::ledger::Counter;
+use crate::state::erasure::Scope;
 use crate::state::turns::TurnState;
 use crate::state::{Owner, Store};
 
 pub async fn handle(admin: &Admin, owner: &Owner, path: &[&str], head: &Parts) -> Outcome {
     let (store, page) = (&admin.store, Page::of(head)?);
     let unknown = || ProxyError::NotFound("there is no such conversation".into());
-    let summary = async |id: &str| store.conversation(id).await.map_err(store_down)?.ok_or_else(unknown);
+    let summary = async |id: &str| store.conversations.get(id).await.map_err(store_down)?.ok_or_else(unknown);
     match (&head.method, path) {
         (&Method::GET, []) => {
             let bad_cursor = || ProxyError::BadRequest("`after` must be the `next_after` of an earlier page".into());
             let after =
                 parameter(&head.uri, "after").map(|text| Cursor::parse(&text).ok_or_else(bad_cursor)).transpose()?;
-            let summaries = store.conversations(owner, after, page.limit + 1, page.offset).await.map_err(store_down)?;
+            let summaries =
+                store.conversations.list(owner, after, page.limit + 1, page.offset).await.map_err(store_down)?;
             let mut answer = page.json(summaries.iter().map(|summary| json!(summary)).collect());
             answer["next_after"] = json!((summaries.len() > page.limit).then(|| summaries[page.limit - 1].cursor()));
             ok(&answer)
         }
         (&Method::GET, [id]) => ok(&json!(summary(id).await?)),
-        (&Method::DELETE, [id]) => {
-            admin.jobs.cancel_conversation(id);
-            match store.erase_conversation(id).await.map_err(store_down)? {
-                0 => Err(unknown()),
-                deleted => ok(&json!({"deleted": deleted})),
-            }
-        }
+        (&Method::DELETE, [id]) => match super::erase(admin, Scope::Conversation(id)).await? {
+            0 => Err(unknown()),
+            deleted => ok(&json!({"deleted": deleted})),
+        },
         (&Method::GET, [id, "latest"]) => latest(store, &summary(id).await?).await,
         (&Method::GET, [id, "requests"]) => {
             let show = |TurnState { messages, received, forwarded, compaction, is_observed, .. }| {
@@ -47,22 +45,7 @@ pub async fn handle(admin: &Admin, owner: &Owner, path: &[&str], head: &Parts) -
                     "compacted": compaction.is_some() && !is_observed, "cause": cause,
                 })
             };
-            match store.conversation(id).await.map_err(store_down)?.filter(|summary| {
-                summary.shown.is_empty()
-                    && summary.tally[Counter::Requests] == 1
-                    && summary.tally[Counter::Observed] == 0
-                    && summary.messages > 0
-            }) {
-                // A lone request that weir left as it was may have no record.
-                Some(Summary { messages, tally, updated, .. }) if page.offset == 0 => {
-                    let [received, forwarded] =
-                        [Counter::Received, Counter::Forwarded].map(|counter| tally[counter] as usize);
-                    let mut only = show(TurnState { messages, received, forwarded, ..TurnState::default() });
-                    only["at"] = json!(updated);
-                    page.reply(vec![only])
-                }
-                _ => page.of_records(store, id, show).await,
-            }
+            page.of_records(store, id, show).await
         }
         (&Method::GET, [id, "overviews"]) => {
             let show = |checkpoint: Checkpoint| {
@@ -83,12 +66,12 @@ pub async fn handle(admin: &Admin, owner: &Owner, path: &[&str], head: &Parts) -
 
 /// The latest request as it was forwarded. A message that this does not name was whole.
 async fn latest(store: &Store, summary: &Summary) -> Outcome {
-    let shown = store.shown(summary).await.map_err(store_down)?;
+    let shown = crate::state::shown::get(store, summary).await.map_err(store_down)?;
     let shown =
         shown.ok_or_else(|| ProxyError::NotFound("what its latest request showed the model is not stored".into()))?;
     let facts = match shown.facts {
         Some(key) => {
-            let pinned = store.record::<PinnedFacts>(&key.to_string()).await.map_err(store_down)?;
+            let pinned = store.records.read::<PinnedFacts>(&key.to_string()).await.map_err(store_down)?;
             json!({"text": pinned.map(|facts| facts.0.text)})
         }
         None => json!(null),

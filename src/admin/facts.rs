@@ -14,7 +14,9 @@ use crate::engine::facts::{Fact, Profile, Refused};
 use crate::http::error::ProxyError;
 use crate::json::Object;
 use crate::proxy::identity;
-use crate::state::{ListedFact, Origin, Owner};
+use crate::state::erasure::change_facts;
+use crate::state::profiles::ListedFact;
+use crate::state::{Origin, Owner};
 
 const LARGEST_FACT: usize = 64 << 10;
 
@@ -29,7 +31,7 @@ pub async fn handle(
     let (store, settings, origin) = (&admin.store, config.fact_settings(), &Origin::of(owner));
     match (&head.method, id) {
         (&Method::GET, []) => {
-            let facts = store.facts(owner).await.map_err(store_down)?;
+            let facts = store.profiles.facts(owner).await.map_err(store_down)?;
             let mut profile = Profile::default();
             profile.facts.extend(facts.iter().map(|listed| listed.fact.clone()));
             let shown = tokio::task::block_in_place(|| reaching_the_model(config, &profile));
@@ -50,8 +52,7 @@ pub async fn handle(
                 .filter(|fact| fact.id == *id)
                 .ok_or_else(|| ProxyError::BadRequest("the body must be the fact as it was listed".into()))?;
             ok(&json!(
-                store
-                    .change_profile(origin, |profile| profile.restore(fact.clone(), &settings))
+                change_facts(store, origin, |profile| profile.restore(fact.clone(), &settings))
                     .await
                     .map_err(store_down)??
             ))
@@ -61,26 +62,24 @@ pub async fn handle(
                 tags: identity::tags(&head.headers)?,
                 ..Fact::by_person(&text_of(admin, body).await?, Timestamp::now())
             };
-            let saved = store
-                .change_profile(origin, |profile| profile.add(fact.clone(), &settings))
+            let saved = change_facts(store, origin, |profile| profile.add(fact.clone(), &settings))
                 .await
                 .map_err(store_down)??;
             ok(&json!(saved))
         }
         (&Method::DELETE, []) => {
-            ok(&json!({"deleted": store.change_profile(origin, |profile| profile.clear()).await.map_err(store_down)?}))
+            ok(&json!({"deleted": change_facts(store, origin, |profile| profile.clear()).await.map_err(store_down)?}))
         }
         (&Method::PATCH, [id]) => {
             let text = text_of(admin, body).await?;
             ok(&json!(
-                store
-                    .change_profile(origin, |profile| profile.edit(id, &text, &settings, Timestamp::now()))
+                change_facts(store, origin, |profile| profile.edit(id, &text, &settings, Timestamp::now()))
                     .await
                     .map_err(store_down)??
             ))
         }
         (&Method::DELETE, [id]) => {
-            store.change_profile(origin, |profile| profile.remove(id)).await.map_err(store_down)??;
+            change_facts(store, origin, |profile| profile.remove(id)).await.map_err(store_down)??;
             ok(&json!({"deleted": 1}))
         }
         (_, [] | [_]) => Err(ProxyError::WrongMethod),

@@ -2,30 +2,44 @@
 
 use hyper::Method;
 use hyper::http::request::Parts;
-use serde_json::json;
+use jiff::Timestamp;
+use serde_json::{Value, json};
 
 use super::page::Page;
-use super::{Outcome, no_such_page, ok, store_down};
+use super::{Admin, Outcome, erase, no_such_page, ok, store_down};
+use crate::engine::memory::Passage;
 use crate::http::error::ProxyError;
 use crate::http::parameter;
-use crate::state::{Owner, Store};
+use crate::state::Owner;
+use crate::state::erasure::Scope;
 
-pub async fn handle(store: &Store, owner: &Owner, id: &[&str], head: &Parts) -> Outcome {
+/// A passage as the API and the command line show it. Its id is text, since JavaScript would round the number.
+pub fn listed(Passage { id, at, voice, speaker, text, tags, conversation, uses, used_at, .. }: &Passage) -> Value {
+    let time = |at: &i64| Timestamp::from_millisecond(*at).unwrap_or_default();
+    let (speaker, used_at) = (Some(speaker).filter(|name| !name.is_empty()), (*uses > 0).then(|| time(used_at)));
+    json!({
+        "id": id.to_string(), "at": time(at), "voice": voice, "speaker": speaker, "text": text, "tags": tags,
+        "conversation": conversation, "uses": uses, "used_at": used_at,
+    })
+}
+
+pub async fn handle(admin: &Admin, owner: &Owner, id: &[&str], head: &Parts) -> Outcome {
+    let store = &admin.store;
     let unknown = || ProxyError::NotFound("this user's memory has no passage with that id".into());
     let query = parameter(&head.uri, "q");
     match (&head.method, id) {
         (&Method::GET, []) => {
             let page = Page::of(head)?;
-            store.flush(store.request_deadline).await;
-            let passages = store.list_memory(owner, query.as_deref(), page.limit + 1, page.offset).await;
-            page.reply(passages.map_err(store_down)?.iter().map(|passage| json!(passage)).collect())
+            store.access.flush(store.access.request_deadline).await;
+            let passages = store.passages.list(owner, query.as_deref(), page.limit + 1, page.offset).await;
+            page.reply(passages.map_err(store_down)?.iter().map(listed).collect())
         }
         (&Method::DELETE, []) if query.is_some() => {
             Err(ProxyError::BadRequest("this would delete all; search with GET, then delete by id".into()))
         }
-        (&Method::DELETE, []) => ok(&json!({"deleted": store.forget(owner, None).await.map_err(store_down)?})),
+        (&Method::DELETE, []) => ok(&json!({"deleted": erase(admin, Scope::Passages(owner, None)).await?})),
         (&Method::DELETE, [id]) => {
-            match store.forget(owner, Some(id.parse().map_err(|_| unknown())?)).await.map_err(store_down)? {
+            match erase(admin, Scope::Passages(owner, Some(id.parse().map_err(|_| unknown())?))).await? {
                 0 => Err(unknown()),
                 deleted => ok(&json!({"deleted": deleted})),
             }

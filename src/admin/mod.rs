@@ -3,7 +3,7 @@
 mod api;
 mod conversations;
 mod facts;
-mod memory;
+pub mod memory;
 mod page;
 pub mod token;
 mod totals;
@@ -26,6 +26,7 @@ use crate::jobs::Jobs;
 use crate::model::Api;
 use crate::proxy::identity;
 use crate::secret::Secret;
+use crate::state::erasure::{self, Scope};
 use crate::state::{Owner, Store};
 use crate::telemetry::Telemetry;
 use crate::upstream::headers::credentials;
@@ -104,7 +105,7 @@ async fn dispatch(admin: &Admin, config: &Config, head: &Parts, body: Incoming) 
     let is_read = [Method::GET, Method::HEAD].contains(&head.method);
     match segments.as_slice() {
         ["facts", id @ ..] => facts::handle(admin, config, &chat_owner(admin, config, head)?, id, head, body).await,
-        ["memory", id @ ..] => memory::handle(&admin.store, &chat_owner(admin, config, head)?, id, head).await,
+        ["memory", id @ ..] => memory::handle(admin, &chat_owner(admin, config, head)?, id, head).await,
         ["api", rest @ ..] => {
             let token = config.admin_token.as_ref().or(admin.made_token.as_ref());
             let presented =
@@ -128,7 +129,7 @@ async fn dispatch(admin: &Admin, config: &Config, head: &Parts, body: Incoming) 
             Ok(reply(
                 status,
                 JSON,
-                json!({"status": word, "store": if admin.store.is_healthy() { "ok" } else { "unavailable" }})
+                json!({"status": word, "store": if admin.store.access.is_healthy() { "ok" } else { "unavailable" }})
                     .to_string(),
             ))
         }
@@ -144,6 +145,11 @@ async fn dispatch(admin: &Admin, config: &Config, head: &Parts, body: Incoming) 
     }
 }
 
+async fn erase(admin: &Admin, scope: Scope<'_>) -> Result<u64, ProxyError> {
+    admin.jobs.cancel(scope);
+    erasure::erase(&admin.store, scope).await.map_err(store_down)
+}
+
 /// The owner whose chat requests would carry this credential and name this user.
 fn chat_owner(admin: &Admin, config: &Config, head: &Parts) -> Result<Owner, ProxyError> {
     if let Some(refusal) =
@@ -151,7 +157,7 @@ fn chat_owner(admin: &Admin, config: &Config, head: &Parts) -> Result<Owner, Pro
     {
         return Err(refusal);
     }
-    let mut owner = identity::owner(config, None, admin.store.key(), head, None);
+    let mut owner = identity::owner(config, None, admin.store.access.key(), head, None);
     owner.user = Some(user_parameter(&head.uri)).filter(|user| !user.is_empty()).unwrap_or(owner.user);
     if owner.user.is_empty() { Err(no_user()) } else { Ok(owner) }
 }

@@ -40,7 +40,8 @@ impl Page {
     }
 
     pub async fn of_records<T: Record>(self, store: &Store, conversation: &str, show: impl Fn(T) -> Value) -> Outcome {
-        let records = store.records_of(conversation, self.limit + 1, self.offset).await.map_err(store_down)?;
+        let records =
+            store.records.of_conversation(conversation, self.limit + 1, self.offset).await.map_err(store_down)?;
         let timed = |(at, record): (i64, T)| {
             let mut shown = show(record);
             shown["at"] = json!(Timestamp::from_millisecond(at).unwrap_or_default());

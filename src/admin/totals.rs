@@ -43,14 +43,13 @@ pub async fn grouped(store: &Store, config: &Config, head: &Parts) -> Outcome {
                 Tally::default(),
             ),
             Some(by) => {
-                let groups = store.ledger(by, page.limit + 1, page.offset).await?;
+                let groups = store.ledger.grouped(by, page.limit + 1, page.offset).await?;
                 (groups.iter().map(|(key, tally)| row(Some(key), *tally)).collect(), undated)
             }
             None => {
-                let groups = store.conversations(&Owner::default(), None, page.limit + 1, page.offset).await?;
+                let groups = store.conversations.list(&Owner::default(), None, page.limit + 1, page.offset).await?;
                 let is_last = groups.len() <= page.limit;
-                let rest =
-                    if is_last { total.of_conversations() - store.tally_of_conversations().await? } else { total };
+                let rest = if is_last { total.of_conversations() - store.conversations.total().await? } else { total };
                 (groups.iter().map(|summary| row(Some(&summary.id), summary.tally)).collect(), rest)
             }
         };
@@ -75,9 +74,9 @@ pub async fn routes(store: &Store, config: &Config, page: Page) -> Outcome {
 /// Each route's tally, and the part of them all that format 1 counted.
 async fn by_route(store: &Store, config: &Config) -> Result<(BTreeMap<String, Tally>, Tally)> {
     let mut routes: BTreeMap<String, Tally> =
-        store.ledger(Grouping::Route, MOST_ROUTES, 0).await?.into_iter().collect();
+        store.ledger.grouped(Grouping::Route, MOST_ROUTES, 0).await?.into_iter().collect();
     let mut undated = Tally::default();
-    for (name, totals) in store.format_1_totals().await? {
+    for (name, totals) in store.ledger.format_1_totals().await? {
         let tally = priced(&totals, config.routes.iter().find(|route| route.name == name).map(|route| &**route));
         undated += tally;
         *routes.entry(name).or_default() += tally;

@@ -23,7 +23,7 @@ pub fn run(options: &Options) -> Result<()> {
     let sources = options.settings.sources();
     let config = load_with_routes(&Sources { file: options.file.clone().or(sources.file), ..sources })?;
     tls::roots(config.ca_file.as_deref())?;
-    let store = if Store::new(&config.store_settings())?.is_shared() { "PostgreSQL" } else { "SQLite" };
+    let store = if Store::new(&config.store_settings(), true)?.access.is_shared() { "PostgreSQL" } else { "SQLite" };
     let mut out = std::io::stdout().lock();
     writeln!(
         out,

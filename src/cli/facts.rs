@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::whose::Whose;
 use crate::engine::facts::{Author, Fact, Saved};
 use crate::state::Origin;
+use crate::state::erasure::change_facts;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -45,7 +46,7 @@ pub async fn run(options: Options) -> Result<()> {
     let (origin, settings, mut out) = (Origin::of(&owner), config.fact_settings(), std::io::stdout());
     let saved: Saved = match options.action {
         Action::List { json } => {
-            let facts = store.facts(&owner).await?;
+            let facts = store.profiles.facts(&owner).await?;
             return Ok(if json {
                 writeln!(out, "{:#}", serde_json::json!({"data": facts}))
             } else {
@@ -53,22 +54,20 @@ pub async fn run(options: Options) -> Result<()> {
             }?);
         }
         Action::Add { text } => {
-            store
-                .change_profile(&origin, |profile| {
-                    profile.add(Fact::by_person(&text.join(" "), Timestamp::now()), &settings)
-                })
-                .await??
+            change_facts(&store, &origin, |profile| {
+                profile.add(Fact::by_person(&text.join(" "), Timestamp::now()), &settings)
+            })
+            .await??
         }
         Action::Edit { id, text } => {
-            store
-                .change_profile(&origin, |profile| profile.edit(&id, &text.join(" "), &settings, Timestamp::now()))
+            change_facts(&store, &origin, |profile| profile.edit(&id, &text.join(" "), &settings, Timestamp::now()))
                 .await??
         }
         Action::Remove { id } => {
             return Ok(writeln!(
                 out,
                 "Removed: {}",
-                store.change_profile(&origin, |profile| profile.remove(&id)).await??.text
+                change_facts(&store, &origin, |profile| profile.remove(&id)).await??.text
             )?);
         }
     };

@@ -5,6 +5,8 @@ use std::io::Write;
 use anyhow::{Result, ensure};
 
 use super::whose::Whose;
+use crate::admin::memory::listed;
+use crate::state::erasure::{Scope, erase};
 use crate::text::{counted, one_line};
 
 #[derive(clap::Args)]
@@ -54,21 +56,34 @@ pub async fn run(options: Options) -> Result<()> {
         Action::List(listing) => (None, listing),
         Action::Search { words, listing } => (Some(words.join(" ")), listing),
         Action::Delete { ids, all } => {
-            let mut deleted = if all { store.forget(&owner, None).await? } else { 0 };
+            let mut deleted = if all { erase(&store, Scope::Passages(&owner, None)).await? } else { 0 };
             for id in ids {
-                ensure!(store.forget(&owner, Some(id)).await? > 0, "this user's memory has no passage {id}");
+                ensure!(
+                    erase(&store, Scope::Passages(&owner, Some(id))).await? > 0,
+                    "this user's memory has no passage {id}"
+                );
                 deleted += 1;
             }
             return Ok(writeln!(out, "Deleted {}.", counted(deleted as usize, "passage"))?);
         }
     };
-    let passages = store.list_memory(&owner, query.as_deref(), listing.limit as usize, 0).await?;
+    let passages = store.passages.list(&owner, query.as_deref(), listing.limit as usize, 0).await?;
     if listing.json {
-        return Ok(writeln!(out, "{:#}", serde_json::json!({"data": passages}))?);
+        return Ok(writeln!(
+            out,
+            "{:#}",
+            serde_json::json!({"data": passages.iter().map(listed).collect::<Vec<_>>()})
+        )?);
     }
     for passage in passages {
-        let who = one_line(passage.speaker.as_deref().unwrap_or(passage.voice.name()), 64);
-        writeln!(out, "{}  {}  {who}: {}", passage.id, passage.at.strftime("%Y-%m-%d"), one_line(&passage.text, 1000))?;
+        let who = one_line(if passage.speaker.is_empty() { passage.voice.name() } else { &passage.speaker }, 64);
+        writeln!(
+            out,
+            "{}  {}  {who}: {}",
+            passage.id,
+            jiff::Timestamp::from_millisecond(passage.at)?.strftime("%Y-%m-%d"),
+            one_line(&passage.text, 1000)
+        )?;
     }
     Ok(())
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use super::{Place, whose};
 use crate::files;
 use crate::proxy::identity;
-use crate::state::transfer::Selection;
+use crate::state::transfer::{self, Selection};
 use crate::text::counted;
 
 #[derive(clap::Args)]
@@ -64,7 +64,7 @@ pub async fn export(options: Export) -> Result<()> {
         }
         None => Box::new(std::io::stdout()),
     });
-    let rows = store.export(&Selection { tenant, user, conversation, omits_key }, &mut out).await?;
+    let rows = transfer::export(&store.access, &Selection { tenant, user, conversation, omits_key }, &mut out).await?;
     out.flush()?;
     eprintln!("Exported {}.", counted(rows, "row"));
     Ok(())
@@ -81,8 +81,8 @@ pub async fn import(options: Import) -> Result<()> {
     }
     .with_context(|| format!("cannot read {name}"))?;
     let store = whose::open_store(&config, false).await?;
-    let of_key = options.key.map(|key| identity::tenant(&config, store.key(), vec![key.trim().as_bytes()]));
-    let rows = store.import(&copy, options.tenant.or(of_key)).await.context(name)?;
+    let of_key = options.key.map(|key| identity::tenant(&config, store.access.key(), vec![key.trim().as_bytes()]));
+    let rows = transfer::import(&store, &copy, options.tenant.or(of_key)).await.context(name)?;
     eprintln!("Imported {}. Restart any weir that was already running on this store.", counted(rows, "row"));
     Ok(())
 }

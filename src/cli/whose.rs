@@ -31,7 +31,7 @@ impl Whose {
         let store = open_store(&config, is_read_only).await?;
         let tenant = match self
             .tenant
-            .or(self.key.map(|key| identity::tenant(&config, store.key(), vec![key.trim().as_bytes()])))
+            .or(self.key.map(|key| identity::tenant(&config, store.access.key(), vec![key.trim().as_bytes()])))
         {
             Some(tenant) => tenant,
             None => sole_tenant(&store, &user).await?.unwrap_or_else(|| {
@@ -47,13 +47,13 @@ impl Whose {
 
 pub async fn open_store(config: &Config, is_read_only: bool) -> Result<Store> {
     let store = Store::connected(&config.store_settings(), is_read_only).await?;
-    store.upgrade_notice().inspect(|notice| eprintln!("weir: {notice}"));
+    store.access.upgrade_notice().inspect(|notice| eprintln!("weir: {notice}"));
     Ok(store)
 }
 
 /// `None` where no tenant knows the user.
 pub async fn sole_tenant(store: &Store, user: &str) -> Result<Option<String>> {
-    match &store.tenants_of(user).await?[..] {
+    match &store.conversations.tenants_of(user).await?[..] {
         [] => Ok(None),
         [only] => Ok(Some(only.clone())),
         several => {

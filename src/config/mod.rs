@@ -122,8 +122,8 @@ impl Config {
         self.data_dir.clone().unwrap_or_else(|| dirs::data_local_dir().unwrap_or_default().join("weir"))
     }
 
-    pub fn store_settings(&self) -> state::Settings {
-        state::Settings {
+    pub fn store_settings(&self) -> state::StoreSettings {
+        state::StoreSettings {
             url: self.store.clone(),
             data_dir: (!self.stores_nothing).then(|| self.data_dir()),
             ca_file: self.ca_file.clone(),

@@ -1,25 +1,18 @@
 //! The little SQL plumbing that both databases share. Statements are written once, with `$1` parameters.
 
 pub mod postgres;
+mod row;
 pub mod sqlite;
 
 use anyhow::{Result, bail};
 
 use postgres::Postgres;
+pub use row::{Row, Value};
 use sqlite::Sqlite;
 
 /// Each entry takes the schema from one version to the next. A released entry never changes.
 pub const MIGRATIONS: [&str; 3] =
     [include_str!("schema/1.sql"), include_str!("schema/2.sql"), include_str!("schema/3.sql")];
-
-#[derive(Clone, Debug)]
-pub enum Value {
-    Number(i64),
-    Text(String),
-    Bytes(Vec<u8>),
-}
-
-pub type Row = Vec<Value>;
 
 #[derive(Clone, Debug)]
 pub struct Statement {
@@ -116,48 +109,10 @@ fn pending_migrations(version: i64, foreign: &str) -> Result<Vec<String>> {
     }
 }
 
-impl Value {
-    pub fn number(&self) -> i64 {
-        if let Self::Number(number) = self { *number } else { 0 }
-    }
-
-    pub fn text(&self) -> &str {
-        if let Self::Text(text) = self { text } else { "" }
-    }
-
-    pub fn bytes(&self) -> &[u8] {
-        if let Self::Bytes(bytes) = self { bytes } else { &[] }
-    }
-}
-
-impl From<i64> for Value {
-    fn from(number: i64) -> Self {
-        Self::Number(number)
-    }
-}
-
-impl From<usize> for Value {
-    fn from(number: usize) -> Self {
-        Self::Number(number as i64)
-    }
-}
-
-impl From<&str> for Value {
-    /// PostgreSQL's text cannot hold a NUL.
-    fn from(text: &str) -> Self {
-        Self::Text(text.replace('\0', "\u{fffd}"))
-    }
-}
-
-impl From<crate::model::Digest> for Value {
-    fn from(digest: crate::model::Digest) -> Self {
-        Self::Text(digest.to_string())
-    }
-}
-
-impl From<Vec<u8>> for Value {
-    fn from(bytes: Vec<u8>) -> Self {
-        Self::Bytes(bytes)
+impl Statement {
+    /// With `text` in the place of its own, and the same parameters.
+    pub fn reworded(&self, text: String) -> Self {
+        Self { sql: text.into(), parameters: self.parameters.clone() }
     }
 }
 

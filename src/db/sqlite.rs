@@ -75,11 +75,12 @@ impl Sqlite {
         };
         self.run(worker, move |connection| {
             let mut prepared = connection.prepare_cached(&statement.sql.replace('$', "?"))?;
-            let columns = prepared.column_count();
-            let rows = prepared.query_map(params_from_iter(&statement.parameters), |row| {
-                (0..columns).map(|index| row.get_ref(index).map(value)).collect()
+            let columns: Arc<[String]> = prepared.column_names().into_iter().map(String::from).collect();
+            let rows = prepared.query_and_then(params_from_iter(&statement.parameters), |row| {
+                let values = (0..columns.len()).map(|index| value(row.get_ref(index)?));
+                Ok(Row { columns: columns.clone(), values: values.collect::<Result<_>>()? })
             })?;
-            Ok(rows.collect::<Result<_, _>>()?)
+            rows.collect()
         })
         .await
     }
@@ -174,13 +175,13 @@ fn open(path: &Path) -> Result<Connection> {
     Ok(connection)
 }
 
-fn value(value: ValueRef<'_>) -> Value {
-    match value {
+fn value(value: ValueRef<'_>) -> Result<Value> {
+    Ok(match value {
         ValueRef::Integer(number) => Value::Number(number),
         ValueRef::Text(text) => Value::Text(String::from_utf8_lossy(text).into_owned()),
         ValueRef::Blob(bytes) => Value::Bytes(bytes.to_vec()),
-        ValueRef::Null | ValueRef::Real(_) => Value::Number(0),
-    }
+        ValueRef::Null | ValueRef::Real(_) => anyhow::bail!("a column holds no integer, text or bytes"),
+    })
 }
 
 impl ToSql for Value {

@@ -15,8 +15,9 @@ use crate::config::Route;
 use crate::engine::limits::{Limits, ModelProfile};
 use crate::json::Object;
 use crate::model::{Api, Digest, FRAME_TOKENS, Kind, Message, Usage};
+use crate::state::conversations::Activity;
 use crate::state::ledger::{Counter, Tally};
-use crate::state::{Activity, Origin, now};
+use crate::state::{Origin, now};
 use crate::text::tokens::{self, Tokens};
 use crate::upstream::{Target, headers};
 use crate::wire::write::{self, Prompt};
@@ -61,6 +62,7 @@ pub enum Failure {
     Unusable,
     Unavailable,
     OverAllowance,
+    Erased,
 }
 
 impl Failure {
@@ -71,6 +73,7 @@ impl Failure {
             Self::Unusable => "the model's answer was empty, cut off or not in the format",
             Self::Unavailable => "the upstream was unavailable, busy, or did not take the key",
             Self::OverAllowance => "this tenant's jobs have used up `writer.allowance`",
+            Self::Erased => "what it had read was erased meanwhile",
         }
     }
 
@@ -81,6 +84,7 @@ impl Failure {
             Self::Unusable => "unusable",
             Self::Unavailable => "unavailable",
             Self::OverAllowance => Skip::OverAllowance.name(),
+            Self::Erased => "erased",
         }
     }
 }
@@ -149,6 +153,9 @@ impl Caller {
         loop {
             let outcome = {
                 let _slots = (self.account.call_slots.acquire().await, self.jobs.call_slots.acquire().await);
+                if !self.origin.is_admitted(&self.jobs.store.access, purpose == super::notes::PURPOSE).await {
+                    return Err(Failure::Erased);
+                }
                 if self.jobs.breakers.is_open(&host) {
                     return Err(Failure::Unavailable);
                 }

@@ -39,8 +39,8 @@ pub fn start(jobs: &Arc<Jobs>, route: &Arc<Route>, owner: &Owner, at: i64) {
 
 async fn run(jobs: &Jobs, account: &Account, embedder: &Embedder, owner: &Owner, at: i64) -> Result<()> {
     for _ in 0..MOST_CALLS {
-        jobs.store.flush(FLUSH_TIME).await;
-        let passages = jobs.store.unembedded(owner, &embedder.model, at, PASSAGES_AT_ONCE).await?;
+        jobs.store.access.flush(FLUSH_TIME).await;
+        let passages = jobs.store.vectors.unembedded(owner, &embedder.model, at, PASSAGES_AT_ONCE).await?;
         if passages.is_empty() {
             break;
         }
@@ -49,7 +49,7 @@ async fn run(jobs: &Jobs, account: &Account, embedder: &Embedder, owner: &Owner,
             let _slot = account.embedding_slots.acquire().await;
             jobs.embed(embedder, &texts, CALL_TIME).await?
         };
-        jobs.store.put_vectors(owner, &embedder.model, passages.iter().map(|(id, _)| *id).zip(vectors)).await?;
+        jobs.store.vectors.put(owner, &embedder.model, passages.iter().map(|(id, _)| *id).zip(vectors)).await?;
     }
     Ok(())
 }

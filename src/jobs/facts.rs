@@ -10,6 +10,7 @@ use crate::engine::facts::Learning;
 use crate::engine::facts::extraction::{self, Briefing, Statement};
 use crate::model::{Digest, Tags};
 use crate::state::Record;
+use crate::state::erasure::change_facts;
 use crate::text::tokens::Tokens;
 
 pub const PURPOSE: &str = "facts";
@@ -52,7 +53,7 @@ async fn run(caller: Caller, occasion: Occasion, waits_for_idle: bool) {
     }
     let job = async {
         let store = &jobs.store;
-        statements.truncate(store.first::<Read>(&keys).await.map_or(keys.len(), |(read, _)| read));
+        statements.truncate(store.records.first::<Read>(&keys).await.map_or(keys.len(), |(read, _)| read));
         while !statements.is_empty() {
             let sums = statements.iter().rev().scan(0, |sum, said| {
                 *sum += said.cost();
@@ -66,7 +67,7 @@ async fn run(caller: Caller, occasion: Occasion, waits_for_idle: bool) {
             if outcome.is_err() {
                 return;
             }
-            store.put(&caller.origin, keys[statements.len()], Arc::new(Read {}));
+            store.records.put(&caller.origin, keys[statements.len()], Arc::new(Read {}));
         }
     };
     jobs.leased(&caller.origin, PURPOSE, job).await;
@@ -76,10 +77,10 @@ async fn learn(caller: &Caller, tags: &Tags, statements: &[Statement], known_lim
     let (store, route, origin) = (&caller.jobs.store, &caller.route, &caller.origin);
     let (project, now) = (route.engine.project(tags), jiff::Timestamp::now());
     let known =
-        store.profile(&origin.owner).await.map_err(|_| Failure::Unavailable)?.within(project).cloned().collect();
+        store.profiles.get(&origin.owner).await.map_err(|_| Failure::Unavailable)?.within(project).cloned().collect();
     let learning = Learning { settings: &route.engine.facts, project, conversation: &origin.conversation, now };
     let briefing = Briefing { learning, known, statements };
     let answer = caller.prompt(PURPOSE, &briefing.prompt(&route.facts_prompt, known_limit)).await?;
-    let changed = store.change_profile(origin, |profile| briefing.apply(&answer, profile)).await;
+    let changed = change_facts(store, origin, |profile| briefing.apply(&answer, profile)).await;
     changed.map(drop).map_err(|_| Failure::Unavailable)
 }

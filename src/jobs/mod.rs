@@ -23,7 +23,8 @@ use crate::config::Route;
 use crate::engine::limits::{Limits, ModelProfile};
 use crate::engine::state::Snapshot;
 use crate::model::Digest;
-use crate::state::{Origin, Owner, Store};
+use crate::state::erasure::Scope;
+use crate::state::{Origin, Store};
 use crate::telemetry::Telemetry;
 use crate::text::tokens::Tokens;
 use crate::upstream::{Client, Target};
@@ -77,7 +78,7 @@ impl Kind {
 
 struct Entry {
     id: u64,
-    owner: Owner,
+    origin: Origin,
     cancel: CancellationToken,
 }
 
@@ -144,15 +145,14 @@ impl Jobs {
         self.tasks.wait().await;
     }
 
-    /// Stops a user's jobs, so that none stores anything after an erasure.
-    pub fn cancel(&self, owner: &Owner) {
+    /// Stops the jobs that hold what is about to be erased.
+    pub fn cancel(&self, scope: Scope<'_>) {
         let running = self.running.lock();
-        let theirs = running.values().flat_map(HashMap::values).filter(|entry| entry.owner == *owner);
-        theirs.for_each(|entry| entry.cancel.cancel());
-    }
-
-    pub fn cancel_conversation(&self, id: &str) {
-        self.running.lock().values().filter_map(|of_kind| of_kind.get(id)).for_each(|entry| entry.cancel.cancel());
+        running
+            .values()
+            .flat_map(HashMap::values)
+            .filter(|entry| scope.covers(&entry.origin))
+            .for_each(|entry| entry.cancel.cancel());
     }
 
     /// Starts `work`, unless the queue is full or the conversation already has such a job.
@@ -171,12 +171,13 @@ impl Jobs {
             if of_kind.contains_key(&conversation) {
                 return false;
             }
-            let tenants_jobs = || of_kind.values().filter(|entry| entry.owner.tenant == origin.owner.tenant).count();
+            let tenants_jobs =
+                || of_kind.values().filter(|entry| entry.origin.owner.tenant == origin.owner.tenant).count();
             if of_kind.len() >= most || (of_kind.len() >= most / 2 && tenants_jobs() >= most / 2) {
                 self.telemetry.metrics.count_skipped_job(kind.purpose(), Skip::QueueFull.name());
                 return false;
             }
-            of_kind.insert(conversation.clone(), Entry { id, owner: origin.owner.clone(), cancel: cancel.clone() });
+            of_kind.insert(conversation.clone(), Entry { id, origin: origin.clone(), cancel: cancel.clone() });
         }
         self.tasks.spawn(async move {
             cancel.run_until_cancelled(contained(work)).await;
@@ -192,21 +193,21 @@ impl Jobs {
     /// Runs `work` on only one replica. `None` where this was not the one.
     async fn leased<T>(&self, origin: &Origin, purpose: &str, work: impl Future<Output = T>) -> Option<T> {
         let (store, name, holder) = (&self.store, format!("{purpose} {}", origin.conversation), Digest::random());
-        if !store.lease(&name, holder, LEASE_TIME).await {
+        if !store.leases.claim(&name, holder, LEASE_TIME).await {
             return None;
         }
         let renew = async {
             loop {
                 tokio::time::sleep(LEASE_TIME / 3).await;
-                store.lease(&name, holder, LEASE_TIME).await;
+                store.leases.claim(&name, holder, LEASE_TIME).await;
             }
         };
         let result = tokio::select! {
             result = work => result,
             never = renew => never,
         };
-        store.settle().await;
-        store.lease(&name, holder, Duration::ZERO).await;
+        store.access.settle().await;
+        store.leases.claim(&name, holder, Duration::ZERO).await;
         Some(result)
     }
 }

@@ -14,6 +14,7 @@ use crate::engine::Decision;
 use crate::engine::overview::transcript::{self, Group};
 use crate::engine::overview::{self, Answer, Notes, prompt, schedule};
 use crate::model::{Digest, View};
+use crate::state::notes as stored;
 use crate::text::tokens::{self, Tokens};
 use crate::wire::write::Template;
 
@@ -102,7 +103,7 @@ pub async fn for_compaction(jobs: &Arc<Jobs>, occasion: &Occasion, may_wait: boo
     if !occasion.route.engine.writes_notes {
         return in_use.cloned().map(Arc::new);
     }
-    let found = jobs.store.newest_notes(request, snapshot).await;
+    let found = stored::newest(&jobs.store, request, snapshot).await;
     let is_newer = found.as_ref().map(|notes| notes.covers) > in_use.map(|notes| notes.covers);
     let running = || jobs.attempts.latest(occasion).map(|(_, done)| done).filter(|done| !done.is_cancelled());
     if wait.is_zero() || !may_wait || (is_newer && running().is_none()) {
@@ -114,7 +115,7 @@ pub async fn for_compaction(jobs: &Arc<Jobs>, occasion: &Occasion, may_wait: boo
     if let Some(done) = running() {
         let _ = tokio::time::timeout(wait, done.cancelled()).await;
     }
-    jobs.store.newest_notes(request, snapshot).await
+    stored::newest(&jobs.store, request, snapshot).await
 }
 
 fn launch(jobs: &Arc<Jobs>, occasion: Occasion, covers: usize, forwarded: Option<Decision>) {
@@ -140,7 +141,7 @@ fn launch(jobs: &Arc<Jobs>, occasion: Occasion, covers: usize, forwarded: Option
             return jobs.attempts.0.invalidate(&key);
         };
         caller.count_job(PURPOSE, outcome.err());
-        if !matches!(outcome, Err(Failure::Unavailable | Failure::OverAllowance)) {
+        if !matches!(outcome, Err(Failure::Unavailable | Failure::OverAllowance | Failure::Erased)) {
             caller.account.judge(prospect.writer, outcome.is_ok(), Instant::now());
         }
         if let Err(failure) = outcome {
@@ -157,7 +158,7 @@ fn launch(jobs: &Arc<Jobs>, occasion: Occasion, covers: usize, forwarded: Option
 async fn prepare(caller: &Caller, occasion: Occasion, covers: usize, forwarded: Option<Decision>) -> Option<Brief> {
     let (jobs, request, budget) = (&caller.jobs, &occasion.parsed.request, occasion.budget());
     let notes =
-        jobs.store.newest_notes(request, &occasion.snapshot).await.map(Arc::unwrap_or_clone).unwrap_or_default();
+        stored::newest(&jobs.store, request, &occasion.snapshot).await.map(Arc::unwrap_or_clone).unwrap_or_default();
     let least_news = forwarded.as_ref().map_or(1, |decision| schedule::least_news(decision, notes.covers));
     if !schedule::is_news(&request.conversation, notes.covers, covers, least_news) {
         let done = CancellationToken::new();
@@ -289,7 +290,7 @@ fn accept(text: &str, caller: &Caller, shown: &Notes, source: Tokens) -> Result<
 
 fn save(caller: &Caller, brief: &mut Brief, covers: usize) {
     brief.notes.covers = covers;
-    caller.jobs.store.put_notes(&caller.origin, brief.chain[covers], brief.notes.clone());
+    stored::put(&caller.jobs.store, &caller.origin, brief.chain[covers], brief.notes.clone());
 }
 
 fn fixed_part_varies(occasion: &Occasion) -> bool {

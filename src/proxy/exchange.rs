@@ -21,8 +21,8 @@ use crate::jobs::{self, Occasion};
 use crate::json::Object;
 use crate::model::{Digest, Insertion, Kind, Measure, Part, Refusal, ToolResult, Turn, View};
 use crate::state::lineage::{Lineage, Visitor};
-use crate::state::now;
 use crate::state::turns::Alias;
+use crate::state::{archive, now, shown};
 use crate::telemetry::report::{Call, Report};
 use crate::upstream::{Target, headers};
 use crate::wire::read::Parsed;
@@ -347,7 +347,7 @@ impl Exchange {
         }
         let lessons = self.retry.passed();
         if !lessons.is_empty() {
-            proxy.store.learn(self.model_key, lessons);
+            proxy.store.models.learn(self.model_key, lessons);
         }
         if std::mem::replace(&mut self.is_committed, true) || !arrival.leaves_state() {
             return;
@@ -356,10 +356,10 @@ impl Exchange {
             let gone =
                 lineage.snapshot.checkpoint.as_ref().map(|checkpoint| checkpoint.gone.clone()).unwrap_or_default();
             let seen = if decision.compaction.is_some() { 0 } else { lineage.known_messages() };
-            proxy.store.archive(&lineage.origin, request, &decision.view, &gone, seen);
+            archive::put(&proxy.store, &lineage.origin, request, &decision.view, &gone, seen);
         }
         if !route.observes() && lineage.shows_news(decision) {
-            proxy.store.put_shown(&lineage.origin, request, decision, route.archive);
+            shown::put(&proxy.store, &lineage.origin, request, decision, route.archive);
         }
         if decision.has_newer_notes_than(lineage.snapshot.checkpoint.as_deref()) {
             proxy.jobs.notes_were_used(route, &lineage.origin.owner.tenant);

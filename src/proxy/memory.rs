@@ -10,8 +10,8 @@ use crate::engine::memory::ranking::Ranked;
 use crate::engine::memory::{Passage, log, record, unasked};
 use crate::model::{Message, Reference};
 use crate::state::lineage::Lineage;
-use crate::state::memory::Scope;
 use crate::state::now;
+use crate::state::passages::Within;
 use crate::telemetry::problems::Trouble;
 use crate::text::tokens::Tokens;
 use crate::wire::read::{Parsed, SCAN_SPEEDUP};
@@ -40,8 +40,12 @@ pub async fn add_unasked(
     let Some(memory) = Memory::of(proxy, route, parsed, lineage) else { return };
     if !lineage.snapshot.additions.is_empty() {
         let ids: Vec<i64> = lineage.snapshot.additions.iter().flat_map(|addition| addition.passages.clone()).collect();
-        let log =
-            proxy.store.passages(memory.scope(), ids.into_iter()).await.unwrap_or_else(|error| memory.failed(&error));
+        let log = proxy
+            .store
+            .passages
+            .by_id(memory.scope(), ids.into_iter())
+            .await
+            .unwrap_or_else(|error| memory.failed(&error));
         for addition in &mut lineage.snapshot.additions {
             lineage.snapshot.has_lost_round |= addition.restore(&log);
         }
@@ -63,7 +67,7 @@ impl<'a> Memory<'a> {
         let (settled, added) = (self.parsed.request.conversation.settled(), self.lineage.snapshot.additions.last());
         let is_shown = |message: usize| message >= settled && additions.iter().any(|(at, _)| *at == message);
         if let Some(addition) = added.filter(|addition| is_shown(addition.message)) {
-            self.proxy.store.note_use(&addition.passages);
+            self.proxy.store.passages.note_use(&self.lineage.origin, &addition.passages);
         }
     }
 
@@ -80,7 +84,7 @@ impl<'a> Memory<'a> {
 
     /// The chat around a passage, within `page`.
     pub async fn read(self, reference: Reference, page: Tokens) -> Option<String> {
-        let found = self.proxy.store.passages_from(self.scope(), reference).await;
+        let found = self.proxy.store.passages.around(self.scope(), reference).await;
         let mut passages = found.unwrap_or_else(|error| self.failed(&error));
         let asked = passages.iter().position(|passage| passage.reference == reference)?;
         passages[..=asked].reverse();
@@ -107,9 +111,10 @@ impl<'a> Memory<'a> {
             log::update(&source, &self.route.engine)
         };
         if let Some(update) = self.proxy.cpu.run(parsed.new_bytes + parsed.size / SCAN_SPEEDUP, update).await {
-            self.proxy.store.log_later(&lineage.origin, update);
+            let store = &self.proxy.store;
+            store.sweeper.note_growth(&lineage.origin.owner, store.passages.log(&lineage.origin, update));
             // The user's next chat may begin at once.
-            self.proxy.store.settle().await;
+            self.proxy.store.access.settle().await;
             crate::jobs::embeddings::start(&self.proxy.jobs, self.route, &lineage.origin.owner, now);
         }
     }
@@ -117,7 +122,7 @@ impl<'a> Memory<'a> {
     async fn ranked(self, words: &str) -> Vec<Ranked> {
         let Some(mut query) = Query::of(words, now()) else { return Vec::new() };
         query.nearest = self.nearest(words, &query).await.unwrap_or_else(|error| self.failed(&error));
-        let found = self.proxy.store.search_memory(self.scope(), &query).await;
+        let found = self.proxy.store.passages.index.search(self.scope(), &query).await;
         let (mut ranked, history) =
             (found.unwrap_or_else(|error| self.failed(&error)), &self.parsed.request.conversation);
         let sift = || {
@@ -135,19 +140,22 @@ impl<'a> Memory<'a> {
         let (proxy, wait) = (self.proxy, self.route.embeddings.wait.0);
         let until = tokio::time::Instant::now() + wait;
         let Some(vector) = proxy.jobs.embed(embedder, &[&asked], wait).await?.pop() else { return Ok(Vec::new()) };
-        let nearest = proxy.store.nearest(self.scope(), &embedder.model, &vector, query.period.clone());
+        let nearest = proxy.store.vectors.nearest(self.scope(), &embedder.model, &vector, query.period.clone());
         tokio::time::timeout_at(until, nearest).await?
     }
 
     fn shown(self, passages: &[Passage]) -> Option<String> {
         passages.first()?;
-        self.proxy.store.note_use(&passages.iter().map(|passage| passage.id).collect::<Vec<_>>());
+        self.proxy
+            .store
+            .passages
+            .note_use(&self.lineage.origin, &passages.iter().map(|passage| passage.id).collect::<Vec<_>>());
         Some(record::render(passages, now()))
     }
 
-    fn scope(self) -> Scope<'a> {
+    fn scope(self) -> Within<'a> {
         let lineage = self.lineage;
-        Scope { owner: &lineage.origin.owner, project: self.route.engine.project(&lineage.snapshot.tags) }
+        Within { owner: &lineage.origin.owner, project: self.route.engine.project(&lineage.snapshot.tags) }
     }
 
     fn failed<T>(self, error: &anyhow::Error) -> Vec<T> {

@@ -139,8 +139,13 @@ impl Proxy {
         let (route, parsed) = self.read(config, head, endpoint, decoded).await?;
         report.route(&route.name);
         if let Some(parsed) = parsed {
-            let owner =
-                identity::owner(config, Some(route), self.store.key(), head, parsed.request.envelope.user.as_deref());
+            let owner = identity::owner(
+                config,
+                Some(route),
+                self.store.access.key(),
+                head,
+                parsed.request.envelope.user.as_deref(),
+            );
             let mut target = routing::target(route, head)?;
             // weir reads the reply as it passes.
             target.headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));

@@ -11,8 +11,9 @@ use crate::engine::state::StoredFacts;
 use crate::engine::tools::{NAMES, is_recall};
 use crate::json::Object;
 use crate::model::{ATTACHMENT_TOKENS, Part, Reference, ToolResult};
-use crate::state::Use;
+use crate::state::erasure::change_facts;
 use crate::state::lineage::Lineage;
+use crate::state::profiles::Use;
 use crate::text::one_line;
 use crate::text::tokens::{self, Tokens};
 use crate::wire::read::Parsed;
@@ -124,7 +125,7 @@ impl Toolbox<'_> {
         let found =
             profile.search(self.route.engine.project(&snapshot.tags), self.decision.facts.as_deref(), query, limit);
         found.first()?;
-        self.proxy.store.note_fact_use(origin, found.iter().copied(), Use::Found);
+        self.proxy.store.profiles.note_use(origin, found.iter().copied(), Use::Found);
         Some(showing::found(&found))
     }
 
@@ -156,7 +157,8 @@ impl Toolbox<'_> {
             true => asked.remember(profile, learning),
             false => asked.forget(profile, project),
         };
-        let changed = tokio::time::timeout(3 * store.request_deadline, store.change_profile(origin, change)).await;
+        let changed =
+            tokio::time::timeout(3 * store.access.request_deadline, change_facts(store, origin, change)).await;
         changed
             .ok()
             .and_then(Result::ok)

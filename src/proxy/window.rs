@@ -24,8 +24,8 @@ pub async fn model(proxy: &Arc<Proxy>, arrival: &Arrival, tenant: &str) -> (Dige
     let Arrival { route, parsed, target, .. } = arrival;
     let base = target.uri.path().split(parsed.format.path()).next().unwrap_or_default();
     let name = parsed.request.envelope.model.as_deref().unwrap_or_default();
-    let key = proxy.store.key().then(Digest::of([tenant, route.upstream.origin(), base, name]));
-    let known = proxy.store.model(key).await;
+    let key = proxy.store.access.key().then(Digest::of([tenant, route.upstream.origin(), base, name]));
+    let known = proxy.store.models.get(key).await;
     if route.engine.window.is_some() || !may_overflow(&parsed.request) || !proxy.lists.claim(key) {
         return (key, known);
     }
@@ -34,11 +34,11 @@ pub async fn model(proxy: &Arc<Proxy>, arrival: &Arrival, tenant: &str) -> (Dige
     let (shared, list, name) = (proxy.clone(), Target { uri, headers: target.headers.clone() }, name.to_owned());
     let looked_up = tokio::spawn(async move {
         let window = shared.lists.window(&shared.client, key, list, &name).await;
-        shared.store.learn(key, window.map(Lesson::ListedWindow));
+        shared.store.models.learn(key, window.map(Lesson::ListedWindow));
     });
     if known.window().is_some() || known.has_been_listed {
         return (key, known);
     }
     let _ = tokio::time::timeout(LIST_WAIT, looked_up).await;
-    (key, proxy.store.learn(key, [Lesson::Listed]))
+    (key, proxy.store.models.learn(key, [Lesson::Listed]))
 }

@@ -68,7 +68,7 @@ impl App {
         let config = admitted.inspect_err(|error| {
             self.telemetry.problems.note(Trouble::Config, "", &format!("The old config stays in force: {error:#}"))
         })?;
-        self.store.set_retention(config.retention);
+        self.store.sweeper.set_retention(config.retention);
         self.config.store(Arc::new(config));
         Ok(())
     }

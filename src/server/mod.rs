@@ -83,7 +83,7 @@ pub async fn run(app: Arc<App>, listener: TcpListener, shutdown: impl Future<Out
     if tokio::time::timeout(limits.drain_time.0, all_work).await.is_err() {
         tracing::warn!(connections = connections.len(), jobs = app.jobs.count(), "the time to drain is over");
     }
-    app.store.flush(FLUSH_TIME).await;
+    app.store.access.flush(FLUSH_TIME).await;
 }
 
 async fn serve(app: Arc<App>, builder: Arc<Builder<TokioExecutor>>, stream: TcpStream, header_time: Duration) {

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::profiles::{self, Use};
 use super::turns::{self, Alias, TurnState};
-use super::{Origin, Owner, Store, Use, format_1, now, shown};
+use super::{Origin, Owner, Store, now, older, shown};
 use crate::engine::Decision;
 use crate::engine::echo::Likeness;
 use crate::engine::memory::unasked::Addition;
@@ -45,7 +46,8 @@ impl Lineage {
         space: &[&str],
     ) -> Self {
         let conversation = &request.conversation;
-        let seed = store.key().then(Digest::of([&*owner.tenant, &owner.user].into_iter().chain(space.iter().copied())));
+        let seed =
+            store.access.key().then(Digest::of([&*owner.tenant, &owner.user].into_iter().chain(space.iter().copied())));
         let mut snapshot = Snapshot {
             chain: conversation.chain(seed).into(),
             has_user: !owner.user.is_empty(),
@@ -53,13 +55,13 @@ impl Lineage {
             ..Snapshot::default()
         };
         if snapshot.has_user {
-            snapshot.facts = match store.profile_for_chat(&owner).await {
+            snapshot.facts = match store.profiles.for_chat(&owner).await {
                 Ok(profile) => profile.map_or(StoredFacts::Absent, StoredFacts::Known),
                 Err(_) => StoredFacts::Unavailable,
             };
         }
         let (parent, alias) = match &request.envelope.continues {
-            Some(id) => (None, store.get(seed.with(id)).await),
+            Some(id) => (None, store.records.get(seed.with(id)).await),
             None if request.envelope.is_continuation => (None, None),
             None => (turns::find(store, conversation, &snapshot.chain).await, None),
         };
@@ -70,7 +72,7 @@ impl Lineage {
             // Another request after the same reply may have had no use for the round that this reply came out of.
             let previous = (*depth >= conversation.settled()).then(|| turns::previous_depth(conversation));
             let previous = match previous {
-                Some(depth) => store.get::<TurnState>(snapshot.chain[depth]).await.map(|state| (depth, state)),
+                Some(depth) => store.records.get::<TurnState>(snapshot.chain[depth]).await.map(|state| (depth, state)),
                 None => None,
             };
             let asked = previous.as_ref().map_or((*depth, &**state), |(depth, state)| (*depth, &**state));
@@ -120,17 +122,19 @@ impl Lineage {
     pub async fn commit(&mut self, store: &Store, request: &Request, decision: &Decision, is_observed: bool) {
         let Decision { prefix, checkpoint, facts, .. } = decision;
         if let (Some(key), Some(checkpoint), Some(_)) = (prefix.checkpoint, checkpoint, decision.compaction) {
-            store.put(&self.origin, key, checkpoint.clone());
-        }
-        if self.is_bare_opener(store, request, decision) && !is_observed {
-            let length = request.conversation.len();
-            return store.openers.put(self.snapshot.chain[length], &self.origin.conversation, *prefix, length);
+            store.records.put(&self.origin, key, checkpoint.clone());
         }
         let is_pinned = facts.as_ref().map(Arc::as_ptr) == self.snapshot.pinned_facts.as_ref().map(Arc::as_ptr);
         if let (Some(key), Some(facts), false) = (prefix.facts, facts, is_pinned) {
-            store.put(&Arc::new(self.origin.pinned_facts()), key, facts.clone());
+            let pinned =
+                Origin { conversation: profiles::pinned_under(&self.origin.owner), ..Origin::clone(&self.origin) };
+            store.records.put(&Arc::new(pinned), key, facts.clone());
             if let StoredFacts::Known(profile) = &self.snapshot.facts {
-                store.note_fact_use(&self.origin, profile.facts.iter().filter(|fact| facts.shows(fact)), Use::Shown);
+                store.profiles.note_use(
+                    &self.origin,
+                    profile.facts.iter().filter(|fact| facts.shows(fact)),
+                    Use::Shown,
+                );
             }
         }
         // A state that only repeats its parent's can be lost to a crash without harm.
@@ -154,43 +158,34 @@ impl Lineage {
                 (request.conversation.len(), request.tokens, decision.tokens);
             state.compaction = decision.compaction.map(|cause| cause.name().to_owned());
         });
-        if has_news || store.is_shared() {
-            store.settle().await;
+        if has_news || store.access.is_shared() {
+            store.access.settle().await;
         }
-    }
-
-    /// Whether this is a first request that weir left as it was, and that no other replica could have to go on from.
-    fn is_bare_opener(&self, store: &Store, request: &Request, decision: &Decision) -> bool {
-        self.parent.is_none()
-            && !store.is_shared()
-            && request.conversation.settled() == 0
-            && request.envelope.tools.is_empty()
-            && decision.view.tools.is_empty()
-            && decision.prefix.tool_refusals == 0
-            && shown::name(decision).is_none()
     }
 
     /// Stores the round that this request's reply came out of.
     pub async fn commit_round(&mut self, store: &Store, request: &Request, round: HiddenRound) {
         let key = self.snapshot.chain[request.conversation.len()].then(Digest::random());
-        store.put(&self.origin, key, Arc::new(round));
+        store.records.put(&self.origin, key, Arc::new(round));
         self.put_turn(store, request, |state| {
             state.replies.insert(0, key);
             state.replies.truncate(MOST_REPLIES);
         });
-        store.settle().await;
+        store.access.settle().await;
     }
 
     /// Lets a continuation of the reply that the client knows as `shown_id` find the true one.
     pub fn commit_alias(&self, store: &Store, shown_id: &str, alias: Alias) {
-        store.put(&self.origin, self.snapshot.chain[0].with(shown_id), Arc::new(alias));
+        store.records.put(&self.origin, self.snapshot.chain[0].with(shown_id), Arc::new(alias));
     }
 
     /// The hidden rounds that left with a cut.
     pub async fn retired_rounds(&self, store: &Store, request: &Request) -> Vec<Arc<HiddenRound>> {
         let mut rounds = Vec::new();
         for key in self.snapshot.checkpoint.iter().flat_map(|checkpoint| &checkpoint.retired_rounds) {
-            rounds.extend(store.get::<HiddenRound>(*key).await.filter(|round| may_serve(round.bound_to, request)));
+            rounds.extend(
+                store.records.get::<HiddenRound>(*key).await.filter(|round| may_serve(round.bound_to, request)),
+            );
         }
         rounds
     }
@@ -202,7 +197,7 @@ impl Lineage {
             found => (None, found.map(|(_, state)| state)),
         };
         // Another request after the same reply may have come in meanwhile.
-        let mut state = match (store.recent::<TurnState>(chain[depth]).or(same), &earlier) {
+        let mut state = match (store.records.recent::<TurnState>(chain[depth]).or(same), &earlier) {
             (Some(same), _) => {
                 TurnState { is_extended: same.is_extended && !self.is_new_conversation, ..TurnState::clone(&same) }
             }
@@ -210,7 +205,7 @@ impl Lineage {
             (None, None) => TurnState::default(),
         };
         if let Some((found_at, earlier)) = earlier.filter(|(_, earlier)| !earlier.is_extended) {
-            store.put(
+            store.records.put(
                 &self.origin,
                 chain[found_at],
                 Arc::new(TurnState { is_extended: true, ..TurnState::clone(&earlier) }),
@@ -226,7 +221,7 @@ impl Lineage {
         state.rounds.dedup();
         change(&mut state);
         let state = Arc::new(state);
-        store.put(&self.origin, chain[depth], state.clone());
+        store.records.put(&self.origin, chain[depth], state.clone());
         self.parent = Some((depth, state));
     }
 }
@@ -244,10 +239,10 @@ async fn take_up_prefix(store: &Store, request: &Request, state: &TurnState, sna
     prefix.fixed_part_varies |= !may_serve(Some(prefix.fixed_digest), request);
     if let Some(key) = prefix.checkpoint {
         snapshot.checkpoint =
-            store.get::<Checkpoint>(key).await.filter(|checkpoint| checkpoint.serves(request, &snapshot.chain));
+            store.records.get::<Checkpoint>(key).await.filter(|checkpoint| checkpoint.serves(request, &snapshot.chain));
     }
     if let Some(key) = prefix.facts {
-        snapshot.pinned_facts = store.get(key).await;
+        snapshot.pinned_facts = store.records.get(key).await;
     }
     snapshot.prefix = Some(prefix);
 }
@@ -269,16 +264,18 @@ async fn take_up_rounds(
     let mut rounds: Vec<PlacedRound> = Vec::new();
     let is_placed = |at: usize, rounds: &[PlacedRound]| rounds.last().is_some_and(|last| last.at == at);
     for (at, key) in listed.iter().copied().filter(|(at, _)| conversation.reply_starts_at(*at)) {
-        let round = store.get::<HiddenRound>(key).await.filter(|round| !is_placed(at, &rounds) && serves(at, round));
+        let round =
+            store.records.get::<HiddenRound>(key).await.filter(|round| !is_placed(at, &rounds) && serves(at, round));
         rounds.extend(round.map(|round| PlacedRound { at, key, round }));
     }
     let next_reply = (depth..conversation.len()).find(|at| conversation.reply_starts_at(*at));
     let next_reply = next_reply.filter(|_| state.has_unlisted_reply || !state.replies.is_empty());
     if let Some(at) = next_reply {
-        let unlisted = state.has_unlisted_reply.then(|| format_1::round_key(chain[at], &reply(at)));
+        let unlisted = state.has_unlisted_reply.then(|| older::round_key(chain[at], &reply(at)));
         for key in state.replies.iter().copied().chain(unlisted) {
             let is_it = |round: &Arc<HiddenRound>| Some(key) == unlisted || likeness(at, round) != Likeness::Different;
             let round = store
+                .records
                 .get::<HiddenRound>(key)
                 .await
                 .filter(|round| !is_placed(at, &rounds) && is_it(round) && serves(at, round));

@@ -1,17 +1,20 @@
 //! Expiry: idle conversations, old memory, and what is over its cap.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::Result;
+use foldhash::HashMap;
+use parking_lot::Mutex;
 use serde::Deserialize;
 
-use super::{Owner, Store, erasures, memory, now};
+use super::access::{PATIENCE, ROWS_AT_ONCE};
+use super::tables::{list, passage_index, passages};
+use super::{Access, Owner, gate, now};
 use crate::db::{Durability, Statement, sql};
 use crate::units::{Size, Span};
 
-/// Deleting in small transactions keeps other writes moving.
-const ROWS_AT_ONCE: usize = 1000;
 const MOST_GROWN_LOGS: usize = 1000;
 
 const DAY: i64 = 86_400_000;
@@ -31,7 +34,7 @@ pub struct Retention {
 #[derive(Clone, Copy)]
 pub(super) struct InForce {
     idle: i64,
-    pub archive: i64,
+    archive: i64,
     memory: i64,
     memory_per_user: i64,
 }
@@ -72,42 +75,59 @@ impl Retention {
     }
 }
 
-impl Store {
-    pub fn set_retention(&self, retention: Retention) {
-        *self.stated_retention.lock() = retention;
-        self.sweep_due.notify_one();
+pub struct Sweeper {
+    access: Arc<Access>,
+    /// What this weir was told and has yet to store.
+    stated: Mutex<Retention>,
+    /// As of the latest sweep.
+    in_force: Mutex<InForce>,
+    /// Users whose log has grown since then, with its growth in bytes.
+    grown_logs: Mutex<HashMap<Owner, usize>>,
+}
+
+impl Sweeper {
+    pub(super) fn new(access: Arc<Access>, stated: Retention) -> Self {
+        Self { access, stated: stated.into(), in_force: Mutex::default(), grown_logs: Mutex::default() }
     }
 
-    /// Whether so much has been logged that a sweep should not wait.
-    pub(super) fn have_logs_grown(&self) -> bool {
-        let (logs, limit) = (self.grown_logs.lock(), self.retention.read().memory_per_user as usize);
-        logs.len() > MOST_GROWN_LOGS || logs.values().any(|growth| *growth > limit / 10)
+    pub fn set_retention(&self, retention: Retention) {
+        *self.stated.lock() = retention;
+        self.access.queue.sweep_due.notify_one();
+    }
+
+    pub fn note_growth(&self, owner: &Owner, bytes: usize) {
+        let (mut logs, limit) = (self.grown_logs.lock(), self.in_force.lock().memory_per_user as usize);
+        let is_full = logs.len() >= MOST_GROWN_LOGS;
+        let growth =
+            (!is_full).then(|| logs.entry(owner.clone()).and_modify(|growth| *growth += bytes).or_insert(bytes));
+        if growth.is_none_or(|growth| *growth > limit / 10) {
+            self.access.queue.sweep_due.notify_one();
+        }
     }
 
     pub(super) async fn sweep_forever(self: Arc<Self>) {
         loop {
-            let InForce { idle, memory, .. } = match self.sweep().await {
-                Ok(()) => *self.retention.read(),
-                Err(error) => {
-                    tracing::debug!(error = super::describe(&error), "expiry is put off");
-                    InForce { idle: 20_000, ..*self.retention.read() }
-                }
-            };
-            let pause = Duration::from_millis((idle.min(memory) / 4).clamp(250, 600_000) as u64);
-            let _ = tokio::time::timeout(pause, self.sweep_due.notified()).await;
+            let swept = self
+                .sweep()
+                .await
+                .inspect_err(|error| tracing::debug!(error = super::describe(error), "expiry is put off"));
+            let InForce { idle, memory, .. } = *self.in_force.lock();
+            let pause = (idle.min(memory) / 4).clamp(250, if swept.is_ok() { 600_000 } else { 5000 });
+            let _ =
+                tokio::time::timeout(Duration::from_millis(pause as u64), self.access.queue.sweep_due.notified()).await;
         }
     }
 
     /// Stores what this weir was told, and reads what holds.
-    pub(super) async fn agree_on_retention(&self) -> Result<InForce> {
-        let stated = *self.stated_retention.lock();
+    pub(super) async fn agree(&self) -> Result<InForce> {
+        let stated = *self.stated.lock();
         if stated != Retention::default() {
-            self.write(stated.statements(), Durability::Synced).await?;
-            let mut pending = self.stated_retention.lock();
+            self.access.write(stated.statements(), Durability::Synced).await?;
+            let mut pending = self.stated.lock();
             *pending = if *pending == stated { Retention::default() } else { *pending };
         }
-        let rows = self.read(sql!("SELECT name, value FROM retention")).await?;
-        let stored = |name: &str| rows.iter().find(|row| row[0].text() == name).map(|row| row[1].number());
+        let rows: Vec<(String, i64)> = self.access.read(sql!("SELECT name, value FROM retention")).await?;
+        let stored = |wanted: &str| rows.iter().find(|(name, _)| name == wanted).map(|(_, value)| *value);
         let (usual, is_in_grace) = (InForce::default(), stored("defaults_from").is_some_and(|from| now() < from));
         let value = |name: &str, default: i64| stored(name).unwrap_or(if is_in_grace { i64::MAX } else { default });
         let in_force = InForce {
@@ -116,70 +136,57 @@ impl Store {
             memory: value("memory", usual.memory),
             memory_per_user: value("memory_per_user", usual.memory_per_user),
         };
-        *self.retention.write() = in_force;
+        *self.in_force.lock() = in_force;
+        self.access.queue.sweep_at.store(in_force.archive as usize / 10, Relaxed);
         Ok(in_force)
     }
 
     async fn sweep(&self) -> Result<()> {
-        let retention = self.agree_on_retention().await?;
-        let grown = std::mem::take(&mut *self.grown_logs.lock());
-        self.flush(super::PATIENCE).await;
-        self.delete_where("conversations", sql!("updated < $1", now() - retention.idle)).await?;
-        let orphaned =
-            "at < $1 AND NOT EXISTS (SELECT 1 FROM conversations WHERE conversations.id = records.conversation)";
-        self.delete_where("records", sql!(orphaned, now() - retention.idle)).await?;
+        let (access, retention) = (&self.access, self.agree().await?);
+        let (grown, idle_since) = (std::mem::take(&mut *self.grown_logs.lock()), now() - retention.idle);
+        access.queue.grown.store(0, Relaxed);
+        access.flush(PATIENCE).await;
+        access.delete_where("conversations", &sql!("updated < $1", idle_since)).await?;
+        let orphaned = |table: &str| {
+            format!(
+                "at < $1 AND NOT EXISTS (SELECT 1 FROM conversations WHERE conversations.id = {table}.conversation)"
+            )
+        };
+        let mut expired = Vec::from(
+            ["holders", "quotes"]
+                .map(|table| sql!(format!("DELETE FROM {table} WHERE {}", orphaned(table)), idle_since)),
+        );
+        expired.push(sql!("DELETE FROM erasures WHERE at < $1", now() - gate::MARKS_KEPT_MILLISECONDS));
+        expired.push(sql!("DELETE FROM leases WHERE expires < $1", now()));
+        access.tidy(expired).await?;
+        let unheld =
+            format!("{} AND NOT EXISTS (SELECT 1 FROM holders WHERE record = records.id)", orphaned("records"));
+        access.delete_where("records", &sql!(unheld, idle_since)).await?;
         let past_cap = "SELECT at FROM (SELECT at, SUM(size) OVER (ORDER BY at DESC ROWS UNBOUNDED PRECEDING) AS newer \
             FROM records WHERE kind = 'original') AS sums WHERE newer > $1 LIMIT 1";
-        for row in self.read(sql!(past_cap, retention.archive)).await? {
-            self.delete_where("records", sql!("kind = 'original' AND at <= $1", row[0].number())).await?;
+        for (at,) in access.read::<(i64,)>(sql!(past_cap, retention.archive)).await? {
+            access.delete_where("records", &sql!("kind = 'original' AND at <= $1", at)).await?;
         }
-        self.delete_passages(sql!("id < $1", memory::first_id(now() - retention.memory))).await?;
+        passage_index::delete(access, &sql!("id < $1", passages::first_id(now() - retention.memory))).await?;
         for owner in grown.keys() {
             self.trim_log(owner, retention.memory_per_user).await?;
         }
-        if let crate::db::Database::Sqlite(sqlite) = &self.database {
-            self.purge_index(sqlite).await?;
-        }
-        let expired = vec![erasures::expire(), sql!("DELETE FROM leases WHERE expires < $1", now())];
-        self.patient(self.database.transact(expired, Durability::Written)).await.map(drop)
+        passage_index::purge(access).await
     }
 
     /// What was said or used longest ago goes first, and of that the least used.
     async fn trim_log(&self, owner: &Owner, limit: i64) -> Result<()> {
         let past_limit = "SELECT id FROM (SELECT id, SUM(size) OVER (ORDER BY CASE WHEN used_at > at THEN used_at ELSE at END DESC, \
-                          uses DESC, id DESC) AS kept FROM passages WHERE person = $1 AND tenant = $2) AS sums WHERE kept > $3";
-        for rows in self.read(sql!(past_limit, &*owner.user, &*owner.tenant, limit)).await?.chunks(ROWS_AT_ONCE) {
-            let ids = memory::list(rows.iter().map(|row| row[0].number()));
-            self.delete_passages(sql!(format!("id IN ({ids})"))).await?;
+            uses DESC, id DESC) AS kept FROM passages WHERE person = $1 AND tenant = $2) AS sums WHERE kept > $3";
+        for ids in self
+            .access
+            .read::<(i64,)>(sql!(past_limit, &*owner.user, &*owner.tenant, limit))
+            .await?
+            .chunks(ROWS_AT_ONCE)
+        {
+            passage_index::delete(&self.access, &sql!(format!("id IN ({})", list(ids.iter().map(|(id,)| *id)))))
+                .await?;
         }
         Ok(())
-    }
-
-    /// Deletes the rows that meet `condition`, a few at a time. Returns their number.
-    pub(super) async fn delete_where(&self, table: &str, condition: Statement) -> Result<u64> {
-        self.delete_between(table, condition, &[], &[]).await
-    }
-
-    /// The same, with statements `before` and `after` in each transaction.
-    pub(super) async fn delete_between(
-        &self,
-        table: &str,
-        condition: Statement,
-        before: &[Statement],
-        after: &[Statement],
-    ) -> Result<u64> {
-        let some = format!("SELECT id FROM {table} WHERE {} LIMIT {ROWS_AT_ONCE}", condition.sql);
-        // As an array, the ids keep PostgreSQL from reading the whole table to join them.
-        let among = if self.is_shared() { format!("= ANY(ARRAY({some}))") } else { format!("IN ({some})") };
-        let statement = Statement { sql: format!("DELETE FROM {table} WHERE id {among}").into(), ..condition };
-        let mut total = 0;
-        loop {
-            let statements = [before, std::slice::from_ref(&statement), after].concat();
-            let deleted = self.patient(self.database.transact(statements, Durability::Written)).await?[before.len()];
-            total += deleted;
-            if deleted < ROWS_AT_ONCE as u64 {
-                return Ok(total);
-            }
-        }
     }
 }

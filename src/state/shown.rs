@@ -64,53 +64,52 @@ fn key(conversation: &str) -> Digest {
     Digest::of(["shown", conversation])
 }
 
-impl Store {
-    /// `has_archive` says whether the route keeps originals and previews.
-    pub fn put_shown(&self, origin: &Arc<Origin>, request: &Request, decision: &Decision, has_archive: bool) {
-        let (conversation, view, originals) = (&request.conversation, &decision.view, self.originals_of(&origin.owner));
-        let changed = |index: usize, part: &PartMeasure, level: &Level| Changed {
-            message: request.number_of(index),
-            what: match (part.kind, conversation.entries[index].role()) {
-                (Kind::Call, _) => format!("{} call", one_line(&part.name, 64)),
-                (Kind::Result, _) => {
-                    format!("{} result", one_line(conversation.tool_name(index + 1, &part.id).unwrap_or("tool"), 64))
-                }
-                (kind, _) if kind.is_reasoning() => "reasoning".into(),
-                (_, Role::User) => "user".into(),
-                (_, Role::Assistant) => "assistant".into(),
-                _ => "system".into(),
-            },
-            original_tokens: part.tokens(),
-            original: (has_archive && part.text_tokens > 0).then(|| originals.then(part.content)),
-            tokens: level.tokens(part),
-            text: level.text().filter(|_| has_archive).map(|text| text.text.clone()),
-        };
-        let parts_of = |index: usize| conversation.entries[index].measure.parts.iter().map(move |part| (index, part));
-        let gone = view.gone.iter().flat_map(parts_of).rev().take(MOST_GONE);
-        let mut gone_parts: Vec<Changed> = gone.map(|(index, part)| changed(index, part, &Level::Gone)).collect();
-        gone_parts.reverse();
-        let kept = view.kept(conversation.len()).flat_map(parts_of);
-        let shown = Shown {
-            name: name(decision).unwrap_or_default(),
-            gone: view.gone.runs().iter().map(|run| request.number_of(run.start)..request.number_of(run.end)).collect(),
-            gone_parts,
-            overview: view.overview.clone(),
-            shortened: kept
-                .filter_map(|(index, part)| Some(changed(index, part, view.replacements.level(index, part)?)))
-                .collect(),
-            recalled: view.additions.iter().map(|(index, text)| (request.number_of(*index), text.clone())).collect(),
-            facts: decision.prefix.facts,
-        };
-        let (key, bytes) = (key(&origin.conversation), shown.gone_parts.len() * size_of::<Changed>());
-        self.put_later(origin, bytes, move || vec![Encoded::new(key, &shown)]);
-    }
+/// `has_archive` says whether the route keeps originals and previews.
+pub fn put(store: &Store, origin: &Arc<Origin>, request: &Request, decision: &Decision, has_archive: bool) {
+    let (conversation, view, originals) =
+        (&request.conversation, &decision.view, super::archive::originals_of(store, &origin.owner));
+    let changed = |index: usize, part: &PartMeasure, level: &Level| Changed {
+        message: request.number_of(index),
+        what: match (part.kind, conversation.entries[index].role()) {
+            (Kind::Call, _) => format!("{} call", one_line(&part.name, 64)),
+            (Kind::Result, _) => {
+                format!("{} result", one_line(conversation.tool_name(index + 1, &part.id).unwrap_or("tool"), 64))
+            }
+            (kind, _) if kind.is_reasoning() => "reasoning".into(),
+            (_, Role::User) => "user".into(),
+            (_, Role::Assistant) => "assistant".into(),
+            _ => "system".into(),
+        },
+        original_tokens: part.tokens(),
+        original: (has_archive && part.text_tokens > 0).then(|| originals.then(part.content)),
+        tokens: level.tokens(part),
+        text: level.text().filter(|_| has_archive).map(|text| text.text.clone()),
+    };
+    let parts_of = |index: usize| conversation.entries[index].measure.parts.iter().map(move |part| (index, part));
+    let gone = view.gone.iter().flat_map(parts_of).rev().take(MOST_GONE);
+    let mut gone_parts: Vec<Changed> = gone.map(|(index, part)| changed(index, part, &Level::Gone)).collect();
+    gone_parts.reverse();
+    let kept = view.kept(conversation.len()).flat_map(parts_of);
+    let shown = Shown {
+        name: name(decision).unwrap_or_default(),
+        gone: view.gone.runs().iter().map(|run| request.number_of(run.start)..request.number_of(run.end)).collect(),
+        gone_parts,
+        overview: view.overview.clone(),
+        shortened: kept
+            .filter_map(|(index, part)| Some(changed(index, part, view.replacements.level(index, part)?)))
+            .collect(),
+        recalled: view.additions.iter().map(|(index, text)| (request.number_of(*index), text.clone())).collect(),
+        facts: decision.prefix.facts,
+    };
+    let (key, bytes) = (key(&origin.conversation), shown.gone_parts.len() * size_of::<Changed>());
+    store.records.put_later(origin, bytes, move || vec![Encoded::new(key, &shown)]);
+}
 
-    /// `None` where it is not known, as for a conversation of format 1.
-    pub async fn shown(&self, conversation: &Summary) -> Result<Option<Shown>> {
-        if conversation.shown.is_empty() {
-            return Ok((conversation.messages > 0).then(Shown::default));
-        }
-        let stored = self.record::<Shown>(&key(&conversation.id).to_string()).await?;
-        Ok(stored.filter(|shown| shown.name.to_string() == conversation.shown))
+/// `None` where it is not known, as for a conversation of format 1.
+pub async fn get(store: &Store, conversation: &Summary) -> Result<Option<Shown>> {
+    if conversation.shown.is_empty() {
+        return Ok((conversation.messages > 0).then(Shown::default));
     }
+    let stored = store.records.read::<Shown>(&key(&conversation.id).to_string()).await?;
+    Ok(stored.filter(|shown| shown.name.to_string() == conversation.shown))
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::records::decode;
-use super::{Record, Store, format_1};
+use super::{Record, Store, older};
 use crate::engine::memory::unasked::Addition;
 use crate::engine::state::{Checkpoint, HiddenRound, PinnedFacts, PrefixState};
 use crate::model::{Conversation, Digest};
@@ -62,7 +62,7 @@ impl Record for TurnState {
     }
 
     fn decode(body: &[u8]) -> Result<Self> {
-        decode(body).or_else(|_| decode::<format_1::Trail>(body).map(Into::into))
+        decode(body).or_else(|_| decode::<older::Trail>(body).map(Into::into))
     }
 }
 
@@ -75,7 +75,7 @@ impl Record for Checkpoint {
     }
 
     fn decode(body: &[u8]) -> Result<Self> {
-        decode(body).or_else(|_| decode::<format_1::SavedCheckpoint>(body).map(Into::into))
+        decode(body).or_else(|_| decode::<older::SavedCheckpoint>(body).map(Into::into))
     }
 }
 
@@ -117,23 +117,22 @@ pub fn previous_depth(conversation: &Conversation) -> usize {
 /// The deepest turn state on this history, with its depth.
 pub async fn find(store: &Store, conversation: &Conversation, chain: &[Digest]) -> Option<(usize, Arc<TurnState>)> {
     let (length, settled) = (conversation.len(), conversation.settled());
-    let opener = |at: usize| store.openers.get(chain[at]).map(Arc::new);
     if settled == 0 {
-        return store.recent(chain[length]).or_else(|| opener(length)).map(|state| (length, state));
+        return store.records.recent(chain[length]).map(|state| (length, state));
     }
     // A first request, and each request in format 1, ended where a reply now starts.
     let is_border = |at: &usize| *at == length || conversation.reply_ends_at(*at) || conversation.reply_starts_at(*at);
     let depths = || (1..=length).rev().filter(is_border).take(MOST_CANDIDATES);
-    let recent = depths().find_map(|at| Some((at, store.recent::<TurnState>(chain[at])?)));
-    let recent = recent.or_else(|| conversation.first_reply().and_then(|at| Some((at, opener(at)?))));
+    let recent = depths().find_map(|at| Some((at, store.records.recent::<TurnState>(chain[at])?)));
     let known = recent.as_ref().map_or(0, |(at, _)| *at);
     // No turn can lie between this one and the one that it directly follows, unless another replica took it.
-    if recent.is_some() && !store.is_shared() && !(known + 1..settled).any(|at| conversation.reply_ends_at(at)) {
+    if recent.is_some() && !store.access.is_shared() && !(known + 1..settled).any(|at| conversation.reply_ends_at(at)) {
         return recent;
     }
     let deeper: Vec<usize> = depths().take_while(|at| *at >= known).collect();
     let keys: Vec<Digest> = deeper.iter().map(|at| chain[*at]).collect();
-    let stored = store.first_stored::<TurnState>(&keys).await.map(|(position, state)| (deeper[position], state));
+    let stored =
+        store.records.first_stored::<TurnState>(&keys).await.map(|(position, state, _)| (deeper[position], state));
     stored.into_iter().chain(recent).max_by_key(|(at, state)| (*at, state.at, state.is_extended, state.replies.len()))
 }
 

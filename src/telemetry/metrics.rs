@@ -119,8 +119,8 @@ impl Metrics {
 
     pub fn render(&self, store: &Store, jobs_open: usize) -> String {
         self.jobs_open.set(jobs_open as i64);
-        self.store_up.set(store.is_healthy().into());
-        self.dropped_writes.inner().store(store.dropped_writes(), std::sync::atomic::Ordering::Relaxed);
+        self.store_up.set(store.access.is_healthy().into());
+        self.dropped_writes.inner().store(store.access.queue.dropped(), std::sync::atomic::Ordering::Relaxed);
         let mut text = String::new();
         let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
         text

@@ -13,8 +13,9 @@ use parking_lot::Mutex;
 use prices::Tariff;
 use problems::{Problems, Trouble};
 
+use crate::state::conversations::Activity;
 use crate::state::ledger::{Account, Tally};
-use crate::state::{Activity, Store, now};
+use crate::state::{Store, now};
 
 pub struct Telemetry {
     pub metrics: Metrics,
@@ -43,7 +44,10 @@ impl Telemetry {
         *self.total.lock() += tally;
         let account =
             Account { day: Account::day_of(now()), route: route.into(), model: tariff.model, tenant: tenant.into() };
-        self.store.book(account, tally, activity);
+        self.store.ledger.add(account, tally);
+        if let Some(activity) = activity {
+            self.store.conversations.add(Activity { tally, ..activity });
+        }
     }
 
     pub fn total(&self) -> Tally {

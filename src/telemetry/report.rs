@@ -14,8 +14,9 @@ use super::problems::Trouble;
 use crate::engine::limits::Lesson;
 use crate::http::error::ProxyError;
 use crate::model::{Digest, Usage};
+use crate::state::Origin;
+use crate::state::conversations::Activity;
 use crate::state::ledger::{Counter, Tally};
-use crate::state::{Activity, Origin};
 use crate::text::tokens::Tokens;
 use crate::wire::Endpoint;
 
@@ -172,7 +173,7 @@ impl Report {
             output: total.output + usage.output,
         };
         if let Some(model) = self.calls.sample_of.take().filter(|_| usage.input > 0) {
-            telemetry.store.learn(model, [Lesson::Scale { counted: self.calls.latest, reported: usage.input }]);
+            telemetry.store.models.learn(model, [Lesson::Scale { counted: self.calls.latest, reported: usage.input }]);
         }
     }
 

@@ -71,7 +71,7 @@ pub async fn run(Options { mut settings, command }: Options) -> Result<()> {
     let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
     let serving = tokio::spawn(server::run(app.clone(), listener, async { _ = stopped.await }));
 
-    if let Some(upgrade) = app.store().upgrade_notice() {
+    if let Some(upgrade) = app.store().access.upgrade_notice() {
         eprintln!("weir: {upgrade}");
     }
     eprintln!("weir: the dashboard is at {origin}/_weir/ while this runs; `weir token` prints its token.");
@@ -94,7 +94,7 @@ pub async fn run(Options { mut settings, command }: Options) -> Result<()> {
 
 /// It lasts while credentials change. On a store that several people share, it is this data directory's.
 fn own_tenant(config: &crate::config::Config) -> Result<String> {
-    if !crate::state::Store::new(&config.store_settings())?.is_shared() {
+    if !crate::state::Store::new(&config.store_settings(), true)?.access.is_shared() {
         return Ok(PERSONAL_TENANT.into());
     }
     let id = token::read_or_make_at(&config.data_dir().join("tenant"))?;

@@ -4,6 +4,7 @@ mod libpq;
 mod verifier;
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -44,7 +45,7 @@ impl Postgres {
         self.pool.retain(|_, _| false);
         match self.query(sql!(VERSION), Reader::Chat).await {
             Err(error) if code(&error) == Some(&SqlState::UNDEFINED_TABLE) => Ok(0),
-            rows => Ok(rows?.first().map_or(0, |row| row[0].number())),
+            rows => Ok(rows?.pop().context("the store has no version")?.read::<(i64,)>()?.0),
         }
     }
 
@@ -74,7 +75,10 @@ impl Postgres {
         let client = lent.client()?;
         // Unnamed statements leave nothing in the session, which a pooler may swap.
         let rows = client.query_typed(&statement.sql, &parameters(&statement)).await?;
-        lent.give_back(rows.iter().map(row).collect::<Result<_>>()?)
+        let columns: Arc<[String]> =
+            rows.iter().take(1).flat_map(|row| row.columns()).map(|column| column.name().into()).collect();
+        let read = |row| Ok(Row { columns: columns.clone(), values: values(row)? });
+        lent.give_back(rows.iter().map(read).collect::<Result<_>>()?)
     }
 
     pub async fn transact(&self, statements: Vec<Statement>, durability: Durability) -> Result<Vec<u64>> {
@@ -151,7 +155,7 @@ fn parameters(statement: &Statement) -> Vec<(&(dyn ToSql + Sync), Type)> {
     statement.parameters.iter().map(typed).map(|(kind, value)| (value, kind)).collect()
 }
 
-fn row(row: &tokio_postgres::Row) -> Result<Row> {
+fn values(row: &tokio_postgres::Row) -> Result<Vec<Value>> {
     let value = |(index, column): (usize, &tokio_postgres::Column)| {
         Ok(match *column.type_() {
             Type::INT8 => Value::Number(row.try_get(index)?),

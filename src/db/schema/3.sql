@@ -9,3 +9,33 @@ ALTER TABLE passages ADD COLUMN follows BIGINT NOT NULL DEFAULT 0;
 DROP INDEX passages_by_owner;
 CREATE UNIQUE INDEX passages_by_owner ON passages (person, tenant, reference, thread, place);
 CREATE INDEX passages_by_time ON passages (person, tenant, at, place, id);
+
+-- The other conversations that have written a record. It goes with the last of them.
+CREATE TABLE holders (
+    conversation TEXT NOT NULL,
+    record TEXT NOT NULL,
+    tenant TEXT NOT NULL,
+    person TEXT NOT NULL,
+    at BIGINT NOT NULL,
+    PRIMARY KEY (conversation, record)
+);
+CREATE INDEX holders_by_record ON holders (record);
+CREATE INDEX holders_by_person ON holders (person, tenant) WHERE person <> '';
+CREATE TRIGGER record_shared AFTER UPDATE OF conversation ON records WHEN old.conversation <> new.conversation BEGIN -- SQLite
+CREATE FUNCTION note_holder() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN -- PostgreSQL
+    INSERT INTO holders VALUES (old.conversation, old.id, old.tenant, old.person, old.at) ON CONFLICT DO NOTHING;
+END; -- SQLite
+RETURN NULL; END $$; -- PostgreSQL
+CREATE TRIGGER record_shared AFTER UPDATE ON records FOR EACH ROW WHEN (old.conversation <> new.conversation) EXECUTE FUNCTION note_holder(); -- PostgreSQL
+
+-- The passage or the fact that a conversation was shown, and that its records may repeat. With neither, it may be any.
+CREATE TABLE quotes (
+    person TEXT NOT NULL,
+    tenant TEXT NOT NULL,
+    conversation TEXT NOT NULL,
+    passage BIGINT NOT NULL,
+    fact TEXT NOT NULL,
+    at BIGINT NOT NULL,
+    PRIMARY KEY (person, tenant, conversation, passage, fact)
+);
+INSERT INTO quotes SELECT person, tenant, conversation, 0, '', MAX(at) FROM records WHERE person <> '' GROUP BY person, tenant, conversation;

@@ -32,6 +32,8 @@ pub struct Update {
     pub passages: Vec<Entry>,
     /// Any other passage from this position on was edited away or regenerated; any procedure from the second on.
     pub supersedes: Option<(i64, i64)>,
+    /// A thread that opened on the same words and never went on. If nothing was said since, it was asked again.
+    pub repeats: Option<String>,
 }
 
 /// What the first words of a chat follow.
@@ -112,7 +114,7 @@ pub fn update(source: &Source<'_>, settings: &Settings) -> Option<Update> {
         follows: OPENING,
         is_newest: true,
     }));
-    Some(Update { thread, passages, supersedes })
+    Some(Update { thread, passages, supersedes, repeats: None })
 }
 
 /// The first message that is more than small talk, and the thread that it opens.

@@ -8,7 +8,7 @@ use serde_json::{Value as Json, json};
 use super::{Ending, Heading, ROWS_AT_ONCE, TABLES, Table, Type, names};
 use crate::db::{MIGRATIONS, Statement, Value, places};
 use crate::state::records::decode;
-use crate::state::{Store, now};
+use crate::state::{Access, now};
 
 /// What to export. Empty fields select everything.
 #[derive(Default)]
@@ -19,59 +19,69 @@ pub struct Selection {
     pub omits_key: bool,
 }
 
-impl Store {
-    /// Returns the number of rows.
-    pub async fn export(&self, selection: &Selection, out: &mut impl Write) -> Result<usize> {
-        let key = (!selection.omits_key).then(|| self.key());
-        writeln!(out, "{}", json!(Heading { weir_export: MIGRATIONS.len(), key }))?;
-        let mut rows = 0;
-        for table in TABLES.iter().filter(|table| table.since <= self.format()) {
-            if let Some(filters) = selection.filters(table) {
-                rows += self.export_table(table, &filters, out).await?;
-            }
+/// Returns the number of rows.
+pub async fn export(access: &Access, selection: &Selection, out: &mut impl Write) -> Result<usize> {
+    let key = (!selection.omits_key).then(|| access.key());
+    writeln!(out, "{}", json!(Heading { weir_export: MIGRATIONS.len(), key }))?;
+    let mut rows = 0;
+    for table in TABLES.iter().filter(|table| table.since <= access.format()) {
+        if let Some(filters) = selection.filters(table) {
+            rows += export_table(access, table, &filters, out).await?;
         }
-        if self.format() < 3 && key.is_some() {
-            let (name, value) = crate::state::retention::grace_from(now());
-            writeln!(out, "{}", json!({"table": "retention", "name": name, "value": value}))?;
-            rows += 1;
-        }
-        writeln!(out, "{}", json!(Ending { rows }))?;
-        Ok(rows)
     }
+    if access.format() < 3 && key.is_some() {
+        let (name, value) = crate::state::retention::grace_from(now());
+        writeln!(out, "{}", json!({"table": "retention", "name": name, "value": value}))?;
+        rows += 1;
+    }
+    writeln!(out, "{}", json!(Ending { rows }))?;
+    Ok(rows)
+}
 
-    async fn export_table(&self, table: &Table, filters: &[(&str, &String)], out: &mut impl Write) -> Result<usize> {
-        let columns = || table.columns().filter(|(name, _)| table.had(name, self.format()));
-        let key = names(columns().take(table.key_length));
-        let conditions =
-            filters.iter().zip(table.key_length + 1..).map(|((column, _), place)| format!(" AND {column} = ${place}"));
-        let query = format!(
-            "SELECT {} FROM {} WHERE ({key}) >= ({}){} ORDER BY {key} LIMIT {ROWS_AT_ONCE} + 1",
-            names(columns()),
-            table.name,
-            places(table.key_length),
-            conditions.collect::<String>(),
-        );
-        let lowest = |(_, kind): (&str, Type)| if kind == Type::Number { Value::Number(0) } else { "".into() };
-        let (mut from, mut count): (Vec<Value>, _) = (columns().take(table.key_length).map(lowest).collect(), 0);
-        loop {
-            let parameters = from.into_iter().chain(filters.iter().map(|(_, value)| value.as_str().into())).collect();
-            let rows = self.read(Statement { sql: query.clone().into(), parameters }).await?;
-            for row in rows.iter().take(ROWS_AT_ONCE) {
-                let mut line = json!({"table": table.name});
-                for ((name, _), value) in columns().zip(row) {
-                    line[name] = match value {
-                        Value::Number(number) => (*number).into(),
-                        Value::Text(text) => text.as_str().into(),
-                        Value::Bytes(body) => decode::<Json>(body)?,
-                    };
-                }
-                table.upgrade(&mut line, self.format());
-                writeln!(out, "{line}")?;
-                count += 1;
+async fn export_table(
+    access: &Access,
+    table: &Table,
+    filters: &[(&str, &String)],
+    out: &mut impl Write,
+) -> Result<usize> {
+    let columns = || table.columns().filter(|(name, _)| table.had(name, access.format()));
+    let key = names(columns().take(table.key_length));
+    let conditions =
+        filters.iter().zip(table.key_length + 1..).map(|((column, _), place)| match (table.name, *column) {
+            ("records", "conversation") if access.format() > 2 => {
+                format!(
+                    " AND (conversation = ${place} OR id IN (SELECT record FROM holders WHERE conversation = ${place}))"
+                )
             }
-            let Some(next) = rows.get(ROWS_AT_ONCE) else { return Ok(count) };
-            from = next[..table.key_length].to_vec();
+            _ => format!(" AND {column} = ${place}"),
+        });
+    let query = format!(
+        "SELECT {} FROM {} WHERE ({key}) >= ({}){} ORDER BY {key} LIMIT {ROWS_AT_ONCE} + 1",
+        names(columns()),
+        table.name,
+        places(table.key_length),
+        conditions.collect::<String>(),
+    );
+    let lowest = |(_, kind): (&str, Type)| if kind == Type::Number { Value::Number(0) } else { "".into() };
+    let (mut from, mut count): (Vec<Value>, _) = (columns().take(table.key_length).map(lowest).collect(), 0);
+    loop {
+        let parameters = from.into_iter().chain(filters.iter().map(|(_, value)| value.as_str().into())).collect();
+        let rows = access.rows(Statement { sql: query.clone().into(), parameters }).await?;
+        for row in rows.iter().take(ROWS_AT_ONCE) {
+            let mut line = json!({"table": table.name});
+            for ((name, _), value) in columns().zip(&row.values) {
+                line[name] = match value {
+                    Value::Number(number) => (*number).into(),
+                    Value::Text(text) => text.as_str().into(),
+                    Value::Bytes(body) => decode::<Json>(body)?,
+                };
+            }
+            table.upgrade(&mut line, access.format());
+            writeln!(out, "{line}")?;
+            count += 1;
         }
+        let Some(next) = rows.get(ROWS_AT_ONCE) else { return Ok(count) };
+        from = next.values[..table.key_length].to_vec();
     }
 }
 

@@ -7,85 +7,86 @@ use std::io::{BufRead, BufReader, Seek};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value as Json;
 
-use super::{Ending, Heading, ROWS_AT_ONCE, TABLES, Table, Type, names};
+use super::{Ending, Heading, ROWS_AT_ONCE, TABLES, Type, names};
 use crate::db::{Durability, MIGRATIONS, Statement, Value, places, sql};
 use crate::engine::facts::Profile;
 use crate::engine::memory::log::Entry;
 use crate::model::{Digest, UserName};
-use crate::state::records::{decode, encode};
-use crate::state::{Origin, Owner, Store, UNNAMED_TENANT, memory, retention};
+use crate::state::records::encode;
+use crate::state::tables::{passages, quotes};
+use crate::state::{Access, Origin, Owner, Store, UNNAMED_TENANT, retention};
 
 struct Line {
-    table: &'static Table,
-    row: Vec<Value>,
     /// Of a row that is somebody's data, as a total is not.
     owner: Option<Owner>,
+    content: Content,
 }
 
-impl Store {
-    /// Adds what the store lacks, so that importing twice changes nothing. Returns the number of rows.
-    pub async fn import(&self, file: &File, new_tenant: Option<String>) -> Result<usize> {
-        let (heading, lines) = read(file, None)?;
-        let mut tenants = BTreeSet::new();
-        for line in lines {
-            tenants.extend(line?.owner.map(|owner| owner.tenant));
-        }
-        match new_tenant {
-            Some(_) => ensure!(tenants.len() <= 1, "it holds {} tenants; export each with --tenant", tenants.len()),
-            None => self.admit(heading.key, &tenants).await?,
-        }
+enum Content {
+    Facts(Profile),
+    Passage(Box<Entry>),
+    /// With its conversation, where it may quote memory.
+    Other(Statement, Option<String>),
+}
 
-        let (mut rows, mut pending) = (0, Vec::from_iter((heading.weir_export < 3).then(retention::grace)));
-        for line in read(file, new_tenant.as_deref())?.1 {
-            let Line { table, row, owner } = line?;
-            let origin = Origin::of(&owner.unwrap_or_default());
-            if table.name == "profiles" {
-                let theirs: Profile = decode(row[3].bytes())?;
-                self.change_profile(&origin, |profile| profile.absorb(theirs.clone())).await?;
-            } else if table.name == "passages" {
-                let entry = Entry { passage: memory::passage(&row), follows: row[14].number(), is_newest: true };
-                // The same passage may still be here under its old tenant.
-                pending.push(memory::insert(
-                    &origin,
-                    &if new_tenant.is_some() { memory::with_new_id(entry) } else { entry },
-                ));
-            } else {
-                let (name, columns) = (table.name, names(table.columns()));
-                let insert =
-                    format!("INSERT INTO {name} ({columns}) VALUES ({}) ON CONFLICT DO NOTHING", places(row.len()));
-                pending.push(Statement { sql: insert.into(), parameters: row });
-            }
-            rows += 1;
-            if pending.len() >= ROWS_AT_ONCE {
-                self.write(std::mem::take(&mut pending), Durability::Written).await?;
-            }
-        }
-        self.write(pending, Durability::Synced).await?;
-        Ok(rows)
+/// Adds what the store lacks, so that importing twice changes nothing. Returns the number of rows.
+pub async fn import(store: &Store, file: &File, new_tenant: Option<String>) -> Result<usize> {
+    let ((heading, lines), mut tenants) = (read(file, None)?, BTreeSet::new());
+    for line in lines {
+        tenants.extend(line?.owner.map(|owner| owner.tenant));
+    }
+    match new_tenant {
+        Some(_) => ensure!(tenants.len() <= 1, "it holds {} tenants; export each with --tenant", tenants.len()),
+        None => admit(&store.access, heading.key, &tenants).await?,
     }
 
-    /// Takes over the file's hashing key where the store is empty. Fails where no request could find `tenants`.
-    async fn admit(&self, key: Option<Digest>, tenants: &BTreeSet<String>) -> Result<()> {
-        const OWNED: [&str; 3] = ["profiles", "conversations", "passages"];
-        if let Some(key) = key {
-            let is_empty = OWNED.map(|table| format!("NOT EXISTS (SELECT 1 FROM {table})")).join(" AND ");
-            let adopt = sql!(format!("UPDATE settings SET value = $1 WHERE name = 'key' AND {is_empty}"), key);
-            if key == self.key() || self.write(vec![adopt], Durability::Synced).await? == [1] {
-                return Ok(());
+    let (mut rows, mut pending) = (0, Vec::from_iter((heading.weir_export < 3).then(retention::grace)));
+    for line in read(file, new_tenant.as_deref())?.1 {
+        let Line { owner, content } = line?;
+        let origin = Origin::of(&owner.unwrap_or_default());
+        match content {
+            Content::Facts(theirs) => {
+                drop(store.profiles.change(&origin, |profile| profile.absorb(theirs.clone())).await?)
+            }
+            // The same passage may still be here under its old tenant.
+            Content::Passage(entry) if new_tenant.is_some() => {
+                pending.push(passages::insert(&origin, &passages::with_new_id(*entry)))
+            }
+            Content::Passage(entry) => pending.push(passages::insert(&origin, &entry)),
+            Content::Other(insert, quoting) => {
+                pending.extend(quoting.map(|conversation| quotes::add(&Origin { conversation, ..origin }, 0, "").1));
+                pending.push(insert);
             }
         }
-        for tenant in tenants.iter().filter(|tenant| tenant.starts_with(UNNAMED_TENANT)) {
-            let rows =
-                OWNED.iter().chain(&["ledger"]).map(|table| format!("SELECT tenant FROM {table} WHERE tenant = $1"));
-            let is_known = sql!(format!("{} LIMIT 1", rows.collect::<Vec<_>>().join(" UNION ALL ")), &**tenant);
-            ensure!(
-                !self.read(is_known).await?.is_empty(),
-                "nothing was imported, since no request would find it: its tenant {tenant} is a credential hashed with another \
+        rows += 1;
+        if pending.len() >= ROWS_AT_ONCE {
+            store.access.write(std::mem::take(&mut pending), Durability::Written).await?;
+        }
+    }
+    store.access.write(pending, Durability::Synced).await?;
+    Ok(rows)
+}
+
+/// Takes over the file's hashing key where the store is empty. Fails where no request could find `tenants`.
+async fn admit(access: &Access, key: Option<Digest>, tenants: &BTreeSet<String>) -> Result<()> {
+    const OWNED: [&str; 3] = ["profiles", "conversations", "passages"];
+    if let Some(key) = key {
+        let is_empty = OWNED.map(|table| format!("NOT EXISTS (SELECT 1 FROM {table})")).join(" AND ");
+        let adopt = sql!(format!("UPDATE settings SET value = $1 WHERE name = 'key' AND {is_empty}"), key);
+        if key == access.key() || access.write(vec![adopt], Durability::Synced).await? == [1] {
+            return Ok(());
+        }
+    }
+    for tenant in tenants.iter().filter(|tenant| tenant.starts_with(UNNAMED_TENANT)) {
+        let rows = OWNED.iter().chain(&["ledger"]).map(|table| format!("SELECT tenant FROM {table} WHERE tenant = $1"));
+        let is_known = sql!(format!("{} LIMIT 1", rows.collect::<Vec<_>>().join(" UNION ALL ")), &**tenant);
+        ensure!(
+            !access.rows(is_known).await?.is_empty(),
+            "nothing was imported, since no request would find it: its tenant {tenant} is a credential hashed with another \
                  store's key. Import a whole export into an empty store, or give one tenant's credential with --key"
-            );
-        }
-        Ok(())
+        );
     }
+    Ok(())
 }
 
 /// The lines end on an error where the file is not whole.
@@ -134,13 +135,24 @@ fn parse(line: &str, format: usize, new_tenant: Option<&str>) -> Result<Line> {
         _ => bail!("`{name}` is missing or has the wrong type"),
     };
     let row: Vec<Value> = table.columns().map(value).collect::<Result<_>>()?;
-    if table.name == "profiles" {
-        decode::<Profile>(row[3].bytes())?;
-    }
     let owner = line["tenant"].as_str().zip(line["person"].as_str());
-    Ok(Line {
-        table,
-        row,
-        owner: owner.map(|(tenant, user)| Owner { tenant: tenant.into(), user: UserName::parse(user) }),
-    })
+    let owner = owner.map(|(tenant, user)| Owner { tenant: tenant.into(), user: UserName::parse(user) });
+    let content = match table.name {
+        "profiles" => Content::Facts(serde_json::from_value(line["body"].take())?),
+        "passages" => {
+            let follows = line["follows"].as_i64().unwrap_or_default();
+            let passage = serde_json::from_value::<passages::Row>(line)?.into();
+            Content::Passage(Box::new(Entry { passage, follows, is_newest: true }))
+        }
+        name => {
+            let insert = format!(
+                "INSERT INTO {name} ({}) VALUES ({}) ON CONFLICT DO NOTHING",
+                names(table.columns()),
+                places(row.len())
+            );
+            let quoting = line["conversation"].as_str().filter(|_| name == "records" && line["person"] != "");
+            Content::Other(Statement { sql: insert.into(), parameters: row }, quoting.map(String::from))
+        }
+    };
+    Ok(Line { owner, content })
 }

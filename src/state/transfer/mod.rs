@@ -3,7 +3,8 @@
 mod export;
 mod import;
 
-pub use export::Selection;
+pub use export::{Selection, export};
+pub use import::import;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
@@ -44,7 +45,7 @@ struct Table {
     counters: &'static [&'static str],
 }
 
-const TABLES: [Table; 8] = [
+const TABLES: [Table; 9] = [
     Table { name: "profiles", since: 1, columns: "tenant person #version body", key_length: 2, counters: &[] },
     Table {
         name: "conversations",
@@ -67,7 +68,8 @@ const TABLES: [Table; 8] = [
         key_length: 3,
         counters: &[],
     },
-    // In the order in which `memory::passage` reads them. Their terms and vectors are made anew.
+    Table { name: "holders", since: 3, columns: "conversation record tenant person #at", key_length: 2, counters: &[] },
+    // Their terms and vectors are made anew.
     Table {
         name: "passages",
         since: 2,

@@ -3,11 +3,15 @@
 use std::collections::BTreeMap;
 use std::ops::{AddAssign, Index, IndexMut, Sub};
 
-use anyhow::Result;
-use serde::Serialize;
+use std::sync::Arc;
 
-use super::Store;
+use anyhow::Result;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
 use crate::db::{Statement, Value, sql};
+use crate::state::Access;
+use crate::state::access::Order;
 
 /// Money is counted in billionths of a dollar, so that totals add up exactly.
 pub const DOLLAR: f64 = 1e9;
@@ -38,7 +42,7 @@ pub enum Counter {
     ReportedCached,
 }
 
-pub(super) const COLUMNS: [&str; 18] = [
+pub const COLUMNS: [&str; 18] = [
     "requests",
     "received",
     "forwarded",
@@ -59,10 +63,10 @@ pub(super) const COLUMNS: [&str; 18] = [
     "reported_cached",
 ];
 /// A conversation's row has this many of them, from the first.
-pub(super) const OF_CONVERSATION: usize = 14;
+pub const OF_CONVERSATION: usize = 14;
 
-#[derive(Clone, Copy, Debug, Default, Eq, PartialEq, Serialize)]
-#[serde(into = "Figures")]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(into = "Figures", try_from = "BTreeMap<String, i64>")]
 pub struct Tally([i64; COLUMNS.len()]);
 
 /// A row of the ledger.
@@ -121,10 +125,6 @@ impl Tally {
         tally
     }
 
-    pub(super) fn read(values: &[Value]) -> Self {
-        Self(std::array::from_fn(|column| values.get(column).map_or(0, Value::number)))
-    }
-
     pub(super) fn values(&self) -> impl Iterator<Item = Value> {
         self.0.into_iter().map(Value::from)
     }
@@ -158,31 +158,6 @@ impl Tally {
         self[Counter::Unpriced] == 0 || self[Counter::CostDirect] + self[Counter::CostOwn] > 0
     }
 
-    fn figures(&self) -> Figures {
-        use Counter::*;
-        Figures {
-            requests: self[Requests],
-            compactions: self[Compactions],
-            tokens_received: self[Received],
-            tokens_forwarded: self[Forwarded],
-            own_tokens: self.own_tokens(),
-            tokens_saved: self.tokens_saved(),
-            unpriced_calls: self[Unpriced],
-            cost: self.has_price().then(|| Cost {
-                direct: self.dollars(CostDirect),
-                forwarded: self.dollars(CostForwarded),
-                own: self.dollars(CostOwn),
-                saved: self.dollars_saved(),
-            }),
-            would_save: (self[Observed] > 0).then(|| WouldSave {
-                requests: self[Observed],
-                compactions: self[WouldCompact],
-                tokens: self[WouldSaveTokens],
-                cost: self.has_price().then(|| self.dollars(WouldSaveCost)),
-            }),
-        }
-    }
-
     /// Only what a conversation's row has too.
     pub fn of_conversations(mut self) -> Self {
         self.0[OF_CONVERSATION..].fill(0);
@@ -192,7 +167,36 @@ impl Tally {
 
 impl From<Tally> for Figures {
     fn from(tally: Tally) -> Self {
-        tally.figures()
+        use Counter::*;
+        let [direct, forwarded, own] = [CostDirect, CostForwarded, CostOwn].map(|counter| tally.dollars(counter));
+        Figures {
+            requests: tally[Requests],
+            compactions: tally[Compactions],
+            tokens_received: tally[Received],
+            tokens_forwarded: tally[Forwarded],
+            own_tokens: tally.own_tokens(),
+            tokens_saved: tally.tokens_saved(),
+            unpriced_calls: tally[Unpriced],
+            cost: tally.has_price().then(|| Cost { direct, forwarded, own, saved: tally.dollars_saved() }),
+            would_save: (tally[Observed] > 0).then(|| WouldSave {
+                requests: tally[Observed],
+                compactions: tally[WouldCompact],
+                tokens: tally[WouldSaveTokens],
+                cost: tally.has_price().then(|| tally.dollars(WouldSaveCost)),
+            }),
+        }
+    }
+}
+
+/// From a row's columns.
+impl TryFrom<BTreeMap<String, i64>> for Tally {
+    type Error = String;
+
+    fn try_from(columns: BTreeMap<String, i64>) -> Result<Self, String> {
+        match columns.keys().find(|name| !COLUMNS.contains(&name.as_str())) {
+            Some(unknown) => Err(format!("`{unknown}` is no counter")),
+            None => Ok(Self(COLUMNS.map(|name| columns.get(name).copied().unwrap_or(0)))),
+        }
     }
 }
 
@@ -229,7 +233,7 @@ impl Account {
         at.div_euclid(DAY_MILLISECONDS)
     }
 
-    pub(super) fn add(&self, tally: &Tally) -> Statement {
+    fn add(&self, tally: &Tally) -> Statement {
         let text = format!(
             "INSERT INTO ledger (day, route, model, tenant, {}) VALUES ({}) ON CONFLICT (day, route, model, tenant) DO UPDATE SET {}",
             COLUMNS.join(", "),
@@ -249,36 +253,67 @@ pub(super) fn additions(table: &str, columns: &[&str]) -> String {
     columns.iter().map(|name| format!("{name} = {table}.{name} + excluded.{name}")).collect::<Vec<_>>().join(", ")
 }
 
-fn sums(columns: &[&str]) -> String {
-    columns.iter().map(|name| format!("CAST(COALESCE(SUM({name}), 0) AS BIGINT)")).collect::<Vec<_>>().join(", ")
+pub(super) fn sums(columns: &[&str]) -> String {
+    columns
+        .iter()
+        .map(|name| format!("CAST(COALESCE(SUM({name}), 0) AS BIGINT) AS {name}"))
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
-impl Store {
+pub struct Ledger {
+    access: Arc<Access>,
+    /// What the writer has yet to add.
+    pending: Arc<Mutex<BTreeMap<Account, Tally>>>,
+}
+
+impl Ledger {
+    pub(in crate::state) fn new(access: Arc<Access>) -> Self {
+        Self { access, pending: Arc::default() }
+    }
+
+    pub fn add(&self, account: Account, tally: Tally) {
+        let (mut pending, shared) = (self.pending.lock(), self.pending.clone());
+        let drain = move || {
+            std::mem::take(&mut *shared.lock())
+                .iter()
+                .map(|(account, tally)| (Order::Total, account.add(tally)))
+                .collect()
+        };
+        if !pending.is_empty() || self.access.queue.push(0, drain) {
+            *pending.entry(account).or_default() += tally;
+        }
+    }
+
     /// Days come newest first, and the others by what they received.
-    pub async fn ledger(&self, by: Grouping, limit: usize, offset: usize) -> Result<Vec<(String, Tally)>> {
+    pub async fn grouped(&self, by: Grouping, limit: usize, offset: usize) -> Result<Vec<(String, Tally)>> {
         let (key, order) = match by {
             Grouping::Day => ("day", "day DESC"),
             Grouping::Route => ("route", "3 DESC, 1"),
             Grouping::Model => ("model", "3 DESC, 1"),
             Grouping::Tenant => ("tenant", "3 DESC, 1"),
         };
-        let text =
-            format!("SELECT {key}, {} FROM ledger GROUP BY {key} ORDER BY {order} LIMIT $1 OFFSET $2", sums(&COLUMNS));
-        let rows = self.read(sql!(text, limit, offset)).await?;
-        Ok(rows.iter().map(|row| (row[0].text().to_owned(), Tally::read(&row[1..]))).collect())
-    }
-
-    /// The sum of the conversations that are still stored.
-    pub async fn tally_of_conversations(&self) -> Result<Tally> {
-        let rows = self.read(sql!(format!("SELECT {} FROM conversations", sums(&COLUMNS[..OF_CONVERSATION])))).await?;
-        Ok(rows.first().map(|row| Tally::read(row)).unwrap_or_default())
+        #[derive(Deserialize)]
+        struct Group {
+            name: String,
+            #[serde(flatten)]
+            tally: Tally,
+        }
+        let text = format!(
+            "SELECT {key} AS name, {} FROM ledger GROUP BY {key} ORDER BY {order} LIMIT $1 OFFSET $2",
+            sums(&COLUMNS)
+        );
+        let groups: Vec<Group> = self.access.read(sql!(text, limit, offset)).await?;
+        Ok(groups.into_iter().map(|group| (group.name, group.tally)).collect())
     }
 
     pub async fn format_1_totals(&self) -> Result<BTreeMap<String, Format1Totals>> {
         let mut routes: BTreeMap<String, Format1Totals> = BTreeMap::new();
-        for row in self.read(sql!("SELECT route, name, value FROM totals")).await? {
-            let (totals, value) = (routes.entry(row[0].text().to_owned()).or_default(), row[2].number());
-            match (row[1].text(), COLUMNS.iter().position(|name| *name == row[1].text())) {
+        for (route, name, value) in
+            self.access.read::<(String, String, i64)>(sql!("SELECT route, name, value FROM totals")).await?
+        {
+            let totals = routes.entry(route).or_default();
+            match (&*name, COLUMNS.iter().position(|column| *column == name)) {
                 (_, Some(column)) => totals.tally.0[column] = value,
                 ("direct_cached", _) => totals.direct_cached = value,
                 ("forwarded_cached", _) => totals.forwarded_cached = value,

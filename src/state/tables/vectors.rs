@@ -8,11 +8,11 @@ use anyhow::Result;
 use moka::sync::Cache;
 use tokio::sync::Mutex;
 
-use super::{Scope, first_id};
+use super::passages::{Within, first_id};
 use crate::db::{Durability, sql};
 use crate::engine::memory::meaning::{self, Vector};
 use crate::model::{Digest, Tags};
-use crate::state::{Owner, Store, now};
+use crate::state::{Access, Owner, now};
 
 const HELD_BYTES: u64 = 128 << 20;
 /// A shelf is read anew this often, which drops the vectors of deleted passages.
@@ -29,72 +29,70 @@ struct Shelf {
     read_until: (i64, i64),
 }
 
-/// Each with its size in bytes.
-pub struct Shelves(Cache<Digest, (Arc<Mutex<Shelf>>, u32)>, EmbeddedUntil);
-
-/// For each shelf, a time before which all passages were found to have their vectors.
-type EmbeddedUntil = Cache<Digest, i64>;
-
-impl Default for Shelves {
-    fn default() -> Self {
-        let cache = Cache::builder().max_capacity(HELD_BYTES).time_to_live(HELD_FOR);
-        Self(cache.weigher(|_, (_, bytes): &(_, u32)| (*bytes).max(512)).build(), Cache::new(100_000))
-    }
+pub struct Vectors {
+    access: Arc<Access>,
+    /// Each with its size in bytes.
+    held: Cache<Digest, (Arc<Mutex<Shelf>>, u32)>,
+    /// For each user and model, a time before which all passages were found to have their vectors.
+    embedded_until: Cache<Digest, i64>,
 }
 
-impl Shelves {
-    pub fn clear(&self) {
-        self.0.invalidate_all();
+impl Vectors {
+    pub(in crate::state) fn new(access: Arc<Access>) -> Self {
+        let held = Cache::builder().max_capacity(HELD_BYTES).time_to_live(HELD_FOR);
+        Self {
+            access,
+            held: held.weigher(|_, (_, bytes): &(_, u32)| (*bytes).max(512)).build(),
+            embedded_until: Cache::new(100_000),
+        }
     }
-}
 
-impl Store {
     /// The newest passages that `model` has not embedded, each with its id, after a turn that was logged `at` this time.
     pub async fn unembedded(&self, owner: &Owner, model: &str, at: i64, limit: usize) -> Result<Vec<(i64, String)>> {
         let text = "SELECT id, words FROM passages WHERE person = $1 AND tenant = $2 AND at >= $5 AND NOT EXISTS \
             (SELECT 1 FROM vectors WHERE passage = passages.id AND shelf = $3) ORDER BY at DESC, place DESC LIMIT $4";
         let name = shelf_name(owner, model);
-        let since = self.shelves.1.get(&name).unwrap_or(0).min(at);
-        let rows = self.read(sql!(text, &*owner.user, &*owner.tenant, name, limit, since)).await?;
+        let since = self.embedded_until.get(&name).unwrap_or(0).min(at);
+        let rows = self.access.read(sql!(text, &*owner.user, &*owner.tenant, name, limit, since)).await?;
         if rows.is_empty() {
-            self.shelves.1.insert(name, at);
+            self.embedded_until.insert(name, at);
         }
-        Ok(rows.iter().map(|row| (row[0].number(), row[1].text().to_owned())).collect())
+        Ok(rows)
     }
 
-    pub async fn put_vectors(
-        &self,
-        owner: &Owner,
-        model: &str,
-        vectors: impl Iterator<Item = (i64, Vector)>,
-    ) -> Result<()> {
+    pub async fn put(&self, owner: &Owner, model: &str, vectors: impl Iterator<Item = (i64, Vector)>) -> Result<()> {
         let text = "INSERT INTO vectors SELECT id, $2, $3, $4 FROM passages WHERE id = $1 \
                     ON CONFLICT (passage) DO UPDATE SET shelf = $2, at = $3, vector = $4";
         let puts = vectors.map(|(id, vector)| sql!(text, id, shelf_name(owner, model), now(), vector.to_bytes()));
-        self.write(puts.collect(), Durability::Written).await.map(drop)
+        self.access.write(puts.collect(), Durability::Written).await.map(drop)
     }
 
     /// The passages of `period` that are nearest in meaning, each with its likeness. A call that is given up leaves
     /// what it has read for the next.
     pub async fn nearest(
         &self,
-        scope: Scope<'_>,
+        scope: Within<'_>,
         model: &str,
         query: &Vector,
         period: Option<Range<i64>>,
     ) -> Result<Vec<(i64, f32)>> {
         let name = shelf_name(scope.owner, model);
-        let key = name.with(&scope.project.required().to_string()).with(&format!("{:?}", scope.project.keys));
-        let (held, bytes_before) = self.shelves.0.get_with(key, Default::default);
+        let key = name.with(&scope.project.required().to_string()).with(&format!(
+            "{:?} {}",
+            scope.project.keys,
+            self.access.gate.erased_at(scope.owner)
+        ));
+        let (held, bytes_before) = self.held.get_with(key, Default::default);
         let (mut shelf, began) = (held.lock().await, now());
         loop {
             let text = "SELECT v.at, v.passage, v.vector, p.tags FROM vectors v JOIN passages p ON p.id = v.passage \
                         WHERE v.shelf = $1 AND (v.at, v.passage) > ($2, $3) ORDER BY v.at, v.passage LIMIT $4";
-            let rows = self.recall(sql!(text, name, shelf.read_until.0, shelf.read_until.1, ROWS_AT_ONCE)).await?;
-            for row in &rows {
-                shelf.read_until = (row[0].number(), row[1].number());
-                if scope.project.admits(&Tags::parse(row[3].text()).unwrap_or_default()) {
-                    shelf.vectors.insert(row[1].number(), Vector::from_bytes(row[2].bytes()));
+            let query = sql!(text, name, shelf.read_until.0, shelf.read_until.1, ROWS_AT_ONCE);
+            let rows: Vec<(i64, i64, serde_bytes::ByteBuf, String)> = self.access.search(query).await?;
+            for (at, passage, vector, tags) in &rows {
+                shelf.read_until = (*at, *passage);
+                if scope.project.admits(&Tags::parse(tags).unwrap_or_default()) {
+                    shelf.vectors.insert(*passage, Vector::from_bytes(vector));
                 }
             }
             if rows.len() < ROWS_AT_ONCE {
@@ -104,7 +102,7 @@ impl Store {
         shelf.read_until = (began - LAG_MILLISECONDS, 0);
         let bytes = u32::try_from(shelf.vectors.len() * (query.len() + 64)).unwrap_or(u32::MAX);
         if bytes > bytes_before {
-            self.shelves.0.insert(key, (held.clone(), bytes));
+            self.held.insert(key, (held.clone(), bytes));
         }
         let ids = period.map_or(0..i64::MAX, |period| first_id(period.start)..first_id(period.end));
         Ok(meaning::nearest(query, shelf.vectors.iter().filter(|(id, _)| ids.contains(id))))

@@ -1,18 +1,21 @@
 //! The databases' own full-text indexes, used to find who holds a term. The ranking is the engine's, so it is the
 //! same on both.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use foldhash::HashMap;
+use serde::Deserialize;
 
-use super::{COLUMNS, Scope, first_id, is_owners, list, passage};
-use crate::db::{Statement, Value, sql};
+use super::list;
+use super::passages::{COLUMNS, Row, Within, first_id};
+use crate::db::{Database, Statement, Value, sql};
 use crate::engine::memory::Passage;
 use crate::engine::memory::query::{self, Query};
 use crate::engine::memory::ranking::{Candidate, Matches, Ranked};
 use crate::model::Digest;
-use crate::state::{Owner, Store};
+use crate::state::{Access, Owner};
 
 /// Of a common term, only the latest holders count.
 const MOST_HOLDERS: usize = 1000;
@@ -22,50 +25,46 @@ const SECOND_AFTER: &str = "COALESCE((SELECT place FROM passages WHERE thread = 
 
 const LARGE_LOG: usize = 2000;
 
-/// The sizes of large logs. Counting one takes longer than searching it, and a day's growth hardly moves a ranking.
-pub struct LogSizes(moka::sync::Cache<Owner, usize>);
-
-impl Default for LogSizes {
-    fn default() -> Self {
-        Self(moka::sync::Cache::builder().max_capacity(10_000).time_to_live(Duration::from_hours(24)).build())
-    }
+pub struct Index {
+    access: Arc<Access>,
+    /// The sizes of large logs, by owner and latest erasure. Counting one takes longer than searching it, and a
+    /// day's growth hardly moves a ranking.
+    log_sizes: moka::sync::Cache<(Digest, i64), usize>,
 }
 
-impl LogSizes {
-    pub fn clear(&self) {
-        self.0.invalidate_all();
+/// Deletes passages. SQLite's index wipes each deleted term where it stands, which takes a hundred times as long as
+/// copying one. So where many go, it only notes them, and [`purge`] rewrites it.
+pub async fn delete(access: &Access, condition: &Statement) -> Result<u64> {
+    let going = format!("SELECT COUNT(*) AS going FROM passages WHERE {}", condition.sql);
+    let is_much = format!("SELECT 1 FROM ({going}) WHERE going > 20 AND going * 100 > (SELECT COUNT(*) FROM passages)");
+    if access.is_shared() || access.rows(condition.reworded(is_much)).await?.is_empty() {
+        return access.delete_where("passages", condition).await;
     }
+    let wipes = |on: usize| sql!("INSERT INTO passage_index (passage_index, rank) VALUES ('secure-delete', $1)", on);
+    let note = sql!("INSERT OR REPLACE INTO settings VALUES ('index_has_traces', $1)", Digest::random());
+    access.delete("passages", condition, [&[wipes(0)], &[wipes(1), note]]).await
 }
 
-impl Store {
-    /// SQLite's index wipes each deleted term where it stands, which takes a hundred times as long as copying one.
-    /// So where many passages go, it only notes them, and [`Self::purge_index`] rewrites it.
-    pub(in crate::state) async fn delete_passages(&self, condition: Statement) -> Result<u64> {
-        let is_much = format!(
-            "SELECT 1 FROM (SELECT COUNT(*) AS going FROM passages WHERE {}) WHERE going > 20 AND going * 100 > (SELECT COUNT(*) FROM passages)",
-            condition.sql
-        );
-        if self.is_shared() || self.read(Statement { sql: is_much.into(), ..condition.clone() }).await?.is_empty() {
-            return self.delete_where("passages", condition).await;
-        }
-        let wipes =
-            |on: usize| sql!("INSERT INTO passage_index (passage_index, rank) VALUES ('secure-delete', $1)", on);
-        let note = sql!("INSERT OR REPLACE INTO settings VALUES ('index_has_traces', $1)", Digest::random());
-        self.delete_between("passages", condition, &[wipes(0)], &[wipes(1), note]).await
+pub async fn purge(access: &Access) -> Result<()> {
+    let Database::Sqlite(sqlite) = &access.database else { return Ok(()) };
+    for (note,) in access.read::<(Digest,)>(sql!("SELECT value FROM settings WHERE name = 'index_has_traces'")).await? {
+        let mut is_first = true;
+        while access.patient(sqlite.merge_index(std::mem::take(&mut is_first))).await? {}
+        access.tidy(vec![sql!("DELETE FROM settings WHERE name = 'index_has_traces' AND value = $1", note)]).await?;
     }
+    Ok(())
+}
 
-    pub(in crate::state) async fn purge_index(&self, sqlite: &crate::db::sqlite::Sqlite) -> Result<()> {
-        for row in self.read(sql!("SELECT value FROM settings WHERE name = 'index_has_traces'")).await? {
-            let mut is_first = true;
-            while self.patient(sqlite.merge_index(std::mem::take(&mut is_first))).await? {}
-            let done = sql!("DELETE FROM settings WHERE name = 'index_has_traces' AND value = $1", row[0].text());
-            self.write(vec![done], crate::db::Durability::Written).await?;
+impl Index {
+    pub(super) fn new(access: Arc<Access>) -> Self {
+        Self {
+            access,
+            log_sizes: moka::sync::Cache::builder().max_capacity(10_000).time_to_live(Duration::from_hours(24)).build(),
         }
-        Ok(())
     }
 
     /// The best first. The query's period narrows the search, unless nothing was said of the subject in it.
-    pub async fn search_memory(&self, scope: Scope<'_>, query: &Query) -> Result<Vec<Ranked>> {
+    pub async fn search(&self, scope: Within<'_>, query: &Query) -> Result<Vec<Ranked>> {
         if query.stems.is_empty() {
             return Ok(Vec::new());
         }
@@ -82,10 +81,11 @@ impl Store {
         Ok(ranked)
     }
 
-    async fn matches(&self, scope: Scope<'_>, terms: &[String], period: &std::ops::Range<i64>) -> Result<Matches> {
+    async fn matches(&self, scope: Within<'_>, terms: &[String], period: &std::ops::Range<i64>) -> Result<Matches> {
         let required = scope.project.required();
         let tags: Vec<String> = required.iter().map(|(key, value)| tag_term(scope.owner, key, value)).collect();
-        let known_total = self.log_sizes.0.get(scope.owner);
+        let log = (Digest::of([&*scope.owner.tenant, &scope.owner.user]), self.access.gate.erased_at(scope.owner));
+        let known_total = self.log_sizes.get(&log);
         let count = match known_total {
             Some(_) => "CAST(0 AS BIGINT) WHERE $1 = '' AND $2 = ''",
             None => "COUNT(*) FROM passages WHERE person = $1 AND tenant = $2",
@@ -99,7 +99,7 @@ impl Store {
         );
         for (nth, term) in terms.iter().enumerate() {
             let asked = statement.parameters.len() + 1;
-            let (holders, and) = match self.is_shared() {
+            let (holders, and) = match self.access.is_shared() {
                 // The sums keep the planner from walking the primary key.
                 true => (
                     format!(
@@ -121,42 +121,48 @@ impl Store {
         }
         let mut matches =
             Matches { holders: vec![Vec::new(); terms.len()], total: known_total.unwrap_or(0), ..Matches::default() };
-        for row in self.recall(statement).await? {
-            match usize::try_from(row[0].number()).ok().and_then(|nth| matches.holders.get_mut(nth)) {
-                Some(holders) => holders.push(row[1].number()),
-                None => matches.total = row[1].number() as usize,
+        for (term, number) in self.access.search::<(i64, i64)>(statement).await? {
+            match usize::try_from(term).ok().and_then(|nth| matches.holders.get_mut(nth)) {
+                Some(holders) => holders.push(number),
+                None => matches.total = number as usize,
             }
         }
         if known_total.is_none() && matches.total >= LARGE_LOG {
-            self.log_sizes.0.insert(scope.owner.clone(), matches.total);
+            self.log_sizes.insert(log, matches.total);
         }
         Ok(matches)
     }
 
     /// Each of the passages `ids` with the two before and the two after it.
-    async fn runs(&self, scope: Scope<'_>, terms: &[String], ids: &[i64]) -> Result<Vec<Vec<Candidate>>> {
+    async fn runs(&self, scope: Within<'_>, terms: &[String], ids: &[i64]) -> Result<Vec<Vec<Candidate>>> {
+        #[derive(Deserialize)]
+        struct Neighbour {
+            #[serde(flatten)]
+            row: Row,
+            terms: String,
+            run: i64,
+        }
         if ids.is_empty() {
             return Ok(Vec::new());
         }
         let text = format!(
-            "SELECT {COLUMNS}, p.tenant, p.person, p.terms, c.id FROM passages c JOIN passages p ON p.thread = c.thread \
+            "SELECT {COLUMNS}, p.terms, c.id AS run FROM passages c JOIN passages p ON p.thread = c.thread \
              AND p.place BETWEEN {SECOND_BEFORE} AND {SECOND_AFTER} WHERE c.id IN ({})",
             list(ids.iter().copied())
         );
-        let mut rows = self.recall(sql!(text)).await?;
-        rows.retain(|row| is_owners(row, scope.owner));
-        rows.sort_by_key(|row| (row[15].number(), row[4].number()));
         let numbers: HashMap<&str, usize> = terms.iter().enumerate().map(|(nth, term)| (&**term, nth)).collect();
-        let candidate = |row: &crate::db::Row| {
-            let (held, mut counts) = (row[14].text().split(' '), vec![0; terms.len()]);
+        let mut runs: HashMap<i64, Vec<Candidate>> = HashMap::default();
+        for Neighbour { row, terms: held, run } in self.access.search(sql!(text)).await? {
+            let (held, mut counts) = (held.split(' '), vec![0; terms.len()]);
             held.clone().filter_map(|term| numbers.get(term)).for_each(|nth| counts[*nth] += 1);
-            Some(Candidate { passage: passage(row), counts, length: held.count() })
-                .filter(|one| scope.project.admits(&one.passage.tags))
-        };
-        Ok(rows
-            .chunk_by(|a, b| a[15].number() == b[15].number())
-            .map(|run| run.iter().filter_map(candidate).collect())
-            .collect())
+            runs.entry(run).or_default().extend(scope.admit(row).map(|passage| Candidate {
+                passage,
+                counts,
+                length: held.count(),
+            }));
+        }
+        runs.values_mut().for_each(|run| run.sort_by_key(|candidate| candidate.passage.position));
+        Ok(runs.into_values().collect())
     }
 }
 

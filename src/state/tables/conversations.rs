@@ -4,14 +4,15 @@ use std::sync::{Arc, LazyLock};
 
 use anyhow::Result;
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::ledger::{self, COLUMNS, OF_CONVERSATION, Tally};
-use super::{Origin, Owner, Store};
-use crate::db::{Row, Statement, places, sql};
+use crate::db::{Statement, places, sql};
 use crate::model::Digest;
+use crate::state::access::Order;
+use crate::state::{Access, Origin, Owner, gate};
 
-/// The columns before the counters, in the order in which they are written and read.
+/// The columns before the counters, in the order in which they are written.
 const HEADING: &str = "id, tenant, person, route, model, title, started, updated, messages, shown";
 const HEADING_LENGTH: usize = 10;
 
@@ -35,7 +36,7 @@ pub struct Activity {
 }
 
 impl Activity {
-    pub(super) fn statement(&self) -> Statement {
+    fn statement(&self) -> Statement {
         static TEXT: LazyLock<String> = LazyLock::new(|| {
             let length = HEADING_LENGTH + OF_CONVERSATION;
             let latest = ["model", "updated", "messages", "shown"].map(|name| {
@@ -46,7 +47,7 @@ impl Activity {
                  title = CASE WHEN excluded.title = '' THEN conversations.title ELSE excluded.title END, {}, {}",
                 *ALL_COLUMNS,
                 places(length),
-                super::erasures::guard(length),
+                gate::condition(length),
                 latest.join(", "),
                 ledger::additions("conversations", &COLUMNS[..OF_CONVERSATION])
             )
@@ -56,24 +57,28 @@ impl Activity {
         let texts: [&str; 6] = [conversation, &owner.tenant, &owner.user, &self.route, &self.model, &self.title];
         let heading = texts.map(Into::into).into_iter();
         let heading = heading.chain([self.at.into(), self.at.into(), self.messages.into(), shown.as_str().into()]);
-        let parameters = heading.chain(self.tally.values().take(OF_CONVERSATION)).chain(self.origin.marks(None));
+        let parameters =
+            heading.chain(self.tally.values().take(OF_CONVERSATION)).chain(self.origin.gate_parameters(false));
         Statement { sql: TEXT.as_str().into(), parameters: parameters.collect() }
     }
 }
 
-#[derive(Serialize)]
+#[derive(Deserialize, Serialize)]
 pub struct Summary {
     pub id: String,
     tenant: String,
+    #[serde(alias = "person")]
     user: String,
     route: String,
     model: String,
     title: String,
+    #[serde(deserialize_with = "milliseconds")]
     started: Timestamp,
+    #[serde(deserialize_with = "milliseconds")]
     pub updated: Timestamp,
     /// In its latest request.
     pub messages: usize,
-    #[serde(skip)]
+    #[serde(skip_serializing)]
     pub shown: String,
     #[serde(flatten)]
     pub tally: Tally,
@@ -92,34 +97,28 @@ impl Cursor {
     }
 }
 
-impl Summary {
-    fn of(row: &Row) -> Self {
-        let text = |column: usize| row[column].text().to_owned();
-        let time = |column: usize| Timestamp::from_millisecond(row[column].number()).unwrap_or_default();
-        Self {
-            id: text(0),
-            tenant: text(1),
-            user: text(2),
-            route: text(3),
-            model: text(4),
-            title: text(5),
-            started: time(6),
-            updated: time(7),
-            messages: row[8].number() as usize,
-            shown: text(9),
-            tally: Tally::read(&row[HEADING_LENGTH..]),
-        }
-    }
+fn milliseconds<'de, D: Deserializer<'de>>(column: D) -> Result<Timestamp, D::Error> {
+    Timestamp::from_millisecond(i64::deserialize(column)?).map_err(serde::de::Error::custom)
+}
 
+impl Summary {
     /// The place just after this conversation.
     pub fn cursor(&self) -> String {
         format!("{}-{}", self.updated.as_millisecond(), self.id)
     }
 }
 
-impl Store {
+pub struct Conversations(pub Arc<Access>);
+
+impl Conversations {
+    pub fn add(&self, activity: Activity) {
+        self.0
+            .queue
+            .push(0, move || vec![(Order::Conversation(activity.origin.conversation.clone()), activity.statement())]);
+    }
+
     /// The most recently active first; an empty user or tenant stands for all.
-    pub async fn conversations(
+    pub async fn list(
         &self,
         Owner { tenant, user }: &Owner,
         after: Option<Cursor>,
@@ -132,32 +131,45 @@ impl Store {
              ORDER BY updated DESC, id LIMIT $2 OFFSET $3",
             *ALL_COLUMNS
         );
-        Ok(self
-            .read(sql!(text, &**user, limit, offset, after.updated, &*after.id, &**tenant))
-            .await?
-            .iter()
-            .map(Summary::of)
-            .collect())
+        self.0.read(sql!(text, &**user, limit, offset, after.updated, &*after.id, &**tenant)).await
     }
 
-    pub async fn conversation(&self, id: &str) -> Result<Option<Summary>> {
-        let rows = self.read(sql!(format!("SELECT {} FROM conversations WHERE id = $1", *ALL_COLUMNS), id)).await?;
-        Ok(rows.first().map(Summary::of))
+    pub async fn get(&self, id: &str) -> Result<Option<Summary>> {
+        Ok(self.0.read(sql!(format!("SELECT {} FROM conversations WHERE id = $1", *ALL_COLUMNS), id)).await?.pop())
+    }
+
+    /// Its passages outlive its row.
+    pub async fn owner_of(&self, id: &str) -> Result<Option<Owner>> {
+        let tables = ["conversations WHERE id", "passages WHERE conversation", "records WHERE conversation"];
+        let selects = tables.map(|rows| format!("SELECT tenant, person AS \"user\" FROM {rows} = $1"));
+        Ok(self.0.read(sql!(format!("{} LIMIT 1", selects.join(" UNION ALL ")), id)).await?.pop())
+    }
+
+    /// The sum of those that are still stored.
+    pub async fn total(&self) -> Result<Tally> {
+        let text = format!("SELECT {} FROM conversations", ledger::sums(&COLUMNS[..OF_CONVERSATION]));
+        Ok(self.0.read(sql!(text)).await?.pop().unwrap_or_default())
+    }
+
+    /// The tenants that know a user of this name.
+    pub async fn tenants_of(&self, user: &str) -> Result<Vec<String>> {
+        let tables =
+            ["profiles", "conversations", "records"].into_iter().chain((self.0.format() > 1).then_some("passages"));
+        let selects: Vec<String> =
+            tables.map(|table| format!("SELECT tenant FROM {table} WHERE person = $1 AND person <> ''")).collect();
+        let rows = self.0.read(sql!(format!("{} ORDER BY 1 LIMIT 20", selects.join(" UNION ")), user)).await?;
+        Ok(rows.into_iter().map(|(tenant,)| tenant).collect())
     }
 
     /// The users of whom anything is stored, by name, beginning at `from`.
     pub async fn people(&self, from: &str, limit: usize, offset: usize) -> Result<Vec<Owner>> {
         let first_of = |table: &str| {
             format!(
-                "SELECT * FROM (SELECT DISTINCT person, tenant FROM {table} WHERE person <> '' AND person >= $1 \
+                "SELECT person AS \"user\", tenant FROM (SELECT DISTINCT person, tenant FROM {table} WHERE person <> '' AND person >= $1 \
                  ORDER BY person, tenant LIMIT $2 + $3) AS in_{table}"
             )
         };
         let all = ["profiles", "conversations", "passages"].map(first_of).join(" UNION ");
-        let rows = self.read(sql!(format!("{all} ORDER BY 1, 2 LIMIT $2 OFFSET $3"), from, limit, offset)).await?;
-        Ok(rows
-            .iter()
-            .map(|row| Owner { user: row[0].text().to_owned().into(), tenant: row[1].text().into() })
-            .collect())
+        self.0.read(sql!(format!("{all} ORDER BY 1, 2 LIMIT $2 OFFSET $3"), from, limit, offset)).await
     }
 }

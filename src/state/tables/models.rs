@@ -1,0 +1,77 @@
+//! What is learned of models. Each tenant learns for itself, so that nobody's request can change another's limits.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::records::{Encoded, Record, Records};
+use crate::engine::limits::{Lesson, ModelProfile};
+use crate::model::Digest;
+use crate::state::{Access, Origin, Owner, now};
+
+/// A server may be restarted with other settings, so what its errors taught is dropped after this long.
+const KEPT_FOR: Duration = Duration::from_secs(7 * 86_400);
+
+impl Record for ModelProfile {
+    const KIND: &'static str = "model";
+}
+
+pub struct Models {
+    access: Arc<Access>,
+    records: Arc<Records>,
+    /// What the writer has yet to store.
+    lessons: Arc<Mutex<BTreeMap<Digest, Vec<Lesson>>>>,
+}
+
+impl Models {
+    pub(in crate::state) fn new(access: Arc<Access>, records: Arc<Records>) -> Self {
+        Self { access, records, lessons: Arc::default() }
+    }
+
+    pub async fn get(&self, key: Digest) -> ModelProfile {
+        let blank = || self.records.hold_unless_newer(&nobodys(), key, Arc::new(ModelProfile::new(now())));
+        unless_outdated(Some(*self.records.get(key).await.unwrap_or_else(blank)))
+    }
+
+    /// Returns the profile as it is then.
+    pub fn learn(&self, key: Digest, lessons: impl IntoIterator<Item = Lesson>) -> ModelProfile {
+        let (lessons, mut pending) = (Vec::from_iter(lessons), self.lessons.lock());
+        let before = unless_outdated(self.records.recent(key).as_deref().copied());
+        let model = taught(before, &lessons);
+        if model != before {
+            self.records.hold(&nobodys(), key, Arc::new(model));
+            if !pending.is_empty() || self.store_later() {
+                pending.entry(key).or_default().extend(lessons);
+            }
+        }
+        model
+    }
+
+    /// Lessons go on top of the stored profile, not in its place, since another replica may have learned more.
+    fn store_later(&self) -> bool {
+        let (records, pending) = (self.records.clone(), self.lessons.clone());
+        self.access.queue.push_update(Box::pin(async move {
+            let (all, mut writes) = (std::mem::take(&mut *pending.lock()), Vec::new());
+            for (key, lessons) in all {
+                let model = taught(unless_outdated(records.read(&key.to_string()).await?), &lessons);
+                writes.push(Encoded::new(key, &model).upsert(&nobodys(), now()));
+            }
+            Ok(writes)
+        }))
+    }
+}
+
+fn nobodys() -> Arc<Origin> {
+    Arc::new(Origin::of(&Owner::default()))
+}
+
+fn unless_outdated(model: Option<ModelProfile>) -> ModelProfile {
+    model.filter(|model| now() - model.since < KEPT_FOR.as_millis() as i64).unwrap_or_else(|| ModelProfile::new(now()))
+}
+
+fn taught(mut model: ModelProfile, lessons: &[Lesson]) -> ModelProfile {
+    lessons.iter().for_each(|lesson| model.learn(*lesson));
+    model
+}
