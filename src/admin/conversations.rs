@@ -7,12 +7,12 @@ use serde_json::json;
 use super::page::Page;
 use super::{Admin, Outcome, no_such_page, ok, store_down};
 use crate::engine::state::{Checkpoint, HiddenRound, PinnedFacts};
+use crate::engine::turn::TurnState;
 use crate::http::error::ProxyError;
 use crate::http::parameter;
 use crate::state::archive::Preview;
 use crate::state::conversations::{Cursor, Summary};
 use crate::state::erasure::Scope;
-use crate::state::turns::TurnState;
 use crate::state::{Owner, Store};
 
 pub async fn handle(admin: &Admin, owner: &Owner, path: &[&str], head: &Parts) -> Outcome {

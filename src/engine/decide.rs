@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::facts::pinning;
 use super::limits::Limits;
-use super::memory::unasked;
+use super::memory::addition;
 use super::overview::Notes;
 use super::plan::{self, Plan, PlanInput};
 use super::state::{Checkpoint, PinnedFacts, PlacedRound, PrefixState, Snapshot, StoredFacts, StoredNotes};
@@ -70,11 +70,11 @@ pub fn decide(request: &Request, snapshot: &Snapshot, limits: &Limits<'_>, now: 
     let left = budget.saturating_sub(request.fixed_tokens);
     let remembers = limits.settings.memory && snapshot.has_user;
     let tools = tools::available(request, limits, tools::set(learns_facts, remembers), before.tool_refusals, left);
-    let mut additions = unasked::texts(&snapshot.additions);
+    let mut additions = addition::texts(&snapshot.additions);
     // They were given a tenth of a room that may have shrunk since.
-    let drops_additions = unasked::tokens(&additions) > left / 5;
+    let drops_additions = addition::tokens(&additions) > left / 5;
     additions.retain(|_| !drops_additions);
-    let added = unasked::tokens(&additions);
+    let added = addition::tokens(&additions);
     // A budget that nobody chose gives way to a newest message that the model could not read back.
     let keeps_tail = limits.settings.is_default_budget && (tools.is_empty() || request.envelope.pins_tool_choice);
     let whole_from = if keeps_tail { request.conversation.settled() } else { length };
@@ -133,8 +133,11 @@ pub fn decide(request: &Request, snapshot: &Snapshot, limits: &Limits<'_>, now: 
     let has_new_opening = snapshot.prefix.is_some() && (facts_key, offers_tools) != (before.facts, before.offers_tools);
     let stale_before = if has_new_opening { length } else { input.stale_before };
     additions.retain(|(message, _)| !plan.checkpoint.as_ref().is_some_and(|laid| laid.gone.contains(*message)));
-    let tokens =
-        request.fixed_tokens + unasked::tokens(&additions) + pinning::tokens(&facts) + tools::cost(tools) + plan.tokens;
+    let tokens = request.fixed_tokens
+        + addition::tokens(&additions)
+        + pinning::tokens(&facts)
+        + tools::cost(tools)
+        + plan.tokens;
 
     let checkpoint = if has_no_room { snapshot.checkpoint.clone() } else { plan.checkpoint.clone() };
     let prefix = PrefixState {

@@ -46,7 +46,7 @@ impl Echo {
             Call { id: part.id.clone(), name: part.name.clone(), values }
         };
         let calls = shown.iter().filter(|part| part.kind == Kind::Call).map(call).collect();
-        Self { history, text: Digest::of([text(shown.iter())]), calls, item_ids }
+        Self { history, text: text_of(shown.iter()), calls, item_ids }
     }
 
     /// Compares it with a `reply` that follows `history`.
@@ -75,6 +75,11 @@ impl Echo {
             Likeness::Different
         }
     }
+}
+
+/// Names a reply's text, however a client spaces it.
+pub fn text_of<'a>(parts: impl Iterator<Item = &'a Part>) -> Digest {
+    Digest::of([text(parts)])
 }
 
 fn text<'a>(parts: impl Iterator<Item = &'a Part>) -> String {

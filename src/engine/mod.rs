@@ -2,15 +2,18 @@
 //! The engine knows no socket, clock, store or wire format. Start at [`decide`].
 
 pub mod agents;
+pub mod calls;
 mod decide;
 pub mod echo;
 pub mod facts;
 pub mod limits;
 pub mod memory;
+mod mode;
 pub mod overview;
 mod plan;
 pub mod preview;
 pub mod recall;
+pub mod resume;
 pub mod retry;
 pub mod settings;
 pub mod state;
@@ -18,5 +21,8 @@ pub mod state;
 mod tests;
 pub mod tool_loop;
 pub mod tools;
+pub mod turn;
+pub mod unasked;
 
 pub use decide::{Decision, NeedsNotes, decide};
+pub use mode::Mode;

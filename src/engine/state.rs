@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::echo::Echo;
 use super::facts::Profile;
-use super::memory::unasked::Addition;
+use super::memory::addition::Addition;
 use super::overview::Notes;
 use super::settings::Settings;
 use crate::model::{Counted, Digest, Reference, Replacements, Request, Spans, Tags};
@@ -136,6 +136,17 @@ pub struct PlacedRound {
 }
 
 impl Snapshot {
+    /// Hidden rounds before this message have left with a cut.
+    pub fn rounds_from(&self) -> usize {
+        self.checkpoint.as_ref().filter(|checkpoint| checkpoint.recall).map_or(0, |checkpoint| checkpoint.rounds_from)
+    }
+
+    /// Leaves out all that came from the store and may hold a user's words.
+    pub fn forget(&mut self) {
+        let Self { chain, has_user, tags, prefix, .. } = std::mem::take(self);
+        *self = Self { chain, has_user, tags, prefix, has_lost_round: true, ..Self::default() };
+    }
+
     /// What a model's output has to stay with. Without a user, the system prompt and the tools
     /// that the model saw may be all that tells two people apart.
     pub fn binding(&self, request: &Request) -> Option<Digest> {

@@ -242,6 +242,11 @@ impl ToolLoop {
         self.messages.extend(turn.messages.into_iter().chain(messages));
     }
 
+    /// Takes back what the round has read. Its turns still count.
+    pub fn discard(&mut self) {
+        (self.messages, self.calls, self.stale, self.tokens) = Default::default();
+    }
+
     /// What precedes the round has changed, which voids its signed reasoning so far and that of `more` messages to come.
     pub fn void_reasoning(&mut self, more: usize) {
         self.stale = self.messages.len() + more;

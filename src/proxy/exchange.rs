@@ -364,7 +364,7 @@ impl Exchange {
         if decision.has_newer_notes_than(lineage.snapshot.checkpoint.as_deref()) {
             proxy.jobs.notes_were_used(route, &lineage.origin.owner.tenant);
         }
-        lineage.commit(&proxy.store, request, decision, route.observes()).await;
+        lineage.commit(&proxy.store, request, decision, engine::Mode::of(request, route.observes(), false)).await;
         report.file(summary::activity(route, request, lineage, decision));
         if is_first {
             self.start_jobs();
@@ -435,7 +435,12 @@ impl Exchange {
         }
         let (store, request, snapshot) = (&self.proxy.store, &parsed.request, &self.lineage.snapshot);
         if parsed.format.keeps_replies() {
-            self.lineage.commit_alias(store, &shown_id, Alias { id, results: owed.into() });
+            self.lineage.commit_alias(
+                store,
+                &shown_id,
+                Alias { id: id.clone(), results: owed.into() },
+                Alias { id, results: [].into() },
+            );
         }
         let round =
             self.tool_loop.close(replaces_reply, snapshot.chain[request.conversation.len()], snapshot.binding(request));

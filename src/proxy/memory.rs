@@ -7,7 +7,8 @@ use crate::config::Route;
 use crate::engine::limits::Limits;
 use crate::engine::memory::query::Query;
 use crate::engine::memory::ranking::Ranked;
-use crate::engine::memory::{Passage, log, record, unasked};
+use crate::engine::memory::{Passage, log, record};
+use crate::engine::{echo, unasked};
 use crate::model::{Message, Reference};
 use crate::state::lineage::Lineage;
 use crate::state::now;
@@ -100,7 +101,13 @@ impl<'a> Memory<'a> {
         let (parsed, lineage, now) = (self.parsed, self.lineage, now());
         let update = || {
             let reply: Vec<Message> = reply.iter().filter_map(|raw| parsed.format.decode(raw)).collect();
+            lineage.note_reply(
+                &self.proxy.store,
+                &parsed.request,
+                echo::text_of(reply.iter().flat_map(|message| &message.parts)),
+            );
             let source = log::Source {
+                repeats: lineage.repeats(),
                 request: &parsed.request,
                 reply: &reply,
                 conversation: &lineage.origin.conversation,

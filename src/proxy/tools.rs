@@ -4,31 +4,19 @@ use super::Proxy;
 use super::memory::Memory;
 use crate::config::Route;
 use crate::engine::Decision;
-use crate::engine::facts::tools::{Change, REMEMBER, Reading};
+use crate::engine::calls::{self, Wish};
+use crate::engine::facts::tools::{Change, Reading};
 use crate::engine::facts::{Learning, showing};
-use crate::engine::recall::{self, Found, Library, SEARCH};
+use crate::engine::recall::{self, Found, Library};
 use crate::engine::state::StoredFacts;
 use crate::engine::tools::{NAMES, is_recall};
 use crate::json::Object;
-use crate::model::{ATTACHMENT_TOKENS, Part, Reference, ToolResult};
+use crate::model::{Part, Reference, ToolResult};
 use crate::state::erasure::change_facts;
 use crate::state::lineage::Lineage;
 use crate::state::profiles::Use;
-use crate::text::one_line;
 use crate::text::tokens::{self, Tokens};
 use crate::wire::read::Parsed;
-
-const MOST_CALLS: usize = 16;
-/// A smaller page is no answer.
-const SMALLEST_PAGE: Tokens = 64;
-/// What a complaint, or the answer of a tool for facts, may take whatever the page.
-const SHORT_ANSWER: Tokens = 96;
-/// What a result takes besides its text and its attachment.
-const RESULT_FRAME: Tokens = 40;
-/// What attachments leave for the rest of the round.
-const ATTACHMENT_MARGIN: Tokens = 160;
-const NO_ROOM_FOR_ATTACHMENT: &str = "This attachment cannot be shown again now: there is no room for it in this request. \
-    Go by what was said about it, or ask for it to be sent again.";
 
 pub struct Toolbox<'a> {
     pub proxy: &'a Proxy,
@@ -49,39 +37,36 @@ impl Toolbox<'_> {
         let earlier = if has_lookups { self.lineage.retired_rounds(&proxy.store, request).await } else { Vec::new() };
         let (mut library, mut results) = (None, Vec::new());
         for (nth, call) in calls.iter().enumerate() {
-            let label = NAMES.into_iter().find(|name| *name == call.name);
-            proxy.telemetry.metrics.count_tool_call(label.unwrap_or("unknown"));
-            let arguments = Object::parse(if call.text.trim().is_empty() { "{}" } else { &call.text });
-            let answer = match (label, arguments) {
-                _ if nth >= MOST_CALLS => Err("Too many calls at once.".into()),
-                (None, _) => Err(format!("There is no tool named {:?}. Answer in words.", one_line(&call.name, 64))),
-                (_, None) => Err("The arguments were not a JSON object. Call again with valid JSON.".into()),
-                _ if is_recall(&call.name) && page < SMALLEST_PAGE => {
-                    Err("There is no room left to look anything up. Answer with what you have.".into())
-                }
-                (_, Some(arguments)) if is_recall(&call.name) => {
+            proxy
+                .telemetry
+                .metrics
+                .count_tool_call(NAMES.into_iter().find(|name| *name == call.name).unwrap_or("unknown"));
+            let answer = match calls::understand(nth, call, page) {
+                Ok((wish @ (Wish::Search | Wish::Read), arguments)) => {
                     let look_up = || {
                         let Decision { view, checkpoint, .. } = self.decision;
                         let library = library.get_or_insert_with(|| {
                             Library::new(&request.conversation, view, checkpoint.as_deref(), &earlier)
                         });
-                        if call.name == SEARCH.name {
-                            recall::search(library, &arguments, if self.has_other_sources() { page / 2 } else { page })
-                                .map(Found::from)
-                        } else {
-                            recall::read(library, &arguments, page)
+                        match wish {
+                            Wish::Read => recall::read(library, &arguments, page),
+                            _ => recall::search(
+                                library,
+                                &arguments,
+                                if self.has_other_sources() { page / 2 } else { page },
+                            )
+                            .map(Found::from),
                         }
                     };
                     let found = proxy.cpu.run(self.parsed.size, look_up).await;
-                    self.with_memory(call.name == SEARCH.name, &arguments, found, page).await
+                    self.with_memory(wish == Wish::Search, &arguments, found, page).await
                 }
-                (_, Some(arguments)) => self.change_facts(&call.name, &arguments).await.map(Found::from),
+                Ok((wish, arguments)) => self.change_facts(wish, &arguments).await.map(Found::from),
+                Err(complaint) => Err(complaint),
             };
-            let Found { text, attachment } = answer.unwrap_or_else(Found::from);
-            let text = tokens::head(&text, page.max(SHORT_ANSWER)).to_owned();
-            results.push(ToolResult { call_id: call.id.clone(), text, attachment });
+            results.push(calls::result(call, answer, page));
         }
-        self.drop_attachments_without_room(&mut results);
+        calls::drop_attachments_without_room(&mut results, self.attachment_room);
         results
     }
 
@@ -129,23 +114,7 @@ impl Toolbox<'_> {
         Some(showing::found(&found))
     }
 
-    /// Attachments get what the texts leave, in the order in which they were asked for.
-    fn drop_attachments_without_room(&self, results: &mut [ToolResult]) {
-        let text_of = |result: &ToolResult| {
-            if result.attachment.is_some() {
-                tokens::count(NO_ROOM_FOR_ATTACHMENT)
-            } else {
-                tokens::count(&result.text)
-            }
-        };
-        let texts: Tokens = results.iter().map(|result| text_of(result) + RESULT_FRAME).sum();
-        let fitting = self.attachment_room.saturating_sub(texts + ATTACHMENT_MARGIN) / ATTACHMENT_TOKENS;
-        for result in results.iter_mut().filter(|result| result.attachment.is_some()).skip(fitting) {
-            (result.text, result.attachment) = (NO_ROOM_FOR_ATTACHMENT.into(), None);
-        }
-    }
-
-    async fn change_facts(&self, tool: &str, arguments: &Object<'_>) -> Result<String, String> {
+    async fn change_facts(&self, wish: Wish, arguments: &Object<'_>) -> Result<String, String> {
         let (settings, origin, store) = (&self.route.engine, &self.lineage.origin, &self.proxy.store);
         if !settings.learns_facts || origin.owner.user.is_empty() {
             return Err("Nothing changed: facts are not kept for this conversation. Do not retry.".into());
@@ -153,9 +122,9 @@ impl Toolbox<'_> {
         let asked = Change::check(arguments, &self.parsed.request.conversation, self.reading)?;
         let (project, now) = (settings.project(&self.lineage.snapshot.tags), jiff::Timestamp::now());
         let learning = Learning { settings: &settings.facts, project, conversation: &origin.conversation, now };
-        let change = |profile: &mut _| match tool == REMEMBER.name {
-            true => asked.remember(profile, learning),
-            false => asked.forget(profile, project),
+        let change = |profile: &mut _| match wish {
+            Wish::Remember => asked.remember(profile, learning),
+            _ => asked.forget(profile, project),
         };
         let changed =
             tokio::time::timeout(3 * store.access.request_deadline, change_facts(store, origin, change)).await;

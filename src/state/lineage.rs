@@ -1,22 +1,17 @@
-//! One request's place in its conversation: the state that it takes up, and the state that it leaves.
+//! One request's place in its conversation: it fetches the state that the engine takes up, and stores what it leaves.
 
 use std::sync::Arc;
 
 use super::profiles::{self, Use};
-use super::turns::{self, Alias, TurnState};
+use super::tables::quotes;
+use super::turns::{self, Alias, BareAlias};
 use super::{Origin, Owner, Store, now, older, shown};
-use crate::engine::Decision;
-use crate::engine::echo::Likeness;
-use crate::engine::memory::unasked::Addition;
-use crate::engine::state::{
-    Checkpoint, HiddenRound, PlacedRound, PrefixState, Snapshot, StoredFacts, StoredNotes, may_serve,
-};
-use crate::model::{Digest, Kind, Part, Request, Tags};
-
-/// A history is kept ready for this many kinds of request, such as a router's beside the chat's own.
-const MOST_PREFIXES: usize = 3;
-/// A client may come back with any of this many regenerated replies.
-const MOST_REPLIES: usize = 4;
+use crate::engine::memory::addition::Addition;
+use crate::engine::resume::{self, RoundCandidate};
+use crate::engine::state::{Checkpoint, HiddenRound, Snapshot, StoredFacts, StoredNotes, may_serve};
+use crate::engine::turn::{self, Filed, Standing, TurnState, Visit};
+use crate::engine::{Decision, Mode};
+use crate::model::{Digest, Request, Tags};
 
 /// Who sent a request, and when.
 pub struct Visitor {
@@ -25,14 +20,20 @@ pub struct Visitor {
     pub arrived: i64,
 }
 
+/// A state, with the number of messages that it is filed under.
+type Found = Option<(usize, Arc<TurnState>)>;
+
 pub struct Lineage {
     pub snapshot: Snapshot,
     pub origin: Arc<Origin>,
     /// For a continuation of a reply that came out of a hidden round.
     pub alias: Option<Arc<Alias>>,
-    /// The state that was found, with its depth. After a commit it is this request's own.
-    parent: Option<(usize, Arc<TurnState>)>,
-    is_new_conversation: bool,
+    /// The state of its own turn, and that of the latest turn before it.
+    same: Found,
+    earlier: Found,
+    standing: Standing,
+    /// Nothing in the snapshot was read before this time.
+    read_at: i64,
     /// Whether an earlier request had this history up to its last two replies, so that it only grows at its end.
     pub is_growing: bool,
 }
@@ -45,82 +46,105 @@ impl Lineage {
         Visitor { owner, tags, arrived }: Visitor,
         space: &[&str],
     ) -> Self {
-        let conversation = &request.conversation;
+        let (history, records) = (&request.conversation, &store.records);
         let seed =
             store.access.key().then(Digest::of([&*owner.tenant, &owner.user].into_iter().chain(space.iter().copied())));
-        let mut snapshot = Snapshot {
-            chain: conversation.chain(seed).into(),
-            has_user: !owner.user.is_empty(),
-            tags,
-            ..Snapshot::default()
-        };
-        if snapshot.has_user {
-            snapshot.facts = match store.profiles.for_chat(&owner).await {
-                Ok(profile) => profile.map_or(StoredFacts::Absent, StoredFacts::Known),
-                Err(_) => StoredFacts::Unavailable,
-            };
+        let chain: Arc<[Digest]> = history.chain(seed).into();
+        let mut snapshot =
+            Snapshot { chain: chain.clone(), has_user: !owner.user.is_empty(), tags, ..Snapshot::default() };
+        // Without a user there are no facts, but another replica may have erased something.
+        if snapshot.has_user || (store.access.is_shared() && history.settled() > 0) {
+            let profile = store.profiles.for_chat(&owner).await;
+            snapshot.facts =
+                profile.map_or(StoredFacts::Unavailable, |known| known.map_or(StoredFacts::Absent, StoredFacts::Known));
         }
-        let (parent, alias) = match &request.envelope.continues {
-            Some(id) => (None, store.records.get(seed.with(id)).await),
-            None if request.envelope.is_continuation => (None, None),
-            None => (turns::find(store, conversation, &snapshot.chain).await, None),
+        let alias = match request.envelope.continues.as_ref().map(|id| seed.with(id)) {
+            Some(key) if let Some(alias) = records.get(key).await => Some(alias),
+            Some(key) => records.get::<BareAlias>(key.with("bare")).await.map(|bare| bare.0.clone()),
+            None => None,
         };
-        if let Some((depth, state)) = parent.as_ref().filter(|_| conversation.settled() > 0) {
-            take_up_prefix(store, request, state, &mut snapshot).await;
-            let still_stands = |addition: &&Addition| snapshot.chain.get(addition.message + 1) == Some(&addition.link);
-            snapshot.additions = state.additions.iter().filter(still_stands).cloned().collect();
+
+        let found = if request.envelope.is_continuation { None } else { turns::find(store, history, &chain).await };
+        let (same, earlier) = match found {
+            Some(same) if history.settled() == 0 => (Some(same), None),
             // Another request after the same reply may have had no use for the round that this reply came out of.
-            let previous = (*depth >= conversation.settled()).then(|| turns::previous_depth(conversation));
-            let previous = match previous {
-                Some(depth) => store.records.get::<TurnState>(snapshot.chain[depth]).await.map(|state| (depth, state)),
-                None => None,
-            };
-            let asked = previous.as_ref().map_or((*depth, &**state), |(depth, state)| (*depth, &**state));
-            take_up_rounds(store, request, &state.rounds, asked, &mut snapshot).await;
-        }
-        // A request that is sent again, or with another tail, stays in its conversation.
-        let is_same_turn = |depth: usize| conversation.settled() > 0 && depth >= conversation.settled();
-        let continued = parent.as_ref().filter(|(depth, state)| !state.is_extended || is_same_turn(*depth));
-        let conversation =
-            continued.map_or_else(|| turns::new_conversation_id(now()), |(_, state)| state.conversation.clone());
-        let is_new_conversation = continued.is_none();
-        let replies_after = |depth: usize| {
-            (depth + 1..request.conversation.len()).filter(|index| request.conversation.reply_ends_at(*index))
+            Some(same) if same.0 >= history.settled() => {
+                let depth = turn::previous_depth(history);
+                (Some(same), records.get(chain[depth]).await.map(|state| (depth, state)))
+            }
+            earlier => (None, earlier),
         };
-        let is_growing = parent.as_ref().is_some_and(|(depth, _)| replies_after(*depth).nth(2).is_none());
-        Self {
-            snapshot,
-            origin: Arc::new(Origin { owner, conversation, began: arrived }),
-            alias,
-            parent,
-            is_new_conversation,
-            is_growing,
+        let parent = filed(&same).or(filed(&earlier));
+        if let Some(parent) = parent.filter(|_| history.settled() > 0) {
+            take_up(store, request, parent.1, filed(&earlier).unwrap_or(parent), &mut snapshot).await;
         }
+        let replies_after = |depth: usize| (depth + 1..history.len()).filter(|index| history.reply_ends_at(*index));
+        let is_growing = parent.is_some_and(|(depth, _)| replies_after(depth).nth(2).is_none());
+
+        let mut origin = Origin { owner, conversation: String::new(), began: arrived };
+        let standing = claim(store, request, &chain, &origin, &same, &earlier);
+        origin.conversation = standing.conversation().map_or_else(|| turns::new_conversation_id(now()), String::from);
+        Self { snapshot, origin: Arc::new(origin), alias, same, earlier, standing, read_at: arrived, is_growing }
     }
 
     pub fn is_new_conversation(&self) -> bool {
-        self.is_new_conversation
+        self.standing.conversation().is_none()
     }
 
-    /// How many of the messages an earlier request had too.
+    /// A conversation that opened just as this one does, and has not gone on.
+    pub fn repeats(&self) -> Option<&str> {
+        if let Standing::First { repeats } = &self.standing { repeats.as_deref() } else { None }
+    }
+
+    /// How many of the messages an earlier request of its conversation had too.
     pub fn known_messages(&self) -> usize {
-        self.parent.as_ref().map_or(0, |(depth, state)| (*depth).max(state.messages).min(self.snapshot.chain.len() - 1))
+        self.own_parent().map_or(0, |(depth, state)| depth.max(state.messages).min(self.snapshot.chain.len() - 1))
     }
 
     /// Whether the conversation's previous request showed the model something else than `decision` does.
     pub fn shows_news(&self, decision: &Decision) -> bool {
-        let before = self.parent.as_ref().filter(|_| !self.is_new_conversation).and_then(|(_, state)| state.shown);
-        shown::name(decision).is_some_and(|name| Some(name) != before)
+        shown::name(decision).is_some_and(|name| Some(name) != self.own_parent().and_then(|(_, state)| state.shown))
     }
 
     /// Whether plain requests are made of this history too.
     pub fn has_plain_requests(&self) -> bool {
-        self.parent.iter().flat_map(|(_, state)| &state.prefixes).any(|prefix| !prefix.is_structured)
+        self.parent().is_some_and(|(_, state)| state.prefixes.iter().any(|prefix| !prefix.is_structured))
+    }
+
+    /// Whether something of its owner was erased since it arrived, as far as this replica knows.
+    pub fn is_outdated(&self, store: &Store) -> bool {
+        !store.access.gate.is_current(&self.origin.owner, self.origin.began)
+    }
+
+    /// Forgets what it took from the store, if something of its owner was erased since. Returns whether it did.
+    pub async fn renew(&mut self, store: &Store) -> bool {
+        let (owner, read_at) = (&self.origin.owner, now());
+        let facts = store.profiles.for_chat(owner).await;
+        let is_outdated = !store.access.gate.is_current(owner, self.read_at);
+        if is_outdated {
+            self.snapshot.forget();
+            (self.snapshot.facts, self.read_at) =
+                (facts.ok().flatten().map_or(StoredFacts::Absent, StoredFacts::Known), read_at);
+        }
+        is_outdated
+    }
+
+    fn parent(&self) -> Option<Filed<'_>> {
+        filed(&self.same).or(filed(&self.earlier))
+    }
+
+    /// The latest state of its own conversation.
+    fn own_parent(&self) -> Option<Filed<'_>> {
+        let is_own = |(_, state): &Filed<'_>| {
+            state.visits.last().is_some_and(|visit| visit.conversation == self.origin.conversation)
+        };
+        filed(&self.same).filter(is_own).or(filed(&self.earlier).filter(is_own))
     }
 
     /// Stores what `decision` leaves, once the upstream has accepted it.
-    pub async fn commit(&mut self, store: &Store, request: &Request, decision: &Decision, is_observed: bool) {
+    pub async fn commit(&mut self, store: &Store, request: &Request, decision: &Decision, mode: Mode) {
         let Decision { prefix, checkpoint, facts, .. } = decision;
+        self.inherit_quotes(store);
         if let (Some(key), Some(checkpoint), Some(_)) = (prefix.checkpoint, checkpoint, decision.compaction) {
             store.records.put(&self.origin, key, checkpoint.clone());
         }
@@ -140,43 +164,50 @@ impl Lineage {
         // A state that only repeats its parent's can be lost to a crash without harm.
         let has_news =
             decision.compaction.is_some() || self.snapshot.prefix.is_some_and(|before| !decision.extends(&before));
+
         let snapshot = &mut self.snapshot;
-        if checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.recall) {
-            snapshot.rounds.retain(|placed| checkpoint.iter().all(|checkpoint| placed.at >= checkpoint.rounds_from));
-        }
         (snapshot.prefix, snapshot.checkpoint, snapshot.pinned_facts) =
             (Some(*prefix), checkpoint.clone(), facts.clone());
+        (snapshot.has_lost_round, snapshot.notes) = (false, StoredNotes::NotFetched);
+        let rounds_from = snapshot.rounds_from();
+        snapshot.rounds.retain(|placed| placed.at >= rounds_from);
         snapshot.additions.retain(|addition| !decision.view.gone.contains(addition.message));
         let additions = snapshot.additions.iter().map(|addition| Addition { text: None, ..addition.clone() }).collect();
-        (snapshot.has_lost_round, snapshot.notes) = (false, StoredNotes::NotFetched);
-        self.put_turn(store, request, |state| {
-            state.prefixes.retain(|other| !is_same_kind(other, request));
-            state.prefixes.insert(0, *prefix);
-            state.prefixes.truncate(MOST_PREFIXES);
-            (state.additions, state.shown, state.is_observed) = (additions, shown::name(decision), is_observed);
+        self.mark_gone_on(store);
+        self.same = Some(self.change_turn(store, request, |state| {
+            state.add_prefix(request, *prefix);
+            (state.additions, state.shown, state.is_observed) = (additions, shown::name(decision), mode.is_observed());
             (state.messages, state.received, state.forwarded) =
                 (request.conversation.len(), request.tokens, decision.tokens);
             state.compaction = decision.compaction.map(|cause| cause.name().to_owned());
-        });
-        if has_news || store.access.is_shared() {
+        }));
+        if has_news || store.access.is_shared() || self.is_outdated(store) {
             store.access.settle().await;
         }
     }
 
     /// Stores the round that this request's reply came out of.
-    pub async fn commit_round(&mut self, store: &Store, request: &Request, round: HiddenRound) {
+    pub async fn commit_round(&self, store: &Store, request: &Request, round: HiddenRound) {
         let key = self.snapshot.chain[request.conversation.len()].then(Digest::random());
         store.records.put(&self.origin, key, Arc::new(round));
-        self.put_turn(store, request, |state| {
-            state.replies.insert(0, key);
-            state.replies.truncate(MOST_REPLIES);
-        });
+        self.change_turn(store, request, |state| state.add_reply(key));
         store.access.settle().await;
     }
 
+    /// Its reply is all that tells a new chat from another that opened alike.
+    pub fn note_reply(&self, store: &Store, request: &Request, reply: Digest) {
+        if matches!(self.standing, Standing::First { .. }) && self.same.is_some() {
+            self.change_turn(store, request, |state| {
+                state.visit_of(&self.origin.conversation).into_iter().for_each(|visit| visit.reply = Some(reply))
+            });
+        }
+    }
+
     /// Lets a continuation of the reply that the client knows as `shown_id` find the true one.
-    pub fn commit_alias(&self, store: &Store, shown_id: &str, alias: Alias) {
-        store.records.put(&self.origin, self.snapshot.chain[0].with(shown_id), Arc::new(alias));
+    pub fn commit_alias(&self, store: &Store, shown_id: &str, alias: Alias, bare: Alias) {
+        let key = self.snapshot.chain[0].with(shown_id);
+        store.records.put(&self.origin, key, Arc::new(alias));
+        store.records.put(&self.origin, key.with("bare"), Arc::new(BareAlias(Arc::new(bare))));
     }
 
     /// The hidden rounds that left with a cut.
@@ -190,105 +221,121 @@ impl Lineage {
         rounds
     }
 
-    fn put_turn(&mut self, store: &Store, request: &Request, change: impl FnOnce(&mut TurnState)) {
-        let (chain, depth) = (&self.snapshot.chain, turns::depth(&request.conversation));
-        let (earlier, same) = match self.parent.take() {
-            Some((found_at, state)) if found_at < depth => (Some((found_at, state)), None),
-            found => (None, found.map(|(_, state)| state)),
-        };
-        // Another request after the same reply may have come in meanwhile.
-        let mut state = match (store.records.recent::<TurnState>(chain[depth]).or(same), &earlier) {
-            (Some(same), _) => {
-                TurnState { is_extended: same.is_extended && !self.is_new_conversation, ..TurnState::clone(&same) }
-            }
-            (None, Some((_, earlier))) => TurnState { prefixes: earlier.prefixes.clone(), ..TurnState::default() },
-            (None, None) => TurnState::default(),
-        };
-        if let Some((found_at, earlier)) = earlier.filter(|(_, earlier)| !earlier.is_extended) {
-            store.records.put(
-                &self.origin,
-                chain[found_at],
-                Arc::new(TurnState { is_extended: true, ..TurnState::clone(&earlier) }),
-            );
+    /// It may repeat what the other conversations on its history were shown.
+    fn inherit_quotes(&self, store: &Store) {
+        let visits = [&self.same, &self.earlier].into_iter().flatten().flat_map(|(_, state)| &state.visits);
+        let others = visits.filter(|visit| {
+            self.snapshot.has_user && self.snapshot.prefix.is_some() && visit.conversation != self.origin.conversation
+        });
+        let writes: Vec<_> = others.map(|visit| quotes::inherit(&self.origin, &visit.conversation)).collect();
+        if !writes.is_empty() {
+            store.access.queue.push(0, || writes);
         }
-        (state.conversation, state.at) = (self.origin.conversation.clone(), now());
-        // A request that cannot replay a round must not take it from those that can.
-        let rounds_from =
-            self.snapshot.checkpoint.as_ref().filter(|laid| laid.recall).map_or(0, |laid| laid.rounds_from);
-        state.rounds.retain(|(at, _)| *at >= rounds_from);
-        state.rounds.extend(self.snapshot.rounds.iter().map(|placed| (placed.at, placed.key)));
-        state.rounds.sort_unstable();
-        state.rounds.dedup();
-        change(&mut state);
-        let state = Arc::new(state);
-        store.records.put(&self.origin, chain[depth], state.clone());
-        self.parent = Some((depth, state));
+    }
+
+    fn mark_gone_on(&self, store: &Store) {
+        if let (Some((depth, found)), Standing::Next(id)) = (&self.earlier, &self.standing) {
+            store.records.update(&self.origin, self.snapshot.chain[*depth], |held| {
+                let mut state = TurnState::clone(newer(&held, found));
+                state.visit_of(id).into_iter().for_each(|visit| visit.has_gone_on = true);
+                state
+            });
+        }
+    }
+
+    fn change_turn(
+        &self,
+        store: &Store,
+        request: &Request,
+        change: impl FnOnce(&mut TurnState),
+    ) -> (usize, Arc<TurnState>) {
+        let (chain, depth, length) =
+            (&self.snapshot.chain, turn::depth(&request.conversation), request.conversation.len());
+        let changed = store.records.update(&self.origin, chain[depth], |held| {
+            let mut state = match (&self.same, &held) {
+                (Some((_, found)), _) => TurnState::clone(newer(&held, found)),
+                (None, Some(held)) => TurnState::clone(held),
+                _ => TurnState {
+                    prefixes: self.earlier.iter().flat_map(|(_, state)| state.prefixes.clone()).collect(),
+                    ..TurnState::default()
+                },
+            };
+            let (conversation, is_first) =
+                (self.origin.conversation.clone(), matches!(self.standing, Standing::First { .. }));
+            state.add_visit(Visit {
+                conversation,
+                history: Some((length, chain[length])),
+                is_first,
+                ..Visit::default()
+            });
+            state.add_rounds(&self.snapshot);
+            state.at = now();
+            change(&mut state);
+            state
+        });
+        (depth, changed)
     }
 }
 
-fn is_same_kind(prefix: &PrefixState, request: &Request) -> bool {
-    prefix.is_structured == request.envelope.wants_structure && may_serve(Some(prefix.fixed_digest), request)
+fn filed(found: &Found) -> Option<Filed<'_>> {
+    found.as_ref().map(|(depth, state)| (*depth, &**state))
 }
 
-/// Takes the prefix that was laid down for this kind of request, or else the nearest.
-async fn take_up_prefix(store: &Store, request: &Request, state: &TurnState, snapshot: &mut Snapshot) {
-    let distance = |prefix: &&PrefixState| {
-        (prefix.is_structured != request.envelope.wants_structure, !is_same_kind(prefix, request))
-    };
-    let Some(mut prefix) = state.prefixes.iter().min_by_key(distance).copied() else { return };
-    prefix.fixed_part_varies |= !may_serve(Some(prefix.fixed_digest), request);
-    if let Some(key) = prefix.checkpoint {
-        snapshot.checkpoint =
-            store.records.get::<Checkpoint>(key).await.filter(|checkpoint| checkpoint.serves(request, &snapshot.chain));
-    }
-    if let Some(key) = prefix.facts {
-        snapshot.pinned_facts = store.records.get(key).await;
-    }
-    snapshot.prefix = Some(prefix);
+/// Another request may have changed a state since it was `found`, here or on another replica.
+fn newer<'a>(held: &'a Option<Arc<TurnState>>, found: &'a TurnState) -> &'a TurnState {
+    held.as_deref().filter(|held| held.at >= found.at).unwrap_or(found)
 }
 
-/// Takes the `listed` rounds, and the one that the reply to the turn at `depth` came out of.
-async fn take_up_rounds(
+/// Where several conversations wait at a turn, two requests that come at once must not take the same.
+fn claim(
     store: &Store,
     request: &Request,
-    listed: &[(usize, Digest)],
-    (depth, state): (usize, &TurnState),
-    snapshot: &mut Snapshot,
-) {
-    let (conversation, chain) = (&request.conversation, &snapshot.chain);
-    let reply =
-        |at: usize| conversation.reply_at(at).iter().flat_map(|entry| &entry.message().parts).collect::<Vec<&Part>>();
-    let likeness = |at: usize, round: &HiddenRound| round.echo.likeness(chain[at], &reply(at));
-    let serves =
-        |at: usize, round: &HiddenRound| may_serve(round.bound_to, request) || likeness(at, round) == Likeness::Proven;
-    let mut rounds: Vec<PlacedRound> = Vec::new();
-    let is_placed = |at: usize, rounds: &[PlacedRound]| rounds.last().is_some_and(|last| last.at == at);
-    for (at, key) in listed.iter().copied().filter(|(at, _)| conversation.reply_starts_at(*at)) {
-        let round =
-            store.records.get::<HiddenRound>(key).await.filter(|round| !is_placed(at, &rounds) && serves(at, round));
-        rounds.extend(round.map(|round| PlacedRound { at, key, round }));
-    }
-    let next_reply = (depth..conversation.len()).find(|at| conversation.reply_starts_at(*at));
-    let next_reply = next_reply.filter(|_| state.has_unlisted_reply || !state.replies.is_empty());
-    if let Some(at) = next_reply {
-        let unlisted = state.has_unlisted_reply.then(|| older::round_key(chain[at], &reply(at)));
-        for key in state.replies.iter().copied().chain(unlisted) {
-            let is_it = |round: &Arc<HiddenRound>| Some(key) == unlisted || likeness(at, round) != Likeness::Different;
-            let round = store
-                .records
-                .get::<HiddenRound>(key)
-                .await
-                .filter(|round| !is_placed(at, &rounds) && is_it(round) && serves(at, round));
-            rounds.extend(round.map(|round| PlacedRound { at, key, round }));
-        }
-    }
-    // Without its round, a reply holds the signed reasoning of several turns as if it were one.
-    let is_lost = |at: usize| {
-        rounds.iter().all(|placed| placed.at != at)
-            && conversation.reply_at(at).iter().any(|entry| entry.measure.has(Kind::BoundReasoning))
+    chain: &[Digest],
+    origin: &Origin,
+    same: &Found,
+    earlier: &Found,
+) -> Standing {
+    let standing =
+        |earlier: Option<Filed<'_>>| turn::standing(request, chain, filed(same).map(|(_, state)| state), earlier);
+    let Some((depth, found)) = earlier.as_ref().filter(|(_, state)| state.visits.len() > 1) else {
+        return standing(filed(earlier));
     };
-    let stale_before = snapshot.prefix.map_or(0, |prefix| prefix.stale_before);
-    let expected = listed.iter().map(|(at, _)| *at).chain(next_reply);
-    snapshot.has_lost_round = expected.filter(|at| (stale_before..conversation.len()).contains(at)).any(is_lost);
-    snapshot.rounds = rounds;
+    let _turn = store.records.lock(chain[*depth]);
+    let mut state = TurnState::clone(newer(&store.records.recent(chain[*depth]), found));
+    let standing = standing(Some((*depth, &state)));
+    standing.conversation().and_then(|id| state.visit_of(id)).into_iter().for_each(|visit| visit.is_claimed = true);
+    store.records.hold(&Arc::new(origin.clone()), chain[*depth], Arc::new(state));
+    standing
+}
+
+/// Fetches what `state` points to, and the round that the reply to the turn `asked` came out of.
+async fn take_up(store: &Store, request: &Request, state: &TurnState, asked: Filed<'_>, snapshot: &mut Snapshot) {
+    let (history, records, chain) = (&request.conversation, &store.records, snapshot.chain.clone());
+    snapshot.prefix = resume::prefix(request, state);
+    if let Some(key) = snapshot.prefix.and_then(|prefix| prefix.checkpoint) {
+        snapshot.checkpoint =
+            records.get::<Checkpoint>(key).await.filter(|checkpoint| checkpoint.serves(request, &chain));
+    }
+    if let Some(key) = snapshot.prefix.and_then(|prefix| prefix.facts) {
+        snapshot.pinned_facts = records.get(key).await;
+    }
+    snapshot.additions = state
+        .additions
+        .iter()
+        .filter(|addition| chain.get(addition.message + 1) == Some(&addition.link))
+        .cloned()
+        .collect();
+
+    let unlisted = asked.1.has_unlisted_reply.then(|| resume::reply_after(history, asked.0)).flatten();
+    let unlisted = unlisted.map(|at| RoundCandidate {
+        at,
+        key: older::round_key(chain[at], &resume::reply_parts(history, at)),
+        is_certain: true,
+    });
+    let mut fetched = Vec::new();
+    for candidate in resume::round_candidates(history, state, asked).into_iter().chain(unlisted) {
+        let round = records.get(candidate.key).await;
+        fetched.push((candidate, round));
+    }
+    resume::place_rounds(request, snapshot, fetched);
 }

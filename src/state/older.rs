@@ -1,19 +1,34 @@
-//! Records as format 1 has them. They are read in place, and never written.
+//! Records as formats 1 and 2 have them. They are read in place, and never written.
 
 use serde::Deserialize;
 
-use super::turns::TurnState;
+use super::records::decode;
 use crate::engine::overview::Notes;
 use crate::engine::state::{Checkpoint, PrefixState};
+use crate::engine::turn::{TurnState, Visit};
 use crate::model::{Counted, Digest, Kind, Part, Reference, Spans};
 use crate::text::tokens::Tokens;
 
+pub fn turn_state(body: &[u8]) -> anyhow::Result<TurnState> {
+    /// Both formats had one conversation at each turn.
+    #[derive(Deserialize)]
+    struct Visitor {
+        conversation: String,
+        #[serde(default)]
+        is_extended: bool,
+    }
+    let mut state: TurnState = decode(body).or_else(|_| decode::<Trail>(body).map(TurnState::from))?;
+    if state.visits.is_empty() {
+        let Visitor { conversation, is_extended } = decode(body)?;
+        state.visits.push(Visit { conversation, has_gone_on: is_extended, ..Visit::default() });
+    }
+    Ok(state)
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Trail {
-    conversation: String,
+struct Trail {
     at: i64,
-    is_extended: bool,
     pins: PrefixState,
     checkpoint: Option<Digest>,
     rounds: Vec<(usize, Digest)>,
@@ -51,13 +66,10 @@ struct Cut {
 
 impl From<Trail> for TurnState {
     fn from(trail: Trail) -> Self {
-        let Trail { conversation, at, is_extended, checkpoint, rounds, messages, received, forwarded, .. } = trail;
+        let Trail { at, checkpoint, rounds, messages, received, forwarded, .. } = trail;
         let (fixed_digest, fixed_part_varies) = (trail.system, trail.system_varies);
         Self {
-            conversation,
             at,
-            is_extended,
-            additions: Vec::new(),
             prefixes: vec![PrefixState {
                 fixed_digest,
                 fixed_part_varies,
@@ -68,14 +80,12 @@ impl From<Trail> for TurnState {
                 ..trail.pins
             }],
             rounds,
-            replies: Vec::new(),
             has_unlisted_reply: trail.has_round,
-            is_observed: false,
-            shown: None,
             messages,
             received,
             forwarded,
             compaction: trail.compacted.then(String::new),
+            ..Self::default()
         }
     }
 }

@@ -7,45 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::records::decode;
 use super::{Record, Store, older};
-use crate::engine::memory::unasked::Addition;
 use crate::engine::state::{Checkpoint, HiddenRound, PinnedFacts, PrefixState};
+use crate::engine::turn::TurnState;
 use crate::model::{Conversation, Digest};
-use crate::text::tokens::Tokens;
 
 /// A request that branches off further back than this many borders of replies starts afresh.
 const MOST_CANDIDATES: usize = 2048;
-
-/// What the requests after one reply have left. It is filed under the history up to the end of that reply,
-/// because many clients rewrite what follows it. A first request has only its whole history to go by.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub struct TurnState {
-    pub conversation: String,
-    pub at: i64,
-    /// The conversation has gone on from here, so a request that goes on from another reply is a fork.
-    pub is_extended: bool,
-    /// One for each kind of request that is made of this history, the latest first.
-    pub prefixes: Vec<PrefixState>,
-    /// The hidden rounds to replay, each with the index of its reply.
-    pub rounds: Vec<(usize, Digest)>,
-    /// The hidden rounds that this turn's replies came out of, the latest first.
-    pub replies: Vec<Digest>,
-    /// Format 1 filed such a round under its reply instead.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub has_unlisted_reply: bool,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub additions: Vec<Addition>,
-    /// Names what the latest request showed the model.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub shown: Option<Digest>,
-    /// Its route only observes, so `forwarded` and `compaction` are what would have been.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_observed: bool,
-    pub messages: usize,
-    pub received: Tokens,
-    pub forwarded: Tokens,
-    /// Why the latest request was compacted, if it was.
-    pub compaction: Option<String>,
-}
 
 /// For a client that continues a reply on the upstream's side: the reply's true id, and weir's results that it still lacks.
 #[derive(Debug, Deserialize, Serialize)]
@@ -54,15 +21,25 @@ pub struct Alias {
     pub results: Arc<[String]>,
 }
 
+/// The same with results that say nothing, so that a chain goes on when what they quoted is erased.
+#[derive(Deserialize, Serialize)]
+pub struct BareAlias(pub Arc<Alias>);
+
+impl Record for BareAlias {
+    const KIND: &'static str = "bare alias";
+}
+
 impl Record for TurnState {
     const KIND: &'static str = "trail";
 
     fn weight(&self) -> usize {
-        self.rounds.len() * 48 + self.additions.len() * 256 + self.prefixes.len() * size_of::<PrefixState>()
+        (self.rounds.len() + 2 * self.visits.len()) * 48
+            + self.additions.len() * 256
+            + self.prefixes.len() * size_of::<PrefixState>()
     }
 
     fn decode(body: &[u8]) -> Result<Self> {
-        decode(body).or_else(|_| decode::<older::Trail>(body).map(Into::into))
+        older::turn_state(body)
     }
 }
 
@@ -103,17 +80,6 @@ impl Record for Alias {
     }
 }
 
-/// The number of messages that a request's turn state is filed under.
-pub fn depth(conversation: &Conversation) -> usize {
-    Some(conversation.settled()).filter(|settled| *settled > 0).unwrap_or(conversation.len())
-}
-
-/// The same for the request that the last reply answered.
-pub fn previous_depth(conversation: &Conversation) -> usize {
-    let earlier_end = (1..conversation.settled()).rev().find(|at| conversation.reply_ends_at(*at));
-    earlier_end.or(conversation.first_reply()).unwrap_or(0)
-}
-
 /// The deepest turn state on this history, with its depth.
 pub async fn find(store: &Store, conversation: &Conversation, chain: &[Digest]) -> Option<(usize, Arc<TurnState>)> {
     let (length, settled) = (conversation.len(), conversation.settled());
@@ -133,7 +99,8 @@ pub async fn find(store: &Store, conversation: &Conversation, chain: &[Digest]) 
     let keys: Vec<Digest> = deeper.iter().map(|at| chain[*at]).collect();
     let stored =
         store.records.first_stored::<TurnState>(&keys).await.map(|(position, state, _)| (deeper[position], state));
-    stored.into_iter().chain(recent).max_by_key(|(at, state)| (*at, state.at, state.is_extended, state.replies.len()))
+    let gone_on = |state: &TurnState| state.visits.iter().filter(|visit| visit.has_gone_on).count();
+    stored.into_iter().chain(recent).max_by_key(|(at, state)| (*at, state.at, gone_on(state), state.replies.len()))
 }
 
 /// Ids sort by time, which keeps the store's indexes compact.

@@ -20,6 +20,8 @@ pub struct Source<'a> {
     pub request: &'a Request,
     pub reply: &'a [Message],
     pub conversation: &'a str,
+    /// A conversation that opened just as this one does, and has not gone on.
+    pub repeats: Option<&'a str>,
     pub tags: &'a Tags,
     /// Whether the earlier turns are in the log already.
     pub is_known: bool,
@@ -62,6 +64,7 @@ pub fn update(source: &Source<'_>, settings: &Settings) -> Option<Update> {
     if !ends_turn && (history.settled()..history.len()).all(|index| said(index).is_none()) {
         return None;
     }
+    let repeats = source.repeats.and_then(|conversation| Some(thread(history, conversation, settings)?.1));
     let (opening, thread) = thread(history, source.conversation, settings)?;
 
     // The turn before is taken again, since the client may have rewritten it or chosen another reply.
@@ -114,7 +117,7 @@ pub fn update(source: &Source<'_>, settings: &Settings) -> Option<Update> {
         follows: OPENING,
         is_newest: true,
     }));
-    Some(Update { thread, passages, supersedes, repeats: None })
+    Some(Update { thread, passages, supersedes, repeats })
 }
 
 /// The first message that is more than small talk, and the thread that it opens.

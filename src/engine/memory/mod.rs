@@ -1,5 +1,6 @@
 //! Memory across chats: what a turn leaves in the log, and what of the log a request is shown.
 
+pub mod addition;
 pub mod log;
 pub mod meaning;
 mod period;
@@ -7,7 +8,6 @@ mod procedure;
 pub mod query;
 pub mod ranking;
 pub mod record;
-pub mod unasked;
 
 use serde::{Deserialize, Serialize};
 

@@ -1,15 +1,13 @@
-//! Passages that are added to a user's message without being asked for. A conversation keeps only their ids, so
-//! a passage that is deleted leaves no copy.
+//! Which passages are added to a user's message without being asked for.
 
-use serde::{Deserialize, Serialize};
-
-use super::ranking::Ranked;
-use super::{Passage, log, record};
+use super::memory::addition::{Addition, texts, tokens};
+use super::memory::ranking::Ranked;
+use super::memory::{log, record};
 use crate::engine::facts::pinning;
 use crate::engine::limits::Limits;
 use crate::engine::state::Snapshot;
 use crate::engine::tools;
-use crate::model::{Conversation, Counted, Digest, FRAME_TOKENS, Request, Role};
+use crate::model::{Conversation, Digest, FRAME_TOKENS, Request, Role};
 use crate::text::tokens::Tokens;
 
 /// Of the room, for all additions in view.
@@ -26,45 +24,12 @@ const SHARE_OF_BEST: f32 = 0.3;
 /// So many of the latest messages are checked for what a passage would only repeat.
 const MOST_COMPARED: usize = 400;
 
-/// What was added to one message.
-#[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct Addition {
-    pub message: usize,
-    /// Names the history up to and with that message.
-    pub link: Digest,
-    pub passages: Vec<i64>,
-    pub at: i64,
-    /// Of the text as the latest request had it.
-    pub shown: Digest,
-    #[serde(skip)]
-    pub text: Option<Counted>,
-}
-
 /// A message that passages could be added to.
 pub struct Opportunity {
     pub message: usize,
     pub words: String,
     limit: Tokens,
     least_score: f32,
-}
-
-impl Addition {
-    /// Writes the text from those of its passages that the log still has. Returns whether that changes it.
-    pub fn restore(&mut self, log: &[Passage]) -> bool {
-        let own: Vec<Passage> = log.iter().filter(|passage| self.passages.contains(&passage.id)).cloned().collect();
-        self.text = (!own.is_empty()).then(|| record::render(&own, self.at).into());
-        let shown = self.text.as_ref().map(|text| Digest::of([&*text.text])).unwrap_or_default();
-        std::mem::replace(&mut self.shown, shown) != shown
-    }
-}
-
-/// Each text with the index of its message.
-pub fn texts(additions: &[Addition]) -> Vec<(usize, Counted)> {
-    additions.iter().filter_map(|addition| Some((addition.message, addition.text.clone()?))).collect()
-}
-
-pub fn tokens(texts: &[(usize, Counted)]) -> Tokens {
-    texts.iter().map(|(_, text)| text.tokens + FRAME_TOKENS).sum()
 }
 
 /// The newest message, if a person wrote it, nothing was added to it yet, and there is room.
