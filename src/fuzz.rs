@@ -11,11 +11,11 @@ use crate::engine::state::{Snapshot, StoredNotes};
 use crate::engine::{decide, recall};
 use crate::model::{Api, Hides, Kind, Reference, Request, Role};
 use crate::text::tokens;
+use crate::wire::framing::Output;
 use crate::wire::measures::Measures;
 use crate::wire::read::Parsed;
 use crate::wire::reply::{Joining, Progress, UsageMode};
-use crate::wire::sse::Splitter;
-use crate::wire::write::{self, Options};
+use crate::wire::write::{self, Extras};
 
 /// The first byte picks the check and its settings; the rest is its input.
 pub fn check(data: &[u8]) {
@@ -56,7 +56,7 @@ fn request(api: Api, body: &str, room: usize) {
     let snapshot = Snapshot { chain, notes: StoredNotes::Fetched(None), ..Snapshot::default() };
     let decision =
         decide(sent, &snapshot, &Limits::new(&settings, Default::default()), 0).expect("the notes are fetched");
-    let written = write::write(&parsed, &decision.view, Options::default());
+    let written = write::write(&parsed, &decision.view, Extras::default());
     let forwarded = read(&written).expect("what weir writes, it can read").request;
     assert!(serde_json::from_str::<Value>(body).is_err() || serde_json::from_str::<Value>(&written).is_ok());
     let slack = 4 * (forwarded.conversation.len() + 2);
@@ -97,9 +97,9 @@ fn orphans(request: &Request) -> usize {
 fn stream(api: Api, bytes: &[u8], piece_size: usize) {
     let relayed = |piece_size: usize| {
         let (mut events, mut splice, mut out) = (
-            Splitter::default(),
-            api.format().splice(Joining { hides: Hides::Named(&["weir_read"]), usage: UsageMode::Context }),
-            String::new(),
+            api.framing().splitter(),
+            api.replies().splice(Joining { hides: Hides::Named(&["weir_read"]), usage: UsageMode::Context }),
+            Output::new(api.framing()),
         );
         let mut all = Vec::new();
         for piece in bytes.chunks(piece_size) {
@@ -113,7 +113,7 @@ fn stream(api: Api, bytes: &[u8], piece_size: usize) {
             assert!(serde_json::from_str::<&serde_json::value::RawValue>(message).is_ok(), "{message}");
         }
         splice.finish(&mut out);
-        out
+        out.take()
     };
     assert_eq!(relayed(piece_size), relayed(bytes.len().max(1)));
 }

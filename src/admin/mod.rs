@@ -62,8 +62,7 @@ pub struct Admin {
 
 pub async fn handle(admin: &Admin, config: &Config, request: Request<Incoming>) -> Response<Body> {
     let (head, body) = request.into_parts();
-    let mut response =
-        dispatch(admin, config, &head, body).await.unwrap_or_else(|error| error.into_reply(Api::Chat.format()));
+    let mut response = dispatch(admin, config, &head, body).await.unwrap_or_else(|error| error.into_reply(Api::Chat));
     let guards = [
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
@@ -175,6 +174,6 @@ fn no_such_page() -> ProxyError {
 }
 
 fn store_down(error: anyhow::Error) -> ProxyError {
-    tracing::debug!(error = crate::state::describe(&error), "an admin request found the store unavailable");
+    tracing::warn!(error = crate::state::describe(&error), "an admin request found the store unavailable");
     ProxyError::StoreDown("the store is unavailable, so nothing is confirmed; weir's log has the cause".into())
 }

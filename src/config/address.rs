@@ -82,10 +82,7 @@ impl FromStr for Upstream {
             .ok_or_else(invalid)?;
         let path = uri.path().trim_end_matches('/');
         if let Some(endpoint) = Endpoint::of(path) {
-            return Err(format!(
-                "`{text}` names an endpoint, not a base URL; leave out `{}`",
-                endpoint.api.format().path()
-            ));
+            return Err(format!("`{text}` names an endpoint, not a base URL; leave out `{}`", endpoint.api.path()));
         }
         Ok(Self {
             origin: format!("{scheme}://{}", authority.as_str().to_lowercase()),

@@ -294,7 +294,7 @@ impl Decision {
         const LARGE: Tokens = 2000;
         let (envelope, entries) = (&request.envelope, &request.conversation.entries);
         self.tokens >= LARGE.min(self.budget / 2)
-            && !(envelope.has_hosted_tools || envelope.has_built_in_tools || envelope.is_continuation)
+            && !(envelope.has_hosted_tools || envelope.has_unseen_input || envelope.is_continuation)
             && self.view.kept(entries.len()).all(|index| entries[index].measure.is_all_text)
     }
 }

@@ -41,8 +41,8 @@ pub struct ModelProfile {
     input_limit: Option<Tokens>,
     /// By how many percent the upstream counts higher than weir.
     surcharge: u8,
-    /// By [`Api`]: a model may take tools on one and not on another.
-    refuses_tools_on: [bool; 3],
+    /// A bit for each [`Api`]: a model may take tools on one and not on another.
+    apis_without_tools: u32,
     /// It has no system role, so facts have no place.
     pub refuses_system: bool,
     /// It refuses a tool call whose reasoning was dropped.
@@ -76,7 +76,7 @@ impl ModelProfile {
     }
 
     pub fn refuses_tools(&self, api: Api) -> bool {
-        self.refuses_tools_on[api as usize]
+        self.apis_without_tools & 1 << api as u32 != 0
     }
 
     pub fn learn(&mut self, lesson: Lesson) {
@@ -100,7 +100,7 @@ impl ModelProfile {
                     self.surcharge -= 1;
                 }
             }
-            Lesson::RefusesTools(api) => self.refuses_tools_on[api as usize] = true,
+            Lesson::RefusesTools(api) => self.apis_without_tools |= 1 << api as u32,
             Lesson::RefusesSystem => self.refuses_system = true,
             Lesson::NeedsReasoning(needs) => self.needs_reasoning = needs,
         }

@@ -15,6 +15,7 @@ pub mod preview;
 pub mod recall;
 pub mod resume;
 pub mod retry;
+pub mod schedule;
 pub mod settings;
 pub mod state;
 #[cfg(test)]

@@ -5,7 +5,7 @@ use hyper::header::{self, HeaderValue};
 use hyper::{Response, StatusCode};
 
 use super::body::Body;
-use crate::wire::Format;
+use crate::model::Api;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ProxyError {
@@ -79,9 +79,9 @@ impl ProxyError {
         format!("weir: {self}")
     }
 
-    pub fn into_reply(self, format: &dyn Format) -> Response<Body> {
+    pub fn into_reply(self, api: Api) -> Response<Body> {
         let (status, code) = self.status_and_code();
-        let mut response = super::reply(status, super::JSON, format.error(status, code, &self.message()));
+        let mut response = super::reply(status, super::JSON, api.replies().error(status, code, &self.message()));
         if status == StatusCode::SERVICE_UNAVAILABLE {
             response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
         }

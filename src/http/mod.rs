@@ -19,11 +19,6 @@ pub fn reply(status: StatusCode, content_type: &'static str, body: impl Into<byt
     response
 }
 
-pub fn is_event_stream<B>(response: &Response<B>) -> bool {
-    let content_type = response.headers().get(CONTENT_TYPE).map(|value| value.as_bytes().to_ascii_lowercase());
-    content_type.is_some_and(|content_type| content_type.starts_with(b"text/event-stream"))
-}
-
 /// The value of a query parameter, where it is not blank.
 pub fn parameter(uri: &hyper::Uri, name: &str) -> Option<String> {
     Some(String::from_utf8_lossy(&raw_parameter(uri, name)?).trim().to_owned()).filter(|value| !value.is_empty())

@@ -10,7 +10,7 @@ use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderValue, RETRY_AFTER};
 use hyper::{HeaderMap, StatusCode};
 use parking_lot::Mutex;
 
-use super::{Account, Jobs, Occasion, Skip};
+use super::{Account, Jobs, Skip, Trigger};
 use crate::config::Route;
 use crate::engine::limits::{Limits, ModelProfile};
 use crate::json::Object;
@@ -20,8 +20,8 @@ use crate::state::ledger::{Counter, Tally};
 use crate::state::{Origin, now};
 use crate::text::tokens::{self, Tokens};
 use crate::upstream::{Target, headers};
+use crate::wire::reply;
 use crate::wire::write::{self, Prompt};
-use crate::wire::{Format, reply};
 
 const RETRIES: usize = 2;
 /// How often a refused request is changed as its error asks.
@@ -45,7 +45,7 @@ pub struct Caller {
     pub origin: Arc<Origin>,
     pub account: Arc<Account>,
     target: Target,
-    format: &'static dyn Format,
+    api: Api,
     model: Option<String>,
     profile: ModelProfile,
     /// What a call has to share with the client's request.
@@ -60,21 +60,36 @@ pub enum Failure {
     ToolCall,
     /// Empty, cut off, a refusal, or not in the format.
     Unusable,
-    Unavailable,
+    Unavailable(Outage),
     OverAllowance,
     Erased,
 }
 
+#[derive(Clone, Copy, Debug, Eq, PartialEq, thiserror::Error)]
+pub enum Outage {
+    #[error("the upstream answered {0}")]
+    Status(StatusCode),
+    #[error("the upstream gave no answer within `writer.timeout`")]
+    Timeout,
+    #[error("the upstream could not be reached, or its reply broke off")]
+    Unreachable,
+    #[error("the upstream keeps failing, so jobs pause")]
+    Paused,
+    #[error("the store was unavailable")]
+    Store,
+}
+
 impl Failure {
-    fn cause(self) -> &'static str {
-        match self {
+    pub fn cause(self) -> String {
+        let cause = match self {
             Self::Refused => "the upstream refused its request",
             Self::ToolCall => "the model called a tool instead of answering",
             Self::Unusable => "the model's answer was empty, cut off or not in the format",
-            Self::Unavailable => "the upstream was unavailable, busy, or did not take the key",
+            Self::Unavailable(outage) => return outage.to_string(),
             Self::OverAllowance => "this tenant's jobs have used up `writer.allowance`",
             Self::Erased => "what it had read was erased meanwhile",
-        }
+        };
+        cause.into()
     }
 
     pub fn name(self) -> &'static str {
@@ -82,7 +97,7 @@ impl Failure {
             Self::Refused => "refused",
             Self::ToolCall => "tool_call",
             Self::Unusable => "unusable",
-            Self::Unavailable => "unavailable",
+            Self::Unavailable(_) => "unavailable",
             Self::OverAllowance => Skip::OverAllowance.name(),
             Self::Erased => "erased",
         }
@@ -90,15 +105,13 @@ impl Failure {
 }
 
 impl Caller {
-    pub fn new(jobs: &Arc<Jobs>, occasion: &Occasion) -> Self {
-        let Occasion { route, origin, parsed, .. } = occasion;
+    pub fn new(jobs: &Arc<Jobs>, trigger: &Trigger) -> Self {
+        let Trigger { route, origin, parsed, .. } = trigger;
         let (writer, envelope) = (&route.writer, &parsed.request.envelope);
-        let (mut target, mut format, mut like) = (occasion.target.clone(), parsed.format, write::settings_of(parsed));
-        if let Some(uri) = writer.upstream.as_ref().and_then(|upstream| upstream.join(writer.api.format().path(), None))
-        {
+        let (mut target, mut api, mut like) = (trigger.target.clone(), parsed.request.api, write::settings_of(parsed));
+        if let Some(uri) = writer.upstream.as_ref().and_then(|upstream| upstream.join(writer.api.path(), None)) {
             // Nothing of the client's, least of all its credential, goes to another upstream.
-            (target, format, like) =
-                (Target { uri, headers: HeaderMap::new() }, writer.api.format(), Object::default());
+            (target, api, like) = (Target { uri, headers: HeaderMap::new() }, writer.api, Object::default());
             if writer.api == Api::Messages {
                 target.headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
             }
@@ -115,9 +128,9 @@ impl Caller {
             origin: origin.clone(),
             account: jobs.accounts.of(route, &origin.owner.tenant),
             target,
-            format,
+            api,
             model: writer.model.clone().or_else(|| envelope.model.clone()),
-            profile: occasion.model,
+            profile: trigger.model,
             like: Arc::new(like),
             client_output: envelope.max_output.filter(|_| writer.model.is_none() && writer.upstream.is_none()),
         }
@@ -139,7 +152,7 @@ impl Caller {
         let input = self.jobs.cpu.run(text.len(), || tokens::count(text)).await;
         let max_output = self.output_limit(input);
         let prompt = Prompt { model: self.model.as_deref(), text, max_output, like: &self.like };
-        self.ask(purpose, write::prompt(self.format, &prompt), input + FRAME_TOKENS).await
+        self.ask(purpose, write::prompt(self.api.requests(), &prompt), input + FRAME_TOKENS).await
     }
 
     /// The text of a complete answer. Every attempt costs the tenant's account `input` tokens.
@@ -157,31 +170,40 @@ impl Caller {
                     return Err(Failure::Erased);
                 }
                 if self.jobs.breakers.is_open(&host) {
-                    return Err(Failure::Unavailable);
+                    return Err(Failure::Unavailable(Outage::Paused));
                 }
                 if !self.account.try_spend(input) {
                     self.jobs.telemetry.metrics.count_skipped_job(purpose, Skip::OverAllowance.name());
                     return Err(Failure::OverAllowance);
                 }
                 let call = self.call(&target, body.clone().into());
-                tokio::time::timeout(self.route.writer.timeout.0, call).await.ok().flatten()
+                tokio::time::timeout(self.route.writer.timeout.0, call)
+                    .await
+                    .map_or(Err(Outage::Timeout), |answer| answer.ok_or(Outage::Unreachable))
             };
             // One tenant's rate limit or bad key says nothing about the upstream.
-            self.jobs.breakers.note(&host, outcome.as_ref().is_none_or(|(status, ..)| status.is_server_error()));
-            let asked_pause = match outcome {
-                Some((status, _, answer)) if status.is_success() => return self.text_of(&answer, input),
-                Some((status, pause, _)) if status.is_server_error() || matches!(status.as_u16(), 408 | 429) => pause,
-                Some((status, _, error)) if matches!(status.as_u16(), 400 | 413 | 422) => {
-                    let amended =
-                        amendments.next().and_then(|_| write::amend(self.format, &body, &error, self.client_output));
+            self.jobs.breakers.note(&host, !outcome.as_ref().is_ok_and(|(status, ..)| !status.is_server_error()));
+            let (outage, asked_pause) = match outcome {
+                Ok((status, _, answer)) if status.is_success() => return self.text_of(&answer, input),
+                Ok((status, pause, _)) if status.is_server_error() || matches!(status.as_u16(), 408 | 429) => {
+                    (Outage::Status(status), pause)
+                }
+                Ok((status, _, error)) if matches!(status.as_u16(), 400 | 413 | 422) => {
+                    let amended = amendments
+                        .next()
+                        .and_then(|_| write::amend(self.api.requests(), &body, &error, self.client_output));
                     body = amended.ok_or(Failure::Refused)?;
                     continue;
                 }
-                Some(_) => return Err(Failure::Unavailable),
-                None => None,
+                Ok((status, ..)) => return Err(Failure::Unavailable(Outage::Status(status))),
+                Err(outage) => (outage, None),
             };
+            // The provider bills a call that weir gave up on.
+            if outage == Outage::Timeout {
+                self.book(Usage { input, ..Usage::default() });
+            }
             let pause = pauses.next().map(|own| asked_pause.unwrap_or(own)).filter(|pause| *pause <= LONGEST_PAUSE);
-            tokio::time::sleep(pause.ok_or(Failure::Unavailable)?).await;
+            tokio::time::sleep(pause.ok_or(Failure::Unavailable(outage))?).await;
         }
     }
 
@@ -207,16 +229,13 @@ impl Caller {
 
     /// Counts how a job has ended.
     pub fn count_job(&self, purpose: &'static str, failure: Option<Failure>) {
-        self.jobs.telemetry.count_job(
-            &self.route.name,
-            purpose,
-            failure.map(|failure| (failure.name(), failure.cause())),
-        );
+        let cause = failure.map(Failure::cause);
+        self.jobs.telemetry.count_job(&self.route.name, purpose, failure.map(Failure::name).zip(cause.as_deref()));
     }
 
     fn text_of(&self, answer: &str, input: Tokens) -> Result<String, Failure> {
-        let turn = reply::read_turn(self.format, answer).ok_or(Failure::Unusable)?;
-        let messages: Vec<Message> = turn.messages.iter().filter_map(|raw| self.format.decode(raw)).collect();
+        let turn = reply::read_turn(self.api, answer).ok_or(Failure::Unusable)?;
+        let messages: Vec<Message> = turn.messages.iter().filter_map(|raw| self.api.requests().decode(raw)).collect();
         let parts = || messages.iter().flat_map(|message| &message.parts);
         let text =
             parts().filter(|part| part.kind == Kind::Text).map(|part| &*part.text).collect::<Vec<_>>().join("\n");

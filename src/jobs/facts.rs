@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::caller::Failure;
-use super::{Caller, Jobs, Kind, Occasion};
+use super::caller::{Failure, Outage};
+use super::{Caller, Jobs, Kind, Trigger};
 use crate::engine::facts::Learning;
 use crate::engine::facts::extraction::{self, Briefing, Statement};
 use crate::model::{Digest, Tags};
@@ -26,28 +26,28 @@ impl Record for Read {
     const KIND: &'static str = "read";
 }
 
-pub fn start(jobs: &Arc<Jobs>, occasion: Occasion, has_compacted: bool) {
-    if occasion.route.engine.facts.kinds.is_empty() {
+pub fn start(jobs: &Arc<Jobs>, trigger: Trigger, has_compacted: bool) {
+    if trigger.route.engine.facts.kinds.is_empty() {
         return;
     }
-    let caller = Caller::new(jobs, &occasion);
+    let caller = Caller::new(jobs, &trigger);
     if has_compacted {
-        jobs.spawn(&occasion.origin, Kind::Facts, run(caller.clone(), occasion.clone(), false));
+        jobs.spawn(&trigger.origin, Kind::Facts, run(caller.clone(), trigger.clone(), false));
     }
-    jobs.spawn(&occasion.origin.clone(), Kind::IdleFacts, run(caller, occasion, true));
+    jobs.spawn(&trigger.origin.clone(), Kind::IdleFacts, run(caller, trigger, true));
 }
 
-async fn run(caller: Caller, occasion: Occasion, waits_for_idle: bool) {
-    let (jobs, budget) = (&caller.jobs, occasion.budget());
+async fn run(caller: Caller, trigger: Trigger, waits_for_idle: bool) {
+    let (jobs, budget) = (&caller.jobs, trigger.budget());
     let limit = (budget / 2).min(MOST_STATEMENT_TOKENS);
     let calls = if waits_for_idle { MOST_CALLS.1 } else { MOST_CALLS.0 };
-    let conversation = &occasion.parsed.request.conversation;
-    let said = jobs.cpu.run(occasion.parsed.size, || extraction::statements(conversation, calls * limit)).await;
+    let conversation = &trigger.parsed.request.conversation;
+    let said = jobs.cpu.run(trigger.parsed.size, || extraction::statements(conversation, calls * limit)).await;
     let (keys, mut statements): (Vec<Digest>, Vec<Statement>) =
-        said.into_iter().map(|(index, text)| (occasion.snapshot.chain[index + 1].with("read"), text)).unzip();
-    let tags = occasion.snapshot.tags.clone();
+        said.into_iter().map(|(index, text)| (trigger.snapshot.chain[index + 1].with("read"), text)).unzip();
+    let tags = trigger.snapshot.tags.clone();
     // Only the user's words are held through the wait.
-    drop(occasion);
+    drop(trigger);
     if waits_for_idle {
         jobs.draining.run_until_cancelled(tokio::time::sleep(caller.route.engine.facts.idle.0)).await;
     }
@@ -76,11 +76,17 @@ async fn run(caller: Caller, occasion: Occasion, waits_for_idle: bool) {
 async fn learn(caller: &Caller, tags: &Tags, statements: &[Statement], known_limit: Tokens) -> Result<(), Failure> {
     let (store, route, origin) = (&caller.jobs.store, &caller.route, &caller.origin);
     let (project, now) = (route.engine.project(tags), jiff::Timestamp::now());
-    let known =
-        store.profiles.get(&origin.owner).await.map_err(|_| Failure::Unavailable)?.within(project).cloned().collect();
+    let known = store
+        .profiles
+        .get(&origin.owner)
+        .await
+        .map_err(|_| Failure::Unavailable(Outage::Store))?
+        .within(project)
+        .cloned()
+        .collect();
     let learning = Learning { settings: &route.engine.facts, project, conversation: &origin.conversation, now };
     let briefing = Briefing { learning, known, statements };
     let answer = caller.prompt(PURPOSE, &briefing.prompt(&route.facts_prompt, known_limit)).await?;
     let changed = change_facts(store, origin, |profile| briefing.apply(&answer, profile)).await;
-    changed.map(drop).map_err(|_| Failure::Unavailable)
+    changed.map(drop).map_err(|_| Failure::Unavailable(Outage::Store))
 }

@@ -39,7 +39,7 @@ const LEASE_TIME: Duration = Duration::from_secs(30);
 
 /// The request that gives rise to a job.
 #[derive(Clone)]
-pub struct Occasion {
+pub struct Trigger {
     pub route: Arc<Route>,
     pub target: Target,
     pub origin: Arc<Origin>,
@@ -50,7 +50,7 @@ pub struct Occasion {
     pub is_growing: bool,
 }
 
-impl Occasion {
+impl Trigger {
     /// The input that one call may have.
     fn budget(&self) -> Tokens {
         Limits::new(&self.route.engine, self.model).budget(&self.parsed.request)

@@ -9,10 +9,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::caller::Failure;
 use super::spend::Prospect;
-use super::{Caller, Jobs, Kind, Occasion};
-use crate::engine::Decision;
+use super::{Caller, Jobs, Kind, Trigger};
 use crate::engine::overview::transcript::{self, Group};
-use crate::engine::overview::{self, Answer, Notes, prompt, schedule};
+use crate::engine::overview::{self, Answer, Notes, prompt};
+use crate::engine::{Decision, schedule};
 use crate::model::{Digest, View};
 use crate::state::notes as stored;
 use crate::text::tokens::{self, Tokens};
@@ -38,14 +38,14 @@ impl Default for Attempts {
 
 impl Attempts {
     /// The deepest on this history, with the number of messages that it took on.
-    fn latest(&self, occasion: &Occasion) -> Option<(usize, CancellationToken)> {
-        let borders = schedule::borders(&occasion.parsed.request.conversation);
-        borders.take(MOST_LOOKUPS).find_map(|length| Some((length, self.0.get(&Self::key(occasion, length))?)))
+    fn latest(&self, trigger: &Trigger) -> Option<(usize, CancellationToken)> {
+        let borders = schedule::borders(&trigger.parsed.request.conversation);
+        borders.take(MOST_LOOKUPS).find_map(|length| Some((length, self.0.get(&Self::key(trigger, length))?)))
     }
 
-    fn key(occasion: &Occasion, length: usize) -> Digest {
-        let binding = occasion.snapshot.binding(&occasion.parsed.request).filter(|_| !fixed_part_varies(occasion));
-        occasion.snapshot.chain[length].then(binding.unwrap_or_default())
+    fn key(trigger: &Trigger, length: usize) -> Digest {
+        let binding = trigger.snapshot.binding(&trigger.parsed.request).filter(|_| !fixed_part_varies(trigger));
+        trigger.snapshot.chain[length].then(binding.unwrap_or_default())
     }
 }
 
@@ -84,33 +84,33 @@ struct CachedCall {
 }
 
 /// Starts a job if one is due for a request that was just forwarded.
-pub fn start_if_due(jobs: &Arc<Jobs>, occasion: &Occasion, decision: &Decision) {
-    let request = &occasion.parsed.request;
-    let covered = match jobs.attempts.latest(occasion) {
+pub fn start_if_due(jobs: &Arc<Jobs>, trigger: &Trigger, decision: &Decision) {
+    let request = &trigger.parsed.request;
+    let covered = match jobs.attempts.latest(trigger) {
         Some((length, done)) if done.is_cancelled() => length,
         Some(_) => request.conversation.len(),
         None => 0,
     };
-    if let Some(covers) = schedule::due(request, decision, &occasion.route.engine, covered) {
-        launch(jobs, occasion.clone(), covers, Some(decision.clone()));
+    if let Some(covers) = schedule::due(request, decision, &trigger.route.engine, covered) {
+        launch(jobs, trigger.clone(), covers, Some(decision.clone()));
     }
 }
 
 /// The newest notes. Where the route allows it, this waits for newer ones.
-pub async fn for_compaction(jobs: &Arc<Jobs>, occasion: &Occasion, may_wait: bool) -> Option<Arc<Notes>> {
-    let (request, snapshot, wait) = (&occasion.parsed.request, &occasion.snapshot, occasion.route.writer.wait.0);
+pub async fn for_compaction(jobs: &Arc<Jobs>, trigger: &Trigger, may_wait: bool) -> Option<Arc<Notes>> {
+    let (request, snapshot, wait) = (&trigger.parsed.request, &trigger.snapshot, trigger.route.writer.wait.0);
     let in_use = snapshot.checkpoint.as_ref().and_then(|checkpoint| checkpoint.notes.as_ref());
-    if !occasion.route.engine.writes_notes {
+    if !trigger.route.engine.writes_notes {
         return in_use.cloned().map(Arc::new);
     }
     let found = stored::newest(&jobs.store, request, snapshot).await;
     let is_newer = found.as_ref().map(|notes| notes.covers) > in_use.map(|notes| notes.covers);
-    let running = || jobs.attempts.latest(occasion).map(|(_, done)| done).filter(|done| !done.is_cancelled());
+    let running = || jobs.attempts.latest(trigger).map(|(_, done)| done).filter(|done| !done.is_cancelled());
     if wait.is_zero() || !may_wait || (is_newer && running().is_none()) {
         return found;
     }
     if running().is_none() {
-        launch(jobs, occasion.clone(), schedule::reach(&request.conversation), None);
+        launch(jobs, trigger.clone(), schedule::reach(&request.conversation), None);
     }
     if let Some(done) = running() {
         let _ = tokio::time::timeout(wait, done.cancelled()).await;
@@ -118,15 +118,14 @@ pub async fn for_compaction(jobs: &Arc<Jobs>, occasion: &Occasion, may_wait: boo
     stored::newest(&jobs.store, request, snapshot).await
 }
 
-fn launch(jobs: &Arc<Jobs>, occasion: Occasion, covers: usize, forwarded: Option<Decision>) {
-    let (caller, key, done) =
-        (Caller::new(jobs, &occasion), Attempts::key(&occasion, covers), CancellationToken::new());
+fn launch(jobs: &Arc<Jobs>, trigger: Trigger, covers: usize, forwarded: Option<Decision>) {
+    let (caller, key, done) = (Caller::new(jobs, &trigger), Attempts::key(&trigger, covers), CancellationToken::new());
     if !jobs.attempts.0.entry(key).or_insert(done.clone()).is_fresh() {
         return;
     }
     let tokens = forwarded.as_ref().map_or(0, |decision| decision.tokens);
-    let prospect = Prospect { writer: caller.writer(), tokens, is_growing: occasion.is_growing };
-    let (origin, ends) = (occasion.origin.clone(), done.drop_guard());
+    let prospect = Prospect { writer: caller.writer(), tokens, is_growing: trigger.is_growing };
+    let (origin, ends) = (trigger.origin.clone(), done.drop_guard());
     if let Err(skip) = caller.account.admit(prospect, Instant::now()) {
         jobs.telemetry.metrics.count_skipped_job(PURPOSE, skip.name());
         return jobs.attempts.0.invalidate(&key);
@@ -134,18 +133,18 @@ fn launch(jobs: &Arc<Jobs>, occasion: Occasion, covers: usize, forwarded: Option
     let is_started = jobs.spawn(&origin, Kind::Notes, async move {
         let (jobs, _ends) = (&caller.jobs, ends);
         let job = async {
-            let brief = prepare(&caller, occasion, covers, forwarded).await?;
+            let brief = prepare(&caller, trigger, covers, forwarded).await?;
             Some(write(&caller, brief).await)
         };
         let Some(outcome) = jobs.leased(&caller.origin, PURPOSE, job).await.flatten() else {
             return jobs.attempts.0.invalidate(&key);
         };
         caller.count_job(PURPOSE, outcome.err());
-        if !matches!(outcome, Err(Failure::Unavailable | Failure::OverAllowance | Failure::Erased)) {
+        if !matches!(outcome, Err(Failure::Unavailable(_) | Failure::OverAllowance | Failure::Erased)) {
             caller.account.judge(prospect.writer, outcome.is_ok(), Instant::now());
         }
         if let Err(failure) = outcome {
-            let (conversation, cause) = (&caller.origin.conversation, failure.name());
+            let (conversation, cause) = (&caller.origin.conversation, failure.cause());
             tracing::warn!(conversation, cause, "no notes were written; the extracted overview stands in");
         }
     });
@@ -155,22 +154,22 @@ fn launch(jobs: &Arc<Jobs>, occasion: Occasion, covers: usize, forwarded: Option
 }
 
 /// Takes what the job needs, and lets go of the request. `None` where another job has done the work.
-async fn prepare(caller: &Caller, occasion: Occasion, covers: usize, forwarded: Option<Decision>) -> Option<Brief> {
-    let (jobs, request, budget) = (&caller.jobs, &occasion.parsed.request, occasion.budget());
+async fn prepare(caller: &Caller, trigger: Trigger, covers: usize, forwarded: Option<Decision>) -> Option<Brief> {
+    let (jobs, request, budget) = (&caller.jobs, &trigger.parsed.request, trigger.budget());
     let notes =
-        stored::newest(&jobs.store, request, &occasion.snapshot).await.map(Arc::unwrap_or_clone).unwrap_or_default();
+        stored::newest(&jobs.store, request, &trigger.snapshot).await.map(Arc::unwrap_or_clone).unwrap_or_default();
     let least_news = forwarded.as_ref().map_or(1, |decision| schedule::least_news(decision, notes.covers));
     if !schedule::is_news(&request.conversation, notes.covers, covers, least_news) {
         let done = CancellationToken::new();
         done.cancel();
-        jobs.attempts.0.insert(Attempts::key(&occasion, notes.covers), done);
+        jobs.attempts.0.insert(Attempts::key(&trigger, notes.covers), done);
         return None;
     }
     let brief = || {
         let room = forwarded.as_ref().map_or(budget.saturating_sub(request.fixed_tokens), |decision| decision.room);
-        let (notes_limit, listing_limit) = (overview::notes_limit(&occasion.route.engine.compaction, room), budget / 5);
+        let (notes_limit, listing_limit) = (overview::notes_limit(&trigger.route.engine.compaction, room), budget / 5);
         let cached_call =
-            forwarded.as_ref().and_then(|decision| cached_call(caller, &occasion, decision, &notes, covers));
+            forwarded.as_ref().and_then(|decision| cached_call(caller, &trigger, decision, &notes, covers));
         let cached_from =
             forwarded.as_ref().filter(|_| cached_call.is_some()).map_or(covers, |decision| decision.view.gone.end());
         let cached_from = cached_from.max(notes.covers);
@@ -194,30 +193,30 @@ async fn prepare(caller: &Caller, occasion: Occasion, covers: usize, forwarded: 
             notes: notes.clone(),
             notes_limit,
             listing_limit,
-            chain: occasion.snapshot.chain.clone(),
+            chain: trigger.snapshot.chain.clone(),
             uncached,
             cached,
             cached_call,
         }
     };
-    Some(jobs.cpu.run(occasion.parsed.size, brief).await)
+    Some(jobs.cpu.run(trigger.parsed.size, brief).await)
 }
 
 fn cached_call(
     caller: &Caller,
-    occasion: &Occasion,
+    trigger: &Trigger,
     decision: &Decision,
     notes: &Notes,
     covers: usize,
 ) -> Option<CachedCall> {
-    let (route, request) = (&occasion.route, &occasion.parsed.request);
+    let (route, request) = (&trigger.route, &trigger.parsed.request);
     let (envelope, conversation, bound_to) =
-        (&request.envelope, &request.conversation, occasion.snapshot.binding(request));
+        (&request.envelope, &request.conversation, trigger.snapshot.binding(request));
     let is_same_call = route.writer.model.is_none()
         && route.writer.upstream.is_none()
         && !(envelope.has_hosted_tools || envelope.forces_tool || envelope.wants_structure);
     // Notes that are bound to a fixed part which keeps changing would never be found again.
-    let would_be_found = bound_to.is_none() || !fixed_part_varies(occasion);
+    let would_be_found = bound_to.is_none() || !fixed_part_varies(trigger);
     if !is_same_call || !would_be_found || covers <= decision.view.gone.end() + 1 {
         return None;
     }
@@ -228,7 +227,7 @@ fn cached_call(
         / 2;
     let view = View { max_output: Some(caller.output_limit(decision.budget)), ..decision.view.clone() };
     Some(CachedCall {
-        template: Template::new(&occasion.parsed, &view, covers, route.cache_markers)?,
+        template: Template::new(&trigger.parsed, &view, covers, route.cache_markers)?,
         covers,
         tokens: decision.tokens,
         spare,
@@ -293,6 +292,6 @@ fn save(caller: &Caller, brief: &mut Brief, covers: usize) {
     stored::put(&caller.jobs.store, &caller.origin, brief.chain[covers], brief.notes.clone());
 }
 
-fn fixed_part_varies(occasion: &Occasion) -> bool {
-    occasion.snapshot.prefix.is_some_and(|prefix| prefix.fixed_part_varies)
+fn fixed_part_varies(trigger: &Trigger) -> bool {
+    trigger.snapshot.prefix.is_some_and(|prefix| prefix.fixed_part_varies)
 }

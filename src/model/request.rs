@@ -5,6 +5,7 @@ use serde::Deserialize;
 use super::{Conversation, Digest};
 use crate::text::tokens::Tokens;
 
+/// Their numbers are stored, so new ones are added at the end.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq)]
 #[serde(rename_all = "lowercase")]
 pub enum Api {
@@ -61,8 +62,8 @@ pub struct Envelope {
     pub deferred_tools: usize,
     /// The provider runs one of them itself.
     pub has_hosted_tools: bool,
-    /// The provider writes the description of one, so weir cannot count it.
-    pub has_built_in_tools: bool,
+    /// The provider adds to the prompt what weir cannot count: a built-in tool's description, or a stored prompt.
+    pub has_unseen_input: bool,
     /// The model must call a tool.
     pub forces_tool: bool,
     /// The model may call no tool, or only those that the request names.

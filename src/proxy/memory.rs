@@ -100,7 +100,7 @@ impl<'a> Memory<'a> {
     pub async fn keep(self, reply: &[String]) {
         let (parsed, lineage, now) = (self.parsed, self.lineage, now());
         let update = || {
-            let reply: Vec<Message> = reply.iter().filter_map(|raw| parsed.format.decode(raw)).collect();
+            let reply: Vec<Message> = reply.iter().filter_map(|raw| parsed.codec.decode(raw)).collect();
             lineage.note_reply(
                 &self.proxy.store,
                 &parsed.request,

@@ -22,6 +22,7 @@ use hyper::http::request::Parts;
 use hyper::{Method, Request, Response};
 
 use crate::config::{Config, Limits, Route};
+use crate::engine::Mode;
 use crate::http::body::{Body, Watched};
 use crate::http::error::ProxyError;
 use crate::http::intake::Intake;
@@ -31,7 +32,8 @@ use crate::model::Api;
 use crate::state::Store;
 use crate::state::lineage::Visitor;
 use crate::telemetry::Telemetry;
-use crate::telemetry::report::{Action, Report};
+use crate::telemetry::problems::Trouble;
+use crate::telemetry::report::Report;
 use crate::upstream::Client;
 use crate::upstream::models::Lists;
 use crate::wire::Endpoint;
@@ -91,7 +93,7 @@ impl Proxy {
         };
         result.unwrap_or_else(|error| {
             report.blame(&error);
-            report.stamp(error.into_reply(Api::of_request(head.uri.path(), &head.headers).format()))
+            report.stamp(error.into_reply(Api::of_request(head.uri.path(), &head.headers)))
         })
     }
 
@@ -108,7 +110,7 @@ impl Proxy {
         identity::admit(route, &head.headers)?;
         report.route(&route.name);
         if wants_bypass(head) || of_bystander.is_some() {
-            report.describe(vec![Action::Bypassed], 0, 0);
+            report.describe(Mode::Bypass, Vec::new(), 0, 0);
         }
         advice::on_unread_path(&self.telemetry, route, head.uri.path());
         let has_moved = Arc::new(AtomicBool::new(false));
@@ -138,7 +140,12 @@ impl Proxy {
         let decoded = self.cpu.run(unpacking, || self.intake.decode(&head.headers, &sent)).await?;
         let (route, parsed) = self.read(config, head, endpoint, decoded).await?;
         report.route(&route.name);
-        if let Some(parsed) = parsed {
+        let mut mode = match &parsed {
+            _ if wants_bypass(head) => Mode::Bypass,
+            Some(parsed) => Mode::of(&parsed.request, route.observes(), endpoint.counts_only),
+            None => Mode::Unreadable,
+        };
+        if let Some(parsed) = parsed.filter(|_| mode.changes_request() || mode.is_booked()) {
             let owner = identity::owner(
                 config,
                 Some(route),
@@ -150,13 +157,16 @@ impl Proxy {
             // weir reads the reply as it passes.
             target.headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
             let arrival =
-                Arrival { route: route.clone(), target, parsed: Arc::new(parsed), sent: sent.clone(), endpoint };
+                Arrival { route: route.clone(), target, parsed: Arc::new(parsed), sent: sent.clone(), endpoint, mode };
             let visitor = Visitor { owner, tags: identity::tags(&head.headers)?, arrived };
-            if let Some(exchange) = contained(Exchange::open(self.clone(), arrival, visitor)).await {
+            if let Some(exchange) =
+                self.fail_open(route, "planning it", Exchange::open(self.clone(), arrival, visitor)).await
+            {
                 return relay::forward(exchange, report).await;
             }
+            mode = Mode::Unreadable;
         }
-        report.describe(vec![if wants_bypass(head) { Action::Bypassed } else { Action::Unreadable }], 0, 0);
+        report.describe(mode, Vec::new(), 0, 0);
         Ok(relay::unread(Box::pin(self.client.post(&routing::target(route, head)?, sent)).await?, report.take()))
     }
 
@@ -179,7 +189,20 @@ impl Proxy {
         let (model, outline) = self.cpu.run(body.as_ref().map_or(0, Bytes::len) / SCAN_SPEEDUP, outline).await;
         let route = routing::choose(config, head, model.as_deref())?;
         let Some((work, outline)) = outline else { return Ok((route, None)) };
-        Ok((route, contained(self.cpu.run(work, || outline.read(&self.measures))).await.flatten()))
+        Ok((
+            route,
+            self.fail_open(route, "reading it", self.cpu.run(work, || outline.read(&self.measures))).await.flatten(),
+        ))
+    }
+
+    /// `None` where `work` panics. The request goes on without it.
+    async fn fail_open<T>(&self, route: &Route, step: &str, work: impl Future<Output = T>) -> Option<T> {
+        let outcome = contained(work).await;
+        if outcome.is_none() {
+            let cause = format!("A request went on after an internal fault in {step}. The log has its place.");
+            self.telemetry.problems.note(Trouble::Internal, &route.name, &cause);
+        }
+        outcome
     }
 }
 

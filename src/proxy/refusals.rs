@@ -4,17 +4,15 @@ use std::time::Duration;
 
 use hyper::{Response, StatusCode};
 
+use super::exchange::Arrival;
 use super::window;
 use crate::http::body::Watched;
 use crate::http::error::ProxyError;
 use crate::http::intake::Intake;
-use crate::http::is_event_stream;
 use crate::json::Object;
 use crate::model::Refusal;
 use crate::telemetry::report::Report;
-use crate::wire::read::Parsed;
-use crate::wire::sse::Splitter;
-use crate::wire::{Format, refusal};
+use crate::wire::{Endpoint, refusal};
 
 const LONGEST_ERROR: usize = 256 << 10;
 /// How long the opening of a stream is held back in case an overflow follows it.
@@ -22,14 +20,14 @@ const PREAMBLE_TIME: Duration = Duration::from_secs(4);
 
 pub async fn read(
     response: &mut Response<Watched>,
-    parsed: &Parsed,
+    Arrival { parsed, endpoint, .. }: &Arrival,
     intake: &Intake,
     report: &mut Report,
 ) -> Result<Option<Refusal>, ProxyError> {
     let status = response.status();
     if status.is_success() {
-        let may_overflow = is_event_stream(response) && window::may_overflow(&parsed.request);
-        return if may_overflow { overflow_in_stream(response.body_mut(), parsed.format).await } else { Ok(None) };
+        let may_overflow = endpoint.framing.labels(response.headers()) && window::may_overflow(&parsed.request);
+        return if may_overflow { overflow_in_stream(response.body_mut(), *endpoint).await } else { Ok(None) };
     }
     let Some(body) = response.body_mut().whole(LONGEST_ERROR).await? else { return Ok(None) };
     let text = intake.decode(response.headers(), &body).ok().flatten().unwrap_or_default();
@@ -39,8 +37,9 @@ pub async fn read(
     Ok(refusal::read(status, &text))
 }
 
-async fn overflow_in_stream(body: &mut Watched, format: &dyn Format) -> Result<Option<Refusal>, ProxyError> {
-    let (mut chunks, mut events, mut length) = (Vec::new(), Splitter::default(), 0);
+async fn overflow_in_stream(body: &mut Watched, endpoint: Endpoint) -> Result<Option<Refusal>, ProxyError> {
+    let codec = endpoint.api.replies();
+    let (mut chunks, mut events, mut length) = (Vec::new(), endpoint.framing.splitter(), 0);
     let deadline = tokio::time::Instant::now() + PREAMBLE_TIME;
     let mut first = None;
     // Opening events may repeat the request's instructions and tools.
@@ -49,10 +48,10 @@ async fn overflow_in_stream(body: &mut Watched, format: &dyn Format) -> Result<O
         events.push(&chunk);
         length += chunk.len();
         chunks.push(chunk);
-        first = events.by_ref().map(|event| event.data()).find(|data| !format.is_preamble(&Object::of(data)));
+        first = events.by_ref().map(|event| event.data).find(|data| !codec.is_preamble(&Object::of(data)));
     }
     body.put_back(chunks);
-    let error = first.and_then(|data| format.stream_error(&Object::of(&data)));
+    let error = first.and_then(|data| codec.stream_error(&Object::of(&data)));
     let refusal = error.and_then(|error| refusal::read(StatusCode::BAD_REQUEST, &error));
     Ok(refusal.filter(|refusal| matches!(refusal, Refusal::Overflow(_))))
 }

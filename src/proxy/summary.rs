@@ -2,7 +2,7 @@
 
 use crate::config::Route;
 use crate::engine::memory::log;
-use crate::engine::{Decision, agents};
+use crate::engine::{Decision, Mode, agents};
 use crate::model::{Kind, Request, Role};
 use crate::state::conversations::Activity;
 use crate::state::lineage::Lineage;
@@ -20,9 +20,8 @@ pub fn is_over_budget(request: &Request, decision: &Decision) -> bool {
     decision.tokens > decision.budget && !request.envelope.is_continuation
 }
 
-pub fn actions(route: &Route, request: &Request, decision: &Decision) -> Vec<Action> {
+pub fn actions(request: &Request, decision: &Decision) -> Vec<Action> {
     let actions = [
-        (route.observes(), Action::Observed),
         (decision.facts.is_some(), Action::Facts),
         (!decision.view.additions.is_empty(), Action::Recalled),
         (decision.has_previews(), Action::Previewed),
@@ -43,7 +42,7 @@ pub fn cached(route: &Route, request: &Request, lineage: &Lineage, decision: &De
     })
 }
 
-pub fn activity(route: &Route, request: &Request, lineage: &Lineage, decision: &Decision) -> Activity {
+pub fn activity(route: &Route, mode: Mode, request: &Request, lineage: &Lineage, decision: &Decision) -> Activity {
     let conversation = &request.conversation;
     let written = decision.checkpoint.as_ref().and_then(|checkpoint| checkpoint.notes.as_ref()?.title());
     let opening = || {
@@ -64,7 +63,7 @@ pub fn activity(route: &Route, request: &Request, lineage: &Lineage, decision: &
         title: one_line(&title.unwrap_or_default(), 80),
         at: now(),
         messages: request.leading_messages + conversation.len(),
-        shown: shown::name(decision).filter(|_| !route.observes()),
+        shown: shown::name(decision).filter(|_| !mode.is_observed()),
         ..Activity::default()
     }
 }

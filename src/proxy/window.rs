@@ -22,7 +22,7 @@ pub fn may_overflow(request: &Request) -> bool {
 /// The model's key in the store, and its profile.
 pub async fn model(proxy: &Arc<Proxy>, arrival: &Arrival, tenant: &str) -> (Digest, ModelProfile) {
     let Arrival { route, parsed, target, .. } = arrival;
-    let base = target.uri.path().split(parsed.format.path()).next().unwrap_or_default();
+    let base = target.uri.path().split(parsed.request.api.path()).next().unwrap_or_default();
     let name = parsed.request.envelope.model.as_deref().unwrap_or_default();
     let key = proxy.store.access.key().then(Digest::of([tenant, route.upstream.origin(), base, name]));
     let known = proxy.store.models.get(key).await;

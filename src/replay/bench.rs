@@ -79,7 +79,7 @@ impl Bench {
         let (headers, mut last_overview) = (HeaderMap::from_iter([(hyper::header::AUTHORIZATION, key)]), None);
         for Recorded { source, body, reply, .. } in recording.requests.iter().take(count) {
             let route = self.route_for(&source.request).with_context(|| recording.name.clone())?;
-            let uri = format!("http://{}{}{}", self.address, route.path, source.format.path()).parse()?;
+            let uri = format!("http://{}{}{}", self.address, route.path, source.request.api.path()).parse()?;
             let body = Bytes::from(body);
             let mut response = self.client.post(&Target { uri, headers: headers.clone() }, body.clone()).await?;
             let answer = response.body_mut().whole(1 << 20).await?.unwrap_or_default();

@@ -9,7 +9,7 @@ use crate::text::counted;
 use crate::text::tokens::{self, Tokens};
 use crate::wire::measures::Measures;
 use crate::wire::read::Parsed;
-use crate::wire::write::{self, Options};
+use crate::wire::write::{self, Extras};
 
 /// A larger figure in a log is no prompt's size.
 const LARGEST_FIXED_PART: Tokens = 400_000;
@@ -76,7 +76,7 @@ impl Requests {
             Recorded {
                 source,
                 body_number: *body_number,
-                body: write::write(source, &View::default(), Options { until: Some(*length), ..Options::default() }),
+                body: write::write(source, &View::default(), Extras { until: Some(*length), ..Extras::default() }),
                 reply: if conversation.reply_starts_at(*length) { conversation.reply_at(*length) } else { &[] },
             }
         })
@@ -96,7 +96,7 @@ impl Recording {
         let body = |fixed: Tokens, messages: Vec<&Value>| {
             let prompt_field = if log.api == Api::Messages { "system" } else { "instructions" };
             let tools = [json!({"type": "custom", "name": "stand_in"})];
-            let body = json!({"model": log.model(), prompt_field: " word".repeat(fixed), "tools": tools, log.api.format().history_field(): messages});
+            let body = json!({"model": log.model(), prompt_field: " word".repeat(fixed), "tools": tools, log.api.requests().names().history: messages});
             Parsed::from_bytes(log.api, body.to_string().into(), &measures)
         };
         // A log lacks the system prompt and the tools. They took what its first usage has beyond its messages.

@@ -119,11 +119,11 @@ async fn serve(app: Arc<App>, builder: Arc<Builder<TokioExecutor>>, stream: TcpS
 
 async fn respond(app: Arc<App>, request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
     let config = app.config.load_full();
-    let format = Api::of_request(request.uri().path(), request.headers()).format();
+    let api = Api::of_request(request.uri().path(), request.headers());
     if let Err(error) = guard::check(&config, &request) {
         let mut report = Report::new(&app.telemetry, &request.into_parts().0, None);
         report.blame(&error);
-        return Ok(report.stamp(error.into_reply(format)));
+        return Ok(report.stamp(error.into_reply(api)));
     }
     let handled = match request.uri().path().strip_prefix("/_weir") {
         Some(rest) if rest.is_empty() || rest.starts_with('/') => {
@@ -134,13 +134,13 @@ async fn respond(app: Arc<App>, request: Request<Incoming>) -> Result<Response<B
         _ if admin::is_visit(&config, &request) => Some(admin::lead_to_dashboard(request.uri())),
         _ => contained(app.proxy.handle(&config, request)).await,
     };
-    Ok(handled.unwrap_or_else(|| ProxyError::Internal.into_reply(format)))
+    Ok(handled.unwrap_or_else(|| ProxyError::Internal.into_reply(api)))
 }
 
 async fn refuse(mut stream: TcpStream) -> std::io::Result<()> {
     let error = ProxyError::Busy("connections");
     let (status, code) = error.status_and_code();
-    let body = Api::Chat.format().error(status, code, &error.message());
+    let body = Api::Chat.replies().error(status, code, &error.message());
     let mut unread = [0; 1024];
     // A client that is answered before it has asked takes the answer for an error of the connection.
     let mut is_open = stream.read(&mut unread).await? > 0;

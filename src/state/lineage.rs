@@ -112,7 +112,7 @@ impl Lineage {
     }
 
     /// Whether something of its owner was erased since it arrived, as far as this replica knows.
-    pub fn is_outdated(&self, store: &Store) -> bool {
+    fn is_outdated(&self, store: &Store) -> bool {
         !store.access.gate.is_current(&self.origin.owner, self.origin.began)
     }
 

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::{Origin, Record, Store};
-use crate::engine::overview::{Notes, schedule};
+use crate::engine::overview::Notes;
+use crate::engine::schedule;
 use crate::engine::state::Snapshot;
 use crate::model::{Digest, Request};
 

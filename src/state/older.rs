@@ -3,10 +3,11 @@
 use serde::Deserialize;
 
 use super::records::decode;
+use crate::engine::limits::Lesson;
 use crate::engine::overview::Notes;
 use crate::engine::state::{Checkpoint, PrefixState};
 use crate::engine::turn::{TurnState, Visit};
-use crate::model::{Counted, Digest, Kind, Part, Reference, Spans};
+use crate::model::{Api, Counted, Digest, Kind, Part, Reference, Spans};
 use crate::text::tokens::Tokens;
 
 pub fn turn_state(body: &[u8]) -> anyhow::Result<TurnState> {
@@ -109,4 +110,9 @@ pub fn round_key(history: Digest, reply: &[&Part]) -> Digest {
         }
     }
     history.then(calls.with(&text))
+}
+
+pub fn refusals_of_tools(model: &[u8]) -> Vec<Lesson> {
+    let flags = decode::<serde_json::Value>(model).unwrap_or_default()["refuses_tools_on"].take();
+    Api::ALL.into_iter().filter(|api| flags[*api as usize] == true).map(Lesson::RefusesTools).collect()
 }

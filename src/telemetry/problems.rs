@@ -20,6 +20,8 @@ pub enum Trouble {
     Job,
     Memory,
     Config,
+    /// A fault of weir's own.
+    Internal,
 }
 
 /// All occurrences of one cause.

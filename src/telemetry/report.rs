@@ -11,6 +11,7 @@ use hyper::{Method, Response, StatusCode};
 use super::Telemetry;
 use super::prices::Tariff;
 use super::problems::Trouble;
+use crate::engine::Mode;
 use crate::engine::limits::Lesson;
 use crate::http::error::ProxyError;
 use crate::model::{Digest, Usage};
@@ -104,7 +105,7 @@ impl Report {
         let mut report = Self::default();
         report.begun = Some((telemetry.clone(), Instant::now()));
         report.method = head.method.clone();
-        report.api = endpoint.map_or(OTHER_API, |endpoint| &endpoint.api.format().path()[1..]);
+        report.api = endpoint.map_or(OTHER_API, |endpoint| &endpoint.api.path()[1..]);
         report.trace =
             trace.filter(|id| id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit())).map(str::to_owned);
         report
@@ -120,7 +121,14 @@ impl Report {
     }
 
     /// What weir did to the request, and its size as received and as planned.
-    pub fn describe(&mut self, actions: Vec<Action>, received: Tokens, planned: Tokens) {
+    pub fn describe(&mut self, mode: Mode, actions: Vec<Action>, received: Tokens, planned: Tokens) {
+        // What an observing route would have done is for the dashboard; it did none of it.
+        let actions = match mode {
+            Mode::Bypass => vec![Action::Bypassed],
+            Mode::Unreadable => vec![Action::Unreadable],
+            _ if mode.is_observed() => vec![Action::Observed],
+            _ => actions,
+        };
         (self.actions, self.received, self.planned) = (actions, received, planned);
     }
 
@@ -137,6 +145,7 @@ impl Report {
         let kind = match error {
             ProxyError::Unreachable(_) | ProxyError::Timeout(_) | ProxyError::BadReply(_) => Trouble::Upstream,
             ProxyError::NoRoom { .. } => return,
+            ProxyError::Internal => Trouble::Internal,
             _ => Trouble::Refused,
         };
         self.fault = Some((kind, error.message()));
@@ -194,10 +203,8 @@ impl Report {
     }
 
     fn action_list(&self) -> String {
-        // What an observing route would have done is for the dashboard; it did none of it.
         match self.actions.as_slice() {
             [] => "none".into(),
-            [Action::Observed, ..] => "observed".into(),
             actions => actions.iter().map(|action| action.name()).collect::<Vec<_>>().join(","),
         }
     }
@@ -213,7 +220,7 @@ impl Drop for Report {
 
 impl Report {
     fn write(&mut self, telemetry: &Telemetry, elapsed: Duration) {
-        let (route, status) = (&*self.route, self.status.unwrap_or(HUNG_UP));
+        let (problem, route, status) = (self.problem(), &*self.route, self.status.unwrap_or(HUNG_UP));
         let (activity, is_observed) = (self.calls.activity.take(), self.actions.contains(&Action::Observed));
         tracing::info!(
             method = %self.method,
@@ -227,18 +234,15 @@ impl Report {
             calls = self.calls.count,
             compaction = self.calls.compaction.filter(|_| !is_observed),
             failed = self.has_failed.then_some(true),
+            // What weir refuses may quote the request.
+            cause = problem.as_ref().filter(|(kind, _)| *kind != Trouble::Refused).map(|(_, cause)| &**cause),
             ms = elapsed.as_millis() as u64,
             conversation = activity.as_ref().map(|activity| &*activity.origin.conversation),
             trace = self.trace.as_deref(),
             "request"
         );
-        telemetry.metrics.count_request(
-            route,
-            status,
-            elapsed,
-            if is_observed { &[Action::Observed] } else { &self.actions },
-        );
-        if let Some((kind, cause)) = self.problem() {
+        telemetry.metrics.count_request(route, status, elapsed, &self.actions);
+        if let Some((kind, cause)) = problem {
             telemetry.problems.note(kind, route, &cause);
         }
         if let Some((origin, tariff)) = self.calls.payer.take() {

@@ -35,7 +35,7 @@ pub fn cache_lifetime(api: Api, fields: &Object<'_>, entries: &[Entry]) -> Durat
 pub fn follow(draft: &mut Draft<'_>, text_type: &str) {
     let (view, entries) = (draft.view, &draft.source.request.conversation.entries);
     let ends_elsewhere =
-        draft.options.until.is_some() || view.insertions.last().is_some_and(|last| last.at == entries.len());
+        draft.extras.until.is_some() || view.insertions.last().is_some_and(|last| last.at == entries.len());
     // With a top-level marker the provider marks the end itself, and refuses another one there.
     if draft.fields.has(KEYS[0]) || (!ends_elsewhere && view.gone.is_empty() && view.insertions.is_empty()) {
         return;

@@ -6,8 +6,7 @@ use std::sync::Arc;
 
 use moka::sync::Cache;
 
-use super::Format;
-use crate::model::{Digest, Entry, Kind, Measure, Message, Part, Role};
+use crate::model::{Api, Digest, Entry, Kind, Measure, Message, Part, Role};
 
 const MESSAGE_CACHE_BYTES: u64 = 32 << 20;
 const OPENING_CACHE_BYTES: u64 = 48 << 20;
@@ -50,10 +49,10 @@ impl Default for Measures {
 }
 
 impl Measures {
-    pub fn message(&self, format: &'static dyn Format, raw: &str, on_new: impl FnOnce()) -> Option<Arc<Measure>> {
-        self.get(format.path(), raw, || {
+    pub fn message(&self, api: Api, raw: &str, on_new: impl FnOnce()) -> Option<Arc<Measure>> {
+        self.get(api.path(), raw, || {
             on_new();
-            format.decode(raw)
+            api.requests().decode(raw)
         })
     }
 
@@ -65,9 +64,9 @@ impl Measures {
     }
 
     /// A known opening of `history`, which is a body from its first message on.
-    pub fn opening(&self, format: &'static dyn Format, history: &str) -> Option<Arc<Opening>> {
+    pub fn opening(&self, api: Api, history: &str) -> Option<Arc<Opening>> {
         let lengths = std::iter::successors(Some(history.len()), |length| Some(length / 2));
-        let keys = lengths.map_while(|length| landmark(format, history, length)).take(4);
+        let keys = lengths.map_while(|length| landmark(api, history, length)).take(4);
         let is_its_own = |known: &Arc<Opening>| {
             history.as_bytes().get(..known.bytes()).is_some_and(|bytes| blake3::hash(bytes) == known.hasher.finalize())
         };
@@ -75,13 +74,7 @@ impl Measures {
     }
 
     /// `entries` are slices of `history`, and begin with `known`.
-    pub fn remember_opening(
-        &self,
-        format: &'static dyn Format,
-        history: &str,
-        entries: &[Entry],
-        known: Option<&Opening>,
-    ) {
+    pub fn remember_opening(&self, api: Api, history: &str, entries: &[Entry], known: Option<&Opening>) {
         let place = |entry: &Entry| {
             let start = entry.raw.as_ptr().addr() - history.as_ptr().addr();
             start..start + entry.raw.len()
@@ -89,7 +82,7 @@ impl Measures {
         let settled = &entries[..entries.len().saturating_sub(UNSETTLED_MESSAGES)];
         let (from, to) = (known.map_or(0, Opening::bytes), settled.last().map_or(0, |last| place(last).end));
         // A few messages are cheap to read again, and an opening is not cheap to store.
-        if let Some(key) = landmark(format, history, to).filter(|_| to >= from + SHORTEST_OPENING) {
+        if let Some(key) = landmark(api, history, to).filter(|_| to >= from + SHORTEST_OPENING) {
             let mut hasher = known.map(|known| known.hasher.clone()).unwrap_or_default();
             hasher.update(&history.as_bytes()[from..to]);
             let messages = settled.iter().map(|entry| (place(entry), entry.measure.clone())).collect();
@@ -109,9 +102,9 @@ impl Measures {
 
 /// An opening is filed under the bytes just before the largest power of two within it. A longer
 /// history has the same bytes there, and unlike its first bytes they are not a prompt that many share.
-fn landmark(format: &'static dyn Format, history: &str, length: usize) -> Option<Key> {
+fn landmark(api: Api, history: &str, length: usize) -> Option<Key> {
     let end = 1 << (length >= SHORTEST_OPENING).then(|| length.ilog2())?;
-    Some((format.path(), Digest::of([&history.as_bytes()[end - LANDMARK_BYTES..end]])))
+    Some((api.path(), Digest::of([&history.as_bytes()[end - LANDMARK_BYTES..end]])))
 }
 
 fn weight(measure: &Measure) -> usize {

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use bytestring::ByteString;
 
 use super::measures::{Measures, Opening};
-use super::{Format, markers, tools};
+use super::{RequestCodec, markers, tools};
 use crate::json::{self, Cursor, Object};
 use crate::model::{Api, Conversation, Digest, Entry, Envelope, FRAME_TOKENS, Request, Role};
 use crate::text::tokens::Tokens;
@@ -41,7 +41,7 @@ struct History {
 /// A request, with what it takes to write it again.
 pub struct Parsed {
     pub request: Request,
-    pub format: &'static dyn Format,
+    pub codec: &'static dyn RequestCodec,
     /// The leading system messages, and all up to a provider's sealed summary. None of them is ever cut.
     pub system: Vec<Entry>,
     /// The bytes of the history.
@@ -53,7 +53,7 @@ pub struct Parsed {
 
 impl Outline {
     pub fn parse(api: Api, body: Bytes, measures: &Measures) -> Option<Self> {
-        let format = api.format();
+        let codec = api.requests();
         let body = ByteString::try_from(body).ok()?;
         let mut cursor = Cursor(body.trim_start_matches('\u{feff}'));
         let (mut fields, mut history) = (Vec::new(), History::default());
@@ -62,8 +62,8 @@ impl Outline {
             let key =
                 cursor.value().filter(|key| key.starts_with('"') && fields.len() < MOST_FIELDS).map(json::escaped)?;
             cursor.take(':')?;
-            let value = if key == format.history_field() {
-                history = History::parse(format, &body, &mut cursor, measures)?;
+            let value = if key == codec.names().history {
+                history = History::parse(api, &body, &mut cursor, measures)?;
                 ByteString::from_static("null")
             } else {
                 body.slice_ref(cursor.value()?)
@@ -74,14 +74,14 @@ impl Outline {
             }
         }
         cursor.take('}').filter(|()| cursor.0.is_empty())?;
-        Some(Self { api, envelope: format.envelope(&as_object(&fields)), fields, history })
+        Some(Self { api, envelope: codec.envelope(&as_object(&fields)), fields, history })
     }
 
     /// About how much text `read` has to count. Pictures, and the opening of a known history, take no counting.
     pub fn work(&self) -> usize {
         const MAY_BE_PICTURES: usize = 128 << 10;
         let text = |raw: &ByteString| {
-            let message = (raw.len() >= MAY_BE_PICTURES).then(|| self.api.format().decode(raw)).flatten();
+            let message = (raw.len() >= MAY_BE_PICTURES).then(|| self.api.requests().decode(raw)).flatten();
             message.map_or(raw.len(), |message| {
                 raw.len() / SCAN_SPEEDUP + message.parts.iter().map(|part| part.text.len()).sum::<usize>()
             })
@@ -93,29 +93,29 @@ impl Outline {
     /// Measures every message. `None` where one cannot be read, or there is none.
     pub fn read(self, measures: &Measures) -> Option<Parsed> {
         let Self { api, mut envelope, fields, history: History { source, known, new } } = self;
-        let format = api.format();
+        let codec = api.requests();
         let settled = known.iter().flat_map(|known| &known.messages);
         let mut system: Vec<Entry> =
             Vec::with_capacity(known.as_ref().map_or(0, |known| known.messages.len()) + new.len());
         system.extend(
             settled
-                .map(|(place, measure)| Entry::new(source.slice_ref(&source[place.clone()]), measure.clone(), format)),
+                .map(|(place, measure)| Entry::new(source.slice_ref(&source[place.clone()]), measure.clone(), codec)),
         );
         let (mut parts_left, mut new_bytes) = (MOST_PARTS, 0);
         let is_short = known.is_none() && new.iter().map(|raw| raw.len()).sum::<usize>() < SHORTEST_CACHED;
         for raw in new {
             if is_short {
-                system.push(Entry::decoded(raw, format)?);
+                system.push(Entry::decoded(raw, codec)?);
                 continue;
             }
             let mut is_new = false;
-            let measure = measures.message(format, &raw, || is_new = true)?;
+            let measure = measures.message(api, &raw, || is_new = true)?;
             new_bytes += if is_new { raw.len().min(measure.tokens.saturating_mul(8)) } else { 0 };
             parts_left = parts_left.checked_sub(measure.parts.len())?;
-            system.push(Entry::new(raw, measure, format));
+            system.push(Entry::new(raw, measure, codec));
         }
         system.first()?;
-        measures.remember_opening(format, &source, &system, known.as_deref());
+        measures.remember_opening(api, &source, &system, known.as_deref());
         let size = system.iter().map(|entry| entry.raw.len()).sum();
         envelope.tools.extend(system.iter().flat_map(|entry| &entry.measure.ties.declares).cloned());
         let prompt_length = system.iter().take_while(|entry| entry.role() == Role::System).count();
@@ -123,7 +123,7 @@ impl Outline {
         let conversation = Conversation { entries: system.split_off(prompt_length.max(summary_end)) };
         system.shrink_to_fit();
         let request = request(api, envelope, &as_object(&fields), &system, conversation, measures);
-        Some(Parsed { request, format, system, size, new_bytes, fields })
+        Some(Parsed { request, codec, system, size, new_bytes, fields })
     }
 }
 
@@ -136,13 +136,13 @@ fn request(
     conversation: Conversation,
     measures: &Measures,
 ) -> Request {
-    let format = api.format();
-    let outside = format.system_prompt(fields).and_then(|text| measures.text(&text, str::to_owned));
+    let codec = api.requests();
+    let outside = codec.system_prompt(fields).and_then(|text| measures.text(&text, str::to_owned));
     let prompt = || system.iter().map(|entry| &entry.measure).chain(&outside);
     let system_digest = prompt().fold(Digest::default(), |sum, measure| sum.then(measure.digest));
     let mut fixed_digest = system_digest;
     let mut outside_tokens = FRAME_TOKENS + prompt().map(|measure| measure.tokens).sum::<Tokens>();
-    for key in format.counted_fields() {
+    for key in codec.names().counted {
         if let Some(measure) = fields.get(key).and_then(|field| measures.text(field, tools::in_prompt)) {
             outside_tokens += measure.tokens;
             if matches!(*key, "tools" | "functions") {
@@ -174,17 +174,12 @@ fn request(
 }
 
 impl History {
-    fn parse(
-        format: &'static dyn Format,
-        body: &ByteString,
-        cursor: &mut Cursor<'_>,
-        measures: &Measures,
-    ) -> Option<Self> {
+    fn parse(api: Api, body: &ByteString, cursor: &mut Cursor<'_>, measures: &Measures) -> Option<Self> {
         if cursor.take('[').is_none() {
-            return Some(Self { new: vec![format.bare_history(cursor.value()?)?.into()], ..Self::default() });
+            return Some(Self { new: vec![api.requests().bare_history(cursor.value()?)?.into()], ..Self::default() });
         }
         let source = body.slice_ref(cursor.0);
-        let known = measures.opening(format, &source);
+        let known = measures.opening(api, &source);
         cursor.0 = &cursor.0[known.as_deref().map_or(0, Opening::bytes)..];
         let (mut new, mut run) = (Vec::new(), None);
         let mut is_first = known.is_none();
@@ -195,7 +190,7 @@ impl History {
             // Items that belong together become one message: their bytes with the commas between them.
             let start: &str = run.take().unwrap_or(cursor.0);
             let item = cursor.value().filter(|_| new.len() < MOST_MESSAGES)?;
-            if format.joins_next(item) && cursor.0.trim_ascii_start().starts_with(',') {
+            if api.requests().joins_next(item) && cursor.0.trim_ascii_start().starts_with(',') {
                 run = Some(start);
             } else {
                 new.push(body.slice_ref(&start[..start.len() - cursor.0.len()]));

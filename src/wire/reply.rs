@@ -1,11 +1,11 @@
 //! What a format has to do to make one reply out of the model's turns.
 
+use hyper::StatusCode;
 use serde::Deserialize;
 
-use super::Format;
-use super::sse::{Event, Splitter};
+use super::framing::{Event, Output};
 use crate::json::{self, Object};
-use crate::model::{Hides, Turn};
+use crate::model::{Api, Hides, Turn, Usage};
 
 /// Usage objects nest their details this deep.
 const USAGE_DEPTH: usize = 3;
@@ -37,21 +37,56 @@ pub enum Progress {
     Failed,
 }
 
+pub trait ReplyCodec: Send + Sync {
+    fn turn(&self, body: &Object<'_>) -> Option<Turn>;
+
+    /// One reply made of the replies to all calls.
+    fn merge(&self, bodies: &[Object<'_>], joining: Joining) -> String;
+
+    fn splice(&self, joining: Joining) -> Box<dyn Splice>;
+
+    /// How far a stream has come with the event that has this data.
+    fn progress(&self, data: &str) -> Progress;
+
+    /// The usage in a whole reply or in one event of a stream.
+    fn usage(&self, body: &Object<'_>) -> Option<Usage>;
+
+    /// Whether an event may come before an overflow error in a stream that began with status 200.
+    fn is_preamble(&self, event: &Object<'_>) -> bool {
+        event.is_empty() || event.word("type") == "ping"
+    }
+
+    /// Whether a later request can continue a reply by its id, and replies repeat the request's tools.
+    fn are_kept(&self) -> bool {
+        false
+    }
+
+    /// The error that an event carries, as JSON.
+    fn stream_error(&self, event: &Object<'_>) -> Option<String> {
+        (event.has("error") || [event.word("type"), event.word("object")].contains(&"error")).then(|| event.json())
+    }
+
+    fn error(&self, status: StatusCode, code: &str, message: &str) -> String {
+        let kind = if status.is_server_error() { "server_error" } else { "invalid_request_error" };
+        serde_json::json!({"error": {"message": message, "type": kind, "param": null, "code": code}}).to_string()
+    }
+}
+
 /// Joins the streams of several rounds into the one stream that the client sees.
 pub trait Splice: Send {
     /// Passes on what the client may see of `event`. The events that end a reply are held back.
-    fn event(&mut self, event: &Event, out: &mut String) -> Progress;
+    fn event(&mut self, event: &Event, out: &mut Output) -> Progress;
     /// Closes the round. `None` where its stream broke off.
-    fn end_round(&mut self, out: &mut String) -> Option<Turn>;
+    fn end_round(&mut self, out: &mut Output) -> Option<Turn>;
     /// Ends the reply on the last round that was closed.
-    fn finish(&mut self, out: &mut String);
-    fn fail(&mut self, code: &str, message: &str, out: &mut String);
+    fn finish(&mut self, out: &mut Output);
+    fn fail(&mut self, code: &str, message: &str, out: &mut Output);
     /// The id under which the client may later continue this reply on the upstream's side.
     fn shown_id(&self) -> Option<String> {
         None
     }
-    fn keep_alive(&self) -> &'static str {
-        ": keep-alive\n\n"
+    fn keep_alive(&self, out: &mut Output) {
+        out.fill();
     }
 }
 
@@ -78,12 +113,13 @@ impl UsageMode {
 }
 
 /// The turn in a reply that has arrived in full, whole or as a stream.
-pub fn read_turn(format: &dyn Format, reply: &str) -> Option<Turn> {
+pub fn read_turn(api: Api, reply: &str) -> Option<Turn> {
+    let codec = api.replies();
     if let Some(body) = Object::parse(reply) {
-        return format.turn(&body);
+        return codec.turn(&body);
     }
-    let mut splice = format.splice(Joining { hides: Hides::Named(&[]), usage: UsageMode::Summed });
-    let (mut events, mut out) = (Splitter::default(), String::new());
+    let mut splice = codec.splice(Joining { hides: Hides::Named(&[]), usage: UsageMode::Summed });
+    let (mut events, mut out) = (api.framing().splitter(), Output::new(api.framing()));
     events.push(reply.as_bytes());
     events.close();
     events.find(|event| splice.event(event, &mut out) != Progress::Going);

@@ -1,36 +1,41 @@
-//! Server-sent events, split wherever the network splits them.
+//! Server-sent events.
 
-use crate::json::Object;
+use hyper::HeaderMap;
 
-/// A stream with a longer event is given up.
-pub const MAX_EVENT_BYTES: usize = 32 << 20;
+use super::framing::{Event, Framing, MAX_EVENT_BYTES, Splitter};
 
-/// One event with its closing blank line, as it arrived.
-pub struct Event {
-    pub raw: String,
-}
+pub struct Sse;
 
-impl Event {
-    pub fn data(&self) -> String {
-        let lines =
-            self.raw.trim_start_matches('\u{feff}').split(['\r', '\n']).filter_map(|line| line.strip_prefix("data:"));
-        lines.map(str::trim).collect::<Vec<_>>().join("\n")
+impl Framing for Sse {
+    fn labels(&self, headers: &HeaderMap) -> bool {
+        headers
+            .get(hyper::header::CONTENT_TYPE)
+            .is_some_and(|kind| kind.as_bytes().to_ascii_lowercase().starts_with(b"text/event-stream"))
+    }
+
+    fn splitter(&self) -> Box<dyn Splitter> {
+        Box::new(Lines::default())
+    }
+
+    fn write(&self, name: &str, data: &str, out: &mut Vec<u8>) {
+        let named = if name.is_empty() { String::new() } else { format!("event: {name}\n") };
+        // Line breaks in JSON are only ever white space.
+        out.extend(format!("{named}data: {}\n\n", data.replace(['\r', '\n'], " ")).as_bytes());
+    }
+
+    fn filler(&self) -> &'static [u8] {
+        b": keep-alive\n\n"
     }
 }
 
-/// An event without a name.
-pub fn unnamed(data: &str) -> String {
-    // Line breaks in JSON are only ever white space.
-    format!("data: {}\n\n", data.replace(['\r', '\n'], " "))
-}
-
-/// An event named after its `type` field.
-pub fn named(data: &Object<'_>) -> String {
-    format!("event: {}\n{}", data.word("type"), unnamed(&data.json()))
+fn event(framed: &[u8]) -> Event {
+    let text = String::from_utf8_lossy(framed);
+    let lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']).filter_map(|line| line.strip_prefix("data:"));
+    Event { data: lines.map(str::trim).collect::<Vec<_>>().join("\n"), framed: framed.to_vec() }
 }
 
 #[derive(Default)]
-pub struct Splitter {
+struct Lines {
     buffer: Vec<u8>,
     /// Where the event in progress starts, its current line starts, and the search goes on.
     event: usize,
@@ -38,26 +43,25 @@ pub struct Splitter {
     scanned: usize,
 }
 
-impl Splitter {
-    pub fn push(&mut self, bytes: &[u8]) {
+impl Splitter for Lines {
+    fn push(&mut self, bytes: &[u8]) {
         self.buffer.drain(..self.event);
         (self.line, self.scanned, self.event) = (self.line - self.event, self.scanned - self.event, 0);
         self.buffer.extend_from_slice(bytes);
     }
 
-    pub fn is_overfull(&self) -> bool {
+    fn is_overfull(&self) -> bool {
         self.buffer.len() - self.event > MAX_EVENT_BYTES
     }
 
-    /// Completes a last event that lacks its blank line.
-    pub fn close(&mut self) {
+    fn close(&mut self) {
         if !self.buffer[self.event..].trim_ascii().is_empty() {
             self.push(b"\n\n");
         }
     }
 }
 
-impl Iterator for Splitter {
+impl Iterator for Lines {
     type Item = Event;
 
     fn next(&mut self) -> Option<Event> {
@@ -74,7 +78,7 @@ impl Iterator for Splitter {
             };
             if std::mem::replace(&mut self.line, self.scanned) == at {
                 let start = std::mem::replace(&mut self.event, self.scanned);
-                return Some(Event { raw: String::from_utf8_lossy(&self.buffer[start..self.scanned]).into_owned() });
+                return Some(event(&self.buffer[start..self.scanned]));
             }
         }
         self.scanned = self.buffer.len();

@@ -36,7 +36,7 @@ pub fn envelope(fields: &Object<'_>) -> Envelope {
         let kind = tool.word("type");
         let is_built_in = !matches!(kind, "" | "function" | "custom");
         let is_in_container = tool.object("environment").word("type").starts_with("container");
-        envelope.has_built_in_tools |= is_built_in;
+        envelope.has_unseen_input |= is_built_in;
         envelope.has_hosted_tools |=
             is_in_container || (is_built_in && !RUN_BY_CLIENTS.iter().any(|known| kind.starts_with(known)));
         envelope.deferred_tools += usize::from(is_deferred(&tool));

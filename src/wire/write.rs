@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::read::Parsed;
-use super::{Answered, Format, content};
+use super::{Answered, RequestCodec, content};
 use crate::json::{self, Object};
 use crate::model::{Digest, Entry, Kind, Level, Role, ToolResult, View};
 use crate::text::pattern;
@@ -11,7 +11,7 @@ use crate::text::tokens::Tokens;
 
 /// What a route, or a job, asks for beside the view.
 #[derive(Clone, Copy, Default)]
-pub struct Options<'a> {
+pub struct Extras<'a> {
     /// Mark the prompt for caching where the format needs that and the client did not.
     pub marks_cache: bool,
     /// The id by which the upstream knows the reply that the request continues.
@@ -54,7 +54,7 @@ impl Piece<'_> {
 pub struct Draft<'a> {
     pub source: &'a Parsed,
     pub view: &'a View,
-    pub options: Options<'a>,
+    pub extras: Extras<'a>,
     pub fields: Object<'a>,
     pub system: Vec<Cow<'a, str>>,
     pub history: Vec<Cow<'a, str>>,
@@ -70,31 +70,31 @@ pub struct Prompt<'a> {
 }
 
 /// The body for the upstream; `None` where that is the client's own.
-pub fn render(parsed: &Parsed, view: &View, options: Options<'_>) -> Option<String> {
+pub fn render(parsed: &Parsed, view: &View, extras: Extras<'_>) -> Option<String> {
     let adds_nothing =
         view.insertions.is_empty() && view.additions.is_empty() && view.tools.is_empty() && view.facts.is_none();
     let changes_nothing = !view.leaves_out_anything() && view.stale_before == 0 && view.max_output.is_none();
-    let is_plain = !options.marks_cache && options.continues.is_none() && options.until.is_none();
-    (!(adds_nothing && changes_nothing && is_plain)).then(|| write(parsed, view, options))
+    let is_plain = !extras.marks_cache && extras.continues.is_none() && extras.until.is_none();
+    (!(adds_nothing && changes_nothing && is_plain)).then(|| write(parsed, view, extras))
 }
 
-pub fn write(parsed: &Parsed, view: &View, options: Options<'_>) -> String {
-    let format = parsed.format;
+pub fn write(parsed: &Parsed, view: &View, extras: Extras<'_>) -> String {
+    let codec = parsed.codec;
     let mut draft = Draft {
         source: parsed,
         view,
-        options,
+        extras,
         fields: parsed.fields(),
         system: parsed.system.iter().map(|entry| Cow::Borrowed(&*entry.raw)).collect(),
-        history: history(parsed, view, options.until),
+        history: history(parsed, view, extras.until),
     };
     if !view.tools.is_empty() {
-        draft.fields.extend("tools", view.tools.iter().map(|tool| format.tool(tool)));
+        draft.fields.extend("tools", view.tools.iter().map(|tool| codec.tool(tool)));
     }
-    format.finish(&mut draft);
+    codec.finish(&mut draft);
     let Draft { mut fields, system, mut history, .. } = draft;
-    history.extend(options.instruction.map(|instruction| format.user_message(instruction).into()));
-    fields.set(format.history_field(), json::array(system.iter().chain(&history)));
+    history.extend(extras.instruction.map(|instruction| codec.user_message(instruction).into()));
+    fields.set(codec.names().history, json::array(system.iter().chain(&history)));
     fields.json()
 }
 
@@ -108,8 +108,8 @@ impl Template {
     /// The first `until` messages as `view` has them.
     pub fn new(parsed: &Parsed, view: &View, until: usize, marks_cache: bool) -> Option<Self> {
         let placeholder = Digest::random().to_string();
-        let options = Options { marks_cache, continues: None, until: Some(until), instruction: Some(&placeholder) };
-        let body = write(parsed, view, options);
+        let extras = Extras { marks_cache, continues: None, until: Some(until), instruction: Some(&placeholder) };
+        let body = write(parsed, view, extras);
         body.rsplit_once(&placeholder).map(|(before, after)| Self { before: before.into(), after: after.into() })
     }
 
@@ -119,9 +119,9 @@ impl Template {
 }
 
 fn history<'a>(parsed: &'a Parsed, view: &'a View, until: Option<usize>) -> Vec<Cow<'a, str>> {
-    let (format, conversation) = (parsed.format, &parsed.request.conversation);
+    let (codec, conversation) = (parsed.codec, &parsed.request.conversation);
     let (entries, length) = (&conversation.entries, until.unwrap_or(conversation.len()));
-    let written = |piece: Piece<'a>| if piece.is_untouched() { piece.raw.into() } else { format.edit(&piece).into() };
+    let written = |piece: Piece<'a>| if piece.is_untouched() { piece.raw.into() } else { codec.edit(&piece).into() };
     let overview = view.overview_place(conversation).zip(view.overview.as_ref().map(|overview| &*overview.text));
     let is_stubbed = |one: &&crate::model::Replacement| !matches!(one.level, Level::Shortened(_));
     let has_lost_document = || {
@@ -135,7 +135,7 @@ fn history<'a>(parsed: &'a Parsed, view: &'a View, until: Option<usize>) -> Vec<
         let entry = entries.get(index);
         let mut head = overview.filter(|(place, _)| *place == index).map(|(_, text)| text);
         if entry.map(Entry::role) != Some(Role::User) {
-            history.extend(head.take().map(|text| format.user_message(text).into()));
+            history.extend(head.take().map(|text| codec.user_message(text).into()));
         }
         while let Some(insertion) = insertions.next_if(|insertion| insertion.at <= index) {
             let is_stale = |nth: usize| nth < insertion.stale || insertion.at < view.stale_before;
@@ -154,7 +154,7 @@ fn history<'a>(parsed: &'a Parsed, view: &'a View, until: Option<usize>) -> Vec<
                 is_stale: index < view.stale_before && entry.measure.has(Kind::BoundReasoning),
                 drops_citations: drops_citations && entry.measure.ties.cites,
             };
-            if piece.is_untouched() { Cow::Borrowed(&*entry.raw) } else { format.edit(&piece).into() }
+            if piece.is_untouched() { Cow::Borrowed(&*entry.raw) } else { codec.edit(&piece).into() }
         }));
     }
     history
@@ -169,15 +169,15 @@ pub fn results(parsed: &Parsed, results: &[ToolResult]) -> Vec<String> {
         attachment: attachment
             .and_then(|(message, digest)| content::attachment_block(&entries.get(message)?.raw, digest)),
     });
-    if results.is_empty() { Vec::new() } else { parsed.format.results(&answers.collect::<Vec<_>>()) }
+    if results.is_empty() { Vec::new() } else { parsed.codec.results(&answers.collect::<Vec<_>>()) }
 }
 
 /// A message of the model as a later request can hold it. Upstreams refuse to take back arguments
 /// that are not JSON, so those of the calls at `broken` are emptied.
-pub fn with_empty_arguments(format: &dyn Format, raw: &str, broken: impl Iterator<Item = usize>) -> String {
+pub fn with_empty_arguments(codec: &dyn RequestCodec, raw: &str, broken: impl Iterator<Item = usize>) -> String {
     let empty = Level::Shortened("{}".to_owned().into());
     let piece = Piece { raw, levels: broken.map(|position| (position, &empty)).collect(), ..Piece::default() };
-    if piece.is_untouched() { raw.to_owned() } else { format.edit(&piece) }
+    if piece.is_untouched() { raw.to_owned() } else { codec.edit(&piece) }
 }
 
 /// A copy of a request's small fields, for [`Prompt::like`].
@@ -191,33 +191,33 @@ pub fn settings_of(parsed: &Parsed) -> Object<'static> {
     settings.into_owned()
 }
 
-pub fn prompt(format: &dyn Format, prompt: &Prompt<'_>) -> String {
+pub fn prompt(codec: &dyn RequestCodec, prompt: &Prompt<'_>) -> String {
     /// These say who is calling and where the call may be sent.
     const CARRIED: [&str; 4] = ["user", "safety_identifier", "provider", "inference_geo"];
     let mut fields = Object::default();
     if let Some(model) = prompt.model {
         fields.set("model", json::quote(model));
     }
-    fields.set(format.history_field(), json::array([format.user_message(prompt.text)]));
+    fields.set(codec.names().history, json::array([codec.user_message(prompt.text)]));
     prompt
         .like
         .fields()
         .filter(|(key, _)| CARRIED.contains(key))
         .for_each(|(key, value)| fields.set(key, value.to_owned()));
-    let names = format.limit_fields();
+    let names = codec.names().limits;
     fields.set(names.iter().find(|name| prompt.like.has(name)).unwrap_or(&names[0]), prompt.max_output.to_string());
-    format.finish_prompt(&mut fields, prompt);
+    codec.finish_prompt(&mut fields, prompt);
     fields.json()
 }
 
 /// A changed request that may pass where the upstream refused one of weir's own with `error`.
 /// `known_limit` is an output limit that it has taken from the client.
-pub fn amend(format: &dyn Format, body: &str, error: &str, known_limit: Option<Tokens>) -> Option<String> {
+pub fn amend(codec: &dyn RequestCodec, body: &str, error: &str, known_limit: Option<Tokens>) -> Option<String> {
     let mut fields = Object::parse(body)?;
     if pattern!(r"(?i)stream\w*\W+must be|only supports? stream|streaming is required|non-streaming").is_match(error) {
         return (!fields.is_true("stream")).then(|| fields.with("stream", "true").json());
     }
-    let names = format.limit_fields();
+    let names = codec.names().limits;
     let (used, limit) = names.iter().find_map(|name| Some((name, fields.number(name)?)))?;
     // OpenAI's reasoning models know the limit only by its newer name, and some other servers only by its older one.
     if let Some(wanted) = names[1..].iter().find(|name| *name != used && error.contains(**name)) {

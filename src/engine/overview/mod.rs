@@ -8,7 +8,6 @@ mod names;
 mod notes;
 pub mod prompt;
 mod quotes;
-pub mod schedule;
 mod standing;
 pub mod transcript;
 

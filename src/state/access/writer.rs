@@ -63,6 +63,7 @@ impl Writer {
                     tokio::time::sleep(pause).await;
                     continue;
                 } else {
+                    self.access.note_failure(&error, "a write to the store is lost");
                     self.count_lost(part.len());
                 }
                 break;

@@ -5,13 +5,17 @@ mod reply;
 mod request;
 mod stream;
 
-use super::reply::{Joining, Progress, Splice};
-use super::write::{Draft, Piece, Prompt};
-use super::{Answered, Format, content};
+use super::reply::{Joining, Progress, ReplyCodec, Splice};
+use super::sse::Sse;
+use super::write::{Draft, Piece};
+use super::{Answered, FieldNames, Format, RequestCodec, content};
 use crate::json::{self, Object};
 use crate::model::{Decode, Envelope, Message, Tool, Turn, Usage};
 
-pub struct Chat;
+pub(super) static FORMAT: Format =
+    Format { path: "/chat/completions", counting_path: None, requests: &Chat, replies: &Chat, framing: &Sse };
+
+struct Chat;
 
 impl Decode for Chat {
     fn decode(&self, raw: &str) -> Option<Message> {
@@ -19,13 +23,13 @@ impl Decode for Chat {
     }
 }
 
-impl Format for Chat {
-    fn path(&self) -> &'static str {
-        "/chat/completions"
-    }
-
-    fn counted_fields(&self) -> &'static [&'static str] {
-        &["tools", "functions", "response_format"]
+impl RequestCodec for Chat {
+    fn names(&self) -> &'static FieldNames {
+        &FieldNames {
+            history: "messages",
+            counted: &["tools", "functions", "response_format"],
+            limits: &request::LIMIT_FIELDS,
+        }
     }
 
     fn envelope(&self, fields: &Object<'_>) -> Envelope {
@@ -59,13 +63,9 @@ impl Format for Chat {
     fn finish(&self, draft: &mut Draft<'_>) {
         request::finish(draft);
     }
+}
 
-    fn limit_fields(&self) -> &'static [&'static str] {
-        &request::LIMIT_FIELDS
-    }
-
-    fn finish_prompt<'a>(&self, _fields: &mut Object<'a>, _prompt: &Prompt<'a>) {}
-
+impl ReplyCodec for Chat {
     fn turn(&self, body: &Object<'_>) -> Option<Turn> {
         reply::turn(body)
     }

@@ -106,7 +106,7 @@ pub fn edit(piece: &Piece<'_>) -> String {
 }
 
 pub fn finish(draft: &mut Draft<'_>) {
-    let Draft { view, options, fields, system, .. } = draft;
+    let Draft { view, extras, fields, system, .. } = draft;
     if let Some(facts) = &view.facts {
         let prompt = system.pop().unwrap_or(r#"{"role":"system"}"#.into());
         system.push(content::add_to_message(&prompt, &facts.text, Side::Tail, "text").into());
@@ -120,7 +120,7 @@ pub fn finish(draft: &mut Draft<'_>) {
             fields.set(key, limit.to_string());
         }
     }
-    if options.instruction.is_some() {
+    if extras.instruction.is_some() {
         ["n", "stream", "stream_options", "stop", "store", "metadata"].iter().for_each(|key| fields.remove(key));
     }
     markers::follow(draft, "text");

@@ -9,9 +9,9 @@ use super::deltas::Joined;
 use super::reply::{as_history, is_cut_off, usage};
 use crate::json::{self, Object};
 use crate::model::{Hides, Turn};
-use crate::wire::Format;
+use crate::wire::framing::{Event, Output};
+use crate::wire::reply::ReplyCodec;
 use crate::wire::reply::{Joining, Progress, Splice, UsageMode};
-use crate::wire::sse::{self, Event};
 
 pub struct ChatSplice {
     hides: Hides,
@@ -64,7 +64,7 @@ impl ChatSplice {
         }
     }
 
-    fn send(&self, mut chunk: Object<'_>, out: &mut String) {
+    fn send(&self, mut chunk: Object<'_>, out: &mut Output) {
         self.identity.fields().for_each(|(key, value)| chunk.set(key, value.to_owned()));
         if let Some(usage) = chunk
             .get("usage")
@@ -72,7 +72,7 @@ impl ChatSplice {
         {
             chunk.set("usage", usage);
         }
-        out.push_str(&sse::unnamed(&chunk.json()));
+        out.unnamed(&chunk.json());
     }
 
     /// What the client may see of a delta, and whether that is all of it.
@@ -104,15 +104,15 @@ impl ChatSplice {
 }
 
 impl Splice for ChatSplice {
-    fn event(&mut self, event: &Event, out: &mut String) -> Progress {
-        let data = event.data();
+    fn event(&mut self, event: &Event, out: &mut Output) -> Progress {
+        let data = &event.data;
         if data == "[DONE]" {
             self.round.is_done = true;
             return Progress::Ended;
         }
-        let Some(chunk) = Object::parse(&data).filter(|chunk| !chunk.has("error")) else {
-            out.push_str(&event.raw);
-            return if Object::of(&data).has("error") { Progress::Failed } else { Progress::Going };
+        let Some(chunk) = Object::parse(data).filter(|chunk| !chunk.has("error")) else {
+            out.pass(event);
+            return if Object::of(data).has("error") { Progress::Failed } else { Progress::Going };
         };
         if self.identity.is_empty() && !chunk.word("id").is_empty() {
             self.identity =
@@ -145,14 +145,14 @@ impl Splice for ChatSplice {
             }
             self.round.held.push(with_choice(choice.clone().with("delta", "{}")).json());
         } else if is_whole && self.rounds_closed == 0 {
-            out.push_str(&event.raw);
+            out.pass(event);
         } else if has_news {
             self.send(with_choice(choice.clone().with("delta", shown.json())), out);
         }
         Progress::Going
     }
 
-    fn end_round(&mut self, out: &mut String) -> Option<Turn> {
+    fn end_round(&mut self, out: &mut Output) -> Option<Turn> {
         let mut round = std::mem::take(&mut self.round);
         if !round.is_done && round.finish_reason.is_empty() {
             return None;
@@ -180,7 +180,7 @@ impl Splice for ChatSplice {
         Some(turn)
     }
 
-    fn finish(&mut self, out: &mut String) {
+    fn finish(&mut self, out: &mut Output) {
         let round = std::mem::take(&mut self.closed);
         if round.usage.is_some() {
             self.earlier_usage.pop();
@@ -191,18 +191,18 @@ impl Splice for ChatSplice {
             if round.shown_calls == 0 && !round.calls.is_empty() && choice.word("finish_reason") == "tool_calls" {
                 chunk.set("choices", json::array([choice.with("finish_reason", r#""stop""#).json()]));
             } else if self.rounds_closed == 1 {
-                out.push_str(&sse::unnamed(data));
+                out.unnamed(data);
                 continue;
             }
             self.send(chunk, out);
         }
         if round.is_done {
-            out.push_str(&sse::unnamed("[DONE]"));
+            out.unnamed("[DONE]");
         }
     }
 
-    fn fail(&mut self, code: &str, message: &str, out: &mut String) {
-        out.push_str(&sse::unnamed(&super::Chat.error(StatusCode::BAD_GATEWAY, code, message)));
+    fn fail(&mut self, code: &str, message: &str, out: &mut Output) {
+        out.unnamed(&super::Chat.error(StatusCode::BAD_GATEWAY, code, message));
     }
 }
 

@@ -8,16 +8,25 @@ mod stream;
 use hyper::StatusCode;
 use serde_json::json;
 
-use super::reply::{Joining, Progress, Splice};
+use super::reply::{Joining, Progress, ReplyCodec, Splice};
+use super::sse::Sse;
 use super::write::{Draft, Piece, Prompt};
-use super::{Answered, Format, content};
+use super::{Answered, FieldNames, Format, RequestCodec, content};
 use crate::json::{self, Object};
 use crate::model::{Decode, Envelope, Kind, Message, Tool, Turn, Usage};
 
 /// Opens a message of weir's own results. Its spacing tells it from a client's.
 const RESULTS_OPENING: &str = r#"{ "role":"user", "content":"#;
 
-pub struct Messages;
+pub(super) static FORMAT: Format = Format {
+    path: "/messages",
+    counting_path: Some("/count_tokens"),
+    requests: &Messages,
+    replies: &Messages,
+    framing: &Sse,
+};
+
+struct Messages;
 
 /// Whether a body has something that only this format has.
 pub fn recognises(body: &Object<'_>) -> bool {
@@ -37,13 +46,13 @@ impl Decode for Messages {
     }
 }
 
-impl Format for Messages {
-    fn path(&self) -> &'static str {
-        "/messages"
-    }
-
-    fn counted_fields(&self) -> &'static [&'static str] {
-        &["tools", "output_config", "output_format"]
+impl RequestCodec for Messages {
+    fn names(&self) -> &'static FieldNames {
+        &FieldNames {
+            history: "messages",
+            counted: &["tools", "output_config", "output_format"],
+            limits: &["max_tokens"],
+        }
     }
 
     fn envelope(&self, fields: &Object<'_>) -> Envelope {
@@ -77,10 +86,6 @@ impl Format for Messages {
         request::finish(draft);
     }
 
-    fn limit_fields(&self) -> &'static [&'static str] {
-        &["max_tokens"]
-    }
-
     fn finish_prompt<'a>(&self, fields: &mut Object<'a>, prompt: &Prompt<'a>) {
         // Claude Code's headers go with this block, which says which program is calling.
         let is_attribution = |block: &&str| Object::of(block).word("text").starts_with("x-anthropic-billing-header:");
@@ -88,7 +93,9 @@ impl Format for Messages {
             fields.set("system", json::array([attribution]));
         }
     }
+}
 
+impl ReplyCodec for Messages {
     fn turn(&self, body: &Object<'_>) -> Option<Turn> {
         reply::turn(body)
     }

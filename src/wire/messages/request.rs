@@ -159,7 +159,7 @@ pub fn edit(piece: &Piece<'_>) -> String {
 }
 
 pub fn finish(draft: &mut Draft<'_>) {
-    let Draft { source, view, options, fields, history, .. } = draft;
+    let Draft { source, view, extras, fields, history, .. } = draft;
     if let Some(facts) = &view.facts {
         let system = json::array(content::blocks(fields.get("system"), "text"));
         fields.set("system", content::add(Some(&system), &facts.text, Side::Tail, "text"));
@@ -168,9 +168,9 @@ pub fn finish(draft: &mut Draft<'_>) {
         fields.set("tool_choice", r#"{"type":"none"}"#);
     }
     if let Some(limit) = view.max_output {
-        limit_output(fields, limit, options.instruction.is_some());
+        limit_output(fields, limit, extras.instruction.is_some());
     }
-    if options.instruction.is_some() {
+    if extras.instruction.is_some() {
         ["stream", "stop_sequences"].iter().for_each(|key| fields.remove(key));
     }
     order::join_results(history);
@@ -181,7 +181,7 @@ pub fn finish(draft: &mut Draft<'_>) {
         order::place_system_messages(history);
     }
     markers::follow(draft, "text");
-    if draft.options.marks_cache {
+    if draft.extras.marks_cache {
         markers::supply(draft);
     }
 }

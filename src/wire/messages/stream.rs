@@ -7,9 +7,9 @@ use hyper::StatusCode;
 use super::reply::{assistant_message, is_cut_off, is_hidden, total_usage, usage};
 use crate::json::Object;
 use crate::model::{Hides, Turn};
-use crate::wire::Format;
+use crate::wire::framing::{Event, Output};
+use crate::wire::reply::ReplyCodec;
 use crate::wire::reply::{Joining, Progress, Splice, UsageMode};
-use crate::wire::sse::{self, Event};
 
 pub struct MessagesSplice {
     hides: Hides,
@@ -30,7 +30,7 @@ struct Arriving {
     usage: Object<'static>,
     /// The `message_delta` and `message_stop` events.
     ending: Option<Object<'static>>,
-    stop: Option<String>,
+    stop: Option<Event>,
 }
 
 struct Block {
@@ -54,7 +54,7 @@ impl MessagesSplice {
         }
     }
 
-    fn block_event(&mut self, data: &Object<'_>, event: &Event, out: &mut String) {
+    fn block_event(&mut self, data: &Object<'_>, event: &Event, out: &mut Output) {
         let index = data.number("index").unwrap_or(0);
         if data.word("type") == "content_block_start" {
             let fields = data.object("content_block").into_owned();
@@ -63,7 +63,7 @@ impl MessagesSplice {
             self.has_shown_call |= shown_as.is_some() && fields.word("type") == "tool_use";
             self.round.blocks.insert(index, Block { fields, input: Object::default(), shown_as });
         }
-        let Some(block) = self.round.blocks.get_mut(&index) else { return out.push_str(&event.raw) };
+        let Some(block) = self.round.blocks.get_mut(&index) else { return out.pass(event) };
         for (key, value) in data.object("delta").fields() {
             match key {
                 "text" | "thinking" | "signature" | "content" => block.fields.append(key, value),
@@ -73,24 +73,24 @@ impl MessagesSplice {
             }
         }
         match block.shown_as {
-            Some(shown_as) if shown_as == index => out.push_str(&event.raw),
-            Some(shown_as) => out.push_str(&sse::named(&data.clone().with("index", shown_as.to_string()))),
+            Some(shown_as) if shown_as == index => out.pass(event),
+            Some(shown_as) => out.named(&data.clone().with("index", shown_as.to_string())),
             None => {}
         }
     }
 }
 
 impl Splice for MessagesSplice {
-    fn event(&mut self, event: &Event, out: &mut String) -> Progress {
-        let text = event.data();
-        let data = Object::of(&text);
+    fn event(&mut self, event: &Event, out: &mut Output) -> Progress {
+        let text = &event.data;
+        let data = Object::of(text);
         match data.word("type") {
             "message_start" => {
                 let message = data.object("message");
                 self.round.usage = message.object("usage").into_owned();
                 if self.id.is_none() {
                     self.id = Some(message.text("id"));
-                    out.push_str(&event.raw);
+                    out.pass(event);
                 }
             }
             "content_block_start" | "content_block_delta" | "content_block_stop" => self.block_event(&data, event, out),
@@ -103,11 +103,11 @@ impl Splice for MessagesSplice {
                 self.round.ending = Some(data.clone().into_owned());
             }
             "message_stop" => {
-                self.round.stop = Some(event.raw.clone());
+                self.round.stop = Some(event.clone());
                 return Progress::Ended;
             }
             kind => {
-                out.push_str(&event.raw);
+                out.pass(event);
                 if kind == "error" {
                     return Progress::Failed;
                 }
@@ -116,7 +116,7 @@ impl Splice for MessagesSplice {
         Progress::Going
     }
 
-    fn end_round(&mut self, _out: &mut String) -> Option<Turn> {
+    fn end_round(&mut self, _out: &mut Output) -> Option<Turn> {
         self.closed = std::mem::take(&mut self.round);
         let round = &self.closed;
         if round.ending.is_none() && round.stop.is_none() {
@@ -142,7 +142,7 @@ impl Splice for MessagesSplice {
         })
     }
 
-    fn finish(&mut self, out: &mut String) {
+    fn finish(&mut self, out: &mut Output) {
         if let Some(mut ending) = self.closed.ending.take() {
             if !self.has_shown_call && ending.object("delta").word("stop_reason") == "tool_use" {
                 ending.set("delta", ending.object("delta").with("stop_reason", r#""end_turn""#).json());
@@ -152,16 +152,16 @@ impl Splice for MessagesSplice {
             {
                 ending.set("usage", usage);
             }
-            out.push_str(&sse::named(&ending));
+            out.named(&ending);
         }
-        out.extend(self.closed.stop.take());
+        self.closed.stop.take().inspect(|stop| out.pass(stop));
     }
 
-    fn fail(&mut self, code: &str, message: &str, out: &mut String) {
-        out.push_str(&sse::named(&Object::of(&super::Messages.error(StatusCode::BAD_GATEWAY, code, message))));
+    fn fail(&mut self, code: &str, message: &str, out: &mut Output) {
+        out.named(&Object::of(&super::Messages.error(StatusCode::BAD_GATEWAY, code, message)));
     }
 
-    fn keep_alive(&self) -> &'static str {
-        "event: ping\ndata: {\"type\": \"ping\"}\n\n"
+    fn keep_alive(&self, out: &mut Output) {
+        out.named(&Object::of(r#"{"type":"ping"}"#));
     }
 }

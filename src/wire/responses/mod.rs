@@ -4,13 +4,22 @@ mod reply;
 mod request;
 mod stream;
 
-use super::reply::{Joining, Progress, Splice};
+use super::reply::{Joining, Progress, ReplyCodec, Splice};
+use super::sse::Sse;
 use super::write::{Draft, Piece, Prompt};
-use super::{Answered, Format, content};
+use super::{Answered, FieldNames, Format, RequestCodec, content};
 use crate::json::{self, Object};
 use crate::model::{Decode, Envelope, Message, Tool, Turn, Usage};
 
-pub struct Responses;
+pub(super) static FORMAT: Format = Format {
+    path: "/responses",
+    counting_path: Some("/input_tokens"),
+    requests: &Responses,
+    replies: &Responses,
+    framing: &Sse,
+};
+
+struct Responses;
 
 impl Decode for Responses {
     fn decode(&self, raw: &str) -> Option<Message> {
@@ -18,13 +27,9 @@ impl Decode for Responses {
     }
 }
 
-impl Format for Responses {
-    fn path(&self) -> &'static str {
-        "/responses"
-    }
-
-    fn history_field(&self) -> &'static str {
-        "input"
+impl RequestCodec for Responses {
+    fn names(&self) -> &'static FieldNames {
+        &FieldNames { history: "input", counted: &["tools", "text"], limits: &["max_output_tokens"] }
     }
 
     fn bare_history(&self, json: &str) -> Option<String> {
@@ -33,10 +38,6 @@ impl Format for Responses {
 
     fn joins_next(&self, raw: &str) -> bool {
         raw.contains(r#""reasoning""#) && Object::of(raw).word("type") == "reasoning"
-    }
-
-    fn counted_fields(&self) -> &'static [&'static str] {
-        &["tools", "text"]
     }
 
     fn envelope(&self, fields: &Object<'_>) -> Envelope {
@@ -73,10 +74,6 @@ impl Format for Responses {
         request::finish(draft);
     }
 
-    fn limit_fields(&self) -> &'static [&'static str] {
-        &["max_output_tokens"]
-    }
-
     fn finish_prompt<'a>(&self, fields: &mut Object<'a>, prompt: &Prompt<'a>) {
         fields.set("store", "false");
         // Codex's headers are refused without these.
@@ -85,7 +82,9 @@ impl Format for Responses {
             fields.set("parallel_tool_calls", "false");
         }
     }
+}
 
+impl ReplyCodec for Responses {
     fn turn(&self, body: &Object<'_>) -> Option<Turn> {
         reply::turn(body)
     }
@@ -124,7 +123,7 @@ impl Format for Responses {
         nested.or_else(|| (event.word("type") == "error").then(|| event.json()))
     }
 
-    fn keeps_replies(&self) -> bool {
+    fn are_kept(&self) -> bool {
         true
     }
 }

@@ -9,7 +9,9 @@ use crate::wire::{markers, tools};
 const MOST_IN_A_RUN: usize = 10_000;
 
 pub fn envelope(fields: &Object<'_>) -> Envelope {
+    let tools = tools::envelope(fields);
     Envelope {
+        has_unseen_input: tools.has_unseen_input || fields.has("prompt"),
         model: fields.string("model"),
         user: crate::wire::openai_user(fields),
         stream: fields.is_true("stream"),
@@ -23,7 +25,7 @@ pub fn envelope(fields: &Object<'_>) -> Envelope {
         excludes_tools: fields.has("prompt"),
         is_continuation: fields.has("previous_response_id") || fields.has("conversation"),
         continues: fields.string("previous_response_id"),
-        ..tools::envelope(fields)
+        ..tools
     }
 }
 
@@ -150,7 +152,7 @@ pub fn edit(piece: &Piece<'_>) -> String {
 }
 
 pub fn finish(draft: &mut Draft<'_>) {
-    let Draft { source, view, options, fields, system, .. } = draft;
+    let Draft { source, view, extras, fields, system, .. } = draft;
     if let Some(facts) = &view.facts {
         let prompts = system.iter_mut().zip(&source.system).take_while(|(_, entry)| entry.role() == Role::System);
         let last = prompts.filter(|(_, entry)| entry.measure.ties.tenure == Tenure::History).last();
@@ -169,10 +171,10 @@ pub fn finish(draft: &mut Draft<'_>) {
     if let Some(limit) = view.max_output {
         fields.set("max_output_tokens", limit.to_string());
     }
-    if let Some(id) = options.continues {
+    if let Some(id) = extras.continues {
         fields.set("previous_response_id", json::quote(id));
     }
-    if options.instruction.is_some() {
+    if extras.instruction.is_some() {
         ["stream", "stream_options"].iter().for_each(|key| fields.remove(key));
         fields.set("store", "false");
     }

@@ -8,8 +8,8 @@ use serde_json::json;
 use super::reply::{hide_additions, is_hidden, merge, turn_of};
 use crate::json::{self, Object};
 use crate::model::Turn;
+use crate::wire::framing::{Event, Output};
 use crate::wire::reply::{Joining, Progress, Splice};
-use crate::wire::sse::{self, Event};
 
 pub struct ResponsesSplice {
     joining: Joining,
@@ -45,7 +45,7 @@ impl ResponsesSplice {
         }
     }
 
-    fn send(&mut self, mut data: Object<'_>, out: &mut String) {
+    fn send(&mut self, mut data: Object<'_>, out: &mut Output) {
         if let Some(own) = data.number("sequence_number") {
             let sequence = self.next_sequence.unwrap_or(own);
             data.set("sequence_number", sequence.to_string());
@@ -61,10 +61,10 @@ impl ResponsesSplice {
             }
             data.set("response", response.json());
         }
-        out.push_str(&sse::named(&data));
+        out.named(&data);
     }
 
-    fn item_event(&mut self, data: Object<'_>, index: usize, out: &mut String) {
+    fn item_event(&mut self, data: Object<'_>, index: usize, out: &mut Output) {
         let (hides, shown_items) = (self.joining.hides, &mut self.shown_items);
         let shown_as = *self.round.shown_as.entry(index).or_insert_with(|| {
             (!is_hidden(&data.object("item"), hides)).then(|| std::mem::replace(shown_items, *shown_items + 1))
@@ -83,12 +83,12 @@ impl ResponsesSplice {
 }
 
 impl Splice for ResponsesSplice {
-    fn event(&mut self, event: &Event, out: &mut String) -> Progress {
-        let text = event.data();
-        let data = Object::of(&text);
+    fn event(&mut self, event: &Event, out: &mut Output) -> Progress {
+        let text = &event.data;
+        let data = Object::of(text);
         match data.word("type") {
             "" => {
-                out.push_str(&event.raw);
+                out.pass(event);
                 return if data.has("error") { Progress::Failed } else { Progress::Going };
             }
             "response.created" | "response.queued" | "response.in_progress" => {
@@ -122,7 +122,7 @@ impl Splice for ResponsesSplice {
         Progress::Going
     }
 
-    fn end_round(&mut self, _out: &mut String) -> Option<Turn> {
+    fn end_round(&mut self, _out: &mut Output) -> Option<Turn> {
         let round = std::mem::take(&mut self.round);
         self.ending = round.ending?;
         let mut response = self.ending.object("response").into_owned();
@@ -135,12 +135,12 @@ impl Splice for ResponsesSplice {
         Some(turn)
     }
 
-    fn finish(&mut self, out: &mut String) {
+    fn finish(&mut self, out: &mut Output) {
         let ending = std::mem::take(&mut self.ending).with("response", merge(&self.responses, self.joining));
         self.send(ending, out);
     }
 
-    fn fail(&mut self, code: &str, message: &str, out: &mut String) {
+    fn fail(&mut self, code: &str, message: &str, out: &mut Output) {
         let error = json!({"type": "error", "sequence_number": 0, "code": code, "message": message, "param": null,
             "error": {"type": "server_error", "code": code, "message": message}});
         self.send(Object::of(&error.to_string()), out);

@@ -1,6 +1,6 @@
 //! When notes are worth writing, and how far they may reach.
 
-use super::transcript;
+use super::overview::transcript;
 use crate::engine::Decision;
 use crate::engine::settings::Settings;
 use crate::model::{Conversation, Kind, Request, Role};

@@ -1,0 +1,197 @@
+//! One request between its arrival and its reply. The engine decides; this does the I/O in between.
+//! Rare steps are boxed, since every request would otherwise copy the space for their state.
+
+mod commit;
+mod round;
+mod upstream;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use hyper::Response;
+pub use round::Next;
+
+use super::memory::{self, Memory};
+use super::{Proxy, advice, refusals, summary, window};
+use crate::config::{NoRoom, Route};
+use crate::engine::limits::Limits;
+use crate::engine::retry::Retry;
+use crate::engine::state::StoredNotes;
+use crate::engine::tool_loop::ToolLoop;
+use crate::engine::{self, Decision, Mode, NeedsNotes};
+use crate::http::body::Watched;
+use crate::http::error::ProxyError;
+use crate::jobs::{self, Trigger};
+use crate::model::Digest;
+use crate::state::lineage::{Lineage, Visitor};
+use crate::state::now;
+use crate::telemetry::report::Report;
+use crate::upstream::Target;
+use crate::wire::Endpoint;
+use crate::wire::read::Parsed;
+use crate::wire::reply::Joining;
+
+pub struct Arrival {
+    pub route: Arc<Route>,
+    pub target: Target,
+    pub parsed: Arc<Parsed>,
+    /// The body as the client sent it, perhaps compressed.
+    pub sent: Bytes,
+    pub endpoint: Endpoint,
+    pub mode: Mode,
+}
+
+pub struct Exchange {
+    pub proxy: Arc<Proxy>,
+    pub arrival: Arrival,
+    lineage: Lineage,
+    model_key: Digest,
+    decision: Decision,
+    is_committed: bool,
+    retry: Retry,
+    tool_loop: ToolLoop,
+    /// How many calls have gone to the upstream.
+    calls: usize,
+}
+
+impl Arrival {
+    fn trigger(&self, lineage: &Lineage, limits: &Limits<'_>) -> Trigger {
+        Trigger {
+            route: self.route.clone(),
+            target: self.target.clone(),
+            origin: lineage.origin.clone(),
+            parsed: self.parsed.clone(),
+            snapshot: lineage.snapshot.clone(),
+            model: limits.model,
+            is_growing: lineage.is_growing,
+        }
+    }
+
+    /// Asks the engine, and fetches the notes for it where it wants to compact.
+    async fn decide(&self, proxy: &Proxy, lineage: &mut Lineage, limits: &Limits<'_>) -> Decision {
+        let mut work = self.parsed.new_bytes;
+        loop {
+            match proxy.cpu.run(work, || engine::decide(&self.parsed.request, &lineage.snapshot, limits, now())).await {
+                Ok(decision) => return decision,
+                Err(NeedsNotes { is_pressing }) => {
+                    let (trigger, may_wait) = (self.trigger(lineage, limits), is_pressing && self.mode.leaves_state());
+                    let notes =
+                        Box::pin(async move { jobs::notes::for_compaction(&proxy.jobs, &trigger, may_wait).await })
+                            .await;
+                    (lineage.snapshot.notes, work) = (StoredNotes::Fetched(notes), self.parsed.size);
+                }
+            }
+        }
+    }
+}
+
+impl Exchange {
+    /// Loads the conversation's state, and decides what the model is shown.
+    pub async fn open(proxy: Arc<Proxy>, arrival: Arrival, visitor: Visitor) -> Self {
+        let (route, request) = (&arrival.route, &arrival.parsed.request);
+        let (model_key, model) = window::model(&proxy, &arrival, &visitor.owner.tenant).await;
+        // An observing route keeps its own state, since none of it was ever sent.
+        let mut space =
+            vec![&*route.name, request.api.path(), if arrival.mode.is_observed() { "observed" } else { "" }];
+        // So does each project, since a conversation's state holds what it recalled.
+        let project = route.engine.project(&visitor.tags).required().to_string();
+        space.extend((!project.is_empty()).then_some(&*project));
+        let mut lineage = Lineage::load(&proxy.store, request, visitor, &space).await;
+
+        let limits = Limits::new(&route.engine, model);
+        if route.engine.memory {
+            advice::on_memory(&proxy.telemetry, route, &lineage.origin.owner);
+            Box::pin(memory::add_unasked(&proxy, route, &arrival.parsed, &mut lineage, &limits)).await;
+        }
+        let decision = arrival.decide(&proxy, &mut lineage, &limits).await;
+        advice::on_decision(&proxy.telemetry, route, request, &decision);
+        let tool_loop = ToolLoop::new(engine::tools::hides(request, decision.view.tools), route.engine.recall.rounds);
+        Self {
+            proxy,
+            arrival,
+            lineage,
+            model_key,
+            decision,
+            is_committed: false,
+            retry: Retry::new(model),
+            tool_loop,
+            calls: 0,
+        }
+    }
+
+    /// Renders, sends, retries and commits. Gives the upstream's first answer that no other attempt could improve on.
+    pub async fn ask(&mut self, report: &mut Report) -> Result<Response<Watched>, ProxyError> {
+        let (proxy, route, parsed) = (self.proxy.clone(), self.arrival.route.clone(), self.arrival.parsed.clone());
+        loop {
+            let (body, mode) = (self.render().await, self.arrival.mode);
+            if !self.tool_loop.has_begun() {
+                report.describe(
+                    mode,
+                    summary::actions(&parsed.request, &self.decision),
+                    parsed.request.tokens,
+                    self.decision.tokens,
+                );
+            }
+            let refuses = route.no_room == NoRoom::Refuse && mode == Mode::Shape && self.calls == 0;
+            if refuses && summary::is_over_budget(&parsed.request, &self.decision) {
+                return Err(ProxyError::NoRoom { needed: self.decision.tokens, budget: self.decision.budget });
+            }
+            let mut response = self.send(body).await?;
+            match if mode.retries() {
+                refusals::read(&mut response, &self.arrival, &proxy.intake, report).await?
+            } else {
+                None
+            } {
+                Some(refusal)
+                    if proxy.fail_open(&route, "a retry", Box::pin(self.mend(refusal))).await == Some(true) =>
+                {
+                    continue;
+                }
+                None if response.status().is_success() && mode.is_booked() => {
+                    _ = proxy.fail_open(&route, "storing its state", self.commit(report)).await
+                }
+                _ => {}
+            }
+            return Ok(response);
+        }
+    }
+
+    pub fn has_hidden_turns(&self) -> bool {
+        self.tool_loop.has_begun()
+    }
+
+    /// How to keep what weir added out of the reply. `None` where the reply cannot hold any of it.
+    pub fn joining(&self) -> Option<Joining> {
+        let (Arrival { route, parsed, mode, .. }, view) = (&self.arrival, &self.decision.view);
+        let may_show_weir = !view.tools.is_empty() || (parsed.request.api.replies().are_kept() && view.facts.is_some());
+        // Memory takes a reply on its way out, since the client never sends a chat's last one back.
+        ((may_show_weir || self.memory().is_some()) && mode.changes_request())
+            .then(|| Joining { hides: self.tool_loop.hides(), usage: route.usage() })
+    }
+
+    fn memory(&self) -> Option<Memory<'_>> {
+        Memory::of(&self.proxy, &self.arrival.route, &self.arrival.parsed, &self.lineage)
+    }
+
+    fn limits(&self) -> Limits<'_> {
+        Limits {
+            retry: self.retry.limits(),
+            reserve: self.tool_loop.reserve(),
+            ..Limits::new(&self.arrival.route.engine, self.retry.model())
+        }
+    }
+
+    /// `unrecorded` is how many messages of the model's latest turn have yet to join the round.
+    async fn decide_again(&mut self, unrecorded: usize) {
+        let route = self.arrival.route.clone();
+        let limits = Limits { settings: &route.engine, ..self.limits() };
+        let decision = self.arrival.decide(&self.proxy, &mut self.lineage, &limits).await;
+        if !self.tool_loop.has_begun() {
+            let hides = engine::tools::hides(&self.arrival.parsed.request, decision.view.tools);
+            self.tool_loop = ToolLoop::new(hides, route.engine.recall.rounds);
+        } else if !decision.extends(&self.decision.prefix) {
+            self.tool_loop.void_reasoning(unrecorded);
+        }
+        (self.decision, self.is_committed) = (decision, false);
+    }
+}

@@ -1,0 +1,123 @@
+//! The hidden round: answering the model's calls of weir's tools, and storing them at its end.
+
+use super::Exchange;
+use crate::engine::tool_loop::{ModelTurn, Space, Step};
+use crate::json::Object;
+use crate::model::{Kind, Measure, Part, ToolResult, Turn};
+use crate::proxy::tools::Toolbox;
+use crate::state::turns::Alias;
+use crate::wire::write;
+
+/// What follows a turn of the model.
+pub enum Next {
+    Ask,
+    Finish,
+    /// The model will not answer, and has said nothing yet.
+    GiveUp,
+}
+
+impl Exchange {
+    /// `shown_id` is the id by which the client knows the reply, where that is not the last turn's.
+    pub async fn after_turn(&mut self, turn: Turn, shown_id: Option<String>) -> Next {
+        let (proxy, route) = (self.proxy.clone(), self.arrival.route.clone());
+        proxy.fail_open(&route, "a hidden round", self.follow(turn, shown_id)).await.unwrap_or(Next::Finish)
+    }
+
+    async fn follow(&mut self, turn: Turn, shown_id: Option<String>) -> Next {
+        let (id, parsed) = (turn.id.clone(), self.arrival.parsed.clone());
+        let reply = self.memory().map(|_| turn.messages.clone());
+        let turn = self.understand(turn);
+        match self.tool_loop.on(&turn) {
+            Step::GiveUp => return Next::GiveUp,
+            Step::Press => {}
+            step @ (Step::Deliver | Step::Close { .. }) => {
+                if let Some((memory, reply)) = self.memory().zip(reply) {
+                    Box::pin(memory.keep(&reply)).await;
+                }
+                if self.tool_loop.has_begun() {
+                    self.close(step, turn, shown_id.unwrap_or_else(|| id.clone()), id).await;
+                }
+                return Next::Finish;
+            }
+            step @ (Step::Answer | Step::Decline) => {
+                if step == Step::Answer && self.tool_loop.asks_for_room(&turn, self.space()) {
+                    self.decide_again(turn.messages.len()).await;
+                }
+                let results = match step {
+                    Step::Answer => self.answer(&turn, self.tool_loop.page(&turn, self.space()), true).await,
+                    _ => self.tool_loop.declined(&turn),
+                };
+                self.tool_loop.record(turn, results, self.space(), |results| write::results(&parsed, results));
+            }
+        }
+        self.drop_what_was_erased().await;
+        Next::Ask
+    }
+
+    /// The next call must not repeat what was erased while the model wrote.
+    async fn drop_what_was_erased(&mut self) {
+        let (lineage, store) = (&mut self.lineage, &self.proxy.store);
+        if lineage.snapshot.has_user && lineage.renew(store).await {
+            self.tool_loop.discard();
+            self.decide_again(0).await;
+        }
+    }
+
+    fn space(&self) -> Space {
+        let (free, room) = (self.decision.budget.saturating_sub(self.decision.tokens), self.decision.room);
+        Space { free, room, page: self.arrival.route.engine.recall.page.of(room) }
+    }
+
+    fn understand(&self, turn: Turn) -> ModelTurn {
+        let (codec, hides) = (self.arrival.parsed.codec, self.tool_loop.hides());
+        let mut understood = ModelTurn { item_ids: turn.item_ids, is_cut_off: turn.is_cut_off, ..ModelTurn::default() };
+        let is_hidden = |part: &Part| part.kind == Kind::Call && hides.call(&part.name);
+        let decoded: Vec<_> = turn.messages.iter().map(|raw| codec.decode(raw).unwrap_or_default()).collect();
+        let is_in_round =
+            self.tool_loop.has_begun() || decoded.iter().flat_map(|message| &message.parts).any(is_hidden);
+        for (raw, message) in turn.messages.iter().zip(decoded).filter(|_| is_in_round) {
+            let broken = message
+                .parts
+                .iter()
+                .enumerate()
+                .filter(|(_, part)| is_hidden(part) && Object::parse(&part.text).is_none());
+            understood.messages.push(write::with_empty_arguments(codec, raw, broken.map(|(position, _)| position)));
+            understood.tokens += Measure::of(&message).tokens;
+            understood.parts.extend(message.parts);
+        }
+        understood
+    }
+
+    async fn answer(&self, turn: &ModelTurn, page: usize, can_show_attachments: bool) -> Vec<ToolResult> {
+        let Self { proxy, arrival, lineage, decision, tool_loop, .. } = self;
+        let attachment_room =
+            if can_show_attachments { self.space().free.saturating_sub(tool_loop.tokens() + turn.tokens) } else { 0 };
+        let (route, parsed, reading) = (&arrival.route, &arrival.parsed, tool_loop.reading());
+        Toolbox { proxy, route, parsed, lineage, decision, reading, attachment_room }
+            .answer(&tool_loop.hidden_calls(turn), page)
+            .await
+    }
+
+    /// Stores the round, with its `last` turn where that takes the place of the client's echo.
+    async fn close(&mut self, step: Step, last: ModelTurn, shown_id: String, id: String) {
+        let (parsed, replaces_reply) = (self.arrival.parsed.clone(), step == Step::Close { replaces_reply: true });
+        let declined = write::results(&parsed, &self.tool_loop.declined(&last));
+        let mut owed = declined.clone();
+        if replaces_reply {
+            let results = self.answer(&last, self.tool_loop.last_page(&last, self.space()), false).await;
+            owed = write::results(&parsed, &results);
+            self.tool_loop.add(last, results, owed.clone());
+        }
+        let (store, request, snapshot) = (&self.proxy.store, &parsed.request, &self.lineage.snapshot);
+        if request.api.replies().are_kept() {
+            let [alias, bare] = [owed, declined].map(|results| Alias { id: id.clone(), results: results.into() });
+            self.lineage.commit_alias(store, &shown_id, alias, bare);
+        }
+        if step == Step::Deliver {
+            return store.access.settle().await;
+        }
+        let round =
+            self.tool_loop.close(replaces_reply, snapshot.chain[request.conversation.len()], snapshot.binding(request));
+        self.lineage.commit_round(store, request, round).await;
+    }
+}

@@ -1,0 +1,101 @@
+//! One call to the upstream: its body, and what is changed after a refusal.
+
+use bytes::Bytes;
+use hyper::{Method, Response};
+
+use super::{Arrival, Exchange};
+use crate::engine::Mode;
+use crate::engine::retry::{Attempt, Verdict};
+use crate::engine::tool_loop::Stage;
+use crate::http::body::{Watched, full};
+use crate::http::error::ProxyError;
+use crate::model::{Insertion, Refusal, View};
+use crate::upstream::headers;
+use crate::wire::write::{self, Extras};
+
+impl Exchange {
+    /// `None` where the client's own body goes. After a fault of weir's, it does from then on.
+    pub(super) async fn render(&mut self) -> Option<String> {
+        let Arrival { route, parsed, mode, .. } = &self.arrival;
+        let continues = self.lineage.alias.as_ref().map(|alias| &*alias.id);
+        let extras = Extras { marks_cache: route.cache_markers, continues, ..Extras::default() };
+        let render = || mode.changes_request().then(|| write::render(parsed, &self.view(), extras)).flatten();
+        // Writing is mostly copying, which is a hundred times quicker than reading.
+        let body =
+            self.proxy.fail_open(route, "writing it", self.proxy.cpu.run(self.decision.tokens / 25, render)).await;
+        if body.is_none() {
+            self.arrival.mode = Mode::Unreadable;
+        }
+        body?
+    }
+
+    pub(super) async fn send(&mut self, body: Option<String>) -> Result<Response<Watched>, ProxyError> {
+        let mut target = self.arrival.target.clone();
+        if self.calls > 0 {
+            headers::for_another_call(&mut target.headers);
+        }
+        if body.is_some() {
+            headers::for_new_body(&mut target.headers);
+        }
+        self.calls += 1;
+        let body = body.map_or_else(|| self.arrival.sent.clone(), Bytes::from);
+        self.proxy.client.send(Method::POST, target, full(body), || false).await
+    }
+
+    /// Changes the request as `refusal` asks. Returns whether it is worth sending again.
+    pub(super) async fn mend(&mut self, refusal: Refusal) -> bool {
+        if self.tool_loop.stage() == Stage::Forbidden && matches!(refusal, Refusal::BadRequest | Refusal::NoTools) {
+            self.tool_loop.press();
+            return true;
+        }
+        if self.retry.on(refusal, &self.attempt()).is_none() {
+            return false;
+        }
+        if refusal == Refusal::StaleReasoning {
+            self.tool_loop.void_reasoning(0);
+        }
+        loop {
+            self.decide_again(0).await;
+            match self.retry.review(&self.attempt()) {
+                Verdict::DecideAgain => {}
+                verdict => return verdict == Verdict::Send,
+            }
+        }
+    }
+
+    /// The decision's view, with the hidden round in progress.
+    fn view(&self) -> View {
+        let (request, limits) = (&self.arrival.parsed.request, self.limits());
+        let mut view = self.tool_loop.extend(
+            self.decision.view.clone(),
+            request.conversation.len(),
+            !limits.model.needs_reasoning,
+        );
+        let lowered =
+            limits.lowered_output(self.decision.tokens + self.tool_loop.tokens(), request.envelope.max_output);
+        view.max_output = lowered.filter(|_| self.arrival.mode != Mode::Count);
+        let owed = self
+            .lineage
+            .alias
+            .iter()
+            .map(|alias| Insertion { messages: alias.results.clone(), ..Insertion::default() });
+        view.insertions.extend(owed);
+        view
+    }
+
+    fn attempt(&self) -> Attempt {
+        let (parsed, decision, has_begun) = (&self.arrival.parsed, &self.decision, self.tool_loop.has_begun());
+        let request = &parsed.request;
+        Attempt {
+            api: request.api,
+            input: decision.tokens + self.tool_loop.tokens(),
+            max_output: self.view().max_output.or(request.envelope.max_output).unwrap_or(0),
+            attachments: decision.attachments(request),
+            is_scale_sample: decision.is_scale_sample(request),
+            can_drop_tools: !decision.view.tools.is_empty() && !has_begun,
+            has_client_tools: !request.envelope.tools.is_empty(),
+            has_dropped_reasoning: decision.drops_reasoning(request) || (decision.view.stale_before > 0 && has_begun),
+            has_added_system: decision.facts.is_some() && parsed.system.is_empty(),
+        }
+    }
+}

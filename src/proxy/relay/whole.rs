@@ -1,0 +1,60 @@
+//! One body, made of the replies to all calls.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use hyper::Response;
+
+use super::{Delivery, Ending, rounds, unread};
+use crate::http::body::{Body, Watched, full};
+use crate::http::error::ProxyError;
+use crate::json::Object;
+use crate::model::Turn;
+use crate::proxy::Proxy;
+use crate::proxy::exchange::Exchange;
+use crate::telemetry::report::Report;
+use crate::wire::reply::{Joining, ReplyCodec};
+
+struct Whole {
+    proxy: Arc<Proxy>,
+    codec: &'static dyn ReplyCodec,
+    bodies: Vec<String>,
+    /// The latest reply as it came.
+    last: Response<Bytes>,
+}
+
+pub async fn relay(
+    mut exchange: Exchange,
+    joining: Joining,
+    response: Response<Watched>,
+    report: &mut Report,
+) -> Result<Response<Body>, ProxyError> {
+    let codec = exchange.arrival.endpoint.api.replies();
+    let mut whole = Whole { proxy: exchange.proxy.clone(), codec, bodies: Vec::new(), last: Response::default() };
+    if let Ending::Other(response) = rounds(&mut exchange, &mut whole, response, report).await? {
+        return Ok(unread(response, report.take()));
+    }
+    if exchange.has_hidden_turns() || codec.are_kept() {
+        *whole.last.body_mut() =
+            codec.merge(&whole.bodies.iter().map(|body| Object::of(body)).collect::<Vec<_>>(), joining).into();
+        crate::upstream::headers::for_new_body(whole.last.headers_mut());
+    }
+    Ok(report.stamp(whole.last).map(full))
+}
+
+impl Delivery for Whole {
+    async fn turn(&mut self, mut response: Response<Watched>, _: bool) -> Result<Result<Turn, Ending>, ProxyError> {
+        let Some(bytes) = response.body_mut().whole(self.proxy.limits.body.0).await? else {
+            return Ok(Err(Ending::Other(response)));
+        };
+        let decoded = self.proxy.intake.decode(response.headers(), &bytes).ok().flatten().unwrap_or_default();
+        let text = String::from_utf8_lossy(&decoded).into_owned();
+        let Some(turn) = self.codec.turn(&Object::of(&text)) else {
+            response.body_mut().put_back(vec![bytes]);
+            return Ok(Err(Ending::Other(response)));
+        };
+        self.bodies.push(text);
+        self.last = response.map(|_| bytes);
+        Ok(Ok(turn))
+    }
+}

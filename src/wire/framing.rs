@@ -1,0 +1,75 @@
+//! How the events of a stream travel as bytes. A codec sees only their data.
+
+use hyper::HeaderMap;
+
+use crate::json::Object;
+
+/// A stream with a longer event is given up.
+pub const MAX_EVENT_BYTES: usize = 32 << 20;
+
+pub trait Framing: Send + Sync {
+    /// Whether a reply's headers say that it is such a stream.
+    fn labels(&self, headers: &HeaderMap) -> bool;
+
+    fn splitter(&self) -> Box<dyn Splitter>;
+
+    /// `name` is empty for an event without one.
+    fn write(&self, name: &str, data: &str, out: &mut Vec<u8>);
+
+    /// Bytes that keep a connection open, and that no client takes for an event.
+    fn filler(&self) -> &'static [u8];
+}
+
+/// Gives whole events, wherever the network splits them.
+pub trait Splitter: Iterator<Item = Event> + Send + Unpin {
+    fn push(&mut self, bytes: &[u8]);
+
+    /// Completes a last event that lacks its ending.
+    fn close(&mut self);
+
+    fn is_overfull(&self) -> bool;
+}
+
+#[derive(Clone)]
+pub struct Event {
+    pub data: String,
+    /// With its frame, as it arrived.
+    pub(super) framed: Vec<u8>,
+}
+
+/// The events that are to be sent next.
+pub struct Output {
+    pub framing: &'static dyn Framing,
+    bytes: Vec<u8>,
+}
+
+impl Output {
+    pub fn new(framing: &'static dyn Framing) -> Self {
+        Self { framing, bytes: Vec::new() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub fn take(&mut self) -> Option<Vec<u8>> {
+        Some(std::mem::take(&mut self.bytes)).filter(|bytes| !bytes.is_empty())
+    }
+
+    pub(super) fn pass(&mut self, event: &Event) {
+        self.bytes.extend_from_slice(&event.framed);
+    }
+
+    pub(super) fn unnamed(&mut self, data: &str) {
+        self.framing.write("", data, &mut self.bytes);
+    }
+
+    /// An event named after its `type` field.
+    pub(super) fn named(&mut self, data: &Object<'_>) {
+        self.framing.write(data.word("type"), &data.json(), &mut self.bytes);
+    }
+
+    pub(super) fn fill(&mut self) {
+        self.bytes.extend_from_slice(self.framing.filler());
+    }
+}
