@@ -2,13 +2,16 @@
 
 mod claude_code;
 mod codex;
+pub mod habits;
 pub mod launch;
+pub mod log;
 mod opencode;
 mod pi;
 
 use std::ffi::OsStr;
 use std::path::Path;
 
+use habits::Habits;
 use launch::Launcher;
 
 pub static KNOWN: [&Agent; 4] = [&claude_code::AGENT, &codex::AGENT, &opencode::AGENT, &pi::AGENT];
@@ -17,7 +20,14 @@ pub struct Agent {
     pub command: &'static str,
     /// Opens the `User-Agent` of its requests.
     pub user_agent: &'static str,
+    pub habits: Habits,
     pub launcher: Launcher,
+    pub read_log: Option<log::Reader>,
+}
+
+/// Those of every agent, and those that many share.
+pub fn all_habits() -> impl Iterator<Item = &'static Habits> {
+    KNOWN.into_iter().map(|agent| &agent.habits).chain([&habits::COMMON])
 }
 
 pub fn by_command(program: &OsStr) -> Option<&'static Agent> {

@@ -1,4 +1,5 @@
 //! pi. It takes its base URLs from `models.json` alone, never from a variable.
+//! Its logs, under `~/.pi/agent/sessions`, have one format for all providers, which is close to Messages.
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -6,16 +7,25 @@ use std::io::Write;
 use anyhow::{Result, ensure};
 use figment::providers::Json;
 use figment::value::Dict;
-use serde_json::json;
+use foldhash::HashMap;
+use serde_json::{Value, json};
 
-use super::Agent;
 use super::launch::{self, BaseUrls, Launch, Launcher};
+use super::log::{Compaction, Log, blocks, last_branch, sum};
+use super::{Agent, habits};
+use crate::model::Api;
 
 const PROVIDERS: [&str; 3] = ["openai", "anthropic", "openai-codex"];
 /// Each counts only as the first word, and calls no model.
 const SUBCOMMANDS: [&str; 8] = ["install", "remove", "uninstall", "update", "list", "config", "auth", "mcp"];
 
-pub static AGENT: Agent = Agent { command: "pi", user_agent: "pi/", launcher: Launcher { base_urls, redirect } };
+pub static AGENT: Agent = Agent {
+    command: "pi",
+    user_agent: "pi/",
+    habits: habits::NONE,
+    launcher: Launcher { base_urls, redirect },
+    read_log: Some(|row, rows| (row["type"] == "session" && row["cwd"].is_string()).then(|| read_log(rows))),
+};
 
 fn base_urls(_: &[OsString]) -> Result<BaseUrls<Option<String>>> {
     let file = launch::folder("PI_CODING_AGENT_DIR", ".pi/agent").join("models.json");
@@ -49,4 +59,57 @@ fn redirect(launch: &mut Launch, weir: &BaseUrls<String>) -> Result<()> {
     launch.arguments.splice(..0, ["--extension".into(), file.path().into()]);
     launch.file = Some(file);
     Ok(())
+}
+
+fn read_log(rows: impl Iterator<Item = Value>) -> Log {
+    let (mut log, mut places) = (Log::new(Api::Messages), HashMap::<String, usize>::default());
+    for row in last_branch(rows, ["id", "parentId"], |row| row["message"]["role"] == "user") {
+        places.extend(row["id"].as_str().map(|id| (id.to_owned(), log.messages.len())));
+        let message = &row["message"];
+        let content: Vec<Value> = blocks(&message["content"]).iter().filter_map(block).collect();
+        match (row["type"].as_str().unwrap_or_default(), message["role"].as_str().unwrap_or_default()) {
+            ("message", "user") => log.add_blocks("user", content),
+            ("message", "assistant") => {
+                log.count_reply(
+                    &message["model"],
+                    log.messages.len(),
+                    sum(&message["usage"], &["input", "cacheRead", "cacheWrite"]),
+                );
+                log.add_blocks("assistant", content);
+            }
+            ("message", "toolResult") => {
+                let (id, is_error) = (&message["toolCallId"], message["isError"] == true);
+                log.add_blocks(
+                    "user",
+                    vec![json!({"type": "tool_result", "tool_use_id": id, "content": content, "is_error": is_error})],
+                );
+            }
+            ("message", "bashExecution") => log.add_blocks("user", blocks(&message["output"])),
+            ("compaction", _) => {
+                let (at, summary) = (log.messages.len(), row["summary"].as_str().unwrap_or_default().to_owned());
+                let kept_from =
+                    row["firstKeptEntryId"].as_str().and_then(|id| places.get(id)).map_or(at, |place| *place);
+                let replacement = [json!({"role": "user", "content": summary})]
+                    .into_iter()
+                    .chain(log.messages[kept_from..].iter().cloned());
+                log.compactions.push(Compaction { at, replacement: replacement.collect(), summary });
+            }
+            _ => {}
+        }
+    }
+    log
+}
+
+fn block(block: &Value) -> Option<Value> {
+    Some(match block["type"].as_str()? {
+        "text" => json!({"type": "text", "text": block["text"].as_str()?}),
+        "thinking" => json!({"type": "thinking", "thinking": block["thinking"].as_str()?, "signature": ""}),
+        "toolCall" => {
+            json!({"type": "tool_use", "id": block["id"], "name": block["name"], "input": block["arguments"]})
+        }
+        "image" => {
+            json!({"type": "image", "source": {"type": "base64", "media_type": block["mimeType"], "data": block["data"]}})
+        }
+        _ => return None,
+    })
 }

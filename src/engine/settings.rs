@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
-use super::{agents, facts, recall};
+use super::{facts, recall};
 use crate::model::{Project, Tags};
 use crate::text::tokens::Tokens;
 use crate::units::{Count, Share};
@@ -143,7 +143,7 @@ impl Default for Compaction {
             section_limit: Count(2_000),
             keep_turns: 3,
             keep_messages: 5,
-            keep: agents::KEPT_TOOLS.map(String::from).into(),
+            keep: crate::agents::all_habits().flat_map(|habits| habits.kept_tools).map(|tool| (*tool).into()).collect(),
         }
     }
 }

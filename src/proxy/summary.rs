@@ -3,7 +3,7 @@
 use crate::config::Route;
 use crate::engine::memory::log;
 use crate::engine::{Decision, Mode, agents};
-use crate::model::{Kind, Request, Role};
+use crate::model::{Request, Role};
 use crate::state::conversations::Activity;
 use crate::state::lineage::Lineage;
 use crate::state::{now, shown};
@@ -46,12 +46,12 @@ pub fn activity(route: &Route, mode: Mode, request: &Request, lineage: &Lineage,
     let conversation = &request.conversation;
     let written = decision.checkpoint.as_ref().and_then(|checkpoint| checkpoint.notes.as_ref()?.title());
     let opening = || {
-        let (before_reply, later) =
-            conversation.entries.split_at(conversation.first_reply().unwrap_or(conversation.len()));
-        let entries = before_reply.iter().rev().chain(later).filter(|entry| entry.role() == Role::User);
-        let parts =
-            entries.take(MOST_UNTYPED).flat_map(|entry| &entry.message().parts).filter(|part| part.kind == Kind::Text);
-        parts.map(|part| agents::own_words(&part.text)).find(|words| !words.is_empty())
+        let first_reply = conversation.first_reply().unwrap_or(conversation.len());
+        let users = (0..first_reply)
+            .rev()
+            .chain(first_reply..conversation.len())
+            .filter(|index| conversation.entries[*index].role() == Role::User);
+        users.take(MOST_UNTYPED).map(|index| agents::own_words(conversation, index)).find(|words| !words.is_empty())
     };
     let title = written.map(str::to_owned).or_else(|| lineage.is_new_conversation().then(opening).flatten());
     // It leaves out what memory would.

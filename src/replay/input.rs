@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::value::RawValue;
 
-use super::logs;
 use super::recording::Recording;
+use crate::agents::log;
 use crate::json::{self, Object};
 use crate::model::Api;
 use crate::text::counted;
@@ -59,7 +59,7 @@ pub fn read(file: &Path) -> Result<Recording> {
 }
 
 pub fn parse(name: String, text: &str) -> Result<Recording> {
-    if let Some(log) = logs::read(text) {
+    if let Some(log) = log::read(text) {
         return Recording::of_log(name, &log);
     }
     let mut values = Vec::new();

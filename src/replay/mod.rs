@@ -5,7 +5,6 @@ mod demo;
 pub mod edits;
 mod generated;
 pub mod input;
-mod logs;
 mod meter;
 mod progress;
 mod recording;

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::logs::Log;
+use crate::agents::log::Log;
 use crate::model::{Api, Entry, Role, View};
 use crate::text::counted;
 use crate::text::tokens::{self, Tokens};

@@ -91,8 +91,9 @@ fn the_engine_knows_no_runtime_socket_file_or_clock() {
     .unwrap();
     for (_, file, code) in modules().into_iter().filter(|(module, ..)| ["engine", "model"].contains(&&**module)) {
         assert!(outside.find(&code).is_none(), "{} uses {:?}", file.display(), outside.find(&code));
+        assert!(!code.contains("agents::launch"), "{}", file.display());
         assert!(
-            used(&code).iter().all(|other| ["engine", "model", "text", "json", "units"].contains(other)),
+            used(&code).iter().all(|other| ["engine", "agents", "model", "text", "json", "units"].contains(other)),
             "{}",
             file.display()
         );

@@ -2,6 +2,14 @@
 
 use std::borrow::Cow;
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::habit;
+use crate::agents::all_habits;
+use crate::agents::habits::Tag;
+use crate::model::{Conversation, Role};
 use crate::text::pattern;
 
 #[derive(Debug, Eq, PartialEq)]
@@ -12,23 +20,23 @@ pub enum Piece<'a> {
         topic: &'a str,
         text: &'a str,
     },
-    /// A tool's output, from an agent that has no tool role.
-    Observation,
     /// A notice of the program's own.
     Boilerplate(&'a str),
 }
 
 /// The pieces of a user's message, in order.
 pub fn pieces(message: &str) -> Vec<Piece<'_>> {
-    let opening = pattern!(
-        r"(?mx) ^\#\ AGENTS\.md\ instructions.*\s+<(INSTRUCTIONS)>
-        | <(system[-_]reminder|environment_context|environment_details|user_instructions|skill|turn_aborted|ide_opened_file|ide_selection
-            |command-name|command-message|command-args|local-command-(?:caveat|stdout|stderr)|bash-stdout|bash-stderr|task-notification)(?:\ [^>\n]*)?>"
-    );
+    let opening = pattern!(&{
+        let headed = all_habits()
+            .flat_map(|habits| habits.rule_tags)
+            .map(|(heading, tag)| format!(r"^{heading}.*\s+<({tag})>|"));
+        let names: Vec<&str> = all_habits().flat_map(|habits| habits.tags).map(|(name, _)| *name).collect();
+        format!(r"(?m){}<({})(?: [^>\n]*)?>", headed.collect::<String>(), names.join("|"))
+    });
     let (mut pieces, mut rest, mut unclosed) = (Vec::new(), message, Vec::new());
     let mut from = 0;
     while let Some(found) = opening.captures_at(rest, from) {
-        let (whole, tag) = (found.get_match(), found.get(1).or(found.get(2)).map_or("", |tag| tag.as_str()));
+        let (whole, tag) = (found.get_match(), found.iter().skip(1).flatten().next().map_or("", |tag| tag.as_str()));
         let closing = format!("</{tag}>");
         let Some(length) = (!unclosed.contains(&tag)).then(|| rest[whole.end()..].find(&closing)).flatten() else {
             unclosed.extend((!unclosed.contains(&tag)).then_some(tag));
@@ -44,8 +52,36 @@ pub fn pieces(message: &str) -> Vec<Piece<'_>> {
     pieces
 }
 
-/// What the person typed, and nothing else.
-pub fn own_words(message: &str) -> String {
+/// What the person typed in a message, and nothing else.
+pub fn own_words(conversation: &Conversation, index: usize) -> String {
+    if is_observation(conversation, index) {
+        String::new()
+    } else {
+        typed(conversation.entries[index].message().text())
+    }
+}
+
+/// Whether a user's message is a tool's output. It has to open like one, and follow a reply that asked for it.
+pub fn is_observation(conversation: &Conversation, index: usize) -> bool {
+    static FORMS: LazyLock<Vec<[Regex; 2]>> = LazyLock::new(|| {
+        let forms = all_habits().flat_map(|habits| habits.observations);
+        forms
+            .map(|(output, call)| {
+                [&format!(r"(?i)^\s*{output}"), *call].map(|form| Regex::new(form).expect("a habit is valid"))
+            })
+            .collect()
+    });
+    let reply = index
+        .checked_sub(1)
+        .map(|before| &conversation.entries[before])
+        .filter(|before| before.role() == Role::Assistant);
+    let text = || conversation.entries[index].message().text();
+    reply.is_some_and(|reply| {
+        FORMS.iter().any(|[output, call]| output.is_match(text()) && call.is_match(reply.message().text()))
+    })
+}
+
+pub(super) fn typed(message: &str) -> String {
     let typed =
         pieces(message).into_iter().filter_map(|piece| if let Piece::Typed(text) = piece { Some(text) } else { None });
     typed.collect::<Vec<_>>().join("\n")
@@ -53,21 +89,9 @@ pub fn own_words(message: &str) -> String {
 
 fn untagged(text: &str) -> Option<Piece<'_>> {
     let text = Some(text.trim()).filter(|text| !text.is_empty())?;
-    let standing = pattern!(
-        r"^(?:#+ *(?:AGENTS|CLAUDE|GEMINI)\.md|Contents of \S+\.md|Base directory for this skill:|This session is being continued from)"
-    );
-    let observation = pattern!(
-        r"(?i)^(?:<(?:returncode|tool_response|tool_result|function_results|observation|output)>|observation:|\[\w+[^\]\n]*\] Result:)"
-    );
-    Some(if standing.is_match(text) {
+    Some(if habit!("^{}", standing).is_match(text) || habit!(r"^#+ *{}\.md", rule_files).is_match(text) {
         Piece::Standing { topic: text.lines().next().unwrap_or_default(), text }
-    } else if observation.is_match(text) {
-        Piece::Observation
-    } else if pattern!(
-        r"^(?:\[Request interrupted by user[\w ]*\]|Tool loaded\.|Caveat: The messages below were generated.*)$"
-    )
-    .is_match(text)
-    {
+    } else if habit!("^{}$", notices).is_match(text) {
         Piece::Boilerplate(text)
     } else {
         Piece::Typed(text.into())
@@ -75,32 +99,25 @@ fn untagged(text: &str) -> Option<Piece<'_>> {
 }
 
 fn tagged<'a>(tag: &'a str, inner: &'a str, whole: &'a str) -> Option<Piece<'a>> {
-    let first_line = |text: &'a str| text.lines().next().unwrap_or_default();
-    Some(match tag {
+    let kind = all_habits().flat_map(|habits| habits.tags).find(|(name, _)| *name == tag).map(|(_, kind)| *kind);
+    Some(match kind {
         _ if inner.is_empty() => return None,
-        "INSTRUCTIONS" => Piece::Standing { topic: first_line(whole), text: whole },
-        "environment_context" | "user_instructions" => Piece::Standing { topic: tag, text: whole },
-        "skill" => Piece::Standing { topic: whole, text: whole },
-        "command-name" | "command-args" => Piece::Typed(inner.into()),
-        "system-reminder" | "system_reminder" => reminder(inner),
-        _ => Piece::Boilerplate(inner),
+        None => Piece::Standing { topic: whole.lines().next().unwrap_or_default(), text: whole },
+        Some(Tag::Setting) => Piece::Standing { topic: tag, text: whole },
+        Some(Tag::Standing) => Piece::Standing { topic: whole, text: whole },
+        Some(Tag::Typed) => Piece::Typed(inner.into()),
+        Some(Tag::Reminder) => reminder(inner),
+        Some(Tag::Notice) => Piece::Boilerplate(inner),
     })
 }
 
 fn reminder(text: &str) -> Piece<'_> {
-    let relayed = pattern!(
-        r"(?is)^(?:the\s+)?user\s+(?:has\s+|just\s+)?(?:sent|wrote|typed|said|says|added|replied|interrupted)\b[^:\n]{0,120}:\s*(.+)"
-    );
-    let afterword = pattern!(r"(?s)\n\s*(?:IMPORTANT: After completing|Please address this message).*");
-    let holds_rules = pattern!(
-        r"(?i)contents of \S+\.md|# claudeMd|\b(?:CLAUDE|AGENTS|SKILL)\.md|skills (?:are available|were invoked)|deferred tools are"
-    );
-    match relayed.captures(text).and_then(|found| found.get(1)) {
-        Some(words) => Piece::Typed(afterword.replace(words.as_str(), "")),
-        None if holds_rules.is_match(text) => Piece::Standing { topic: text, text },
-        None if pattern!(r"(?i)^\W*(?:plan mode|exited plan mode|you have exited plan mode)").is_match(text) => {
-            Piece::Standing { topic: "plan mode", text }
-        }
+    let holds_rules =
+        || habit!("(?i){}", reminders.standing).is_match(text) || habit!(r"(?i)\b{}\.md", rule_files).is_match(text);
+    match habit!(r"(?is)^{}\s*(.+)", reminders.before_words).captures(text).and_then(|found| found.get(1)) {
+        Some(words) => Piece::Typed(habit!(r"(?s)\n\s*{}.*", reminders.after_words).replace(words.as_str(), "")),
+        None if holds_rules() => Piece::Standing { topic: text, text },
+        None if habit!(r"(?i)^\W*{}", reminders.modes).is_match(text) => Piece::Standing { topic: "mode", text },
         None => Piece::Boilerplate(text),
     }
 }
@@ -123,9 +140,25 @@ mod tests {
             ),
             ("# AGENTS.md instructions for /a\n\n<INSTRUCTIONS>\nBe kind.\n</INSTRUCTIONS>\nHello.", "Hello."),
             ("Why does <system-reminder> show up here?", "Why does <system-reminder> show up here?"),
-            ("<returncode>0</returncode>\n<output>a</output>", ""),
         ] {
-            assert_eq!(own_words(message), words);
+            assert_eq!(typed(message), words);
+        }
+    }
+
+    #[test]
+    fn an_observation_follows_a_reply_that_asked_for_it() {
+        use crate::model::{Kind, Message, Part};
+        for (reply, message, is_output) in [
+            ("Thought: Look.\nAction: sensor", "Observation: 91 percent", true),
+            ("```bash\nls\n```", "<returncode>0</returncode>", true),
+            ("What have you noticed?", "Observation: the cellar is damp.", false),
+            ("```sql\nSELECT 1\n```", "Observation: it is slow.", false),
+        ] {
+            let said = |role, text: &str| {
+                Message { role, parts: vec![Part::new(Kind::Text, text.into())], ..Message::default() }.into()
+            };
+            let conversation = Conversation { entries: vec![said(Role::Assistant, reply), said(Role::User, message)] };
+            assert_eq!(own_words(&conversation, 1).is_empty(), is_output, "{message}");
         }
     }
 }

@@ -1,8 +1,22 @@
-//! The habits of agent programs: what they put into a user's message, and what their tools do.
-//! Nothing else in the engine knows a client by its tags or its tools' names.
+//! What agent programs put into a user's message, and what their tools do, by the habits in their profiles.
 
 mod messages;
 mod steps;
 
-pub use messages::{Piece, own_words, pieces};
-pub use steps::{Effect, KEPT_TOOLS, Outcome, Step, is_reader, is_unchanged_notice, steps};
+pub use messages::{Piece, is_observation, own_words, pieces};
+pub use steps::{Effect, Outcome, Step, is_reader, is_rule_file, is_unchanged_notice, steps};
+
+/// A regular expression in which `{}` stands for any of one kind of habit.
+macro_rules! habit {
+    ($form:literal, $($kind:ident).+) => {
+        crate::text::pattern!(&format!($form, super::any_of(|habits| habits.$($kind).+)))
+    };
+}
+use habit;
+
+fn any_of(kind: impl Fn(&crate::agents::habits::Habits) -> &[&str]) -> String {
+    format!(
+        "(?:{})",
+        crate::agents::all_habits().flat_map(|habits| kind(habits).to_vec()).collect::<Vec<_>>().join("|")
+    )
+}

@@ -3,23 +3,11 @@
 use foldhash::HashMap;
 use serde_json::Value;
 
+use super::habit;
 use crate::model::{Conversation, Kind, Part, PartMeasure};
 use crate::text::trouble::{self, Trouble};
 use crate::text::{pattern, words};
 
-/// The skill, plan and to-do tools of Claude Code, Codex, opencode and others.
-pub const KEPT_TOOLS: [&str; 10] = [
-    "skill",
-    "*_skill",
-    "todowrite",
-    "todo_write",
-    "write_todos",
-    "update_todo_list",
-    "taskcreate",
-    "taskupdate",
-    "update_plan",
-    "exitplanmode",
-];
 /// An output says how it ended within this many lines of an end.
 const EDGE_LINES: usize = 12;
 
@@ -73,6 +61,10 @@ pub fn steps(conversation: &Conversation) -> Vec<Step<'_>> {
 /// Whether a tool of this name does nothing but read files.
 pub fn is_reader(tool: &str) -> bool {
     pattern!(r"(?i)^(?:.*[_.-])?(?:read|view|open|cat)(?:[_-]?(?:text_?)?file)?$").is_match(tool)
+}
+
+pub fn is_rule_file(path: &str) -> bool {
+    habit!(r"(?:^|[/\\]){}\.md$", rule_files).is_match(path)
 }
 
 /// Whether a client answered a read by pointing to an earlier one.
@@ -203,8 +195,7 @@ impl Step<'_> {
         let reason = pattern!(
             r"(?is)(?:said|says|wrote|feedback|reason|message|instead|rejected by (?:the )?user|denied by (?:the )?user)\s*:\s*(.+)"
         );
-        let asks_user = pattern!(r"(?i)^(?:ask_?user\w*|ask_followup_question|question|request_user_input\w*)$")
-            .is_match(&self.call.0.name);
+        let asks_user = habit!("(?i)^{}$", question_tools).is_match(&self.call.0.name);
         if self.is_declined() {
             reason.captures(output).map(|found| found[1].trim().to_owned())
         } else if asks_user {
@@ -212,16 +203,13 @@ impl Step<'_> {
         } else {
             let appended =
                 output.ends_with("</system-reminder>").then(|| output.rfind("<system-reminder>")).flatten()?;
-            Some(super::own_words(&output[appended..]))
+            Some(super::messages::typed(&output[appended..]))
         }
         .filter(|said| !words::bare(said).is_empty())
     }
 
     fn is_declined(&self) -> bool {
-        let declined = pattern!(
-            r"(?ix)^\W*(?:<\w+>\s*)?(?:error:\s*)?(?:(?:the\ )?user\ (?:has\ )?(?:declined|rejected|denied|refused|cancell?ed|doesn.t\ want|does\ not\ want|did\ not\ (?:approve|allow))
-            | [\w\ '`]{0,60}\b(?:rejected|denied|declined|cancell?ed|aborted)\ by\ (?:the\ )?user | permission\ (?:to\ use|for\ this)\ .{0,200}\ denied)"
-        );
+        let declined = habit!(r"(?i)^\W*(?:<\w+>\s*|\w+>\s*)?(?:error:\s*)?{}", declines);
         let output = &self.result.0.text;
         declined.is_match(&output[..output.floor_char_boundary(400)])
     }
@@ -240,6 +228,24 @@ fn is_error_line(line: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_an_agents_own_words_say_that_a_call_was_declined() {
+        for (output, outcome) in [
+            ("The user doesn't want to proceed with this tool use.", Outcome::Declined),
+            ("exec command rejected by user", Outcome::Declined),
+            ("Order cancelled by user", Outcome::Done),
+            ("User declined the invitation.", Outcome::Done),
+        ] {
+            let parts = vec![
+                Part::call("a".into(), "shop".into(), "{}".into()),
+                Part { id: "a".into(), ..Part::new(Kind::Result, output.into()) },
+            ];
+            let conversation =
+                Conversation { entries: vec![crate::model::Message { parts, ..Default::default() }.into()] };
+            assert_eq!(steps(&conversation)[0].outcome(&Effect::Action), outcome, "{output}");
+        }
+    }
 
     #[test]
     fn a_command_is_a_read_only_if_all_of_it_is() {

@@ -27,7 +27,7 @@ pub struct Statement {
 impl Statement {
     pub fn at(conversation: &Conversation, index: usize) -> Self {
         let message = conversation.entries[index].message();
-        let words = own_words(message.text()).trim().to_owned();
+        let words = own_words(conversation, index).trim().to_owned();
         let earlier = conversation.entries[..index].iter().rev().find(|entry| entry.role() != Role::System);
         let reply = earlier.filter(|entry| entry.role() == Role::Assistant && !entry.measure.has(Kind::Call));
         let proposal = reply

@@ -129,9 +129,9 @@ pub fn thread(history: &Conversation, conversation: &str, settings: &Settings) -
 
 /// What a person typed in a message. An agent's observations and a client's boilerplate are no part of it.
 pub fn users_words(history: &Conversation, index: usize, settings: &Settings) -> Option<String> {
-    let entry = history.entries.get(index).filter(|entry| entry.role() == Role::User && has_text(entry))?;
+    history.entries.get(index).filter(|entry| entry.role() == Role::User && has_text(entry))?;
     let is_observation = settings.observations && history.first_reply().is_some_and(|first| index > first);
-    Some(agents::own_words(entry.message().text())).filter(|words| !is_observation && !words.trim().is_empty())
+    Some(agents::own_words(history, index)).filter(|words| !is_observation && !words.trim().is_empty())
 }
 
 fn said(history: &Conversation, index: usize, settings: &Settings) -> Option<Said> {

@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 
 use super::quotes::{Quote, sounds_like_a_rule};
-use crate::engine::agents::{self, Effect, Outcome, Piece, Step};
+use crate::engine::agents::{self, Effect, Outcome, Step};
 use crate::model::{Conversation, Entry, Kind, Role};
 use crate::text::{one_line, pattern};
 
@@ -25,16 +25,13 @@ pub struct Dialogue {
 
 pub fn gather(conversation: &Conversation, steps: &[(Step<'_>, Effect)], observations: bool) -> Dialogue {
     let (entries, first_reply) = (&conversation.entries, conversation.first_reply().unwrap_or(conversation.len()));
-    let is_observation = |at: usize| {
-        at > first_reply
-            && (observations || agents::pieces(entries[at].message().text()).first() == Some(&Piece::Observation))
-    };
+    let is_observation = |at: usize| at > first_reply && (observations || agents::is_observation(conversation, at));
     let mut dialogue = Dialogue { user: Vec::new(), conclusions: Vec::new(), findings: Vec::new() };
     let mut said = HashSet::default();
     for (at, entry) in entries.iter().enumerate() {
         match entry.role() {
             Role::User | Role::Tool if !(entry.role() == Role::User && is_observation(at)) => {
-                let words = agents::own_words(entry.message().text()) + &attachments(entry);
+                let words = agents::own_words(conversation, at) + &attachments(entry);
                 if !words.trim().is_empty() && (words.len() < NUDGE_BYTES || said.insert(words.clone())) {
                     dialogue.user.push(Quote::new(at, "<weir-user>\n".into(), &words, text_reference(entry)));
                 }

@@ -49,8 +49,7 @@ pub fn gather(conversation: &Conversation, steps: &[(Step<'_>, Effect)], setting
 /// A step's standing text, with the topic under which a later step replaces it.
 fn of_step(step: &Step<'_>, effect: &Effect, settings: &Settings) -> Option<(String, Quote)> {
     let ((call, asked), (result, answered)) = (step.call, step.result);
-    let is_rule_file =
-        matches!(effect, Effect::Read(path) if pattern!(r"(?:^|[/\\])(?:SKILL|AGENTS|CLAUDE)\.md$").is_match(path));
+    let is_rule_file = matches!(effect, Effect::Read(path) if agents::is_rule_file(path));
     if !(is_rule_file || settings.keeps(&call.name))
         || agents::is_unchanged_notice(&result.text)
         || step.outcome(&Effect::Lookup) != Outcome::Done

@@ -1,16 +1,16 @@
 //! The logs that coding agents keep. Each reader gives the conversation in the agent's own wire format.
 
-mod claude_code;
-mod codex;
-mod pi;
-
 use foldhash::HashMap;
 use serde_json::{Value, json};
 
 use crate::model::Api;
 use crate::text::tokens::Tokens;
 
+/// Takes one of a log's first rows, and all of them. `None` where that row is not its agent's.
+pub type Reader = fn(&Value, &mut dyn Iterator<Item = Value>) -> Option<Log>;
+
 /// An agent's run, with all that it later compacted away.
+#[derive(Default)]
 pub struct Log {
     /// The agent's command.
     pub agent: &'static str,
@@ -39,14 +39,12 @@ pub struct Compaction {
 pub fn read(text: &str) -> Option<Log> {
     let lines = || text.lines().filter(|line| !line.trim().is_empty());
     let rows = || lines().filter_map(crate::json::value).filter(Value::is_object);
-    let log = rows().take(64).find_map(|row| match row["type"].as_str()? {
-        "session_meta" | "response_item" if row["payload"].is_object() => Some(codex::read(rows())),
-        "session" if row["cwd"].is_string() => Some(pi::read(rows())),
-        "user" | "assistant" if row["message"].is_object() => {
-            Some(claude_code::read(rows(), row["isSidechain"] == true))
-        }
-        _ => None,
-    })?;
+    let by_row = |row: Value| {
+        super::KNOWN
+            .into_iter()
+            .find_map(|agent| Some(Log { agent: agent.command, ..agent.read_log?(&row, &mut rows())? }))
+    };
+    let log = rows().take(64).find_map(by_row)?;
     Some(Log {
         damaged_lines: lines().rev().skip(1).filter(|line| crate::json::Object::parse(line).is_none()).count(),
         ..log
@@ -54,16 +52,8 @@ pub fn read(text: &str) -> Option<Log> {
 }
 
 impl Log {
-    fn new(agent: &'static str, api: Api) -> Self {
-        Self {
-            agent,
-            api,
-            messages: Vec::new(),
-            compactions: Vec::new(),
-            first_usage: None,
-            damaged_lines: 0,
-            models: HashMap::default(),
-        }
+    pub(super) fn new(api: Api) -> Self {
+        Self { api, ..Self::default() }
     }
 
     /// The one that gave the most replies.
@@ -72,7 +62,7 @@ impl Log {
     }
 
     /// For a reply that followed the first `messages`.
-    fn count_reply(&mut self, model: &Value, messages: usize, input: Tokens) {
+    pub(super) fn count_reply(&mut self, model: &Value, messages: usize, input: Tokens) {
         if let Some(model) = model.as_str() {
             *self.models.entry(model.to_owned()).or_default() += 1;
         }
@@ -82,7 +72,7 @@ impl Log {
     }
 
     /// For Messages, where the results of one reply's calls share a message.
-    fn add_blocks(&mut self, role: &str, blocks: Vec<Value>) {
+    pub(super) fn add_blocks(&mut self, role: &str, blocks: Vec<Value>) {
         let is_open = self.compactions.last().is_none_or(|compaction| compaction.at < self.messages.len());
         match self.messages.last_mut().filter(|last| last["role"] == role && is_open) {
             Some(last) => append(last, blocks),
@@ -92,29 +82,29 @@ impl Log {
     }
 }
 
-fn append(message: &mut Value, blocks: Vec<Value>) {
+pub(super) fn append(message: &mut Value, blocks: Vec<Value>) {
     if let Some(content) = message["content"].as_array_mut() {
         content.extend(blocks);
     }
 }
 
-fn blocks(content: &Value) -> Vec<Value> {
+pub(super) fn blocks(content: &Value) -> Vec<Value> {
     match content {
         Value::String(text) => vec![json!({"type": "text", "text": text})],
         other => other.as_array().cloned().unwrap_or_default(),
     }
 }
 
-fn text_of(content: &Value) -> String {
+pub(super) fn text_of(content: &Value) -> String {
     blocks(content).iter().filter_map(|block| block["text"].as_str()).collect()
 }
 
-fn sum(usage: &Value, keys: &[&str]) -> Tokens {
+pub(super) fn sum(usage: &Value, keys: &[&str]) -> Tokens {
     keys.iter().filter_map(|key| usage[*key].as_u64()).fold(0, |sum, tokens| sum.saturating_add(tokens as Tokens))
 }
 
 /// Where a user went back and asked anew, only the branch that they stayed on counts.
-fn last_branch(
+pub(super) fn last_branch(
     rows: impl Iterator<Item = Value>,
     [id, parent]: [&str; 2],
     is_prompt: fn(&Value) -> bool,

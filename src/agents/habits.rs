@@ -1,0 +1,78 @@
+//! The marks by which the engine tells an agent's own text from a person's. Each is unmistakable, so it holds
+//! wherever it stands. Text that has none is kept, and nothing is claimed about it.
+
+/// All but the tags and the tools are regular expressions.
+pub struct Habits {
+    /// What it wraps into a user's message.
+    pub tags: &'static [(&'static str, Tag)],
+    /// A tag around a rule file, after the line that has to stand before it.
+    pub rule_tags: &'static [(&'static str, &'static str)],
+    /// The names of its rule files, without `.md`.
+    pub rule_files: &'static [&'static str],
+    /// How a message opens that stays in force.
+    pub standing: &'static [&'static str],
+    /// Whole messages that are its own notices.
+    pub notices: &'static [&'static str],
+    pub reminders: Reminders,
+    /// Its skill, plan and to-do tools, whose steps stay word for word.
+    pub kept_tools: &'static [&'static str],
+    /// Tools whose result is the user's answer.
+    pub question_tools: &'static [&'static str],
+    /// How the result of a call opens that was not allowed to run.
+    pub declines: &'static [&'static str],
+    /// For an agent without a tool role: how a tool's output opens, and what the reply that asked for it holds.
+    pub observations: &'static [(&'static str, &'static str)],
+}
+
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub enum Tag {
+    /// It stays in force until the same tag comes again.
+    Setting,
+    Standing,
+    /// The person typed what it holds.
+    Typed,
+    /// See [`Reminders`]. Any other is a notice.
+    Reminder,
+    Notice,
+}
+
+pub struct Reminders {
+    /// What stands before, and after, a message that the user typed meanwhile.
+    pub before_words: &'static [&'static str],
+    pub after_words: &'static [&'static str],
+    /// What one holds that stays in force.
+    pub standing: &'static [&'static str],
+    /// How one opens that sets a mode, and so replaces the last such.
+    pub modes: &'static [&'static str],
+}
+
+pub const NONE: Habits = Habits {
+    tags: &[],
+    rule_tags: &[],
+    rule_files: &[],
+    standing: &[],
+    notices: &[],
+    reminders: Reminders { before_words: &[], after_words: &[], standing: &[], modes: &[] },
+    kept_tools: &[],
+    question_tools: &[],
+    declines: &[],
+    observations: &[],
+};
+
+/// Conventions that many clients share.
+pub static COMMON: Habits = Habits {
+    tags: &[("environment_details", Tag::Notice), ("system_reminder", Tag::Reminder)],
+    rule_files: &["AGENTS", "GEMINI", "SKILL"],
+    kept_tools: &["skill", "*_skill", "todo_write", "write_todos", "update_todo_list"],
+    question_tools: &["ask_user", "ask_followup_question"],
+    declines: &[
+        r"(?:the )?user (?:has )?(?:declined|rejected|denied|refused) (?:(?:this|the) (?:tool|function) (?:call|use)|this (?:call|command|operation))",
+    ],
+    observations: &[
+        (r"observation ?\d*:", r"(?m)^\W*(?:Action|Thought) ?\d*\W*:"),
+        ("<(?:returncode|output)>", "```"),
+        ("<(?:tool_response|tool_result|function_results|observation)>", r#"<\w[^>]*>|\{""#),
+        (r"\[\w+[^\]\n]*\] Result:", r"<\w+>"),
+    ],
+    ..NONE
+};
