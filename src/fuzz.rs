@@ -3,12 +3,12 @@
 
 use serde_json::Value;
 
+use crate::engine::decide;
 use crate::engine::limits::Limits;
 use crate::engine::overview::{Answer, Notes};
 use crate::engine::preview::{self, Spec};
-use crate::engine::settings::Settings;
+use crate::engine::settings::{RecallLimits, Settings};
 use crate::engine::state::{Snapshot, StoredNotes};
-use crate::engine::{decide, recall};
 use crate::model::{Api, Hides, Kind, Reference, Request, Role};
 use crate::text::tokens;
 use crate::wire::framing::Output;
@@ -48,7 +48,7 @@ fn request(api: Api, body: &str, room: usize) {
     let read = |body: &str| MEASURES.with(|measures| Parsed::from_bytes(api, body.to_owned().into(), measures));
     let Some(parsed) = read(body) else { return };
     let (sent, conversation) = (&parsed.request, &parsed.request.conversation);
-    let recall = recall::Settings { enabled: room.is_multiple_of(20), ..Default::default() };
+    let recall = RecallLimits { enabled: room.is_multiple_of(20), ..Default::default() };
     // weir offers its tools only where there is some room.
     let history = Some(if recall.enabled { room + 900 } else { room });
     let settings = Settings { budget: None, history, recall, ..Settings::default() };

@@ -17,6 +17,7 @@ pub use route::{Allowance, BUDGET_RULE, NoRoom, OverviewMode, Route, SMALLEST_BU
 use serde::Deserialize;
 pub use variables::ignored_variables;
 
+use crate::engine::settings::FactLimits;
 use crate::secret::Secret;
 use crate::state::Retention;
 use crate::units::{Count, Price, Size, Span};
@@ -143,16 +144,12 @@ impl Config {
     }
 
     /// The limits on facts that people write: the most generous of any route.
-    pub fn fact_settings(&self) -> crate::engine::facts::Settings {
+    pub fn fact_settings(&self) -> FactLimits {
         let most =
             |limit: fn(&Route) -> Count| self.routes.iter().map(|route| limit(route)).max_by_key(|count| count.0);
-        let usual = crate::engine::facts::Settings::default();
+        let usual = FactLimits::default();
         let length = most(|route| route.engine.facts.length).unwrap_or(usual.length);
-        crate::engine::facts::Settings {
-            length,
-            per_user: most(|route| route.engine.facts.per_user).unwrap_or(usual.per_user),
-            ..usual
-        }
+        FactLimits { length, per_user: most(|route| route.engine.facts.per_user).unwrap_or(usual.per_user), ..usual }
     }
 
     /// Only what shapes a plan, for `weir replay`. An `allowance` takes the place of the routes' own.

@@ -10,8 +10,8 @@ use super::callees::{Embeddings, Writer};
 use super::keys::{Client, secret};
 use super::prices::GivenPrices;
 use super::{Config, Upstream};
-use crate::engine::settings::{Compaction, DEFAULT_BUDGET, Previews, Settings};
-use crate::engine::{facts, recall};
+use crate::engine::settings::{Compaction, DEFAULT_BUDGET, FactLimits, Previews, RecallLimits, Settings};
+
 use crate::files::read_text;
 use crate::secret::Secret;
 use crate::text::grouped;
@@ -57,8 +57,8 @@ pub struct Route {
     pub clients: Vec<Client>,
     previews: Previews,
     compaction: Compaction,
-    recall: recall::Settings,
-    facts: facts::Settings,
+    recall: RecallLimits,
+    facts: FactLimits,
     pub writer: Writer,
     pub embeddings: Embeddings,
     pub prices: GivenPrices,
@@ -111,8 +111,8 @@ impl Default for Route {
             clients: Vec::new(),
             previews: Previews::default(),
             compaction: Compaction::default(),
-            recall: recall::Settings::default(),
-            facts: facts::Settings::default(),
+            recall: RecallLimits::default(),
+            facts: FactLimits::default(),
             writer: Writer::default(),
             embeddings: Embeddings::default(),
             embedder: None,

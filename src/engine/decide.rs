@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::facts::pinning;
 use super::limits::Limits;
 use super::memory::addition;
 use super::overview::Notes;
+use super::pinning;
 use super::plan::{self, Plan, PlanInput};
 use super::state::{Checkpoint, PinnedFacts, PlacedRound, PrefixState, Snapshot, StoredFacts, StoredNotes};
 use super::tools;

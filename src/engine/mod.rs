@@ -1,5 +1,6 @@
 //! Every decision that weir makes about a conversation, as pure functions and state machines.
 //! The engine knows no socket, clock, store or wire format. Start at [`decide`].
+//! Its modules have an order of their own, which `tests/proxy/layers.rs` gives and holds.
 
 pub mod agents;
 pub mod calls;
@@ -10,9 +11,11 @@ pub mod limits;
 pub mod memory;
 mod mode;
 pub mod overview;
+mod pinning;
 mod plan;
 pub mod preview;
 pub mod recall;
+mod relevance;
 pub mod resume;
 pub mod retry;
 pub mod schedule;

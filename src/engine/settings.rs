@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use super::{facts, recall};
 use crate::model::{Project, Tags};
 use crate::text::tokens::Tokens;
-use crate::units::{Count, Share};
+use crate::units::{Count, Share, Span};
 
 pub const DEFAULT_BUDGET: Tokens = 64_000;
 
@@ -36,8 +35,8 @@ pub struct Settings {
     pub writes_notes: bool,
     pub previews: Previews,
     pub compaction: Compaction,
-    pub recall: recall::Settings,
-    pub facts: facts::Settings,
+    pub recall: RecallLimits,
+    pub facts: FactLimits,
 }
 
 impl Settings {
@@ -72,8 +71,8 @@ impl Default for Settings {
             writes_notes: false,
             previews: Previews::default(),
             compaction: Compaction::default(),
-            recall: recall::Settings::default(),
-            facts: facts::Settings::default(),
+            recall: RecallLimits::default(),
+            facts: FactLimits::default(),
         }
     }
 }
@@ -146,4 +145,61 @@ impl Default for Compaction {
             keep: crate::agents::all_habits().flat_map(|habits| habits.kept_tools).map(|tool| (*tool).into()).collect(),
         }
     }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RecallLimits {
+    pub enabled: bool,
+    pub page: Share,
+    pub rounds: usize,
+}
+
+impl Default for RecallLimits {
+    fn default() -> Self {
+        Self { enabled: true, page: Share(0.1), rounds: 6 }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct FactLimits {
+    /// Characters in one fact.
+    pub length: Count,
+    pub per_user: Count,
+    /// Characters of facts in one request.
+    pub per_request: Count,
+    pub kinds: Vec<FactKind>,
+    /// How long a conversation rests before facts are drawn from it.
+    pub idle: Span,
+    pub prompt: Option<std::path::PathBuf>,
+}
+
+impl Default for FactLimits {
+    fn default() -> Self {
+        Self {
+            length: Count(400),
+            per_user: Count(200),
+            per_request: Count(4000),
+            kinds: FactKind::ALL.into(),
+            idle: Span::seconds(300),
+            prompt: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FactKind {
+    Profile,
+    Preference,
+    Entity,
+    Event,
+    Procedure,
+    Decision,
+}
+
+impl FactKind {
+    const ALL: [Self; 6] =
+        [Self::Profile, Self::Preference, Self::Entity, Self::Event, Self::Procedure, Self::Decision];
 }

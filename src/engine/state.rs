@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::echo::Echo;
 use super::facts::Profile;
+pub use super::facts::showing::PinnedFacts;
 use super::memory::addition::Addition;
 use super::overview::Notes;
 use super::settings::Settings;
@@ -97,10 +98,6 @@ pub struct Checkpoint {
     /// The overview had to give up its space to the newest messages.
     pub is_squeezed: bool,
 }
-
-/// A user's facts as a conversation shows them.
-#[derive(Debug, Deserialize, Serialize)]
-pub struct PinnedFacts(pub Counted);
 
 /// What passed between weir and the model before one reply.
 #[derive(Debug, Default, Deserialize, Serialize)]

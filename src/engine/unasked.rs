@@ -3,8 +3,8 @@
 use super::memory::addition::{Addition, texts, tokens};
 use super::memory::ranking::Ranked;
 use super::memory::{log, record};
-use crate::engine::facts::pinning;
 use crate::engine::limits::Limits;
+use crate::engine::pinning;
 use crate::engine::state::Snapshot;
 use crate::engine::tools;
 use crate::model::{Conversation, Digest, FRAME_TOKENS, Request, Role};

@@ -9,6 +9,12 @@ const COMMON: &str = "a about after again all also am an and any are as at be be
     from had has have he her his how i if in into is it its me my of on or our s she so t than that the their them \
     then there these they this to up us was we were what when where which who why will with would you your";
 
+/// Words of greeting, thanks and asking, which say nothing of a subject.
+const SMALL_TALK: &str = "hi hello hey hiya morning afternoon evening night bye goodbye thanks thank cheers please ok \
+    okay yes yeah yep no nope not sure fine good great nice cool perfect awesome lol haha sorry welcome know got go ahead \
+    continue sounds see later doing going well very much really just lot ll m re ve d don right alright help need want \
+    tell remind remember recall said say mention mentioned told talk talked ever recommend suggest some any might find";
+
 /// Lower-case words. Chinese, Japanese and Thai are split by dictionary.
 pub fn split(text: &str) -> Vec<String> {
     let segmenter = WordSegmenter::new_dictionary(Default::default());
@@ -54,4 +60,11 @@ pub fn number(word: &str) -> Option<i64> {
         ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"];
     let word = if matches!(word, "a" | "an") { "one" } else { word };
     word.parse().ok().or_else(|| Some(WORDS.iter().position(|number| *number == word)? as i64 + 1))
+}
+
+/// The stems that tell what a text's opening is about.
+pub fn telling_stems(text: &str) -> Vec<String> {
+    const OPENING_BYTES: usize = 1800;
+    let tells = |word: &&String| !is_common(word) && !SMALL_TALK.split(' ').any(|small| small == *word);
+    split(&text[..text.floor_char_boundary(OPENING_BYTES)]).iter().filter(tells).map(|word| stem(word)).collect()
 }

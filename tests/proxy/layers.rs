@@ -99,3 +99,37 @@ fn the_engine_knows_no_runtime_socket_file_or_clock() {
         );
     }
 }
+
+/// Each of the engine's modules may use only those before it.
+const ENGINE_ORDER: &str = "settings dates relevance echo limits agents preview facts memory overview state recall tools retry \
+    calls tool_loop pinning unasked plan decide schedule turn resume mode tests";
+
+#[test]
+fn the_engine_depends_one_way_too() {
+    let place = |module: &str| ENGINE_ORDER.split(' ').position(|known| known == module);
+    let mut edges = 0;
+    for (_, file, code) in
+        modules().into_iter().filter(|(module, file, _)| module == "engine" && !file.ends_with("engine/mod.rs"))
+    {
+        let path = file.to_str().unwrap().rsplit_once("src/engine/").unwrap().1;
+        let own = path.split(['/', '.']).next().unwrap();
+        // Below a folder's own file, `super` is that folder.
+        let is_at_top = !path.contains('/') || path.ends_with("/mod.rs");
+        let paths =
+            Regex::new(if is_at_top { r"(?:engine|super)::(\{[^;]*|\w+)" } else { r"engine::(\{[^;]*|\w+)" }).unwrap();
+        let names = paths.captures_iter(&code).flat_map(|found| found.get(1).unwrap().as_str().split([',', '{']));
+        for name in names.filter_map(|name| name.trim().split([':', '}']).next()) {
+            let other = match name {
+                "Decision" | "NeedsNotes" => "decide",
+                "Mode" => "mode",
+                module => module,
+            };
+            edges += usize::from(place(other).is_some());
+            assert!(
+                place(other) <= Some(place(own).unwrap_or_else(|| panic!("{own} has no place"))),
+                "{path} uses {other}"
+            );
+        }
+    }
+    assert!(edges > 50);
+}

@@ -2,7 +2,6 @@
 
 mod dates;
 pub mod extraction;
-pub mod pinning;
 mod secrets;
 pub mod showing;
 pub mod tools;
@@ -13,54 +12,11 @@ use jiff::Timestamp;
 pub use secrets::holds_secret;
 use serde::{Deserialize, Serialize};
 
+use super::settings::{FactKind, FactLimits};
 use crate::model::{Digest, Project, Tags};
 use crate::text::{one_line, words};
-use crate::units::{Count, Span};
 
 const MOST_TOMBSTONES: usize = 1000;
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Settings {
-    /// Characters in one fact.
-    pub length: Count,
-    pub per_user: Count,
-    /// Characters of facts in one request.
-    pub per_request: Count,
-    pub kinds: Vec<FactKind>,
-    /// How long a conversation rests before facts are drawn from it.
-    pub idle: Span,
-    pub prompt: Option<std::path::PathBuf>,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            length: Count(400),
-            per_user: Count(200),
-            per_request: Count(4000),
-            kinds: FactKind::ALL.into(),
-            idle: Span::seconds(300),
-            prompt: None,
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum FactKind {
-    Profile,
-    Preference,
-    Entity,
-    Event,
-    Procedure,
-    Decision,
-}
-
-impl FactKind {
-    const ALL: [Self; 6] =
-        [Self::Profile, Self::Preference, Self::Entity, Self::Event, Self::Procedure, Self::Decision];
-}
 
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -113,7 +69,7 @@ impl Fact {
 /// Where and when a model learns a fact.
 #[derive(Clone, Copy)]
 pub struct Learning<'a> {
-    pub settings: &'a Settings,
+    pub settings: &'a FactLimits,
     pub project: Project<'a>,
     pub conversation: &'a str,
     pub now: Timestamp,
@@ -168,7 +124,7 @@ pub enum Refused {
 }
 
 impl Profile {
-    pub fn add(&mut self, mut fact: Fact, settings: &Settings) -> Result<Saved, Refused> {
+    pub fn add(&mut self, mut fact: Fact, settings: &FactLimits) -> Result<Saved, Refused> {
         let (text, trimmed) = tidy(&fact.text, settings)?;
         if let Some(known) = self
             .facts
@@ -189,7 +145,7 @@ impl Profile {
     }
 
     /// A person's edit, which makes the fact theirs.
-    pub fn edit(&mut self, id: &str, text: &str, settings: &Settings, now: Timestamp) -> Result<Saved, Refused> {
+    pub fn edit(&mut self, id: &str, text: &str, settings: &FactLimits, now: Timestamp) -> Result<Saved, Refused> {
         let (text, trimmed) = tidy(text, settings)?;
         let index = self.facts.iter().position(|fact| fact.id == id).ok_or(Refused::Unknown)?;
         let fact =
@@ -208,7 +164,7 @@ impl Profile {
     }
 
     /// Undoes a person's deletion.
-    pub fn restore(&mut self, fact: Fact, settings: &Settings) -> Result<Saved, Refused> {
+    pub fn restore(&mut self, fact: Fact, settings: &FactLimits) -> Result<Saved, Refused> {
         if let Some(known) = self.facts.iter().find(|known| known.id == fact.id) {
             return Ok(Saved { fact: known.clone(), trimmed: false, is_new: false });
         }
@@ -304,11 +260,11 @@ fn gist(text: &str) -> BTreeSet<String> {
 
 /// Whether words such as "yes please" could agree to anything.
 fn is_mere_assent(quote: &str) -> bool {
-    super::memory::query::telling_stems(quote).is_empty()
+    words::telling_stems(quote).is_empty()
 }
 
 /// The text on one line and within the limit, and whether it had to be trimmed.
-fn tidy(text: &str, settings: &Settings) -> Result<(String, bool), Refused> {
+fn tidy(text: &str, settings: &FactLimits) -> Result<(String, bool), Refused> {
     let line = one_line(text.trim_start_matches('\u{feff}'), settings.length.0 + 1);
     let trimmed = line.chars().count() > settings.length.0;
     let line =

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{Author, Fact, Profile, Settings, gist};
-use crate::engine::state::PinnedFacts;
-use crate::model::{FACTS_OPENING, Project};
+use serde::{Deserialize, Serialize};
+
+use super::{Author, Fact, FactLimits, Profile, gist};
+use crate::model::{Counted, FACTS_OPENING, Project};
 use crate::text::tokens::{self, Tokens};
 use crate::text::{counted, defuse, words};
 
@@ -23,7 +24,7 @@ impl Fact {
 
 impl Profile {
     /// The facts that a conversation starts with, oldest first. Where not all fit, a person's and the newest do.
-    pub fn fitting(&self, project: Project<'_>, settings: &Settings, token_limit: Tokens) -> Vec<&Fact> {
+    pub fn fitting(&self, project: Project<'_>, settings: &FactLimits, token_limit: Tokens) -> Vec<&Fact> {
         let (mut characters, mut left) = (settings.per_request.0, token_limit.saturating_sub(FRAME_TOKENS));
         let mut facts: Vec<(usize, &Fact)> = self.within(project).enumerate().collect();
         facts.sort_by_key(|(nth, fact)| std::cmp::Reverse((fact.author == Author::Person, fact.updated, *nth)));
@@ -36,7 +37,7 @@ impl Profile {
     }
 
     /// The text for the end of the system prompt.
-    pub fn block(&self, project: Project<'_>, settings: &Settings, token_limit: Tokens) -> Option<String> {
+    pub fn block(&self, project: Project<'_>, settings: &FactLimits, token_limit: Tokens) -> Option<String> {
         token_limit.checked_sub(FRAME_TOKENS)?;
         let (shown, all) = (self.fitting(project, settings, token_limit), self.within(project).count());
         let mut text: String = shown.iter().map(|fact| format!("- {}", fact.line())).collect();
@@ -79,6 +80,10 @@ pub fn found(facts: &[&Fact]) -> String {
     let lines: String = facts.iter().map(|fact| format!("- {}", fact.line())).collect();
     format!("Facts about this user, each with the day it was noted:\n{lines}")
 }
+
+/// A user's facts as a conversation shows them.
+#[derive(Debug, Deserialize, Serialize)]
+pub struct PinnedFacts(pub Counted);
 
 impl PinnedFacts {
     pub fn shows(&self, fact: &Fact) -> bool {

@@ -1,6 +1,6 @@
 //! What a request and its reply leave in the log: the words of people and the assistant, never a tool's.
 
-use super::{Passage, Voice, procedure, query};
+use super::{Passage, Voice, procedure};
 use crate::engine::agents;
 use crate::engine::facts::holds_secret;
 use crate::engine::settings::Settings;
@@ -104,7 +104,8 @@ pub fn update(source: &Source<'_>, settings: &Settings) -> Option<Update> {
     };
     let mut passages = Vec::new();
     for turn in &turns {
-        let is_brief = turn.text.trim().len() < SELF_CONTAINED_BYTES && query::telling_stems(&turn.text).len() < 2;
+        let is_brief =
+            turn.text.trim().len() < SELF_CONTAINED_BYTES && crate::text::words::telling_stems(&turn.text).len() < 2;
         let pieces = split(&turn.text).into_iter().take(POSITIONS - 1).enumerate();
         let follows = if context.is_empty() { OPENING } else { Digest::of([context.trim()]).reference().number() };
         let pieces = pieces.map(|(nth, text)| passage(turn, nth, text, if is_brief { &context } else { "" }));
@@ -123,7 +124,7 @@ pub fn update(source: &Source<'_>, settings: &Settings) -> Option<Update> {
 /// The first message that is more than small talk, and the thread that it opens.
 pub fn thread(history: &Conversation, conversation: &str, settings: &Settings) -> Option<(usize, String)> {
     let mut said = (0..history.len()).filter_map(|index| Some((index, users_words(history, index, settings)?)));
-    let (index, words) = said.find(|(_, words)| !query::telling_stems(words).is_empty())?;
+    let (index, words) = said.find(|(_, words)| !crate::text::words::telling_stems(words).is_empty())?;
     Some((index, Digest::of([conversation, &words]).to_string()))
 }
 

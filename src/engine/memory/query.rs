@@ -8,12 +8,6 @@ use crate::text::words;
 const MOST_TERMS: usize = 16;
 /// Of a long message, the two ends say what it asks.
 const END_BYTES: usize = 600;
-/// Words of greeting, thanks and asking, which say nothing of a subject.
-const SMALL_TALK: &str = "hi hello hey hiya morning afternoon evening night bye goodbye thanks thank cheers please ok \
-    okay yes yeah yep no nope not sure fine good great nice cool perfect awesome lol haha sorry welcome know got go ahead \
-    continue sounds see later doing going well very much really just lot ll m re ve d don right alright help need want \
-    tell remind remember recall said say mention mentioned told talk talked ever recommend suggest some any might find";
-
 #[derive(Clone, Debug)]
 pub struct Query {
     pub stems: Vec<String>,
@@ -38,7 +32,7 @@ impl Query {
         });
         let mut seen = foldhash::HashSet::default();
         let mut stems: Vec<String> =
-            telling_stems(&text).into_iter().filter(|stem| seen.insert(stem.clone())).collect();
+            words::telling_stems(&text).into_iter().filter(|stem| seen.insert(stem.clone())).collect();
         // Without a corpus, length is the best guess at rarity.
         stems.sort_by_key(|stem| std::cmp::Reverse(if stem.is_ascii() { stem.len().min(6) } else { 6 }));
         stems.truncate(MOST_TERMS);
@@ -54,14 +48,4 @@ impl Query {
 /// With repeats.
 pub fn stems(text: &str) -> Vec<String> {
     words::split(text).iter().filter(|word| !words::is_common(word)).map(|word| words::stem(word)).collect()
-}
-
-/// The stems that tell what a text's opening is about.
-pub fn telling_stems(text: &str) -> Vec<String> {
-    let tells = |word: &&String| !words::is_common(word) && !SMALL_TALK.split(' ').any(|small| small == *word);
-    words::split(&text[..text.floor_char_boundary(3 * END_BYTES)])
-        .iter()
-        .filter(tells)
-        .map(|word| words::stem(word))
-        .collect()
 }

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::{Passage, Voice};
-use crate::engine::recall::relevance::{self, NEIGHBOURS};
+use crate::engine::relevance::{self, NEIGHBOURS};
 use crate::model::Reference;
 
 /// How many of the index's matches are read, each with its neighbours.

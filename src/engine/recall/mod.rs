@@ -4,20 +4,17 @@ mod exact;
 mod hit;
 mod library;
 mod rank;
-pub mod relevance;
 mod search;
 mod terms;
 
 use library::Item;
 pub use library::Library;
 pub use search::NOTHING;
-use serde::Deserialize;
 
 use crate::json::Object;
 use crate::model::{Digest, Reference, Tool};
 use crate::text::tokens::{self, Tokens};
 use crate::text::{grouped, one_line};
-use crate::units::Share;
 
 pub const SEARCH: Tool = Tool {
     name: "weir_search",
@@ -38,20 +35,6 @@ pub const READ: Tool = Tool {
 
 /// The most that the first line of a page costs.
 const PAGE_HEADING_TOKENS: Tokens = 48;
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Settings {
-    pub enabled: bool,
-    pub page: Share,
-    pub rounds: usize,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self { enabled: true, page: Share(0.1), rounds: 6 }
-    }
-}
 
 /// What a tool answers.
 pub struct Found {

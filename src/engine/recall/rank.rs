@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::hit::Hit;
 use super::library::{Item, Voice};
-use super::relevance;
 use super::terms::Terms;
+use crate::engine::relevance;
 use crate::text::words;
 
 /// A passage is shown whole, so it is about a paragraph.
