@@ -6,8 +6,14 @@ use std::path::Path;
 
 /// A text file as any editor saves it.
 pub fn read_text(file: &Path) -> Result<String, String> {
-    let bytes = std::fs::read(file).map_err(|error| format!("cannot read {}: {error}", file.display()))?;
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    File::open(file)
+        .and_then(|bytes| io::read_to_string(decoded(bytes)))
+        .map_err(|error| format!("cannot read {}: {error}", file.display()))
+}
+
+/// As UTF-8, without a byte order mark.
+pub fn decoded(bytes: impl io::Read) -> impl io::Read {
+    encoding_rs_io::DecodeReaderBytesBuilder::new().encoding(Some(encoding_rs::UTF_8)).bom_override(true).build(bytes)
 }
 
 /// Creates a new file, and its folders, readable by their owner alone.

@@ -5,21 +5,21 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::{Settings, load_with_routes};
+use super::{SettingFlags, load_with_routes};
 use crate::config::Sources;
 use crate::state::Store;
 use crate::text::{counted, grouped};
 use crate::tls;
 
 #[derive(clap::Args)]
-pub struct Options {
+pub struct CheckArgs {
     /// The same as --config
     file: Option<PathBuf>,
     #[command(flatten)]
-    settings: Settings,
+    settings: SettingFlags,
 }
 
-pub fn run(options: &Options) -> Result<()> {
+pub fn run(options: &CheckArgs) -> Result<()> {
     let sources = options.settings.sources();
     let config = load_with_routes(&Sources { file: options.file.clone().or(sources.file), ..sources })?;
     tls::roots(config.ca_file.as_deref())?;

@@ -11,7 +11,7 @@ use crate::state::Origin;
 use crate::state::erasure::change_facts;
 
 #[derive(clap::Args)]
-pub struct Options {
+pub struct FactsArgs {
     #[command(subcommand)]
     action: Action,
     #[command(flatten)]
@@ -41,7 +41,7 @@ enum Action {
     Remove { id: String },
 }
 
-pub async fn run(options: Options) -> Result<()> {
+pub async fn run(options: FactsArgs) -> Result<()> {
     let (config, store, owner) = options.whose.open(matches!(options.action, Action::List { .. })).await?;
     let (origin, settings, mut out) = (Origin::of(&owner), config.fact_settings(), std::io::stdout());
     let saved: Saved = match options.action {

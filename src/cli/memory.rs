@@ -10,7 +10,7 @@ use crate::state::erasure::{Scope, erase};
 use crate::text::{counted, one_line};
 
 #[derive(clap::Args)]
-pub struct Options {
+pub struct MemoryArgs {
     #[command(subcommand)]
     action: Action,
     #[command(flatten)]
@@ -49,7 +49,7 @@ struct Listing {
     json: bool,
 }
 
-pub async fn run(options: Options) -> Result<()> {
+pub async fn run(options: MemoryArgs) -> Result<()> {
     let is_read_only = !matches!(options.action, Action::Delete { .. });
     let ((_, store, owner), mut out) = (options.whose.open(is_read_only).await?, std::io::stdout());
     let (query, listing) = match options.action {

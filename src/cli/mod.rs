@@ -35,19 +35,19 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run a coding agent, or any command, through a weir of its own
-    Run(run::Options),
+    Run(run::RunArgs),
     /// Run the proxy
-    Serve(Settings),
+    Serve(SettingFlags),
     /// Validate the settings and print the routes in effect
-    Check(check::Options),
+    Check(check::CheckArgs),
     /// Run a generated agent conversation through the proxy, with no key and no network
-    Demo(replay::DemoOptions),
+    Demo(replay::DemoArgs),
     /// Measure what weir would save on an agent's logs, or on recorded requests
-    Replay(replay::Options),
+    Replay(replay::ReplayArgs),
     /// List, add, edit or remove a user's facts
-    Facts(facts::Options),
+    Facts(facts::FactsArgs),
     /// List, search or delete what is remembered of a user's chats
-    Memory(memory::Options),
+    Memory(memory::MemoryArgs),
     /// Write the store, one user's data or one conversation to a file
     Export(transfer::Export),
     /// Add an export to a store
@@ -77,7 +77,7 @@ struct Place {
 }
 
 #[derive(Args)]
-struct Settings {
+struct SettingFlags {
     #[command(flatten)]
     place: Place,
     /// The address to listen on [default: 127.0.0.1:8484]
@@ -131,7 +131,7 @@ impl Place {
     }
 }
 
-impl Settings {
+impl SettingFlags {
     fn sources(&self) -> Sources {
         self.place.sources([
             ("listen", self.listen.clone()),

@@ -70,24 +70,16 @@ impl FromStr for Upstream {
             return Err("the URL holds a credential; leave it out and set `api_key_env` on the route".into());
         }
         let invalid = || format!("`{text}` is not an http or https URL; write it like \"https://api.openai.com/v1\"");
-        let uri: Uri = text.trim().parse().map_err(|_| invalid())?;
-        let scheme = uri.scheme_str().filter(|scheme| matches!(*scheme, "http" | "https")).ok_or_else(invalid)?;
-        let has_sound_port = |authority: &&hyper::http::uri::Authority| {
-            authority.port_u16().is_some() || authority.as_str() == authority.host()
-        };
-        let authority = uri
-            .authority()
-            .filter(has_sound_port)
-            .filter(|authority| !authority.host().is_empty())
-            .ok_or_else(invalid)?;
-        let path = uri.path().trim_end_matches('/');
+        let url =
+            url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(invalid)?;
+        let path = url.path().trim_end_matches('/');
         if let Some(endpoint) = Endpoint::of(path) {
             return Err(format!("`{text}` names an endpoint, not a base URL; leave out `{}`", endpoint.api.path()));
         }
         Ok(Self {
-            origin: format!("{scheme}://{}", authority.as_str().to_lowercase()),
+            origin: url.origin().ascii_serialization(),
             path: path.into(),
-            query: uri.query().unwrap_or_default().into(),
+            query: url.query().unwrap_or_default().into(),
         })
     }
 }

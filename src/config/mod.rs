@@ -133,9 +133,9 @@ impl Config {
         }
     }
 
-    pub fn upstream_settings(&self) -> upstream::Settings {
+    pub fn upstream_settings(&self) -> upstream::ClientSettings {
         let Limits { connect_time, reply_time, stream_idle, .. } = self.limits;
-        upstream::Settings {
+        upstream::ClientSettings {
             ca_file: self.ca_file.clone(),
             connect_time: connect_time.0,
             reply_time: reply_time.0,

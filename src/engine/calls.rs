@@ -8,6 +8,7 @@ use crate::model::{ATTACHMENT_TOKENS, Part, ToolResult};
 use crate::text::one_line;
 use crate::text::tokens::{self, Tokens};
 
+/// Each call of a turn may search the whole history.
 const MOST_CALLS: usize = 16;
 /// A smaller page is no answer.
 const SMALLEST_PAGE: Tokens = 64;

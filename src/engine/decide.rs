@@ -9,7 +9,7 @@ use super::pinning;
 use super::plan::{self, Plan, PlanInput};
 use super::state::{Checkpoint, PinnedFacts, PlacedRound, PrefixState, Snapshot, StoredFacts, StoredNotes};
 use super::tools;
-use crate::model::{Insertion, Kind, Level, Request, View};
+use crate::model::{Counted, Insertion, Kind, Level, Request, Tool, View};
 use crate::text::tokens::Tokens;
 
 /// With less room than this, or than a fifth of the budget, there is no use in shortening a user's message.
@@ -60,132 +60,196 @@ pub struct NeedsNotes {
     pub is_pressing: bool,
 }
 
+/// What is settled before the history is looked at.
+struct Frame<'a> {
+    request: &'a Request,
+    snapshot: &'a Snapshot,
+    limits: &'a Limits<'a>,
+    before: PrefixState,
+    budget: Tokens,
+    /// What the fixed part leaves of it.
+    left: Tokens,
+    /// weir's tools, if the request can have them.
+    tools: &'static [Tool],
+    additions: Vec<(usize, Counted)>,
+    /// No message from this one on is shortened.
+    whole_from: usize,
+    /// What preceded the signed reasoning so far cannot be shown again.
+    is_prefix_lost: bool,
+}
+
+/// One way to show the history.
+struct Choice<'a> {
+    input: PlanInput<'a>,
+    plan: Plan,
+    facts: Option<Arc<PinnedFacts>>,
+    compaction: Option<Cause>,
+    has_no_room: bool,
+}
+
 /// `now` is in Unix milliseconds.
 pub fn decide(request: &Request, snapshot: &Snapshot, limits: &Limits<'_>, now: i64) -> Result<Decision, NeedsNotes> {
-    let (length, before) = (request.conversation.len(), snapshot.prefix.unwrap_or_default());
-    let learns_facts = limits.settings.learns_facts && snapshot.has_user;
-
-    // The room is what the fixed part, weir's tools, the facts and recalled passages leave of the budget.
-    let budget = limits.budget(request);
-    let left = budget.saturating_sub(request.fixed_tokens);
-    let remembers = limits.settings.memory && snapshot.has_user;
-    let tools = tools::available(request, limits, tools::set(learns_facts, remembers), before.tool_refusals, left);
-    let mut additions = addition::texts(&snapshot.additions);
-    // They were given a tenth of a room that may have shrunk since.
-    let drops_additions = addition::tokens(&additions) > left / 5;
-    additions.retain(|_| !drops_additions);
-    let added = addition::tokens(&additions);
-    // A budget that nobody chose gives way to a newest message that the model could not read back.
-    let keeps_tail = limits.settings.is_default_budget && (tools.is_empty() || request.envelope.pins_tool_choice);
-    let whole_from = if keeps_tail { request.conversation.settled() } else { length };
-    let tail = request.conversation.tokens(whole_from..length);
-    let spare = limits.ceiling(request.envelope.max_output).saturating_sub(budget);
-    let stretched = left + tail.saturating_sub(left / 2).min(spare);
-    let room_beside =
-        |facts: &_| stretched.saturating_sub(tools::cost(tools) + pinning::tokens(facts) + added + limits.reserve);
-    let mut facts = pinning::in_force(snapshot, limits, left);
-    let room = room_beside(&facts);
-
+    let frame = Frame::new(request, snapshot, limits);
     // The cheapest request extends the one before it, since the provider has that in its cache.
-    let rounds = if tools.is_empty() { &[][..] } else { &snapshot.rounds };
-    let is_prefix_lost =
-        snapshot.has_lost_round || drops_additions || (before.checkpoint.is_some() && snapshot.checkpoint.is_none());
-    let mut input = PlanInput {
-        request,
-        settings: limits.settings,
-        chain: &snapshot.chain,
-        room,
-        prefix_room: snapshot.prefix.map_or(room, |prefix| prefix.room),
-        recall: !tools.is_empty(),
-        checkpoint: snapshot.checkpoint.as_ref(),
-        rounds,
-        stale_before: if limits.retry.without_reasoning || is_prefix_lost { length } else { before.stale_before },
-        drops_reasoning: !limits.model.needs_reasoning,
-        most_attachments: limits.retry.attachments,
-        whole_from,
+    let extended = frame.extend();
+    let chosen = if frame.leaves_no_room(&extended) {
+        frame.smallest(extended)
+    } else if let Some((cause, notes)) = due(&extended.input, &extended.plan, snapshot, now)? {
+        let compacted = frame.compact(&extended, cause, notes);
+        if is_worth_it(cause, &extended.plan, &compacted.plan, extended.input.room) { compacted } else { extended }
+    } else {
+        extended
     };
-    let mut plan = if request.envelope.is_continuation { plan::untouched(request) } else { plan::extend(&input) };
+    Ok(frame.conclude(chosen, now))
+}
 
-    // It is compacted only for a cause, and only where that helps.
-    let has_no_room = room < LEAST_ROOM.min(budget / 5) && plan.tokens > room && !request.envelope.is_continuation;
-    let mut compaction = None;
-    if has_no_room {
-        plan = plan::smallest(&input, (budget / 4).max(LEAST_ROOM));
-        input = PlanInput { rounds: &[], stale_before: length, ..input };
-    } else if let Some((cause, notes)) = due(&input, &plan, snapshot, now)? {
-        let new_facts = pinning::fresh(snapshot, limits, left);
-        let anew = PlanInput { room: room_beside(&new_facts), ..input }.laid_anew();
-        let compacted = plan::compact(&anew, notes);
-        if is_worth_it(cause, &plan, &compacted, room) {
-            (compaction, plan, facts, input) = (Some(cause), compacted, new_facts, anew);
+impl<'a> Frame<'a> {
+    fn new(request: &'a Request, snapshot: &'a Snapshot, limits: &'a Limits<'a>) -> Self {
+        let (settings, before, budget) = (limits.settings, snapshot.prefix.unwrap_or_default(), limits.budget(request));
+        let left = budget.saturating_sub(request.fixed_tokens);
+        let wanted = tools::set(settings.learns_facts && snapshot.has_user, settings.memory && snapshot.has_user);
+        let tools = tools::available(request, limits, wanted, before.tool_refusals, left);
+        let mut additions = addition::texts(&snapshot.additions);
+        // They were given a tenth of a room that may have shrunk since.
+        let drops_additions = addition::tokens(&additions) > left / 5;
+        additions.retain(|_| !drops_additions);
+        // A budget that nobody chose gives way to a newest message that the model could not read back.
+        let keeps_tail = settings.is_default_budget && (tools.is_empty() || request.envelope.pins_tool_choice);
+        let whole_from = if keeps_tail { request.conversation.settled() } else { request.conversation.len() };
+        let is_prefix_lost = snapshot.has_lost_round
+            || drops_additions
+            || (before.checkpoint.is_some() && snapshot.checkpoint.is_none());
+        Self { request, snapshot, limits, before, budget, left, tools, additions, whole_from, is_prefix_lost }
+    }
+
+    /// What weir's tools, the facts, recalled passages and a hidden round leave for the history.
+    fn room(&self, facts: &Option<Arc<PinnedFacts>>) -> Tokens {
+        let tail = self.request.conversation.tokens(self.whole_from..self.request.conversation.len());
+        let spare = self.limits.ceiling(self.request.envelope.max_output).saturating_sub(self.budget);
+        let taken =
+            tools::cost(self.tools) + pinning::tokens(facts) + addition::tokens(&self.additions) + self.limits.reserve;
+        (self.left + tail.saturating_sub(self.left / 2).min(spare)).saturating_sub(taken)
+    }
+
+    fn extend(&self) -> Choice<'a> {
+        let Self { request, snapshot, limits, .. } = *self;
+        let facts = pinning::in_force(snapshot, limits, self.left);
+        let (room, is_all_stale) = (self.room(&facts), limits.retry.without_reasoning || self.is_prefix_lost);
+        let input = PlanInput {
+            request,
+            settings: limits.settings,
+            chain: &snapshot.chain,
+            room,
+            prefix_room: snapshot.prefix.map_or(room, |prefix| prefix.room),
+            recall: !self.tools.is_empty(),
+            checkpoint: snapshot.checkpoint.as_ref(),
+            rounds: if self.tools.is_empty() { &[] } else { &snapshot.rounds },
+            stale_before: if is_all_stale { request.conversation.len() } else { self.before.stale_before },
+            drops_reasoning: !limits.model.needs_reasoning,
+            most_attachments: limits.retry.attachments,
+            whole_from: self.whole_from,
+        };
+        let plan = if request.envelope.is_continuation { plan::untouched(request) } else { plan::extend(&input) };
+        Choice { input, plan, facts, compaction: None, has_no_room: false }
+    }
+
+    fn leaves_no_room(&self, Choice { input, plan, .. }: &Choice<'_>) -> bool {
+        input.room < LEAST_ROOM.min(self.budget / 5)
+            && plan.tokens > input.room
+            && !self.request.envelope.is_continuation
+    }
+
+    fn smallest(&self, extended: Choice<'a>) -> Choice<'a> {
+        let plan = plan::smallest(&extended.input, (self.budget / 4).max(LEAST_ROOM));
+        let input = PlanInput { rounds: &[], stale_before: self.request.conversation.len(), ..extended.input };
+        Choice { input, plan, has_no_room: true, ..extended }
+    }
+
+    fn compact(&self, extended: &Choice<'a>, cause: Cause, notes: Option<&Notes>) -> Choice<'a> {
+        let facts = pinning::fresh(self.snapshot, self.limits, self.left);
+        let input = PlanInput { room: self.room(&facts), ..extended.input }.after_compaction();
+        Choice { plan: plan::compact(&input, notes), input, facts, compaction: Some(cause), has_no_room: false }
+    }
+
+    /// Once offered, the tools stay, because they open the prompt.
+    fn offers_tools(&self, chosen: &Choice<'_>) -> bool {
+        let (settings, has_more_facts) =
+            (self.limits.settings, chosen.facts.as_ref().is_some_and(|facts| facts.is_partial()));
+        let has_use = (self.snapshot.has_user && (settings.learns_facts || settings.memory))
+            || has_more_facts
+            || !self.request.envelope.tools.is_empty()
+            || chosen.plan.leaves_out_anything();
+        chosen.input.recall && (self.before.offers_tools || has_use)
+    }
+
+    fn conclude(&self, chosen: Choice<'_>, now: i64) -> Decision {
+        let Self { request, snapshot, limits, budget, .. } = *self;
+        let checkpoint = if chosen.has_no_room { &snapshot.checkpoint } else { &chosen.plan.checkpoint }.clone();
+        let mut prefix = self.prefix(&chosen, checkpoint.as_deref(), now);
+        let mut view = self.view(&chosen, &prefix);
+        let added = addition::tokens(&view.additions) + pinning::tokens(&chosen.facts) + tools::cost(view.tools);
+        let tokens = request.fixed_tokens + added + chosen.plan.tokens;
+        (prefix.forwarded, view.max_output) = (tokens, limits.lowered_output(tokens, request.envelope.max_output));
+        let Choice { compaction, facts, has_no_room, input, plan } = chosen;
+        view.replacements = plan.replacements;
+        Decision {
+            view,
+            compaction,
+            prefix,
+            checkpoint,
+            facts,
+            tokens,
+            budget,
+            room: input.room + limits.reserve,
+            has_no_room,
         }
     }
 
-    // Once offered, the tools stay, because they open the prompt.
-    let has_use_for_tools = learns_facts
-        || remembers
-        || facts.as_ref().is_some_and(|facts| facts.is_partial())
-        || !request.envelope.tools.is_empty()
-        || plan.leaves_out_anything();
-    let offers_tools = input.recall && (before.offers_tools || has_use_for_tools);
-    let tools = if offers_tools { tools } else { &[] };
-    let facts_key = facts.as_ref().map(|facts| snapshot.chain[0].with(&facts.0.text));
-    let has_new_opening = snapshot.prefix.is_some() && (facts_key, offers_tools) != (before.facts, before.offers_tools);
-    let stale_before = if has_new_opening { length } else { input.stale_before };
-    additions.retain(|(message, _)| !plan.checkpoint.as_ref().is_some_and(|laid| laid.gone.contains(*message)));
-    let tokens = request.fixed_tokens
-        + addition::tokens(&additions)
-        + pinning::tokens(&facts)
-        + tools::cost(tools)
-        + plan.tokens;
+    fn prefix(&self, chosen: &Choice<'_>, checkpoint: Option<&Checkpoint>, now: i64) -> PrefixState {
+        let (Self { request, snapshot, before, .. }, offers_tools) = (self, self.offers_tools(chosen));
+        let facts = chosen.facts.as_ref().map(|facts| snapshot.chain[0].with(&facts.0.text));
+        let has_new_opening = snapshot.prefix.is_some() && (facts, offers_tools) != (before.facts, before.offers_tools);
+        PrefixState {
+            fixed_digest: request.fixed_digest,
+            is_structured: request.envelope.wants_structure,
+            room: chosen.input.prefix_room,
+            checkpoint: checkpoint.and_then(|new| {
+                if chosen.compaction.is_some() { Some(new.key(snapshot.chain[0])) } else { before.checkpoint }
+            }),
+            facts,
+            facts_revision: if let StoredFacts::Known(profile) = &snapshot.facts {
+                profile.revision
+            } else {
+                before.facts_revision
+            },
+            offers_tools,
+            tool_refusals: if offers_tools {
+                0
+            } else {
+                before.tool_refusals.saturating_add(self.limits.retry.tool_refusals)
+            },
+            stale_before: if has_new_opening { request.conversation.len() } else { chosen.input.stale_before },
+            at: now,
+            received: request.tokens,
+            ..*before
+        }
+    }
 
-    let checkpoint = if has_no_room { snapshot.checkpoint.clone() } else { plan.checkpoint.clone() };
-    let prefix = PrefixState {
-        fixed_digest: request.fixed_digest,
-        fixed_part_varies: before.fixed_part_varies,
-        is_structured: request.envelope.wants_structure,
-        room: input.prefix_room,
-        checkpoint: match compaction {
-            Some(_) => checkpoint.as_ref().map(|checkpoint| checkpoint.key(snapshot.chain[0])),
-            None => before.checkpoint.filter(|_| checkpoint.is_some()),
-        },
-        facts: facts_key,
-        facts_revision: match &snapshot.facts {
-            StoredFacts::Known(profile) => profile.revision,
-            _ => before.facts_revision,
-        },
-        offers_tools,
-        tool_refusals: if offers_tools { 0 } else { before.tool_refusals.saturating_add(limits.retry.tool_refusals) },
-        stale_before,
-        at: now,
-        received: request.tokens,
-        forwarded: tokens,
-    };
-    let laid = plan.checkpoint.as_deref();
-    let replayed = input.rounds.iter().filter(|placed| placed.at >= laid.map_or(0, |laid| laid.rounds_from));
-    let view = View {
-        gone: laid.map(|laid| laid.gone.clone()).unwrap_or_default(),
-        overview: laid.and_then(|laid| laid.overview.clone()),
-        insertions: replayed.map(|placed| insertion(request, placed, input.drops_reasoning)).collect(),
-        additions,
-        replacements: plan.replacements,
-        stale_before: if input.drops_reasoning { stale_before } else { 0 },
-        facts: facts.as_ref().map(|facts| facts.0.clone()),
-        tools,
-        forbids_tools: false,
-        max_output: limits.lowered_output(tokens, request.envelope.max_output),
-    };
-    Ok(Decision {
-        view,
-        compaction,
-        prefix,
-        checkpoint,
-        facts,
-        tokens,
-        budget,
-        room: room + limits.reserve,
-        has_no_room,
-    })
+    fn view(&self, Choice { input, plan, facts, .. }: &Choice<'_>, prefix: &PrefixState) -> View {
+        let blank = Checkpoint::default();
+        let Checkpoint { gone, overview, rounds_from, .. } = plan.checkpoint.as_deref().unwrap_or(&blank);
+        let replayed = input.rounds.iter().filter(|placed| placed.at >= *rounds_from);
+        View {
+            gone: gone.clone(),
+            overview: overview.clone(),
+            insertions: replayed.map(|placed| insertion(self.request, placed, input.drops_reasoning)).collect(),
+            additions: self.additions.iter().filter(|(message, _)| !gone.contains(*message)).cloned().collect(),
+            stale_before: if input.drops_reasoning { prefix.stale_before } else { 0 },
+            facts: facts.as_ref().map(|facts| facts.0.clone()),
+            tools: if prefix.offers_tools { self.tools } else { &[] },
+            ..View::default()
+        }
+    }
 }
 
 /// The cause for a compaction, if there is one, and the notes for it.
@@ -291,6 +355,7 @@ impl Decision {
 
     /// Whether the upstream's count of this request says how it counts text.
     pub fn is_scale_sample(&self, request: &Request) -> bool {
+        /// In a smaller request, the provider's own framing outweighs how it counts text.
         const LARGE: Tokens = 2000;
         let (envelope, entries) = (&request.envelope, &request.conversation.entries);
         self.tokens >= LARGE.min(self.budget / 2)

@@ -10,6 +10,7 @@ use crate::model::{Digest, Kind, Part};
 const UNIQUE_ID: usize = 16;
 /// A text this long is not the answer to some other question.
 const UNIQUE_TEXT: usize = 80;
+/// So many arguments tell a call from any other.
 const MOST_VALUES: usize = 64;
 
 /// What the client was given, without its text.

@@ -4,6 +4,7 @@
 
 pub mod agents;
 pub mod calls;
+mod dates;
 mod decide;
 pub mod echo;
 pub mod facts;

@@ -1,4 +1,4 @@
-//! A conversation shows its user's facts as they were when it last laid down its prefix.
+//! A conversation shows its user's facts as they were when it last set its prefix.
 
 use std::sync::Arc;
 

@@ -20,7 +20,7 @@ pub struct RoundCandidate {
     pub is_certain: bool,
 }
 
-/// The prefix that was laid down for this kind of request, or else the nearest.
+/// The prefix that was set for this kind of request, or else the nearest.
 pub fn prefix(request: &Request, state: &TurnState) -> Option<PrefixState> {
     let distance = |prefix: &&PrefixState| {
         (prefix.is_structured != request.envelope.wants_structure, !is_same_kind(prefix, request))

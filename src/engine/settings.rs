@@ -9,6 +9,7 @@ use crate::model::{Project, Tags};
 use crate::text::tokens::Tokens;
 use crate::units::{Count, Share, Span};
 
+/// It fits most hosted models' windows, with room for a reply.
 pub const DEFAULT_BUDGET: Tokens = 64_000;
 
 #[derive(Clone, Debug)]
@@ -110,7 +111,7 @@ pub struct Compaction {
 
 /// From 0 to 1. Each job for notes reads the whole fixed part, so the larger that is, the more it pays to ask late
 /// and cut deep: jobs get rarer, and all requests between two of them smaller.
-pub fn thrift(fixed: Tokens, room: Tokens) -> f64 {
+pub fn fixed_share(fixed: Tokens, room: Tokens) -> f64 {
     (fixed as f64 / room.max(1) as f64).min(1.0)
 }
 
@@ -125,9 +126,9 @@ impl Compaction {
         self.trigger.of(room) - self.lead(fixed, room) * 3 / 8
     }
 
-    /// The part of the writer's head start that thrift may use.
+    /// The part of the writer's head start that a large fixed part may use.
     fn lead(&self, fixed: Tokens, room: Tokens) -> Tokens {
-        (self.trigger.of(room).saturating_sub(self.write_at.of(room)) as f64 * thrift(fixed, room)) as Tokens
+        (self.trigger.of(room).saturating_sub(self.write_at.of(room)) as f64 * fixed_share(fixed, room)) as Tokens
     }
 }
 

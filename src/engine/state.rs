@@ -57,7 +57,7 @@ pub enum StoredNotes {
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(default)]
 pub struct PrefixState {
-    /// The system prompt and tools that it was laid down for.
+    /// The system prompt and tools that it was set for.
     pub fixed_digest: Digest,
     /// Those have changed in this conversation.
     pub fixed_part_varies: bool,

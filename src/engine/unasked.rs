@@ -14,7 +14,9 @@ use crate::text::tokens::Tokens;
 const SHARE: f64 = 0.1;
 /// One message gets this share of what is left of that, so that later ones find some.
 const SHARE_OF_REST: f64 = 0.4;
+/// More than a few passages distract from the question.
 const MOST_TOKENS: Tokens = 1500;
+/// The frame and one whole passage.
 const LEAST_TOKENS: Tokens = 260;
 /// What the best passage has to score while none of the share is spent, and when all is. The rest is thus kept for
 /// a message that really asks about the past.

@@ -8,7 +8,7 @@ use moka::sync::Cache;
 use tokio_util::sync::CancellationToken;
 
 use super::caller::Failure;
-use super::spend::Prospect;
+use super::spend::DueJob;
 use super::{Caller, Jobs, Kind, Trigger};
 use crate::engine::overview::transcript::{self, Group};
 use crate::engine::overview::{self, Answer, Notes, prompt};
@@ -124,9 +124,9 @@ fn launch(jobs: &Arc<Jobs>, trigger: Trigger, covers: usize, forwarded: Option<D
         return;
     }
     let tokens = forwarded.as_ref().map_or(0, |decision| decision.tokens);
-    let prospect = Prospect { writer: caller.writer(), tokens, is_growing: trigger.is_growing };
+    let due = DueJob { writer: caller.writer(), tokens, is_growing: trigger.is_growing };
     let (origin, ends) = (trigger.origin.clone(), done.drop_guard());
-    if let Err(skip) = caller.account.admit(prospect, Instant::now()) {
+    if let Err(skip) = caller.account.admit(due, Instant::now()) {
         jobs.telemetry.metrics.count_skipped_job(PURPOSE, skip.name());
         return jobs.attempts.0.invalidate(&key);
     }
@@ -141,7 +141,7 @@ fn launch(jobs: &Arc<Jobs>, trigger: Trigger, covers: usize, forwarded: Option<D
         };
         caller.count_job(PURPOSE, outcome.err());
         if !matches!(outcome, Err(Failure::Unavailable(_) | Failure::OverAllowance | Failure::Erased)) {
-            caller.account.judge(prospect.writer, outcome.is_ok(), Instant::now());
+            caller.account.judge(due.writer, outcome.is_ok(), Instant::now());
         }
         if let Err(failure) = outcome {
             let (conversation, cause) = (&caller.origin.conversation, failure.cause());

@@ -95,7 +95,7 @@ impl Streak {
 
 /// A job for notes that is due.
 #[derive(Clone, Copy)]
-pub struct Prospect {
+pub struct DueJob {
     pub writer: Digest,
     /// The least that its first call takes.
     pub tokens: Tokens,
@@ -135,7 +135,7 @@ impl Account {
         books.balance = books.balance.saturating_sub(i64::try_from(tokens).unwrap_or(i64::MAX));
     }
 
-    pub fn admit(&self, job: Prospect, now: Instant) -> Result<(), Skip> {
+    pub fn admit(&self, job: DueJob, now: Instant) -> Result<(), Skip> {
         let mut books = self.books.lock();
         if books.unusable.get(&job.writer).is_some_and(|streak| streak.stops(Self::UNUSABLE, now)) {
             return Err(Skip::BadWriter);
@@ -173,12 +173,12 @@ mod tests {
     #[test]
     fn a_stopped_job_is_tried_again_after_a_pause_or_once_notes_are_used() {
         let (account, now) = (Account::new(1000), Instant::now());
-        let job = Prospect { writer: Digest::default(), tokens: 10, is_growing: false };
+        let job = DueJob { writer: Digest::default(), tokens: 10, is_growing: false };
         assert_eq!([(); 3].map(|()| account.admit(job, now)), [Ok(()), Ok(()), Err(Skip::NotesUnused)]);
-        assert_eq!(account.admit(Prospect { is_growing: true, ..job }, now), Ok(()));
+        assert_eq!(account.admit(DueJob { is_growing: true, ..job }, now), Ok(()));
         assert_eq!([(); 2].map(|()| account.admit(job, now + RETRY_PAUSE)), [Ok(()), Err(Skip::NotesUnused)]);
         account.notes_were_used();
         assert_eq!(account.admit(job, now), Ok(()));
-        assert_eq!(account.admit(Prospect { tokens: 1001, ..job }, now), Err(Skip::OverAllowance));
+        assert_eq!(account.admit(DueJob { tokens: 1001, ..job }, now), Err(Skip::OverAllowance));
     }
 }

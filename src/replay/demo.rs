@@ -13,7 +13,7 @@ use crate::text::{counted, grouped, one_line};
 const PRICE: &str = "2.50";
 
 #[derive(clap::Args)]
-pub struct DemoOptions {
+pub struct DemoArgs {
     #[arg(long, value_name = "TOKENS", default_value = "32k")]
     budget: String,
     /// Also print the whole overview that the model sees at the end
@@ -21,7 +21,7 @@ pub struct DemoOptions {
     show: bool,
 }
 
-pub async fn demo(options: &DemoOptions) -> Result<()> {
+pub async fn demo(options: &DemoArgs) -> Result<()> {
     let config = settings(None, vec![("budget", options.budget.clone()), ("price", PRICE.into())])?.for_rehearsal(None);
     let budget = config.routes[0].engine.budget.unwrap_or_default();
     let recording = input::parse("demo".into(), &generated::conversation())?;

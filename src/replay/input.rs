@@ -43,15 +43,9 @@ pub fn read(file: &Path) -> Result<Recording> {
             read => read.map(|_| false)?,
         };
         ensure!(bytes.len() as u64 <= LARGEST_FILE, "it is over 1 GiB; split it");
-        let (text, _, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
-        // A file that was cut off may end within a character.
-        let is_damaged = is_damaged && text.trim_end_matches('\u{fffd}').contains('\u{fffd}');
         let name = file.file_name().unwrap_or_default().to_string_lossy();
-        let recording =
-            parse(name.trim_end_matches(".gz").trim_end_matches(".json").trim_end_matches(".jsonl").to_owned(), &text);
-        let is_log = recording.as_ref().is_ok_and(|recording| recording.agent.is_some());
-        ensure!(is_log || !is_damaged, "it is not UTF-8 text; save it as UTF-8, or name it .gz if it is gzipped");
-        let mut recording = recording?;
+        let name = name.trim_end_matches(".gz").trim_end_matches(".json").trim_end_matches(".jsonl");
+        let mut recording = parse(name.to_owned(), &encoding_rs::UTF_8.decode(&bytes).0)?;
         recording.damage = is_cut_off.then(|| "it is cut off, and was read up to there".into()).or(recording.damage);
         Ok(recording)
     };

@@ -16,7 +16,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use bench::Bench;
-pub use demo::{DemoOptions, demo};
+pub use demo::{DemoArgs, demo};
 use progress::Progress;
 use recording::{NoReply, Recording};
 use report::Trial;
@@ -31,7 +31,7 @@ const USUAL_HISTORIES: [Tokens; 3] = [16_000, 32_000, 64_000];
 const MOST_TRIALS: usize = 12;
 
 #[derive(clap::Args)]
-pub struct Options {
+pub struct ReplayArgs {
     /// Logs of Claude Code, Codex or pi, or request bodies in any of the three formats: files or folders, plain or gzipped
     #[arg(required = true)]
     files: Vec<PathBuf>,
@@ -55,7 +55,7 @@ pub struct Options {
     json: bool,
 }
 
-pub async fn run(options: &Options) -> Result<()> {
+pub async fn run(options: &ReplayArgs) -> Result<()> {
     let config =
         settings(options.config.clone(), options.price.iter().map(|price| ("price", price.clone())).collect())?;
     let (asked, files, progress) = (options.allowances()?, options.all_files()?, Progress::default());
@@ -117,7 +117,7 @@ pub async fn run(options: &Options) -> Result<()> {
     }
 }
 
-impl Options {
+impl ReplayArgs {
     /// Each with whether it was named itself, and not by its folder.
     fn all_files(&self) -> Result<Vec<(PathBuf, bool)>> {
         let mut files = Vec::new();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use icu_segmenter::WordSegmenter;
+use icu_segmenter::{SentenceSegmenter, WordSegmenter};
 use rust_stemmers::{Algorithm, Stemmer};
 
 const COMMON: &str = "a about after again all also am an and any are as at be been but by can could did do does for \
@@ -26,6 +26,18 @@ pub fn split(text: &str) -> Vec<String> {
         start = end;
     }
     words
+}
+
+/// Each with the white space after it. A line ends one too.
+pub fn sentences(text: &str) -> impl Iterator<Item = &str> {
+    let mut start = 0;
+    SentenceSegmenter::new(Default::default()).segment_str(text).filter_map(move |end| {
+        // A list's number is no sentence, and a mark within a word, such as a password, ends none.
+        let is_number = end - start <= 6 && super::pattern!(r"^ *[0-9]+\. +$").is_match(&text[start..end]);
+        let is_within = text[..end].ends_with(|c: char| c.is_ascii_graphic());
+        (start < end && (end == text.len() || !(is_number || is_within)))
+            .then(|| &text[std::mem::replace(&mut start, end)..end])
+    })
 }
 
 pub fn stem(word: &str) -> String {

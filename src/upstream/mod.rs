@@ -33,7 +33,7 @@ const POOLED_PER_HOST: usize = 512;
 
 type Pool = hyper_util::client::legacy::Client<HttpsConnector<Connector>, Body>;
 
-pub struct Settings {
+pub struct ClientSettings {
     pub ca_file: Option<std::path::PathBuf>,
     pub connect_time: Duration,
     pub reply_time: Duration,
@@ -55,7 +55,7 @@ pub struct Target {
 }
 
 impl Client {
-    pub fn new(settings: &Settings) -> anyhow::Result<Self> {
+    pub fn new(settings: &ClientSettings) -> anyhow::Result<Self> {
         let mut direct = HttpConnector::new();
         direct.enforce_http(false);
         direct.set_nodelay(true);

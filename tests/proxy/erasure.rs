@@ -10,6 +10,9 @@ crate::on_both_stores!(
     a_request_in_flight_pins_no_deleted_fact,
     another_replica_replays_nothing_of_an_erased_user,
     a_job_on_another_replica_stores_no_fact_of_an_erased_user,
+    nothing_erased_stays_and_nothing_else_goes,
+    a_record_that_two_conversations_share_goes_with_the_last,
+    two_chats_that_open_alike_stay_two,
 );
 
 /// Runs `erase` while the upstream holds back its reply to `chat`.
@@ -92,4 +95,180 @@ async fn a_name_with_a_wide_space_is_another_user() {
     }
     let left = weir.admin("GET", "people").await;
     assert!(left["data"][0]["user"] == "ann" && left["data"][1].is_null());
+}
+
+/// A client's chat, with the words that are its own.
+struct Talker {
+    chat: Chat,
+    user: usize,
+    words: Vec<String>,
+}
+
+/// Requests with hidden searches, jobs for notes, and erasures while a round is under way.
+async fn nothing_erased_stays_and_nothing_else_goes(kind: Kind) {
+    let marked = regex::Regex::new("zq[0-9]+x").unwrap();
+    let words_in = move |text: &str| marked.find_iter(text).map(|word| word.as_str().to_owned()).collect::<Vec<_>>();
+    for seed in 0..std::env::var("WEIR_TEST_CASES").map_or(2, |cases| cases.parse().unwrap()) {
+        let (weir, upstream) = start(kind, "", "memory = true\noverview = 'model'").await;
+        let quoted = words_in.clone();
+        upstream.script(move |seen| match seen.purpose() {
+            "" => Answer::say("ok"),
+            _ => Answer::say(&format!("## Key facts: APPEND\n- Saw {}.", quoted(&seen.text()).join(" "))),
+        });
+        let (mut random, mut talkers) = (fastrand::Rng::with_seed(seed), Vec::<Talker>::new());
+        let (mut kept, mut erased) = (Vec::<String>::new(), Vec::<(String, String)>::new());
+        let key = |user: usize| [("authorization", format!("Bearer sk-{}", user / 2))];
+        let passages = async |user: usize| {
+            let path = format!("/_weir/memory?limit=500&user=u{}", user % 2);
+            weir.request("GET", &path, &key(user), "").await.json()["data"].as_array().unwrap().clone()
+        };
+        for step in 0..60 {
+            if talkers.len() < 6 {
+                let user = random.usize(..4);
+                let chat = Chat::new(Api::ALL[step % 3])
+                    .of(&format!("u{}", user % 2))
+                    .header("authorization", &key(user)[0].1);
+                talkers.push(Talker { chat, user, words: Vec::new() });
+            }
+            let (word, at, victim) =
+                (format!("zq{step}x"), random.usize(..talkers.len()), random.usize(..talkers.len()));
+            let (user, first_word) = (talkers[victim].user, talkers[victim].words.first().cloned());
+            let holds_it = |passage: &Value| {
+                first_word.as_ref().is_some_and(|word| passage["text"].as_str().unwrap().contains(word))
+            };
+            let passage = passages(user).await.into_iter().find(holds_it).filter(|_| random.usize(..4) == 0);
+            let (how, gate) = (random.usize(..3), std::sync::Arc::new(tokio::sync::Notify::new()));
+            let search = |id: &str| Turn::default().call(id, "weir_search", json!({"query": "locker code"}));
+            weir.finish_jobs().await;
+            upstream.answer([Answer::Turn(search("a")), Answer::After(gate.clone(), search("b"))]);
+            talkers[at].words.push(word.clone());
+            kept.push(word.clone());
+            let text = format!("My locker code is {word}. {}", words(step, 700));
+            let (_, earlier) = tokio::join!(talkers[at].chat.ask(&weir, &text), async {
+                let mut earlier = Vec::new();
+                eventually("the round is under way", async || {
+                    earlier.extend(upstream.take());
+                    earlier.len() >= 2
+                })
+                .await;
+                if let Some(passage) = &passage {
+                    let id = passage["conversation"].as_str().unwrap();
+                    let tenant =
+                        weir.admin("GET", &format!("conversations/{id}")).await["tenant"].as_str().unwrap().to_owned();
+                    let whose = format!("?user=u{}&tenant={tenant}", user % 2);
+                    let paths = [
+                        format!("users{whose}"),
+                        format!("conversations/{id}"),
+                        format!("memory/{}{whose}", passage["id"].as_str().unwrap()),
+                    ];
+                    weir.admin("DELETE", &paths[how]).await;
+                }
+                gate.notify_one();
+                earlier
+            });
+            let shows_erased =
+                |seen: &Seen, erased: &[(String, String)]| erased.iter().any(|(word, _)| seen.text().contains(word));
+            assert!(!earlier.iter().any(|seen| shows_erased(seen, &erased)), "seed {seed}, step {step}");
+            let sends_it_itself = talkers[at].words.clone();
+            if let Some(passage) = passage {
+                // A passage leaves the rest of its conversation, which still holds its words.
+                let home = if how == 2 { passage["conversation"].as_str().unwrap() } else { "none" };
+                let gone = talkers
+                    .iter()
+                    .enumerate()
+                    .filter(|(nth, talker)| *nth == victim || (how == 0 && talker.user == user));
+                let gone: Vec<usize> = gone.map(|(nth, _)| nth).collect();
+                let left: Vec<String> = passages(user)
+                    .await
+                    .iter()
+                    .flat_map(|passage| words_in(passage["text"].as_str().unwrap()))
+                    .collect();
+                for talker in gone.into_iter().rev().map(|nth| talkers.remove(nth)) {
+                    erased.extend(
+                        talker
+                            .words
+                            .into_iter()
+                            .take(if how == 2 { 1 } else { usize::MAX })
+                            .map(|word| (word, home.to_owned())),
+                    );
+                }
+                if how == 0 {
+                    assert!(left.is_empty(), "seed {seed}, step {step}");
+                    kept.retain(|word| talkers.iter().any(|talker| talker.words.contains(word)));
+                }
+            }
+            let of_others: Vec<_> =
+                erased.iter().filter(|(word, _)| !sends_it_itself.contains(word)).cloned().collect();
+            assert!(!upstream.take().iter().any(|seen| shows_erased(seen, &of_others)), "seed {seed}, step {step}");
+            // The turn before is logged again with each turn, so a client that still sends a passage brings it back.
+            let is_resent = |(word, home): &(String, String)| home != "none" && sends_it_itself.contains(word);
+            erased.retain(|one| !is_resent(one));
+            kept.retain(|word| {
+                erased.iter().all(|(gone, _)| gone != word)
+                    && (talkers.iter().any(|talker| talker.words.contains(word)) || !sends_it_itself.contains(word))
+            });
+        }
+        weir.finish_jobs().await;
+        let export = exported(&weir, &[]).await;
+        assert!(erased.len() > 3 && !upstream.jobs().is_empty(), "seed {seed} tries too little: {erased:?}");
+        for (word, home) in erased {
+            assert_eq!(
+                export.lines().find(|row| row.contains(&word) && !row.contains(&home)),
+                None,
+                "seed {seed}: {word}"
+            );
+        }
+        for word in kept {
+            assert!(
+                export.lines().any(|row| row.contains("\"passages\"") && row.contains(&word)),
+                "seed {seed}: {word}"
+            );
+        }
+    }
+}
+
+async fn a_record_that_two_conversations_share_goes_with_the_last(kind: Kind) {
+    for order in [[0, 1], [1, 0]] {
+        let (weir, _upstream) = start(kind, "", "").await;
+        for task in ["Review it.", "Document it."] {
+            Chat::agent(Api::Chat).of("ann").user(task).step("cat", &[&words(1, 3000)]).send(&weir).await;
+        }
+        eventually("both are listed", async || weir.admin("GET", "conversations").await["data"][1].is_object()).await;
+        let listed = weir.admin("GET", "conversations").await;
+        for (nth, originals) in order.into_iter().zip([1, 0]) {
+            let id = listed["data"][nth]["id"].as_str().unwrap();
+            assert!(exported(&weir, &["--conversation", id]).await.contains(r#""kind":"original""#));
+            weir.admin("DELETE", &format!("conversations/{id}")).await;
+            assert_eq!(exported(&weir, &[]).await.matches(r#""kind":"original""#).count(), originals);
+        }
+    }
+}
+
+async fn two_chats_that_open_alike_stay_two(kind: Kind) {
+    for is_greeted in [false, true] {
+        let (weir, _upstream) = start(kind, "", "memory = true").await;
+        let mut chats = [(); 2].map(|()| Chat::new(Api::Chat).of("ann"));
+        for chat in &mut chats {
+            if is_greeted {
+                chat.user("Hi.").reply(&Turn::say("How can I help?"));
+            }
+            chat.ask(&weir, "Help me with my garden.").await;
+        }
+        for turn in 0..2 {
+            for (chat, plant) in chats.iter_mut().zip(["tulips", "nettles"]) {
+                chat.ask(&weir, &format!("Bed {turn} has {plant}.")).await;
+            }
+        }
+        eventually("all are counted", async || weir.admin("GET", "totals").await["total"]["requests"] == 6).await;
+        let listed = weir.admin("GET", "conversations").await;
+        assert_eq!([0, 1, 2].map(|nth| listed["data"][nth]["requests"].as_u64()), [Some(3), Some(3), None]);
+        let id =
+            weir.admin("GET", "memory?user=ann&q=tulips").await["data"][0]["conversation"].as_str().unwrap().to_owned();
+        weir.admin("DELETE", &format!("conversations/{id}")).await;
+        let left = exported(&weir, &[]).await;
+        assert!(
+            !left.contains("tulips")
+                && ["Bed 0 has nettles", "Bed 1 has nettles", "my garden"].iter().all(|text| left.contains(text))
+        );
+    }
 }

@@ -9,7 +9,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::{Settings, load_with_routes, log, serve};
+use super::{SettingFlags, load_with_routes, log, serve};
 use crate::admin::token;
 use crate::agents::launch::{BY_VARIABLES, Launch};
 use crate::config::{Bystanders, Sources};
@@ -30,9 +30,9 @@ const MOST_PROBLEMS: usize = 3;
     mut_arg("usage", |flag| flag.help("The input that a reply reports after weir's own lookups: of all calls, or of the last [default: context]")),
     mut_arg("user", |flag| flag.help("Treat every request as this user's [default: the user that it names, or else `me`]")),
 )]
-pub struct Options {
+pub struct RunArgs {
     #[command(flatten)]
-    settings: Settings,
+    settings: SettingFlags,
     /// claude, codex, opencode or pi with its arguments, or after `--` any command that reads OPENAI_BASE_URL or
     /// ANTHROPIC_BASE_URL
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
@@ -40,7 +40,7 @@ pub struct Options {
 }
 
 /// It ends the process as the program ended.
-pub async fn run(Options { mut settings, command }: Options) -> Result<()> {
+pub async fn run(RunArgs { mut settings, command }: RunArgs) -> Result<()> {
     // An address from a file or a variable is that of a weir which may be running.
     settings.listen.get_or_insert_with(|| "127.0.0.1:0".into());
     let sources = settings.sources();

@@ -27,14 +27,14 @@ const WITHOUT_EFFECT: [&str; 10] = [
     "sslsni",
 ];
 
-struct Options(BTreeMap<String, String>);
+struct Parameters(BTreeMap<String, String>);
 
 pub fn read_url(url: &str, ca_file: Option<&Path>) -> Result<(Config, ClientConfig)> {
     // A password may hold a question mark.
     let login =
         url.find('@').filter(|at| url[..*at].matches('/').count() <= 2 && !url[..*at].contains('=')).unwrap_or(0);
     let (base, query) = url.split_at(url[login..].find('?').map_or(url.len(), |at| login + at));
-    let mut options = Options::parse(query.trim_start_matches('?'));
+    let mut options = Parameters::parse(query.trim_start_matches('?'));
     let tls = options.take_tls(ca_file)?;
     let pairs = options.0.iter().filter_map(|(name, value)| translated(name, value).transpose());
     let pairs =
@@ -57,7 +57,7 @@ fn translated<'a>(name: &'a str, value: &'a str) -> Result<Option<(&'a str, &'a 
     }))
 }
 
-impl Options {
+impl Parameters {
     fn parse(query: &str) -> Self {
         let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let given = query.split('&').filter(|pair| !pair.is_empty()).map(|pair| match pair {

@@ -121,10 +121,17 @@ impl Effect {
             r"^(?:\w+=\S+ )*(?:\S+ ){0,3}?(?:pytest|tsc|mypy|ruff|eslint|vitest|jest|clippy|test|lint|build|check|vet|fmt)\b"
         );
         let only_reads = |part: &&str| reads.is_match(part) && !pattern!(r">|-delete|-exec").is_match(part);
-        let file = pattern!(r#"^(?:cat|nl|sed -n \S+)(?: -\w+)* ["']?([^\s"'|;&<>]+)["']?(?: *\||$)"#);
         if parts.iter().all(only_reads) {
-            let last = command.rsplit("&&").next().unwrap_or_default().trim();
-            file.captures(last).map_or(Self::Lookup, |found| Self::Read(found[1].to_owned()))
+            let first_of_last = command.rsplit("&&").next().and_then(|last| last.split('|').next());
+            let mut words = first_of_last
+                .filter(|line| !line.contains([';', '<', '>', '&']))
+                .and_then(shlex::split)
+                .unwrap_or_default();
+            words.retain(|word| !word.starts_with('-'));
+            match &words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+                ["cat" | "nl", file] | ["sed", _, file] => Self::Read((*file).into()),
+                _ => Self::Lookup,
+            }
         } else if parts.iter().all(|part| only_reads(part) || (checks.is_match(part) && !part.starts_with("rm "))) {
             Self::Check
         } else {
@@ -139,7 +146,7 @@ fn command(call: &Part, arguments: &Value) -> Option<String> {
         Some(Value::String(line)) => Some(line.clone()),
         Some(Value::Array(words)) => {
             let words: Vec<&str> = words.iter().filter_map(Value::as_str).collect();
-            Some(if let [_, "-c" | "-lc", line] = words[..] { line.to_owned() } else { words.join(" ") })
+            Some(if let [_, "-c" | "-lc", line] = words[..] { line.to_owned() } else { shlex::try_join(words).ok()? })
         }
         // Codex wraps its commands in a script.
         _ => {
@@ -177,6 +184,7 @@ impl Step<'_> {
 
     /// The line that says best what went wrong.
     pub fn error_line(&self) -> Option<&str> {
+        /// Bounds the work on a huge log.
         const SEARCHED_LINES: usize = 2000;
         let lines = || self.result.0.text.lines().take(SEARCHED_LINES).map(str::trim);
         let has_meaning =

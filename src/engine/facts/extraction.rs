@@ -12,8 +12,11 @@ use crate::text::{defuse, one_line, words};
 const MESSAGE_TOKENS: Tokens = 600;
 /// A message up to this long may be an answer that means nothing without the end of the reply before it.
 const ANSWER_BYTES: usize = 240;
+/// A reply puts its question at its end.
 const PROPOSAL_TOKENS: Tokens = 200;
+/// Bounds the work on a history that weir has not seen.
 const MOST_MESSAGES: usize = 512;
+/// A model that finds more in one call is inventing.
 const MOST_FACTS: usize = 20;
 
 /// A user's own words in one message. No tool output is among them.

@@ -1,6 +1,5 @@
 //! What weir knows about a user, and the rules for changing it. Storing it is the store's job.
 
-mod dates;
 pub mod extraction;
 mod secrets;
 pub mod showing;
@@ -12,10 +11,12 @@ use jiff::Timestamp;
 pub use secrets::holds_secret;
 use serde::{Deserialize, Serialize};
 
+use super::dates;
 use super::settings::{FactKind, FactLimits};
 use crate::model::{Digest, Project, Tags};
 use crate::text::{one_line, words};
 
+/// They are read with the profile on each request, so the oldest go.
 const MOST_TOMBSTONES: usize = 1000;
 
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]

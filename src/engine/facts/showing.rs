@@ -12,6 +12,7 @@ use crate::text::{counted, defuse, words};
 const LEFT_OUT: &str = "left out for lack of space.)";
 /// What the block takes beside its facts.
 const FRAME_TOKENS: Tokens = 56;
+/// More facts than this mean that the query was too vague.
 const MOST_FOUND: usize = 12;
 
 impl Fact {

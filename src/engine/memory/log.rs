@@ -5,10 +5,11 @@ use crate::engine::agents;
 use crate::engine::facts::holds_secret;
 use crate::engine::settings::Settings;
 use crate::model::{Conversation, Digest, Kind, Message, Request, Role, Tags};
-use crate::text::pattern;
+use crate::text::words;
 
 /// Each message has this many positions. Its last is for a procedure, and text beyond the others is not kept.
 const POSITIONS: usize = 64;
+/// About a paragraph: enough to stand alone, and little enough to show several.
 const PASSAGE_BYTES: usize = 700;
 /// A shorter text, such as "yes please", is the same only after the same words.
 const SELF_CONTAINED_BYTES: usize = 80;
@@ -104,8 +105,7 @@ pub fn update(source: &Source<'_>, settings: &Settings) -> Option<Update> {
     };
     let mut passages = Vec::new();
     for turn in &turns {
-        let is_brief =
-            turn.text.trim().len() < SELF_CONTAINED_BYTES && crate::text::words::telling_stems(&turn.text).len() < 2;
+        let is_brief = turn.text.trim().len() < SELF_CONTAINED_BYTES && words::telling_stems(&turn.text).len() < 2;
         let pieces = split(&turn.text).into_iter().take(POSITIONS - 1).enumerate();
         let follows = if context.is_empty() { OPENING } else { Digest::of([context.trim()]).reference().number() };
         let pieces = pieces.map(|(nth, text)| passage(turn, nth, text, if is_brief { &context } else { "" }));
@@ -124,7 +124,7 @@ pub fn update(source: &Source<'_>, settings: &Settings) -> Option<Update> {
 /// The first message that is more than small talk, and the thread that it opens.
 pub fn thread(history: &Conversation, conversation: &str, settings: &Settings) -> Option<(usize, String)> {
     let mut said = (0..history.len()).filter_map(|index| Some((index, users_words(history, index, settings)?)));
-    let (index, words) = said.find(|(_, words)| !crate::text::words::telling_stems(words).is_empty())?;
+    let (index, words) = said.find(|(_, words)| !words::telling_stems(words).is_empty())?;
     Some((index, Digest::of([conversation, &words]).to_string()))
 }
 
@@ -159,17 +159,10 @@ fn position(message: usize, nth: usize) -> i64 {
 /// Runs of whole sentences, without those that look like a secret.
 pub fn split(text: &str) -> Vec<String> {
     let text = &text[..text.floor_char_boundary(POSITIONS * PASSAGE_BYTES)];
-    let (mut passages, mut start) = (vec![String::new()], 0);
-    let mut announces_secret = false;
-    // The dot of a list's number ends no sentence.
-    for end in pattern!(r"(?:[^0-9]|[0-9]{3})[.!?]\s+|[。！？]\s*|\n\s*")
-        .find_iter(text)
-        .map(|edge| edge.end())
-        .chain([text.len()])
-    {
-        let sentence = &text[std::mem::replace(&mut start, end)..end];
+    let (mut passages, mut announces_secret) = (vec![String::new()], false);
+    for sentence in words::sentences(text) {
         let is_secret = announces_secret || holds_secret(sentence);
-        announces_secret = is_secret && sentence.trim_end().ends_with([':', '=']);
+        announces_secret = is_secret && (sentence.trim().is_empty() || sentence.trim_end().ends_with([':', '=']));
         let mut rest = if is_secret { SECRET_MARK } else { sentence };
         while !rest.is_empty() {
             let most = rest.floor_char_boundary(PASSAGE_BYTES);

@@ -1,5 +1,6 @@
 //! Embeddings: which passages mean what a query means, whatever their words.
 
+/// Half as many as are read for their words.
 const MOST_NEAREST: usize = 24;
 
 /// An embedding at one byte a dimension, which ranks as well as four.

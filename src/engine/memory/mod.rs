@@ -3,7 +3,6 @@
 pub mod addition;
 pub mod log;
 pub mod meaning;
-mod period;
 mod procedure;
 pub mod query;
 pub mod ranking;

@@ -11,6 +11,7 @@ use crate::text::one_line;
 
 /// Fewer calls need no how-to.
 const LEAST_STEPS: usize = 2;
+/// A longer list is a transcript, not a how-to.
 const MOST_STEPS: usize = 12;
 
 /// For the run that began with `request` in the message `asked_at`, and has just ended.

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use super::period;
+use crate::engine::dates;
 use crate::text::words;
 
+/// Each is a look-up in the index.
 const MOST_TERMS: usize = 16;
 /// Of a long message, the two ends say what it asks.
 const END_BYTES: usize = 600;
@@ -26,7 +27,7 @@ impl Query {
         } else {
             text.into()
         };
-        let period = period::find(&text, now).map(|(period, words)| {
+        let period = dates::period(&text, now).map(|(period, words)| {
             text.replace_range(words, " ");
             period
         });

@@ -7,6 +7,7 @@ use super::{Passage, Voice};
 use crate::text::defuse;
 use crate::text::tokens::{self, Tokens};
 
+/// What the frame, and each sitting's heading, cost at most.
 const FRAME_TOKENS: Tokens = 64;
 const HEADING_TOKENS: Tokens = 30;
 /// Passages of one chat that lie further apart than this get a heading each.

@@ -3,6 +3,7 @@
 use super::notes::{Notes, Section};
 use crate::text::{one_line, pattern, words};
 
+/// In characters. A longer item is a model running on.
 const LONGEST_ITEM: usize = 1000;
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]

@@ -95,6 +95,7 @@ fn text_reference(entry: &Entry) -> crate::model::Reference {
 }
 
 fn attachments(entry: &Entry) -> String {
+    /// A list of more would crowd out the words.
     const MOST: usize = 8;
     let attachments =
         entry.message().parts.iter().filter(|part| part.kind == Kind::Text).flat_map(|part| &part.attachments);

@@ -122,6 +122,7 @@ fn action(step: &Step<'_>, outcome: Outcome) -> String {
 
 /// More of the latest check, if it failed and none is in view.
 fn last_failure(steps: &Steps<'_>, later: &Steps<'_>, limit: Tokens) -> String {
+    /// A shorter excerpt of a failure says nothing.
     const SMALLEST: Tokens = 120;
     let is_check = |(_, effect): &&&(Step<'_>, Effect)| *effect == Effect::Check;
     let latest =
@@ -142,6 +143,7 @@ fn last_failure(steps: &Steps<'_>, later: &Steps<'_>, limit: Tokens) -> String {
 
 /// One entry for each file, with the references of its latest reads, and then other lookups.
 fn reads(steps: &Steps<'_>) -> Vec<Read> {
+    /// Older reads of a file are out of date.
     const MOST_REFERENCES: usize = 2;
     let mut places: HashMap<String, usize> = HashMap::default();
     let mut entries: Vec<Read> = Vec::new();

@@ -56,7 +56,7 @@ pub struct Material<'a> {
     settings: &'a Compaction,
     room: Tokens,
     /// From 0 to 1: how far the rest of the record makes way for the notes.
-    thrift: f64,
+    fixed_share: f64,
 }
 
 /// What a compaction has decided.
@@ -82,7 +82,7 @@ impl<'a> Material<'a> {
         notes: Option<&'a Notes>,
         settings: &'a Settings,
         room: Tokens,
-        thrift: f64,
+        fixed_share: f64,
     ) -> Self {
         let with_effect = |step: Step<'a>| {
             let effect = Effect::of(step.call.0);
@@ -92,7 +92,7 @@ impl<'a> Material<'a> {
         let standing = standing::gather(conversation, &steps, settings);
         let dialogue = dialogue::gather(conversation, &steps, settings.observations);
         steps.retain(|(step, effect)| *effect != Effect::Action || !settings.keeps(&step.call.0.name));
-        Self { standing, dialogue, steps, notes, settings: &settings.compaction, room, thrift }
+        Self { standing, dialogue, steps, notes, settings: &settings.compaction, room, fixed_share }
     }
 
     pub fn claim(&self, gone: &Spans) -> Claim {
@@ -104,8 +104,8 @@ impl<'a> Material<'a> {
         let notes = self.notes.map_or(0, |notes| notes.tokens().min(notes_limit(self.settings, self.room)));
         // Notes come half out of the rest of the record, and half on top.
         let rest = record.saturating_sub(words + FRAME_TOKENS).max(part_of(record, LEAST_RECORD));
-        let thrifty = part_of(rest, 1.0 - LEFT_TO_THE_NOTES * self.thrift) + notes;
-        Claim { core, whole: core + thrifty.min(rest + notes / 2) }
+        let lean = part_of(rest, 1.0 - LEFT_TO_THE_NOTES * self.fixed_share) + notes;
+        Claim { core, whole: core + lean.min(rest + notes / 2) }
     }
 
     /// At most `limit` tokens, or the stub.

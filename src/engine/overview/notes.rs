@@ -12,6 +12,7 @@ use crate::text::{names, pattern, words};
 
 /// Past either of these, key facts have to be consolidated.
 const CROWDED_FACTS: (usize, Tokens) = (25, 1500);
+/// Until they are, only a few more come in.
 const FACTS_ADDED_WHEN_CROWDED: usize = 5;
 /// The shares of its items, and of its dates, numbers and names, that an update of the key facts must keep.
 const FACTS_KEPT: (f64, f64) = (0.15, 0.7);

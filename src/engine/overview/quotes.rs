@@ -72,16 +72,7 @@ pub fn sounds_like_a_rule(text: &str) -> bool {
 
 /// Whole sentences within `limit`: the first, the last, any rules, and then from the start on.
 fn abridge(text: &str, limit: Tokens, reference: Reference) -> String {
-    let mut sentences = Vec::new();
-    let (mut start, mut edge, mut letters) = (0, 0, 0);
-    for end in pattern!(r"[.!?]\s+|[。！？]\s*|\n\s*").find_iter(text).map(|edge| edge.end()).chain([text.len()]) {
-        letters += text[std::mem::replace(&mut edge, end)..end].chars().filter(|c| c.is_alphabetic()).take(2).count();
-        // A list's number is no sentence.
-        if letters > 1 || (end == text.len() && start < end) {
-            sentences.push(&text[std::mem::replace(&mut start, end)..end]);
-            letters = 0;
-        }
-    }
+    let sentences: Vec<&str> = crate::text::words::sentences(text).collect();
     let mut left = limit.saturating_sub(MARK_TOKENS);
     let mut is_chosen = vec![false; sentences.len()];
     let mut take = |nth: usize, most: Tokens, left: &mut Tokens| {

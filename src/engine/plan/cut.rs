@@ -45,9 +45,15 @@ impl Cut {
 }
 
 /// The cut that keeps the most within the target, and what the overview has to give up for it.
-/// Nothing before `earliest` comes back. The notes cover the first `noted` messages, and with `thrift` they
+/// Nothing before `earliest` comes back. The notes cover the first `noted` messages, and with a large `fixed_share` they
 /// stand for some of the newest steps too.
-pub fn choose(costs: &Costs<'_>, material: &Material<'_>, earliest: usize, noted: usize, thrift: f64) -> (Cut, Tokens) {
+pub fn choose(
+    costs: &Costs<'_>,
+    material: &Material<'_>,
+    earliest: usize,
+    noted: usize,
+    fixed_share: f64,
+) -> (Cut, Tokens) {
     let (input, settings) = (costs.input, &costs.input.settings.compaction);
     let entries = &input.request.conversation.entries;
     let mut from_here = vec![0; entries.len() + 1];
@@ -68,7 +74,7 @@ pub fn choose(costs: &Costs<'_>, material: &Material<'_>, earliest: usize, noted
     // In a large room the overview stops growing, and what it leaves is saved.
     let share = settings.target.of(input.room).saturating_sub(settings.overview.of(input.room));
     let usual = share.saturating_sub((carried + beyond) / 2).max(share / 3);
-    let allowance = usual.min((share as f64 * (1.0 - LEFT_TO_THE_NOTES * thrift)) as Tokens);
+    let allowance = usual.min((share as f64 * (1.0 - LEFT_TO_THE_NOTES * fixed_share)) as Tokens);
 
     // The overview gives up to half of its place so that the last turns stay word for word.
     let mut with_text = entries.iter().enumerate().rev().filter(|(_, entry)| has_text(entry));

@@ -8,11 +8,12 @@ mod previews;
 use std::sync::Arc;
 
 use super::overview::{self, Material, Notes, transcript};
-use super::settings::{Settings, thrift};
+use super::settings::{Settings, fixed_share};
 use super::state::{Checkpoint, PlacedRound};
 use crate::model::{Counted, Digest, FRAME_TOKENS, Level, PartMeasure, Replacements, Request, Spans};
 use crate::text::tokens::Tokens;
 
+/// Each is a read from the store at every search.
 const MOST_RETIRED_ROUNDS: usize = 64;
 /// Notes are fresh while the history after them takes at most this share of the room.
 const MOST_UNNOTED: f64 = 0.2;
@@ -24,7 +25,7 @@ pub struct PlanInput<'a> {
     pub chain: &'a [Digest],
     /// What this request has for its history.
     pub room: Tokens,
-    /// The room when the prefix was last laid down. Previews go by it.
+    /// The room when the prefix was last set. Previews go by it.
     pub prefix_room: Tokens,
     /// The model can read back what leaves.
     pub recall: bool,
@@ -49,17 +50,18 @@ pub struct Plan {
 
 impl PlanInput<'_> {
     /// As a compaction leaves it: with a new prefix, and with no signature still valid.
-    pub fn laid_anew(&self) -> Self {
+    pub fn after_compaction(&self) -> Self {
         Self { prefix_room: self.room, stale_before: self.request.conversation.len(), ..*self }
     }
 
-    fn thrift(&self) -> f64 {
-        thrift(self.request.fixed_tokens, self.room)
+    fn fixed_share(&self) -> f64 {
+        fixed_share(self.request.fixed_tokens, self.room)
     }
 
     /// Whether `notes` are newer than those in use, and reach up to the newest steps.
     pub fn has_fresh(&self, notes: Option<&Notes>) -> bool {
-        let (conversation, in_use) = (&self.request.conversation, self.checkpoint.and_then(|laid| laid.notes.as_ref()));
+        let (conversation, in_use) =
+            (&self.request.conversation, self.checkpoint.and_then(|checkpoint| checkpoint.notes.as_ref()));
         notes.is_some_and(|notes| {
             Some(notes.covers) > in_use.map(|notes| notes.covers)
                 && transcript::weight(conversation, notes.covers.min(conversation.len())..conversation.len())
@@ -115,10 +117,10 @@ pub fn compact(input: &PlanInput<'_>, notes: Option<&Notes>) -> Plan {
     let earlier = input.checkpoint.map_or(&blank, |checkpoint| checkpoint);
     let previews = previews::replacements(input, &earlier.gone);
     let costs = Costs { input, replacements: &previews, rounds_from: earlier.rounds_from };
-    let thrift = if input.has_fresh(notes) { input.thrift() } else { 0.0 };
-    let material = Material::gather(&input.request.conversation, notes, input.settings, input.room, thrift);
+    let fixed_share = if input.has_fresh(notes) { input.fixed_share() } else { 0.0 };
+    let material = Material::gather(&input.request.conversation, notes, input.settings, input.room, fixed_share);
     let noted = notes.map_or(0, |notes| notes.covers);
-    let (cut, yielded) = cut::choose(&costs, &material, earlier.gone.end(), noted, thrift);
+    let (cut, yielded) = cut::choose(&costs, &material, earlier.gone.end(), noted, fixed_share);
 
     let mut draft = fit::Draft::new(input, cut, &carried::choose(input, cut));
     let claim = material.claim(&draft.gone);

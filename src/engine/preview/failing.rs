@@ -5,6 +5,7 @@ use foldhash::HashMap;
 use super::{Sheet, opening};
 use crate::text::pattern;
 
+/// Bounds memory on a huge output.
 const MOST_TESTS: usize = 5000;
 /// With more failures than this, a line ends after its test's name.
 const FEW: usize = 6;

@@ -6,6 +6,7 @@ use super::Sheet;
 use crate::json::{self, Object};
 use crate::text::{clip, counted, grouped, names, pattern};
 
+/// These five are about what a preview has room to show.
 const MOST_DEPTH: usize = 6;
 const MOST_ERRORS: usize = 12;
 /// An item up to this size is shown whole.

@@ -6,6 +6,7 @@ use super::{Sheet, failing, opening, share};
 use crate::text::trouble::{self, Trouble};
 use crate::text::{counted, pattern};
 
+/// Bounds memory on a huge output.
 const MOST_PATTERNS: usize = 2000;
 
 /// A test runner's output, whatever else a script printed around it.

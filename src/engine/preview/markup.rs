@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use html5gum::{DefaultEmitter, StartTag, Token, Tokenizer};
+use html5gum::{DefaultEmitter, Token, Tokenizer};
+use quick_xml::events::{BytesStart, Event};
 
 use super::Sheet;
 use crate::text::{counted, grouped, one_line, pattern};
 
+/// Bounds memory on tags that never close.
 const MOST_DEPTH: usize = 64;
 
 pub fn sheet(text: &str, _sample: &[&str]) -> Option<Sheet> {
@@ -20,17 +22,13 @@ pub fn sheet(text: &str, _sample: &[&str]) -> Option<Sheet> {
     Some(if pattern!(r"(?i)<(?:!doctype html|html|body|div|p)[ >]").is_match(opening) { html(text) } else { xml(text) })
 }
 
-fn tokens(text: &str, is_html: bool) -> impl Iterator<Item = Token> {
-    let mut emitter = DefaultEmitter::default();
-    emitter.naively_switch_states(is_html);
-    Tokenizer::new_with_emitter(text, emitter).flatten()
-}
-
 fn html(text: &str) -> Sheet {
+    let mut emitter = DefaultEmitter::default();
+    emitter.naively_switch_states(true);
     let mut sheet = Sheet::new("an HTML page, as text").with_names(0.0);
     let (mut block, mut tag) = (String::new(), String::new());
     let (mut hidden_depth, mut headings, mut paragraphs) = (0usize, 0, 0);
-    for token in tokens(text, true).chain([Token::EndTag(Default::default())]) {
+    for token in Tokenizer::new_with_emitter(text, emitter).flatten().chain([Token::EndTag(Default::default())]) {
         let (name, opens) = match &token {
             Token::String(bytes) if hidden_depth == 0 && block.len() < 4000 => {
                 block.push_str(&String::from_utf8_lossy(bytes));
@@ -77,11 +75,23 @@ fn xml(text: &str) -> Sheet {
     let mut open: Vec<String> = Vec::new();
     let (mut elements, mut failures, mut texts) = (0, 0, 0);
     let mut text_rank = None;
-    for token in tokens(text, false) {
-        match token {
-            Token::StartTag(start) => {
-                let name = one_line(&String::from_utf8_lossy(&start.name), 60);
-                let line = element_line(&name, &start);
+    let mut reader = quick_xml::Reader::from_str(text);
+    (reader.config_mut().check_end_names, reader.config_mut().allow_dangling_amp) = (false, true);
+    let mut content = String::new();
+    while let Some(event) = reader.read_event().ok().filter(|event| *event != Event::Eof) {
+        let is_markup = matches!(event, Event::Start(_) | Event::Empty(_) | Event::End(_));
+        if is_markup
+            && !content.trim().is_empty()
+            && let Some((rank, name)) = text_rank.take()
+        {
+            sheet.push(rank + texts.min(8), &format!("{name}: {}", one_line(&unescaped(&content), 240)));
+            texts += 1;
+        }
+        content.truncate(if is_markup { 0 } else { content.len() });
+        match &event {
+            Event::Start(start) | Event::Empty(start) => {
+                let name = one_line(&lossy(start.name().as_ref()), 60);
+                let line = element_line(&name, start);
                 let seen = if counts.len() < 200 { counts.entry(name.clone()).or_default() } else { &mut 9 };
                 let rank = if ["error", "failure", "fault", "exception"].contains(&&*name) {
                     failures += 1;
@@ -89,26 +99,20 @@ fn xml(text: &str) -> Sheet {
                     failures + 1
                 } else {
                     let rank = if elements == 0 { 0 } else { 4 + *seen * *seen * 20 };
-                    sheet.push(if start.attributes.is_empty() && elements > 0 { usize::MAX } else { rank }, &line);
+                    sheet.push(if line == name && elements > 0 { usize::MAX } else { rank }, &line);
                     rank
                 };
                 text_rank = Some((rank, name));
                 *seen += 1;
                 elements += 1;
-                if !start.self_closing && open.len() < MOST_DEPTH {
+                if matches!(event, Event::Start(_)) && open.len() < MOST_DEPTH {
                     open.push(line);
                 }
             }
-            Token::EndTag(_) => drop(open.pop()),
-            Token::String(bytes) if !bytes.trim_ascii().is_empty() => {
-                if let Some((rank, name)) = text_rank.take() {
-                    sheet.push(
-                        rank + texts.min(8),
-                        &format!("{name}: {}", one_line(&String::from_utf8_lossy(&bytes), 240)),
-                    );
-                    texts += 1;
-                }
-            }
+            Event::End(_) => drop(open.pop()),
+            Event::Text(piece) => content.push_str(&lossy(&**piece)),
+            Event::CData(piece) => content.push_str(&quick_xml::escape::escape(lossy(&**piece))),
+            Event::GeneralRef(name) => content.extend(["&", &lossy(&**name), ";"]),
             _ => {}
         }
     }
@@ -121,9 +125,17 @@ fn xml(text: &str) -> Sheet {
     sheet
 }
 
-fn element_line(name: &str, start: &StartTag<()>) -> String {
-    let attributes = start.attributes.iter().take(10).map(|(key, value)| {
-        format!(" {}={}", String::from_utf8_lossy(key), one_line(&String::from_utf8_lossy(value), 120))
-    });
+fn element_line(name: &str, start: &BytesStart<'_>) -> String {
+    let attributes = start.attributes().take(10).flatten();
+    let attributes = attributes
+        .map(|one| format!(" {}={}", lossy(one.key.as_ref()), one_line(&unescaped(&lossy(&*one.value)), 120)));
     std::iter::once(name.to_owned()).chain(attributes).collect()
+}
+
+fn lossy(bytes: impl AsRef<[u8]>) -> String {
+    String::from_utf8_lossy(bytes.as_ref()).into_owned()
+}
+
+fn unescaped(text: &str) -> std::borrow::Cow<'_, str> {
+    quick_xml::escape::unescape(text).unwrap_or(text.into())
 }

@@ -16,8 +16,8 @@ use sheet::Sheet;
 pub use shorten::{shorten, shorten_arguments};
 
 use crate::model::Reference;
+use crate::text::counted;
 use crate::text::tokens::{self, Tokens};
-use crate::text::{counted, pattern};
 
 /// How many lines decide what kind of output it is.
 const SAMPLE_LINES: usize = 400;
@@ -35,7 +35,7 @@ pub struct Spec {
 
 /// At most `spec.limit` tokens, or the bare reference where not even a heading fits.
 pub fn preview(output: &str, spec: Spec) -> String {
-    let plain = pattern!(r"\x1b\[[0-9;?]*[A-Za-z]").replace_all(output.trim_start_matches('\u{feff}'), "");
+    let plain = anstream::adapter::strip_str(output.trim_start_matches('\u{feff}')).to_string();
     let sheet = json::sheet(&plain).unwrap_or_else(|| text_sheet(&plain));
     let size = format!("{}, {}", counted(output.lines().count(), "line"), counted(output.chars().count(), "character"));
     let hint = if spec.recall { " Read or search all of it with weir_read or weir_search." } else { "" };

@@ -1,10 +1,14 @@
 //! YAML by its keys, and any other text by its headings, its opening and its end.
 
+use pulldown_cmark::{Event, Tag};
+
 use super::{Sheet, log, opening, share};
 use crate::text::pattern;
 
 /// One line of this length is most of what a preview shows.
 const LONG_LINE: usize = 1500;
+/// The parser holds a tree of all that it reads.
+const LONGEST_MARKDOWN: usize = 1 << 20;
 
 pub fn yaml(text: &str, sample: &[&str]) -> Option<Sheet> {
     let key = pattern!(r#"^\s*(?:- )?["']?[\w./-]+["']?:(?:\s|$)"#);
@@ -29,12 +33,15 @@ pub fn yaml(text: &str, sample: &[&str]) -> Option<Sheet> {
 
 pub fn sheet(text: &str) -> Sheet {
     let mut sheet = Sheet::new("text").marking_gaps();
-    let (mut is_fenced, mut headings) = (false, 0);
-    for (place, line) in text.lines().enumerate() {
-        is_fenced ^= line.starts_with("```");
-        let level = line.len() - line.trim_start_matches('#').len();
-        if !is_fenced && (1..=4).contains(&level) && line[level..].starts_with(' ') {
-            sheet.put(place, level * 3 + headings / 2, line);
+    let (mut headings, mut place, mut counted_to) = (0, 0, 0);
+    let markdown = &text[..text.floor_char_boundary(LONGEST_MARKDOWN)];
+    for (event, bytes) in pulldown_cmark::Parser::new(markdown).into_offset_iter() {
+        // A line of dashes makes a heading of any output above it, so only those with `#` count.
+        if let Event::Start(Tag::Heading { level, .. }) = event
+            && text[bytes.start..].starts_with('#')
+        {
+            place += text[std::mem::replace(&mut counted_to, bytes.start)..bytes.start].matches('\n').count();
+            sheet.put(place, level as usize * 3 + headings / 2, text[bytes].trim_end());
             headings += 1;
         }
     }

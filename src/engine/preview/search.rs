@@ -5,6 +5,7 @@ use foldhash::HashMap;
 use super::{Sheet, opening, share};
 use crate::text::{counted, pattern};
 
+/// Bounds memory on a huge output.
 const MOST_GROUPS: usize = 10_000;
 
 pub fn sheet(text: &str, sample: &[&str]) -> Option<Sheet> {

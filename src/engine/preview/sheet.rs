@@ -9,6 +9,7 @@ use crate::text::tokens::{self, Tokens};
 
 /// Only this many ranks can ever be shown, which bounds a sheet.
 const WORST_RANK: usize = 1200;
+/// Bounds memory on a huge output.
 const MOST_NAMES: usize = 50_000;
 
 pub struct Sheet {

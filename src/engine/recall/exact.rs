@@ -7,6 +7,7 @@ use aho_corasick::AhoCorasick;
 use super::Item;
 use super::hit::Hit;
 
+/// One long output must not take all places.
 const HITS_PER_ITEM: usize = 3;
 /// Bytes shown before and after a match.
 const CONTEXT: (usize, usize) = (120, 220);

@@ -9,15 +9,19 @@ use crate::text::tokens::{self, Tokens};
 use crate::text::{counted, words};
 
 pub const NOTHING: &str = "Nothing that was left out matches. Try other words, or an empty query for a list.";
+/// In bytes. More is a pasted text, whose opening finds it as well.
 const LONGEST_QUERY: usize = 2000;
+/// Several times what fits an answer, since copies fold.
 const MOST_CANDIDATES: usize = 60;
 /// The first few hits answer a question, or other words have to be tried.
 const ANSWER_TOKENS: Tokens = 1100;
+/// Exact hits leave the rest of the answer to passages.
 const MOST_EXACT: usize = 5;
 /// One long item must not crowd out the others.
 const PASSAGES_PER_ITEM: usize = 3;
 /// An output with this share of its wording in a better hit is a copy of it.
 const COPY: f64 = 0.7;
+/// Each costs a reference.
 const COPIES_NAMED: usize = 2;
 
 pub fn hits(items: &[&Item<'_>], query: &str, page: Tokens) -> String {

@@ -15,7 +15,7 @@ use crate::model::{Digest, Tags};
 use crate::state::{Access, Owner, now};
 
 const HELD_BYTES: u64 = 128 << 20;
-/// A shelf is read anew this often, which drops the vectors of deleted passages.
+/// A set is read anew this often, which drops the vectors of deleted passages.
 const HELD_FOR: Duration = Duration::from_secs(3600);
 const ROWS_AT_ONCE: usize = 2000;
 /// How long a vector may take from its time to its commit, or replicas' clocks may differ.
@@ -23,7 +23,7 @@ const LAG_MILLISECONDS: i64 = 10_000;
 
 /// One user's vectors from one model, as far as a scope admits them.
 #[derive(Default)]
-struct Shelf {
+struct VectorSet {
     vectors: foldhash::HashMap<i64, Vector>,
     /// The time and the passage after which there may be more to read.
     read_until: (i64, i64),
@@ -32,7 +32,7 @@ struct Shelf {
 pub struct Vectors {
     access: Arc<Access>,
     /// Each with its size in bytes.
-    held: Cache<Digest, (Arc<Mutex<Shelf>>, u32)>,
+    held: Cache<Digest, (Arc<Mutex<VectorSet>>, u32)>,
     /// For each user and model, a time before which all passages were found to have their vectors.
     embedded_until: Cache<Digest, i64>,
 }
@@ -51,7 +51,7 @@ impl Vectors {
     pub async fn unembedded(&self, owner: &Owner, model: &str, at: i64, limit: usize) -> Result<Vec<(i64, String)>> {
         let text = "SELECT id, words FROM passages WHERE person = $1 AND tenant = $2 AND at >= $5 AND NOT EXISTS \
             (SELECT 1 FROM vectors WHERE passage = passages.id AND shelf = $3) ORDER BY at DESC, place DESC LIMIT $4";
-        let name = shelf_name(owner, model);
+        let name = set_name(owner, model);
         let since = self.embedded_until.get(&name).unwrap_or(0).min(at);
         let rows = self.access.read(sql!(text, &*owner.user, &*owner.tenant, name, limit, since)).await?;
         if rows.is_empty() {
@@ -63,7 +63,7 @@ impl Vectors {
     pub async fn put(&self, owner: &Owner, model: &str, vectors: impl Iterator<Item = (i64, Vector)>) -> Result<()> {
         let text = "INSERT INTO vectors SELECT id, $2, $3, $4 FROM passages WHERE id = $1 \
                     ON CONFLICT (passage) DO UPDATE SET shelf = $2, at = $3, vector = $4";
-        let puts = vectors.map(|(id, vector)| sql!(text, id, shelf_name(owner, model), now(), vector.to_bytes()));
+        let puts = vectors.map(|(id, vector)| sql!(text, id, set_name(owner, model), now(), vector.to_bytes()));
         self.access.write(puts.collect(), Durability::Written).await.map(drop)
     }
 
@@ -76,39 +76,39 @@ impl Vectors {
         query: &Vector,
         period: Option<Range<i64>>,
     ) -> Result<Vec<(i64, f32)>> {
-        let name = shelf_name(scope.owner, model);
+        let name = set_name(scope.owner, model);
         let key = name.with(&scope.project.required().to_string()).with(&format!(
             "{:?} {}",
             scope.project.keys,
             self.access.gate.erased_at(scope.owner)
         ));
         let (held, bytes_before) = self.held.get_with(key, Default::default);
-        let (mut shelf, began) = (held.lock().await, now());
+        let (mut set, began) = (held.lock().await, now());
         loop {
             let text = "SELECT v.at, v.passage, v.vector, p.tags FROM vectors v JOIN passages p ON p.id = v.passage \
                         WHERE v.shelf = $1 AND (v.at, v.passage) > ($2, $3) ORDER BY v.at, v.passage LIMIT $4";
-            let query = sql!(text, name, shelf.read_until.0, shelf.read_until.1, ROWS_AT_ONCE);
+            let query = sql!(text, name, set.read_until.0, set.read_until.1, ROWS_AT_ONCE);
             let rows: Vec<(i64, i64, serde_bytes::ByteBuf, String)> = self.access.search(query).await?;
             for (at, passage, vector, tags) in &rows {
-                shelf.read_until = (*at, *passage);
+                set.read_until = (*at, *passage);
                 if scope.project.admits(&Tags::parse(tags).unwrap_or_default()) {
-                    shelf.vectors.insert(*passage, Vector::from_bytes(vector));
+                    set.vectors.insert(*passage, Vector::from_bytes(vector));
                 }
             }
             if rows.len() < ROWS_AT_ONCE {
                 break;
             }
         }
-        shelf.read_until = (began - LAG_MILLISECONDS, 0);
-        let bytes = u32::try_from(shelf.vectors.len() * (query.len() + 64)).unwrap_or(u32::MAX);
+        set.read_until = (began - LAG_MILLISECONDS, 0);
+        let bytes = u32::try_from(set.vectors.len() * (query.len() + 64)).unwrap_or(u32::MAX);
         if bytes > bytes_before {
             self.held.insert(key, (held.clone(), bytes));
         }
         let ids = period.map_or(0..i64::MAX, |period| first_id(period.start)..first_id(period.end));
-        Ok(meaning::nearest(query, shelf.vectors.iter().filter(|(id, _)| ids.contains(id))))
+        Ok(meaning::nearest(query, set.vectors.iter().filter(|(id, _)| ids.contains(id))))
     }
 }
 
-fn shelf_name(owner: &Owner, model: &str) -> Digest {
+fn set_name(owner: &Owner, model: &str) -> Digest {
     Digest::of([&*owner.tenant, &owner.user, model])
 }

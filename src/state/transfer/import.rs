@@ -92,12 +92,11 @@ async fn admit(access: &Access, key: Option<Digest>, tenants: &BTreeSet<String>)
 /// The lines end on an error where the file is not whole.
 fn read<'a>(mut file: &'a File, new_tenant: Option<&'a str>) -> Result<(Heading, impl Iterator<Item = Result<Line>>)> {
     file.rewind()?;
-    let lines = BufReader::new(file).lines().zip(1..);
+    let lines = BufReader::new(crate::files::decoded(file)).lines().zip(1..);
     let mut lines = lines.filter(|(line, _)| line.as_ref().map_or(true, |line| !line.trim().is_empty()));
     let first = lines.next().context("the file is empty")?.0?;
-    let heading: Heading = serde_json::from_str(first.trim_start_matches('\u{feff}'))
-        .ok()
-        .context("line 1: this is not a file from `weir export`")?;
+    let heading: Heading =
+        serde_json::from_str(&first).ok().context("line 1: this is not a file from `weir export`")?;
     ensure!(heading.weir_export <= MIGRATIONS.len(), "a newer weir wrote this file; upgrade this one");
     let (format, mut rows, mut stated) = (heading.weir_export, 0, None);
     let next = move || loop {
