@@ -6,6 +6,7 @@ mod admin;
 mod agents;
 mod cli;
 mod config;
+mod cost;
 mod db;
 mod engine;
 mod files;

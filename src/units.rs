@@ -12,6 +12,13 @@ use crate::text::pattern;
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub struct Count(pub usize);
 
+/// `auto`, or a [`Count`].
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum History {
+    Auto,
+    Tokens(usize),
+}
+
 /// `25%` or `0.25`.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub struct Share(pub f64);
@@ -34,6 +41,25 @@ impl FromStr for Price {
     fn from_str(text: &str) -> Result<Self, String> {
         let price = text.trim().trim_start_matches('$').parse().ok().filter(|price| (0.0..=1e6).contains(price));
         price.map(Self).ok_or_else(|| format!("`{text}` is not a number from 0 to a million; write it like 2.5"))
+    }
+}
+
+impl History {
+    pub fn tokens(self) -> Option<usize> {
+        if let Self::Tokens(tokens) = self { Some(tokens) } else { None }
+    }
+}
+
+impl FromStr for History {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.trim().eq_ignore_ascii_case("auto") {
+            true => Ok(Self::Auto),
+            false => {
+                text.parse().map(|Count(tokens)| Self::Tokens(tokens)).map_err(|fault| fault + ", or write \"auto\"")
+            }
+        }
     }
 }
 
@@ -148,4 +174,4 @@ macro_rules! deserialize_by_parsing {
 }
 pub(crate) use deserialize_by_parsing;
 
-deserialize_by_parsing!(Count, Price, Share, Span, Size);
+deserialize_by_parsing!(Count, History, Price, Share, Span, Size);

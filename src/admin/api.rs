@@ -17,7 +17,6 @@ use crate::http::{parameter, user_parameter};
 use crate::state::archive::Original;
 use crate::state::erasure::Scope;
 use crate::state::{Owner, PERSONAL_TENANT};
-use crate::telemetry::prices::TABLE_DATE;
 use crate::wire::provider::Provider;
 
 pub async fn handle(admin: &Admin, config: &Config, path: &[&str], head: &Parts, body: Incoming) -> Outcome {
@@ -110,6 +109,6 @@ fn status(admin: &Admin, config: &Config) -> Value {
         "problems": admin.telemetry.problems.list(),
         "routes": config.routes.iter().map(route).collect::<Vec<_>>(),
         "tenants": named.chain(config.user.as_ref().map(|_| PERSONAL_TENANT)).collect::<BTreeSet<_>>(),
-        "price_table": TABLE_DATE,
+        "price_table": crate::cost::catalog::DATE,
     })
 }

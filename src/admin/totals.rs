@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::page::Page;
 use super::{Outcome, ok, store_down};
 use crate::config::{Config, Route};
+use crate::cost::expected_usage;
 use crate::http::error::ProxyError;
 use crate::http::parameter;
 use crate::state::ledger::{Counter, Format1Totals, Grouping, Tally};
@@ -88,10 +89,11 @@ async fn by_route(store: &Store, config: &Config) -> Result<(BTreeMap<String, Ta
 fn priced(totals: &Format1Totals, route: Option<&Route>) -> Tally {
     use Counter::*;
     let mut tally = totals.tally;
-    match route.and_then(|route| route.tariff(None).prices) {
-        Some(prices) => {
-            let cost =
-                |input: i64, cached: i64, output: i64| prices.cost(input as usize, cached as usize, output as usize);
+    match route.map(|route| route.tariff(None)).filter(|tariff| tariff.is_priced) {
+        Some(tariff) => {
+            let cost = |input: i64, cached: i64, output: i64| {
+                tariff.cost(&expected_usage(false, input as usize, cached as usize, output as usize))
+            };
             tally[CostDirect] = cost(tally[Received], totals.direct_cached, 0);
             tally[CostForwarded] = cost(tally[Forwarded], totals.forwarded_cached, 0);
             tally[CostOwn] = cost(tally[OwnInput], totals.own_cached, tally[OwnOutput]);
@@ -108,6 +110,8 @@ fn savings(route: &Route, tally: Tally) -> Value {
         "upstream": route.upstream.to_string(),
         "budget": route.engine.budget,
         "history": route.engine.history,
+    "cuts_by_price": route.engine.cuts_by_price,
+    "keep_warm": route.keeps_warm(),
         "observe": route.observes(),
         "hidden_rounds": tally[HiddenRounds],
         "own_calls": tally[OwnCalls],

@@ -86,12 +86,15 @@ struct SettingFlags {
     /// The base URL to forward /v1 to
     #[arg(long, value_name = "URL")]
     upstream: Option<String>,
-    /// The most input tokens in one request, for routes that name none [default: 64k, or none with --history]
+    /// The most input tokens in one request, for routes that name none [default: 64k, 128k with --history auto, or none with another --history]
     #[arg(long, value_name = "TOKENS")]
     budget: Option<String>,
-    /// The most tokens of history, on top of the system prompt and tools. Use this for a coding agent
-    #[arg(long, value_name = "TOKENS")]
+    /// `auto` to compact whenever that pays, or the most tokens of history on top of the system prompt and tools
+    #[arg(long, value_name = "TOKENS|auto")]
     history: Option<String>,
+    /// Spend a little in a pause to keep the provider's prompt cache alive
+    #[arg(long)]
+    keep_warm: bool,
     /// The input that a reply reports after weir's own lookups: of all calls, or of the last [default: summed]
     #[arg(long, ignore_case = true, value_parser = ["summed", "context"])]
     usage: Option<String>,
@@ -110,7 +113,7 @@ struct SettingFlags {
     /// Change no request, and report what weir would have saved
     #[arg(long)]
     observe: bool,
-    /// Dollars for a million input tokens, for routes that name no price [default: by model, from weir's table]
+    /// Dollars for a million input tokens, for routes that name no price [default: the model's list price]
     #[arg(long, value_name = "DOLLARS")]
     price: Option<String>,
 }
@@ -138,6 +141,7 @@ impl SettingFlags {
             ("upstream", self.upstream.clone()),
             ("budget", self.budget.clone()),
             ("history", self.history.clone()),
+            ("keep_warm", self.keep_warm.then(|| "true".to_owned())),
             ("usage", self.usage.clone()),
             ("overview", self.overview.map(|mode| mode.name().to_owned())),
             ("user", self.user.clone()),

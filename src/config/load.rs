@@ -81,8 +81,11 @@ pub fn load(sources: &Sources) -> Result<Config> {
             source_of("admin_token")
         ));
     }
-    for (key, tokens) in [("budget", config.budget), ("history", config.history)] {
-        if tokens.is_some_and(|tokens| tokens.0 < SMALLEST_BUDGET) {
+    for (key, tokens) in [
+        ("budget", config.budget.map(|budget| budget.0)),
+        ("history", config.history.and_then(crate::units::History::tokens)),
+    ] {
+        if tokens.is_some_and(|tokens| tokens < SMALLEST_BUDGET) {
             return Err(anyhow!("{}: key `{key}`: {BUDGET_RULE}", source_of(key)));
         }
     }

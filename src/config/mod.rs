@@ -20,7 +20,7 @@ pub use variables::ignored_variables;
 use crate::engine::settings::FactLimits;
 use crate::secret::Secret;
 use crate::state::Retention;
-use crate::units::{Count, Price, Size, Span};
+use crate::units::{Count, History, Price, Size, Span};
 use crate::wire::reply::UsageMode;
 use crate::{state, upstream};
 
@@ -30,7 +30,8 @@ pub struct Config {
     pub listen: Listen,
     upstream: Option<Upstream>,
     budget: Option<Count>,
-    history: Option<Count>,
+    history: Option<History>,
+    keep_warm: Option<bool>,
     usage: Option<UsageMode>,
     overview: Option<OverviewMode>,
     learn_facts: Option<bool>,

@@ -10,19 +10,17 @@ use super::callees::{Embeddings, Writer};
 use super::keys::{Client, secret};
 use super::prices::GivenPrices;
 use super::{Config, Upstream};
-use crate::engine::settings::{Compaction, DEFAULT_BUDGET, FactLimits, Previews, RecallLimits, Settings};
+use crate::engine::settings::{AUTO_BUDGET, Compaction, DEFAULT_BUDGET, FactLimits, Previews, RecallLimits, Settings};
 
 use crate::files::read_text;
 use crate::secret::Secret;
 use crate::text::grouped;
 use crate::text::tokens::Tokens;
-use crate::units::{Count, Share, Span};
+use crate::units::{Count, History, Share, Span};
 use crate::upstream::embeddings::Embedder;
 use crate::wire::provider::Provider;
 use crate::wire::reply::UsageMode;
 
-/// What `weir run` gives a program whose route names no budget.
-const AGENT_HISTORY: Tokens = 32_000;
 pub const SMALLEST_BUDGET: Tokens = 200;
 pub const BUDGET_RULE: &str = "it must be at least 200 tokens; write it like 32000 or \"32k\"";
 
@@ -35,7 +33,8 @@ pub struct Route {
     pub models: Vec<String>,
     pub upstream: Upstream,
     budget: Option<Count>,
-    history: Option<Count>,
+    history: Option<History>,
+    keep_warm: Option<bool>,
     usage: Option<UsageMode>,
     overview: Option<OverviewMode>,
     learn_facts: Option<bool>,
@@ -90,6 +89,7 @@ impl Default for Route {
             upstream: Upstream::default(),
             budget: None,
             history: None,
+            keep_warm: None,
             usage: None,
             overview: None,
             learn_facts: None,
@@ -162,6 +162,7 @@ pub enum NoRoom {
 pub enum Allowance {
     Budget(Tokens),
     History(Tokens),
+    Auto,
 }
 
 /// A key of the route, and what is wrong with it.
@@ -184,6 +185,10 @@ impl Route {
         self.observe == Some(true)
     }
 
+    pub fn keeps_warm(&self) -> bool {
+        self.keep_warm == Some(true) && !self.observes()
+    }
+
     pub fn usage(&self) -> UsageMode {
         self.usage.unwrap_or_default()
     }
@@ -192,7 +197,13 @@ impl Route {
     pub fn allowance(&self) -> String {
         let given = [("history", self.engine.history), ("budget", self.engine.budget)];
         let described = given.into_iter().filter_map(|(name, tokens)| Some(format!("{name} {}", grouped(tokens?))));
-        described.collect::<Vec<_>>().join(", ")
+        self.engine
+            .cuts_by_price
+            .then(|| "history auto".to_owned())
+            .into_iter()
+            .chain(described)
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 
     /// The provider that its upstream's host belongs to.
@@ -228,7 +239,8 @@ impl Route {
         let (writer, overview) = (Writer::default(), Some(OverviewMode::Extract));
         let (budget, history) = match allowance {
             Some(Allowance::Budget(tokens)) => (Some(Count(tokens)), None),
-            Some(Allowance::History(tokens)) => (None, Some(Count(tokens))),
+            Some(Allowance::History(tokens)) => (None, Some(History::Tokens(tokens))),
+            Some(Allowance::Auto) => (None, Some(History::Auto)),
             None => (self.budget, self.history),
         };
         let mut route = Self {
@@ -239,6 +251,7 @@ impl Route {
             learn_facts: None,
             memory: None,
             observe: None,
+            keep_warm: None,
             archive: false,
             no_room: NoRoom::Forward,
             api_key: None,
@@ -262,6 +275,10 @@ impl Route {
         };
         self.budget = self.budget.or(config.budget);
         self.history = self.history.or(config.history);
+        if config.serves_one_program && self.budget.is_none() {
+            self.history.get_or_insert(History::Auto);
+        }
+        self.keep_warm = self.keep_warm.or(config.keep_warm);
         self.usage = self.usage.or(config.usage);
         if config.serves_one_program {
             self.usage = self.usage.or(Some(UsageMode::Context));
@@ -301,18 +318,18 @@ impl Route {
             }
         }
         self.engine = self.engine_settings();
-        if config.serves_one_program && self.engine.is_default_budget {
-            (self.engine.budget, self.engine.history) = (None, Some(AGENT_HISTORY));
-        }
         self.check(config).map_err(|(key, problem)| (key.to_owned(), problem.to_owned()))
     }
 
     fn engine_settings(&self) -> Settings {
         let observations = self.user_messages == UserMessages::Observations;
+        let (history, cuts_by_price) = (self.history.and_then(History::tokens), self.history == Some(History::Auto));
+        let default_budget = if cuts_by_price { AUTO_BUDGET } else { DEFAULT_BUDGET };
         Settings {
-            budget: self.budget.map(|budget| budget.0).or(self.history.is_none().then_some(DEFAULT_BUDGET)),
-            history: self.history.map(|history| history.0),
-            is_default_budget: self.budget.is_none() && self.history.is_none(),
+            budget: self.budget.map(|budget| budget.0).or(history.is_none().then_some(default_budget)),
+            history,
+            cuts_by_price,
+            is_default_budget: self.budget.is_none() && history.is_none(),
             window: self.window.map(|window| window.0),
             reply_reserve: self.reply_reserve.0,
             reply_reserve_limit: self.reply_reserve_limit,
@@ -346,7 +363,7 @@ impl Route {
                 "it must be a plain path outside /_weir, such as \"/v1\"",
             ),
             (self.budget.is_some_and(|budget| budget.0 < SMALLEST_BUDGET), "budget", BUDGET_RULE),
-            (self.history.is_some_and(|history| history.0 < SMALLEST_BUDGET), "history", BUDGET_RULE),
+            (self.engine.history.is_some_and(|history| history < SMALLEST_BUDGET), "history", BUDGET_RULE),
             (self.window.is_some_and(|window| window.0 < SMALLEST_BUDGET), "window", "it must be at least 200 tokens"),
             (self.reply_reserve_limit.0 > 0.9, "reply_reserve_limit", "it leaves no input; set it to 90% or less"),
             (target >= trigger, "compaction.target", "it must be below `compaction.trigger`"),

@@ -6,11 +6,12 @@ use figment::error::Kind;
 use super::Route;
 
 /// The keys that have a variable. Others are left alone: Kubernetes sets `WEIR_PORT` and more for a service named weir.
-pub const KEYS: [&str; 20] = [
+pub const KEYS: [&str; 21] = [
     "listen",
     "upstream",
     "budget",
     "history",
+    "keep_warm",
     "usage",
     "overview",
     "learn_facts",

@@ -2,20 +2,27 @@
 
 use std::sync::Arc;
 
+use super::economy::Economy;
+use super::forecast::{self, Forecast, Miss};
 use super::limits::Limits;
 use super::memory::addition;
-use super::overview::Notes;
+use super::overview::{Notes, transcript};
 use super::pinning;
 use super::plan::{self, Plan, PlanInput};
 use super::state::{Checkpoint, PinnedFacts, PlacedRound, PrefixState, Snapshot, StoredFacts, StoredNotes};
 use super::tools;
+use crate::cost::Terms;
 use crate::model::{Counted, Insertion, Kind, Level, Request, Tool, View};
 use crate::text::tokens::Tokens;
 
 /// With less room than this, or than a fifth of the budget, there is no use in shortening a user's message.
 const LEAST_ROOM: Tokens = 200;
-/// A compaction of a request that fits as it is must save this share of the room, to be worth the lost cache.
+/// A compaction of a request that fits as it is must save this share of the base.
 const LEAST_SAVING: f64 = 0.15;
+/// Where weir cuts by price, it leaves a history alone below this share of the base: 24,000 tokens.
+const LEFT_ALONE: f64 = 0.75;
+/// In a conversation that pauses, notes are due at this share of the history that a cold cache would cut.
+const BEFORE_A_COLD_CUT: f64 = 0.8;
 
 #[derive(Clone, Default)]
 pub struct Decision {
@@ -33,13 +40,22 @@ pub struct Decision {
     pub room: Tokens,
     /// Not even the newest message fits beside the fixed part.
     pub has_no_room: bool,
+    /// See [`Limits::base`].
+    pub base: Tokens,
+    pub forecast: Forecast,
+    /// As this request leaves it.
+    pub economy: Economy,
+    /// Notes that are asked for now would serve the next cut.
+    pub is_cut_near: bool,
+    /// The next request would be cut if it found the cache cold.
+    pub would_cut_cold: bool,
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Cause {
     /// The history does not fit its room.
     OverBudget,
-    /// It fits, but has passed `compaction.trigger`.
+    /// It fits, but has passed `compaction.trigger`, and the cut repays itself.
     PastTrigger,
     /// The upstream refused the body's size, and old attachments can go.
     TooManyAttachments,
@@ -49,8 +65,8 @@ pub enum Cause {
     RoomRegained,
     /// The provider's cache has expired, so the whole request is paid for anew in any case.
     CacheExpired,
-    /// Notes have been written that allow a deep cut, and waiting for the trigger would only cost more.
-    NotesReady,
+    /// Under `--history auto`, keeping has cost as much as cutting does.
+    Price,
 }
 
 /// A compaction is due, and the snapshot lacks the notes that it would use.
@@ -76,6 +92,9 @@ struct Frame<'a> {
     whole_from: usize,
     /// What preceded the signed reasoning so far cannot be shown again.
     is_prefix_lost: bool,
+    /// What has emptied the provider's cache, whatever is decided.
+    miss: Option<Miss>,
+    now: i64,
 }
 
 /// One way to show the history.
@@ -89,22 +108,24 @@ struct Choice<'a> {
 
 /// `now` is in Unix milliseconds.
 pub fn decide(request: &Request, snapshot: &Snapshot, limits: &Limits<'_>, now: i64) -> Result<Decision, NeedsNotes> {
-    let frame = Frame::new(request, snapshot, limits);
+    let mut frame = Frame::new(request, snapshot, limits, now);
     // The cheapest request extends the one before it, since the provider has that in its cache.
     let extended = frame.extend();
+    let economy = frame.economy(&extended, frame.terms_now(), &frame.before);
     let chosen = if frame.leaves_no_room(&extended) {
         frame.smallest(extended)
-    } else if let Some((cause, notes)) = due(&extended.input, &extended.plan, snapshot, now)? {
+    } else if let Some((cause, notes)) = frame.due(&extended, &economy)? {
         let compacted = frame.compact(&extended, cause, notes);
-        if is_worth_it(cause, &extended.plan, &compacted.plan, extended.input.room) { compacted } else { extended }
+        frame.before.core = compacted.plan.core;
+        if is_worth_it(cause, &extended, &compacted.plan, &economy) { compacted } else { extended }
     } else {
         extended
     };
-    Ok(frame.conclude(chosen, now))
+    Ok(frame.conclude(chosen, &economy))
 }
 
 impl<'a> Frame<'a> {
-    fn new(request: &'a Request, snapshot: &'a Snapshot, limits: &'a Limits<'a>) -> Self {
+    fn new(request: &'a Request, snapshot: &'a Snapshot, limits: &'a Limits<'a>, now: i64) -> Self {
         let (settings, before, budget) = (limits.settings, snapshot.prefix.unwrap_or_default(), limits.budget(request));
         let left = budget.saturating_sub(request.fixed_tokens);
         let wanted = tools::set(settings.learns_facts && snapshot.has_user, settings.memory && snapshot.has_user);
@@ -119,7 +140,95 @@ impl<'a> Frame<'a> {
         let is_prefix_lost = snapshot.has_lost_round
             || drops_additions
             || (before.checkpoint.is_some() && snapshot.checkpoint.is_none());
-        Self { request, snapshot, limits, before, budget, left, tools, additions, whole_from, is_prefix_lost }
+        let miss = forecast::miss(request, &before, limits, before.used_at(), now);
+        Self {
+            request,
+            snapshot,
+            limits,
+            before,
+            budget,
+            left,
+            tools,
+            additions,
+            whole_from,
+            is_prefix_lost,
+            miss,
+            now,
+        }
+    }
+
+    /// Where the cache does not serve, the history is paid for in full.
+    fn terms_now(&self) -> Terms {
+        let terms = self.limits.terms;
+        if self.miss.is_some() || terms.lifetime.is_zero() { Terms { read: terms.write, ..terms } } else { terms }
+    }
+
+    fn economy(&self, Choice { input, plan, .. }: &Choice<'_>, terms: Terms, sums: &PrefixState) -> Economy {
+        let core = if sums.core > 0 { sums.core } else { plan::opening_tokens(input) };
+        Economy {
+            terms,
+            fixed: self.request.fixed_tokens,
+            history: plan.tokens,
+            kept: plan::expected_size(input, core),
+            writes_notes: input.settings.writes_notes,
+            rent: sums.rent as f64,
+            credit: sums.credit as f64,
+        }
+    }
+
+    /// The cause for a compaction, if there is one, and the notes for it.
+    fn due(&self, extended: &Choice<'_>, economy: &Economy) -> Result<Option<(Cause, Option<&'a Notes>)>, NeedsNotes> {
+        let Some(cause) = self.cause(extended, economy) else { return Ok(None) };
+        let StoredNotes::Fetched(notes) = &self.snapshot.notes else {
+            return Err(NeedsNotes { is_pressing: !matches!(cause, Cause::CacheExpired | Cause::Price) });
+        };
+        let can_wait = cause == Cause::Price && self.limits.settings.writes_notes && !economy.has_waited_enough();
+        Ok(Some((cause, notes.as_deref())).filter(|(_, notes)| !can_wait || extended.input.has_fresh(*notes)))
+    }
+
+    /// Why the request should not go on as it is.
+    fn cause(&self, Choice { input, plan, .. }: &Choice<'_>, economy: &Economy) -> Option<Cause> {
+        let (settings, checkpoint) = (input.settings, input.checkpoint);
+        // Of a history that weir meets halfway, the cache holds nothing in the form that weir sends.
+        let is_cold = matches!(self.miss, Some(Miss::Pause | Miss::Model))
+            || (settings.cuts_by_price && self.snapshot.prefix.is_none() && self.request.conversation.settled() > 0);
+        if input.request.envelope.is_continuation {
+            None
+        } else if input.most_attachments.is_some_and(|most| plan.attachments(input.request) > most) {
+            Some(Cause::TooManyAttachments)
+        } else if checkpoint.is_some_and(|checkpoint| checkpoint.recall != input.recall) {
+            Some(Cause::ToolsChanged)
+        } else if plan.tokens > input.room {
+            Some(Cause::OverBudget)
+        } else if is_cold && plan.tokens > least_to_cut(input) {
+            Some(Cause::CacheExpired)
+        } else if plan.tokens > settings.compaction.trigger.of(input.room) && economy.repays_a_cut() {
+            Some(Cause::PastTrigger)
+        } else if settings.cuts_by_price && plan.tokens > least_to_cut(input) && economy.repays_a_cut() {
+            Some(Cause::Price)
+        } else {
+            let is_squeezed = checkpoint.is_some_and(|checkpoint| checkpoint.is_squeezed);
+            (is_squeezed && plan.tokens < settings.compaction.overview.of(input.base)).then_some(Cause::RoomRegained)
+        }
+    }
+
+    fn is_cut_near(&self, Choice { input, plan, compaction, .. }: &Choice<'_>, economy: &Economy) -> bool {
+        let (settings, least) = (input.settings, least_to_cut(input));
+        let by_price = settings.cuts_by_price && plan.tokens > least && economy.repays_a_cut();
+        let by_pause = self.miss == Some(Miss::Pause)
+            && plan.tokens as f64 > BEFORE_A_COLD_CUT * least as f64
+            && (!settings.cuts_by_price || economy.credit >= economy.price_of_notes());
+        // Notes on a long history that came all at once take many calls, and have to be begun early.
+        let has_backlog = settings.writes_notes
+            && !settings.cuts_by_price
+            && compaction.is_some()
+            && plan.checkpoint.as_ref().is_some_and(|checkpoint| {
+                let end = checkpoint.gone.end();
+                transcript::weight(&self.request.conversation, checkpoint.noted().min(end)..end) > input.base
+            });
+        has_backlog
+            || (compaction.is_none()
+                && (by_price || by_pause || plan.tokens >= settings.compaction.write_at.of(input.room)))
     }
 
     /// What weir's tools, the facts, recalled passages and a hidden round leave for the history.
@@ -140,7 +249,12 @@ impl<'a> Frame<'a> {
             settings: limits.settings,
             chain: &snapshot.chain,
             room,
+            base: limits.base(room),
             prefix_room: snapshot.prefix.map_or(room, |prefix| prefix.room),
+            // Format 2 had no base apart from the room.
+            prefix_base: snapshot
+                .prefix
+                .map_or(limits.base(room), |prefix| if prefix.base > 0 { prefix.base } else { prefix.room }),
             recall: !self.tools.is_empty(),
             checkpoint: snapshot.checkpoint.as_ref(),
             rounds: if self.tools.is_empty() { &[] } else { &snapshot.rounds },
@@ -167,7 +281,8 @@ impl<'a> Frame<'a> {
 
     fn compact(&self, extended: &Choice<'a>, cause: Cause, notes: Option<&Notes>) -> Choice<'a> {
         let facts = pinning::fresh(self.snapshot, self.limits, self.left);
-        let input = PlanInput { room: self.room(&facts), ..extended.input }.after_compaction();
+        let room = self.room(&facts);
+        let input = PlanInput { room, base: self.limits.base(room), ..extended.input }.after_compaction();
         Choice { plan: plan::compact(&input, notes), input, facts, compaction: Some(cause), has_no_room: false }
     }
 
@@ -182,14 +297,27 @@ impl<'a> Frame<'a> {
         chosen.input.recall && (self.before.offers_tools || has_use)
     }
 
-    fn conclude(&self, chosen: Choice<'_>, now: i64) -> Decision {
+    fn conclude(&self, chosen: Choice<'_>, economy: &Economy) -> Decision {
         let Self { request, snapshot, limits, budget, .. } = *self;
         let checkpoint = if chosen.has_no_room { &snapshot.checkpoint } else { &chosen.plan.checkpoint }.clone();
-        let mut prefix = self.prefix(&chosen, checkpoint.as_deref(), now);
+        let mut prefix = self.prefix(&chosen, checkpoint.as_deref());
         let mut view = self.view(&chosen, &prefix);
         let added = addition::tokens(&view.additions) + pinning::tokens(&chosen.facts) + tools::cost(view.tools);
         let tokens = request.fixed_tokens + added + chosen.plan.tokens;
         (prefix.forwarded, view.max_output) = (tokens, limits.lowered_output(tokens, request.envelope.max_output));
+        let extends = !chosen.has_no_room && prefix.opening() == self.before.opening();
+        let forecast = Forecast::of(request, snapshot.prefix.as_ref(), limits, tokens, extends, self.now);
+        economy.settle(&limits.terms, &forecast, chosen.compaction.is_some(), &mut prefix);
+        prefix.dropped = forecast.dropped;
+        // A pause says nothing of the next request, while a prompt that is never cached does.
+        let economy = self.economy(
+            &chosen,
+            if self.miss == Some(Miss::Pause) { limits.terms } else { self.terms_now() },
+            &prefix,
+        );
+        let (is_cut_near, would_cut_cold) =
+            (self.is_cut_near(&chosen, &economy), chosen.plan.tokens > least_to_cut(&chosen.input));
+
         let Choice { compaction, facts, has_no_room, input, plan } = chosen;
         view.replacements = plan.replacements;
         Decision {
@@ -202,10 +330,15 @@ impl<'a> Frame<'a> {
             budget,
             room: input.room + limits.reserve,
             has_no_room,
+            base: limits.base(input.room + limits.reserve),
+            forecast,
+            economy,
+            is_cut_near,
+            would_cut_cold,
         }
     }
 
-    fn prefix(&self, chosen: &Choice<'_>, checkpoint: Option<&Checkpoint>, now: i64) -> PrefixState {
+    fn prefix(&self, chosen: &Choice<'_>, checkpoint: Option<&Checkpoint>) -> PrefixState {
         let (Self { request, snapshot, before, .. }, offers_tools) = (self, self.offers_tools(chosen));
         let facts = chosen.facts.as_ref().map(|facts| snapshot.chain[0].with(&facts.0.text));
         let has_new_opening = snapshot.prefix.is_some() && (facts, offers_tools) != (before.facts, before.offers_tools);
@@ -213,6 +346,9 @@ impl<'a> Frame<'a> {
             fixed_digest: request.fixed_digest,
             is_structured: request.envelope.wants_structure,
             room: chosen.input.prefix_room,
+            base: chosen.input.prefix_base,
+            model: forecast::model_digest(request),
+            system_digest: request.system_digest,
             checkpoint: checkpoint.and_then(|new| {
                 if chosen.compaction.is_some() { Some(new.key(snapshot.chain[0])) } else { before.checkpoint }
             }),
@@ -229,7 +365,7 @@ impl<'a> Frame<'a> {
                 before.tool_refusals.saturating_add(self.limits.retry.tool_refusals)
             },
             stale_before: if has_new_opening { request.conversation.len() } else { chosen.input.stale_before },
-            at: now,
+            at: self.now,
             received: request.tokens,
             ..*before
         }
@@ -252,51 +388,20 @@ impl<'a> Frame<'a> {
     }
 }
 
-/// The cause for a compaction, if there is one, and the notes for it.
-fn due<'a>(
-    input: &PlanInput<'_>,
-    plan: &Plan,
-    snapshot: &'a Snapshot,
-    now: i64,
-) -> Result<Option<(Cause, Option<&'a Notes>)>, NeedsNotes> {
-    let has_expired = snapshot.prefix.is_some_and(|before| before.has_expired(input.settings, input.request, now));
-    let Some(cause) = cause(input, plan, has_expired) else { return Ok(None) };
-    let StoredNotes::Fetched(notes) = &snapshot.notes else {
-        return Err(NeedsNotes { is_pressing: !matches!(cause, Cause::CacheExpired | Cause::NotesReady) });
-    };
-    Ok(Some((cause, notes.as_deref())).filter(|(_, notes)| cause != Cause::NotesReady || input.has_fresh(*notes)))
+/// A smaller history is not cut for its price, nor for a cold cache.
+fn least_to_cut(input: &PlanInput<'_>) -> Tokens {
+    let share =
+        if input.settings.cuts_by_price { LEFT_ALONE } else { input.settings.compaction.target.0 + LEAST_SAVING };
+    (share * input.base as f64) as Tokens
 }
 
-/// Why the request should not go on as `plan` has it.
-fn cause(input: &PlanInput<'_>, plan: &Plan, has_cache_expired: bool) -> Option<Cause> {
-    let (shares, checkpoint) = (&input.settings.compaction, input.checkpoint);
-    if input.request.envelope.is_continuation {
-        None
-    } else if input.most_attachments.is_some_and(|most| plan.attachments(input.request) > most) {
-        Some(Cause::TooManyAttachments)
-    } else if checkpoint.is_some_and(|checkpoint| checkpoint.recall != input.recall) {
-        Some(Cause::ToolsChanged)
-    } else if plan.tokens > input.room {
-        Some(Cause::OverBudget)
-    } else if plan.tokens > shares.trigger.of(input.room) {
-        Some(Cause::PastTrigger)
-    } else if has_cache_expired && plan.tokens as f64 > (shares.target.0 + LEAST_SAVING) * input.room as f64 {
-        Some(Cause::CacheExpired)
-    } else if input.settings.writes_notes
-        && plan.tokens > shares.trigger_with_notes(input.request.fixed_tokens, input.room)
-    {
-        Some(Cause::NotesReady)
-    } else {
-        let is_squeezed = checkpoint.is_some_and(|checkpoint| checkpoint.is_squeezed);
-        (is_squeezed && plan.tokens < shares.overview.of(input.room)).then_some(Cause::RoomRegained)
-    }
-}
-
-fn is_worth_it(cause: Cause, extended: &Plan, compacted: &Plan, room: Tokens) -> bool {
-    let saving = extended.tokens.saturating_sub(compacted.tokens);
+fn is_worth_it(cause: Cause, extended: &Choice<'_>, compacted: &Plan, economy: &Economy) -> bool {
+    let saving = extended.plan.tokens.saturating_sub(compacted.tokens);
+    let is_enough = saving as f64 >= LEAST_SAVING * extended.input.base as f64;
     match cause {
         Cause::OverBudget => saving > 0,
-        Cause::PastTrigger | Cause::CacheExpired | Cause::NotesReady => saving as f64 >= LEAST_SAVING * room as f64,
+        Cause::CacheExpired => is_enough,
+        Cause::PastTrigger | Cause::Price => is_enough && 2 * saving >= economy.removable(),
         Cause::TooManyAttachments | Cause::ToolsChanged | Cause::RoomRegained => true,
     }
 }
@@ -319,7 +424,7 @@ impl Cause {
             Self::ToolsChanged => "tools-changed",
             Self::RoomRegained => "room-regained",
             Self::CacheExpired => "cache-expired",
-            Self::NotesReady => "notes-ready",
+            Self::Price => "price",
         }
     }
 }
@@ -332,9 +437,7 @@ impl Decision {
 
     /// Whether the provider's cache of the request that left `before` still serves.
     pub fn extends(&self, before: &PrefixState) -> bool {
-        let opening =
-            |prefix: &PrefixState| (prefix.checkpoint, prefix.facts, prefix.offers_tools, prefix.stale_before);
-        !self.has_no_room && opening(&self.prefix) == opening(before)
+        !self.has_no_room && self.prefix.opening() == before.opening()
     }
 
     pub fn attachments(&self, request: &Request) -> usize {

@@ -1,19 +1,28 @@
 //! What bounds one request: the route's settings, what is known of the model, and what it has run into so far.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::settings::Settings;
+use crate::cost::Terms;
+use crate::cost::cache::Experience;
 use crate::model::{Api, Request};
 use crate::text::tokens::Tokens;
 
 /// The counts of a model that the upstream counts higher are scaled by at most this.
 const LARGEST_SCALE: f64 = 2.0;
+/// Where weir cuts by price, previews, the overview and the kept steps are sized as for this much room.
+const AUTO_BASE: Tokens = 32_000;
+/// Where Claude Code, and Codex, summarise a history by themselves.
+const CLIENTS_LIMITS: [(&str, Tokens); 2] = [("claude", 165_000), ("gpt-", 245_000)];
 
 #[derive(Clone, Copy)]
 pub struct Limits<'a> {
     pub settings: &'a Settings,
     pub model: ModelProfile,
     pub retry: RetryLimits,
+    pub terms: Terms,
     /// Held free for the hidden round in progress.
     pub reserve: Tokens,
 }
@@ -49,6 +58,7 @@ pub struct ModelProfile {
     pub needs_reasoning: bool,
     /// A request has waited for the list once, so that no other needs to.
     pub has_been_listed: bool,
+    pub cache: Experience,
     /// When the first of this was learned, in Unix milliseconds.
     pub since: i64,
 }
@@ -60,7 +70,15 @@ pub enum Lesson {
     Listed,
     Window(Tokens),
     InputLimit(Tokens),
-    Scale { counted: Tokens, reported: Tokens },
+    Scale {
+        counted: Tokens,
+        reported: Tokens,
+    },
+    /// Whether the cache still held a prompt after this pause.
+    Cache {
+        pause: Duration,
+        was_hit: bool,
+    },
     RefusesTools(Api),
     RefusesSystem,
     NeedsReasoning(bool),
@@ -100,6 +118,7 @@ impl ModelProfile {
                     self.surcharge -= 1;
                 }
             }
+            Lesson::Cache { pause, was_hit } => self.cache.learn(pause, was_hit),
             Lesson::RefusesTools(api) => self.apis_without_tools |= 1 << api as u32,
             Lesson::RefusesSystem => self.refuses_system = true,
             Lesson::NeedsReasoning(needs) => self.needs_reasoning = needs,
@@ -107,14 +126,35 @@ impl ModelProfile {
     }
 
     /// The upstream's count for each token of weir's.
-    fn scale(&self) -> f64 {
+    pub fn scale(&self) -> f64 {
         1.0 + f64::from(self.surcharge) / 100.0
     }
 }
 
 impl<'a> Limits<'a> {
     pub fn new(settings: &'a Settings, model: ModelProfile) -> Self {
-        Self { settings, model, retry: RetryLimits::default(), reserve: 0 }
+        Self { settings, model, retry: RetryLimits::default(), terms: Terms::USUAL, reserve: 0 }
+    }
+
+    /// With the prices of `tariff`, and the lifetime that the route gives or the model has shown.
+    pub fn priced(self, request: &Request, tariff: &crate::cost::Tariff) -> Self {
+        // A route that gives no time at all means that every request finds the cache cold.
+        let given = self.settings.cache_lifetime.map(|given| given.max(Duration::from_nanos(1)));
+        let lifetime = given.unwrap_or_else(|| self.model.cache.lifetime(request));
+        Self { terms: Terms::of(request, tariff, lifetime), ..self }
+    }
+
+    /// What the shares in the settings are taken of.
+    pub fn base(&self, room: Tokens) -> Tokens {
+        if self.settings.cuts_by_price { room.min(self.unscaled(AUTO_BASE)) } else { room }
+    }
+
+    /// The input past which the client would have compacted by itself. It could have sent whatever weir may forward.
+    pub fn of_client_alone(&self, request: &Request) -> Tokens {
+        let model = request.envelope.model.as_deref().unwrap_or_default();
+        let usual = CLIENTS_LIMITS.into_iter().find(|(family, _)| model.contains(family)).map(|(_, limit)| limit);
+        let limit = usual.into_iter().chain(self.window()).min();
+        limit.map_or(Tokens::MAX, |limit| self.unscaled(limit).max(self.budget(request)))
     }
 
     /// The input that `request` may have, in weir's own count.

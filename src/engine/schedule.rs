@@ -2,40 +2,26 @@
 
 use super::overview::transcript;
 use crate::engine::Decision;
-use crate::engine::settings::Settings;
 use crate::model::{Conversation, Kind, Request, Role};
 use crate::text::tokens::Tokens;
 
-/// A job is worth its cost once this share of the room has not been seen by a writer.
+/// A job is worth its cost once this share of the base has not been seen by a writer.
 const LEAST_NEWS: f64 = 0.25;
 
-/// Whether the history has passed `compaction.write_at`, or a cut has gone beyond the notes in use.
-pub fn may_be_due(decision: &Decision, settings: &Settings) -> bool {
-    settings.writes_notes
-        && !decision.has_no_room
-        && (is_at_mark(decision, settings) || decision.view.gone.end() > in_use(decision))
-}
-
 /// How many messages a job should cover now, if there is enough that is new. Writers have had the first `covered` already.
-pub fn due(request: &Request, decision: &Decision, settings: &Settings, covered: usize) -> Option<usize> {
+pub fn due(request: &Request, decision: &Decision, covered: usize) -> Option<usize> {
     let reach = reach(&request.conversation);
-    let until = if is_at_mark(decision, settings) { reach } else { reach.min(decision.view.gone.end()) };
-    is_news(&request.conversation, covered.max(in_use(decision)), until, least_news(decision, covered)).then_some(reach)
-}
-
-fn is_at_mark(decision: &Decision, settings: &Settings) -> bool {
-    let fixed = decision.budget.saturating_sub(decision.room);
-    decision.tokens.saturating_sub(fixed) >= settings.compaction.write_mark(fixed, decision.room)
+    is_news(&request.conversation, covered.max(in_use(decision)), reach, least_news(decision, covered)).then_some(reach)
 }
 
 fn in_use(decision: &Decision) -> usize {
-    decision.checkpoint.as_ref().and_then(|checkpoint| checkpoint.notes.as_ref()).map_or(0, |notes| notes.covers)
+    decision.checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.noted())
 }
 
 /// While notes on the first `covered` messages still wait for their compaction, another job takes twice as much.
 pub fn least_news(decision: &Decision, covered: usize) -> Tokens {
     let are_waiting = covered > in_use(decision).max(decision.view.gone.end());
-    (decision.room as f64 * LEAST_NEWS) as Tokens * if are_waiting { 2 } else { 1 }
+    (decision.base as f64 * LEAST_NEWS) as Tokens * if are_waiting { 2 } else { 1 }
 }
 
 pub fn is_news(conversation: &Conversation, from: usize, until: usize, least: Tokens) -> bool {

@@ -11,6 +11,8 @@ use crate::units::{Count, Share, Span};
 
 /// It fits most hosted models' windows, with room for a reply.
 pub const DEFAULT_BUDGET: Tokens = 64_000;
+/// Where weir cuts by price, and no budget is given.
+pub const AUTO_BUDGET: Tokens = 128_000;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -18,7 +20,9 @@ pub struct Settings {
     pub budget: Option<Tokens>,
     /// For all input beyond the fixed part.
     pub history: Option<Tokens>,
-    /// Nobody chose either of those.
+    /// `--history auto`: compact whenever that repays itself, however far off the limits are.
+    pub cuts_by_price: bool,
+    /// Nobody chose a limit.
     pub is_default_budget: bool,
     pub window: Option<Tokens>,
     /// Held free in the window for the reply to a request that sets no limit.
@@ -60,6 +64,7 @@ impl Default for Settings {
         Self {
             budget: Some(DEFAULT_BUDGET),
             history: None,
+            cuts_by_price: false,
             is_default_budget: false,
             window: None,
             reply_reserve: 4096,
@@ -109,33 +114,10 @@ pub struct Compaction {
     pub keep: Vec<String>,
 }
 
-/// From 0 to 1. Each job for notes reads the whole fixed part, so the larger that is, the more it pays to ask late
-/// and cut deep: jobs get rarer, and all requests between two of them smaller.
-pub fn fixed_share(fixed: Tokens, room: Tokens) -> f64 {
-    (fixed as f64 / room.max(1) as f64).min(1.0)
-}
-
-impl Compaction {
-    /// The history at which notes are asked for.
-    pub fn write_mark(&self, fixed: Tokens, room: Tokens) -> Tokens {
-        self.write_at.of(room) + self.lead(fixed, room) / 4
-    }
-
-    /// The history from which fresh notes bring a compaction.
-    pub fn trigger_with_notes(&self, fixed: Tokens, room: Tokens) -> Tokens {
-        self.trigger.of(room) - self.lead(fixed, room) * 3 / 8
-    }
-
-    /// The part of the writer's head start that a large fixed part may use.
-    fn lead(&self, fixed: Tokens, room: Tokens) -> Tokens {
-        (self.trigger.of(room).saturating_sub(self.write_at.of(room)) as f64 * fixed_share(fixed, room)) as Tokens
-    }
-}
-
 impl Default for Compaction {
     fn default() -> Self {
         Self {
-            write_at: Share(0.7),
+            write_at: Share(0.8),
             trigger: Share(0.9),
             target: Share(0.45),
             overview: Share(0.25),

@@ -9,7 +9,6 @@ use super::facts::Profile;
 pub use super::facts::showing::PinnedFacts;
 use super::memory::addition::Addition;
 use super::overview::Notes;
-use super::settings::Settings;
 use crate::model::{Counted, Digest, Reference, Replacements, Request, Spans, Tags};
 use crate::text::tokens::Tokens;
 
@@ -62,8 +61,9 @@ pub struct PrefixState {
     /// Those have changed in this conversation.
     pub fixed_part_varies: bool,
     pub is_structured: bool,
-    /// The room at that time. Previews go by it.
+    /// The room at that time, and its [base](super::limits::Limits::base). Previews go by them.
     pub room: Tokens,
+    pub base: Tokens,
     pub checkpoint: Option<Digest>,
     pub facts: Option<Digest>,
     pub facts_revision: Digest,
@@ -75,6 +75,19 @@ pub struct PrefixState {
     pub at: i64,
     pub received: Tokens,
     pub forwarded: Tokens,
+    /// Its model and its system prompt.
+    pub model: Digest,
+    pub system_digest: Digest,
+    /// When a ping last renewed the provider's cache of it.
+    pub warmed_at: i64,
+    /// What the client alone would have replaced with summaries by now.
+    pub dropped: Tokens,
+    /// The standing text and the user's words that the latest attempt at a cut would have kept.
+    pub core: Tokens,
+    /// What keeping the history has cost since the last cut, in tokens of plain input.
+    pub rent: i64,
+    /// What weir may stake on a cut or a ping, in the same unit.
+    pub credit: i64,
 }
 
 /// The result of a compaction.
@@ -157,14 +170,23 @@ pub fn may_serve(bound_to: Option<Digest>, request: &Request) -> bool {
 }
 
 impl PrefixState {
-    /// Whether the provider's cache of its latest request is gone by `now`.
-    pub fn has_expired(&self, settings: &Settings, request: &Request, now: i64) -> bool {
-        let lifetime = settings.cache_lifetime.unwrap_or(request.cache_lifetime);
-        self.at > 0 && u128::try_from(now - self.at).is_ok_and(|pause| pause > lifetime.as_millis())
+    /// Two requests in which this is the same begin with the same bytes.
+    pub fn opening(&self) -> impl Eq + use<> {
+        (self.checkpoint, self.facts, self.offers_tools, self.stale_before)
+    }
+
+    /// When the provider's cache of it was last used.
+    pub fn used_at(&self) -> i64 {
+        self.at.max(self.warmed_at)
     }
 }
 
 impl Checkpoint {
+    /// How many messages its notes cover.
+    pub fn noted(&self) -> usize {
+        self.notes.as_ref().map_or(0, |notes| notes.covers)
+    }
+
     /// The key that it is stored under. Requests that compact alike agree on it.
     pub fn key(&self, seed: Digest) -> Digest {
         seed.then(Digest::of([serde_json::to_vec(self).unwrap_or_default()]))

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 
 use super::{Account, Jobs, Skip, Trigger};
 use crate::config::Route;
+use crate::cost::expected_usage;
 use crate::engine::limits::{Limits, ModelProfile};
 use crate::json::Object;
 use crate::model::{Api, Digest, FRAME_TOKENS, Kind, Message, Usage};
@@ -37,6 +38,9 @@ const USUAL_OUTPUT: Tokens = 4096;
 /// A client's limit below this range is about its own answers, not about what the model allows.
 const CLIENT_OUTPUTS: std::ops::RangeInclusive<Tokens> = 512..=16_384;
 
+/// With the pause that it asks for.
+type Reply = (StatusCode, Option<Duration>, String);
+
 /// It holds nothing of the client's body.
 #[derive(Clone)]
 pub struct Caller {
@@ -51,6 +55,8 @@ pub struct Caller {
     /// What a call has to share with the client's request.
     like: Arc<Object<'static>>,
     client_output: Option<Tokens>,
+    /// The client asks for a lifetime that costs extra.
+    is_dearer: bool,
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -63,6 +69,9 @@ pub enum Failure {
     Unavailable(Outage),
     OverAllowance,
     Erased,
+    /// A ping found nothing in the cache.
+    NotCached,
+    Late,
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq, thiserror::Error)]
@@ -88,6 +97,8 @@ impl Failure {
             Self::Unavailable(outage) => return outage.to_string(),
             Self::OverAllowance => "this tenant's jobs have used up `writer.allowance`",
             Self::Erased => "what it had read was erased meanwhile",
+            Self::NotCached => "the upstream reported no cache hit",
+            Self::Late => "its moment had passed, so it was not sent",
         };
         cause.into()
     }
@@ -100,39 +111,45 @@ impl Failure {
             Self::Unavailable(_) => "unavailable",
             Self::OverAllowance => Skip::OverAllowance.name(),
             Self::Erased => "erased",
+            Self::NotCached => "not_cached",
+            Self::Late => "late",
         }
     }
 }
 
 impl Caller {
+    /// For the route's writer.
     pub fn new(jobs: &Arc<Jobs>, trigger: &Trigger) -> Self {
-        let Trigger { route, origin, parsed, .. } = trigger;
-        let (writer, envelope) = (&route.writer, &parsed.request.envelope);
-        let (mut target, mut api, mut like) = (trigger.target.clone(), parsed.request.api, write::settings_of(parsed));
+        let (mut caller, writer) = (Self::like_the_client(jobs, trigger), &trigger.route.writer);
         if let Some(uri) = writer.upstream.as_ref().and_then(|upstream| upstream.join(writer.api.path(), None)) {
             // Nothing of the client's, least of all its credential, goes to another upstream.
-            (target, api, like) = (Target { uri, headers: HeaderMap::new() }, writer.api, Object::default());
+            (caller.target, caller.api, caller.like) =
+                (Target { uri, headers: HeaderMap::new() }, writer.api, Arc::default());
             if writer.api == Api::Messages {
-                target.headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
+                caller.target.headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
             }
         }
         if let Some(key) = &writer.api_key {
-            headers::set_credential(&mut target.headers, key, None);
+            headers::set_credential(&mut caller.target.headers, key, None);
         }
-        headers::for_new_body(&mut target.headers);
-        headers::for_another_call(&mut target.headers);
-        target.headers.extend([ACCEPT, CONTENT_TYPE].map(|name| (name, HeaderValue::from_static(crate::http::JSON))));
+        caller.client_output.take_if(|_| writer.model.is_some() || writer.upstream.is_some());
+        Self { model: writer.model.clone().or(caller.model), ..caller }
+    }
+
+    pub fn like_the_client(jobs: &Arc<Jobs>, trigger: &Trigger) -> Self {
+        let Trigger { route, origin, parsed, .. } = trigger;
         Self {
             jobs: jobs.clone(),
             route: route.clone(),
             origin: origin.clone(),
             account: jobs.accounts.of(route, &origin.owner.tenant),
-            target,
-            api,
-            model: writer.model.clone().or_else(|| envelope.model.clone()),
+            target: trigger.target.clone(),
+            api: parsed.request.api,
+            model: parsed.request.envelope.model.clone(),
             profile: trigger.model,
-            like: Arc::new(like),
-            client_output: envelope.max_output.filter(|_| writer.model.is_none() && writer.upstream.is_none()),
+            like: Arc::new(write::settings_of(parsed)),
+            client_output: parsed.request.envelope.max_output,
+            is_dearer: parsed.request.cache.is_dearer,
         }
     }
 
@@ -157,34 +174,12 @@ impl Caller {
 
     /// The text of a complete answer. Every attempt costs the tenant's account `input` tokens.
     pub async fn ask(&self, purpose: &'static str, mut body: String, input: Tokens) -> Result<String, Failure> {
-        let mut target = self.target.clone();
-        target.headers.insert("x-weir-purpose", HeaderValue::from_static(purpose));
-        let host = target.uri.authority().map(ToString::to_string).unwrap_or_default();
         let mut pauses =
             ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_times(RETRIES).with_jitter().build();
         let mut amendments = 0..AMENDMENTS;
         loop {
-            let outcome = {
-                let _slots = (self.account.call_slots.acquire().await, self.jobs.call_slots.acquire().await);
-                if !self.origin.is_admitted(&self.jobs.store.access, purpose == super::notes::PURPOSE).await {
-                    return Err(Failure::Erased);
-                }
-                if self.jobs.breakers.is_open(&host) {
-                    return Err(Failure::Unavailable(Outage::Paused));
-                }
-                if !self.account.try_spend(input) {
-                    self.jobs.telemetry.metrics.count_skipped_job(purpose, Skip::OverAllowance.name());
-                    return Err(Failure::OverAllowance);
-                }
-                let call = self.call(&target, body.clone().into());
-                tokio::time::timeout(self.route.writer.timeout.0, call)
-                    .await
-                    .map_or(Err(Outage::Timeout), |answer| answer.ok_or(Outage::Unreachable))
-            };
-            // One tenant's rate limit or bad key says nothing about the upstream.
-            self.jobs.breakers.note(&host, !outcome.as_ref().is_ok_and(|(status, ..)| !status.is_server_error()));
-            let (outage, asked_pause) = match outcome {
-                Ok((status, _, answer)) if status.is_success() => return self.text_of(&answer, input),
+            let (outage, asked_pause) = match self.attempt(purpose, body.clone(), input, || false).await? {
+                Ok((status, _, answer)) if status.is_success() => return self.text_of(purpose, &answer, input),
                 Ok((status, pause, _)) if status.is_server_error() || matches!(status.as_u16(), 408 | 429) => {
                     (Outage::Status(status), pause)
                 }
@@ -198,31 +193,85 @@ impl Caller {
                 Ok((status, ..)) => return Err(Failure::Unavailable(Outage::Status(status))),
                 Err(outage) => (outage, None),
             };
-            // The provider bills a call that weir gave up on.
-            if outage == Outage::Timeout {
-                self.book(Usage { input, ..Usage::default() });
-            }
             let pause = pauses.next().map(|own| asked_pause.unwrap_or(own)).filter(|pause| *pause <= LONGEST_PAUSE);
             tokio::time::sleep(pause.ok_or(Failure::Unavailable(outage))?).await;
         }
     }
 
-    async fn call(&self, target: &Target, body: Bytes) -> Option<(StatusCode, Option<Duration>, String)> {
+    /// One attempt, since a second would come too late.
+    pub async fn ping(
+        &self,
+        purpose: &'static str,
+        body: String,
+        input: Tokens,
+        is_late: impl Fn() -> bool,
+    ) -> Result<Usage, Failure> {
+        match self.attempt(purpose, body, input, is_late).await?.map_err(Failure::Unavailable)? {
+            (status, _, answer) if status.is_success() => {
+                let usage = self.api.replies().usage(&Object::of(&answer));
+                self.book(purpose, usage, expected_usage(self.is_dearer, input, input, 0));
+                usage.ok_or(Failure::NotCached)
+            }
+            (status, ..) => Err(Failure::Unavailable(Outage::Status(status))),
+        }
+    }
+
+    /// The outer failure is weir's own reason not to call.
+    async fn attempt(
+        &self,
+        purpose: &'static str,
+        body: String,
+        input: Tokens,
+        is_late: impl Fn() -> bool,
+    ) -> Result<Result<Reply, Outage>, Failure> {
+        let mut target = self.target.clone();
+        headers::for_new_body(&mut target.headers);
+        headers::for_another_call(&mut target.headers);
+        target.headers.extend([ACCEPT, CONTENT_TYPE].map(|name| (name, HeaderValue::from_static(crate::http::JSON))));
+        target.headers.insert("x-weir-purpose", HeaderValue::from_static(purpose));
+        let host = target.uri.authority().map(ToString::to_string).unwrap_or_default();
+        let _slots = (self.account.call_slots.acquire().await, self.jobs.call_slots.acquire().await);
+        if !self.origin.is_admitted(&self.jobs.store.access, purpose != super::facts::PURPOSE).await {
+            return Err(Failure::Erased);
+        }
+        if is_late() {
+            return Err(Failure::Late);
+        }
+        if self.jobs.breakers.is_open(&host) {
+            return Err(Failure::Unavailable(Outage::Paused));
+        }
+        if !self.account.try_spend(input) {
+            self.jobs.telemetry.metrics.count_skipped_job(purpose, Skip::OverAllowance.name());
+            return Err(Failure::OverAllowance);
+        }
+        let outcome = tokio::time::timeout(self.route.writer.timeout.0, self.call(&target, body.into()))
+            .await
+            .map_or(Err(Outage::Timeout), |answer| answer.ok_or(Outage::Unreachable));
+        // One tenant's rate limit or bad key says nothing about the upstream.
+        self.jobs.breakers.note(&host, !outcome.as_ref().is_ok_and(|(status, ..)| !status.is_server_error()));
+        // The provider bills a call that weir gave up on.
+        if outcome == Err(Outage::Timeout) {
+            self.book(purpose, None, Usage { input, ..Usage::default() });
+        }
+        Ok(outcome)
+    }
+
+    async fn call(&self, target: &Target, body: Bytes) -> Option<Reply> {
         let mut response = self.jobs.client.post(target, body).await.ok()?;
         let answer = response.body_mut().whole(LONGEST_ANSWER).await.ok()?.unwrap_or_default();
         Some((response.status(), retry_after(response.headers()), String::from_utf8_lossy(&answer).into_owned()))
     }
 
-    fn book(&self, usage: Usage) {
+    fn book(&self, purpose: &str, reported: Option<Usage>, estimate: Usage) {
         let (route, tariff) = (&self.route.name, self.route.tariff(self.model.as_deref()));
+        let usage = reported.unwrap_or(estimate);
         let mut tally = Tally::of(&[
             (Counter::OwnCalls, 1),
             (Counter::OwnInput, usage.input),
             (Counter::OwnOutput, usage.output),
-            (Counter::Unpriced, tariff.prices.is_none().into()),
+            (Counter::Unpriced, (!tariff.is_priced).into()),
         ]);
-        tally[Counter::CostOwn] =
-            tariff.prices.map_or(0, |prices| prices.cost(usage.input, usage.cached, usage.output));
+        tally[Counter::CostOwn] = tariff.cost(&usage);
         let activity = Activity { origin: self.origin.clone(), route: route.clone(), at: now(), ..Activity::default() };
         self.jobs.telemetry.book(route, tariff, &self.origin.owner.tenant, tally, Some(activity));
     }
@@ -233,15 +282,15 @@ impl Caller {
         self.jobs.telemetry.count_job(&self.route.name, purpose, failure.map(Failure::name).zip(cause.as_deref()));
     }
 
-    fn text_of(&self, answer: &str, input: Tokens) -> Result<String, Failure> {
+    fn text_of(&self, purpose: &str, answer: &str, input: Tokens) -> Result<String, Failure> {
         let turn = reply::read_turn(self.api, answer).ok_or(Failure::Unusable)?;
         let messages: Vec<Message> = turn.messages.iter().filter_map(|raw| self.api.requests().decode(raw)).collect();
         let parts = || messages.iter().flat_map(|message| &message.parts);
         let text =
             parts().filter(|part| part.kind == Kind::Text).map(|part| &*part.text).collect::<Vec<_>>().join("\n");
-        let usage = turn.usage.unwrap_or(Usage { input, cached: 0, output: tokens::count(&text) });
-        self.account.owe(usage.output);
-        self.book(usage);
+        let estimate = Usage { input, output: tokens::count(&text), ..Usage::default() };
+        self.account.owe(turn.usage.unwrap_or(estimate).output);
+        self.book(purpose, turn.usage, estimate);
         if parts().any(|part| part.kind == Kind::Call) {
             Err(Failure::ToolCall)
         } else if turn.is_cut_off || text.trim().is_empty() {

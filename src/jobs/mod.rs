@@ -6,6 +6,7 @@ pub mod embeddings;
 pub mod facts;
 pub mod notes;
 mod spend;
+pub mod warm;
 
 use std::collections::HashMap;
 use std::future::Future;
@@ -63,6 +64,8 @@ enum Kind {
     Facts,
     /// Waits until its conversation is idle, and is replaced by each request of it.
     IdleFacts,
+    /// The same, for pings.
+    Warm,
     Embeddings,
 }
 
@@ -71,8 +74,13 @@ impl Kind {
         match self {
             Self::Notes => notes::PURPOSE,
             Self::Facts | Self::IdleFacts => facts::PURPOSE,
+            Self::Warm => warm::PURPOSE,
             Self::Embeddings => embeddings::PURPOSE,
         }
+    }
+
+    fn waits_for_a_pause(self) -> bool {
+        matches!(self, Self::IdleFacts | Self::Warm)
     }
 }
 
@@ -90,6 +98,8 @@ pub struct Jobs {
     draining: CancellationToken,
     running: Mutex<HashMap<Kind, HashMap<String, Entry>>>,
     call_slots: Semaphore,
+    /// For the requests that wait for a ping.
+    held_bytes: Arc<Semaphore>,
     breakers: caller::Breakers,
     attempts: notes::Attempts,
     accounts: spend::Accounts,
@@ -103,6 +113,7 @@ impl Jobs {
         telemetry: Arc<Telemetry>,
         cpu: Arc<Cpu>,
         draining: CancellationToken,
+        buffered_bytes: usize,
     ) -> Self {
         Self {
             client,
@@ -112,6 +123,8 @@ impl Jobs {
             draining,
             running: Mutex::default(),
             call_slots: Semaphore::new(CALLS_AT_ONCE),
+            // They count against `limits.buffered`, and must leave most of that to new requests.
+            held_bytes: Arc::new(Semaphore::new((buffered_bytes / 8).min(Semaphore::MAX_PERMITS))),
             breakers: Default::default(),
             attempts: Default::default(),
             accounts: Default::default(),
@@ -120,12 +133,12 @@ impl Jobs {
     }
 
     pub fn count(&self) -> usize {
-        self.running.lock().values().map(HashMap::len).sum()
+        self.running.lock().iter().filter(|(kind, _)| **kind != Kind::Warm).map(|(_, jobs)| jobs.len()).sum()
     }
 
     /// Credits a tenant with its share of a call that was forwarded for it.
     pub fn earn(&self, route: &Route, tenant: &str, forwarded: Tokens) {
-        if route.engine.writes_notes || route.engine.learns_facts {
+        if route.engine.writes_notes || route.engine.learns_facts || route.keeps_warm() {
             self.accounts.of(route, tenant).earn(route.writer.share.of(forwarded));
         }
     }
@@ -164,10 +177,10 @@ impl Jobs {
         {
             let mut running = self.running.lock();
             let of_kind = running.entry(kind).or_default();
-            if kind == Kind::IdleFacts {
+            if kind.waits_for_a_pause() {
                 of_kind.remove(&conversation).inspect(|replaced| replaced.cancel.cancel());
             }
-            let most = if kind == Kind::IdleFacts { MOST_WAITING_FOR_IDLE } else { MOST_QUEUED };
+            let most = if kind.waits_for_a_pause() { MOST_WAITING_FOR_IDLE } else { MOST_QUEUED };
             if of_kind.contains_key(&conversation) {
                 return false;
             }

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::caller::Failure;
 use super::spend::DueJob;
 use super::{Caller, Jobs, Kind, Trigger};
+use crate::engine::limits::Limits;
 use crate::engine::overview::transcript::{self, Group};
 use crate::engine::overview::{self, Answer, Notes, prompt};
 use crate::engine::{Decision, schedule};
@@ -91,7 +92,7 @@ pub fn start_if_due(jobs: &Arc<Jobs>, trigger: &Trigger, decision: &Decision) {
         Some(_) => request.conversation.len(),
         None => 0,
     };
-    if let Some(covers) = schedule::due(request, decision, &trigger.route.engine, covered) {
+    if let Some(covers) = schedule::due(request, decision, covered) {
         launch(jobs, trigger.clone(), covers, Some(decision.clone()));
     }
 }
@@ -166,8 +167,9 @@ async fn prepare(caller: &Caller, trigger: Trigger, covers: usize, forwarded: Op
         return None;
     }
     let brief = || {
-        let room = forwarded.as_ref().map_or(budget.saturating_sub(request.fixed_tokens), |decision| decision.room);
-        let (notes_limit, listing_limit) = (overview::notes_limit(&trigger.route.engine.compaction, room), budget / 5);
+        let base = Limits::new(&trigger.route.engine, trigger.model).base(budget.saturating_sub(request.fixed_tokens));
+        let base = forwarded.as_ref().map_or(base, |decision| decision.base);
+        let (notes_limit, listing_limit) = (overview::notes_limit(&trigger.route.engine.compaction, base), budget / 5);
         let cached_call =
             forwarded.as_ref().and_then(|decision| cached_call(caller, &trigger, decision, &notes, covers));
         let cached_from =
@@ -188,7 +190,10 @@ async fn prepare(caller: &Caller, trigger: Trigger, covers: usize, forwarded: Op
                 MOST_GROUPS,
             )
         };
-        let (uncached, cached) = (groups(notes.covers..cached_from), groups(cached_from..covers));
+        // Sending again what left without notes would cost most of what its cut saved. The writer sees its overview.
+        let is_left_to_the_overview = cached_call.is_some() && trigger.route.engine.cuts_by_price;
+        let uncached = if is_left_to_the_overview { Vec::new() } else { groups(notes.covers..cached_from) };
+        let cached = groups(cached_from..covers);
         Brief {
             notes: notes.clone(),
             notes_limit,

@@ -18,6 +18,6 @@ pub use message::{ATTACHMENT_TOKENS, Attachment, Kind, Message, Part, Role, Tenu
 pub use owner::{Owner, UserName};
 pub use refusal::{Overflow, Refusal};
 pub use reply::{Hides, ToolResult, Turn, Usage};
-pub use request::{Api, Envelope, Request, Tool};
+pub use request::{Api, AskedCache, Envelope, Request, Tool};
 pub use tags::{Project, Tags};
 pub use view::{FACTS_OPENING, Insertion, Level, Replacement, Replacements, Spans, View};

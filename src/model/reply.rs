@@ -28,21 +28,39 @@ impl Hides {
     }
 }
 
+/// The tokens of one call.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Usage {
     /// All input, cached or not.
     pub input: Tokens,
+    /// The parts of it that were read from the cache, and written to it.
     pub cached: Tokens,
+    pub written: Tokens,
+    /// The part of `written` whose lifetime costs extra.
+    pub written_for_long: Tokens,
     pub output: Tokens,
+    /// A part of `output`.
+    pub reasoning: Tokens,
+    /// The provider says how much was cached, if only that it was nothing.
+    pub tells_of_cache: bool,
 }
 
 impl Usage {
+    /// The input that was neither read from the cache nor written to it.
+    pub fn uncached(&self) -> Tokens {
+        self.input.saturating_sub(self.cached).saturating_sub(self.written)
+    }
+
     /// Events of one stream report running totals, each perhaps of only some fields.
     pub fn latest(self, next: Self) -> Self {
         Self {
             input: self.input.max(next.input),
             cached: self.cached.max(next.cached),
+            written: self.written.max(next.written),
+            written_for_long: self.written_for_long.max(next.written_for_long),
             output: self.output.max(next.output),
+            reasoning: self.reasoning.max(next.reasoning),
+            tells_of_cache: self.tells_of_cache || next.tells_of_cache,
         }
     }
 }

@@ -31,8 +31,7 @@ pub struct Request {
     pub fixed_tokens: Tokens,
     /// What the client sent, in all.
     pub tokens: Tokens,
-    /// The longest that its provider is likely to keep it in the cache.
-    pub cache_lifetime: std::time::Duration,
+    pub cache: AskedCache,
     pub system_digest: Digest,
     /// Of the system prompt and the tools.
     pub fixed_digest: Digest,
@@ -47,6 +46,15 @@ impl Request {
     pub fn is_fixed(&self, message: usize) -> bool {
         self.fixed_messages.binary_search(&message).is_ok()
     }
+}
+
+/// What a request asks of the provider's cache.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct AskedCache {
+    /// `None` for the provider's default.
+    pub lifetime: Option<std::time::Duration>,
+    /// Writes cost extra for that lifetime.
+    pub is_dearer: bool,
 }
 
 /// What a request says besides its messages.

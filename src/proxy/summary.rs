@@ -9,7 +9,6 @@ use crate::state::lineage::Lineage;
 use crate::state::{now, shown};
 use crate::telemetry::report::Action;
 use crate::text::one_line;
-use crate::text::tokens::Tokens;
 
 /// A title is looked for in this many messages.
 const MOST_UNTYPED: usize = 8;
@@ -29,17 +28,6 @@ pub fn actions(request: &Request, decision: &Decision) -> Vec<Action> {
         (is_over_budget(request, decision), Action::OverBudget),
     ];
     actions.into_iter().filter(|(happened, _)| *happened).map(|(_, action)| action).collect()
-}
-
-/// What a prompt cache is likely to hold of the request, as sent and as forwarded.
-pub fn cached(route: &Route, request: &Request, lineage: &Lineage, decision: &Decision) -> (Tokens, Tokens) {
-    let before =
-        lineage.snapshot.prefix.filter(|before| !before.has_expired(&route.engine, request, decision.prefix.at));
-    before.map_or((0, 0), |before| {
-        let forwarded =
-            if decision.extends(&before) { before.forwarded.min(decision.tokens) } else { request.fixed_tokens };
-        (before.received.min(request.tokens), forwarded)
-    })
 }
 
 pub fn activity(route: &Route, mode: Mode, request: &Request, lineage: &Lineage, decision: &Decision) -> Activity {

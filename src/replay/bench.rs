@@ -88,7 +88,12 @@ impl Bench {
             }
             let arrived = self.arrived.lock().clone();
             let (sent, forwarded) = (self.read(source, body.clone())?, self.read(source, arrived.clone())?);
-            let (score, prices) = (&mut outcome.score, route.tariff(sent.envelope.model.as_deref()).prices);
+            let (score, prices) = (
+                &mut outcome.score,
+                Some(route.tariff(sent.envelope.model.as_deref()))
+                    .filter(|tariff| tariff.is_priced)
+                    .map(|tariff| tariff.at(0)),
+            );
             score.requests += 1;
             score.unpriced += usize::from(prices.is_none());
             score.over += usize::from(forwarded.tokens > Limits::new(&route.engine, Default::default()).budget(&sent));
@@ -127,7 +132,9 @@ impl Bench {
                 (edits::edited_lines(reply), whole.next().map(|request| request.body).unwrap_or_default());
             side.blind_edits += edits::count(&edited, &whole, &body).1;
             let request = self.read(source, body.into())?;
-            let prices = self.route_for(&request)?.tariff(request.envelope.model.as_deref()).prices;
+            let prices = Some(self.route_for(&request)?.tariff(request.envelope.model.as_deref()))
+                .filter(|tariff| tariff.is_priced)
+                .map(|tariff| tariff.at(0));
             if body_number != before.0 {
                 side.charge(prices, before.1, before.1, summaries.next().copied().unwrap_or_default());
             }

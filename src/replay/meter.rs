@@ -3,8 +3,8 @@
 use foldhash::HashSet;
 use serde_json::{Value, json};
 
+use crate::cost::{Prices, expected_usage};
 use crate::model::{Digest, Request};
-use crate::telemetry::prices::Prices;
 use crate::text::tokens::Tokens;
 
 #[derive(Default)]
@@ -49,7 +49,7 @@ pub struct Score {
 impl Side {
     pub fn charge(&mut self, prices: Option<Prices>, input: Tokens, cached: Tokens, output: Tokens) {
         let prices = prices.unwrap_or(Prices::USUAL);
-        let weighted = prices.weighted(input, cached, output);
+        let weighted = prices.weighted(&expected_usage(false, input, cached, output));
         self.add(&Self {
             tokens: input,
             largest: input,

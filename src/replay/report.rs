@@ -41,6 +41,7 @@ pub fn flag(allowance: Allowance) -> String {
     let (name, tokens) = match allowance {
         Allowance::Budget(tokens) => ("budget", tokens),
         Allowance::History(tokens) => ("history", tokens),
+        Allowance::Auto => return "--history auto".into(),
     };
     if tokens % 1000 == 0 { format!("--{name} {}k", tokens / 1000) } else { format!("--{name} {tokens}") }
 }
@@ -53,6 +54,7 @@ pub fn json(trials: &[Trial], out: &mut impl Write) -> io::Result<()> {
             match trial.allowance {
                 Some(Allowance::Budget(tokens)) => row["budget"] = json!(tokens),
                 Some(Allowance::History(tokens)) => row["history"] = json!(tokens),
+                Some(Allowance::Auto) => row["history"] = json!("auto"),
                 None => {}
             }
             row["recommended"] = json!(best.is_some_and(|best| std::ptr::eq(best, trial)));

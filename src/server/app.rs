@@ -30,11 +30,19 @@ pub struct App {
 impl App {
     pub async fn start(config: Config, made_token: Option<Secret>) -> anyhow::Result<Arc<Self>> {
         let tokenizer = tokio::task::spawn_blocking(crate::text::tokens::warm_up);
+        tokio::task::spawn_blocking(crate::cost::catalog::warm_up);
         let client = Arc::new(Client::new(&config.upstream_settings())?);
         let store = Store::start(&config.store_settings()).await?;
         let (telemetry, cpu) = (Arc::new(Telemetry::new(store.clone())), Arc::new(Cpu::default()));
         let (draining, limits) = (CancellationToken::new(), &config.limits);
-        let jobs = Arc::new(Jobs::new(client.clone(), store.clone(), telemetry.clone(), cpu.clone(), draining.clone()));
+        let jobs = Arc::new(Jobs::new(
+            client.clone(),
+            store.clone(),
+            telemetry.clone(),
+            cpu.clone(),
+            draining.clone(),
+            config.limits.buffered.0,
+        ));
         let proxy = Arc::new(Proxy::new(client, store.clone(), jobs.clone(), telemetry.clone(), cpu, limits.clone()));
         let intake = Intake::new(limits.body.0, limits.body.0, limits.body_idle.0);
         let admin = Admin {

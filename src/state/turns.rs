@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::records::decode;
-use super::{Record, Store, older};
+use super::{Origin, Record, Store, older};
 use crate::engine::state::{Checkpoint, HiddenRound, PinnedFacts, PrefixState};
 use crate::engine::turn::TurnState;
 use crate::model::{Conversation, Digest};
@@ -101,6 +101,25 @@ pub async fn find(store: &Store, conversation: &Conversation, chain: &[Digest]) 
         store.records.first_stored::<TurnState>(&keys).await.map(|(position, state, _)| (deeper[position], state));
     let gone_on = |state: &TurnState| state.visits.iter().filter(|visit| visit.has_gone_on).count();
     stored.into_iter().chain(recent).max_by_key(|(at, state)| (*at, state.at, gone_on(state), state.replies.len()))
+}
+
+/// Whether the conversation has had a request after the turn that is filed under `key`.
+pub async fn has_gone_on(store: &Store, key: Digest, conversation: &str) -> bool {
+    let stored = store.records.first_stored::<TurnState>(&[key]).await.map(|(_, state, _)| state);
+    stored.is_some_and(|state| state.visits.iter().any(|visit| visit.conversation == conversation && visit.has_gone_on))
+}
+
+/// Moves the clock of the provider's cache, and takes the ping's price out of what weir may stake.
+pub fn note_ping(store: &Store, origin: &Arc<Origin>, key: Digest, at: i64, price: i64) {
+    let Some(known) = store.records.recent::<TurnState>(key) else { return };
+    store.records.update(origin, key, |held| {
+        let mut state = Arc::unwrap_or_clone(held.unwrap_or(known));
+        state.at = at;
+        if let Some(prefix) = state.prefixes.first_mut() {
+            (prefix.warmed_at, prefix.credit) = (at, prefix.credit - price);
+        }
+        state
+    });
 }
 
 /// Ids sort by time, which keeps the store's indexes compact.

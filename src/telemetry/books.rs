@@ -11,8 +11,9 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::ConstCounter;
 
 use super::metrics::label;
+use crate::cost::DOLLAR;
 use crate::state::UNNAMED_TENANT;
-use crate::state::ledger::{Counter, DOLLAR, Tally};
+use crate::state::ledger::{Counter, Tally};
 
 type Metric = (&'static str, &'static str, fn(&Tally) -> i64);
 

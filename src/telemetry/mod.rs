@@ -2,7 +2,6 @@
 
 mod books;
 pub mod metrics;
-pub mod prices;
 pub mod problems;
 pub mod report;
 
@@ -10,9 +9,9 @@ use std::sync::Arc;
 
 use metrics::Metrics;
 use parking_lot::Mutex;
-use prices::Tariff;
 use problems::{Problems, Trouble};
 
+use crate::cost::Tariff;
 use crate::state::conversations::Activity;
 use crate::state::ledger::{Account, Tally};
 use crate::state::{Store, now};

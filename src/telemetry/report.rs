@@ -9,9 +9,10 @@ use hyper::http::request::Parts;
 use hyper::{Method, Response, StatusCode};
 
 use super::Telemetry;
-use super::prices::Tariff;
 use super::problems::Trouble;
+use crate::cost::{Tariff, expected_usage};
 use crate::engine::Mode;
+use crate::engine::forecast::Forecast;
 use crate::engine::limits::Lesson;
 use crate::http::error::ProxyError;
 use crate::model::{Digest, Usage};
@@ -75,8 +76,8 @@ pub struct Report {
 /// A call that the upstream accepted.
 pub struct Call {
     pub tokens: Tokens,
-    /// Estimates of what a prompt cache held of a first call, without weir and with it.
-    pub cached: (Tokens, Tokens),
+    pub forecast: Forecast,
+    pub is_dearer: bool,
     /// Why its request was compacted, if it was.
     pub compaction: Option<&'static str>,
     /// The model whose scale the call's usage teaches.
@@ -87,7 +88,8 @@ pub struct Call {
 struct Calls {
     count: usize,
     forwarded: Tokens,
-    direct_cached: Tokens,
+    forecast: Forecast,
+    is_dearer: bool,
     forwarded_cached: Tokens,
     latest: Tokens,
     usage: Usage,
@@ -165,7 +167,10 @@ impl Report {
     pub fn count_call(&mut self, call: Call) {
         let calls = &mut self.calls;
         match calls.count {
-            0 => (calls.direct_cached, calls.forwarded_cached) = call.cached,
+            0 => {
+                (calls.forecast, calls.is_dearer, calls.forwarded_cached) =
+                    (call.forecast, call.is_dearer, call.forecast.forwarded.cached)
+            }
             _ => calls.forwarded_cached += calls.latest.min(call.tokens),
         }
         (calls.count, calls.forwarded, calls.latest) = (calls.count + 1, calls.forwarded + call.tokens, call.tokens);
@@ -180,7 +185,11 @@ impl Report {
             input: total.input + usage.input,
             cached: total.cached + usage.cached,
             output: total.output + usage.output,
+            ..usage
         };
+        if let (Some(model), 1) = (self.calls.sample_of, self.calls.count) {
+            telemetry.store.models.learn(model, self.calls.forecast.lesson(&usage));
+        }
         if let Some(model) = self.calls.sample_of.take().filter(|_| usage.input > 0) {
             telemetry.store.models.learn(model, [Lesson::Scale { counted: self.calls.latest, reported: usage.input }]);
         }
@@ -258,7 +267,7 @@ impl Report {
     }
 
     fn tally(&self, tariff: &Tariff) -> Tally {
-        let Calls { count, forwarded, direct_cached, forwarded_cached, usage, latest_output, .. } = self.calls;
+        let Calls { count, forwarded, forecast, is_dearer, forwarded_cached, usage, latest_output, .. } = self.calls;
         let mut tally = Tally::of(&[
             (Counter::Requests, 1),
             (Counter::HiddenRounds, count.saturating_sub(1)),
@@ -267,12 +276,12 @@ impl Report {
             (Counter::Forwarded, forwarded),
             (Counter::ReportedInput, usage.input),
             (Counter::ReportedCached, usage.cached),
-            (Counter::Unpriced, tariff.prices.is_none().into()),
+            (Counter::Unpriced, (!tariff.is_priced).into()),
         ]);
-        if let Some(prices) = tariff.prices {
-            tally[Counter::CostDirect] = prices.cost(self.received, direct_cached, 0);
-            tally[Counter::CostForwarded] = prices.cost(forwarded, forwarded_cached, usage.output - latest_output);
-        }
+        tally[Counter::CostDirect] =
+            tariff.cost(&expected_usage(is_dearer, forecast.alone.tokens, forecast.alone.cached, 0));
+        tally[Counter::CostForwarded] =
+            tariff.cost(&expected_usage(is_dearer, forwarded, forwarded_cached, usage.output - latest_output));
         tally
     }
 

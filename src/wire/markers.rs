@@ -10,7 +10,7 @@ use memchr::memmem::Finder;
 use super::content;
 use super::write::Draft;
 use crate::json::{self, Object};
-use crate::model::{Api, Entry};
+use crate::model::{AskedCache, Entry};
 
 /// Anthropic's name for a marker, which gateways take in other formats too, and OpenAI's.
 pub const KEYS: [&str; 2] = ["cache_control", "prompt_cache_breakpoint"];
@@ -19,16 +19,21 @@ const MOST_MARKERS: usize = 4;
 /// A client's newest marker stands within this many messages of the end.
 const TAIL: usize = 2;
 
-/// Anthropic keeps a prompt for five minutes unless a marker asks for an hour. Others keep it for up to an hour,
-/// unless the request asks for a day. Too long a guess only misses a saving; too short a one throws a cache away.
-pub fn cache_lifetime(api: Api, fields: &Object<'_>, entries: &[Entry]) -> Duration {
+/// Anthropic's markers may ask for an hour. OpenAI has two fields, of which the older costs nothing.
+pub fn asked_cache(fields: &Object<'_>, entries: &[Entry]) -> AskedCache {
+    static HOUR: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("\"1h\""));
     let may_be_marked = ["system", "tools", KEYS[0]].into_iter().filter_map(|field| fields.get(field));
     let mut may_be_marked = may_be_marked.chain(entries.iter().rev().take(TAIL).map(|entry| &*entry.raw));
-    Duration::from_mins(match api {
-        Api::Messages if !may_be_marked.any(|json| memchr::memmem::find(json.as_bytes(), b"\"1h\"").is_some()) => 5,
-        _ if fields.word("prompt_cache_retention") == "24h" => 24 * 60,
-        _ => 60,
-    })
+    let asks_for_an_hour = |json: &str| {
+        HOUR.find_iter(json.as_bytes()).any(|at| json[..at].trim_end_matches([' ', ':']).ends_with("\"ttl\""))
+    };
+    let (hours, is_dearer) = match fields.object("prompt_cache_options").word("ttl") {
+        "12h" => (12, true),
+        _ if fields.word("prompt_cache_retention") == "24h" => (24, false),
+        _ if may_be_marked.any(asks_for_an_hour) => (1, true),
+        _ => return AskedCache::default(),
+    };
+    AskedCache { lifetime: Some(Duration::from_hours(hours)), is_dearer }
 }
 
 /// Marks the last message where the client's newest marker has left, or is no longer near the end.

@@ -120,6 +120,9 @@ pub trait RequestCodec: Decode {
     /// Applies what weir adds outside the history.
     fn finish(&self, draft: &mut Draft<'_>);
 
+    /// Makes a request ask for next to no output. `None` where that would be refused, or would miss the cache.
+    fn make_ping(&self, fields: &mut Object<'_>) -> Option<()>;
+
     /// Adds what a request of weir's own needs beside its model, its text and its limit.
     fn finish_prompt<'a>(&self, _fields: &mut Object<'a>, _prompt: &Prompt<'a>) {}
 }

@@ -62,6 +62,17 @@ impl Provider {
     }
 }
 
+/// Whether the credential is a login of Claude's or of ChatGPT's, which is not for weir to spend in a pause.
+pub fn is_subscription(headers: &HeaderMap) -> bool {
+    let holds = |name: &str, mark: &str| {
+        headers.get_all(name).iter().any(|value| value.to_str().is_ok_and(|value| value.contains(mark)))
+    };
+    headers.contains_key("chatgpt-account-id")
+        || holds("anthropic-beta", "oauth")
+        || ["authorization", "x-api-key"].into_iter().any(|name| holds(name, "sk-ant-oat"))
+        || holds("authorization", " eyJ")
+}
+
 impl Addressee {
     pub fn of<'a>(path: &str, headers: &HeaderMap, mut credentials: impl Iterator<Item = &'a [u8]>) -> Self {
         let by_key = credentials.find_map(|key| match key {

@@ -162,7 +162,7 @@ fn request(
     Request {
         api,
         envelope,
-        cache_lifetime: markers::cache_lifetime(api, fields, &conversation.entries),
+        cache: markers::asked_cache(fields, &conversation.entries),
         tokens: outside_tokens + conversation.tokens(0..conversation.len()),
         conversation,
         fixed_messages,

@@ -98,6 +98,14 @@ pub fn write(parsed: &Parsed, view: &View, extras: Extras<'_>) -> String {
     fields.json()
 }
 
+/// The request again, for nothing but to renew the provider's cache of it.
+pub fn ping(parsed: &Parsed, view: &View, extras: Extras<'_>) -> Option<String> {
+    let body = write(parsed, view, extras);
+    let mut fields = Object::parse(&body)?;
+    parsed.codec.make_ping(&mut fields)?;
+    Some(fields.json())
+}
+
 /// A job's request, written before its instruction is known, so that the client's request need not be held until then.
 pub struct Template {
     before: String,

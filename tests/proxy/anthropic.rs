@@ -74,7 +74,7 @@ async fn stale_thinking_is_dropped_after_a_compaction_or_an_error() {
     for _ in 0..3 {
         chat.ask(&weir, "small").await;
     }
-    chat.ask(&weir, &words(1, 600)).await;
+    chat.ask(&weir, &words(1, 1000)).await;
     chat.ask(&weir, "after").await;
     let seen = upstream.take();
     assert_eq!(seen.iter().map(thinking).collect::<Vec<_>>(), [0, 1, 2, 0, 1]);

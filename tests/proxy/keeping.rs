@@ -6,7 +6,7 @@ crate::in_every_format!(
     instructions_hold,
     a_declined_call_is_not_listed_as_done,
     an_answer_keeps_its_question,
-    a_second_read_is_whole_and_an_unchanged_file_can_be_found,
+    a_read_is_whole_and_an_unchanged_file_can_be_found,
 );
 
 fn step(chat: &mut Chat, tool: &str, arguments: Value, output: &str) {
@@ -73,7 +73,9 @@ async fn a_declined_call_is_not_listed_as_done(api: Api) {
     work(&mut chat, 14);
     chat.send(&weir).await;
     let overview = upstream.last().overview();
-    for line in ["- done: shell mkdir attic", "- declined, not run: shell rm -r data", "- failed: shell mv a attic"] {
+    for line in
+        ["- ran: shell mkdir attic", "- declined, not run: shell rm -r data", "- exit status 1: shell mv a attic"]
+    {
         assert!(overview.contains(line), "{line}\n{overview}");
     }
     assert!(overview.contains("is not new"), "the task would look new");
@@ -94,24 +96,49 @@ async fn an_answer_keeps_its_question(api: Api) {
     );
 }
 
-async fn a_second_read_is_whole_and_an_unchanged_file_can_be_found(api: Api) {
+async fn a_read_is_whole_and_an_unchanged_file_can_be_found(api: Api) {
     let (weir, upstream) = plain(12_000, "").await;
     let file: String = (0..400).map(|nth| format!("let value{nth} = \"{}\";\n", words(nth, 6))).collect();
     let read = |chat: &mut Chat, output: &str| step(chat, "Read", json!({"file_path": "src/big.js"}), output);
     let mut chat = Chat::agent(api);
     read(chat.user("Fix it."), &file);
     chat.send(&weir).await;
-    let preview = upstream.last().last_result();
-    assert!(preview.len() < file.len() / 4);
-
-    let mut told = chat.clone();
-    work(&mut told, 24);
-    read(&mut told, "File unchanged since last read.");
-    told.send(&weir).await;
-    let seen = upstream.last();
-    assert!(!seen.overview().is_empty() && seen.text().contains(&references(&preview)[0]));
-
-    read(&mut chat, &file);
-    chat.send(&weir).await;
     assert_eq!(upstream.last().last_result(), file);
+    work(&mut chat, 24);
+    for notice in ["File unchanged since last read.", "Siehe oben."] {
+        let mut told = chat.clone();
+        read(&mut told, notice);
+        told.send(&weir).await;
+        let seen = upstream.last();
+        let line = seen
+            .text()
+            .lines()
+            .find(|line| line.contains("big.js →") || line.contains("earlier read"))
+            .map(references)
+            .unwrap();
+        upstream.answer([Answer::call("weir_read", json!({"ref": line[0]}))]);
+        told.send(&weir).await;
+        assert!(!seen.overview().is_empty() && upstream.last().last_result().contains("let value3 ="));
+    }
+}
+
+#[tokio::test]
+async fn an_overview_says_only_what_is_known_and_keeps_what_the_work_rests_on() {
+    let (weir, upstream) = plain(12_000, "").await;
+    let (mut chat, folder) = (Chat::agent(Api::Chat), "/srv/checkouts/harbour/services/berths");
+    let specification: String = (0..200).map(|nth| format!("Berth {nth} takes {}.\n", words(nth, 12))).collect();
+    let tickets =
+        "1. Count the cranes on the quay\n2. Renumber all the berths at once\n3. Print the tide table for the pilots";
+    chat.user(&specification).step("./tickets", &[tickets]);
+    chat.step("cargo test", &["error: test failed, the tide is out"]);
+    chat.step("sed -i s/ebb/flow/ tide.rs && ./retest", &["Error: one more berth is missing"]);
+    for nth in 0..6 {
+        step(&mut chat, "Read", json!({"file_path": format!("{folder}/berth_{nth}.rs")}), &words(nth, 700));
+    }
+    work(chat.reply(&Turn::say("Shall I go on?")).user("Yes."), 14);
+    chat.send(&weir).await;
+    let overview = upstream.last().overview();
+    assert!(overview.contains(specification.trim()) && overview.contains(tickets), "{overview}");
+    assert!(overview.contains("- ran: shell sed -i") && !overview.contains("last command"), "{overview}");
+    assert!(overview.matches(folder).count() == 1 && overview.contains("<dir>/berth_5.rs"), "{overview}");
 }

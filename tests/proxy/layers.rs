@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 /// Each module may use only those before it.
-const ORDER: [&str; 23] = [
+const ORDER: [&str; 24] = [
     "json",
     "text",
     "units",
@@ -14,6 +14,7 @@ const ORDER: [&str; 23] = [
     "tls",
     "work",
     "model",
+    "cost",
     "agents",
     "engine",
     "wire",
@@ -93,7 +94,9 @@ fn the_engine_knows_no_runtime_socket_file_or_clock() {
         assert!(outside.find(&code).is_none(), "{} uses {:?}", file.display(), outside.find(&code));
         assert!(!code.contains("agents::launch"), "{}", file.display());
         assert!(
-            used(&code).iter().all(|other| ["engine", "agents", "model", "text", "json", "units"].contains(other)),
+            used(&code)
+                .iter()
+                .all(|other| ["engine", "agents", "cost", "model", "text", "json", "units"].contains(other)),
             "{}",
             file.display()
         );
@@ -102,7 +105,7 @@ fn the_engine_knows_no_runtime_socket_file_or_clock() {
 
 /// Each of the engine's modules may use only those before it.
 const ENGINE_ORDER: &str = "settings dates relevance echo limits agents preview facts memory overview state recall tools retry \
-    calls tool_loop pinning unasked plan decide schedule turn resume mode tests";
+    calls tool_loop pinning unasked plan forecast economy decide schedule turn resume mode tests";
 
 #[test]
 fn the_engine_depends_one_way_too() {

@@ -33,4 +33,5 @@ mod strain;
 mod streams;
 mod support;
 mod upgrades;
+mod warmth;
 mod windows;

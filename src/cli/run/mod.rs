@@ -25,8 +25,8 @@ const MOST_PROBLEMS: usize = 3;
 #[command(
     mut_arg("listen", |flag| flag.help("The address to listen on [default: a free port on 127.0.0.1]")),
     mut_arg("upstream", |flag| flag.help("The base URL to forward to [default: where the program would send its requests]")),
-    mut_arg("budget", |flag| flag.help("The most input tokens in one request [default: none]")),
-    mut_arg("history", |flag| flag.help("The most tokens of history, on top of the system prompt and tools [default: 32k, or none with --budget]")),
+    mut_arg("budget", |flag| flag.help("The most input tokens in one request [default: 128k with --history auto, or else none]")),
+    mut_arg("history", |flag| flag.help("`auto` to compact whenever that pays, or the most tokens of history on top of the system prompt and tools [default: auto, or none with --budget]")),
     mut_arg("usage", |flag| flag.help("The input that a reply reports after weir's own lookups: of all calls, or of the last [default: context]")),
     mut_arg("user", |flag| flag.help("Treat every request as this user's [default: the user that it names, or else `me`]")),
 )]

@@ -10,6 +10,8 @@ use crate::text::{pattern, words};
 
 /// An output says how it ended within this many lines of an end.
 const EDGE_LINES: usize = 12;
+/// A notice that a file is unchanged has at most this many tokens.
+pub const NOTICE_TOKENS: usize = 80;
 
 pub struct Step<'a> {
     /// The messages of the call and of its result.
@@ -165,10 +167,18 @@ impl Step<'_> {
         command(call, &call.arguments().unwrap_or_default()).unwrap_or_else(|| call.plain_text().into_owned())
     }
 
+    /// Where the result states one.
+    pub fn exit_status(&self) -> Option<i32> {
+        let exit = pattern!(r#"(?i)(?:exit(?:ed with)?[ _]?(?:code|status)|returncode)["':>= ]*(-?[0-9]+)"#);
+        let call = self.call.0;
+        command(call, &call.arguments().unwrap_or_default())?;
+        edges(self.result.0.text.trim()).find_map(|line| exit.captures(line)?[1].parse().ok())
+    }
+
+    /// A guess, which decides what is worth showing. The model is never told it.
     pub fn outcome(&self, effect: &Effect) -> Outcome {
         let output = self.result.0.text.trim();
-        let exit = pattern!(r#"(?i)(?:exit(?:ed with)?[ _]?(?:code|status)|returncode)["':>= ]*(-?[0-9]+)"#);
-        let code = edges(output).find_map(|line| exit.captures(line).map(|found| &found[1] != "0"));
+        let code = self.exit_status().map(|status| status != 0);
         let opens_on_error =
             pattern!(r#"(?i)^(?:<tool_use_error>|error\b|failed\b|could not\b|\{\s*"error"\s*:\s*["{])"#)
                 .is_match(output);

@@ -5,6 +5,7 @@ use foldhash::HashSet;
 use super::quotes::{Quote, sounds_like_a_rule};
 use crate::engine::agents::{self, Effect, Outcome, Step};
 use crate::model::{Conversation, Entry, Kind, Role};
+use crate::text::tokens::Tokens;
 use crate::text::{one_line, pattern};
 
 /// The first request and the latest ones are the likeliest to be the task.
@@ -73,6 +74,23 @@ pub fn gather(conversation: &Conversation, steps: &[(Step<'_>, Effect)], observa
         quote.weight = if quote.at < first_reply || nth >= latest { TASK_WEIGHT } else { 1 };
     }
     dialogue
+}
+
+impl Dialogue {
+    /// The longest request within `limit` that the user has said little since.
+    pub fn open_task(&self, limit: Tokens) -> Option<&Quote> {
+        let mut since = 0;
+        let is_open = |quote: &&Quote| {
+            since += quote.tokens();
+            2 * (since - quote.tokens()) < quote.tokens()
+        };
+        self.user
+            .iter()
+            .rev()
+            .filter(is_open)
+            .filter(|quote| quote.tokens() <= limit)
+            .max_by_key(|quote| quote.tokens())
+    }
 }
 
 /// The task first, then rules, then the rest from the newest back.

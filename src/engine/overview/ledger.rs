@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::{section, take_within};
+use super::{Folder, outputs, section, take_within};
 use crate::engine::agents::{self, Effect, Outcome, Step};
 use crate::engine::preview::{self, Spec};
 use crate::text::one_line;
@@ -16,10 +16,12 @@ const READS: f64 = 0.3;
 const LATEST_CHECKS: usize = 3;
 /// So many steps are listed before any older failure.
 const LATEST_STEPS: usize = 5;
+/// A result that is no longer is quoted however often it comes.
+const STOCK_ANSWER_BYTES: usize = 40;
 /// A shorter result is quoted, since that costs little more than its reference.
-const SHORT_RESULT_BYTES: usize = 90;
+pub const SHORT_RESULT_BYTES: usize = 90;
 
-type Steps<'a> = [&'a (Step<'a>, Effect)];
+pub type Steps<'a> = [&'a (Step<'a>, Effect)];
 
 struct Read {
     is_lookup: bool,
@@ -28,10 +30,12 @@ struct Read {
 }
 
 /// `steps` are those that are gone, oldest first, and `later` those in view. The notes cover the first `noted` messages.
-pub fn render(steps: &Steps<'_>, later: &Steps<'_>, noted: usize, limit: Tokens) -> String {
+pub fn render(steps: &Steps<'_>, later: &Steps<'_>, noted: usize, folder: &Folder, limit: Tokens) -> String {
+    let legend = folder.legend();
+    let limit = limit.saturating_sub(tokens::count(&legend));
     let share = |share: f64| (limit as f64 * share) as Tokens;
-    let mut read = reads(steps);
-    let files = files_changed(steps, &mut read, share(FILES));
+    let mut read = reads(steps, folder);
+    let files = files_changed(steps, &mut read, folder, share(FILES));
     let reads = |mut limit: Tokens| {
         let lines = read.iter().map(|read| format!("- {} → {}", read.subject, read.references.join(", ")));
         listed("Read, the latest first", lines.collect(), &mut limit)
@@ -39,31 +43,36 @@ pub fn render(steps: &Steps<'_>, later: &Steps<'_>, noted: usize, limit: Tokens)
     let failure = last_failure(steps, later, share(FAILURE));
     let left = limit.saturating_sub(tokens::count(&files) + tokens::count(&failure));
     let for_reads = tokens::count(&reads(share(READS)));
-    let actions = actions(steps, noted, left.saturating_sub(for_reads));
+    let actions = actions(steps, noted, folder, left.saturating_sub(for_reads));
     let reads = reads(left.saturating_sub(tokens::count(&actions)));
-    [files, actions, failure, reads].concat()
+    [legend, files, actions, failure, reads].concat()
 }
 
 /// A file that is listed here is taken out of `read`, so that its path stands once.
-fn files_changed(steps: &Steps<'_>, read: &mut Vec<Read>, mut limit: Tokens) -> String {
+fn files_changed(steps: &Steps<'_>, read: &mut Vec<Read>, folder: &Folder, mut limit: Tokens) -> String {
     let mut seen = HashSet::default();
     let edits = steps
         .iter()
         .rev()
         .filter(|(step, effect)| matches!(effect, Effect::Edit(_)) && step.outcome(effect) == Outcome::Done);
     let paths = edits.flat_map(|(_, effect)| if let Effect::Edit(paths) = effect { &paths[..] } else { &[] });
-    let paths: Vec<String> = paths.filter(|path| seen.insert(*path)).map(|path| one_line(path, 200)).collect();
+    let paths: Vec<String> =
+        paths.filter(|path| seen.insert(*path)).map(|path| one_line(&folder.shorten(path), 200)).collect();
     let latest: HashMap<&str, &str> = read.iter().map(|read| (&*read.subject, &*read.references[0])).collect();
     let line = |path: &String| match latest.get(&**path) {
         Some(reference) => format!("- {path} (last read: {reference})"),
         None => format!("- {path}"),
     };
-    let list = listed("Files changed, the latest first", paths.iter().map(line).collect(), &mut limit);
+    let list = listed(
+        "Files changed with editing tools, the latest first. Commands may have changed others",
+        paths.iter().map(line).collect(),
+        &mut limit,
+    );
     read.retain(|read| !list.contains(&format!("- {} (", read.subject)));
     list
 }
 
-fn actions(steps: &Steps<'_>, noted: usize, mut limit: Tokens) -> String {
+fn actions(steps: &Steps<'_>, noted: usize, folder: &Folder, mut limit: Tokens) -> String {
     let (mut seen, mut edited, mut checks) = (HashSet::default(), HashSet::default(), 0);
     let (mut candidates, mut errors) = (Vec::new(), HashSet::default());
     for (step, effect) in steps.iter().rev() {
@@ -88,7 +97,9 @@ fn actions(steps: &Steps<'_>, noted: usize, mut limit: Tokens) -> String {
     candidates.sort_by_key(|(step, outcome)| {
         (*outcome != Outcome::Declined, step.answered_at <= latest, *outcome != Outcome::Failed)
     });
-    let lines = take_within(candidates.iter().map(|(step, outcome)| action(step, *outcome)), &mut limit);
+    let mut quoted = HashSet::default();
+    let lines =
+        take_within(candidates.iter().map(|(step, outcome)| action(step, *outcome, folder, &mut quoted)), &mut limit);
     let mut placed: Vec<(usize, String)> =
         candidates.iter().map(|(step, _)| step.answered_at).zip(lines).rev().collect();
     let has_more = placed.len() < candidates.len();
@@ -100,57 +111,75 @@ fn actions(steps: &Steps<'_>, noted: usize, mut limit: Tokens) -> String {
     section(if has_more { "The latest steps with an effect" } else { "Steps with an effect" }, &lines)
 }
 
-fn action(step: &Step<'_>, outcome: Outcome) -> String {
+/// It says only what is known: an exit status, an error flag, a quoted line. A client's stock answer is `quoted` once.
+fn action(step: &Step<'_>, outcome: Outcome, folder: &Folder, quoted: &mut HashSet<String>) -> String {
     let (result, reference) = (step.result.0.text.trim(), step.result.1.reference());
-    let (word, ending) = match outcome {
-        Outcome::Declined => ("declined, not run", String::new()),
-        Outcome::Failed => (
-            "failed",
-            format!(
-                " → {} ({reference})",
-                one_line(step.error_line().or(result.lines().next_back()).unwrap_or_default(), 160)
-            ),
-        ),
-        Outcome::Done if result.is_empty() => ("done", String::new()),
-        Outcome::Done if result.len() <= SHORT_RESULT_BYTES => {
-            ("done", format!(" → {}", one_line(result, SHORT_RESULT_BYTES)))
-        }
-        Outcome::Done => ("done", format!(" → {reference}")),
+    let line = |text: &str, most: usize| one_line(&folder.shorten(text), most);
+    let verdict = match step.exit_status() {
+        _ if outcome == Outcome::Declined => "declined, not run".into(),
+        Some(status) => format!("exit status {status}"),
+        None if step.result.0.is_error => "error".into(),
+        None => "ran".into(),
     };
-    format!("- {word}: {} {}{ending}", one_line(&step.call.0.name, 64), one_line(&step.subject(), 140))
+    let ending = match outcome {
+        Outcome::Failed => {
+            format!(
+                " → \"{}\" ({reference})",
+                line(step.error_line().or(result.lines().next_back()).unwrap_or_default(), 160)
+            )
+        }
+        Outcome::Done if result.len() > SHORT_RESULT_BYTES => format!(" → {reference}"),
+        Outcome::Done if result.len() <= STOCK_ANSWER_BYTES && !result.is_empty() => {
+            format!(" → {}", line(result, SHORT_RESULT_BYTES))
+        }
+        Outcome::Done if !result.is_empty() && quoted.insert(outputs::shape(result)) => {
+            format!(" → {}", line(result, SHORT_RESULT_BYTES))
+        }
+        Outcome::Done if !result.is_empty() => format!(" → {reference}"),
+        _ => String::new(),
+    };
+    format!("- {verdict}: {} {}{ending}", one_line(&step.call.0.name, 64), line(&step.subject(), 140))
 }
 
-/// More of the latest check, if it failed and none is in view.
+/// More of the latest check, if it failed and nothing has been run since. Any command may have run it again.
 fn last_failure(steps: &Steps<'_>, later: &Steps<'_>, limit: Tokens) -> String {
     /// A shorter excerpt of a failure says nothing.
     const SMALLEST: Tokens = 120;
-    let is_check = |(_, effect): &&&(Step<'_>, Effect)| *effect == Effect::Check;
-    let latest =
-        steps.iter().rev().find(is_check).filter(|_| limit >= SMALLEST && !later.iter().any(|step| is_check(&step)));
-    latest.filter(|(step, effect)| step.outcome(effect) == Outcome::Failed).map_or_else(String::new, |(step, _)| {
-        let (output, measure) = step.result;
-        let spec = Spec { reference: measure.reference(), limit: limit * 3 / 4, recall: false };
-        let shown =
-            if measure.text_tokens <= spec.limit { output.text.clone() } else { preview::preview(&output.text, spec) };
-        let lines: Vec<String> = shown
-            .lines()
-            .filter(|line| !line.trim().is_empty())
-            .map(|line| format!("> {}", one_line(line, 400)))
-            .collect();
-        section("The output of the last check, which failed", &lines)
-    })
+    let was_run = |(_, effect): &&&(Step<'_>, Effect)| matches!(effect, Effect::Check | Effect::Action);
+    let latest = steps.iter().rfind(was_run).filter(|_| limit >= SMALLEST && !later.iter().any(|step| was_run(&step)));
+    latest.filter(|(step, effect)| *effect == Effect::Check && step.outcome(effect) == Outcome::Failed).map_or_else(
+        String::new,
+        |(step, _)| {
+            let (output, measure) = step.result;
+            let spec = Spec { reference: measure.reference(), limit: limit * 3 / 4, recall: false };
+            let shown = if measure.text_tokens <= spec.limit {
+                output.text.clone()
+            } else {
+                preview::preview(&output.text, spec)
+            };
+            let lines: Vec<String> = shown
+                .lines()
+                .filter(|line| !line.trim().is_empty())
+                .map(|line| format!("> {}", one_line(line, 400)))
+                .collect();
+            section("The output of the last command", &lines)
+        },
+    )
 }
 
 /// One entry for each file, with the references of its latest reads, and then other lookups.
-fn reads(steps: &Steps<'_>) -> Vec<Read> {
+fn reads(steps: &Steps<'_>, folder: &Folder) -> Vec<Read> {
     /// Older reads of a file are out of date.
     const MOST_REFERENCES: usize = 2;
     let mut places: HashMap<String, usize> = HashMap::default();
     let mut entries: Vec<Read> = Vec::new();
     for (step, effect) in steps.iter().rev().filter(|(step, _)| !agents::is_unchanged_notice(&step.result.0.text)) {
         let (is_lookup, subject) = match effect {
-            Effect::Read(path) => (false, one_line(path, 200)),
-            Effect::Lookup => (true, format!("{} {}", one_line(&step.call.0.name, 64), one_line(&step.subject(), 70))),
+            Effect::Read(path) => (false, one_line(&folder.shorten(path), 200)),
+            Effect::Lookup => (
+                true,
+                format!("{} {}", one_line(&step.call.0.name, 64), one_line(&folder.shorten(&step.subject()), 70)),
+            ),
             _ => continue,
         };
         let place = *places.entry(subject.clone()).or_insert(entries.len());
@@ -171,9 +200,9 @@ fn reads(steps: &Steps<'_>) -> Vec<Read> {
 }
 
 fn listed(title: &str, lines: Vec<String>, limit: &mut Tokens) -> String {
-    const FRAME_TOKENS: Tokens = 16;
+    const FRAME_TOKENS: Tokens = 10;
     let total = lines.len();
-    *limit = limit.saturating_sub(FRAME_TOKENS);
+    *limit = limit.saturating_sub(FRAME_TOKENS + tokens::count(title));
     let mut lines = take_within(lines.into_iter(), limit);
     if (1..total).contains(&lines.len()) {
         lines.push(format!("- ({} more)", total - lines.len()));

@@ -1,11 +1,13 @@
 //! The overview that stands for the messages that are gone. Its space goes, in this order, to standing text,
-//! the user's words, written notes, the assistant's conclusions, a ledger of steps, and names.
+//! the user's words, written notes, short outputs, the assistant's conclusions, a ledger of steps, and names.
 
 mod answer;
 mod dialogue;
+mod folder;
 mod ledger;
 mod names;
 mod notes;
+mod outputs;
 pub mod prompt;
 mod quotes;
 mod standing;
@@ -13,6 +15,7 @@ pub mod transcript;
 
 pub use answer::Answer;
 use dialogue::Dialogue;
+use folder::Folder;
 pub use notes::Notes;
 use quotes::Quote;
 
@@ -20,27 +23,30 @@ use super::agents::{self, Effect, Step};
 use super::settings::{Compaction, Settings};
 use crate::model::{Conversation, Digest, Reference, Replacements, Role, Spans};
 use crate::text::tokens::{self, Tokens};
-use crate::text::{counted, defuse};
+use crate::text::{counted, defuse, one_line};
 
 /// What the smallest overview costs at most.
 pub const STUB_TOKENS: Tokens = 20;
 /// What the frames, and the sentences that explain them, cost at most.
 const FRAME_TOKENS: Tokens = 150;
 
+const NAMES_TOKENS: Tokens = 300;
 // Shares of the room.
 const STANDING: f64 = 1.0 / 3.0;
+/// The open task stays whole while it and the standing text take no more.
+const WITH_THE_TASK: f64 = 0.55;
+// Shares of the base.
 const USERS_WORDS: f64 = 0.25;
-const NAMES: f64 = 0.05;
-
+/// What the user's other words keep beside the open task.
+const BESIDE_THE_TASK: f64 = 0.1;
 // Shares of the record, which is what `compaction.overview` limits.
 const NOTES: f64 = 0.6;
-const LEDGER: f64 = 0.25;
-const NAMES_OF_WORK: f64 = 0.27;
+const LEDGER: f64 = 0.3;
+const OUTPUTS: f64 = 0.25;
+const NAMES: f64 = 0.25;
 const FINDINGS: f64 = 0.1;
 /// The record keeps this much, however many the user's words are.
 const LEAST_RECORD: f64 = 0.7;
-/// At most this much of it makes way for fresh notes.
-const LEFT_TO_THE_NOTES: f64 = 0.45;
 
 /// A quote is left out sooner than shortened below these.
 const SHORTEST_RULE: Tokens = 120;
@@ -55,8 +61,15 @@ pub struct Material<'a> {
     notes: Option<&'a Notes>,
     settings: &'a Compaction,
     room: Tokens,
-    /// From 0 to 1: how far the rest of the record makes way for the notes.
-    fixed_share: f64,
+    base: Tokens,
+}
+
+/// What standing text and the user's words may take.
+struct Core<'a> {
+    standing: Tokens,
+    /// The open task, where it is gone and can stay whole.
+    task: Option<&'a Quote>,
+    other_words: Tokens,
 }
 
 /// What a compaction has decided.
@@ -82,7 +95,7 @@ impl<'a> Material<'a> {
         notes: Option<&'a Notes>,
         settings: &'a Settings,
         room: Tokens,
-        fixed_share: f64,
+        base: Tokens,
     ) -> Self {
         let with_effect = |step: Step<'a>| {
             let effect = Effect::of(step.call.0);
@@ -92,20 +105,29 @@ impl<'a> Material<'a> {
         let standing = standing::gather(conversation, &steps, settings);
         let dialogue = dialogue::gather(conversation, &steps, settings.observations);
         steps.retain(|(step, effect)| *effect != Effect::Action || !settings.keeps(&step.call.0.name));
-        Self { standing, dialogue, steps, notes, settings: &settings.compaction, room, fixed_share }
+        Self { standing, dialogue, steps, notes, settings: &settings.compaction, room, base }
+    }
+
+    fn core(&self, gone: &Spans) -> Core<'_> {
+        let size = |quotes: &[Quote]| among(quotes, gone).map(Quote::tokens).sum::<Tokens>();
+        let (standing, words) = (size(&self.standing).min(part_of(self.room, STANDING)), size(&self.dialogue.user));
+        let task =
+            self.dialogue.open_task(part_of(self.room, WITH_THE_TASK) - standing).filter(|task| gone.contains(task.at));
+        let whole = task.map_or(0, Quote::tokens);
+        let share = part_of(self.base, USERS_WORDS).saturating_sub(whole).max(part_of(self.base, BESIDE_THE_TASK));
+        Core { standing, task, other_words: (words - whole).min(share) }
     }
 
     pub fn claim(&self, gone: &Spans) -> Claim {
-        let size = |quotes: &[Quote], share: f64| {
-            among(quotes, gone).map(Quote::tokens).sum::<Tokens>().min(part_of(self.room, share))
-        };
-        let (words, record) = (size(&self.dialogue.user, USERS_WORDS), record_limit(self.settings, self.room));
-        let core = size(&self.standing, STANDING) + words + FRAME_TOKENS;
-        let notes = self.notes.map_or(0, |notes| notes.tokens().min(notes_limit(self.settings, self.room)));
+        let (Core { standing, task, other_words }, record) = (self.core(gone), record_limit(self.settings, self.base));
+        let words = task.map_or(0, Quote::tokens) + other_words;
+        let core = standing + words + FRAME_TOKENS;
+        let notes = self.notes.map_or(0, |notes| notes.tokens().min(notes_limit(self.settings, self.base)));
         // Notes come half out of the rest of the record, and half on top.
         let rest = record.saturating_sub(words + FRAME_TOKENS).max(part_of(record, LEAST_RECORD));
-        let lean = part_of(rest, 1.0 - LEFT_TO_THE_NOTES * self.fixed_share) + notes;
-        Claim { core, whole: core + lean.min(rest + notes / 2) }
+        // Where the core crowds the room, a lean record is what lets a cut go deep.
+        let uncrowded = self.settings.target.of(self.room).saturating_sub(core).max(notes + record / 4);
+        Claim { core, whole: core + (rest + notes / 2).min(uncrowded) }
     }
 
     /// At most `limit` tokens, or the stub.
@@ -121,34 +143,36 @@ impl<'a> Material<'a> {
             texts
         };
 
-        let words = dialogue::by_importance(among(&self.dialogue.user, gone));
+        let (core, mut words) = (self.core(gone), dialogue::by_importance(among(&self.dialogue.user, gone)));
+        let task = core.task.filter(|task| core.standing + task.tokens() + FRAME_TOKENS <= limit);
+        words.retain(|quote| task.is_none_or(|task| !std::ptr::eq(task, *quote)));
         let for_words = words.iter().map(|quote| quote.tokens()).sum::<Tokens>().min(limit / 3);
-        let standing = spend(part_of(self.room, STANDING).min(limit - for_words).saturating_add(48), &|limit| {
-            self.standing(gone, limit)
-        });
-        let mut said = spend(part_of(self.room, USERS_WORDS), &|limit| quotes::fit(&words, limit, SHORTEST_WORDS));
+        let standing =
+            spend(core.standing.min(limit - for_words).saturating_add(48), &|limit| self.standing(gone, limit));
+        let task = spend(Tokens::MAX, &|limit| quotes::fit(task.as_slice(), limit, SHORTEST_WORDS));
+        let for_words = if task.is_empty() { part_of(self.base, USERS_WORDS) } else { core.other_words };
+        let mut said = spend(for_words, &|limit| quotes::fit(&words, limit, SHORTEST_WORDS));
         let is_complete = said.len() == words.len();
+        said.extend(task);
         let notes =
-            spend(notes_limit(self.settings, self.room), &|limit| vec![(0, self.written(source, limit))]).remove(0).1;
+            spend(notes_limit(self.settings, self.base), &|limit| vec![(0, self.written(source, limit))]).remove(0).1;
         let noted = self.notes.filter(|_| !notes.is_empty()).map_or(0, |notes| notes.covers);
 
         let (steps, later): (Vec<_>, Vec<_>) = self.steps.iter().partition(|(step, _)| gone.contains(step.called_at));
-        let ledger = defuse(&ledger::render(&steps, &later, noted, part_of(left, LEDGER))).into_owned();
-        let for_names = if steps.is_empty() && self.dialogue.findings.is_empty() {
-            part_of(left, FINDINGS)
-        } else {
-            part_of(left, NAMES_OF_WORK)
-        }
-        .min(part_of(self.room, NAMES));
-        left = left.saturating_sub(tokens::count(&ledger) + for_names + 40);
+        let (folder, quoted) =
+            (Folder::commonest(&steps), outputs::choose(&steps, &later, &self.dialogue.user, part_of(left, OUTPUTS)));
+        let for_quoted: Tokens = quoted.iter().map(|(_, text)| tokens::count(text)).sum();
+        let ledger = defuse(&ledger::render(&steps, &later, noted, &folder, part_of(left, LEDGER))).into_owned();
+        let for_names = part_of(left, if steps.is_empty() { FINDINGS } else { NAMES }).min(NAMES_TOKENS);
+        left = left.saturating_sub(tokens::count(&ledger) + for_names + for_quoted + 40);
         said.extend(self.assistants_words(gone, &said, is_complete, left));
-
+        said.extend(quoted);
         let dialogue = dialogue(said, noted, is_complete);
         let standing: String = standing.into_iter().map(|(_, text)| text).collect();
         let mut body = [standing, opening, notes, ledger].concat();
         let is_log = |(_, effect): &&(Step<'_>, Effect)| matches!(effect, Effect::Action | Effect::Check);
         let logs = self.steps.iter().filter(is_log).map(|(step, _)| step.answered_at).collect();
-        body.push_str(&names::render(source, &[&*body, &dialogue].concat(), &logs, for_names));
+        body.push_str(&names::render(source, &folder.expand(&[&*body, &dialogue].concat()), &logs, &folder, for_names));
         body.push_str(&dialogue);
         let fitting = tokens::head(&body, limit.saturating_sub(tokens::count(&closing) + 1));
         format!(
@@ -172,14 +196,24 @@ impl<'a> Material<'a> {
     /// The notes, with how far they reach.
     fn written(&self, source: &Source<'_>, limit: Tokens) -> String {
         let Some(notes) = self.notes else { return String::new() };
-        let reach = match source.gone.iter().filter(|index| *index >= notes.covers).count() {
-            0 => "They take in all that left. What the messages below show is newer".into(),
-            later => format!(
-                "They stop {} short of the end of this record. What they call pending may be done by now",
-                counted(later, "message")
-            ),
+        let before = match source.gone.iter().filter(|index| *index >= notes.covers).count() {
+            0 => String::new(),
+            later => format!("the last {} of this record and ", counted(later, "message")),
         };
-        let heading = format!("Notes that were taken along the way. {reach}.\n");
+        let last_step = self.steps.iter().rfind(|(step, _)| step.answered_at < notes.covers);
+        let after =
+            last_step.filter(|(step, _)| step.answered_at + 1 == notes.covers).map_or_else(String::new, |(step, _)| {
+                defuse(&format!(
+                    " Their writer's last step was: {} {}",
+                    one_line(&step.call.0.name, 64),
+                    one_line(&step.subject(), 80)
+                ))
+                .into_owned()
+            });
+        let heading = format!(
+            "Notes that were taken along the way. They are older than {before}the latest messages below, where work that they \
+     call pending may have been done.{after}\n"
+        );
         let text = notes.render(limit.saturating_sub(tokens::count(&heading)), self.settings.section_limit.0);
         if text.is_empty() { text } else { heading + &defuse(&text) }
     }
@@ -207,12 +241,12 @@ impl<'a> Material<'a> {
 }
 
 /// The most that written notes may take.
-pub fn notes_limit(settings: &Compaction, room: Tokens) -> Tokens {
-    part_of(record_limit(settings, room), NOTES)
+pub fn notes_limit(settings: &Compaction, base: Tokens) -> Tokens {
+    part_of(record_limit(settings, base), NOTES)
 }
 
-pub fn record_limit(settings: &Compaction, room: Tokens) -> Tokens {
-    settings.overview.of(room).min(settings.overview_limit.0)
+pub fn record_limit(settings: &Compaction, base: Tokens) -> Tokens {
+    settings.overview.of(base).min(settings.overview_limit.0)
 }
 
 pub fn reference(conversation: &Conversation, gone: &Spans) -> Reference {

@@ -3,7 +3,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Source, section};
+use super::{Folder, Source, section};
 use crate::model::{Kind, Role};
 use crate::text::tokens::{self, Tokens};
 use crate::text::{names, pattern};
@@ -17,12 +17,13 @@ const ONLY_READ: f64 = 0.5;
 const HEADING_TOKENS: Tokens = 16;
 
 /// `shown` is the rest of the overview, whose names need no entry. `logs` are the messages with what commands printed.
-pub fn render(source: &Source<'_>, shown: &str, logs: &HashSet<usize>, limit: Tokens) -> String {
+pub fn render(source: &Source<'_>, shown: &str, logs: &HashSet<usize>, folder: &Folder, limit: Tokens) -> String {
     let mut ranked: Vec<(String, (f64, usize))> = scores(source, shown, logs).into_iter().collect();
     ranked.sort_by(|(_, a), (_, b)| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
     ranked.truncate(limit);
     let mut priced: Vec<(f64, Tokens, usize, String)> = ranked
         .into_iter()
+        .map(|(name, score)| (folder.shorten(&name), score))
         .map(|(name, (score, order))| (score, tokens::count(&format!(" {name}")), order, name))
         .collect();
     priced.sort_by(|a, b| (b.0 / (b.1 as f64).sqrt()).total_cmp(&(a.0 / (a.1 as f64).sqrt())));

@@ -71,7 +71,10 @@ impl Brief<'_> {
         let addressing = match self.notes.tokens() {
             0 => "",
             _ => {
-                " To correct one item, write its number and its new text on a line: `[12] new text`. To remove one, write `[12] DELETE`."
+                "\n\nEach item of the notes has a number. To change single items, begin your answer with one line for each, before any \
+ heading: `[12] new text` replaces item 12, and `[12] DELETE` removes it. Those lines are applied first. You may then \
+ APPEND to the same section. An UPDATE replaces its whole section, so write no numbered line for that section, and no \
+ numbers in it."
             }
         };
         format!(

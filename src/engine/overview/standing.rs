@@ -73,7 +73,8 @@ fn of_step(step: &Step<'_>, effect: &Effect, settings: &Settings) -> Option<(Str
         return Some((name, quote));
     }
     let text = format!("(Called with: {})\n{}", one_line(&step.subject(), 400), result.text);
-    let topic = format!("{name} {}", asked.content);
+    // A short answer may only point to the earlier one, in words that weir does not know.
+    let topic = format!("{name} {} {}", asked.content, is_rule_file && answered.text_tokens <= agents::NOTICE_TOKENS);
     Some((
         topic,
         Quote::new(step.answered_at, format!("<weir-tool-result tool=\"{name}\">\n"), &text, answered.reference()),

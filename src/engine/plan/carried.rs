@@ -10,9 +10,9 @@ use super::cut::{self, Cut};
 use crate::model::{Entry, Kind, Role, Tenure};
 use crate::text::tokens::Tokens;
 
-/// The share of the room for what is carried without being required.
+/// The share of the base for what is carried without being required.
 const SHARE: f64 = 1.0 / 3.0;
-/// The newest system message may take this much alone.
+/// The newest system message may take this share of the room alone.
 const NEWEST_SYSTEM_SHARE: f64 = 0.5;
 
 /// In order: what the request is invalid without, and then what should stay while there is room.
@@ -41,7 +41,7 @@ pub fn choose(input: &PlanInput<'_>, cut: Cut) -> Vec<usize> {
     let unknown = passed().filter(|index| is_history(index, Role::Other) && open_until[*index] <= *index);
     wanted.extend(unknown.filter(&mut is_new).map(|index| vec![index]));
 
-    let mut left = input.share(SHARE).max(newest_system.min(input.share(NEWEST_SYSTEM_SHARE)));
+    let mut left = input.share_of_base(SHARE).max(newest_system.min(input.share(NEWEST_SYSTEM_SHARE)));
     for group in wanted {
         if let Some(rest) = left.checked_sub(group.iter().map(|index| entries[*index].measure.tokens).sum::<Tokens>()) {
             left = rest;

@@ -11,11 +11,8 @@ use crate::text::tokens::Tokens;
 /// A cut between turns is preferred if it keeps this share of what a cut between steps would.
 const WHOLE_TURN_SHARE: f64 = 0.7;
 
-/// This share of the room is kept beyond the target, if the cut then removes nothing that the notes lack.
+/// This share of the base is kept beyond the target, if the cut then removes nothing that the notes lack.
 const FOR_THE_NOTES: f64 = 0.1;
-
-/// At most this share of the newest steps makes way for fresh notes.
-const LEFT_TO_THE_NOTES: f64 = 0.6;
 
 /// Where the newest steps begin.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
@@ -44,62 +41,82 @@ impl Cut {
     }
 }
 
-/// The cut that keeps the most within the target, and what the overview has to give up for it.
-/// Nothing before `earliest` comes back. The notes cover the first `noted` messages, and with a large `fixed_share` they
-/// stand for some of the newest steps too.
-pub fn choose(
-    costs: &Costs<'_>,
-    material: &Material<'_>,
-    earliest: usize,
-    noted: usize,
-    fixed_share: f64,
-) -> (Cut, Tokens) {
-    let (input, settings) = (costs.input, &costs.input.settings.compaction);
-    let entries = &input.request.conversation.entries;
-    let mut from_here = vec![0; entries.len() + 1];
-    for index in (earliest..entries.len()).rev() {
-        from_here[index] = from_here[index + 1] + costs.message(index);
-    }
-    let cost = |cut: &Cut| cut.anchor.map_or(0, |anchor| costs.message(anchor)) + from_here[cut.resume];
-    let mut cuts = candidates(input);
-    let deepest = cuts.last().copied().unwrap_or_default();
-    cuts.insert(0, Cut::default());
-    cuts.retain(|cut| cut.resume >= earliest);
+/// The cuts that are open to a compaction, from the shallowest to the deepest.
+pub struct Cuts<'a> {
+    costs: &'a Costs<'a>,
+    cuts: Vec<Cut>,
+    deepest: Cut,
+    /// What the messages from each index on cost.
+    from_here: Vec<Tokens>,
+}
 
-    // What is carried over the cut, and what the overview needs beyond its share, come half out
-    // of the newest steps and half on top of the target.
-    let (carried, overview_limit) = (carried::choose(input, deepest), overview::record_limit(settings, input.room));
-    let beyond = material.claim(&deepest.gone(&carried)).whole.saturating_sub(overview_limit);
-    let carried: Tokens = carried.into_iter().map(|index| costs.message(index)).sum();
-    // In a large room the overview stops growing, and what it leaves is saved.
-    let share = settings.target.of(input.room).saturating_sub(settings.overview.of(input.room));
-    let usual = share.saturating_sub((carried + beyond) / 2).max(share / 3);
-    let allowance = usual.min((share as f64 * (1.0 - LEFT_TO_THE_NOTES * fixed_share)) as Tokens);
-
-    // The overview gives up to half of its place so that the last turns stay word for word.
-    let mut with_text = entries.iter().enumerate().rev().filter(|(_, entry)| has_text(entry));
-    let text_from = with_text.nth(settings.keep_messages.saturating_sub(1)).map_or(0, |(index, _)| index);
-    let mut turns = cuts.iter().rev().filter(|cut| cut.is_whole_turn()).skip(settings.keep_turns.saturating_sub(1));
-    let last_turns = turns.find(|cut| cut.resume <= text_from + 1);
-    if let Some(cut) = last_turns.filter(|cut| (allowance + 1..=allowance + overview_limit / 2).contains(&cost(cut))) {
-        return (*cut, cost(cut) - allowance);
+impl<'a> Cuts<'a> {
+    /// Nothing before `earliest` comes back.
+    pub fn new(costs: &'a Costs<'a>, earliest: usize) -> Self {
+        let length = costs.input.request.conversation.len();
+        let mut from_here = vec![0; length + 1];
+        for index in (earliest..length).rev() {
+            from_here[index] = from_here[index + 1] + costs.message(index);
+        }
+        let mut cuts = candidates(costs.input);
+        let deepest = cuts.last().copied().unwrap_or_default();
+        cuts.insert(0, Cut::default());
+        cuts.retain(|cut| cut.resume >= earliest);
+        Self { costs, cuts, deepest, from_here }
     }
 
-    let Some(first) = cuts.iter().position(|cut| cost(cut) <= allowance) else { return (deepest, 0) };
-    let within_notes = cuts[..=first]
-        .iter()
-        .rposition(|cut| cut.removes_any() && cut.resume <= noted + usize::from(cut.is_whole_turn()));
-    if let Some(nth) =
-        within_notes.filter(|nth| *nth < first && cost(&cuts[*nth]) <= usual + input.share(FOR_THE_NOTES))
-    {
-        return (cuts[nth], 0);
+    fn cost(&self, cut: &Cut) -> Tokens {
+        cut.anchor.map_or(0, |anchor| self.costs.message(anchor)) + self.from_here[cut.resume]
     }
-    let keeps_enough =
-        |cut: &&Cut| cost(cut) <= allowance && cost(cut) as f64 >= WHOLE_TURN_SHARE * cost(&cuts[first]) as f64;
-    let whole = cuts[first..].iter().find(|cut| cut.is_whole_turn()).filter(keeps_enough);
-    let is_no_loss =
-        |whole: &&Cut| cuts[first].removes_any() && (within_notes != Some(first) || whole.resume <= noted + 1);
-    (*whole.filter(is_no_loss).unwrap_or(&cuts[first]), 0)
+
+    /// The deepest that keeps `more` than `cut` does, or else all that it can. `None` for nothing more.
+    pub fn keeping_more(&self, cut: Cut, more: Tokens) -> Option<Cut> {
+        let shallower = || self.cuts.iter().filter(|other| more > 0 && other.resume < cut.resume);
+        shallower().rfind(|other| self.cost(other) >= self.cost(&cut) + more).or(shallower().next()).copied()
+    }
+
+    /// The cut that keeps the most within the target, and what the overview has to give up for it. The notes cover the
+    /// first `noted` messages, and with `keeps_to_notes` no others leave while the target is far from the room.
+    pub fn choose(&self, material: &Material<'_>, noted: usize, keeps_to_notes: bool) -> (Cut, Tokens) {
+        let (Self { costs, cuts, .. }, deepest, cost) = (self, self.deepest, |cut: &Cut| self.cost(cut));
+        let (input, settings) = (costs.input, &costs.input.settings.compaction);
+        let entries = &input.request.conversation.entries;
+        // What is carried over the cut, and what the overview needs beyond its share, come out of the newest steps.
+        let (carried, overview_limit) = (carried::choose(input, deepest), overview::record_limit(settings, input.base));
+        let beyond = material.claim(&deepest.gone(&carried)).whole.saturating_sub(overview_limit);
+        let carried: Tokens = carried.into_iter().map(|index| costs.message(index)).sum();
+        // In a large room the overview stops growing, and what it leaves is saved.
+        let share = settings.target.of(input.base).saturating_sub(settings.overview.of(input.base));
+        let allowance = share.saturating_sub(carried + beyond).max(share / 3);
+
+        // The overview gives up to half of its place so that the last turns stay word for word.
+        let mut with_text = entries.iter().enumerate().rev().filter(|(_, entry)| has_text(entry));
+        let text_from = with_text.nth(settings.keep_messages.saturating_sub(1)).map_or(0, |(index, _)| index);
+        let mut turns = cuts.iter().rev().filter(|cut| cut.is_whole_turn()).skip(settings.keep_turns.saturating_sub(1));
+        let last_turns = turns.find(|cut| cut.resume <= text_from + 1);
+        if let Some(cut) =
+            last_turns.filter(|cut| (allowance + 1..=allowance + overview_limit / 2).contains(&cost(cut)))
+        {
+            return (*cut, cost(cut) - allowance);
+        }
+
+        let Some(last) = cuts.len().checked_sub(1) else { return (deepest, 0) };
+        let first = cuts.iter().position(|cut| cost(cut) <= allowance).unwrap_or(last);
+        let for_the_notes =
+            if keeps_to_notes { input.room / 3 } else { allowance + input.share_of_base(FOR_THE_NOTES) };
+        let within_notes = cuts[..=first]
+            .iter()
+            .rposition(|cut| cut.removes_any() && cut.resume <= noted + usize::from(cut.is_whole_turn()));
+        if let Some(nth) = within_notes.filter(|nth| *nth < first && cost(&cuts[*nth]) <= for_the_notes) {
+            return (cuts[nth], 0);
+        }
+        let keeps_enough =
+            |cut: &&Cut| cost(cut) <= allowance && cost(cut) as f64 >= WHOLE_TURN_SHARE * cost(&cuts[first]) as f64;
+        let whole = cuts[first..].iter().find(|cut| cut.is_whole_turn()).filter(keeps_enough);
+        let is_no_loss =
+            |whole: &&Cut| cuts[first].removes_any() && (within_notes != Some(first) || whole.resume <= noted + 1);
+        (*whole.filter(is_no_loss).unwrap_or(&cuts[first]), 0)
+    }
 }
 
 /// Every cut that leaves a valid request with its newest step, from the shallowest to the deepest.

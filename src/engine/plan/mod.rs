@@ -7,16 +7,22 @@ mod previews;
 
 use std::sync::Arc;
 
+use cut::{Cut, Cuts};
+
 use super::overview::{self, Material, Notes, transcript};
-use super::settings::{Settings, fixed_share};
+use super::settings::Settings;
 use super::state::{Checkpoint, PlacedRound};
 use crate::model::{Counted, Digest, FRAME_TOKENS, Level, PartMeasure, Replacements, Request, Spans};
 use crate::text::tokens::Tokens;
 
 /// Each is a read from the store at every search.
 const MOST_RETIRED_ROUNDS: usize = 64;
-/// Notes are fresh while the history after them takes at most this share of the room.
-const MOST_UNNOTED: f64 = 0.2;
+/// Notes are fresh while the history after them takes less than this share of the base.
+const MOST_UNNOTED: f64 = 0.5;
+/// Where weir cuts by price, a cut leaves at least this share of the base: 12,000 tokens.
+const LEAST_KEPT: f64 = 0.375;
+/// The share of the target that the newest steps and the record take beside much standing text.
+const BESIDE_THE_CORE: f64 = 0.6;
 
 #[derive(Clone, Copy)]
 pub struct PlanInput<'a> {
@@ -25,8 +31,11 @@ pub struct PlanInput<'a> {
     pub chain: &'a [Digest],
     /// What this request has for its history.
     pub room: Tokens,
-    /// The room when the prefix was last set. Previews go by it.
+    /// What the shares in the settings are taken of.
+    pub base: Tokens,
+    /// Those two when the prefix was last set. Previews go by them.
     pub prefix_room: Tokens,
+    pub prefix_base: Tokens,
     /// The model can read back what leaves.
     pub recall: bool,
     pub checkpoint: Option<&'a Arc<Checkpoint>>,
@@ -46,16 +55,14 @@ pub struct Plan {
     pub replacements: Replacements,
     /// What the history costs as planned, without the fixed part.
     pub tokens: Tokens,
+    /// Of a compaction: what it keeps of standing text and the user's words.
+    pub core: Tokens,
 }
 
 impl PlanInput<'_> {
     /// As a compaction leaves it: with a new prefix, and with no signature still valid.
     pub fn after_compaction(&self) -> Self {
-        Self { prefix_room: self.room, stale_before: self.request.conversation.len(), ..*self }
-    }
-
-    fn fixed_share(&self) -> f64 {
-        fixed_share(self.request.fixed_tokens, self.room)
+        Self { prefix_room: self.room, prefix_base: self.base, stale_before: self.request.conversation.len(), ..*self }
     }
 
     /// Whether `notes` are newer than those in use, and reach up to the newest steps.
@@ -65,12 +72,16 @@ impl PlanInput<'_> {
         notes.is_some_and(|notes| {
             Some(notes.covers) > in_use.map(|notes| notes.covers)
                 && transcript::weight(conversation, notes.covers.min(conversation.len())..conversation.len())
-                    <= self.share(MOST_UNNOTED)
+                    < self.share_of_base(MOST_UNNOTED)
         })
     }
 
     fn share(&self, share: f64) -> Tokens {
         (self.room as f64 * share) as Tokens
+    }
+
+    fn share_of_base(&self, share: f64) -> Tokens {
+        (self.base as f64 * share) as Tokens
     }
 }
 
@@ -108,7 +119,20 @@ pub fn extend(input: &PlanInput<'_>) -> Plan {
     let replacements = previews::replacements(input, &checkpoint.gone).overlaid(&checkpoint.replacements);
     let costs = Costs { input, replacements: &replacements, rounds_from: checkpoint.rounds_from };
     let tokens = costs.kept(&checkpoint.gone) + overview_tokens(checkpoint.overview.as_ref());
-    Plan { checkpoint: input.checkpoint.cloned(), replacements, tokens }
+    Plan { checkpoint: input.checkpoint.cloned(), replacements, tokens, core: 0 }
+}
+
+/// What comes before the first reply, most of which a cut keeps.
+pub fn opening_tokens(input: &PlanInput<'_>) -> Tokens {
+    let conversation = &input.request.conversation;
+    let opening = (0..conversation.first_reply().unwrap_or(0)).filter(|index| !input.request.is_fixed(*index));
+    opening.map(|index| conversation.entries[index].measure.tokens).sum::<Tokens>().min(input.room / 2)
+}
+
+/// What a compaction is likely to leave, without the work of making it.
+pub fn expected_size(input: &PlanInput<'_>, core: Tokens) -> Tokens {
+    let target = input.settings.compaction.target.of(input.base);
+    target.max(core + (target as f64 * BESIDE_THE_CORE) as Tokens)
 }
 
 /// Cuts down to the target, and shortens what cannot be cut until it fits.
@@ -117,13 +141,29 @@ pub fn compact(input: &PlanInput<'_>, notes: Option<&Notes>) -> Plan {
     let earlier = input.checkpoint.map_or(&blank, |checkpoint| checkpoint);
     let previews = previews::replacements(input, &earlier.gone);
     let costs = Costs { input, replacements: &previews, rounds_from: earlier.rounds_from };
-    let fixed_share = if input.has_fresh(notes) { input.fixed_share() } else { 0.0 };
-    let material = Material::gather(&input.request.conversation, notes, input.settings, input.room, fixed_share);
+    let material = Material::gather(&input.request.conversation, notes, input.settings, input.room, input.base);
+    let cuts = Cuts::new(&costs, earlier.gone.end());
     let noted = notes.map_or(0, |notes| notes.covers);
-    let (cut, yielded) = cut::choose(&costs, &material, earlier.gone.end(), noted, fixed_share);
+    let (mut cut, yielded) = cuts.choose(&material, noted, input.settings.cuts_by_price && input.has_fresh(notes));
+    let least = if input.settings.cuts_by_price { input.share_of_base(LEAST_KEPT) } else { 0 };
+    loop {
+        let plan = make(input, &material, notes, cut, yielded);
+        match cuts.keeping_more(cut, least.saturating_sub(plan.tokens)) {
+            Some(shallower) => cut = shallower,
+            None => return plan,
+        }
+    }
+}
 
+/// The overview gives up `yielded` tokens.
+fn make(input: &PlanInput<'_>, material: &Material<'_>, notes: Option<&Notes>, cut: Cut, yielded: Tokens) -> Plan {
+    let blank = Checkpoint::default();
+    let earlier = input.checkpoint.map_or(&blank, |checkpoint| checkpoint);
     let mut draft = fit::Draft::new(input, cut, &carried::choose(input, cut));
     let claim = material.claim(&draft.gone);
+    let in_place = draft.gone.others(cut.resume).filter(|index| !input.request.is_fixed(*index));
+    let core =
+        claim.core + in_place.map(|index| input.request.conversation.entries[index].measure.tokens).sum::<Tokens>();
     (draft.overview_core, draft.overview_limit) = (claim.core, claim.whole.saturating_sub(yielded).max(claim.core));
     draft.rounds_from = earlier.rounds_from.max(cut.resume);
     draft.fit(input);
@@ -152,7 +192,7 @@ pub fn compact(input: &PlanInput<'_>, notes: Option<&Notes>) -> Plan {
         retired_rounds,
         recall: input.recall,
     };
-    extend(&PlanInput { checkpoint: Some(&Arc::new(checkpoint)), ..*input })
+    Plan { core, ..extend(&PlanInput { checkpoint: Some(&Arc::new(checkpoint)), ..*input }) }
 }
 
 /// The least that is still a valid request: the fixed part, the newest user message whole, and the newest step.
@@ -177,7 +217,7 @@ fn overview_tokens(overview: Option<&Counted>) -> Tokens {
 }
 
 /// What messages take of the room under a set of replacements.
-struct Costs<'a> {
+pub(super) struct Costs<'a> {
     input: &'a PlanInput<'a>,
     replacements: &'a Replacements,
     rounds_from: usize,

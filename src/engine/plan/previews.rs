@@ -1,20 +1,17 @@
 //! Which outputs are previewed. That depends only on the history and the prefix's room, so it needs no state.
 
 use super::PlanInput;
-use crate::engine::agents::{self, Effect};
+use crate::engine::agents::{self, Effect, NOTICE_TOKENS};
 use crate::engine::preview::{self, Spec};
 use crate::model::{Conversation, Counted, Kind, Level, Part, Replacement, Replacements, Role, Spans};
 use crate::text::tokens::Tokens;
 
-/// A preview takes at most this share of the room.
+/// A preview takes at most this share of the base.
 const LARGEST_PREVIEW: f64 = 0.08;
-
-/// A file that is asked for again is shown whole up to this share of the room.
-const LARGEST_REREAD: f64 = 0.6;
+/// The files that one step reads arrive whole up to this share of the room.
+const LARGEST_READ: f64 = 0.5;
 /// How many calls back an earlier read of a file is looked for.
 const MOST_EARLIER_CALLS: usize = 2000;
-/// A notice that a file is unchanged has at most this many tokens.
-const NOTICE_TOKENS: Tokens = 80;
 
 /// Tells an agent's observations from what a person said.
 #[derive(Clone, Copy)]
@@ -76,16 +73,29 @@ pub fn replacements(input: &PlanInput<'_>, gone: &Spans) -> Replacements {
 }
 
 pub fn size(input: &PlanInput<'_>) -> Tokens {
-    input.settings.previews.size.0.min((input.prefix_room as f64 * LARGEST_PREVIEW) as Tokens)
+    input.settings.previews.size.0.min((input.prefix_base as f64 * LARGEST_PREVIEW) as Tokens)
 }
 
 fn preview_step(input: &PlanInput<'_>, step: &mut Vec<Output>, replacements: &mut Vec<Replacement>) {
     let (settings, limit) = (&input.settings.previews, size(input));
-    let (above, step_above) = (settings.above.of(input.prefix_room), settings.step_above.of(input.prefix_room));
+    let (above, step_above) = (settings.above.of(input.prefix_base), settings.step_above.of(input.prefix_base));
     let mut total: Tokens = step.iter().map(|output| output.tokens).sum();
-    step.sort_by_key(|output| std::cmp::Reverse(output.tokens));
-    for output in step.drain(..) {
-        if (output.tokens > above || total > step_above) && output.tokens > limit && !is_exempt(input, &output) {
+    if total <= above.min(step_above) {
+        return step.clear();
+    }
+    step.sort_by_key(|output| output.tokens);
+    let mut for_reads = (input.prefix_room as f64 * LARGEST_READ) as Tokens;
+    step.retain(|output| match call_of(&input.request.conversation, output) {
+        _ if output.tokens <= limit => false,
+        Some((_, call)) if input.settings.keeps(&call.name) => false,
+        Some((_, call)) if output.tokens <= for_reads && matches!(Effect::of(call), Effect::Read(_)) => {
+            (for_reads, total) = (for_reads - output.tokens, total - output.tokens);
+            false
+        }
+        _ => true,
+    });
+    for output in step.drain(..).rev() {
+        if output.tokens > above || total > step_above {
             let entry = &input.request.conversation.entries[output.message];
             let measure = &entry.measure.parts[output.part];
             let spec = Spec { reference: measure.reference(), limit, recall: input.recall };
@@ -103,22 +113,8 @@ fn preview_step(input: &PlanInput<'_>, step: &mut Vec<Output>, replacements: &mu
     }
 }
 
-fn is_exempt(input: &PlanInput<'_>, output: &Output) -> bool {
-    let conversation = &input.request.conversation;
-    let Some((at, call)) = call_of(conversation, output) else { return false };
-    // The model saw a preview, or the file has left since, and it still wants the text.
-    let is_asked_again = || {
-        let Effect::Read(path) = Effect::of(call) else { return false };
-        let is_large = |(message, part): (usize, usize)| {
-            conversation.entries[message].measure.parts[part].text_tokens > size(input)
-        };
-        earlier_reads(conversation, at, call, &path).any(is_large)
-    };
-    input.settings.keeps(&call.name)
-        || (output.tokens as f64 <= input.prefix_room as f64 * LARGEST_REREAD && is_asked_again())
-}
-
-/// Where a client answers that a file is unchanged since a read of which nothing is in view, says where that read is.
+/// Says where an earlier read of a file is, if it has left and the client may be pointing to it. Clients word that in
+/// many ways, so any short answer to a read counts.
 fn pointer(input: &PlanInput<'_>, gone: &Spans, output: &Output) -> Option<Replacement> {
     let conversation = &input.request.conversation;
     let part = |message: usize, part: usize| {
@@ -131,15 +127,20 @@ fn pointer(input: &PlanInput<'_>, gone: &Spans, output: &Output) -> Option<Repla
     {
         return None;
     }
-    let notice = Some(&part(output.message, output.part).0.text).filter(|text| agents::is_unchanged_notice(text))?;
+    let notice = &part(output.message, output.part).0.text;
     let (at, call) = call_of(conversation, output)?;
     let Effect::Read(path) = Effect::of(call) else { return None };
-    let (message, read) = earlier_reads(conversation, at, call, &path)
-        .find(|(message, read)| !agents::is_unchanged_notice(&part(*message, *read).0.text))?;
+    let (message, read) = earlier_reads(conversation, at, call, &path).find(|(message, read)| {
+        let (text, measure) = part(*message, *read);
+        !agents::is_unchanged_notice(&text.text)
+            && (measure.text_tokens > NOTICE_TOKENS || agents::is_unchanged_notice(notice))
+    })?;
     let reference = part(message, read).1.reference().to_string();
     let overview = input.checkpoint.and_then(|checkpoint| checkpoint.overview.as_ref());
     (gone.contains(message) && !overview.is_some_and(|overview| overview.text.contains(&reference))).then(|| {
-        let text = format!("{notice}\n[That read has left this conversation. weir_read has it as {reference}.]");
+        let text = format!(
+            "{notice}\n[The earlier read of this file has left this conversation. weir_read has it as {reference}.]"
+        );
         Replacement { message: output.message, part: measure.identity, level: Level::Shortened(text.into()) }
     })
 }

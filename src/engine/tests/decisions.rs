@@ -3,19 +3,18 @@ use proptest::prelude::*;
 use super::{Rig, words};
 use crate::engine::decide::Cause;
 use crate::engine::limits::{Lesson, Limits};
-use crate::engine::overview::Notes;
 use crate::engine::state::Snapshot;
 use crate::engine::{NeedsNotes, decide};
 use crate::model::{Digest, Kind, Level, Message, Part, Role, Tenure, Ties};
 
 #[test]
-fn a_request_is_compacted_past_the_trigger_and_then_extended() {
+fn a_cut_that_cannot_repay_itself_waits_for_the_limit_and_is_then_extended() {
     let mut rig = Rig::new(4000);
     rig.say(Role::User, "Go.");
     let decisions: Vec<_> = (0..22).map(|_| rig.work(1).send()).collect();
     let first = decisions.iter().position(|decision| decision.compaction.is_some()).unwrap();
-    assert_eq!(decisions[first].compaction, Some(Cause::PastTrigger));
-    assert!(decisions[first - 1].tokens > 3300 && decisions[first].tokens < 2100);
+    assert_eq!(decisions[first].compaction, Some(Cause::OverBudget));
+    assert!(decisions[first - 1].tokens > 3750 && decisions[first].tokens < 2100);
     assert!(decisions[first + 1..].iter().all(|later| later.extends(&decisions[first].prefix)));
     assert_eq!(decisions[21].prefix.at, 22_000);
 }
@@ -30,31 +29,13 @@ fn an_expired_cache_is_the_moment_to_compact_what_is_worth_it() {
         (15, 600, None, None),
     ] {
         let mut rig = Rig::new(8000);
-        rig.settings.cache_lifetime = lifetime.map(std::time::Duration::from_mins);
+        rig.terms.lifetime = std::time::Duration::from_mins(lifetime.unwrap_or(5));
         assert_eq!(rig.say(Role::User, "Go.").work(steps).send().compaction, None);
         rig.clock += minutes * 60_000;
         let decision = rig.work(1).send();
         assert_eq!(decision.compaction, cause, "{steps} steps, {minutes} minutes");
         assert!(rig.work(1).send().extends(&decision.prefix));
     }
-}
-
-#[test]
-fn beside_a_large_fixed_part_fresh_notes_bring_an_earlier_and_deeper_cut() {
-    let first_compaction = |fixed: usize, noted_steps: usize| {
-        let mut rig = Rig::new(fixed + 20_000);
-        (rig.fixed, rig.settings.writes_notes) = (fixed, true);
-        let mut notes = Notes::default();
-        notes.covers = 1 + 2 * noted_steps;
-        rig.say(Role::User, "Go.").work(70).notes = Some(notes);
-        let decision =
-            std::iter::repeat_with(|| rig.work(1).send()).find(|decision| decision.compaction.is_some()).unwrap();
-        (decision.compaction, rig.messages.len(), rig.messages.len() - decision.view.gone.end())
-    };
-    let [usual, stale, fresh] =
-        [(0, 70), (40_000, 10), (40_000, 70)].map(|(fixed, noted)| first_compaction(fixed, noted));
-    assert_eq!([usual.0, stale.0, fresh.0], [Cause::PastTrigger, Cause::PastTrigger, Cause::NotesReady].map(Some));
-    assert!(fresh.1 < stale.1 && fresh.2 < stale.2 / 2, "{fresh:?} {stale:?}");
 }
 
 #[test]

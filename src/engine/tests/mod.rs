@@ -1,6 +1,7 @@
 //! The engine's decisions, without a server or a wire format, on a made-up clock.
 
 mod decisions;
+mod economy;
 mod machines;
 
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use super::overview::Notes;
 use super::settings::Settings;
 use super::state::{Snapshot, StoredNotes};
 use super::{Decision, decide};
+use crate::cost::Terms;
 use crate::model::{Api, Conversation, Digest, Envelope, Kind, Message, Part, Request, Role};
 
 /// A client, and the state that its accepted requests have left.
@@ -17,6 +19,7 @@ struct Rig {
     settings: Settings,
     model: ModelProfile,
     retry: RetryLimits,
+    terms: Terms,
     messages: Vec<Message>,
     /// What the system prompt and the tools cost.
     fixed: usize,
@@ -31,6 +34,7 @@ impl Rig {
             settings: Settings { budget: Some(budget), ..Settings::default() },
             model: ModelProfile::default(),
             retry: RetryLimits::default(),
+            terms: Terms::USUAL,
             messages: Vec::new(),
             fixed: 100,
             notes: None,
@@ -73,7 +77,7 @@ impl Rig {
             conversation,
             fixed_messages,
             leading_messages: 0,
-            cache_lifetime: std::time::Duration::from_secs(300),
+            cache: Default::default(),
             fixed_tokens: self.fixed + inside,
             system_digest: Digest::default(),
             fixed_digest: Digest::default(),
@@ -87,7 +91,7 @@ impl Rig {
         snapshot.checkpoint.take_if(|checkpoint| !checkpoint.serves(&request, &snapshot.chain));
         snapshot.notes = StoredNotes::Fetched(self.notes.clone().map(Arc::new));
         self.clock += 1000;
-        let limits = Limits { retry: self.retry, ..Limits::new(&self.settings, self.model) };
+        let limits = Limits { retry: self.retry, terms: self.terms, ..Limits::new(&self.settings, self.model) };
         let decision = decide(&request, snapshot, &limits, self.clock).unwrap();
         (snapshot.prefix, snapshot.checkpoint) = (Some(decision.prefix), decision.checkpoint.clone());
         decision

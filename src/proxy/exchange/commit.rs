@@ -1,7 +1,7 @@
 //! What a call leaves once the upstream has accepted it: its count, its lessons, its state and its jobs.
 
 use super::{Arrival, Exchange};
-use crate::engine::{Mode, schedule};
+use crate::engine::Mode;
 use crate::jobs;
 use crate::proxy::summary;
 use crate::state::{archive, shown};
@@ -36,11 +36,12 @@ impl Exchange {
         let Self { proxy, arrival: Arrival { route, parsed, mode, .. }, lineage, decision, .. } = self;
         let (request, tokens) = (&parsed.request, decision.tokens + self.tool_loop.tokens());
         if !self.tool_loop.has_begun() {
-            report.charge_to(&lineage.origin, route.tariff(request.envelope.model.as_deref()));
+            report.charge_to(&lineage.origin, self.tariff.clone());
         }
         report.count_call(Call {
             tokens,
-            cached: summary::cached(route, request, lineage, decision),
+            forecast: decision.forecast,
+            is_dearer: request.cache.is_dearer,
             compaction: decision.compaction.map(|cause| cause.name()),
             sample_of: (mode.changes_request() && decision.is_scale_sample(request)).then_some(self.model_key),
         });
@@ -69,8 +70,11 @@ impl Exchange {
         let (settings, trigger) = (&arrival.route.engine, || arrival.trigger(lineage, &self.limits()));
         // A structured request cannot read the cache for a job, so it leaves that to its plain twin.
         let has_twin = arrival.parsed.request.envelope.wants_structure && lineage.has_plain_requests();
-        if !has_twin && schedule::may_be_due(decision, settings) {
+        if settings.writes_notes && decision.is_cut_near && !decision.has_no_room && !has_twin {
             jobs::notes::start_if_due(&proxy.jobs, &trigger(), decision);
+        }
+        if arrival.route.keeps_warm() {
+            jobs::warm::start(&proxy.jobs, trigger(), decision.clone(), self.awaits_tool.clone());
         }
         if settings.learns_facts && lineage.snapshot.has_user {
             jobs::facts::start(&proxy.jobs, trigger(), decision.compaction.is_some());

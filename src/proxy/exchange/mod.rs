@@ -14,6 +14,7 @@ pub use round::Next;
 use super::memory::{self, Memory};
 use super::{Proxy, advice, refusals, summary, window};
 use crate::config::{NoRoom, Route};
+use crate::cost::Tariff;
 use crate::engine::limits::Limits;
 use crate::engine::retry::Retry;
 use crate::engine::state::StoredNotes;
@@ -21,6 +22,7 @@ use crate::engine::tool_loop::ToolLoop;
 use crate::engine::{self, Decision, Mode, NeedsNotes};
 use crate::http::body::Watched;
 use crate::http::error::ProxyError;
+use crate::jobs::warm::AwaitsTool;
 use crate::jobs::{self, Trigger};
 use crate::model::Digest;
 use crate::state::lineage::{Lineage, Visitor};
@@ -46,6 +48,8 @@ pub struct Exchange {
     pub arrival: Arrival,
     lineage: Lineage,
     model_key: Digest,
+    tariff: Tariff,
+    awaits_tool: AwaitsTool,
     decision: Decision,
     is_committed: bool,
     retry: Retry,
@@ -98,7 +102,8 @@ impl Exchange {
         space.extend((!project.is_empty()).then_some(&*project));
         let mut lineage = Lineage::load(&proxy.store, request, visitor, &space).await;
 
-        let limits = Limits::new(&route.engine, model);
+        let tariff = route.tariff(request.envelope.model.as_deref());
+        let limits = Limits::new(&route.engine, model).priced(request, &tariff);
         if route.engine.memory {
             advice::on_memory(&proxy.telemetry, route, &lineage.origin.owner);
             Box::pin(memory::add_unasked(&proxy, route, &arrival.parsed, &mut lineage, &limits)).await;
@@ -111,6 +116,8 @@ impl Exchange {
             arrival,
             lineage,
             model_key,
+            tariff,
+            awaits_tool: AwaitsTool::default(),
             decision,
             is_committed: false,
             retry: Retry::new(model),
@@ -178,6 +185,7 @@ impl Exchange {
             retry: self.retry.limits(),
             reserve: self.tool_loop.reserve(),
             ..Limits::new(&self.arrival.route.engine, self.retry.model())
+                .priced(&self.arrival.parsed.request, &self.tariff)
         }
     }
 

@@ -1,5 +1,7 @@
 //! The hidden round: answering the model's calls of weir's tools, and storing them at its end.
 
+use std::sync::atomic::Ordering;
+
 use super::Exchange;
 use crate::engine::tool_loop::{ModelTurn, Space, Step};
 use crate::json::Object;
@@ -65,7 +67,7 @@ impl Exchange {
 
     fn space(&self) -> Space {
         let (free, room) = (self.decision.budget.saturating_sub(self.decision.tokens), self.decision.room);
-        Space { free, room, page: self.arrival.route.engine.recall.page.of(room) }
+        Space { free, room, page: self.arrival.route.engine.recall.page.of(self.decision.base) }
     }
 
     fn understand(&self, turn: Turn) -> ModelTurn {
@@ -75,6 +77,9 @@ impl Exchange {
         let decoded: Vec<_> = turn.messages.iter().map(|raw| codec.decode(raw).unwrap_or_default()).collect();
         let is_in_round =
             self.tool_loop.has_begun() || decoded.iter().flat_map(|message| &message.parts).any(is_hidden);
+        let calls_the_client =
+            decoded.iter().flat_map(|message| &message.parts).any(|part| part.kind == Kind::Call && !is_hidden(part));
+        self.awaits_tool.store(calls_the_client, Ordering::Relaxed);
         for (raw, message) in turn.messages.iter().zip(decoded).filter(|_| is_in_round) {
             let broken = message
                 .parts

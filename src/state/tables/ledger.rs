@@ -9,12 +9,11 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use crate::cost::DOLLAR;
 use crate::db::{Statement, Value, sql};
 use crate::state::Access;
 use crate::state::access::Order;
 
-/// Money is counted in billionths of a dollar, so that totals add up exactly.
-pub const DOLLAR: f64 = 1e9;
 const DAY_MILLISECONDS: i64 = 86_400_000;
 
 /// In the order of [`COLUMNS`].

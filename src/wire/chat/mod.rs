@@ -5,6 +5,7 @@ mod reply;
 mod request;
 mod stream;
 
+use super::provider::Provider;
 use super::reply::{Joining, Progress, ReplyCodec, Splice};
 use super::sse::Sse;
 use super::write::{Draft, Piece};
@@ -62,6 +63,17 @@ impl RequestCodec for Chat {
 
     fn finish(&self, draft: &mut Draft<'_>) {
         request::finish(draft);
+    }
+
+    fn make_ping(&self, fields: &mut Object<'_>) -> Option<()> {
+        let is_openais = Provider::of_model(&fields.text("model")) == Some(Provider::OpenAi);
+        let used = request::LIMIT_FIELDS.into_iter().find(|key| fields.has(key));
+        request::LIMIT_FIELDS
+            .into_iter()
+            .chain(["n", "stream", "stream_options", "store", "metadata"])
+            .for_each(|key| fields.remove(key));
+        fields.set(used.unwrap_or(if is_openais { "max_completion_tokens" } else { "max_tokens" }), "16");
+        Some(())
     }
 }
 

@@ -51,11 +51,15 @@ pub fn as_history(message: Object<'_>) -> String {
 
 pub fn usage(json: &str) -> Option<Usage> {
     let usage = Object::of(json);
-    let cached =
-        usage.object("prompt_tokens_details").number("cached_tokens").or(usage.number("prompt_cache_hit_tokens"));
+    let details = usage.object("prompt_tokens_details");
+    let cached = details.number("cached_tokens").or(usage.number("prompt_cache_hit_tokens"));
     Some(Usage {
         input: usage.number("prompt_tokens")?,
         cached: cached.unwrap_or(0),
+        written: details.number("cache_write_tokens").or(usage.number("cache_creation_input_tokens")).unwrap_or(0),
+        written_for_long: 0,
+        reasoning: usage.object("completion_tokens_details").number("reasoning_tokens").unwrap_or(0),
+        tells_of_cache: cached.is_some(),
         output: usage.number("completion_tokens").unwrap_or(0),
     })
 }

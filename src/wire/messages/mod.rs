@@ -86,6 +86,16 @@ impl RequestCodec for Messages {
         request::finish(draft);
     }
 
+    fn make_ping(&self, fields: &mut Object<'_>) -> Option<()> {
+        let needs_output = fields.object("thinking").word("type") == "enabled"
+            || fields.object("output_config").has("format")
+            || matches!(fields.object("tool_choice").word("type"), "any" | "tool")
+            || fields.has("compaction");
+        fields.remove("stream");
+        fields.set("max_tokens", "0");
+        (!needs_output).then_some(())
+    }
+
     fn finish_prompt<'a>(&self, fields: &mut Object<'a>, prompt: &Prompt<'a>) {
         // Claude Code's headers go with this block, which says which program is calling.
         let is_attribution = |block: &&str| Object::of(block).word("text").starts_with("x-anthropic-billing-header:");

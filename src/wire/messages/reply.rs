@@ -39,6 +39,10 @@ pub fn usage(json: &str) -> Option<Usage> {
         input: count("input_tokens") + count("cache_creation_input_tokens") + cached,
         cached,
         output: count("output_tokens"),
+        written: count("cache_creation_input_tokens"),
+        written_for_long: usage.object("cache_creation").number("ephemeral_1h_input_tokens").unwrap_or(0),
+        reasoning: usage.object("output_tokens_details").number("thinking_tokens").unwrap_or(0),
+        tells_of_cache: usage.has("cache_read_input_tokens"),
     })
 }
 

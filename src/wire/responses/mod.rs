@@ -74,6 +74,13 @@ impl RequestCodec for Responses {
         request::finish(draft);
     }
 
+    fn make_ping(&self, fields: &mut Object<'_>) -> Option<()> {
+        ["stream", "stream_options", "background"].iter().for_each(|key| fields.remove(key));
+        fields.set("store", "false");
+        fields.set("max_output_tokens", "16");
+        Some(())
+    }
+
     fn finish_prompt<'a>(&self, fields: &mut Object<'a>, prompt: &Prompt<'a>) {
         fields.set("store", "false");
         // Codex's headers are refused without these.

@@ -34,9 +34,14 @@ pub fn is_hidden(item: &Object<'_>, hides: Hides) -> bool {
 
 pub fn usage(json: &str) -> Option<Usage> {
     let usage = Object::of(json);
+    let details = usage.object("input_tokens_details");
     Some(Usage {
         input: usage.number("input_tokens")?,
-        cached: usage.object("input_tokens_details").number("cached_tokens").unwrap_or(0),
+        cached: details.number("cached_tokens").unwrap_or(0),
+        written: details.number("cache_write_tokens").unwrap_or(0),
+        written_for_long: 0,
+        reasoning: usage.object("output_tokens_details").number("reasoning_tokens").unwrap_or(0),
+        tells_of_cache: details.has("cached_tokens"),
         output: usage.number("output_tokens").unwrap_or(0),
     })
 }

@@ -1,0 +1,44 @@
+//! What calls cost: prices, how long a prompt cache lasts, and what it is likely to hold.
+
+pub mod cache;
+pub mod catalog;
+mod prices;
+
+use std::time::Duration;
+
+pub use prices::{DOLLAR, Prices, Tariff};
+
+use crate::model::{Request, Usage};
+use crate::text::tokens::Tokens;
+
+/// What one conversation's tokens cost, as multiples of plain input, and how long they stay cached.
+#[derive(Clone, Copy, Debug)]
+pub struct Terms {
+    pub read: f64,
+    pub write: f64,
+    pub output: f64,
+    /// Zero where there is no cache.
+    pub lifetime: Duration,
+}
+
+impl Terms {
+    pub const USUAL: Self = Self { read: 0.1, write: 1.25, output: 5.0, lifetime: Duration::from_mins(5) };
+
+    pub fn of(request: &Request, tariff: &Tariff, lifetime: Duration) -> Self {
+        let Prices { cache_read, cache_write, long_cache_write, output, .. } = tariff.at(0);
+        let write = if request.cache.is_dearer { long_cache_write } else { cache_write };
+        Self { read: cache_read.min(write), write, output, lifetime }
+    }
+
+    /// `cached` is a part of `input`.
+    pub fn of_input(&self, input: Tokens, cached: Tokens) -> f64 {
+        self.read * cached as f64 + self.write * input.saturating_sub(cached) as f64
+    }
+}
+
+/// The usage to expect of a call of whose `input` the cache holds `cached`. With `is_dearer`, the rest is written for a
+/// lifetime that costs extra.
+pub fn expected_usage(is_dearer: bool, input: Tokens, cached: Tokens, output: Tokens) -> Usage {
+    let (cached, written) = (cached.min(input), input.saturating_sub(cached));
+    Usage { input, cached, written, written_for_long: if is_dearer { written } else { 0 }, output, ..Usage::default() }
+}

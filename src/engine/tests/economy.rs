@@ -1,0 +1,130 @@
+use std::time::Duration;
+
+use proptest::prelude::*;
+
+use super::{Rig, words};
+use crate::cost::Terms;
+use crate::engine::Decision;
+use crate::engine::decide::Cause;
+use crate::engine::economy::{NOTES_OUTPUT, NOTES_PROMPT};
+use crate::engine::limits::Lesson;
+use crate::engine::overview::Notes;
+use crate::engine::settings::AUTO_BUDGET;
+use crate::model::Role;
+
+fn auto(read: f64, write: f64) -> Rig {
+    let mut rig = Rig::new(AUTO_BUDGET);
+    (rig.settings.cuts_by_price, rig.terms) = (true, Terms { read, write, ..Terms::USUAL });
+    rig.say(Role::User, "Go.");
+    rig
+}
+
+impl Rig {
+    fn run(&mut self, tokens: usize) -> Decision {
+        let nth = self.messages.len();
+        self.step("run", &format!(r#"{{"command":"./part {nth}"}}"#), &words(nth, tokens)).send()
+    }
+
+    fn run_until(&mut self, is_over: impl Fn(&Decision) -> bool) -> Decision {
+        (0..200).map(|_| self.run(1500)).find(is_over).expect("it never came to that")
+    }
+
+    fn write_notes(&mut self) {
+        let mut notes = Notes::default();
+        notes.covers = self.messages.len() - 2;
+        self.notes = Some(notes);
+    }
+}
+
+#[test]
+fn the_cheaper_a_cached_token_the_later_the_cut_and_it_leaves_enough() {
+    let cuts = [0.5, 0.1, 0.025].map(|read| {
+        let mut rig = auto(read, 1.25);
+        let decision = rig.run_until(|decision| decision.compaction.is_some());
+        assert_eq!(decision.compaction, Some(Cause::Price));
+        assert!((12_000..16_000).contains(&decision.economy.history), "{}", decision.economy.history);
+        decision.prefix.received
+    });
+    assert!(24_000 < cuts[0] && cuts[0] < cuts[1] && cuts[1] < cuts[2], "{cuts:?}");
+}
+
+#[test]
+fn a_cold_cache_brings_a_cut_at_once_unless_the_history_is_short() {
+    for (steps, cause) in [(12, None), (17, Some(Cause::CacheExpired))] {
+        let mut rig = auto(0.05, 1.25);
+        assert!((0..steps).all(|_| rig.run(1500).compaction.is_none()));
+        rig.clock += 301_000;
+        assert_eq!(rig.run(1500).compaction, cause);
+    }
+}
+
+#[test]
+fn a_cut_waits_for_its_notes_and_removes_only_what_they_cover() {
+    for delay in [Some(0), Some(4), None] {
+        let mut rig = auto(0.1, 1.25);
+        rig.settings.writes_notes = true;
+        let asked = rig.run_until(|decision| decision.is_cut_near || decision.compaction.is_some());
+        assert_eq!(asked.compaction, None);
+        rig.write_notes();
+        let notes = rig.notes.take();
+        assert!((0..delay.unwrap_or(4)).all(|_| rig.run(1500).compaction.is_none()));
+        rig.notes = notes.filter(|_| delay.is_some());
+        let cut = if delay.is_some() { rig.run(1500) } else { rig.run_until(|decision| decision.compaction.is_some()) };
+        assert_eq!(cut.compaction, Some(Cause::Price));
+        assert!(rig.notes.is_none_or(|notes| cut.view.gone.end() <= notes.covers));
+    }
+}
+
+#[test]
+fn under_a_limit_a_cut_comes_at_the_trigger_where_it_repays_itself() {
+    let mut rig = Rig::new(100_000);
+    rig.say(Role::User, "Go.").terms.read = 0.5;
+    let decision = rig.run_until(|decision| decision.compaction.is_some());
+    assert!(decision.compaction == Some(Cause::PastTrigger) && decision.prefix.received > 89_000);
+}
+
+#[test]
+fn usage_corrects_the_lifetime_of_the_cache() {
+    let mut rig = Rig::new(4000);
+    let request = rig.say(Role::User, "Go.").request();
+    let mut after = |minutes: u64, was_hit: bool| {
+        rig.model.learn(Lesson::Cache { pause: Duration::from_mins(minutes), was_hit });
+        rig.model.cache.lifetime(&request).as_secs() / 60
+    };
+    assert_eq!([after(0, false), after(0, false), after(1, true)], [60, 0, 60]);
+    assert_eq!([after(10, false), after(2, true), after(20, false), after(15, false)], [60, 60, 20, 15]);
+    assert_eq!([after(30, true), after(200, true)], [60, 200]);
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(12))]
+
+    /// The bill is worked out here as a provider would, and not from the engine's own forecast.
+    #[test]
+    fn a_run_is_never_much_dearer(
+        (read, write) in (prop::sample::select(vec![0.025, 0.05, 0.1, 0.5]), prop::sample::select(vec![1.0, 1.25, 2.0])),
+        (fixed, opening) in (0usize..40_000, prop::sample::select(vec![0, 0, 16_000])),
+        steps in prop::collection::vec((50usize..3000, prop::bool::weighted(0.03)), 20..70),
+    ) {
+        let mut rig = auto(read, write);
+        (rig.fixed, rig.settings.writes_notes) = (fixed, true);
+        rig.say(Role::User, &words(0, opening));
+        let (mut alone, mut with_weir, mut before) = (0.0, 0.0, None::<Decision>);
+        for (tokens, pauses) in steps {
+            rig.clock += if pauses { 3_600_000 } else { 0 };
+            let (decision, terms) = (rig.run(tokens), rig.terms);
+            let warm = before.filter(|_| !pauses);
+            alone += terms.of_input(decision.prefix.received, warm.as_ref().map_or(0, |before| before.prefix.received));
+            let cached = warm.map_or(0, |before| if decision.compaction.is_some() { fixed } else { before.tokens });
+            with_weir += terms.of_input(decision.tokens, cached);
+            let covered = rig.notes.as_ref().map_or(0, |notes| notes.covers);
+            if decision.is_cut_near && crate::engine::schedule::due(&rig.request(), &decision, covered).is_some() {
+                with_weir += terms.of_input(decision.tokens + NOTES_PROMPT, decision.tokens) + terms.output * NOTES_OUTPUT as f64;
+                rig.write_notes();
+            }
+            // A run may end after any request. The margin is for weir's own tools.
+            prop_assert!(with_weir <= 1.2 * alone + 1000.0, "{with_weir} against {alone}");
+            before = Some(decision);
+        }
+    }
+}
