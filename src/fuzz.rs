@@ -30,16 +30,14 @@ pub fn check(data: &[u8]) {
     }
 }
 
-/// Each request of a recording can be read, whatever its file held.
+/// Each request of a recording can be replayed, whatever its file held.
 fn log(text: &str) {
-    let Ok(recording) = crate::replay::input::parse(String::new(), text) else { return };
-    let own = recording.own.iter().flat_map(|(own, _)| own.iter().take(8));
-    thread_local!(static MEASURES: Measures = Measures::default());
-    for request in recording.requests.iter().take(8).chain(own) {
-        crate::replay::edits::edited_lines(request.reply);
-        let api = request.source.request.api;
-        assert!(MEASURES.with(|measures| Parsed::from_bytes(api, request.body.into(), measures)).is_some());
-    }
+    use crate::replay::{input, simulation::Simulation};
+    let Ok(recording) = input::parse(String::new(), text, &|_| None) else { return };
+    let route = crate::config::Route::default().for_rehearsal(Some(crate::config::Allowance::History(500)), true);
+    let outcome =
+        Simulation::new(vec![route]).replay(&recording, recording.len().min(8), || {}).expect("the route serves all");
+    assert!(crate::json::Object::parse(&outcome.last).is_some());
 }
 
 /// What is forwarded reads again, costs no more than planned, and orphans no result.

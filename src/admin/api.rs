@@ -57,6 +57,8 @@ pub async fn handle(admin: &Admin, config: &Config, path: &[&str], head: &Parts,
         }
         (&Method::GET, ["routes"]) => totals::routes(store, config, page).await,
         (&Method::GET, ["totals"]) => totals::grouped(store, config, head).await,
+        (&Method::GET, ["misses"]) => totals::misses(store).await,
+        (&Method::GET, ["trial"]) => ok(&json!(store.conversations.trial().await.map_err(store_down)?)),
         (_, ["conversations", rest @ ..]) => conversations::handle(admin, &Owner { tenant, user }, rest, head).await,
         (&Method::GET, ["originals", key]) => {
             let found = store.records.read::<Original>(key).await.map_err(store_down)?;

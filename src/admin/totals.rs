@@ -13,6 +13,7 @@ use crate::cost::expected_usage;
 use crate::http::error::ProxyError;
 use crate::http::parameter;
 use crate::state::ledger::{Counter, Format1Totals, Grouping, Tally};
+use crate::state::misses::Missed;
 use crate::state::{Owner, Store};
 
 /// The config bounds the routes, apart from those that it once had.
@@ -21,13 +22,16 @@ const MOST_ROUTES: usize = 10_000;
 /// `GET totals?by=…`. The last row, with a null key, holds what belongs to no group.
 pub async fn grouped(store: &Store, config: &Config, head: &Parts) -> Outcome {
     let page = Page::of(head)?;
-    let by = match parameter(&head.uri, "by").map(|by| by.to_lowercase()).as_deref() {
+    let named = parameter(&head.uri, "by").map(|by| by.to_lowercase());
+    let by = match named.as_deref() {
         None | Some("day") => Some(Grouping::Day),
         Some("route") => Some(Grouping::Route),
         Some("model") => Some(Grouping::Model),
         Some("tenant") => Some(Grouping::Tenant),
-        Some("conversation") => None,
-        Some(_) => return Err(ProxyError::BadRequest("`by` must be day, route, model, tenant or conversation".into())),
+        Some("conversation" | "user") => None,
+        Some(_) => {
+            return Err(ProxyError::BadRequest("`by` must be day, route, model, tenant, user or conversation".into()));
+        }
     };
     let row = |key: Option<&str>, tally: Tally| {
         let mut row = json!(tally);
@@ -47,10 +51,20 @@ pub async fn grouped(store: &Store, config: &Config, head: &Parts) -> Outcome {
                 let groups = store.ledger.grouped(by, page.limit + 1, page.offset).await?;
                 (groups.iter().map(|(key, tally)| row(Some(key), *tally)).collect(), undated)
             }
+            None if named.as_deref() == Some("user") => {
+                let users = store.conversations.by_user(page.limit + 1, page.offset).await?;
+                let rows = users.iter().map(|user| {
+                    let mut row = row(Some(&user.person), user.tally);
+                    row["tenant"] = json!(user.tenant);
+                    row
+                });
+                (rows.collect(), total.of_conversations() - store.conversations.total(true).await?)
+            }
             None => {
                 let groups = store.conversations.list(&Owner::default(), None, page.limit + 1, page.offset).await?;
                 let is_last = groups.len() <= page.limit;
-                let rest = if is_last { total.of_conversations() - store.conversations.total().await? } else { total };
+                let rest =
+                    if is_last { total.of_conversations() - store.conversations.total(false).await? } else { total };
                 (groups.iter().map(|summary| row(Some(&summary.id), summary.tally)).collect(), rest)
             }
         };
@@ -63,6 +77,17 @@ pub async fn grouped(store: &Store, config: &Config, head: &Parts) -> Outcome {
         anyhow::Ok(answer)
     };
     ok(&listed.await.map_err(store_down)?)
+}
+
+/// `GET misses`.
+pub async fn misses(store: &Store) -> Outcome {
+    let explained = |missed: &Missed| {
+        let mut row = json!(missed);
+        row["advice"] = json!(missed.advice());
+        row
+    };
+    let rows: Vec<Value> = store.misses.list().await.map_err(store_down)?.iter().map(explained).collect();
+    ok(&json!({"data": rows, "has_more": false}))
 }
 
 /// `GET routes`.
@@ -112,6 +137,7 @@ fn savings(route: &Route, tally: Tally) -> Value {
         "history": route.engine.history,
     "cuts_by_price": route.engine.cuts_by_price,
     "keep_warm": route.keeps_warm(),
+    "holdout": route.holdout.map(|share| share.0),
         "observe": route.observes(),
         "hidden_rounds": tally[HiddenRounds],
         "own_calls": tally[OwnCalls],

@@ -1,16 +1,18 @@
 //! Claude Code. Its logs are under `~/.claude/projects`.
 
+use foldhash::HashMap;
 use serde_json::{Value, json};
 
 use super::Agent;
 use super::habits::{self, Habits, Reminders, Tag};
-use super::launch::{ANTHROPIC_VARIABLE, BY_VARIABLES, Launcher};
-use super::log::{Compaction, Log, append, blocks, last_branch, sum, text_of};
+use super::launch::{self, ANTHROPIC_VARIABLE, BY_VARIABLES, Launcher};
+use super::log::{Call, Compaction, Logs, Rows, Thread, append, blocks, branches, text_of, tokens};
 use crate::model::Api;
 
 pub static AGENT: Agent = Agent {
     command: "claude",
     user_agent: "claude-",
+    run_headers: &["x-claude-code-session-id"],
     habits: Habits {
         tags: &[
             ("system-reminder", Tag::Reminder),
@@ -54,10 +56,14 @@ pub static AGENT: Agent = Agent {
         ],
         ..habits::NONE
     },
-    read_log: Some(|row, rows| {
-        let is_its = matches!(row["type"].as_str()?, "user" | "assistant") && row["message"].is_object();
-        is_its.then(|| read_log(rows, row["isSidechain"] == true))
-    }),
+    logs: Logs {
+        places: || vec![launch::folder("CLAUDE_CONFIG_DIR", ".claude").join("projects")],
+        api: Api::Messages,
+        read: |row, rows, _| {
+            (matches!(row["type"].as_str()?, "user" | "assistant") && row["message"].is_object()).then(|| threads(rows))
+        },
+        query: None,
+    },
     launcher: Launcher {
         redirect: |launch, weir| {
             launch.set(ANTHROPIC_VARIABLE, weir.anthropic_origin());
@@ -72,14 +78,36 @@ pub static AGENT: Agent = Agent {
 };
 
 /// A subagent's rows are a side chain, in its own file or among its parent's.
-fn read_log(rows: impl Iterator<Item = Value>, is_side_chain: bool) -> Log {
-    let rows = rows.filter(|row| (row["isSidechain"] == true) == is_side_chain && row["uuid"].is_string());
+fn threads(rows: Rows<'_>) -> Vec<Thread> {
+    let (mut main, mut side_chains, mut chain_of) = (Vec::new(), Vec::<Vec<Value>>::new(), HashMap::default());
+    // The call for a summary is counted with the compaction in the main log.
+    let is_for_a_summary = |row: &Value| row["agentId"].as_str().is_some_and(|id| id.starts_with("acompact"));
+    for row in rows.filter(|row| row["uuid"].is_string() && !is_for_a_summary(row)) {
+        if row["isSidechain"] != true {
+            main.push(row);
+            continue;
+        }
+        let names = [&row["agentId"], &row["parentUuid"], &row["logicalParentUuid"], &row["uuid"]]
+            .map(|name| name.as_str().map(str::to_owned));
+        let chain = names.iter().flatten().find_map(|name| chain_of.get(name).copied()).unwrap_or(side_chains.len());
+        chain_of.extend(names.into_iter().flatten().map(|name| (name, chain)));
+        side_chains.resize_with(side_chains.len().max(chain + 1), Vec::new);
+        side_chains[chain].push(row);
+    }
     let is_prompt = |row: &Value| {
         row["type"] == "user" && row["isMeta"] != true && row["message"]["content"][0]["type"] != "tool_result"
     };
-    let mut log = Log::new(Api::Messages);
+    side_chains
+        .into_iter()
+        .chain([main])
+        .flat_map(|rows| branches(rows.into_iter(), ["uuid", "parentUuid"], is_prompt, thread))
+        .collect()
+}
+
+fn thread(rows: &[Value]) -> Thread {
+    let mut log = Thread::default();
     let mut latest_reply: Option<(Value, usize)> = None;
-    for row in last_branch(rows, ["uuid", "parentUuid"], is_prompt) {
+    for row in rows {
         let (message, content) = (&row["message"], blocks(&row["message"]["content"]));
         match row["type"].as_str().unwrap_or_default() {
             "user" if row["isCompactSummary"] == true => log.compactions.push(Compaction {
@@ -97,14 +125,23 @@ fn read_log(rows: impl Iterator<Item = Value>, is_side_chain: bool) -> Log {
             // Each block of a reply has a row, and results may stand between them.
             "assistant" => match &latest_reply {
                 Some((id, at)) if message["id"] == *id && !message["id"].is_null() => {
-                    append(&mut log.messages[*at], content)
+                    append(&mut log.messages[*at], content);
+                    // Only the last row has all of the output.
+                    if let Some(usage) = log.calls.last_mut().and_then(|call| call.usage.as_mut()) {
+                        usage.output = usage.output.max(tokens(&message["usage"]["output_tokens"]));
+                    }
                 }
                 _ => {
-                    let input = sum(
-                        &message["usage"],
-                        &["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"],
-                    );
-                    log.count_reply(&message["model"], log.messages.len(), input);
+                    let usage = &message["usage"];
+                    let counts =
+                        ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"]
+                            .map(|key| &usage[key]);
+                    let mut call =
+                        Call::new(log.messages.len(), &message["id"], &row["timestamp"], &message["model"], counts);
+                    call.usage.iter_mut().for_each(|known| {
+                        known.written_for_long = tokens(&usage["cache_creation"]["ephemeral_1h_input_tokens"])
+                    });
+                    log.calls.push(call);
                     log.add_blocks("assistant", content);
                     latest_reply = Some((message["id"].clone(), log.messages.len() - 1));
                 }

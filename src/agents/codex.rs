@@ -10,14 +10,17 @@ use serde_json::{Value, json};
 use super::Agent;
 use super::habits::{self, Habits, Tag};
 use super::launch::{self, BaseUrls, Launch, Launcher};
-use super::log::{Compaction, Log, sum, text_of};
-use crate::model::Api;
+use super::log::{self, Call, Compaction, Logs, Siblings, Thread, text_of, tokens};
+use crate::model::{Api, Digest};
 
 const BASE_URL: &str = "openai_base_url";
+/// A fork of a fork is followed back this far.
+const MOST_ANCESTORS: usize = 16;
 
 pub static AGENT: Agent = Agent {
     command: "codex",
     user_agent: "codex",
+    run_headers: &["session-id", "session_id"],
     habits: Habits {
         tags: &[
             ("environment_context", Tag::Setting),
@@ -32,10 +35,19 @@ pub static AGENT: Agent = Agent {
         ..habits::NONE
     },
     launcher: Launcher { base_urls, redirect },
-    read_log: Some(|row, rows| {
-        (matches!(row["type"].as_str()?, "session_meta" | "response_item") && row["payload"].is_object())
-            .then(|| read_log(rows))
-    }),
+    logs: Logs {
+        places: || vec![launch::folder("CODEX_HOME", ".codex").join("sessions")],
+        api: Api::Responses,
+        read: |row, rows, siblings| {
+            (matches!(row["type"].as_str()?, "session_meta" | "response_item") && row["payload"].is_object()).then(
+                || {
+                    let inherited = inherited(row, siblings, MOST_ANCESTORS);
+                    threads(inherited.is_none(), inherited.into_iter().flatten().chain(rows))
+                },
+            )
+        },
+        query: None,
+    },
 };
 
 fn base_urls(arguments: &[OsString]) -> Result<BaseUrls<Option<String>>> {
@@ -79,16 +91,63 @@ fn options(arguments: &[OsString]) -> Vec<String> {
     arguments.iter().map(|word| word.to_string_lossy().into_owned()).take_while(|word| word != "--").collect()
 }
 
-fn read_log(rows: impl Iterator<Item = Value>) -> Log {
-    let (mut log, mut model) = (Log::new(Api::Responses), Value::Null);
+/// The rows of the parent's log that a fork only points to. `None` where that log is missing.
+fn inherited(heading: &Value, siblings: Siblings<'_>, ancestors: usize) -> Option<Vec<Value>> {
+    let base = &heading["payload"]["history_base"];
+    let Some(parent) = base["thread_id"].as_str() else { return Some(Vec::new()) };
+    let (text, end) = (siblings(parent)?, base["end_ordinal_exclusive"].as_u64());
+    let mut rows = inherited(&log::rows(&text).next()?, siblings, ancestors.checked_sub(1)?)?;
+    rows.extend(log::rows(&text).take_while(|row| end.is_none() || row["ordinal"].as_u64() < end));
+    Some(rows)
+}
+
+fn threads(lacks_its_start: bool, rows: impl Iterator<Item = Value>) -> Vec<Thread> {
+    let (mut log, mut left) = (Thread { lacks_its_start, ..Thread::default() }, Vec::new());
+    let (mut run, mut model, mut total) = (Value::Null, Value::Null, Value::Null);
+    // Where each of the user's turns begins, and how many messages there were at the last count of tokens.
+    let (mut turns, mut counted) = (Vec::new(), 0);
+    // A fork copies rows under new times, so a call is known by all that came before it.
+    let mut so_far = Digest::default();
     for mut row in rows {
         let payload = row["payload"].take();
         match row["type"].as_str().unwrap_or_default() {
+            "session_meta" => run = payload["id"].clone(),
             "turn_context" => model = payload["model"].clone(),
-            "response_item" => log.messages.extend(item(payload)),
-            "event_msg" if payload["type"] == "token_count" => {
-                let first_reply = log.messages.iter().position(is_the_models).unwrap_or(log.messages.len());
-                log.count_reply(&model, first_reply, sum(&payload["info"]["last_token_usage"], &["input_tokens"]));
+            "response_item" => {
+                so_far = so_far.with(&payload.to_string());
+                log.messages.extend(item(payload));
+            }
+            "event_msg" if payload["type"] == "user_message" => turns
+                .push(log.messages.len() - usize::from(log.messages.last().is_some_and(|last| last["role"] == "user"))),
+            "event_msg" if payload["type"] == "thread_rolled_back" => {
+                let kept = turns.len().saturating_sub(tokens(&payload["num_turns"]));
+                let Some(length) = turns.drain(kept..).next() else { continue };
+                log::leave(&mut left, || log.clone());
+                log.messages.truncate(length);
+                log.calls.retain(|call| call.at < length);
+                log.compactions.retain(|compaction| compaction.at <= length);
+                counted = log.messages.len();
+            }
+            // A count is repeated when the rate limits change.
+            "event_msg" if payload["type"] == "token_count" && payload["info"].is_object() => {
+                let (usage, new_total) = (&payload["info"]["last_token_usage"], &payload["info"]["total_token_usage"]);
+                if counted == log.messages.len() || (!new_total.is_null() && *new_total == total) {
+                    continue;
+                }
+                let reply = (counted..log.messages.len()).find(|at| is_the_models(&log.messages[*at]));
+                let at =
+                    reply.filter(|at| log.calls.last().is_none_or(|last| last.at < *at)).unwrap_or(log.messages.len());
+                let [read, written] = ["cached_input_tokens", "cache_write_input_tokens"].map(|key| &usage[key]);
+                let uncached = json!(tokens(&usage["input_tokens"]).saturating_sub(tokens(read) + tokens(written)));
+                let id = json!(format!("{run} {so_far} {usage}"));
+                log.calls.push(Call::new(
+                    at,
+                    &id,
+                    &row["timestamp"],
+                    &model,
+                    [&uncached, read, written, &usage["output_tokens"]],
+                ));
+                (counted, total) = (log.messages.len(), new_total.clone());
             }
             "compacted" => {
                 let summary = payload["message"].as_str().unwrap_or_default().to_owned();
@@ -96,6 +155,8 @@ fn read_log(rows: impl Iterator<Item = Value>) -> Log {
                 let is_summary =
                     |last: &mut Value| last["role"] == "assistant" && summary.ends_with(&text_of(&last["content"]));
                 log.messages.pop_if(is_summary);
+                log.calls.retain(|call| call.at < log.messages.len());
+                counted = log.messages.len();
                 let replacement = match payload["replacement_history"].as_array() {
                     Some(items) => items.iter().cloned().filter_map(item).collect(),
                     None => vec![json!({"role": "user", "content": summary})],
@@ -106,7 +167,8 @@ fn read_log(rows: impl Iterator<Item = Value>) -> Log {
             _ => {}
         }
     }
-    log
+    left.push(log);
+    left
 }
 
 /// Without what Codex keeps for itself.

@@ -20,9 +20,11 @@ pub struct Agent {
     pub command: &'static str,
     /// Opens the `User-Agent` of its requests.
     pub user_agent: &'static str,
+    /// The headers that name its run, which its sub-agents share. The first that is there counts.
+    pub run_headers: &'static [&'static str],
     pub habits: Habits,
     pub launcher: Launcher,
-    pub read_log: Option<log::Reader>,
+    pub logs: log::Logs,
 }
 
 /// Those of every agent, and those that many share.

@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use serde_json::{Value, json};
 
 use super::launch::{self, BaseUrls, Launch, Launcher};
-use super::log::{Compaction, Log, blocks, last_branch, sum};
+use super::log::{Call, Compaction, Logs, Thread, blocks, branches, tokens};
 use super::{Agent, habits};
 use crate::model::Api;
 
@@ -22,9 +22,18 @@ const SUBCOMMANDS: [&str; 8] = ["install", "remove", "uninstall", "update", "lis
 pub static AGENT: Agent = Agent {
     command: "pi",
     user_agent: "pi/",
+    run_headers: &[],
     habits: habits::NONE,
     launcher: Launcher { base_urls, redirect },
-    read_log: Some(|row, rows| (row["type"] == "session" && row["cwd"].is_string()).then(|| read_log(rows))),
+    logs: Logs {
+        places: || vec![launch::folder("PI_CODING_AGENT_DIR", ".pi/agent").join("sessions")],
+        api: Api::Messages,
+        read: |row, rows, _| {
+            (row["type"] == "session" && row["cwd"].is_string())
+                .then(|| branches(rows, ["id", "parentId"], |row| row["message"]["role"] == "user", thread))
+        },
+        query: None,
+    },
 };
 
 fn base_urls(_: &[OsString]) -> Result<BaseUrls<Option<String>>> {
@@ -61,20 +70,23 @@ fn redirect(launch: &mut Launch, weir: &BaseUrls<String>) -> Result<()> {
     Ok(())
 }
 
-fn read_log(rows: impl Iterator<Item = Value>) -> Log {
-    let (mut log, mut places) = (Log::new(Api::Messages), HashMap::<String, usize>::default());
-    for row in last_branch(rows, ["id", "parentId"], |row| row["message"]["role"] == "user") {
+fn thread(rows: &[Value]) -> Thread {
+    let (mut log, mut places) = (Thread::default(), HashMap::<String, usize>::default());
+    for row in rows {
         places.extend(row["id"].as_str().map(|id| (id.to_owned(), log.messages.len())));
         let message = &row["message"];
         let content: Vec<Value> = blocks(&message["content"]).iter().filter_map(block).collect();
         match (row["type"].as_str().unwrap_or_default(), message["role"].as_str().unwrap_or_default()) {
             ("message", "user") => log.add_blocks("user", content),
-            ("message", "assistant") => {
-                log.count_reply(
-                    &message["model"],
-                    log.messages.len(),
-                    sum(&message["usage"], &["input", "cacheRead", "cacheWrite"]),
-                );
+            ("message", "assistant") if !content.is_empty() => {
+                // A row's id is too short to stand alone.
+                let id = row["id"].as_str().map_or(Value::Null, |id| json!(format!("{id} {}", row["timestamp"])));
+                let counts = ["input", "cacheRead", "cacheWrite", "output"].map(|key| &message["usage"][key]);
+                let mut call = Call::new(log.messages.len(), &id, &row["timestamp"], &message["model"], counts);
+                call.usage
+                    .iter_mut()
+                    .for_each(|usage| usage.written_for_long = tokens(&message["usage"]["cacheWrite1h"]));
+                log.calls.push(call);
                 log.add_blocks("assistant", content);
             }
             ("message", "toolResult") => {
@@ -84,7 +96,11 @@ fn read_log(rows: impl Iterator<Item = Value>) -> Log {
                     vec![json!({"type": "tool_result", "tool_use_id": id, "content": content, "is_error": is_error})],
                 );
             }
-            ("message", "bashExecution") => log.add_blocks("user", blocks(&message["output"])),
+            ("message", "bashExecution") if message["excludeFromContext"] != true => {
+                log.add_blocks("user", blocks(&message["output"]))
+            }
+            ("custom_message", _) => log.add_blocks("user", blocks(&row["content"]).iter().filter_map(block).collect()),
+            ("branch_summary", _) => log.add_blocks("user", blocks(&row["summary"])),
             ("compaction", _) => {
                 let (at, summary) = (log.messages.len(), row["summary"].as_str().unwrap_or_default().to_owned());
                 let kept_from =

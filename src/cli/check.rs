@@ -15,14 +15,23 @@ use crate::tls;
 pub struct CheckArgs {
     /// The same as --config
     file: Option<PathBuf>,
+    /// Play a short conversation against the real upstream, and report what it accepted, cached and billed
+    #[arg(long, requires = "model")]
+    live: bool,
+    /// The model for --live
+    #[arg(long, value_name = "NAME", requires = "live")]
+    model: Option<String>,
     #[command(flatten)]
     settings: SettingFlags,
 }
 
-pub fn run(options: &CheckArgs) -> Result<()> {
+pub async fn run(options: &CheckArgs) -> Result<()> {
     let sources = options.settings.sources();
     let config = load_with_routes(&Sources { file: options.file.clone().or(sources.file), ..sources })?;
     tls::roots(config.ca_file.as_deref())?;
+    if let Some(model) = options.model.as_deref().filter(|_| options.live) {
+        return super::live::run(&config, model).await;
+    }
     let store = if Store::new(&config.store_settings(), true)?.access.is_shared() { "PostgreSQL" } else { "SQLite" };
     let mut out = std::io::stdout().lock();
     writeln!(
@@ -42,6 +51,8 @@ pub fn run(options: &CheckArgs) -> Result<()> {
             route.engine.learns_facts.then(|| "learns facts".into()),
             route.engine.memory.then(|| "remembers across chats".into()),
             route.embedder.as_ref().map(|embedder| format!("embeddings by {}", embedder.model)),
+            route.keeps_warm().then(|| "keeps the cache warm".into()),
+            route.holdout.map(|share| format!("holds out {:.0}%", share.0 * 100.0)),
             route.observes().then(|| "only observes".into()),
             (!route.engine.recall.enabled).then(|| "no recall".into()),
             (!route.archive).then(|| "no archive".into()),

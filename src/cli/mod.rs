@@ -2,8 +2,10 @@
 
 mod check;
 mod facts;
+mod live;
 mod log;
 mod memory;
+mod report;
 mod run;
 mod serve;
 mod transfer;
@@ -38,12 +40,14 @@ enum Command {
     Run(run::RunArgs),
     /// Run the proxy
     Serve(SettingFlags),
-    /// Validate the settings and print the routes in effect
+    /// Validate the settings and print the routes in effect; with --live, try the upstream too
     Check(check::CheckArgs),
-    /// Run a generated agent conversation through the proxy, with no key and no network
+    /// Run a generated agent conversation through weir, with no key and no network
     Demo(replay::DemoArgs),
     /// Measure what weir would save on an agent's logs, or on recorded requests
     Replay(replay::ReplayArgs),
+    /// Print what was billed and saved, why the cache was missed, and what the trial shows
+    Report(report::ReportArgs),
     /// List, add, edit or remove a user's facts
     Facts(facts::FactsArgs),
     /// List, search or delete what is remembered of a user's chats
@@ -95,6 +99,9 @@ struct SettingFlags {
     /// Spend a little in a pause to keep the provider's prompt cache alive
     #[arg(long)]
     keep_warm: bool,
+    /// Let this share of conversations through unchanged, such as 50%, to measure the saving; see `weir report`
+    #[arg(long, value_name = "SHARE")]
+    holdout: Option<String>,
     /// The input that a reply reports after weir's own lookups: of all calls, or of the last [default: summed]
     #[arg(long, ignore_case = true, value_parser = ["summed", "context"])]
     usage: Option<String>,
@@ -141,6 +148,7 @@ impl SettingFlags {
             ("upstream", self.upstream.clone()),
             ("budget", self.budget.clone()),
             ("history", self.history.clone()),
+            ("holdout", self.holdout.clone()),
             ("keep_warm", self.keep_warm.then(|| "true".to_owned())),
             ("usage", self.usage.clone()),
             ("overview", self.overview.map(|mode| mode.name().to_owned())),
@@ -208,9 +216,10 @@ async fn dispatch(command: Command) -> Result<()> {
     match command {
         Command::Run(options) => run::run(options).await,
         Command::Serve(settings) => serve::run(settings.sources()).await,
-        Command::Check(options) => check::run(&options),
-        Command::Demo(options) => replay::demo(&options).await,
-        Command::Replay(options) => replay::run(&options).await,
+        Command::Check(options) => check::run(&options).await,
+        Command::Report(options) => report::run(options).await,
+        Command::Demo(options) => replay::demo(&options),
+        Command::Replay(options) => replay::run(&options),
         Command::Facts(options) => facts::run(options).await,
         Command::Memory(options) => memory::run(options).await,
         Command::Export(options) => transfer::export(options).await,

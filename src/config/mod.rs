@@ -20,7 +20,7 @@ pub use variables::ignored_variables;
 use crate::engine::settings::FactLimits;
 use crate::secret::Secret;
 use crate::state::Retention;
-use crate::units::{Count, History, Price, Size, Span};
+use crate::units::{Count, History, Price, Share, Size, Span};
 use crate::wire::reply::UsageMode;
 use crate::{state, upstream};
 
@@ -32,6 +32,7 @@ pub struct Config {
     budget: Option<Count>,
     history: Option<History>,
     keep_warm: Option<bool>,
+    holdout: Option<Share>,
     usage: Option<UsageMode>,
     overview: Option<OverviewMode>,
     learn_facts: Option<bool>,
@@ -153,21 +154,15 @@ impl Config {
         FactLimits { length, per_user: most(|route| route.engine.facts.per_user).unwrap_or(usual.per_user), ..usual }
     }
 
-    /// Only what shapes a plan, for `weir replay`. An `allowance` takes the place of the routes' own.
-    pub fn for_rehearsal(&self, allowance: Option<Allowance>) -> Self {
-        let routes = self.routes.iter().map(|route| Arc::new(route.for_rehearsal(allowance))).collect();
-        // Without its agent's own compactions, a history may be far larger than any real request.
+    /// For a weir that has this one route, and keeps nothing.
+    pub fn with_only(&self, route: Route) -> Self {
         Self {
-            routes,
-            limits: Limits { body: Size(1 << 30), buffered: Size(usize::MAX >> 8), ..Limits::default() },
+            routes: vec![Arc::new(route)],
+            ca_file: self.ca_file.clone(),
+            limits: self.limits.clone(),
+            stores_nothing: true,
             ..Self::default()
         }
-    }
-
-    /// Sends every route to one upstream, and stores nothing.
-    pub fn aimed_at(mut self, upstream: &Upstream) -> Self {
-        self.routes.iter_mut().for_each(|route| Arc::make_mut(route).upstream = upstream.clone());
-        Self { stores_nothing: true, ..self }
     }
 
     /// A reloaded config, unless it changes what only a restart can.

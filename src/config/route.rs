@@ -35,6 +35,7 @@ pub struct Route {
     budget: Option<Count>,
     history: Option<History>,
     keep_warm: Option<bool>,
+    pub holdout: Option<Share>,
     usage: Option<UsageMode>,
     overview: Option<OverviewMode>,
     learn_facts: Option<bool>,
@@ -90,6 +91,7 @@ impl Default for Route {
             budget: None,
             history: None,
             keep_warm: None,
+            holdout: None,
             usage: None,
             overview: None,
             learn_facts: None,
@@ -186,7 +188,12 @@ impl Route {
     }
 
     pub fn keeps_warm(&self) -> bool {
-        self.keep_warm == Some(true) && !self.observes()
+        self.keep_warm == Some(true) && !self.observes() && !self.engine.is_hands_off
+    }
+
+    /// The route for a conversation that is held out of the trial.
+    pub fn hands_off(&self) -> Self {
+        Self { engine: self.engine.hands_off(), ..self.clone() }
     }
 
     pub fn usage(&self) -> UsageMode {
@@ -234,9 +241,8 @@ impl Route {
         Some(&client.tenant)
     }
 
-    /// The route as it plans, without anything that reaches out or turns a request away.
-    pub(super) fn for_rehearsal(&self, allowance: Option<Allowance>) -> Self {
-        let (writer, overview) = (Writer::default(), Some(OverviewMode::Extract));
+    /// The route as it plans, without facts, memory or a trial, and turning no request away.
+    pub fn for_rehearsal(&self, allowance: Option<Allowance>, keeps_warm: bool) -> Self {
         let (budget, history) = match allowance {
             Some(Allowance::Budget(tokens)) => (Some(Count(tokens)), None),
             Some(Allowance::History(tokens)) => (None, Some(History::Tokens(tokens))),
@@ -246,15 +252,13 @@ impl Route {
         let mut route = Self {
             budget,
             history,
-            overview,
-            writer,
+            keep_warm: Some(keeps_warm || (allowance.is_none() && self.keeps_warm())),
             learn_facts: None,
             memory: None,
             observe: None,
-            keep_warm: None,
+            holdout: None,
             archive: false,
             no_room: NoRoom::Forward,
-            api_key: None,
             clients: Vec::new(),
             ..self.clone()
         };
@@ -284,6 +288,7 @@ impl Route {
             self.usage = self.usage.or(Some(UsageMode::Context));
         }
         self.observe = self.observe.or(config.observe);
+        self.holdout = self.holdout.or(config.holdout).filter(|share| share.0 > 0.0 && !self.observes());
         self.prices.input = self.prices.input.or(config.price);
         self.model_prices.clone_from(&config.prices);
         self.overview = self.overview.or(config.overview);
@@ -329,6 +334,7 @@ impl Route {
             budget: self.budget.map(|budget| budget.0).or(history.is_none().then_some(default_budget)),
             history,
             cuts_by_price,
+            is_hands_off: false,
             is_default_budget: self.budget.is_none() && history.is_none(),
             window: self.window.map(|window| window.0),
             reply_reserve: self.reply_reserve.0,
@@ -366,6 +372,11 @@ impl Route {
             (self.engine.history.is_some_and(|history| history < SMALLEST_BUDGET), "history", BUDGET_RULE),
             (self.window.is_some_and(|window| window.0 < SMALLEST_BUDGET), "window", "it must be at least 200 tokens"),
             (self.reply_reserve_limit.0 > 0.9, "reply_reserve_limit", "it leaves no input; set it to 90% or less"),
+            (
+                self.holdout.is_some_and(|share| share.0 >= 1.0),
+                "holdout",
+                "it leaves nothing to compare with; write it like 50%",
+            ),
             (target >= trigger, "compaction.target", "it must be below `compaction.trigger`"),
             (overview >= target, "compaction.overview", "it must be below `compaction.target`, which includes it"),
             (

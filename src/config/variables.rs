@@ -6,12 +6,13 @@ use figment::error::Kind;
 use super::Route;
 
 /// The keys that have a variable. Others are left alone: Kubernetes sets `WEIR_PORT` and more for a service named weir.
-pub const KEYS: [&str; 21] = [
+pub const KEYS: [&str; 22] = [
     "listen",
     "upstream",
     "budget",
     "history",
     "keep_warm",
+    "holdout",
     "usage",
     "overview",
     "learn_facts",

@@ -3,6 +3,7 @@
 pub mod cache;
 pub mod catalog;
 mod prices;
+pub mod trial;
 
 use std::time::Duration;
 

@@ -8,6 +8,8 @@ use crate::text::tokens::Tokens;
 
 /// Money is counted in billionths of a dollar, so that totals add up exactly.
 pub const DOLLAR: f64 = 1e9;
+/// No call costs more, whatever an upstream says, so that no sum can overflow.
+const LARGEST_COST: f64 = 10_000.0 * DOLLAR;
 
 /// `input` is dollars for a million tokens; the others are multiples of it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -58,6 +60,6 @@ impl Tariff {
     /// Of one call, in the units of the ledger.
     pub fn cost(&self, usage: &Usage) -> i64 {
         let prices = self.at(usage.input);
-        (prices.weighted(usage) * prices.input / 1e6 * DOLLAR).round() as i64
+        (prices.weighted(usage) * prices.input / 1e6 * DOLLAR).round().min(LARGEST_COST) as i64
     }
 }

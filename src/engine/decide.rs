@@ -200,6 +200,8 @@ impl<'a> Frame<'a> {
             Some(Cause::ToolsChanged)
         } else if plan.tokens > input.room {
             Some(Cause::OverBudget)
+        } else if settings.is_hands_off {
+            None
         } else if is_cold && plan.tokens > least_to_cut(input) {
             Some(Cause::CacheExpired)
         } else if plan.tokens > settings.compaction.trigger.of(input.room) && economy.repays_a_cut() {
@@ -292,7 +294,7 @@ impl<'a> Frame<'a> {
             (self.limits.settings, chosen.facts.as_ref().is_some_and(|facts| facts.is_partial()));
         let has_use = (self.snapshot.has_user && (settings.learns_facts || settings.memory))
             || has_more_facts
-            || !self.request.envelope.tools.is_empty()
+            || !(self.request.envelope.tools.is_empty() || settings.is_hands_off)
             || chosen.plan.leaves_out_anything();
         chosen.input.recall && (self.before.offers_tools || has_use)
     }
@@ -347,6 +349,7 @@ impl<'a> Frame<'a> {
             is_structured: request.envelope.wants_structure,
             room: chosen.input.prefix_room,
             base: chosen.input.prefix_base,
+            messages: request.conversation.len(),
             model: forecast::model_digest(request),
             system_digest: request.system_digest,
             checkpoint: checkpoint.and_then(|new| {

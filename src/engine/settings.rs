@@ -24,6 +24,8 @@ pub struct Settings {
     pub cuts_by_price: bool,
     /// Nobody chose a limit.
     pub is_default_budget: bool,
+    /// The history is changed only where it would overflow the window.
+    pub is_hands_off: bool,
     pub window: Option<Tokens>,
     /// Held free in the window for the reply to a request that sets no limit.
     pub reply_reserve: Tokens,
@@ -49,6 +51,23 @@ impl Settings {
         Project { tags, keys: self.match_tags.as_deref() }
     }
 
+    /// The same facts and memory, and no more than that while the request fits the window.
+    pub fn hands_off(&self) -> Self {
+        /// No request is this large.
+        const UNBOUNDED: Tokens = 1 << 31;
+        let previews = Previews { above: Share(1.0), step_above: Share(1.0), ..self.previews.clone() };
+        Self {
+            budget: Some(UNBOUNDED),
+            history: None,
+            cuts_by_price: false,
+            is_default_budget: false,
+            is_hands_off: true,
+            writes_notes: false,
+            previews,
+            ..self.clone()
+        }
+    }
+
     /// Whether a tool's steps are standing text: never previewed, and kept word for word through a cut.
     pub fn keeps(&self, tool: &str) -> bool {
         self.compaction
@@ -66,6 +85,7 @@ impl Default for Settings {
             history: None,
             cuts_by_price: false,
             is_default_budget: false,
+            is_hands_off: false,
             window: None,
             reply_reserve: 4096,
             reply_reserve_limit: Share(0.25),

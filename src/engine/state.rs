@@ -75,7 +75,8 @@ pub struct PrefixState {
     pub at: i64,
     pub received: Tokens,
     pub forwarded: Tokens,
-    /// Its model and its system prompt.
+    /// The number of its messages, its model and its system prompt.
+    pub messages: usize,
     pub model: Digest,
     pub system_digest: Digest,
     /// When a ping last renewed the provider's cache of it.

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::echo;
 use super::memory::addition::Addition;
 use super::state::PrefixState;
+use crate::cost::trial::Group;
 use crate::model::{Conversation, Digest, Request};
 use crate::text::tokens::Tokens;
 
@@ -54,6 +55,8 @@ pub struct Visit {
     pub is_first: bool,
     /// A request that goes on from another reply is then a fork.
     pub has_gone_on: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<Group>,
     /// A request that is under way goes on from it.
     #[serde(skip)]
     pub is_claimed: bool,

@@ -264,6 +264,7 @@ impl Caller {
 
     fn book(&self, purpose: &str, reported: Option<Usage>, estimate: Usage) {
         let (route, tariff) = (&self.route.name, self.route.tariff(self.model.as_deref()));
+        let reported = reported.map(|usage| usage.as_asked(self.is_dearer));
         let usage = reported.unwrap_or(estimate);
         let mut tally = Tally::of(&[
             (Counter::OwnCalls, 1),
@@ -272,6 +273,10 @@ impl Caller {
             (Counter::Unpriced, (!tariff.is_priced).into()),
         ]);
         tally[Counter::CostOwn] = tariff.cost(&usage);
+        tally.bill(&tariff, reported, estimate);
+        if purpose == super::warm::PURPOSE {
+            (tally[Counter::Pings], tally[Counter::CostPings]) = (1, tally[Counter::CostOwn]);
+        }
         let activity = Activity { origin: self.origin.clone(), route: route.clone(), at: now(), ..Activity::default() };
         self.jobs.telemetry.book(route, tariff, &self.origin.owner.tenant, tally, Some(activity));
     }

@@ -20,12 +20,23 @@ const LONGEST_LIFETIME: Duration = Duration::from_hours(1);
 /// Says whether the reply has called one of the client's tools, which makes a return likelier.
 pub type AwaitsTool = Arc<AtomicBool>;
 
+/// When the pings after a request are due, in Unix milliseconds.
+pub fn times(decision: &Decision, awaits_tool: bool) -> impl Iterator<Item = i64> + use<> {
+    let (lifetime, start) = (decision.economy.terms.lifetime, decision.prefix.at);
+    let count =
+        if is_worth_renewing(lifetime) { decision.economy.pings(decision.would_cut_cold, awaits_tool) } else { 0 };
+    (1..=count as i64).map(move |nth| start.saturating_add(nth * lifetime.mul_f64(WINDOW.0).as_millis() as i64))
+}
+
+fn is_worth_renewing(lifetime: Duration) -> bool {
+    (Duration::from_secs(1)..=LONGEST_LIFETIME).contains(&lifetime)
+}
+
 /// Takes the place of the conversation's earlier pings.
 pub fn start(jobs: &Arc<Jobs>, trigger: Trigger, decision: Decision, awaits_tool: AwaitsTool) {
     let (caller, lifetime) = (Caller::like_the_client(jobs, &trigger), decision.economy.terms.lifetime);
     let size = u32::try_from(trigger.parsed.size).unwrap_or(u32::MAX);
-    let is_possible =
-        !lifetime.is_zero() && lifetime <= LONGEST_LIFETIME && !provider::is_subscription(&trigger.target.headers);
+    let is_possible = is_worth_renewing(lifetime) && !provider::is_subscription(&trigger.target.headers);
     let held = jobs.held_bytes.clone().try_acquire_many_owned(size).ok().filter(|_| is_possible);
     jobs.spawn(&caller.origin.clone(), Kind::Warm, async move {
         if held.is_some() {

@@ -51,6 +51,18 @@ impl Usage {
         self.input.saturating_sub(self.cached).saturating_sub(self.written)
     }
 
+    /// For a provider that does not say which writes were for a lifetime that costs extra.
+    pub fn as_asked(self, is_dearer: bool) -> Self {
+        Self {
+            written_for_long: if is_dearer && self.written_for_long == 0 {
+                self.written
+            } else {
+                self.written_for_long
+            },
+            ..self
+        }
+    }
+
     /// Events of one stream report running totals, each perhaps of only some fields.
     pub fn latest(self, next: Self) -> Self {
         Self {

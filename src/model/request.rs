@@ -58,7 +58,7 @@ pub struct AskedCache {
 }
 
 /// What a request says besides its messages.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Envelope {
     pub model: Option<String>,
     pub user: Option<String>,

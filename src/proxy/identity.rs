@@ -34,6 +34,13 @@ pub fn owner(config: &Config, route: Option<&Route>, key: Digest, head: &Parts, 
     Owner { tenant: tenant(config, key, identifying(headers, head.uri.query())), user }
 }
 
+/// The id that a known agent gives its run, with all its sub-agents.
+pub fn run_of(headers: &HeaderMap) -> Option<&[u8]> {
+    let program = headers.get(hyper::header::USER_AGENT)?.as_bytes();
+    let agent = crate::agents::KNOWN.into_iter().find(|agent| program.starts_with(agent.user_agent.as_bytes()))?;
+    agent.run_headers.iter().find_map(|name| Some(headers.get(*name)?.as_bytes()).filter(|id| !id.is_empty()))
+}
+
 pub fn tags(headers: &HeaderMap) -> Result<Tags, ProxyError> {
     let values: Vec<_> =
         headers.get_all("x-weir-tags").iter().map(|value| String::from_utf8_lossy(value.as_bytes())).collect();

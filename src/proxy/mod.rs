@@ -4,6 +4,7 @@ mod advice;
 mod exchange;
 pub mod identity;
 mod memory;
+mod outlines;
 mod refusals;
 mod relay;
 mod routing;
@@ -54,6 +55,7 @@ pub struct Proxy {
     intake: Intake,
     lists: Lists,
     measures: Measures,
+    outlines: outlines::Outlines,
 }
 
 impl Proxy {
@@ -76,6 +78,7 @@ impl Proxy {
             intake,
             lists: Lists::default(),
             measures: Measures::default(),
+            outlines: Default::default(),
         }
     }
 

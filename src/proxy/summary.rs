@@ -19,13 +19,14 @@ pub fn is_over_budget(request: &Request, decision: &Decision) -> bool {
     decision.tokens > decision.budget && !request.envelope.is_continuation
 }
 
-pub fn actions(request: &Request, decision: &Decision) -> Vec<Action> {
+pub fn actions(route: &Route, request: &Request, decision: &Decision) -> Vec<Action> {
     let actions = [
         (decision.facts.is_some(), Action::Facts),
         (!decision.view.additions.is_empty(), Action::Recalled),
         (decision.has_previews(), Action::Previewed),
         (!decision.view.gone.is_empty(), Action::Compacted),
         (is_over_budget(request, decision), Action::OverBudget),
+        (route.engine.is_hands_off, Action::HeldOut),
     ];
     actions.into_iter().filter(|(happened, _)| *happened).map(|(_, action)| action).collect()
 }
@@ -52,6 +53,7 @@ pub fn activity(route: &Route, mode: Mode, request: &Request, lineage: &Lineage,
         at: now(),
         messages: request.leading_messages + conversation.len(),
         shown: shown::name(decision).filter(|_| !mode.is_observed()),
+        group: lineage.group,
         ..Activity::default()
     }
 }

@@ -4,8 +4,8 @@ use std::io::Write;
 
 use anyhow::Result;
 
-use super::bench::Bench;
 use super::progress::Progress;
+use super::simulation::Simulation;
 use super::{generated, input, settings};
 use crate::text::{counted, grouped, one_line};
 
@@ -21,21 +21,25 @@ pub struct DemoArgs {
     show: bool,
 }
 
-pub async fn demo(options: &DemoArgs) -> Result<()> {
-    let config = settings(None, vec![("budget", options.budget.clone()), ("price", PRICE.into())])?.for_rehearsal(None);
+pub fn demo(options: &DemoArgs) -> Result<()> {
+    let config = settings(None, vec![("budget", options.budget.clone()), ("price", PRICE.into())])?;
     let budget = config.routes[0].engine.budget.unwrap_or_default();
-    let recording = input::parse("demo".into(), &generated::conversation())?;
+    let recording = input::parse("demo".into(), &generated::conversation(), &|_| None)?;
     let mut out = std::io::stdout();
     writeln!(
         out,
-        "A generated coding agent makes {} through the real proxy, under a budget of {} tokens.",
-        counted(recording.requests.len(), "request"),
+        "A generated coding agent makes {} through weir's engine, under a budget of {} tokens.",
+        counted(recording.len(), "request"),
         grouped(budget)
     )?;
-    writeln!(out, "The upstream is scripted: no model runs, and nothing leaves this machine.\n")?;
+    writeln!(out, "Its replies are scripted: no model runs, and nothing leaves this machine.\n")?;
     let progress = Progress::default();
-    progress.begin("demo".into(), recording.requests.len());
-    let outcome = Bench::start(config).await?.replay(&recording, recording.requests.len(), || progress.tick()).await?;
+    progress.begin("demo".into(), recording.len());
+    let outcome = Simulation::new(vec![config.routes[0].for_rehearsal(None, false)]).replay(
+        &recording,
+        recording.len(),
+        || progress.tick(),
+    )?;
     drop(progress);
 
     let score = &outcome.score;
@@ -53,7 +57,11 @@ pub async fn demo(options: &DemoArgs) -> Result<()> {
             "·".repeat(all.saturating_sub(kept))
         )?;
     }
-    if let Some(overview) = outcome.overview() {
+    if let Some(overview) = outcome
+        .overview
+        .as_ref()
+        .and_then(|text| text.split_once("<weir-overview>\n")?.1.split("</weir-overview>").next())
+    {
         let shown: Vec<String> = overview
             .lines()
             .take(if options.show { usize::MAX } else { 9 })

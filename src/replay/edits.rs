@@ -21,10 +21,14 @@ pub fn edited_lines(reply: &[Entry]) -> Vec<Vec<String>> {
     edits.filter(|lines| !lines.is_empty()).collect()
 }
 
-/// How many of the edits rest on text in the `whole` history, and how many of those on some that `shown` lacks.
-pub fn count(edits: &[Vec<String>], whole: &str, shown: &str) -> (usize, usize) {
+/// How many of the edits rest on text of the history, and how many of those on some that is not shown.
+pub fn count(
+    edits: &[Vec<String>],
+    is_in_history: impl Fn(&str) -> bool,
+    is_shown: impl Fn(&str) -> bool,
+) -> (usize, usize) {
     let is_lost = |lines: &Vec<String>| {
-        lines.iter().filter(|line| whole.contains(*line)).map(|line| !shown.contains(line)).reduce(|a, b| a || b)
+        lines.iter().filter(|line| is_in_history(line)).map(|line| !is_shown(line)).reduce(|a, b| a || b)
     };
     edits.iter().filter_map(is_lost).fold((0, 0), |(all, lost), is_lost| (all + 1, lost + usize::from(is_lost)))
 }

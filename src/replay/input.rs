@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::value::RawValue;
 
-use super::recording::Recording;
-use crate::agents::log;
+use super::recording::{NoReply, Recording};
+use crate::agents::{self, log};
 use crate::json::{self, Object};
 use crate::model::Api;
 use crate::text::counted;
@@ -22,7 +22,7 @@ pub fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
     for entry in walkdir::WalkDir::new(folder).sort_by_file_name() {
         let entry = entry.with_context(|| format!("cannot read {}", folder.display()))?;
         let name = entry.file_name().to_string_lossy().to_lowercase();
-        if entry.path().is_file() && [".json", ".jsonl"].iter().any(|end| name.trim_end_matches(".gz").ends_with(end)) {
+        if entry.path().is_file() && [".json", ".jsonl", ".db"].iter().any(|end| unpacked_name(&name).ends_with(end)) {
             files.push(entry.into_path());
         }
     }
@@ -30,30 +30,66 @@ pub fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-pub fn read(file: &Path) -> Result<Recording> {
+fn unpacked_name(name: &str) -> &str {
+    name.trim_end_matches(".gz").trim_end_matches(".zst")
+}
+
+/// Its text, and whether it is cut off.
+fn text_of(file: &Path) -> Result<(String, bool)> {
+    let extension = file.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let source = std::fs::File::open(file)?;
+    let source: Box<dyn Read> = match &*extension {
+        "db" => return Ok((rows_of(file)?, false)),
+        "gz" => Box::new(flate2::read::MultiGzDecoder::new(source)),
+        "zst" => Box::new(zstd::Decoder::new(source)?),
+        _ => Box::new(source),
+    };
+    let mut bytes = Vec::new();
+    let is_cut_off = match source.take(LARGEST_FILE + 1).read_to_end(&mut bytes) {
+        Err(error) if error.kind() == ErrorKind::UnexpectedEof => true,
+        Err(error) if matches!(&*extension, "gz" | "zst") => bail!("it is damaged: {error}"),
+        read => read.map(|_| false)?,
+    };
+    ensure!(bytes.len() as u64 <= LARGEST_FILE, "it is over 1 GiB; split it");
+    Ok((encoding_rs::UTF_8.decode(&bytes).0.into_owned(), is_cut_off))
+}
+
+/// An agent's database, as the lines of a log.
+fn rows_of(file: &Path) -> Result<String> {
+    let database = rusqlite::Connection::open_with_flags(file, rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+    let mut query = agents::KNOWN
+        .into_iter()
+        .find_map(|agent| database.prepare(agent.logs.query?).ok())
+        .context("it is no agent's database")?;
+    let mut text = String::new();
+    for row in query.query_map([], |row| row.get::<_, String>(0))? {
+        text.extend([&row?, "\n"]);
+        ensure!(text.len() as u64 <= LARGEST_FILE, "it holds over 1 GiB of logs");
+    }
+    ensure!(!text.is_empty(), NoReply);
+    Ok(text)
+}
+
+/// A fork's log may go on from one of `others`.
+pub fn read(file: &Path, others: &[&Path]) -> Result<Recording> {
     let load = || {
-        let source = std::fs::File::open(file)?;
-        let is_packed = file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"));
-        let source: Box<dyn Read> =
-            if is_packed { Box::new(flate2::read::MultiGzDecoder::new(source)) } else { Box::new(source) };
-        let mut bytes = Vec::new();
-        let is_cut_off = match source.take(LARGEST_FILE + 1).read_to_end(&mut bytes) {
-            Err(error) if error.kind() == ErrorKind::UnexpectedEof => true,
-            Err(error) if is_packed => bail!("it is damaged: {error}"),
-            read => read.map(|_| false)?,
+        let ((text, is_cut_off), name) = (text_of(file)?, file.file_name().unwrap_or_default().to_string_lossy());
+        let sibling = |id: &str| {
+            let is_named = |other: &&&Path| {
+                **other != file && other.file_name().is_some_and(|name| name.to_string_lossy().contains(id))
+            };
+            Some(text_of(others.iter().find(is_named)?).ok()?.0)
         };
-        ensure!(bytes.len() as u64 <= LARGEST_FILE, "it is over 1 GiB; split it");
-        let name = file.file_name().unwrap_or_default().to_string_lossy();
-        let name = name.trim_end_matches(".gz").trim_end_matches(".json").trim_end_matches(".jsonl");
-        let mut recording = parse(name.to_owned(), &encoding_rs::UTF_8.decode(&bytes).0)?;
+        let name = unpacked_name(&name).trim_end_matches(".json").trim_end_matches(".jsonl").to_owned();
+        let mut recording = parse(name, &text, &sibling)?;
         recording.damage = is_cut_off.then(|| "it is cut off, and was read up to there".into()).or(recording.damage);
-        Ok(recording)
+        anyhow::Ok(recording)
     };
     load().with_context(|| format!("cannot replay {}", file.display()))
 }
 
-pub fn parse(name: String, text: &str) -> Result<Recording> {
-    if let Some(log) = log::read(text) {
+pub fn parse(name: String, text: &str, siblings: log::Siblings<'_>) -> Result<Recording> {
+    if let Some(log) = log::read(text, siblings) {
         return Recording::of_log(name, &log);
     }
     let mut values = Vec::new();

@@ -1,47 +1,53 @@
-//! `weir replay` and `weir demo`: conversations through the real proxy, against a scripted upstream.
+//! `weir replay` and `weir demo`: recorded conversations through the engine, with no model and no network.
 
-mod bench;
 mod demo;
-pub mod edits;
+mod edits;
 mod generated;
 pub mod input;
-mod meter;
 mod progress;
 mod recording;
 mod report;
+mod score;
+pub mod simulation;
 
 use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use bench::Bench;
 pub use demo::{DemoArgs, demo};
 use progress::Progress;
 use recording::{NoReply, Recording};
 use report::Trial;
+use simulation::Simulation;
 
-use crate::config::{self, Allowance, BUDGET_RULE, Config, OverviewMode, Route, SMALLEST_BUDGET, Sources};
-use crate::text::tokens::Tokens;
+use crate::config::{self, Allowance, BUDGET_RULE, Config, Route, SMALLEST_BUDGET, Sources};
 use crate::text::{counted, one_line, printable};
-use crate::units::Count;
+use crate::units::{Count, History};
 
 /// What is tried on an agent's logs where nothing else is asked for.
-const USUAL_HISTORIES: [Tokens; 3] = [16_000, 32_000, 64_000];
+const USUAL: [(Allowance, bool); 4] = [
+    (Allowance::Auto, false),
+    (Allowance::Auto, true),
+    (Allowance::History(32_000), false),
+    (Allowance::History(64_000), false),
+];
 const MOST_TRIALS: usize = 12;
 
 #[derive(clap::Args)]
 pub struct ReplayArgs {
-    /// Logs of Claude Code, Codex or pi, or request bodies in any of the three formats: files or folders, plain or gzipped
-    #[arg(required = true)]
+    /// An agent's logs, or request bodies in any of the three formats: files or folders, plain, .gz or .zst [default: the logs of Claude Code, Codex, opencode and pi]
     files: Vec<PathBuf>,
     /// The budgets to try, such as 64k,96k [default for request bodies: the config's, or 64k]
     #[arg(long, value_name = "TOKENS")]
     budget: Vec<String>,
-    /// The sizes of history to try, on top of the system prompt and tools [default for an agent's logs: 16k,32k,64k]
-    #[arg(long, value_name = "TOKENS")]
+    /// The sizes of history to try, on top of the system prompt and tools [default for an agent's logs: auto,32k,64k]
+    #[arg(long, value_name = "TOKENS|auto")]
     history: Vec<String>,
-    /// Dollars for a million input tokens [default: by model, from weir's table]
+    /// Try each of them with --keep-warm too
+    #[arg(long)]
+    keep_warm: bool,
+    /// Dollars for a million input tokens [default: the model's list price]
     #[arg(long, value_name = "DOLLARS")]
     price: Option<String>,
     /// Plan with the settings of this file's routes
@@ -55,13 +61,15 @@ pub struct ReplayArgs {
     json: bool,
 }
 
-pub async fn run(options: &ReplayArgs) -> Result<()> {
+pub fn run(options: &ReplayArgs) -> Result<()> {
     let config =
         settings(options.config.clone(), options.price.iter().map(|price| ("price", price.clone())).collect())?;
     let (asked, files, progress) = (options.allowances()?, options.all_files()?, Progress::default());
-    let (mut benches, mut trials, mut agent, mut passed_over) = (Vec::new(), Vec::new(), None, Vec::new());
+    let (mut simulations, mut trials, mut agents, mut passed_over) =
+        (Vec::new(), Vec::new(), BTreeSet::new(), Vec::new());
+    let paths: Vec<_> = files.iter().map(|(file, _)| file.as_path()).collect();
     for (nth, (file, is_named)) in files.iter().enumerate() {
-        let recording = match input::read(file) {
+        let recording = match input::read(file, &paths) {
             Err(error) if !is_named => {
                 passed_over.push(error);
                 continue;
@@ -71,13 +79,15 @@ pub async fn run(options: &ReplayArgs) -> Result<()> {
         if let Some(damage) = &recording.damage {
             progress.suspend(|| eprintln!("{}", printable(&format!("{} is damaged: {damage}.", file.display()))));
         }
+        agents.insert(recording.agent);
         if trials.is_empty() {
-            (agent, trials) = (recording.agent, options.trials(&asked, &config, &recording));
-            for trial in &trials {
-                benches.push(Bench::start(config.for_rehearsal(trial.allowance)).await?);
-            }
+            trials = options.trials(&asked, &config, &recording);
+            let routes = |trial: &Trial| {
+                config.routes.iter().map(|route| route.for_rehearsal(trial.allowance, trial.keeps_warm)).collect()
+            };
+            simulations = trials.iter().map(|trial| Simulation::new(routes(trial))).collect();
         }
-        let length = recording.requests.len();
+        let length = recording.len();
         let until = options.show.flatten().unwrap_or(length);
         ensure!(
             (1..=length).contains(&until),
@@ -89,10 +99,8 @@ pub async fn run(options: &ReplayArgs) -> Result<()> {
             format!("{} (file {} of {})", one_line(&recording.name, 40), nth + 1, files.len()),
             until * trials.len(),
         );
-        let own = benches[0].own_side(&recording)?;
-        for (bench, trial) in benches.iter().zip(&mut trials) {
-            let mut outcome = bench.replay(&recording, until, || progress.tick()).await?;
-            outcome.score.direct = own.unwrap_or(outcome.score.direct);
+        for (simulation, trial) in simulations.iter_mut().zip(&mut trials) {
+            let outcome = simulation.replay(&recording, until, || progress.tick())?;
             trial.scores.push((recording.name.clone(), outcome.score));
             if options.show.is_some() {
                 let pretty = serde_json::from_str::<serde_json::Value>(&outcome.last)
@@ -113,7 +121,7 @@ pub async fn run(options: &ReplayArgs) -> Result<()> {
     match (options.show, options.json) {
         (Some(_), _) => Ok(()),
         (None, true) => Ok(report::json(&trials, &mut std::io::stdout())?),
-        (None, false) => Ok(report::text(&trials, agent, &mut std::io::stdout())?),
+        (None, false) => Ok(report::text(&trials, &agents, &mut std::io::stdout())?),
     }
 }
 
@@ -121,6 +129,17 @@ impl ReplayArgs {
     /// Each with whether it was named itself, and not by its folder.
     fn all_files(&self) -> Result<Vec<(PathBuf, bool)>> {
         let mut files = Vec::new();
+        if self.files.is_empty() {
+            let places: Vec<PathBuf> =
+                crate::agents::KNOWN.into_iter().flat_map(|agent| (agent.logs.places)()).collect();
+            for place in places.iter().filter(|place| place.exists()) {
+                let found =
+                    if place.is_dir() { input::files_in(place).unwrap_or_default() } else { vec![place.clone()] };
+                files.extend(found.into_iter().map(|file| (file, false)));
+            }
+            let listed: Vec<String> = places.iter().map(|place| place.display().to_string()).collect();
+            ensure!(!files.is_empty(), "there is no agent's log in {}; name a file or a folder", listed.join(", "));
+        }
         for path in &self.files {
             match path.is_dir() {
                 true => files.extend(input::files_in(path)?.into_iter().map(|file| (file, false))),
@@ -131,50 +150,42 @@ impl ReplayArgs {
     }
 
     fn allowances(&self) -> Result<BTreeSet<Allowance>> {
-        let sizes = |flag: &str, lists: &[String]| -> Result<Vec<Tokens>> {
+        let sizes = |flag: &str, lists: &[String], of_tokens: fn(usize) -> Allowance| -> Result<Vec<Allowance>> {
             // `32,000` is one number.
             let each = lists.iter().flat_map(|list| list.split(|mark| mark == ',' && list.parse::<Count>().is_err()));
             let size = |text: &str| match text.parse::<Count>() {
-                Ok(Count(tokens)) if tokens >= SMALLEST_BUDGET => Ok(tokens),
+                Ok(Count(tokens)) if tokens >= SMALLEST_BUDGET => Ok(of_tokens(tokens)),
+                _ if flag == "history" && text.parse() == Ok(History::Auto) => Ok(Allowance::Auto),
                 other => Err(anyhow!("--{flag}: {}", other.err().unwrap_or(BUDGET_RULE.into()))),
             };
             each.map(size).collect()
         };
-        let (budgets, histories) = (sizes("budget", &self.budget)?, sizes("history", &self.history)?);
-        let all: BTreeSet<_> =
-            budgets.into_iter().map(Allowance::Budget).chain(histories.into_iter().map(Allowance::History)).collect();
+        let (budgets, histories) =
+            (sizes("budget", &self.budget, Allowance::Budget)?, sizes("history", &self.history, Allowance::History)?);
+        let all: BTreeSet<_> = budgets.into_iter().chain(histories).collect();
         ensure!(all.len() <= MOST_TRIALS, "try at most {MOST_TRIALS} budgets at once");
         ensure!(all.len() <= 1 || self.show.is_none(), "--show takes one budget");
         Ok(all)
     }
 
     fn trials(&self, asked: &BTreeSet<Allowance>, config: &Config, first: &Recording) -> Vec<Trial> {
-        let trial = |allowance: Allowance| Trial {
-            allowance: Some(allowance),
-            flag: report::flag(allowance),
-            scores: Vec::new(),
+        let allowances: Vec<Option<Allowance>> = match &self.config {
+            _ if !asked.is_empty() => asked.iter().copied().map(Some).collect(),
+            Some(_) => vec![None],
+            None if first.agent.is_none() => vec![config.routes[0].engine.budget.map(Allowance::Budget)],
+            None if self.show.is_some() => vec![Some(Allowance::Auto)],
+            None => return USUAL.map(|(allowance, keeps_warm)| Trial::new(Some(allowance), keeps_warm, None)).into(),
         };
-        match &self.config {
-            _ if !asked.is_empty() => asked.iter().copied().map(trial).collect(),
-            Some(file) => {
-                vec![Trial {
-                    allowance: None,
-                    flag: printable(&format!("--config {}", file.display())),
-                    scores: Vec::new(),
-                }]
-            }
-            None if first.agent.is_none() => {
-                config.routes[0].engine.budget.map(Allowance::Budget).map(trial).into_iter().collect()
-            }
-            None if self.show.is_some() => vec![trial(Allowance::History(USUAL_HISTORIES[1]))],
-            None => USUAL_HISTORIES.map(Allowance::History).map(trial).into(),
-        }
+        let warmths = if self.keep_warm && self.show.is_none() { &[false, true][..] } else { &[false] };
+        let trials = |allowance| {
+            warmths.iter().map(move |keeps_warm| Trial::new(allowance, *keeps_warm, self.config.as_deref()))
+        };
+        allowances.into_iter().flat_map(trials).collect()
     }
 }
 
-fn settings(file: Option<PathBuf>, mut flags: Vec<(&'static str, String)>) -> Result<Config> {
-    flags.push(("overview", OverviewMode::Extract.name().to_owned()));
-    // A rehearsal puts its own upstream in the place of this one.
+fn settings(file: Option<PathBuf>, flags: Vec<(&'static str, String)>) -> Result<Config> {
+    // A route needs an upstream, though nothing is sent to it.
     let fallback_routes = vec![Route::to("http://127.0.0.1:1".parse().map_err(anyhow::Error::msg)?)];
     config::load(&Sources {
         file,

@@ -1,28 +1,52 @@
 //! What a replay prints: the figures for each budget, and which budget to take.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
+use std::path::Path;
 
 use serde_json::json;
 
-use super::meter::{Score, Side};
+use super::score::{Score, Side};
 use crate::config::Allowance;
-use crate::text::{counted, grouped, one_line};
+use crate::text::{counted, dollars, grouped, one_line, printable};
 
 /// A budget is not recommended where more edits than this share would be made without their text in view.
 const MOST_BLIND_EDITS: f64 = 0.15;
-/// A smaller budget is recommended over a larger one only if it saves this much more of the bill.
+/// A setting has to save this share of the bill, and that much more than one that cuts less.
 const LEAST_GAIN: f64 = 0.03;
+/// Fewer requests than this are no evidence, and fewer edits say nothing for a history below the usual.
+const FEWEST_REQUESTS: usize = 100;
+const FEWEST_EDITS: usize = 20;
+const USUAL_HISTORY: usize = 32_000;
 
 /// One budget, with its score on each recording.
 pub struct Trial {
     /// `None` for the config's own.
     pub allowance: Option<Allowance>,
+    pub keeps_warm: bool,
     /// As a flag, such as `--history 32k`.
     pub flag: String,
     pub scores: Vec<(String, Score)>,
 }
 
 impl Trial {
+    pub fn new(allowance: Option<Allowance>, keeps_warm: bool, config: Option<&Path>) -> Self {
+        let own = || printable(&format!("--config {}", config.unwrap_or(Path::new("")).display()));
+        let flag = allowance.map_or_else(own, flag) + if keeps_warm { " --keep-warm" } else { "" };
+        Self { allowance, keeps_warm, flag, scores: Vec::new() }
+    }
+
+    /// Whether it is known to leave the model what it works from.
+    fn keeps_enough(&self, total: &Score) -> bool {
+        match self.allowance {
+            _ if total.edits >= FEWEST_EDITS => {
+                total.proxied.blind_edits as f64 <= MOST_BLIND_EDITS * total.edits as f64
+            }
+            Some(Allowance::Budget(tokens) | Allowance::History(tokens)) => tokens >= USUAL_HISTORY,
+            _ => true,
+        }
+    }
+
     fn total(&self) -> Score {
         let mut total = Score::default();
         self.scores.iter().for_each(|(_, score)| total.add(score));
@@ -37,7 +61,7 @@ impl Trial {
     }
 }
 
-pub fn flag(allowance: Allowance) -> String {
+fn flag(allowance: Allowance) -> String {
     let (name, tokens) = match allowance {
         Allowance::Budget(tokens) => ("budget", tokens),
         Allowance::History(tokens) => ("history", tokens),
@@ -57,6 +81,7 @@ pub fn json(trials: &[Trial], out: &mut impl Write) -> io::Result<()> {
                 Some(Allowance::Auto) => row["history"] = json!("auto"),
                 None => {}
             }
+            row["keep_warm"] = json!(trial.keeps_warm);
             row["recommended"] = json!(best.is_some_and(|best| std::ptr::eq(best, trial)));
             writeln!(out, "{row}")?;
         }
@@ -64,29 +89,22 @@ pub fn json(trials: &[Trial], out: &mut impl Write) -> io::Result<()> {
     Ok(())
 }
 
-/// `agent` is the command whose logs these are.
-pub fn text(trials: &[Trial], agent: Option<&str>, out: &mut impl Write) -> io::Result<()> {
+/// `agents` are the commands whose logs these are.
+pub fn text(trials: &[Trial], agents: &BTreeSet<Option<&str>>, out: &mut impl Write) -> io::Result<()> {
     if let [only] = trials {
         by_recording(only, out)?;
     }
     let Some(first) = trials.first().map(Trial::total) else { return Ok(()) };
-    let cost = |side: Side| if first.has_price() { format!("${:.2}", side.dollars) } else { grouped(side.tokens) };
+    let cost = |side: Side| if first.has_price() { dollars(side.dollars) } else { grouped(side.tokens) };
     let blind = |side: Side| format!("{} of {}", side.blind_edits, first.edits);
     let mut line = |cells: [&str; 6]| {
         writeln!(
             out,
-            "{:18} {:>13} {:>13} {:>6} {:>12} {:>18}",
+            "{:27} {:>13} {:>13} {:>6} {:>12} {:>18}",
             cells[0], cells[1], cells[2], cells[3], cells[4], cells[5]
         )
     };
-    line([
-        "",
-        if first.has_price() { "input cost" } else { "tokens" },
-        "saved",
-        "",
-        "compactions",
-        "edits out of view",
-    ])?;
+    line(["", if first.has_price() { "cost" } else { "tokens" }, "saved", "", "compactions", "edits out of view"])?;
     line(["without weir", &cost(first.direct), "", "", &first.direct.compactions.to_string(), &blind(first.direct)])?;
     for (trial, total) in trials.iter().map(|trial| (trial, trial.total())) {
         let share = format!("{:.0}%", (1.0 - total.bill()) * 100.0);
@@ -101,8 +119,8 @@ pub fn text(trials: &[Trial], agent: Option<&str>, out: &mut impl Write) -> io::
     }
     writeln!(
         out,
-        "\n{} in {}, against a scripted upstream, with a prompt cache on both sides.\n\
-         Overviews are extracted only. An edit is out of view where the text that it replaces had left the request.",
+        "\n{} in {}. The cost without weir is what their usage adds up to, where they have one. The cost with weir is an\n\
+ estimate, with notes and files read again. An edit is out of view where the text that it replaces had left the request.",
         counted(first.requests, "request"),
         counted(trials[0].scores.len(), "recording")
     )?;
@@ -113,7 +131,7 @@ pub fn text(trials: &[Trial], agent: Option<&str>, out: &mut impl Write) -> io::
             "No price is known for the model of {requests}; give one with --price. Percentages assume the usual cache discount."
         )?;
     }
-    writeln!(out, "\n{}", advice(trials, agent))
+    writeln!(out, "\n{}", advice(trials, agents))
 }
 
 fn by_recording(trial: &Trial, out: &mut impl Write) -> io::Result<()> {
@@ -132,49 +150,57 @@ fn by_recording(trial: &Trial, out: &mut impl Write) -> io::Result<()> {
             score.bill()
         )?;
     }
-    writeln!(
-        out,
-        "\"bill\" is the cost of input as a share of that without weir. \"over\" counts requests above the budget.\n"
-    )
+    writeln!(out, "\"bill\" is the cost as a share of that without weir. \"over\" counts requests above the budget.\n")
 }
 
 fn saved(score: &Score) -> String {
-    let (dollars, [direct, proxied]) =
-        (score.direct.dollars - score.proxied.dollars, [score.direct.tokens, score.proxied.tokens]);
+    let [direct, proxied] = [score.direct.tokens, score.proxied.tokens];
     match score.has_price() {
-        true => format!("{}${:.2}", if dollars < 0.0 { "-" } else { "" }, dollars.abs()),
+        true => dollars(score.direct.dollars - score.proxied.dollars),
         false => format!("{}{}", if proxied > direct { "-" } else { "" }, grouped(direct.abs_diff(proxied))),
     }
 }
 
+/// Of those that are about as cheap as the cheapest, the one that leaves the most and does without pings.
 fn recommended(trials: &[Trial]) -> Option<&Trial> {
-    let saving = || {
-        trials
-            .iter()
-            .map(|trial| (trial, trial.total()))
-            .filter(|(_, total)| total.bill() < 1.0 && total.over * 20 <= total.requests)
+    let is_sound = |(trial, total): &(&Trial, Score)| {
+        total.requests >= FEWEST_REQUESTS
+            && total.bill() <= 1.0 - LEAST_GAIN
+            && total.over * 20 <= total.requests
+            && trial.keeps_enough(total)
     };
-    let keeps_edits = |total: &Score| total.proxied.blind_edits as f64 <= MOST_BLIND_EDITS * total.edits as f64;
-    let least = saving().filter(|(_, total)| keeps_edits(total)).map(|(_, total)| total.bill()).reduce(f64::min);
-    let is_good = |total: &Score| least.is_none_or(|least| keeps_edits(total) && total.bill() <= least + LEAST_GAIN);
-    saving().filter(|(_, total)| is_good(total)).max_by_key(|(_, total)| total.proxied.largest).map(|(trial, _)| trial)
+    let sound = || trials.iter().map(|trial| (trial, trial.total())).filter(is_sound);
+    let least = sound().map(|(_, total)| total.bill()).reduce(f64::min)?;
+    let cheap = sound().filter(|(_, total)| total.bill() <= least + LEAST_GAIN);
+    cheap
+        .max_by_key(|(trial, total)| {
+            (!trial.keeps_warm, trial.allowance == Some(Allowance::Auto), total.proxied.largest)
+        })
+        .map(|(trial, _)| trial)
 }
 
-fn advice(trials: &[Trial], agent: Option<&str>) -> String {
+fn advice(trials: &[Trial], agents: &BTreeSet<Option<&str>>) -> String {
     let Some(trial) = recommended(trials) else {
-        return match trials.iter().any(|trial| trial.total().over > 0) {
-            true => {
-                "Recommended: none of these, since too many requests stay over the budget. Try --history 32k.".into()
-            }
-            false => "Recommended: none of these, since they save nothing. weir saves on runs that outgrow the budget."
-                .into(),
+        let totals = || trials.iter().map(Trial::total);
+        let reason = if totals().all(|total| total.requests < FEWEST_REQUESTS) {
+            format!("since fewer than {FEWEST_REQUESTS} requests are too little to go by.")
+        } else if totals().all(|total| total.bill() > 1.0 - LEAST_GAIN) {
+            "since weir would not pay on these runs. It saves on runs whose history grows long.".into()
+        } else if totals().any(|total| total.over > 0) {
+            "since too many requests stay over the budget. Try --history auto.".into()
+        } else {
+            "since those that save are not shown to leave the model enough. Try --history auto.".into()
         };
+        return format!("Recommended: none of these, {reason}");
     };
-    let (flag, total) = (&trial.flag, trial.total());
-    let command = agent.map_or(format!("weir serve {flag} --upstream URL"), |agent| format!("weir run {flag} {agent}"));
-    let caution = match total.proxied.blind_edits as f64 > MOST_BLIND_EDITS * total.edits as f64 {
-        true => " It leaves many edits out of view, so try a larger one too.",
-        false => "",
+    let flag = &trial.flag;
+    let command = |agent: &Option<&str>| match agent {
+        Some(agent) => format!("\n    weir run {flag} {agent}"),
+        None => format!("\n    weir serve {flag} --upstream URL"),
     };
-    format!("Recommended: {flag}, which saves {:.0}%.{caution}\n    {command}", (1.0 - total.bill()) * 100.0)
+    format!(
+        "Recommended: {flag}, which saves {:.0}%.{}",
+        (1.0 - trial.total().bill()) * 100.0,
+        agents.iter().map(command).collect::<String>()
+    )
 }

@@ -6,6 +6,7 @@ use super::profiles::{self, Use};
 use super::tables::quotes;
 use super::turns::{self, Alias, BareAlias};
 use super::{Origin, Owner, Store, now, older, shown};
+use crate::cost::trial::Group;
 use crate::engine::memory::addition::Addition;
 use crate::engine::resume::{self, RoundCandidate};
 use crate::engine::state::{Checkpoint, HiddenRound, Snapshot, StoredFacts, StoredNotes, may_serve};
@@ -36,6 +37,8 @@ pub struct Lineage {
     read_at: i64,
     /// Whether an earlier request had this history up to its last two replies, so that it only grows at its end.
     pub is_growing: bool,
+    /// Its place in the trial, which a fork takes from the conversation that it branches off.
+    pub group: Option<Group>,
 }
 
 impl Lineage {
@@ -84,11 +87,23 @@ impl Lineage {
         let mut origin = Origin { owner, conversation: String::new(), began: arrived };
         let standing = claim(store, request, &chain, &origin, &same, &earlier);
         origin.conversation = standing.conversation().map_or_else(|| turns::new_conversation_id(now()), String::from);
-        Self { snapshot, origin: Arc::new(origin), alias, same, earlier, standing, read_at: arrived, is_growing }
+        let group = match &standing {
+            Standing::Next(id) | Standing::Again(id) | Standing::Fork(id) => {
+                let mut visits = [&same, &earlier].into_iter().flatten().flat_map(|(_, state)| &state.visits);
+                visits.find(|visit| visit.conversation == *id).and_then(|visit| visit.group)
+            }
+            Standing::First { .. } => None,
+        };
+        Self { snapshot, origin: Arc::new(origin), alias, same, earlier, standing, read_at: arrived, is_growing, group }
     }
 
     pub fn is_new_conversation(&self) -> bool {
         self.standing.conversation().is_none()
+    }
+
+    /// Whether it goes on from nothing that weir has seen.
+    pub fn is_first(&self) -> bool {
+        matches!(self.standing, Standing::First { .. })
     }
 
     /// A conversation that opened just as this one does, and has not gone on.
@@ -266,6 +281,7 @@ impl Lineage {
                 conversation,
                 history: Some((length, chain[length])),
                 is_first,
+                group: self.group,
                 ..Visit::default()
             });
             state.add_rounds(&self.snapshot);

@@ -22,7 +22,7 @@ use anyhow::{Context, Result};
 pub use gate::Origin;
 pub use retention::Retention;
 pub use tables::records::{Encoded, Record};
-pub use tables::{conversations, ledger, passages, profiles, records};
+pub use tables::{conversations, ledger, misses, passages, profiles, records};
 
 pub use crate::model::Owner;
 
@@ -36,6 +36,7 @@ pub struct Store {
     pub conversations: conversations::Conversations,
     pub leases: tables::leases::Leases,
     pub ledger: ledger::Ledger,
+    pub misses: misses::Misses,
     pub models: tables::models::Models,
     pub passages: passages::Passages,
     pub profiles: profiles::Profiles,
@@ -53,6 +54,7 @@ impl Store {
             conversations: conversations::Conversations(access.clone()),
             leases: tables::leases::Leases(access.clone()),
             ledger: ledger::Ledger::new(access.clone()),
+            misses: misses::Misses(access.clone()),
             models: tables::models::Models::new(access.clone(), records.clone()),
             passages: passages::Passages::new(access.clone()),
             profiles: profiles::Profiles(access.clone()),

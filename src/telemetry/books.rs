@@ -29,7 +29,10 @@ const BY_ROUTE: [Metric; 9] = [
     ("own_output_tokens", "Output tokens that jobs spent.", |tally| tally[Counter::OwnOutput]),
 ];
 
-const BY_ACCOUNT: [Metric; 9] = [
+const BY_ACCOUNT: [Metric; 10] = [
+    ("billed_dollars", "The cost of all calls, by the usage that the upstream reported.", |tally| {
+        tally[Counter::BilledCost]
+    }),
     ("direct_tokens", "Input tokens without weir.", |tally| tally[Counter::Received]),
     ("spent_tokens", "Tokens with weir: all forwarded input, and its own calls.", |tally| {
         tally[Counter::Forwarded] + tally.own_tokens()
@@ -69,7 +72,7 @@ impl Books {
 impl Collector for Books {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
         let books = self.0.lock().clone();
-        for (metrics, depth) in [(&BY_ROUTE, 1), (&BY_ACCOUNT, 3)] {
+        for (metrics, depth) in [(&BY_ROUTE[..], 1), (&BY_ACCOUNT[..], 3)] {
             let mut sums: BTreeMap<&[String], Tally> = BTreeMap::new();
             books.iter().for_each(|(names, tally)| *sums.entry(&names[..depth]).or_default() += *tally);
             for (name, help, value) in metrics {

@@ -1,5 +1,6 @@
 //! What weir tells its operator: metrics, one report for each request, and advice that is given once.
 
+pub mod account;
 mod books;
 pub mod metrics;
 pub mod problems;

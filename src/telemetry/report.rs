@@ -9,10 +9,9 @@ use hyper::http::request::Parts;
 use hyper::{Method, Response, StatusCode};
 
 use super::Telemetry;
+use super::account::Account;
 use super::problems::Trouble;
-use crate::cost::{Tariff, expected_usage};
 use crate::engine::Mode;
-use crate::engine::forecast::Forecast;
 use crate::engine::limits::Lesson;
 use crate::http::error::ProxyError;
 use crate::model::{Digest, Usage};
@@ -33,6 +32,7 @@ pub enum Action {
     Previewed,
     Compacted,
     OverBudget,
+    HeldOut,
     Observed,
     Bypassed,
     Unreadable,
@@ -46,6 +46,7 @@ impl Action {
             Self::Previewed => "previewed",
             Self::Compacted => "compacted",
             Self::OverBudget => "over-budget",
+            Self::HeldOut => "held-out",
             Self::Observed => "observed",
             Self::Bypassed => "bypassed",
             Self::Unreadable => "unreadable",
@@ -76,8 +77,6 @@ pub struct Report {
 /// A call that the upstream accepted.
 pub struct Call {
     pub tokens: Tokens,
-    pub forecast: Forecast,
-    pub is_dearer: bool,
     /// Why its request was compacted, if it was.
     pub compaction: Option<&'static str>,
     /// The model whose scale the call's usage teaches.
@@ -87,18 +86,11 @@ pub struct Call {
 #[derive(Default)]
 struct Calls {
     count: usize,
-    forwarded: Tokens,
-    forecast: Forecast,
-    is_dearer: bool,
-    forwarded_cached: Tokens,
-    latest: Tokens,
-    usage: Usage,
     compaction: Option<&'static str>,
     sample_of: Option<Digest>,
     activity: Option<Activity>,
-    payer: Option<(Arc<Origin>, Tariff)>,
-    /// What the model wrote in its latest turn. Only what it wrote before that is weir's doing.
-    latest_output: Tokens,
+    /// `None` until a call has been accepted.
+    account: Option<(Arc<Origin>, Account)>,
 }
 
 impl Report {
@@ -139,8 +131,8 @@ impl Report {
         self.calls.activity = Some(activity);
     }
 
-    pub fn charge_to(&mut self, origin: &Arc<Origin>, tariff: Tariff) {
-        self.calls.payer = Some((origin.clone(), tariff));
+    pub fn charge_to(&mut self, origin: &Arc<Origin>, account: Account) {
+        self.calls.account = Some((origin.clone(), account));
     }
 
     pub fn blame(&mut self, error: &ProxyError) {
@@ -166,32 +158,25 @@ impl Report {
 
     pub fn count_call(&mut self, call: Call) {
         let calls = &mut self.calls;
-        match calls.count {
-            0 => {
-                (calls.forecast, calls.is_dearer, calls.forwarded_cached) =
-                    (call.forecast, call.is_dearer, call.forecast.forwarded.cached)
-            }
-            _ => calls.forwarded_cached += calls.latest.min(call.tokens),
-        }
-        (calls.count, calls.forwarded, calls.latest) = (calls.count + 1, calls.forwarded + call.tokens, call.tokens);
+        calls.count += 1;
+        calls.account.iter_mut().for_each(|(_, account)| account.calls.push((call.tokens, None)));
         (calls.compaction, calls.sample_of) = (calls.compaction.or(call.compaction), call.sample_of);
     }
 
     pub fn add_usage(&mut self, usage: Option<Usage>) {
-        let (Some(usage), Some((telemetry, _))) = (usage, &self.begun) else { return };
-        self.calls.latest_output = usage.output;
-        let total = &mut self.calls.usage;
-        *total = Usage {
-            input: total.input + usage.input,
-            cached: total.cached + usage.cached,
-            output: total.output + usage.output,
-            ..usage
+        let usage = usage.filter(|usage| usage.input > 0);
+        let (Some(usage), Some((telemetry, _)), Some((_, account))) = (usage, &self.begun, &mut self.calls.account)
+        else {
+            return;
         };
-        if let (Some(model), 1) = (self.calls.sample_of, self.calls.count) {
-            telemetry.store.models.learn(model, self.calls.forecast.lesson(&usage));
-        }
-        if let Some(model) = self.calls.sample_of.take().filter(|_| usage.input > 0) {
-            telemetry.store.models.learn(model, [Lesson::Scale { counted: self.calls.latest, reported: usage.input }]);
+        let of_cache = account.forecast.lesson(&usage).filter(|_| self.calls.count == 1);
+        let Some((counted, reported)) = account.calls.last_mut() else { return };
+        *reported = Some(usage.as_asked(account.is_dearer));
+        if let Some(model) = self.calls.sample_of.take() {
+            telemetry
+                .store
+                .models
+                .learn(model, of_cache.into_iter().chain([Lesson::Scale { counted: *counted, reported: usage.input }]));
         }
     }
 
@@ -251,38 +236,23 @@ impl Report {
             "request"
         );
         telemetry.metrics.count_request(route, status, elapsed, &self.actions);
+        let is_error = problem.is_some() && activity.as_ref().is_some_and(|activity| activity.group.is_some());
         if let Some((kind, cause)) = problem {
             telemetry.problems.note(kind, route, &cause);
         }
-        if let Some((origin, tariff)) = self.calls.payer.take() {
-            let tally = self.tally(&tariff);
-            telemetry.book(
-                route,
-                tariff,
-                &origin.owner.tenant,
-                if is_observed { tally.observed() } else { tally },
-                activity,
-            );
+        let errors = Tally::of(&[(Counter::Errors, is_error.into())]);
+        match (self.calls.account.take(), activity) {
+            (Some((origin, account)), activity) => {
+                let mut tally = account.tally(self.calls.compaction.is_some());
+                tally += errors;
+                account.missed().into_iter().for_each(|missed| telemetry.store.misses.add(route, missed));
+                telemetry.book(route, account.tariff, &origin.owner.tenant, tally, activity);
+            }
+            (None, Some(activity)) if is_error => {
+                telemetry.store.conversations.add(Activity { tally: errors, ..activity })
+            }
+            _ => {}
         }
-    }
-
-    fn tally(&self, tariff: &Tariff) -> Tally {
-        let Calls { count, forwarded, forecast, is_dearer, forwarded_cached, usage, latest_output, .. } = self.calls;
-        let mut tally = Tally::of(&[
-            (Counter::Requests, 1),
-            (Counter::HiddenRounds, count.saturating_sub(1)),
-            (Counter::Compactions, self.calls.compaction.is_some().into()),
-            (Counter::Received, self.received),
-            (Counter::Forwarded, forwarded),
-            (Counter::ReportedInput, usage.input),
-            (Counter::ReportedCached, usage.cached),
-            (Counter::Unpriced, (!tariff.is_priced).into()),
-        ]);
-        tally[Counter::CostDirect] =
-            tariff.cost(&expected_usage(is_dearer, forecast.alone.tokens, forecast.alone.cached, 0));
-        tally[Counter::CostForwarded] =
-            tariff.cost(&expected_usage(is_dearer, forwarded, forwarded_cached, usage.output - latest_output));
-        tally
     }
 
     fn problem(&self) -> Option<(Trouble, String)> {

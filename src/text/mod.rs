@@ -63,3 +63,9 @@ macro_rules! pattern {
     }};
 }
 pub(crate) use pattern;
+
+/// With cents, and with more digits for less than ten of them.
+pub fn dollars(amount: f64) -> String {
+    let digits = if amount == 0.0 || amount.abs() >= 0.1 { 2 } else { 4 };
+    format!("{}${:.digits$}", if amount < 0.0 { "-" } else { "" }, amount.abs())
+}

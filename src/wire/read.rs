@@ -205,6 +205,11 @@ impl Parsed {
         Outline::parse(api, body, measures)?.read(measures)
     }
 
+    pub fn system_text(&self) -> String {
+        let inside = self.system.iter().map(|entry| entry.message().text().to_owned());
+        self.codec.system_prompt(&self.fields()).into_iter().chain(inside).collect::<Vec<_>>().join("\n")
+    }
+
     pub fn fields(&self) -> Object<'_> {
         as_object(&self.fields)
     }

@@ -50,8 +50,12 @@ def overview(page: Page, address: str, folder: Path) -> None:
     page.get_by_role("link", name="Hello").focus()
     for api, task in TASKS.items():
         traffic.work(address, api, task, STEPS)
-    expect(page.locator(".figures")).to_contain_text(re.compile(rf"\$\d.*saved of \$.*{3 * STEPS + 4}requests"))
+    expect(page.locator(".figures")).to_contain_text(
+        re.compile(rf"\$\d.*billed.*\$\d.*, by estimate.*{3 * STEPS + 4}requests")
+    )
     expect(page.get_by_role("img", name="Savings by day").locator("rect.saved").first).to_be_visible()
+    for words in ("How sure is that?", "--holdout 50%", "What to change", "weir compacted the history"):
+        expect(page.locator("main")).to_contain_text(words)
     expect(page.get_by_role("link", name="Hello")).to_be_focused()
     expect(page.locator(".row", has_text="claude-sonnet-4-6")).to_contain_text(f"{STEPS + 1}")
     look(page, folder / "home")
@@ -61,7 +65,7 @@ def conversations(page: Page, folder: Path) -> None:
     for task in TASKS.values():
         page.get_by_role("link", name=task, exact=True).click()
         expect(page.get_by_role("heading", level=1)).to_have_text(task)
-        expect(page.locator(".figures")).to_contain_text("saved of $")
+        expect(page.locator(".figures")).to_contain_text("billed, at API prices")
         expect(page.get_by_text(f"{2 * STEPS + 3} · whole")).to_be_visible()
         page.get_by_text(f"Message {2 * STEPS + 1} · shell result · shortened").click()
         expect(page.locator(".pair pre")).to_contain_text(["[Preview of weir:", "copied batch 899"])

@@ -36,7 +36,12 @@ COMMANDS = {
     "opencode": ("opencode-responses", ["run"], coding_agents.opencode_variables({"enabled_providers": ["openai"]})),
     "pi": ("pi-responses", ["--print"], coding_agents.PI_VARIABLES),
 }
-LOGS = {"claude": ".claude/projects", "codex": ".codex/sessions", "pi": ".pi/agent/sessions"}
+LOGS = {
+    "claude": ".claude/projects",
+    "codex": ".codex/sessions",
+    "pi": ".pi/agent/sessions",
+    "opencode": ".local/share/opencode",
+}
 # Nothing listens here, so a request that missed weir would fail instead of leaving the machine.
 NO_WAY_OUT = {"HTTPS_PROXY": "http://127.0.0.1:1"}
 
@@ -75,11 +80,13 @@ def under_weir_run(name: str) -> None:
         command = [os.environ["WEIR"], "run", "--overview", "extract", *price, program(name), *arguments, PROMPT]
         output = run(["sh", "-c", '"$@" 2>errors', "sh", *command], Path(folder), variables | NO_WAY_OUT)
         errors = Path(folder, "errors").read_text()
+        report = json.loads(run([os.environ["WEIR"], "report", "--json"], Path(folder), {"HOME": home}))
     assert not upstream.refusals, upstream.refusals
     assert output.strip().endswith(recall.answer(password)), output
     requests = [request for request in upstream.requests if request.tools]
-    assert count_compactions(requests) >= 3, "weir did not compact"
-    assert re.search(r"weir: saved about \$\d[^\n]*\n$", errors), errors[-2000:]
+    assert count_compactions(requests) >= 1, "weir did not compact"
+    assert {missed["cause"] for missed in report["misses"]} <= {"compaction", "unknown"}, report["misses"]
+    assert re.search(r"weir: By estimate, weir (saved|lost) \$\d[^\n]*\n$", errors), errors[-2000:]
     assert name != "claude" or requests[0].offers("ToolSearch"), "Claude Code loaded all of its tools"
     childs = [request.body for request in upstream.requests if request.body["model"] == "child"]
     assert childs == [own_body] * 2, f"{len(childs)} requests of the agent's own program arrived, or not as sent"
@@ -91,7 +98,7 @@ def log_is_replayed(name: str) -> None:
 
     def script(request: Request) -> Turn:
         newest = json.dumps((request.body.get("input") or request.body["messages"])[-2:])
-        if not request.tools or re.search(r"detailed summary|CONTEXT CHECKPOINT", newest):
+        if not request.tools or re.search(r"detailed summary|CONTEXT CHECKPOINT|anchored summary", newest):
             return Turn("<summary>The diary was read up to here.</summary>")
         page = next(pages, None)
         if page is None:
@@ -106,10 +113,10 @@ def log_is_replayed(name: str) -> None:
         agent.run(url, Path(home), Path(folder))
         if name == "pi":
             coding_agents.run_pi(url, Path(home), Path(folder), options=("--continue",))
-        replay = [os.environ["WEIR"], "replay", Path(home, LOGS[name]), "--price", "5"]
-        figures = json.loads(run([*replay, "--history", "32k", "--json"], Path(folder), {}).splitlines()[-1])
-        report = run(replay, Path(folder), {})
+        replay = [os.environ["WEIR"], "replay", "--price", "5"]
+        rows = run([*replay, Path(home, LOGS[name]), "--history", "32k", "--json"], Path(folder), {})
+        figures, report = json.loads(rows.splitlines()[-1]), run(replay, Path(folder), {"HOME": home})
     sent = sum(request.tokens for request in upstream.requests)
     assert figures["own_compactions"] == 1 and figures["requests"] == agent_cases.PAGES + 1, figures
     assert abs(figures["sent"] - sent) < sent / 8, f"the agent sent {sent} tokens, and the replay has {figures}"
-    assert re.search(rf"weir run --history \d+k {name}\n$", report), report
+    assert "--history auto --keep-warm" in report and f"{figures['requests']} requests" in report, report

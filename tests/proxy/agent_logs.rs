@@ -120,7 +120,82 @@ fn a_folder_of_logs_ends_in_dollars_and_a_recommendation() {
         std::fs::write(folder.path().join("logs/project").join(name), text).unwrap();
     }
     let out = run(folder.path(), &["replay", "logs/"], &[]).unwrap();
-    assert!(out.matches("--history").count() == 5 && out.contains('$') && out.ends_with("k claude\n"), "{out}");
+    assert!(
+        out.contains("--history auto --keep-warm") && out.contains('$') && out.contains("too little to go by"),
+        "{out}"
+    );
+    std::fs::create_dir_all(folder.path().join("claude/projects")).unwrap();
+    std::fs::write(folder.path().join("claude/projects/long.jsonl"), lines(&billed_run(150, 0).0)).unwrap();
+    let home = folder.path().to_str().unwrap();
+    let out =
+        run(folder.path(), &["replay"], &[("HOME", home), ("CLAUDE_CONFIG_DIR", &format!("{home}/claude"))]).unwrap();
+    assert!(out.contains("which saves") && out.ends_with(" claude\n"), "{out}");
     let out = run(folder.path(), &["replay", "logs", "--history", "100,000"], &[]).unwrap();
     assert!(out.contains("--history 100k") && out.contains("none of these"), "{out}");
+}
+
+/// A log of Claude Code with the usage of a provider that counts half as much again as weir, and its cost in dollars.
+/// It has an hour's cache, and a day's pause before every `pauses`th request.
+fn billed_run(steps: usize, pauses: usize) -> (Vec<Value>, f64) {
+    let mut rows = vec![json!({"type": "user", "message": {"content": "Read on."}})];
+    let (mut context, mut cached, mut seconds, mut dollars) = (15_000, 0, 1_790_000_000, 0.0);
+    for step in 0..steps {
+        if pauses > 0 && step % pauses == pauses - 1 {
+            (cached, seconds) = (0, seconds + 86_400);
+        }
+        seconds += 5;
+        let written = json!({"ephemeral_1h_input_tokens": context - cached});
+        let usage = json!({"input_tokens": 0, "cache_read_input_tokens": cached, "cache_creation_input_tokens": context - cached, "cache_creation": written, "output_tokens": 50});
+        dollars += 5.0 * (0.1 * cached as f64 + 2.0 * (context - cached) as f64 + 250.0) / 1e6;
+        let call = json!({"type": "tool_use", "id": format!("c{step}"), "name": "Bash", "input": {}});
+        let message = json!({"id": format!("m{step}"), "model": "claude-opus-4-5", "content": [call], "usage": usage});
+        rows.push(json!({"type": "assistant", "timestamp": jiff::Timestamp::from_second(seconds).unwrap().to_string(), "message": message}));
+        rows.push(json!({"type": "user", "message": {"content": [{"type": "tool_result", "tool_use_id": format!("c{step}"), "content": words(step, 600)}]}}));
+        (cached, context) = (context, context + 930);
+    }
+    rows.iter_mut().enumerate().for_each(|(nth, row)| row["uuid"] = json!(nth.to_string()));
+    (rows, dollars)
+}
+
+#[test]
+fn a_replay_costs_what_the_logs_record_and_counts_a_copy_once() {
+    let (folder, (rows, dollars)) = (tempfile::tempdir().unwrap(), billed_run(30, 7));
+    std::fs::write(folder.path().join("a.jsonl"), lines(&rows[..41])).unwrap();
+    std::fs::write(folder.path().join("fork.jsonl.zst"), zstd::encode_all(lines(&rows).as_bytes(), 0).unwrap())
+        .unwrap();
+    std::fs::write(folder.path().join("same.jsonl"), lines(&rows)).unwrap();
+    let out = run(folder.path(), &["replay", ".", "--history", "300k", "--json"], &[]).unwrap();
+    let all: Value = serde_json::from_str(out.lines().last().unwrap()).unwrap();
+    let [direct, with_weir] = ["direct", "with_weir"].map(|side| all["cost"][side].as_f64().unwrap() / dollars);
+    assert!(
+        all["requests"] == 30 && (direct - 1.0).abs() < 1e-6 && (1.0..1.03).contains(&with_weir),
+        "{dollars}: {out}"
+    );
+}
+
+#[test]
+fn turns_that_were_rolled_back_are_billed_and_leave_the_history() {
+    let row = |kind: &str, payload: Value| json!({"type": kind, "payload": payload});
+    let turn = |text: &str| {
+        [
+            row("response_item", json!({"type": "message", "role": "user", "content": text})),
+            row("event_msg", json!({"type": "user_message"})),
+            row("response_item", json!({"type": "message", "role": "assistant", "content": "Read."})),
+            row("event_msg", json!({"type": "token_count", "info": {"last_token_usage": {"input_tokens": 900}}})),
+        ]
+    };
+    let back = row("event_msg", json!({"type": "thread_rolled_back", "num_turns": 1}));
+    let parent =
+        [&[row("session_meta", json!({"id": "first"}))][..], &turn("apples"), &turn("plums"), &[back], &turn("pears")]
+            .concat();
+    let fork =
+        [&[row("session_meta", json!({"id": "second", "history_base": {"thread_id": "first"}}))][..], &turn("figs")]
+            .concat();
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("rollout-first.jsonl"), lines(&parent)).unwrap();
+    std::fs::write(folder.path().join("rollout-second.jsonl"), lines(&fork)).unwrap();
+    let replay = |flag: &str| run(folder.path(), &["replay", ".", "--history", "32k", flag], &[]).unwrap();
+    assert!(replay("--json").lines().last().unwrap().contains(r#""requests":4"#));
+    let shown = replay("--show");
+    assert!(shown.matches("apples").count() == 2 && shown.contains("figs") && !shown.contains("plums"), "{shown}");
 }

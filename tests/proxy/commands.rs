@@ -33,7 +33,8 @@ fn replay_reads_every_format_and_way_of_keeping_requests() {
                 && !replay(&log, &["--show=2"]).unwrap().contains("<weir-overview>")
         );
     }
-    assert!(bills.iter().all(|bill| (bill - bills[0]).abs() < 0.03 && *bill < 0.9), "{bills:?}");
+    assert!(bills.iter().all(|bill| (bill - bills[0]).abs() < 0.03), "{bills:?}");
+    assert!(bills[0] > 1.0, "under so small a budget, the notes cost more than the cuts save");
     assert!(replay(r#"[{"role": "user", "content": "Hi."}]"#, &[]).is_ok());
     for (text, cause) in
         [("", "no request"), ("{\"messages\": [", "line 1"), ("{\"prompt\": \"x\"}", "needs `messages` or `input`")]

@@ -3,6 +3,7 @@
 mod admin;
 mod agent_logs;
 mod anthropic;
+mod billing;
 mod commands;
 mod compaction;
 mod config;

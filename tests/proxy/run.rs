@@ -61,7 +61,7 @@ async fn two_run_at_once_each_to_its_own_upstream_and_print_their_savings() {
         assert!((45_000..75_000).contains(&count(&seen.body.to_string())) && !seen.overview().is_empty());
     }
     let (first, second) = (finish(first, 0), finish(second, 3));
-    assert!(first.contains("saved about $0.") && first.contains("in 1 request"), "{first}");
+    assert!(first.contains("weir saved $0.") && first.contains("billed for 1 request"), "{first}");
     assert!(second.contains("input tokens") && !second.contains('$'), "{second}");
     assert_eq!(run(folder.path(), &["export"], &[]).unwrap().matches(r#""table":"conversations""#).count(), 2);
 }

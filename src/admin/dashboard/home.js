@@ -1,4 +1,4 @@
-// Is it working, and what did it save?
+// Is it working, what was billed and saved, how sure is that, and what should change?
 
 import { api } from "./api.js";
 import { savingsByDay } from "./charts.js";
@@ -58,26 +58,62 @@ function savings() {
       return [piece("start", routes, () => box("", heading("No request has come through yet"), ...routes.map(firstRequest)))];
     }
     const days = data.filter((/** @type {Item} */ day) => day.key);
-    const pieces = [piece("heading", true, () => heading("Savings")), piece("total", total, () => figures(total))];
+    const pieces = [piece("heading", true, () => heading("Bill and savings")), piece("total", total, () => figures(total))];
+    const [trial, misses] = await Promise.all([api("trial"), api("misses")]);
+    pieces.push(
+      piece("trial", trial, () => certainty(trial)),
+      piece("misses", misses, () => changes(misses.data)),
+    );
     return days.length ? [...pieces, piece("days", days, () => savingsByDay(days))] : pieces;
   });
 }
 
+/** @type {(trial: Item) => HTMLElement} */
+function certainty({ with_weir: treated, held_out: control, summary, ...ratios }) {
+  const estimate = "The bill is the provider's own count. The saving is an estimate, which cannot see extra steps that the model took.";
+  /** @type {(name: string) => HTMLElement} */
+  const compared = (name) => {
+    const each = ratios[name] && `${ratios[name].ratio.toFixed(2)} times as many in each, between ${ratios[name].low.toFixed(2)} and ${ratios[name].high.toFixed(2)}`;
+    return details(`${whole(treated[name])} ${name} with weir, and ${whole(control[name])} without`, each);
+  };
+  const measured =
+    treated.conversations + control.conversations
+      ? [box("", element("strong", {}, "The trial: "), summary), compared("requests"), compared("errors")]
+      : [box("", "To measure it on your own traffic, start weir with --holdout 50%.")];
+  return box("", heading("How sure is that?"), box("card", box("", estimate), ...measured));
+}
+
+/** @type {(misses: Item[]) => HTMLElement} */
+function changes(misses) {
+  const lines = misses.map(({ advice, place, requests, tokens, dollars }) =>
+    box(
+      "line",
+      element("strong", {}, `${dollars ? money(dollars) : `${short(tokens)} tokens`}: `),
+      advice,
+      details(`${counted(requests, "request")} missed the cache`, place && `the latest first differed at ${place}`),
+    ),
+  );
+  return box("", heading("What to change"), box("card", ...(lines.length ? lines : ["Nothing so far: no request has missed the provider's cache."])));
+}
+
+/** @type {(figures: Item) => string} */
+const billed = ({ billed: { dollars } }) => (dollars === null ? "no price" : money(dollars));
+
 /** @returns {HTMLElement} */
 function breakdown() {
-  const by = element("select", { ariaLabel: "Totals by" }, ...["model", "route", "tenant", "day"].map((name) => element("option", {}, name)));
+  const by = element("select", { ariaLabel: "Totals by" }, ...["model", "route", "tenant", "user", "day"].map((name) => element("option", {}, name)));
   /** @type {(group: Item) => HTMLElement} */
   const draw = (group) =>
     row({
-      "": group.key === null ? "(before the upgrade)" : group.key || "(none)",
+      "": group.key === null ? (by.value === "user" ? "(no user, or erased)" : "(before the upgrade)") : group.key || "(none)",
       Requests: whole(group.requests),
       Received: short(group.tokens_received),
       Forwarded: short(group.tokens_forwarded),
-      "Without weir": group.cost ? money(group.cost.direct) : "no price",
-      Saved: saving(group),
+      Billed: billed(group),
+      "Saved, by estimate": saving(group),
     });
-  const head = ["", "Requests", "Received", "Forwarded", "Without weir", "Saved"];
-  const list = paged({ path: "totals", query: () => ({ by: by.value }), key: (group) => String(group.key), draw, head, empty: "Nothing yet." });
+  const head = ["", "Requests", "Received", "Forwarded", "Billed", "Saved, by estimate"];
+  const list = paged({ path: "totals", query: () => ({ by: by.value }), key: (group) => `${group.key} ${group.tenant}`, draw, head, empty: "Nothing yet." });
   by.onchange = list.refresh;
   return box("", element("h2", {}, "Totals by ", by), box("card", list));
 }
@@ -90,17 +126,17 @@ export function conversations(query = {}) {
       "": element("a", { href: `#/conversations/${encodeURIComponent(item.id)}` }, item.title || "(untitled)"),
       User: item.user || "–",
       Requests: whole(item.requests),
-      Received: short(item.tokens_received),
-      Saved: saving(item),
+      Billed: billed(item),
+      "Saved, by estimate": item.held_out ? "held out" : saving(item),
       "Last request": when(item.updated),
     });
-  const head = ["", "User", "Requests", "Received", "Saved", "Last request"];
+  const head = ["", "User", "Requests", "Billed", "Saved, by estimate", "Last request"];
   return box("card", paged({ path: "conversations", query: () => query, key: (item) => item.id, draw, head, empty: "None yet." }));
 }
 
 /** @type {(route: Item) => HTMLElement} */
-function route({ name, upstream, budget, history, observe, reported_cache_hit_rate: hits }) {
-  const limits = [history && `history ${whole(history)}`, budget && `budget ${whole(budget)}`];
+function route({ name, upstream, budget, history, cuts_by_price, keep_warm, holdout, observe, reported_cache_hit_rate: hits }) {
+  const limits = [cuts_by_price && "history auto", history && `history ${whole(history)}`, budget && `budget ${whole(budget)}`, keep_warm && "keeps the cache warm", holdout && `holds out ${percent(holdout)}`];
   return box("card", element("strong", {}, name), details(`to ${upstream}`, ...limits, observe && "only observes", hits !== null && `the upstream reports ${percent(hits)} of input as cached`));
 }
 

@@ -173,19 +173,24 @@ export function saving({ cost, tokens_saved, would_save, requests }) {
 }
 
 /** @type {(totals: Item) => HTMLElement} */
-export function figures({ cost, would_save: would, ...totals }) {
+export function figures({ cost, would_save: would, billed, pings, ...totals }) {
   /** @type {(value: string, label: string) => HTMLElement} */
   const figure = (value, label) => box("", element("strong", {}, value), box("faint", label));
   const unpriced = totals.unpriced_calls ? `; ${counted(totals.unpriced_calls, "call")} had no price` : "";
-  const real = [
-    cost
-      ? figure(money(cost.saved), `saved of ${money(cost.direct)}, by estimate, net of ${money(cost.own)} for weir's own calls${unpriced}`)
-      : figure("No price", "is known for the model. Give one with --price, or under [[prices]]."),
-    figure(short(totals.tokens_saved), `tokens saved of ${short(totals.tokens_received)}, net of ${short(totals.own_tokens)} for weir's own calls`),
-  ];
+  const tokens = `${short(billed.input)} tokens of new input, ${short(billed.cache_read)} read from the cache, ${short(billed.cache_write)} written to it, and ${short(billed.output)} of output`;
+  const guessed = billed.estimated_calls ? `; ${cost ? `${money(billed.estimated_dollars)} is an estimate, for ` : ""}${counted(billed.estimated_calls, "call")} without a usage` : "";
+  const bill = cost
+    ? figure(money(billed.dollars), `billed, at API prices, for what the provider reported: ${tokens}${guessed}${unpriced}`)
+    : figure("No price", `is known for the model. Give one with --price, or under [[prices]]. The provider reported ${tokens}${guessed}.`);
+  const own = cost && `${money(cost.own)} for weir's own calls${pings.calls ? `, with ${money(pings.dollars)} for ${counted(pings.calls, "ping")}` : ""}`;
+  const cause = totals.compactions || totals.own_tokens ? `${counted(totals.compactions, "compaction")} and ${own} have not been repaid` : "nothing was long enough to cut, and weir adds its tools and what it knows";
+  const estimate =
+    cost && (cost.saved < 0 ? figure(money(-cost.saved), `lost, by estimate: ${cause}`) : figure(money(cost.saved), `saved, by estimate, against the app alone with its own compaction, net of ${own}`));
+  const real = [...(estimate ? [estimate] : []), figure(short(totals.tokens_saved), `tokens saved of ${short(totals.tokens_received)}, net of ${short(totals.own_tokens)} for weir's own calls`)];
   const observed = would && figure(would.cost === null ? `${short(would.tokens)} tokens` : money(would.cost), `would have been saved on ${counted(would.requests, "request")} that weir only observed`);
   return box(
     "card figures",
+    bill,
     ...(would?.requests === totals.requests ? [] : real),
     ...(observed ? [observed] : []),
     figure(whole(totals.requests), `${totals.requests === 1 ? "request" : "requests"}, with ${counted(totals.compactions, "compaction")}`),

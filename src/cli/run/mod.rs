@@ -15,9 +15,9 @@ use crate::agents::launch::{BY_VARIABLES, Launch};
 use crate::config::{Bystanders, Sources};
 use crate::server::{self, App};
 use crate::state::PERSONAL_TENANT;
-use crate::state::ledger::{Counter, Tally};
+use crate::state::ledger::Counter;
 use crate::telemetry::Telemetry;
-use crate::text::{counted, grouped, printable};
+use crate::text::{counted, printable};
 
 const MOST_PROBLEMS: usize = 3;
 
@@ -124,34 +124,12 @@ fn summary(telemetry: &Telemetry) -> String {
             counted(problem.count, "time")
         )
     });
-    [saving(telemetry.total())].into_iter().chain(problems).map(|line| format!("weir: {line}\n")).collect()
-}
-
-fn saving(total: Tally) -> String {
-    let count = |number: i64| grouped(number.unsigned_abs() as usize);
-    let requests = counted(total[Counter::Requests] as usize, "request");
-    let (verb, tokens, dollars) = match total[Counter::Observed] {
-        0 => ("saved", total.tokens_saved(), total.dollars_saved()),
-        _ => ("would have saved", total[Counter::WouldSaveTokens], total.dollars(Counter::WouldSaveCost)),
+    let saving = match telemetry.total() {
+        total if total[Counter::Requests] > 0 => super::report::saving(total),
+        _ => vec![
+            "no request was answered through weir. If the program made any, its own settings may name a base URL."
+                .into(),
+        ],
     };
-    let direct = total.dollars(Counter::CostDirect);
-    let in_tokens = format!("{} of {} input tokens", count(tokens.max(0)), count(total[Counter::Received]));
-    match total[Counter::Requests] {
-        0 => "no request was answered through weir. If the program made any, its own settings may name a base URL."
-            .into(),
-        _ if !total.has_price() && tokens < 0 => {
-            format!("added {} tokens to {requests}. Savings begin once a history outgrows its budget.", count(tokens))
-        }
-        _ if !total.has_price() => {
-            format!("{verb} {in_tokens} in {requests}. The model has no known price; give one with --price.")
-        }
-        _ if dollars <= 0.0 => format!(
-            "{verb} nothing in {requests}: their input cost about ${direct:.2} without weir and ${:.2} with it. Savings grow with the length of a run.",
-            direct - dollars
-        ),
-        _ => format!(
-            "{verb} about ${dollars:.2} of ${direct:.2} ({:.0}%), and {in_tokens}, in {requests}, against sending each whole history and net of its own calls.",
-            dollars / direct * 100.0
-        ),
-    }
+    saving.into_iter().chain(problems).map(|line| format!("weir: {line}\n")).collect()
 }

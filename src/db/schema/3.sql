@@ -39,3 +39,41 @@ CREATE TABLE quotes (
     PRIMARY KEY (person, tenant, conversation, passage, fact)
 );
 INSERT INTO quotes SELECT person, tenant, conversation, 0, '', MAX(at) FROM records WHERE person <> '' GROUP BY person, tenant, conversation;
+
+
+-- What the provider billed, and the conversation's part in the trial. Conversations with one `unit` are one run.
+ALTER TABLE conversations ADD COLUMN unit TEXT NOT NULL DEFAULT '';
+ALTER TABLE conversations ADD COLUMN held_out BIGINT NOT NULL DEFAULT 0;
+CREATE INDEX conversations_in_trial ON conversations (started) WHERE unit <> '';
+ALTER TABLE conversations ADD COLUMN billed_input BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE conversations ADD COLUMN billed_cache_read BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE conversations ADD COLUMN billed_cache_write BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE conversations ADD COLUMN billed_output BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE conversations ADD COLUMN billed_reasoning BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE conversations ADD COLUMN billed_cost BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE conversations ADD COLUMN guessed_calls BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE conversations ADD COLUMN guessed_cost BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE conversations ADD COLUMN pings BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE conversations ADD COLUMN cost_pings BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE conversations ADD COLUMN errors BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE ledger ADD COLUMN billed_input BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE ledger ADD COLUMN billed_cache_read BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE ledger ADD COLUMN billed_cache_write BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE ledger ADD COLUMN billed_output BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE ledger ADD COLUMN billed_reasoning BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE ledger ADD COLUMN billed_cost BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE ledger ADD COLUMN guessed_calls BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE ledger ADD COLUMN guessed_cost BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE ledger ADD COLUMN pings BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE ledger ADD COLUMN cost_pings BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE ledger ADD COLUMN errors BIGINT NOT NULL DEFAULT 0;
+
+CREATE TABLE misses (
+    route TEXT NOT NULL,
+    cause TEXT NOT NULL,
+    place TEXT NOT NULL,
+    requests BIGINT NOT NULL,
+    tokens BIGINT NOT NULL,
+    cost BIGINT NOT NULL,
+    PRIMARY KEY (route, cause)
+);

@@ -1,10 +1,12 @@
 //! What a call leaves once the upstream has accepted it: its count, its lessons, its state and its jobs.
 
 use super::{Arrival, Exchange};
+use crate::config::OverviewMode;
 use crate::engine::Mode;
 use crate::jobs;
 use crate::proxy::summary;
 use crate::state::{archive, shown};
+use crate::telemetry::account::Account;
 use crate::telemetry::report::{Call, Report};
 
 impl Exchange {
@@ -36,12 +38,22 @@ impl Exchange {
         let Self { proxy, arrival: Arrival { route, parsed, mode, .. }, lineage, decision, .. } = self;
         let (request, tokens) = (&parsed.request, decision.tokens + self.tool_loop.tokens());
         if !self.tool_loop.has_begun() {
-            report.charge_to(&lineage.origin, self.tariff.clone());
+            let account = Account {
+                tariff: self.tariff.clone(),
+                forecast: decision.forecast,
+                received: request.tokens,
+                is_observed: mode.is_observed(),
+                lacks_notes: mode.is_observed()
+                    && decision.compaction.is_some()
+                    && route.overview() == OverviewMode::Model,
+                is_dearer: request.cache.is_dearer,
+                place: proxy.outlines.first_difference(parsed, lineage.snapshot.prefix.as_ref(), &decision.forecast),
+                calls: Vec::new(),
+            };
+            report.charge_to(&lineage.origin, account);
         }
         report.count_call(Call {
             tokens,
-            forecast: decision.forecast,
-            is_dearer: request.cache.is_dearer,
             compaction: decision.compaction.map(|cause| cause.name()),
             sample_of: (mode.changes_request() && decision.is_scale_sample(request)).then_some(self.model_key),
         });

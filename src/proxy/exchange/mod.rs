@@ -12,9 +12,10 @@ use hyper::Response;
 pub use round::Next;
 
 use super::memory::{self, Memory};
-use super::{Proxy, advice, refusals, summary, window};
+use super::{Proxy, advice, identity, refusals, summary, window};
 use crate::config::{NoRoom, Route};
 use crate::cost::Tariff;
+use crate::cost::trial::Group;
 use crate::engine::limits::Limits;
 use crate::engine::retry::Retry;
 use crate::engine::state::StoredNotes;
@@ -71,6 +72,21 @@ impl Arrival {
         }
     }
 
+    /// Draws a new conversation's group. One that began before the trial is not in it.
+    fn join_trial(&mut self, proxy: &Proxy, lineage: &mut Lineage) {
+        let Some(share) = self.route.holdout.filter(|_| self.mode != Mode::Continue) else {
+            return lineage.group = None;
+        };
+        if lineage.is_first() {
+            let run = identity::run_of(&self.target.headers);
+            let unit = run.map_or_else(Digest::random, |id| proxy.store.access.key().then(Digest::of([id])));
+            lineage.group = Some(Group::draw(unit, share.0));
+        }
+        if lineage.group.is_some_and(|group| group.is_held_out) {
+            self.route = Arc::new(self.route.hands_off());
+        }
+    }
+
     /// Asks the engine, and fetches the notes for it where it wants to compact.
     async fn decide(&self, proxy: &Proxy, lineage: &mut Lineage, limits: &Limits<'_>) -> Decision {
         let mut work = self.parsed.new_bytes;
@@ -91,7 +107,7 @@ impl Arrival {
 
 impl Exchange {
     /// Loads the conversation's state, and decides what the model is shown.
-    pub async fn open(proxy: Arc<Proxy>, arrival: Arrival, visitor: Visitor) -> Self {
+    pub async fn open(proxy: Arc<Proxy>, mut arrival: Arrival, visitor: Visitor) -> Self {
         let (route, request) = (&arrival.route, &arrival.parsed.request);
         let (model_key, model) = window::model(&proxy, &arrival, &visitor.owner.tenant).await;
         // An observing route keeps its own state, since none of it was ever sent.
@@ -101,6 +117,8 @@ impl Exchange {
         let project = route.engine.project(&visitor.tags).required().to_string();
         space.extend((!project.is_empty()).then_some(&*project));
         let mut lineage = Lineage::load(&proxy.store, request, visitor, &space).await;
+        arrival.join_trial(&proxy, &mut lineage);
+        let (route, request) = (&arrival.route, &arrival.parsed.request);
 
         let tariff = route.tariff(request.envelope.model.as_deref());
         let limits = Limits::new(&route.engine, model).priced(request, &tariff);
@@ -134,10 +152,14 @@ impl Exchange {
             if !self.tool_loop.has_begun() {
                 report.describe(
                     mode,
-                    summary::actions(&parsed.request, &self.decision),
+                    summary::actions(&route, &parsed.request, &self.decision),
                     parsed.request.tokens,
                     self.decision.tokens,
                 );
+                // A request that fails counts in the trial too.
+                if self.lineage.group.is_some() && mode.leaves_state() {
+                    report.file(summary::activity(&route, mode, &parsed.request, &self.lineage, &self.decision));
+                }
             }
             let refuses = route.no_room == NoRoom::Refuse && mode == Mode::Shape && self.calls == 0;
             if refuses && summary::is_over_budget(&parsed.request, &self.decision) {

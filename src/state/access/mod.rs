@@ -107,7 +107,7 @@ impl Access {
     }
 
     /// The format of its tables.
-    pub(super) fn format(&self) -> usize {
+    pub fn format(&self) -> usize {
         self.found_format.get().copied().filter(|found| self.is_read_only && *found > 0).unwrap_or(MIGRATIONS.len())
     }
 

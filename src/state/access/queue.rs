@@ -24,6 +24,7 @@ pub enum Order {
     Record(Digest),
     Conversation(String),
     Total,
+    Miss(String),
     Memory,
 }
 

@@ -6,15 +6,19 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::ledger::{self, COLUMNS, OF_CONVERSATION, Tally};
+use super::ledger::{self, COLUMNS, Counter, OF_CONVERSATION, Tally};
+use crate::cost::Prices;
+use crate::cost::trial::{Group, Run, Trial};
 use crate::db::{Statement, places, sql};
 use crate::model::Digest;
 use crate::state::access::Order;
 use crate::state::{Access, Origin, Owner, gate};
 
 /// The columns before the counters, in the order in which they are written.
-const HEADING: &str = "id, tenant, person, route, model, title, started, updated, messages, shown";
-const HEADING_LENGTH: usize = 10;
+const HEADING: &str = "id, tenant, person, route, model, title, started, updated, messages, shown, unit, held_out";
+const HEADING_LENGTH: usize = 12;
+/// The trial goes by this many of its latest conversations.
+const MOST_IN_TRIAL: usize = 100_000;
 
 static ALL_COLUMNS: LazyLock<String> =
     LazyLock::new(|| format!("{HEADING}, {}", COLUMNS[..OF_CONVERSATION].join(", ")));
@@ -32,6 +36,7 @@ pub struct Activity {
     pub messages: usize,
     /// Names what the model was shown. `None` where that was the request as it came.
     pub shown: Option<Digest>,
+    pub group: Option<Group>,
     pub tally: Tally,
 }
 
@@ -57,6 +62,9 @@ impl Activity {
         let texts: [&str; 6] = [conversation, &owner.tenant, &owner.user, &self.route, &self.model, &self.title];
         let heading = texts.map(Into::into).into_iter();
         let heading = heading.chain([self.at.into(), self.at.into(), self.messages.into(), shown.as_str().into()]);
+        let unit = self.group.map(|group| group.unit.to_string()).unwrap_or_default();
+        let heading = heading
+            .chain([unit.as_str().into(), usize::from(self.group.is_some_and(|group| group.is_held_out)).into()]);
         let parameters =
             heading.chain(self.tally.values().take(OF_CONVERSATION)).chain(self.origin.gate_parameters(false));
         Statement { sql: TEXT.as_str().into(), parameters: parameters.collect() }
@@ -80,8 +88,25 @@ pub struct Summary {
     pub messages: usize,
     #[serde(skip_serializing)]
     pub shown: String,
+    #[serde(skip_serializing, rename = "unit")]
+    _unit: String,
+    #[serde(deserialize_with = "flag")]
+    held_out: bool,
     #[serde(flatten)]
     pub tally: Tally,
+}
+
+/// What one user's stored conversations add up to.
+#[derive(Deserialize)]
+pub struct OfUser {
+    pub person: String,
+    pub tenant: String,
+    #[serde(flatten)]
+    pub tally: Tally,
+}
+
+fn flag<'de, D: Deserializer<'de>>(column: D) -> Result<bool, D::Error> {
+    Ok(i64::deserialize(column)? != 0)
 }
 
 /// A place in the list, which stays where it is when conversations come and go.
@@ -145,10 +170,48 @@ impl Conversations {
         Ok(self.0.read(sql!(format!("{} LIMIT 1", selects.join(" UNION ALL ")), id)).await?.pop())
     }
 
-    /// The sum of those that are still stored.
-    pub async fn total(&self) -> Result<Tally> {
-        let text = format!("SELECT {} FROM conversations", ledger::sums(&COLUMNS[..OF_CONVERSATION]));
+    /// The sum of those that are still stored, or of those among them that have a user.
+    pub async fn total(&self, only_of_users: bool) -> Result<Tally> {
+        let filter = if only_of_users { "WHERE person <> ''" } else { "" };
+        let text = format!("SELECT {} FROM conversations {filter}", ledger::sums(&COLUMNS[..OF_CONVERSATION]));
         Ok(self.0.read(sql!(text)).await?.pop().unwrap_or_default())
+    }
+
+    /// By what they received, the largest first.
+    pub async fn by_user(&self, limit: usize, offset: usize) -> Result<Vec<OfUser>> {
+        let text = format!(
+            "SELECT person, tenant, {} FROM conversations WHERE person <> '' GROUP BY person, tenant ORDER BY 4 DESC, 1, 2 LIMIT $1 OFFSET $2",
+            ledger::sums(&COLUMNS[..OF_CONVERSATION])
+        );
+        self.0.read(sql!(text, limit, offset)).await
+    }
+
+    /// Compares the groups in dollars or, where a model has no price, in tokens at the usual multiples.
+    pub async fn trial(&self) -> Result<Trial> {
+        #[derive(Deserialize)]
+        struct Unit {
+            #[serde(deserialize_with = "flag")]
+            held_out: bool,
+            #[serde(flatten)]
+            tally: Tally,
+        }
+        let text = format!(
+            "SELECT held_out, {} FROM (SELECT * FROM conversations WHERE unit <> '' ORDER BY started DESC LIMIT $1) AS latest GROUP BY unit, held_out",
+            ledger::sums(&COLUMNS[..OF_CONVERSATION])
+        );
+        let units: Vec<Unit> = self.0.read(sql!(text, MOST_IN_TRIAL)).await?;
+        let is_priced = units.iter().all(|unit| unit.tally[Counter::Unpriced] == 0);
+        let runs = units.into_iter().map(|Unit { held_out, tally }| Run {
+            is_held_out: held_out,
+            cost: if is_priced {
+                tally.dollars(Counter::BilledCost)
+            } else {
+                Prices::USUAL.weighted(&tally.billed_usage())
+            },
+            requests: tally[Counter::Requests] as f64,
+            errors: tally[Counter::Errors] as f64,
+        });
+        Ok(Trial::of(&runs.collect::<Vec<_>>(), is_priced))
     }
 
     /// The tenants that know a user of this name.

@@ -9,11 +9,14 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::cost::DOLLAR;
+use crate::cost::{DOLLAR, Tariff};
 use crate::db::{Statement, Value, sql};
+use crate::model::Usage;
 use crate::state::Access;
 use crate::state::access::Order;
 
+/// No count of one call is larger, whatever an upstream says, so that no sum can overflow.
+const LARGEST: usize = 1 << 40;
 const DAY_MILLISECONDS: i64 = 86_400_000;
 
 /// In the order of [`COLUMNS`].
@@ -35,13 +38,28 @@ pub enum Counter {
     WouldSaveTokens,
     WouldSaveCost,
     WouldCompact,
+    /// Tokens and their cost as the provider reported them, for all calls. The input is that which was not cached.
+    BilledInput,
+    BilledCacheRead,
+    BilledCacheWrite,
+    BilledOutput,
+    BilledReasoning,
+    BilledCost,
+    /// Calls without a usage, and the part of the billed cost that is weir's estimate of them.
+    GuessedCalls,
+    GuessedCost,
+    /// Among weir's own calls.
+    Pings,
+    CostPings,
+    /// Requests in the trial that failed.
+    Errors,
     HiddenRounds,
     OwnCalls,
     ReportedInput,
     ReportedCached,
 }
 
-pub const COLUMNS: [&str; 18] = [
+pub const COLUMNS: [&str; 29] = [
     "requests",
     "received",
     "forwarded",
@@ -56,13 +74,26 @@ pub const COLUMNS: [&str; 18] = [
     "would_save_tokens",
     "would_save_cost",
     "would_compact",
+    "billed_input",
+    "billed_cache_read",
+    "billed_cache_write",
+    "billed_output",
+    "billed_reasoning",
+    "billed_cost",
+    "guessed_calls",
+    "guessed_cost",
+    "pings",
+    "cost_pings",
+    "errors",
     "hidden_rounds",
     "own_calls",
     "reported_input",
     "reported_cached",
 ];
 /// A conversation's row has this many of them, from the first.
-pub const OF_CONVERSATION: usize = 14;
+pub const OF_CONVERSATION: usize = Counter::HiddenRounds as usize;
+/// Those that format 3 added.
+pub const SINCE_FORMAT_3: std::ops::Range<usize> = Counter::BilledInput as usize..OF_CONVERSATION;
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(into = "Figures", try_from = "BTreeMap<String, i64>")]
@@ -99,6 +130,26 @@ struct Figures {
     /// In dollars. `None` where nothing in the tally has a price.
     cost: Option<Cost>,
     would_save: Option<WouldSave>,
+    billed: Billed,
+    pings: Pings,
+}
+
+#[derive(Serialize)]
+struct Billed {
+    input: i64,
+    cache_read: i64,
+    cache_write: i64,
+    output: i64,
+    reasoning: i64,
+    dollars: Option<f64>,
+    estimated_calls: i64,
+    estimated_dollars: f64,
+}
+
+#[derive(Serialize)]
+struct Pings {
+    calls: i64,
+    dollars: f64,
 }
 
 #[derive(Serialize)]
@@ -120,8 +171,41 @@ struct WouldSave {
 impl Tally {
     pub fn of(counters: &[(Counter, usize)]) -> Self {
         let mut tally = Self::default();
-        counters.iter().for_each(|(counter, value)| tally[*counter] = *value as i64);
+        counters.iter().for_each(|(counter, value)| tally[*counter] = (*value).min(LARGEST) as i64);
         tally
+    }
+
+    /// Adds one call as it was `reported`, or else as weir estimates it.
+    pub fn bill(&mut self, tariff: &Tariff, reported: Option<Usage>, estimate: Usage) {
+        use Counter::*;
+        let (usage, is_guessed) = (reported.unwrap_or(estimate), reported.is_none());
+        let mut call = match reported {
+            Some(_) => Self::of(&[
+                (BilledInput, usage.uncached()),
+                (BilledCacheRead, usage.cached),
+                (BilledCacheWrite, usage.written),
+                (BilledOutput, usage.output),
+                (BilledReasoning, usage.reasoning),
+            ]),
+            None => Self::of(&[(GuessedCalls, 1)]),
+        };
+        call[BilledCost] = tariff.cost(&usage);
+        call[GuessedCost] = if is_guessed { call[BilledCost] } else { 0 };
+        *self += call;
+    }
+
+    /// The tokens that were reported.
+    pub fn billed_usage(&self) -> Usage {
+        use Counter::*;
+        let [uncached, cached, written, output] =
+            [BilledInput, BilledCacheRead, BilledCacheWrite, BilledOutput].map(|counter| self[counter] as usize);
+        Usage {
+            input: uncached.saturating_add(cached).saturating_add(written),
+            cached,
+            written,
+            output,
+            ..Usage::default()
+        }
     }
 
     pub(super) fn values(&self) -> impl Iterator<Item = Value> {
@@ -177,6 +261,17 @@ impl From<Tally> for Figures {
             tokens_saved: tally.tokens_saved(),
             unpriced_calls: tally[Unpriced],
             cost: tally.has_price().then(|| Cost { direct, forwarded, own, saved: tally.dollars_saved() }),
+            billed: self::Billed {
+                input: tally[BilledInput],
+                cache_read: tally[BilledCacheRead],
+                cache_write: tally[BilledCacheWrite],
+                output: tally[BilledOutput],
+                reasoning: tally[BilledReasoning],
+                dollars: tally.has_price().then(|| tally.dollars(BilledCost)),
+                estimated_calls: tally[GuessedCalls],
+                estimated_dollars: tally.dollars(GuessedCost),
+            },
+            pings: self::Pings { calls: tally[Counter::Pings], dollars: tally.dollars(CostPings) },
             would_save: (tally[Observed] > 0).then(|| WouldSave {
                 requests: tally[Observed],
                 compactions: tally[WouldCompact],

@@ -3,6 +3,7 @@
 pub mod conversations;
 pub mod leases;
 pub mod ledger;
+pub mod misses;
 pub mod models;
 pub mod passage_index;
 pub mod passages;

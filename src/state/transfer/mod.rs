@@ -45,12 +45,12 @@ struct Table {
     counters: &'static [&'static str],
 }
 
-const TABLES: [Table; 9] = [
+const TABLES: [Table; 10] = [
     Table { name: "profiles", since: 1, columns: "tenant person #version body", key_length: 2, counters: &[] },
     Table {
         name: "conversations",
         since: 1,
-        columns: "id tenant person route model title #started #updated #messages shown",
+        columns: "id tenant person route model title #started #updated #messages shown unit #held_out",
         key_length: 1,
         counters: ledger::COLUMNS.split_at(ledger::OF_CONVERSATION).0,
     },
@@ -78,6 +78,13 @@ const TABLES: [Table; 9] = [
         counters: &[],
     },
     Table { name: "ledger", since: 2, columns: "day route model tenant", key_length: 4, counters: &ledger::COLUMNS },
+    Table {
+        name: "misses",
+        since: 3,
+        columns: "route cause place #requests #tokens #cost",
+        key_length: 2,
+        counters: &[],
+    },
     Table { name: "totals", since: 1, columns: "route name #value", key_length: 2, counters: &[] },
     Table { name: "retention", since: 3, columns: "name #value", key_length: 1, counters: &[] },
 ];
@@ -95,7 +102,9 @@ impl Table {
     fn had(&self, column: &str, format: usize) -> bool {
         let is_first_counter = ledger::COLUMNS[..4].contains(&column);
         let is_later = self.counters.contains(&column) && !is_first_counter || matches!(column, "messages" | "shown");
-        format >= if column == "follows" { 3 } else { 1 + usize::from(is_later) }
+        let is_latest = matches!(column, "follows" | "unit" | "held_out")
+            || ledger::COLUMNS[ledger::SINCE_FORMAT_3].contains(&column);
+        format >= if is_latest { 3 } else { 1 + usize::from(is_later) }
     }
 
     /// Fills in what a row of an older format lacks, as the migrations do.

@@ -1,26 +1,10 @@
-//! Prices requests as a provider with a prefix cache would.
+//! What a replay adds up.
 
-use foldhash::HashSet;
 use serde_json::{Value, json};
 
-use crate::cost::{Prices, expected_usage};
-use crate::model::{Digest, Request};
+use crate::cost::{DOLLAR, Tariff};
+use crate::model::Usage;
 use crate::text::tokens::Tokens;
-
-#[derive(Default)]
-pub struct Meter {
-    cached: HashSet<Digest>,
-}
-
-impl Meter {
-    /// How much of the request the cache holds.
-    pub fn cached(&mut self, request: &Request) -> Tokens {
-        let sizes = std::iter::once(request.tokens - request.conversation.tokens(0..request.conversation.len()))
-            .chain(request.conversation.entries.iter().map(|entry| entry.measure.tokens));
-        let links = request.conversation.chain(request.fixed_digest).into_iter().zip(sizes);
-        links.filter(|(link, _)| !self.cached.insert(*link)).map(|(_, tokens)| tokens).sum()
-    }
-}
 
 /// The requests of one side: with weir, or without.
 #[derive(Clone, Copy, Default)]
@@ -47,16 +31,13 @@ pub struct Score {
 }
 
 impl Side {
-    pub fn charge(&mut self, prices: Option<Prices>, input: Tokens, cached: Tokens, output: Tokens) {
-        let prices = prices.unwrap_or(Prices::USUAL);
-        let weighted = prices.weighted(&expected_usage(false, input, cached, output));
-        self.add(&Self {
-            tokens: input,
-            largest: input,
-            weighted,
-            dollars: weighted * prices.input / 1e6,
-            ..Self::default()
-        });
+    pub fn count(&mut self, tokens: Tokens) {
+        (self.tokens, self.largest) = (self.tokens + tokens, self.largest.max(tokens));
+    }
+
+    pub fn charge(&mut self, tariff: &Tariff, usage: &Usage, times: f64) {
+        self.weighted += times * tariff.at(usage.input).weighted(usage);
+        self.dollars += times * tariff.cost(usage) as f64 / DOLLAR;
     }
 
     fn add(&mut self, other: &Self) {

@@ -1,0 +1,194 @@
+//! `--holdout`: a randomised trial of weir on the user's own traffic.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::Digest;
+use crate::text::counted;
+
+/// With fewer runs in a group, a few dear ones decide its mean, and no interval holds.
+const FEWEST_RUNS: usize = 30;
+/// An interval that holds 1 and is within this of it shows that there is little to find.
+const NO_DIFFERENCE: f64 = 0.05;
+
+/// A conversation's place in the trial.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub struct Group {
+    /// Shared by a conversation, its forks and its sub-agents, which are drawn and counted as one run.
+    pub unit: Digest,
+    pub is_held_out: bool,
+}
+
+impl Group {
+    /// `unit` has to be random, or a keyed hash of a random id.
+    pub fn draw(unit: Digest, share: f64) -> Self {
+        let [a, b, c, d, ..] = unit.bytes();
+        Self { unit, is_held_out: f64::from(u32::from_le_bytes([a, b, c, d])) < share * 2f64.powi(32) }
+    }
+}
+
+pub struct Run {
+    pub is_held_out: bool,
+    pub cost: f64,
+    pub requests: f64,
+    pub errors: f64,
+}
+
+#[derive(Serialize)]
+pub struct Trial {
+    /// What `cost` is in: `dollars` or `tokens`.
+    unit: &'static str,
+    pub with_weir: Totals,
+    pub held_out: Totals,
+    /// Each for a conversation with weir, as a multiple of one without. `None` while it is too early.
+    pub cost: Option<Ratio>,
+    pub requests: Option<Ratio>,
+    pub errors: Option<Ratio>,
+    verdict: Verdict,
+    /// The verdict in words.
+    pub summary: String,
+}
+
+#[derive(Serialize)]
+pub struct Totals {
+    pub conversations: usize,
+    pub cost: f64,
+    pub requests: f64,
+    pub errors: f64,
+}
+
+/// With its 95% interval.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Ratio {
+    pub ratio: f64,
+    pub low: f64,
+    pub high: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Verdict {
+    TooEarly,
+    Cheaper,
+    Dearer,
+    NoDifference,
+}
+
+impl Trial {
+    pub fn of(runs: &[Run], is_priced: bool) -> Self {
+        let group = |is_held_out: bool| runs.iter().filter(move |run| run.is_held_out == is_held_out);
+        let [with_weir, held_out] = [false, true].map(|is_held_out| Totals {
+            conversations: group(is_held_out).count(),
+            cost: group(is_held_out).fold(0.0, |sum, run| sum + run.cost),
+            requests: group(is_held_out).fold(0.0, |sum, run| sum + run.requests),
+            errors: group(is_held_out).fold(0.0, |sum, run| sum + run.errors),
+        });
+        let compare = |figure: fn(&Run) -> f64| {
+            let [treated, control] =
+                [false, true].map(|is_held_out| group(is_held_out).map(figure).collect::<Vec<_>>());
+            Ratio::of_means(&treated, &control)
+        };
+        let cost = compare(|run| run.cost);
+        let verdict = match cost {
+            Some(Ratio { high, .. }) if high < 1.0 => Verdict::Cheaper,
+            Some(Ratio { low, .. }) if low > 1.0 => Verdict::Dearer,
+            Some(Ratio { low, high, .. }) if (1.0 - low).max(high - 1.0) <= NO_DIFFERENCE => Verdict::NoDifference,
+            _ => Verdict::TooEarly,
+        };
+        let opening = match verdict {
+            Verdict::TooEarly => "It is too early to tell.",
+            Verdict::Cheaper => "weir lowers the bill.",
+            Verdict::Dearer => "weir raises the bill.",
+            Verdict::NoDifference => "weir makes little difference to the bill.",
+        };
+        let figure = match cost {
+            Some(cost) => format!("A conversation with weir costs {cost} as much as one without."),
+            None => format!("Each group needs at least {FEWEST_RUNS}, with their usage."),
+        };
+        let sizes = format!(
+            "{} went through weir, and {} went unchanged.",
+            counted(with_weir.conversations, "conversation"),
+            held_out.conversations
+        );
+        Self {
+            unit: if is_priced { "dollars" } else { "tokens" },
+            with_weir,
+            held_out,
+            cost,
+            requests: compare(|run| run.requests),
+            errors: compare(|run| run.errors),
+            verdict,
+            summary: format!("{opening} {sizes} {figure}"),
+        }
+    }
+}
+
+impl Ratio {
+    /// The delta method on the logarithm. A small sample of skewed costs mostly lacks its dearest runs, and so
+    /// understates its own spread; the interval is widened for that.
+    fn of_means(treated: &[f64], control: &[f64]) -> Option<Self> {
+        let fewest = Some(treated.len().min(control.len())).filter(|fewest| *fewest >= FEWEST_RUNS)?;
+        let describe = |values: &[f64]| {
+            let count = values.len() as f64;
+            let mean = values.iter().sum::<f64>() / count;
+            let variance = values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0);
+            (mean > 0.0).then(|| (mean, variance / count / mean.powi(2)))
+        };
+        let (treated, control) = (describe(treated)?, describe(control)?);
+        let margin = ((1.96 + 3.0 / (fewest as f64).sqrt()) * (treated.1 + control.1).sqrt()).exp();
+        let ratio = treated.0 / control.0;
+        Some(Self { ratio, low: ratio / margin, high: ratio * margin })
+    }
+}
+
+impl std::fmt::Display for Ratio {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "{:.2} times (95% interval: {:.2} to {:.2})", self.ratio, self.low, self.high)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Log-normal costs, whose spread of 1.4 is wider than that of the recorded runs in `docs/measurements.md`.
+    fn simulated(random: &mut fastrand::Rng, sizes: [usize; 2], ratio: f64) -> Trial {
+        let mut run = |is_held_out: bool| {
+            let normal = (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (std::f64::consts::TAU * random.f64()).cos();
+            Run {
+                is_held_out,
+                cost: (1.4 * normal).exp() * if is_held_out { 1.0 } else { ratio },
+                requests: 1.0,
+                errors: 0.0,
+            }
+        };
+        Trial::of(&(0..sizes[0] + sizes[1]).map(|nth| run(nth >= sizes[0])).collect::<Vec<_>>(), true)
+    }
+
+    #[test]
+    fn the_interval_covers_the_true_ratio_of_skewed_costs() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for sizes in [[30, 30], [270, 30], [100, 100], [900, 100]] {
+            for truth in [1.0, 0.8] {
+                let covers = |_: &usize| {
+                    simulated(&mut random, sizes, truth)
+                        .cost
+                        .is_some_and(|cost| (cost.low..=cost.high).contains(&truth))
+                };
+                let covered = (0..400).filter(covers).count();
+                println!("{sizes:?} at {truth}: {covered} of 400");
+                assert!((360..400).contains(&covered), "{sizes:?} at {truth}: {covered} of 400");
+            }
+        }
+    }
+
+    #[test]
+    fn a_verdict_waits_for_the_evidence() {
+        let mut random = fastrand::Rng::with_seed(2);
+        let cases = [(29, 0.1), (100, 0.95), (5000, 0.7), (5000, 1.4), (60_000, 1.0)];
+        let verdicts = cases.map(|(size, ratio)| simulated(&mut random, [size; 2], ratio).verdict);
+        assert_eq!(
+            verdicts,
+            [Verdict::TooEarly, Verdict::TooEarly, Verdict::Cheaper, Verdict::Dearer, Verdict::NoDifference]
+        );
+    }
+}
