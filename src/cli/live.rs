@@ -44,6 +44,7 @@ struct Probe {
 
 struct Answer {
     usage: Option<Usage>,
+    model: String,
     actions: String,
 }
 
@@ -87,7 +88,15 @@ pub async fn run(config: &Config, model: &str) -> Result<()> {
         "Accepted: a first request{}.",
         first.usage.map(|usage| format!(" of {} tokens", grouped(usage.input))).unwrap_or_default()
     )?;
-    // A cache may take a moment to fill, so it gets two tries.
+    // A server with one model answers to any name.
+    let [asked, answered] = [model, &first.model].map(|name| name.to_lowercase().replace('.', "-"));
+    if !(answered.contains(&asked) || asked.contains(&answered)) {
+        writeln!(
+            out,
+            "Another model: the upstream answered as `{}`, so it may not know the model that you named.",
+            one_line(&first.model, 80)
+        )?;
+    }
     let second = probe.ask("Say ok again.").await?;
     probe.add_turns(2..30);
     let compacted = probe.ask("Say ok once more.").await?;
@@ -196,7 +205,7 @@ impl Probe {
             let turn = reply::read_turn(self.api, &answer)
                 .context("the upstream's answer is no reply of a model; check its base URL")?;
             self.messages.push(json!({"role": "assistant", "content": "Ok."}));
-            return Ok(Answer { usage: turn.usage, actions });
+            return Ok(Answer { usage: turn.usage, model: crate::json::Object::of(&answer).text("model"), actions });
         }
     }
 

@@ -126,7 +126,12 @@ pub fn decide(request: &Request, snapshot: &Snapshot, limits: &Limits<'_>, now: 
 
 impl<'a> Frame<'a> {
     fn new(request: &'a Request, snapshot: &'a Snapshot, limits: &'a Limits<'a>, now: i64) -> Self {
-        let (settings, before, budget) = (limits.settings, snapshot.prefix.unwrap_or_default(), limits.budget(request));
+        let first = PrefixState {
+            met_at: request.conversation.len(),
+            is_hands_off: limits.settings.is_hands_off,
+            ..PrefixState::default()
+        };
+        let (settings, before, budget) = (limits.settings, snapshot.prefix.unwrap_or(first), limits.budget(request));
         let left = budget.saturating_sub(request.fixed_tokens);
         let wanted = tools::set(settings.learns_facts && snapshot.has_user, settings.memory && snapshot.has_user);
         let tools = tools::available(request, limits, wanted, before.tool_refusals, left);
@@ -139,6 +144,7 @@ impl<'a> Frame<'a> {
         let whole_from = if keeps_tail { request.conversation.settled() } else { request.conversation.len() };
         let is_prefix_lost = snapshot.has_lost_round
             || drops_additions
+            || before.is_hands_off != settings.is_hands_off
             || (before.checkpoint.is_some() && snapshot.checkpoint.is_none());
         let miss = forecast::miss(request, &before, limits, before.used_at(), now);
         Self {
@@ -155,6 +161,11 @@ impl<'a> Frame<'a> {
             miss,
             now,
         }
+    }
+
+    /// weir has been paused, or resumed, since the last request. Nothing of that one's view holds.
+    fn has_switched(&self) -> bool {
+        self.before.is_hands_off != self.limits.settings.is_hands_off
     }
 
     /// Where the cache does not serve, the history is paid for in full.
@@ -191,6 +202,7 @@ impl<'a> Frame<'a> {
         let (settings, checkpoint) = (input.settings, input.checkpoint);
         // Of a history that weir meets halfway, the cache holds nothing in the form that weir sends.
         let is_cold = matches!(self.miss, Some(Miss::Pause | Miss::Model))
+            || self.has_switched()
             || (settings.cuts_by_price && self.snapshot.prefix.is_none() && self.request.conversation.settled() > 0);
         if input.request.envelope.is_continuation {
             None
@@ -246,19 +258,20 @@ impl<'a> Frame<'a> {
         let Self { request, snapshot, limits, .. } = *self;
         let facts = pinning::in_force(snapshot, limits, self.left);
         let (room, is_all_stale) = (self.room(&facts), limits.retry.without_reasoning || self.is_prefix_lost);
+        let prefix = snapshot.prefix.filter(|_| !self.has_switched());
         let input = PlanInput {
             request,
             settings: limits.settings,
             chain: &snapshot.chain,
             room,
             base: limits.base(room),
-            prefix_room: snapshot.prefix.map_or(room, |prefix| prefix.room),
+            prefix_room: prefix.map_or(room, |prefix| prefix.room),
             // Format 2 had no base apart from the room.
-            prefix_base: snapshot
-                .prefix
+            prefix_base: prefix
                 .map_or(limits.base(room), |prefix| if prefix.base > 0 { prefix.base } else { prefix.room }),
             recall: !self.tools.is_empty(),
-            checkpoint: snapshot.checkpoint.as_ref(),
+            checkpoint: snapshot.checkpoint.as_ref().filter(|_| !self.has_switched()),
+            reads_from: self.before.met_at,
             rounds: if self.tools.is_empty() { &[] } else { &snapshot.rounds },
             stale_before: if is_all_stale { request.conversation.len() } else { self.before.stale_before },
             drops_reasoning: !limits.model.needs_reasoning,
@@ -349,6 +362,7 @@ impl<'a> Frame<'a> {
             is_structured: request.envelope.wants_structure,
             room: chosen.input.prefix_room,
             base: chosen.input.prefix_base,
+            is_hands_off: self.limits.settings.is_hands_off,
             messages: request.conversation.len(),
             model: forecast::model_digest(request),
             system_digest: request.system_digest,

@@ -137,7 +137,7 @@ pub struct Compaction {
 impl Default for Compaction {
     fn default() -> Self {
         Self {
-            write_at: Share(0.8),
+            write_at: Share(0.7),
             trigger: Share(0.9),
             target: Share(0.45),
             overview: Share(0.25),

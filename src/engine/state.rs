@@ -79,6 +79,10 @@ pub struct PrefixState {
     pub messages: usize,
     pub model: Digest,
     pub system_digest: Digest,
+    /// How many messages the history had when weir first met it.
+    pub met_at: usize,
+    /// See [`Settings::is_hands_off`](super::settings::Settings::is_hands_off).
+    pub is_hands_off: bool,
     /// When a ping last renewed the provider's cache of it.
     pub warmed_at: i64,
     /// What the client alone would have replaced with summaries by now.
@@ -173,7 +177,7 @@ pub fn may_serve(bound_to: Option<Digest>, request: &Request) -> bool {
 impl PrefixState {
     /// Two requests in which this is the same begin with the same bytes.
     pub fn opening(&self) -> impl Eq + use<> {
-        (self.checkpoint, self.facts, self.offers_tools, self.stale_before)
+        (self.checkpoint, self.facts, self.offers_tools, self.stale_before, self.is_hands_off)
     }
 
     /// When the provider's cache of it was last used.

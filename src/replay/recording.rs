@@ -108,6 +108,8 @@ impl History {
         let growth = counts
             .windows(2)
             .filter_map(|pair| Some((pair[1].0.checked_sub(pair[0].0)?, pair[1].1.checked_sub(pair[0].1)?)));
+        // A step that grew by far more holds something that the log lacks.
+        let growth = growth.filter(|(counted, reported)| *reported <= 3 * counted + LEAST_GROWTH);
         let (counted, reported) = growth.fold((0, 0), |sums, step| (sums.0 + step.0, sums.1 + step.1));
         if counted >= LEAST_GROWTH {
             history.scale = (reported as f64 / counted as f64).clamp(1.0, 2.0);

@@ -98,7 +98,7 @@ def log_is_replayed(name: str) -> None:
 
     def script(request: Request) -> Turn:
         newest = json.dumps((request.body.get("input") or request.body["messages"])[-2:])
-        if not request.tools or re.search(r"detailed summary|CONTEXT CHECKPOINT|anchored summary", newest):
+        if not request.tools or re.search(r"detailed summary|CONTEXT CHECKPOINT", newest):
             return Turn("<summary>The diary was read up to here.</summary>")
         page = next(pages, None)
         if page is None:

@@ -101,7 +101,8 @@ async fn a_read_is_whole_and_an_unchanged_file_can_be_found(api: Api) {
     let file: String = (0..400).map(|nth| format!("let value{nth} = \"{}\";\n", words(nth, 6))).collect();
     let read = |chat: &mut Chat, output: &str| step(chat, "Read", json!({"file_path": "src/big.js"}), output);
     let mut chat = Chat::agent(api);
-    read(chat.user("Fix it."), &file);
+    chat.user("Fix it.").send(&weir).await;
+    read(&mut chat, &file);
     chat.send(&weir).await;
     assert_eq!(upstream.last().last_result(), file);
     work(&mut chat, 24);

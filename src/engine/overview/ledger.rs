@@ -14,6 +14,8 @@ const FAILURE: f64 = 0.2;
 const READS: f64 = 0.3;
 /// Only the latest checks say anything about the present.
 const LATEST_CHECKS: usize = 3;
+/// Older steps than this many would find no place in a list.
+const MOST_STEPS: usize = 400;
 /// So many steps are listed before any older failure.
 const LATEST_STEPS: usize = 5;
 /// A result that is no longer is quoted however often it comes.
@@ -34,7 +36,8 @@ pub fn render(steps: &Steps<'_>, later: &Steps<'_>, noted: usize, folder: &Folde
     let legend = folder.legend();
     let limit = limit.saturating_sub(tokens::count(&legend));
     let share = |share: f64| (limit as f64 * share) as Tokens;
-    let mut read = reads(steps, folder);
+    let listed_steps = &steps[steps.len().saturating_sub(MOST_STEPS)..];
+    let mut read = reads(listed_steps, folder);
     let files = files_changed(steps, &mut read, folder, share(FILES));
     let reads = |mut limit: Tokens| {
         let lines = read.iter().map(|read| format!("- {} → {}", read.subject, read.references.join(", ")));
@@ -43,7 +46,7 @@ pub fn render(steps: &Steps<'_>, later: &Steps<'_>, noted: usize, folder: &Folde
     let failure = last_failure(steps, later, share(FAILURE));
     let left = limit.saturating_sub(tokens::count(&files) + tokens::count(&failure));
     let for_reads = tokens::count(&reads(share(READS)));
-    let actions = actions(steps, noted, folder, left.saturating_sub(for_reads));
+    let actions = actions(listed_steps, noted, folder, left.saturating_sub(for_reads));
     let reads = reads(left.saturating_sub(tokens::count(&actions)));
     [legend, files, actions, failure, reads].concat()
 }

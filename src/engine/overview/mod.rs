@@ -41,7 +41,7 @@ const USERS_WORDS: f64 = 0.25;
 const BESIDE_THE_TASK: f64 = 0.1;
 // Shares of the record, which is what `compaction.overview` limits.
 const NOTES: f64 = 0.6;
-const LEDGER: f64 = 0.3;
+const LEDGER: f64 = 1.0 / 3.0;
 const OUTPUTS: f64 = 0.25;
 const NAMES: f64 = 0.25;
 const FINDINGS: f64 = 0.1;

@@ -8,8 +8,9 @@ use crate::model::{Kind, Role};
 use crate::text::tokens::{self, Tokens};
 use crate::text::{names, pattern};
 
-/// Going back from the newest message, no name is added after this many.
+/// Going back from the newest message, no name is added after this many, nor from this many messages before the cut.
 const MOST_NAMES: usize = 100_000;
+const MOST_MESSAGES: usize = 300;
 /// A mention this many messages back counts half.
 const HALF_LIFE: f64 = 100.0;
 /// What a name counts that the agent has only read, beside one that it wrote.
@@ -45,7 +46,9 @@ pub fn render(source: &Source<'_>, shown: &str, logs: &HashSet<usize>, folder: &
 fn scores(source: &Source<'_>, shown: &str, logs: &HashSet<usize>) -> HashMap<String, (f64, usize)> {
     let mut in_view: HashSet<String> = names::find(shown).map(str::to_owned).collect();
     let mut scored: HashMap<String, (f64, usize)> = HashMap::default();
-    for (index, entry) in source.conversation.entries.iter().enumerate().rev() {
+    for (index, entry) in
+        source.conversation.entries.iter().enumerate().skip(source.gone.end().saturating_sub(MOST_MESSAGES)).rev()
+    {
         let recency = 1.0 / (1.0 + source.gone.end().saturating_sub(index) as f64 / HALF_LIFE);
         for (part, measure) in entry.parts().filter(|(part, _)| !part.kind.is_reasoning()) {
             let (is_gone, level) = (source.gone.contains(index), source.replacements.level(index, measure));

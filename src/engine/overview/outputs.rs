@@ -15,6 +15,7 @@ const LONGEST: Tokens = 600;
 const LIST_ITEMS: usize = 3;
 /// The first steps after a request are those that find out what it is about.
 const OPENING_MESSAGES: usize = 6;
+const RECENT_REQUESTS: usize = 2;
 
 /// Whole, each with its message. `steps` are those that are gone, and `later` those in view.
 pub fn choose(steps: &Steps<'_>, later: &Steps<'_>, user: &[Quote], mut limit: Tokens) -> Vec<(usize, String)> {
@@ -22,6 +23,7 @@ pub fn choose(steps: &Steps<'_>, later: &Steps<'_>, user: &[Quote], mut limit: T
     let mut candidates = Vec::new();
     for (nth, (step, effect)) in later.iter().rev().chain(steps.iter().rev()).enumerate() {
         let (output, measure) = step.result;
+        let is_short = output.text.trim().len() > SHORT_RESULT_BYTES && measure.text_tokens <= LONGEST;
         // A later answer to the same call replaces this one, and a later edit outdates a read.
         let is_current = match effect {
             Effect::Edit(paths) => {
@@ -30,9 +32,8 @@ pub fn choose(steps: &Steps<'_>, later: &Steps<'_>, user: &[Quote], mut limit: T
             }
             Effect::Check => false,
             Effect::Read(path) if edited.contains(path) || agents::is_rule_file(path) => false,
-            _ => asked.insert((&step.call.0.name, step.subject())),
+            _ => asked.insert(step.call.1.content),
         };
-        let is_short = output.text.trim().len() > SHORT_RESULT_BYTES && measure.text_tokens <= LONGEST;
         if is_current
             && is_short
             && openings.insert(shape(&output.text))
@@ -55,7 +56,9 @@ pub fn choose(steps: &Steps<'_>, later: &Steps<'_>, user: &[Quote], mut limit: T
 
 /// How likely the agent is to be working from a step's output.
 fn claim(step: &Step<'_>, effect: &Effect, user: &[Quote]) -> usize {
-    let request = user[..user.partition_point(|quote| quote.at < step.called_at)].last();
+    let asked = user.partition_point(|quote| quote.at < step.called_at);
+    // Only a list outlives the work that it was printed for.
+    let request = user[..asked].last().filter(|_| user.len() - asked < RECENT_REQUESTS);
     let subject = if let Effect::Read(path) = effect {
         path.rsplit(['/', '\\']).next().unwrap_or(path).to_owned()
     } else {

@@ -45,6 +45,8 @@ pub struct PlanInput<'a> {
     /// False for a model that insists on its reasoning whatever precedes it.
     pub drops_reasoning: bool,
     pub most_attachments: Option<usize>,
+    /// The model asked for the files from this message on while weir was there. Earlier ones are outputs like any other.
+    pub reads_from: usize,
     /// No message from this one on is shortened.
     pub whole_from: usize,
 }

@@ -88,7 +88,11 @@ fn preview_step(input: &PlanInput<'_>, step: &mut Vec<Output>, replacements: &mu
     step.retain(|output| match call_of(&input.request.conversation, output) {
         _ if output.tokens <= limit => false,
         Some((_, call)) if input.settings.keeps(&call.name) => false,
-        Some((_, call)) if output.tokens <= for_reads && matches!(Effect::of(call), Effect::Read(_)) => {
+        Some((_, call))
+            if output.message >= input.reads_from
+                && output.tokens <= for_reads
+                && matches!(Effect::of(call), Effect::Read(_)) =>
+        {
             (for_reads, total) = (for_reads - output.tokens, total - output.tokens);
             false
         }
