@@ -107,6 +107,7 @@ fn status(admin: &Admin, config: &Config) -> Value {
     let named = config.routes.iter().flat_map(|route| &route.clients).map(|client| &*client.tenant);
     json!({
         "version": env!("CARGO_PKG_VERSION"),
+    "paused": admin.control.is_paused(),
         "store": {"ok": admin.store.access.is_healthy(), "last_failure": failure, "dropped_writes": admin.store.access.queue.dropped()},
         "problems": admin.telemetry.problems.list(),
         "routes": config.routes.iter().map(route).collect::<Vec<_>>(),

@@ -11,7 +11,7 @@ use crate::engine::turn::TurnState;
 use crate::http::error::ProxyError;
 use crate::http::parameter;
 use crate::state::archive::Preview;
-use crate::state::conversations::{Cursor, Summary};
+use crate::state::conversations::{Cursor, Filter, Summary};
 use crate::state::erasure::Scope;
 use crate::state::{Owner, Store};
 
@@ -24,8 +24,11 @@ pub async fn handle(admin: &Admin, owner: &Owner, path: &[&str], head: &Parts) -
             let bad_cursor = || ProxyError::BadRequest("`after` must be the `next_after` of an earlier page".into());
             let after =
                 parameter(&head.uri, "after").map(|text| Cursor::parse(&text).ok_or_else(bad_cursor)).transpose()?;
-            let summaries =
-                store.conversations.list(owner, after, page.limit + 1, page.offset).await.map_err(store_down)?;
+            let summaries = store
+                .conversations
+                .list(&filter(owner, head)?, after, page.limit + 1, page.offset)
+                .await
+                .map_err(store_down)?;
             let mut answer = page.json(summaries.iter().map(|summary| json!(summary)).collect());
             answer["next_after"] = json!((summaries.len() > page.limit).then(|| summaries[page.limit - 1].cursor()));
             ok(&answer)
@@ -62,6 +65,15 @@ pub async fn handle(admin: &Admin, owner: &Owner, path: &[&str], head: &Parts) -
         (&Method::GET, _) => Err(no_such_page()),
         _ => Err(ProxyError::WrongMethod),
     }
+}
+
+fn filter(owner: &Owner, head: &Parts) -> Result<Filter, ProxyError> {
+    let given = |name: &str| parameter(&head.uri, name).unwrap_or_default().trim().to_owned();
+    let start_of = |day: String| Some(format!("{day}T00:00Z").parse::<jiff::Timestamp>().ok()?.as_millisecond());
+    let day = Some(given("day")).filter(|day| !day.is_empty()).map(|day| {
+        start_of(day).ok_or_else(|| ProxyError::BadRequest("`day` must be a date, such as 2026-12-24".into()))
+    });
+    Ok(Filter { owner: owner.clone(), phrase: given("q"), model: given("model"), day: day.transpose()? })
 }
 
 /// The latest request as it was forwarded. A message that this does not name was whole.

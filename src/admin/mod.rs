@@ -5,6 +5,7 @@ mod conversations;
 mod facts;
 pub mod memory;
 mod page;
+mod run;
 pub mod token;
 mod totals;
 
@@ -24,6 +25,7 @@ use crate::http::intake::Intake;
 use crate::http::{JSON, reply, user_parameter};
 use crate::jobs::Jobs;
 use crate::model::Api;
+use crate::proxy::control::Control;
 use crate::proxy::identity;
 use crate::secret::Secret;
 use crate::state::erasure::{self, Scope};
@@ -35,10 +37,11 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; c
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
-const ASSETS: [(&str, &str, &str); 10] = [
+const ASSETS: [(&str, &str, &str); 11] = [
     ("", "text/html; charset=utf-8", include_str!("dashboard/index.html")),
     ("app.js", SCRIPT, include_str!("dashboard/app.js")),
     ("api.js", SCRIPT, include_str!("dashboard/api.js")),
+    ("address.js", SCRIPT, include_str!("dashboard/address.js")),
     ("charts.js", SCRIPT, include_str!("dashboard/charts.js")),
     ("conversation.js", SCRIPT, include_str!("dashboard/conversation.js")),
     ("home.js", SCRIPT, include_str!("dashboard/home.js")),
@@ -53,6 +56,7 @@ type Outcome = Result<Response<Body>, ProxyError>;
 pub struct Admin {
     pub store: Arc<Store>,
     pub jobs: Arc<Jobs>,
+    pub control: Arc<Control>,
     pub telemetry: Arc<Telemetry>,
     pub intake: Intake,
     /// For when the config names no admin token.
@@ -105,16 +109,20 @@ async fn dispatch(admin: &Admin, config: &Config, head: &Parts, body: Incoming) 
     match segments.as_slice() {
         ["facts", id @ ..] => facts::handle(admin, config, &chat_owner(admin, config, head)?, id, head, body).await,
         ["memory", id @ ..] => memory::handle(admin, &chat_owner(admin, config, head)?, id, head).await,
-        ["api", rest @ ..] => {
+        [area @ ("api" | "run"), rest @ ..] => {
             let token = config.admin_token.as_ref().or(admin.made_token.as_ref());
+            let tokens = [token, config.run_token.as_ref().filter(|_| *area == "run")];
             let presented =
                 credentials(&head.headers).chain(head.headers.get("x-weir-admin-token").map(HeaderValue::as_bytes));
-            if !presented.into_iter().any(|presented| token.is_some_and(|token| token.matches(presented))) {
+            if !presented.into_iter().any(|presented| tokens.iter().flatten().any(|token| token.matches(presented))) {
                 return Err(ProxyError::Unauthorized(
                     "this needs the admin token, as a bearer token; `weir token` prints it",
                 ));
             }
-            api::handle(admin, config, rest, head, body).await
+            match (*area, rest) {
+                ("run", rest) | (_, rest @ ["pause" | "resume"]) => run::handle(admin, &head.method, rest).await,
+                _ => api::handle(admin, config, rest, head, body).await,
+            }
         }
         _ if !is_read => Err(ProxyError::WrongMethod),
         ["healthz"] => ok(&json!({"status": "ok"})),
@@ -146,7 +154,10 @@ async fn dispatch(admin: &Admin, config: &Config, head: &Parts, body: Incoming) 
 
 async fn erase(admin: &Admin, scope: Scope<'_>) -> Result<u64, ProxyError> {
     admin.jobs.cancel(scope);
-    erasure::erase(&admin.store, scope).await.map_err(store_down)
+    let erased = erasure::erase(&admin.store, scope).await;
+    // This lets go of a request that was held for `weir show`.
+    admin.control.latest(&admin.store);
+    erased.map_err(store_down)
 }
 
 /// The owner whose chat requests would carry this credential and name this user.

@@ -12,9 +12,9 @@ use crate::config::{Config, Route};
 use crate::cost::expected_usage;
 use crate::http::error::ProxyError;
 use crate::http::parameter;
+use crate::state::Store;
 use crate::state::ledger::{Counter, Format1Totals, Grouping, Tally};
 use crate::state::misses::Missed;
-use crate::state::{Owner, Store};
 
 /// The config bounds the routes, apart from those that it once had.
 const MOST_ROUTES: usize = 10_000;
@@ -61,7 +61,7 @@ pub async fn grouped(store: &Store, config: &Config, head: &Parts) -> Outcome {
                 (rows.collect(), total.of_conversations() - store.conversations.total(true).await?)
             }
             None => {
-                let groups = store.conversations.list(&Owner::default(), None, page.limit + 1, page.offset).await?;
+                let groups = store.conversations.list(&Default::default(), None, page.limit + 1, page.offset).await?;
                 let is_last = groups.len() <= page.limit;
                 let rest =
                     if is_last { total.of_conversations() - store.conversations.total(false).await? } else { total };

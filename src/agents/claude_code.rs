@@ -5,9 +5,13 @@ use serde_json::{Value, json};
 
 use super::Agent;
 use super::habits::{self, Habits, Reminders, Tag};
-use super::launch::{self, ANTHROPIC_VARIABLE, BY_VARIABLES, Launcher};
+use super::launch::{self, ANTHROPIC_VARIABLE, BY_VARIABLES, Launch, Launcher};
 use super::log::{Call, Compaction, Logs, Rows, Thread, append, blocks, branches, text_of, tokens};
 use crate::model::Api;
+
+/// These open no conversation.
+const SUBCOMMANDS: [&str; 9] =
+    ["agents", "auth", "config", "doctor", "install", "mcp", "plugin", "setup-token", "update"];
 
 pub static AGENT: Agent = Agent {
     command: "claude",
@@ -67,15 +71,37 @@ pub static AGENT: Agent = Agent {
     launcher: Launcher {
         redirect: |launch, weir| {
             launch.set(ANTHROPIC_VARIABLE, weir.anthropic_origin());
-            // Behind a base URL it would load every tool into its prompt.
-            if std::env::var_os("ENABLE_TOOL_SEARCH").is_none() {
+            // Behind a base URL, older versions load every tool into the prompt. Gateways refuse the alternative.
+            if launch.is_to_anthropic && std::env::var_os("ENABLE_TOOL_SEARCH").is_none() {
                 launch.set("ENABLE_TOOL_SEARCH", "true");
             }
+            let settings = status_line(launch);
+            let end = launch.arguments.iter().position(|word| word == "--").unwrap_or(launch.arguments.len());
+            launch.arguments.splice(end..end, settings.map(|settings| format!("--settings={settings}").into()));
             Ok(())
         },
         ..BY_VARIABLES
     },
 };
+
+/// Settings that put `weir status` in the status line, unless there is none or the user has their own.
+fn status_line(launch: &Launch) -> Option<Value> {
+    let options = launch.arguments.iter().filter_map(|word| word.to_str()).take_while(|word| *word != "--");
+    let rules_it_out = |word: &str| matches!(word, "-p" | "--print") || word.starts_with("--settings");
+    let is_subcommand = launch.arguments.first().is_some_and(|word| SUBCOMMANDS.iter().any(|name| word == name));
+    let here = std::env::current_dir().unwrap_or_default();
+    let folders =
+        here.ancestors().map(|folder| folder.join(".claude")).chain([launch::folder("CLAUDE_CONFIG_DIR", ".claude")]);
+    let mut files = folders.flat_map(|folder| ["settings.json", "settings.local.json"].map(|name| folder.join(name)));
+    if is_subcommand
+        || options.into_iter().any(rules_it_out)
+        || files.any(|file| crate::files::read_text(&file).is_ok_and(|text| text.contains("\"statusLine\"")))
+    {
+        return None;
+    }
+    let command = shlex::try_join([launch.weir.as_ref()?.to_str()?, "status"]).ok()?;
+    Some(json!({"statusLine": {"type": "command", "command": command, "refreshInterval": 10}}))
+}
 
 /// A subagent's rows are a side chain, in its own file or among its parent's.
 fn threads(rows: Rows<'_>) -> Vec<Thread> {

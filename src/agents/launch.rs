@@ -41,6 +41,10 @@ pub struct Launch {
     pub arguments: Vec<OsString>,
     /// The program's own children inherit these.
     pub variables: Vec<(&'static str, String)>,
+    /// weir's own program, for a status line.
+    pub weir: Option<PathBuf>,
+    /// Requests in Anthropic's format go to Anthropic itself, and not to a gateway.
+    pub is_to_anthropic: bool,
     /// It has to outlive the program.
     pub file: Option<NamedTempFile>,
 }

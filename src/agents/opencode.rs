@@ -12,7 +12,8 @@ use crate::model::Api;
 
 /// A row for each message, with its parts.
 const QUERY: &str = "SELECT json_object('opencode_run', session_id, 'id', id, 'message', json(data), 'parts', \
-    (SELECT json_group_array(json(data) ORDER BY id) FROM part WHERE message_id = message.id)) FROM message ORDER BY session_id, id";
+    json((SELECT json_group_array(json(data) ORDER BY id) FROM part WHERE message_id = message.id))) \
+    FROM message ORDER BY session_id, id";
 
 pub static AGENT: Agent = Agent {
     command: "opencode",

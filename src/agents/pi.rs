@@ -19,6 +19,12 @@ const PROVIDERS: [&str; 3] = ["openai", "anthropic", "openai-codex"];
 /// Each counts only as the first word, and calls no model.
 const SUBCOMMANDS: [&str; 8] = ["install", "remove", "uninstall", "update", "list", "config", "auth", "mcp"];
 
+/// pi's footer has a place for each extension.
+const STATUS_LINE: &str = "pi.on('turn_end', async (_, context) => {
+  if (context.hasUI) context.ui.setStatus('weir', (await pi.exec(WEIR, ['status'])).stdout.trim());
+});
+";
+
 pub static AGENT: Agent = Agent {
     command: "pi",
     user_agent: "pi/",
@@ -64,7 +70,13 @@ fn redirect(launch: &mut Launch, weir: &BaseUrls<String>) -> Result<()> {
         .map(|(name, url)| format!("pi.registerProvider({}, {});\n", json!(name), json!({"baseUrl": url})))
         .collect();
     let mut file = tempfile::Builder::new().prefix("weir-").suffix(".ts").tempfile()?;
-    write!(file, "export default function (pi) {{\n{calls}}}\n")?;
+    let status = launch
+        .weir
+        .as_ref()
+        .and_then(|weir| weir.to_str())
+        .map(|weir| STATUS_LINE.replace("WEIR", &json!(weir).to_string()))
+        .unwrap_or_default();
+    write!(file, "export default function (pi) {{\n{calls}{status}}}\n")?;
     launch.arguments.splice(..0, ["--extension".into(), file.path().into()]);
     launch.file = Some(file);
     Ok(())

@@ -8,6 +8,7 @@ mod memory;
 mod report;
 mod run;
 mod serve;
+mod steer;
 mod transfer;
 mod whose;
 
@@ -38,6 +39,14 @@ struct Cli {
 enum Command {
     /// Run a coding agent, or any command, through a weir of its own
     Run(run::RunArgs),
+    /// Print one line on a `weir run`: sizes, compactions, money, the cache, and any problem
+    Status(steer::SteerArgs),
+    /// Let a run's requests through whole, until `weir resume`
+    Pause(steer::SteerArgs),
+    /// End a pause
+    Resume(steer::SteerArgs),
+    /// Print what the model of a run saw last, and what left
+    Show(steer::SteerArgs),
     /// Run the proxy
     Serve(SettingFlags),
     /// Validate the settings and print the routes in effect; with --live, try the upstream too
@@ -215,6 +224,10 @@ async fn dispatch(command: Command) -> Result<()> {
     }
     match command {
         Command::Run(options) => run::run(options).await,
+        Command::Status(options) => steer::run(options, hyper::Method::GET, "status").await,
+        Command::Pause(options) => steer::run(options, hyper::Method::POST, "pause").await,
+        Command::Resume(options) => steer::run(options, hyper::Method::POST, "resume").await,
+        Command::Show(options) => steer::run(options, hyper::Method::GET, "show").await,
         Command::Serve(settings) => serve::run(settings.sources()).await,
         Command::Check(options) => check::run(&options).await,
         Command::Report(options) => report::run(options).await,

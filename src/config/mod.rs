@@ -57,6 +57,9 @@ pub struct Config {
     serves_one_program: bool,
     #[serde(skip)]
     stores_nothing: bool,
+    /// Under `weir run`: it opens `/_weir/run/`, and nothing else.
+    #[serde(skip)]
+    pub run_token: Option<Secret>,
     /// Under `weir run`, the tenant of all requests.
     #[serde(skip)]
     pub own_tenant: Option<String>,

@@ -67,6 +67,9 @@ pub struct Route {
     /// It takes only requests that have this header.
     #[serde(skip)]
     pub required_header: Option<&'static str>,
+    /// It is a route of `weir run`.
+    #[serde(skip)]
+    pub serves_one_program: bool,
     /// The keys above, resolved.
     #[serde(skip)]
     pub engine: Settings,
@@ -121,6 +124,7 @@ impl Default for Route {
             prices: GivenPrices::default(),
             model_prices: Vec::new(),
             required_header: None,
+            serves_one_program: false,
             engine,
             api_key: None,
             overview_prompt: include_str!("prompts/overview.md").into(),
@@ -191,7 +195,7 @@ impl Route {
         self.keep_warm == Some(true) && !self.observes() && !self.engine.is_hands_off
     }
 
-    /// The route for a conversation that is held out of the trial.
+    /// The route for a conversation that is held out of the trial, and for all while weir is paused.
     pub fn hands_off(&self) -> Self {
         Self { engine: self.engine.hands_off(), ..self.clone() }
     }
@@ -282,6 +286,7 @@ impl Route {
         if config.serves_one_program && self.budget.is_none() {
             self.history.get_or_insert(History::Auto);
         }
+        self.serves_one_program = config.serves_one_program;
         self.keep_warm = self.keep_warm.or(config.keep_warm);
         self.usage = self.usage.or(config.usage);
         if config.serves_one_program {

@@ -31,7 +31,7 @@ pub const KEYS: [&str; 22] = [
     "retention",
 ];
 /// Variables that are no keys.
-const OTHERS: [&str; 3] = ["config", "log", "key"];
+const OTHERS: [&str; 4] = ["config", "log", "key", "run"];
 
 /// A warning for each variable that seems to be meant for weir, and has no effect.
 pub fn ignored_variables() -> Vec<String> {

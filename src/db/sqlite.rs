@@ -75,7 +75,7 @@ impl Sqlite {
         };
         self.run(worker, move |connection| {
             let mut prepared = connection.prepare_cached(&statement.sql.replace('$', "?"))?;
-            let columns: Arc<[String]> = prepared.column_names().into_iter().map(String::from).collect();
+            let columns: Arc<[String]> = prepared.column_names().map(String::from).collect();
             let rows = prepared.query_and_then(params_from_iter(&statement.parameters), |row| {
                 let values = (0..columns.len()).map(|index| value(row.get_ref(index)?));
                 Ok(Row { columns: columns.clone(), values: values.collect::<Result<_>>()? })

@@ -24,6 +24,7 @@ pub mod retry;
 pub mod schedule;
 pub mod settings;
 pub mod state;
+pub mod summaries;
 #[cfg(test)]
 mod tests;
 pub mod tool_loop;

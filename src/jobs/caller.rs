@@ -284,7 +284,12 @@ impl Caller {
     /// Counts how a job has ended.
     pub fn count_job(&self, purpose: &'static str, failure: Option<Failure>) {
         let cause = failure.map(Failure::cause);
-        self.jobs.telemetry.count_job(&self.route.name, purpose, failure.map(Failure::name).zip(cause.as_deref()));
+        self.jobs.telemetry.count_job(
+            &self.route.name,
+            &self.origin.conversation,
+            purpose,
+            failure.map(Failure::name).zip(cause.as_deref()),
+        );
     }
 
     fn text_of(&self, purpose: &str, answer: &str, input: Tokens) -> Result<String, Failure> {

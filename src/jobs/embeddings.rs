@@ -28,7 +28,7 @@ pub fn start(jobs: &Arc<Jobs>, route: &Arc<Route>, owner: &Owner, at: i64) {
     jobs.spawn(&origin, Kind::Embeddings, async move {
         let outcome = run(&shared, &shared.accounts.of(&route, &owner.tenant), &embedder, &owner, at).await;
         let cause = outcome.as_ref().err().map(describe);
-        shared.telemetry.count_job(&route.name, PURPOSE, cause.as_deref().map(|cause| ("unavailable", cause)));
+        shared.telemetry.count_job(&route.name, "", PURPOSE, cause.as_deref().map(|cause| ("unavailable", cause)));
         if let Err(error) = outcome {
             let advice =
                 || format!("no embeddings from {}, so memory goes by keywords: {}", host(&embedder), describe(&error));

@@ -158,6 +158,15 @@ impl Jobs {
         self.tasks.wait().await;
     }
 
+    pub fn stop_pings(&self) {
+        self.running
+            .lock()
+            .get(&Kind::Warm)
+            .into_iter()
+            .flat_map(HashMap::values)
+            .for_each(|entry| entry.cancel.cancel());
+    }
+
     /// Stops the jobs that hold what is about to be erased.
     pub fn cancel(&self, scope: Scope<'_>) {
         let running = self.running.lock();

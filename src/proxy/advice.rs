@@ -9,7 +9,7 @@ use crate::telemetry::problems::Trouble;
 use crate::text::grouped;
 use crate::wire::provider::NativeApi;
 
-pub fn on_decision(telemetry: &Telemetry, route: &Route, request: &Request, decision: &Decision) {
+pub fn on_decision(telemetry: &Telemetry, route: &Route, request: &Request, decision: &Decision, conversation: &str) {
     let (fixed, budget) = (request.fixed_tokens, decision.budget);
     let left = budget.saturating_sub(fixed);
     if super::summary::is_over_budget(request, decision) {
@@ -20,7 +20,7 @@ pub fn on_decision(telemetry: &Telemetry, route: &Route, request: &Request, deci
             }
             false => "The newest step does not fit the budget, even at its smallest. Raise the budget.",
         };
-        telemetry.problems.note(Trouble::NoRoom, &route.name, cause);
+        telemetry.problems.note_in(Trouble::NoRoom, &route.name, conversation, cause);
     }
     // A small history that was asked for is no surprise.
     let is_as_asked = route.engine.history.is_some_and(|history| left >= history / 2);

@@ -1,6 +1,7 @@
 //! The path of a request: route, read, load, decide, render, forward, commit, relay.
 
 mod advice;
+pub mod control;
 mod exchange;
 pub mod identity;
 mod memory;
@@ -46,6 +47,7 @@ use crate::work::{Cpu, contained};
 const UNPACKING: usize = 1 << 20;
 
 pub struct Proxy {
+    pub control: Arc<control::Control>,
     client: Arc<Client>,
     store: Arc<Store>,
     jobs: Arc<Jobs>,
@@ -69,6 +71,7 @@ impl Proxy {
     ) -> Self {
         let intake = Intake::new(limits.body.0, limits.buffered.0, limits.body_idle.0);
         Self {
+            control: Arc::default(),
             client,
             store,
             jobs,

@@ -19,14 +19,15 @@ pub fn is_over_budget(request: &Request, decision: &Decision) -> bool {
     decision.tokens > decision.budget && !request.envelope.is_continuation
 }
 
-pub fn actions(route: &Route, request: &Request, decision: &Decision) -> Vec<Action> {
+pub fn actions(request: &Request, lineage: &Lineage, decision: &Decision, is_paused: bool) -> Vec<Action> {
     let actions = [
         (decision.facts.is_some(), Action::Facts),
         (!decision.view.additions.is_empty(), Action::Recalled),
         (decision.has_previews(), Action::Previewed),
         (!decision.view.gone.is_empty(), Action::Compacted),
         (is_over_budget(request, decision), Action::OverBudget),
-        (route.engine.is_hands_off, Action::HeldOut),
+        (lineage.group.is_some_and(|group| group.is_held_out), Action::HeldOut),
+        (is_paused, Action::Paused),
     ];
     actions.into_iter().filter(|(happened, _)| *happened).map(|(_, action)| action).collect()
 }

@@ -11,8 +11,10 @@ use crate::engine::recall::{self, Found, Library};
 use crate::engine::state::StoredFacts;
 use crate::engine::tools::{NAMES, is_recall};
 use crate::json::Object;
+use crate::model::{Digest, Role};
 use crate::model::{Part, Reference, ToolResult};
 use crate::state::erasure::change_facts;
+use crate::state::heritage;
 use crate::state::lineage::Lineage;
 use crate::state::profiles::Use;
 use crate::text::tokens::{self, Tokens};
@@ -23,6 +25,8 @@ pub struct Toolbox<'a> {
     pub route: &'a std::sync::Arc<Route>,
     pub parsed: &'a Parsed,
     pub lineage: &'a Lineage,
+    /// The id of the agent's run, where it gives one.
+    pub run: Option<&'a [u8]>,
     pub decision: &'a Decision,
     pub reading: Reading,
     /// What attachments may take.
@@ -35,6 +39,7 @@ impl Toolbox<'_> {
         let (proxy, request) = (self.proxy, &self.parsed.request);
         let has_lookups = calls.iter().any(|call| is_recall(&call.name));
         let earlier = if has_lookups { self.lineage.retired_rounds(&proxy.store, request).await } else { Vec::new() };
+        let inherited = if has_lookups { self.inherited().await } else { Vec::new() };
         let (mut library, mut results) = (None, Vec::new());
         for (nth, call) in calls.iter().enumerate() {
             proxy
@@ -46,7 +51,7 @@ impl Toolbox<'_> {
                     let look_up = || {
                         let Decision { view, checkpoint, .. } = self.decision;
                         let library = library.get_or_insert_with(|| {
-                            Library::new(&request.conversation, view, checkpoint.as_deref(), &earlier)
+                            Library::new(&request.conversation, view, checkpoint.as_deref(), &earlier, &inherited)
                         });
                         match wish {
                             Wish::Read => recall::read(library, &arguments, page),
@@ -68,6 +73,18 @@ impl Toolbox<'_> {
         }
         calls::drop_attachments_without_room(&mut results, self.attachment_room);
         results
+    }
+
+    async fn inherited(&self) -> Vec<(Reference, String)> {
+        let run = self.run.filter(|_| self.parsed.system.iter().any(|entry| entry.role() == Role::Summary));
+        let originals =
+            heritage::originals(&self.proxy.store, self.lineage, &self.parsed.request.conversation, run).await;
+        originals
+            .into_iter()
+            .map(|original| {
+                (original.reference.unwrap_or_else(|| Digest::of([&original.text]).reference()), original.text)
+            })
+            .collect()
     }
 
     fn memory(&self) -> Option<Memory<'_>> {

@@ -48,6 +48,7 @@ impl App {
         let admin = Admin {
             store: store.clone(),
             jobs: jobs.clone(),
+            control: proxy.control.clone(),
             telemetry: telemetry.clone(),
             intake,
             made_token,

@@ -1,4 +1,4 @@
-//! The archive of originals that left a request. It is for people; recall never needs it.
+//! The archive of originals that left a request. It is for people, and for recall after a client's own compaction.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,12 +7,15 @@ use serde::{Deserialize, Serialize};
 
 use super::{Encoded, Origin, Owner, Record, Store};
 use crate::model::Digest;
-use crate::model::{Counted, Entry, Request, Spans, View};
+use crate::model::{Counted, Entry, Reference, Request, Spans, View};
 use crate::text::one_line;
 
 #[derive(Deserialize, Serialize)]
 pub struct Original {
     pub text: String,
+    /// Format 2 has none.
+    #[serde(default)]
+    pub reference: Option<Reference>,
 }
 
 /// A text that the model was shown in place of an original.
@@ -65,7 +68,10 @@ pub fn put(store: &Store, origin: &Arc<Origin>, request: &Request, view: &View, 
     store.records.put_later(origin, entries.values().map(|entry| entry.raw.len()).sum(), move || {
         let original = |entry: &Entry, position: usize| {
             let text = entry.message().parts[position].text.clone();
-            Encoded::new(space.then(entry.measure.parts[position].content), &Original { text })
+            Encoded::new(
+                space.then(entry.measure.parts[position].content),
+                &Original { text, reference: Some(entry.measure.parts[position].reference()) },
+            )
         };
         let mut records = Vec::new();
         for entry in cut.iter().map(|index| &entries[index]) {

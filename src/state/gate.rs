@@ -124,6 +124,11 @@ impl Origin {
         ]
     }
 
+    /// Whether nothing of its owner has been erased since it began, as far as this replica knows.
+    pub fn is_current(&self, access: &Access) -> bool {
+        access.gate.is_current(&self.owner, self.began)
+    }
+
     /// Whether the gate still lets this work through, for work that is about to send what it holds.
     pub async fn is_admitted(&self, access: &Access, may_quote: bool) -> bool {
         let rows = access.rows(self.gated(sql!("SELECT CAST(1 AS BIGINT)"), "", may_quote)).await;

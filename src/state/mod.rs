@@ -5,6 +5,7 @@ mod access;
 pub mod archive;
 pub mod erasure;
 mod gate;
+pub mod heritage;
 pub mod lineage;
 pub mod notes;
 mod older;

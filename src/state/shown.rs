@@ -76,7 +76,7 @@ pub fn put(store: &Store, origin: &Arc<Origin>, request: &Request, decision: &De
                 format!("{} result", one_line(conversation.tool_name(index + 1, &part.id).unwrap_or("tool"), 64))
             }
             (kind, _) if kind.is_reasoning() => "reasoning".into(),
-            (_, Role::User) => "user".into(),
+            (_, Role::User | Role::Tool) => "user".into(),
             (_, Role::Assistant) => "assistant".into(),
             _ => "system".into(),
         },
@@ -86,7 +86,14 @@ pub fn put(store: &Store, origin: &Arc<Origin>, request: &Request, decision: &De
         text: level.text().filter(|_| has_archive).map(|text| text.text.clone()),
     };
     let parts_of = |index: usize| conversation.entries[index].measure.parts.iter().map(move |part| (index, part));
-    let gone = view.gone.iter().flat_map(parts_of).rev().take(MOST_GONE);
+    // A message of results has an empty part for text of its own.
+    let gone = view
+        .gone
+        .iter()
+        .flat_map(parts_of)
+        .filter(|(_, part)| part.kind != Kind::Text || part.text_tokens + part.attachments > 0)
+        .rev()
+        .take(MOST_GONE);
     let mut gone_parts: Vec<Changed> = gone.map(|(index, part)| changed(index, part, &Level::Gone)).collect();
     gone_parts.reverse();
     let kept = view.kept(conversation.len()).flat_map(parts_of);

@@ -55,10 +55,21 @@ impl Telemetry {
     }
 
     /// `failure` is its name in the metrics, and its cause in words.
-    pub fn count_job(&self, route: &str, purpose: &'static str, failure: Option<(&'static str, &str)>) {
+    pub fn count_job(
+        &self,
+        route: &str,
+        conversation: &str,
+        purpose: &'static str,
+        failure: Option<(&'static str, &str)>,
+    ) {
         self.metrics.count_job(purpose, failure.map_or("done", |(name, _)| name));
         if let Some((_, cause)) = failure {
-            self.problems.note(Trouble::Job, route, &format!("The job for {purpose} failed: {cause}."));
+            self.problems.note_in(
+                Trouble::Job,
+                route,
+                conversation,
+                &format!("The job for {purpose} failed: {cause}."),
+            );
         }
     }
 

@@ -29,10 +29,38 @@ pub enum Trouble {
 pub struct Problem {
     pub kind: Trouble,
     route: String,
+    /// Of the latest occurrence. Empty where it had none.
+    conversation: String,
     pub cause: String,
+    remedy: &'static str,
     pub count: usize,
     first: Timestamp,
-    last: Timestamp,
+    pub last: Timestamp,
+}
+
+impl Trouble {
+    fn remedy(self, cause: &str) -> &'static str {
+        let has_status =
+            |statuses: &[&str]| statuses.iter().any(|status| cause.contains(&format!("answered {status}")));
+        match self {
+            Self::Upstream | Self::Job if has_status(&["401", "403"]) => {
+                "Check the key that the app, or the route, sends."
+            }
+            Self::Upstream | Self::Job if has_status(&["429"]) => {
+                "Send fewer requests, or raise the limit at the provider."
+            }
+            Self::Upstream if has_status(&["4"]) => {
+                "Check the model's name and the upstream's URL. If the request works with weir paused, report it."
+            }
+            Self::Upstream => "Check the upstream's URL and its status page. The app can send the request again.",
+            Self::Refused => "Change the request, or the setting that the message names.",
+            Self::NoRoom => "Raise the route's budget, or shorten the system prompt and tools.",
+            Self::Job => "Requests go on without it. If it keeps failing, check the route's `writer`.",
+            Self::Memory => "Requests go on without it. Check the store, and the route's `embeddings`.",
+            Self::Config => "Correct the config file. `weir check` shows what is wrong.",
+            Self::Internal => "Report it, with the line from weir's log.",
+        }
+    }
 }
 
 #[derive(Default)]
@@ -40,11 +68,27 @@ pub struct Problems(Mutex<Vec<Problem>>);
 
 impl Problems {
     pub fn note(&self, kind: Trouble, route: &str, cause: &str) {
+        self.note_in(kind, route, "", cause);
+    }
+
+    pub fn note_in(&self, kind: Trouble, route: &str, conversation: &str, cause: &str) {
         let (cause, now) = (one_line(cause, 300), Timestamp::now());
         let mut all = self.0.lock();
         let known = all.iter().position(|known| (known.kind, &*known.route, &known.cause) == (kind, route, &cause));
         let (count, first) = known.map(|at| all.remove(at)).map_or((0, now), |known| (known.count, known.first));
-        all.insert(0, Problem { kind, route: route.to_owned(), cause, count: count + 1, first, last: now });
+        all.insert(
+            0,
+            Problem {
+                kind,
+                route: route.to_owned(),
+                conversation: conversation.to_owned(),
+                remedy: kind.remedy(&cause),
+                cause,
+                count: count + 1,
+                first,
+                last: now,
+            },
+        );
         all.truncate(MOST);
     }
 

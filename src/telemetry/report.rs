@@ -33,6 +33,7 @@ pub enum Action {
     Compacted,
     OverBudget,
     HeldOut,
+    Paused,
     Observed,
     Bypassed,
     Unreadable,
@@ -47,6 +48,7 @@ impl Action {
             Self::Compacted => "compacted",
             Self::OverBudget => "over-budget",
             Self::HeldOut => "held-out",
+            Self::Paused => "paused",
             Self::Observed => "observed",
             Self::Bypassed => "bypassed",
             Self::Unreadable => "unreadable",
@@ -62,6 +64,7 @@ pub struct Report {
     api: &'static str,
     trace: Option<String>,
     route: String,
+    conversation: String,
     status: Option<u16>,
     actions: Vec<Action>,
     /// A stream ended on an error after its status had been sent.
@@ -112,6 +115,10 @@ impl Report {
 
     pub fn route(&mut self, name: &str) {
         name.clone_into(&mut self.route);
+    }
+
+    pub fn conversation(&mut self, id: &str) {
+        id.clone_into(&mut self.conversation);
     }
 
     /// What weir did to the request, and its size as received and as planned.
@@ -238,7 +245,7 @@ impl Report {
         telemetry.metrics.count_request(route, status, elapsed, &self.actions);
         let is_error = problem.is_some() && activity.as_ref().is_some_and(|activity| activity.group.is_some());
         if let Some((kind, cause)) = problem {
-            telemetry.problems.note(kind, route, &cause);
+            telemetry.problems.note_in(kind, route, &self.conversation, &cause);
         }
         let errors = Tally::of(&[(Counter::Errors, is_error.into())]);
         match (self.calls.account.take(), activity) {

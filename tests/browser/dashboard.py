@@ -75,6 +75,7 @@ def conversations(page: Page, folder: Path) -> None:
             expect(page.locator("summary", has_text=summary).first.locator("+ *")).to_be_visible()
         expect(page.locator("summary:has-text('Message 7 ·') + *")).to_contain_text("copied batch 899 of orders_2")
         expect(page.locator("main img, main script")).to_have_count(0)
+        expect(page.locator("summary", has_text="· 0 tokens")).to_have_count(0)
         page.go_back()
     page.get_by_role("link", name="Hello").click()
     page.get_by_role("button", name="Delete this conversation").click()
@@ -82,17 +83,64 @@ def conversations(page: Page, folder: Path) -> None:
     expect(page.get_by_role("link", name="Hello")).to_have_count(0)
 
 
+def finding(page: Page) -> None:
+    link = page.get_by_role("link", name="Move the invoices")
+    link.click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Move the invoices")
+    page.go_back()
+    expect(link).to_be_focused()
+    expect(link).to_be_in_viewport()
+    for label, value, count in (("A phrase", "THE inv", 1), ("A phrase", "%", 0), ("Model", "unknown", 30)):
+        page.get_by_label(label, exact=True).fill(value)
+        page.keyboard.press("Enter")
+        page.reload()
+        expect(page.get_by_label(label, exact=True)).to_have_value(value)
+        expect(page.locator(".filters")).not_to_contain_text("Loading")
+        expect(page.locator(".row a")).to_have_count(count)
+        page.get_by_label(label, exact=True).fill("")
+    for label, value, count in (
+        ("Day (UTC)", "2001-01-01", 0),
+        ("Day (UTC)", "", 34),
+        ("User", "nobody", 0),
+        ("User", "", 34),
+    ):
+        page.get_by_label(label, exact=True).fill(value)
+        page.get_by_role("button", name="Find").click()
+        expect(page.locator(".row a")).to_have_count(count)
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def steering(page: Page) -> None:
+    for press, then, words in (("Pause", "Resume", "weir is paused"), ("Resume", "Pause", "weir is running")):
+        page.get_by_role("button", name=press).press("Enter")
+        expect(page.get_by_role("button", name=then)).to_be_focused()
+        expect(page.locator("main")).to_contain_text(words)
+    # A model without a price has been used by now.
+    chart = page.locator(".card", has=page.get_by_role("img", name="Savings by day"))
+    for unit, mark in (("tokens", "tokens"), ("dollars", "$")):
+        page.get_by_label("The chart's unit").select_option(unit)
+        expect(chart).to_contain_text(mark)
+
+
 def troubles(page: Page, address: str, folder: Path) -> None:
     for status in [429] * 3 + [500]:
         traffic.say(address, f"Fail {status}")
     expect(page.locator(".problem.open")).to_contain_text(["500", re.compile("429.*3 times")])
+    expect(page.locator(".problem.open").last).to_contain_text(re.compile("raise the limit.*route /v1.*conversation"))
+    expect(page.locator("main")).to_contain_text("has 2 problems now")
     for nth in range(30):
         traffic.say(address, f"Chat {nth}.", model="unknown")
     expect(page.locator(".row", has_text="unknown")).to_contain_text("no price")
     traffic.say(address, "One more.")
     page.get_by_role("button", name="Show more").click()
-    expect(page.locator("a[href^='#/conversations']")).to_have_count(34)
-    assert len(set(page.locator("a[href^='#/conversations']").all_inner_texts())) == 34
+    expect(page.locator(".row a")).to_have_count(34)
+    assert len(set(page.locator(".row a").all_inner_texts())) == 34
+    assert page.evaluate("document.activeElement !== document.body"), "the focus went with the button"
+    for width in (1200, 390):
+        page.set_viewport_size({"width": width, "height": 800})
+        finding(page)
+        steering(page)
+    page.set_viewport_size({"width": 1200, "height": 900})
     look(page, folder / "problems")
     page.route("**/api/people*", lambda route: route.abort())
     page.get_by_role("link", name="Users").click()

@@ -11,7 +11,7 @@ from harness import KEY, run
 from wire import Call, Json
 
 PROMPT = "Read the diary, then tell me how to get into the cellar."
-PI_MODEL = "gpt-5.4"
+PI_MODEL = "gpt-6.2-sol"
 OPENCODE_MODEL = "gpt-5.6-terra"
 CLAUDE_CODE_VARIABLES = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "CLAUDE_CODE_MAX_RETRIES": "0"}
 PI_VARIABLES = {"PI_OFFLINE": "1", "PI_TELEMETRY": "0", "PI_SKIP_VERSION_CHECK": "1", "OPENAI_API_KEY": KEY}

@@ -13,6 +13,7 @@ from command_cases import COMMANDS, LOGS, log_is_replayed, under_weir_run
 from litellm_cases import thinking_survives
 from real_model_cases import compacts, outgrows_window
 from sdk_cases import echoed_by_reference, hidden_round, second_chat
+from steering_cases import STEERED, steered
 
 Cases = dict[str, Callable[[], object]]
 MODES = {"whole": False, "streamed": True}
@@ -40,6 +41,7 @@ def scripted_cases() -> Cases:
     }
     cases |= {f"run-{name}": partial(under_weir_run, name) for name in COMMANDS}
     cases |= {f"replay-{name}": partial(log_is_replayed, name) for name in LOGS}
+    cases |= {f"steer-{name}": partial(steered, name) for name in STEERED}
     cases["litellm"] = thinking_survives
     return cases | {name: partial(long_run, agent) for name, agent in AGENTS.items()}
 

@@ -28,6 +28,8 @@ class Turn:
     """Left out on Chat, which has no standard place for it."""
     model: str = MODEL
     input_tokens: int = 0
+    is_sealed_summary: bool = False
+    """Only Responses has one."""
 
 
 def signature(thinking: str) -> str:
@@ -82,6 +84,8 @@ def responses(turn: Turn) -> Json:
     suffix = secrets.token_hex(6)
     part = {"type": "output_text", "text": turn.text, "annotations": []}
     output: list[Json] = [{"type": "message", "id": f"msg_{suffix}", "role": "assistant", "content": [part]}]
+    if turn.is_sealed_summary:
+        output = [{"type": "compaction", "id": f"cmp_{suffix}", "encrypted_content": signature(turn.text)}]
     if turn.thinking:
         sealed = signature(turn.thinking)
         output.insert(0, {"type": "reasoning", "id": f"rs_{suffix}", "summary": [], "encrypted_content": sealed})

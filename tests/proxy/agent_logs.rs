@@ -199,3 +199,28 @@ fn turns_that_were_rolled_back_are_billed_and_leave_the_history() {
     let shown = replay("--show");
     assert!(shown.matches("apples").count() == 2 && shown.contains("figs") && !shown.contains("plums"), "{shown}");
 }
+
+#[test]
+fn opencodes_database_is_a_log() {
+    let folder = tempfile::tempdir().unwrap();
+    let database = rusqlite::Connection::open(folder.path().join("opencode.db")).unwrap();
+    database
+        .execute_batch("CREATE TABLE message (id, session_id, data); CREATE TABLE part (id, message_id, data)")
+        .unwrap();
+    let reply =
+        json!({"role": "assistant", "modelID": "gpt-5", "tokens": {"input": 8000, "output": 0, "cache": {"read": 0}}});
+    let step = json!({"type": "tool", "tool": "bash", "callID": "a", "state": {"input": {"command": "ls"}, "output": "berths.txt"}});
+    let said = |text: &str| json!({"type": "text", "text": text});
+    for (nth, (message, part)) in
+        [(json!({"role": "user"}), said("List it.")), (reply.clone(), step), (reply, said("Done."))]
+            .into_iter()
+            .enumerate()
+    {
+        database.execute("INSERT INTO message VALUES (?1, 'run', ?2)", [nth.to_string(), message.to_string()]).unwrap();
+        database.execute("INSERT INTO part VALUES (?1, ?1, ?2)", [nth.to_string(), part.to_string()]).unwrap();
+    }
+    let replay = |flag: &str| run(folder.path(), &["replay", "opencode.db", "--history", "auto", flag], &[]).unwrap();
+    let (figures, shown): (Value, Value) = (replay("--json").parse().unwrap(), replay("--show").parse().unwrap());
+    assert!(figures["requests"] == 2 && figures["cost"]["direct"] == 0.02, "{figures}");
+    assert_eq!(shown["messages"][2]["content"][0]["content"], "berths.txt");
+}

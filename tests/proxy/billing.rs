@@ -81,16 +81,18 @@ async fn what_the_provider_reports_is_what_is_billed(api: Api) {
 async fn each_miss_has_its_cause_and_its_place(kind: Kind) {
     let upstream = Upstream::start(caching(|_| Turn::say("ok"))).await;
     let weir =
-        Weir::start(&format!("{}\n{}", stores::new_store(kind).await, settings(&upstream, 14_000, "prices.input = 1")));
-    let changes: [fn(&mut Chat); 6] = [
+        Weir::start(&format!("{}\n{}", stores::new_store(kind).await, settings(&upstream, 9200, "prices.input = 1")));
+    let changes: [fn(&mut Chat); 8] = [
         |_| {},
         |chat| chat.history[2]["content"] = json!("Never mind."),
         |chat| chat.system = Some("Be brief.\nIt is noon.".into()),
         |chat| {
             chat.fields["tools"].as_array_mut().unwrap().push(json!({"type": "function", "function": {"name": "mail"}}))
         },
+        |_| {},
+        |_| {},
+        |_| {},
         |chat| chat.fields["model"] = json!("another"),
-        |chat| _ = chat.user(&words(9, 5000)),
     ];
     let (mut chat, mut requests) =
         (Chat { system: Some("Be brief.\nIt is morning.".into()), ..Chat::agent(Api::Chat) }, 0);

@@ -90,7 +90,19 @@ fn each_agent_gets_its_own_arguments_and_what_points_it_at_weir() {
             run(folder.path(), &[&["run", "--history", "8k", &format!("./{agent}")], arguments].concat(), &[]).unwrap();
         regex::Regex::new(r"http://127.0.0.1:\d+").unwrap().replace_all(out.trim(), "URL").into_owned()
     };
+    let with_status_line = printed("claude", &["print", "-c", "--", "x"]);
+    assert!(
+        with_status_line.contains("|-c --settings={")
+            && with_status_line.contains("weir status\"")
+            && with_status_line.ends_with("} -- x")
+    );
+    std::fs::create_dir(folder.path().join(".claude")).unwrap();
+    std::fs::write(folder.path().join(".claude/settings.local.json"), r#"{"statusLine": {}}"#).unwrap();
     assert_eq!(printed("claude", &["print", "-c", "--budget", "--", "x"]), "true|URL/anthropic|-c --budget -- x");
+    assert_eq!(
+        run(folder.path(), &["run", "--upstream", "http://127.0.0.1:1", "./claude", "print"], &[]).unwrap().find('|'),
+        Some(0)
+    );
     assert_eq!(printed("opencode", &["print", "--help"]), "|URL/anthropic/v1|--help");
     assert_eq!(printed("codex", &["print", "-c", "a=1"]), r#"||--config=openai_base_url="URL/openai/v1" -c a=1"#);
 }
@@ -176,4 +188,106 @@ async fn a_run_remembers_without_a_user_and_across_credentials() {
         finish(weir, 0);
     }
     assert!(upstream.last().text().contains("Marigold"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_run_can_be_seen_and_paused_from_another_terminal() {
+    let (folder, upstream) = (tempfile::tempdir().unwrap(), Upstream::start(|_| Answer::say("ok")).await);
+    let flags = ["--upstream", &upstream.url, "--history", "4k", "--overview", "extract"];
+    let (weir, line) = start(folder.path(), &flags, &[], "$OPENAI_BASE_URL $WEIR_RUN");
+    let (url, file) = line.split_once(' ').unwrap();
+    let steer = |verb: &str| run(folder.path(), &[verb], &[]);
+    let mut chat = Chat::agent(Api::Chat);
+    let mut is_whole = async || {
+        post(&format!("{url}/chat/completions"), chat.talk(30, 200).user("Go on\u{1b}[2J.")).await;
+        let is_whole = upstream.last().history() == &chat.history[..];
+        chat.reply(&Turn::say("ok"));
+        is_whole
+    };
+    assert!(!is_whole().await);
+    let (status, shown) = (steer("status").unwrap(), steer("show").unwrap());
+    assert!(status.lines().count() == 1 && status.contains("k tokens") && status.contains("cache cold in"), "{status}");
+    assert!(
+        shown.contains("<weir-overview>") && shown.contains("Left out, newest first") && !shown.contains('\u{1b}'),
+        "{shown}"
+    );
+    steer("pause").unwrap();
+    assert!(is_whole().await && steer("status").unwrap().contains("paused"));
+    steer("resume").unwrap();
+    assert!(!is_whole().await);
+
+    let (other, _) = start(folder.path(), &flags, &[], "");
+    assert!(
+        steer("status").unwrap().matches("--run").count() == 2 && steer("pause").unwrap_err().contains("several runs")
+    );
+    assert!(run(folder.path(), &["show"], &[("WEIR_RUN", file)]).unwrap().contains("Go on"));
+    [weir, other].into_iter().for_each(|run| drop(finish(run, 0)));
+    assert!(steer("status").unwrap_err().contains("no `weir run`"));
+}
+
+/// `weir run` around a script, in a process group of its own, with what the script prints.
+fn launched(folder: &Path, before: &str, script: &str) -> (Child, impl Iterator<Item = String> + use<>) {
+    let mut shell = std::process::Command::new("sh");
+    shell.args([
+        "-c",
+        &format!(r#"{before}; exec "$0" run --data-dir . -- sh -c "$1""#),
+        env!("CARGO_BIN_EXE_weir"),
+        script,
+    ]);
+    std::os::unix::process::CommandExt::process_group(&mut shell, 0);
+    let mut weir =
+        shell.current_dir(folder).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let lines = BufReader::new(weir.stdout.take().unwrap()).lines().map(Result::unwrap);
+    (weir, lines)
+}
+
+#[test]
+fn a_signal_arrives_once_and_an_ignored_one_not_at_all() {
+    let script = "trap 'echo one' USR1; trap 'echo two' USR2; echo $$; while :; do read -r word && exit; done";
+    let folder = tempfile::tempdir().unwrap();
+    let (mut weir, mut lines) = launched(folder.path(), "trap '' HUP", script);
+    let (program, group) = (lines.next().unwrap().parse().unwrap(), format!("-{}", weir.id()));
+    let to_group = |name: &str| {
+        assert!(
+            std::process::Command::new("sh")
+                .args(["-c", r#"kill -s "$0" -- "$1""#, name, &group])
+                .status()
+                .unwrap()
+                .success()
+        )
+    };
+    to_group("HUP");
+    to_group("USR1");
+    assert_eq!(lines.next().unwrap(), "one");
+    // weir passes signals on in order, so a second copy would come before this.
+    signal(weir.id(), "USR2");
+    assert_eq!(lines.next().unwrap(), "two");
+    signal(program, "STOP");
+    let is_stopped = |id: u32| std::fs::read_to_string(format!("/proc/{id}/stat")).unwrap().contains(") T");
+    while cfg!(target_os = "linux") && !is_stopped(weir.id()) {
+        std::thread::yield_now();
+    }
+    signal(program, "CONT");
+    writeln!(weir.stdin.as_mut().unwrap(), "end").unwrap();
+    assert!(weir.wait().unwrap().success() && lines.next().is_none());
+}
+
+#[test]
+fn no_program_is_left_with_a_dead_base_url_unmentioned() {
+    let folder = tempfile::tempdir().unwrap();
+    let (mut weir, mut lines) = launched(
+        folder.path(),
+        ":",
+        "trap 'echo ended; exit' TERM; sleep 0.1; echo up; while :; do read -r word; done",
+    );
+    let _input = weir.stdin.take();
+    lines.next().unwrap();
+    weir.kill().unwrap();
+    assert_eq!(lines.next().unwrap(), "ended");
+    weir.wait().unwrap();
+
+    let (mut weir, _lines) = launched(folder.path(), ":", "exec 3<&0; cat <&3 >/dev/null 2>&1 &");
+    let _input = weir.stdin.take();
+    let errors = String::from_utf8(weir.wait_with_output().unwrap().stderr).unwrap();
+    assert!(errors.contains("now dead: cat (") || !cfg!(target_os = "linux"), "{errors}");
 }

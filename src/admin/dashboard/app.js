@@ -1,5 +1,6 @@
 // Signing in, choosing the page, and keeping it fresh.
 
+import { leaveBy, returnToLink } from "./address.js";
 import { Locked, api, token } from "./api.js";
 import { conversation } from "./conversation.js";
 import { conversations, home } from "./home.js";
@@ -27,7 +28,7 @@ function signIn() {
 /** @returns {HTMLElement[]} */
 function page() {
   const decoded = (/** @type {string} */ part) => new URLSearchParams(`=${part}`).get("") ?? "";
-  const [, name, first, second] = location.hash.split("/").map(decoded);
+  const [, name, first, second] = location.hash.split("?")[0].split("/").map(decoded);
   if (name === "conversations" && first) return conversation(first);
   if (name === "users" && second) return person({ tenant: first, user: second }, conversations({ tenant: first, user: second }));
   return name === "users" ? people() : home();
@@ -38,6 +39,7 @@ function render() {
   signOut.hidden = token.get() === null;
   main.replaceChildren(...(signOut.hidden ? signIn() : page()));
   /** @type {HTMLElement | null} */ (main.querySelector(signOut.hidden ? "input" : "h1"))?.focus();
+  returnToLink(main);
 }
 
 /** @returns {void} */
@@ -55,6 +57,7 @@ async function refreshForever() {
 }
 
 signOut.onclick = leave;
+main.addEventListener("click", ({ target }) => target instanceof HTMLAnchorElement && leaveBy(target));
 addEventListener("locked", leave);
 addEventListener("hashchange", render);
 render();

@@ -32,9 +32,8 @@ function frame({ label, legend, top, from, to }, shapes) {
   );
 }
 
-/** Dollars where every day has them, and tokens otherwise. @type {(days: Item[]) => HTMLElement} */
-export function savingsByDay(days) {
-  const inDollars = days.every((day) => day.cost && !day.unpriced_calls);
+/** In dollars, a model without a price adds nothing. @type {(days: Item[], inDollars: boolean) => HTMLElement} */
+export function savingsByDay(days, inDollars) {
   const amount = inDollars ? money : (/** @type {number} */ tokens) => `${short(tokens)} tokens`;
   const times = days.map((day) => Date.parse(day.key));
   const last = Math.max(...times);
@@ -42,7 +41,7 @@ export function savingsByDay(days) {
   const first = last - (span - 1) * DAY;
   const bars = days.map((day) => {
     const [direct, saved, would] = inDollars
-      ? [day.cost.direct, day.cost.saved, day.would_save?.cost ?? 0]
+      ? [(day.billed.dollars ?? 0) + (day.cost?.saved ?? 0), day.cost?.saved ?? 0, day.would_save?.cost ?? 0]
       : [day.tokens_received, day.tokens_saved, day.would_save?.tokens ?? 0];
     return { day: day.key, place: (Date.parse(day.key) - first) / DAY, spent: direct - saved, saved, would };
   });

@@ -1,8 +1,9 @@
 // Is it working, what was billed and saved, how sure is that, and what should change?
 
+import { keep, setting } from "./address.js";
 import { api } from "./api.js";
 import { savingsByDay } from "./charts.js";
-import { box, button, counted, details, element, figures, heading, live, money, paged, percent, piece, quoted, row, saving, short, title, when, whole } from "./widgets.js";
+import { box, button, counted, details, element, field, figures, form, heading, live, money, paged, percent, piece, quoted, row, saving, short, title, when, whole } from "./widgets.js";
 
 /** @typedef {import("./api.js").Item} Item */
 
@@ -13,22 +14,34 @@ const KINDS = { upstream: "Upstream", refused: "Refused by weir", no_room: "No r
 
 /** @returns {HTMLElement} */
 function health() {
-  return live(async () => {
-    const { store, problems } = await api("status");
-    /** @type {(key: string, isOpen: boolean, what: string, cause: string, ...more: unknown[]) => import("./widgets.js").Piece} */
-    const notice = (key, isOpen, what, cause, ...more) =>
-      piece(key, [isOpen, cause, more], () => box(`card problem ${isOpen ? "open" : ""}`, element("strong", {}, `${what}: `), cause, details(...more)));
-    const notices = problems.map((/** @type {Item} */ { kind, route, cause, count, first, last }) => {
+  const node = live(async () => {
+    const { store, problems, paused } = await api("status");
+    /** @type {(key: string, isOpen: boolean, what: string, problem: Item, ...more: unknown[]) => import("./widgets.js").Piece} */
+    const notice = (key, isOpen, what, { cause, remedy, conversation }, ...more) =>
+      piece(key, [isOpen, cause, conversation, more], () => {
+        const link = conversation ? [element("a", { href: `#/conversations/${encodeURIComponent(conversation)}` }, "Its latest conversation")] : [];
+        return box(`card problem ${isOpen ? "open" : ""}`, element("strong", {}, `${what}: `), cause.replace(/^weir: /, ""), box("", remedy), box("about", details(...more), ...link));
+      });
+    const isOpen = (/** @type {Item} */ problem) => Date.now() - Date.parse(problem.last) < RECENT;
+    const notices = problems.map((/** @type {Item} */ problem) => {
+      const { kind, route, cause, count, first, last } = problem;
       const times = count > 1 ? `${counted(count, "time")} from ${when(first)} to ${when(last)}` : when(last);
-      return notice(`${kind} ${route} ${cause}`, Date.now() - Date.parse(last) < RECENT, KINDS[kind], cause.replace(/^weir: /, ""), route && `route ${route}`, times);
+      return notice(`${kind} ${route} ${cause}`, isOpen(problem), KINDS[kind], problem, route && `route ${route}`, times);
     });
     if (!store.ok || store.last_failure || store.dropped_writes) {
       const what = store.ok ? "The store had a fault, and works now" : "The store is lost, and requests go through without it";
       const { cause = "it could not keep up", at } = store.last_failure ?? {};
-      notices.unshift(notice("store", !store.ok, what, cause, at && when(at), store.dropped_writes && `${counted(store.dropped_writes, "write")} lost`));
+      const remedy = store.ok ? "Nothing needs doing, unless it comes again." : "Check the store's server or disk. weir keeps trying.";
+      notices.unshift(notice("store", !store.ok, what, { cause, remedy }, at && when(at), store.dropped_writes && `${counted(store.dropped_writes, "write")} lost`));
     }
-    return notices.length ? notices : [piece("fine", true, () => box("card fine", "weir is running, and has had no problem since it started."))];
+    const open = problems.filter(isOpen).length + Number(!store.ok);
+    const trouble = open ? `has ${counted(open, "problem")} now` : notices.length ? `had ${counted(notices.length, "problem")} earlier` : "has had no problem since it started";
+    const words = paused ? `weir is paused, and lets requests through whole. It ${trouble}.` : `weir is running, and ${trouble}.`;
+    const toggle = () => api(paused ? "resume" : "pause", {}, "POST").then(node.refresh);
+    const state = () => box(`card actions ${notices.length || paused ? "" : "fine"}`, box("text", words), button(paused ? "Resume" : "Pause", toggle));
+    return [piece("state", words, state), ...notices];
   });
+  return node;
 }
 
 /** @type {(route: Item) => HTMLElement} */
@@ -51,7 +64,10 @@ function firstRequest({ path, api: format, upstream }) {
 
 /** @returns {HTMLElement} */
 function savings() {
-  return live(async () => {
+  const unit = element("select", { ariaLabel: "The chart's unit" }, ...["dollars", "tokens"].map((name) => element("option", {}, name)));
+  unit.value = setting("unit") === "tokens" ? "tokens" : "dollars";
+  unit.onchange = () => (keep("unit", unit.value), node.refresh());
+  const node = live(async () => {
     const { data, total } = await api("totals", { by: "day", limit: 60 });
     if (!total.requests) {
       const { routes } = await api("status");
@@ -64,8 +80,10 @@ function savings() {
       piece("trial", trial, () => certainty(trial)),
       piece("misses", misses, () => changes(misses.data)),
     );
-    return days.length ? [...pieces, piece("days", days, () => savingsByDay(days))] : pieces;
+    const chart = [piece("unit", true, () => element("h2", {}, "By day, in ", unit)), piece("days", [days, unit.value], () => savingsByDay(days, unit.value === "dollars"))];
+    return days.length ? [...pieces, ...chart] : pieces;
   });
+  return node;
 }
 
 /** @type {(trial: Item) => HTMLElement} */
@@ -131,7 +149,12 @@ export function conversations(query = {}) {
       "Last request": when(item.updated),
     });
   const head = ["", "User", "Requests", "Billed", "Saved, by estimate", "Last request"];
-  return box("card", paged({ path: "conversations", query: () => query, key: (item) => item.id, draw, head, empty: "None yet." }));
+  const labels = Object.entries({ q: "A phrase", user: "User", model: "Model", day: "Day (UTC)" }).filter(([name]) => !(name in query));
+  const fields = labels.map(([name, label]) => field(label, { name, required: false, type: name === "day" ? "date" : "search", value: setting(name) }));
+  const filters = () => ({ ...Object.fromEntries(fields.map(({ name }) => [name, setting(name)])), ...query });
+  const list = paged({ path: "conversations", query: filters, key: (item) => item.id, draw, head, empty: "There are none." });
+  const find = () => (fields.forEach(({ name, value }) => keep(name, value.trim())), list.refresh());
+  return box("card filters", form(find, ...fields, element("button", {}, "Find")), list);
 }
 
 /** @type {(route: Item) => HTMLElement} */

@@ -1,5 +1,6 @@
 // What the pages are made of. Text enters only as text nodes, and the page's policy forbids any other way.
 
+import { keep, setting } from "./address.js";
 import { Locked, firstRows } from "./api.js";
 
 /** @typedef {import("./api.js").Item} Item */
@@ -70,8 +71,13 @@ async function attempt(place, action, ...remedy) {
 async function once(place, action) {
   if (place.ariaBusy) return;
   place.ariaBusy = "true";
+  const around = [];
+  for (let node = /** @type {HTMLElement | null} */ (place); node; node = node.parentElement) around.push(node);
   await attempt(place, action);
   place.ariaBusy = null;
+  // The control that had the focus may have gone with its action.
+  const heir = document.activeElement === document.body && around.find((node) => node.isConnected);
+  if (heir) Object.assign(heir, { tabIndex: -1 }).focus({ preventScroll: true });
 }
 
 /** The second click of a double click does nothing, whatever has moved under it. @type {(label: string, action: () => unknown) => HTMLElement} */
@@ -140,20 +146,22 @@ export function live(load) {
   };
   /** @type {Live} */
   const node = Object.assign(box("live", content), { refresh, tabIndex: -1 });
-  void refresh();
+  node.toggleAttribute("data-loading", true);
+  void refresh().then(() => node.removeAttribute("data-loading"));
   return node;
 }
 
 /**
- * A list that grows by a page at a time.
+ * A list that grows by a page at a time. The address keeps its length.
  * @param {{path: string, query?: () => Item, key: (row: Item) => string, draw: (row: Item) => HTMLElement, empty: string, head?: string[]}} list
  * @returns {Live}
  */
 export function paged({ path, query = () => ({}), key, draw, empty, head }) {
-  let count = PAGE;
+  const name = path.split("/").at(-1) ?? "";
+  let count = Math.min(Math.max(Math.floor(Number(setting(name))) || 0, PAGE), 5000);
   const node = live(async () => {
     const page = await firstRows(path, query(), count, key);
-    const more = () => box("", button("Show more", () => ((count += PAGE), node.refresh())));
+    const more = () => box("", button("Show more", () => (keep(name, String((count += PAGE))), node.refresh())));
     return [
       ...(head && page.data.length ? [piece(" head", head, () => box("row head faint", ...head.map((name) => box("", name))))] : []),
       ...page.data.map((/** @type {Item} */ row) => piece(`row ${key(row)}`, row, () => draw(row))),

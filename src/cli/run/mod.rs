@@ -2,6 +2,7 @@
 
 mod child;
 mod routes;
+mod witness;
 
 use std::ffi::OsString;
 use std::io::{ErrorKind, Write};
@@ -9,15 +10,18 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::{SettingFlags, load_with_routes, log, serve};
+use super::{SettingFlags, load_with_routes, log, serve, steer};
 use crate::admin::token;
 use crate::agents::launch::{BY_VARIABLES, Launch};
 use crate::config::{Bystanders, Sources};
+use crate::model::Digest;
+use crate::secret::Secret;
 use crate::server::{self, App};
 use crate::state::PERSONAL_TENANT;
 use crate::state::ledger::Counter;
 use crate::telemetry::Telemetry;
 use crate::text::{counted, printable};
+use crate::wire::provider::Provider;
 
 const MOST_PROBLEMS: usize = 3;
 
@@ -60,13 +64,24 @@ pub async fn run(RunArgs { mut settings, command }: RunArgs) -> Result<()> {
     let made_token = config.admin_token.is_none().then(|| token::read_or_make(&config).ok()).flatten();
     let wanted = config.listen.0;
     let listener = serve::listen(wanted).with_context(|| format!("cannot listen on {wanted}"))?;
-    let origin = format!("http://{}", serve::reachable(listener.local_addr()?));
+    let address = serve::reachable(listener.local_addr()?);
+    let origin = format!("http://{address}");
+    let label =
+        format!("{} in {}", command[0].to_string_lossy(), std::env::current_dir().unwrap_or_default().display());
+    let this_run = steer::Run { address, token: Digest::random().to_string(), label };
+    // Without a data directory, the program is still served.
+    let listed = this_run.list(&config).ok();
+    config.run_token = Some(Secret::new(this_run.token));
+    launch.weir = std::env::current_exe().ok().filter(|_| listed.is_some());
+    launch.is_to_anthropic = routes::serving(&config, Provider::Anthropic)
+        .is_some_and(|route| route.host_provider() == Some(Provider::Anthropic));
     (launcher.redirect)(&mut launch, &routes::base_urls(&config, &origin))?;
     let inherited = routes::for_bystanders(&config, &launch)?;
     config.bystanders =
         agent.filter(|_| !inherited.is_empty()).map(|agent| Bystanders { agent: agent.user_agent, routes: inherited });
     let mut program = Command::new(&command[0]);
     keep_off_proxies(program.args(&launch.arguments).envs(launch.variables.clone()));
+    program.envs(listed.iter().map(|listed| (steer::VARIABLE, &listed.0)));
     let app = App::start(config, made_token).await?;
     let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
     let serving = tokio::spawn(server::run(app.clone(), listener, async { _ = stopped.await }));
@@ -74,15 +89,18 @@ pub async fn run(RunArgs { mut settings, command }: RunArgs) -> Result<()> {
     if let Some(upgrade) = app.store().access.upgrade_notice() {
         eprintln!("weir: {upgrade}");
     }
-    eprintln!("weir: the dashboard is at {origin}/_weir/ while this runs; `weir token` prints its token.");
+    eprintln!(
+        "weir: the dashboard of this run is at {origin}/_weir/, and `weir token` prints its token. Also try `weir status`, `weir show` and `weir pause`."
+    );
     let ending = tokio::task::spawn_blocking(move || child::run(&mut program)).await?;
-    drop((stop, launch));
+    let left_behind = listed.as_ref().map(|listed| child::left_behind(steer::VARIABLE, &listed.0)).unwrap_or_default();
+    drop((stop, launch, listed));
     serving.await?;
     drop(log);
     match ending {
         Ok(ending) => {
             // The terminal may be gone.
-            let _ = std::io::stderr().write_all(summary(app.telemetry()).as_bytes());
+            let _ = std::io::stderr().write_all((warning(&left_behind) + &summary(app.telemetry())).as_bytes());
             ending.repeat()
         }
         Err(error) => {
@@ -112,6 +130,16 @@ fn keep_off_proxies(command: &mut Command) {
             some => some.into_iter().chain(["127.0.0.1".into()]).collect::<Vec<_>>().join(","),
         };
         command.env("NO_PROXY", &exempt).env("no_proxy", exempt);
+    }
+}
+
+fn warning(left_behind: &[String]) -> String {
+    match left_behind {
+        [] => String::new(),
+        processes => format!(
+            "weir: these still run, and any base URL that they have from weir is now dead: {}\n",
+            printable(&processes.join(", "))
+        ),
     }
 }
 

@@ -53,7 +53,7 @@ pub fn base_urls(config: &Config, origin: &str) -> BaseUrls<String> {
     BaseUrls { openai: url(Provider::OpenAi), anthropic: url(Provider::Anthropic), chatgpt }
 }
 
-fn serving(config: &Config, provider: Provider) -> Option<&Arc<Route>> {
+pub fn serving(config: &Config, provider: Provider) -> Option<&Arc<Route>> {
     let by_fit = |fit: Option<bool>| config.routes.iter().find(|route| route.is_for(provider) == fit);
     let by_name = config.routes.iter().find(|route| route.name == provider.name().to_lowercase());
     by_name.or_else(|| by_fit(Some(true))).or_else(|| by_fit(None)).or(config.routes.first())

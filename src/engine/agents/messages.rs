@@ -52,6 +52,22 @@ pub fn pieces(message: &str) -> Vec<Piece<'_>> {
     pieces
 }
 
+fn marked(text: &str) -> impl Iterator<Item = &str> {
+    let found = pattern!(r"(?is)<weir-keep>(.*?)</weir-keep>").captures_iter(text);
+    found.filter_map(|found| Some(found.get(1)?.as_str().trim()).filter(|text| !text.is_empty()))
+}
+
+/// The marked texts of a message. Marks count in a system message and in what a person typed, and nowhere else.
+pub fn kept_texts(conversation: &Conversation, index: usize) -> Vec<String> {
+    let entry = &conversation.entries[index];
+    let own = match entry.role() {
+        Role::System => entry.message().text().to_owned(),
+        Role::User | Role::Tool => own_words(conversation, index),
+        _ => return Vec::new(),
+    };
+    marked(&own).map(str::to_owned).collect()
+}
+
 /// What the person typed in a message, and nothing else.
 pub fn own_words(conversation: &Conversation, index: usize) -> String {
     if is_observation(conversation, index) {

@@ -3,7 +3,7 @@
 mod messages;
 mod steps;
 
-pub use messages::{Piece, is_observation, own_words, pieces};
+pub use messages::{Piece, is_observation, kept_texts, own_words, pieces};
 pub use steps::{Effect, NOTICE_TOKENS, Outcome, Step, is_reader, is_rule_file, is_unchanged_notice, steps};
 
 /// A regular expression in which `{}` stands for any of one kind of habit.

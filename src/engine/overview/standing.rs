@@ -1,4 +1,4 @@
-//! Text that stays in force: rule files, skills, the newest to-do list, an approved plan.
+//! Text that stays in force: what a person marked, rule files, skills, the newest to-do list, an approved plan.
 
 use foldhash::HashSet;
 
@@ -7,6 +7,9 @@ use crate::engine::agents::{self, Effect, Outcome, Piece, Step};
 use crate::engine::settings::Settings;
 use crate::model::{Conversation, Role};
 use crate::text::{one_line, pattern};
+
+/// Where standing text does not fit, all the rest is shortened first.
+const MARKED_WEIGHT: usize = 64;
 
 /// The newest of each, wherever in the history it stands, in the order of importance.
 pub fn gather(conversation: &Conversation, steps: &[(Step<'_>, Effect)], settings: &Settings) -> Vec<Quote> {
@@ -32,6 +35,26 @@ pub fn gather(conversation: &Conversation, steps: &[(Step<'_>, Effect)], setting
         }
     }
     quotes.reverse();
+    let mut marked = Vec::new();
+    for (at, entry) in conversation.entries.iter().enumerate().rev() {
+        let is_system = entry.role() == Role::System;
+        let counts = is_system || !settings.observations || at < first_reply;
+        for text in (counts && entry.message().text().contains("</"))
+            .then(|| agents::kept_texts(conversation, at))
+            .into_iter()
+            .flatten()
+        {
+            let mut quote = Quote::new(
+                at,
+                if is_system { "<weir-system>\n" } else { "<weir-user>\n" }.into(),
+                &text,
+                entry.reference(),
+            );
+            quote.weight = MARKED_WEIGHT;
+            marked.extend(topics.insert(text).then_some(quote));
+        }
+    }
+    quotes.splice(..0, marked);
     for (step, effect) in steps.iter().rev() {
         quotes.extend(
             of_step(step, effect, settings).filter(|(topic, _)| topics.insert(topic.clone())).map(|(_, quote)| quote),

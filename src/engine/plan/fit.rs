@@ -3,6 +3,7 @@
 use super::cut::Cut;
 use super::previews::{self, Outputs};
 use super::{Costs, PlanInput};
+use crate::engine::agents;
 use crate::engine::overview::STUB_TOKENS;
 use crate::engine::preview::{self, Spec};
 use crate::model::{Counted, FRAME_TOKENS, Kind, Level, PartMeasure, Replacement, Replacements, Role, Spans};
@@ -256,6 +257,17 @@ impl<'a> Fitter<'a> {
                     "{}\n[Its start and end:]\n{ends}",
                     preview::preview(text, Spec { limit: preview_size, ..spec })
                 )
+            }
+            (_, Class::Request) => {
+                let kept: String = agents::kept_texts(&self.input.request.conversation, slot.message)
+                    .iter()
+                    .map(|text| format!("\n{text}"))
+                    .collect();
+                let kept = tokens::head(&kept, limit * 3 / 4);
+                preview::shorten(
+                    text,
+                    Spec { limit: limit.saturating_sub(tokens::count(kept) + usize::from(!kept.is_empty())), ..spec },
+                ) + kept
             }
             _ => preview::shorten(text, spec),
         }

@@ -54,13 +54,18 @@ pub struct Library<'a> {
 }
 
 impl<'a> Library<'a> {
+    /// `inherited` is what weir had cut before the client's own compaction, the newest first.
     pub fn new(
         conversation: &'a Conversation,
         view: &View,
         checkpoint: Option<&Checkpoint>,
         earlier: &[Arc<HiddenRound>],
+        inherited: &'a [(Reference, String)],
     ) -> Self {
-        let mut items = Vec::new();
+        let before = |(reference, text): &'a (Reference, String)| {
+            Item::aside(*reference, "from before the summary".into(), &**text)
+        };
+        let mut items: Vec<Item<'a>> = inherited.iter().rev().map(before).collect();
         for (index, entry) in conversation.entries.iter().enumerate() {
             for (part, measure) in entry.parts() {
                 let level = view.replacements.level(index, measure);
@@ -116,7 +121,11 @@ impl<'a> Library<'a> {
     pub fn get(&self, reference: Reference) -> Option<&Item<'a>> {
         match reference == self.listing_reference {
             true => Some(self.listing()),
-            false => self.items.iter().find(|item| item.reference == reference),
+            false => self
+                .items
+                .iter()
+                .filter(|item| item.reference == reference)
+                .min_by_key(|item| item.attachment.is_none()),
         }
     }
 

@@ -2,10 +2,11 @@
 
 use super::{Arrival, Exchange};
 use crate::config::OverviewMode;
-use crate::engine::Mode;
+use crate::engine::{Mode, turn};
 use crate::jobs;
-use crate::proxy::summary;
-use crate::state::{archive, shown};
+use crate::proxy::control::Latest;
+use crate::proxy::{identity, summary};
+use crate::state::{archive, heritage, shown};
 use crate::telemetry::account::Account;
 use crate::telemetry::report::{Call, Report};
 
@@ -27,6 +28,14 @@ impl Exchange {
             proxy.jobs.notes_were_used(route, &lineage.origin.owner.tenant);
         }
         lineage.commit(&proxy.store, &parsed.request, decision, *mode).await;
+        if route.serves_one_program && *mode == Mode::Shape {
+            proxy.control.note(Latest {
+                origin: lineage.origin.clone(),
+                parsed: parsed.clone(),
+                decision: decision.clone(),
+                turn: lineage.snapshot.chain[turn::depth(&parsed.request.conversation)],
+            });
+        }
         report.file(summary::activity(route, *mode, &parsed.request, lineage, decision));
         if !self.tool_loop.has_begun() && *mode == Mode::Shape {
             self.memory().inspect(|memory| memory.note_shown(&self.decision.view.additions));
@@ -71,6 +80,9 @@ impl Exchange {
             let gone = before.map(|checkpoint| checkpoint.gone.clone()).unwrap_or_default();
             let seen = if decision.compaction.is_some() { 0 } else { lineage.known_messages() };
             archive::put(&proxy.store, &lineage.origin, &parsed.request, &decision.view, &gone, seen);
+            if let Some(run) = identity::run_of(&self.arrival.target.headers).filter(|_| lineage.shows_news(decision)) {
+                heritage::leave_to_run(&proxy.store, lineage, run);
+            }
         }
         if lineage.shows_news(decision) {
             shown::put(&proxy.store, &lineage.origin, &parsed.request, decision, route.archive);

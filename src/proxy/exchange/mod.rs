@@ -53,6 +53,7 @@ pub struct Exchange {
     awaits_tool: AwaitsTool,
     decision: Decision,
     is_committed: bool,
+    is_paused: bool,
     retry: Retry,
     tool_loop: ToolLoop,
     /// How many calls have gone to the upstream.
@@ -73,7 +74,7 @@ impl Arrival {
     }
 
     /// Draws a new conversation's group. One that began before the trial is not in it.
-    fn join_trial(&mut self, proxy: &Proxy, lineage: &mut Lineage) {
+    fn join_trial(&self, proxy: &Proxy, lineage: &mut Lineage) {
         let Some(share) = self.route.holdout.filter(|_| self.mode != Mode::Continue) else {
             return lineage.group = None;
         };
@@ -81,9 +82,6 @@ impl Arrival {
             let run = identity::run_of(&self.target.headers);
             let unit = run.map_or_else(Digest::random, |id| proxy.store.access.key().then(Digest::of([id])));
             lineage.group = Some(Group::draw(unit, share.0));
-        }
-        if lineage.group.is_some_and(|group| group.is_held_out) {
-            self.route = Arc::new(self.route.hands_off());
         }
     }
 
@@ -118,6 +116,10 @@ impl Exchange {
         space.extend((!project.is_empty()).then_some(&*project));
         let mut lineage = Lineage::load(&proxy.store, request, visitor, &space).await;
         arrival.join_trial(&proxy, &mut lineage);
+        let is_paused = proxy.control.is_paused();
+        if is_paused || lineage.group.is_some_and(|group| group.is_held_out) {
+            arrival.route = Arc::new(arrival.route.hands_off());
+        }
         let (route, request) = (&arrival.route, &arrival.parsed.request);
 
         let tariff = route.tariff(request.envelope.model.as_deref());
@@ -127,7 +129,7 @@ impl Exchange {
             Box::pin(memory::add_unasked(&proxy, route, &arrival.parsed, &mut lineage, &limits)).await;
         }
         let decision = arrival.decide(&proxy, &mut lineage, &limits).await;
-        advice::on_decision(&proxy.telemetry, route, request, &decision);
+        advice::on_decision(&proxy.telemetry, route, request, &decision, &lineage.origin.conversation);
         let tool_loop = ToolLoop::new(engine::tools::hides(request, decision.view.tools), route.engine.recall.rounds);
         Self {
             proxy,
@@ -138,6 +140,7 @@ impl Exchange {
             awaits_tool: AwaitsTool::default(),
             decision,
             is_committed: false,
+            is_paused,
             retry: Retry::new(model),
             tool_loop,
             calls: 0,
@@ -152,10 +155,11 @@ impl Exchange {
             if !self.tool_loop.has_begun() {
                 report.describe(
                     mode,
-                    summary::actions(&route, &parsed.request, &self.decision),
+                    summary::actions(&parsed.request, &self.lineage, &self.decision, self.is_paused),
                     parsed.request.tokens,
                     self.decision.tokens,
                 );
+                report.conversation(&self.lineage.origin.conversation);
                 // A request that fails counts in the trial too.
                 if self.lineage.group.is_some() && mode.leaves_state() {
                     report.file(summary::activity(&route, mode, &parsed.request, &self.lineage, &self.decision));

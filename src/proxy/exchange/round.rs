@@ -6,7 +6,9 @@ use super::Exchange;
 use crate::engine::tool_loop::{ModelTurn, Space, Step};
 use crate::json::Object;
 use crate::model::{Kind, Measure, Part, ToolResult, Turn};
+use crate::proxy::identity;
 use crate::proxy::tools::Toolbox;
+use crate::state::heritage;
 use crate::state::turns::Alias;
 use crate::wire::write;
 
@@ -28,6 +30,7 @@ impl Exchange {
     async fn follow(&mut self, turn: Turn, shown_id: Option<String>) -> Next {
         let (id, parsed) = (turn.id.clone(), self.arrival.parsed.clone());
         let reply = self.memory().map(|_| turn.messages.clone());
+        self.note_summary(&turn).await;
         let turn = self.understand(turn);
         match self.tool_loop.on(&turn) {
             Step::GiveUp => return Next::GiveUp,
@@ -54,6 +57,32 @@ impl Exchange {
         }
         self.drop_what_was_erased().await;
         Next::Ask
+    }
+
+    /// Any reply without a call may be the summary that its client goes on from.
+    async fn note_summary(&self, turn: &Turn) {
+        let Self { proxy, arrival, lineage, decision, .. } = self;
+        if arrival.route.archive && decision.view.leaves_out_anything() {
+            let parts: Vec<Part> = turn
+                .messages
+                .iter()
+                .filter_map(|raw| arrival.parsed.codec.decode(raw))
+                .flat_map(|message| message.parts)
+                .collect();
+            if let Some(text) = parts
+                .iter()
+                .rfind(|part| part.kind == Kind::Text)
+                .filter(|_| parts.iter().all(|part| part.kind != Kind::Call))
+            {
+                Box::pin(heritage::leave_to_summary(
+                    &proxy.store,
+                    lineage,
+                    &arrival.parsed.request.conversation,
+                    &text.text,
+                ))
+                .await;
+            }
+        }
     }
 
     /// The next call must not repeat what was erased while the model wrote.
@@ -98,9 +127,18 @@ impl Exchange {
         let attachment_room =
             if can_show_attachments { self.space().free.saturating_sub(tool_loop.tokens() + turn.tokens) } else { 0 };
         let (route, parsed, reading) = (&arrival.route, &arrival.parsed, tool_loop.reading());
-        Toolbox { proxy, route, parsed, lineage, decision, reading, attachment_room }
-            .answer(&tool_loop.hidden_calls(turn), page)
-            .await
+        Toolbox {
+            proxy,
+            route,
+            parsed,
+            lineage,
+            run: identity::run_of(&arrival.target.headers),
+            decision,
+            reading,
+            attachment_room,
+        }
+        .answer(&tool_loop.hidden_calls(turn), page)
+        .await
     }
 
     /// Stores the round, with its `last` turn where that takes the place of the client's echo.

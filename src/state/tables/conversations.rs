@@ -109,6 +109,18 @@ fn flag<'de, D: Deserializer<'de>>(column: D) -> Result<bool, D::Error> {
     Ok(i64::deserialize(column)? != 0)
 }
 
+/// What is empty stands for all.
+#[derive(Default)]
+pub struct Filter {
+    pub owner: Owner,
+    /// In the title, or in what memory holds of it.
+    pub phrase: String,
+    /// A part of its name.
+    pub model: String,
+    /// The start of a day within its life, in Unix milliseconds.
+    pub day: Option<i64>,
+}
+
 /// A place in the list, which stays where it is when conversations come and go.
 pub struct Cursor {
     updated: i64,
@@ -142,10 +154,10 @@ impl Conversations {
             .push(0, move || vec![(Order::Conversation(activity.origin.conversation.clone()), activity.statement())]);
     }
 
-    /// The most recently active first; an empty user or tenant stands for all.
+    /// The most recently active first.
     pub async fn list(
         &self,
-        Owner { tenant, user }: &Owner,
+        Filter { owner: Owner { tenant, user }, phrase, model, day }: &Filter,
         after: Option<Cursor>,
         limit: usize,
         offset: usize,
@@ -153,10 +165,31 @@ impl Conversations {
         let (filter, after) = (super::of_user(user), after.unwrap_or(Cursor { updated: i64::MAX, id: String::new() }));
         let text = format!(
             "SELECT {} FROM conversations WHERE {filter} AND ($6 = '' OR tenant = $6) AND updated <= $4 AND (updated < $4 OR id > $5) \
-             ORDER BY updated DESC, id LIMIT $2 OFFSET $3",
+ AND LOWER(model) LIKE $7 ESCAPE '!' AND updated >= $8 AND started < $9 AND ($10 = '%%' OR LOWER(title) LIKE $10 ESCAPE '!' OR title LIKE $11 ESCAPE '!' \
+ OR id IN (SELECT conversation FROM passages WHERE $10 <> '%%' AND (LOWER(words) LIKE $10 ESCAPE '!' OR words LIKE $11 ESCAPE '!'))) \
+ ORDER BY updated DESC, id LIMIT $2 OFFSET $3",
             *ALL_COLUMNS
         );
-        self.0.read(sql!(text, &**user, limit, offset, after.updated, &*after.id, &**tenant)).await
+        // SQLite lowers only ASCII letters, so the phrase is tried as it was typed too.
+        let holding = |text: &str| format!("%{}%", text.replace('!', "!!").replace('%', "!%").replace('_', "!_"));
+        let [model, lowered, typed] = [&model.to_lowercase(), &phrase.to_lowercase(), phrase].map(|text| holding(text));
+        let (from, until) = day.map_or((i64::MIN, i64::MAX), |start| (start, start + 86_400_000));
+        self.0
+            .read(sql!(
+                text,
+                &**user,
+                limit,
+                offset,
+                after.updated,
+                &*after.id,
+                &**tenant,
+                &*model,
+                from,
+                until,
+                &*lowered,
+                &*typed
+            ))
+            .await
     }
 
     pub async fn get(&self, id: &str) -> Result<Option<Summary>> {
