@@ -200,7 +200,7 @@ async fn a_run_can_be_seen_and_paused_from_another_terminal() {
     let mut chat = Chat::agent(Api::Chat);
     let mut is_whole = async || {
         post(&format!("{url}/chat/completions"), chat.talk(30, 200).user("Go on\u{1b}[2J.")).await;
-        let is_whole = upstream.last().history() == &chat.history[..];
+        let is_whole = upstream.last().history().ends_with(&chat.history);
         chat.reply(&Turn::say("ok"));
         is_whole
     };

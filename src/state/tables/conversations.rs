@@ -163,14 +163,20 @@ impl Conversations {
         offset: usize,
     ) -> Result<Vec<Summary>> {
         let (filter, after) = (super::of_user(user), after.unwrap_or(Cursor { updated: i64::MAX, id: String::new() }));
+        // SQLite lowers only ASCII letters, so the phrase is tried as it was typed too.
+        let holds = |column: &str| format!("LOWER({column}) LIKE $10 ESCAPE '!' OR {column} LIKE $11 ESCAPE '!'");
+        let holds_phrase = match phrase.is_empty() {
+            true => "CAST($10 AS TEXT) = $11".to_owned(),
+            false => {
+                format!("{} OR id IN (SELECT conversation FROM passages WHERE {})", holds("title"), holds("words"))
+            }
+        };
         let text = format!(
             "SELECT {} FROM conversations WHERE {filter} AND ($6 = '' OR tenant = $6) AND updated <= $4 AND (updated < $4 OR id > $5) \
- AND LOWER(model) LIKE $7 ESCAPE '!' AND updated >= $8 AND started < $9 AND ($10 = '%%' OR LOWER(title) LIKE $10 ESCAPE '!' OR title LIKE $11 ESCAPE '!' \
- OR id IN (SELECT conversation FROM passages WHERE $10 <> '%%' AND (LOWER(words) LIKE $10 ESCAPE '!' OR words LIKE $11 ESCAPE '!'))) \
+ AND LOWER(model) LIKE $7 ESCAPE '!' AND updated >= $8 AND started < $9 AND ({holds_phrase}) \
  ORDER BY updated DESC, id LIMIT $2 OFFSET $3",
             *ALL_COLUMNS
         );
-        // SQLite lowers only ASCII letters, so the phrase is tried as it was typed too.
         let holding = |text: &str| format!("%{}%", text.replace('!', "!!").replace('%', "!%").replace('_', "!_"));
         let [model, lowered, typed] = [&model.to_lowercase(), &phrase.to_lowercase(), phrase].map(|text| holding(text));
         let (from, until) = day.map_or((i64::MIN, i64::MAX), |start| (start, start + 86_400_000));
