@@ -150,7 +150,7 @@ impl std::fmt::Display for Ratio {
 mod tests {
     use super::*;
 
-    /// Log-normal costs, whose spread of 1.4 is wider than that of the recorded runs in `docs/measurements.md`.
+    /// Log-normal costs, of which the dearest tenth make over half of the bill.
     fn simulated(random: &mut fastrand::Rng, sizes: [usize; 2], ratio: f64) -> Trial {
         let mut run = |is_held_out: bool| {
             let normal = (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (std::f64::consts::TAU * random.f64()).cos();

@@ -14,10 +14,10 @@ pub fn marks_of_reply(reply: &str, has_user: bool) -> Vec<Digest> {
     telling_lines(reply, has_user).rev().take(MARKS).collect()
 }
 
-/// The same of what a history opens with, the last first.
-pub fn marks_of_opening(conversation: &Conversation, has_user: bool) -> Vec<Digest> {
-    // Some clients put the summary in the assistant's voice.
-    let end = conversation.first_reply().map_or(conversation.len(), |reply| reply + 1);
+/// The same of what a history opens with, the last first. It had `met_at` messages when weir first saw it.
+pub fn marks_of_opening(conversation: &Conversation, met_at: usize, has_user: bool) -> Vec<Digest> {
+    // Some clients put the summary in the assistant's voice. A reply that came through weir is none.
+    let end = conversation.first_reply().map_or(conversation.len(), |reply| reply + usize::from(reply < met_at));
     let entries =
         conversation.entries[..end].iter().filter(|entry| matches!(entry.role(), Role::User | Role::Assistant));
     let texts = entries.flat_map(|entry| &entry.message().parts).filter(|part| part.kind == Kind::Text);

@@ -264,7 +264,7 @@ impl Caller {
 
     fn book(&self, purpose: &str, reported: Option<Usage>, estimate: Usage) {
         let (route, tariff) = (&self.route.name, self.route.tariff(self.model.as_deref()));
-        let reported = reported.map(|usage| usage.as_asked(self.is_dearer));
+        let reported = reported.map(|usage| usage.bounded().as_asked(self.is_dearer));
         let usage = reported.unwrap_or(estimate);
         let mut tally = Tally::of(&[
             (Counter::OwnCalls, 1),

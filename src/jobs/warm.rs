@@ -69,7 +69,7 @@ async fn keep_warm(caller: &Caller, trigger: &Trigger, decision: &Decision, awai
             write::ping(parsed, &decision.view, Extras { marks_cache: route.cache_markers, ..Extras::default() })?;
         used_at = now();
         let usage = caller.ping(PURPOSE, body, decision.tokens, is_late).await;
-        let outcome = usage.and_then(|usage| (2 * usage.cached > usage.input).then_some(()).ok_or(Failure::NotCached));
+        let outcome = usage.and_then(|usage| (usage.cached > usage.input / 2).then_some(()).ok_or(Failure::NotCached));
         caller.count_job(PURPOSE, outcome.err());
         outcome.ok()?;
         turns::note_ping(&jobs.store, &caller.origin, key, used_at, economy.price_of_ping() as i64);

@@ -46,6 +46,21 @@ pub struct Usage {
 }
 
 impl Usage {
+    /// Whatever an upstream says, no part is larger than its whole, and no sum of such counts overflows.
+    pub fn bounded(self) -> Self {
+        let [input, output] = [self.input, self.output].map(|count| count.min(u32::MAX as Tokens));
+        let (cached, written) = (self.cached.min(input), self.written.min(input));
+        Self {
+            input,
+            cached,
+            written,
+            written_for_long: self.written_for_long.min(written),
+            output,
+            reasoning: self.reasoning.min(output),
+            ..self
+        }
+    }
+
     /// The input that was neither read from the cache nor written to it.
     pub fn uncached(&self) -> Tokens {
         self.input.saturating_sub(self.cached).saturating_sub(self.written)

@@ -42,10 +42,11 @@ async fn ancestors(
     conversation: &Conversation,
     run: Option<&[u8]>,
 ) -> Arc<Ancestors> {
-    let marks = run
-        .map(|run| Digest::of([run]))
-        .into_iter()
-        .chain(summaries::marks_of_opening(conversation, lineage.snapshot.has_user));
+    let marks = run.map(|run| Digest::of([run])).into_iter().chain(summaries::marks_of_opening(
+        conversation,
+        lineage.snapshot.prefix.map_or(0, |prefix| prefix.met_at),
+        lineage.snapshot.has_user,
+    ));
     let keys: Vec<Digest> = marks.map(|mark| key(lineage, mark)).collect();
     store.records.first(&keys).await.map(|(_, ancestors)| ancestors).unwrap_or_default()
 }

@@ -44,8 +44,8 @@ impl Account {
             (Counter::Compactions, is_compacted.into()),
             (Counter::Received, self.received),
             (Counter::Forwarded, calls.iter().map(|(tokens, _)| tokens).sum()),
-            (Counter::ReportedInput, reported().fold(0, |sum, usage| usage.input.saturating_add(sum))),
-            (Counter::ReportedCached, reported().fold(0, |sum, usage| usage.cached.saturating_add(sum))),
+            (Counter::ReportedInput, reported().map(|usage| usage.input).sum()),
+            (Counter::ReportedCached, reported().map(|usage| usage.cached).sum()),
             (Counter::Unpriced, (!tariff.is_priced).into()),
         ]);
         let [sent, other] = self.inputs();

@@ -171,7 +171,7 @@ impl Report {
     }
 
     pub fn add_usage(&mut self, usage: Option<Usage>) {
-        let usage = usage.filter(|usage| usage.input > 0);
+        let usage = usage.filter(|usage| usage.input > 0).map(Usage::bounded);
         let (Some(usage), Some((telemetry, _)), Some((_, account))) = (usage, &self.begun, &mut self.calls.account)
         else {
             return;

@@ -190,6 +190,10 @@ async fn what_was_cut_outlives_the_clients_own_summary(api: Api) {
     for stranger in strangers {
         assert!(!finds(stranger).await);
     }
+    let mut echoing = Chat::agent(api).of("ann");
+    upstream.answer([Answer::say(&summary(1))]);
+    echoing.ask(&weir, "Good day.").await;
+    assert!(!finds(echoing.user("And?").clone()).await, "a reply in the same words is no summary");
     weir.admin("DELETE", &format!("conversations/{first}")).await;
     assert!(!finds(chat).await);
 }

@@ -21,7 +21,7 @@ export function returnToLink(main) {
   const href = history.state?.link;
   if (!href) return;
   const watcher = new MutationObserver(() => {
-    const link = [...main.querySelectorAll("a")].findLast((candidate) => candidate.getAttribute("href") === href);
+    const link = [...main.querySelectorAll("a")].reverse().find((candidate) => candidate.getAttribute("href") === href);
     if (!link || [...main.querySelectorAll(".live")].some((part) => part.hasAttribute("data-loading"))) return;
     watcher.disconnect();
     link.focus();

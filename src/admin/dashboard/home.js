@@ -88,7 +88,7 @@ function savings() {
 
 /** @type {(trial: Item) => HTMLElement} */
 function certainty({ with_weir: treated, held_out: control, summary, ...ratios }) {
-  const estimate = "The bill is the provider's own count. The saving is an estimate, which cannot see extra steps that the model took.";
+  const estimate = "The bill is the provider's own count, wherever it gave one. The saving is an estimate, which cannot see extra steps that the model took.";
   /** @type {(name: string) => HTMLElement} */
   const compared = (name) => {
     const each = ratios[name] && `${ratios[name].ratio.toFixed(2)} times as many in each, between ${ratios[name].low.toFixed(2)} and ${ratios[name].high.toFixed(2)}`;

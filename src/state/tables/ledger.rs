@@ -15,8 +15,6 @@ use crate::model::Usage;
 use crate::state::Access;
 use crate::state::access::Order;
 
-/// No count of one call is larger, whatever an upstream says, so that no sum can overflow.
-const LARGEST: usize = 1 << 40;
 const DAY_MILLISECONDS: i64 = 86_400_000;
 
 /// In the order of [`COLUMNS`].
@@ -171,7 +169,7 @@ struct WouldSave {
 impl Tally {
     pub fn of(counters: &[(Counter, usize)]) -> Self {
         let mut tally = Self::default();
-        counters.iter().for_each(|(counter, value)| tally[*counter] = (*value).min(LARGEST) as i64);
+        counters.iter().for_each(|(counter, value)| tally[*counter] = *value as i64);
         tally
     }
 

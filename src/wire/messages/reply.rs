@@ -36,7 +36,7 @@ pub fn usage(json: &str) -> Option<Usage> {
     let count = |key: &str| usage.number(key).unwrap_or(0);
     let cached = count("cache_read_input_tokens");
     Some(Usage {
-        input: count("input_tokens") + count("cache_creation_input_tokens") + cached,
+        input: count("input_tokens").saturating_add(count("cache_creation_input_tokens")).saturating_add(cached),
         cached,
         output: count("output_tokens"),
         written: count("cache_creation_input_tokens"),
