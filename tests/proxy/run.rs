@@ -241,9 +241,14 @@ fn launched(folder: &Path, before: &str, script: &str) -> (Child, impl Iterator<
     (weir, lines)
 }
 
+/// A shell's `wait` cannot miss a signal, as its `read` can.
+fn awaiting_a_line(script: &str) -> String {
+    format!("exec 3<&0; trap '' USR1; {{ read -r word <&3; }} >/dev/null 2>&1 &\n{script}; until wait; do :; done")
+}
+
 #[test]
 fn a_signal_arrives_once_and_an_ignored_one_not_at_all() {
-    let script = "trap 'echo one' USR1; trap 'echo two' USR2; echo $$; while :; do read -r word && exit; done";
+    let script = &awaiting_a_line("trap 'echo one' USR1; trap 'echo two' USR2; echo $$");
     let folder = tempfile::tempdir().unwrap();
     let (mut weir, mut lines) = launched(folder.path(), "trap '' HUP", script);
     let (program, group) = (lines.next().unwrap().parse().unwrap(), format!("-{}", weir.id()));
@@ -275,19 +280,19 @@ fn a_signal_arrives_once_and_an_ignored_one_not_at_all() {
 #[test]
 fn no_program_is_left_with_a_dead_base_url_unmentioned() {
     let folder = tempfile::tempdir().unwrap();
-    let (mut weir, mut lines) = launched(
-        folder.path(),
-        ":",
-        "trap 'echo ended; exit' TERM; sleep 0.1; echo up; while :; do read -r word; done",
-    );
+    let (mut weir, mut lines) =
+        launched(folder.path(), ":", &awaiting_a_line("trap 'echo ended; exit' TERM; trap 'echo heard' USR1; echo up"));
     let _input = weir.stdin.take();
+    lines.next().unwrap();
+    // weir passes a signal on only once it has the program in its care.
+    signal(weir.id(), "USR1");
     lines.next().unwrap();
     weir.kill().unwrap();
     assert_eq!(lines.next().unwrap(), "ended");
     weir.wait().unwrap();
 
-    let (mut weir, _lines) = launched(folder.path(), ":", "exec 3<&0; cat <&3 >/dev/null 2>&1 &");
+    let (mut weir, _lines) = launched(folder.path(), ":", "exec 3<&0; { read -r word <&3; } >/dev/null 2>&1 &");
     let _input = weir.stdin.take();
     let errors = String::from_utf8(weir.wait_with_output().unwrap().stderr).unwrap();
-    assert!(errors.contains("now dead: cat (") || !cfg!(target_os = "linux"), "{errors}");
+    assert!(errors.contains("now dead: sh (") || !cfg!(target_os = "linux"), "{errors}");
 }

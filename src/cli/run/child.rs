@@ -58,14 +58,12 @@ pub fn run(command: &mut Command) -> io::Result<Ending> {
             let _ = kill_process(program, Signal::CONT);
         }
         for received in signals.wait().filter(|received| received.signal != SIGCHLD) {
+            let went_to_group = witness.as_mut().is_some_and(|witness| witness.has_had(received.signal));
             // What went to the group has reached the program already, and a second Ctrl-C would make an agent quit.
             let is_for_weir_alone = match received.process {
-                Some(sender) if sender.pid == program.as_raw_pid() => false,
-                None if received.signal != SIGHUP => false,
-                _ => {
-                    !(witness.as_mut().is_some_and(|witness| witness.has_had(received.signal))
-                        && getpgid(Some(program)) == Ok(getpgrp()))
-                }
+                _ if went_to_group && getpgid(Some(program)) == Ok(getpgrp()) => false,
+                Some(sender) => sender.pid != program.as_raw_pid(),
+                None => received.signal == SIGHUP,
             };
             if let Some(signal) = Signal::from_named_raw(received.signal).filter(|_| is_for_weir_alone) {
                 let _ = kill_process(program, signal);

@@ -8,17 +8,19 @@ use std::time::{Duration, Instant};
 
 use rustix::process::Pid;
 
-/// Its copy of a signal may come this much before or after weir's.
-const SKEW: Duration = Duration::from_millis(150);
-const START_TIME: Duration = Duration::from_secs(2);
+/// Its copy of a signal may be sent this much after weir's.
+const SKEW: Duration = Duration::from_millis(20);
+const PATIENCE: Duration = Duration::from_secs(2);
+/// What it answers to a roll call, after all the signals that it has had.
+const PRESENT: i32 = 0;
 
 /// Its arguments are the signals to report. It reads the program's id, and then weir's orders.
 const SCRIPT: &str = r#"
 for signal; do trap "echo $signal; interrupted=yes" "$signal"; done
-echo 0
 while interrupted=; read -r order || [ "$interrupted" ]; do
   case $order in
     '') ;;
+    call) echo 0 ;;
     wake)
       while sleep 0.2; do
         case $(ps -o stat= -p "$program" || sed 's/.*) \(.\).*/\1/' "/proc/$program/stat") in *T*) ;; *) break ;; esac
@@ -33,8 +35,8 @@ kill -TERM "$program" && kill -CONT "$program"
 
 pub struct Witness {
     shell: Child,
-    reports: Receiver<(i32, Instant)>,
-    /// Those that weir has not had yet.
+    reports: Receiver<i32>,
+    /// The signals that it has reported, and that weir has not had yet.
     early: Vec<(i32, Instant)>,
 }
 
@@ -46,10 +48,11 @@ impl Witness {
         let (lines, (sender, reports)) = (shell.stdout.take().map(|out| BufReader::new(out).lines()), sync_channel(64));
         std::thread::spawn(move || {
             let numbers = lines.into_iter().flatten().map_while(Result::ok).filter_map(|line| line.parse().ok());
-            numbers.for_each(|signal| _ = sender.try_send((signal, Instant::now())));
+            numbers.for_each(|signal| _ = sender.try_send(signal));
         });
-        reports.recv_timeout(START_TIME).map_err(io::Error::other)?;
-        Ok(Self { shell, reports, early: Vec::new() })
+        let mut witness = Self { shell, reports, early: Vec::new() };
+        witness.call_roll();
+        Ok(witness)
     }
 
     /// It ends this program if weir is killed.
@@ -64,15 +67,16 @@ impl Witness {
 
     /// Whether it has had a signal that weir has just had.
     pub fn has_had(&mut self, signal: i32) -> bool {
-        let now = Instant::now();
-        loop {
-            self.early.retain(|(_, at)| *at + 2 * SKEW > now);
-            if let Some(place) = self.early.iter().position(|(had, _)| *had == signal) {
-                self.early.remove(place);
-                return true;
-            }
-            let Ok(report) = self.reports.recv_timeout(SKEW.saturating_sub(now.elapsed())) else { return false };
-            self.early.push(report);
+        std::thread::sleep(SKEW);
+        self.early.retain(|(_, at)| at.elapsed() < PATIENCE);
+        self.call_roll();
+        self.early.iter().position(|(had, _)| *had == signal).map(|place| self.early.remove(place)).is_some()
+    }
+
+    fn call_roll(&mut self) {
+        self.order("call");
+        while let Some(signal) = self.reports.recv_timeout(PATIENCE).ok().filter(|report| *report != PRESENT) {
+            self.early.push((signal, Instant::now()));
         }
     }
 
