@@ -16,9 +16,6 @@ use crate::state::Store;
 use crate::state::ledger::{Counter, Format1Totals, Grouping, Tally};
 use crate::state::misses::Missed;
 
-/// The config bounds the routes, apart from those that it once had.
-const MOST_ROUTES: usize = 10_000;
-
 /// `GET totals?by=…`. The last row, with a null key, holds what belongs to no group.
 pub async fn grouped(store: &Store, config: &Config, head: &Parts) -> Outcome {
     let page = Page::of(head)?;
@@ -99,8 +96,7 @@ pub async fn routes(store: &Store, config: &Config, page: Page) -> Outcome {
 
 /// Each route's tally, and the part of them all that format 1 counted.
 async fn by_route(store: &Store, config: &Config) -> Result<(BTreeMap<String, Tally>, Tally)> {
-    let mut routes: BTreeMap<String, Tally> =
-        store.ledger.grouped(Grouping::Route, MOST_ROUTES, 0).await?.into_iter().collect();
+    let mut routes: BTreeMap<String, Tally> = store.ledger.by_route().await?.into_iter().collect();
     let mut undated = Tally::default();
     for (name, totals) in store.ledger.format_1_totals().await? {
         let tally = priced(&totals, config.routes.iter().find(|route| route.name == name).map(|route| &**route));

@@ -7,11 +7,8 @@ use anyhow::{Result, ensure};
 use super::Place;
 use super::whose::open_store;
 use crate::cost::DOLLAR;
-use crate::state::ledger::{Counter, Grouping, Tally};
+use crate::state::ledger::{Counter, Tally};
 use crate::text::{counted, dollars, grouped};
-
-/// The config bounds the routes, apart from those that it once had.
-const MOST_ROUTES: usize = 10_000;
 
 #[derive(clap::Args)]
 pub struct ReportArgs {
@@ -26,7 +23,7 @@ pub async fn run(options: ReportArgs) -> Result<()> {
     let store = open_store(&options.place.load()?, true).await?;
     ensure!(store.access.format() >= 3, "an older weir wrote this store, and kept no bill; run this one on it first");
     let mut total = Tally::default();
-    store.ledger.grouped(Grouping::Route, MOST_ROUTES, 0).await?.into_iter().for_each(|(_, tally)| total += tally);
+    store.ledger.by_route().await?.into_iter().for_each(|(_, tally)| total += tally);
     let (misses, trial, mut out) = (store.misses.list().await?, store.conversations.trial().await?, std::io::stdout());
     if options.json {
         return Ok(writeln!(out, "{:#}", serde_json::json!({"total": total, "misses": misses, "trial": trial}))?);

@@ -218,7 +218,7 @@ impl<'a> Frame<'a> {
             Some(Cause::CacheExpired)
         } else if plan.tokens > settings.compaction.trigger.of(input.room) && economy.repays_a_cut() {
             Some(Cause::PastTrigger)
-        } else if settings.cuts_by_price && plan.tokens > least_to_cut(input) && economy.repays_a_cut() {
+        } else if is_due_by_price(input, economy) {
             Some(Cause::Price)
         } else {
             let is_squeezed = checkpoint.is_some_and(|checkpoint| checkpoint.is_squeezed);
@@ -228,7 +228,7 @@ impl<'a> Frame<'a> {
 
     fn is_cut_near(&self, Choice { input, plan, compaction, .. }: &Choice<'_>, economy: &Economy) -> bool {
         let (settings, least) = (input.settings, least_to_cut(input));
-        let by_price = settings.cuts_by_price && plan.tokens > least && economy.repays_a_cut();
+        let by_price = is_due_by_price(input, economy);
         let by_pause = self.miss == Some(Miss::Pause)
             && plan.tokens as f64 > BEFORE_A_COLD_CUT * least as f64
             && (!settings.cuts_by_price || economy.credit >= economy.price_of_notes());
@@ -410,6 +410,10 @@ fn least_to_cut(input: &PlanInput<'_>) -> Tokens {
     let share =
         if input.settings.cuts_by_price { LEFT_ALONE } else { input.settings.compaction.target.0 + LEAST_SAVING };
     (share * input.base as f64) as Tokens
+}
+
+fn is_due_by_price(input: &PlanInput<'_>, economy: &Economy) -> bool {
+    input.settings.cuts_by_price && economy.history > least_to_cut(input) && economy.repays_a_cut()
 }
 
 fn is_worth_it(cause: Cause, extended: &Choice<'_>, compacted: &Plan, economy: &Economy) -> bool {

@@ -60,7 +60,8 @@ pub struct Forecast {
     fixed: Tokens,
     /// The provider's count for each token of weir's, as far as that is known.
     scale: f64,
-    is_dearer: bool,
+    /// The client asks for a cache whose writes cost extra.
+    pub is_dearer: bool,
 }
 
 pub fn model_digest(request: &Request) -> Digest {
@@ -193,6 +194,7 @@ impl Forecast {
     }
 }
 
-fn between(earlier: i64, later: i64) -> Duration {
+/// Of two times in Unix milliseconds. Zero where the clock has gone back.
+pub fn between(earlier: i64, later: i64) -> Duration {
     Duration::from_millis(later.saturating_sub(earlier).try_into().unwrap_or(0))
 }

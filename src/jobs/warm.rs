@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::caller::Failure;
 use super::{Caller, Jobs, Kind, Trigger, notes};
-use crate::engine::{Decision, turn};
+use crate::engine::{Decision, forecast, turn};
 use crate::state::{now, turns};
 use crate::wire::provider;
 use crate::wire::write::{self, Extras};
@@ -78,5 +78,5 @@ async fn keep_warm(caller: &Caller, trigger: &Trigger, decision: &Decision, awai
 }
 
 fn since(at: i64) -> Duration {
-    Duration::from_millis(now().saturating_sub(at).try_into().unwrap_or(0))
+    forecast::between(at, now())
 }

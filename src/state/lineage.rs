@@ -128,7 +128,7 @@ impl Lineage {
 
     /// Whether something of its owner was erased since it arrived, as far as this replica knows.
     fn is_outdated(&self, store: &Store) -> bool {
-        !store.access.gate.is_current(&self.origin.owner, self.origin.began)
+        !self.origin.is_current(&store.access)
     }
 
     /// Forgets what it took from the store, if something of its owner was erased since. Returns whether it did.

@@ -15,8 +15,6 @@ pub struct Account {
     pub is_observed: bool,
     /// A job for notes would have preceded it, if weir did not only observe.
     pub lacks_notes: bool,
-    /// The client asks for a cache whose writes cost extra.
-    pub is_dearer: bool,
     /// Where it first differs from the request before it, if it does.
     pub place: String,
     /// The input of each call, in weir's count, and its usage. All but the first answer weir's own tools.
@@ -88,7 +86,7 @@ impl Account {
             Some(Miss::History) => "history",
             None => "unknown",
         };
-        let hit = expected_usage(self.is_dearer, usage.input, usage.cached + tokens, 0);
+        let hit = expected_usage(self.forecast.is_dearer, usage.input, usage.cached + tokens, 0);
         let hit = Usage {
             written: hit.written.min(usage.written),
             written_for_long: hit.written.min(usage.written_for_long),

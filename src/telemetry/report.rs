@@ -178,7 +178,7 @@ impl Report {
         };
         let of_cache = account.forecast.lesson(&usage).filter(|_| self.calls.count == 1);
         let Some((counted, reported)) = account.calls.last_mut() else { return };
-        *reported = Some(usage.as_asked(account.is_dearer));
+        *reported = Some(usage.as_asked(account.forecast.is_dearer));
         if let Some(model) = self.calls.sample_of.take() {
             telemetry
                 .store

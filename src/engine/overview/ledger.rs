@@ -131,14 +131,11 @@ fn action(step: &Step<'_>, outcome: Outcome, folder: &Folder, quoted: &mut HashS
                 line(step.error_line().or(result.lines().next_back()).unwrap_or_default(), 160)
             )
         }
-        Outcome::Done if result.len() > SHORT_RESULT_BYTES => format!(" → {reference}"),
-        Outcome::Done if result.len() <= STOCK_ANSWER_BYTES && !result.is_empty() => {
-            format!(" → {}", line(result, SHORT_RESULT_BYTES))
+        Outcome::Done if !result.is_empty() => {
+            let is_quoted = result.len() <= STOCK_ANSWER_BYTES
+                || (result.len() <= SHORT_RESULT_BYTES && quoted.insert(outputs::shape(result)));
+            format!(" → {}", if is_quoted { line(result, SHORT_RESULT_BYTES) } else { reference.to_string() })
         }
-        Outcome::Done if !result.is_empty() && quoted.insert(outputs::shape(result)) => {
-            format!(" → {}", line(result, SHORT_RESULT_BYTES))
-        }
-        Outcome::Done if !result.is_empty() => format!(" → {reference}"),
         _ => String::new(),
     };
     format!("- {verdict}: {} {}{ending}", one_line(&step.call.0.name, 64), line(&step.subject(), 140))

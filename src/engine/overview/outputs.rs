@@ -7,8 +7,8 @@ use foldhash::HashSet;
 use super::ledger::{SHORT_RESULT_BYTES, Steps};
 use super::quotes::Quote;
 use crate::engine::agents::{self, Effect, Outcome, Step};
+use crate::text::pattern;
 use crate::text::tokens::Tokens;
-use crate::text::{one_line, pattern};
 
 const LONGEST: Tokens = 600;
 /// A list has at least this many items.
@@ -45,11 +45,7 @@ pub fn choose(steps: &Steps<'_>, later: &Steps<'_>, user: &[Quote], mut limit: T
     }
     candidates.retain(|(claim, _)| *claim > 0);
     candidates.sort_by_key(|(claim, _)| Reverse(*claim));
-    let quotes = candidates.into_iter().map(|(_, step)| {
-        let name = one_line(&step.call.0.name.replace(['"', '<', '>'], ""), 64);
-        let text = format!("(Called with: {})\n{}", one_line(&step.subject(), 140), step.result.0.text);
-        Quote::new(step.answered_at, format!("<weir-tool-result tool=\"{name}\">\n"), &text, step.result.1.reference())
-    });
+    let quotes = candidates.into_iter().map(|(_, step)| Quote::of_result(step, 140));
     let fitting = quotes.filter(|quote| limit.checked_sub(quote.tokens()).map(|rest| limit = rest).is_some());
     fitting.map(|quote| (quote.at, format!("{}{}\n", quote.opening, quote.text))).collect()
 }

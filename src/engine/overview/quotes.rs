@@ -1,8 +1,9 @@
 //! Fitting many texts into one allowance: the longest are shortened first, at a sentence's edge.
 
+use crate::engine::agents::Step;
 use crate::model::Reference;
-use crate::text::pattern;
 use crate::text::tokens::{self, Tokens};
+use crate::text::{one_line, pattern};
 
 /// What the mark of a shortened text costs, with its reference.
 const MARK_TOKENS: Tokens = 12;
@@ -34,6 +35,17 @@ impl Quote {
         }
     }
 
+    /// A step's result, after at most `subject_length` characters of what was asked.
+    pub fn of_result(step: &Step<'_>, subject_length: usize) -> Self {
+        let text = format!("(Called with: {})\n{}", one_line(&step.subject(), subject_length), step.result.0.text);
+        Self::new(
+            step.answered_at,
+            format!("<weir-tool-result tool=\"{}\">\n", tool_name(step)),
+            &text,
+            step.result.1.reference(),
+        )
+    }
+
     pub fn tokens(&self) -> Tokens {
         self.frame_tokens + self.text_tokens
     }
@@ -59,6 +71,11 @@ pub fn fit(quotes: &[&Quote], limit: Tokens, shortest: Tokens) -> Vec<(usize, St
         (quote.at, format!("{}{text}\n", quote.opening))
     };
     chosen.iter().map(written).collect()
+}
+
+/// As it may stand in a tag.
+pub fn tool_name(step: &Step<'_>) -> String {
+    one_line(&step.call.0.name.replace(['"', '<', '>'], ""), 64)
 }
 
 /// Whether a text tells the model what to do from now on.

@@ -2,11 +2,11 @@
 
 use foldhash::HashSet;
 
-use super::quotes::Quote;
+use super::quotes::{Quote, tool_name};
 use crate::engine::agents::{self, Effect, Outcome, Piece, Step};
 use crate::engine::settings::Settings;
 use crate::model::{Conversation, Role};
-use crate::text::{one_line, pattern};
+use crate::text::pattern;
 
 /// Where standing text does not fit, all the rest is shortened first.
 const MARKED_WEIGHT: usize = 64;
@@ -79,7 +79,7 @@ fn of_step(step: &Step<'_>, effect: &Effect, settings: &Settings) -> Option<(Str
     {
         return None;
     }
-    let name = one_line(&call.name.replace(['"', '<', '>'], ""), 64);
+    let name = tool_name(step);
     // A list or a plan is in the call, and the next one replaces it. A skill is in the result.
     if pattern!(r"(?i)todo|plan").is_match(&name) && asked.text_tokens > 12 {
         let text = call
@@ -95,11 +95,7 @@ fn of_step(step: &Step<'_>, effect: &Effect, settings: &Settings) -> Option<(Str
             Quote::new(step.called_at, format!("<weir-call tool=\"{name}\">\n"), &(text + &answer), asked.reference());
         return Some((name, quote));
     }
-    let text = format!("(Called with: {})\n{}", one_line(&step.subject(), 400), result.text);
     // A short answer may only point to the earlier one, in words that weir does not know.
     let topic = format!("{name} {} {}", asked.content, is_rule_file && answered.text_tokens <= agents::NOTICE_TOKENS);
-    Some((
-        topic,
-        Quote::new(step.answered_at, format!("<weir-tool-result tool=\"{name}\">\n"), &text, answered.reference()),
-    ))
+    Some((topic, Quote::of_result(step, 400)))
 }

@@ -55,7 +55,6 @@ impl Exchange {
                 lacks_notes: mode.is_observed()
                     && decision.compaction.is_some()
                     && route.overview() == OverviewMode::Model,
-                is_dearer: request.cache.is_dearer,
                 place: proxy.outlines.first_difference(parsed, lineage.snapshot.prefix.as_ref(), &decision.forecast),
                 calls: Vec::new(),
             };
@@ -74,17 +73,18 @@ impl Exchange {
     /// What the dashboard shows of it.
     fn keep_for_people(&self) {
         let Self { proxy, arrival: Arrival { route, parsed, .. }, lineage, decision, .. } = self;
+        let shows_news = lineage.shows_news(decision);
         if route.archive && decision.view.leaves_out_anything() {
             // A conversation that takes up another's checkpoint holds those originals too.
             let before = lineage.snapshot.checkpoint.as_ref().filter(|_| lineage.known_messages() > 0);
             let gone = before.map(|checkpoint| checkpoint.gone.clone()).unwrap_or_default();
             let seen = if decision.compaction.is_some() { 0 } else { lineage.known_messages() };
             archive::put(&proxy.store, &lineage.origin, &parsed.request, &decision.view, &gone, seen);
-            if let Some(run) = identity::run_of(&self.arrival.target.headers).filter(|_| lineage.shows_news(decision)) {
+            if let Some(run) = identity::run_of(&self.arrival.target.headers).filter(|_| shows_news) {
                 heritage::leave_to_run(&proxy.store, lineage, run);
             }
         }
-        if lineage.shows_news(decision) {
+        if shows_news {
             shown::put(&proxy.store, &lineage.origin, &parsed.request, decision, route.archive);
         }
     }

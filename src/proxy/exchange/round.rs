@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use super::Exchange;
 use crate::engine::tool_loop::{ModelTurn, Space, Step};
 use crate::json::Object;
-use crate::model::{Kind, Measure, Part, ToolResult, Turn};
+use crate::model::{Kind, Measure, Message, Part, ToolResult, Turn};
 use crate::proxy::identity;
 use crate::proxy::tools::Toolbox;
 use crate::state::heritage;
@@ -30,8 +30,10 @@ impl Exchange {
     async fn follow(&mut self, turn: Turn, shown_id: Option<String>) -> Next {
         let (id, parsed) = (turn.id.clone(), self.arrival.parsed.clone());
         let reply = self.memory().map(|_| turn.messages.clone());
-        self.note_summary(&turn).await;
-        let turn = self.understand(turn);
+        let decoded: Vec<Message> =
+            turn.messages.iter().map(|raw| parsed.codec.decode(raw).unwrap_or_default()).collect();
+        self.note_summary(&decoded).await;
+        let turn = self.understand(turn, decoded);
         match self.tool_loop.on(&turn) {
             Step::GiveUp => return Next::GiveUp,
             Step::Press => {}
@@ -60,15 +62,10 @@ impl Exchange {
     }
 
     /// Any reply without a call may be the summary that its client goes on from.
-    async fn note_summary(&self, turn: &Turn) {
+    async fn note_summary(&self, reply: &[Message]) {
         let Self { proxy, arrival, lineage, decision, .. } = self;
         if arrival.route.archive && decision.view.leaves_out_anything() {
-            let parts: Vec<Part> = turn
-                .messages
-                .iter()
-                .filter_map(|raw| arrival.parsed.codec.decode(raw))
-                .flat_map(|message| message.parts)
-                .collect();
+            let parts: Vec<&Part> = reply.iter().flat_map(|message| &message.parts).collect();
             if let Some(text) = parts
                 .iter()
                 .rfind(|part| part.kind == Kind::Text)
@@ -99,11 +96,10 @@ impl Exchange {
         Space { free, room, page: self.arrival.route.engine.recall.page.of(self.decision.base) }
     }
 
-    fn understand(&self, turn: Turn) -> ModelTurn {
+    fn understand(&self, turn: Turn, decoded: Vec<Message>) -> ModelTurn {
         let (codec, hides) = (self.arrival.parsed.codec, self.tool_loop.hides());
         let mut understood = ModelTurn { item_ids: turn.item_ids, is_cut_off: turn.is_cut_off, ..ModelTurn::default() };
         let is_hidden = |part: &Part| part.kind == Kind::Call && hides.call(&part.name);
-        let decoded: Vec<_> = turn.messages.iter().map(|raw| codec.decode(raw).unwrap_or_default()).collect();
         let is_in_round =
             self.tool_loop.has_begun() || decoded.iter().flat_map(|message| &message.parts).any(is_hidden);
         let calls_the_client =

@@ -377,6 +377,12 @@ impl Ledger {
         }
     }
 
+    pub async fn by_route(&self) -> Result<Vec<(String, Tally)>> {
+        /// The config bounds the routes, apart from those that it once had.
+        const MOST_ROUTES: usize = 10_000;
+        self.grouped(Grouping::Route, MOST_ROUTES, 0).await
+    }
+
     /// Days come newest first, and the others by what they received.
     pub async fn grouped(&self, by: Grouping, limit: usize, offset: usize) -> Result<Vec<(String, Tally)>> {
         let (key, order) = match by {

@@ -180,7 +180,7 @@ impl Records {
     }
 
     fn is_current(&self, held: &Held) -> bool {
-        self.access.gate.is_current(&held.origin.owner, held.origin.began)
+        held.origin.is_current(&self.access)
     }
 
     /// For a person to look at.
