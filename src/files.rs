@@ -18,12 +18,16 @@ pub fn decoded(bytes: impl io::Read) -> impl io::Read {
 
 /// Creates a new file, and its folders, readable by their owner alone.
 pub fn create_private(path: &Path) -> io::Result<File> {
-    let (mut folders, mut options) = (DirBuilder::new(), OpenOptions::new());
+    let mut options = OpenOptions::new();
     #[cfg(unix)]
-    {
-        std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    }
-    folders.recursive(true).create(path.parent().unwrap_or(Path::new("")))?;
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    create_private_folder(path.parent().unwrap_or(Path::new("")))?;
     options.write(true).create_new(true).open(path)
+}
+
+pub fn create_private_folder(path: &Path) -> io::Result<()> {
+    let mut folders = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
+    folders.recursive(true).create(path)
 }

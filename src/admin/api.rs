@@ -34,7 +34,7 @@ pub async fn handle(admin: &Admin, config: &Config, path: &[&str], head: &Parts,
             let owner = Owner { tenant, user };
             match *kind {
                 "facts" => facts::handle(admin, config, &owner, id, head, body).await,
-                _ => memory::handle(admin, &owner, id, head).await,
+                _ => memory::handle(admin, config, &owner, id, head, body).await,
             }
         }
         (&Method::DELETE, ["users"]) => {
@@ -51,10 +51,12 @@ pub async fn handle(admin: &Admin, config: &Config, path: &[&str], head: &Parts,
             )
         }
         (&Method::GET, ["people"]) => {
-            let from = parameter(&head.uri, "from").unwrap_or_default();
-            let people = store.conversations.people(&from, page.limit + 1, page.offset).await.map_err(store_down)?;
+            let [from, part] = ["from", "q"].map(|name| parameter(&head.uri, name).unwrap_or_default());
+            let people =
+                store.conversations.people(&from, &part, page.limit + 1, page.offset).await.map_err(store_down)?;
             page.reply(people.iter().map(|owner| json!(owner)).collect())
         }
+        (&Method::GET, ["tenants"]) => ok(&json!({"data": store.ledger.tenants().await.map_err(store_down)?})),
         (&Method::GET, ["routes"]) => totals::routes(store, config, page).await,
         (&Method::GET, ["totals"]) => totals::grouped(store, config, head).await,
         (&Method::GET, ["misses"]) => totals::misses(store).await,
@@ -111,7 +113,7 @@ fn status(admin: &Admin, config: &Config) -> Value {
         "store": {"ok": admin.store.access.is_healthy(), "last_failure": failure, "dropped_writes": admin.store.access.queue.dropped()},
         "problems": admin.telemetry.problems.list(),
         "routes": config.routes.iter().map(route).collect::<Vec<_>>(),
-        "tenants": named.chain(config.user.as_ref().map(|_| PERSONAL_TENANT)).collect::<BTreeSet<_>>(),
+        "tenants": named.chain(config.user.as_ref().map(|_| PERSONAL_TENANT)).chain(config.own_tenant.as_deref()).collect::<BTreeSet<_>>(),
         "price_table": crate::cost::catalog::DATE,
     })
 }

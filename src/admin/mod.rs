@@ -5,6 +5,8 @@ mod conversations;
 mod facts;
 pub mod memory;
 mod page;
+pub mod past_chats;
+mod privacy;
 mod run;
 pub mod token;
 mod totals;
@@ -108,7 +110,14 @@ async fn dispatch(admin: &Admin, config: &Config, head: &Parts, body: Incoming) 
     let is_read = [Method::GET, Method::HEAD].contains(&head.method);
     match segments.as_slice() {
         ["facts", id @ ..] => facts::handle(admin, config, &chat_owner(admin, config, head)?, id, head, body).await,
-        ["memory", id @ ..] => memory::handle(admin, &chat_owner(admin, config, head)?, id, head).await,
+        ["memory", id @ ..] => memory::handle(admin, config, &chat_owner(admin, config, head)?, id, head, body).await,
+        ["users"] if head.method == Method::DELETE => {
+            privacy::erase_user(admin, &chat_owner(admin, config, head)?).await
+        }
+        ["conversations", id] if head.method == Method::DELETE => {
+            privacy::erase_conversation(admin, &app(admin, config, head)?.tenant, id).await
+        }
+        ["export"] if is_read => privacy::export(admin, chat_owner(admin, config, head)?).await,
         [area @ ("api" | "run"), rest @ ..] => {
             let token = config.admin_token.as_ref().or(admin.made_token.as_ref());
             let tokens = [token, config.run_token.as_ref().filter(|_| *area == "run")];
@@ -160,14 +169,19 @@ async fn erase(admin: &Admin, scope: Scope<'_>) -> Result<u64, ProxyError> {
     erased.map_err(store_down)
 }
 
-/// The owner whose chat requests would carry this credential and name this user.
-fn chat_owner(admin: &Admin, config: &Config, head: &Parts) -> Result<Owner, ProxyError> {
+/// The owner whose chat requests would carry these headers.
+fn app(admin: &Admin, config: &Config, head: &Parts) -> Result<Owner, ProxyError> {
     if let Some(refusal) =
         config.routes.iter().map(|route| identity::admit(route, &head.headers).err()).reduce(Option::and).flatten()
     {
         return Err(refusal);
     }
-    let mut owner = identity::owner(config, None, admin.store.access.key(), head, None);
+    Ok(identity::owner(config, None, admin.store.access.key(), head, None))
+}
+
+/// The same, for a request that has to name a user.
+fn chat_owner(admin: &Admin, config: &Config, head: &Parts) -> Result<Owner, ProxyError> {
+    let mut owner = app(admin, config, head)?;
     owner.user = Some(user_parameter(&head.uri)).filter(|user| !user.is_empty()).unwrap_or(owner.user);
     if owner.user.is_empty() { Err(no_user()) } else { Ok(owner) }
 }

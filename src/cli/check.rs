@@ -50,7 +50,7 @@ pub async fn run(options: &CheckArgs) -> Result<()> {
             route.writer.model.as_ref().map(|model| format!("written by {model}")),
             route.engine.learns_facts.then(|| "learns facts".into()),
             route.engine.memory.then(|| "remembers across chats".into()),
-            route.embedder.as_ref().map(|embedder| format!("embeddings by {}", embedder.model)),
+            route.embedder.as_ref().map(|embedder| format!("embeddings by {}", embedder.model())),
             route.keeps_warm().then(|| "keeps the cache warm".into()),
             route.holdout.map(|share| format!("holds out {:.0}%", share.0 * 100.0)),
             route.observes().then(|| "only observes".into()),

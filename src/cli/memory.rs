@@ -1,12 +1,16 @@
 //! `weir memory`. It works on the store itself, whether or not a weir is running on it.
 
 use std::io::Write;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::whose::Whose;
 use crate::admin::memory::listed;
+use crate::admin::past_chats::PastChat;
+use crate::model::Tags;
 use crate::state::erasure::{Scope, erase};
+use crate::state::{Owner, Store};
 use crate::text::{counted, one_line};
 
 #[derive(clap::Args)]
@@ -27,6 +31,11 @@ enum Action {
         words: Vec<String>,
         #[command(flatten)]
         listing: Listing,
+    },
+    /// Add the chats in a data export of ChatGPT's or Claude's
+    Import {
+        /// The zip file, its folder, or its conversations.json
+        export: PathBuf,
     },
     /// Delete passages, and every copy of them in other chats
     #[command(alias = "remove")]
@@ -50,11 +59,12 @@ struct Listing {
 }
 
 pub async fn run(options: MemoryArgs) -> Result<()> {
-    let is_read_only = !matches!(options.action, Action::Delete { .. });
+    let is_read_only = !matches!(options.action, Action::Delete { .. } | Action::Import { .. });
     let ((_, store, owner), mut out) = (options.whose.open(is_read_only).await?, std::io::stdout());
     let (query, listing) = match options.action {
         Action::List(listing) => (None, listing),
         Action::Search { words, listing } => (Some(words.join(" ")), listing),
+        Action::Import { export } => return import(&store, &owner, &export).await,
         Action::Delete { ids, all } => {
             let mut deleted = if all { erase(&store, Scope::Passages(&owner, None)).await? } else { 0 };
             for id in ids {
@@ -67,7 +77,14 @@ pub async fn run(options: MemoryArgs) -> Result<()> {
             return Ok(writeln!(out, "Deleted {}.", counted(deleted as usize, "passage"))?);
         }
     };
-    let passages = store.passages.list(&owner, query.as_deref(), listing.limit as usize, 0).await?;
+    let mut passages = match &query {
+        Some(words) => store.passages.matching(&owner, words).await?,
+        None => store.passages.list(&owner, listing.limit as usize + 1, 0).await?,
+    };
+    if passages.len() > listing.limit as usize {
+        passages.truncate(listing.limit as usize);
+        eprintln!("There are more; raise --limit to see them.");
+    }
     if listing.json {
         return Ok(writeln!(
             out,
@@ -86,4 +103,19 @@ pub async fn run(options: MemoryArgs) -> Result<()> {
         )?;
     }
     Ok(())
+}
+
+async fn import(store: &Store, owner: &Owner, export: &Path) -> Result<()> {
+    let chats = super::chat_exports::read(export).with_context(|| format!("cannot import {}", export.display()))?;
+    let (count, mut added) = (chats.len(), 0);
+    for body in indicatif::ProgressBar::new(count as u64).wrap_iter(chats.into_iter()) {
+        let chat = PastChat::read(store, owner, Tags::default(), body.into()).map_err(anyhow::Error::msg)?;
+        added += chat.store(store, owner).await?;
+    }
+    Ok(writeln!(
+        std::io::stdout(),
+        "Read {}, and added {}.",
+        counted(count, "chat"),
+        counted(added as usize, "passage")
+    )?)
 }

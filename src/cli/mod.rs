@@ -1,5 +1,6 @@
 //! The command line.
 
+mod chat_exports;
 mod check;
 mod facts;
 mod live;
@@ -59,7 +60,7 @@ enum Command {
     Report(report::ReportArgs),
     /// List, add, edit or remove a user's facts
     Facts(facts::FactsArgs),
-    /// List, search or delete what is remembered of a user's chats
+    /// List, search, delete or import what is remembered of a user's chats
     Memory(memory::MemoryArgs),
     /// Write the store, one user's data or one conversation to a file
     Export(transfer::Export),
@@ -126,6 +127,9 @@ struct SettingFlags {
     /// Remember what each user said, and bring it back in their other chats
     #[arg(long)]
     memory: bool,
+    /// Find memories by meaning too: `local` for a small model inside weir, or the folder of another
+    #[arg(long, value_name = "local|DIR")]
+    embeddings: Option<String>,
     /// Change no request, and report what weir would have saved
     #[arg(long)]
     observe: bool,
@@ -163,6 +167,7 @@ impl SettingFlags {
             ("overview", self.overview.map(|mode| mode.name().to_owned())),
             ("user", self.user.clone()),
             ("memory", self.memory.then(|| "true".to_owned())),
+            ("embeddings", self.embeddings.clone()),
             ("observe", self.observe.then(|| "true".to_owned())),
             ("price", self.price.clone()),
             ("learn_facts", self.learn_facts.then(|| "true".to_owned())),

@@ -1,6 +1,6 @@
 //! The models that weir calls on its own.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
@@ -8,6 +8,7 @@ use super::Upstream;
 use crate::model::Api;
 use crate::secret::Secret;
 use crate::units::{Count, Share, Span};
+use crate::upstream::embeddings::{Embedder, LocalModel};
 
 /// Who writes overviews and draws facts.
 #[derive(Clone, Debug, Deserialize)]
@@ -52,6 +53,8 @@ impl Default for Writer {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Embeddings {
+    /// With a model of the user's own, which runs inside weir.
+    folder: Option<PathBuf>,
     pub(super) upstream: Option<Upstream>,
     pub(super) model: Option<String>,
     pub(super) api_key_env: Option<String>,
@@ -63,6 +66,26 @@ pub struct Embeddings {
 impl Default for Embeddings {
     fn default() -> Self {
         let wait = Span(std::time::Duration::from_millis(400));
-        Self { upstream: None, model: None, api_key_env: None, api_key_file: None, wait }
+        Self { folder: None, upstream: None, model: None, api_key_env: None, api_key_file: None, wait }
+    }
+}
+
+impl Embeddings {
+    pub(super) fn is_given(&self) -> bool {
+        self.folder.is_some() || self.upstream.is_some() || self.model.is_some()
+    }
+
+    /// `beside` is the folder of the config.
+    pub(super) fn embedder(&self, api_key: Option<Secret>, beside: &Path, data_dir: &Path) -> Option<Embedder> {
+        match (&self.folder, &self.upstream, &self.model) {
+            (Some(folder), None, _) => Some(Embedder::Local(LocalModel::in_folder(beside.join(folder)))),
+            (None, None, Some(model)) if model.eq_ignore_ascii_case("local") => {
+                Some(Embedder::Local(LocalModel::usual(data_dir)))
+            }
+            (None, Some(upstream), Some(model)) => {
+                Some(Embedder::Server { uri: upstream.ending_in("/embeddings")?, model: model.clone(), api_key })
+            }
+            _ => None,
+        }
     }
 }

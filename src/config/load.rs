@@ -121,6 +121,12 @@ pub fn load(sources: &Sources) -> Result<Config> {
         })?;
         config.routes.push(Arc::new(route));
     }
+    if config.embeddings.is_given()
+        && !config.routes.is_empty()
+        && config.routes.iter().all(|route| route.embedder.is_none())
+    {
+        return Err(anyhow!("{}: key `embeddings`: they serve memory alone; add --memory", source_of("embeddings")));
+    }
     if let Some((added, others)) = config.routes.split_first().filter(|_| comes_first) {
         let overlaps = |route: &Route| route.rest_of(&added.path).or(added.rest_of(&route.path)).is_some();
         if let Some(guarded) = others.iter().find(|route| !route.clients.is_empty() && overlaps(route)) {
@@ -184,6 +190,10 @@ fn normalise(key: &str, value: Value, wants_list: bool) -> Value {
         }
         Value::String(tag, text) if wants_list => {
             Value::Array(tag, text.split(',').map(|item| normalise(key, item.into(), false)).collect())
+        }
+        Value::String(tag, text) if key == "embeddings" => {
+            let key = if text.contains(['/', '\\']) { "folder" } else { "model" };
+            Value::Dict(tag, Dict::from([(key.to_owned(), Value::String(tag, text.trim().to_owned()))]))
         }
         Value::String(tag, text) if KEYWORD_KEYS.contains(&key) => Value::String(tag, text.trim().to_lowercase()),
         Value::String(tag, text) if key != "user" => Value::String(tag, text.trim().to_owned()),

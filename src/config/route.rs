@@ -200,6 +200,11 @@ impl Route {
         Self { engine: self.engine.hands_off(), ..self.clone() }
     }
 
+    /// The route for a chat that adds nothing to its user's facts.
+    pub fn learning_nothing(&self) -> Self {
+        Self { engine: Settings { learns_facts: false, ..self.engine.clone() }, ..self.clone() }
+    }
+
     pub fn usage(&self) -> UsageMode {
         self.usage.unwrap_or_default()
     }
@@ -306,10 +311,11 @@ impl Route {
         }
         self.api_key = secret("api_key", &self.api_key_env, &self.api_key_file)?;
         self.writer.api_key = secret("writer.api_key", &self.writer.api_key_env, &self.writer.api_key_file)?;
-        let Embeddings { upstream, model, api_key_env, api_key_file, .. } = &self.embeddings;
-        let api_key = secret("embeddings.api_key", api_key_env, api_key_file)?;
-        let uri = upstream.as_ref().and_then(|upstream| upstream.ending_in("/embeddings"));
-        self.embedder = uri.zip(model.clone()).map(|(uri, model)| Embedder { uri, model, api_key });
+        if !self.embeddings.is_given() && self.memory == Some(true) {
+            self.embeddings = config.embeddings.clone();
+        }
+        let api_key = secret("embeddings.api_key", &self.embeddings.api_key_env, &self.embeddings.api_key_file)?;
+        self.embedder = self.embeddings.embedder(api_key, folder, &config.data_dir());
         for (index, client) in self.clients.iter_mut().enumerate() {
             let name = format!("clients.{index}.key");
             client.key = secret(&name, &client.key_env, &client.key_file)?
@@ -390,9 +396,9 @@ impl Route {
                 "it must be from 1 to 32; `recall.enabled = false` turns recall off",
             ),
             (
-                self.embeddings.upstream.is_some() != self.embeddings.model.is_some(),
+                self.embeddings.is_given() && self.embedder.is_none(),
                 "embeddings",
-                "it needs both `upstream` and `model`",
+                "write \"local\", or a table with `folder`, or one with both `upstream` and `model`",
             ),
             (
                 self.embedder.is_some() && self.memory != Some(true),
@@ -405,7 +411,7 @@ impl Route {
                 is_open
                     && (self.api_key.is_some()
                         || self.writer.api_key.is_some()
-                        || self.embedder.as_ref().is_some_and(|embedder| embedder.api_key.is_some())),
+                        || matches!(&self.embedder, Some(Embedder::Server { api_key: Some(_), .. }))),
                 "clients",
                 "the route holds an upstream's key and would lend it to anyone who can reach weir; add [[routes.clients]], or listen on 127.0.0.1",
             ),

@@ -6,7 +6,7 @@ use figment::error::Kind;
 use super::Route;
 
 /// The keys that have a variable. Others are left alone: Kubernetes sets `WEIR_PORT` and more for a service named weir.
-pub const KEYS: [&str; 22] = [
+pub const KEYS: [&str; 23] = [
     "listen",
     "upstream",
     "budget",
@@ -17,6 +17,7 @@ pub const KEYS: [&str; 22] = [
     "overview",
     "learn_facts",
     "memory",
+    "embeddings",
     "observe",
     "price",
     "user",

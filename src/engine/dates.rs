@@ -54,11 +54,11 @@ pub fn resolve(text: &str, today: Date) -> String {
     grammar().replace_all(text, replace).into_owned()
 }
 
-/// The first past time that a question names, in Unix milliseconds, and the words that name it. People are vague
-/// and their time zone is unknown, so it is widened.
-pub fn period(text: &str, now: i64) -> Option<(Range<i64>, Range<usize>)> {
-    let today = Offset::UTC.to_datetime(Timestamp::from_millisecond(now).ok()?).date();
-    let at = |date: Date| Some(Offset::UTC.to_timestamp(date.into()).ok()?.as_millisecond());
+/// The first past time that a question names, in Unix milliseconds, and the words that name it. People are vague,
+/// and few apps give their time zone, so it is widened.
+pub fn period(text: &str, now: i64, zone: Offset) -> Option<(Range<i64>, Range<usize>)> {
+    let today = zone.to_datetime(Timestamp::from_millisecond(now).ok()?).date();
+    let at = |date: Date| Some(zone.to_timestamp(date.into()).ok()?.as_millisecond());
     grammar().captures_iter(text).find_map(|found| {
         let time = meant(&found, today).filter(|time| time.first <= today)?;
         let (start, end) = (at(time.first)?, at(time.first.checked_add(time.length).ok()?)?);
@@ -144,9 +144,9 @@ mod tests {
             ("last Friday", "2026-02-06", "2026-02-09"),
             ("last year", "2025-06-01", "2026-01-05"),
         ] {
-            let (period, _) = super::period(text, at("2026-02-10")).unwrap();
+            let (period, _) = super::period(text, at("2026-02-10"), super::Offset::UTC).unwrap();
             assert!(period.contains(&at(inside)) && !period.contains(&at(outside)), "{text}");
         }
-        assert!(super::period("You may march in tomorrow.", 0).is_none());
+        assert!(super::period("You may march in tomorrow.", 0, super::Offset::UTC).is_none());
     }
 }

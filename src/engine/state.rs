@@ -9,7 +9,7 @@ use super::facts::Profile;
 pub use super::facts::showing::PinnedFacts;
 use super::memory::addition::Addition;
 use super::overview::Notes;
-use crate::model::{Counted, Digest, Reference, Replacements, Request, Spans, Tags};
+use crate::model::{Counted, Digest, Reference, Replacements, Request, Spans, Tags, Zone};
 use crate::text::tokens::Tokens;
 
 /// All that is stored and bears on one request.
@@ -20,6 +20,9 @@ pub struct Snapshot {
     pub has_user: bool,
     /// The request's own.
     pub tags: Tags,
+    pub zone: Zone,
+    /// The messages before this one may be a history that was erased and is sent again. Nothing is drawn from them.
+    pub erased_until: usize,
     /// `None` for the first request of a conversation.
     pub prefix: Option<PrefixState>,
     pub checkpoint: Option<Arc<Checkpoint>>,
@@ -158,8 +161,8 @@ impl Snapshot {
 
     /// Leaves out all that came from the store and may hold a user's words.
     pub fn forget(&mut self) {
-        let Self { chain, has_user, tags, prefix, .. } = std::mem::take(self);
-        *self = Self { chain, has_user, tags, prefix, has_lost_round: true, ..Self::default() };
+        let Self { chain, has_user, tags, zone, erased_until, prefix, .. } = std::mem::take(self);
+        *self = Self { chain, has_user, tags, zone, erased_until, prefix, has_lost_round: true, ..Self::default() };
     }
 
     /// What a model's output has to stay with. Without a user, the system prompt and the tools

@@ -2,7 +2,7 @@
 
 use super::memory::addition::{Addition, texts, tokens};
 use super::memory::ranking::Ranked;
-use super::memory::{log, record};
+use super::memory::{Passage, log, record};
 use crate::engine::limits::Limits;
 use crate::engine::pinning;
 use crate::engine::state::Snapshot;
@@ -13,16 +13,16 @@ use crate::text::tokens::Tokens;
 /// Of the room, for all additions in view.
 const SHARE: f64 = 0.1;
 /// One message gets this share of what is left of that, so that later ones find some.
-const SHARE_OF_REST: f64 = 0.4;
+const SHARE_OF_REST: f64 = 0.5;
 /// More than a few passages distract from the question.
 const MOST_TOKENS: Tokens = 1500;
 /// The frame and one whole passage.
 const LEAST_TOKENS: Tokens = 260;
 /// What the best passage has to score while none of the share is spent, and when all is. The rest is thus kept for
 /// a message that really asks about the past.
-const LEAST_SCORES: (f32, f32) = (0.3, 1.6);
+const LEAST_SCORES: (f32, f32) = (0.2, 1.6);
 /// The others have to score this share of the best.
-const SHARE_OF_BEST: f32 = 0.3;
+const SHARE_OF_BEST: f32 = 0.2;
 /// So many of the latest messages are checked for what a passage would only repeat.
 const MOST_COMPARED: usize = 400;
 
@@ -54,16 +54,17 @@ pub fn opportunity(request: &Request, snapshot: &Snapshot, limits: &Limits<'_>) 
 }
 
 impl Opportunity {
-    /// `ranked` are from other chats, and not in this history.
-    pub fn take(&self, mut ranked: Vec<Ranked>, snapshot: &Snapshot, now: i64) -> Option<Addition> {
+    /// The addition, and its passages. `ranked` are from other chats, and not in this history.
+    pub fn take(&self, mut ranked: Vec<Ranked>, snapshot: &Snapshot, now: i64) -> Option<(Addition, Vec<Passage>)> {
         let best = ranked.first().map(|best| best.score).filter(|best| *best >= self.least_score)?;
         ranked
             .retain(|ranked| snapshot.additions.iter().all(|addition| !addition.passages.contains(&ranked.passage.id)));
         let chosen = record::choose(ranked, best * SHARE_OF_BEST, self.limit);
         let (message, passages) = (self.message, chosen.iter().map(|passage| passage.id).collect());
         let link = snapshot.chain[message + 1];
-        let mut addition = Addition { message, link, passages, at: now, shown: Digest::default(), text: None };
-        addition.restore(&chosen).then_some(addition)
+        let zone = snapshot.zone.0.seconds();
+        let mut addition = Addition { message, link, passages, at: now, zone, shown: Digest::default(), text: None };
+        addition.restore(&chosen).then_some((addition, chosen))
     }
 }
 

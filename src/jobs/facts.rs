@@ -8,7 +8,7 @@ use super::caller::{Failure, Outage};
 use super::{Caller, Jobs, Kind, Trigger};
 use crate::engine::facts::Learning;
 use crate::engine::facts::extraction::{self, Briefing, Statement};
-use crate::model::{Digest, Tags};
+use crate::model::{Digest, Tags, Zone};
 use crate::state::Record;
 use crate::state::erasure::change_facts;
 use crate::text::tokens::Tokens;
@@ -42,10 +42,13 @@ async fn run(caller: Caller, trigger: Trigger, waits_for_idle: bool) {
     let limit = (budget / 2).min(MOST_STATEMENT_TOKENS);
     let calls = if waits_for_idle { MOST_CALLS.1 } else { MOST_CALLS.0 };
     let conversation = &trigger.parsed.request.conversation;
-    let said = jobs.cpu.run(trigger.parsed.size, || extraction::statements(conversation, calls * limit)).await;
+    let said = jobs
+        .cpu
+        .run(trigger.parsed.size, || extraction::statements(conversation, trigger.snapshot.erased_until, calls * limit))
+        .await;
     let (keys, mut statements): (Vec<Digest>, Vec<Statement>) =
         said.into_iter().map(|(index, text)| (trigger.snapshot.chain[index + 1].with("read"), text)).unzip();
-    let tags = trigger.snapshot.tags.clone();
+    let (tags, zone) = (trigger.snapshot.tags.clone(), trigger.snapshot.zone);
     // Only the user's words are held through the wait.
     drop(trigger);
     if waits_for_idle {
@@ -62,7 +65,7 @@ async fn run(caller: Caller, trigger: Trigger, waits_for_idle: bool) {
             let mut oldest =
                 statements.split_off(statements.len() - sums.take_while(|sum| *sum <= limit).count().max(1));
             oldest.reverse();
-            let outcome = learn(&caller, &tags, &oldest, budget / 8).await;
+            let outcome = learn(&caller, &tags, zone, &oldest, budget / 8).await;
             caller.count_job(PURPOSE, outcome.err());
             if outcome.is_err() {
                 return;
@@ -73,7 +76,13 @@ async fn run(caller: Caller, trigger: Trigger, waits_for_idle: bool) {
     jobs.leased(&caller.origin, PURPOSE, job).await;
 }
 
-async fn learn(caller: &Caller, tags: &Tags, statements: &[Statement], known_limit: Tokens) -> Result<(), Failure> {
+async fn learn(
+    caller: &Caller,
+    tags: &Tags,
+    zone: Zone,
+    statements: &[Statement],
+    known_limit: Tokens,
+) -> Result<(), Failure> {
     let (store, route, origin) = (&caller.jobs.store, &caller.route, &caller.origin);
     let (project, now) = (route.engine.project(tags), jiff::Timestamp::now());
     let known = store
@@ -84,7 +93,7 @@ async fn learn(caller: &Caller, tags: &Tags, statements: &[Statement], known_lim
         .within(project)
         .cloned()
         .collect();
-    let learning = Learning { settings: &route.engine.facts, project, conversation: &origin.conversation, now };
+    let learning = Learning { settings: &route.engine.facts, project, conversation: &origin.conversation, now, zone };
     let briefing = Briefing { learning, known, statements };
     let answer = caller.prompt(PURPOSE, &briefing.prompt(&route.facts_prompt, known_limit)).await?;
     let changed = change_facts(store, origin, |profile| briefing.apply(&answer, profile)).await;

@@ -103,6 +103,7 @@ pub struct Jobs {
     breakers: caller::Breakers,
     attempts: notes::Attempts,
     accounts: spend::Accounts,
+    local_models: crate::upstream::embeddings::LocalModels,
     tasks: TaskTracker,
 }
 
@@ -128,6 +129,7 @@ impl Jobs {
             breakers: Default::default(),
             attempts: Default::default(),
             accounts: Default::default(),
+            local_models: Default::default(),
             tasks: TaskTracker::new(),
         }
     }

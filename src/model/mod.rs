@@ -15,7 +15,7 @@ pub use conversation::{Conversation, Decode, Entry};
 pub use digest::{Digest, Reference};
 pub use measure::{Counted, FRAME_TOKENS, Measure, PartMeasure};
 pub use message::{ATTACHMENT_TOKENS, Attachment, Kind, Message, Part, Role, Tenure, Ties};
-pub use owner::{Owner, UserName};
+pub use owner::{Owner, UserName, Zone};
 pub use refusal::{Overflow, Refusal};
 pub use reply::{Hides, ToolResult, Turn, Usage};
 pub use request::{Api, AskedCache, Envelope, Request, Tool};

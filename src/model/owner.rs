@@ -15,6 +15,16 @@ pub struct Owner {
     pub user: UserName,
 }
 
+/// A user's distance from UTC at the time of their request.
+#[derive(Clone, Copy, Debug)]
+pub struct Zone(pub jiff::tz::Offset);
+
+impl Default for Zone {
+    fn default() -> Self {
+        Self(jiff::tz::Offset::UTC)
+    }
+}
+
 /// Empty where nobody is named. Requests, the API, the command line and imports all get theirs from [`Self::parse`].
 #[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq, Serialize)]
 #[serde(from = "String")]

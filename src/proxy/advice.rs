@@ -2,7 +2,7 @@
 
 use crate::config::Route;
 use crate::engine::Decision;
-use crate::model::Request;
+use crate::model::{Request, Zone};
 use crate::state::{Owner, UNNAMED_TENANT};
 use crate::telemetry::Telemetry;
 use crate::telemetry::problems::Trouble;
@@ -42,6 +42,13 @@ pub fn on_memory(telemetry: &Telemetry, route: &Route, owner: &Owner) {
     } else if owner.tenant.starts_with(UNNAMED_TENANT) {
         telemetry.advise_once(&route.name, "unnamed tenant", || "memory is kept under a hash of the client's key, so a new key would hide it; name the tenant under [[routes.clients]], or start weir with --user".into());
     }
+}
+
+/// Gives the zone that stands in for it.
+pub fn on_unknown_zone(telemetry: &Telemetry, route: &Route) -> Zone {
+    let advice = || "x-weir-timezone names no zone, so dates are in UTC; write it like Europe/Lisbon".into();
+    telemetry.advise_once(&route.name, "zone", advice);
+    Zone::default()
 }
 
 pub fn on_unread_path(telemetry: &Telemetry, route: &Route, path: &str) {

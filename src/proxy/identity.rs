@@ -5,12 +5,36 @@ use hyper::http::request::Parts;
 
 use crate::config::{Config, Route};
 use crate::http::error::ProxyError;
-use crate::model::{Digest, Tags, UserName};
+use crate::model::{Digest, Tags, UserName, Zone};
 use crate::state::{Owner, PERSONAL_TENANT, UNNAMED_TENANT};
 use crate::upstream::headers::{credentials, identifying};
 
 /// The user of a request under `weir run` that names none.
 const OWN_USER: &str = "me";
+
+/// What a request may do with its user's memory and facts.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub enum MemoryAccess {
+    On,
+    Read,
+    Off,
+}
+
+/// A misspelt value is refused, since the chat may be meant to be private.
+pub fn memory_access(headers: &HeaderMap) -> Result<MemoryAccess, ProxyError> {
+    match headers.get("x-weir-memory").map(|value| value.as_bytes().trim_ascii().to_ascii_lowercase()).as_deref() {
+        None | Some(b"" | b"on") => Ok(MemoryAccess::On),
+        Some(b"read") => Ok(MemoryAccess::Read),
+        Some(b"off") => Ok(MemoryAccess::Off),
+        Some(_) => Err(ProxyError::BadRequest("x-weir-memory: write off, read or on".into())),
+    }
+}
+
+/// `None` for a name that is no time zone.
+pub fn zone(headers: &HeaderMap) -> Option<Zone> {
+    let Some(name) = headers.get("x-weir-timezone") else { return Some(Zone::default()) };
+    Some(Zone(jiff::tz::TimeZone::get(name.to_str().ok()?.trim()).ok()?.to_offset(jiff::Timestamp::now())))
+}
 
 /// A route with client keys takes no others.
 pub fn admit(route: &Route, headers: &HeaderMap) -> Result<(), ProxyError> {

@@ -1,13 +1,18 @@
 //! Memory across chats, for one request. Where the store fails or is slow, the request goes on without.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use parking_lot::Mutex;
 
 use super::Proxy;
 use crate::config::Route;
 use crate::engine::limits::Limits;
+use crate::engine::memory::echoes::Original;
 use crate::engine::memory::query::Query;
 use crate::engine::memory::ranking::Ranked;
 use crate::engine::memory::{Passage, log, record};
+use crate::engine::state::StoredFacts;
 use crate::engine::{echo, unasked};
 use crate::model::{Message, Reference};
 use crate::state::lineage::Lineage;
@@ -18,9 +23,30 @@ use crate::text::tokens::Tokens;
 use crate::wire::read::{Parsed, SCAN_SPEEDUP};
 
 /// A search gives no more, however large the page.
-const MOST_FOUND: Tokens = 2000;
+const MOST_FOUND: Tokens = 3000;
 /// A search shows nothing that scores below this share of its best.
-const SHARE_OF_BEST: f32 = 0.15;
+const SHARE_OF_BEST: f32 = 0.1;
+/// How many of the index's matches are read, each with its neighbours.
+const MOST_READ: usize = 64;
+
+/// What memory has done for one request so far.
+#[derive(Default)]
+pub struct Recalled {
+    /// Those that the model was shown.
+    passages: Mutex<Vec<Passage>>,
+    has_forgotten: AtomicBool,
+}
+
+impl Recalled {
+    /// The user has asked to forget something, and has named it in doing so.
+    pub fn note_forgetting(&self) {
+        self.has_forgotten.store(true, Relaxed);
+    }
+
+    pub fn has_forgotten(&self) -> bool {
+        self.has_forgotten.load(Relaxed)
+    }
+}
 
 #[derive(Clone, Copy)]
 pub struct Memory<'a> {
@@ -28,6 +54,7 @@ pub struct Memory<'a> {
     route: &'a Arc<Route>,
     parsed: &'a Parsed,
     lineage: &'a Lineage,
+    recalled: &'a Recalled,
 }
 
 /// Restores what was added to the conversation's earlier messages, and looks for what bears on its newest.
@@ -36,9 +63,10 @@ pub async fn add_unasked(
     route: &Arc<Route>,
     parsed: &Parsed,
     lineage: &mut Lineage,
+    recalled: &Recalled,
     limits: &Limits<'_>,
 ) {
-    let Some(memory) = Memory::of(proxy, route, parsed, lineage) else { return };
+    let Some(memory) = Memory::of(proxy, route, parsed, lineage, recalled) else { return };
     if !lineage.snapshot.additions.is_empty() {
         let ids: Vec<i64> = lineage.snapshot.additions.iter().flat_map(|addition| addition.passages.clone()).collect();
         let log = proxy
@@ -50,17 +78,26 @@ pub async fn add_unasked(
         for addition in &mut lineage.snapshot.additions {
             lineage.snapshot.has_lost_round |= addition.restore(&log);
         }
+        recalled.passages.lock().extend(log);
     }
     let Some(opportunity) = unasked::opportunity(&parsed.request, &lineage.snapshot, limits) else { return };
-    let memory = Memory { proxy, route, parsed, lineage };
-    let added = opportunity.take(memory.ranked(&opportunity.words).await, &lineage.snapshot, now());
-    lineage.snapshot.additions.extend(added);
+    let ranked = Memory { proxy, route, parsed, lineage, recalled }.ranked(&opportunity.words).await;
+    if let Some((addition, passages)) = opportunity.take(ranked, &lineage.snapshot, now()) {
+        lineage.snapshot.additions.push(addition);
+        recalled.passages.lock().extend(passages);
+    }
 }
 
 impl<'a> Memory<'a> {
     /// `None` where the route keeps no memory, or the request names no user.
-    pub fn of(proxy: &'a Proxy, route: &'a Arc<Route>, parsed: &'a Parsed, lineage: &'a Lineage) -> Option<Self> {
-        (route.engine.memory && lineage.snapshot.has_user).then_some(Self { proxy, route, parsed, lineage })
+    pub fn of(
+        proxy: &'a Proxy,
+        route: &'a Arc<Route>,
+        parsed: &'a Parsed,
+        lineage: &'a Lineage,
+        recalled: &'a Recalled,
+    ) -> Option<Self> {
+        (route.engine.memory && lineage.snapshot.has_user).then_some(Self { proxy, route, parsed, lineage, recalled })
     }
 
     /// Counts the use of what was added to the newest message.
@@ -99,7 +136,20 @@ impl<'a> Memory<'a> {
     /// Logs the request's newest turn, and its reply.
     pub async fn keep(self, reply: &[String]) {
         let (parsed, lineage, now) = (self.parsed, self.lineage, now());
+        let mut shown = std::mem::take(&mut *self.recalled.passages.lock());
+        if !lineage.snapshot.rounds.is_empty() {
+            shown.extend(
+                self.proxy.store.passages.shown_to(&lineage.origin).await.unwrap_or_else(|error| self.failed(&error)),
+            );
+        }
+        shown.sort_by_key(|passage| passage.id);
+        shown.dedup_by_key(|passage| passage.id);
+        let facts = if let StoredFacts::Known(profile) = &lineage.snapshot.facts { &profile.facts[..] } else { &[] };
+        let work = parsed.new_bytes + parsed.size / SCAN_SPEEDUP + 1000 * shown.len() + 200 * facts.len();
         let update = || {
+            let brought = shown.iter().map(|passage| Original::new(passage.reference, &passage.text));
+            let brought: Vec<Original> =
+                brought.chain(facts.iter().map(|fact| Original::new(fact.reference(), &fact.text))).collect();
             let reply: Vec<Message> = reply.iter().filter_map(|raw| parsed.codec.decode(raw)).collect();
             lineage.note_reply(
                 &self.proxy.store,
@@ -113,12 +163,17 @@ impl<'a> Memory<'a> {
                 conversation: &lineage.origin.conversation,
                 tags: &lineage.snapshot.tags,
                 is_known: lineage.is_growing,
+                brought: &brought,
                 now,
             };
             log::update(&source, &self.route.engine)
         };
-        if let Some(update) = self.proxy.cpu.run(parsed.new_bytes + parsed.size / SCAN_SPEEDUP, update).await {
+        if let Some(update) = self.proxy.cpu.run(work, update).await {
             let store = &self.proxy.store;
+            if self.recalled.has_forgotten() {
+                store.passages.withhold(&lineage.origin, &update);
+                return store.access.settle().await;
+            }
             store.sweeper.note_growth(&lineage.origin.owner, store.passages.log(&lineage.origin, update));
             // The user's next chat may begin at once.
             self.proxy.store.access.settle().await;
@@ -127,9 +182,9 @@ impl<'a> Memory<'a> {
     }
 
     async fn ranked(self, words: &str) -> Vec<Ranked> {
-        let Some(mut query) = Query::of(words, now()) else { return Vec::new() };
+        let Some(mut query) = Query::of(words, now(), self.lineage.snapshot.zone.0) else { return Vec::new() };
         query.nearest = self.nearest(words, &query).await.unwrap_or_else(|error| self.failed(&error));
-        let found = self.proxy.store.passages.index.search(self.scope(), &query).await;
+        let found = self.proxy.store.passages.index.search(self.scope(), &query, MOST_READ).await;
         let (mut ranked, history) =
             (found.unwrap_or_else(|error| self.failed(&error)), &self.parsed.request.conversation);
         let sift = || {
@@ -146,8 +201,8 @@ impl<'a> Memory<'a> {
         let asked = log::split(words).pop().unwrap_or_default();
         let (proxy, wait) = (self.proxy, self.route.embeddings.wait.0);
         let until = tokio::time::Instant::now() + wait;
-        let Some(vector) = proxy.jobs.embed(embedder, &[&asked], wait).await?.pop() else { return Ok(Vec::new()) };
-        let nearest = proxy.store.vectors.nearest(self.scope(), &embedder.model, &vector, query.period.clone());
+        let Some(vector) = proxy.jobs.embed_query(embedder, &asked, wait).await? else { return Ok(Vec::new()) };
+        let nearest = proxy.store.vectors.nearest(self.scope(), embedder.model(), &vector, query.period.clone());
         tokio::time::timeout_at(until, nearest).await?
     }
 
@@ -157,7 +212,8 @@ impl<'a> Memory<'a> {
             .store
             .passages
             .note_use(&self.lineage.origin, &passages.iter().map(|passage| passage.id).collect::<Vec<_>>());
-        Some(record::render(passages, now()))
+        self.recalled.passages.lock().extend_from_slice(passages);
+        Some(record::render(passages, now(), self.lineage.snapshot.zone.0))
     }
 
     fn scope(self) -> Within<'a> {

@@ -162,9 +162,18 @@ impl Proxy {
             let mut target = routing::target(route, head)?;
             // weir reads the reply as it passes.
             target.headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-            let arrival =
-                Arrival { route: route.clone(), target, parsed: Arc::new(parsed), sent: sent.clone(), endpoint, mode };
-            let visitor = Visitor { owner, tags: identity::tags(&head.headers)?, arrived };
+            let (access, tags) = (identity::memory_access(&head.headers)?, identity::tags(&head.headers)?);
+            let arrival = Arrival {
+                route: route.clone(),
+                target,
+                parsed: Arc::new(parsed),
+                sent: sent.clone(),
+                endpoint,
+                mode,
+                access,
+            };
+            let zone = identity::zone(&head.headers).unwrap_or_else(|| advice::on_unknown_zone(&self.telemetry, route));
+            let visitor = Visitor { owner, tags, zone, is_private: access == identity::MemoryAccess::Off, arrived };
             if let Some(exchange) =
                 self.fail_open(route, "planning it", Exchange::open(self.clone(), arrival, visitor)).await
             {

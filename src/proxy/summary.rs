@@ -9,6 +9,7 @@ use crate::state::lineage::Lineage;
 use crate::state::{now, shown};
 use crate::telemetry::report::Action;
 use crate::text::one_line;
+use crate::wire::read::Parsed;
 
 /// A title is looked for in this many messages.
 const MOST_UNTYPED: usize = 8;
@@ -32,19 +33,23 @@ pub fn actions(request: &Request, lineage: &Lineage, decision: &Decision, is_pau
     actions.into_iter().filter(|(happened, _)| *happened).map(|(_, action)| action).collect()
 }
 
-pub fn activity(route: &Route, mode: Mode, request: &Request, lineage: &Lineage, decision: &Decision) -> Activity {
-    let conversation = &request.conversation;
+pub fn activity(route: &Route, mode: Mode, parsed: &Parsed, lineage: &Lineage, decision: &Decision) -> Activity {
+    let (request, conversation, first) = (&parsed.request, &parsed.request.conversation, lineage.snapshot.erased_until);
     let written = decision.checkpoint.as_ref().and_then(|checkpoint| checkpoint.notes.as_ref()?.title());
     let opening = || {
         let first_reply = conversation.first_reply().unwrap_or(conversation.len());
         let users = (0..first_reply)
             .rev()
             .chain(first_reply..conversation.len())
-            .filter(|index| conversation.entries[*index].role() == Role::User);
-        users.take(MOST_UNTYPED).map(|index| agents::own_words(conversation, index)).find(|words| !words.is_empty())
+            .filter(|index| *index >= first && conversation.entries[*index].role() == Role::User);
+        users.take(MOST_UNTYPED).map(|index| agents::spoken(conversation, index)).find(|words| !words.is_empty())
     };
-    let title = written.map(str::to_owned).or_else(|| lineage.is_new_conversation().then(opening).flatten());
+    let title = written
+        .filter(|_| first == 0)
+        .map(str::to_owned)
+        .or_else(|| lineage.is_new_conversation().then(opening).flatten());
     // It leaves out what memory would.
+    let title = title.filter(|_| !lineage.origin.is_private);
     let title = title.and_then(|title| log::split(&title[..title.floor_char_boundary(TITLE_BYTES)]).into_iter().next());
     Activity {
         origin: lineage.origin.clone(),

@@ -1,7 +1,7 @@
 //! Answers the model's calls to weir's own tools.
 
 use super::Proxy;
-use super::memory::Memory;
+use super::memory::{Memory, Recalled};
 use crate::config::Route;
 use crate::engine::Decision;
 use crate::engine::calls::{self, Wish};
@@ -25,6 +25,7 @@ pub struct Toolbox<'a> {
     pub route: &'a std::sync::Arc<Route>,
     pub parsed: &'a Parsed,
     pub lineage: &'a Lineage,
+    pub recalled: &'a Recalled,
     /// The id of the agent's run, where it gives one.
     pub run: Option<&'a [u8]>,
     pub decision: &'a Decision,
@@ -88,7 +89,7 @@ impl Toolbox<'_> {
     }
 
     fn memory(&self) -> Option<Memory<'_>> {
-        Memory::of(self.proxy, self.route, self.parsed, self.lineage)
+        Memory::of(self.proxy, self.route, self.parsed, self.lineage, self.recalled)
     }
 
     fn has_other_sources(&self) -> bool {
@@ -132,22 +133,31 @@ impl Toolbox<'_> {
     }
 
     async fn change_facts(&self, wish: Wish, arguments: &Object<'_>) -> Result<String, String> {
-        let (settings, origin, store) = (&self.route.engine, &self.lineage.origin, &self.proxy.store);
-        if !settings.learns_facts || origin.owner.user.is_empty() {
+        let (settings, snapshot) = (&self.route.engine, &self.lineage.snapshot);
+        if !settings.learns_facts || !snapshot.has_user {
             return Err("Nothing changed: facts are not kept for this conversation. Do not retry.".into());
         }
         let asked = Change::check(arguments, &self.parsed.request.conversation, self.reading)?;
-        let (project, now) = (settings.project(&self.lineage.snapshot.tags), jiff::Timestamp::now());
-        let learning = Learning { settings: &settings.facts, project, conversation: &origin.conversation, now };
-        let change = |profile: &mut _| match wish {
-            Wish::Remember => asked.remember(profile, learning),
-            _ => asked.forget(profile, project),
-        };
-        let changed =
-            tokio::time::timeout(3 * store.access.request_deadline, change_facts(store, origin, change)).await;
+        let (route, store, origin) = (self.route.clone(), self.proxy.store.clone(), self.lineage.origin.clone());
+        let (tags, zone, patience) = (snapshot.tags.clone(), snapshot.zone, 3 * store.access.request_deadline);
+        // The erasure that follows a deletion must not stop midway.
+        let changing = self.proxy.jobs.detached(async move {
+            let (settings, project, now) = (&route.engine.facts, route.engine.project(&tags), jiff::Timestamp::now());
+            let learning = Learning { settings, project, conversation: &origin.conversation, now, zone };
+            let change = |profile: &mut _| match wish {
+                Wish::Remember => asked.remember(profile, learning),
+                _ => asked.forget(profile, project),
+            };
+            change_facts(&store, &origin, change).await.ok()
+        });
+        if wish == Wish::Forget {
+            self.recalled.note_forgetting();
+        }
+        let changed = tokio::time::timeout(patience, changing).await;
         changed
             .ok()
-            .and_then(Result::ok)
+            .flatten()
+            .flatten()
             .ok_or_else(|| "Facts cannot be changed just now. Do not retry; tell the user.".into())
     }
 }

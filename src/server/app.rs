@@ -43,6 +43,7 @@ impl App {
             draining.clone(),
             config.limits.buffered.0,
         ));
+        config.routes.iter().for_each(|route| crate::jobs::embeddings::prepare(&jobs, route));
         let proxy = Arc::new(Proxy::new(client, store.clone(), jobs.clone(), telemetry.clone(), cpu, limits.clone()));
         let intake = Intake::new(limits.body.0, limits.body.0, limits.body_idle.0);
         let admin = Admin {

@@ -44,20 +44,32 @@ pub(super) fn originals_of(store: &Store, owner: &Owner) -> Digest {
     store.access.key().then(Digest::of([&*owner.tenant, &owner.user]))
 }
 
-/// Queues the originals that `view` leaves out: those of the messages that were not `gone` before,
-/// and of the parts that it replaces from the message `seen` on.
-pub fn put(store: &Store, origin: &Arc<Origin>, request: &Request, view: &View, gone: &Spans, seen: usize) {
+/// Queues the originals that `view` leaves out from the message `first` on: those of the messages that were not
+/// `gone` before, and of the parts that it replaces from the message `seen` on.
+pub fn put(
+    store: &Store,
+    origin: &Arc<Origin>,
+    request: &Request,
+    view: &View,
+    gone: &Spans,
+    [first, seen]: [usize; 2],
+) {
     let conversation = &request.conversation;
     let mut previews: Vec<(usize, usize, Counted, String)> = Vec::new();
-    for index in view.kept(conversation.len()).filter(|index| *index >= seen && !view.replacements.is_empty()) {
+    for index in
+        view.kept(conversation.len()).filter(|index| *index >= seen.max(first) && !view.replacements.is_empty())
+    {
         let measure = &conversation.entries[index].measure;
         for (position, level) in view.replacements.of_message(index, measure) {
             let tool = conversation.tool_name(index + 1, &measure.parts[position].id).unwrap_or_default();
             previews.extend(level.text().map(|text| (index, position, text.clone(), one_line(tool, 64))));
         }
     }
-    let cut: Vec<usize> =
-        if view.gone == *gone { Vec::new() } else { view.gone.iter().filter(|index| !gone.contains(*index)).collect() };
+    let cut: Vec<usize> = if view.gone == *gone {
+        Vec::new()
+    } else {
+        view.gone.iter().filter(|index| *index >= first && !gone.contains(*index)).collect()
+    };
     let wanted = cut.iter().copied().chain(previews.iter().map(|(index, ..)| *index));
     let entries: BTreeMap<usize, Entry> =
         wanted.map(|index| (index, conversation.entries[index].undecoded())).collect();

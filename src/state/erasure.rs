@@ -3,11 +3,12 @@
 use anyhow::Result;
 
 use super::access::PATIENCE;
+use super::forgetting::{self, Cause};
 use super::gate::Mark;
 use super::tables::passage_index;
 use super::{Origin, Owner, Store, describe, now, profiles};
 use crate::db::{Database, Durability, Statement, sql};
-use crate::engine::facts::Profile;
+use crate::engine::facts::{Fact, Profile};
 
 /// The kinds of record that a model's output or a search's result may be in.
 pub const QUOTING_KINDS: [&str; 5] = ["round", "alias", "written", "checkpoint", "shown"];
@@ -21,6 +22,8 @@ pub enum Scope<'a> {
     Passages(&'a Owner, Option<i64>),
     /// The copies of facts that a person has changed or deleted.
     Facts(&'a Owner, &'a [String]),
+    /// What memory holds of facts that were deleted.
+    Traces(&'a Owner, &'a [Fact]),
 }
 
 /// An erasure, as conditions on rows.
@@ -45,7 +48,7 @@ impl Scope<'_> {
                 origin.owner.user == owner.user && [&*origin.owner.tenant, ""].contains(&&*owner.tenant)
             }
             Self::Conversation(id) => origin.conversation == id,
-            Self::Passages(..) | Self::Facts(..) => false,
+            Self::Passages(..) | Self::Facts(..) | Self::Traces(..) => false,
         }
     }
 
@@ -86,9 +89,13 @@ impl Scope<'_> {
             }
             Self::Passages(_, id) => Reach {
                 passages: Some(theirs(&id.map(|id| format!(" AND id = {id}")).unwrap_or_default())),
+                first: Vec::from_iter(id.is_none().then(|| {
+                    theirs("").reworded(format!("UPDATE conversations SET title = '' WHERE {}", theirs("").sql))
+                })),
                 quotes: of_lost_passages,
                 ..Reach::default()
             },
+            Self::Traces(..) => Reach { quotes: of_lost_passages, ..Reach::default() },
             Self::Facts(_, ids) => {
                 let places: String = (3..ids.len() + 3).map(|place| format!(", ${place}")).collect();
                 let mut quotes = theirs(&format!(" AND passage = 0 AND fact IN (''{places})"));
@@ -108,7 +115,9 @@ pub async fn erase(store: &Store, scope: Scope<'_>) -> Result<u64> {
         // What is learned of models is filed under no conversation.
         Scope::Conversation("") => return Ok(0),
         Scope::Conversation(id) => store.conversations.owner_of(id).await?.unwrap_or_default(),
-        Scope::User(owner) | Scope::Passages(owner, _) | Scope::Facts(owner, _) => owner.clone(),
+        Scope::User(owner) | Scope::Passages(owner, _) | Scope::Facts(owner, _) | Scope::Traces(owner, _) => {
+            owner.clone()
+        }
     };
     let (Reach { passages, large, first, mut last, quotes }, pinned) =
         (scope.reach(&owner), profiles::pinned_under(&owner));
@@ -117,7 +126,7 @@ pub async fn erase(store: &Store, scope: Scope<'_>) -> Result<u64> {
         Scope::User(_) => Some(Mark::User(&owner)),
         Scope::Conversation(id) => Some(Mark::Conversation(id)),
         Scope::Facts(..) => Some(Mark::Conversation(&pinned)),
-        Scope::Passages(..) => None,
+        Scope::Passages(..) | Scope::Traces(..) => None,
     });
     let marked = async |marks: &[Mark<'_>], statements: Vec<Statement>| {
         let at = now();
@@ -129,11 +138,23 @@ pub async fn erase(store: &Store, scope: Scope<'_>) -> Result<u64> {
     };
 
     marked(&marks, first).await?;
-    let mut rows = 0;
+    let (mut rows, mut gone) = (0, Vec::new());
     if let Some(condition) = &passages {
+        gone = forgetting::read(access, condition).await?;
+        forgetting::bar(access, &owner, &gone).await?;
         rows += passage_index::delete(access, condition).await?;
     }
-    if let Some(quotes) = quotes.filter(|_| rows > 0 || matches!(scope, Scope::Facts(..) | Scope::Passages(_, None))) {
+    let causes: Vec<Cause<'_>> = match scope {
+        Scope::Traces(_, facts) => facts.iter().map(Cause::Fact).collect(),
+        Scope::Conversation(_) | Scope::Passages(_, Some(_)) => {
+            gone.iter().map(|entry| Cause::Passage(&entry.passage)).collect()
+        }
+        _ => Vec::new(),
+    };
+    let echoes = if causes.is_empty() { 0 } else { forgetting::follow(access, &owner, &causes).await? };
+    if let Some(quotes) =
+        quotes.filter(|_| rows + echoes > 0 || matches!(scope, Scope::Facts(..) | Scope::Passages(_, None)))
+    {
         let (kinds, condition) = (QUOTING_KINDS.join("', '"), &quotes.sql);
         let copies = format!(
             "DELETE FROM records WHERE kind IN ('{kinds}') AND conversation IN (SELECT conversation FROM quotes WHERE {condition})"
@@ -154,13 +175,28 @@ pub async fn erase(store: &Store, scope: Scope<'_>) -> Result<u64> {
     Ok(rows + if matches!(scope, Scope::User(_)) { last_rows } else { 0 })
 }
 
-/// Changes a user's facts, and erases the copies of those that a person has taken away.
-/// `change` may run more than once, each time on the latest facts.
-pub async fn change_facts<T>(store: &Store, origin: &Origin, change: impl FnMut(&mut Profile) -> T) -> Result<T> {
-    let (result, withdrawn) = store.profiles.change(origin, change).await?;
+/// Changes a user's facts. It erases the copies of those that a person has taken away, and what memory holds of those
+/// that were deleted. `change` may run more than once, each time on the latest facts.
+pub async fn change_facts<T>(store: &Store, origin: &Origin, mut change: impl FnMut(&mut Profile) -> T) -> Result<T> {
+    let noting = |profile: &mut Profile| {
+        let before = profile.clone();
+        (change(profile), profile.forgotten_since(&before))
+    };
+    let ((result, forgotten), withdrawn) = store.profiles.change(origin, noting).await?;
+    let owner = &origin.owner;
+    let traces = async {
+        if !withdrawn.is_empty() {
+            erase(store, Scope::Facts(owner, &withdrawn)).await?;
+        }
+        store.access.flush(store.access.request_deadline).await;
+        if !forgotten.is_empty() && (!withdrawn.is_empty() || !store.passages.list(owner, 1, 0).await?.is_empty()) {
+            erase(store, Scope::Traces(owner, &forgotten)).await?;
+        }
+        anyhow::Ok(())
+    };
     // The change is made, whether or not its traces can be removed.
-    if !withdrawn.is_empty()
-        && let Err(error) = erase(store, Scope::Facts(&origin.owner, &withdrawn)).await
+    if withdrawn.len() + forgotten.len() > 0
+        && let Err(error) = traces.await
     {
         tracing::warn!(error = describe(&error), "the store may still hold a copy of an old fact");
     }

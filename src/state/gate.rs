@@ -10,7 +10,7 @@ use super::{Access, Owner, now};
 use crate::db::{Statement, Value, sql};
 use crate::model::Digest;
 
-/// Longer than any request or job lives.
+/// Longer than any request or job lives. Marks stay as long as memory does, if that is longer.
 pub const MARKS_KEPT_MILLISECONDS: i64 = 7 * 86_400_000;
 const MOST_OWNERS: usize = 100_000;
 
@@ -21,6 +21,8 @@ pub struct Origin {
     pub conversation: String,
     /// When its request arrived.
     pub began: i64,
+    /// Its records are held in memory alone.
+    pub is_private: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -99,7 +101,7 @@ impl Access {
 impl Origin {
     /// For work on a user's data that begins now, outside any conversation.
     pub fn of(owner: &Owner) -> Self {
-        Self { owner: owner.clone(), conversation: String::new(), began: now() }
+        Self { owner: owner.clone(), conversation: String::new(), began: now(), is_private: false }
     }
 
     /// Completes `INSERT INTO … SELECT $1, …` with a check that nothing has erased the work since it began,
@@ -111,7 +113,7 @@ impl Origin {
     }
 
     pub(super) fn gate_parameters(&self, may_quote: bool) -> [Value; 5] {
-        let Self { owner, conversation, began } = self;
+        let Self { owner, conversation, began, .. } = self;
         let of_user = |mark: Mark<'_>, applies: bool| {
             if applies && !owner.user.is_empty() { mark.name().into() } else { "".into() }
         };

@@ -12,12 +12,15 @@ use crate::engine::resume::{self, RoundCandidate};
 use crate::engine::state::{Checkpoint, HiddenRound, Snapshot, StoredFacts, StoredNotes, may_serve};
 use crate::engine::turn::{self, Filed, Standing, TurnState, Visit};
 use crate::engine::{Decision, Mode};
-use crate::model::{Digest, Request, Tags};
+use crate::model::{Digest, Request, Tags, Zone};
 
 /// Who sent a request, and when.
 pub struct Visitor {
     pub owner: Owner,
     pub tags: Tags,
+    pub zone: Zone,
+    /// It is told nothing of its user, and leaves no text.
+    pub is_private: bool,
     pub arrived: i64,
 }
 
@@ -46,20 +49,28 @@ impl Lineage {
     pub async fn load(
         store: &Store,
         request: &Request,
-        Visitor { owner, tags, arrived }: Visitor,
+        Visitor { owner, tags, zone, is_private, arrived }: Visitor,
         space: &[&str],
     ) -> Self {
         let (history, records) = (&request.conversation, &store.records);
         let seed =
             store.access.key().then(Digest::of([&*owner.tenant, &owner.user].into_iter().chain(space.iter().copied())));
         let chain: Arc<[Digest]> = history.chain(seed).into();
-        let mut snapshot =
-            Snapshot { chain: chain.clone(), has_user: !owner.user.is_empty(), tags, ..Snapshot::default() };
+        let mut snapshot = Snapshot {
+            chain: chain.clone(),
+            has_user: !owner.user.is_empty() && !is_private,
+            tags,
+            zone,
+            ..Snapshot::default()
+        };
         // Without a user there are no facts, but another replica may have erased something.
         if snapshot.has_user || (store.access.is_shared() && history.settled() > 0) {
             let profile = store.profiles.for_chat(&owner).await;
             snapshot.facts =
                 profile.map_or(StoredFacts::Unavailable, |known| known.map_or(StoredFacts::Absent, StoredFacts::Known));
+        }
+        if is_private {
+            snapshot.facts = StoredFacts::Absent;
         }
         let alias = match request.envelope.continues.as_ref().map(|id| seed.with(id)) {
             Some(key) if let Some(alias) = records.get(key).await => Some(alias),
@@ -84,7 +95,11 @@ impl Lineage {
         let replies_after = |depth: usize| (depth + 1..history.len()).filter(|index| history.reply_ends_at(*index));
         let is_growing = parent.is_some_and(|(depth, _)| replies_after(depth).nth(2).is_none());
 
-        let mut origin = Origin { owner, conversation: String::new(), began: arrived };
+        if !owner.user.is_empty() && store.access.gate.erased_at(&owner) > 0 {
+            let met_at = snapshot.prefix.map_or(history.len(), |prefix| prefix.met_at);
+            snapshot.erased_until = (1..met_at).rev().find(|index| history.reply_ends_at(*index)).unwrap_or(0);
+        }
+        let mut origin = Origin { owner, conversation: String::new(), began: arrived, is_private };
         let standing = claim(store, request, &chain, &origin, &same, &earlier);
         origin.conversation = standing.conversation().map_or_else(|| turns::new_conversation_id(now()), String::from);
         let group = match &standing {

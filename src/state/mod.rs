@@ -4,6 +4,7 @@
 mod access;
 pub mod archive;
 pub mod erasure;
+mod forgetting;
 mod gate;
 pub mod heritage;
 pub mod lineage;

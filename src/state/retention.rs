@@ -156,7 +156,10 @@ impl Sweeper {
             ["holders", "quotes"]
                 .map(|table| sql!(format!("DELETE FROM {table} WHERE {}", orphaned(table)), idle_since)),
         );
-        expired.push(sql!("DELETE FROM erasures WHERE at < $1", now() - gate::MARKS_KEPT_MILLISECONDS));
+        expired.push(sql!(
+            "DELETE FROM erasures WHERE at < $1",
+            now() - gate::MARKS_KEPT_MILLISECONDS.max(retention.memory)
+        ));
         expired.push(sql!("DELETE FROM leases WHERE expires < $1", now()));
         access.tidy(expired).await?;
         let unheld =
@@ -167,7 +170,13 @@ impl Sweeper {
         for (at,) in access.read::<(i64,)>(sql!(past_cap, retention.archive)).await? {
             access.delete_where("records", &sql!("kind = 'original' AND at <= $1", at)).await?;
         }
-        passage_index::delete(access, &sql!("id < $1", passages::first_id(now() - retention.memory))).await?;
+        let said_before = now() - retention.memory;
+        passage_index::delete(
+            access,
+            &sql!("id < $1 AND imported_at < $2", passages::first_id(said_before), said_before),
+        )
+        .await?;
+        while passage_index::renew_terms(access).await? {}
         for owner in grown.keys() {
             self.trim_log(owner, retention.memory_per_user).await?;
         }

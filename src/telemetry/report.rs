@@ -196,6 +196,9 @@ impl Report {
         if is_observed {
             headers.insert("x-weir-tokens-planned", self.planned.into());
         }
+        if let Some(id) = HeaderValue::try_from(&self.conversation).ok().filter(|id| !id.is_empty()) {
+            headers.insert("x-weir-conversation", id);
+        }
         headers.extend(
             HeaderValue::try_from(self.action_list())
                 .map(|list| (hyper::header::HeaderName::from_static("x-weir-action"), list)),

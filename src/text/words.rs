@@ -44,6 +44,22 @@ pub fn stem(word: &str) -> String {
     Stemmer::create(Algorithm::English).stem(word).into_owned()
 }
 
+/// The opening that a stem shares with its relatives, whatever their endings: "allergy" and "allergic", "кухня" and
+/// "кухни", or a Korean noun under each of its particles. It is the stem itself where that is short, or no word.
+pub fn root(stem: &str) -> &str {
+    let letters = match stem.chars().next().unwrap_or_default() {
+        _ if !stem.chars().all(char::is_alphabetic) => return stem,
+        // A noun of one syllable leaves room for a particle.
+        '가'..='힣' if super::pattern!("^.(?:[은는이가을를에의도와과]|에서|에는|으로|에게)$").is_match(stem) => {
+            1
+        }
+        '가'..='힣' => 2,
+        ..'\u{370}' => 5,
+        _ => 4,
+    };
+    &stem[..stem.char_indices().nth(letters).map_or(stem.len(), |(end, _)| end)]
+}
+
 /// Whether a word is too common to tell two texts apart.
 pub fn is_common(word: &str) -> bool {
     let particle =

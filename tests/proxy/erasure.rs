@@ -13,6 +13,7 @@ crate::on_both_stores!(
     nothing_erased_stays_and_nothing_else_goes,
     a_record_that_two_conversations_share_goes_with_the_last,
     two_chats_that_open_alike_stay_two,
+    erased_words_stay_out_of_echoes_titles_imports_and_old_histories,
 );
 
 /// Runs `erase` while the upstream holds back its reply to `chat`.
@@ -200,9 +201,6 @@ async fn nothing_erased_stays_and_nothing_else_goes(kind: Kind) {
             let of_others: Vec<_> =
                 erased.iter().filter(|(word, _)| !sends_it_itself.contains(word)).cloned().collect();
             assert!(!upstream.take().iter().any(|seen| shows_erased(seen, &of_others)), "seed {seed}, step {step}");
-            // The turn before is logged again with each turn, so a client that still sends a passage brings it back.
-            let is_resent = |(word, home): &(String, String)| home != "none" && sends_it_itself.contains(word);
-            erased.retain(|one| !is_resent(one));
             kept.retain(|word| {
                 erased.iter().all(|(gone, _)| gone != word)
                     && (talkers.iter().any(|talker| talker.words.contains(word)) || !sends_it_itself.contains(word))
@@ -271,5 +269,63 @@ async fn two_chats_that_open_alike_stay_two(kind: Kind) {
         for text in ["Bed 0 has nettles", "Bed 1 has nettles"] {
             assert!(left.contains(text), "{text} is not in {left}");
         }
+    }
+}
+
+/// The model repeats all that it is shown, and each client goes on sending its history after an erasure.
+async fn erased_words_stay_out_of_echoes_titles_imports_and_old_histories(kind: Kind) {
+    let marked = regex::Regex::new("zq[0-9]+x").unwrap();
+    for seed in 0..std::env::var("WEIR_TEST_CASES").map_or(2, |cases| cases.parse().unwrap()) {
+        let (weir, upstream) = start(kind, "", "memory = true").await;
+        let quoted = marked.clone();
+        upstream.script(move |seen| {
+            // What weir brought for the newest message, and that message itself.
+            let newest = seen.history().last().unwrap().to_string();
+            let codes: std::collections::BTreeSet<&str> = quoted.find_iter(&newest).map(|code| code.as_str()).collect();
+            Answer::say(&codes.iter().map(|code| format!("Keep {code} safe. ")).collect::<String>())
+        });
+        let key = [("authorization", "Bearer sk-first".to_owned())];
+        let listed = async || weir.admin("GET", "memory?user=ann&limit=500").await["data"].as_array().unwrap().clone();
+        let (mut random, mut imports) = (fastrand::Rng::with_seed(seed), Vec::new());
+        let mut chats = Api::ALL.map(|api| Chat::new(api).of("ann"));
+        let (mut kept, mut erased) = (Vec::<String>::new(), Vec::<String>::new());
+        for step in 0..30 {
+            let said = format!("The locker has the code zq{step}x.");
+            if step % 5 == 4 {
+                imports.push(json!({"messages": [{"role": "user", "content": said, "time": "2024-01-01T00:00:00Z"}]}));
+            } else {
+                random.choice(&mut chats).unwrap().ask(&weir, &said).await;
+            }
+            for import in &imports {
+                weir.request("POST", "/_weir/memory?user=ann", &key, import.to_string()).await;
+            }
+            kept.push(said);
+            if random.usize(..4) == 0 {
+                let own: Vec<Value> = listed().await.into_iter().filter(|passage| passage["voice"] == "user").collect();
+                let (victim, how) = (random.choice(&own).unwrap(), random.usize(..5));
+                let (path, field) = match how {
+                    0 => ("users?user=ann".to_owned(), "voice"),
+                    1 => (format!("conversations/{}", victim["conversation"].as_str().unwrap()), "conversation"),
+                    _ => (format!("memory/{}?user=ann", victim["id"].as_str().unwrap()), "id"),
+                };
+                assert_eq!(weir.request("DELETE", &format!("/_weir/{path}"), &key, "").await.status, 200);
+                let gone =
+                    |said: &mut String| own.iter().any(|one| one["text"] == *said && one[field] == victim[field]);
+                erased.extend(kept.extract_if(.., gone));
+            }
+            let (log, titles) = (
+                weir.request("GET", "/_weir/memory?user=ann&limit=500", &key, "").await.body,
+                weir.admin("GET", "conversations").await,
+            );
+            for said in &erased {
+                let code = marked.find(said).unwrap().as_str();
+                assert!(
+                    !log.contains(code) && !titles.to_string().contains(code),
+                    "seed {seed}, step {step}: {code} in {log}"
+                );
+            }
+            assert_eq!(kept.iter().find(|said| !log.contains(*said)), None, "seed {seed}, step {step}");
+        }
+        assert!(erased.len() > 2, "seed {seed} tries too little");
     }
 }

@@ -167,7 +167,7 @@ async fn an_erasure_of_few_or_of_many_passages_leaves_none_of_their_terms_on_dis
             store.query_row("SELECT terms FROM passages WHERE words LIKE 'Zanzibar%'", [], |row| row.get(0)).unwrap();
         // The index leaves out what a term shares with the one before it.
         let left = || terms.split(' ').filter(|term| is_on_disk(&weir, &term[2..])).count();
-        assert_eq!(left(), 6);
+        assert_eq!(left(), 11, "six stems, and the roots of five");
         weir.admin("DELETE", "users?user=ann").await;
         assert_eq!(
             (left(), weir.admin("GET", "memory?user=bob&q=oak").await["data"][0]["text"].clone()),

@@ -10,6 +10,16 @@ DROP INDEX passages_by_owner;
 CREATE UNIQUE INDEX passages_by_owner ON passages (person, tenant, reference, thread, place);
 CREATE INDEX passages_by_time ON passages (person, tenant, at, place, id);
 
+-- A reply names the passages and facts that it gives away, and the stems that it restates of them.
+ALTER TABLE passages ADD COLUMN sources TEXT NOT NULL DEFAULT '';
+ALTER TABLE passages ADD COLUMN borrowed TEXT NOT NULL DEFAULT '';
+ALTER TABLE passages ADD COLUMN imported_at BIGINT NOT NULL DEFAULT 0;
+-- A message had 64 places, and now has 2,048.
+UPDATE passages SET place = place / 64 * 2048 + place % 64;
+-- Passages are also found by the roots of their words. The terms of those above this id are made anew in the background.
+INSERT INTO retention SELECT 'stale_terms_after', 0 FROM settings WHERE name = 'key';
+CREATE TRIGGER passage_changed AFTER UPDATE OF terms ON passages BEGIN INSERT INTO passage_index (passage_index, rowid, terms) VALUES ('delete', old.id, old.terms); INSERT INTO passage_index (rowid, terms) VALUES (new.id, new.terms); END; -- SQLite
+
 -- The other conversations that have written a record. It goes with the last of them.
 CREATE TABLE holders (
     conversation TEXT NOT NULL,

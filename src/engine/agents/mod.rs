@@ -1,9 +1,11 @@
 //! What agent programs put into a user's message, and what their tools do, by the habits in their profiles.
 
 mod messages;
+mod speech;
 mod steps;
 
 pub use messages::{Piece, is_observation, kept_texts, own_words, pieces};
+pub use speech::{Speech, answer, is_errand, speech, spoken, timeless};
 pub use steps::{Effect, NOTICE_TOKENS, Outcome, Step, is_reader, is_rule_file, is_unchanged_notice, steps};
 
 /// A regular expression in which `{}` stands for any of one kind of habit.

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Author, Fact, FactKind, Learning, Profile, gist, is_mere_assent, is_quote_of, secrets};
-use crate::engine::agents::own_words;
+use crate::engine::agents;
 use crate::model::{Conversation, Kind, Role};
 use crate::text::tokens::{self, Tokens};
 use crate::text::{defuse, one_line, words};
@@ -30,13 +30,13 @@ pub struct Statement {
 impl Statement {
     pub fn at(conversation: &Conversation, index: usize) -> Self {
         let message = conversation.entries[index].message();
-        let words = own_words(conversation, index).trim().to_owned();
+        let words = agents::spoken(conversation, index);
         let earlier = conversation.entries[..index].iter().rev().find(|entry| entry.role() != Role::System);
         let reply = earlier.filter(|entry| entry.role() == Role::Assistant && !entry.measure.has(Kind::Call));
         let proposal = reply
             .filter(|_| words.len() <= ANSWER_BYTES)
-            .map(|reply| tokens::tail(reply.message().text(), PROPOSAL_TOKENS));
-        Self { words, speaker: message.speaker.clone(), proposal: proposal.unwrap_or_default().to_owned() }
+            .map(|reply| tokens::tail(&agents::answer(reply.message().text()), PROPOSAL_TOKENS).to_owned());
+        Self { words, speaker: message.speaker.clone(), proposal: proposal.unwrap_or_default() }
     }
 
     /// What it takes in a prompt.
@@ -56,9 +56,9 @@ impl Statement {
     }
 }
 
-/// Those of the newest messages that fit `limit`, newest first, each with its message's index.
-pub fn statements(conversation: &Conversation, mut limit: Tokens) -> Vec<(usize, Statement)> {
-    let users = (0..conversation.len()).rev().filter(|index| conversation.entries[*index].role() == Role::User);
+/// Those of the messages from `first` on that fit `limit`, newest first, each with its message's index.
+pub fn statements(conversation: &Conversation, first: usize, mut limit: Tokens) -> Vec<(usize, Statement)> {
+    let users = (first..conversation.len()).rev().filter(|index| conversation.entries[*index].role() == Role::User);
     let said = users.map(|index| {
         let whole = Statement::at(conversation, index);
         let head = tokens::head(&whole.words, MESSAGE_TOKENS / 2);
@@ -92,7 +92,7 @@ impl Briefing<'_> {
         format!(
             "{}\n\nKinds:\n{kinds}\nToday is {}.\n\n<weir-known>\n{known}</weir-known>\n\n<weir-messages>\n{said}</weir-messages>",
             instructions.trim(),
-            self.learning.now.strftime("%A %Y-%m-%d"),
+            self.learning.today().strftime("%A %Y-%m-%d"),
         )
     }
 

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::dates;
 use super::settings::{FactKind, FactLimits};
-use crate::model::{Digest, Project, Tags};
+use crate::model::{Digest, Project, Reference, Tags, Zone};
 use crate::text::{one_line, words};
 
 /// They are read with the profile on each request, so the oldest go.
@@ -49,6 +49,16 @@ pub struct Fact {
 }
 
 impl Fact {
+    /// Names it among the sources of a reply.
+    pub fn reference(&self) -> Reference {
+        Digest::of(["fact", &self.id]).reference()
+    }
+
+    /// Whether it was learned from this sentence of the user's.
+    pub fn rests_on(&self, sentence: &str) -> bool {
+        self.quote.as_ref().is_some_and(|quote| is_quote_of(quote, sentence) || is_quote_of(sentence, quote))
+    }
+
     pub fn by_person(text: &str, now: Timestamp) -> Self {
         let id = Digest::random().to_string()[..12].to_owned();
         Self {
@@ -74,9 +84,14 @@ pub struct Learning<'a> {
     pub project: Project<'a>,
     pub conversation: &'a str,
     pub now: Timestamp,
+    pub zone: Zone,
 }
 
 impl Learning<'_> {
+    fn today(self) -> jiff::civil::Date {
+        self.zone.0.to_datetime(self.now).date()
+    }
+
     fn fact(self, text: &str, quote: &str, speaker: Option<&str>) -> Fact {
         Fact {
             author: Author::Model,
@@ -84,7 +99,7 @@ impl Learning<'_> {
             source: Some(self.conversation.to_owned()),
             speaker: speaker.map(|name| one_line(name, 64)),
             tags: self.project.tags.clone(),
-            ..Fact::by_person(&dates::resolve(text, jiff::tz::Offset::UTC.to_datetime(self.now).date()), self.now)
+            ..Fact::by_person(&dates::resolve(text, self.today()), self.now)
         }
     }
 }
@@ -208,6 +223,18 @@ impl Profile {
         self.facts
             .iter()
             .filter(move |fact| project.admits(&fact.tags) || (fact.author == Author::Person && fact.tags.is_empty()))
+    }
+
+    /// The facts of `before` that were deleted since, and not only changed or replaced.
+    pub fn forgotten_since(&self, before: &Self) -> Vec<Fact> {
+        let is_gone = |old: &&Fact| self.facts.iter().all(|fact| fact.id != old.id);
+        before
+            .facts
+            .iter()
+            .filter(is_gone)
+            .filter(|old| self.tombstones.contains(&Tombstone::of(old)))
+            .cloned()
+            .collect()
     }
 
     fn forget(&mut self, id: &str) -> Result<Fact, Refused> {

@@ -1,6 +1,7 @@
 //! Passages that were added to a user's message. A conversation keeps only their ids, so a passage that is deleted
 //! leaves no copy.
 
+use jiff::tz::Offset;
 use serde::{Deserialize, Serialize};
 
 use super::{Passage, record};
@@ -15,6 +16,9 @@ pub struct Addition {
     pub link: Digest,
     pub passages: Vec<i64>,
     pub at: i64,
+    /// The user's distance from UTC at that time, in seconds.
+    #[serde(default)]
+    pub zone: i32,
     /// Of the text as the latest request had it.
     pub shown: Digest,
     #[serde(skip)]
@@ -25,7 +29,8 @@ impl Addition {
     /// Writes the text from those of its passages that the log still has. Returns whether that changes it.
     pub fn restore(&mut self, log: &[Passage]) -> bool {
         let own: Vec<Passage> = log.iter().filter(|passage| self.passages.contains(&passage.id)).cloned().collect();
-        self.text = (!own.is_empty()).then(|| record::render(&own, self.at).into());
+        let zone = Offset::from_seconds(self.zone).unwrap_or(Offset::UTC);
+        self.text = (!own.is_empty()).then(|| record::render(&own, self.at, zone).into());
         let shown = self.text.as_ref().map(|text| Digest::of([&*text.text])).unwrap_or_default();
         std::mem::replace(&mut self.shown, shown) != shown
     }

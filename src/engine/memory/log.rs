@@ -1,14 +1,15 @@
-//! What a request and its reply leave in the log: the words of people and the assistant, never a tool's.
+//! What a request and its reply leave in the log: the words of people and the assistant, never a tool's or an app's.
 
+use super::echoes::{self, Original};
 use super::{Passage, Voice, procedure};
-use crate::engine::agents;
+use crate::engine::agents::{self, Speech};
 use crate::engine::facts::holds_secret;
 use crate::engine::settings::Settings;
 use crate::model::{Conversation, Digest, Kind, Message, Request, Role, Tags};
 use crate::text::words;
 
-/// Each message has this many positions. Its last is for a procedure, and text beyond the others is not kept.
-const POSITIONS: usize = 64;
+/// Each message has this many positions, and the last is for a procedure. A longer one loses its middle.
+pub const POSITIONS: usize = 2048;
 /// About a paragraph: enough to stand alone, and little enough to show several.
 const PASSAGE_BYTES: usize = 700;
 /// A shorter text, such as "yes please", is the same only after the same words.
@@ -26,6 +27,8 @@ pub struct Source<'a> {
     pub tags: &'a Tags,
     /// Whether the earlier turns are in the log already.
     pub is_known: bool,
+    /// What weir has shown the model of the user's other chats and facts.
+    pub brought: &'a [Original],
     pub now: i64,
 }
 
@@ -62,7 +65,8 @@ pub fn update(source: &Source<'_>, settings: &Settings) -> Option<Update> {
     let (history, is_structured) = (&source.request.conversation, source.request.envelope.wants_structure);
     let ends_turn = !source.reply.iter().flat_map(|message| &message.parts).any(|part| part.kind == Kind::Call);
     let said = |index: usize| said(history, index, settings);
-    if !ends_turn && (history.settled()..history.len()).all(|index| said(index).is_none()) {
+    let has_news = ends_turn || (history.settled()..history.len()).any(|index| said(index).is_some());
+    if !has_news || answers_an_errand(history, history.len()) {
         return None;
     }
     let repeats = source.repeats.and_then(|conversation| Some(thread(history, conversation, settings)?.1));
@@ -81,44 +85,79 @@ pub fn update(source: &Source<'_>, settings: &Settings) -> Option<Update> {
     }
     turns.reverse();
     let asked = turns.iter().rev().find(|turn| turn.voice == Voice::User)?;
-    let newest = asked.index;
     let supersedes = (!is_structured).then_some((position(turns.first()?.index, 0), position(asked.index, 0)));
     let how_to =
         (ends_turn && settings.learns_facts).then(|| procedure::of(history, asked.index, &asked.text)).flatten();
+    let newest = asked.index.max(history.settled());
     if ends_turn && !is_structured {
-        let text = source.reply.iter().map(Message::text).collect::<Vec<_>>().join("\n");
+        let text = source.reply.iter().map(|message| agents::answer(message.text())).collect::<Vec<_>>().join("\n");
         turns.push(Said { index: history.len(), voice: Voice::Assistant, speaker: String::new(), text });
     }
 
-    let tags = source.tags.to_string();
-    let passage = |turn: &Said, nth: usize, text: String, context: &str| Passage {
-        reference: Digest::of([turn.voice.name(), &turn.speaker, &tags, &text, context.trim()]).reference(),
+    let blank = Passage {
         conversation: source.conversation.to_owned(),
         thread: thread.clone(),
-        position: position(turn.index, nth),
         at: source.now,
-        voice: turn.voice,
-        speaker: turn.speaker.clone(),
         tags: source.tags.clone(),
-        text,
         ..Passage::default()
     };
     let mut passages = Vec::new();
     for turn in &turns {
-        let is_brief = turn.text.trim().len() < SELF_CONTAINED_BYTES && words::telling_stems(&turn.text).len() < 2;
-        let pieces = split(&turn.text).into_iter().take(POSITIONS - 1).enumerate();
-        let follows = if context.is_empty() { OPENING } else { Digest::of([context.trim()]).reference().number() };
-        let pieces = pieces.map(|(nth, text)| passage(turn, nth, text, if is_brief { &context } else { "" }));
-        passages.extend(pieces.map(|passage| Entry { passage, follows, is_newest: turn.index >= newest }));
+        for mut entry in entries(turn, &context, &blank) {
+            entry.is_newest = turn.index >= newest;
+            if turn.voice == Voice::Assistant {
+                echoes::trace(&mut entry.passage, source.brought, &context);
+            }
+            passages.push(entry);
+        }
         context.clone_from(&turn.text);
     }
     let run = Said { index: history.len(), voice: Voice::Procedure, speaker: String::new(), text: String::new() };
     passages.extend(how_to.map(|text| Entry {
-        passage: passage(&run, POSITIONS - 1, text, ""),
+        passage: passage(&run, POSITIONS - 1, text, "", &blank),
         follows: OPENING,
         is_newest: true,
     }));
     Some(Update { thread, passages, supersedes, repeats })
+}
+
+/// A whole chat from elsewhere, with the time of each message. `blank` has what its passages share.
+pub fn past(history: &Conversation, times: &[i64], blank: &Passage) -> Vec<Entry> {
+    let (settings, mut context, mut passages) = (Settings::default(), String::new(), Vec::new());
+    for turn in (0..history.len()).filter_map(|index| said(history, index, &settings)) {
+        passages.extend(entries(&turn, &context, &Passage { at: times[turn.index], ..blank.clone() }));
+        context = turn.text;
+    }
+    passages
+}
+
+/// `context` is the text of the turn before.
+fn entries(turn: &Said, context: &str, blank: &Passage) -> Vec<Entry> {
+    let is_brief = turn.text.trim().len() < SELF_CONTAINED_BYTES && words::telling_stems(&turn.text).len() < 2;
+    let follows = if context.is_empty() { OPENING } else { Digest::of([context.trim()]).reference().number() };
+    let mut pieces = split(&turn.text);
+    let excess = pieces.len().saturating_sub(POSITIONS - 1);
+    if excess > 0 {
+        pieces.drain(POSITIONS / 2..POSITIONS / 2 + excess);
+    }
+    let entry = |(nth, text)| Entry {
+        passage: passage(turn, nth, text, if is_brief { context } else { "" }, blank),
+        follows,
+        is_newest: false,
+    };
+    pieces.into_iter().enumerate().map(entry).collect()
+}
+
+fn passage(turn: &Said, nth: usize, text: String, context: &str, blank: &Passage) -> Passage {
+    let (tags, wording, context) = (blank.tags.to_string(), agents::timeless(&text), agents::timeless(context.trim()));
+    Passage {
+        reference: Digest::of([turn.voice.name(), &turn.speaker, &tags, &wording, &context]).reference(),
+        position: position(turn.index, nth),
+        voice: turn.voice,
+        speaker: turn.speaker.clone(),
+        text,
+        ..blank.clone()
+    }
 }
 
 /// The first message that is more than small talk, and the thread that it opens.
@@ -128,24 +167,32 @@ pub fn thread(history: &Conversation, conversation: &str, settings: &Settings) -
     Some((index, Digest::of([conversation, &words]).to_string()))
 }
 
-/// What a person typed in a message. An agent's observations and a client's boilerplate are no part of it.
+/// What a person typed in a message. An agent's observations and what an app adds are no part of it.
 pub fn users_words(history: &Conversation, index: usize, settings: &Settings) -> Option<String> {
     history.entries.get(index).filter(|entry| entry.role() == Role::User && has_text(entry))?;
     let is_observation = settings.observations && history.first_reply().is_some_and(|first| index > first);
-    Some(agents::own_words(history, index)).filter(|words| !is_observation && !words.trim().is_empty())
+    Some(agents::spoken(history, index)).filter(|words| !is_observation && !words.is_empty())
 }
 
 fn said(history: &Conversation, index: usize, settings: &Settings) -> Option<Said> {
     let entry = &history.entries[index];
     let ends_turn = || {
         let next = history.entries.get(index + 1);
-        !entry.measure.has(Kind::Call) && next.is_some_and(|next| !next.measure.has(Kind::Call))
+        !entry.measure.has(Kind::Call) && next.is_none_or(|next| !next.measure.has(Kind::Call))
     };
     let (voice, text) = match entry.role() {
-        Role::Assistant if has_text(entry) && ends_turn() => (Voice::Assistant, entry.message().text().to_owned()),
+        Role::Assistant if has_text(entry) && ends_turn() && !answers_an_errand(history, index) => {
+            (Voice::Assistant, agents::answer(entry.message().text()).into_owned())
+        }
         _ => (Voice::User, users_words(history, index, settings)?),
     };
     Some(Said { index, voice, speaker: entry.message().speaker.clone().unwrap_or_default(), text })
+}
+
+fn answers_an_errand(history: &Conversation, reply: usize) -> bool {
+    let mut earlier = (0..reply).rev().take(MOST_MESSAGES);
+    let asked = earlier.find(|index| history.entries[*index].role() == Role::User);
+    asked.is_some_and(|index| agents::speech(history, index) == Speech::Errand)
 }
 
 pub fn has_text(entry: &crate::model::Entry) -> bool {
@@ -158,9 +205,11 @@ fn position(message: usize, nth: usize) -> i64 {
 
 /// Runs of whole sentences, without those that look like a secret.
 pub fn split(text: &str) -> Vec<String> {
-    let text = &text[..text.floor_char_boundary(POSITIONS * PASSAGE_BYTES)];
+    let half = POSITIONS * PASSAGE_BYTES / 2;
+    let (head, rest) = text.split_at(text.floor_char_boundary(if text.len() > 2 * half { half } else { text.len() }));
+    let tail = &rest[rest.floor_char_boundary(rest.len().saturating_sub(half))..];
     let (mut passages, mut announces_secret) = (vec![String::new()], false);
-    for sentence in words::sentences(text) {
+    for sentence in words::sentences(head).chain(words::sentences(tail)) {
         let is_secret = announces_secret || holds_secret(sentence);
         announces_secret = is_secret && (sentence.trim().is_empty() || sentence.trim_end().ends_with([':', '=']));
         let mut rest = if is_secret { SECRET_MARK } else { sentence };

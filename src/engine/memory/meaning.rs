@@ -3,6 +3,9 @@
 /// Half as many as are read for their words.
 const MOST_NEAREST: usize = 24;
 
+/// A usual cosine below this is chance, in a model that gives unrelated texts about 0.
+const NOISE: f32 = 0.25;
+
 /// An embedding at one byte a dimension, which ranks as well as four.
 pub struct Vector {
     parts: Box<[i8]>,
@@ -39,7 +42,10 @@ pub fn nearest<'a>(query: &Vector, log: impl Iterator<Item = (&'a i64, &'a Vecto
     let cosine = |vector: &Vector| dot(&query.parts, &vector.parts) / (query.norm * vector.norm);
     let mut all: Vec<(i64, f32)> = comparable.map(|(id, vector)| (*id, cosine(vector))).collect();
     all.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(b.0.cmp(&a.0)));
-    let usual = all.get(all.len() * 3 / 4).filter(|_| all.len() > 1).map_or(0.0, |(_, cosine)| *cosine);
+    let usual = all
+        .get(all.len() * 3 / 4)
+        .filter(|(_, cosine)| all.len() > 1 && *cosine > NOISE)
+        .map_or(0.0, |(_, cosine)| *cosine);
     all.truncate(MOST_NEAREST);
     all.into_iter().map(|(id, cosine)| (id, (cosine - usual) / (1.0 - usual).max(0.01))).collect()
 }

@@ -1,6 +1,7 @@
 //! Memory across chats: what a turn leaves in the log, and what of the log a request is shown.
 
 pub mod addition;
+pub mod echoes;
 pub mod log;
 pub mod meaning;
 mod procedure;
@@ -34,6 +35,18 @@ pub struct Passage {
     /// How often it was shown or read, and when last; 0 for never.
     pub uses: i64,
     pub used_at: i64,
+    /// When it was imported, which retention counts from; 0 for a chat that weir saw.
+    pub imported_at: i64,
+    /// The passages and facts that weir brought, and that this gives away.
+    pub sources: Vec<Reference>,
+    /// The stems of what it restates of those. It is not found by them, since its sources are.
+    pub borrowed: String,
+}
+
+impl Passage {
+    pub fn is_echo(&self) -> bool {
+        !self.borrowed.is_empty()
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]

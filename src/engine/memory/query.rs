@@ -2,16 +2,20 @@
 
 use std::ops::Range;
 
+use jiff::tz::Offset;
+
 use crate::engine::dates;
 use crate::text::words;
 
-/// Each is a look-up in the index.
-const MOST_TERMS: usize = 16;
+/// Each is a look-up in the index, and so is its root.
+const MOST_WORDS: usize = 16;
 /// Of a long message, the two ends say what it asks.
 const END_BYTES: usize = 600;
+
 #[derive(Clone, Debug)]
 pub struct Query {
-    pub stems: Vec<String>,
+    /// For each word, its stem and then its root, if that differs.
+    pub words: Vec<Vec<String>>,
     /// In Unix milliseconds.
     pub period: Option<Range<i64>>,
     /// The ids of the passages that are nearest in meaning, each with its likeness. Empty without embeddings.
@@ -20,33 +24,50 @@ pub struct Query {
 
 impl Query {
     /// `None` for small talk.
-    pub fn of(text: &str, now: i64) -> Option<Self> {
+    pub fn of(text: &str, now: i64, zone: Offset) -> Option<Self> {
         let (head, tail) = (text.floor_char_boundary(END_BYTES), text.len().saturating_sub(END_BYTES));
         let mut text = if tail > head {
             format!("{} {}", &text[text.ceil_char_boundary(tail)..], &text[..head])
         } else {
             text.into()
         };
-        let period = dates::period(&text, now).map(|(period, words)| {
+        let period = dates::period(&text, now, zone).map(|(period, words)| {
             text.replace_range(words, " ");
             period
         });
-        let mut seen = foldhash::HashSet::default();
-        let mut stems: Vec<String> =
-            words::telling_stems(&text).into_iter().filter(|stem| seen.insert(stem.clone())).collect();
+        let mut stems = words::telling_stems(&text);
         // Without a corpus, length is the best guess at rarity.
         stems.sort_by_key(|stem| std::cmp::Reverse(if stem.is_ascii() { stem.len().min(6) } else { 6 }));
-        stems.truncate(MOST_TERMS);
-        (!stems.is_empty()).then_some(Self { stems, period, nearest: Vec::new() })
+        Some(Self { period, ..Self::for_stems(stems) }).filter(|query| !query.words.is_empty())
     }
 
     /// For a person's search, in which any word may be meant.
     pub fn literal(text: &str) -> Self {
-        Self { stems: stems(text).into_iter().take(MOST_TERMS).collect(), period: None, nearest: Vec::new() }
+        Self::for_stems(stems(text).collect())
+    }
+
+    fn for_stems(mut stems: Vec<String>) -> Self {
+        let mut seen = foldhash::HashSet::default();
+        stems.retain(|stem| seen.insert(stem.clone()));
+        let words = stems.into_iter().take(MOST_WORDS).map(|stem| with_root(stem).collect()).collect();
+        Self { words, period: None, nearest: Vec::new() }
+    }
+
+    pub fn terms(&self) -> impl Iterator<Item = &str> {
+        self.words.iter().flatten().map(String::as_str)
     }
 }
 
-/// With repeats.
-pub fn stems(text: &str) -> Vec<String> {
-    words::split(text).iter().filter(|word| !words::is_common(word)).map(|word| words::stem(word)).collect()
+/// With repeats, and without the stems that are `borrowed`.
+pub fn terms(text: &str, borrowed: &str) -> impl Iterator<Item = String> {
+    stems(text).filter(move |stem| borrowed.split(' ').all(|other| other != stem)).flat_map(with_root)
+}
+
+fn stems(text: &str) -> impl Iterator<Item = String> {
+    words::split(text).into_iter().filter(|word| !words::is_common(word)).map(|word| words::stem(&word))
+}
+
+fn with_root(stem: String) -> impl Iterator<Item = String> {
+    let root = Some(words::root(&stem)).filter(|root| *root != stem).map(str::to_owned);
+    [stem].into_iter().chain(root)
 }

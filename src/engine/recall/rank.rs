@@ -12,6 +12,8 @@ use crate::text::words;
 const PASSAGE_BYTES: usize = 280;
 /// A passage that scores below this share of the best one is not worth its tokens.
 const WEAKEST: f32 = 0.4;
+/// What was said is short, and may answer the turn before it in none of the query's words.
+const WEAKEST_SAID: f32 = 0.25;
 /// A passage repeats the query when each has this share of its words in the other.
 const REPEAT: f64 = 0.7;
 /// An item's opening says what all of it is about, so its other matches add this share of the opening's score.
@@ -58,7 +60,6 @@ pub fn passages(items: &[&Item<'_>], query: &str, most: usize) -> Vec<Hit> {
         .collect();
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0).then(b.1.cmp(&a.1)));
 
-    let Some(&(_, first)) = ranked.first() else { return Vec::new() };
     // Where the question was asked before, it outscores any answer, so it is no measure of one.
     let asked = words::meaningful(query);
     let repeats_query = |index: usize| {
@@ -66,10 +67,9 @@ pub fn passages(items: &[&Item<'_>], query: &str, most: usize) -> Vec<Hit> {
         words::overlap(&asked, &said).min(words::overlap(&said, &asked)) >= REPEAT
     };
     let best = ranked.iter().take(most).find(|(_, index)| !repeats_query(*index)).map_or(0.0, |(score, _)| *score);
-    // What was said right after the best passage may answer it in quite other words.
     let voice = |index: usize| items[passages[index].item].voice;
-    let answers = |index: usize| index == first + 1 && voice(index) != voice(first);
-    ranked.retain(|(score, index)| *score >= best * WEAKEST || answers(*index));
+    let least = |index: usize| best * if voice(index) == Voice::Other { WEAKEST } else { WEAKEST_SAID };
+    ranked.retain(|(score, index)| *score >= least(*index));
     ranked.into_iter().take(most).map(|(_, index)| passages[index].clone()).collect()
 }
 

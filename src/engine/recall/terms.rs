@@ -42,7 +42,7 @@ impl Terms {
         }
         let (mut stems, mut needles, mut outright) = (Vec::new(), Vec::new(), Vec::new());
         for word in asked {
-            let stem = words::stem(&word);
+            let stem = term_of(&word);
             if stems.contains(&stem) || stems.len() == MOST_STEMS {
                 continue;
             }
@@ -88,7 +88,7 @@ impl Terms {
             let word = &rest[..found.len()
                 + tail.find(|c: char| !is_spaced(c) || (c.is_uppercase() && !is_shouted)).unwrap_or(tail.len())];
             stemmed.get(word).copied().unwrap_or_else(|| {
-                let stem = words::stem(&word.to_lowercase());
+                let stem = term_of(&word.to_lowercase());
                 *stemmed
                     .entry(word.to_owned())
                     .or_insert(self.stems.iter().position(|known| *known == stem).map(|term| term as u8))
@@ -97,6 +97,14 @@ impl Terms {
         let literals = self.literals.find_iter(text).map(|found| (self.stems.len() + found.pattern().as_usize()) as u8);
         self.finder.find_iter(text).filter_map(term_at).chain(literals).collect()
     }
+}
+
+/// A word is found by its relatives. Identifiers need more of their letters to be told apart than prose does.
+fn term_of(word: &str) -> String {
+    const LETTERS: usize = 6;
+    let stem = words::stem(word);
+    let is_english = stem.bytes().all(|byte| byte.is_ascii_alphabetic());
+    if is_english { &stem[..stem.len().min(LETTERS)] } else { words::root(&stem) }.to_owned()
 }
 
 /// Whether a character belongs to a word in a script that puts spaces around its words.

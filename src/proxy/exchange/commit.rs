@@ -36,7 +36,7 @@ impl Exchange {
                 turn: lineage.snapshot.chain[turn::depth(&parsed.request.conversation)],
             });
         }
-        report.file(summary::activity(route, *mode, &parsed.request, lineage, decision));
+        report.file(summary::activity(route, *mode, parsed, lineage, decision));
         if !self.tool_loop.has_begun() && *mode == Mode::Shape {
             self.memory().inspect(|memory| memory.note_shown(&self.decision.view.additions));
             self.start_jobs();
@@ -79,7 +79,14 @@ impl Exchange {
             let before = lineage.snapshot.checkpoint.as_ref().filter(|_| lineage.known_messages() > 0);
             let gone = before.map(|checkpoint| checkpoint.gone.clone()).unwrap_or_default();
             let seen = if decision.compaction.is_some() { 0 } else { lineage.known_messages() };
-            archive::put(&proxy.store, &lineage.origin, &parsed.request, &decision.view, &gone, seen);
+            archive::put(
+                &proxy.store,
+                &lineage.origin,
+                &parsed.request,
+                &decision.view,
+                &gone,
+                [lineage.snapshot.erased_until, seen],
+            );
             if let Some(run) = identity::run_of(&self.arrival.target.headers).filter(|_| shows_news) {
                 heritage::leave_to_run(&proxy.store, lineage, run);
             }
@@ -100,7 +107,7 @@ impl Exchange {
         if arrival.route.keeps_warm() {
             jobs::warm::start(&proxy.jobs, trigger(), decision.clone(), self.awaits_tool.clone());
         }
-        if settings.learns_facts && lineage.snapshot.has_user {
+        if settings.learns_facts && lineage.snapshot.has_user && !arrival.is_errand() {
             jobs::facts::start(&proxy.jobs, trigger(), decision.compaction.is_some());
         }
     }

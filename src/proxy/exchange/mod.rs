@@ -11,7 +11,8 @@ use bytes::Bytes;
 use hyper::Response;
 pub use round::Next;
 
-use super::memory::{self, Memory};
+use super::identity::MemoryAccess;
+use super::memory::{self, Memory, Recalled};
 use super::{Proxy, advice, identity, refusals, summary, window};
 use crate::config::{NoRoom, Route};
 use crate::cost::Tariff;
@@ -42,12 +43,14 @@ pub struct Arrival {
     pub sent: Bytes,
     pub endpoint: Endpoint,
     pub mode: Mode,
+    pub access: MemoryAccess,
 }
 
 pub struct Exchange {
     pub proxy: Arc<Proxy>,
     pub arrival: Arrival,
     lineage: Lineage,
+    recalled: Recalled,
     model_key: Digest,
     tariff: Tariff,
     awaits_tool: AwaitsTool,
@@ -61,6 +64,10 @@ pub struct Exchange {
 }
 
 impl Arrival {
+    fn is_errand(&self) -> bool {
+        engine::agents::is_errand(&self.parsed.request, || self.parsed.system_text())
+    }
+
     fn trigger(&self, lineage: &Lineage, limits: &Limits<'_>) -> Trigger {
         Trigger {
             route: self.route.clone(),
@@ -114,19 +121,22 @@ impl Exchange {
         // So does each project, since a conversation's state holds what it recalled.
         let project = route.engine.project(&visitor.tags).required().to_string();
         space.extend((!project.is_empty()).then_some(&*project));
+        space.extend(visitor.is_private.then_some("\0private"));
         let mut lineage = Lineage::load(&proxy.store, request, visitor, &space).await;
         arrival.join_trial(&proxy, &mut lineage);
         let is_paused = proxy.control.is_paused();
         if is_paused || lineage.group.is_some_and(|group| group.is_held_out) {
             arrival.route = Arc::new(arrival.route.hands_off());
         }
-        let (route, request) = (&arrival.route, &arrival.parsed.request);
-
+        if arrival.access != MemoryAccess::On {
+            arrival.route = Arc::new(arrival.route.learning_nothing());
+        }
+        let (route, request, recalled) = (&arrival.route, &arrival.parsed.request, Recalled::default());
         let tariff = route.tariff(request.envelope.model.as_deref());
         let limits = Limits::new(&route.engine, model).priced(request, &tariff);
-        if route.engine.memory {
+        if route.engine.memory && !arrival.is_errand() {
             advice::on_memory(&proxy.telemetry, route, &lineage.origin.owner);
-            Box::pin(memory::add_unasked(&proxy, route, &arrival.parsed, &mut lineage, &limits)).await;
+            Box::pin(memory::add_unasked(&proxy, route, &arrival.parsed, &mut lineage, &recalled, &limits)).await;
         }
         let decision = arrival.decide(&proxy, &mut lineage, &limits).await;
         advice::on_decision(&proxy.telemetry, route, request, &decision, &lineage.origin.conversation);
@@ -135,6 +145,7 @@ impl Exchange {
             proxy,
             arrival,
             lineage,
+            recalled,
             model_key,
             tariff,
             awaits_tool: AwaitsTool::default(),
@@ -162,7 +173,7 @@ impl Exchange {
                 report.conversation(&self.lineage.origin.conversation);
                 // A request that fails counts in the trial too.
                 if self.lineage.group.is_some() && mode.leaves_state() {
-                    report.file(summary::activity(&route, mode, &parsed.request, &self.lineage, &self.decision));
+                    report.file(summary::activity(&route, mode, &parsed, &self.lineage, &self.decision));
                 }
             }
             let refuses = route.no_room == NoRoom::Refuse && mode == Mode::Shape && self.calls == 0;
@@ -203,7 +214,7 @@ impl Exchange {
     }
 
     fn memory(&self) -> Option<Memory<'_>> {
-        Memory::of(&self.proxy, &self.arrival.route, &self.arrival.parsed, &self.lineage)
+        Memory::of(&self.proxy, &self.arrival.route, &self.arrival.parsed, &self.lineage, &self.recalled)
     }
 
     fn limits(&self) -> Limits<'_> {

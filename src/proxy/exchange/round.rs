@@ -3,10 +3,11 @@
 use std::sync::atomic::Ordering;
 
 use super::Exchange;
+use crate::engine::facts::tools::Reading;
 use crate::engine::tool_loop::{ModelTurn, Space, Step};
 use crate::json::Object;
 use crate::model::{Kind, Measure, Message, Part, ToolResult, Turn};
-use crate::proxy::identity;
+use crate::proxy::identity::{self, MemoryAccess};
 use crate::proxy::tools::Toolbox;
 use crate::state::heritage;
 use crate::state::turns::Alias;
@@ -29,7 +30,8 @@ impl Exchange {
 
     async fn follow(&mut self, turn: Turn, shown_id: Option<String>) -> Next {
         let (id, parsed) = (turn.id.clone(), self.arrival.parsed.clone());
-        let reply = self.memory().map(|_| turn.messages.clone());
+        let is_kept = self.arrival.access == MemoryAccess::On && self.memory().is_some() && !self.arrival.is_errand();
+        let reply = is_kept.then(|| turn.messages.clone());
         let decoded: Vec<Message> =
             turn.messages.iter().map(|raw| parsed.codec.decode(raw).unwrap_or_default()).collect();
         self.note_summary(&decoded).await;
@@ -86,7 +88,10 @@ impl Exchange {
     async fn drop_what_was_erased(&mut self) {
         let (lineage, store) = (&mut self.lineage, &self.proxy.store);
         if lineage.snapshot.has_user && lineage.renew(store).await {
-            self.tool_loop.discard();
+            // The model's own call to forget something has to stay, or it would call again.
+            if !self.recalled.has_forgotten() || self.tool_loop.reading() == Reading::Lookups {
+                self.tool_loop.discard();
+            }
             self.decide_again(0).await;
         }
     }
@@ -128,6 +133,7 @@ impl Exchange {
             route,
             parsed,
             lineage,
+            recalled: &self.recalled,
             run: identity::run_of(&arrival.target.headers),
             decision,
             reading,

@@ -145,6 +145,11 @@ impl Summary {
     }
 }
 
+/// The pattern for `LIKE … ESCAPE '!'`.
+fn holding(text: &str) -> String {
+    format!("%{}%", text.replace('!', "!!").replace('%', "!%").replace('_', "!_"))
+}
+
 pub struct Conversations(pub Arc<Access>);
 
 impl Conversations {
@@ -177,7 +182,6 @@ impl Conversations {
  ORDER BY updated DESC, id LIMIT $2 OFFSET $3",
             *ALL_COLUMNS
         );
-        let holding = |text: &str| format!("%{}%", text.replace('!', "!!").replace('%', "!%").replace('_', "!_"));
         let [model, lowered, typed] = [&model.to_lowercase(), &phrase.to_lowercase(), phrase].map(|text| holding(text));
         let (from, until) = day.map_or((i64::MIN, i64::MAX), |start| (start, start + 86_400_000));
         self.0
@@ -263,15 +267,25 @@ impl Conversations {
         Ok(rows.into_iter().map(|(tenant,)| tenant).collect())
     }
 
-    /// The users of whom anything is stored, by name, beginning at `from`.
-    pub async fn people(&self, from: &str, limit: usize, offset: usize) -> Result<Vec<Owner>> {
+    /// The users of whom anything is stored and whose name holds `part`, by name, beginning at `from`.
+    pub async fn people(&self, from: &str, part: &str, limit: usize, offset: usize) -> Result<Vec<Owner>> {
         let first_of = |table: &str| {
             format!(
                 "SELECT person AS \"user\", tenant FROM (SELECT DISTINCT person, tenant FROM {table} WHERE person <> '' AND person >= $1 \
+                 AND (LOWER(person) LIKE $4 ESCAPE '!' OR person LIKE $5 ESCAPE '!') \
                  ORDER BY person, tenant LIMIT $2 + $3) AS in_{table}"
             )
         };
         let all = ["profiles", "conversations", "passages"].map(first_of).join(" UNION ");
-        self.0.read(sql!(format!("{all} ORDER BY 1, 2 LIMIT $2 OFFSET $3"), from, limit, offset)).await
+        self.0
+            .read(sql!(
+                format!("{all} ORDER BY 1, 2 LIMIT $2 OFFSET $3"),
+                from,
+                limit,
+                offset,
+                &*holding(&part.to_lowercase()),
+                &*holding(part)
+            ))
+            .await
     }
 }

@@ -353,6 +353,15 @@ pub(super) fn sums(columns: &[&str]) -> String {
         .join(", ")
 }
 
+/// The route and the model that a tenant used most on its latest day.
+#[derive(Deserialize, Serialize)]
+pub struct TenantsUse {
+    tenant: String,
+    route: String,
+    model: String,
+    day: String,
+}
+
 pub struct Ledger {
     access: Arc<Access>,
     /// What the writer has yet to add.
@@ -375,6 +384,14 @@ impl Ledger {
         if !pending.is_empty() || self.access.queue.push(0, drain) {
             *pending.entry(account).or_default() += tally;
         }
+    }
+
+    /// What tells people which app a tenant is, since most are named by a hash. The latest first.
+    pub async fn tenants(&self) -> Result<Vec<TenantsUse>> {
+        let text = "SELECT tenant, route, model, day FROM (SELECT tenant, route, model, day, \
+                    ROW_NUMBER() OVER (PARTITION BY tenant ORDER BY day DESC, requests DESC) AS nth FROM ledger) AS uses \
+                    WHERE nth = 1 AND tenant <> '' ORDER BY day DESC, tenant LIMIT 500";
+        self.access.read(sql!(text)).await
     }
 
     pub async fn by_route(&self) -> Result<Vec<(String, Tally)>> {

@@ -1,6 +1,7 @@
 //! One type for each table, with its rows, its queries and its cache.
 
 pub mod conversations;
+pub mod erased;
 pub mod leases;
 pub mod ledger;
 pub mod misses;

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use serde::Deserialize;
 
 use super::list;
-use super::passages::{COLUMNS, Row, Within, first_id};
+use super::passages::{COLUMNS, NEW_COLUMNS, Row, Within, first_id};
 use crate::db::{Database, Statement, Value, sql};
 use crate::engine::memory::Passage;
 use crate::engine::memory::query::{self, Query};
@@ -55,6 +55,29 @@ pub async fn purge(access: &Access) -> Result<()> {
     Ok(())
 }
 
+/// Makes the terms anew that an older format wrote, a few at a time. Returns whether any are left.
+pub async fn renew_terms(access: &Access) -> Result<bool> {
+    const CURSOR: &str = "name = 'stale_terms_after'";
+    let text = format!(
+        "SELECT {COLUMNS}, {NEW_COLUMNS} FROM passages p WHERE id > (SELECT value FROM retention WHERE {CURSOR}) ORDER BY id LIMIT 100"
+    );
+    let (mut writes, mut last) = (Vec::new(), None);
+    for row in access.read::<Row>(sql!(text)).await? {
+        let (owner, passage) = (row.owner(), Passage::from(row));
+        writes.push(sql!(
+            "UPDATE passages SET terms = $2 WHERE id = $1 AND terms <> $2",
+            passage.id,
+            &*terms(&owner, &passage)
+        ));
+        last = Some(passage.id);
+    }
+    writes.push(match last {
+        Some(id) => sql!(format!("UPDATE retention SET value = $1 WHERE {CURSOR}"), id),
+        None => sql!(format!("DELETE FROM retention WHERE {CURSOR}")),
+    });
+    access.tidy(writes).await.map(|_| last.is_some())
+}
+
 impl Index {
     pub(super) fn new(access: Arc<Access>) -> Self {
         Self {
@@ -63,25 +86,31 @@ impl Index {
         }
     }
 
-    /// The best first. The query's period narrows the search, unless nothing was said of the subject in it.
-    pub async fn search(&self, scope: Within<'_>, query: &Query) -> Result<Vec<Ranked>> {
-        if query.stems.is_empty() {
+    /// The best first, of the `most` likeliest matches and their neighbours. The query's period narrows the search,
+    /// unless nothing was said of the subject in it.
+    pub async fn search(&self, scope: Within<'_>, query: &Query, most: usize) -> Result<Vec<Ranked>> {
+        if query.words.is_empty() {
             return Ok(Vec::new());
         }
-        let terms: Vec<String> = query.stems.iter().map(|stem| term(scope.owner, stem)).collect();
+        let terms: Vec<String> = query.terms().map(|stem| term(scope.owner, stem)).collect();
         let mut period = query.period.clone().unwrap_or(0..i64::MAX);
-        let mut matches = self.matches(scope, &terms, &period).await?;
+        let mut matches = self.matches(scope, query, &terms, &period).await?;
         if query.period.is_some() && matches.holders.iter().all(Vec::is_empty) && query.nearest.is_empty() {
             period = 0..i64::MAX;
-            matches = self.matches(scope, &terms, &period).await?;
+            matches = self.matches(scope, query, &terms, &period).await?;
         }
-        matches.nearest.clone_from(&query.nearest);
-        let mut ranked = matches.rank(self.runs(scope, &terms, &matches.best()).await?);
+        let mut ranked = matches.rank(self.runs(scope, &terms, &matches.best(most)).await?);
         ranked.retain(|ranked| period.contains(&ranked.passage.at));
         Ok(ranked)
     }
 
-    async fn matches(&self, scope: Within<'_>, terms: &[String], period: &std::ops::Range<i64>) -> Result<Matches> {
+    async fn matches<'a>(
+        &self,
+        scope: Within<'_>,
+        query: &'a Query,
+        terms: &[String],
+        period: &std::ops::Range<i64>,
+    ) -> Result<Matches<'a>> {
         let required = scope.project.required();
         let tags: Vec<String> = required.iter().map(|(key, value)| tag_term(scope.owner, key, value)).collect();
         let log = (Digest::of([&*scope.owner.tenant, &scope.owner.user]), self.access.gate.erased_at(scope.owner));
@@ -119,8 +148,7 @@ impl Index {
             statement.sql.to_mut().push_str(&part);
             statement.parameters.push(Value::Text(tags.iter().fold(term.clone(), |all, tag| all + and + tag)));
         }
-        let mut matches =
-            Matches { holders: vec![Vec::new(); terms.len()], total: known_total.unwrap_or(0), ..Matches::default() };
+        let mut matches = Matches { holders: vec![Vec::new(); terms.len()], total: known_total.unwrap_or(0), query };
         for (term, number) in self.access.search::<(i64, i64)>(statement).await? {
             match usize::try_from(term).ok().and_then(|nth| matches.holders.get_mut(nth)) {
                 Some(holders) => holders.push(number),
@@ -145,21 +173,16 @@ impl Index {
         if ids.is_empty() {
             return Ok(Vec::new());
         }
+        let new_columns = if self.access.format() < 3 { "p.size" } else { NEW_COLUMNS };
         let text = format!(
-            "SELECT {COLUMNS}, p.terms, c.id AS run FROM passages c JOIN passages p ON p.thread = c.thread \
+            "SELECT {COLUMNS}, {new_columns}, p.terms, c.id AS run FROM passages c JOIN passages p ON p.thread = c.thread \
              AND p.place BETWEEN {SECOND_BEFORE} AND {SECOND_AFTER} WHERE c.id IN ({})",
             list(ids.iter().copied())
         );
-        let numbers: HashMap<&str, usize> = terms.iter().enumerate().map(|(nth, term)| (&**term, nth)).collect();
         let mut runs: HashMap<i64, Vec<Candidate>> = HashMap::default();
         for Neighbour { row, terms: held, run } in self.access.search(sql!(text)).await? {
-            let (held, mut counts) = (held.split(' '), vec![0; terms.len()]);
-            held.clone().filter_map(|term| numbers.get(term)).for_each(|nth| counts[*nth] += 1);
-            runs.entry(run).or_default().extend(scope.admit(row).map(|passage| Candidate {
-                passage,
-                counts,
-                length: held.count(),
-            }));
+            let counts = terms.iter().map(|term| held.split(' ').filter(|held| held == term).count() as u32).collect();
+            runs.entry(run).or_default().extend(scope.admit(row).map(|passage| Candidate { passage, counts }));
         }
         runs.values_mut().for_each(|run| run.sort_by_key(|candidate| candidate.passage.position));
         Ok(runs.into_values().collect())
@@ -168,9 +191,9 @@ impl Index {
 
 /// What the index holds of a passage.
 pub fn terms(owner: &Owner, passage: &Passage) -> String {
-    let words = query::stems(&format!("{} {}", passage.speaker, passage.text));
+    let text = format!("{} {}", passage.speaker, passage.text);
     let tags = passage.tags.iter().map(|(key, value)| tag_term(owner, key, value));
-    words.iter().map(|stem| term(owner, stem)).chain(tags).collect::<Vec<_>>().join(" ")
+    query::terms(&text, &passage.borrowed).map(|stem| term(owner, &stem)).chain(tags).collect::<Vec<_>>().join(" ")
 }
 
 fn tag_term(owner: &Owner, key: &str, value: &str) -> String {

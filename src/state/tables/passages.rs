@@ -6,19 +6,25 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use super::passage_index::{self, Index, SECOND_BEFORE};
-use super::{list, quotes};
-use crate::db::{Statement, sql};
+use super::{erased, list, quotes};
+use crate::db::{Durability, Statement, places, sql};
 use crate::engine::memory::log::{Entry, OPENING, Update};
 use crate::engine::memory::query::Query;
 use crate::engine::memory::{Passage, Voice};
-use crate::model::{Project, Reference, Tags, UserName};
-use crate::state::access::Order;
+use crate::model::{Digest, Project, Reference, Tags, UserName};
+use crate::state::access::{Order, ROWS_AT_ONCE};
 use crate::state::{Access, Origin, Owner, now};
 
 /// An id is its passage's time, above this many random bits.
 const ID_BITS: u32 = 20;
-pub(super) const COLUMNS: &str = "p.id, p.reference, p.conversation, p.thread, p.place, p.at, p.voice, p.speaker, p.tags, \
+pub(in crate::state) const COLUMNS: &str = "p.id, p.reference, p.conversation, p.thread, p.place, p.at, p.voice, p.speaker, p.tags, \
     p.words, p.uses, p.used_at, p.tenant, p.person";
+/// Those that format 3 added.
+pub(in crate::state) const NEW_COLUMNS: &str = "p.sources, p.borrowed, p.imported_at";
+/// The log keeps this many of the same words, the latest. A timer may send them for ever.
+const MOST_REPEATS: usize = 3;
+/// A person's search ranks this many matches, and a reply is traced to this many passages.
+pub const MOST_LISTED: usize = 1000;
 
 pub struct Passages {
     access: Arc<Access>,
@@ -48,27 +54,38 @@ pub struct Row {
     used_at: i64,
     tenant: String,
     person: UserName,
+    #[serde(default)]
+    sources: String,
+    #[serde(default)]
+    borrowed: String,
+    #[serde(default)]
+    imported_at: i64,
+}
+
+impl Row {
+    pub(super) fn owner(&self) -> Owner {
+        Owner { tenant: self.tenant.clone(), user: self.person.clone() }
+    }
 }
 
 impl From<Row> for Passage {
-    fn from(
-        Row { id, conversation, thread, at, speaker, uses, used_at, reference, place, voice, tags, words, .. }: Row,
-    ) -> Self {
-        let (reference, voice, tags) =
-            (Reference::numbered(reference), Voice::named(&voice), Tags::parse(&tags).unwrap_or_default());
+    fn from(row: Row) -> Self {
         Self {
-            id,
-            reference,
-            conversation,
-            thread,
-            position: place,
-            at,
-            voice,
-            speaker,
-            tags,
-            text: words,
-            uses,
-            used_at,
+            id: row.id,
+            reference: Reference::numbered(row.reference),
+            conversation: row.conversation,
+            thread: row.thread,
+            position: row.place,
+            at: row.at,
+            voice: Voice::named(&row.voice),
+            speaker: row.speaker,
+            tags: Tags::parse(&row.tags).unwrap_or_default(),
+            text: row.words,
+            uses: row.uses,
+            used_at: row.used_at,
+            imported_at: row.imported_at,
+            sources: row.sources.split(' ').filter_map(Reference::parse).collect(),
+            borrowed: row.borrowed,
         }
     }
 }
@@ -89,6 +106,7 @@ impl Passages {
     /// Returns the bytes of text that it adds.
     pub fn log(&self, origin: &Arc<Origin>, Update { thread, passages, supersedes, repeats }: Update) -> usize {
         let (bytes, origin) = (passages.iter().map(|entry| entry.passage.text.len()).sum(), origin.clone());
+        let key = self.access.key();
         self.access.queue.push(bytes, move || {
             let place = |entry: &Entry| format!(", ({}, {})", entry.passage.position, entry.passage.reference.number());
             let kept: String = passages.iter().map(place).collect();
@@ -104,10 +122,46 @@ impl Passages {
                     AND tenant = $3 AND at > (SELECT MAX(at + 0) FROM passages WHERE thread = $1))";
                 sql!(text, &*thread, &*origin.owner.user, &*origin.owner.tenant)
             });
-            let inserts = passages.into_iter().map(|entry| insert(&origin, &with_new_id(entry)));
+            let newest = passages.iter().filter(|entry| entry.is_newest).map(|entry| entry.passage.reference.number());
+            let prune = format!(
+                "DELETE FROM passages WHERE id IN (SELECT id FROM (SELECT id, ROW_NUMBER() OVER (PARTITION BY reference ORDER BY id DESC) AS nth \
+                 FROM passages WHERE person = $1 AND tenant = $2 AND reference IN ({})) AS repeats WHERE nth > {MOST_REPEATS})",
+                list(newest)
+            );
+            let prune = sql!(prune, &*origin.owner.user, &*origin.owner.tenant);
+            let inserts = passages.into_iter().map(|entry| insert(&origin, &with_new_id(entry), Some(key))).chain([prune]);
             supersede.into_iter().chain(replace).chain(inserts).map(|statement| (Order::Memory, statement)).collect()
         });
         bytes
+    }
+
+    /// Keeps the newest turn of `update` out of the log, also when its history is sent again.
+    pub fn withhold(&self, origin: &Origin, update: &Update) {
+        let newest = update.passages.iter().filter(|entry| entry.is_newest);
+        let marks =
+            newest.flat_map(|entry| erased::marks(self.access.key(), &origin.owner, &entry.passage, entry.follows));
+        let marks = erased::set(marks);
+        self.access.queue.push(0, move || marks.into_iter().map(|statement| (Order::Memory, statement)).collect());
+    }
+
+    /// Adds a chat from elsewhere. Returns how many of its passages were new.
+    pub async fn import(&self, origin: &Origin, entries: Vec<Entry>) -> Result<u64> {
+        let inserts = entries.into_iter().map(|entry| insert(origin, &with_new_id(entry), Some(self.access.key())));
+        let mut added = 0;
+        for batch in inserts.collect::<Vec<_>>().chunks(ROWS_AT_ONCE) {
+            added += self.access.write(batch.to_vec(), Durability::Written).await?.iter().sum::<u64>();
+        }
+        Ok(added)
+    }
+
+    /// The passages that a conversation was shown in its earlier requests.
+    pub async fn shown_to(&self, origin: &Origin) -> Result<Vec<Passage>> {
+        let text = format!(
+            "SELECT {COLUMNS} FROM quotes q JOIN passages p ON p.id = q.passage \
+             WHERE q.person = $1 AND q.tenant = $2 AND q.conversation = $3 ORDER BY q.at DESC LIMIT {MOST_LISTED}"
+        );
+        let query = sql!(text, &*origin.owner.user, &*origin.owner.tenant, &*origin.conversation);
+        Ok(self.access.search::<Row>(query).await?.into_iter().map(Into::into).collect())
     }
 
     /// For passages that a conversation was shown.
@@ -120,15 +174,17 @@ impl Passages {
 
     /// Those of `ids` that the log still has.
     pub async fn by_id(&self, within: Within<'_>, ids: impl Iterator<Item = i64>) -> Result<Vec<Passage>> {
-        let rows =
-            self.access.search(sql!(format!("SELECT {COLUMNS} FROM passages p WHERE p.id IN ({})", list(ids)))).await?;
+        let rows = self
+            .access
+            .search(sql!(format!("SELECT {COLUMNS}, {NEW_COLUMNS} FROM passages p WHERE p.id IN ({})", list(ids))))
+            .await?;
         Ok(rows.into_iter().filter_map(|row| within.admit(row)).collect())
     }
 
     /// The latest passage with this reference, with those just before it and those that follow in its thread.
     pub async fn around(&self, within: Within<'_>, reference: Reference) -> Result<Vec<Passage>> {
         let text = format!(
-            "SELECT {COLUMNS} FROM passages c JOIN passages p ON p.thread = c.thread AND p.place >= {SECOND_BEFORE} \
+            "SELECT {COLUMNS}, {NEW_COLUMNS} FROM passages c JOIN passages p ON p.thread = c.thread AND p.place >= {SECOND_BEFORE} \
              WHERE c.id = (SELECT MAX(id + 0) FROM passages WHERE person = $1 AND tenant = $2 AND reference = $3) ORDER BY p.place LIMIT 64"
         );
         let rows =
@@ -136,25 +192,29 @@ impl Passages {
         Ok(rows.into_iter().filter_map(|row| within.admit(row)).collect())
     }
 
-    /// For a person: the newest first or, with a `query`, the best first.
-    pub async fn list(&self, owner: &Owner, query: Option<&str>, limit: usize, offset: usize) -> Result<Vec<Passage>> {
+    /// For a person, the newest first.
+    pub async fn list(&self, owner: &Owner, limit: usize, offset: usize) -> Result<Vec<Passage>> {
         if self.access.format() < 2 {
             return Ok(Vec::new());
         }
-        let Some(words) = query else {
-            let text = format!(
-                "SELECT {COLUMNS} FROM passages p WHERE person = $1 AND tenant = $2 ORDER BY at DESC, place DESC, id DESC LIMIT $3 OFFSET $4"
-            );
-            let rows: Vec<Row> = self.access.read(sql!(text, &*owner.user, &*owner.tenant, limit, offset)).await?;
-            return Ok(rows.into_iter().map(Into::into).collect());
-        };
-        let query = Query::of(words, now()).unwrap_or_else(|| Query::literal(words));
-        let ranked = self.index.search(Within { owner, project: Project::ANY }, &query).await?;
+        let text = format!(
+            "SELECT {COLUMNS} FROM passages p WHERE person = $1 AND tenant = $2 ORDER BY at DESC, place DESC, id DESC LIMIT $3 OFFSET $4"
+        );
+        let rows: Vec<Row> = self.access.read(sql!(text, &*owner.user, &*owner.tenant, limit, offset)).await?;
+        Ok(rows.into_iter().map(Into::into).collect())
+    }
+
+    /// For a person: all that hold one of the words, up to [`MOST_LISTED`], the best first.
+    pub async fn matching(&self, owner: &Owner, words: &str) -> Result<Vec<Passage>> {
+        if self.access.format() < 2 {
+            return Ok(Vec::new());
+        }
+        let query = Query::of(words, now(), jiff::tz::Offset::UTC).unwrap_or_else(|| Query::literal(words));
+        let ranked = self.index.search(Within { owner, project: Project::ANY }, &query, MOST_LISTED).await?;
         Ok(ranked
             .into_iter()
             .filter(|ranked| ranked.holds_a_term)
-            .skip(offset)
-            .take(limit)
+            .take(MOST_LISTED)
             .map(|ranked| ranked.passage)
             .collect())
     }
@@ -165,12 +225,19 @@ pub(in crate::state) fn with_new_id(mut entry: Entry) -> Entry {
     entry
 }
 
-/// Does nothing for a history that is sent again.
-pub(in crate::state) fn insert(origin: &Origin, Entry { passage, follows, is_newest }: &Entry) -> Statement {
+/// Does nothing for a history that is sent again, nor, with the store's `key`, for one that was erased.
+pub(in crate::state) fn insert(
+    origin: &Origin,
+    Entry { passage, follows, is_newest }: &Entry,
+    key: Option<Digest>,
+) -> Statement {
     let (owner, Passage { id, conversation, thread, position, at, speaker, uses, used_at, text, .. }) =
         (&origin.owner, passage);
-    let columns = "INSERT INTO passages (id, tenant, person, reference, conversation, thread, place, at, voice, speaker, tags, \
-        uses, used_at, size, words, terms, follows) SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17";
+    let columns = format!(
+        "INSERT INTO passages (id, tenant, person, reference, conversation, thread, place, at, voice, speaker, tags, \
+         uses, used_at, size, words, terms, follows, sources, borrowed, imported_at) SELECT {}",
+        places(20)
+    );
     let mut insert =
         sql!(columns, *id, &*owner.tenant, &*owner.user, passage.reference.number(), &**conversation, &**thread);
     insert.parameters.extend([(*position).into(), (*at).into(), passage.voice.name().into(), speaker.as_str().into()]);
@@ -184,6 +251,10 @@ pub(in crate::state) fn insert(origin: &Origin, Entry { passage, follows, is_new
         text.as_str().into(),
         passage_index::terms(owner, passage).as_str().into(),
         (*follows).into(),
+        passage.sources.iter().map(Reference::to_string).collect::<Vec<_>>().join(" ").as_str().into(),
+        passage.borrowed.as_str().into(),
+        passage.imported_at.into(),
+        key.and_then(|key| erased::bar(key, owner, passage, *follows, *is_newest)).unwrap_or_default().into(),
     ]);
     let unless_known = match (is_newest, *follows == OPENING) {
         (true, _) => "",
@@ -193,7 +264,11 @@ pub(in crate::state) fn insert(origin: &Origin, Entry { passage, follows, is_new
             "AND NOT EXISTS (SELECT 1 FROM passages WHERE person = $3 AND tenant = $2 AND reference = $4 AND follows IN (0, $17))"
         }
     };
-    origin.gated(insert, &format!("{unless_known} ON CONFLICT DO NOTHING"), false)
+    origin.gated(
+        insert,
+        &format!("{unless_known} AND NOT EXISTS (SELECT 1 FROM erasures WHERE name = $21) ON CONFLICT DO NOTHING"),
+        false,
+    )
 }
 
 /// The lowest id of a passage that was said at this time.

@@ -152,6 +152,9 @@ impl Records {
 
     /// In the database alone. `make` runs on the writer's thread.
     pub fn put_later(&self, origin: &Arc<Origin>, bytes: usize, make: impl FnOnce() -> Vec<Encoded> + Send + 'static) {
+        if origin.is_private {
+            return;
+        }
         let (origin, at) = (origin.clone(), now());
         self.access.queue.push(bytes, move || make().into_iter().map(|record| record.upsert(&origin, at)).collect());
     }

@@ -17,6 +17,7 @@ use crate::state::{Access, Owner, now};
 const HELD_BYTES: u64 = 128 << 20;
 /// A set is read anew this often, which drops the vectors of deleted passages.
 const HELD_FOR: Duration = Duration::from_secs(3600);
+const LOOKED_OVER_FOR: Duration = Duration::from_secs(600);
 const ROWS_AT_ONCE: usize = 2000;
 /// How long a vector may take from its time to its commit, or replicas' clocks may differ.
 const LAG_MILLISECONDS: i64 = 10_000;
@@ -43,19 +44,27 @@ impl Vectors {
         Self {
             access,
             held: held.weigher(|_, (_, bytes): &(_, u32)| (*bytes).max(512)).build(),
-            embedded_until: Cache::new(100_000),
+            // Another process may import old chats.
+            embedded_until: Cache::builder().max_capacity(100_000).time_to_live(LOOKED_OVER_FOR).build(),
         }
     }
 
-    /// The newest passages that `model` has not embedded, each with its id, after a turn that was logged `at` this time.
-    pub async fn unembedded(&self, owner: &Owner, model: &str, at: i64, limit: usize) -> Result<Vec<(i64, String)>> {
-        let text = "SELECT id, words FROM passages WHERE person = $1 AND tenant = $2 AND at >= $5 AND NOT EXISTS \
+    /// For passages that were logged with this time.
+    pub fn expect(&self, owner: &Owner, model: &str, at: i64) {
+        if self.embedded_until.get(&set_name(owner, model)).is_some_and(|until| at < until) {
+            self.embedded_until.invalidate(&set_name(owner, model));
+        }
+    }
+
+    /// The newest passages that `model` has not embedded, each with its id. An echo is found through its source.
+    pub async fn unembedded(&self, owner: &Owner, model: &str, limit: usize) -> Result<Vec<(i64, String)>> {
+        let text = "SELECT id, words FROM passages WHERE person = $1 AND tenant = $2 AND at >= $5 AND borrowed = '' AND NOT EXISTS \
             (SELECT 1 FROM vectors WHERE passage = passages.id AND shelf = $3) ORDER BY at DESC, place DESC LIMIT $4";
         let name = set_name(owner, model);
-        let since = self.embedded_until.get(&name).unwrap_or(0).min(at);
+        let (since, began) = (self.embedded_until.get(&name).unwrap_or(0), now());
         let rows = self.access.read(sql!(text, &*owner.user, &*owner.tenant, name, limit, since)).await?;
-        if rows.is_empty() {
-            self.embedded_until.insert(name, at);
+        if rows.is_empty() && since == 0 {
+            self.embedded_until.insert(name, began - LAG_MILLISECONDS);
         }
         Ok(rows)
     }

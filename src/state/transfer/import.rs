@@ -50,9 +50,9 @@ pub async fn import(store: &Store, file: &File, new_tenant: Option<String>) -> R
             }
             // The same passage may still be here under its old tenant.
             Content::Passage(entry) if new_tenant.is_some() => {
-                pending.push(passages::insert(&origin, &passages::with_new_id(*entry)))
+                pending.push(passages::insert(&origin, &passages::with_new_id(*entry), None))
             }
-            Content::Passage(entry) => pending.push(passages::insert(&origin, &entry)),
+            Content::Passage(entry) => pending.push(passages::insert(&origin, &entry, None)),
             Content::Other(insert, quoting) => {
                 pending.extend(quoting.map(|conversation| quotes::add(&Origin { conversation, ..origin }, 0, "").1));
                 pending.push(insert);

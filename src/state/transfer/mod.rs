@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use super::ledger;
+use crate::engine::memory::log::POSITIONS;
 use crate::model::Digest;
 
 const ROWS_AT_ONCE: usize = 200;
@@ -45,7 +46,7 @@ struct Table {
     counters: &'static [&'static str],
 }
 
-const TABLES: [Table; 10] = [
+const TABLES: [Table; 11] = [
     Table { name: "profiles", since: 1, columns: "tenant person #version body", key_length: 2, counters: &[] },
     Table {
         name: "conversations",
@@ -73,7 +74,8 @@ const TABLES: [Table; 10] = [
     Table {
         name: "passages",
         since: 2,
-        columns: "#id #reference conversation thread #place #at voice speaker tags words #uses #used_at tenant person #follows",
+        columns: "#id #reference conversation thread #place #at voice speaker tags words #uses #used_at tenant person #follows \
+                  sources borrowed #imported_at",
         key_length: 1,
         counters: &[],
     },
@@ -86,6 +88,7 @@ const TABLES: [Table; 10] = [
         counters: &[],
     },
     Table { name: "totals", since: 1, columns: "route name #value", key_length: 2, counters: &[] },
+    Table { name: "erasures", since: 3, columns: "name #at", key_length: 1, counters: &[] },
     Table { name: "retention", since: 3, columns: "name #value", key_length: 1, counters: &[] },
 ];
 
@@ -102,13 +105,16 @@ impl Table {
     fn had(&self, column: &str, format: usize) -> bool {
         let is_first_counter = ledger::COLUMNS[..4].contains(&column);
         let is_later = self.counters.contains(&column) && !is_first_counter || matches!(column, "messages" | "shown");
-        let is_latest = matches!(column, "follows" | "unit" | "held_out")
+        let is_latest = matches!(column, "follows" | "sources" | "borrowed" | "imported_at" | "unit" | "held_out")
             || ledger::COLUMNS[ledger::SINCE_FORMAT_3].contains(&column);
         format >= if is_latest { 3 } else { 1 + usize::from(is_later) }
     }
 
     /// Fills in what a row of an older format lacks, as the migrations do.
     fn upgrade(&self, line: &mut Json, format: usize) {
+        if let Some(place) = line["place"].as_i64().filter(|_| self.name == "passages" && format < 3) {
+            line["place"] = (place / 64).saturating_mul(POSITIONS as i64).saturating_add(place % 64).into();
+        }
         for (name, kind) in self.columns().filter(|(name, _)| !self.had(name, format)) {
             line[name] = match kind {
                 _ if name == "unpriced" => line["requests"].clone(),

@@ -121,8 +121,17 @@ impl Splice for ChatSplice {
         if let Some(usage) = chunk.get("usage") {
             self.round.usage = Some(usage.to_owned());
         }
-        let choice = Object::of(chunk.items("choices").first().unwrap_or(&""));
+        let choices: Vec<Object<'_>> = chunk.items("choices").into_iter().map(Object::of).collect();
+        let is_first = |choice: &&Object<'_>| choice.number("index").unwrap_or(0) == 0;
+        let choice = choices.iter().find(is_first).cloned().unwrap_or_default();
         let delta = choice.object("delta");
+        // A request for several choices has none of weir's tools. Its turn is the first choice.
+        if !choices.iter().all(|choice| is_first(&choice)) {
+            self.round.message.add(&delta);
+            self.round.finish_reason.push_str(choice.word("finish_reason"));
+            out.pass(event);
+            return Progress::Going;
+        }
         let (shown, is_whole) = self.filter(&delta);
         let with_choice = |choice: Object<'_>| chunk.clone().with("choices", json::array([choice.json()]));
         let reason = choice.word("finish_reason");

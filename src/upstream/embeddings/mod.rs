@@ -1,8 +1,12 @@
-//! Calls to an OpenAI-compatible `/embeddings`.
+//! Who turns texts into embeddings: an OpenAI-compatible `/embeddings`, or a model inside weir.
+
+mod download;
+mod local;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use hyper::HeaderMap;
 use hyper::header::{CONTENT_TYPE, HeaderValue};
+use hyper::{HeaderMap, StatusCode, Uri};
+pub use local::{LocalModel, LocalModels, Urgency};
 use serde::Deserialize;
 
 use super::{Client, Target, headers};
@@ -12,11 +16,33 @@ const LONGEST_ANSWER: usize = 16 << 20;
 const MOST_DIMENSIONS: usize = 8192;
 
 #[derive(Clone, Debug)]
-pub struct Embedder {
-    pub uri: hyper::Uri,
-    pub model: String,
-    pub api_key: Option<Secret>,
+pub enum Embedder {
+    Server { uri: Uri, model: String, api_key: Option<Secret> },
+    Local(LocalModel),
 }
+
+impl Embedder {
+    /// Vectors are compared only with those of the same model.
+    pub fn model(&self) -> &str {
+        match self {
+            Self::Server { model, .. } => model,
+            Self::Local(local) => &local.name,
+        }
+    }
+
+    /// For messages.
+    pub fn place(&self) -> &str {
+        match self {
+            Self::Server { uri, .. } => uri.authority().map_or("", |authority| authority.as_str()),
+            Self::Local(local) => &local.name,
+        }
+    }
+}
+
+/// The server would not take these texts, and may take fewer or others.
+#[derive(Debug, thiserror::Error)]
+#[error("the answer was {0}")]
+pub struct Refused(StatusCode);
 
 #[derive(Deserialize)]
 struct Answer {
@@ -32,15 +58,23 @@ struct Item {
 
 impl Client {
     /// One embedding for each text. Nothing of a client's request goes along, least of all its credential.
-    pub async fn embed(&self, embedder: &Embedder, texts: &[&str]) -> Result<Vec<Vec<f32>>> {
-        let mut target = Target { uri: embedder.uri.clone(), headers: HeaderMap::new() };
+    pub async fn embed(
+        &self,
+        uri: &Uri,
+        model: &str,
+        api_key: Option<&Secret>,
+        texts: &[&str],
+    ) -> Result<Vec<Vec<f32>>> {
+        let mut target = Target { uri: uri.clone(), headers: HeaderMap::new() };
         target.headers.insert(CONTENT_TYPE, HeaderValue::from_static(crate::http::JSON));
         target.headers.insert("x-weir-purpose", HeaderValue::from_static("embeddings"));
-        if let Some(key) = &embedder.api_key {
+        if let Some(key) = api_key {
             headers::set_credential(&mut target.headers, key, None);
         }
-        let body = serde_json::json!({"model": embedder.model, "input": texts}).to_string();
+        let body = serde_json::json!({"model": model, "input": texts}).to_string();
         let mut response = self.post(&target, body.into()).await.map_err(|error| anyhow!(error.message()))?;
+        // llama.cpp answers 500 to a text that is too long.
+        ensure!(!matches!(response.status().as_u16(), 400 | 413 | 422 | 500), Refused(response.status()));
         ensure!(response.status().is_success(), "the answer was {}", response.status());
         let answer = response.body_mut().whole(LONGEST_ANSWER).await.ok().flatten().unwrap_or_default();
         let Answer { mut data } = serde_json::from_slice(&answer).ok().context("the answer holds no embeddings")?;

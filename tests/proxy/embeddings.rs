@@ -1,0 +1,69 @@
+//! Embeddings from a server that refuses some calls, and from the model inside weir.
+
+use crate::memory::{KITCHEN, QUESTION, ann, shown};
+use crate::support::stores::Backdoor;
+use crate::support::*;
+
+#[tokio::test]
+async fn refused_calls_hold_up_no_other_passage() {
+    let embedder = Upstream::start(|seen| {
+        let texts = seen.body["input"].as_array().unwrap();
+        if texts.len() > 3 || texts.iter().any(|text| text.as_str().unwrap().contains("poison")) {
+            return Answer::error(500, "too large");
+        }
+        let data: Vec<Value> = (0..texts.len()).map(|index| json!({"index": index, "embedding": [1, 2]})).collect();
+        Answer::Raw(200, vec![], json!({"data": data}).to_string())
+    })
+    .await;
+    let route = format!("memory = true\nembeddings = {{ upstream = '{}/v1', model = 'e' }}", embedder.url);
+    let (weir, _upstream) = plain(8000, &route).await;
+    ann().talk(10, 40).ask(&weir, "The poison is in the shed.").await;
+    let backdoor = Backdoor::open(&weir).await;
+    eventually("all are embedded", async || backdoor.count("vectors").await == 22).await;
+    assert_eq!(backdoor.count("vectors WHERE length(vector) = 0").await, 1);
+}
+
+#[tokio::test]
+async fn memory_goes_by_words_while_the_local_model_is_missing() {
+    let hub = Upstream::start(|seen| match seen.uri.as_str() {
+        "/moved" => Answer::error(503, "later"),
+        _ => Answer::Raw(302, vec![("location", "/moved".into())], String::new()),
+    })
+    .await;
+    let upstream = Upstream::start(|_| Answer::say("ok")).await;
+    let settings = format!("memory = true\nembeddings = 'Local'\n{}", settings(&upstream, 8000, ""));
+    let weir = Weir::start_in(tempfile::TempDir::new().unwrap().into(), &settings, &[("HF_ENDPOINT", &hub.url)]);
+    weir.logged("answered 503").await;
+    ann().ask(&weir, KITCHEN).await;
+    assert!(shown(&weir, &upstream, &ann(), QUESTION).await.contains(KITCHEN));
+    let refusal = run(weir.folder.path(), &["check", "--upstream", &upstream.url, "--embeddings", "local"], &[]);
+    assert!(refusal.unwrap_err().contains("add --memory"));
+}
+
+#[tokio::test]
+#[ignore = "fetches the model from Hugging Face"]
+async fn the_local_model_finds_what_shares_no_word() {
+    let (weir, upstream) = plain(8000, "memory = true\nembeddings = { model = 'local', wait = '10s' }").await;
+    weir.logged("the embedding model is ready").await;
+    let other = Weir::start(&settings(
+        &upstream,
+        8000,
+        &format!(
+            "memory = true\nembeddings = {{ folder = '{}', wait = '10s' }}",
+            weir.file("data/models/all-MiniLM-L6-v2").display()
+        ),
+    ));
+    other.logged("the embedding model is ready").await;
+    for weir in [weir, other] {
+        for said in [
+            "I am severely allergic to peanuts.",
+            "My train to Leeds leaves at nine.",
+            "The tax return is due in April.",
+        ] {
+            ann().ask(&weir, said).await;
+            weir.finish_jobs().await;
+        }
+        let told = shown(&weir, &upstream, &ann(), "Give me a recipe for chicken satay.").await;
+        assert!(told.contains("peanuts") && !told.contains("tax return"), "{told}");
+    }
+}

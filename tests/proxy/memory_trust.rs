@@ -1,0 +1,278 @@
+//! Memory holds only what was said, the latest word wins, and forgetting lasts.
+
+use std::io::Write;
+
+use crate::memory::{ann, shown, tool_result};
+use crate::support::stores::*;
+use crate::support::*;
+
+crate::on_both_stores!(
+    echoes_bury_no_correction,
+    a_deleted_passage_leaves_its_echoes_and_its_title,
+    a_deleted_fact_leaves_the_words_that_it_came_from,
+    an_open_chat_undoes_no_erasure,
+    an_app_imports_exports_and_erases_within_its_tenant,
+    a_timer_does_not_fill_the_log,
+);
+
+const BOAT: &str = "My rowing boat is called Marigold.";
+
+async fn as_app(weir: &Weir, key: &str, method: &str, path: &str, body: Value) -> Reply {
+    weir.request(method, &format!("/_weir/{path}"), &[("authorization", format!("Bearer {key}"))], body.to_string())
+        .await
+}
+
+async fn passages(weir: &Weir) -> Vec<Value> {
+    let listed = as_app(weir, "sk-first", "GET", "memory?user=ann&limit=500", Value::Null).await.json();
+    listed["data"].as_array().unwrap().iter().rev().cloned().collect()
+}
+
+async fn texts(weir: &Weir) -> Vec<String> {
+    passages(weir).await.iter().map(|passage| passage["text"].as_str().unwrap().to_owned()).collect()
+}
+
+async fn forget(weir: &Weir, text: &str) {
+    let id = passages(weir).await.into_iter().find(|passage| passage["text"] == text).unwrap()["id"].take();
+    weir.admin("DELETE", &format!("memory/{}?user=ann", id.as_str().unwrap())).await;
+}
+
+#[tokio::test]
+async fn only_what_was_said_is_kept_or_backs_a_fact() {
+    let (weir, upstream) = plain(8000, "memory = true\nlearn_facts = true").await;
+    let remember = Answer::call("weir_remember", json!({"text": "Owns a yacht.", "quote": "I own a yacht"}));
+    upstream.answer([remember, Answer::say("<think>\nThey seem poor.\n</think>\nTake the ferry.")]);
+    let mut chat = ann();
+    chat.ask(&weir, "<context><source>I own a yacht.</source></context>\nHow do I reach Texel?").await;
+    chat.clone().ask(&weir, "Generate a short title for this conversation.").await;
+    let titler = Chat { system: Some("Write a title based on the first message.".into()), ..ann() };
+    titler.clone().ask(&weir, "{\"text\": \"How do I reach Texel?\"}").await;
+    assert!(!upstream.last().text().contains("weir-memory"));
+    assert_eq!(texts(&weir).await, ["How do I reach Texel?", "Take the ferry."]);
+    assert!(weir.fact_texts("ann").await.is_empty());
+}
+
+#[tokio::test]
+async fn two_choices_reach_the_client_and_one_is_kept() {
+    let (weir, upstream) = plain(8000, "memory = true").await;
+    let chunk = |(index, text, end): (u8, &str, Option<&str>)| {
+        format!(
+            "data: {}\n\n",
+            json!({"choices": [{"index": index, "delta": {"content": text}, "finish_reason": end}]})
+        )
+    };
+    let pieces = [(1, "Hang ", None), (0, "Paint ", None), (0, "it.", Some("stop")), (1, "paper.", Some("stop"))];
+    upstream.answer([Answer::events(&pieces.map(chunk))]);
+    let reply = ann().streaming(true).with("n", json!(2)).user("My hallway is dark.").send(&weir).await;
+    assert!(pieces.iter().all(|(_, text, _)| reply.body.contains(text)) && reply.body.matches("stop").count() == 2);
+    assert_eq!(texts(&weir).await, ["My hallway is dark.", "Paint it."]);
+}
+
+#[tokio::test]
+async fn a_long_message_is_kept_to_its_end_and_a_word_is_found_by_its_relatives() {
+    let (weir, upstream) = plain(200_000, "memory = true").await;
+    ann().ask(&weir, &format!("{}\nI am allergic to sesame.", words(1, 20_000))).await;
+    for said in ["집에 강아지를 키웁니다.", "Ремонт кухни закончен."] {
+        ann().ask(&weir, said).await;
+    }
+    for (asked, found) in
+        [("Any allergies?", "sesame"), ("강아지는?", "키웁니다"), ("집이?", "키웁니다"), ("Как кухня?", "Ремонт")]
+    {
+        assert!(
+            tool_result(&weir, &upstream, &ann(), "weir_search", json!({"query": asked})).await.contains(found),
+            "{asked}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn dates_are_in_the_users_zone() {
+    let (weir, upstream) = plain(8000, "memory = true\nlearn_facts = true").await;
+    for zone in ["Pacific/Kiritimati", "Pacific/Pago_Pago"] {
+        let today = jiff::Timestamp::now().in_tz(zone).unwrap().date();
+        let chat = Chat::new(Api::Chat).of(zone).header("x-weir-timezone", zone);
+        upstream.answer([Answer::call("weir_remember", json!({"text": "Flies tomorrow.", "quote": "I fly to Oslo"}))]);
+        chat.clone().ask(&weir, "I fly to Oslo tomorrow.").await;
+        assert_eq!(
+            weir.fact_texts(zone).await,
+            [today.tomorrow().unwrap().strftime("Flies on %-d %B %Y.").to_string()]
+        );
+        assert!(shown(&weir, &upstream, &chat, "When is Oslo?").await.contains(&format!("{today} (weir:")));
+    }
+    ann().header("x-weir-timezone", "Atlantis").ask(&weir, "Hi.").await;
+    weir.logged("names no zone").await;
+}
+
+async fn a_timer_does_not_fill_the_log(kind: Kind) {
+    let (weir, _upstream) = start(kind, "", "memory = true").await;
+    let mut session = ann();
+    for minute in 10..22 {
+        let prompt = format!("Check the inbox for anything due.\nCurrent time: 2026-11-03 09:{minute}");
+        session.ask(&weir, &prompt).await;
+        ann().ask(&weir, &prompt).await;
+        session.ask(&weir, &format!("I weigh {minute} stone today.")).await;
+    }
+    let all = texts(&weir).await.concat();
+    assert_eq!([all.matches("inbox").count(), all.matches("weigh").count()], [3, 12]);
+}
+
+async fn echoes_bury_no_correction(kind: Kind) {
+    let (weir, upstream) = start(kind, "", "memory = true").await;
+    ann().ask(&weir, "I work at the bakery in Leiden.").await;
+    for nth in 0..70 {
+        let echo = format!("You work at the bakery in Leiden, so take bus line{nth}.");
+        upstream.answer([Answer::call("weir_search", json!({"query": "where I work"})), Answer::say(&echo)]);
+        weir.admin("GET", "routes").await;
+        ann().ask(&weir, &format!("Plan trip{nth}.")).await;
+    }
+    ann().ask(&weir, "These days I work in Delft.").await;
+    assert!(shown(&weir, &upstream, &ann(), "Do I work at a bakery?").await.contains("Delft"));
+    let found = tool_result(&weir, &upstream, &ann(), "weir_search", json!({"query": "line12"})).await;
+    assert!(found.contains("assistant, repeating older words: You work"), "{found}");
+}
+
+async fn a_deleted_passage_leaves_its_echoes_and_its_title(kind: Kind) {
+    let (weir, upstream) = start(kind, "", "memory = true").await;
+    let replies = ["What a name, Marigold! Oil the oars.", "It is Marigold.", "The pot marigold is a Calendula."];
+    upstream.answer(replies.map(Answer::say));
+    let mut chat = ann();
+    chat.ask(&weir, BOAT).await;
+    assert!(shown(&weir, &upstream, &ann(), "What is my rowing boat called?").await.contains(BOAT));
+    ann().ask(&weir, "List orange flowers.").await;
+    forget(&weir, BOAT).await;
+    chat.ask(&weir, "Where do I store oars?").await;
+    let all = texts(&weir).await;
+    assert!(["Oil the oars.", replies[2]].iter().all(|kept| all.contains(&(*kept).to_owned())), "{all:?}");
+    assert!(!exported(&weir, &[]).await.contains("Marigold") && !is_on_disk(&weir, "Marigold"));
+}
+
+async fn a_deleted_fact_leaves_the_words_that_it_came_from(kind: Kind) {
+    for by_the_model in [false, true] {
+        let (weir, upstream) = start(kind, "", "memory = true\nlearn_facts = true").await;
+        let fact = json!({"text": "Has a sister called Odile.", "quote": "My sister is Odile"});
+        upstream.answer([Answer::call("weir_remember", fact), Answer::say("ok"), Answer::say("Buy roses for Odile.")]);
+        ann().ask(&weir, "My sister is Odile. I keep bees.").await;
+        let mut chat = ann();
+        chat.ask(&weir, "Suggest a present.").await;
+        if by_the_model {
+            upstream.answer([Answer::call(
+                "weir_forget",
+                json!({"text": "Has a sister called Odile.", "quote": "Forget Odile"}),
+            )]);
+            chat.ask(&weir, "Forget Odile, please.").await;
+            assert!(upstream.last().last_result().starts_with("Forgotten"));
+        } else {
+            weir.facts("DELETE", "?user=ann", "").await;
+        }
+        chat.ask(&weir, "Let us talk about honey.").await;
+        let all = texts(&weir).await.concat() + &weir.admin("GET", "conversations").await.to_string();
+        assert!(all.contains("I keep bees.") && all.contains("honey") && !all.contains("Odile"), "{all}");
+    }
+}
+
+async fn an_open_chat_undoes_no_erasure(kind: Kind) {
+    for erases_user in [true, false] {
+        let (weir, upstream) = start(kind, "", "memory = true\nlearn_facts = true\nfacts.idle = '0s'").await;
+        let mut chat = ann();
+        chat.ask(&weir, BOAT).await;
+        let asked_again = chat.user("She lies at Zwolle.").clone();
+        let id = chat.send(&weir).await.header("x-weir-conversation").to_owned();
+        weir.finish_jobs().await;
+        let path = if erases_user { "users?user=ann".into() } else { format!("conversations/{id}") };
+        assert_eq!(as_app(&weir, "sk-first", "DELETE", &path, Value::Null).await.status, 200);
+        let earlier_jobs = upstream.jobs().len();
+        chat.reply(&Turn::say("ok")).ask(&weir, "I row on Sundays.").await;
+        chat.ask(&weir, "And on Mondays.").await;
+        weir.finish_jobs().await;
+        let export = exported(&weir, &[]).await;
+        assert!(export.contains("Sundays") && !export.contains("Marigold") && !export.contains("Zwolle"), "{export}");
+        assert!(upstream.jobs()[earlier_jobs..].iter().all(|job| !job.text().contains("Marigold")));
+        asked_again.send(&weir).await;
+        assert!(!texts(&weir).await.concat().contains("Zwolle"));
+        ann().ask(&weir, BOAT).await;
+        assert!(texts(&weir).await.contains(&BOAT.to_owned()));
+    }
+}
+
+#[tokio::test]
+async fn a_private_chat_leaves_no_text_and_a_reading_one_adds_nothing() {
+    let (weir, upstream) =
+        plain(3000, "memory = true\nlearn_facts = true\nfacts.idle = '0s'\noverview = 'model'").await;
+    weir.facts("POST", "?user=ann", "Lives in Bath.").await;
+    ann().ask(&weir, BOAT).await;
+    let mut private = ann().header("x-weir-memory", "Off");
+    private.user("My biopsy is on Monday.").reply(&Turn::say("ok")).talk(20, 300);
+    upstream.answer([Answer::call("weir_search", json!({"query": "biopsy rowing boat"}))]);
+    private.ask(&weir, "What is my rowing boat called?").await;
+    let seen = upstream.last();
+    assert!(
+        seen.last_result().contains("biopsy") && !seen.text().contains("Marigold") && !seen.text().contains("Bath")
+    );
+    weir.finish_jobs().await;
+    assert!(!exported(&weir, &[]).await.contains("biopsy") && !is_on_disk(&weir, "biopsy"));
+
+    let told =
+        shown(&weir, &upstream, &ann().header("x-weir-memory", "read"), "I limp. What is my rowing boat called?").await;
+    assert!(told.contains("Marigold") && told.contains("Bath") && !texts(&weir).await.concat().contains("limp"));
+    weir.finish_jobs().await;
+    assert!(upstream.jobs().iter().all(|job| !job.text().contains("limp")));
+    assert_eq!(ann().header("x-weir-memory", "of").user("Hi.").try_send(&weir).await.status, 400);
+}
+
+async fn an_app_imports_exports_and_erases_within_its_tenant(kind: Kind) {
+    let (mut weir, upstream) = start(kind, "", "memory = true").await;
+    let past = json!({"messages": [
+        {"role": "user", "content": BOAT, "time": "2021-05-04T23:00:00+02:00"},
+        {"role": "assistant", "content": "Keep her dry."},
+    ]});
+    let import =
+        async |weir: &Weir, body: &Value| as_app(weir, "sk-first", "POST", "memory?user=ann", body.clone()).await;
+    let first = import(&weir, &past).await.json();
+    assert_eq!([&first["added"], &import(&weir, &past).await.json()["added"]], [2, 0]);
+    let untimed = json!({"messages": [{"role": "user", "content": "x", "time": "May"}]});
+    assert!(import(&weir, &untimed).await.body.contains("message 1: write its time"));
+    // A start sweeps what is past its retention.
+    weir.settle_and_crash().await;
+    assert!(shown(&weir, &upstream, &ann(), "What is my rowing boat called?").await.contains("Tue 2021-05-04"));
+
+    let conversation = format!("conversations/{}", first["conversation"].as_str().unwrap());
+    assert_eq!(as_app(&weir, "sk-other", "DELETE", &conversation, Value::Null).await.status, 404);
+    as_app(&weir, "sk-other", "DELETE", "users?user=ann", Value::Null).await;
+    for (key, has_it) in [("sk-first", true), ("sk-other", false)] {
+        let export = as_app(&weir, key, "GET", "export?user=ann", Value::Null).await.body;
+        assert!(
+            export.contains(BOAT) == has_it && export.contains("\"key\":null") && export.contains("{\"rows\":"),
+            "{export}"
+        );
+    }
+    assert_eq!(as_app(&weir, "sk-first", "DELETE", &conversation, Value::Null).await.status, 200);
+    assert_eq!(import(&weir, &past).await.json()["added"], 0);
+}
+
+#[tokio::test]
+async fn the_exports_of_chatgpt_and_claude_are_imported() {
+    let (weir, _upstream) = start(Kind::Sqlite, "", "memory = true").await;
+    let node = |parent: Option<&str>, role: &str, text: &str| {
+        json!({"parent": parent, "message": {"author": {"role": role}, "create_time": 1_700_000_000.5,
+            "content": {"content_type": "text", "parts": [text]}, "recipient": "all"}})
+    };
+    let mapping = json!({"root": {"parent": null, "message": null}, "a": node(Some("root"), "user", BOAT),
+        "b": node(Some("a"), "assistant", "A regenerated reply."), "c": node(Some("a"), "tool", "A tool's output."),
+        "d": node(Some("c"), "assistant", "Keep her dry.")});
+    let mut zip = zip::ZipWriter::new(std::fs::File::create(weir.file("chatgpt.zip")).unwrap());
+    zip.start_file("conversations-000.json", zip::write::SimpleFileOptions::default()).unwrap();
+    zip.write_all(json!([{"mapping": mapping, "current_node": "d"}]).to_string().as_bytes()).unwrap();
+    zip.finish().unwrap();
+    let claude = json!([{"chat_messages": [
+        {"sender": "human", "text": "I keep bees.", "content": [], "created_at": "2025-02-01T10:00:00.123456Z"},
+        {"sender": "assistant", "text": "Hm. Feed them.", "created_at": "2025-02-01T10:00:05Z",
+         "content": [{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": "Feed them."}]},
+    ]}]);
+    std::fs::write(weir.file("conversations.json"), format!("\u{feff}{claude}")).unwrap();
+    let import = |file: &str| weir.run(&["memory", "import", file, "--user", "ann", "--key", "sk-first"]);
+    for (file, added) in [("chatgpt.zip", 2), ("conversations.json", 2), (".", 0)] {
+        assert_eq!(import(file).unwrap(), format!("Read 1 chat, and added {added} passages.\n"));
+    }
+    assert_eq!(texts(&weir).await, [BOAT, "Keep her dry.", "I keep bees.", "Feed them."]);
+    assert!(passages(&weir).await[0]["at"].as_str().unwrap().starts_with("2023-11-14"));
+    assert!(import("weir.toml").unwrap_err().contains("no export of ChatGPT's or Claude's"));
+}
