@@ -174,19 +174,63 @@ def user(page: Page, address: str, folder: Path) -> None:
     page.get_by_label("A new fact").fill(" ")
     page.keyboard.press("Enter")
     expect(page.locator("form", has=page.get_by_label("A new fact"))).to_contain_text("needs some text")
+    edited = traffic.as_app(address, "GET", "facts?user=demo")["data"][1]["id"]
+    traffic.as_app(address, "PATCH", f"facts/{edited}?user=demo", {"text": "Changed elsewhere."})
+    traffic.as_app(address, "POST", "facts?user=demo", {"text": "Added elsewhere."})
+    expect(facts).to_have_count(4)
+    expect(facts.nth(1)).to_have_value("Half typed")
     look(page, folder / "user")
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert facts.nth(2).evaluate("f => f.scrollHeight <= f.clientHeight + 1 && f.scrollWidth <= f.clientWidth")
+    page.set_viewport_size({"width": 1200, "height": 900})
+
+    shelves = [{"role": "user", "content": f"Shelf {nth} is made of birch."} for nth in range(70)]
+    traffic.as_app(address, "POST", "memory?user=demo", {"messages": shelves})
+    page.get_by_label("Search the memory").fill("birch")
+    page.keyboard.press("Enter")
+    for shown in (25, 50):
+        expect(page.get_by_text(f"{shown} of 70 matching passages")).to_be_visible()
+        page.get_by_role("button", name="Show more").first.click()
+    expect(page.locator(".text")).to_have_count(70)
 
     page.get_by_label("Search the memory").fill("worktops")
     page.keyboard.press("Enter")
     expect(page.locator(".text")).to_have_text([re.compile("oak worktops")])
     page.get_by_role("button", name="Forget", exact=True).click()
-    expect(page.locator(".text")).to_have_count(0)
+    expect(page.get_by_text("No passage holds those words.")).to_be_visible()
     page.get_by_role("button", name="Erase this user").click()
     expect(page.get_by_text("No request has named")).to_be_visible()
-    expect(page.get_by_label("Tenant").locator("option")).to_have_text(["anonymous"])
+    names(page, address, folder)
     page.get_by_role("button", name="Sign out").click()
     page.reload()
     expect(page.get_by_label("Admin token")).to_be_focused()
+
+
+def names(page: Page, address: str, folder: Path) -> None:
+    for name in ("Anna", "Bob", "joanna"):
+        traffic.send(address, "chat/completions", [{"role": "user", "content": "Hi."}], name, key="sk-second")
+    page.reload()
+    page.get_by_label("Search the names").fill("ann")
+    expect(page.locator(".line a")).to_have_text(["Anna", "joanna"])
+    expect(page.locator(".line").first).to_contain_text(re.compile(r"an unnamed key \(\w{6}\), last used .* on /v1"))
+    expect(page.get_by_label("Tenant").locator("option")).to_have_count(3)
+    expect(page.get_by_label("Tenant")).to_have_value("")
+    page.get_by_label("Tenant").select_option("anonymous")
+    traffic.send(address, "chat/completions", [{"role": "user", "content": "Hi."}], key="sk-third")
+    expect(page.get_by_label("Tenant").locator("option")).to_have_count(4)
+    look(page, folder / "users")
+    page.get_by_label("User", exact=True).fill("newcomer")
+    page.keyboard.press("Enter")
+    expect(page).to_have_url(re.compile("#/users/anonymous/newcomer"))
+    expect(page.get_by_text("Nothing is remembered of this user.")).to_be_visible()
+
+
+def no_app_yet(page: Page) -> None:
+    page.get_by_role("link", name="Users").click()
+    page.get_by_label("User", exact=True).fill("early")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("Send one request from it first")
+    page.go_back()
 
 
 @contextmanager
@@ -217,6 +261,7 @@ def main() -> None:
         page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url))
         with weir(upstream.server_port, sys.argv[3:]) as address:
             sign_in(page, address)
+            no_app_yet(page)
             overview(page, address, folder)
             conversations(page, folder)
             troubles(page, address, folder)

@@ -53,9 +53,10 @@ class Model(BaseHTTPRequestHandler):
         pass
 
 
-def send(address: str, api: str, messages: list[Json], user: str = "", model: str = "") -> None:
+def send(address: str, api: str, messages: list[Json], user: str = "", model: str = "", key: str = "") -> None:
     body = {"model": model or MODELS[api], "input" if api == "responses" else "messages": messages}
-    request = urllib.request.Request(f"{address}/v1/{api}", json.dumps(body).encode(), {"x-weir-user": user})
+    headers = {"x-weir-user": user, **({"x-api-key": key} if key else {})}
+    request = urllib.request.Request(f"{address}/v1/{api}", json.dumps(body).encode(), headers)
     try:
         urllib.request.urlopen(request).read()
     except urllib.error.HTTPError:
@@ -64,6 +65,12 @@ def send(address: str, api: str, messages: list[Json], user: str = "", model: st
 
 def say(address: str, text: str, user: str = "", model: str = "") -> None:
     send(address, "chat/completions", [{"role": "user", "content": text}], user, model)
+
+
+def as_app(address: str, method: str, path: str, body: Json | None = None) -> Json:
+    request = urllib.request.Request(f"{address}/_weir/{path}", json.dumps(body).encode(), method=method)
+    answer: Json = json.load(urllib.request.urlopen(request))
+    return answer
 
 
 def work(address: str, api: str, task: str, steps: int) -> None:

@@ -1,7 +1,7 @@
 // What does weir know about this user, and how is it removed?
 
 import { api } from "./api.js";
-import { box, button, counted, details, element, field, form, heading, live, paged, piece, title, when } from "./widgets.js";
+import { box, button, counted, details, element, field, form, heading, live, paged, piece, title, when, wrappingField } from "./widgets.js";
 
 /** @typedef {import("./api.js").Item} Item */
 /** @typedef {{tenant: string, user: string}} Owner */
@@ -11,23 +11,47 @@ const address = ({ tenant, user }) => `#/users/${encodeURIComponent(tenant)}/${e
 /** @type {(owner: Item) => HTMLElement} */
 export const personLink = (owner) => element("a", { href: address(owner) }, owner.user);
 
+/** A tenant without a name is a hash of its key, which only its use tells from others. @type {() => Promise<Map<string, string>>} */
+async function tenantLabels() {
+  const [status, used] = await Promise.all([api("status"), api("tenants")]);
+  const labels = new Map(status.tenants.map((/** @type {string} */ name) => [name, name]));
+  for (const { tenant, route, model, day } of used.data) {
+    const name = tenant === "anonymous" ? "the app without a key" : tenant.replace(/^key-(.{6}).{26}$/, "an unnamed key ($1)");
+    labels.set(tenant, `${name}, last used ${day} for ${model || "any model"} on ${route}`);
+  }
+  return labels;
+}
+
+/** @type {(tenant: string, labels: Promise<Map<string, string>>) => HTMLElement} */
+function tenantLine(tenant, labels) {
+  const line = details(`tenant ${tenant}`);
+  labels.then((known) => (line.textContent = `tenant: ${known.get(tenant) ?? tenant}`)).catch(() => {});
+  return Object.assign(line, { title: tenant });
+}
+
 /** @returns {HTMLElement[]} */
 export function people() {
-  const from = field("Go to a name", { required: false, type: "search" });
+  const [part, labels] = [field("Search the names", { required: false, type: "search" }), tenantLabels()];
   /** @type {(owner: Item) => HTMLElement} */
-  const draw = (owner) => box("line", personLink(owner), details(`tenant ${owner.tenant}`));
-  const list = paged({ path: "people", query: () => ({ from: from.value }), key: address, draw, empty: "No request has named such a user." });
-  from.oninput = list.refresh;
+  const draw = (owner) => box("line", personLink(owner), tenantLine(owner.tenant, labels));
+  const empty = () => (part.value ? "No user's name holds that." : "No request has named a user.");
+  const list = paged({ path: "people", query: () => ({ q: part.value }), key: address, draw, empty });
+  part.oninput = list.refresh;
   const user = field("User");
   const tenants = live(async () => {
-    const [status, ledger] = await Promise.all([api("status"), api("totals", { by: "tenant", limit: 500 })]);
-    const names = [...new Set([...status.tenants, ...ledger.data.map((/** @type {Item} */ group) => group.key)])].filter(Boolean).sort();
-    const choice = () => element("select", { ariaLabel: "Tenant" }, ...(names.length ? names : ["personal"]).map((name) => element("option", {}, name)));
-    return [piece("choice", names, choice)];
+    const known = [...(await tenantLabels())];
+    const options = [...(known.length === 1 ? [] : [["", "Choose the app"]]), ...known];
+    const choice = () => element("select", { ariaLabel: "Tenant", required: true }, ...options.map(([value, label]) => element("option", { value }, label)));
+    return [known.length ? piece("choice", known, choice) : piece("none", true, () => box("faint", "No app has sent a request yet."))];
   });
-  const open = () => (location.hash = address({ tenant: tenants.querySelector("select")?.value, user: user.value.trim() }));
+  const open = () => {
+    const tenant = tenants.querySelector("select")?.value;
+    if (!tenant) throw new Error("A user belongs to an app. Send one request from it first, or name it under [[routes.clients]].");
+    if (!user.value.trim()) throw new Error("A user needs a name.");
+    location.hash = address({ tenant, user: user.value.trim() });
+  };
   const hint = box("faint", "A tenant is an app, told by its key. The same name under two tenants is two users.");
-  return [title("Users"), box("card", form(list.refresh, from), list), heading("A new user"), box("card", form(open, user, tenants, element("button", {}, "Open"), hint))];
+  return [title("Users"), box("card", form(list.refresh, part), list), heading("A new user"), box("card", form(open, user, tenants, element("button", {}, "Open"), hint))];
 }
 
 /** @type {(owner: Owner) => HTMLElement} */
@@ -40,8 +64,9 @@ function facts(owner) {
   const change = (fact, method, body, then) => api(`facts/${encodeURIComponent(fact.id)}`, owner, method, body).then(then).then(list.refresh);
   /** @type {(fact: Item) => HTMLElement} */
   const editor = (fact) => {
-    const text = field("Fact", { value: fact.text });
-    const save = () => change(fact, "PATCH", { text: text.value }, () => (saves[fact.id] = (saves[fact.id] ?? 0) + 1));
+    const text = wrappingField("Fact", fact.text);
+    const saved = () => (text.removeAttribute("data-typed"), (saves[fact.id] = (saves[fact.id] ?? 0) + 1));
+    const save = () => change(fact, "PATCH", { text: text.value }, saved);
     const remove = button("Delete", () => change(fact, "DELETE", undefined, () => deleted.set(fact.id, fact)));
     return form(save, text, element("button", {}, "Save"), remove);
   };
@@ -90,8 +115,15 @@ function memory(owner) {
       box("text", passage.text, details(passage.speaker ?? passage.voice, when(passage.at), ...tags(passage), `used ${counted(passage.uses, "time")}`)),
       button("Forget", remove(`memory/${passage.id}`, "Forget this passage?")),
     );
-  const empty = "Nothing. weir remembers chats only with --memory.";
-  const list = paged({ path: "memory", query: () => ({ ...owner, q: asked }), key: (passage) => passage.id, draw, empty });
+  const empty = async () => {
+    if (asked.trim()) return "No passage holds those words.";
+    const isOn = (await api("status")).routes.some((/** @type {Item} */ route) => route.memory);
+    return isOn ? "Nothing is remembered of this user." : "Nothing. weir remembers chats only with --memory.";
+  };
+  /** @type {(page: Item) => string} */
+  const count = ({ matches, is_capped, data }) =>
+    matches ? `${data.length} of ${is_capped ? "the best " : ""}${counted(matches, "matching passage")}` : "";
+  const list = paged({ path: "memory", query: () => ({ ...owner, q: asked }), key: (passage) => passage.id, draw, empty, count });
   const search = form(() => ((asked = words.value), list.refresh()), words, element("button", {}, "Search"));
   return box("card", search, list, box("actions", button("Forget everything", remove("memory", `Forget all that ${owner.user} said?`))));
 }
@@ -105,7 +137,7 @@ export function person(owner, conversations) {
   };
   return [
     title(owner.user),
-    details(`tenant ${owner.tenant}`),
+        tenantLine(owner.tenant, tenantLabels()),
     heading("Facts"),
     facts(owner),
     heading("Memory of chats"),

@@ -47,6 +47,27 @@ export const field = (label, properties = {}) => element("input", { placeholder:
 /** @type {(...parts: unknown[]) => HTMLElement} */
 export const details = (...parts) => box("faint", parts.filter(Boolean).join(" · "));
 
+/** A field for one long line, which is shown whole. @type {(label: string, value: string) => HTMLTextAreaElement} */
+export function wrappingField(label, value) {
+  const node = element("textarea", { ariaLabel: label, required: true, rows: Math.ceil(value.length / 40), value });
+  node.onkeydown = (event) => {
+    if (event.key !== "Enter" || event.isComposing) return;
+    event.preventDefault();
+    node.form?.requestSubmit();
+  };
+  return node;
+}
+
+/** Gives a piece that was drawn anew what was typed or chosen in the old one. @type {(old: Element | undefined, node: HTMLElement) => HTMLElement} */
+function withTyping(old, node) {
+  const fields = (/** @type {Element} */ piece) => /** @type {HTMLInputElement[]} */ ([piece, ...piece.querySelectorAll("*")].filter((one) => one.matches("input, textarea, select")));
+  (old ? fields(old) : []).forEach((typed, place) => {
+    const heir = fields(node)[place];
+    if (heir && typed.hasAttribute("data-typed")) Object.assign(heir, { value: typed.value }).toggleAttribute("data-typed", true);
+  });
+  return node;
+}
+
 /** A row whose cells carry their headings, which a narrow page shows. @type {(cells: Record<string, Child>) => HTMLElement} */
 export function row(cells) {
   return box("row", ...Object.entries(cells).map(([name, cell]) => box("", element("span", { className: "name" }, `${name} `), cell)));
@@ -122,12 +143,12 @@ export function live(load) {
   /** @type {(pieces: Piece[]) => void} */
   const show = (pieces) => {
     const [focused, before] = [document.activeElement, drawn];
-    const controls = (/** @type {Element} */ node) => [...node.querySelectorAll("a, button, input, summary")];
+    const controls = (/** @type {Element} */ node) => [...node.querySelectorAll("a, button, input, textarea, summary")];
     const holder = [...before].find(([, { node }]) => node.contains(focused));
     drawn = new Map(
       pieces.map(({ key, state, draw }) => {
         const [known, text] = [before.get(key), JSON.stringify(state) ?? ""];
-        return [key, known?.state === text ? known : { state: text, node: draw() }];
+        return [key, known?.state === text ? known : { state: text, node: withTyping(known?.node, draw()) }];
       }),
     );
     const nodes = [...drawn.values()].map(({ node }) => node);
@@ -146,6 +167,7 @@ export function live(load) {
   };
   /** @type {Live} */
   const node = Object.assign(box("live", content), { refresh, tabIndex: -1 });
+    node.addEventListener("input", ({ target }) => target instanceof Element && target.toggleAttribute("data-typed", true));
   node.toggleAttribute("data-loading", true);
   void refresh().then(() => node.removeAttribute("data-loading"));
   return node;
@@ -153,19 +175,20 @@ export function live(load) {
 
 /**
  * A list that grows by a page at a time. The address keeps its length.
- * @param {{path: string, query?: () => Item, key: (row: Item) => string, draw: (row: Item) => HTMLElement, empty: string, head?: string[]}} list
+ * @param {{path: string, query?: () => Item, key: (row: Item) => string, draw: (row: Item) => HTMLElement, empty: string | (() => string | Promise<string>), head?: string[], count?: (page: Item) => string}} list
  * @returns {Live}
  */
-export function paged({ path, query = () => ({}), key, draw, empty, head }) {
+export function paged({ path, query = () => ({}), key, draw, empty, head, count: describe }) {
   const name = path.split("/").at(-1) ?? "";
   let count = Math.min(Math.max(Math.floor(Number(setting(name))) || 0, PAGE), 5000);
   const node = live(async () => {
     const page = await firstRows(path, query(), count, key);
     const more = () => box("", button("Show more", () => (keep(name, String((count += PAGE))), node.refresh())));
+        const note = page.data.length ? describe?.(page) : typeof empty === "string" ? empty : await empty();
     return [
+      ...(note ? [piece(" note", note, () => box("faint", note))] : []),
       ...(head && page.data.length ? [piece(" head", head, () => box("row head faint", ...head.map((name) => box("", name))))] : []),
       ...page.data.map((/** @type {Item} */ row) => piece(`row ${key(row)}`, row, () => draw(row))),
-      ...(page.data.length ? [] : [piece(" empty", empty, () => box("faint", empty))]),
       ...(page.has_more ? [piece(" more", true, more)] : []),
     ];
   });
