@@ -96,7 +96,7 @@ fn stream(api: Api, bytes: &[u8], piece_size: usize) {
     let relayed = |piece_size: usize| {
         let (mut events, mut splice, mut out) = (
             api.framing().splitter(),
-            api.replies().splice(Joining { hides: Hides::Named(&["weir_read"]), usage: UsageMode::Context }),
+            api.replies().splice(Joining::new(Hides::Named(&["weir_read"]), UsageMode::Context)),
             Output::new(api.framing()),
         );
         let mut all = Vec::new();

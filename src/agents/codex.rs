@@ -30,6 +30,7 @@ pub static AGENT: Agent = Agent {
         ],
         rule_tags: &[(r"# AGENTS\.md instructions", "INSTRUCTIONS")],
         kept_tools: &["update_plan"],
+        core_tools: &["exec_command", "shell_command", "write_stdin", "apply_patch", "view_image", "*_agent"],
         question_tools: &["request_user_input"],
         declines: &["(?:exec command |patch )?rejected by user"],
         ..habits::NONE

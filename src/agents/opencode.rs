@@ -21,6 +21,7 @@ pub static AGENT: Agent = Agent {
     run_headers: &["x-parent-session-id", "x-session-affinity"],
     habits: Habits {
         kept_tools: &["todowrite"],
+        core_tools: &["patch", "batch", "codesearch", "lsp", "todoread", "plan_enter", "plan_exit"],
         question_tools: &["question"],
         declines: &["the user rejected permission to use this specific tool call"],
         ..habits::NONE

@@ -130,6 +130,9 @@ struct SettingFlags {
     /// Find memories by meaning too: `local` for a small model inside weir, or the folder of another
     #[arg(long, value_name = "local|DIR")]
     embeddings: Option<String>,
+    /// Keep a large list of tools out of the prompt, and let the model load them as it needs them
+    #[arg(long)]
+    defer_tools: bool,
     /// Change no request, and report what weir would have saved
     #[arg(long)]
     observe: bool,
@@ -168,6 +171,7 @@ impl SettingFlags {
             ("user", self.user.clone()),
             ("memory", self.memory.then(|| "true".to_owned())),
             ("embeddings", self.embeddings.clone()),
+            ("defer_tools", self.defer_tools.then(|| "true".to_owned())),
             ("observe", self.observe.then(|| "true".to_owned())),
             ("price", self.price.clone()),
             ("learn_facts", self.learn_facts.then(|| "true".to_owned())),

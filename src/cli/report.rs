@@ -26,7 +26,12 @@ pub async fn run(options: ReportArgs) -> Result<()> {
     store.ledger.by_route().await?.into_iter().for_each(|(_, tally)| total += tally);
     let (misses, trial, mut out) = (store.misses.list().await?, store.conversations.trial().await?, std::io::stdout());
     if options.json {
-        return Ok(writeln!(out, "{:#}", serde_json::json!({"total": total, "misses": misses, "trial": trial}))?);
+        let tools = store.tools.by_route().await?;
+        return Ok(writeln!(
+            out,
+            "{:#}",
+            serde_json::json!({"total": total, "misses": misses, "tools": tools, "trial": trial})
+        )?);
     }
     if total[Counter::Requests] == 0 {
         return Ok(writeln!(out, "No request has come through weir yet.")?);
@@ -38,6 +43,9 @@ pub async fn run(options: ReportArgs) -> Result<()> {
         "{}\nThe provider reported {new} tokens of new input, {read} read from its cache, {written} written to it, and {output} of output.",
         saving(total).join("\n")
     )?;
+    for tools in store.tools.by_route().await? {
+        writeln!(out, "\n{}", crate::text::printable(&tools.summary))?;
+    }
     if !misses.is_empty() {
         writeln!(out, "\nWhy the cache was missed:")?;
     }

@@ -16,7 +16,8 @@ use crate::files::read_text;
 /// Keys whose values are keywords, in any letter case.
 const KEYWORD_KEYS: [&str; 7] = ["overview", "usage", "no_room", "user_messages", "api", "kinds", "log_format"];
 /// Keys that take a list, or one string with commas.
-const LIST_KEYS: [&str; 7] = ["match_tags", "models", "keep", "exempt", "kinds", "allowed_hosts", "allowed_origins"];
+const LIST_KEYS: [&str; 8] =
+    ["core_tools", "match_tags", "models", "keep", "exempt", "kinds", "allowed_hosts", "allowed_origins"];
 
 #[derive(Clone, Debug, Default)]
 pub struct Sources {

@@ -37,6 +37,7 @@ pub struct Config {
     overview: Option<OverviewMode>,
     learn_facts: Option<bool>,
     memory: Option<bool>,
+    defer_tools: Option<bool>,
     embeddings: callees::Embeddings,
     observe: Option<bool>,
     price: Option<Price>,

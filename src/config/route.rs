@@ -41,6 +41,8 @@ pub struct Route {
     learn_facts: Option<bool>,
     memory: Option<bool>,
     match_tags: Option<Vec<String>>,
+    defer_tools: Option<bool>,
+    core_tools: Vec<String>,
     window: Option<Count>,
     reply_reserve: Count,
     reply_reserve_limit: Share,
@@ -100,6 +102,8 @@ impl Default for Route {
             learn_facts: None,
             memory: None,
             match_tags: None,
+            defer_tools: None,
+            core_tools: Vec::new(),
             window: None,
             reply_reserve: Count(engine.reply_reserve),
             reply_reserve_limit: engine.reply_reserve_limit,
@@ -304,6 +308,7 @@ impl Route {
         self.overview = self.overview.or(config.overview);
         self.learn_facts = self.learn_facts.or(config.learn_facts);
         self.memory = self.memory.or(config.memory);
+        self.defer_tools = self.defer_tools.or(config.defer_tools);
         self.path = format!("/{}", self.path.trim().trim_matches('/')).trim_end_matches('/').to_owned();
         if self.name.is_empty() {
             let path = if self.path.is_empty() { "/" } else { &self.path };
@@ -355,6 +360,8 @@ impl Route {
             learns_facts: self.learn_facts == Some(true) && !observations,
             memory: self.memory == Some(true) && !self.observes(),
             match_tags: self.match_tags.as_ref().map(|keys| keys.iter().map(|key| key.trim().to_lowercase()).collect()),
+            defers_tools: self.defer_tools == Some(true),
+            core_tools: self.core_tools.clone(),
             writes_notes: self.overview() == OverviewMode::Model && !self.observes(),
             previews: self.previews.clone(),
             compaction: self.compaction.clone(),

@@ -6,7 +6,7 @@ use figment::error::Kind;
 use super::Route;
 
 /// The keys that have a variable. Others are left alone: Kubernetes sets `WEIR_PORT` and more for a service named weir.
-pub const KEYS: [&str; 23] = [
+pub const KEYS: [&str; 24] = [
     "listen",
     "upstream",
     "budget",
@@ -17,6 +17,7 @@ pub const KEYS: [&str; 23] = [
     "overview",
     "learn_facts",
     "memory",
+    "defer_tools",
     "embeddings",
     "observe",
     "price",

@@ -4,12 +4,12 @@ use super::facts::tools::REMEMBER;
 use super::recall::{Found, READ, SEARCH};
 use super::tools::{NAMES, is_recall};
 use crate::json::Object;
-use crate::model::{ATTACHMENT_TOKENS, Part, ToolResult};
+use crate::model::{ATTACHMENT_TOKENS, CALL_TOOL, FIND_TOOL, Part, ToolResult};
 use crate::text::one_line;
 use crate::text::tokens::{self, Tokens};
 
 /// Each call of a turn may search the whole history.
-const MOST_CALLS: usize = 16;
+pub const MOST_CALLS: usize = 16;
 /// A smaller page is no answer.
 const SMALLEST_PAGE: Tokens = 64;
 /// What a complaint, or the answer of a tool for facts, may take whatever the page.
@@ -27,6 +27,9 @@ pub enum Wish {
     Read,
     Remember,
     Forget,
+    FindTools,
+    /// One that is sound has become the client's own call by now.
+    CallTool,
 }
 
 /// What the `nth` call of a turn asks for, with its arguments, or else why it is not run.
@@ -41,7 +44,13 @@ pub fn understand(nth: usize, call: &Part, page: Tokens) -> Result<(Wish, Object
             Err("There is no room left to look anything up. Answer with what you have.".into())
         }
         (name, Some(arguments)) => {
-            let named = [(SEARCH.name, Wish::Search), (READ.name, Wish::Read), (REMEMBER.name, Wish::Remember)];
+            let named = [
+                (SEARCH.name, Wish::Search),
+                (READ.name, Wish::Read),
+                (REMEMBER.name, Wish::Remember),
+                (FIND_TOOL, Wish::FindTools),
+                (CALL_TOOL, Wish::CallTool),
+            ];
             Ok((named.into_iter().find(|(known, _)| *known == name).map_or(Wish::Forget, |(_, wish)| wish), arguments))
         }
     }

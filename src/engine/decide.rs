@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::catalog;
 use super::economy::Economy;
 use super::forecast::{self, Forecast, Miss};
 use super::limits::Limits;
@@ -245,12 +246,21 @@ impl<'a> Frame<'a> {
                 && (by_price || by_pause || plan.tokens >= settings.compaction.write_at.of(input.room)))
     }
 
+    /// A history that is cut now has fewer such calls, and no more than its room holds.
+    fn wrapping(&self) -> Tokens {
+        let first = self.snapshot.checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.gone.end());
+        catalog::wrapping(self.request, first).min(self.left / 3)
+    }
+
     /// What weir's tools, the facts, recalled passages and a hidden round leave for the history.
     fn room(&self, facts: &Option<Arc<PinnedFacts>>) -> Tokens {
         let tail = self.request.conversation.tokens(self.whole_from..self.request.conversation.len());
         let spare = self.limits.ceiling(self.request.envelope.max_output).saturating_sub(self.budget);
-        let taken =
-            tools::cost(self.tools) + pinning::tokens(facts) + addition::tokens(&self.additions) + self.limits.reserve;
+        let taken = tools::cost(self.tools)
+            + pinning::tokens(facts)
+            + addition::tokens(&self.additions)
+            + self.limits.reserve
+            + self.wrapping();
         (self.left + tail.saturating_sub(self.left / 2).min(spare)).saturating_sub(taken)
     }
 
@@ -272,7 +282,7 @@ impl<'a> Frame<'a> {
             recall: !self.tools.is_empty(),
             checkpoint: snapshot.checkpoint.as_ref().filter(|_| !self.has_switched()),
             reads_from: self.before.met_at,
-            rounds: if self.tools.is_empty() { &[] } else { &snapshot.rounds },
+            rounds: if self.tools.is_empty() && request.catalog.is_none() { &[] } else { &snapshot.rounds },
             stale_before: if is_all_stale { request.conversation.len() } else { self.before.stale_before },
             drops_reasoning: !limits.model.needs_reasoning,
             most_attachments: limits.retry.attachments,
@@ -318,7 +328,7 @@ impl<'a> Frame<'a> {
         let mut prefix = self.prefix(&chosen, checkpoint.as_deref());
         let mut view = self.view(&chosen, &prefix);
         let added = addition::tokens(&view.additions) + pinning::tokens(&chosen.facts) + tools::cost(view.tools);
-        let tokens = request.fixed_tokens + added + chosen.plan.tokens;
+        let tokens = request.fixed_tokens + added + chosen.plan.tokens + catalog::wrapping(request, view.gone.end());
         (prefix.forwarded, view.max_output) = (tokens, limits.lowered_output(tokens, request.envelope.max_output));
         let extends = !chosen.has_no_room && prefix.opening() == self.before.opening();
         let forecast = Forecast::of(request, snapshot.prefix.as_ref(), limits, tokens, extends, self.now);
@@ -376,7 +386,7 @@ impl<'a> Frame<'a> {
                 before.facts_revision
             },
             offers_tools,
-            tool_refusals: if offers_tools {
+            tool_refusals: if offers_tools || request.catalog.is_some() {
                 0
             } else {
                 before.tool_refusals.saturating_add(self.limits.retry.tool_refusals)

@@ -109,7 +109,8 @@ impl Forecast {
         let new = conversation.tokens(last_reply..conversation.len());
         // The latest request that this one repeats whole is not the one that its last reply answered.
         let is_edited = before.received + new < request.tokens && before.messages > 0 && before.messages < last_reply;
-        let prompt = |tokens: Tokens, shared: Tokens, miss: Option<Miss>, is_cut: bool| {
+        let own_fixed = request.own_fixed_tokens();
+        let prompt = |tokens: Tokens, shared: Tokens, miss: Option<Miss>, is_cut: bool, fixed: Tokens| {
             let shared = if is_cut { fixed } else { shared }.min(tokens);
             let cached = if miss.is_some() || limits.terms.lifetime.is_zero() { 0 } else { shared };
             let miss = miss.or(is_cut.then_some(Miss::Compaction)).or(is_edited.then_some(Miss::History));
@@ -118,17 +119,23 @@ impl Forecast {
         let [missed, missed_alone] = [before.used_at(), before.at].map(|at| miss(request, before, limits, at, now));
         let earlier = before.received.saturating_sub(before.dropped);
         let is_full = request.tokens.saturating_sub(before.dropped) > limits.of_client_alone(request)
-            && earlier > fixed + 2 * SUMMARY_TOKENS;
-        let dropped = if is_full { before.received - fixed - SUMMARY_TOKENS } else { before.dropped };
+            && earlier > own_fixed + 2 * SUMMARY_TOKENS;
+        let dropped = if is_full { before.received - own_fixed - SUMMARY_TOKENS } else { before.dropped };
         // In a shorter history, a hit may be one of a system prompt that others share.
         let is_telling = extends && !is_edited && before.forwarded > SHORTEST_CACHED.max(fixed + fixed / 4);
         Self {
             forwarded: Prompt {
                 is_warmed: missed != missed_alone,
-                ..prompt(tokens, before.forwarded, missed, !extends)
+                ..prompt(tokens, before.forwarded, missed, !extends, fixed)
             },
-            alone: prompt(request.tokens.saturating_sub(dropped), earlier, missed_alone.filter(|_| !is_full), is_full),
-            summary: is_full.then(|| prompt(earlier, earlier, missed_alone, false)),
+            alone: prompt(
+                request.tokens.saturating_sub(dropped),
+                earlier,
+                missed_alone.filter(|_| !is_full),
+                is_full,
+                own_fixed,
+            ),
+            summary: is_full.then(|| prompt(earlier, earlier, missed_alone, false, own_fixed)),
             dropped,
             pause: (is_telling && matches!(missed, None | Some(Miss::Pause))).then(|| between(before.used_at(), now)),
             ..first

@@ -4,6 +4,7 @@
 
 pub mod agents;
 pub mod calls;
+pub mod catalog;
 mod dates;
 mod decide;
 pub mod echo;

@@ -17,7 +17,7 @@ pub fn scores(lengths: &[usize], postings: &[Vec<(usize, u32)>]) -> Vec<f32> {
     own.iter().enumerate().map(|(passage, score)| score + borrowed(passage)).collect()
 }
 
-fn bm25(lengths: &[usize], postings: &[Vec<(usize, u32)>]) -> Vec<f32> {
+pub fn bm25(lengths: &[usize], postings: &[Vec<(usize, u32)>]) -> Vec<f32> {
     let total = lengths.len() as f32;
     let mean = lengths.iter().sum::<usize>().max(1) as f32 / total.max(1.0);
     let mut scores = vec![0.0; lengths.len()];

@@ -40,6 +40,9 @@ pub struct Settings {
     /// The tags in which a request has to agree with what it recalls. `None` for all.
     pub match_tags: Option<Vec<String>>,
     pub writes_notes: bool,
+    pub defers_tools: bool,
+    /// Those that are never deferred, beside an agent's own; `*` matches anything.
+    pub core_tools: Vec<String>,
     pub previews: Previews,
     pub compaction: Compaction,
     pub recall: RecallLimits,
@@ -62,6 +65,7 @@ impl Settings {
             cuts_by_price: false,
             is_default_budget: false,
             is_hands_off: true,
+            defers_tools: false,
             writes_notes: false,
             previews,
             ..self.clone()
@@ -94,6 +98,8 @@ impl Default for Settings {
             learns_facts: false,
             memory: false,
             match_tags: None,
+            defers_tools: false,
+            core_tools: Vec::new(),
             writes_notes: false,
             previews: Previews::default(),
             compaction: Compaction::default(),

@@ -5,12 +5,12 @@ use std::sync::LazyLock;
 use super::facts::tools::{FORGET, REMEMBER};
 use super::limits::Limits;
 use super::recall::{READ, SEARCH, SEARCH_WITH_MEMORY};
-use crate::model::{Hides, Request, Tool};
+use crate::model::{CALL_TOOL, FIND_TOOL, Hides, Request, Tool};
 use crate::text::tokens::{self, Tokens};
 
 static TOOLS: [Tool; 4] = [SEARCH, READ, REMEMBER, FORGET];
 static WITH_MEMORY: [Tool; 4] = [SEARCH_WITH_MEMORY, READ, REMEMBER, FORGET];
-pub static NAMES: [&str; 4] = [SEARCH.name, READ.name, REMEMBER.name, FORGET.name];
+pub static NAMES: [&str; 6] = [SEARCH.name, READ.name, REMEMBER.name, FORGET.name, FIND_TOOL, CALL_TOOL];
 /// They are worth their place only where the history has several times their cost.
 const LEAST_ROOM: Tokens = 900;
 /// OpenAI's limit.
@@ -63,7 +63,7 @@ pub fn is_recall(tool: &str) -> bool {
 /// Which of the model's calls the client must not get.
 pub fn hides(request: &Request, offered: &[Tool]) -> Hides {
     match (offered, request.envelope.tools.as_slice()) {
-        ([], _) => Hides::Named(&[]),
+        ([], _) if request.catalog.is_none() => Hides::Named(&[]),
         (_, []) => Hides::All,
         _ => Hides::Named(&NAMES),
     }

@@ -1,5 +1,6 @@
 //! A request, a reply and what weir makes of them, whatever their wire format.
 
+mod catalog;
 mod conversation;
 mod digest;
 mod measure;
@@ -11,6 +12,7 @@ mod request;
 mod tags;
 mod view;
 
+pub use catalog::{CALL_TOOL, Catalog, Declared, FIND_TOOL};
 pub use conversation::{Conversation, Decode, Entry};
 pub use digest::{Digest, Reference};
 pub use measure::{Counted, FRAME_TOKENS, Measure, PartMeasure};

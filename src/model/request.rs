@@ -1,8 +1,10 @@
 //! A client's request.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 
-use super::{Conversation, Digest};
+use super::{Catalog, Conversation, Digest};
 use crate::text::tokens::Tokens;
 
 /// Their numbers are stored, so new ones are added at the end.
@@ -35,9 +37,19 @@ pub struct Request {
     pub system_digest: Digest,
     /// Of the system prompt and the tools.
     pub fixed_digest: Digest,
+    /// Of the client's list of tools.
+    pub tools_digest: Digest,
+    pub tools_tokens: Tokens,
+    /// Those of them that weir defers. They are no longer in the fixed part.
+    pub catalog: Option<Arc<Catalog>>,
 }
 
 impl Request {
+    /// The fixed part as the client sent it.
+    pub fn own_fixed_tokens(&self) -> Tokens {
+        self.fixed_tokens + self.catalog.as_ref().map_or(0, |catalog| catalog.saved)
+    }
+
     /// A message's number among all that the client sent, from 1.
     pub fn number_of(&self, message: usize) -> usize {
         self.leading_messages + message + 1
@@ -68,6 +80,8 @@ pub struct Envelope {
     pub tools: Vec<String>,
     /// How many of them are not in the prompt until something loads them.
     pub deferred_tools: usize,
+    /// The client has a tool search of its own.
+    pub defers_tools: bool,
     /// The provider runs one of them itself.
     pub has_hosted_tools: bool,
     /// The provider adds to the prompt what weir cannot count: a built-in tool's description, or a stored prompt.

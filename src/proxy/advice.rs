@@ -1,12 +1,13 @@
 //! Warnings about a set-up that works, but not as its operator will expect. Each is given once for a route.
 
 use crate::config::Route;
+use crate::cost::DOLLAR;
 use crate::engine::Decision;
-use crate::model::{Request, Zone};
+use crate::model::{Catalog, Request, Zone};
 use crate::state::{Owner, UNNAMED_TENANT};
 use crate::telemetry::Telemetry;
 use crate::telemetry::problems::Trouble;
-use crate::text::grouped;
+use crate::text::{counted, dollars, grouped};
 use crate::wire::provider::NativeApi;
 
 pub fn on_decision(telemetry: &Telemetry, route: &Route, request: &Request, decision: &Decision, conversation: &str) {
@@ -42,6 +43,19 @@ pub fn on_memory(telemetry: &Telemetry, route: &Route, owner: &Owner) {
     } else if owner.tenant.starts_with(UNNAMED_TENANT) {
         telemetry.advise_once(&route.name, "unnamed tenant", || "memory is kept under a hash of the client's key, so a new key would hide it; name the tenant under [[routes.clients]], or start weir with --user".into());
     }
+}
+
+/// `cost` is that of the list in one request.
+pub fn on_large_list(telemetry: &Telemetry, route: &Route, catalog: &Catalog, cost: i64) {
+    telemetry.advise_once(&route.name, "tools", || {
+        let worth = if cost > 0 {
+            format!(", or {} in 1,000 requests even from the cache", dollars(1000.0 * cost as f64 / DOLLAR))
+        } else {
+            String::new()
+        };
+        let (tools, saved) = (counted(catalog.tools.len(), "tool"), grouped(catalog.saved));
+        format!("--defer-tools would load {tools} on demand, and save {saved} tokens in each request{worth}")
+    });
 }
 
 /// Gives the zone that stands in for it.

@@ -2,6 +2,7 @@
 
 mod advice;
 pub mod control;
+pub mod deferral;
 mod exchange;
 pub mod identity;
 mod memory;
@@ -57,6 +58,7 @@ pub struct Proxy {
     intake: Intake,
     lists: Lists,
     measures: Measures,
+    deferrals: deferral::Deferrals,
     outlines: outlines::Outlines,
 }
 
@@ -81,6 +83,7 @@ impl Proxy {
             intake,
             lists: Lists::default(),
             measures: Measures::default(),
+            deferrals: Default::default(),
             outlines: Default::default(),
         }
     }

@@ -5,14 +5,14 @@ use super::memory::{Memory, Recalled};
 use crate::config::Route;
 use crate::engine::Decision;
 use crate::engine::calls::{self, Wish};
+use crate::engine::catalog;
 use crate::engine::facts::tools::{Change, Reading};
 use crate::engine::facts::{Learning, showing};
 use crate::engine::recall::{self, Found, Library};
 use crate::engine::state::StoredFacts;
 use crate::engine::tools::{NAMES, is_recall};
 use crate::json::Object;
-use crate::model::{Digest, Role};
-use crate::model::{Part, Reference, ToolResult};
+use crate::model::{CALL_TOOL, Digest, FIND_TOOL, Part, Reference, Request, Role, ToolResult};
 use crate::state::erasure::change_facts;
 use crate::state::heritage;
 use crate::state::lineage::Lineage;
@@ -32,6 +32,23 @@ pub struct Toolbox<'a> {
     pub reading: Reading,
     /// What attachments may take.
     pub attachment_room: Tokens,
+}
+
+/// The answer to a look-up of deferred tools, or to a call of one that is not sound.
+pub fn about_tools(request: &Request, call: &Part, limit: Tokens) -> Option<String> {
+    let tools = request.catalog.as_ref()?;
+    match &*call.name {
+        FIND_TOOL => {
+            let arguments = Object::of(&call.text);
+            Some(catalog::find(
+                tools,
+                &arguments.string("query").unwrap_or_else(|| call.plain_text().into_owned()),
+                limit,
+            ))
+        }
+        CALL_TOOL => catalog::dispatch(tools, &request.envelope.tools, &call.text).err(),
+        _ => None,
+    }
 }
 
 impl Toolbox<'_> {
@@ -66,6 +83,12 @@ impl Toolbox<'_> {
                     };
                     let found = proxy.cpu.run(self.parsed.size, look_up).await;
                     self.with_memory(wish == Wish::Search, &arguments, found, page).await
+                }
+                Ok((Wish::FindTools | Wish::CallTool, _)) => {
+                    let answer = proxy.cpu.run(request.tools_tokens, || about_tools(request, call, page)).await;
+                    answer
+                        .map(Found::from)
+                        .ok_or_else(|| "All of your tools are declared already. Call them by their names.".into())
                 }
                 Ok((wish, arguments)) => self.change_facts(wish, &arguments).await.map(Found::from),
                 Err(complaint) => Err(complaint),

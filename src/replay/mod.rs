@@ -47,6 +47,9 @@ pub struct ReplayArgs {
     /// Try each of them with --keep-warm too
     #[arg(long)]
     keep_warm: bool,
+    /// Load large lists of tools on demand. An agent's logs lack their tools
+    #[arg(long)]
+    defer_tools: bool,
     /// Dollars for a million input tokens [default: the model's list price]
     #[arg(long, value_name = "DOLLARS")]
     price: Option<String>,
@@ -62,8 +65,9 @@ pub struct ReplayArgs {
 }
 
 pub fn run(options: &ReplayArgs) -> Result<()> {
+    let flags = [("price", options.price.clone()), ("defer_tools", options.defer_tools.then(|| "true".into()))];
     let config =
-        settings(options.config.clone(), options.price.iter().map(|price| ("price", price.clone())).collect())?;
+        settings(options.config.clone(), flags.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())?;
     let (asked, files, progress) = (options.allowances()?, options.all_files()?, Progress::default());
     let (mut simulations, mut trials, mut agents, mut passed_over) =
         (Vec::new(), Vec::new(), BTreeSet::new(), Vec::new());
@@ -82,6 +86,7 @@ pub fn run(options: &ReplayArgs) -> Result<()> {
         agents.insert(recording.agent);
         if trials.is_empty() {
             trials = options.trials(&asked, &config, &recording);
+            trials.iter_mut().filter(|_| options.defer_tools).for_each(|trial| trial.flag += " --defer-tools");
             let routes = |trial: &Trial| {
                 config.routes.iter().map(|route| route.for_rehearsal(trial.allowance, trial.keeps_warm)).collect()
             };
@@ -102,6 +107,7 @@ pub fn run(options: &ReplayArgs) -> Result<()> {
         for (simulation, trial) in simulations.iter_mut().zip(&mut trials) {
             let outcome = simulation.replay(&recording, until, || progress.tick())?;
             trial.scores.push((recording.name.clone(), outcome.score));
+            trial.tools.clone_from(&simulation.tools);
             if options.show.is_some() {
                 let pretty = serde_json::from_str::<serde_json::Value>(&outcome.last)
                     .map_or(outcome.last, |body| format!("{body:#}"));

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::score::{Score, Side};
+use super::score::{Score, Side, ToolUse};
 use crate::config::Allowance;
 use crate::text::{counted, dollars, grouped, one_line, printable};
 
@@ -27,13 +27,14 @@ pub struct Trial {
     /// As a flag, such as `--history 32k`.
     pub flag: String,
     pub scores: Vec<(String, Score)>,
+    pub tools: ToolUse,
 }
 
 impl Trial {
     pub fn new(allowance: Option<Allowance>, keeps_warm: bool, config: Option<&Path>) -> Self {
         let own = || printable(&format!("--config {}", config.unwrap_or(Path::new("")).display()));
         let flag = allowance.map_or_else(own, flag) + if keeps_warm { " --keep-warm" } else { "" };
-        Self { allowance, keeps_warm, flag, scores: Vec::new() }
+        Self { allowance, keeps_warm, flag, scores: Vec::new(), tools: ToolUse::default() }
     }
 
     /// Whether it is known to leave the model what it works from.
@@ -80,6 +81,11 @@ pub fn json(trials: &[Trial], out: &mut impl Write) -> io::Result<()> {
                 Some(Allowance::History(tokens)) => row["history"] = json!(tokens),
                 Some(Allowance::Auto) => row["history"] = json!("auto"),
                 None => {}
+            }
+            if !trial.tools.called.is_empty() {
+                let ToolUse { tokens, is_deferred, .. } = trial.tools;
+                row["tools"] =
+                    json!({"deferred": is_deferred, "tokens": tokens, "never_called": trial.tools.never_called()});
             }
             row["keep_warm"] = json!(trial.keeps_warm);
             row["recommended"] = json!(best.is_some_and(|best| std::ptr::eq(best, trial)));
@@ -130,6 +136,13 @@ pub fn text(trials: &[Trial], agents: &BTreeSet<Option<&str>>, out: &mut impl Wr
             out,
             "No price is known for the model of {requests}; give one with --price. Percentages assume the usual cache discount."
         )?;
+    }
+    let (tools, unused) = (&trials[0].tools, trials[0].tools.never_called());
+    if !tools.called.is_empty() {
+        let (verb, tokens) = (if tools.is_deferred { "keeps" } else { "would keep" }, grouped(tools.tokens));
+        writeln!(out, "\n--defer-tools {verb} {tokens} tokens out of these requests.")?;
+        let (declared, names) = (counted(tools.called.len(), "tool"), one_line(&unused.join(", "), 300));
+        writeln!(out, "Never called, {} of {declared}: {names}", unused.len())?;
     }
     writeln!(out, "\n{}", advice(trials, agents))
 }

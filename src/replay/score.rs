@@ -85,3 +85,19 @@ impl Score {
         })
     }
 }
+
+/// The tools that could be deferred.
+#[derive(Clone, Default)]
+pub struct ToolUse {
+    /// Whether each was called.
+    pub called: std::collections::BTreeMap<String, bool>,
+    /// In all requests together.
+    pub tokens: Tokens,
+    pub is_deferred: bool,
+}
+
+impl ToolUse {
+    pub fn never_called(&self) -> Vec<&str> {
+        self.called.iter().filter(|(_, is_called)| !**is_called).map(|(name, _)| &**name).collect()
+    }
+}

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::edits;
 use super::recording::{History, Recorded, Recording};
-use super::score::Score;
+use super::score::{Score, ToolUse};
 use crate::config::Route;
 use crate::cost::Tariff;
 use crate::engine::economy::{NOTES_OUTPUT, NOTES_PROMPT};
@@ -18,7 +18,9 @@ use crate::engine::state::{Snapshot, StoredNotes};
 use crate::engine::{self, Decision, schedule, turn};
 use crate::jobs::warm;
 use crate::model::{AskedCache, Conversation, Digest, Entry, Kind, Request, Usage};
+use crate::proxy::deferral::Deferrals;
 use crate::text::tokens::Tokens;
+use crate::wire::read::Parsed;
 use crate::wire::write::{self, Extras};
 
 /// What the model reads again before an edit whose text has left, and what it writes to ask for that.
@@ -33,6 +35,8 @@ pub struct Simulation {
     turns: HashMap<Digest, Turn>,
     /// The calls that have been counted.
     seen: HashSet<Digest>,
+    deferrals: Deferrals,
+    pub tools: ToolUse,
 }
 
 #[derive(Clone)]
@@ -57,6 +61,8 @@ pub struct Outcome {
 /// One request, with all that is needed to play it.
 struct Step<'a> {
     history: &'a History,
+    /// Its body, with the tools that are forwarded.
+    source: &'a Parsed,
     recorded: &'a Recorded,
     request: &'a Request,
     chain: &'a Arc<[Digest]>,
@@ -66,7 +72,13 @@ struct Step<'a> {
 
 impl Simulation {
     pub fn new(routes: Vec<Route>) -> Self {
-        Self { routes, turns: HashMap::default(), seen: HashSet::default() }
+        Self {
+            routes,
+            turns: HashMap::default(),
+            seen: HashSet::default(),
+            deferrals: Deferrals::default(),
+            tools: ToolUse::default(),
+        }
     }
 
     /// Plays the first `count` requests of a recording.
@@ -75,7 +87,9 @@ impl Simulation {
         let seed = recording.agent.map_or_else(Digest::random, |agent| Digest::of([agent]));
         let (mut outcome, mut left) = (Outcome::default(), count);
         for (nth, history) in recording.histories.iter().enumerate() {
-            let (whole, is_logged) = (&history.source.request, recording.agent.is_some());
+            let deferring = self.defer_tools(history, left);
+            let source = deferring.as_ref().unwrap_or(&history.source);
+            let (whole, is_logged) = (&source.request, recording.agent.is_some());
             let (chain, mut request) = (whole.conversation.chain(seed).into(), opening(whole, is_logged));
             for recorded in history.requests.iter().take(left) {
                 tick();
@@ -91,7 +105,7 @@ impl Simulation {
                 let answered = &next.unwrap_or(history).source.request.conversation;
                 let reply =
                     if answered.reply_starts_at(recorded.length) { answered.reply_at(recorded.length) } else { &[] };
-                let step = Step { history, recorded, request: &request, chain: &chain, reply, is_logged };
+                let step = Step { history, source, recorded, request: &request, chain: &chain, reply, is_logged };
                 let mut copy = Score::default();
                 let decision = self
                     .play(&step, if is_copy { &mut copy } else { &mut outcome.score })
@@ -104,6 +118,22 @@ impl Simulation {
             }
         }
         Ok(outcome)
+    }
+
+    /// Notes the use of a large list of tools in at most `count` requests. Returns the body without it, where the
+    /// route defers it.
+    fn defer_tools(&mut self, History { source, requests, .. }: &History, count: usize) -> Option<Parsed> {
+        let model = source.request.envelope.model.as_deref();
+        let route = self.routes.iter().find(|route| model.is_none_or(|model| route.serves(model)))?;
+        let deferral = self.deferrals.read(Deferrals::key(source, route)?, source, route)?;
+        let parts = source.request.conversation.entries.iter().flat_map(|entry| &entry.measure.parts);
+        let called: HashSet<&str> = parts.map(|part| &*part.name).collect();
+        for tool in &deferral.catalog.tools {
+            *self.tools.called.entry(tool.name.clone()).or_default() |= called.contains(&*tool.name);
+        }
+        self.tools.tokens += deferral.catalog.saved * requests.len().min(count);
+        self.tools.is_deferred = route.engine.defers_tools;
+        route.engine.defers_tools.then(|| deferral.apply(source))
     }
 
     fn play(&mut self, step: &Step<'_>, score: &mut Score) -> Result<Arc<Decision>> {
@@ -143,6 +173,7 @@ impl Simulation {
         }
         let alone = step.charge(&decision, earlier, &tariff, score);
         step.count_edits(&decision, &tariff, score);
+        step.count_look_ups(&decision, &tariff, score);
         let awaits_tool = step.reply.iter().any(|entry| entry.measure.has(Kind::Call));
         // A run's last pause has no end.
         if route.keeps_warm()
@@ -164,11 +195,7 @@ impl Step<'_> {
     }
 
     fn written(&self, decision: &Decision) -> String {
-        write::write(
-            &self.history.source,
-            &decision.view,
-            Extras { until: Some(self.recorded.length), ..Extras::default() },
-        )
+        write::write(self.source, &decision.view, Extras { until: Some(self.recorded.length), ..Extras::default() })
     }
 
     /// Adds the request to both sides. Returns [`Turn::alone`].
@@ -189,7 +216,7 @@ impl Step<'_> {
             let tokens = self.request.tokens.saturating_sub(own.map_or(0, |own| own.dropped));
             stretch = own.map_or(0, |own| own.replaced.end);
             let (is_cut, is_warm) = (earlier.is_some() && stretch > before.1, forecast.alone.cached > 0);
-            let shared = if is_cut { self.request.fixed_tokens } else { before.0 }.min(tokens);
+            let shared = if is_cut { self.request.own_fixed_tokens() } else { before.0 }.min(tokens);
             alone = Prompt { tokens, shared, cached: if is_warm { shared } else { 0 }, is_cut, ..alone };
             let asking = Prompt { tokens: before.0, cached: before.0, ..Prompt::default() };
             summary = own.filter(|_| is_cut).map(|own| (asking, own.summary_tokens));
@@ -213,6 +240,24 @@ impl Step<'_> {
         score.over += usize::from(decision.tokens > decision.budget);
         score.proxied.compactions += usize::from(decision.compaction.is_some());
         (alone.tokens, stretch)
+    }
+
+    /// The first call of a deferred tool follows a hidden round that loads it.
+    fn count_look_ups(&self, decision: &Decision, tariff: &Tariff, score: &mut Score) {
+        let Some(catalog) = &self.request.catalog else { return };
+        let names = |entries: &'_ [Entry]| -> HashSet<Box<str>> {
+            entries
+                .iter()
+                .flat_map(|entry| &entry.measure.parts)
+                .filter(|part| catalog.get(&part.name).is_some())
+                .map(|part| part.name.clone())
+                .collect()
+        };
+        let called = names(self.reply);
+        let known = if called.is_empty() { HashSet::default() } else { names(&self.request.conversation.entries) };
+        for tool in called.difference(&known).filter_map(|name| catalog.get(name)) {
+            score.proxied.charge(tariff, &again(decision, tool.tokens, READ_AGAIN.1), 1.0);
+        }
     }
 
     /// An edit whose text has left costs another call and another read. The agent's own are in its log already.
@@ -253,8 +298,9 @@ fn opening(whole: &Request, is_logged: bool) -> Request {
         envelope: whole.envelope.clone(),
         conversation: Conversation { entries: Vec::new() },
         fixed_messages: Vec::new(),
-        fixed_tokens: outside,
+        fixed_tokens: outside - (whole.own_fixed_tokens() - whole.fixed_tokens),
         tokens: outside,
+        catalog: whole.catalog.clone(),
         system_digest: digest(whole.system_digest),
         fixed_digest: digest(whole.fixed_digest),
         ..*whole

@@ -44,6 +44,7 @@ pub struct Store {
     pub profiles: profiles::Profiles,
     pub records: Arc<records::Records>,
     pub sweeper: Arc<retention::Sweeper>,
+    pub tools: tables::tools::Tools,
     pub vectors: tables::vectors::Vectors,
 }
 
@@ -61,6 +62,7 @@ impl Store {
             passages: passages::Passages::new(access.clone()),
             profiles: profiles::Profiles(access.clone()),
             sweeper: Arc::new(retention::Sweeper::new(access.clone(), settings.retention)),
+            tools: tables::tools::Tools(access.clone()),
             vectors: tables::vectors::Vectors::new(access.clone()),
             records,
             access,

@@ -160,6 +160,7 @@ impl Sweeper {
             "DELETE FROM erasures WHERE at < $1",
             now() - gate::MARKS_KEPT_MILLISECONDS.max(retention.memory)
         ));
+        expired.push(sql!("DELETE FROM tools WHERE at < $1", idle_since));
         expired.push(sql!("DELETE FROM leases WHERE expires < $1", now()));
         access.tidy(expired).await?;
         let unheld =

@@ -1,6 +1,7 @@
 //! Wire formats; nothing outside this folder knows their fields. A format is three things: its endpoint, its codecs
 //! for requests and for replies, and the framing of its streams.
 
+pub mod calls;
 mod chat;
 mod content;
 mod endpoint;
@@ -14,7 +15,7 @@ pub mod refusal;
 pub mod reply;
 mod responses;
 mod sse;
-mod tools;
+pub mod tools;
 pub mod write;
 
 pub use endpoint::Endpoint;
@@ -23,7 +24,7 @@ use reply::ReplyCodec;
 use write::{Draft, Piece, Prompt};
 
 use crate::json::{self, Object};
-use crate::model::{Api, Decode, Envelope, Tool, UserName};
+use crate::model::{Api, Decode, Envelope, UserName};
 
 struct Format {
     /// The end of its endpoint's path.
@@ -115,7 +116,13 @@ pub trait RequestCodec: Decode {
     /// The messages that answer calls.
     fn results(&self, answers: &[Answered<'_>]) -> Vec<String>;
 
-    fn tool(&self, tool: &Tool) -> String;
+    /// The declaration of one of weir's tools.
+    fn tool(&self, name: &str, description: &str, parameters: &str) -> String;
+
+    /// Adds such declarations to the request's.
+    fn add_tools(&self, fields: &mut Object<'_>, tools: Vec<String>) {
+        fields.extend("tools", tools);
+    }
 
     /// Applies what weir adds outside the history.
     fn finish(&self, draft: &mut Draft<'_>);

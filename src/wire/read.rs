@@ -8,7 +8,7 @@ use bytestring::ByteString;
 use super::measures::{Measures, Opening};
 use super::{RequestCodec, markers, tools};
 use crate::json::{self, Cursor, Object};
-use crate::model::{Api, Conversation, Digest, Entry, Envelope, FRAME_TOKENS, Request, Role};
+use crate::model::{Api, Catalog, Conversation, Digest, Entry, Envelope, FRAME_TOKENS, Request, Role};
 use crate::text::tokens::Tokens;
 
 /// A longer history is forwarded unread.
@@ -140,13 +140,14 @@ fn request(
     let outside = codec.system_prompt(fields).and_then(|text| measures.text(&text, str::to_owned));
     let prompt = || system.iter().map(|entry| &entry.measure).chain(&outside);
     let system_digest = prompt().fold(Digest::default(), |sum, measure| sum.then(measure.digest));
-    let mut fixed_digest = system_digest;
+    let (mut fixed_digest, mut list) = (system_digest, None);
     let mut outside_tokens = FRAME_TOKENS + prompt().map(|measure| measure.tokens).sum::<Tokens>();
     for key in codec.names().counted {
         if let Some(measure) = fields.get(key).and_then(|field| measures.text(field, tools::in_prompt)) {
             outside_tokens += measure.tokens;
             if matches!(*key, "tools" | "functions") {
                 fixed_digest = fixed_digest.then(measure.digest);
+                list.get_or_insert(measure);
             }
         }
     }
@@ -170,6 +171,9 @@ fn request(
         fixed_tokens: outside_tokens + inside_tokens,
         system_digest,
         fixed_digest,
+        tools_digest: list.as_ref().map(|list| list.digest).unwrap_or_default(),
+        tools_tokens: list.map_or(0, |list| list.tokens),
+        catalog: None,
     }
 }
 
@@ -203,6 +207,26 @@ impl History {
 impl Parsed {
     pub fn from_bytes(api: Api, body: Bytes, measures: &Measures) -> Option<Self> {
         Outline::parse(api, body, measures)?.read(measures)
+    }
+
+    /// The same request with `list` as its tools, which stands for those in `catalog`.
+    pub fn deferring(&self, catalog: Arc<Catalog>, list: ByteString) -> Self {
+        let (request, copy) = (&self.request, |entries: &[Entry]| entries.iter().map(Entry::undecoded).collect());
+        let request = Request {
+            envelope: Envelope { deferred_tools: catalog.tools.len().saturating_sub(2), ..request.envelope.clone() },
+            conversation: Conversation { entries: copy(&request.conversation.entries) },
+            fixed_messages: request.fixed_messages.clone(),
+            fixed_tokens: request.fixed_tokens.saturating_sub(catalog.saved),
+            catalog: Some(catalog),
+            ..*request
+        };
+        let fields =
+            self.fields.iter().map(|(key, value)| (key.clone(), if key == "tools" { &list } else { value }.clone()));
+        Self { request, system: copy(&self.system), fields: fields.collect(), ..*self }
+    }
+
+    pub fn field(&self, name: &str) -> Option<ByteString> {
+        self.fields.iter().rfind(|(key, _)| key == name).map(|(_, value)| value.clone())
     }
 
     pub fn system_text(&self) -> String {

@@ -1,8 +1,10 @@
 //! What a format has to do to make one reply out of the model's turns.
 
+use bytestring::ByteString;
 use hyper::StatusCode;
 use serde::Deserialize;
 
+use super::calls::Dispatch;
 use super::framing::{Event, Output};
 use crate::json::{self, Object};
 use crate::model::{Api, Hides, Turn, Usage};
@@ -22,10 +24,24 @@ pub enum UsageMode {
 }
 
 /// How turns become one reply.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Joining {
     pub hides: Hides,
     pub usage: UsageMode,
+    pub dispatch: Option<Dispatch>,
+    /// The client's own fields, for a reply that repeats those of its request.
+    pub echoed: Vec<(&'static str, ByteString)>,
+}
+
+impl Joining {
+    pub fn new(hides: Hides, usage: UsageMode) -> Self {
+        Self { hides, usage, dispatch: None, echoed: Vec::new() }
+    }
+
+    /// See [`Dispatch::reveal`].
+    pub fn reveal(&self, json: &str) -> Option<String> {
+        self.dispatch.as_ref()?.reveal(json)
+    }
 }
 
 /// How far a round's stream has come.
@@ -41,7 +57,7 @@ pub trait ReplyCodec: Send + Sync {
     fn turn(&self, body: &Object<'_>) -> Option<Turn>;
 
     /// One reply made of the replies to all calls.
-    fn merge(&self, bodies: &[Object<'_>], joining: Joining) -> String;
+    fn merge(&self, bodies: &[Object<'_>], joining: &Joining) -> String;
 
     fn splice(&self, joining: Joining) -> Box<dyn Splice>;
 
@@ -118,7 +134,7 @@ pub fn read_turn(api: Api, reply: &str) -> Option<Turn> {
     if let Some(body) = Object::parse(reply) {
         return codec.turn(&body);
     }
-    let mut splice = codec.splice(Joining { hides: Hides::Named(&[]), usage: UsageMode::Summed });
+    let mut splice = codec.splice(Joining::new(Hides::Named(&[]), UsageMode::Summed));
     let (mut events, mut out) = (api.framing().splitter(), Output::new(api.framing()));
     events.push(reply.as_bytes());
     events.close();

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::read::Parsed;
-use super::{Answered, RequestCodec, content};
+use super::{Answered, RequestCodec, calls, content};
 use crate::json::{self, Object};
 use crate::model::{Digest, Entry, Kind, Level, Role, ToolResult, View};
 use crate::text::pattern;
@@ -74,7 +74,8 @@ pub fn render(parsed: &Parsed, view: &View, extras: Extras<'_>) -> Option<String
     let adds_nothing =
         view.insertions.is_empty() && view.additions.is_empty() && view.tools.is_empty() && view.facts.is_none();
     let changes_nothing = !view.leaves_out_anything() && view.stale_before == 0 && view.max_output.is_none();
-    let is_plain = !extras.marks_cache && extras.continues.is_none() && extras.until.is_none();
+    let is_plain =
+        !extras.marks_cache && extras.continues.is_none() && extras.until.is_none() && parsed.request.catalog.is_none();
     (!(adds_nothing && changes_nothing && is_plain)).then(|| write(parsed, view, extras))
 }
 
@@ -89,7 +90,8 @@ pub fn write(parsed: &Parsed, view: &View, extras: Extras<'_>) -> String {
         history: history(parsed, view, extras.until),
     };
     if !view.tools.is_empty() {
-        draft.fields.extend("tools", view.tools.iter().map(|tool| codec.tool(tool)));
+        let declared = view.tools.iter().map(|tool| codec.tool(tool.name, tool.description, tool.parameters));
+        codec.add_tools(&mut draft.fields, declared.collect());
     }
     codec.finish(&mut draft);
     let Draft { mut fields, system, mut history, .. } = draft;
@@ -162,7 +164,17 @@ fn history<'a>(parsed: &'a Parsed, view: &'a View, until: Option<usize>) -> Vec<
                 is_stale: index < view.stale_before && entry.measure.has(Kind::BoundReasoning),
                 drops_citations: drops_citations && entry.measure.ties.cites,
             };
-            if piece.is_untouched() { Cow::Borrowed(&*entry.raw) } else { codec.edit(&piece).into() }
+            let raw = if piece.is_untouched() { Cow::Borrowed(&*entry.raw) } else { codec.edit(&piece).into() };
+            let wrapped = parsed.request.catalog.as_ref().and_then(|catalog| {
+                let is_deferred = |name: &str| catalog.get(name).is_some();
+                entry
+                    .measure
+                    .parts
+                    .iter()
+                    .any(|part| is_deferred(&part.name))
+                    .then(|| calls::wrap(&raw, is_deferred))?
+            });
+            wrapped.map_or(raw, Cow::Owned)
         }));
     }
     history

@@ -9,6 +9,7 @@ mod compaction;
 mod config;
 mod dashboard;
 mod defaults;
+mod deferred_tools;
 mod embeddings;
 mod erasure;
 mod facts;

@@ -27,14 +27,15 @@ fn text(random: &mut Rng, most: usize) -> String {
 }
 
 /// Adds what a client adds between two requests, and returns the user's message if there is a new one.
-fn grow(chat: &mut Chat, random: &mut Rng) -> Option<String> {
+fn grow(chat: &mut Chat, random: &mut Rng, tools: &[&str]) -> Option<String> {
     let said =
         Turn::say(&text(random, 60)).thinking(&if random.u8(..4) == 0 { text(random, 20) } else { String::new() });
     let mut asked = None;
     if !chat.history.is_empty() && random.u8(..3) > 0 {
         let ids: Vec<String> = (0..random.usize(1..5)).map(|nth| format!("c{nth}")).collect();
         let outputs: Vec<String> = ids.iter().map(|_| text(random, 1500)).collect();
-        chat.reply(&ids.iter().fold(said, |turn, id| turn.call(id, "shell", json!({"command": text(random, 400)}))));
+        let tool = tools[chat.history.len() % tools.len()];
+        chat.reply(&ids.iter().fold(said, |turn, id| turn.call(id, tool, json!({"command": text(random, 400)}))));
         chat.results(&ids.iter().zip(&outputs).map(|(id, output)| (&**id, &**output)).collect::<Vec<_>>());
         return None;
     } else if !chat.history.is_empty() {
@@ -49,13 +50,19 @@ fn grow(chat: &mut Chat, random: &mut Rng) -> Option<String> {
 
 async fn requests_fit_stay_valid_and_extend(api: Api) {
     let cases: u64 = std::env::var("WEIR_TEST_CASES").map_or(2, |cases| cases.parse().unwrap());
-    for (budget, route) in [(700, ""), (2500, ""), (6000, ""), (3000, "recall.enabled = false")] {
+    for (budget, route) in
+        [(700, ""), (2500, ""), (6000, ""), (3000, "recall.enabled = false"), (4000, "defer_tools = true")]
+    {
+        let (agent, tools) = match route.contains("defer") {
+            true => (Chat::agent(api).with_many_tools(), &["shell", "depot_job3", "depot_job40"][..]),
+            false => (Chat::agent(api), &["shell"][..]),
+        };
         let (weir, upstream) = plain(budget, route).await;
         for seed in (0..cases).map(|case| case * 100_000 + budget as u64) {
-            let (mut random, mut chat, mut previous) = (Rng::with_seed(seed), Chat::agent(api), None::<Seen>);
+            let (mut random, mut chat, mut previous) = (Rng::with_seed(seed), agent.clone(), None::<Seen>);
             let mut breaks = 0;
             for step in 0..25 {
-                let asked = grow(&mut chat, &mut random);
+                let asked = grow(&mut chat, &mut random, tools);
                 // The upstream refuses an invalid request, which fails `send`.
                 let reply = chat.send(&weir).await;
                 let seen = upstream.last();

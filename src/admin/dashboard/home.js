@@ -3,7 +3,7 @@
 import { keep, setting } from "./address.js";
 import { api } from "./api.js";
 import { savingsByDay } from "./charts.js";
-import { box, button, counted, details, element, field, figures, form, heading, live, money, paged, percent, piece, quoted, row, saving, short, title, when, whole } from "./widgets.js";
+import { box, button, counted, details, element, field, figures, fold, form, heading, live, money, paged, percent, piece, quoted, row, saving, short, title, when, whole } from "./widgets.js";
 
 /** @typedef {import("./api.js").Item} Item */
 
@@ -75,10 +75,11 @@ function savings() {
     }
     const days = data.filter((/** @type {Item} */ day) => day.key);
     const pieces = [piece("heading", true, () => heading("Bill and savings")), piece("total", total, () => figures(total))];
-    const [trial, misses] = await Promise.all([api("trial"), api("misses")]);
+    const [trial, misses, tools] = await Promise.all([api("trial"), api("misses"), api("tools")]);
     pieces.push(
       piece("trial", trial, () => certainty(trial)),
-      piece("misses", misses, () => changes(misses.data)),
+            piece("misses", misses, () => changes(misses.data)),
+      ...tools.data.flatMap(toolList),
     );
     const chart = [piece("unit", true, () => element("h2", {}, "By day, in ", unit)), piece("days", [days, unit.value], () => savingsByDay(days, unit.value === "dollars"))];
     return days.length ? [...pieces, ...chart] : pieces;
@@ -99,6 +100,13 @@ function certainty({ with_weir: treated, held_out: control, summary, ...ratios }
       ? [box("", element("strong", {}, "The trial: "), summary), compared("requests"), compared("errors")]
       : [box("", "To measure it on your own traffic, start weir with --holdout 50%.")];
   return box("", heading("How sure is that?"), box("card", box("", estimate), ...measured));
+}
+
+/** @type {(list: Item) => import("./widgets.js").Piece[]} */
+function toolList({ route, summary, never_called: unused }) {
+  const lines = () => quoted("The largest first, in tokens", unused.map((/** @type {Item} */ { name, tokens }) => `${whole(tokens).padStart(6)}  ${name}`).join("\n"));
+  const names = unused.length ? [piece(`unused ${route}`, unused, () => fold("Tools that were never called", lines))] : [];
+  return [piece(`tools ${route}`, summary, () => box("card", summary)), ...names];
 }
 
 /** @type {(misses: Item[]) => HTMLElement} */

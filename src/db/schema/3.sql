@@ -87,3 +87,22 @@ CREATE TABLE misses (
     cost BIGINT NOT NULL,
     PRIMARY KEY (route, cause)
 );
+
+
+-- The tools that a route could defer, and what that has saved or would have.
+CREATE TABLE tools (
+    route TEXT NOT NULL,
+    name TEXT NOT NULL,
+    tokens BIGINT NOT NULL,
+    calls BIGINT NOT NULL,
+    at BIGINT NOT NULL,
+    PRIMARY KEY (route, name)
+);
+CREATE TABLE tool_lists (
+    route TEXT NOT NULL,
+    is_deferred BIGINT NOT NULL,
+    requests BIGINT NOT NULL,
+    tokens BIGINT NOT NULL,
+    cost BIGINT NOT NULL,
+    PRIMARY KEY (route, is_deferred)
+);

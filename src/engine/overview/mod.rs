@@ -21,7 +21,7 @@ use quotes::Quote;
 
 use super::agents::{self, Effect, Step};
 use super::settings::{Compaction, Settings};
-use crate::model::{Conversation, Digest, Reference, Replacements, Role, Spans};
+use crate::model::{Conversation, Digest, Reference, Replacements, Request, Role, Spans};
 use crate::text::tokens::{self, Tokens};
 use crate::text::{counted, defuse, one_line};
 
@@ -91,18 +91,20 @@ pub struct Claim {
 
 impl<'a> Material<'a> {
     pub fn gather(
-        conversation: &'a Conversation,
+        request: &'a Request,
         notes: Option<&'a Notes>,
         settings: &'a Settings,
         room: Tokens,
         base: Tokens,
     ) -> Self {
+        let conversation = &request.conversation;
         let with_effect = |step: Step<'a>| {
             let effect = Effect::of(step.call.0);
             (step, effect)
         };
         let mut steps: Vec<_> = agents::steps(conversation).into_iter().map(with_effect).collect();
-        let standing = standing::gather(conversation, &steps, settings);
+        let mut standing = standing::gather(conversation, &steps, settings);
+        standing.extend(standing::declarations(request));
         let dialogue = dialogue::gather(conversation, &steps, settings.observations);
         steps.retain(|(step, effect)| *effect != Effect::Action || !settings.keeps(&step.call.0.name));
         Self { standing, dialogue, steps, notes, settings: &settings.compaction, room, base }

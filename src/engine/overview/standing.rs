@@ -4,8 +4,9 @@ use foldhash::HashSet;
 
 use super::quotes::{Quote, tool_name};
 use crate::engine::agents::{self, Effect, Outcome, Piece, Step};
+use crate::engine::catalog;
 use crate::engine::settings::Settings;
-use crate::model::{Conversation, Role};
+use crate::model::{CALL_TOOL, Conversation, Request, Role};
 use crate::text::pattern;
 
 /// Where standing text does not fit, all the rest is shortened first.
@@ -67,6 +68,19 @@ pub fn gather(conversation: &Conversation, steps: &[(Step<'_>, Effect)], setting
         }
     }
     quotes
+}
+
+/// Those of the deferred tools in use, whose look-ups leave with a cut.
+pub fn declarations(request: &Request) -> impl Iterator<Item = Quote> {
+    let in_use = request.catalog.iter().flat_map(|tools| catalog::in_use(tools, &request.conversation));
+    in_use.map(|(at, tool)| {
+        Quote::new(
+            at,
+            format!("<weir-tool use=\"{CALL_TOOL}\">\n"),
+            &tool.json(),
+            request.conversation.entries[at].reference(),
+        )
+    })
 }
 
 /// A step's standing text, with the topic under which a later step replaces it.

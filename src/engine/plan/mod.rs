@@ -143,7 +143,7 @@ pub fn compact(input: &PlanInput<'_>, notes: Option<&Notes>) -> Plan {
     let earlier = input.checkpoint.map_or(&blank, |checkpoint| checkpoint);
     let previews = previews::replacements(input, &earlier.gone);
     let costs = Costs { input, replacements: &previews, rounds_from: earlier.rounds_from };
-    let material = Material::gather(&input.request.conversation, notes, input.settings, input.room, input.base);
+    let material = Material::gather(input.request, notes, input.settings, input.room, input.base);
     let cuts = Cuts::new(&costs, earlier.gone.end());
     let noted = notes.map_or(0, |notes| notes.covers);
     let (mut cut, yielded) = cuts.choose(&material, noted, input.settings.cuts_by_price && input.has_fresh(notes));

@@ -71,6 +71,9 @@ impl Rig {
         let fixed_messages = conversation.fixed();
         let inside: usize = fixed_messages.iter().map(|index| conversation.entries[*index].measure.tokens).sum();
         Request {
+            tools_digest: Default::default(),
+            tools_tokens: 0,
+            catalog: None,
             api: Api::Chat,
             envelope: Envelope { tools: vec!["read".into()], ..Envelope::default() },
             tokens: self.fixed + conversation.tokens(0..conversation.len()),

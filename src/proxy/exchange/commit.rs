@@ -59,6 +59,7 @@ impl Exchange {
                 calls: Vec::new(),
             };
             report.charge_to(&lineage.origin, account);
+            self.book_tools();
         }
         report.count_call(Call {
             tokens,

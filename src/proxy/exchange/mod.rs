@@ -3,6 +3,7 @@
 
 mod commit;
 mod round;
+mod tool_list;
 mod upstream;
 
 use std::sync::Arc;
@@ -13,7 +14,7 @@ pub use round::Next;
 
 use super::identity::MemoryAccess;
 use super::memory::{self, Memory, Recalled};
-use super::{Proxy, advice, identity, refusals, summary, window};
+use super::{Proxy, advice, deferral, identity, refusals, summary, window};
 use crate::config::{NoRoom, Route};
 use crate::cost::Tariff;
 use crate::cost::trial::Group;
@@ -51,6 +52,7 @@ pub struct Exchange {
     pub arrival: Arrival,
     lineage: Lineage,
     recalled: Recalled,
+    large_list: Option<tool_list::LargeList>,
     model_key: Digest,
     tariff: Tariff,
     awaits_tool: AwaitsTool,
@@ -128,6 +130,7 @@ impl Exchange {
         if is_paused || lineage.group.is_some_and(|group| group.is_held_out) {
             arrival.route = Arc::new(arrival.route.hands_off());
         }
+        let large_list = arrival.defer_tools(&proxy, &lineage.snapshot).await;
         if arrival.access != MemoryAccess::On {
             arrival.route = Arc::new(arrival.route.learning_nothing());
         }
@@ -146,6 +149,7 @@ impl Exchange {
             arrival,
             lineage,
             recalled,
+            large_list,
             model_key,
             tariff,
             awaits_tool: AwaitsTool::default(),
@@ -160,9 +164,9 @@ impl Exchange {
 
     /// Renders, sends, retries and commits. Gives the upstream's first answer that no other attempt could improve on.
     pub async fn ask(&mut self, report: &mut Report) -> Result<Response<Watched>, ProxyError> {
-        let (proxy, route, parsed) = (self.proxy.clone(), self.arrival.route.clone(), self.arrival.parsed.clone());
+        let (proxy, route) = (self.proxy.clone(), self.arrival.route.clone());
         loop {
-            let (body, mode) = (self.render().await, self.arrival.mode);
+            let (body, mode, parsed) = (self.render().await, self.arrival.mode, self.arrival.parsed.clone());
             if !self.tool_loop.has_begun() {
                 report.describe(
                     mode,
@@ -207,10 +211,20 @@ impl Exchange {
     /// How to keep what weir added out of the reply. `None` where the reply cannot hold any of it.
     pub fn joining(&self) -> Option<Joining> {
         let (Arrival { route, parsed, mode, .. }, view) = (&self.arrival, &self.decision.view);
-        let may_show_weir = !view.tools.is_empty() || (parsed.request.api.replies().are_kept() && view.facts.is_some());
+        let may_show_weir = !view.tools.is_empty()
+            || parsed.request.catalog.is_some()
+            || (parsed.request.api.replies().are_kept() && view.facts.is_some());
         // Memory takes a reply on its way out, since the client never sends a chat's last one back.
-        ((may_show_weir || self.memory().is_some()) && mode.changes_request())
-            .then(|| Joining { hides: self.tool_loop.hides(), usage: route.usage() })
+        ((may_show_weir || self.memory().is_some()) && mode.changes_request()).then(|| {
+            let own_tools = self.large_list.as_ref().and_then(|list| list.whole.field("tools"));
+            Joining {
+                dispatch: deferral::dispatch(parsed),
+                echoed: Vec::from_iter(
+                    own_tools.filter(|_| parsed.request.catalog.is_some()).map(|tools| ("tools", tools)),
+                ),
+                ..Joining::new(self.tool_loop.hides(), route.usage())
+            }
+        })
     }
 
     fn memory(&self) -> Option<Memory<'_>> {

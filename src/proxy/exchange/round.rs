@@ -3,14 +3,18 @@
 use std::sync::atomic::Ordering;
 
 use super::Exchange;
+use crate::engine::calls;
+use crate::engine::catalog;
 use crate::engine::facts::tools::Reading;
 use crate::engine::tool_loop::{ModelTurn, Space, Step};
 use crate::json::Object;
-use crate::model::{Kind, Measure, Message, Part, ToolResult, Turn};
+use crate::model::{CALL_TOOL, Kind, Measure, Message, Part, ToolResult, Turn};
+use crate::proxy::deferral;
 use crate::proxy::identity::{self, MemoryAccess};
-use crate::proxy::tools::Toolbox;
+use crate::proxy::tools::{self, Toolbox};
 use crate::state::heritage;
 use crate::state::turns::Alias;
+use crate::text::tokens;
 use crate::wire::write;
 
 /// What follows a turn of the model.
@@ -32,8 +36,14 @@ impl Exchange {
         let (id, parsed) = (turn.id.clone(), self.arrival.parsed.clone());
         let is_kept = self.arrival.access == MemoryAccess::On && self.memory().is_some() && !self.arrival.is_errand();
         let reply = is_kept.then(|| turn.messages.clone());
-        let decoded: Vec<Message> =
-            turn.messages.iter().map(|raw| parsed.codec.decode(raw).unwrap_or_default()).collect();
+        // A sound call of a deferred tool is the client's own from here on.
+        let dispatch = deferral::dispatch(&parsed);
+        let revealed = |raw: &str| dispatch.as_ref().and_then(|dispatch| dispatch.reveal(raw));
+        let decoded = turn
+            .messages
+            .iter()
+            .map(|raw| parsed.codec.decode(revealed(raw).as_deref().unwrap_or(raw)).unwrap_or_default());
+        let decoded: Vec<Message> = decoded.collect();
         self.note_summary(&decoded).await;
         let turn = self.understand(turn, decoded);
         match self.tool_loop.on(&turn) {
@@ -49,11 +59,11 @@ impl Exchange {
                 return Next::Finish;
             }
             step @ (Step::Answer | Step::Decline) => {
-                if step == Step::Answer && self.tool_loop.asks_for_room(&turn, self.space()) {
+                if step == Step::Answer && self.tool_loop.asks_for_room(&turn, self.space_for(&turn)) {
                     self.decide_again(turn.messages.len()).await;
                 }
                 let results = match step {
-                    Step::Answer => self.answer(&turn, self.tool_loop.page(&turn, self.space()), true).await,
+                    Step::Answer => self.answer(&turn, self.tool_loop.page(&turn, self.space_for(&turn)), true).await,
                     _ => self.tool_loop.declined(&turn),
                 };
                 self.tool_loop.record(turn, results, self.space(), |results| write::results(&parsed, results));
@@ -101,6 +111,16 @@ impl Exchange {
         Space { free, room, page: self.arrival.route.engine.recall.page.of(self.decision.base) }
     }
 
+    /// A declaration is of no use in pages, so its page is as large as it needs.
+    fn space_for(&self, turn: &ModelTurn) -> Space {
+        let (space, calls) = (self.space(), self.tool_loop.hidden_calls(turn));
+        let whole = |call: &&Part| {
+            tools::about_tools(&self.arrival.parsed.request, call, space.room / 2).map(|answer| tokens::count(&answer))
+        };
+        let largest = calls.iter().take(calls::MOST_CALLS).filter_map(whole).max().map_or(0, |tokens| tokens + 200);
+        Space { page: space.page.max((largest * calls.len()).min(space.room / 2)), ..space }
+    }
+
     fn understand(&self, turn: Turn, decoded: Vec<Message>) -> ModelTurn {
         let (codec, hides) = (self.arrival.parsed.codec, self.tool_loop.hides());
         let mut understood = ModelTurn { item_ids: turn.item_ids, is_cut_off: turn.is_cut_off, ..ModelTurn::default() };
@@ -117,7 +137,8 @@ impl Exchange {
                 .enumerate()
                 .filter(|(_, part)| is_hidden(part) && Object::parse(&part.text).is_none());
             understood.messages.push(write::with_empty_arguments(codec, raw, broken.map(|(position, _)| position)));
-            understood.tokens += Measure::of(&message).tokens;
+            let wrapped = raw.matches(CALL_TOOL).count();
+            understood.tokens += Measure::of(&message).tokens + wrapped * catalog::WRAPPING;
             understood.parts.extend(message.parts);
         }
         understood
@@ -149,7 +170,7 @@ impl Exchange {
         let declined = write::results(&parsed, &self.tool_loop.declined(&last));
         let mut owed = declined.clone();
         if replaces_reply {
-            let results = self.answer(&last, self.tool_loop.last_page(&last, self.space()), false).await;
+            let results = self.answer(&last, self.tool_loop.last_page(&last, self.space_for(&last)), false).await;
             owed = write::results(&parsed, &results);
             self.tool_loop.add(last, results, owed.clone());
         }

@@ -51,6 +51,9 @@ impl Exchange {
         if self.retry.on(refusal, &self.attempt()).is_none() {
             return false;
         }
+        if let Some(list) = self.large_list.as_ref().filter(|_| self.retry.limits().tool_refusals > 0) {
+            self.arrival.parsed = list.whole.clone();
+        }
         if refusal == Refusal::StaleReasoning {
             self.tool_loop.void_reasoning(0);
         }
@@ -92,7 +95,7 @@ impl Exchange {
             max_output: self.view().max_output.or(request.envelope.max_output).unwrap_or(0),
             attachments: decision.attachments(request),
             is_scale_sample: decision.is_scale_sample(request),
-            can_drop_tools: !decision.view.tools.is_empty() && !has_begun,
+            can_drop_tools: (!decision.view.tools.is_empty() || request.catalog.is_some()) && !has_begun,
             has_client_tools: !request.envelope.tools.is_empty(),
             has_dropped_reasoning: decision.drops_reasoning(request) || (decision.view.stale_before > 0 && has_begun),
             has_added_system: decision.facts.is_some() && parsed.system.is_empty(),

@@ -34,9 +34,10 @@ pub async fn relay(
     if let Ending::Other(response) = rounds(&mut exchange, &mut whole, response, report).await? {
         return Ok(unread(response, report.take()));
     }
-    if exchange.has_hidden_turns() || codec.are_kept() {
+    let revealed = whole.bodies.last_mut().and_then(|last| joining.reveal(last).map(|own| *last = own));
+    if exchange.has_hidden_turns() || codec.are_kept() || revealed.is_some() {
         *whole.last.body_mut() =
-            codec.merge(&whole.bodies.iter().map(|body| Object::of(body)).collect::<Vec<_>>(), joining).into();
+            codec.merge(&whole.bodies.iter().map(|body| Object::of(body)).collect::<Vec<_>>(), &joining).into();
         crate::upstream::headers::for_new_body(whole.last.headers_mut());
     }
     Ok(report.stamp(whole.last).map(full))

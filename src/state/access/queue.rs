@@ -25,6 +25,7 @@ pub enum Order {
     Conversation(String),
     Total,
     Miss(String),
+    Tool(String),
     Memory,
 }
 

@@ -11,6 +11,7 @@ pub mod passages;
 pub mod profiles;
 pub mod quotes;
 pub mod records;
+pub mod tools;
 pub mod vectors;
 
 /// The condition for the rows of the user `$1`, or all for an empty one. An OR of the two would use no index.

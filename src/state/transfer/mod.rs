@@ -46,7 +46,7 @@ struct Table {
     counters: &'static [&'static str],
 }
 
-const TABLES: [Table; 11] = [
+const TABLES: [Table; 13] = [
     Table { name: "profiles", since: 1, columns: "tenant person #version body", key_length: 2, counters: &[] },
     Table {
         name: "conversations",
@@ -88,6 +88,14 @@ const TABLES: [Table; 11] = [
         counters: &[],
     },
     Table { name: "totals", since: 1, columns: "route name #value", key_length: 2, counters: &[] },
+    Table { name: "tools", since: 3, columns: "route name #tokens #calls #at", key_length: 2, counters: &[] },
+    Table {
+        name: "tool_lists",
+        since: 3,
+        columns: "route #is_deferred #requests #tokens #cost",
+        key_length: 2,
+        counters: &[],
+    },
     Table { name: "erasures", since: 3, columns: "name #at", key_length: 1, counters: &[] },
     Table { name: "retention", since: 3, columns: "name #value", key_length: 1, counters: &[] },
 ];

@@ -11,7 +11,7 @@ use super::sse::Sse;
 use super::write::{Draft, Piece};
 use super::{Answered, FieldNames, Format, RequestCodec, content};
 use crate::json::{self, Object};
-use crate::model::{Decode, Envelope, Message, Tool, Turn, Usage};
+use crate::model::{Decode, Envelope, Message, Turn, Usage};
 
 pub(super) static FORMAT: Format =
     Format { path: "/chat/completions", counting_path: None, requests: &Chat, replies: &Chat, framing: &Sse };
@@ -54,7 +54,7 @@ impl RequestCodec for Chat {
         answers.iter().map(result).chain(shown).collect()
     }
 
-    fn tool(&self, Tool { name, description, parameters }: &Tool) -> String {
+    fn tool(&self, name: &str, description: &str, parameters: &str) -> String {
         let description = json::quote(description);
         format!(
             r#"{{"type":"function","function":{{"name":"{name}","description":{description},"parameters":{parameters}}}}}"#
@@ -82,7 +82,7 @@ impl ReplyCodec for Chat {
         reply::turn(body)
     }
 
-    fn merge(&self, bodies: &[Object<'_>], joining: Joining) -> String {
+    fn merge(&self, bodies: &[Object<'_>], joining: &Joining) -> String {
         reply::merge(bodies, joining)
     }
 

@@ -64,7 +64,7 @@ pub fn usage(json: &str) -> Option<Usage> {
     })
 }
 
-pub fn merge(bodies: &[Object<'_>], Joining { hides, usage }: Joining) -> String {
+pub fn merge(bodies: &[Object<'_>], &Joining { hides, usage, .. }: &Joining) -> String {
     let choices: Vec<Object<'_>> =
         bodies.iter().map(|body| Object::of(body.items("choices").first().unwrap_or(&""))).collect();
     let (Some(body), Some(choice)) = (bodies.last(), choices.last()) else { return String::new() };

@@ -11,11 +11,10 @@ use crate::json::{self, Object};
 use crate::model::{Hides, Turn};
 use crate::wire::framing::{Event, Output};
 use crate::wire::reply::ReplyCodec;
-use crate::wire::reply::{Joining, Progress, Splice, UsageMode};
+use crate::wire::reply::{Joining, Progress, Splice};
 
 pub struct ChatSplice {
-    hides: Hides,
-    usage: UsageMode,
+    joining: Joining,
     /// The id and time of the first chunk, which every later one repeats.
     identity: Object<'static>,
     /// Usage of the rounds before the current one.
@@ -51,10 +50,9 @@ struct Call {
 }
 
 impl ChatSplice {
-    pub fn new(Joining { hides, usage }: Joining) -> Self {
+    pub fn new(joining: Joining) -> Self {
         Self {
-            hides,
-            usage,
+            joining,
             identity: Object::default(),
             earlier_usage: Vec::new(),
             rounds_closed: 0,
@@ -68,7 +66,7 @@ impl ChatSplice {
         self.identity.fields().for_each(|(key, value)| chunk.set(key, value.to_owned()));
         if let Some(usage) = chunk
             .get("usage")
-            .and_then(|own| self.usage.total(self.earlier_usage.iter().map(String::as_str).chain([own])))
+            .and_then(|own| self.joining.usage.total(self.earlier_usage.iter().map(String::as_str).chain([own])))
         {
             chunk.set("usage", usage);
         }
@@ -92,7 +90,7 @@ impl ChatSplice {
         let fragments = delta.items("tool_calls");
         if !fragments.is_empty() {
             let visible: Vec<String> =
-                fragments.iter().filter_map(|raw| self.round.call_fragment(raw, self.hides)).collect();
+                fragments.iter().filter_map(|raw| self.round.call_fragment(raw, self.joining.hides)).collect();
             is_whole = visible == fragments;
             match visible.is_empty() {
                 true => shown.remove("tool_calls"),
@@ -166,16 +164,23 @@ impl Splice for ChatSplice {
         if !round.is_done && round.finish_reason.is_empty() {
             return None;
         }
-        // A client's tool whose name is the start of one of weir's is known only now.
-        let late: Vec<String> =
-            (0..round.calls.len()).filter_map(|index| round.show(index, |name| self.hides.call(name))).collect();
+        let calls = json::array(round.calls.iter().map(|call| call.whole().json()));
+        for call in round.calls.iter_mut().filter(|call| call.shown_as.is_none()) {
+            if let Some(own) = self.joining.reveal(&call.function.json()) {
+                call.function = Object::of(&own).into_owned();
+            }
+        }
+        // Those, and a client's tool whose name is the start of one of weir's, are known only now.
+        let late: Vec<String> = (0..round.calls.len())
+            .filter_map(|index| round.show(index, |name| self.joining.hides.call(name)))
+            .collect();
         if !late.is_empty() {
             let choice =
                 format!(r#"[{{"index":0,"delta":{{"tool_calls":{}}},"finish_reason":null}}]"#, json::array(late));
             self.send(round.frame.clone().with("choices", choice), out);
         }
         let mut message = round.message.message();
-        message.set("tool_calls", json::array(round.calls.iter().map(|call| call.whole().json())));
+        message.set("tool_calls", calls);
         let turn = Turn {
             id: self.identity.text("id"),
             messages: vec![as_history(message)],

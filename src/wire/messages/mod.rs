@@ -13,7 +13,7 @@ use super::sse::Sse;
 use super::write::{Draft, Piece, Prompt};
 use super::{Answered, FieldNames, Format, RequestCodec, content};
 use crate::json::{self, Object};
-use crate::model::{Decode, Envelope, Kind, Message, Tool, Turn, Usage};
+use crate::model::{Decode, Envelope, Kind, Message, Turn, Usage};
 
 /// Opens a message of weir's own results. Its spacing tells it from a client's.
 const RESULTS_OPENING: &str = r#"{ "role":"user", "content":"#;
@@ -78,7 +78,7 @@ impl RequestCodec for Messages {
         vec![format!("{RESULTS_OPENING}{}}}", json::array(answers.iter().map(block)))]
     }
 
-    fn tool(&self, Tool { name, description, parameters }: &Tool) -> String {
+    fn tool(&self, name: &str, description: &str, parameters: &str) -> String {
         format!(r#"{{"name":"{name}","description":{},"input_schema":{parameters}}}"#, json::quote(description))
     }
 
@@ -110,7 +110,7 @@ impl ReplyCodec for Messages {
         reply::turn(body)
     }
 
-    fn merge(&self, bodies: &[Object<'_>], joining: Joining) -> String {
+    fn merge(&self, bodies: &[Object<'_>], joining: &Joining) -> String {
         reply::merge(bodies, joining)
     }
 

@@ -65,7 +65,7 @@ pub fn total_usage<'a>(mode: UsageMode, calls: impl IntoIterator<Item = &'a str>
     })
 }
 
-pub fn merge(bodies: &[Object<'_>], Joining { hides, usage }: Joining) -> String {
+pub fn merge(bodies: &[Object<'_>], &Joining { hides, usage, .. }: &Joining) -> String {
     let Some(mut merged) = bodies.last().cloned() else { return String::new() };
     let blocks: Vec<&str> = bodies
         .iter()

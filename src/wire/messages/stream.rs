@@ -5,15 +5,14 @@ use std::collections::BTreeMap;
 use hyper::StatusCode;
 
 use super::reply::{assistant_message, is_cut_off, is_hidden, total_usage, usage};
-use crate::json::Object;
-use crate::model::{Hides, Turn};
+use crate::json::{self, Object};
+use crate::model::Turn;
 use crate::wire::framing::{Event, Output};
 use crate::wire::reply::ReplyCodec;
-use crate::wire::reply::{Joining, Progress, Splice, UsageMode};
+use crate::wire::reply::{Joining, Progress, Splice};
 
 pub struct MessagesSplice {
-    hides: Hides,
-    usage: UsageMode,
+    joining: Joining,
     id: Option<String>,
     shown_blocks: usize,
     has_shown_call: bool,
@@ -41,10 +40,9 @@ struct Block {
 }
 
 impl MessagesSplice {
-    pub fn new(Joining { hides, usage }: Joining) -> Self {
+    pub fn new(joining: Joining) -> Self {
         Self {
-            hides,
-            usage,
+            joining,
             id: None,
             shown_blocks: 0,
             has_shown_call: false,
@@ -58,7 +56,7 @@ impl MessagesSplice {
         let index = data.number("index").unwrap_or(0);
         if data.word("type") == "content_block_start" {
             let fields = data.object("content_block").into_owned();
-            let shown_as = (!is_hidden(&fields, self.hides)).then_some(self.shown_blocks);
+            let shown_as = (!is_hidden(&fields, self.joining.hides)).then_some(self.shown_blocks);
             self.shown_blocks += usize::from(shown_as.is_some());
             self.has_shown_call |= shown_as.is_some() && fields.word("type") == "tool_use";
             self.round.blocks.insert(index, Block { fields, input: Object::default(), shown_as });
@@ -116,7 +114,7 @@ impl Splice for MessagesSplice {
         Progress::Going
     }
 
-    fn end_round(&mut self, _out: &mut Output) -> Option<Turn> {
+    fn end_round(&mut self, out: &mut Output) -> Option<Turn> {
         self.closed = std::mem::take(&mut self.round);
         let round = &self.closed;
         if round.ending.is_none() && round.stop.is_none() {
@@ -129,6 +127,26 @@ impl Splice for MessagesSplice {
                 None => block.fields.json(),
             }
         };
+        for own in round
+            .blocks
+            .values()
+            .filter(|block| block.shown_as.is_none())
+            .filter_map(|block| self.joining.reveal(&whole(block)))
+        {
+            let (call, index) = (Object::of(&own), self.shown_blocks);
+            let (opening, input) =
+                (call.clone().with("input", "{}").json(), json::quote(call.get("input").unwrap_or("{}")));
+            for event in [
+                format!(r#"{{"type":"content_block_start","index":{index},"content_block":{opening}}}"#),
+                format!(
+                    r#"{{"type":"content_block_delta","index":{index},"delta":{{"type":"input_json_delta","partial_json":{input}}}}}"#
+                ),
+                format!(r#"{{"type":"content_block_stop","index":{index}}}"#),
+            ] {
+                out.named(&Object::of(&event));
+            }
+            (self.shown_blocks, self.has_shown_call) = (index + 1, true);
+        }
         self.usages.push(round.usage.json());
         Some(Turn {
             id: self.id.clone().unwrap_or_default(),
@@ -147,8 +165,8 @@ impl Splice for MessagesSplice {
             if !self.has_shown_call && ending.object("delta").word("stop_reason") == "tool_use" {
                 ending.set("delta", ending.object("delta").with("stop_reason", r#""end_turn""#).json());
             }
-            if let Some(usage) =
-                total_usage(self.usage, self.usages.iter().map(String::as_str)).filter(|_| self.usages.len() > 1)
+            if let Some(usage) = total_usage(self.joining.usage, self.usages.iter().map(String::as_str))
+                .filter(|_| self.usages.len() > 1)
             {
                 ending.set("usage", usage);
             }

@@ -9,7 +9,7 @@ use super::sse::Sse;
 use super::write::{Draft, Piece, Prompt};
 use super::{Answered, FieldNames, Format, RequestCodec, content};
 use crate::json::{self, Object};
-use crate::model::{Decode, Envelope, Message, Tool, Turn, Usage};
+use crate::model::{Decode, Envelope, Message, Turn, Usage};
 
 pub(super) static FORMAT: Format = Format {
     path: "/responses",
@@ -63,7 +63,7 @@ impl RequestCodec for Responses {
         answers.iter().map(result).collect()
     }
 
-    fn tool(&self, Tool { name, description, parameters }: &Tool) -> String {
+    fn tool(&self, name: &str, description: &str, parameters: &str) -> String {
         let description = json::quote(description);
         format!(
             r#"{{"type":"function","name":"{name}","description":{description},"parameters":{parameters},"strict":false}}"#
@@ -96,7 +96,7 @@ impl ReplyCodec for Responses {
         reply::turn(body)
     }
 
-    fn merge(&self, bodies: &[Object<'_>], joining: Joining) -> String {
+    fn merge(&self, bodies: &[Object<'_>], joining: &Joining) -> String {
         reply::merge(bodies, joining)
     }
 

@@ -47,7 +47,7 @@ pub fn usage(json: &str) -> Option<Usage> {
 }
 
 /// A response repeats the request's instructions and tools, with weir's additions to both.
-pub fn hide_additions(response: &mut Object<'_>, hides: Hides) {
+pub fn hide_additions(response: &mut Object<'_>, Joining { hides, echoed, .. }: &Joining) {
     if let Some((own, _)) = response.text("instructions").rsplit_once(crate::model::FACTS_OPENING) {
         response.set(
             "instructions",
@@ -58,9 +58,11 @@ pub fn hide_additions(response: &mut Object<'_>, hides: Hides) {
         let is_clients = |tool: &&str| !hides.call(Object::of(tool).word("name"));
         response.set("tools", json::array(response.items("tools").into_iter().filter(is_clients)));
     }
+    echoed.iter().for_each(|(key, own)| response.set(key, own.to_string()));
 }
 
-pub fn merge(bodies: &[Object<'_>], Joining { hides, usage }: Joining) -> String {
+pub fn merge(bodies: &[Object<'_>], joining: &Joining) -> String {
+    let Joining { hides, usage, .. } = *joining;
     let Some(mut merged) = bodies.last().cloned() else { return String::new() };
     let output =
         bodies.iter().flat_map(|body| body.items("output")).filter(|item| !is_hidden(&Object::of(item), hides));
@@ -71,6 +73,6 @@ pub fn merge(bodies: &[Object<'_>], Joining { hides, usage }: Joining) -> String
     if let Some(choice) = bodies.first().and_then(|first| first.get("tool_choice")) {
         merged.set("tool_choice", choice);
     }
-    hide_additions(&mut merged, hides);
+    hide_additions(&mut merged, joining);
     merged.json()
 }

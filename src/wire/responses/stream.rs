@@ -53,7 +53,7 @@ impl ResponsesSplice {
         }
         if data.has("response") {
             let mut response = data.object("response");
-            hide_additions(&mut response, self.joining.hides);
+            hide_additions(&mut response, &self.joining);
             for (key, value) in
                 self.opening.iter().flat_map(Object::fields).filter(|(key, _)| matches!(*key, "id" | "created_at"))
             {
@@ -62,6 +62,26 @@ impl ResponsesSplice {
             data.set("response", response.json());
         }
         out.named(&data);
+    }
+
+    fn send_call(&mut self, raw: &str, out: &mut Output) {
+        let (call, index) = (Object::of(raw), self.shown_items.to_string());
+        let (arguments, id) = (call.get("arguments").unwrap_or(r#""""#), call.get("id").unwrap_or(r#""""#));
+        let opening = call.clone().with("arguments", r#""""#).with("status", r#""in_progress""#).json();
+        for (kind, fields) in [
+            ("output_item.added", vec![("item", &*opening)]),
+            ("function_call_arguments.delta", vec![("item_id", id), ("delta", arguments)]),
+            (
+                "function_call_arguments.done",
+                vec![("item_id", id), ("name", call.get("name").unwrap_or("null")), ("arguments", arguments)],
+            ),
+            ("output_item.done", vec![("item", raw)]),
+        ] {
+            let kind = format!(r#""response.{kind}""#);
+            let opening = [("type", &*kind), ("sequence_number", "0"), ("output_index", &index)];
+            self.send(opening.into_iter().chain(fields).collect(), out);
+        }
+        self.shown_items += 1;
     }
 
     fn item_event(&mut self, data: Object<'_>, index: usize, out: &mut Output) {
@@ -104,7 +124,7 @@ impl Splice for ResponsesSplice {
             "error" => self.send(data, out),
             "response.failed" => {
                 let response =
-                    merge(&[&self.responses[..], &[data.object("response").into_owned()]].concat(), self.joining);
+                    merge(&[&self.responses[..], &[data.object("response").into_owned()]].concat(), &self.joining);
                 self.send(data.with("response", response), out);
                 return Progress::Failed;
             }
@@ -122,7 +142,7 @@ impl Splice for ResponsesSplice {
         Progress::Going
     }
 
-    fn end_round(&mut self, _out: &mut Output) -> Option<Turn> {
+    fn end_round(&mut self, out: &mut Output) -> Option<Turn> {
         let round = std::mem::take(&mut self.round);
         self.ending = round.ending?;
         let mut response = self.ending.object("response").into_owned();
@@ -131,12 +151,17 @@ impl Splice for ResponsesSplice {
             response.set("output", json::array(round.done.values()));
         }
         let turn = turn_of(&response, &response.items("output"));
+        let revealed: Vec<String> =
+            response.items("output").into_iter().filter_map(|item| self.joining.reveal(item)).collect();
+        revealed.iter().for_each(|call| self.send_call(call, out));
+        // They come last, as they did in the stream. The calls that they stand for are hidden.
+        response.extend("output", revealed);
         self.responses.push(response);
         Some(turn)
     }
 
     fn finish(&mut self, out: &mut Output) {
-        let ending = std::mem::take(&mut self.ending).with("response", merge(&self.responses, self.joining));
+        let ending = std::mem::take(&mut self.ending).with("response", merge(&self.responses, &self.joining));
         self.send(ending, out);
     }
 

@@ -1,5 +1,6 @@
 //! A client's conversation, in any of the three formats.
 
+use super::replies::list;
 use super::{Reply, Turn, Value, Weir, json, words};
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -61,13 +62,33 @@ impl Chat {
 
     /// With a system prompt and one tool, `shell`.
     pub fn agent(api: Api) -> Self {
-        let schema = json!({"type": "object"});
-        let tool = match api {
-            Api::Chat => json!({"type": "function", "function": {"name": "shell", "parameters": schema}}),
-            Api::Responses => json!({"type": "function", "name": "shell", "parameters": schema}),
-            Api::Messages => json!({"name": "shell", "input_schema": schema}),
+        Self { system: Some("You are an agent.".into()), ..Self::new(api) }.tool("shell", "", json!({"type": "object"}))
+    }
+
+    pub fn tool(mut self, name: &str, description: &str, schema: Value) -> Self {
+        let mut function = json!({"name": name, "description": description});
+        if description.is_empty() {
+            function.as_object_mut().unwrap().remove("description");
+        }
+        function[if self.api == Api::Messages { "input_schema" } else { "parameters" }] = schema;
+        let tool = match self.api {
+            Api::Chat => json!({"type": "function", "function": function}),
+            Api::Responses => {
+                function["type"] = json!("function");
+                function
+            }
+            Api::Messages => function,
         };
-        Self { system: Some("You are an agent.".into()), ..Self::new(api) }.with("tools", json!([tool]))
+        self.fields["tools"] = list(&self.fields["tools"]).iter().cloned().chain([tool]).collect();
+        self
+    }
+
+    /// Sixty tools of about a hundred tokens, `depot_job0` and on. Each takes the text `command`.
+    pub fn with_many_tools(self) -> Self {
+        let schema = json!({"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]});
+        (0..60).fold(self, |chat, nth| {
+            chat.tool(&format!("depot_job{nth}"), &format!("Runs errand{nth}. {}", words(nth, 70)), schema.clone())
+        })
     }
 
     pub fn with(mut self, key: &str, value: Value) -> Self {

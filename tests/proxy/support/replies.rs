@@ -265,7 +265,12 @@ fn assemble(api: Api, stream: &str) -> Value {
                 of_type("content_block_start").map(|event| event["content_block"].clone()).collect();
             for event in of_type("content_block_delta") {
                 let block = &mut blocks[event["index"].as_u64().unwrap() as usize];
-                event["delta"].as_object().unwrap().iter().for_each(|(key, more)| append(&mut block[key], more));
+                event["delta"]
+                    .as_object()
+                    .unwrap()
+                    .iter()
+                    .filter(|(key, _)| *key != "type")
+                    .for_each(|(key, more)| append(&mut block[key], more));
             }
             blocks.iter_mut().for_each(|block| {
                 block["input"] = serde_json::from_str(text(&block["partial_json"])).unwrap_or_default()
