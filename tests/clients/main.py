@@ -14,6 +14,7 @@ from litellm_cases import thinking_survives
 from real_model_cases import compacts, outgrows_window
 from sdk_cases import echoed_by_reference, hidden_round, second_chat
 from steering_cases import STEERED, steered
+from tool_cases import deferred_tool_is_called
 
 Cases = dict[str, Callable[[], object]]
 MODES = {"whole": False, "streamed": True}
@@ -43,6 +44,7 @@ def scripted_cases() -> Cases:
     cases |= {f"replay-{name}": partial(log_is_replayed, name) for name in LOGS}
     cases |= {f"steer-{name}": partial(steered, name) for name in STEERED}
     cases["litellm"] = thinking_survives
+    cases["deferred-tools"] = deferred_tool_is_called
     return cases | {name: partial(long_run, agent) for name, agent in AGENTS.items()}
 
 
