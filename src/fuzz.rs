@@ -11,6 +11,7 @@ use crate::engine::settings::{RecallLimits, Settings};
 use crate::engine::state::{Snapshot, StoredNotes};
 use crate::model::{Api, Hides, Kind, Reference, Request, Role};
 use crate::text::tokens;
+use crate::wire::Endpoint;
 use crate::wire::framing::Output;
 use crate::wire::measures::Measures;
 use crate::wire::read::Parsed;
@@ -22,12 +23,24 @@ pub fn check(data: &[u8]) {
     let Some((first, input)) = data.split_first() else { return };
     let (choice, text) = (usize::from(first / 4), String::from_utf8_lossy(input));
     match first % 4 {
-        0 => request(Api::ALL[choice % 3], &text, 150 + choice * 10),
-        1 => stream(Api::ALL[choice % 3], input, 1 + choice / 3),
+        0 => request(endpoint(choice).api, &text, 150 + choice * 10),
+        1 => stream(endpoint(choice), input, 1 + choice / 3),
         2 => previews(&text, choice * 8),
         _ if choice % 3 == 2 => log(&text),
         _ => overview(&text, choice * 8),
     }
+}
+
+fn endpoint(choice: usize) -> Endpoint {
+    let paths = [
+        "/chat/completions",
+        "/responses",
+        "/messages",
+        "/api/chat",
+        "/models/m:generateContent",
+        "/model/claude/invoke",
+    ];
+    Endpoint::of(paths[choice % paths.len()]).expect("each path is an endpoint")
 }
 
 /// Each request of a recording can be replayed, whatever its file held.
@@ -92,12 +105,12 @@ fn orphans(request: &Request) -> usize {
 }
 
 /// What the client gets does not depend on how the stream was split, and the model's turn is JSON.
-fn stream(api: Api, bytes: &[u8], piece_size: usize) {
+fn stream(Endpoint { api, framing, .. }: Endpoint, bytes: &[u8], piece_size: usize) {
     let relayed = |piece_size: usize| {
         let (mut events, mut splice, mut out) = (
-            api.framing().splitter(),
+            framing.splitter(),
             api.replies().splice(Joining::new(Hides::Named(&["weir_read"]), UsageMode::Context)),
-            Output::new(api.framing()),
+            Output::new(framing),
         );
         let mut all = Vec::new();
         for piece in bytes.chunks(piece_size) {

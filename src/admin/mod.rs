@@ -68,7 +68,8 @@ pub struct Admin {
 
 pub async fn handle(admin: &Admin, config: &Config, request: Request<Incoming>) -> Response<Body> {
     let (head, body) = request.into_parts();
-    let mut response = dispatch(admin, config, &head, body).await.unwrap_or_else(|error| error.into_reply(Api::Chat));
+    let mut response =
+        dispatch(admin, config, &head, body).await.unwrap_or_else(|error| error.into_reply(Api::Chat.endpoint()));
     let guards = [
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),

@@ -34,6 +34,8 @@ pub struct BaseUrls<T> {
     pub anthropic: T,
     /// For ChatGPT subscriptions. Of weir's own, it is empty where no route serves them.
     pub chatgpt: T,
+    /// Without a version. Only a program that calls Google has one.
+    pub google: T,
 }
 
 #[derive(Default)]
@@ -58,7 +60,7 @@ impl Launch {
 impl BaseUrls<Option<String>> {
     pub fn of_variables() -> Self {
         let given = |variable: &str| std::env::var(variable).ok().filter(|url| !url.trim().is_empty());
-        Self { openai: given(OPENAI_VARIABLE), anthropic: given(ANTHROPIC_VARIABLE), chatgpt: None }
+        Self { openai: given(OPENAI_VARIABLE), anthropic: given(ANTHROPIC_VARIABLE), chatgpt: None, google: None }
     }
 }
 

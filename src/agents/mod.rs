@@ -2,6 +2,7 @@
 
 mod claude_code;
 mod codex;
+mod gemini_cli;
 pub mod habits;
 pub mod launch;
 pub mod log;
@@ -14,7 +15,7 @@ use std::path::Path;
 use habits::Habits;
 use launch::Launcher;
 
-pub static KNOWN: [&Agent; 4] = [&claude_code::AGENT, &codex::AGENT, &opencode::AGENT, &pi::AGENT];
+pub static KNOWN: [&Agent; 5] = [&claude_code::AGENT, &codex::AGENT, &gemini_cli::AGENT, &opencode::AGENT, &pi::AGENT];
 
 pub struct Agent {
     pub command: &'static str,

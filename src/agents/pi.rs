@@ -55,7 +55,7 @@ fn base_urls(_: &[OsString]) -> Result<BaseUrls<Option<String>>> {
     }
     let [openai, anthropic, chatgpt] =
         PROVIDERS.map(|name| settings.extract_inner(&format!("providers.{name}.baseUrl")).ok());
-    Ok(BaseUrls { openai, anthropic, chatgpt })
+    Ok(BaseUrls { openai, anthropic, chatgpt, google: None })
 }
 
 fn redirect(launch: &mut Launch, weir: &BaseUrls<String>) -> Result<()> {

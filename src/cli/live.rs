@@ -69,7 +69,7 @@ pub async fn run(config: &Config, model: &str) -> Result<()> {
         (false, HIDDEN_ROUNDS, true);
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
     let uri = format!("http://{}{}{}", listener.local_addr()?, route.path, api.path()).parse()?;
-    let target = Target { uri, headers: headers(route, api)? };
+    let target = Target::new(uri, headers(route, api)?);
     let app = App::start(config.with_only(rehearsed), None).await?;
     tokio::spawn(server::run(app.clone(), listener, std::future::pending()));
     let mut probe = Probe {

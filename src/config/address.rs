@@ -49,6 +49,10 @@ impl Upstream {
     }
 
     /// The URL of an endpoint, whether or not this one names it already.
+    pub fn has_path(&self) -> bool {
+        !self.path.is_empty()
+    }
+
     pub fn ending_in(&self, endpoint: &str) -> Option<Uri> {
         self.join(if self.path.ends_with(endpoint) { "" } else { endpoint }, None)
     }
@@ -74,7 +78,7 @@ impl FromStr for Upstream {
             url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(invalid)?;
         let path = url.path().trim_end_matches('/');
         if let Some(endpoint) = Endpoint::of(path) {
-            return Err(format!("`{text}` names an endpoint, not a base URL; leave out `{}`", endpoint.api.path()));
+            return Err(format!("`{text}` names an endpoint, not a base URL; leave out `/{}`", endpoint.name()));
         }
         Ok(Self {
             origin: url.origin().ascii_serialization(),

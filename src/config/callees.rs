@@ -8,6 +8,7 @@ use super::Upstream;
 use crate::model::Api;
 use crate::secret::Secret;
 use crate::units::{Count, Share, Span};
+use crate::upstream::aws::{self, Signer};
 use crate::upstream::embeddings::{Embedder, LocalModel};
 
 /// Who writes overviews and draws facts.
@@ -46,6 +47,33 @@ impl Default for Writer {
             prompt: None,
             api_key: None,
         }
+    }
+}
+
+/// How a route signs its calls to Bedrock.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Aws {
+    region: Option<String>,
+    credentials_command: String,
+}
+
+impl Aws {
+    /// The fault's key is within `aws`.
+    pub(super) fn signer(&self, host: &str, needs_credentials: bool) -> Result<Signer, (&'static str, &'static str)> {
+        let in_host =
+            crate::text::pattern!(r"\.([a-z]{2}(?:-[a-z]+)+-[0-9])\.").captures(host).map(|found| found[1].to_owned());
+        let region = self
+            .region
+            .clone()
+            .or(in_host)
+            .ok_or(("aws.region", "the upstream's host names none; write it like \"us-east-1\""))?;
+        let command =
+            shlex::split(&self.credentials_command).ok_or(("aws.credentials_command", "a quote is not closed"))?;
+        if needs_credentials && command.is_empty() && aws::in_variables().is_none() {
+            return Err(("aws", "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or give `aws.credentials_command`"));
+        }
+        Ok(Signer::new(region.to_lowercase(), command))
     }
 }
 

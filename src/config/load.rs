@@ -107,7 +107,10 @@ pub fn load(sources: &Sources) -> Result<Config> {
         if lacking.peek().is_some() {
             lacking.for_each(|(_, route)| route.upstream = upstream.clone());
         } else {
-            routes.insert(if is_in_file("upstream") { routes.len() } else { 0 }, (None, Route::to(upstream)));
+            // Beside other routes it keeps to `/v1`, and so takes none of their requests.
+            let mut route = Route::to(upstream.clone());
+            route.is_bare = routes.is_empty() && !upstream.has_path();
+            routes.insert(if is_in_file("upstream") { routes.len() } else { 0 }, (None, route));
             comes_first = !is_in_file("upstream");
         }
     }

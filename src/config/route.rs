@@ -1,12 +1,13 @@
 //! One route: which requests it takes, where they go, and how they are planned.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use hyper::header::HeaderName;
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
-use super::callees::{Embeddings, Writer};
+use super::callees::{Aws, Embeddings, Writer};
 use super::keys::{Client, secret};
 use super::prices::GivenPrices;
 use super::{Config, Upstream};
@@ -17,7 +18,9 @@ use crate::secret::Secret;
 use crate::text::grouped;
 use crate::text::tokens::Tokens;
 use crate::units::{Count, History, Share, Span};
+use crate::upstream::aws::Signer;
 use crate::upstream::embeddings::Embedder;
+use crate::wire::endpoint;
 use crate::wire::provider::Provider;
 use crate::wire::reply::UsageMode;
 
@@ -56,6 +59,7 @@ pub struct Route {
     api_key_env: Option<String>,
     api_key_file: Option<PathBuf>,
     pub api_key_header: Option<String>,
+    aws: Option<Aws>,
     pub clients: Vec<Client>,
     previews: Previews,
     compaction: Compaction,
@@ -69,6 +73,9 @@ pub struct Route {
     /// It takes only requests that have this header.
     #[serde(skip)]
     pub required_header: Option<&'static str>,
+    /// It was made of an upstream without a path, and also takes all that is not OpenAI's or Anthropic's `/v1`.
+    #[serde(skip)]
+    pub is_bare: bool,
     /// It is a route of `weir run`.
     #[serde(skip)]
     pub serves_one_program: bool,
@@ -79,6 +86,8 @@ pub struct Route {
     pub api_key: Option<Secret>,
     #[serde(skip)]
     pub embedder: Option<Embedder>,
+    #[serde(skip)]
+    pub signer: Option<Arc<Signer>>,
     #[serde(skip)]
     pub overview_prompt: String,
     #[serde(skip)]
@@ -125,6 +134,9 @@ impl Default for Route {
             writer: Writer::default(),
             embeddings: Embeddings::default(),
             embedder: None,
+            aws: None,
+            signer: None,
+            is_bare: false,
             prices: GivenPrices::default(),
             model_prices: Vec::new(),
             required_header: None,
@@ -240,7 +252,8 @@ impl Route {
 
     /// What follows the route's own path in `path`.
     pub fn rest_of<'a>(&self, path: &'a str) -> Option<&'a str> {
-        path.strip_prefix(&self.path).filter(|rest| rest.is_empty() || rest.starts_with('/'))
+        let rest = path.strip_prefix(&self.path).filter(|rest| rest.is_empty() || rest.starts_with('/'));
+        if self.is_bare && (rest.is_none() || endpoint::is_versioned_by_client(path)) { Some(path) } else { rest }
     }
 
     pub fn serves(&self, model: &str) -> bool {
@@ -321,6 +334,8 @@ impl Route {
         }
         let api_key = secret("embeddings.api_key", &self.embeddings.api_key_env, &self.embeddings.api_key_file)?;
         self.embedder = self.embeddings.embedder(api_key, folder, &config.data_dir());
+        let signer = self.aws.as_ref().map(|aws| aws.signer(self.upstream.host(), !tolerates_missing_keys)).transpose();
+        self.signer = signer.map_err(|(key, problem)| (key.to_owned(), problem.to_owned()))?.map(Arc::new);
         for (index, client) in self.clients.iter_mut().enumerate() {
             let name = format!("clients.{index}.key");
             client.key = secret(&name, &client.key_env, &client.key_file)?
@@ -417,6 +432,7 @@ impl Route {
             (
                 is_open
                     && (self.api_key.is_some()
+                        || self.signer.is_some()
                         || self.writer.api_key.is_some()
                         || matches!(&self.embedder, Some(Embedder::Server { api_key: Some(_), .. }))),
                 "clients",

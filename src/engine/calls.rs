@@ -58,7 +58,7 @@ pub fn understand(nth: usize, call: &Part, page: Tokens) -> Result<(Wish, Object
 
 pub fn result(call: &Part, answer: Result<Found, String>, page: Tokens) -> ToolResult {
     let Found { text, attachment } = answer.unwrap_or_else(Found::from);
-    ToolResult { call_id: call.id.clone(), text: tokens::head(&text, page.max(SHORT_ANSWER)).to_owned(), attachment }
+    ToolResult { attachment, ..ToolResult::of(call, tokens::head(&text, page.max(SHORT_ANSWER)).to_owned()) }
 }
 
 /// Attachments get what the texts leave of `room`, in the order in which they were asked for.

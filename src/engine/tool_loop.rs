@@ -202,7 +202,7 @@ impl ToolLoop {
     }
 
     pub fn declined(&self, turn: &ModelTurn) -> Vec<ToolResult> {
-        let decline = |call: &Part| ToolResult { call_id: call.id.clone(), text: NO_MORE.into(), attachment: None };
+        let decline = |call: &Part| ToolResult::of(call, NO_MORE.into());
         self.hidden_calls(turn).into_iter().map(decline).collect()
     }
 

@@ -5,7 +5,7 @@ use hyper::header::{self, HeaderValue};
 use hyper::{Response, StatusCode};
 
 use super::body::Body;
-use crate::model::Api;
+use crate::wire::Endpoint;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ProxyError {
@@ -35,6 +35,13 @@ pub enum ProxyError {
         "the request needs {needed} tokens even at its smallest, and the budget is {budget}; shorten the system prompt or the tools, or raise the budget"
     )]
     NoRoom { needed: usize, budget: usize },
+    #[error(
+        "the upstream refused a request that the client had signed with SigV4, since no signature survives a proxy; send a bearer key \
+         (AWS_BEARER_TOKEN_BEDROCK), or have the route sign with [routes.aws]"
+    )]
+    Signed,
+    #[error("cannot sign the request: {0}")]
+    Unsigned(String),
     #[error("weir does not relay WebSockets; use plain HTTP")]
     Upgrade,
     #[error("weir is at its limit of {0}; try again shortly")]
@@ -56,7 +63,7 @@ impl ProxyError {
         match self {
             Self::BadRequest(_) => (StatusCode::BAD_REQUEST, "bad_request"),
             Self::Unauthorized(_) => (StatusCode::UNAUTHORIZED, "invalid_api_key"),
-            Self::Forbidden(_) => (StatusCode::FORBIDDEN, "forbidden"),
+            Self::Forbidden(_) | Self::Signed => (StatusCode::FORBIDDEN, "forbidden"),
             Self::NotFound(_) => (StatusCode::NOT_FOUND, "not_found"),
             Self::NoRoute(_) | Self::NoProvider(_) => (StatusCode::NOT_FOUND, "no_route"),
             Self::WrongMethod => (StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed"),
@@ -68,7 +75,7 @@ impl ProxyError {
             Self::Upgrade => (StatusCode::UPGRADE_REQUIRED, "websocket_unsupported"),
             Self::Busy(_) => (StatusCode::SERVICE_UNAVAILABLE, "overloaded"),
             Self::StoreDown(_) => (StatusCode::SERVICE_UNAVAILABLE, "store_unavailable"),
-            Self::Unreachable(_) => (StatusCode::BAD_GATEWAY, "upstream_unreachable"),
+            Self::Unreachable(_) | Self::Unsigned(_) => (StatusCode::BAD_GATEWAY, "upstream_unreachable"),
             Self::Timeout(_) => (StatusCode::GATEWAY_TIMEOUT, "upstream_timeout"),
             Self::BadReply(_) => (StatusCode::BAD_GATEWAY, "upstream_bad_reply"),
             Self::Internal => (StatusCode::INTERNAL_SERVER_ERROR, "internal_error"),
@@ -79,9 +86,9 @@ impl ProxyError {
         format!("weir: {self}")
     }
 
-    pub fn into_reply(self, api: Api) -> Response<Body> {
+    pub fn into_reply(self, endpoint: Endpoint) -> Response<Body> {
         let (status, code) = self.status_and_code();
-        let mut response = super::reply(status, super::JSON, api.replies().error(status, code, &self.message()));
+        let mut response = super::reply(status, super::JSON, endpoint.error(status, code, &self.message()));
         if status == StatusCode::SERVICE_UNAVAILABLE {
             response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
         }

@@ -21,8 +21,8 @@ use crate::state::ledger::{Counter, Tally};
 use crate::state::{Origin, now};
 use crate::text::tokens::{self, Tokens};
 use crate::upstream::{Target, headers};
-use crate::wire::reply;
 use crate::wire::write::{self, Prompt};
+use crate::wire::{Endpoint, reply};
 
 const RETRIES: usize = 2;
 /// How often a refused request is changed as its error asks.
@@ -51,6 +51,7 @@ pub struct Caller {
     target: Target,
     api: Api,
     model: Option<String>,
+    has_model_in_body: bool,
     profile: ModelProfile,
     /// What a call has to share with the client's request.
     like: Arc<Object<'static>>,
@@ -121,10 +122,12 @@ impl Caller {
     /// For the route's writer.
     pub fn new(jobs: &Arc<Jobs>, trigger: &Trigger) -> Self {
         let (mut caller, writer) = (Self::like_the_client(jobs, trigger), &trigger.route.writer);
-        if let Some(uri) = writer.upstream.as_ref().and_then(|upstream| upstream.join(writer.api.path(), None)) {
+        caller.target.uri = trigger.endpoint.for_job(&trigger.target.uri, writer.model.as_deref());
+        let path = writer.api.path_for(writer.model.as_deref().or(caller.model.as_deref()).unwrap_or_default());
+        if let Some(uri) = writer.upstream.as_ref().and_then(|upstream| upstream.join(&path, None)) {
+            caller.has_model_in_body = Endpoint::of(&path).is_none_or(Endpoint::has_model_in_body);
             // Nothing of the client's, least of all its credential, goes to another upstream.
-            (caller.target, caller.api, caller.like) =
-                (Target { uri, headers: HeaderMap::new() }, writer.api, Arc::default());
+            (caller.target, caller.api, caller.like) = (Target::new(uri, HeaderMap::new()), writer.api, Arc::default());
             if writer.api == Api::Messages {
                 caller.target.headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
             }
@@ -143,7 +146,8 @@ impl Caller {
             route: route.clone(),
             origin: origin.clone(),
             account: jobs.accounts.of(route, &origin.owner.tenant),
-            target: trigger.target.clone(),
+            target: Target { uri: trigger.endpoint.for_job(&trigger.target.uri, None), ..trigger.target.clone() },
+            has_model_in_body: trigger.endpoint.has_model_in_body(),
             api: parsed.request.api,
             model: parsed.request.envelope.model.clone(),
             profile: trigger.model,
@@ -168,7 +172,12 @@ impl Caller {
     pub async fn prompt(&self, purpose: &'static str, text: &str) -> Result<String, Failure> {
         let input = self.jobs.cpu.run(text.len(), || tokens::count(text)).await;
         let max_output = self.output_limit(input);
-        let prompt = Prompt { model: self.model.as_deref(), text, max_output, like: &self.like };
+        let prompt = Prompt {
+            model: self.model.as_deref().filter(|_| self.has_model_in_body),
+            text,
+            max_output,
+            like: &self.like,
+        };
         self.ask(purpose, write::prompt(self.api.requests(), &prompt), input + FRAME_TOKENS).await
     }
 
@@ -228,6 +237,8 @@ impl Caller {
         headers::for_new_body(&mut target.headers);
         headers::for_another_call(&mut target.headers);
         target.headers.extend([ACCEPT, CONTENT_TYPE].map(|name| (name, HeaderValue::from_static(crate::http::JSON))));
+        // Bedrock has a header of its own for the form of a stream.
+        target.headers.remove("x-amzn-bedrock-accept");
         target.headers.insert("x-weir-purpose", HeaderValue::from_static(purpose));
         let host = target.uri.authority().map(ToString::to_string).unwrap_or_default();
         let _slots = (self.account.call_slots.acquire().await, self.jobs.call_slots.acquire().await);

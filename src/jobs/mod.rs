@@ -29,6 +29,7 @@ use crate::state::{Origin, Store};
 use crate::telemetry::Telemetry;
 use crate::text::tokens::Tokens;
 use crate::upstream::{Client, Target};
+use crate::wire::Endpoint;
 use crate::wire::read::Parsed;
 use crate::work::{Cpu, contained};
 
@@ -43,6 +44,7 @@ const LEASE_TIME: Duration = Duration::from_secs(30);
 pub struct Trigger {
     pub route: Arc<Route>,
     pub target: Target,
+    pub endpoint: Endpoint,
     pub origin: Arc<Origin>,
     pub parsed: Arc<Parsed>,
     pub snapshot: Snapshot,

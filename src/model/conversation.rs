@@ -129,10 +129,13 @@ impl Conversation {
         let parts = messages.flat_map(|(message, entry)| {
             entry.measure.parts.iter().enumerate().map(move |(position, part)| (message, position, part))
         });
-        parts
-            .take(LOOK_BACK)
-            .find(|(.., part)| part.kind == Kind::Call && *part.id == *id)
-            .map(|(message, position, _)| (message, position))
+        let mut same = parts.take(LOOK_BACK).filter(|(.., part)| *part.id == *id).peekable();
+        let answered = std::iter::from_fn(|| same.next_if(|(.., part)| part.kind != Kind::Call))
+            .filter(|(.., part)| part.kind == Kind::Result)
+            .count();
+        let (message, first, _) = same.next()?;
+        let later = same.take_while(|(at, _, part)| *at == message && part.kind == Kind::Call);
+        Some((message, later.take(answered).last().map_or(first, |(_, position, _)| position)))
     }
 
     /// The tool that produced that result.

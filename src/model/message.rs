@@ -84,8 +84,10 @@ pub struct Message {
 #[derive(Clone, Debug, Default)]
 pub struct Part {
     pub kind: Kind,
-    /// Pairs a call with its result. Ids may repeat within a conversation.
+    /// Pairs a call with its result. Ids may repeat within a conversation, and equal ones in a step pair in order.
     pub id: String,
+    /// What the model called its call, in a format whose clients drop or invent that.
+    pub own_id: Option<String>,
     /// The tool that a call names. An opaque part with a name is a call too, and one with only an id answers it.
     pub name: String,
     pub text: String,

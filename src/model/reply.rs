@@ -109,7 +109,19 @@ pub struct Turn {
 #[derive(Clone, Debug, Default)]
 pub struct ToolResult {
     pub call_id: String,
+    pub tool: String,
     pub text: String,
     /// An attachment to show again: the index of its message, and its digest.
     pub attachment: Option<(usize, Digest)>,
+}
+
+impl ToolResult {
+    pub fn of(call: &super::Part, text: String) -> Self {
+        Self {
+            call_id: call.own_id.as_ref().unwrap_or(&call.id).clone(),
+            tool: call.name.clone(),
+            text,
+            attachment: None,
+        }
+    }
 }

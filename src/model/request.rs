@@ -15,10 +15,12 @@ pub enum Api {
     Chat,
     Responses,
     Messages,
+    Ollama,
+    Gemini,
 }
 
 impl Api {
-    pub const ALL: [Self; 3] = [Self::Chat, Self::Responses, Self::Messages];
+    pub const ALL: [Self; 5] = [Self::Chat, Self::Responses, Self::Messages, Self::Ollama, Self::Gemini];
 }
 
 pub struct Request {
@@ -94,6 +96,12 @@ pub struct Envelope {
     pub wants_structure: bool,
     /// Something else keeps weir's tools out, such as several choices.
     pub excludes_tools: bool,
+    /// It may have no system prompt, so facts have no place.
+    pub excludes_system: bool,
+    /// The window that it asks the model to be loaded with.
+    pub window: Option<Tokens>,
+    /// The upstream keeps the reply, and a later request may continue it.
+    pub is_kept: bool,
     /// The history is on the upstream's side.
     pub is_continuation: bool,
     /// The reply that the request continues, by the id that the client knows.

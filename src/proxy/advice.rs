@@ -8,7 +8,6 @@ use crate::state::{Owner, UNNAMED_TENANT};
 use crate::telemetry::Telemetry;
 use crate::telemetry::problems::Trouble;
 use crate::text::{counted, dollars, grouped};
-use crate::wire::provider::NativeApi;
 
 pub fn on_decision(telemetry: &Telemetry, route: &Route, request: &Request, decision: &Decision, conversation: &str) {
     let (fixed, budget) = (request.fixed_tokens, decision.budget);
@@ -65,13 +64,12 @@ pub fn on_unknown_zone(telemetry: &Telemetry, route: &Route) -> Zone {
     Zone::default()
 }
 
-pub fn on_unread_path(telemetry: &Telemetry, route: &Route, path: &str) {
-    if let Some((name, twin)) = NativeApi::of(path).map(NativeApi::name_and_twin) {
-        telemetry.advise_once(&route.name, name, || {
-            format!(
-                "a request in {name}'s native format passes through with no budget; \
-                 have the app use the OpenAI-compatible API, with {twin} as weir's upstream"
-            )
-        });
-    }
+/// `kind` is a request that reaches a model as it came.
+pub fn on_unbudgeted(telemetry: &Telemetry, route: &Route, kind: &'static str) {
+    telemetry.advise_once(&route.name, kind, || format!("a request passes through with no budget: {kind}"));
+    telemetry.problems.note(
+        Trouble::Unbudgeted,
+        &route.name,
+        &format!("A request passed through with no budget: {kind}."),
+    );
 }

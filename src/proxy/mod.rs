@@ -1,6 +1,7 @@
 //! The path of a request: route, read, load, decide, render, forward, commit, relay.
 
 mod advice;
+mod chain;
 pub mod control;
 pub mod deferral;
 mod exchange;
@@ -31,17 +32,16 @@ use crate::http::error::ProxyError;
 use crate::http::intake::Intake;
 use crate::jobs::Jobs;
 use crate::json::Object;
-use crate::model::Api;
 use crate::state::Store;
 use crate::state::lineage::Visitor;
 use crate::telemetry::Telemetry;
 use crate::telemetry::problems::Trouble;
 use crate::telemetry::report::Report;
-use crate::upstream::Client;
 use crate::upstream::models::Lists;
-use crate::wire::Endpoint;
+use crate::upstream::{Client, aws};
 use crate::wire::measures::Measures;
 use crate::wire::read::{Outline, Parsed, SCAN_SPEEDUP};
+use crate::wire::{Endpoint, endpoint};
 use crate::work::{Cpu, contained};
 
 /// What unpacking a compressed body is taken to cost, in bytes of text.
@@ -56,6 +56,7 @@ pub struct Proxy {
     cpu: Arc<Cpu>,
     limits: Limits,
     intake: Intake,
+    linkers: chain::Linkers,
     lists: Lists,
     measures: Measures,
     deferrals: deferral::Deferrals,
@@ -81,6 +82,7 @@ impl Proxy {
             cpu,
             limits,
             intake,
+            linkers: Default::default(),
             lists: Lists::default(),
             measures: Measures::default(),
             deferrals: Default::default(),
@@ -102,7 +104,7 @@ impl Proxy {
         };
         result.unwrap_or_else(|error| {
             report.blame(&error);
-            report.stamp(error.into_reply(Api::of_request(head.uri.path(), &head.headers)))
+            report.stamp(error.into_reply(Endpoint::for_errors(head.uri.path(), &head.headers)))
         })
     }
 
@@ -121,14 +123,26 @@ impl Proxy {
         if wants_bypass(head) || of_bystander.is_some() {
             report.describe(Mode::Bypass, Vec::new(), 0, 0);
         }
-        advice::on_unread_path(&self.telemetry, route, head.uri.path());
+        if let Some(kind) =
+            endpoint::unbudgeted(head.uri.path()).filter(|_| head.method == Method::POST && of_bystander.is_none())
+        {
+            advice::on_unbudgeted(&self.telemetry, route, kind);
+        }
+        if route.signer.is_some() {
+            let sending = self.client.send_whole(
+                head.method.clone(),
+                routing::target(route, head)?,
+                self.intake.read(body).await?,
+            );
+            return Ok(relay::unread(sending.await?, report.take()));
+        }
         let has_moved = Arc::new(AtomicBool::new(false));
         let moves = has_moved.clone();
         let upload = Watched::new(body, self.limits.body_idle.0).observed(move |_| moves.store(true, Relaxed));
         let sending = self
             .client
             .send(head.method.clone(), routing::target(route, head)?, upload, || has_moved.swap(false, Relaxed));
-        Ok(relay::unread(sending.await?, report.take()))
+        Ok(relay::unread(unless_signed(route, head, sending.await?)?, report.take()))
     }
 
     async fn converse(
@@ -151,10 +165,14 @@ impl Proxy {
         report.route(&route.name);
         let mut mode = match &parsed {
             _ if wants_bypass(head) => Mode::Bypass,
+            _ if is_signed_by_client(route, head) => {
+                advice::on_unbudgeted(&self.telemetry, route, "one that its client signed with SigV4");
+                Mode::Bypass
+            }
             Some(parsed) => Mode::of(&parsed.request, route.observes(), endpoint.counts_only),
             None => Mode::Unreadable,
         };
-        if let Some(parsed) = parsed.filter(|_| mode.changes_request() || mode.is_booked()) {
+        if let Some(mut parsed) = parsed.filter(|_| mode.changes_request() || mode.is_booked()) {
             let owner = identity::owner(
                 config,
                 Some(route),
@@ -162,6 +180,25 @@ impl Proxy {
                 head,
                 parsed.request.envelope.user.as_deref(),
             );
+            let mut chain = None;
+            if parsed.request.envelope.is_continuation && mode.changes_request() {
+                let resuming = Box::pin(self.fail_open(
+                    route,
+                    "its history",
+                    chain::Chain::resume(self, route, &owner.tenant, &parsed),
+                ));
+                match resuming.await.flatten() {
+                    Some((resumed, whole)) => {
+                        (mode, chain) = (Mode::of(&whole.request, false, endpoint.counts_only), Some(resumed));
+                        parsed = whole;
+                    }
+                    None => advice::on_unbudgeted(
+                        &self.telemetry,
+                        route,
+                        "its history is on the upstream's side, and weir has not seen it",
+                    ),
+                }
+            }
             let mut target = routing::target(route, head)?;
             // weir reads the reply as it passes.
             target.headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
@@ -178,14 +215,15 @@ impl Proxy {
             let zone = identity::zone(&head.headers).unwrap_or_else(|| advice::on_unknown_zone(&self.telemetry, route));
             let visitor = Visitor { owner, tags, zone, is_private: access == identity::MemoryAccess::Off, arrived };
             if let Some(exchange) =
-                self.fail_open(route, "planning it", Exchange::open(self.clone(), arrival, visitor)).await
+                self.fail_open(route, "planning it", Exchange::open(self.clone(), arrival, visitor, chain)).await
             {
                 return relay::forward(exchange, report).await;
             }
             mode = Mode::Unreadable;
         }
         report.describe(mode, Vec::new(), 0, 0);
-        Ok(relay::unread(Box::pin(self.client.post(&routing::target(route, head)?, sent)).await?, report.take()))
+        let response = Box::pin(self.client.post(&routing::target(route, head)?, sent)).await?;
+        Ok(relay::unread(unless_signed(route, head, response)?, report.take()))
     }
 
     /// The request's route, and the request unless it is unreadable or bypasses weir.
@@ -197,10 +235,13 @@ impl Proxy {
         body: Option<Bytes>,
     ) -> Result<(&'a Arc<Route>, Option<Parsed>), ProxyError> {
         let outline = || {
-            let outline = body.clone().and_then(|body| Outline::parse(endpoint.api, body, &self.measures));
+            let mut outline = body.clone().and_then(|body| Outline::parse(endpoint.api, body, &self.measures));
+            outline.iter_mut().for_each(|outline| endpoint.complete(&mut outline.envelope, &head.uri));
             let model = match &outline {
                 Some(outline) => outline.envelope.model.clone(),
-                None => body.as_ref().and_then(|body| Object::of(std::str::from_utf8(body).ok()?).string("model")),
+                None => endpoint
+                    .model_in(&head.uri)
+                    .or_else(|| Object::of(std::str::from_utf8(body.as_ref()?).ok()?).string("model")),
             };
             (model, outline.filter(|_| !wants_bypass(head)).map(|outline| (outline.work(), outline)))
         };
@@ -228,4 +269,18 @@ fn wants_bypass(head: &Parts) -> bool {
     head.headers
         .get("x-weir-bypass")
         .is_some_and(|value| [&b"1"[..], b"true", b"yes"].iter().any(|yes| value.as_bytes().eq_ignore_ascii_case(yes)))
+}
+
+/// weir could change nothing in it.
+fn is_signed_by_client(route: &Route, head: &Parts) -> bool {
+    route.signer.is_none() && route.api_key.is_none() && aws::is_signed(&head.headers)
+}
+
+/// Some gateways check no signature, so such a request is tried. AWS's own refusal would not tell its cause.
+fn unless_signed(route: &Route, head: &Parts, response: Response<Watched>) -> Result<Response<Watched>, ProxyError> {
+    if is_signed_by_client(route, head) && matches!(response.status().as_u16(), 401 | 403) {
+        Err(ProxyError::Signed)
+    } else {
+        Ok(response)
+    }
 }

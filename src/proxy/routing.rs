@@ -61,5 +61,6 @@ pub fn target(route: &Route, head: &Parts) -> Result<Target, ProxyError> {
     if let Some(key) = &route.api_key {
         headers::set_credential(&mut headers, key, route.api_key_header.as_deref());
     }
-    Ok(Target { uri: uri.ok_or_else(|| ProxyError::BadRequest("the path makes no valid URL".into()))?, headers })
+    let uri = uri.ok_or_else(|| ProxyError::BadRequest("the path makes no valid URL".into()))?;
+    Ok(Target { uri, headers, signer: route.signer.clone() })
 }

@@ -6,9 +6,9 @@ use std::time::Duration;
 use super::Proxy;
 use super::exchange::Arrival;
 use crate::engine::limits::{Lesson, ModelProfile};
-use crate::model::{Digest, Request};
+use crate::model::{Api, Digest, Request};
 use crate::text::tokens::Tokens;
-use crate::upstream::Target;
+use crate::upstream::models::Base;
 
 /// A smaller request fits any model's window.
 const FITS_ANY_WINDOW: Tokens = 1024;
@@ -21,24 +21,35 @@ pub fn may_overflow(request: &Request) -> bool {
 
 /// The model's key in the store, and its profile.
 pub async fn model(proxy: &Arc<Proxy>, arrival: &Arrival, tenant: &str) -> (Digest, ModelProfile) {
-    let Arrival { route, parsed, target, .. } = arrival;
-    let base = target.uri.path().split(parsed.request.api.path()).next().unwrap_or_default();
-    let name = parsed.request.envelope.model.as_deref().unwrap_or_default();
+    let Arrival { route, parsed, target, endpoint, .. } = arrival;
+    let (Request { api, envelope, .. }, path) = (&parsed.request, target.uri.path());
+    let base = path
+        .rsplit_once(if endpoint.has_model_in_body() { api.path() } else { "/model" })
+        .map_or(path, |(base, _)| base);
+    let name = envelope.model.as_deref().unwrap_or_default();
     let key = proxy.store.access.key().then(Digest::of([tenant, route.upstream.origin(), base, name]));
-    let known = proxy.store.models.get(key).await;
-    if route.engine.window.is_some() || !may_overflow(&parsed.request) || !proxy.lists.claim(key) {
-        return (key, known);
+    // What is learned under one window says nothing of another.
+    let key = envelope.window.map_or(key, |window| key.with(&window.to_string()));
+    let mut known = proxy.store.models.get(key).await;
+
+    // Bedrock and Vertex list no windows.
+    let has_list = endpoint.has_model_in_body() || !(*api == Api::Messages || base.contains("/publishers/"));
+    if route.engine.window.is_none() && may_overflow(&parsed.request) && has_list && proxy.lists.claim(key) {
+        let (shared, like, url) = (proxy.clone(), target.clone(), format!("{}{base}", route.upstream.origin()));
+        let (api, name, asked) = (*api, name.to_owned(), envelope.window);
+        let looked_up = tokio::spawn(async move {
+            let window =
+                shared.lists.window(&shared.client, key, &Base { api, url: &url, like: &like }, &name, asked).await;
+            shared.store.models.learn(key, window.map(Lesson::ListedWindow));
+        });
+        if known.window().is_none() && !known.has_been_listed {
+            let _ = tokio::time::timeout(LIST_WAIT, looked_up).await;
+            known = proxy.store.models.learn(key, [Lesson::Listed]);
+        }
     }
-    let query = target.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
-    let Ok(uri) = format!("{}{base}/models{query}", route.upstream.origin()).parse() else { return (key, known) };
-    let (shared, list, name) = (proxy.clone(), Target { uri, headers: target.headers.clone() }, name.to_owned());
-    let looked_up = tokio::spawn(async move {
-        let window = shared.lists.window(&shared.client, key, list, &name).await;
-        shared.store.models.learn(key, window.map(Lesson::ListedWindow));
-    });
-    if known.window().is_some() || known.has_been_listed {
-        return (key, known);
+    if let Some(asked) = envelope.window.filter(|_| known.window().is_none()) {
+        known.learn(Lesson::Window(asked));
     }
-    let _ = tokio::time::timeout(LIST_WAIT, looked_up).await;
-    (key, proxy.store.models.learn(key, [Lesson::Listed]))
+    known.refuses_system |= envelope.excludes_system;
+    (key, known)
 }

@@ -64,7 +64,7 @@ impl History {
     /// Behind weir an agent's context stays small, so it never compacts itself: weir gets the whole history.
     fn of_thread(api: Api, thread: &Thread, measures: &Measures) -> Option<Self> {
         let body = |fixed: Tokens, messages: &[Value]| {
-            let prompt_field = if api == Api::Messages { "system" } else { "instructions" };
+            let prompt_field = api.requests().names().system;
             let tools = [json!({"type": "custom", "name": "stand_in"})];
             let body =
                 json!({prompt_field: " word".repeat(fixed), "tools": tools, api.requests().names().history: messages});

@@ -26,6 +26,7 @@ use crate::http::body::Body;
 use crate::http::error::ProxyError;
 use crate::model::Api;
 use crate::telemetry::report::Report;
+use crate::wire::Endpoint;
 use crate::work::contained;
 
 /// Connections past the limit that are told so at one time. Any more are just closed.
@@ -119,11 +120,11 @@ async fn serve(app: Arc<App>, builder: Arc<Builder<TokioExecutor>>, stream: TcpS
 
 async fn respond(app: Arc<App>, request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
     let config = app.config.load_full();
-    let api = Api::of_request(request.uri().path(), request.headers());
+    let endpoint = Endpoint::for_errors(request.uri().path(), request.headers());
     if let Err(error) = guard::check(&config, &request) {
         let mut report = Report::new(&app.telemetry, &request.into_parts().0, None);
         report.blame(&error);
-        return Ok(report.stamp(error.into_reply(api)));
+        return Ok(report.stamp(error.into_reply(endpoint)));
     }
     let handled = match request.uri().path().strip_prefix("/_weir") {
         Some(rest) if rest.is_empty() || rest.starts_with('/') => {
@@ -134,7 +135,7 @@ async fn respond(app: Arc<App>, request: Request<Incoming>) -> Result<Response<B
         _ if admin::is_visit(&config, &request) => Some(admin::lead_to_dashboard(request.uri())),
         _ => contained(app.proxy.handle(&config, request)).await,
     };
-    Ok(handled.unwrap_or_else(|| ProxyError::Internal.into_reply(api)))
+    Ok(handled.unwrap_or_else(|| ProxyError::Internal.into_reply(endpoint)))
 }
 
 async fn refuse(mut stream: TcpStream) -> std::io::Result<()> {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Encoded, Origin, Owner, Record, Store};
 use crate::model::Digest;
-use crate::model::{Counted, Entry, Reference, Request, Spans, View};
+use crate::model::{Counted, Entry, Kind, Reference, Request, Spans, View};
 use crate::text::one_line;
 
 #[derive(Deserialize, Serialize)]
@@ -61,7 +61,9 @@ pub fn put(
     {
         let measure = &conversation.entries[index].measure;
         for (position, level) in view.replacements.of_message(index, measure) {
-            let tool = conversation.tool_name(index + 1, &measure.parts[position].id).unwrap_or_default();
+            let tool = conversation
+                .tool_name(index + usize::from(measure.parts[position].kind == Kind::Call), &measure.parts[position].id)
+                .unwrap_or_default();
             previews.extend(level.text().map(|text| (index, position, text.clone(), one_line(tool, 64))));
         }
     }

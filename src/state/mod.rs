@@ -3,6 +3,7 @@
 
 mod access;
 pub mod archive;
+pub mod chains;
 pub mod erasure;
 mod forgetting;
 mod gate;

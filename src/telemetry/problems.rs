@@ -17,6 +17,8 @@ pub enum Trouble {
     /// weir turned a request away.
     Refused,
     NoRoom,
+    /// A request passed through as it came, since weir cannot shorten its kind.
+    Unbudgeted,
     Job,
     Memory,
     Config,
@@ -55,6 +57,9 @@ impl Trouble {
             Self::Upstream => "Check the upstream's URL and its status page. The app can send the request again.",
             Self::Refused => "Change the request, or the setting that the message names.",
             Self::NoRoom => "Raise the route's budget, or shorten the system prompt and tools.",
+            Self::Unbudgeted => {
+                "It works, but is neither shortened nor counted. docs/clients.md lists the APIs that are."
+            }
             Self::Job => "Requests go on without it. If it keeps failing, check the route's `writer`.",
             Self::Memory => "Requests go on without it. Check the store, and the route's `embeddings`.",
             Self::Config => "Correct the config file. `weir check` shows what is wrong.",

@@ -102,7 +102,7 @@ impl Report {
         let mut report = Self::default();
         report.begun = Some((telemetry.clone(), Instant::now()));
         report.method = head.method.clone();
-        report.api = endpoint.map_or(OTHER_API, |endpoint| &endpoint.api.path()[1..]);
+        report.api = endpoint.map_or(OTHER_API, Endpoint::name);
         report.trace =
             trace.filter(|id| id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit())).map(str::to_owned);
         report
@@ -144,7 +144,9 @@ impl Report {
 
     pub fn blame(&mut self, error: &ProxyError) {
         let kind = match error {
-            ProxyError::Unreachable(_) | ProxyError::Timeout(_) | ProxyError::BadReply(_) => Trouble::Upstream,
+            ProxyError::Unreachable(_) | ProxyError::Timeout(_) | ProxyError::BadReply(_) | ProxyError::Unsigned(_) => {
+                Trouble::Upstream
+            }
             ProxyError::NoRoom { .. } => return,
             ProxyError::Internal => Trouble::Internal,
             _ => Trouble::Refused,

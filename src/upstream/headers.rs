@@ -60,6 +60,8 @@ pub fn credentials(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
         {
             rest.trim_ascii()
         }
+        // A signature differs in each request. The id of its key does not.
+        _ if value.starts_with(b"AWS4-") => value.split(|byte| b"=/".contains(byte)).nth(1).unwrap_or_default(),
         _ => value.trim_ascii(),
     });
     unwrapped.filter(|credential| !credential.is_empty())
@@ -89,7 +91,7 @@ pub fn set_credential(headers: &mut HeaderMap, key: &Secret, header: Option<&str
         CREDENTIALS.into_iter().find(|name| headers.contains_key(*name))
     };
     let name = header.or(usual).and_then(|name| HeaderName::try_from(name).ok()).unwrap_or(header::AUTHORIZATION);
-    remove_where(headers, |name| CREDENTIALS.contains(&name));
+    remove_credentials(headers);
     if let Ok(mut value) = HeaderValue::try_from(if name == header::AUTHORIZATION {
         format!("Bearer {}", key.expose())
     } else {
@@ -98,6 +100,10 @@ pub fn set_credential(headers: &mut HeaderMap, key: &Secret, header: Option<&str
         value.set_sensitive(true);
         headers.insert(name, value);
     }
+}
+
+pub fn remove_credentials(headers: &mut HeaderMap) {
+    remove_where(headers, |name| CREDENTIALS.contains(&name));
 }
 
 fn remove_where(headers: &mut HeaderMap, is_removed: impl Fn(&str) -> bool) {

@@ -1,5 +1,6 @@
 //! Calls to upstreams: pooled connections, TLS, `HTTPS_PROXY`, and deadlines.
 
+pub mod aws;
 pub mod embeddings;
 pub mod headers;
 pub mod models;
@@ -52,6 +53,13 @@ pub struct Client {
 pub struct Target {
     pub uri: Uri,
     pub headers: HeaderMap,
+    pub signer: Option<Arc<aws::Signer>>,
+}
+
+impl Target {
+    pub fn new(uri: Uri, headers: HeaderMap) -> Self {
+        Self { uri, headers, signer: None }
+    }
 }
 
 impl Client {
@@ -84,7 +92,21 @@ impl Client {
     }
 
     pub async fn post(&self, target: &Target, body: Bytes) -> Result<Response<Watched>, ProxyError> {
-        self.send(Method::POST, target.clone(), full(body), || false).await
+        self.send_whole(Method::POST, target.clone(), body).await
+    }
+
+    /// Only a body that is all there can be signed.
+    pub async fn send_whole(
+        &self,
+        method: Method,
+        mut target: Target,
+        body: Bytes,
+    ) -> Result<Response<Watched>, ProxyError> {
+        if let Some(signer) = target.signer.take() {
+            let signed = Box::pin(signer.sign(&method, &target.uri, &mut target.headers, &body)).await;
+            signed.map_err(|error| ProxyError::Unsigned(format!("{error:#}")))?;
+        }
+        self.send(method, target, full(body), || false).await
     }
 
     /// Sends once. The deadline for the reply starts anew for as long as `is_uploading`.

@@ -6,9 +6,9 @@ use hyper::Method;
 use moka::sync::Cache;
 
 use super::{Client, Target, headers};
-use crate::http::body::full;
 use crate::json::Object;
-use crate::model::Digest;
+use crate::model::{Api, Digest};
+use crate::text::pattern;
 use crate::text::tokens::Tokens;
 
 const LIST_KEPT_FOR: Duration = Duration::from_secs(600);
@@ -32,9 +32,27 @@ impl Lists {
         self.0.entry(key).or_default().is_fresh()
     }
 
-    /// `list` is the upstream's `/models`, with the client's headers.
-    pub async fn window(&self, client: &Client, key: Digest, list: Target, name: &str) -> Option<Tokens> {
-        let body = get(client, list.clone()).await?;
+    /// `base` is the upstream's base URL, with the client's headers. `asked` is a window that the request names.
+    pub async fn window(
+        &self,
+        client: &Client,
+        key: Digest,
+        base: &Base<'_>,
+        name: &str,
+        asked: Option<Tokens>,
+    ) -> Option<Tokens> {
+        let window = match base.api {
+            Api::Ollama => self.ollama_window(client, key, base, name, asked).await,
+            Api::Gemini => {
+                Object::of(&base.fetch(client, &format!("/models/{name}"), None).await?).number("inputTokenLimit")
+            }
+            _ => self.listed_window(client, key, base, name).await,
+        };
+        window.filter(|window| *window >= SMALLEST_WINDOW)
+    }
+
+    async fn listed_window(&self, client: &Client, key: Digest, base: &Base<'_>, name: &str) -> Option<Tokens> {
+        let body = base.fetch(client, "/models", None).await?;
         let body = Object::of(&body);
         let entries: Vec<Object<'_>> = body.items("data").into_iter().map(Object::of).collect();
         // llama.cpp serves its one model under any name.
@@ -42,16 +60,39 @@ impl Lists {
         let entry = entries.iter().find(|entry| is_named(entry, "id", name)).or(only)?;
         // In Ollama's list the owner is the model's namespace, which can be anything.
         let may_be_ollama = !matches!(entry.word("owned_by"), "" | "system" | "openai" | "openai-internal");
-        let window = match listed_window(entry) {
-            None if may_be_ollama => self.ollama_window(client, key, list, name).await,
+        match listed_window(entry) {
+            None if may_be_ollama => {
+                self.loaded_window(client, key, &Base { url: base.url.strip_suffix("/v1")?, ..*base }, name).await
+            }
             listed => listed,
-        };
-        window.filter(|window| *window >= SMALLEST_WINDOW)
+        }
     }
 
-    async fn ollama_window(&self, client: &Client, key: Digest, list: Target, name: &str) -> Option<Tokens> {
-        let uri = format!("{}/api/ps", list.uri.to_string().rsplit_once("/v1/models")?.0).parse().ok()?;
-        let body = get(client, Target { uri, ..list }).await?;
+    /// The request's, or else the model's own, or else the server's. None counts beyond the length it was trained on.
+    async fn ollama_window(
+        &self,
+        client: &Client,
+        key: Digest,
+        base: &Base<'_>,
+        name: &str,
+        asked: Option<Tokens>,
+    ) -> Option<Tokens> {
+        let shown = base
+            .fetch(client, "/api/show", Some(serde_json::json!({"model": name}).to_string()))
+            .await
+            .unwrap_or_default();
+        let (shown, own) = (Object::of(&shown), pattern!(r"(?m)^num_ctx\s+([0-9]+)"));
+        let about = shown.object("model_info");
+        let trained = about.number(&format!("{}.context_length", about.word("general.architecture")));
+        let window = match asked.or_else(|| own.captures(&shown.text("parameters"))?[1].parse().ok()) {
+            Some(window) => window,
+            None => self.loaded_window(client, key, base, name).await?,
+        };
+        Some(trained.map_or(window, |trained| trained.min(window)))
+    }
+
+    async fn loaded_window(&self, client: &Client, key: Digest, base: &Base<'_>, name: &str) -> Option<Tokens> {
+        let body = base.fetch(client, "/api/ps", None).await?;
         let body = Object::of(&body);
         let loaded = body.items("models").into_iter().map(Object::of).find(|entry| is_named(entry, "name", name));
         if loaded.is_none() && body.has("models") {
@@ -75,13 +116,41 @@ fn listed_window(entry: &Object<'_>) -> Option<Tokens> {
         .min()
 }
 
-async fn get(client: &Client, mut target: Target) -> Option<String> {
+/// Where an upstream tells of its models.
+#[derive(Clone, Copy)]
+pub struct Base<'a> {
+    pub api: Api,
+    pub url: &'a str,
+    /// The client's request, whose headers and query go along.
+    pub like: &'a Target,
+}
+
+impl Base<'_> {
+    async fn fetch(&self, client: &Client, path: &str, body: Option<String>) -> Option<String> {
+        let query = self
+            .like
+            .uri
+            .query()
+            .into_iter()
+            .flat_map(|query| query.split('&'))
+            .filter(|pair| !pair.starts_with("alt="));
+        let uri =
+            format!("{}{path}?{}", self.url, query.collect::<Vec<_>>().join("&")).trim_end_matches('?').parse().ok()?;
+        fetch(client, Target { uri, ..self.like.clone() }, body).await
+    }
+}
+
+async fn fetch(client: &Client, mut target: Target, body: Option<String>) -> Option<String> {
     headers::for_new_body(&mut target.headers);
     headers::for_another_call(&mut target.headers);
     target.headers.remove(hyper::header::ACCEPT);
     let fetch = async {
         let mut response = client
-            .send(Method::GET, target, full(""), || false)
+            .send_whole(
+                if body.is_some() { Method::POST } else { Method::GET },
+                target,
+                body.unwrap_or_default().into(),
+            )
             .await
             .ok()
             .filter(|response| response.status().is_success())?;

@@ -1,4 +1,4 @@
-//! Content that is a string or a list of blocks, as all three formats have it.
+//! Content that is a string or a list of blocks, as OpenAI's and Anthropic's formats have it.
 
 use crate::json::{self, Object};
 use std::borrow::Cow;
@@ -14,7 +14,7 @@ pub enum Side {
 }
 
 /// A message with more blocks or calls makes its request unreadable, which bounds the memory that it takes.
-const MOST_BLOCKS: usize = 10_000;
+pub const MOST_BLOCKS: usize = 10_000;
 
 /// A message as an object, unless it is none or has too many blocks.
 pub fn message(raw: &str) -> Option<Object<'_>> {

@@ -20,6 +20,11 @@ pub trait Framing: Send + Sync {
     fn filler(&self) -> &'static [u8];
 }
 
+pub(super) fn has_type(headers: &HeaderMap, wanted: &str) -> bool {
+    let opening = headers.get(hyper::header::CONTENT_TYPE).and_then(|kind| kind.as_bytes().get(..wanted.len()));
+    opening.is_some_and(|opening| opening.eq_ignore_ascii_case(wanted.as_bytes()))
+}
+
 /// Gives whole events, wherever the network splits them.
 pub trait Splitter: Iterator<Item = Event> + Send + Unpin {
     fn push(&mut self, bytes: &[u8]);
@@ -27,6 +32,7 @@ pub trait Splitter: Iterator<Item = Event> + Send + Unpin {
     /// Completes a last event that lacks its ending.
     fn close(&mut self);
 
+    /// Whether it has given up, on an event that is too long or a frame that is damaged.
     fn is_overfull(&self) -> bool;
 }
 

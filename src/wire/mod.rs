@@ -1,14 +1,17 @@
 //! Wire formats; nothing outside this folder knows their fields. A format is three things: its endpoint, its codecs
 //! for requests and for replies, and the framing of its streams.
 
+mod bedrock;
 pub mod calls;
 mod chat;
 mod content;
-mod endpoint;
+pub mod endpoint;
 pub mod framing;
+mod gemini;
 mod markers;
 pub mod measures;
 mod messages;
+mod ollama;
 pub mod provider;
 pub mod read;
 pub mod refusal;
@@ -16,15 +19,18 @@ pub mod reply;
 mod responses;
 mod sse;
 pub mod tools;
+mod vertex;
 pub mod write;
 
 pub use endpoint::Endpoint;
 use framing::Framing;
 use reply::ReplyCodec;
+pub use responses::chain;
 use write::{Draft, Piece, Prompt};
 
 use crate::json::{self, Object};
-use crate::model::{Api, Decode, Envelope, UserName};
+use crate::model::{Api, Decode, Digest, Envelope, UserName};
+use crate::text::tokens::Tokens;
 
 struct Format {
     /// The end of its endpoint's path.
@@ -42,6 +48,8 @@ impl Api {
             Self::Chat => &chat::FORMAT,
             Self::Responses => &responses::FORMAT,
             Self::Messages => &messages::FORMAT,
+            Self::Ollama => &ollama::FORMAT,
+            Self::Gemini => &gemini::FORMAT,
         }
     }
 
@@ -72,6 +80,7 @@ fn openai_user(fields: &Object<'_>) -> Option<String> {
 /// weir's answer to a call, ready to be written.
 pub struct Answered<'a> {
     pub call_id: &'a str,
+    pub tool: &'a str,
     pub text: &'a str,
     /// An attachment's block, as the client sent it.
     pub attachment: Option<String>,
@@ -80,9 +89,11 @@ pub struct Answered<'a> {
 /// The names of a request's fields.
 pub struct FieldNames {
     pub history: &'static str,
+    /// Empty where the system prompt is a message.
+    pub system: &'static str,
     /// Those that reach the model as JSON, such as tools.
     pub counted: &'static [&'static str],
-    /// Those that the output limit goes by, the usual one first.
+    /// Those that the output limit goes by, the usual one first. Empty where it stands within another.
     pub limits: &'static [&'static str],
 }
 
@@ -94,8 +105,8 @@ pub trait RequestCodec: Decode {
         None
     }
 
-    /// Whether an item of the history forms one message with the item after it.
-    fn joins_next(&self, _raw: &str) -> bool {
+    /// Whether an item of the history forms one message with the next, which is in the `rest` of the body.
+    fn joins_next(&self, _raw: &str, _rest: &str) -> bool {
         false
     }
 
@@ -113,6 +124,11 @@ pub trait RequestCodec: Decode {
         format!(r#"{{"role":"user","content":{}}}"#, json::quote(text))
     }
 
+    /// The attachment with this digest in a message, as it can be sent again.
+    fn attachment(&self, raw: &str, digest: Digest) -> Option<String> {
+        content::attachment_block(raw, digest)
+    }
+
     /// The messages that answer calls.
     fn results(&self, answers: &[Answered<'_>]) -> Vec<String>;
 
@@ -122,6 +138,17 @@ pub trait RequestCodec: Decode {
     /// Adds such declarations to the request's.
     fn add_tools(&self, fields: &mut Object<'_>, tools: Vec<String>) {
         fields.extend("tools", tools);
+    }
+
+    /// Whether `finish` has something to do whatever the view.
+    fn changes_every_request(&self) -> bool {
+        false
+    }
+
+    /// Sets the output limit, by the name that the request `like` has for it.
+    fn set_limit(&self, fields: &mut Object<'_>, like: &Object<'_>, limit: Tokens) {
+        let names = self.names().limits;
+        names.iter().find(|name| like.has(name)).or(names.first()).inspect(|name| fields.set(name, limit.to_string()));
     }
 
     /// Applies what weir adds outside the history.

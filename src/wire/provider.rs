@@ -22,13 +22,6 @@ pub enum Addressee {
     Unknown,
 }
 
-/// An API that weir relays without reading, and that has a twin which weir can budget.
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
-pub enum NativeApi {
-    Gemini,
-    Ollama,
-}
-
 impl Provider {
     pub fn name(self) -> &'static str {
         match self {
@@ -88,33 +81,16 @@ impl Addressee {
                 _ => None,
             })
         };
-        let is_anthropics = Endpoint::of(path).is_some_and(|endpoint| endpoint.api == Api::Messages);
+        let api = Endpoint::of(path).map(|endpoint| endpoint.api);
         match by_key.or_else(by_header) {
             Some(provider) => Self::Plainly(provider),
             None if path.contains("/messages/batches") => Self::Plainly(Provider::Anthropic),
-            None if NativeApi::of(path) == Some(NativeApi::Gemini) => Self::Plainly(Provider::Google),
-            None if is_anthropics || headers.contains_key("x-api-key") => Self::Likely(Provider::Anthropic),
+            None if api == Some(Api::Gemini) => Self::Plainly(Provider::Google),
+            None if api == Some(Api::Messages) || headers.contains_key("x-api-key") => {
+                Self::Likely(Provider::Anthropic)
+            }
             None if headers.contains_key("authorization") => Self::Likely(Provider::OpenAi),
             None => Self::Unknown,
-        }
-    }
-}
-
-impl NativeApi {
-    pub fn of(path: &str) -> Option<Self> {
-        let path = path.trim_end_matches('/');
-        if path.ends_with(":generateContent") || path.ends_with(":streamGenerateContent") {
-            Some(Self::Gemini)
-        } else {
-            (path.ends_with("/api/chat") || path.ends_with("/api/generate")).then_some(Self::Ollama)
-        }
-    }
-
-    /// Its name, and the base URL of its OpenAI-compatible twin.
-    pub fn name_and_twin(self) -> (&'static str, &'static str) {
-        match self {
-            Self::Gemini => ("Gemini", "https://generativelanguage.googleapis.com/v1beta/openai"),
-            Self::Ollama => ("Ollama", "http://127.0.0.1:11434/v1"),
         }
     }
 }

@@ -194,7 +194,7 @@ impl History {
             // Items that belong together become one message: their bytes with the commas between them.
             let start: &str = run.take().unwrap_or(cursor.0);
             let item = cursor.value().filter(|_| new.len() < MOST_MESSAGES)?;
-            if api.requests().joins_next(item) && cursor.0.trim_ascii_start().starts_with(',') {
+            if api.requests().joins_next(item, cursor.0) && cursor.0.trim_ascii_start().starts_with(',') {
                 run = Some(start);
             } else {
                 new.push(body.slice_ref(&start[..start.len() - cursor.0.len()]));

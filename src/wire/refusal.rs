@@ -64,7 +64,7 @@ fn overflow(body: &str) -> Option<Overflow> {
     );
     let window = pattern!(
         r#"(?ix) n_ctx"?\s*[:(]\s*(\d+) | maximum\ (?:context|prompt)\ length\ is\ (\d[\d,]*) | limit(?:\ of|:)\ (\d[\d,]*)(?:\ tokens|\ \(|\.?")
-        | (?:>|\\u003e)\ (\d[\d,]*) | tokens\ allowed\ \((\d+) | with\ (\d+)\ maximum\ context
+        | (?:>|\\u003e)\ (\d[\d,]*) | tokens\ allowed\ \(?(\d+) | with\ (\d+)\ maximum\ context
         | (?:context\ size|context\ length|allowed\ length)\ (?:\(|of\ (?:only\ )?)(\d+) | should\ be\ \[1,\ ?(\d+)"#
     );
     let input = pattern!(

@@ -64,6 +64,11 @@ pub trait ReplyCodec: Send + Sync {
     /// How far a stream has come with the event that has this data.
     fn progress(&self, data: &str) -> Progress;
 
+    /// An event without this has no usage.
+    fn usage_mark(&self) -> &'static str {
+        "_tokens\""
+    }
+
     /// The usage in a whole reply or in one event of a stream.
     fn usage(&self, body: &Object<'_>) -> Option<Usage>;
 
@@ -120,9 +125,13 @@ impl UsageMode {
             |key: &str| ["input", "prompt", "cache"].iter().any(|word| key.contains(word)) && !key.contains("cost");
         let of_context = |(key, sum)| Some((key, if is_input(key) { last.get(key)? } else { sum }));
         let mut usage: Object<'_> = all.fields().filter_map(of_context).collect();
-        let input = |usage: &Object<'_>| usage.number("input_tokens").or(usage.number("prompt_tokens")).unwrap_or(0);
-        if let Some(total) = all.number("total_tokens") {
-            usage.set("total_tokens", (total + input(&last)).saturating_sub(input(&all)).to_string());
+        let input = |usage: &Object<'_>| {
+            ["input_tokens", "prompt_tokens", "promptTokenCount"].iter().find_map(|key| usage.number(key)).unwrap_or(0)
+        };
+        for (key, total) in
+            ["total_tokens", "totalTokenCount"].into_iter().filter_map(|key| Some((key, all.number(key)?)))
+        {
+            usage.set(key, (total + input(&last)).saturating_sub(input(&all)).to_string());
         }
         Some(usage.json())
     }

@@ -8,9 +8,7 @@ pub struct Sse;
 
 impl Framing for Sse {
     fn labels(&self, headers: &HeaderMap) -> bool {
-        headers
-            .get(hyper::header::CONTENT_TYPE)
-            .is_some_and(|kind| kind.as_bytes().to_ascii_lowercase().starts_with(b"text/event-stream"))
+        super::framing::has_type(headers, "text/event-stream")
     }
 
     fn splitter(&self) -> Box<dyn Splitter> {

@@ -14,7 +14,7 @@ const MOST_TOOLS: usize = 20_000;
 /// A longer list is read once.
 const LONG_LIST: usize = 16 << 10;
 /// Gemini lists its functions within one of its tools.
-const FUNCTION_LISTS: [&str; 2] = ["functionDeclarations", "function_declarations"];
+pub(super) const FUNCTION_LISTS: [&str; 2] = ["functionDeclarations", "function_declarations"];
 
 /// Each tool of a list, with those of a namespace in its place.
 fn each(list: Option<&str>) -> impl Iterator<Item = &str> {

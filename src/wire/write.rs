@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::read::Parsed;
-use super::{Answered, RequestCodec, calls, content};
+use super::{Answered, RequestCodec, calls};
 use crate::json::{self, Object};
 use crate::model::{Digest, Entry, Kind, Level, Role, ToolResult, View};
 use crate::text::pattern;
@@ -76,7 +76,8 @@ pub fn render(parsed: &Parsed, view: &View, extras: Extras<'_>) -> Option<String
     let changes_nothing = !view.leaves_out_anything() && view.stale_before == 0 && view.max_output.is_none();
     let is_plain =
         !extras.marks_cache && extras.continues.is_none() && extras.until.is_none() && parsed.request.catalog.is_none();
-    (!(adds_nothing && changes_nothing && is_plain)).then(|| write(parsed, view, extras))
+    (!(adds_nothing && changes_nothing && is_plain) || parsed.codec.changes_every_request())
+        .then(|| write(parsed, view, extras))
 }
 
 pub fn write(parsed: &Parsed, view: &View, extras: Extras<'_>) -> String {
@@ -183,11 +184,12 @@ fn history<'a>(parsed: &'a Parsed, view: &'a View, until: Option<usize>) -> Vec<
 /// The messages that carry weir's answers to the model's calls.
 pub fn results(parsed: &Parsed, results: &[ToolResult]) -> Vec<String> {
     let entries = &parsed.request.conversation.entries;
-    let answers = results.iter().map(|ToolResult { call_id, text, attachment }| Answered {
+    let answers = results.iter().map(|ToolResult { call_id, tool, text, attachment }| Answered {
         call_id,
+        tool,
         text,
         attachment: attachment
-            .and_then(|(message, digest)| content::attachment_block(&entries.get(message)?.raw, digest)),
+            .and_then(|(message, digest)| parsed.codec.attachment(&entries.get(message)?.raw, digest)),
     });
     if results.is_empty() { Vec::new() } else { parsed.codec.results(&answers.collect::<Vec<_>>()) }
 }
@@ -213,7 +215,8 @@ pub fn settings_of(parsed: &Parsed) -> Object<'static> {
 
 pub fn prompt(codec: &dyn RequestCodec, prompt: &Prompt<'_>) -> String {
     /// These say who is calling and where the call may be sent.
-    const CARRIED: [&str; 4] = ["user", "safety_identifier", "provider", "inference_geo"];
+    const CARRIED: [&str; 6] =
+        ["anthropic_version", "anthropic_beta", "user", "safety_identifier", "provider", "inference_geo"];
     let mut fields = Object::default();
     if let Some(model) = prompt.model {
         fields.set("model", json::quote(model));
@@ -224,8 +227,7 @@ pub fn prompt(codec: &dyn RequestCodec, prompt: &Prompt<'_>) -> String {
         .fields()
         .filter(|(key, _)| CARRIED.contains(key))
         .for_each(|(key, value)| fields.set(key, value.to_owned()));
-    let names = codec.names().limits;
-    fields.set(names.iter().find(|name| prompt.like.has(name)).unwrap_or(&names[0]), prompt.max_output.to_string());
+    codec.set_limit(&mut fields, prompt.like, prompt.max_output);
     codec.finish_prompt(&mut fields, prompt);
     fields.json()
 }

@@ -14,6 +14,9 @@ const CHATGPT_PATH: &str = "/chatgpt";
 
 /// Each provider at its own address, or at the one that the program has for it.
 pub fn for_program(own: &BaseUrls<Option<String>>) -> Result<Vec<Route>> {
+    if let Some(google) = &own.google {
+        return Ok(vec![Route::named("google", "/google", upstream("Google", google)?, None)]);
+    }
     let subscription = upstream("ChatGPT", &format!("{}/codex", CHATGPT.0))?;
     let subscription = own.openai.is_none().then(|| Route::named("codex", "/openai/v1", subscription, Some(CHATGPT.1)));
     let by_path = [
@@ -39,6 +42,9 @@ pub fn for_bystanders(config: &Config, launch: &Launch) -> Result<Vec<Arc<Route>
         doubled.path.push_str("/v1");
         routes.extend([doubled, route]);
     }
+    if launch.variables.iter().any(|(name, _)| name.starts_with("GOOGLE_")) {
+        routes.extend(serving(config, Provider::Google).map(|route| Route::clone(route)));
+    }
     if let Some(route) = serving(config, Provider::OpenAi).filter(|_| inherits(OPENAI_VARIABLE)) {
         routes.push(moved(route, ambient.openai.map(|url| upstream("OpenAI", &url)).transpose()?));
     }
@@ -50,7 +56,12 @@ pub fn base_urls(config: &Config, origin: &str) -> BaseUrls<String> {
     let url = |provider: Provider| format!("{origin}{}", serving(config, provider).map_or("", |route| &route.path));
     let has_chatgpt = config.routes.iter().any(|route| route.path == CHATGPT_PATH);
     let chatgpt = if has_chatgpt { format!("{origin}{CHATGPT_PATH}") } else { String::new() };
-    BaseUrls { openai: url(Provider::OpenAi), anthropic: url(Provider::Anthropic), chatgpt }
+    let google = if serving(config, Provider::Google).is_some_and(|route| route.is_bare) {
+        origin.into()
+    } else {
+        url(Provider::Google)
+    };
+    BaseUrls { openai: url(Provider::OpenAi), anthropic: url(Provider::Anthropic), chatgpt, google }
 }
 
 pub fn serving(config: &Config, provider: Provider) -> Option<&Arc<Route>> {

@@ -42,17 +42,25 @@ pub enum Outcome {
 
 /// Every call that has a result, in the order of the results. An id may repeat, so a result answers the latest call.
 pub fn steps(conversation: &Conversation) -> Vec<Step<'_>> {
-    let (mut calls, mut steps) = (HashMap::default(), Vec::new());
+    let (mut calls, mut steps) = (HashMap::<_, std::collections::VecDeque<(usize, _)>>::default(), Vec::new());
     for (index, entry) in conversation.entries.iter().enumerate() {
         for part in entry.parts() {
             match part.0.kind {
-                Kind::Call => drop(calls.insert(&part.0.id, (index, part))),
-                Kind::Result => steps.extend(calls.remove(&part.0.id).map(|(called_at, call)| Step {
-                    called_at,
-                    answered_at: index,
-                    call,
-                    result: part,
-                })),
+                Kind::Call => {
+                    let open = calls.entry(&part.0.id).or_default();
+                    if open.front().is_some_and(|(called_at, _)| *called_at != index) {
+                        open.clear();
+                    }
+                    open.push_back((index, part));
+                }
+                Kind::Result => steps.extend(
+                    calls.get_mut(&part.0.id).and_then(|open| open.pop_front()).map(|(called_at, call)| Step {
+                        called_at,
+                        answered_at: index,
+                        call,
+                        result: part,
+                    }),
+                ),
                 _ => {}
             }
         }

@@ -12,6 +12,7 @@ use bytes::Bytes;
 use hyper::Response;
 pub use round::Next;
 
+use super::chain::Chain;
 use super::identity::MemoryAccess;
 use super::memory::{self, Memory, Recalled};
 use super::{Proxy, advice, deferral, identity, refusals, summary, window};
@@ -27,14 +28,15 @@ use crate::http::body::Watched;
 use crate::http::error::ProxyError;
 use crate::jobs::warm::AwaitsTool;
 use crate::jobs::{self, Trigger};
+use crate::json;
 use crate::model::Digest;
 use crate::state::lineage::{Lineage, Visitor};
 use crate::state::now;
 use crate::telemetry::report::Report;
 use crate::upstream::Target;
-use crate::wire::Endpoint;
 use crate::wire::read::Parsed;
 use crate::wire::reply::Joining;
+use crate::wire::{self, Endpoint};
 
 pub struct Arrival {
     pub route: Arc<Route>,
@@ -52,6 +54,7 @@ pub struct Exchange {
     pub arrival: Arrival,
     lineage: Lineage,
     recalled: Recalled,
+    chain: Option<Chain>,
     large_list: Option<tool_list::LargeList>,
     model_key: Digest,
     tariff: Tariff,
@@ -74,6 +77,7 @@ impl Arrival {
         Trigger {
             route: self.route.clone(),
             target: self.target.clone(),
+            endpoint: self.endpoint,
             origin: lineage.origin.clone(),
             parsed: self.parsed.clone(),
             snapshot: lineage.snapshot.clone(),
@@ -114,7 +118,7 @@ impl Arrival {
 
 impl Exchange {
     /// Loads the conversation's state, and decides what the model is shown.
-    pub async fn open(proxy: Arc<Proxy>, mut arrival: Arrival, visitor: Visitor) -> Self {
+    pub async fn open(proxy: Arc<Proxy>, mut arrival: Arrival, visitor: Visitor, chain: Option<Chain>) -> Self {
         let (route, request) = (&arrival.route, &arrival.parsed.request);
         let (model_key, model) = window::model(&proxy, &arrival, &visitor.owner.tenant).await;
         // An observing route keeps its own state, since none of it was ever sent.
@@ -130,6 +134,12 @@ impl Exchange {
         if is_paused || lineage.group.is_some_and(|group| group.is_held_out) {
             arrival.route = Arc::new(arrival.route.hands_off());
         }
+        let chain = chain.or_else(|| {
+            let begin = || {
+                Chain::begin(&proxy, &arrival.route, &lineage.origin.owner.tenant, &arrival.parsed, lineage.is_first())
+            };
+            (arrival.mode == Mode::Shape).then(begin)?
+        });
         let large_list = arrival.defer_tools(&proxy, &lineage.snapshot).await;
         if arrival.access != MemoryAccess::On {
             arrival.route = Arc::new(arrival.route.learning_nothing());
@@ -149,6 +159,7 @@ impl Exchange {
             arrival,
             lineage,
             recalled,
+            chain,
             large_list,
             model_key,
             tariff,
@@ -215,13 +226,21 @@ impl Exchange {
             || parsed.request.catalog.is_some()
             || (parsed.request.api.replies().are_kept() && view.facts.is_some());
         // Memory takes a reply on its way out, since the client never sends a chat's last one back.
-        ((may_show_weir || self.memory().is_some()) && mode.changes_request()).then(|| {
+        ((may_show_weir || self.memory().is_some() || self.chain.is_some()) && mode.changes_request()).then(|| {
             let own_tools = self.large_list.as_ref().and_then(|list| list.whole.field("tools"));
+            let link = self
+                .chain
+                .as_ref()
+                .and_then(|chain| chain.parent.as_ref())
+                .map(|id| (wire::chain::LINK, json::quote(id).into()));
             Joining {
                 dispatch: deferral::dispatch(parsed),
-                echoed: Vec::from_iter(
-                    own_tools.filter(|_| parsed.request.catalog.is_some()).map(|tools| ("tools", tools)),
-                ),
+                echoed: own_tools
+                    .filter(|_| parsed.request.catalog.is_some())
+                    .map(|tools| ("tools", tools))
+                    .into_iter()
+                    .chain(link)
+                    .collect(),
                 ..Joining::new(self.tool_loop.hides(), route.usage())
             }
         })

@@ -45,6 +45,14 @@ impl Exchange {
             .map(|raw| parsed.codec.decode(revealed(raw).as_deref().unwrap_or(raw)).unwrap_or_default());
         let decoded: Vec<Message> = decoded.collect();
         self.note_summary(&decoded).await;
+        let hides = self.tool_loop.hides();
+        let last = self.chain.as_mut().map(|chain| {
+            let is_shown =
+                |message: &Message| !message.parts.iter().any(|part| part.kind == Kind::Call && hides.call(&part.name));
+            let shown = turn.messages.iter().zip(&decoded).filter(|(_, message)| is_shown(message));
+            shown.for_each(|(raw, _)| chain.add_shown(revealed(raw).as_deref().unwrap_or(raw)));
+            Turn { id: id.clone(), messages: turn.messages.clone(), ..Turn::default() }
+        });
         let turn = self.understand(turn, decoded);
         match self.tool_loop.on(&turn) {
             Step::GiveUp => return Next::GiveUp,
@@ -53,8 +61,12 @@ impl Exchange {
                 if let Some((memory, reply)) = self.memory().zip(reply) {
                     Box::pin(memory.keep(&reply)).await;
                 }
+                let shown_id = shown_id.unwrap_or_else(|| id.clone());
                 if self.tool_loop.has_begun() {
-                    self.close(step, turn, shown_id.unwrap_or_else(|| id.clone()), id).await;
+                    self.close(step, turn, shown_id.clone(), id).await;
+                }
+                if let Some((chain, last)) = self.chain.take().zip(last) {
+                    chain.close(&self.proxy, &self.lineage.origin, &shown_id, &last).await;
                 }
                 return Next::Finish;
             }

@@ -7,7 +7,7 @@ use super::{Arrival, Exchange};
 use crate::engine::Mode;
 use crate::engine::retry::{Attempt, Verdict};
 use crate::engine::tool_loop::Stage;
-use crate::http::body::{Watched, full};
+use crate::http::body::Watched;
 use crate::http::error::ProxyError;
 use crate::model::{Insertion, Refusal, View};
 use crate::upstream::headers;
@@ -19,7 +19,14 @@ impl Exchange {
         let Arrival { route, parsed, mode, .. } = &self.arrival;
         let continues = self.lineage.alias.as_ref().map(|alias| &*alias.id);
         let extras = Extras { marks_cache: route.cache_markers, continues, ..Extras::default() };
-        let render = || mode.changes_request().then(|| write::render(parsed, &self.view(), extras)).flatten();
+        let view = self.view();
+        let render = || {
+            let changed = mode.changes_request().then(|| write::render(parsed, &view, extras))?;
+            let Some(chain) = &mut self.chain else { return changed };
+            let is_own = changed.is_none() && chain.parent.is_none();
+            let whole = changed.unwrap_or_else(|| write::write(parsed, &view, extras));
+            chain.link(&whole).or((!is_own).then_some(whole))
+        };
         // Writing is mostly copying, which is a hundred times quicker than reading.
         let body =
             self.proxy.fail_open(route, "writing it", self.proxy.cpu.run(self.decision.tokens / 25, render)).await;
@@ -39,7 +46,7 @@ impl Exchange {
         }
         self.calls += 1;
         let body = body.map_or_else(|| self.arrival.sent.clone(), Bytes::from);
-        self.proxy.client.send(Method::POST, target, full(body), || false).await
+        self.proxy.client.send_whole(Method::POST, target, body).await
     }
 
     /// Changes the request as `refusal` asks. Returns whether it is worth sending again.

@@ -57,7 +57,7 @@ impl Meter {
     /// Parses only the events that may matter.
     fn read_events(&mut self) {
         for event in self.events.iter_mut().flatten().filter(|event| !event.data.is_empty()) {
-            if event.data.contains("_tokens\"") {
+            if event.data.contains(self.codec.usage_mark()) {
                 self.usage =
                     self.usage.into_iter().chain(self.codec.usage(&Object::of(&event.data))).reduce(Usage::latest);
             }

@@ -106,7 +106,7 @@ impl Queue {
     }
 
     /// Only one request waits in vain.
-    pub(super) async fn settle(&self, deadline: Duration) {
+    pub(in crate::state) async fn settle(&self, deadline: Duration) {
         if !self.is_stalled.load(Relaxed) && !self.is_flushed_within(deadline).await {
             self.is_stalled.store(true, Relaxed);
             // The writer may have just finished, and has to come round again to clear the flag.

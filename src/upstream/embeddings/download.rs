@@ -22,7 +22,7 @@ pub async fn fetch(client: &Client, path: &str, file: &Path, shows_progress: boo
     let hub = std::env::var("HF_ENDPOINT").unwrap_or_else(|_| HUB.into());
     let mut url = Url::parse(&format!("{}/{path}", hub.trim_end_matches('/'))).context("HF_ENDPOINT is no URL")?;
     for _ in 0..MOST_REDIRECTS {
-        let target = Target { uri: url.as_str().parse()?, headers: HeaderMap::new() };
+        let target = Target::new(url.as_str().parse()?, HeaderMap::new());
         let mut response = client.send(Method::GET, target, full(""), || false).await?;
         if let Some(next) = response.headers().get(LOCATION).filter(|_| response.status().is_redirection()) {
             url = url.join(next.to_str()?)?;

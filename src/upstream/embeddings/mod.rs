@@ -65,7 +65,7 @@ impl Client {
         api_key: Option<&Secret>,
         texts: &[&str],
     ) -> Result<Vec<Vec<f32>>> {
-        let mut target = Target { uri: uri.clone(), headers: HeaderMap::new() };
+        let mut target = Target::new(uri.clone(), HeaderMap::new());
         target.headers.insert(CONTENT_TYPE, HeaderValue::from_static(crate::http::JSON));
         target.headers.insert("x-weir-purpose", HeaderValue::from_static("embeddings"));
         if let Some(key) = api_key {

@@ -28,6 +28,7 @@ impl RequestCodec for Chat {
     fn names(&self) -> &'static FieldNames {
         &FieldNames {
             history: "messages",
+            system: "",
             counted: &["tools", "functions", "response_format"],
             limits: &request::LIMIT_FIELDS,
         }

@@ -50,6 +50,7 @@ impl RequestCodec for Messages {
     fn names(&self) -> &'static FieldNames {
         &FieldNames {
             history: "messages",
+            system: "system",
             counted: &["tools", "output_config", "output_format"],
             limits: &["max_tokens"],
         }

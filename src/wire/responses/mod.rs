@@ -1,5 +1,6 @@
 //! OpenAI Responses.
 
+pub mod chain;
 mod reply;
 mod request;
 mod stream;
@@ -29,14 +30,19 @@ impl Decode for Responses {
 
 impl RequestCodec for Responses {
     fn names(&self) -> &'static FieldNames {
-        &FieldNames { history: "input", counted: &["tools", "text"], limits: &["max_output_tokens"] }
+        &FieldNames {
+            history: "input",
+            system: "instructions",
+            counted: &["tools", "text"],
+            limits: &["max_output_tokens"],
+        }
     }
 
     fn bare_history(&self, json: &str) -> Option<String> {
         json.starts_with('"').then(|| format!(r#"{{"role":"user","content":{json}}}"#))
     }
 
-    fn joins_next(&self, raw: &str) -> bool {
+    fn joins_next(&self, raw: &str, _rest: &str) -> bool {
         raw.contains(r#""reasoning""#) && Object::of(raw).word("type") == "reasoning"
     }
 

@@ -25,6 +25,7 @@ pub fn envelope(fields: &Object<'_>) -> Envelope {
         excludes_tools: fields.has("prompt"),
         is_continuation: fields.has("previous_response_id") || fields.has("conversation"),
         continues: fields.string("previous_response_id"),
+        is_kept: fields.get("store") != Some("false") && !fields.is_true("background") && !fields.has("conversation"),
         ..tools
     }
 }

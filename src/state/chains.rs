@@ -1,0 +1,60 @@
+//! Histories that a client leaves on the upstream's side. Unlike other state, no request could make them again.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Origin, Record, Store};
+use crate::model::Digest;
+use crate::wire::chain::Held;
+
+/// A longer chain is relayed as it is.
+const MOST_LINKS: usize = 20_000;
+
+/// One request and its reply, as the client knows them.
+#[derive(Deserialize, Serialize)]
+pub struct Link {
+    /// The id of the reply that it continues.
+    pub parent: Option<String>,
+    /// Its new input and its output, with commas between them.
+    pub items: String,
+    pub held: Held,
+}
+
+impl Record for Link {
+    const KIND: &'static str = "link";
+
+    fn weight(&self) -> usize {
+        self.items.len()
+    }
+}
+
+/// One tenant's chains on one route.
+#[derive(Clone, Copy, Eq, Hash, PartialEq)]
+pub struct Chains(Digest);
+
+impl Chains {
+    pub fn of(store: &Store, tenant: &str, route: &str) -> Self {
+        Self(store.access.key().then(Digest::of(["chains", tenant, route])))
+    }
+
+    /// The links up to the reply `id`, oldest first. `None` where one is missing, or they are longer than `bytes`.
+    pub async fn up_to(self, store: &Store, id: &str, mut bytes: usize) -> Option<Vec<Arc<Link>>> {
+        let mut links = vec![store.records.get::<Link>(self.0.with(id)).await?];
+        while let Some(last) = links.last() {
+            bytes = bytes.checked_sub(last.items.len()).filter(|_| links.len() <= MOST_LINKS)?;
+            let Some(parent) = &last.parent else { break };
+            links.push(store.records.get(self.0.with(parent)).await?);
+        }
+        links.reverse();
+        Some(links)
+    }
+
+    /// Returns once it is written, or the store has had its time.
+    pub async fn add(self, store: &Store, origin: &Arc<Origin>, id: &str, link: Link) {
+        store.records.put(origin, self.0.with(id), Arc::new(link));
+        if store.access.is_healthy() {
+            store.access.queue.settle(store.access.request_deadline).await;
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! Claude on Bedrock's InvokeModel: Messages, with the model in the path, and streamed in Amazon's frames.
+
+mod frames;
+
+use super::endpoint::Door;
+use crate::model::Api;
+use crate::text::pattern;
+
+/// The other makers' models have bodies of their own. An ARN may name no maker.
+pub(super) static DOOR: Door = Door {
+    api: Api::Messages,
+    name: "bedrock",
+    framing: &frames::Frames,
+    path: || {
+        pattern!(
+            r"/model/(?<model>[^/]*(?:anthropic|claude)[^/]*|arn[:%].+)/(?<verb>invoke|invoke-with-response-stream)$"
+        )
+    },
+    whole: "invoke",
+    framed_by: None,
+    has_flat_errors: true,
+};
