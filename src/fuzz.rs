@@ -172,7 +172,7 @@ mod tests {
                 let (from, to) = (random.usize(1..sample.len()), random.usize(1..sample.len()));
                 let stretch = &sample[from..sample.len().min(from + random.usize(..40))];
                 let mut mutated = [&sample[..to], &stretch.repeat(random.usize(..30)), &sample[to..]].concat();
-                mutated[0] = mutated[0] % 12 + 12 * random.u8(..21);
+                mutated[0] = mutated[0] % 24 + 24 * random.u8(..10);
                 super::check(&mutated);
             }
         }

@@ -7,7 +7,7 @@ use crate::support::replies::{list, text};
 use crate::support::stores::{self, Kind};
 use crate::support::*;
 
-crate::in_every_format!(what_the_provider_reports_is_what_is_billed);
+crate::in_written_formats!(what_the_provider_reports_is_what_is_billed);
 crate::on_both_stores!(each_miss_has_its_cause_and_its_place, a_conversation_keeps_its_group_in_the_trial);
 
 fn with_usage(seen: &Seen, turn: Turn, usage: Value) -> Answer {

@@ -7,17 +7,19 @@ crate::in_every_format!(
     the_prefix_holds_between_compactions,
     retries_edits_and_restarts_keep_the_prefix,
     chats_that_open_alike_keep_their_own_overviews,
-    one_turn_of_hundreds_of_steps_fits,
     a_huge_user_message_keeps_as_much_as_fits,
     huge_arguments_stay_json_and_carry_a_reference,
     many_parallel_outputs_shrink_evenly,
     a_large_system_prompt_does_not_compact_every_request,
     no_room_is_flagged_or_refused,
-    an_image_has_a_fixed_price,
     a_lone_surrogate_is_carried_and_compacted,
+    quoted_text_cannot_close_the_overview
+);
+crate::in_written_formats!(
+    one_turn_of_hundreds_of_steps_fits,
+    an_image_has_a_fixed_price,
     a_rotated_credential_still_fits,
-    an_observing_route_changes_nothing,
-    quoted_text_cannot_close_the_overview,
+    an_observing_route_changes_nothing
 );
 
 async fn a_small_request_keeps_its_bytes(api: Api) {

@@ -12,7 +12,7 @@ async fn newest(weir: &Weir, requests: usize) -> (Value, Value) {
     (conversation, latest)
 }
 
-crate::in_every_format!(the_latest_request_is_shown_as_it_was_forwarded);
+crate::in_written_formats!(the_latest_request_is_shown_as_it_was_forwarded);
 
 async fn the_latest_request_is_shown_as_it_was_forwarded(api: Api) {
     let (weir, upstream) = plain(4000, "").await;

@@ -4,7 +4,7 @@ use crate::memory::{KITCHEN, QUESTION, ann, shown};
 use crate::support::stores::*;
 use crate::support::*;
 
-crate::in_every_format!(
+crate::in_written_formats!(
     a_budget_that_nobody_chose_cuts_no_newest_message_beyond_recall,
     a_document_that_was_cut_is_shown_again
 );

@@ -23,7 +23,10 @@ async fn facts_end_the_system_prompt_and_edits_show_at_once(api: Api) {
     assert!(upstream.last().system().contains("Porto"));
     weir.facts("DELETE", &format!("/{id}?user=ann"), "").await;
     assert_eq!(Chat::new(api).of("ann").user("Hi.").send(&weir).await.action(), "facts");
-    assert!(upstream.last().system().starts_with("<weir-facts>"));
+    let seen = upstream.last();
+    // In Ollama, a system message of weir's would displace the model's own.
+    assert_eq!(seen.system().starts_with("<weir-facts>"), Dialect::spoken() != Some(Dialect::Ollama));
+    assert!(seen.text().trim_start().starts_with("<weir-facts>"));
     weir.facts("DELETE", "?user=ann", "").await;
     chat.ask(&weir, "And now?").await;
     assert_eq!(upstream.last().system(), "Be brief.");

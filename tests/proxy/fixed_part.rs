@@ -3,11 +3,11 @@
 use crate::support::replies::list;
 use crate::support::*;
 
-crate::in_every_format!(
+crate::in_written_formats!(
     later_system_messages_stay_whole_and_once,
     history_is_the_room_whatever_the_prompt_takes,
     a_budget_that_leaves_little_room_is_reported_once,
-    deferred_tools_take_no_room_and_count_toward_no_limit,
+    deferred_tools_take_no_room_and_count_toward_no_limit
 );
 
 fn system(api: Api, text: &str) -> Value {

@@ -2,13 +2,13 @@
 
 use crate::support::*;
 
-crate::in_every_format!(
+crate::in_written_formats!(
     instructions_hold,
     marked_text_stays_unless_a_tool_marked_it,
     what_was_cut_outlives_the_clients_own_summary,
     a_declined_call_is_not_listed_as_done,
     an_answer_keeps_its_question,
-    a_read_is_whole_and_an_unchanged_file_can_be_found,
+    a_read_is_whole_and_an_unchanged_file_can_be_found
 );
 
 fn step(chat: &mut Chat, tool: &str, arguments: Value, output: &str) {

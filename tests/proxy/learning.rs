@@ -28,9 +28,9 @@ async fn a_remembered_fact_shows_in_the_next_conversation(api: Api) {
     chat.reply(&Turn::say("ok")).ask(&weir, "Next.").await;
     assert_eq!(upstream.last().system(), "");
     Chat::new(api).of("ann").ask(&weir, "Dinner?").await;
-    assert!(upstream.last().system().contains("Is vegan."));
+    assert!(upstream.last().text().contains("Is vegan."));
     chat.talk(30, 200).ask(&weir, "After a compaction.").await;
-    assert!(upstream.last().system().contains("Is vegan."));
+    assert!(upstream.last().text().contains("Is vegan."));
     Chat::new(api).ask(&weir, "No user.").await;
     assert!(upstream.last().tools().is_empty());
 }

@@ -4,14 +4,14 @@ use crate::recall::{long_chat, search};
 use crate::support::replies::{data_of, list};
 use crate::support::*;
 
-crate::in_every_format!(
+crate::in_written_formats!(
     usage_can_tell_the_contexts_size,
     a_round_is_replayed_when_the_client_fills_in_defaults,
     the_model_is_told_of_the_limit_before_its_tools_change,
     an_overflow_as_a_streams_first_event_is_retried,
     a_413_is_retried_with_fewer_pictures,
     a_stray_400_teaches_nothing,
-    a_job_keeps_to_the_clients_output_cap,
+    a_job_keeps_to_the_clients_output_cap
 );
 
 async fn usage_can_tell_the_contexts_size(api: Api) {
@@ -206,14 +206,4 @@ async fn a_key_goes_to_its_own_provider_or_nowhere() {
         );
         assert_eq!(reply.body.contains("meant for Google"), status == 404);
     }
-}
-
-#[tokio::test]
-async fn a_native_format_that_passes_unbudgeted_is_reported_once() {
-    let (weir, _upstream) = plain(4000, "path = '/'").await;
-    for path in ["/api/chat", "/v1beta/models/m:generateContent"].repeat(2) {
-        weir.request("POST", path, &[], "{}").await;
-    }
-    eventually("all is logged", async || weir.log().matches("status=200").count() == 4).await;
-    assert_eq!(["11434/v1", "v1beta/openai"].map(|twin| weir.log().matches(twin).count()), [1, 1]);
 }

@@ -6,14 +6,16 @@ crate::in_every_format!(
     a_hidden_round_is_one_reply_and_is_replayed,
     a_retry_starts_afresh,
     a_mixed_turn_is_restored,
-    a_client_without_tools_always_gets_text,
-    the_budget_holds_in_every_round,
     wrong_calls_get_plain_answers,
     an_upstream_that_refuses_tools_is_remembered,
-    json_output_gets_no_tools_and_keeps_its_outputs,
     a_reference_outlives_the_store,
-    earlier_rounds_stay_searchable,
-    cut_pictures_are_shown_again_while_there_is_room,
+    earlier_rounds_stay_searchable
+);
+crate::in_written_formats!(
+    a_client_without_tools_always_gets_text,
+    the_budget_holds_in_every_round,
+    json_output_gets_no_tools_and_keeps_its_outputs,
+    cut_pictures_are_shown_again_while_there_is_room
 );
 
 /// A conversation whose second message, with the code in it, has been cut.
@@ -48,10 +50,12 @@ async fn a_hidden_round_is_one_reply_and_is_replayed(api: Api) {
         chat.ask(&weir, "Thanks.").await;
         let next = upstream.last();
         assert!(next.extends(&rounds[1]));
+        // Gemini is not given its thoughts back.
+        let thoughts = usize::from(Dialect::spoken() != Some(Dialect::Gemini));
         assert_eq!(
             ["Let me look.", "First thought.", "Second thought.", "It is 7781."]
                 .map(|said| next.text().matches(said).count()),
-            [1; 4]
+            [1, thoughts, thoughts, 1]
         );
         chat.ask(&weir, "Bye.").await;
         assert!(upstream.last().extends(&next));

@@ -8,7 +8,7 @@ use tokio::net::{TcpListener, TcpStream};
 
 use crate::support::*;
 
-crate::in_every_format!(
+crate::in_written_formats!(
     an_upstreams_error_passes_whole,
     unreadable_bodies_and_bypasses_are_forwarded_as_they_are,
     own_errors_take_the_formats_shape

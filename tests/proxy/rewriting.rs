@@ -2,13 +2,13 @@
 
 use crate::support::*;
 
-crate::in_every_format!(
+crate::in_written_formats!(
     context_in_the_newest_message_keeps_the_state,
     a_reminder_that_comes_and_goes_keeps_the_state,
     a_json_request_between_plain_ones_disturbs_neither,
     sending_again_or_editing_makes_no_conversation_for_each_request,
     notes_stay_with_the_tools_and_never_see_the_tail,
-    a_refused_request_leaves_nothing,
+    a_refused_request_leaves_nothing
 );
 
 /// How often the overview changed.

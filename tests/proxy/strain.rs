@@ -6,7 +6,7 @@ use tokio::io::AsyncWriteExt;
 use crate::support::weir::raw_exchange;
 use crate::support::*;
 
-crate::in_every_format!(jobs_spend_no_more_than_they_earn, a_broken_stream_is_logged_as_failed);
+crate::in_written_formats!(jobs_spend_no_more_than_they_earn, a_broken_stream_is_logged_as_failed);
 
 const WRITES: &str = "overview = 'model'";
 

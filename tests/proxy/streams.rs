@@ -7,12 +7,12 @@ use crate::support::replies::data_of;
 use crate::support::weir::read_until;
 use crate::support::*;
 
-crate::in_every_format!(
+crate::in_written_formats!(
     text_flows_before_the_round_ends,
     a_stream_may_be_split_at_any_byte,
     a_failure_at_any_step_is_an_error_in_the_stream,
     a_hidden_round_keeps_the_stream_alive,
-    hanging_up_cancels_the_upstream_call,
+    hanging_up_cancels_the_upstream_call
 );
 
 async fn text_flows_before_the_round_ends(api: Api) {

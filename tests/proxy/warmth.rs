@@ -4,7 +4,7 @@ use crate::support::*;
 
 const WARM: &str = "keep_warm = true\ncache_lifetime = '2s'\nprices = { input = 1, cache_read = 0.02 }";
 
-crate::in_every_format!(a_ping_repeats_the_request_is_booked_and_stops_on_a_miss);
+crate::in_written_formats!(a_ping_repeats_the_request_is_booked_and_stops_on_a_miss);
 
 /// A ping that would be late is not sent, so on a busy machine it may take another pause.
 async fn pause_until_pinged(weir: &Weir, upstream: &Upstream, chat: &mut Chat) {

@@ -1,7 +1,7 @@
-//! A client's conversation, in any of the three formats.
+//! A client's conversation, in any format.
 
 use super::replies::list;
-use super::{Reply, Turn, Value, Weir, json, words};
+use super::{Dialect, Reply, Turn, Value, Weir, json, words};
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Api {
@@ -177,7 +177,14 @@ impl Chat {
     }
 
     pub async fn try_send(&self, weir: &Weir) -> Reply {
-        weir.request("POST", self.api.path(), &self.headers, self.body().to_string()).await
+        let Some(dialect) = Dialect::spoken().filter(|dialect| dialect.base() == self.api) else {
+            return weir.request("POST", self.api.path(), &self.headers, self.body().to_string()).await;
+        };
+        let (path, body) = dialect.request(self.body());
+        let response = weir.open("POST", &path, &self.headers, body.to_string()).await;
+        let is_good = response.status().is_success();
+        Reply::of(response, |body| if is_good { dialect.read(body) } else { String::from_utf8_lossy(body).into() })
+            .await
     }
 
     pub async fn send(&self, weir: &Weir) -> Reply {

@@ -1,4 +1,5 @@
 pub mod chat;
+pub mod dialects;
 pub mod replies;
 pub mod stores;
 pub mod upstream;
@@ -7,34 +8,46 @@ pub mod weir;
 use std::time::{Duration, Instant};
 
 pub use chat::{Api, Chat};
+pub use dialects::Dialect;
 pub use replies::Turn;
 pub use serde_json::{Value, json};
 pub use upstream::{Answer, Seen, Upstream};
 pub use weir::{Reply, Weir, run};
 
-/// Runs one `async fn(Api)` as a test for each format.
+/// Runs each `async fn(Api)` as a test for the three formats that tests write by hand.
+#[macro_export]
+macro_rules! in_written_formats {
+    ($($name:ident),* $(,)?) => {$(
+        mod $name {
+            $crate::speaking!($name: chat Api::Chat, responses Api::Responses, messages Api::Messages);
+        }
+    )*};
+}
+
+/// The same, and in each [`Dialect`] too.
 #[macro_export]
 macro_rules! in_every_format {
     ($($name:ident),* $(,)?) => {$(
         mod $name {
-            use $crate::support::Api;
+            use $crate::support::Dialect::*;
 
-            #[tokio::test]
-            async fn chat() {
-                super::$name(Api::Chat).await;
-            }
-
-            #[tokio::test]
-            async fn responses() {
-                super::$name(Api::Responses).await;
-            }
-
-            #[tokio::test]
-            async fn messages() {
-                super::$name(Api::Messages).await;
-            }
+            $crate::speaking!($name: chat Api::Chat, responses Api::Responses, messages Api::Messages,
+                ollama Ollama.speak(), gemini Gemini.speak(), bedrock Bedrock.speak(), vertex Vertex.speak());
         }
     )*};
+}
+
+#[macro_export]
+macro_rules! speaking {
+    ($name:ident: $($format:ident $api:expr),*) => {
+        use $crate::support::Api;
+        $(
+            #[tokio::test]
+            async fn $format() {
+                super::$name($api).await;
+            }
+        )*
+    };
 }
 
 /// A weir before an upstream that always says "ok". `route` is more TOML for its one route.

@@ -12,7 +12,7 @@ use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 
 use super::replies::{list, text};
-use super::{Api, Turn, Value, count, json};
+use super::{Api, Dialect, Turn, Value, count, json};
 
 #[derive(Clone)]
 pub struct Seen {
@@ -21,6 +21,7 @@ pub struct Seen {
     pub version: hyper::Version,
     pub headers: HeaderMap,
     pub raw: Bytes,
+    /// In the test's own format; see [`Dialect`].
     pub body: Value,
 }
 
@@ -33,6 +34,8 @@ pub enum Answer {
     Raw(u16, Vec<(&'static str, String)>, String),
     /// An event stream, one frame for each piece.
     Pieces(Vec<Bytes>),
+    /// The same, with another content type.
+    Typed(&'static str, Vec<Bytes>),
     /// An event stream that the test feeds; see [`Upstream::next_feed`].
     Fed,
     /// The connection is closed without a reply.
@@ -69,7 +72,7 @@ type Script = Box<dyn Fn(&Seen) -> Answer + Send + Sync>;
 struct Shared {
     script: Mutex<Script>,
     seen: Mutex<Vec<Seen>>,
-    /// The answer to `GET …/models` and to Ollama's `/api/ps`.
+    /// The answer to `GET …/models` and to Ollama's `/api/ps` and `/api/show`.
     models: Mutex<Value>,
     feeds: mpsc::UnboundedSender<Feed>,
 }
@@ -150,7 +153,11 @@ type Outgoing = http_body_util::combinators::UnsyncBoxBody<Bytes, std::io::Error
 async fn respond(shared: Arc<Shared>, request: Request<Incoming>) -> Result<Response<Outgoing>, std::io::Error> {
     let (head, body) = request.into_parts();
     let raw = body.collect().await.map_err(std::io::Error::other)?.to_bytes();
-    let body = serde_json::from_slice(&raw).unwrap_or_default();
+    let (sent, dialect) = (serde_json::from_slice(&raw).unwrap_or_default(), Dialect::of(head.uri.path()));
+    let (body, fault) = match dialect.map(|dialect| dialect.understand(head.uri.path(), &sent)) {
+        Some(Ok(body)) => (body, None),
+        refused => (sent, refused.and_then(Result::err)),
+    };
     let seen = Seen {
         method: head.method.to_string(),
         uri: head.uri.to_string(),
@@ -159,12 +166,14 @@ async fn respond(shared: Arc<Shared>, request: Request<Incoming>) -> Result<Resp
         raw,
         body,
     };
-    let (answer, id) = if seen.method == "GET" && (seen.uri.ends_with("/models") || seen.uri.ends_with("/api/ps")) {
+    let asks_of_models = seen.method == "GET" && (seen.uri.contains("/models") || seen.uri.ends_with("/api/ps"));
+    let (answer, id) = if asks_of_models || seen.uri.ends_with("/api/show") {
         (Answer::Raw(200, Vec::new(), shared.models.lock().unwrap().to_string()), 0)
     } else {
         shared.seen.lock().unwrap().push(seen.clone());
-        let answer =
-            seen.fault().map_or_else(|| shared.script.lock().unwrap()(&seen), |fault| Answer::error(418, &fault));
+        let answer = fault
+            .or_else(|| seen.fault())
+            .map_or_else(|| shared.script.lock().unwrap()(&seen), |fault| Answer::error(418, &fault));
         (answer, fastrand::u32(..))
     };
     if let Answer::After(gate, _) = &answer {
@@ -173,16 +182,17 @@ async fn respond(shared: Arc<Shared>, request: Request<Incoming>) -> Result<Resp
     let answer = match answer {
         Answer::Turn(mut turn) | Answer::After(_, mut turn) => {
             turn.input_tokens = turn.input_tokens.max(10);
-            match seen.body["stream"] == true {
-                true => Answer::events(&turn.events(seen.api(), &format!("id{id}"), &seen.body)),
-                false => {
-                    Answer::Raw(200, Vec::new(), turn.whole(seen.api(), &format!("id{id}"), &seen.body).to_string())
-                }
+            let id = format!("id{id}");
+            match dialect.map(|dialect| dialect.reply(&turn, &id, &seen.body)) {
+                Some((kind, pieces)) => Answer::Typed(kind, pieces),
+                None if seen.body["stream"] == true => Answer::events(&turn.events(seen.api(), &id, &seen.body)),
+                None => Answer::Raw(200, Vec::new(), turn.whole(seen.api(), &id, &seen.body).to_string()),
             }
         }
         other => other,
     };
     let (feed, mut frames) = mpsc::unbounded_channel();
+    let kind = if let Answer::Typed(kind, _) = &answer { *kind } else { "text/event-stream" };
     match answer {
         Answer::Raw(status, headers, body) => {
             let response = headers
@@ -191,7 +201,9 @@ async fn respond(shared: Arc<Shared>, request: Request<Incoming>) -> Result<Resp
             let body = http_body_util::Full::from(body).map_err(|never: Infallible| match never {});
             return Ok(response.header("content-type", "application/json").body(body.boxed_unsync()).unwrap());
         }
-        Answer::Pieces(pieces) => pieces.into_iter().for_each(|piece| feed.send(Ok(piece)).unwrap()),
+        Answer::Pieces(pieces) | Answer::Typed(_, pieces) => {
+            pieces.into_iter().for_each(|piece| feed.send(Ok(piece)).unwrap())
+        }
         Answer::Fed => shared.feeds.send(feed).unwrap(),
         Answer::Hang => std::future::pending().await,
         Answer::Reset | Answer::Turn(_) | Answer::After(..) => return Err(std::io::ErrorKind::ConnectionReset.into()),
@@ -199,15 +211,13 @@ async fn respond(shared: Arc<Shared>, request: Request<Incoming>) -> Result<Resp
     let frames = futures_util::stream::poll_fn(move |context| {
         frames.poll_recv(context).map(|piece| piece.map(|piece| piece.map(Frame::data)))
     });
-    Ok(Response::builder()
-        .header("content-type", "text/event-stream")
-        .body(StreamBody::new(frames).boxed_unsync())
-        .unwrap())
+    Ok(Response::builder().header("content-type", kind).body(StreamBody::new(frames).boxed_unsync()).unwrap())
 }
 
 impl Seen {
     pub fn api(&self) -> Api {
-        Api::ALL.into_iter().find(|api| self.uri.contains(&api.path()[3..])).unwrap_or(Api::Chat)
+        let written = || Api::ALL.into_iter().find(|api| self.uri.contains(&api.path()[3..])).unwrap_or(Api::Chat);
+        Dialect::of(&self.uri).map_or_else(written, Dialect::base)
     }
 
     pub fn header(&self, name: &str) -> &str {

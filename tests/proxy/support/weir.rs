@@ -35,6 +35,15 @@ pub struct Reply {
 }
 
 impl Reply {
+    pub async fn of(response: Response<Incoming>, read: impl Fn(&[u8]) -> String) -> Self {
+        let (head, body) = response.into_parts();
+        Self {
+            status: head.status.as_u16(),
+            headers: head.headers,
+            body: read(&body.collect().await.unwrap().to_bytes()),
+        }
+    }
+
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.body).unwrap_or_else(|_| panic!("not JSON: {}", self.body))
     }
@@ -147,12 +156,7 @@ impl Weir {
     }
 
     pub async fn request(&self, method: &str, path: &str, headers: &[(&str, String)], body: impl Into<Bytes>) -> Reply {
-        let (head, body) = self.open(method, path, headers, body).await.into_parts();
-        Reply {
-            status: head.status.as_u16(),
-            headers: head.headers,
-            body: String::from_utf8_lossy(&body.collect().await.unwrap().to_bytes()).into_owned(),
-        }
+        Reply::of(self.open(method, path, headers, body).await, |body| String::from_utf8_lossy(body).into()).await
     }
 
     pub async fn get(&self, path: &str) -> Reply {

@@ -1,0 +1,115 @@
+//! Responses whose history stays on the upstream's side.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use crate::recall::search;
+use crate::support::replies::{data_of, list};
+use crate::support::*;
+
+/// An upstream that keeps each response, and what its model read in each call.
+#[derive(Clone, Default)]
+struct Server {
+    stored: Arc<Mutex<HashMap<String, Vec<Value>>>>,
+    read: Arc<Mutex<Vec<String>>>,
+}
+
+impl Server {
+    async fn start(&self) -> (Weir, Upstream) {
+        let server = self.clone();
+        scripted(3000, "", move |seen| server.answer(seen)).await
+    }
+
+    fn answer(&self, seen: &Seen) -> Answer {
+        let mut stored = self.stored.lock().unwrap();
+        let mut items = match seen.body["previous_response_id"].as_str().map(|id| stored.get(id)) {
+            Some(None) => return Answer::error(400, "Previous response not found."),
+            linked => linked.flatten().cloned().unwrap_or_default(),
+        };
+        items.extend(seen.history().iter().cloned());
+        let of_type = |kind: &str| items.iter().filter(|item| item["type"] == kind).count();
+        if of_type("function_call") != of_type("function_call_output") {
+            return Answer::error(400, "No tool output found.");
+        }
+        let newest = items[items.len() - 1].to_string();
+        let turn = match () {
+            () if newest.contains("zebra 7781") && newest.contains("function_call_output") => Turn::say("It is 7781."),
+            () if newest.contains("The code?") => search("locker"),
+            () => Turn::say("Noted."),
+        };
+        self.read.lock().unwrap().push(json!(items).to_string());
+        let id = format!("resp_{}", stored.len());
+        items.extend(turn.messages(Api::Responses));
+        stored.insert(id.clone(), items);
+        match seen.body["stream"] == true {
+            true => Answer::events(&turn.events(Api::Responses, &id, &seen.body)),
+            false => Answer::Raw(200, Vec::new(), turn.whole(Api::Responses, &id, &seen.body).to_string()),
+        }
+    }
+
+    fn last_read(&self) -> String {
+        self.read.lock().unwrap().last().unwrap().clone()
+    }
+}
+
+/// Sends one message after the reply `link`. Gives the new reply's id, and its text.
+async fn say(weir: &Weir, client: &Chat, link: &str, text: &str) -> (String, String) {
+    let mut chat =
+        if link.is_empty() { client.clone() } else { client.clone().with("previous_response_id", json!(link)) };
+    let reply = chat.user(text).send(weir).await;
+    let whole = data_of(&reply.body).pop().map_or_else(|| reply.json(), |last| last["response"].clone());
+    assert!(link.is_empty() || whole["previous_response_id"] == link, "{whole}");
+    (whole["id"].as_str().unwrap().to_owned(), Turn::read(Api::Responses, &reply.body).text)
+}
+
+async fn long_chain(weir: &Weir, client: &Chat) -> Vec<String> {
+    let mut ids = vec![say(weir, client, "", "Hello.").await.0];
+    let secret = format!("{} the locker opens with zebra 7781 {}", words(1, 150), words(2, 150));
+    for text in [secret].into_iter().chain((0..24).map(|turn| words(turn, 300))) {
+        ids.push(say(weir, client, &ids[ids.len() - 1], &text).await.0);
+    }
+    ids
+}
+
+#[tokio::test]
+async fn a_chain_keeps_its_link_until_a_cut_and_leads_on_after_a_hidden_round() {
+    for stream in [false, true] {
+        let (server, client) = (Server::default(), Chat::new(Api::Responses).streaming(stream));
+        let (mut weir, upstream) = server.start().await;
+        let ids = long_chain(&weir, &client).await;
+        let seen = upstream.take();
+        let (linked, whole): (Vec<&Seen>, Vec<&Seen>) =
+            seen[1..].iter().partition(|seen| seen.body["previous_response_id"].is_string());
+        assert!(linked.iter().all(|seen| seen.history().len() == 1) && linked.len() > 15);
+        assert!(whole.len() >= 2 && whole.iter().all(|seen| !seen.overview().is_empty()));
+        assert!(server.read.lock().unwrap().iter().all(|read| count(read) < 3600));
+
+        let (answered, text) = say(&weir, &client, &ids[25], "The code?").await;
+        assert_eq!(text, "It is 7781.");
+        weir.crash_and_restart();
+        say(&weir, &client, &answered, "Thanks.").await;
+        assert_eq!(server.last_read().matches("It is 7781.").count(), 1);
+
+        say(&weir, &client, &ids[1], "Another way.").await;
+        let fork = server.last_read();
+        assert!(fork.contains("zebra 7781") && fork.matches("Noted.").count() == 2 && !fork.contains("weir-overview"));
+    }
+}
+
+#[tokio::test]
+async fn a_link_that_is_unknown_anothers_or_erased_is_relayed() {
+    let (server, client) = (Server::default(), Chat::new(Api::Responses).of("ann"));
+    let (weir, upstream) = server.start().await;
+    let ids = long_chain(&weir, &client).await;
+    let is_relayed = async |client: Chat, link: &str| {
+        let mut chat = client.with("previous_response_id", json!(link));
+        chat.user(&words(3, 2000)).try_send(&weir).await;
+        let seen = upstream.last();
+        seen.body["previous_response_id"] == link && list(&seen.body["input"]) == chat.history
+    };
+    assert!(!is_relayed(client.clone(), &ids[25]).await);
+    assert!(is_relayed(client.clone(), "resp_of_another_proxy").await);
+    assert!(is_relayed(client.clone().header("authorization", "Bearer other"), &ids[25]).await);
+    assert_eq!(weir.request("DELETE", "/_weir/users?user=ann", &client.headers, "").await.status, 200);
+    assert!(is_relayed(client, &ids[25]).await);
+}

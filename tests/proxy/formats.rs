@@ -1,0 +1,119 @@
+//! What is particular to Ollama, Gemini, Bedrock and Vertex. Tests that run `in_every_format` cover the rest.
+
+use std::sync::Arc;
+
+use crate::recall::long_chat;
+use crate::support::dialects::{FRAMES, frame};
+use crate::support::*;
+
+fn sent(seen: &Seen) -> Value {
+    serde_json::from_slice(&seen.raw).unwrap()
+}
+
+#[tokio::test]
+async fn ollama_gets_no_more_than_its_window_and_keeps_its_model_loaded() {
+    let upstream = Upstream::start(|_| Answer::say("## Key facts: APPEND\n- Rivers.")).await;
+    let weir = Weir::start(&format!("overview = 'model'\nupstream = '{}/v1'", upstream.url));
+    upstream.list_models(json!({"parameters": "stop \"x\"\nnum_ctx    3000"}));
+    let client = Chat::new(Dialect::Ollama.speak());
+    for (options, window) in [(json!({"seed": 1}), 3000), (json!({"seed": 1, "num_ctx": 6000}), 6000)] {
+        let mut chat = client.clone().with("options", options.clone()).of(&window.to_string());
+        let earlier = upstream.jobs().len();
+        for turn in 0..30 {
+            chat.ask(&weir, &words(turn, 300)).await;
+            weir.finish_jobs().await;
+        }
+        let (calls, jobs) = (upstream.take(), upstream.jobs().split_off(earlier));
+        let largest = calls.iter().chain(&jobs).map(Seen::tokens).max().unwrap();
+        assert!((window / 2..window).contains(&largest) && !jobs.is_empty(), "{largest}");
+        for body in calls.iter().chain(&jobs).map(sent) {
+            assert_eq!((&body["options"]["num_ctx"], &body["truncate"]), (&options["num_ctx"], &json!(false)));
+        }
+    }
+}
+
+#[tokio::test]
+async fn each_overflow_is_mended() {
+    let refusal = |body: Value| Answer::Raw(400, Vec::new(), body.to_string());
+    let too_long = json!({"message": "Input is too long for requested model."});
+    let of_gemini = "The input token count exceeds the maximum number of tokens allowed 4000.";
+    for (dialect, answer) in [
+        (Dialect::Ollama, refusal(json!({"error": "the input length exceeds the context length"}))),
+        (Dialect::Gemini, refusal(json!([{"error": {"code": 400, "message": of_gemini}}]))),
+        (Dialect::Bedrock, refusal(too_long.clone())),
+        (Dialect::Bedrock, Answer::Typed(FRAMES, vec![frame("exception", "validationException", &too_long).into()])),
+    ] {
+        let (weir, upstream) = plain(20_000, "").await;
+        upstream.answer([answer]);
+        assert_eq!(long_chat(Chat::new(dialect.speak()).streaming(true)).ask(&weir, "Go.").await.text, "ok");
+        let [refused, smaller] = &upstream.take()[..] else { panic!("{dialect:?}: not one retry") };
+        assert!(smaller.tokens() < refused.tokens());
+    }
+}
+
+#[tokio::test]
+async fn each_reply_is_billed_at_its_models_price() {
+    let (weir, upstream) = plain(20_000, "").await;
+    // Gemini's upstream reports half of the input as cached.
+    for (dialect, model, dollars) in [
+        (Dialect::Gemini, "gemini-2.5-pro", 0.06876),
+        (Dialect::Bedrock, "claude-sonnet-4-5-20250929-v1:0", 0.300015),
+        (Dialect::Vertex, "claude-sonnet-4-5@20250929", 0.300015),
+    ] {
+        upstream.answer([Answer::Turn(Turn { input_tokens: 100_000, ..Turn::say("ok") })]);
+        Chat::new(dialect.speak()).with("model", json!(model)).streaming(true).ask(&weir, model).await;
+        let billed = async || weir.admin("GET", "conversations").await["data"][0].clone();
+        eventually(model, async || billed().await["title"] == model).await;
+        assert_eq!(billed().await["billed"]["dollars"], dollars);
+    }
+}
+
+#[tokio::test]
+async fn a_bare_upstream_serves_each_format_at_its_own_path() {
+    let upstream = Upstream::start(|_| Answer::say("ok")).await;
+    let weir = Weir::start(&format!("overview = 'extract'\nbudget = 3000\nupstream = '{}'", upstream.url));
+    for (dialect, prefix) in [
+        (Dialect::Ollama, ""),
+        (Dialect::Gemini, "/v1beta"),
+        (Dialect::Gemini, "/v1"),
+        (Dialect::Bedrock, ""),
+        (Dialect::Vertex, "/v1"),
+    ] {
+        let (path, body) = dialect.request(long_chat(Chat::new(dialect.base())).user("Go.").body());
+        let path = path.replacen("/v1", prefix, 1);
+        assert_eq!(weir.request("POST", &path, &[], body.to_string()).await.action(), "compacted", "{path}");
+        assert_eq!(upstream.last().uri, path);
+    }
+}
+
+#[tokio::test]
+async fn a_clients_signature_is_replaced_or_refused_with_a_reason() {
+    let signed = "AWS4-HMAC-SHA256 Credential=AKIDCLIENT/20260101/us-east-1/bedrock/aws4_request, Signature=00";
+    let mut chat = long_chat(Chat::new(Dialect::Bedrock.speak()).header("authorization", signed));
+    let (weir, upstream) = plain(3000, "").await;
+    upstream.answer([Answer::error(403, "The request signature we calculated does not match.")]);
+    let refused = chat.user("Go.").try_send(&weir).await;
+    assert!(refused.json()["message"].as_str().unwrap().contains("routes.aws"), "{refused:?}");
+
+    let keys =
+        [("AWS_ACCESS_KEY_ID", "AKIDROUTE"), ("AWS_SECRET_ACCESS_KEY", "secret"), ("AWS_SESSION_TOKEN", "session")];
+    let settings = settings(&upstream, 3000, "aws.region = 'eu-west-1'");
+    let weir = Weir::start_in(Arc::new(tempfile::tempdir().unwrap()), &settings, &keys);
+    assert_eq!(chat.send(&weir).await.action(), "compacted");
+    let seen = upstream.last();
+    let signature = seen.header("authorization");
+    assert!(signature.contains("Credential=AKIDROUTE/") && signature.contains("/eu-west-1/bedrock/"), "{signature}");
+    assert_eq!(seen.header("x-amz-security-token"), "session");
+}
+
+#[tokio::test]
+async fn what_passes_unbudgeted_is_reported_once() {
+    let (weir, _upstream) = plain(4000, "path = '/'").await;
+    for path in ["/model/m/converse", "/api/generate"].repeat(2) {
+        weir.request("POST", path, &[], "{}").await;
+    }
+    Chat::new(Api::Responses).with("conversation", json!("conv_1")).user("Hi.").send(&weir).await;
+    eventually("all is logged", async || weir.log().matches("status=200").count() == 5).await;
+    assert_eq!(weir.log().matches("passes through with no budget").count(), 3, "{}", weir.log());
+    assert!(weir.admin("GET", "problems").await.to_string().contains("unbudgeted"));
+}
