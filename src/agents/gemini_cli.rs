@@ -1,19 +1,18 @@
 //! Gemini CLI. It keeps its logs under `~/.gemini/tmp`, as records that later ones replace or take back.
 
-use std::io::Write;
-
 use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::Agent;
 use super::habits::{self, Habits, Tag};
 use super::launch::{self, BaseUrls, Launch, Launcher};
-use super::log::{Call, Logs, Rows, Thread, leave, tokens};
+use super::log::{Call, Compaction, Logs, Rows, Thread, leave, tokens};
 use crate::model::Api;
 
 const BASE_URL: &str = "GOOGLE_GEMINI_BASE_URL";
 const VERTEX_URL: &str = "GOOGLE_VERTEX_BASE_URL";
-const DEFAULTS: &str = "GEMINI_CLI_SYSTEM_DEFAULTS_PATH";
+/// Each is a copy of the history. Any further ones are passed over.
+const MOST_EDITS: usize = 128;
 
 pub static AGENT: Agent = Agent {
     command: "gemini",
@@ -28,12 +27,16 @@ pub static AGENT: Agent = Agent {
     },
     launcher: Launcher { base_urls: |_| Ok(BaseUrls { google: Some(base_url()), ..BaseUrls::default() }), redirect },
     logs: Logs {
-        places: || vec![launch::folder("GEMINI_CLI_HOME", "").join(".gemini/tmp")],
+        places: || vec![home().join("tmp")],
         api: Api::Gemini,
         read: |row, rows, _| (row["sessionId"].is_string() && row["projectHash"].is_string()).then(|| threads(rows)),
         query: None,
     },
 };
+
+fn home() -> std::path::PathBuf {
+    launch::folder("GEMINI_CLI_HOME", "").join(".gemini")
+}
 
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.trim().is_empty())
@@ -57,55 +60,93 @@ fn base_url() -> String {
 
 fn redirect(launch: &mut Launch, weir: &BaseUrls<String>) -> Result<()> {
     launch.set(if uses_vertex() { VERTEX_URL } else { BASE_URL }, &weir.google);
-    if uses_vertex() || variable("GEMINI_API_KEY").is_none() {
-        return Ok(());
+    // With a base URL it no longer concludes from the key how to sign in. The user's own choice stays.
+    let has_chosen =
+        crate::files::read_text(&home().join("settings.json")).is_ok_and(|own| own.contains("selectedType"));
+    let uses_key = variable("GEMINI_API_KEY").is_some() && variable("GOOGLE_GENAI_USE_GCA").is_none() && !uses_vertex();
+    if uses_key && !has_chosen {
+        launch.set("GEMINI_CLI_AUTH_OVERRIDE", "gemini-api-key");
     }
-    // With a base URL it no longer concludes from the key how to sign in. A default yields to the user's own choice.
-    let own = crate::files::read_text(&variable(DEFAULTS).map_or_else(system_defaults, Into::into)).unwrap_or_default();
-    let mut defaults = crate::json::value(&own).filter(Value::is_object).unwrap_or(json!({}));
-    let is_open = |path: &str| defaults.pointer(path).is_none_or(Value::is_object);
-    if is_open("/security") && is_open("/security/auth") && defaults.pointer("/security/auth/selectedType").is_none() {
-        defaults["security"]["auth"]["selectedType"] = json!("gemini-api-key");
-    }
-    let mut file = tempfile::Builder::new().prefix("weir-").suffix(".json").tempfile()?;
-    write!(file, "{defaults}")?;
-    launch.set(DEFAULTS, &file.path().to_string_lossy());
-    launch.file = Some(file);
     Ok(())
 }
 
-fn system_defaults() -> std::path::PathBuf {
-    let folder = match std::env::consts::OS {
-        "macos" => "/Library/Application Support/GeminiCli",
-        "windows" => r"C:\ProgramData\gemini-cli",
-        _ => "/etc/gemini-cli",
-    };
-    let settings = variable("GEMINI_CLI_SYSTEM_SETTINGS_PATH").unwrap_or(format!("{folder}/settings.json"));
-    std::path::Path::new(&settings).with_file_name("system-defaults.json")
+/// Records in the order of their first lines. A repeated id replaces the earlier one.
+#[derive(Default)]
+struct Records {
+    list: Vec<Value>,
+    places: foldhash::HashMap<String, usize>,
 }
 
-/// The branches that the user took back, and last the one that stayed. The agent's own later edits are passed over.
-fn threads(rows: Rows<'_>) -> Vec<Thread> {
-    let (mut records, mut places, mut threads) =
-        (Vec::<Value>::new(), foldhash::HashMap::<String, usize>::default(), Vec::new());
-    for row in rows {
-        let place = |id: &Value, records: &[Value]| {
-            places
-                .get(id.as_str()?)
-                .copied()
-                .filter(|place| records.get(*place).is_some_and(|known| known["id"] == *id))
-        };
-        if let Some(place) = place(&row["$rewindTo"], &records) {
-            leave(&mut threads, || thread(&records));
-            records.truncate(place);
-        } else if let Some(place) = place(&row["id"], &records).filter(|_| row["type"].is_string()) {
-            records[place] = row;
-        } else if let Some(id) = row["id"].as_str().filter(|_| row["type"].is_string()) {
-            places.insert(id.to_owned(), records.len());
-            records.push(row);
+impl Records {
+    fn place(&self, id: &Value) -> Option<usize> {
+        self.places
+            .get(id.as_str()?)
+            .copied()
+            .filter(|place| self.list.get(*place).is_some_and(|known| known["id"] == *id))
+    }
+
+    fn put(&mut self, record: &Value) {
+        match (self.place(&record["id"]), record["id"].as_str().filter(|_| record["type"].is_string())) {
+            (_, None) => {}
+            (Some(place), _) => self.list[place] = record.clone(),
+            (None, Some(id)) => {
+                self.places.insert(id.to_owned(), self.list.len());
+                self.list.push(record.clone());
+            }
         }
     }
-    threads.push(thread(&records));
+
+    fn rewind(&mut self, id: &Value) {
+        self.list.truncate(self.place(id).unwrap_or(usize::MAX));
+    }
+
+    fn patch(&mut self, patch: &Value) {
+        for update in items(&patch["updates"]) {
+            let Some(place) = self.place(&update["id"]) else { continue };
+            let record = &mut self.list[place];
+            update.get("content").inspect(|content| record["content"] = (*content).clone());
+            let calls = record["toolCalls"].as_array_mut().into_iter().flatten().filter(|call| call.is_object());
+            calls.zip(items(&update["toolCalls"])).for_each(|(call, new)| call["result"] = new["result"].clone());
+        }
+        for id in items(&patch["removeIds"]) {
+            self.place(id).into_iter().for_each(|place| self.list[place] = Value::Null);
+        }
+    }
+}
+
+fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The branches that the user took back, and last the one that stayed.
+fn threads(rows: Rows<'_>) -> Vec<Thread> {
+    // As they were written, and as the agent has since shortened or summarised them.
+    let (mut written, mut edited): (Records, Records) = Default::default();
+    let (mut threads, mut compactions) = (Vec::new(), Vec::<Compaction>::new());
+    for row in rows {
+        let replaces_all = row["$set"]["messages"].is_array();
+        if written.place(&row["$rewindTo"]).is_some() {
+            leave(&mut threads, || Thread { compactions: compactions.clone(), ..thread(&written.list) });
+            [&mut written, &mut edited].into_iter().for_each(|records| records.rewind(&row["$rewindTo"]));
+            let length = if compactions.is_empty() { 0 } else { thread(&written.list).messages.len() };
+            compactions.retain(|compaction| compaction.at <= length);
+        } else if replaces_all && written.list.is_empty() {
+            for record in items(&row["$set"]["messages"]) {
+                [&mut written, &mut edited].into_iter().for_each(|records| records.put(record));
+            }
+        } else if (replaces_all || row["$patch"].is_object()) && compactions.len() < MOST_EDITS {
+            if replaces_all {
+                edited = Records::default();
+                items(&row["$set"]["messages"]).iter().for_each(|record| edited.put(record));
+            }
+            edited.patch(&row["$patch"]);
+            let (at, replacement) = (thread(&written.list).messages.len(), thread(&edited.list).messages);
+            compactions.push(Compaction { at, replacement, summary: String::new() });
+        } else {
+            [&mut written, &mut edited].into_iter().for_each(|records| records.put(&row));
+        }
+    }
+    threads.push(Thread { compactions, ..thread(&written.list) });
     threads
 }
 
@@ -113,7 +154,7 @@ fn thread(records: &[Value]) -> Thread {
     let mut log = Thread::default();
     let parts = |content: &Value| match content {
         Value::String(text) if !text.is_empty() => vec![json!({"text": text})],
-        other => other.as_array().into_iter().flatten().filter(|part| part.is_object()).cloned().collect(),
+        other => items(other).iter().filter(|part| part.is_object()).cloned().collect(),
     };
     for record in records {
         let mut own = parts(&record["content"]);
@@ -121,7 +162,7 @@ fn thread(records: &[Value]) -> Thread {
         own.retain(|part| {
             part["functionResponse"].is_null() && part["functionCall"].is_null() && part["thought"] != true
         });
-        let calls = record["toolCalls"].as_array().map_or(&[][..], Vec::as_slice);
+        let calls = items(&record["toolCalls"]);
         own.extend(calls.iter().map(|call| json!({"functionCall": {"name": call["name"], "args": call["args"]}})));
         match record["type"].as_str() {
             Some("user") if !own.is_empty() => log.messages.push(json!({"role": "user", "parts": own})),
