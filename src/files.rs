@@ -1,8 +1,10 @@
 //! Files that people write, and files that hold their conversations or a token.
 
-use std::fs::{DirBuilder, File, OpenOptions};
+use std::fs::File;
 use std::io;
 use std::path::Path;
+
+use crate::system;
 
 /// A text file as any editor saves it.
 pub fn read_text(file: &Path) -> Result<String, String> {
@@ -18,16 +20,10 @@ pub fn decoded(bytes: impl io::Read) -> impl io::Read {
 
 /// Creates a new file, and its folders, readable by their owner alone.
 pub fn create_private(path: &Path) -> io::Result<File> {
-    let mut options = OpenOptions::new();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
     create_private_folder(path.parent().unwrap_or(Path::new("")))?;
-    options.write(true).create_new(true).open(path)
+    system::private_file().write(true).create_new(true).open(path)
 }
 
 pub fn create_private_folder(path: &Path) -> io::Result<()> {
-    let mut folders = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
-    folders.recursive(true).create(path)
+    system::private_folder().recursive(true).create(path)
 }

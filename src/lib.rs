@@ -22,6 +22,7 @@ mod replay;
 mod secret;
 mod server;
 mod state;
+mod system;
 mod telemetry;
 mod text;
 mod tls;

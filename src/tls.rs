@@ -1,13 +1,17 @@
-//! Which servers weir trusts, and how it proves itself to one.
+//! Which servers weir trusts, and how it proves itself to a server or to its clients.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
+use parking_lot::Mutex;
+use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
-use rustls::{ClientConfig, RootCertStore};
+use rustls::{ClientConfig, Error, InconsistentKeys, RootCertStore, ServerConfig};
 
 /// The system's roots, and those in `ca_file`.
 pub fn roots(ca_file: Option<&Path>) -> Result<RootCertStore> {
@@ -19,7 +23,7 @@ pub fn roots(ca_file: Option<&Path>) -> Result<RootCertStore> {
 }
 
 pub fn client_config(roots: RootCertStore) -> Result<ClientConfig> {
-    let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
+    let builder = ClientConfig::builder_with_provider(Arc::new(default_provider()));
     Ok(builder.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth())
 }
 
@@ -35,12 +39,55 @@ fn pem(file: &Path) -> Result<String> {
 
 /// Has `config` show this certificate to a server that asks for one.
 pub fn present(config: &mut ClientConfig, certificate: &Path, key: &Path) -> Result<()> {
+    config.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(identity(certificate, key)?));
+    Ok(())
+}
+
+fn identity(certificate: &Path, key: &Path) -> Result<CertifiedKey> {
     let private = PrivateKeyDer::from_pem_slice(pem(key)?.as_bytes())
         .ok()
         .with_context(|| format!("{} holds no key; it must be in PEM form, without a passphrase", key.display()))?;
     // Not `from_der`, which would refuse a certificate of version 1.
     let identity =
-        CertifiedKey::new(certificates(certificate)?, config.crypto_provider().key_provider.load_private_key(private)?);
-    config.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(identity));
-    Ok(())
+        CertifiedKey::new(certificates(certificate)?, default_provider().key_provider.load_private_key(private)?);
+    let is_anothers = identity.keys_match() == Err(Error::InconsistentKeys(InconsistentKeys::KeyMismatch));
+    ensure!(!is_anothers, "{} is not the key of the first certificate in {}", key.display(), certificate.display());
+    Ok(identity)
+}
+
+/// `files` are the certificate and its key.
+pub fn server_config(files: [PathBuf; 2]) -> Result<ServerConfig> {
+    let latest = Mutex::new((versions(&files), Arc::new(identity(&files[0], &files[1])?)));
+    let builder =
+        ServerConfig::builder_with_provider(Arc::new(default_provider())).with_safe_default_protocol_versions()?;
+    Ok(builder.with_no_client_auth().with_cert_resolver(Arc::new(Renewing { files, latest })))
+}
+
+type Versions = [Option<(SystemTime, u64)>; 2];
+
+fn versions(files: &[PathBuf; 2]) -> Versions {
+    files.each_ref().map(|file| file.metadata().and_then(|about| Ok((about.modified()?, about.len()))).ok())
+}
+
+/// Looks at the files in each handshake, which takes far longer than that.
+#[derive(Debug)]
+struct Renewing {
+    files: [PathBuf; 2],
+    latest: Mutex<(Versions, Arc<CertifiedKey>)>,
+}
+
+impl ResolvesServerCert for Renewing {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        let (now, mut latest) = (versions(&self.files), self.latest.lock());
+        if std::mem::replace(&mut latest.0, now) != now {
+            match identity(&self.files[0], &self.files[1]) {
+                Ok(renewed) => {
+                    latest.1 = Arc::new(renewed);
+                    tracing::info!("the certificate is renewed");
+                }
+                Err(error) => tracing::warn!("the old certificate stays in force: {error:#}"),
+            }
+        }
+        Some(latest.1.clone())
+    }
 }

@@ -29,6 +29,7 @@ pub async fn run(options: &CheckArgs) -> Result<()> {
     let sources = options.settings.sources();
     let config = load_with_routes(&Sources { file: options.file.clone().or(sources.file), ..sources })?;
     tls::roots(config.ca_file.as_deref())?;
+    config.tls()?;
     if let Some(model) = options.model.as_deref().filter(|_| options.live) {
         return super::live::run(&config, model).await;
     }

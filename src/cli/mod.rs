@@ -97,6 +97,12 @@ struct SettingFlags {
     /// The address to listen on [default: 127.0.0.1:8484]
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
+    /// The listener's certificate and its chain, in PEM form. A renewed file is picked up by itself
+    #[arg(long, value_name = "FILE")]
+    tls_cert: Option<String>,
+    /// The key of --tls-cert, in PEM form
+    #[arg(long, value_name = "FILE")]
+    tls_key: Option<String>,
     /// The base URL to forward /v1 to
     #[arg(long, value_name = "URL")]
     upstream: Option<String>,
@@ -161,6 +167,8 @@ impl SettingFlags {
     fn sources(&self) -> Sources {
         self.place.sources([
             ("listen", self.listen.clone()),
+            ("tls_cert", self.tls_cert.clone()),
+            ("tls_key", self.tls_key.clone()),
             ("upstream", self.upstream.clone()),
             ("budget", self.budget.clone()),
             ("history", self.history.clone()),

@@ -68,12 +68,20 @@ pub fn load(sources: &Sources) -> Result<Config> {
     };
     let folder = sources.file.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
     let is_in_file = |key: &str| sources.file.as_ref().is_some_and(|file| file.display().to_string() == source_of(key));
-    for (key, path) in [("data_dir", &mut config.data_dir), ("ca_file", &mut config.ca_file)] {
+    for (key, path) in [
+        ("data_dir", &mut config.data_dir),
+        ("ca_file", &mut config.ca_file),
+        ("tls_cert", &mut config.tls_cert),
+        ("tls_key", &mut config.tls_key),
+    ] {
         *path = path.take().map(|path| match (path.strip_prefix("~"), dirs::home_dir()) {
             (Ok(rest), Some(home)) => home.join(rest),
             _ if is_in_file(key) => folder.join(path),
             _ => path,
         });
+    }
+    if config.tls_cert.is_some() != config.tls_key.is_some() {
+        return Err(anyhow!("`tls_cert` and `tls_key` go together, and only one of them is set"));
     }
     config.user = config.user.filter(|user| !user.is_empty());
     if config.admin_token.as_ref().is_some_and(|token| token.expose().trim().is_empty()) {

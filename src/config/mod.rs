@@ -28,6 +28,8 @@ use crate::{state, upstream};
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub listen: Listen,
+    pub tls_cert: Option<PathBuf>,
+    pub tls_key: Option<PathBuf>,
     upstream: Option<Upstream>,
     budget: Option<Count>,
     history: Option<History>,
@@ -140,6 +142,11 @@ impl Config {
         }
     }
 
+    /// The listener's, if it has any.
+    pub fn tls(&self) -> anyhow::Result<Option<rustls::ServerConfig>> {
+        self.tls_cert.clone().zip(self.tls_key.clone()).map(|files| crate::tls::server_config(files.into())).transpose()
+    }
+
     pub fn upstream_settings(&self) -> upstream::ClientSettings {
         let Limits { connect_time, reply_time, stream_idle, .. } = self.limits;
         upstream::ClientSettings {
@@ -174,6 +181,8 @@ impl Config {
     pub fn admit_successor(&self, new: Self) -> anyhow::Result<Self> {
         let fixed = [
             ("listen", self.listen == new.listen),
+            ("tls_cert", self.tls_cert == new.tls_cert),
+            ("tls_key", self.tls_key == new.tls_key),
             ("store", self.store == new.store),
             ("data_dir", self.data_dir == new.data_dir),
             ("ca_file", self.ca_file == new.ca_file),

@@ -221,6 +221,14 @@ impl Route {
         Self { engine: Settings { learns_facts: false, ..self.engine.clone() }, ..self.clone() }
     }
 
+    /// The route for a body that another program sends on: no model is called, and nobody answers weir's tools.
+    pub fn for_one_call(&self) -> Self {
+        let mut engine = self.engine.clone();
+        (engine.recall.enabled, engine.memory, engine.learns_facts) = (false, false, false);
+        (engine.writes_notes, engine.defers_tools) = (false, false);
+        Self { engine, ..self.clone() }
+    }
+
     pub fn usage(&self) -> UsageMode {
         self.usage.unwrap_or_default()
     }

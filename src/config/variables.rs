@@ -6,8 +6,10 @@ use figment::error::Kind;
 use super::Route;
 
 /// The keys that have a variable. Others are left alone: Kubernetes sets `WEIR_PORT` and more for a service named weir.
-pub const KEYS: [&str; 24] = [
+pub const KEYS: [&str; 26] = [
     "listen",
+    "tls_cert",
+    "tls_key",
     "upstream",
     "budget",
     "history",

@@ -1,7 +1,7 @@
 //! A job's calls to a model: retries with backoff, a breaker for each upstream, and the cost on the books.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
@@ -19,6 +19,7 @@ use crate::model::{Api, Digest, FRAME_TOKENS, Kind, Message, Usage};
 use crate::state::conversations::Activity;
 use crate::state::ledger::{Counter, Tally};
 use crate::state::{Origin, now};
+use crate::telemetry::traces::Span;
 use crate::text::tokens::{self, Tokens};
 use crate::upstream::{Target, headers};
 use crate::wire::write::{self, Prompt};
@@ -58,6 +59,9 @@ pub struct Caller {
     client_output: Option<Tokens>,
     /// The client asks for a lifetime that costs extra.
     is_dearer: bool,
+    request_span: Span,
+    /// The job's, from its first call on.
+    span: Arc<OnceLock<Span>>,
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -154,6 +158,8 @@ impl Caller {
             like: Arc::new(write::settings_of(parsed)),
             client_output: parsed.request.envelope.max_output,
             is_dearer: parsed.request.cache.is_dearer,
+            request_span: trigger.span.clone(),
+            span: Arc::default(),
         }
     }
 
@@ -255,9 +261,18 @@ impl Caller {
             self.jobs.telemetry.metrics.count_skipped_job(purpose, Skip::OverAllowance.name());
             return Err(Failure::OverAllowance);
         }
+        let job = self.span.get_or_init(|| self.request_span.step(format!("job {purpose}"), SystemTime::now()));
+        let span = job.call(&mut target, Some((self.api, self.model.as_deref().unwrap_or_default())));
         let outcome = tokio::time::timeout(self.route.writer.timeout.0, self.call(&target, body.into()))
             .await
             .map_or(Err(Outage::Timeout), |answer| answer.ok_or(Outage::Unreachable));
+        match &outcome {
+            Ok((status, _, answer)) => {
+                span.answered(status.as_u16(), 400);
+                span.used(|| reply::read_turn(self.api, answer)?.usage);
+            }
+            Err(_) => span.fail("unavailable"),
+        }
         // One tenant's rate limit or bad key says nothing about the upstream.
         self.jobs.breakers.note(&host, !outcome.as_ref().is_ok_and(|(status, ..)| !status.is_server_error()));
         // The provider bills a call that weir gave up on.
@@ -295,6 +310,7 @@ impl Caller {
     /// Counts how a job has ended.
     pub fn count_job(&self, purpose: &'static str, failure: Option<Failure>) {
         let cause = failure.map(Failure::cause);
+        self.span.get().zip(failure).inspect(|(span, failure)| span.fail(failure.name()));
         self.jobs.telemetry.count_job(
             &self.route.name,
             &self.origin.conversation,

@@ -51,6 +51,7 @@ pub struct Trigger {
     pub model: ModelProfile,
     /// Whether an earlier request had this history, up to its latest steps.
     pub is_growing: bool,
+    pub span: crate::telemetry::traces::Span,
 }
 
 impl Trigger {

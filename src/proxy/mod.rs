@@ -2,6 +2,7 @@
 
 mod advice;
 mod chain;
+mod compact;
 pub mod control;
 pub mod deferral;
 mod exchange;
@@ -128,20 +129,16 @@ impl Proxy {
         {
             advice::on_unbudgeted(&self.telemetry, route, kind);
         }
+        let mut target = routing::target(route, head)?;
+        report.begin_call(&mut target, None);
         if route.signer.is_some() {
-            let sending = self.client.send_whole(
-                head.method.clone(),
-                routing::target(route, head)?,
-                self.intake.read(body).await?,
-            );
+            let sending = self.client.send_whole(head.method.clone(), target, self.intake.read(body).await?);
             return Ok(relay::unread(sending.await?, report.take()));
         }
         let has_moved = Arc::new(AtomicBool::new(false));
         let moves = has_moved.clone();
         let upload = Watched::new(body, self.limits.body_idle.0).observed(move |_| moves.store(true, Relaxed));
-        let sending = self
-            .client
-            .send(head.method.clone(), routing::target(route, head)?, upload, || has_moved.swap(false, Relaxed));
+        let sending = self.client.send(head.method.clone(), target, upload, || has_moved.swap(false, Relaxed));
         Ok(relay::unread(unless_signed(route, head, sending.await?)?, report.take()))
     }
 
@@ -153,14 +150,8 @@ impl Proxy {
         endpoint: Endpoint,
         report: &mut Report,
     ) -> Result<Response<Body>, ProxyError> {
-        // A stranger is turned away before weir spends memory on the body.
-        if !config.routes_for(head.uri.path()).any(|route| identity::admit(route, &head.headers).is_ok()) {
-            routing::choose(config, head, None)?;
-        }
         let arrived = crate::state::now();
-        let sent = self.intake.read(body).await?;
-        let unpacking = if head.headers.contains_key(CONTENT_ENCODING) { UNPACKING } else { 0 };
-        let decoded = self.cpu.run(unpacking, || self.intake.decode(&head.headers, &sent)).await?;
+        let (sent, decoded) = self.receive(config, head, body).await?;
         let (route, parsed) = self.read(config, head, endpoint, decoded).await?;
         report.route(&route.name);
         let mut mode = match &parsed {
@@ -211,6 +202,7 @@ impl Proxy {
                 endpoint,
                 mode,
                 access,
+                span: report.span.clone(),
             };
             let zone = identity::zone(&head.headers).unwrap_or_else(|| advice::on_unknown_zone(&self.telemetry, route));
             let visitor = Visitor { owner, tags, zone, is_private: access == identity::MemoryAccess::Off, arrived };
@@ -222,8 +214,27 @@ impl Proxy {
             mode = Mode::Unreadable;
         }
         report.describe(mode, Vec::new(), 0, 0);
-        let response = Box::pin(self.client.post(&routing::target(route, head)?, sent)).await?;
+        let mut target = routing::target(route, head)?;
+        report.begin_call(&mut target, None);
+        let response = Box::pin(self.client.post(&target, sent)).await?;
         Ok(relay::unread(unless_signed(route, head, response)?, report.take()))
+    }
+
+    /// The body as it was sent, and unpacked.
+    async fn receive(
+        &self,
+        config: &Config,
+        head: &Parts,
+        body: Incoming,
+    ) -> Result<(Bytes, Option<Bytes>), ProxyError> {
+        // A stranger is turned away before weir spends memory on the body.
+        if !config.routes_for(head.uri.path()).any(|route| identity::admit(route, &head.headers).is_ok()) {
+            routing::choose(config, head, None)?;
+        }
+        let sent = self.intake.read(body).await?;
+        let unpacking = if head.headers.contains_key(CONTENT_ENCODING) { UNPACKING } else { 0 };
+        let decoded = self.cpu.run(unpacking, || self.intake.decode(&head.headers, &sent)).await?;
+        Ok((sent, decoded))
     }
 
     /// The request's route, and the request unless it is unreadable or bypasses weir.

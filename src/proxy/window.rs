@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use super::Proxy;
 use super::exchange::Arrival;
+use crate::config::Route;
 use crate::engine::limits::{Lesson, ModelProfile};
 use crate::model::{Api, Digest, Request};
 use crate::text::tokens::Tokens;
 use crate::upstream::models::Base;
+use crate::wire::Endpoint;
 
 /// A smaller request fits any model's window.
 const FITS_ANY_WINDOW: Tokens = 1024;
@@ -22,14 +24,9 @@ pub fn may_overflow(request: &Request) -> bool {
 /// The model's key in the store, and its profile.
 pub async fn model(proxy: &Arc<Proxy>, arrival: &Arrival, tenant: &str) -> (Digest, ModelProfile) {
     let Arrival { route, parsed, target, endpoint, .. } = arrival;
-    let (Request { api, envelope, .. }, path) = (&parsed.request, target.uri.path());
-    let base = path
-        .rsplit_once(if endpoint.has_model_in_body() { api.path() } else { "/model" })
-        .map_or(path, |(base, _)| base);
+    let (Request { api, envelope, .. }, base) = (&parsed.request, base(*endpoint, target.uri.path()));
     let name = envelope.model.as_deref().unwrap_or_default();
-    let key = proxy.store.access.key().then(Digest::of([tenant, route.upstream.origin(), base, name]));
-    // What is learned under one window says nothing of another.
-    let key = envelope.window.map_or(key, |window| key.with(&window.to_string()));
+    let key = key(proxy, route, &parsed.request, base, tenant);
     let mut known = proxy.store.models.get(key).await;
 
     // Bedrock and Vertex list no windows.
@@ -47,9 +44,27 @@ pub async fn model(proxy: &Arc<Proxy>, arrival: &Arrival, tenant: &str) -> (Dige
             known = proxy.store.models.learn(key, [Lesson::Listed]);
         }
     }
+    (key, as_asked(known, &parsed.request))
+}
+
+/// The path of the upstream's base URL, from that of a call to it.
+pub fn base(endpoint: Endpoint, path: &str) -> &str {
+    let own = if endpoint.has_model_in_body() { endpoint.api.path() } else { "/model" };
+    path.rsplit_once(own).map_or(path, |(base, _)| base)
+}
+
+pub fn key(proxy: &Proxy, route: &Route, Request { envelope, .. }: &Request, base: &str, tenant: &str) -> Digest {
+    let name = envelope.model.as_deref().unwrap_or_default();
+    let key = proxy.store.access.key().then(Digest::of([tenant, route.upstream.origin(), base, name]));
+    // What is learned under one window says nothing of another.
+    envelope.window.map_or(key, |window| key.with(&window.to_string()))
+}
+
+/// With what the request itself says of its model.
+pub fn as_asked(mut known: ModelProfile, Request { envelope, .. }: &Request) -> ModelProfile {
     if let Some(asked) = envelope.window.filter(|_| known.window().is_none()) {
         known.learn(Lesson::Window(asked));
     }
     known.refuses_system |= envelope.excludes_system;
-    (key, known)
+    known
 }

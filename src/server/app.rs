@@ -14,6 +14,7 @@ use crate::secret::Secret;
 use crate::state::Store;
 use crate::telemetry::Telemetry;
 use crate::telemetry::problems::Trouble;
+use crate::telemetry::traces::export::Exporter;
 use crate::upstream::Client;
 use crate::work::Cpu;
 
@@ -25,6 +26,7 @@ pub struct App {
     pub(super) jobs: Arc<Jobs>,
     pub(super) telemetry: Arc<Telemetry>,
     pub(super) draining: CancellationToken,
+    pub(super) tls: Option<rustls::ServerConfig>,
 }
 
 impl App {
@@ -32,8 +34,13 @@ impl App {
         let tokenizer = tokio::task::spawn_blocking(crate::text::tokens::warm_up);
         tokio::task::spawn_blocking(crate::cost::catalog::warm_up);
         let client = Arc::new(Client::new(&config.upstream_settings())?);
+        let tls = config.tls()?;
         let store = Store::start(&config.store_settings()).await?;
-        let (telemetry, cpu) = (Arc::new(Telemetry::new(store.clone())), Arc::new(Cpu::default()));
+        let exporter = Exporter::from_variables(config.ca_file.clone()).unwrap_or_else(|error| {
+            tracing::warn!("no spans are exported: {error:#}");
+            None
+        });
+        let (telemetry, cpu) = (Arc::new(Telemetry::new(store.clone(), exporter)), Arc::new(Cpu::default()));
         let (draining, limits) = (CancellationToken::new(), &config.limits);
         let jobs = Arc::new(Jobs::new(
             client.clone(),
@@ -56,7 +63,16 @@ impl App {
             draining: draining.clone(),
         };
         tokenizer.await?;
-        Ok(Arc::new(Self { config: ArcSwap::from_pointee(config), proxy, admin, store, jobs, telemetry, draining }))
+        Ok(Arc::new(Self {
+            config: ArcSwap::from_pointee(config),
+            proxy,
+            admin,
+            store,
+            jobs,
+            telemetry,
+            draining,
+            tls,
+        }))
     }
 
     pub fn store(&self) -> &Store {

@@ -174,7 +174,10 @@ impl Lineage {
     /// Stores what `decision` leaves, once the upstream has accepted it.
     pub async fn commit(&mut self, store: &Store, request: &Request, decision: &Decision, mode: Mode) {
         let Decision { prefix, checkpoint, facts, .. } = decision;
-        self.inherit_quotes(store);
+        let is_stored = !self.origin.is_private;
+        if is_stored {
+            self.inherit_quotes(store);
+        }
         if let (Some(key), Some(checkpoint), Some(_)) = (prefix.checkpoint, checkpoint, decision.compaction) {
             store.records.put(&self.origin, key, checkpoint.clone());
         }
@@ -183,7 +186,7 @@ impl Lineage {
             let pinned =
                 Origin { conversation: profiles::pinned_under(&self.origin.owner), ..Origin::clone(&self.origin) };
             store.records.put(&Arc::new(pinned), key, facts.clone());
-            if let StoredFacts::Known(profile) = &self.snapshot.facts {
+            if let (StoredFacts::Known(profile), true) = (&self.snapshot.facts, is_stored) {
                 store.profiles.note_use(
                     &self.origin,
                     profile.facts.iter().filter(|fact| facts.shows(fact)),

@@ -1,10 +1,11 @@
-//! What weir tells its operator: metrics, one report for each request, and advice that is given once.
+//! What weir tells its operator: metrics, traces, one report for each request, and advice that is given once.
 
 pub mod account;
 mod books;
 pub mod metrics;
 pub mod problems;
 pub mod report;
+pub mod traces;
 
 use std::sync::Arc;
 
@@ -19,6 +20,7 @@ use crate::state::{Store, now};
 
 pub struct Telemetry {
     pub metrics: Metrics,
+    pub exporter: Option<traces::export::Exporter>,
     store: Arc<Store>,
     pub problems: Problems,
     /// Since this process started.
@@ -28,8 +30,9 @@ pub struct Telemetry {
 }
 
 impl Telemetry {
-    pub fn new(store: Arc<Store>) -> Self {
+    pub fn new(store: Arc<Store>, exporter: Option<traces::export::Exporter>) -> Self {
         Self {
+            exporter,
             metrics: Metrics::default(),
             store,
             problems: Problems::default(),

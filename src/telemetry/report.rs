@@ -11,14 +11,16 @@ use hyper::{Method, Response, StatusCode};
 use super::Telemetry;
 use super::account::Account;
 use super::problems::Trouble;
+use super::traces::Span;
 use crate::engine::Mode;
 use crate::engine::limits::Lesson;
 use crate::http::error::ProxyError;
-use crate::model::{Digest, Usage};
+use crate::model::{Api, Digest, Usage};
 use crate::state::Origin;
 use crate::state::conversations::Activity;
 use crate::state::ledger::{Counter, Tally};
 use crate::text::tokens::Tokens;
+use crate::upstream::Target;
 use crate::wire::Endpoint;
 
 /// What nginx logs for a client that hung up before the reply.
@@ -63,6 +65,9 @@ pub struct Report {
     method: Method,
     api: &'static str,
     trace: Option<String>,
+    pub span: Span,
+    /// That of the call to the upstream that is under way.
+    call_span: Span,
     route: String,
     conversation: String,
     status: Option<u16>,
@@ -102,6 +107,7 @@ impl Report {
         let mut report = Self::default();
         report.begun = Some((telemetry.clone(), Instant::now()));
         report.method = head.method.clone();
+        report.span = Span::of_request(telemetry.exporter.as_ref().map(|exporter| &exporter.tracer), head);
         report.api = endpoint.map_or(OTHER_API, Endpoint::name);
         report.trace =
             trace.filter(|id| id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit())).map(str::to_owned);
@@ -165,6 +171,11 @@ impl Report {
         self.has_failed = true;
     }
 
+    pub fn begin_call(&mut self, target: &mut Target, asked: Option<(Api, &str)>) -> &Span {
+        self.call_span = self.span.call(target, asked);
+        &self.call_span
+    }
+
     pub fn count_call(&mut self, call: Call) {
         let calls = &mut self.calls;
         calls.count += 1;
@@ -173,6 +184,7 @@ impl Report {
     }
 
     pub fn add_usage(&mut self, usage: Option<Usage>) {
+        std::mem::take(&mut self.call_span).used(|| usage);
         let usage = usage.filter(|usage| usage.input > 0).map(Usage::bounded);
         let (Some(usage), Some((telemetry, _)), Some((_, account))) = (usage, &self.begun, &mut self.calls.account)
         else {
@@ -247,6 +259,7 @@ impl Report {
             trace = self.trace.as_deref(),
             "request"
         );
+        self.end_span(status);
         telemetry.metrics.count_request(route, status, elapsed, &self.actions);
         let is_error = problem.is_some() && activity.as_ref().is_some_and(|activity| activity.group.is_some());
         if let Some((kind, cause)) = problem {
@@ -265,6 +278,28 @@ impl Report {
             }
             _ => {}
         }
+    }
+
+    fn end_span(&self, status: u16) {
+        let span = &self.span;
+        span.rename(|| format!("{} {}", crate::text::one_line(self.method.as_str(), 20), self.route));
+        span.set("http.route", || self.route.clone());
+        span.set("weir.api", || self.api);
+        span.set("weir.action", || self.action_list());
+        span.count("weir.tokens.received", self.received);
+        span.count(
+            "weir.tokens.forwarded",
+            if self.actions.contains(&Action::Observed) { self.received } else { self.planned },
+        );
+        if !self.conversation.is_empty() {
+            span.set("gen_ai.conversation.id", || self.conversation.clone());
+        }
+        span.answered(status, 500);
+        if self.has_failed {
+            [span, &self.call_span].iter().for_each(|span| span.fail("broken_reply"));
+        }
+        self.call_span.end();
+        span.end();
     }
 
     fn problem(&self) -> Option<(Trouble, String)> {

@@ -41,6 +41,7 @@ pub struct ClientSettings {
     pub stream_idle: Duration,
 }
 
+#[derive(Clone)]
 pub struct Client {
     plain: Pool,
     secure: Pool,

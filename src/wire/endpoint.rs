@@ -123,6 +123,11 @@ impl Api {
         if self == Self::Gemini { gemini::path_for(model) } else { self.path().into() }
     }
 
+    /// In OpenTelemetry's words.
+    pub fn operation(self) -> &'static str {
+        if self == Self::Gemini { "generate_content" } else { "chat" }
+    }
+
     /// The format of a body that comes without a path.
     pub fn of_body(body: &Object<'_>) -> Self {
         match body {

@@ -31,6 +31,20 @@ impl Provider {
         }
     }
 
+    /// OpenTelemetry's name for whoever serves `host`, or else for the maker of the format.
+    pub fn in_traces(host: &str, api: crate::model::Api) -> &'static str {
+        use crate::model::Api;
+        match api {
+            _ if host.contains("bedrock") => "aws.bedrock",
+            _ if host.contains("aiplatform") => "gcp.vertex_ai",
+            _ if host.ends_with(".azure.com") => "azure.ai.openai",
+            Api::Chat | Api::Responses => "openai",
+            Api::Messages => "anthropic",
+            Api::Gemini => "gcp.gemini",
+            Api::Ollama => "ollama",
+        }
+    }
+
     pub fn of_host(host: &str) -> Option<Self> {
         let is_under =
             |domain: &str| host.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));

@@ -115,5 +115,5 @@ async fn what_passes_unbudgeted_is_reported_once() {
     Chat::new(Api::Responses).with("conversation", json!("conv_1")).user("Hi.").send(&weir).await;
     eventually("all is logged", async || weir.log().matches("status=200").count() == 5).await;
     assert_eq!(weir.log().matches("passes through with no budget").count(), 3, "{}", weir.log());
-    assert!(weir.admin("GET", "problems").await.to_string().contains("unbudgeted"));
+    assert!(weir.admin("GET", "status").await.to_string().contains("unbudgeted"));
 }

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 /// Each module may use only those before it.
-const ORDER: [&str; 24] = [
+const ORDER: [&str; 25] = [
+    "system",
     "json",
     "text",
     "units",

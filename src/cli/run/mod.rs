@@ -1,8 +1,6 @@
 //! `weir run`: a private weir for as long as one program runs.
 
-mod child;
 mod routes;
-mod witness;
 
 use std::ffi::OsString;
 use std::io::{ErrorKind, Write};
@@ -19,6 +17,7 @@ use crate::secret::Secret;
 use crate::server::{self, App};
 use crate::state::PERSONAL_TENANT;
 use crate::state::ledger::Counter;
+use crate::system::child;
 use crate::telemetry::Telemetry;
 use crate::text::{counted, printable};
 use crate::wire::provider::Provider;
@@ -37,7 +36,7 @@ const MOST_PROBLEMS: usize = 3;
 pub struct RunArgs {
     #[command(flatten)]
     settings: SettingFlags,
-    /// claude, codex, opencode or pi with its arguments, or after `--` any command that reads OPENAI_BASE_URL or
+    /// claude, codex, gemini, opencode or pi with its arguments, or after `--` any command that reads OPENAI_BASE_URL or
     /// ANTHROPIC_BASE_URL
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
@@ -58,6 +57,8 @@ pub async fn run(RunArgs { mut settings, command }: RunArgs) -> Result<()> {
             routes::for_program(&own.context("cannot tell the agent's base URL; give it with --upstream")?)?;
     }
     let mut config = load_with_routes(&sources)?;
+    // The program is given a plain address on this machine.
+    (config.tls_cert, config.tls_key) = (None, None);
     config.own_tenant = Some(own_tenant(&config)?);
     // The terminal is the program's, so there is a log only on request.
     let log = std::env::var_os("WEIR_LOG").map(|_| log::start(config.log_format));
@@ -79,7 +80,7 @@ pub async fn run(RunArgs { mut settings, command }: RunArgs) -> Result<()> {
     let inherited = routes::for_bystanders(&config, &launch)?;
     config.bystanders =
         agent.filter(|_| !inherited.is_empty()).map(|agent| Bystanders { agent: agent.user_agent, routes: inherited });
-    let mut program = Command::new(&command[0]);
+    let mut program = child::command(&command[0]);
     keep_off_proxies(program.args(&launch.arguments).envs(launch.variables.clone()));
     program.envs(listed.iter().map(|listed| (steer::VARIABLE, &listed.0)));
     let app = App::start(config, made_token).await?;

@@ -33,6 +33,7 @@ use crate::model::Digest;
 use crate::state::lineage::{Lineage, Visitor};
 use crate::state::now;
 use crate::telemetry::report::Report;
+use crate::telemetry::traces::Span;
 use crate::upstream::Target;
 use crate::wire::read::Parsed;
 use crate::wire::reply::Joining;
@@ -47,6 +48,7 @@ pub struct Arrival {
     pub endpoint: Endpoint,
     pub mode: Mode,
     pub access: MemoryAccess,
+    pub span: Span,
 }
 
 pub struct Exchange {
@@ -83,6 +85,7 @@ impl Arrival {
             snapshot: lineage.snapshot.clone(),
             model: limits.model,
             is_growing: lineage.is_growing,
+            span: self.span.clone(),
         }
     }
 
@@ -100,10 +103,18 @@ impl Arrival {
 
     /// Asks the engine, and fetches the notes for it where it wants to compact.
     async fn decide(&self, proxy: &Proxy, lineage: &mut Lineage, limits: &Limits<'_>) -> Decision {
-        let mut work = self.parsed.new_bytes;
+        let (mut work, began) = (self.parsed.new_bytes, std::time::SystemTime::now());
         loop {
             match proxy.cpu.run(work, || engine::decide(&self.parsed.request, &lineage.snapshot, limits, now())).await {
-                Ok(decision) => return decision,
+                Ok(decision) => {
+                    if let Some(cause) = decision.compaction.filter(|_| self.mode.changes_request()) {
+                        let span = self.span.step("compaction", began);
+                        span.set("weir.compaction.cause", || cause.name());
+                        span.count("weir.tokens.received", self.parsed.request.tokens);
+                        span.count("weir.tokens.forwarded", decision.tokens);
+                    }
+                    return decision;
+                }
                 Err(NeedsNotes { is_pressing }) => {
                     let (trigger, may_wait) = (self.trigger(lineage, limits), is_pressing && self.mode.leaves_state());
                     let notes =
@@ -195,7 +206,7 @@ impl Exchange {
             if refuses && summary::is_over_budget(&parsed.request, &self.decision) {
                 return Err(ProxyError::NoRoom { needed: self.decision.tokens, budget: self.decision.budget });
             }
-            let mut response = self.send(body).await?;
+            let mut response = self.send(body, report).await?;
             match if mode.retries() {
                 refusals::read(&mut response, &self.arrival, &proxy.intake, report).await?
             } else {

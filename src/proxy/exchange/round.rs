@@ -1,6 +1,7 @@
 //! The hidden round: answering the model's calls of weir's tools, and storing them at its end.
 
 use std::sync::atomic::Ordering;
+use std::time::SystemTime;
 
 use super::Exchange;
 use crate::engine::calls;
@@ -161,6 +162,11 @@ impl Exchange {
         let attachment_room =
             if can_show_attachments { self.space().free.saturating_sub(tool_loop.tokens() + turn.tokens) } else { 0 };
         let (route, parsed, reading) = (&arrival.route, &arrival.parsed, tool_loop.reading());
+        let (calls, span) = (tool_loop.hidden_calls(turn), arrival.span.step("hidden round", SystemTime::now()));
+        span.set("gen_ai.operation.name", || "execute_tool");
+        // The name of any other tool is the model's own text.
+        let offered = decision.view.tools.iter().filter(|tool| calls.iter().any(|call| call.name == tool.name));
+        span.set("gen_ai.tool.name", || offered.map(|tool| tool.name).collect::<Vec<_>>().join(","));
         Toolbox {
             proxy,
             route,
@@ -172,7 +178,7 @@ impl Exchange {
             reading,
             attachment_room,
         }
-        .answer(&tool_loop.hidden_calls(turn), page)
+        .answer(&calls, page)
         .await
     }
 

@@ -10,6 +10,7 @@ use crate::engine::tool_loop::Stage;
 use crate::http::body::Watched;
 use crate::http::error::ProxyError;
 use crate::model::{Insertion, Refusal, View};
+use crate::telemetry::report::Report;
 use crate::upstream::headers;
 use crate::wire::write::{self, Extras};
 
@@ -36,7 +37,11 @@ impl Exchange {
         body?
     }
 
-    pub(super) async fn send(&mut self, body: Option<String>) -> Result<Response<Watched>, ProxyError> {
+    pub(super) async fn send(
+        &mut self,
+        body: Option<String>,
+        report: &mut Report,
+    ) -> Result<Response<Watched>, ProxyError> {
         let mut target = self.arrival.target.clone();
         if self.calls > 0 {
             headers::for_another_call(&mut target.headers);
@@ -46,7 +51,15 @@ impl Exchange {
         }
         self.calls += 1;
         let body = body.map_or_else(|| self.arrival.sent.clone(), Bytes::from);
-        self.proxy.client.send_whole(Method::POST, target, body).await
+        let request = &self.arrival.parsed.request;
+        let call =
+            report.begin_call(&mut target, Some((request.api, request.envelope.model.as_deref().unwrap_or_default())));
+        let answer = self.proxy.client.send_whole(Method::POST, target, body).await;
+        match &answer {
+            Ok(response) => call.answered(response.status().as_u16(), 400),
+            Err(error) => call.fail(error.status_and_code().1),
+        }
+        answer
     }
 
     /// Changes the request as `refusal` asks. Returns whether it is worth sending again.

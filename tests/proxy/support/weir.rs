@@ -94,7 +94,9 @@ impl Weir {
         std::thread::spawn(move || {
             for line in lines.map_while(Result::ok) {
                 written.lock().unwrap().extend([&line, "\n"]);
-                if let Some((_, address)) = line.split_once("listening on http://") {
+                if let Some((_, address)) =
+                    line.split_once("listening on http").and_then(|(_, url)| url.split_once("://"))
+                {
                     sender.send(address.trim_end_matches(['"', '}']).to_owned()).unwrap();
                 }
             }

@@ -36,6 +36,10 @@ impl Ending {
     }
 }
 
+pub fn command(program: &std::ffi::OsStr) -> Command {
+    Command::new(program)
+}
+
 /// The program shares weir's process group, and so its terminal.
 pub fn run(command: &mut Command) -> io::Result<Ending> {
     // Under nohup, a signal that is ignored has to stay so, for weir and for the program.

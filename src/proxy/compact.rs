@@ -1,0 +1,93 @@
+//! `POST /_weir/compact`: the body that weir would forward, for a gateway that sends it on by itself.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use hyper::body::Incoming;
+use hyper::{Method, Request, Response, StatusCode};
+
+use super::{Proxy, identity, window};
+use crate::config::{Config, Route};
+use crate::engine::limits::Limits;
+use crate::engine::state::StoredNotes;
+use crate::engine::{self, Mode};
+use crate::http::body::Body;
+use crate::http::error::ProxyError;
+use crate::http::{JSON, parameter, reply};
+use crate::json::Object;
+use crate::state::lineage::{Lineage, Visitor};
+use crate::state::{Origin, now};
+use crate::text::tokens::Tokens;
+use crate::wire::Endpoint;
+use crate::wire::read::Parsed;
+use crate::wire::write::{self, Extras};
+
+impl Proxy {
+    pub async fn compact(&self, config: &Config, request: Request<Incoming>) -> Result<Response<Body>, ProxyError> {
+        let (mut head, body) = request.into_parts();
+        if head.method != Method::POST {
+            return Err(ProxyError::WrongMethod);
+        }
+        let path = parameter(&head.uri, "path").and_then(|path| path.parse::<hyper::Uri>().ok());
+        let named = path.and_then(|path| Some((Endpoint::of(path.path())?, path)));
+        let (endpoint, path) = named.ok_or_else(|| {
+            ProxyError::BadRequest("name the path that the body would go to, such as ?path=/v1/chat/completions".into())
+        })?;
+        head.uri = path;
+        let arrived = now();
+        let (_, body) = self.receive(config, &head, body).await?;
+        let (route, parsed) = self.read(config, &head, endpoint, body.clone()).await?;
+        let received = parsed.as_ref().map_or(0, |parsed| parsed.request.tokens);
+        let mode = parsed.as_ref().map(|parsed| Mode::of(&parsed.request, route.observes(), endpoint.counts_only));
+        let (shaped, forwarded) = match parsed.filter(|_| mode == Some(Mode::Shape) && !self.control.is_paused()) {
+            Some(parsed) => {
+                let user = parsed.request.envelope.user.as_deref();
+                let visitor = Visitor {
+                    owner: identity::owner(config, Some(route), self.store.access.key(), &head, user),
+                    tags: identity::tags(&head.headers)?,
+                    zone: identity::zone(&head.headers).unwrap_or_default(),
+                    is_private: identity::memory_access(&head.headers)? == identity::MemoryAccess::Off,
+                    arrived,
+                };
+                let path = super::routing::target(route, &head)?.uri;
+                self.shape(&route.for_one_call(), &parsed, endpoint, path.path(), visitor).await
+            }
+            None => (None, received),
+        };
+        let body = shaped.map(Bytes::from).or(body).unwrap_or_default();
+        let body = std::str::from_utf8(&body).ok().filter(|body| Object::parse(body).is_some());
+        let body = body.ok_or_else(|| ProxyError::BadRequest("the body is no JSON object".into()))?;
+        let answer = format!(r#"{{"body":{body},"tokens_received":{received},"tokens_forwarded":{forwarded}}}"#);
+        Ok(reply(StatusCode::OK, JSON, answer))
+    }
+
+    /// The new body unless nothing changes, and its size.
+    async fn shape(
+        &self,
+        route: &Route,
+        parsed: &Parsed,
+        endpoint: Endpoint,
+        path: &str,
+        visitor: Visitor,
+    ) -> (Option<String>, Tokens) {
+        let request = &parsed.request;
+        let key = window::key(self, route, request, window::base(endpoint, path), &visitor.owner.tenant);
+        let model = window::as_asked(self.store.models.get(key).await, request);
+        let is_private = if visitor.is_private { "private" } else { "" };
+        let space = [&*route.name, request.api.path(), "\0compact", is_private];
+        let mut lineage = Lineage::load(&self.store, request, visitor, &space).await;
+        // The place of the cut is held in memory alone. Without it, each call would cut anew and lose the prompt cache.
+        lineage.origin = Arc::new(Origin { is_private: true, ..Origin::clone(&lineage.origin) });
+        lineage.snapshot.notes = StoredNotes::Fetched(None);
+        let tariff = route.tariff(request.envelope.model.as_deref());
+        let limits = Limits::new(&route.engine, model).priced(request, &tariff);
+        let plan = || {
+            let decision = engine::decide(request, &lineage.snapshot, &limits, now()).ok()?;
+            let extras = Extras { marks_cache: route.cache_markers, ..Extras::default() };
+            Some((write::render(parsed, &decision.view, extras), decision))
+        };
+        let Some((body, decision)) = self.cpu.run(parsed.size, plan).await else { return (None, request.tokens) };
+        lineage.commit(&self.store, request, &decision, Mode::Shape).await;
+        (body, decision.tokens)
+    }
+}

@@ -1,0 +1,139 @@
+//! One connection: its handshake, its protocol, and the answer to one that is turned away.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::server::conn::auto::Builder;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tokio_io_timeout::TimeoutWriter;
+use tokio_rustls::TlsAcceptor;
+
+use super::{App, guard, respond};
+use crate::http::error::ProxyError;
+use crate::model::Api;
+
+/// Each connection keeps a buffer as large as its largest read. It has to hold a request's headers.
+const READ_BUFFER: usize = guard::HEADER_BYTES + (8 << 10);
+const REFUSAL_TIME: Duration = Duration::from_secs(1);
+/// The first byte of every TLS connection.
+const HANDSHAKE: u8 = 0x16;
+
+pub struct Connections {
+    app: Arc<App>,
+    builder: Builder<TokioExecutor>,
+    header_time: Duration,
+    /// With HTTP/2, and without.
+    tls: Option<[TlsAcceptor; 2]>,
+}
+
+impl Connections {
+    pub fn new(app: Arc<App>) -> Self {
+        let header_time = app.config.load().limits.header_time.0;
+        let mut builder = Builder::new(TokioExecutor::new());
+        builder.http1().timer(TokioTimer::new()).header_read_timeout(header_time).max_buf_size(READ_BUFFER);
+        builder
+            .http2()
+            .timer(TokioTimer::new())
+            .keep_alive_interval(header_time)
+            .max_header_list_size(READ_BUFFER as u32);
+        let tls = app.tls.clone().map(|plain| {
+            let mut both = plain.clone();
+            both.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+            [both, plain].map(|config| Arc::new(config).into())
+        });
+        Self { app, builder, header_time, tls }
+    }
+
+    pub async fn serve(&self, stream: TcpStream) {
+        let _ = stream.set_nodelay(true);
+        match &self.tls {
+            None => self.speak(stream).await,
+            // Boxed, so that a plain connection does not carry its state.
+            Some([tls, _]) => Box::pin(self.serve_securely(tls, stream)).await,
+        }
+    }
+
+    async fn serve_securely(&self, tls: &TlsAcceptor, stream: TcpStream) {
+        let handshake = async {
+            let mut first = [0];
+            stream.peek(&mut first).await.ok()?;
+            if first != [HANDSHAKE] {
+                let error = ProxyError::BadRequest("this port speaks TLS; begin the URL with https://".into());
+                let _ = timeout(REFUSAL_TIME, refuse(stream, error)).await;
+                return None;
+            }
+            tls.accept(stream).await.ok()
+        };
+        let secured = self.app.draining.run_until_cancelled(timeout(self.header_time, handshake)).await;
+        if let Some(Ok(Some(stream))) = secured {
+            self.speak(stream).await;
+        }
+    }
+
+    async fn speak(&self, stream: impl AsyncRead + AsyncWrite + Send + 'static) {
+        let app = self.app.clone();
+        // A client that has stopped reading would hold its request's memory for ever.
+        let mut stream = TimeoutWriter::new(stream);
+        stream.set_timeout(Some(app.config.load().limits.body_idle.0));
+        let (has_spoken, draining) = (Arc::new(AtomicBool::new(false)), app.draining.child_token());
+        let speaks = has_spoken.clone();
+        let service = service_fn(move |request| {
+            speaks.store(true, Relaxed);
+            // Boxed, so that an idle connection does not carry a request's state.
+            Box::pin(respond(app.clone(), request))
+        });
+        let mut connection = std::pin::pin!(self.builder.serve_connection(TokioIo::new(Box::pin(stream)), service));
+        // hyper's own deadline starts only once the first bytes have told it the protocol.
+        let stays_silent = async {
+            tokio::time::sleep(self.header_time).await;
+            if has_spoken.load(Relaxed) {
+                std::future::pending::<()>().await;
+            }
+        };
+        tokio::select! {
+            biased;
+            _ = connection.as_mut() => {}
+            () = stays_silent => {}
+            () = draining.cancelled() => {
+                connection.as_mut().graceful_shutdown();
+                let _ = connection.await;
+            }
+        }
+    }
+
+    pub async fn turn_away(&self, stream: TcpStream) {
+        let error = ProxyError::Busy("connections");
+        let refusal = async {
+            match &self.tls {
+                Some([_, tls]) => refuse(tls.accept(stream).await?, error).await,
+                None => refuse(stream, error).await,
+            }
+        };
+        let _ = timeout(REFUSAL_TIME, refusal).await;
+    }
+}
+
+async fn refuse(mut stream: impl AsyncRead + AsyncWrite + Unpin, error: ProxyError) -> std::io::Result<()> {
+    let (status, code) = error.status_and_code();
+    let body = Api::Chat.replies().error(status, code, &error.message());
+    let mut unread = [0; 1024];
+    // A client that is answered before it has asked takes the answer for an error of the connection.
+    let mut is_open = stream.read(&mut unread).await? > 0;
+    let retry = if status.is_server_error() { "retry-after: 1\r\n" } else { "" };
+    let head = format!(
+        "HTTP/1.1 {status}\r\ncontent-type: application/json\r\n{retry}connection: close\r\ncontent-length: {}",
+        body.len()
+    );
+    stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).await?;
+    stream.shutdown().await?;
+    // Closing on unread bytes would reset the connection and lose the answer.
+    while is_open {
+        is_open = stream.read(&mut unread).await? > 0;
+    }
+    Ok(())
+}

@@ -1,0 +1,53 @@
+//! Linux and macOS.
+
+pub mod child;
+mod witness;
+
+use std::fs::{DirBuilder, OpenOptions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use super::Order;
+
+pub struct Orders {
+    hangup: Signal,
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl Orders {
+    pub fn listen() -> io::Result<Self> {
+        // A limit on file size then fails a write, as a full disk does, instead of ending the process.
+        drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
+        Ok(Self {
+            hangup: signal(SignalKind::hangup())?,
+            terminate: signal(SignalKind::terminate())?,
+            interrupt: signal(SignalKind::interrupt())?,
+        })
+    }
+
+    pub async fn next(&mut self) -> Order {
+        tokio::select! {
+            _ = self.hangup.recv() => Order::Reload,
+            _ = self.terminate.recv() => Order::Stop,
+            _ = self.interrupt.recv() => Order::Interrupt,
+        }
+    }
+}
+
+/// Lets a weir that has just restarted take its address again.
+pub fn reuse_address(socket: &tokio::net::TcpSocket) -> io::Result<()> {
+    socket.set_reuseaddr(true)
+}
+
+pub fn private_file() -> OpenOptions {
+    OpenOptions::new().mode(0o600).clone()
+}
+
+pub fn private_folder() -> DirBuilder {
+    let mut folder = DirBuilder::new();
+    folder.mode(0o700);
+    folder
+}

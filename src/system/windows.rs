@@ -1,0 +1,72 @@
+//! Windows. A file inherits the rights of its folder, and the default data directory is its user's alone.
+
+use std::fs::{DirBuilder, OpenOptions};
+use std::io;
+
+use tokio::signal::windows::{CtrlBreak, CtrlC, CtrlClose, ctrl_break, ctrl_c, ctrl_close};
+
+use super::Order;
+
+pub struct Orders {
+    pause: CtrlBreak,
+    close: CtrlClose,
+    interrupt: CtrlC,
+}
+
+impl Orders {
+    pub fn listen() -> io::Result<Self> {
+        Ok(Self { pause: ctrl_break()?, close: ctrl_close()?, interrupt: ctrl_c()? })
+    }
+
+    pub async fn next(&mut self) -> Order {
+        tokio::select! {
+            _ = self.pause.recv() => Order::Reload,
+            _ = self.close.recv() => Order::Stop,
+            _ = self.interrupt.recv() => Order::Interrupt,
+        }
+    }
+}
+
+/// Windows does so by itself. Its option of that name would let two programs share a port.
+pub fn reuse_address(_socket: &tokio::net::TcpSocket) -> io::Result<()> {
+    Ok(())
+}
+
+pub fn private_file() -> OpenOptions {
+    OpenOptions::new()
+}
+
+pub fn private_folder() -> DirBuilder {
+    DirBuilder::new()
+}
+
+pub mod child {
+    use std::ffi::OsStr;
+    use std::io;
+    use std::path::Path;
+    use std::process::Command;
+
+    pub struct Ending(i32);
+
+    impl Ending {
+        pub fn repeat(self) -> ! {
+            std::process::exit(self.0)
+        }
+    }
+
+    /// npm installs a program as a `.cmd` file, which `Command` does not look for.
+    pub fn command(program: &OsStr) -> Command {
+        Command::new(which::which(program).unwrap_or_else(|_| program.into()))
+    }
+
+    pub fn run(command: &mut Command) -> io::Result<Ending> {
+        // The console sends Ctrl-C to the program too, and it is the program's to act on.
+        let _orders = super::Orders::listen()?;
+        Ok(Ending(command.status()?.code().unwrap_or(1)))
+    }
+
+    /// Windows does not tell which processes have a variable.
+    pub fn left_behind(_variable: &str, _value: &Path) -> Vec<String> {
+        Vec::new()
+    }
+}
