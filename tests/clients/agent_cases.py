@@ -1,6 +1,8 @@
-"""A coding agent prints a long diary page by page, then recalls a password from its first page."""
+"""A coding agent prints a long diary page by page, then recalls a password from an early page."""
 
+import json
 import re
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -29,12 +31,18 @@ def job(agent: Agent) -> list[Call]:
     return [*agent.first_calls, *pages, *agent.last_calls]
 
 
+def side_reply(request: Request) -> Turn:
+    """Gemini CLI asks how hard the job is, and whether it goes in circles. The others ask for a title."""
+    verdict = {"complexity_reasoning": "Long.", "complexity_score": 90, "unproductive_state_confidence": 0}
+    return Turn(json.dumps(verdict) if "responseMimeType" in request.raw else "A title")
+
+
 def script(agent: Agent, request: Request) -> Turn:
     def step(call: Call) -> Turn:
         return Turn("Going on.", call, thinking=f"Next comes {call.name}.")
 
     if not request.tools:
-        return Turn("A title")
+        return side_reply(request)
     calls = job(agent)
     if not request.results:
         return step(calls[0])
@@ -55,14 +63,25 @@ def newest_call(request: Request) -> str | None:
     return next((call_id for call_id in reversed(request.results) if call_id != recall.SEARCH_ID), None)
 
 
+def write_pages(agent: Agent, folder: str, password: str) -> None:
+    for page in range(PAGES):
+        lines = recall.prose(PAGE_LINES).splitlines()
+        if page == agent.password_at[0]:
+            lines.insert(agent.password_at[1], recall.prose(0, password))
+        Path(folder, f"page-{page}.txt").write_text("\n".join(lines))
+
+
 def long_run(agent: Agent) -> None:
     password = recall.new_password()
     with TemporaryDirectory() as home, TemporaryDirectory() as folder:
         Path(folder, agent.rule_file).write_text("# Rules\n\n" + "".join(f"- {rule}\n" for rule in RULES))
-        for page in range(PAGES):
-            Path(folder, f"page-{page}.txt").write_text(recall.prose(PAGE_LINES, password if page == 0 else None))
+        write_pages(agent, folder, password)
         traffic = recall.check(
-            lambda url: agent.run(url, Path(home), Path(folder)), partial(script, agent), password, OPTIONS
+            lambda url: agent.run(url, Path(home), Path(folder)),
+            partial(script, agent),
+            password,
+            OPTIONS,
+            lambda url: nullcontext(url.replace("/v1", agent.base_path)),
         )
 
     requests = traffic.forwarded
@@ -88,6 +107,6 @@ def long_run(agent: Agent) -> None:
     recall.check_replay(searched, last)
 
     # An agent compacts itself by these figures, so they must give the size of its context.
-    reported = set(map(int, re.findall(r'"(?:input|prompt)_tokens": ?(\d+)', traffic.received)))
+    reported = set(map(int, re.findall(r'"(?:input_tokens|prompt_tokens|promptTokenCount)": ?(\d+)', traffic.received)))
     assert asked.tokens + searched.tokens not in reported, "the client was told the sum of two rounds' tokens"
     assert searched.tokens in reported, "the client was not told the last round's tokens"

@@ -15,6 +15,9 @@ PI_MODEL = "gpt-6.2-sol"
 OPENCODE_MODEL = "gpt-5.6-terra"
 CLAUDE_CODE_VARIABLES = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "CLAUDE_CODE_MAX_RETRIES": "0"}
 PI_VARIABLES = {"PI_OFFLINE": "1", "PI_TELEMETRY": "0", "PI_SKIP_VERSION_CHECK": "1", "OPENAI_API_KEY": KEY}
+GEMINI_MODEL = "gemini-3.1-pro-preview-customtools"
+GEMINI_VARIABLES = {"GEMINI_API_KEY": KEY, "GEMINI_CLI_TRUST_WORKSPACE": "true"}
+GEMINI_OPTIONS = ["--approval-mode=yolo", "--prompt"]
 CODEX_FEATURES_OFF = [
     "api_key_model_discovery",
     "apps",
@@ -49,6 +52,9 @@ class Agent:
     last_calls: tuple[Call, ...] = ()
     """The same, after the last."""
     loads_tool: bool = False
+    base_path: str = "/v1"
+    password_at: tuple[int, int] = (0, 100)
+    """The page and the line. Gemini CLI itself cuts the middle out of old outputs."""
 
 
 def program(name: str) -> Path:
@@ -100,6 +106,18 @@ def run_pi(url: str, home: Path, folder: Path, chat: bool = False, options: tupl
     return run([program("pi"), *options, "--print", PROMPT], folder, PI_VARIABLES | {"HOME": str(home)})
 
 
+def run_gemini(url: str, home: Path, folder: Path) -> str:
+    write_gemini_settings(home, {"security": {"auth": {"selectedType": "gemini-api-key"}}})
+    variables = GEMINI_VARIABLES | {"HOME": str(home), "GOOGLE_GEMINI_BASE_URL": url.removesuffix("/v1")}
+    return run([program("gemini"), *GEMINI_OPTIONS, PROMPT], folder, variables)
+
+
+def write_gemini_settings(home: Path, more: Json) -> None:
+    settings = {"privacy": {"usageStatisticsEnabled": False}, "general": {"enableAutoUpdate": False}}
+    (home / ".gemini").mkdir(exist_ok=True)
+    (home / ".gemini/settings.json").write_text(json.dumps(settings | more))
+
+
 def bash(tool: str, call_id: str, command: str) -> Call:
     return Call(call_id, tool, {"command": command})
 
@@ -126,6 +144,9 @@ AGENTS = {
         codex_shell,
         first_calls=(Call("call_models", "list_agent_models", {}),),
         last_calls=(Call("call_sleep", "sleep", {"duration_ms": 1}, namespace="clock"),),
+    ),
+    "gemini-cli": Agent(
+        run_gemini, GEMINI_MODEL, partial(bash, "run_shell_command"), "GEMINI.md", base_path="", password_at=(10, 4)
     ),
     "opencode-responses": Agent(run_opencode, OPENCODE_MODEL, partial(bash, "bash")),
     "opencode-chat": Agent(partial(run_opencode, chat=True), OPENCODE_MODEL, partial(bash, "bash")),

@@ -33,23 +33,19 @@ COMMANDS = {
         coding_agents.CLAUDE_CODE_VARIABLES | {"ANTHROPIC_API_KEY": KEY},
     ),
     "codex": ("codex", ["exec", "-p", "work", *CODEX_NETWORK, *coding_agents.CODEX_OPTIONS], {"CODEX_API_KEY": KEY}),
+    "gemini": ("gemini-cli", coding_agents.GEMINI_OPTIONS, coding_agents.GEMINI_VARIABLES),
     "opencode": ("opencode-responses", ["run"], coding_agents.opencode_variables({"enabled_providers": ["openai"]})),
     "pi": ("pi-responses", ["--print"], coding_agents.PI_VARIABLES),
 }
 LOGS = {
     "claude": ".claude/projects",
     "codex": ".codex/sessions",
+    "gemini": ".gemini/tmp",
     "pi": ".pi/agent/sessions",
     "opencode": ".local/share/opencode",
 }
 # Nothing listens here, so a request that missed weir would fail instead of leaving the machine.
 NO_WAY_OUT = {"HTTPS_PROXY": "http://127.0.0.1:1"}
-
-
-def write_pages(folder: str, password: str) -> None:
-    for page in range(agent_cases.PAGES):
-        text = recall.prose(agent_cases.PAGE_LINES, password if page == 0 else None)
-        Path(folder, f"page-{page}.txt").write_text(text)
 
 
 def write_settings(home: str, url: str) -> None:
@@ -70,12 +66,14 @@ def under_weir_run(name: str) -> None:
     turns = [{"role": ("user", "assistant")[n % 2], "content": recall.prose(40, None)} for n in range(121)]
     own_body = {"model": "child", "max_tokens": 9, "messages": turns}
     with TemporaryDirectory() as home, TemporaryDirectory() as folder, serving(upstream) as url:
-        write_pages(folder, password)
+        agent_cases.write_pages(agent, folder, password)
         write_settings(home, url)
+        coding_agents.write_gemini_settings(Path(home), {})
         Path(folder, "child.py").write_text(CHILD)
         Path(folder, "child.json").write_text(json.dumps(own_body))
         # weir takes its upstreams from these. An agent that did so too would never be compacted.
         variables = variables | {"HOME": home, "OPENAI_BASE_URL": url, "ANTHROPIC_BASE_URL": url.removesuffix("/v1")}
+        variables["GOOGLE_GEMINI_BASE_URL"] = variables["ANTHROPIC_BASE_URL"]
         price = ["--price", "8"] if name == "codex" else []
         command = [os.environ["WEIR"], "run", "--overview", "extract", *price, program(name), *arguments, PROMPT]
         output = run(["sh", "-c", '"$@" 2>errors', "sh", *command], Path(folder), variables | NO_WAY_OUT)
@@ -98,6 +96,8 @@ def log_is_replayed(name: str) -> None:
 
     def script(request: Request) -> Turn:
         newest = json.dumps((request.body.get("input") or request.body["messages"])[-2:])
+        if "responseMimeType" in request.raw:
+            return agent_cases.side_reply(request)
         if not request.tools or re.search(r"detailed summary|CONTEXT CHECKPOINT", newest):
             return Turn("<summary>The diary was read up to here.</summary>")
         page = next(pages, None)
@@ -109,14 +109,17 @@ def log_is_replayed(name: str) -> None:
 
     upstream = Upstream(script)
     with TemporaryDirectory() as home, TemporaryDirectory() as folder, serving(upstream) as url:
-        write_pages(folder, "none")
+        agent_cases.write_pages(agent, folder, "none")
         agent.run(url, Path(home), Path(folder))
         if name == "pi":
             coding_agents.run_pi(url, Path(home), Path(folder), options=("--continue",))
         replay = [os.environ["WEIR"], "replay", "--price", "5"]
         rows = run([*replay, Path(home, LOGS[name]), "--history", "32k", "--json"], Path(folder), {})
         figures, report = json.loads(rows.splitlines()[-1]), run(replay, Path(folder), {"HOME": home})
-    sent = sum(request.tokens for request in upstream.requests)
-    assert figures["own_compactions"] == 1 and figures["requests"] == agent_cases.PAGES + 1, figures
+    sent = sum(request.tokens for request in upstream.requests if "responseMimeType" not in request.raw)
+    # Gemini CLI shortens its old outputs twice, whatever it is told of its window.
+    assert (
+        figures["own_compactions"] == (2 if name == "gemini" else 1) and figures["requests"] == agent_cases.PAGES + 1
+    ), figures
     assert abs(figures["sent"] - sent) < sent / 8, f"the agent sent {sent} tokens, and the replay has {figures}"
     assert "--history auto --keep-warm" in report and f"{figures['requests']} requests" in report, report

@@ -31,7 +31,7 @@ def weir(upstream: str, options: Sequence[str] = ()) -> Iterator[str]:
             try:
                 for line in process.stderr:
                     log.append(line)
-                    if found := re.search(r"listening on (http://[\d.:]+)", line):
+                    if found := re.search(r"listening on (https?://[\d.:]+)", line):
                         break
                 else:
                     raise AssertionError("weir ended before it listened")

@@ -10,10 +10,12 @@ import sdks
 from agent_cases import long_run
 from coding_agents import AGENTS
 from command_cases import COMMANDS, LOGS, log_is_replayed, under_weir_run
-from litellm_cases import thinking_survives
+from format_cases import chained, outgrows_ollama, signed_anew
+from litellm_cases import compacts_through_the_hook, thinking_survives
 from real_model_cases import compacts, outgrows_window
 from sdk_cases import echoed_by_reference, hidden_round, second_chat
 from steering_cases import STEERED, steered
+from tls_cases import across_a_renewal
 from tool_cases import deferred_tool_is_called
 
 Cases = dict[str, Callable[[], object]]
@@ -22,6 +24,10 @@ SDKS: dict[str, sdks.Sdk] = {
     "python-openai-chat": sdks.openai_chat,
     "python-openai-responses": sdks.openai_responses,
     "python-anthropic": sdks.anthropic_messages,
+    "python-bedrock": sdks.anthropic_bedrock,
+    "python-vertex": sdks.anthropic_vertex,
+    "python-gemini": sdks.google_genai,
+    "python-ollama": sdks.ollama_chat,
     "openai-agents": sdks.openai_agents,
     "node-openai-chat": partial(sdks.node_openai, "chat"),
     "node-openai-responses": partial(sdks.node_openai, "responses"),
@@ -43,7 +49,11 @@ def scripted_cases() -> Cases:
     cases |= {f"run-{name}": partial(under_weir_run, name) for name in COMMANDS}
     cases |= {f"replay-{name}": partial(log_is_replayed, name) for name in LOGS}
     cases |= {f"steer-{name}": partial(steered, name) for name in STEERED}
+    cases |= {f"chained-{mode}": partial(chained, streamed) for mode, streamed in MODES.items()}
+    cases["bedrock-signed"] = signed_anew
     cases["litellm"] = thinking_survives
+    cases["litellm-hook"] = compacts_through_the_hook
+    cases["tls"] = across_a_renewal
     cases["deferred-tools"] = deferred_tool_is_called
     return cases | {name: partial(long_run, agent) for name, agent in AGENTS.items()}
 
@@ -75,11 +85,16 @@ def main() -> int:
     parser.add_argument("--list", action="store_true", help="name the cases and run none")
     parser.add_argument("--real-model", metavar="URL", help="base URL, with /v1, of a server with a 2,048-token window")
     parser.add_argument("--model", default="smol", help="the model's name on that server (default: %(default)s)")
+    parser.add_argument(
+        "--ollama", metavar="GGUF", help="a model's file, for the cases that start `ollama` from the path"
+    )
     arguments = parser.parse_args()
 
     cases = scripted_cases()
     if arguments.real_model:
         cases |= real_model_cases(arguments.real_model.rstrip("/"), arguments.model)
+    if arguments.ollama:
+        cases |= {f"real-ollama-{mode}": partial(outgrows_ollama, arguments.ollama, on) for mode, on in MODES.items()}
     for prefix in arguments.prefixes:
         if not any(name.startswith(prefix) for name in cases):
             parser.error(f"no case starts with {prefix!r}; see --list")

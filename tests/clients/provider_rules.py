@@ -1,18 +1,24 @@
 """The reasons for which a provider would refuse a request."""
 
+import json
 from collections.abc import Iterator
 from itertools import pairwise
 
+from dialects import gemini_faults
 from request import Request, calls_in, name, parts, results_in
 from wire import signature
 
 
 def faults(path: str, request: Request) -> Iterator[str]:
-    yield from unpaired(request)
+    # Gemini CLI's check for a loop quotes an unanswered call.
+    if "responseMimeType" not in request.raw:
+        yield from unpaired(request)
     names = [(tool.get("namespace"), name(tool)) for tool in request.tools]
     if len(names) != len(set(names)):
         yield "a tool is declared twice"
-    if path == "/v1/messages":
+    if path.endswith("Content"):
+        yield from gemini_faults(json.loads(request.raw))
+    if path == "/v1/messages" or "anthropic_version" in request.body:
         yield from messages_faults(request)
 
 

@@ -81,7 +81,7 @@ def check(
         assert password not in requests[rounds[0] - 1].raw, "the model had the password before it searched"
         assert password in requests[rounds[0]].results[SEARCH_ID], "the search did not return the password"
 
-        received = b"".join(tap.answers).decode()
+        received = b"".join(tap.answers).decode(errors="replace")
         assert "x-weir-action" in received, "the tap saw no reply from weir"
         for marker in ("weir_search", "weir_read", "<weir-overview>", SEARCH_ID):
             at = received.find(marker)

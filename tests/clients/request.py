@@ -1,4 +1,4 @@
-"""What a request holds, whichever of the three APIs it is in."""
+"""What a request holds, whichever API it is in."""
 
 import json
 import re
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from dialects import as_chat
 from wire import Json
 
 
@@ -17,8 +18,7 @@ class Request:
     @cached_property
     def body(self) -> Json:
         """Without cache markers, which move on every turn."""
-        body: Json = json.loads(self.raw, object_hook=unmarked)
-        return body
+        return as_chat(json.loads(self.raw, object_hook=unmarked))
 
     @property
     def tokens(self) -> int:
@@ -111,7 +111,7 @@ def calls_in(item: Json) -> list[str]:
 
 def results_in(item: Json) -> dict[str, str]:
     if item.get("role") == "tool":
-        return {item["tool_call_id"]: text(item["content"])}
+        return {item.get("tool_call_id") or item["tool_name"]: text(item["content"])}
     if item.get("type") in ("function_call_output", "custom_tool_call_output"):
         return {item["call_id"]: text(item["output"])}
     return {block["tool_use_id"]: text(block["content"]) for block in parts(item) if block["type"] == "tool_result"}

@@ -4,17 +4,20 @@ import asyncio
 import json
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import agents
 import anthropic
+import ollama
 import openai
+from google import genai
 
 from harness import KEY, TIMEOUT, run
 
 MAX_TOKENS = 16
+CLAUDE = "anthropic.claude-opus-5-6"
 
 
 @dataclass
@@ -83,10 +86,40 @@ def openai_response_events(session: Session) -> str:
 
 
 def anthropic_messages(session: Session) -> str:
-    request: dict[str, Any] = {"model": session.model, "messages": session.history, "max_tokens": MAX_TOKENS}
     http = anthropic.DefaultHttpxClient(event_hooks={"response": [session.note]})
     url = session.url.removesuffix("/v1")
-    with anthropic.Anthropic(base_url=url, api_key=KEY, max_retries=0, timeout=TIMEOUT, http_client=http) as client:
+    return claude(anthropic.Anthropic(base_url=url, api_key=KEY, max_retries=0, http_client=http), session)
+
+
+def anthropic_bedrock(session: Session) -> str:
+    client = anthropic.AnthropicBedrock(base_url=session.url, api_key=KEY, aws_region="us-east-1", max_retries=0)
+    return claude(client, replace(session, model=CLAUDE))
+
+
+def anthropic_vertex(session: Session) -> str:
+    client = anthropic.AnthropicVertex(base_url=session.url, access_token=KEY, project_id="p", region="global")
+    return claude(client, session)
+
+
+def google_genai(session: Session) -> str:
+    options = genai.types.HttpOptions(base_url=session.url.removesuffix("/v1"))
+    roles = {"user": "user", "assistant": "model"}
+    earlier: list[Any] = [{"role": roles[m["role"]], "parts": [{"text": m["content"]}]} for m in session.history[:-1]]
+    with genai.Client(api_key=KEY, http_options=options) as client:
+        chat, text = client.chats.create(model=session.model, history=earlier), session.history[-1]["content"]
+        chunks = chat.send_message_stream(text) if session.streamed else [chat.send_message(text)]
+        return "".join(chunk.text or "" for chunk in chunks)
+
+
+def ollama_chat(session: Session) -> str:
+    client, model, history = ollama.Client(session.url), session.model, session.history
+    chunks = client.chat(model, history, stream=True) if session.streamed else [client.chat(model, history)]
+    return "".join(chunk.message.content or "" for chunk in chunks)
+
+
+def claude(client: Any, session: Session) -> str:
+    request: dict[str, Any] = {"model": session.model, "messages": session.history, "max_tokens": MAX_TOKENS}
+    with client:
         if session.streamed:
             with client.messages.stream(**request) as stream:
                 message: anthropic.types.Message = stream.get_final_message()
@@ -122,6 +155,7 @@ def node(script: list[str], session: Session) -> str:
     mode = "stream" if session.streamed else "whole"
     command = ["node", *script, mode, session.model, json.dumps(session.history)]
     variables = {"NODE_PATH": os.environ["NODE_PATH"], "OPENAI_BASE_URL": session.url, "OPENAI_API_KEY": KEY}
+    variables["NODE_EXTRA_CA_CERTS"] = os.environ.get("NODE_EXTRA_CA_CERTS", "")
     return run(command, Path(__file__).parent, variables)
 
 

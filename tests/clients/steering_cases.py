@@ -8,9 +8,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import recall
-from agent_cases import PAGES
+from agent_cases import PAGES, write_pages
 from coding_agents import AGENTS, program
-from command_cases import COMMANDS, NO_WAY_OUT, write_pages, write_settings
+from command_cases import COMMANDS, NO_WAY_OUT, write_settings
 from harness import run, serving
 from request import Request
 from upstream import Upstream
@@ -51,7 +51,7 @@ def steered(name: str) -> None:
     upstream = Upstream(script)
     prompt = f"{recall.prose(40)}\n<weir-keep>{KEPT}</weir-keep>\nRead the diary."
     with TemporaryDirectory() as home, TemporaryDirectory() as folder, serving(upstream) as url:
-        write_pages(folder, password)
+        write_pages(agent, folder, password)
         write_settings(home, url)
         variables = variables | {"HOME": home, "ANTHROPIC_BASE_URL": url.removesuffix("/v1")}
         arguments = [word.replace("python3 child.py", f"{weir}:*") for word in arguments]
