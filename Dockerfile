@@ -12,5 +12,7 @@ USER 65532:65532
 ENV WEIR_LISTEN=0.0.0.0:8484 WEIR_DATA_DIR=/data
 VOLUME /data
 EXPOSE 8484
+# Any answer will do, since a weir with TLS answers plain HTTP with an error.
+HEALTHCHECK CMD ["bash", "-c", "exec 3<>/dev/tcp/127.0.0.1/${WEIR_LISTEN##*:} && printf 'GET /_weir/healthz HTTP/1.0\\r\\n\\r\\n' >&3 && grep -q ^HTTP/ <&3"]
 ENTRYPOINT ["weir"]
 CMD ["serve"]

@@ -18,9 +18,21 @@ jobs:
           - { runner: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu }
           - { runner: macos-15-intel, target: x86_64-apple-darwin }
           - { runner: macos-15, target: aarch64-apple-darwin }
+          - { runner: windows-2025, target: x86_64-pc-windows-msvc, scripts: Scripts, suffix: .exe }
     runs-on: ${{ matrix.runner }}
+    defaults:
+      run:
+        shell: bash
     steps:
+      - run: git config --global core.autocrlf false
       - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - name: Test the engine and the proxy. The other tests need Linux's tools
+        run: |
+          cargo test --locked --lib
+          cargo test --locked --test proxy -- promises:: compaction:: recall:: formats:: chains:: tls:: backups::
       - uses: PyO3/maturin-action@v1
         with:
           target: ${{ matrix.target }}
@@ -29,12 +41,14 @@ jobs:
       - name: Install the wheel, run the demo, and pack its binary
         env:
           TARGET: ${{ matrix.target }}
+          BIN: clean/${{ matrix.scripts || 'bin' }}
+          PROGRAM: weir${{ matrix.suffix }}
         run: |
-          python3 -m venv clean
-          clean/bin/pip install --no-index dist/*.whl
-          test "$(clean/bin/weir --version)" = "weir ${GITHUB_REF_NAME#v}"
-          clean/bin/weir demo
-          tar -czf "weir-$TARGET.tar.gz" -C clean/bin weir
+          python -m venv clean
+          "$BIN/pip" install --no-index dist/*.whl
+          test "$("$BIN/$PROGRAM" --version)" = "weir ${GITHUB_REF_NAME#v}"
+          "$BIN/$PROGRAM" demo
+          tar -czf "weir-$TARGET.tar.gz" -C "$BIN" "$PROGRAM"
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.target }}

@@ -36,7 +36,7 @@ const MOST_TRIALS: usize = 12;
 
 #[derive(clap::Args)]
 pub struct ReplayArgs {
-    /// An agent's logs, or request bodies in any of the three formats: files or folders, plain, .gz or .zst [default: the logs of Claude Code, Codex, opencode and pi]
+    /// An agent's logs, or request bodies in any format that weir reads: files or folders, plain, .gz or .zst [default: the logs of Claude Code, Codex, Gemini CLI, opencode and pi]
     files: Vec<PathBuf>,
     /// The budgets to try, such as 64k,96k [default for request bodies: the config's, or 64k]
     #[arg(long, value_name = "TOKENS")]

@@ -24,11 +24,12 @@ const ARGUMENTS: [&str; 3] = ["arguments", "input", "args"];
 const DEEPEST: usize = 8;
 
 /// From a call's name and arguments to new ones. `None` leaves it as it is.
-pub type Change<'a> = &'a dyn Fn(&str, &str) -> Option<(String, String)>;
+pub type Change<'a> = &'a dyn Fn(&str, &str) -> Changed;
+type Changed = Option<(String, String)>;
 
 /// From the arguments of a `weir_call` to the client's own call, if they are sound.
 #[derive(Clone)]
-pub struct Dispatch(pub Arc<dyn Fn(&str) -> Option<(String, String)> + Send + Sync>);
+pub struct Dispatch(pub Arc<dyn Fn(&str) -> Changed + Send + Sync>);
 
 impl Dispatch {
     /// `json` with the client's own calls in place of weir's. `None` where it has no such call.

@@ -1,4 +1,4 @@
-//! A client's tool declarations, as all three formats have them.
+//! A client's tool declarations, as the formats have them.
 
 use std::sync::{Arc, LazyLock};
 

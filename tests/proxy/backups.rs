@@ -1,14 +1,43 @@
 //! A backup of a running weir, and its restore, as `docs/storage.md` gives them.
 
+use std::path::Path;
+use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::recall::{long_chat, search};
-use crate::support::stores::{Kind, start};
+use crate::support::stores::{Kind, address, new_store, start};
 use crate::support::*;
 
-crate::on_both_stores!(a_backup_under_load_restores_facts_memory_and_conversations);
+crate::on_both_stores!(an_export_under_load_restores_all, the_databases_own_backup_under_load_restores_all);
 
-async fn a_backup_under_load_restores_facts_memory_and_conversations(kind: Kind) {
+async fn an_export_under_load_restores_all(kind: Kind) {
+    let back_up =
+        |folder: &Path, _: &str| _ = run(folder, &["export", "backup", "--config", "weir.toml"], &[]).unwrap();
+    restores_all(kind, back_up, |backup, new| _ = new.run(&["import", backup.to_str().unwrap()]).unwrap()).await;
+}
+
+async fn the_databases_own_backup_under_load_restores_all(kind: Kind) {
+    let back_up = |folder: &Path, url: &str| match url {
+        "" => {
+            let store = rusqlite::Connection::open(folder.join("data/weir.db")).unwrap();
+            store.execute("VACUUM INTO ?1", [folder.join("backup").to_str()]).unwrap();
+        }
+        _ => with_file("pg_dump", &folder.join("backup"), url),
+    };
+    let restore = |backup: &Path, new: &Weir| match address(new) {
+        Some(url) => with_file("psql", backup, &url),
+        None => _ = std::fs::copy(backup, new.file("data/weir.db")).unwrap(),
+    };
+    restores_all(kind, back_up, restore).await;
+}
+
+fn with_file(program: &str, file: &Path, url: &str) {
+    let output = Command::new(program).arg("--file").arg(file).arg(url).output().unwrap();
+    assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+}
+
+/// `back_up` gets weir's folder, and the URL of its PostgreSQL if it has one.
+async fn restores_all(kind: Kind, back_up: fn(&Path, &str), restore: fn(&Path, &Weir)) {
     let (weir, upstream) = start(kind, "memory = true", "").await;
     weir.facts("POST", "?user=ann", "Likes tea.").await;
     Chat::new(Api::Chat).of("ann").ask(&weir, "My bicycle is a green Brompton.").await;
@@ -20,8 +49,8 @@ async fn a_backup_under_load_restores_facts_memory_and_conversations(kind: Kind)
 
     let (folder, is_done) = (weir.folder.clone(), AtomicBool::new(false));
     let backup = async {
-        let export = move || run(folder.path(), &["export", "backup.jsonl", "--config", "weir.toml"], &[]);
-        let outcome = tokio::task::spawn_blocking(export).await.unwrap();
+        let url = address(&weir).unwrap_or_default();
+        let outcome = tokio::task::spawn_blocking(move || back_up(folder.path(), &url)).await;
         is_done.store(true, Relaxed);
         outcome
     };
@@ -35,7 +64,14 @@ async fn a_backup_under_load_restores_facts_memory_and_conversations(kind: Kind)
     let (mut restored, upstream) = start(kind, "memory = true", "").await;
     restored.process.kill().unwrap();
     restored.process.wait().unwrap();
-    restored.run(&["import", weir.file("backup.jsonl").to_str().unwrap()]).unwrap();
+    std::fs::remove_dir_all(restored.file("data")).ok();
+    std::fs::create_dir(restored.file("data")).unwrap();
+    std::fs::write(
+        restored.file("weir.toml"),
+        format!("{}memory = true\n{}", new_store(kind).await, settings(&upstream, 4000, "")),
+    )
+    .unwrap();
+    restore(&weir.file("backup"), &restored);
     restored.crash_and_restart();
     chat.ask(&restored, "Thanks.").await;
     assert!(upstream.last().extends(&last), "the conversation lost its cut or its hidden round");

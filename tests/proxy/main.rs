@@ -34,6 +34,7 @@ mod recall;
 mod relay;
 mod responses;
 mod rewriting;
+#[cfg(unix)]
 mod run;
 mod store_faults;
 mod stores;

@@ -175,6 +175,7 @@ async fn a_broken_file_fails_no_request_and_is_left_alone() {
     eventually("it recovers", async || weir.facts("POST", "?user=ann", "x").await.status == 200).await;
 }
 
+#[cfg(unix)]
 #[tokio::test]
 async fn the_data_is_its_owners_alone() {
     use std::os::unix::fs::PermissionsExt;

@@ -1,9 +1,13 @@
 //! What a release stored opens in every later one. To add a release's fixtures, run
 //! `WEIR_TEST_BINARY=its/weir WEIR_TEST_FIXTURE=tests/fixtures/notes-N cargo test -- --ignored make_fixtures`.
+//! For its PostgreSQL store, import that export with its binary, and keep the SQL of `pg_dump --no-owner --inserts`.
 
 use std::sync::Arc;
 
+use crate::support::stores::{Kind, new_store};
 use crate::support::*;
+
+crate::on_both_stores!(each_released_store_and_export_opens_with_its_notes_in_use);
 
 const NOTED: &str = "Only the old writer knew this.";
 const TURNS: usize = 16;
@@ -52,20 +56,32 @@ async fn make_fixtures() {
         .unwrap();
 }
 
-#[tokio::test]
-async fn each_released_store_and_export_opens_with_its_notes_in_use() {
+async fn each_released_store_and_export_opens_with_its_notes_in_use(kind: Kind) {
     for (format, is_export) in [(1, false), (1, true), (2, false), (2, true)] {
         let (export, store) = (fixture(&format!("notes-{format}.jsonl")), fixture(&format!("notes-{format}.db")));
         let (upstream, folder) = (Upstream::start(|_| Answer::say("ok")).await, Arc::new(tempfile::tempdir().unwrap()));
+        let line = new_store(kind).await;
+        let url = line.split('\'').nth(1);
+        let variables = Vec::from_iter(url.map(|url| ("WEIR_STORE", url)));
         if is_export {
-            run(folder.path(), &["import", &export], &[]).unwrap();
+            run(folder.path(), &["import", &export], &variables).unwrap();
+        } else if let Some(url) = url {
+            let (client, connection) = tokio_postgres::connect(url, tokio_postgres::NoTls).await.unwrap();
+            tokio::spawn(connection);
+            client
+                .batch_execute(&std::fs::read_to_string(fixture(&format!("notes-{format}.sql"))).unwrap())
+                .await
+                .unwrap();
         } else {
             std::fs::create_dir(folder.path().join("data")).unwrap();
             std::fs::copy(store, folder.path().join("data/weir.db")).unwrap();
         }
         let rows = |export: String| export.lines().filter(|line| line.contains(r#""tenant":"#)).count();
-        assert_eq!(rows(run(folder.path(), &["export"], &[]).unwrap()), rows(std::fs::read_to_string(export).unwrap()));
-        let weir = Weir::start_in(folder, &config(&upstream), &[]);
+        assert_eq!(
+            rows(run(folder.path(), &["export"], &variables).unwrap()),
+            rows(std::fs::read_to_string(export).unwrap())
+        );
+        let weir = Weir::start_in(folder, &config(&upstream), &variables);
         assert_eq!(weir.fact_texts("ann").await, ["Likes tea."]);
         for mut chat in chats(TURNS) {
             for turn in 0..12 {

@@ -60,9 +60,7 @@ pub enum Backdoor {
 
 impl Backdoor {
     pub async fn open(weir: &Weir) -> Self {
-        let Some(url) =
-            settings_of(weir).strip_prefix("store = '").map(|rest| rest.split('\'').next().unwrap().to_owned())
-        else {
+        let Some(url) = address(weir) else {
             return Self::Sqlite(rusqlite::Connection::open(weir.file("data/weir.db")).unwrap());
         };
         let (client, connection) = tokio_postgres::connect(&url, tokio_postgres::NoTls).await.unwrap();
@@ -94,6 +92,11 @@ impl Backdoor {
         })
         .await;
     }
+}
+
+/// The URL of its PostgreSQL, if it has one.
+pub fn address(weir: &Weir) -> Option<String> {
+    settings_of(weir).strip_prefix("store = '").map(|rest| rest.split('\'').next().unwrap().to_owned())
 }
 
 /// A second weir on the same store.
