@@ -13,8 +13,9 @@ use crate::wire::read::Parsed;
 
 /// A title is looked for in this many messages.
 const MOST_UNTYPED: usize = 8;
-/// Enough to tell a secret that begins within the title.
-const TITLE_BYTES: usize = 700;
+const TITLE_LENGTH: usize = 80;
+/// Characters that are no spaces. It is enough to tell a secret that begins within the title.
+const READ_FOR_TITLE: usize = TITLE_LENGTH + 50;
 
 pub fn is_over_budget(request: &Request, decision: &Decision) -> bool {
     decision.tokens > decision.budget && !request.envelope.is_continuation
@@ -50,12 +51,15 @@ pub fn activity(route: &Route, mode: Mode, parsed: &Parsed, lineage: &Lineage, d
         .or_else(|| lineage.is_new_conversation().then(opening).flatten());
     // It leaves out what memory would.
     let title = title.filter(|_| !lineage.origin.is_private);
-    let title = title.and_then(|title| log::split(&title[..title.floor_char_boundary(TITLE_BYTES)]).into_iter().next());
+    let title = title.and_then(|title| {
+        let end = title.char_indices().filter(|(_, c)| !c.is_whitespace()).nth(READ_FOR_TITLE);
+        log::split(&title[..end.map_or(title.len(), |(at, _)| at)]).into_iter().next()
+    });
     Activity {
         origin: lineage.origin.clone(),
         route: route.name.clone(),
         model: one_line(request.envelope.model.as_deref().unwrap_or_default(), 80),
-        title: one_line(&title.unwrap_or_default(), 80),
+        title: one_line(&title.unwrap_or_default(), TITLE_LENGTH),
         at: now(),
         messages: request.leading_messages + conversation.len(),
         shown: shown::name(decision).filter(|_| !mode.is_observed()),

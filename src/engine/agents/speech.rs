@@ -69,7 +69,8 @@ pub fn timeless(text: &str) -> Cow<'_, str> {
 
 /// A person may correct a time once. The same words at a third time are a timer's.
 fn is_timers(conversation: &Conversation, index: usize) -> bool {
-    let Cow::Owned(prompt) = timeless(conversation.entries[index].message().text()) else { return false };
+    let prompt = (index >= 2).then(|| timeless(conversation.entries[index].message().text()));
+    let Some(Cow::Owned(prompt)) = prompt else { return false };
     let earlier = conversation.entries[..index].iter().rev().take(TIMER_LOOK_BACK);
     earlier.filter(|entry| entry.role() == Role::User && timeless(entry.message().text()) == prompt).nth(1).is_some()
 }
@@ -109,7 +110,8 @@ fn unwrapped(message: &str) -> Option<String> {
         Some(marked) => marked[1].to_owned(),
         None if is_template => Some(rest.to_string()).filter(|rest| is_wrapped && !rest.trim().is_empty())?,
         None if is_about_a_chat(message, &words) => return None,
-        None => without_listed_memories(&words),
+        None if words.contains('\n') => without_listed_memories(&words),
+        None => words,
     };
     Some(own.trim().to_owned())
 }
@@ -120,18 +122,21 @@ fn is_about_a_chat(message: &str, words: &str) -> bool {
         &words[..words.floor_char_boundary(ORDER_BYTES)],
         &words[words.floor_char_boundary(words.len().saturating_sub(ORDER_BYTES))..],
     ];
-    let has_turns = pattern!(r"(?im)(?:^|>)\W{0,3}(?:user|human)\W{0,3}:").is_match(message)
+    let has_turns = message.contains('\n')
+        && pattern!(r"(?im)(?:^|>)\W{0,3}(?:user|human)\W{0,3}:").is_match(message)
         && pattern!(r"(?im)^\W{0,3}(?:assistant|ai)\W{0,3}:").is_match(message);
     let names_its_product = pattern!(r"(?i)\b(?:title|tags?|follow.?ups?|summar\w+|quer(?:y|ies)|emoji|topic)\b");
     ends.iter().any(|end| orders_a_title(end) || (has_turns && names_its_product.is_match(end)))
 }
 
 fn orders_a_title(text: &str) -> bool {
-    pattern!(
-        r"(?ix) \b(?:generate|create|write|provide|suggest|give)\b[^.\n]{0,60}\btitle\b[^.\n]{0,80}
+    // One word is found far quicker than the whole pattern.
+    pattern!("(?i)title").is_match(text)
+        && pattern!(
+            r"(?ix) \b(?:generate|create|write|provide|suggest|give)\b[^.\n]{0,60}\btitle\b[^.\n]{0,80}
                 \b(?:this|the|our|following|above)\ (?:conversation|chat|first\ message)\b"
-    )
-    .is_match(text)
+        )
+        .is_match(text)
 }
 
 /// Other memory tools put a heading and a list before the user's words.
