@@ -17,7 +17,7 @@ import httpx
 from litellm.integrations.custom_logger import CustomLogger
 
 # LiteLLM's own fields are no part of a request, and some hold its keys.
-FIELDS = ("model", "messages", "tools", "tool_choice", "response_format", "max_tokens", "max_completion_tokens")
+FIELDS = ("model", "messages", "user", "tools", "tool_choice", "response_format", "max_tokens", "max_completion_tokens")
 
 
 class Compactor(CustomLogger):  # type: ignore[misc]

@@ -57,7 +57,8 @@ fn identity(certificate: &Path, key: &Path) -> Result<CertifiedKey> {
 
 /// `files` are the certificate and its key.
 pub fn server_config(files: [PathBuf; 2]) -> Result<ServerConfig> {
-    let latest = Mutex::new((versions(&files), Arc::new(identity(&files[0], &files[1])?)));
+    let read = versions(&files);
+    let latest = Mutex::new(Latest { read, tried: read, identity: Arc::new(identity(&files[0], &files[1])?) });
     let builder =
         ServerConfig::builder_with_provider(Arc::new(default_provider())).with_safe_default_protocol_versions()?;
     Ok(builder.with_no_client_auth().with_cert_resolver(Arc::new(Renewing { files, latest })))
@@ -73,21 +74,31 @@ fn versions(files: &[PathBuf; 2]) -> Versions {
 #[derive(Debug)]
 struct Renewing {
     files: [PathBuf; 2],
-    latest: Mutex<(Versions, Arc<CertifiedKey>)>,
+    latest: Mutex<Latest>,
+}
+
+#[derive(Debug)]
+struct Latest {
+    identity: Arc<CertifiedKey>,
+    read: Versions,
+    /// A failure is logged once, and tried again, since a file's rights may change without its version.
+    tried: Versions,
 }
 
 impl ResolvesServerCert for Renewing {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         let (now, mut latest) = (versions(&self.files), self.latest.lock());
-        if std::mem::replace(&mut latest.0, now) != now {
+        if latest.read != now {
+            let is_news = std::mem::replace(&mut latest.tried, now) != now;
             match identity(&self.files[0], &self.files[1]) {
                 Ok(renewed) => {
-                    latest.1 = Arc::new(renewed);
+                    (latest.identity, latest.read) = (Arc::new(renewed), now);
                     tracing::info!("the certificate is renewed");
                 }
-                Err(error) => tracing::warn!("the old certificate stays in force: {error:#}"),
+                Err(error) if is_news => tracing::warn!("the old certificate stays in force: {error:#}"),
+                Err(_) => {}
             }
         }
-        Some(latest.1.clone())
+        Some(latest.identity.clone())
     }
 }

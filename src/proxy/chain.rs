@@ -12,7 +12,7 @@ use crate::state::chains::{Chains, Link};
 use crate::wire::chain::{self, Held, Sent};
 use crate::wire::read::{Parsed, SCAN_SPEEDUP};
 
-/// The tenants that have sent a link lately. Of others, only the first request of a conversation is kept.
+/// The owners that have sent a link lately. Of others, only the first request of a conversation is kept.
 pub struct Linkers(moka::sync::Cache<Chains, ()>);
 
 impl Default for Linkers {
@@ -34,8 +34,8 @@ pub struct Chain {
 
 impl Chain {
     /// The request with its whole history, if it continues a reply that weir knows.
-    pub async fn resume(proxy: &Proxy, route: &Route, tenant: &str, parsed: &Parsed) -> Option<(Self, Parsed)> {
-        let (envelope, chains) = (&parsed.request.envelope, Chains::of(&proxy.store, tenant, &route.name));
+    pub async fn resume(proxy: &Proxy, chains: Chains, parsed: &Parsed) -> Option<(Self, Parsed)> {
+        let envelope = &parsed.request.envelope;
         let parent = envelope.continues.clone()?;
         proxy.linkers.0.insert(chains, ());
         let links = chains.up_to(&proxy.store, &parent, proxy.limits.body.0).await?;
@@ -49,10 +49,10 @@ impl Chain {
     }
 
     /// For a request with a whole history, which a later one may continue.
-    pub fn begin(proxy: &Proxy, route: &Route, tenant: &str, parsed: &Parsed, is_first: bool) -> Option<Self> {
+    pub fn begin(proxy: &Proxy, route: &Route, origin: &Origin, parsed: &Parsed, is_first: bool) -> Option<Self> {
         let envelope = &parsed.request.envelope;
-        let chains =
-            (envelope.is_kept && !envelope.is_continuation).then(|| Chains::of(&proxy.store, tenant, &route.name))?;
+        let chains = (envelope.is_kept && !envelope.is_continuation)
+            .then(|| Chains::of(&proxy.store, &origin.owner, origin.is_private, &route.name))?;
         (is_first || proxy.linkers.0.get(&chains).is_some()).then(|| Self {
             chains,
             parent: None,
@@ -70,7 +70,7 @@ impl Chain {
     }
 
     pub fn add_shown(&mut self, item: &str) {
-        self.items.iter_mut().for_each(|items| items.extend([",", item]));
+        self.items.iter_mut().for_each(|items| items.extend([if items.is_empty() { "" } else { "," }, item]));
     }
 
     /// Files the reply, which ended on the turn `last`, under the id that the client knows.

@@ -7,7 +7,7 @@ use hyper::body::Incoming;
 use hyper::{Method, Request, Response, StatusCode};
 
 use super::{Proxy, identity, window};
-use crate::config::{Config, Route};
+use crate::config::{Config, NoRoom, Route};
 use crate::engine::limits::Limits;
 use crate::engine::state::StoredNotes;
 use crate::engine::{self, Mode};
@@ -50,7 +50,7 @@ impl Proxy {
                     arrived,
                 };
                 let path = super::routing::target(route, &head)?.uri;
-                self.shape(&route.for_one_call(), &parsed, endpoint, path.path(), visitor).await
+                self.shape(&route.for_one_call(), &parsed, endpoint, path.path(), visitor).await?
             }
             None => (None, received),
         };
@@ -69,7 +69,7 @@ impl Proxy {
         endpoint: Endpoint,
         path: &str,
         visitor: Visitor,
-    ) -> (Option<String>, Tokens) {
+    ) -> Result<(Option<String>, Tokens), ProxyError> {
         let request = &parsed.request;
         let key = window::key(self, route, request, window::base(endpoint, path), &visitor.owner.tenant);
         let model = window::as_asked(self.store.models.get(key).await, request);
@@ -86,8 +86,11 @@ impl Proxy {
             let extras = Extras { marks_cache: route.cache_markers, ..Extras::default() };
             Some((write::render(parsed, &decision.view, extras), decision))
         };
-        let Some((body, decision)) = self.cpu.run(parsed.size, plan).await else { return (None, request.tokens) };
+        let Some((body, decision)) = self.cpu.run(parsed.size, plan).await else { return Ok((None, request.tokens)) };
+        if route.no_room == NoRoom::Refuse && super::summary::is_over_budget(request, &decision) {
+            return Err(ProxyError::NoRoom { needed: decision.tokens, budget: decision.budget });
+        }
         lineage.commit(&self.store, request, &decision, Mode::Shape).await;
-        (body, decision.tokens)
+        Ok((body, decision.tokens))
     }
 }

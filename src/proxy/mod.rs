@@ -34,6 +34,7 @@ use crate::http::intake::Intake;
 use crate::jobs::Jobs;
 use crate::json::Object;
 use crate::state::Store;
+use crate::state::chains::Chains;
 use crate::state::lineage::Visitor;
 use crate::telemetry::Telemetry;
 use crate::telemetry::problems::Trouble;
@@ -171,12 +172,13 @@ impl Proxy {
                 head,
                 parsed.request.envelope.user.as_deref(),
             );
-            let mut chain = None;
+            let (access, tags) = (identity::memory_access(&head.headers)?, identity::tags(&head.headers)?);
+            let (mut chain, is_private) = (None, access == identity::MemoryAccess::Off);
             if parsed.request.envelope.is_continuation && mode.changes_request() {
                 let resuming = Box::pin(self.fail_open(
                     route,
                     "its history",
-                    chain::Chain::resume(self, route, &owner.tenant, &parsed),
+                    chain::Chain::resume(self, Chains::of(&self.store, &owner, is_private, &route.name), &parsed),
                 ));
                 match resuming.await.flatten() {
                     Some((resumed, whole)) => {
@@ -193,7 +195,6 @@ impl Proxy {
             let mut target = routing::target(route, head)?;
             // weir reads the reply as it passes.
             target.headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-            let (access, tags) = (identity::memory_access(&head.headers)?, identity::tags(&head.headers)?);
             let arrival = Arrival {
                 route: route.clone(),
                 target,
@@ -205,7 +206,7 @@ impl Proxy {
                 span: report.span.clone(),
             };
             let zone = identity::zone(&head.headers).unwrap_or_else(|| advice::on_unknown_zone(&self.telemetry, route));
-            let visitor = Visitor { owner, tags, zone, is_private: access == identity::MemoryAccess::Off, arrived };
+            let visitor = Visitor { owner, tags, zone, is_private, arrived };
             if let Some(exchange) =
                 self.fail_open(route, "planning it", Exchange::open(self.clone(), arrival, visitor, chain)).await
             {

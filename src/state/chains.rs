@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Origin, Record, Store};
+use super::{Origin, Owner, Record, Store};
 use crate::model::Digest;
 use crate::wire::chain::Held;
 
@@ -29,13 +29,14 @@ impl Record for Link {
     }
 }
 
-/// One tenant's chains on one route.
+/// One owner's chains on one route. Private ones are apart, so that no other chat takes their text in.
 #[derive(Clone, Copy, Eq, Hash, PartialEq)]
 pub struct Chains(Digest);
 
 impl Chains {
-    pub fn of(store: &Store, tenant: &str, route: &str) -> Self {
-        Self(store.access.key().then(Digest::of(["chains", tenant, route])))
+    pub fn of(store: &Store, owner: &Owner, is_private: bool, route: &str) -> Self {
+        let kind = if is_private { "private chains" } else { "chains" };
+        Self(store.access.key().then(Digest::of([kind, &owner.tenant, &owner.user, route])))
     }
 
     /// The links up to the reply `id`, oldest first. `None` where one is missing, or they are longer than `bytes`.

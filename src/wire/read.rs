@@ -90,7 +90,7 @@ impl Outline {
             + self.fields.iter().map(|(_, value)| value.len()).sum::<usize>() / 8
     }
 
-    /// Measures every message. `None` where one cannot be read, or there is none.
+    /// Measures every message. `None` where one cannot be read, or there is none and no link either.
     pub fn read(self, measures: &Measures) -> Option<Parsed> {
         let Self { api, mut envelope, fields, history: History { source, known, new } } = self;
         let codec = api.requests();
@@ -114,7 +114,7 @@ impl Outline {
             parts_left = parts_left.checked_sub(measure.parts.len())?;
             system.push(Entry::new(raw, measure, codec));
         }
-        system.first()?;
+        (!system.is_empty() || envelope.continues.is_some()).then_some(())?;
         measures.remember_opening(api, &source, &system, known.as_deref());
         let size = system.iter().map(|entry| entry.raw.len()).sum();
         envelope.tools.extend(system.iter().flat_map(|entry| &entry.measure.ties.declares).cloned());

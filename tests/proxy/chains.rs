@@ -110,6 +110,30 @@ async fn a_link_that_is_unknown_anothers_or_erased_is_relayed() {
     assert!(!is_relayed(client.clone(), &ids[25]).await);
     assert!(is_relayed(client.clone(), "resp_of_another_proxy").await);
     assert!(is_relayed(client.clone().header("authorization", "Bearer other"), &ids[25]).await);
+    assert!(is_relayed(client.clone().of("bob"), &ids[25]).await);
+    let private = long_chain(&weir, &client.clone().header("x-weir-memory", "off")).await;
+    assert!(is_relayed(client.clone(), &private[25]).await);
     assert_eq!(weir.request("DELETE", "/_weir/users?user=ann", &client.headers, "").await.status, 200);
     assert!(is_relayed(client, &ids[25]).await);
+}
+
+#[tokio::test]
+async fn a_request_without_input_is_a_link_like_any_other() {
+    let (server, client) = (Server::default(), Chat::new(Api::Responses));
+    let (weir, _upstream) = server.start().await;
+    let mut id = say(&weir, &client, "", "Hello.").await.0;
+    for link in ["resp_unknown".to_owned(), id.clone()] {
+        for body in [
+            json!({"model": "m", "previous_response_id": link}),
+            json!({"model": "m", "previous_response_id": link, "input": []}),
+        ] {
+            let reply = weir.request("POST", Api::Responses.path(), &client.headers, body.to_string()).await;
+            assert_eq!(reply.status, if link == "resp_unknown" { 400 } else { 200 });
+            id = reply.json()["id"].as_str().map_or(id, str::to_owned);
+        }
+    }
+    for turn in 0..15 {
+        id = say(&weir, &client, &id, &words(turn, 300)).await.0;
+    }
+    assert!(server.last_read().contains("weir-overview"));
 }

@@ -46,9 +46,10 @@ async fn its_bodies_fit_and_extend_and_nothing_is_called_or_stored(api: Api) {
 
 #[tokio::test]
 async fn it_needs_the_routes_key_a_known_path_and_json() {
-    let (weir, _upstream) = plain(4000, "clients = [{ key = 'sk-first', tenant = 'ours' }]").await;
+    let (weir, _upstream) = plain(4000, "clients = [{ key = 'sk-first', tenant = 'ours' }]\nno_room = 'refuse'").await;
     let (chat, path) = (Chat::new(Api::Chat).user("Hi.").clone(), Api::Chat.path());
     assert_eq!(compact(&weir, &chat, path).await.status, 200);
+    assert_eq!(compact(&weir, &Chat { system: Some(words(1, 9000)), ..chat.clone() }, path).await.status, 400);
     assert_eq!(compact(&weir, &chat.clone().header("authorization", "Bearer other"), path).await.status, 401);
     assert_eq!(compact(&weir, &chat, "/v1/embeddings").await.status, 400);
     assert_eq!(compact(&weir, &chat, "/v2/chat/completions").await.status, 404);

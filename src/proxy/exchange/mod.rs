@@ -146,9 +146,7 @@ impl Exchange {
             arrival.route = Arc::new(arrival.route.hands_off());
         }
         let chain = chain.or_else(|| {
-            let begin = || {
-                Chain::begin(&proxy, &arrival.route, &lineage.origin.owner.tenant, &arrival.parsed, lineage.is_first())
-            };
+            let begin = || Chain::begin(&proxy, &arrival.route, &lineage.origin, &arrival.parsed, lineage.is_first());
             (arrival.mode == Mode::Shape).then(begin)?
         });
         let large_list = arrival.defer_tools(&proxy, &lineage.snapshot).await;

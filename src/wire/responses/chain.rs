@@ -43,7 +43,7 @@ pub fn items(parsed: &Parsed) -> String {
 
 /// The request with this whole history, and without its link.
 pub fn unlinked<'a>(parsed: &Parsed, history: impl Iterator<Item = &'a str>) -> String {
-    let mut fields = parsed.fields().with(HISTORY, json::array(history));
+    let mut fields = parsed.fields().with(HISTORY, json::array(history.filter(|items| !items.is_empty())));
     fields.remove(LINK);
     fields.json()
 }
