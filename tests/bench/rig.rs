@@ -76,7 +76,8 @@ impl Rig {
         )
         .unwrap();
         let weir = Server::start(|address| {
-            let mut command = Command::new(env!("CARGO_BIN_EXE_weir"));
+            let mut command =
+                Command::new(std::env::var_os("WEIR_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_weir").into()));
             command.current_dir(folder.path()).args([
                 "serve",
                 "--config",
