@@ -17,7 +17,6 @@ const PASSAGES_AT_ONCE: usize = 32;
 /// A longer backlog is left to the user's next turn.
 const MOST_CALLS: usize = 2048;
 const CALL_TIME: Duration = Duration::from_secs(60);
-const FLUSH_TIME: Duration = Duration::from_secs(10);
 /// No model finds this many characters too long.
 const SHORT_TEXT: usize = 120;
 
@@ -36,8 +35,11 @@ pub fn prepare(jobs: &Arc<Jobs>, route: &Arc<Route>) {
 
 /// For passages that were said `at` this time or later.
 pub fn start(jobs: &Arc<Jobs>, route: &Arc<Route>, owner: &Owner, at: i64) {
-    let Some(embedder) = route.embedder.clone().filter(|embedder| jobs.may_call(embedder)) else { return };
+    let Some(embedder) = route.embedder.clone() else { return };
     jobs.store.vectors.expect(owner, embedder.model(), at);
+    if !jobs.may_call(&embedder) {
+        return;
+    }
     // One job serves all of a user's conversations.
     let origin = Origin { conversation: Digest::of([&*owner.tenant, &owner.user]).to_string(), ..Origin::of(owner) };
     let (shared, route, owner) = (jobs.clone(), route.clone(), owner.clone());
@@ -60,7 +62,6 @@ async fn run(jobs: &Jobs, route: &Route, embedder: &Embedder, owner: &Owner) -> 
     let (account, vectors, mut at_once) =
         (jobs.accounts.of(route, &owner.tenant), &jobs.store.vectors, PASSAGES_AT_ONCE);
     for _ in 0..MOST_CALLS {
-        jobs.store.access.flush(FLUSH_TIME).await;
         let passages = vectors.unembedded(owner, embedder.model(), at_once).await?;
         let texts: Vec<&str> = passages.iter().map(|(_, text)| &**text).collect();
         let Some(first) = texts.first() else { break };

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -19,6 +20,7 @@ const HELD_BYTES: u64 = 128 << 20;
 const HELD_FOR: Duration = Duration::from_secs(3600);
 const LOOKED_OVER_FOR: Duration = Duration::from_secs(600);
 const ROWS_AT_ONCE: usize = 2000;
+const FLUSH_TIME: Duration = Duration::from_secs(10);
 /// How long a vector may take from its time to its commit, or replicas' clocks may differ.
 const LAG_MILLISECONDS: i64 = 10_000;
 
@@ -35,7 +37,7 @@ pub struct Vectors {
     /// Each with its size in bytes.
     held: Cache<Digest, (Arc<Mutex<VectorSet>>, u32)>,
     /// For each user and model, a time before which all passages were found to have their vectors.
-    embedded_until: Cache<Digest, i64>,
+    embedded_until: Cache<Digest, Arc<AtomicI64>>,
 }
 
 impl Vectors {
@@ -49,11 +51,9 @@ impl Vectors {
         }
     }
 
-    /// For passages that were logged with this time.
+    /// For passages with this time, once they are queued.
     pub fn expect(&self, owner: &Owner, model: &str, at: i64) {
-        if self.embedded_until.get(&set_name(owner, model)).is_some_and(|until| at < until) {
-            self.embedded_until.invalidate(&set_name(owner, model));
-        }
+        self.embedded_until.get(&set_name(owner, model)).inspect(|until| _ = until.fetch_min(at, Relaxed));
     }
 
     /// The newest passages that `model` has not embedded, each with its id. An echo is found through its source.
@@ -61,12 +61,16 @@ impl Vectors {
         let text = "SELECT id, words FROM passages WHERE person = $1 AND tenant = $2 AND at >= $5 AND borrowed = '' AND NOT EXISTS \
             (SELECT 1 FROM vectors WHERE passage = passages.id AND shelf = $3) ORDER BY at DESC, place DESC LIMIT $4";
         let name = set_name(owner, model);
-        let (since, began) = (self.embedded_until.get(&name).unwrap_or(0), now());
-        let rows = self.access.read(sql!(text, &*owner.user, &*owner.tenant, name, limit, since)).await?;
-        if rows.is_empty() && since == 0 {
-            self.embedded_until.insert(name, began - LAG_MILLISECONDS);
+        // It moves on in place, so that it still expires.
+        let until = self.embedded_until.get_with(name, Arc::default);
+        // Taken before the flush, so that what is expected after it lowers the time again.
+        let since = until.swap(i64::MAX, Relaxed);
+        self.access.flush(FLUSH_TIME).await;
+        let rows = self.access.read(sql!(text, &*owner.user, &*owner.tenant, name, limit, since)).await;
+        if !rows.as_ref().is_ok_and(Vec::is_empty) {
+            until.fetch_min(since, Relaxed);
         }
-        Ok(rows)
+        rows
     }
 
     pub async fn put(&self, owner: &Owner, model: &str, vectors: impl Iterator<Item = (i64, Vector)>) -> Result<()> {
