@@ -95,7 +95,9 @@ pub async fn memory() {
         for nth in 1..USERS {
             store
                 .run(&format!(
-                    "INSERT INTO passages SELECT id - CAST({nth} AS BIGINT) * 2000000000 * 1000, tenant, 'u{nth}', reference, \
+                    "INSERT INTO passages (id, tenant, person, reference, conversation, thread, place, at, voice, speaker, tags, \
+                     uses, used_at, size, words, terms) \
+                     SELECT id - CAST({nth} AS BIGINT) * 2000000000 * 1000, tenant, 'u{nth}', reference, \
                      '{nth}' || conversation, '{nth}' || thread, place, at, voice, speaker, tags, uses, used_at, size, words, \
                      replace(' ' || terms, ' ', ' u{nth}') FROM passages WHERE person = 'ann' ORDER BY id"
                 ))
