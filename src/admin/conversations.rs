@@ -68,9 +68,9 @@ pub async fn handle(admin: &Admin, owner: &Owner, path: &[&str], head: &Parts) -
 }
 
 fn filter(owner: &Owner, head: &Parts) -> Result<Filter, ProxyError> {
-    let given = |name: &str| parameter(&head.uri, name).unwrap_or_default().trim().to_owned();
+    let given = |name: &str| parameter(&head.uri, name).unwrap_or_default();
     let start_of = |day: String| Some(format!("{day}T00:00Z").parse::<jiff::Timestamp>().ok()?.as_millisecond());
-    let day = Some(given("day")).filter(|day| !day.is_empty()).map(|day| {
+    let day = parameter(&head.uri, "day").map(|day| {
         start_of(day).ok_or_else(|| ProxyError::BadRequest("`day` must be a date, such as 2026-12-24".into()))
     });
     Ok(Filter { owner: owner.clone(), phrase: given("q"), model: given("model"), day: day.transpose()? })

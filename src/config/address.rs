@@ -48,11 +48,11 @@ impl Upstream {
         self.origin.split(':').nth(1).unwrap_or_default().trim_start_matches('/')
     }
 
-    /// The URL of an endpoint, whether or not this one names it already.
     pub fn has_path(&self) -> bool {
         !self.path.is_empty()
     }
 
+    /// The URL of an endpoint, whether or not this one names it already.
     pub fn ending_in(&self, endpoint: &str) -> Option<Uri> {
         self.join(if self.path.ends_with(endpoint) { "" } else { endpoint }, None)
     }

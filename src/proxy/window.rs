@@ -9,7 +9,7 @@ use crate::config::Route;
 use crate::engine::limits::{Lesson, ModelProfile};
 use crate::model::{Api, Digest, Request};
 use crate::text::tokens::Tokens;
-use crate::upstream::models::Base;
+use crate::upstream::models::Lookup;
 use crate::wire::Endpoint;
 
 /// A smaller request fits any model's window.
@@ -35,8 +35,8 @@ pub async fn model(proxy: &Arc<Proxy>, arrival: &Arrival, tenant: &str) -> (Dige
         let (shared, like, url) = (proxy.clone(), target.clone(), format!("{}{base}", route.upstream.origin()));
         let (api, name, asked) = (*api, name.to_owned(), envelope.window);
         let looked_up = tokio::spawn(async move {
-            let window =
-                shared.lists.window(&shared.client, key, &Base { api, url: &url, like: &like }, &name, asked).await;
+            let lookup = Lookup { client: &shared.client, api, base: &url, like: &like, key, name: &name, asked };
+            let window = shared.lists.window(lookup).await;
             shared.store.models.learn(key, window.map(Lesson::ListedWindow));
         });
         if known.window().is_none() && !known.has_been_listed {

@@ -204,10 +204,9 @@ impl Report {
     pub fn stamp<B>(&mut self, mut response: Response<B>) -> Response<B> {
         self.status = Some(response.status().as_u16());
         let headers = response.headers_mut();
-        let is_observed = self.actions.contains(&Action::Observed);
         headers.insert("x-weir-tokens-received", self.received.into());
-        headers.insert("x-weir-tokens-forwarded", if is_observed { self.received } else { self.planned }.into());
-        if is_observed {
+        headers.insert("x-weir-tokens-forwarded", self.forwarded().into());
+        if self.is_observed() {
             headers.insert("x-weir-tokens-planned", self.planned.into());
         }
         if let Some(id) = HeaderValue::try_from(&self.conversation).ok().filter(|id| !id.is_empty()) {
@@ -218,6 +217,14 @@ impl Report {
                 .map(|list| (hyper::header::HeaderName::from_static("x-weir-action"), list)),
         );
         response
+    }
+
+    fn is_observed(&self) -> bool {
+        self.actions.contains(&Action::Observed)
+    }
+
+    fn forwarded(&self) -> Tokens {
+        if self.is_observed() { self.received } else { self.planned }
     }
 
     fn action_list(&self) -> String {
@@ -239,7 +246,7 @@ impl Drop for Report {
 impl Report {
     fn write(&mut self, telemetry: &Telemetry, elapsed: Duration) {
         let (problem, route, status) = (self.problem(), &*self.route, self.status.unwrap_or(HUNG_UP));
-        let (activity, is_observed) = (self.calls.activity.take(), self.actions.contains(&Action::Observed));
+        let (activity, is_observed) = (self.calls.activity.take(), self.is_observed());
         tracing::info!(
             method = %self.method,
             route,
@@ -247,7 +254,7 @@ impl Report {
             status,
             action = self.action_list(),
             received = self.received,
-            forwarded = if is_observed { self.received } else { self.planned },
+            forwarded = self.forwarded(),
             planned = is_observed.then_some(self.planned),
             calls = self.calls.count,
             compaction = self.calls.compaction.filter(|_| !is_observed),
@@ -287,10 +294,7 @@ impl Report {
         span.set("weir.api", || self.api);
         span.set("weir.action", || self.action_list());
         span.count("weir.tokens.received", self.received);
-        span.count(
-            "weir.tokens.forwarded",
-            if self.actions.contains(&Action::Observed) { self.received } else { self.planned },
-        );
+        span.count("weir.tokens.forwarded", self.forwarded());
         if !self.conversation.is_empty() {
             span.set("gen_ai.conversation.id", || self.conversation.clone());
         }

@@ -16,13 +16,19 @@ const LONG_LIST: usize = 16 << 10;
 /// Gemini lists its functions within one of its tools.
 pub(super) const FUNCTION_LISTS: [&str; 2] = ["functionDeclarations", "function_declarations"];
 
+/// The tools that one holds under a key that `is_list`, or else itself.
+fn members(tool: &str, is_list: fn(&str) -> bool) -> Vec<&str> {
+    let nested = json::fields(tool).into_iter().find(|(key, _)| is_list(key));
+    nested.and_then(|(_, members)| json::items(members)).unwrap_or_else(|| vec![tool])
+}
+
 /// Each tool of a list, with those of a namespace in its place.
 fn each(list: Option<&str>) -> impl Iterator<Item = &str> {
-    let members = |raw| {
-        let nested = json::fields(raw).into_iter().find(|(key, _)| *key == "tools" || FUNCTION_LISTS.contains(key));
-        nested.and_then(|(_, members)| json::items(members)).unwrap_or_else(|| vec![raw])
-    };
-    list.and_then(json::items).unwrap_or_default().into_iter().flat_map(members).take(MOST_TOOLS)
+    list.and_then(json::items)
+        .unwrap_or_default()
+        .into_iter()
+        .flat_map(|raw| members(raw, |key| key == "tools" || FUNCTION_LISTS.contains(&key)))
+        .take(MOST_TOOLS)
 }
 
 fn name(tool: &Object<'_>) -> String {
@@ -85,11 +91,13 @@ pub fn loaded(list: Option<&str>, is_loaded: impl Fn(&str) -> bool) -> impl Iter
 
 /// The plain functions of a list: no hosted tool, and none in a namespace or with a grammar.
 pub fn functions(list: &str) -> Vec<Declared> {
-    let members = |raw| {
-        let nested = json::fields(raw).into_iter().find(|(key, _)| FUNCTION_LISTS.contains(key));
-        nested.and_then(|(_, members)| json::items(members)).unwrap_or_else(|| vec![raw])
-    };
-    json::items(list).unwrap_or_default().into_iter().flat_map(members).take(MOST_TOOLS).filter_map(function).collect()
+    json::items(list)
+        .unwrap_or_default()
+        .into_iter()
+        .flat_map(|raw| members(raw, |key| FUNCTION_LISTS.contains(&key)))
+        .take(MOST_TOOLS)
+        .filter_map(function)
+        .collect()
 }
 
 fn function(raw: &str) -> Option<Declared> {

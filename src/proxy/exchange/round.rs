@@ -72,11 +72,15 @@ impl Exchange {
                 return Next::Finish;
             }
             step @ (Step::Answer | Step::Decline) => {
-                if step == Step::Answer && self.tool_loop.asks_for_room(&turn, self.space_for(&turn)) {
-                    self.decide_again(turn.messages.len()).await;
-                }
                 let results = match step {
-                    Step::Answer => self.answer(&turn, self.tool_loop.page(&turn, self.space_for(&turn)), true).await,
+                    Step::Answer => {
+                        let mut space = self.space_for(&turn);
+                        if self.tool_loop.asks_for_room(&turn, space) {
+                            self.decide_again(turn.messages.len()).await;
+                            space = self.space_for(&turn);
+                        }
+                        self.answer(&turn, self.tool_loop.page(&turn, space), true).await
+                    }
                     _ => self.tool_loop.declined(&turn),
                 };
                 self.tool_loop.record(turn, results, self.space(), |results| write::results(&parsed, results));
