@@ -42,10 +42,12 @@ impl PastChat {
         };
         let times: Vec<i64> = stated.iter().scan(first.unwrap_or(imported_at), carried).collect();
         let seed = Digest::of([&*owner.tenant, &owner.user, &tags.to_string(), &first.unwrap_or(0).to_string()]);
+        // Many chats open on the same small talk.
+        let opening = log::thread(history, "", &Default::default()).map_or(0, |(first, _)| first) + 2;
         let name = history
             .entries
             .iter()
-            .take(2)
+            .take(opening)
             .fold(store.access.key().then(seed), |name, entry| name.then(entry.measure.digest));
         let conversation = format!("import-{name}");
         let blank = Passage {

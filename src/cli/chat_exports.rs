@@ -8,6 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::text::pattern;
@@ -39,6 +40,8 @@ struct ChatGptMessage {
 
 #[derive(Deserialize)]
 struct ClaudeMessage {
+    uuid: Option<String>,
+    parent_message_uuid: Option<String>,
     sender: String,
     text: Option<String>,
     content: Option<Vec<ClaudeBlock>>,
@@ -52,8 +55,8 @@ struct ClaudeBlock {
     text: Option<String>,
 }
 
-/// Each chat as the body that `POST /_weir/memory` takes.
-pub fn read(path: &Path) -> Result<Vec<String>> {
+/// Each chat as the body that `POST /_weir/memory` takes, or `None` for one that cannot be read.
+pub fn read(path: &Path) -> Result<Vec<Option<String>>> {
     // ChatGPT splits a large export into numbered files.
     let is_list = |name: &str| pattern!(r"(?i)(?:^|/)conversations(?:-[0-9]+)?\.json$").is_match(name);
     let mut lists = Vec::new();
@@ -75,21 +78,35 @@ pub fn read(path: &Path) -> Result<Vec<String>> {
     Ok(lists.concat())
 }
 
-fn chats(list: impl Read) -> Result<Vec<String>> {
+fn chats(list: impl Read) -> Result<Vec<Option<String>>> {
     const UNKNOWN: &str = "it is no export of ChatGPT's or Claude's, or is not whole";
     // The parser's message may quote a chat.
-    let all: Vec<Chat> = serde_json::from_reader(BufReader::new(crate::files::decoded(list))).ok().context(UNKNOWN)?;
-    let messages = |chat: Chat| match (chat.mapping, chat.chat_messages) {
-        (Some(nodes), _) => Some(shown_branch(&nodes, chat.current_node.as_deref())),
-        (None, Some(messages)) => Some(messages.iter().filter_map(ClaudeMessage::said).collect()),
-        (None, None) => None,
+    let all: Vec<Box<RawValue>> =
+        serde_json::from_reader(BufReader::new(crate::files::decoded(list))).ok().context(UNKNOWN)?;
+    let messages = |chat: Box<RawValue>| {
+        let Chat { mapping, current_node, chat_messages } =
+            serde_json::from_value(crate::json::value(chat.get())?).ok()?;
+        mapping
+            .map(|nodes| shown_branch(&nodes, current_node.as_deref()))
+            .or_else(|| Some(latest_branch(&chat_messages?)))
     };
-    let all: Vec<Vec<Value>> = all.into_iter().map(messages).collect::<Option<_>>().context(UNKNOWN)?;
-    Ok(all
-        .iter()
-        .filter(|messages| !messages.is_empty())
-        .map(|messages| json!({"messages": messages}).to_string())
-        .collect())
+    let all: Vec<Option<Vec<Value>>> = all.into_iter().map(messages).collect();
+    ensure!(all.is_empty() || all.iter().any(Option::is_some), UNKNOWN);
+    let chats = all.into_iter().filter(|messages| messages.as_ref().is_none_or(|messages| !messages.is_empty()));
+    Ok(chats.map(|messages| Some(json!({"messages": messages?}).to_string())).collect())
+}
+
+/// Claude lists every branch, in the order of time. Older exports name no parents.
+fn latest_branch(messages: &[ClaudeMessage]) -> Vec<Value> {
+    let mut wanted = None;
+    let on_branch = messages.iter().rev().filter(|message| {
+        let is_it = wanted.is_none_or(|id| message.uuid.as_ref() == Some(id));
+        wanted = if is_it { message.parent_message_uuid.as_ref() } else { wanted };
+        is_it
+    });
+    let mut said: Vec<Value> = on_branch.filter_map(ClaudeMessage::said).collect();
+    said.reverse();
+    said
 }
 
 /// The other branches were edited away or regenerated.
@@ -111,8 +128,9 @@ impl ChatGptMessage {
         // What was spoken aloud is an object with its transcript.
         let text = parts.filter_map(|part| part.as_str().or(part["text"].as_str())).collect::<Vec<_>>().join("\n");
         let time = self.create_time.and_then(|seconds| Timestamp::from_millisecond((seconds * 1000.0) as i64).ok());
-        // Citations stand between characters of the private use area.
-        let text = pattern!("\u{e200}[^\u{e201}]*\u{e201}").replace_all(&text, "");
+        // Citations stand between characters of the private use area, and so do names, as ["city","Lisbon",…].
+        let mark = pattern!(r#"\u{e200}(?:entity\u{e202}\["[^"]*", ?"(?<name>[^"]*)")?[^\u{e201}]*\u{e201}"#);
+        let text = mark.replace_all(&text, "$name");
         message(self.author["role"].as_str()?, &text, time.map(|time| time.to_string()))
     }
 }

@@ -107,15 +107,16 @@ pub async fn run(options: MemoryArgs) -> Result<()> {
 
 async fn import(store: &Store, owner: &Owner, export: &Path) -> Result<()> {
     let chats = super::chat_exports::read(export).with_context(|| format!("cannot import {}", export.display()))?;
-    let (count, mut added) = (chats.len(), 0);
-    for body in indicatif::ProgressBar::new(count as u64).wrap_iter(chats.into_iter()) {
-        let chat = PastChat::read(store, owner, Tags::default(), body.into()).map_err(anyhow::Error::msg)?;
-        added += chat.store(store, owner).await?;
+    let (total, mut count, mut added) = (chats.len(), 0, 0);
+    for body in indicatif::ProgressBar::new(total as u64).wrap_iter(chats.into_iter()).flatten() {
+        if let Ok(chat) = PastChat::read(store, owner, Tags::default(), body.into()) {
+            (count, added) = (count + 1, added + chat.store(store, owner).await?);
+        }
     }
-    Ok(writeln!(
-        std::io::stdout(),
-        "Read {}, and added {}.",
-        counted(count, "chat"),
-        counted(added as usize, "passage")
-    )?)
+    let mut out = std::io::stdout();
+    writeln!(out, "Read {}, and added {}.", counted(count, "chat"), counted(added as usize, "passage"))?;
+    if count < total {
+        writeln!(out, "Left out {} that could not be read.", counted(total - count, "chat"))?;
+    }
+    Ok(())
 }

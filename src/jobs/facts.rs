@@ -8,6 +8,7 @@ use super::caller::{Failure, Outage};
 use super::{Caller, Jobs, Kind, Trigger};
 use crate::engine::facts::Learning;
 use crate::engine::facts::extraction::{self, Briefing, Statement};
+use crate::engine::memory::log;
 use crate::model::{Digest, Tags, Zone};
 use crate::state::Record;
 use crate::state::erasure::change_facts;
@@ -42,10 +43,15 @@ async fn run(caller: Caller, trigger: Trigger, waits_for_idle: bool) {
     let limit = (budget / 2).min(MOST_STATEMENT_TOKENS);
     let calls = if waits_for_idle { MOST_CALLS.1 } else { MOST_CALLS.0 };
     let conversation = &trigger.parsed.request.conversation;
-    let said = jobs
-        .cpu
-        .run(trigger.parsed.size, || extraction::statements(conversation, trigger.snapshot.erased_until, calls * limit))
-        .await;
+    let (settings, snapshot) = (&trigger.route.engine, &trigger.snapshot);
+    let read = || {
+        let said = extraction::statements(conversation, snapshot.erased_until, calls * limit);
+        let mut passages =
+            if settings.memory { log::users_passages(conversation, &snapshot.tags, settings) } else { Vec::new() };
+        passages.retain(|entry| said.iter().any(|(index, _)| *index as i64 == entry.passage.message()));
+        (said, passages)
+    };
+    let (said, passages) = jobs.cpu.run(trigger.parsed.size, read).await;
     let (keys, mut statements): (Vec<Digest>, Vec<Statement>) =
         said.into_iter().map(|(index, text)| (trigger.snapshot.chain[index + 1].with("read"), text)).unzip();
     let (tags, zone) = (trigger.snapshot.tags.clone(), trigger.snapshot.zone);
@@ -57,6 +63,15 @@ async fn run(caller: Caller, trigger: Trigger, waits_for_idle: bool) {
     let job = async {
         let store = &jobs.store;
         statements.truncate(store.records.first::<Read>(&keys).await.map_or(keys.len(), |(read, _)| read));
+        if !statements.is_empty() && !passages.is_empty() {
+            let Ok(erased) = store.passages.erased_among(&caller.origin, &passages).await else {
+                return caller.count_job(PURPOSE, Some(Failure::Unavailable(Outage::Store)));
+            };
+            statements
+                .iter_mut()
+                .for_each(|statement| statement.leave_out(erased.iter().map(|passage| &*passage.text)));
+            statements.truncate(statements.iter().rposition(|said| !said.words.is_empty()).map_or(0, |last| last + 1));
+        }
         while !statements.is_empty() {
             let sums = statements.iter().rev().scan(0, |sum, said| {
                 *sum += said.cost();

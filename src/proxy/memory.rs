@@ -1,17 +1,17 @@
 //! Memory across chats, for one request. Where the store fails or is slow, the request goes on without.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
 use super::Proxy;
 use crate::config::Route;
+use crate::engine::facts::Fact;
 use crate::engine::limits::Limits;
 use crate::engine::memory::echoes::Original;
 use crate::engine::memory::query::Query;
 use crate::engine::memory::ranking::Ranked;
-use crate::engine::memory::{Passage, log, record};
+use crate::engine::memory::{Passage, Voice, echoes, erased, log, record};
 use crate::engine::state::StoredFacts;
 use crate::engine::{echo, unasked};
 use crate::model::{Message, Reference};
@@ -20,6 +20,7 @@ use crate::state::now;
 use crate::state::passages::Within;
 use crate::telemetry::problems::Trouble;
 use crate::text::tokens::Tokens;
+use crate::text::words;
 use crate::wire::read::{Parsed, SCAN_SPEEDUP};
 
 /// A search gives no more, however large the page.
@@ -34,17 +35,18 @@ const MOST_READ: usize = 64;
 pub struct Recalled {
     /// Those that the model was shown.
     passages: Mutex<Vec<Passage>>,
-    has_forgotten: AtomicBool,
+    /// What the model was asked to forget.
+    forgotten: Mutex<Vec<String>>,
 }
 
 impl Recalled {
     /// The user has asked to forget something, and has named it in doing so.
-    pub fn note_forgetting(&self) {
-        self.has_forgotten.store(true, Relaxed);
+    pub fn note_forgetting(&self, text: &str) {
+        self.forgotten.lock().push(text.to_owned());
     }
 
     pub fn has_forgotten(&self) -> bool {
-        self.has_forgotten.load(Relaxed)
+        !self.forgotten.lock().is_empty()
     }
 }
 
@@ -133,6 +135,30 @@ impl<'a> Memory<'a> {
         ))
     }
 
+    /// The user's sentences in memory that say what `text` does.
+    pub async fn sayings_of(self, text: &str) -> Vec<Fact> {
+        let Some(query) = Query::of(text, now(), self.lineage.snapshot.zone.0) else { return Vec::new() };
+        let found = self.proxy.store.passages.index.search(self.scope(), &query, MOST_READ).await;
+        let mut sayings = Vec::new();
+        for Ranked { passage, .. } in found.unwrap_or_else(|error| self.failed(&error)) {
+            let same = words::sentences(&passage.text)
+                .filter(|own| passage.voice == Voice::User && echoes::says_the_same(text, own));
+            sayings.extend(same.map(|sentence| Fact::for_sentence(sentence, &passage.conversation)));
+        }
+        sayings
+    }
+
+    /// What the history still holds of what was erased.
+    async fn erased(self) -> Vec<Passage> {
+        let Self { proxy, route, parsed, lineage, .. } = self;
+        if !lineage.origin.follows_an_erasure(&proxy.store.access) {
+            return Vec::new();
+        }
+        let said = || log::users_passages(&parsed.request.conversation, &lineage.snapshot.tags, &route.engine);
+        let said = proxy.cpu.run(parsed.size, said).await;
+        proxy.store.passages.erased_among(&lineage.origin, &said).await.unwrap_or_else(|error| self.failed(&error))
+    }
+
     /// Logs the request's newest turn, and its reply.
     pub async fn keep(self, reply: &[String]) {
         let (parsed, lineage, now) = (self.parsed, self.lineage, now());
@@ -145,7 +171,9 @@ impl<'a> Memory<'a> {
         shown.sort_by_key(|passage| passage.id);
         shown.dedup_by_key(|passage| passage.id);
         let facts = if let StoredFacts::Known(profile) = &lineage.snapshot.facts { &profile.facts[..] } else { &[] };
-        let work = parsed.new_bytes + parsed.size / SCAN_SPEEDUP + 1000 * shown.len() + 200 * facts.len();
+        let (gone, forgotten) = (self.erased().await, self.recalled.forgotten.lock().clone());
+        let work =
+            parsed.new_bytes + parsed.size / SCAN_SPEEDUP + 1000 * (shown.len() + gone.len()) + 200 * facts.len();
         let update = || {
             let brought = shown.iter().map(|passage| Original::new(passage.reference, &passage.text));
             let brought: Vec<Original> =
@@ -166,14 +194,13 @@ impl<'a> Memory<'a> {
                 brought: &brought,
                 now,
             };
-            log::update(&source, &self.route.engine)
+            let mut update = log::update(&source, &self.route.engine)?;
+            erased::cut(&mut update, &gone, &forgotten);
+            Some(update)
         };
         if let Some(update) = self.proxy.cpu.run(work, update).await {
             let store = &self.proxy.store;
-            if self.recalled.has_forgotten() {
-                store.passages.withhold(&lineage.origin, &update);
-                return store.access.settle().await;
-            }
+
             store.sweeper.note_growth(&lineage.origin.owner, store.passages.log(&lineage.origin, update));
             // The user's next chat may begin at once.
             self.proxy.store.access.settle().await;

@@ -13,7 +13,7 @@ use crate::engine::state::StoredFacts;
 use crate::engine::tools::{NAMES, is_recall};
 use crate::json::Object;
 use crate::model::{CALL_TOOL, Digest, FIND_TOOL, Part, Reference, Request, Role, ToolResult};
-use crate::state::erasure::change_facts;
+use crate::state::erasure::{Scope, change_facts, erase};
 use crate::state::heritage;
 use crate::state::lineage::Lineage;
 use crate::state::profiles::Use;
@@ -163,19 +163,27 @@ impl Toolbox<'_> {
         let asked = Change::check(arguments, &self.parsed.request.conversation, self.reading)?;
         let (route, store, origin) = (self.route.clone(), self.proxy.store.clone(), self.lineage.origin.clone());
         let (tags, zone, patience) = (snapshot.tags.clone(), snapshot.zone, 3 * store.access.request_deadline);
+        let (is_repeat, mut sayings) = (self.lineage.is_repeat(), Vec::new());
+        if wish == Wish::Forget {
+            self.recalled.note_forgetting(&asked.text);
+            if let Some(memory) = self.memory() {
+                sayings = memory.sayings_of(&asked.text).await;
+            }
+        }
         // The erasure that follows a deletion must not stop midway.
         let changing = self.proxy.jobs.detached(async move {
             let (settings, project, now) = (&route.engine.facts, route.engine.project(&tags), jiff::Timestamp::now());
             let learning = Learning { settings, project, conversation: &origin.conversation, now, zone };
             let change = |profile: &mut _| match wish {
-                Wish::Remember => asked.remember(profile, learning),
-                _ => asked.forget(profile, project),
+                Wish::Remember => Ok(asked.remember(profile, learning, is_repeat)),
+                _ => asked.forget(profile, project, !sayings.is_empty()),
             };
-            change_facts(&store, &origin, change).await.ok()
+            let answer = change_facts(&store, &origin, change).await.ok()?;
+            if answer.is_ok() && !sayings.is_empty() {
+                erase(&store, Scope::Traces(&origin.owner, &sayings)).await.ok()?;
+            }
+            Some(answer.unwrap_or_else(|refusal| refusal))
         });
-        if wish == Wish::Forget {
-            self.recalled.note_forgetting();
-        }
         let changed = tokio::time::timeout(patience, changing).await;
         changed
             .ok()

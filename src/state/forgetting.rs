@@ -1,6 +1,8 @@
 //! Where else an erased passage or fact lives on: in the replies that repeat it, in the words that it was learned
 //! from, and in titles. Only the sentences that give it away go.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use foldhash::HashSet;
 use serde::Deserialize;
@@ -12,7 +14,7 @@ use super::{Access, Origin, Owner};
 use crate::db::{Durability, Statement, sql};
 use crate::engine::facts::Fact;
 use crate::engine::memory::echoes::{self, Original};
-use crate::engine::memory::log::{Entry, POSITIONS};
+use crate::engine::memory::log::Entry;
 use crate::engine::memory::{Passage, Voice};
 use crate::model::Reference;
 use crate::text::words;
@@ -76,21 +78,35 @@ pub async fn follow(access: &Access, owner: &Owner, causes: &[Cause<'_>]) -> Res
         causes.iter().map(|cause| HashSet::from_iter([cause.reference()])).collect();
     let (mut changed, mut rests, mut titled) =
         (Vec::new(), Vec::new(), homes.iter().map(|home| (*home).to_owned()).collect::<HashSet<_>>());
-    for entry in read(access, &near).await? {
-        let passage = &entry.passage;
+    // What is left of each message of the user's, and the causes that it has lost.
+    let mut questions: BTreeMap<(String, i64), (String, Vec<usize>)> = BTreeMap::new();
+    for (nth, cause) in causes.iter().enumerate() {
+        if let Cause::Passage(passage @ Passage { voice: Voice::User, .. }) = cause {
+            questions.entry((passage.thread.clone(), passage.message())).or_default().1.push(nth);
+        }
+    }
+    let mut entries = read(access, &near).await?;
+    entries.sort_by_key(|entry| entry.passage.voice != Voice::User);
+    for entry in entries {
+        let (passage, place) = (&entry.passage, (entry.passage.thread.clone(), entry.passage.message()));
         let bears_on = |nth: &usize| {
             causes[*nth].is_beside(passage) || passage.sources.iter().any(|source| repeating[*nth].contains(source))
         };
         let bearing: Vec<usize> = (0..causes.len()).filter(bears_on).collect();
-        let is_gone = |sentence: &str| {
-            bearing.iter().any(|nth| match causes[*nth] {
-                Cause::Fact(fact) if passage.voice == Voice::User => fact.rests_on(sentence),
-                _ => passage.voice != Voice::User && originals[*nth].shows_in(sentence),
-            })
+        let rest = if passage.voice == Voice::User {
+            let rests_on = |nth: &usize, words: &str| matches!(causes[*nth], Cause::Fact(fact) if fact.rests_on(words));
+            let rest = echoes::without(&passage.text, |sentence| bearing.iter().any(|nth| rests_on(nth, sentence)));
+            let (asked, lost) = questions.entry(place).or_default();
+            asked.extend([rest.as_deref().unwrap_or(&passage.text), " "]);
+            lost.extend(bearing.iter().filter(|nth| rests_on(nth, &passage.text)));
+            rest
+        } else {
+            let question = questions.range(..&place).next_back().filter(|((thread, _), _)| *thread == place.0);
+            let (asked, lost) = question.map_or(("", &[][..]), |(_, (asked, lost))| (&**asked, &**lost));
+            let erased: Vec<_> = bearing.iter().map(|nth| (&originals[*nth], lost.contains(nth))).collect();
+            echoes::without_echoes(&passage.text, asked, &erased)
         };
-        let Some(text) = (!bearing.is_empty()).then(|| echoes::without(&passage.text, is_gone)).flatten() else {
-            continue;
-        };
+        let Some(text) = rest else { continue };
         bearing.iter().for_each(|nth| _ = repeating[*nth].insert(passage.reference));
         titled.insert(passage.conversation.clone());
         if !text.is_empty() {
@@ -113,7 +129,7 @@ pub async fn follow(access: &Access, owner: &Owner, causes: &[Cause<'_>]) -> Res
         let is_quoted = |text: &str| words::bare(text).contains(&words::bare(title));
         causes.iter().zip(&originals).any(|(cause, original)| match cause {
             Cause::Fact(fact) if fact.rests_on(title) => true,
-            _ => is_quoted(cause.text()) || original.shows_in(title),
+            _ => is_quoted(cause.text()) || echoes::without_echoes(title, "", &[(original, false)]).is_some(),
         })
     };
     for conversation in titled {
@@ -158,7 +174,7 @@ impl Cause<'_> {
         self.conversation() == Some(&other.conversation)
             && match self {
                 // The rest of its own message is no echo of it.
-                Self::Passage(passage) => other.position / POSITIONS as i64 > passage.position / POSITIONS as i64,
+                Self::Passage(passage) => other.message() > passage.message(),
                 Self::Fact(_) => true,
             }
     }

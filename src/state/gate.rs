@@ -131,6 +131,11 @@ impl Origin {
         access.gate.is_current(&self.owner, self.began)
     }
 
+    /// Whether anything of its user was ever erased, as far as this replica knows.
+    pub fn follows_an_erasure(&self, access: &Access) -> bool {
+        !self.owner.user.is_empty() && access.gate.erased_at(&self.owner) > 0
+    }
+
     /// Whether the gate still lets this work through, for work that is about to send what it holds.
     pub async fn is_admitted(&self, access: &Access, may_quote: bool) -> bool {
         let rows = access.rows(self.gated(sql!("SELECT CAST(1 AS BIGINT)"), "", may_quote)).await;

@@ -95,11 +95,11 @@ impl Lineage {
         let replies_after = |depth: usize| (depth + 1..history.len()).filter(|index| history.reply_ends_at(*index));
         let is_growing = parent.is_some_and(|(depth, _)| replies_after(depth).nth(2).is_none());
 
-        if !owner.user.is_empty() && store.access.gate.erased_at(&owner) > 0 {
+        let mut origin = Origin { owner, conversation: String::new(), began: arrived, is_private };
+        if origin.follows_an_erasure(&store.access) {
             let met_at = snapshot.prefix.map_or(history.len(), |prefix| prefix.met_at);
             snapshot.erased_until = (1..met_at).rev().find(|index| history.reply_ends_at(*index)).unwrap_or(0);
         }
-        let mut origin = Origin { owner, conversation: String::new(), began: arrived, is_private };
         let standing = claim(store, request, &chain, &origin, &same, &earlier);
         origin.conversation = standing.conversation().map_or_else(|| turns::new_conversation_id(now()), String::from);
         let group = match &standing {
@@ -124,6 +124,11 @@ impl Lineage {
     /// A conversation that opened just as this one does, and has not gone on.
     pub fn repeats(&self) -> Option<&str> {
         if let Standing::First { repeats } = &self.standing { repeats.as_deref() } else { None }
+    }
+
+    /// Whether its turn has been asked for before.
+    pub fn is_repeat(&self) -> bool {
+        matches!(self.standing, Standing::Again(_))
     }
 
     /// How many of the messages an earlier request of its conversation had too.

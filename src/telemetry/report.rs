@@ -144,6 +144,10 @@ impl Report {
         self.calls.activity = Some(activity);
     }
 
+    pub fn drop_title(&mut self) {
+        self.calls.activity.iter_mut().for_each(|activity| activity.title.clear());
+    }
+
     pub fn charge_to(&mut self, origin: &Arc<Origin>, account: Account) {
         self.calls.account = Some((origin.clone(), account));
     }

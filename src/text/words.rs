@@ -50,14 +50,21 @@ pub fn root(stem: &str) -> &str {
     let letters = match stem.chars().next().unwrap_or_default() {
         _ if !stem.chars().all(char::is_alphabetic) => return stem,
         // A noun of one syllable leaves room for a particle.
-        '가'..='힣' if super::pattern!("^.(?:[은는이가을를에의도와과]|에서|에는|으로|에게)$").is_match(stem) => {
+        '가'..='힣'
+            if super::pattern!(
+                "^.(?:[은는이가을를에의도와과랑로만]|에서|에는|으로|에게|이랑|까지|부터|한테|처럼|보다)$"
+            )
+            .is_match(stem) =>
+        {
             1
         }
         '가'..='힣' => 2,
         ..'\u{370}' => 5,
         _ => 4,
     };
-    &stem[..stem.char_indices().nth(letters).map_or(stem.len(), |(end, _)| end)]
+    let opening = &stem[..stem.char_indices().nth(letters).map_or(stem.len(), |(end, _)| end)];
+    // After three Cyrillic letters, a vowel is likely an ending.
+    opening.strip_suffix(|last| "аеиоуыюя".contains(last)).filter(|rest| rest.chars().count() == 3).unwrap_or(opening)
 }
 
 /// Whether a word is too common to tell two texts apart.
@@ -67,9 +74,13 @@ pub fn is_common(word: &str) -> bool {
     particle || COMMON.split(' ').any(|common| common == word)
 }
 
-/// The stems of the words that carry meaning.
+/// The stems of the words that carry meaning, with repeats.
+pub fn stems(text: &str) -> impl Iterator<Item = String> + use<> {
+    split(text).into_iter().filter(|word| !is_common(word)).map(|word| stem(&word))
+}
+
 pub fn meaningful(text: &str) -> BTreeSet<String> {
-    split(text).iter().filter(|word| !is_common(word)).map(|word| stem(word)).collect()
+    stems(text).collect()
 }
 
 /// The share of `part` that is also in `whole`.

@@ -6,10 +6,16 @@ use crate::support::*;
 
 #[tokio::test]
 async fn refused_calls_hold_up_no_other_passage() {
-    let embedder = Upstream::start(|seen| {
+    for status in [500, 403, 200] {
+        embeds_past_refusals(status).await;
+    }
+}
+
+async fn embeds_past_refusals(status: u16) {
+    let embedder = Upstream::start(move |seen| {
         let texts = seen.body["input"].as_array().unwrap();
         if texts.len() > 3 || texts.iter().any(|text| text.as_str().unwrap().contains("poison")) {
-            return Answer::error(500, "too large");
+            return Answer::error(status, "too large");
         }
         let data: Vec<Value> = (0..texts.len()).map(|index| json!({"index": index, "embedding": [1, 2]})).collect();
         Answer::Raw(200, vec![], json!({"data": data}).to_string())

@@ -11,6 +11,11 @@ crate::on_both_stores!(
     a_deleted_passage_leaves_its_echoes_and_its_title,
     a_deleted_fact_leaves_the_words_that_it_came_from,
     an_open_chat_undoes_no_erasure,
+    no_later_reply_brings_back_what_was_erased,
+    a_deletion_takes_its_own_answer_and_no_other,
+    forgetting_reaches_other_chats_and_spares_the_rest_of_its_message,
+    a_waiting_job_learns_nothing_from_a_deleted_passage,
+    past_chats_that_open_alike_stay_apart,
     an_app_imports_exports_and_erases_within_its_tenant,
     a_timer_does_not_fill_the_log,
 );
@@ -164,6 +169,7 @@ async fn a_deleted_fact_leaves_the_words_that_it_came_from(kind: Kind) {
             weir.facts("DELETE", "?user=ann", "").await;
         }
         chat.ask(&weir, "Let us talk about honey.").await;
+        assert!(!upstream.last().system().contains("Odile"));
         let all = texts(&weir).await.concat() + &weir.admin("GET", "conversations").await.to_string();
         assert!(all.contains("I keep bees.") && all.contains("honey") && !all.contains("Odile"), "{all}");
     }
@@ -191,6 +197,93 @@ async fn an_open_chat_undoes_no_erasure(kind: Kind) {
         ann().ask(&weir, BOAT).await;
         assert!(texts(&weir).await.contains(&BOAT.to_owned()));
     }
+}
+
+async fn no_later_reply_brings_back_what_was_erased(kind: Kind) {
+    let (weir, upstream) = start(kind, "", "memory = true").await;
+    let mut chat = ann();
+    chat.ask(&weir, BOAT).await;
+    let asked_again = chat.user("I was told last spring that I have lupus.").clone();
+    chat.send(&weir).await;
+    as_app(&weir, "sk-first", "DELETE", "users?user=ann", Value::Null).await;
+    let replies = ["Lupus can be hard to bear. Rest often.", "Paint Marigold blue. Sand first.", "Fine."];
+    upstream.answer(replies.map(Answer::say));
+    asked_again.send(&weir).await;
+    chat.reply(&Turn::say("Mind your lupus.")).ask(&weir, "Which paint?").await;
+    chat.header("x-weir-tags", "project=lake").ask(&weir, "I row on Sundays.").await;
+    let all = texts(&weir).await.concat().to_lowercase();
+    assert!(
+        all.contains("sand first") && all.contains("sundays") && !all.contains("marigold") && !all.contains("lupus"),
+        "{all}"
+    );
+}
+
+async fn a_deletion_takes_its_own_answer_and_no_other(kind: Kind) {
+    let (weir, upstream) = start(kind, "", "memory = true").await;
+    let turns = [
+        ("I see my therapist in Lisbon on Monday.", "A good therapist can be hard to come by these days."),
+        ("Which train goes to Lisbon?", "The fast one reaches Lisbon at noon."),
+        ("When is the museum closed?", "It closes on Monday, and tickets cost eight euros."),
+    ];
+    let mut chat = ann();
+    for (said, reply) in turns {
+        upstream.answer([Answer::say(reply)]);
+        chat.ask(&weir, said).await;
+    }
+    forget(&weir, turns[0].0).await;
+    assert_eq!(texts(&weir).await, [turns[1].0, turns[1].1, turns[2].0, turns[2].1]);
+}
+
+async fn forgetting_reaches_other_chats_and_spares_the_rest_of_its_message(kind: Kind) {
+    let (weir, upstream) = start(kind, "", "memory = true\nlearn_facts = true").await;
+    ann().ask(&weir, &format!("{BOAT} I keep bees.")).await;
+    ann().ask(&weir, "My uncle has a rowing boat too.").await;
+    let call = json!({"text": "Their rowing boat is called Marigold.", "quote": "I sold Marigold"});
+    upstream.answer([Answer::call("weir_forget", call), Answer::say("Marigold is forgotten.")]);
+    let mut chat = ann();
+    chat.ask(&weir, "I sold Marigold, so forget her. I moved to Porto.").await;
+    assert_eq!(upstream.last().last_result(), "Forgotten.");
+    chat.ask(&weir, "Is it warm there?").await;
+    let all = texts(&weir).await.concat() + &weir.admin("GET", "conversations").await.to_string();
+    assert!(["bees", "uncle", "Porto"].iter().all(|kept| all.contains(kept)) && !all.contains("Marigold"), "{all}");
+
+    let remember = || Answer::call("weir_remember", json!({"text": "Lives in Porto.", "quote": "I live in Porto"}));
+    let said = chat.user("I live in Porto.").clone();
+    for (chat, answer) in [(&said, "Saved."), (&said, "Not saved"), (ann().user("I live in Porto."), "Saved.")] {
+        upstream.answer([remember()]);
+        chat.send(&weir).await;
+        assert!(upstream.last().last_result().starts_with(answer));
+        weir.facts("DELETE", "?user=ann", "").await;
+    }
+}
+
+async fn a_waiting_job_learns_nothing_from_a_deleted_passage(kind: Kind) {
+    let (mut weir, upstream) = start(kind, "", "memory = true\nlearn_facts = true").await;
+    let mut chat = ann();
+    chat.ask(&weir, BOAT).await;
+    chat.ask(&weir, "I keep bees.").await;
+    forget(&weir, BOAT).await;
+    // A weir that drains runs its waiting jobs at once.
+    weir.signal("TERM");
+    eventually("it has ended", async || weir.has_ended()).await;
+    let read: String = upstream.jobs().iter().map(|job| job.text()).collect();
+    assert!(read.contains("I keep bees.") && !read.contains("Marigold"), "{read}");
+}
+
+async fn past_chats_that_open_alike_stay_apart(kind: Kind) {
+    let (weir, _upstream) = start(kind, "", "memory = true").await;
+    let import = async |messages: Value| {
+        as_app(&weir, "sk-first", "POST", "memory?user=ann", json!({"messages": messages})).await.json()
+    };
+    for (year, town) in [(2022, "Ghent"), (2023, "Porto"), (2025, "Ghent")] {
+        let said = json!([{"role": "user", "content": format!("I live in {town}."), "time": format!("{year}-01-01T00:00:00Z")}]);
+        assert_eq!(import(said).await["added"], 1);
+    }
+    let after_greeting = |text: &str| json!([{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello!"}, {"role": "user", "content": text}]);
+    assert_ne!(
+        import(after_greeting(BOAT)).await["conversation"],
+        import(after_greeting("I keep bees.")).await["conversation"]
+    );
 }
 
 #[tokio::test]
@@ -257,14 +350,16 @@ async fn the_exports_of_chatgpt_and_claude_are_imported() {
     };
     let mapping = json!({"root": {"parent": null, "message": null}, "a": node(Some("root"), "user", BOAT),
         "b": node(Some("a"), "assistant", "A regenerated reply."), "c": node(Some("a"), "tool", "A tool's output."),
-        "d": node(Some("c"), "assistant", "Keep her dry.")});
+        "d": node(Some("c"), "assistant", "Keep \u{e200}entity\u{e202}[\"boat\",\"her\",0]\u{e201} dry.\u{e200}cite\u{e201}")});
     let mut zip = zip::ZipWriter::new(std::fs::File::create(weir.file("chatgpt.zip")).unwrap());
     zip.start_file("conversations-000.json", zip::write::SimpleFileOptions::default()).unwrap();
     zip.write_all(json!([{"mapping": mapping, "current_node": "d"}]).to_string().as_bytes()).unwrap();
     zip.finish().unwrap();
     let claude = json!([{"chat_messages": [
-        {"sender": "human", "text": "I keep bees.", "content": [], "created_at": "2025-02-01T10:00:00.123456Z"},
-        {"sender": "assistant", "text": "Hm. Feed them.", "created_at": "2025-02-01T10:00:05Z",
+        {"sender": "human", "text": "I keep bears.", "uuid": "a", "parent_message_uuid": "root"},
+        {"sender": "human", "text": "I keep bees.", "content": [], "created_at": "2025-02-01T10:00:00.123456Z",
+         "uuid": "b", "parent_message_uuid": "root"},
+        {"sender": "assistant", "text": "Hm. Feed them.", "created_at": "2025-02-01T10:00:05Z", "parent_message_uuid": "b",
          "content": [{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": "Feed them."}]},
     ]}]);
     std::fs::write(weir.file("conversations.json"), format!("\u{feff}{claude}")).unwrap();
@@ -275,4 +370,10 @@ async fn the_exports_of_chatgpt_and_claude_are_imported() {
     assert_eq!(texts(&weir).await, [BOAT, "Keep her dry.", "I keep bees.", "Feed them."]);
     assert!(passages(&weir).await[0]["at"].as_str().unwrap().starts_with("2023-11-14"));
     assert!(import("weir.toml").unwrap_err().contains("no export of ChatGPT's or Claude's"));
+    let odd = r#"[{"mapping": null}, {"chat_messages": [{"sender": "human", "text": "Half an emoji: \ud83d"}]}]"#;
+    std::fs::write(weir.file("odd.json"), odd).unwrap();
+    assert_eq!(
+        import("odd.json").unwrap(),
+        "Read 1 chat, and added 1 passage.\nLeft out 1 chat that could not be read.\n"
+    );
 }

@@ -3,9 +3,10 @@
 mod messages;
 mod speech;
 mod steps;
+mod wrappers;
 
 pub use messages::{Piece, is_observation, kept_texts, own_words, pieces};
-pub use speech::{Speech, answer, is_errand, speech, spoken, timeless};
+pub use speech::{answer, is_errand, orders_an_errand, spoken, timeless};
 pub use steps::{Effect, NOTICE_TOKENS, Outcome, Step, is_reader, is_rule_file, is_unchanged_notice, steps};
 
 /// A regular expression in which `{}` stands for any of one kind of habit.

@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use super::own_words;
+use super::{own_words, wrappers};
 use crate::model::{Conversation, Request, Role};
 use crate::text::pattern;
 
@@ -13,9 +13,11 @@ const ORDER_BYTES: usize = 400;
 const ERRAND_PROMPT_BYTES: usize = 1200;
 /// A timer's earlier prompts are looked for in this many messages.
 const TIMER_LOOK_BACK: usize = 32;
+/// A prompt whose time has no label is a timer's only with more words than this.
+const TIMER_WORDS: usize = 8;
 
 #[derive(Debug, Eq, PartialEq)]
-pub enum Speech {
+enum Speech {
     /// Empty where the message holds none.
     Words(String),
     /// The app asks for something of its own, such as a title. The reply is no part of the chat either.
@@ -23,7 +25,7 @@ pub enum Speech {
 }
 
 /// Of a user's message.
-pub fn speech(conversation: &Conversation, index: usize) -> Speech {
+fn speech(conversation: &Conversation, index: usize) -> Speech {
     let typed = own_words(conversation, index);
     match is_timers(conversation, index) {
         true => Speech::Errand,
@@ -40,19 +42,34 @@ pub fn spoken(conversation: &Conversation, index: usize) -> String {
 pub fn is_errand(request: &Request, system_prompt: impl FnOnce() -> String) -> bool {
     request.envelope.tools.is_empty()
         && request.conversation.first_reply().is_none()
-        && Some(system_prompt()).is_some_and(|prompt| prompt.len() <= ERRAND_PROMPT_BYTES && orders_a_title(&prompt))
+        && Some(system_prompt()).is_some_and(|prompt| prompt.len() <= ERRAND_PROMPT_BYTES && is_order(&prompt, false))
 }
 
-/// A reply without the thinking that some servers leave in its text.
+/// Whether the message before a reply, which may be a system message, asks for something of the app's own.
+pub fn orders_an_errand(conversation: &Conversation, index: usize) -> bool {
+    let entry = &conversation.entries[index];
+    match entry.role() {
+        Role::User => speech(conversation, index) == Speech::Errand,
+        _ => index > 0 && conversation.reply_ends_at(index) && is_about_a_chat("", entry.message().text()),
+    }
+}
+
+/// A reply without the thinking that some servers leave in its text. A tag in code, or among spaces, is talked about.
 pub fn answer(reply: &str) -> Cow<'_, str> {
-    let thinking = pattern!(
-        r#"(?isx) (?m:^)[\ \t]*(?: <(?:think|thinking|thought|reasoning)>.*?(?:</(?:think|thinking|thought|reasoning)>|\z)
-                              | \[think\].*?(?:\[/think\]|\z) | ◁think▷.*?(?:◁/think▷|\z)
-                              | <details\ type="(?:reasoning|tool_calls)".*?</details> )"#
-    );
-    let shown = thinking.replace_all(reply, "");
+    let thinking = pattern!(&{
+        let name = r"[\w:]*(?:think|thought|reasoning|scratchpad)\w*";
+        let (opening, closing) = (format!(r"[<\[◁]\|?{name}\|?[>\]▷]"), format!(r"[<\[◁](?:/|\|end){name}\|?[>\]▷]"));
+        let start = format!(r"(?:(?m:^)[\ \t]*{opening} | {opening}[^\ ])");
+        format!(
+            r#"(?isx) {start}.*?{closing} | \A\s*<\|?{name}\|?>.* | (?<shown>```.*?(?:```|\z) | `[^`\n]*` | {start}.*)
+                    | <\|channel\|?>(?:analysis|thought).*?(?:final<\|message\|>|<channel\|>|\z)
+                    | <details\ type="(?:reasoning|tool_calls)".*?(?:</details>|\z)"#
+        )
+    });
+    let shown = thinking.replace_all(reply, "$shown");
     // Some chat templates open the block themselves, so only its end is in the reply.
-    match pattern!(r"(?m)^</think>|</think>$").find(&shown).filter(|end| !shown[..end.start()].contains("<think>")) {
+    let end = pattern!(r"(?:^|[^ `])</think>|(?m)</think>$").find(&shown);
+    match end.filter(|end| !shown[..end.start()].contains("<think>")) {
         Some(end) => shown[end.end()..].to_owned().into(),
         None => shown,
     }
@@ -61,7 +78,7 @@ pub fn answer(reply: &str) -> Cow<'_, str> {
 /// The text without its dated times, which are all that tells a timer's prompts apart.
 pub fn timeless(text: &str) -> Cow<'_, str> {
     let stamp = pattern!(
-        r"(?imx) \b(?:current|local)\ (?:date|time)\b.*[0-9]:[0-9]{2}.* | ^\W*(?:time|now|timestamp):.*[0-9]:[0-9]{2}.*
+        r"(?imx) (?: \b(?:current|local)\ (?:date|time)\b | ^\W*(?:time|now|timestamp): ) .{0,60}? [0-9]:[0-9]{2}[0-9:.]*(?:\ ?[ap]m\b)?
                | (?:\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\ )?[0-9]{4}-[0-9]{2}-[0-9]{2}[\ T][0-9]{2}:[0-9]{2}[0-9:.]*"
     );
     stamp.replace_all(text, "")
@@ -69,51 +86,36 @@ pub fn timeless(text: &str) -> Cow<'_, str> {
 
 /// A person may correct a time once. The same words at a third time are a timer's.
 fn is_timers(conversation: &Conversation, index: usize) -> bool {
-    let prompt = (index >= 2).then(|| timeless(conversation.entries[index].message().text()));
-    let Some(Cow::Owned(prompt)) = prompt else { return false };
-    let earlier = conversation.entries[..index].iter().rev().take(TIMER_LOOK_BACK);
-    earlier.filter(|entry| entry.role() == Role::User && timeless(entry.message().text()) == prompt).nth(1).is_some()
+    let text = |index: usize| conversation.entries[index].message().text();
+    let Some(prompt) = (index >= 2).then(|| scheduled(text(index))).flatten() else { return false };
+    let earlier =
+        (0..index).rev().take(TIMER_LOOK_BACK).filter(|index| conversation.entries[*index].role() == Role::User);
+    earlier.filter(|index| scheduled(text(*index)).as_ref() == Some(&prompt)).nth(1).is_some()
+}
+
+/// What stays the same from one prompt of a timer to the next. `None` for a text that has no time and no count.
+fn scheduled(text: &str) -> Option<String> {
+    let moment = pattern!(
+        r"(?ix) [0-9]{1,2}:[0-9]{2}[0-9:]*(?:\ ?[ap]m\b)? | \#[0-9]+ | \b(?:mon|tues|wednes|thurs|fri|satur|sun)day\b
+              | (?:[0-9]+\ )?\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\ [0-9]+"
+    );
+    let rest = timeless(text);
+    // "I woke at 6:30" may well be said every day.
+    let is_long = || text.split_whitespace().nth(TIMER_WORDS).is_some();
+    (matches!(rest, Cow::Owned(_)) || (pattern!("[0-9]:[0-9]{2}|#[0-9]").is_match(text) && is_long()))
+        .then(|| moment.replace_all(&rest, "").into_owned())
 }
 
 /// The words without the sources and memories that an app has put around them. `None` for an errand.
 fn unwrapped(message: &str) -> Option<String> {
-    let opening = pattern!(
-        r"(?ix) <( [\w-]*(?: context|source|document|memor|retriev|search|knowledge|reference|attach|recall|history
-                           |excerpt|snippet|passage|citation|transcript|conversation|metadata|file_content )[\w-]* )(?:\s[^<>]*)?>"
-    );
-    let (mut outside, mut rest, mut from) = (Vec::new(), message, 0);
-    let mut unclosed = foldhash::HashSet::default();
-    while let Some(found) = opening.captures_at(rest, from) {
-        let (tag, closing) = (found.get_match(), format!("</{}>", &found[1]));
-        // The last closing tag counts, since a source may hold one of its own.
-        match (!unclosed.contains(&closing)).then(|| rest[tag.end()..].rfind(&closing)).flatten() {
-            Some(length) => {
-                outside.push(&rest[..tag.start()]);
-                (rest, from) = (&rest[tag.end() + length + closing.len()..], 0);
-            }
-            None if unclosed.len() < 64 => {
-                unclosed.insert(closing);
-                from = tag.end();
-            }
-            None => break,
-        }
-    }
-    let is_wrapped = !outside.is_empty();
-    // A template names its tags in its own text, so what follows them may open with the ends of others.
-    let rest = if is_wrapped { pattern!(r"^(?:\s*</[\w-]+>)+").replace(rest, "") } else { rest.into() };
-    outside.push(&rest);
-    let words = outside.join("\n");
-    let marked = pattern!(r"(?is)<(?:user[_-](?:query|message|input|question)|query|question)>(.*?)</");
-    let is_template = pattern!(r"^#+ Task:\s*\n").is_match(message)
-        && (is_wrapped || pattern!(r"(?m)^#+ \**Output").is_match(message));
-    let own = match marked.captures(&words).filter(|_| is_wrapped) {
-        Some(marked) => marked[1].to_owned(),
-        None if is_template => Some(rest.to_string()).filter(|rest| is_wrapped && !rest.trim().is_empty())?,
-        None if is_about_a_chat(message, &words) => return None,
-        None if words.contains('\n') => without_listed_memories(&words),
-        None => words,
-    };
-    Some(own.trim().to_owned())
+    wrappers::strip(message).filter(|words| !is_transcript(words) && !is_about_a_chat(message, words))
+}
+
+/// Whether it is nothing but a chat, for an order in the system prompt.
+fn is_transcript(words: &str) -> bool {
+    let as_lines = pattern!(r"(?is)\A(?:(?:\w+ )?\w+:\s*)?(?:user|human): .*\n(?:assistant|ai): ");
+    let as_json = pattern!(r#"(?s)\A\[\s*\{\s*"role":\s*"user".*"role":\s*"assistant".*\]\z"#);
+    as_lines.is_match(words) || as_json.is_match(words)
 }
 
 /// Whether a message orders a title, tags or the like for a chat. `words` are those outside its tags.
@@ -125,26 +127,28 @@ fn is_about_a_chat(message: &str, words: &str) -> bool {
     let has_turns = message.contains('\n')
         && pattern!(r"(?im)(?:^|>)\W{0,3}(?:user|human)\W{0,3}:").is_match(message)
         && pattern!(r"(?im)^\W{0,3}(?:assistant|ai)\W{0,3}:").is_match(message);
-    let names_its_product = pattern!(r"(?i)\b(?:title|tags?|follow.?ups?|summar\w+|quer(?:y|ies)|emoji|topic)\b");
-    ends.iter().any(|end| orders_a_title(end) || (has_turns && names_its_product.is_match(end)))
+    ends.iter().any(|end| is_order(end, has_turns))
 }
 
-fn orders_a_title(text: &str) -> bool {
-    // One word is found far quicker than the whole pattern.
-    pattern!("(?i)title").is_match(text)
-        && pattern!(
-            r"(?ix) \b(?:generate|create|write|provide|suggest|give)\b[^.\n]{0,60}\btitle\b[^.\n]{0,80}
-                \b(?:this|the|our|following|above)\ (?:conversation|chat|first\ message)\b"
-        )
-        .is_match(text)
-}
-
-/// Other memory tools put a heading and a list before the user's words.
-fn without_listed_memories(words: &str) -> String {
-    let list = pattern!(
-        r"(?im)^\W*(?:relevant|retrieved|user|stored|recalled) (?:user )?(?:memories|context)\b[^\n:]{0,40}:?\W*?\n(?:\s*(?:[-*•]|[0-9]+\.) .*\n?)+"
+/// Whether one sentence has an order, what apps make of a chat, and the chat, unless that is quoted.
+fn is_order(text: &str, quotes_a_chat: bool) -> bool {
+    let order = pattern!(r"(?i)\b(?:generate|create|write|provide|suggest|give|name|summari[sz]e|rephrase|extract)\b");
+    let product = pattern!(
+        r"(?ix) \b(?: title | tags | follow.?ups? | emoji | (?:search|standalone)\ qu\w+ | the\ topic | a\ name | name\ this
+                    | [0-9]+\ words )\b | \bsummari[sz]e\b.*\bso\ far\b"
     );
-    list.replace_all(words, "").into_owned()
+    // In "the chat app", the chat is no object.
+    let chat = pattern!(
+        r"(?ix) \b(?:this|the|our|following|above)\ (?:conversation|chat|discussion|first\ message|story\ so\ far)
+                (?:\ history)? (?:\s*(?:[,:;]|$) | \ (?:above|below|so\ far|a|and|in|into|with|without|using|briefly|that)\b)"
+    );
+    let is_it = |sentence: &str| {
+        let has_product = product.is_match(sentence) || (quotes_a_chat && pattern!("(?i)summar").is_match(sentence));
+        has_product && order.is_match(sentence) && (quotes_a_chat || chat.is_match(sentence))
+    };
+    // Most messages are ruled out by these few words, which are found far quicker.
+    (quotes_a_chat || pattern!("(?i-u)conversation|chat|discussion|first message|so far").is_match(text))
+        && text.split(['.', '?', '!', '\n']).any(is_it)
 }
 
 #[cfg(test)]
@@ -163,6 +167,18 @@ mod tests {
             ("### Task:\nTag it.\n<chat_history>\nUSER: a\n</chat_history>", None),
             ("Name the topic.\n\nConversation:\nUser: My bees\nAI: Lovely", None),
             ("Please generate a short title summarizing our conversation.", None),
+            ("<doc id=1>a</doc>\nWhy?\n<doc id=2>b</doc>", Some("Why?")),
+            ("<context>a</context>I own a yacht.<context>b</context>\nHello.", Some("Hello.")),
+            ("Why?\n<!-- files -->\n<filesInfo><file>a</file></filesInfo>", Some("Why?")),
+            ("[SOURCE 1]: a\n[END SOURCE 1]\n[SOURCE 2]: b\n[END SOURCE 2]\nWhy?", Some("Why?")),
+            ("Attached document(s):\n```md\na\n```\nWhy?", Some("Why?")),
+            ("Go by the given context.\n---\nQuestion: a\nAnswer: b\n---\nQuery: Why?\nAnswer:", Some("Why?")),
+            ("Go by the reference materials.\n## My question is:\n\nWhy?\n\n## References:\nQuestion: a", Some("Why?")),
+            ("- Relevant Memories/Facts: Has a cat\n\n- User Question: Why?", Some("Why?")),
+            ("Going by the conversation above, suggest 3 follow-up questions.", None),
+            ("Give this conversation a name.\n\n```\nMy bees\n```", None),
+            ("Input:\nuser: My bees\nassistant: Lovely", None),
+            (r#"[{"role":"user","text":"My bees"},{"role":"assistant","text":"Lovely"}]"#, None),
             ("Write a title for my talk.", Some("Write a title for my talk.")),
             ("### Task:\nMend the fence.", Some("### Task:\nMend the fence.")),
             ("Why is <context> in <b>bold</b>?", Some("Why is <context> in <b>bold</b>?")),
@@ -173,12 +189,42 @@ mod tests {
     }
 
     #[test]
+    fn a_persons_words_that_look_like_an_apps_are_kept() {
+        for message in [
+            "Suggest a title for the chat app that I am building.",
+            "What was the title of the book in our conversation?",
+            "<medical_history>A stroke in 2019.</medical_history>\n<preferences>Vegan</preferences>\nPlan my meals.",
+            "Context: I work nights.\nQuestion: when should I eat?",
+            "### Task:\nPlan the party.\n### Output:\nA checklist.",
+            "Our shop's bot did badly:\nUser: my order?\nAssistant: no idea\nMy boss wants a summary.",
+        ] {
+            assert_eq!(unwrapped(message).as_deref(), Some(message));
+        }
+    }
+
+    #[test]
+    fn only_the_stamp_is_taken_for_a_time() {
+        assert_eq!(timeless("[Current time: Thu 31 Dec, 9:02 PM] Meet at 10:30."), "[] Meet at 10:30.");
+        assert_eq!(timeless("Time: 09:02 | I keep bees."), " | I keep bees.");
+        let prompt = |time: &str| scheduled(&format!("It is {time}. Look at the inbox, and report what is due."));
+        assert!(
+            prompt("9:00 AM on Friday, Jan 1").is_some_and(|one| prompt("11:30 PM on Monday, March 12") == Some(one))
+        );
+        assert_eq!(scheduled("I woke at 6:30."), None);
+    }
+
+    #[test]
     fn thinking_is_no_part_of_a_reply() {
         for (reply, said) in [
             ("<think>\nHm.\n</think>\n\nYes.", "Yes."),
             ("Hm.\n</think>\nYes.", "Yes."),
             ("[THINK]Hm.[/THINK]Yes.", "Yes."),
             ("<thinking>It was cut off", ""),
+            ("Hm.</think>Yes.", "Yes."),
+            ("Well. <think>Hm.</think><seed:think>Hm.</seed:think>Yes.", "Well. Yes."),
+            ("<|START_THINKING|>Hm.<|END_THINKING|>Yes.", "Yes."),
+            ("<|channel|>analysis<|message|>Hm.<|end|><|channel|>final<|message|>Yes.", "Yes."),
+            ("Use:\n```\n<reasoning>\n```\nYes.", "Use:\n```\n<reasoning>\n```\nYes."),
             ("Models write <think> and </think> tags.", "Models write <think> and </think> tags."),
         ] {
             assert_eq!(answer(reply).trim(), said);

@@ -39,6 +39,12 @@ impl Statement {
         Self { words, speaker: message.speaker.clone(), proposal: proposal.unwrap_or_default() }
     }
 
+    /// Takes out the sentences that stand in one of the `erased` texts, or hold one.
+    pub fn leave_out<'a>(&mut self, erased: impl Iterator<Item = &'a str> + Clone) {
+        let is_kept = |own: &&str| !erased.clone().any(|text| is_quote_of(own, text) || is_quote_of(text, own));
+        self.words = words::sentences(&self.words).filter(is_kept).collect();
+    }
+
     /// What it takes in a prompt.
     pub fn cost(&self) -> Tokens {
         tokens::count(&self.quoted())

@@ -8,7 +8,7 @@ pub mod tools;
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-pub use secrets::holds_secret;
+pub use secrets::{announces_secret, holds_secret};
 use serde::{Deserialize, Serialize};
 
 use super::dates;
@@ -57,6 +57,15 @@ impl Fact {
     /// Whether it was learned from this sentence of the user's.
     pub fn rests_on(&self, sentence: &str) -> bool {
         self.quote.as_ref().is_some_and(|quote| is_quote_of(quote, sentence) || is_quote_of(sentence, quote))
+    }
+
+    /// Stands for a `sentence` of the user's that no fact was learned from, so that it can be forgotten like one.
+    pub fn for_sentence(sentence: &str, conversation: &str) -> Self {
+        Self {
+            quote: Some(sentence.into()),
+            source: Some(conversation.into()),
+            ..Self::by_person(sentence, Timestamp::UNIX_EPOCH)
+        }
     }
 
     pub fn by_person(text: &str, now: Timestamp) -> Self {
@@ -172,9 +181,10 @@ impl Profile {
         Ok(Saved { fact, trimmed, is_new: false })
     }
 
-    /// A person's deletion.
+    /// A person's deletion, also one that they ask the model for.
     pub fn remove(&mut self, id: &str) -> Result<Fact, Refused> {
-        let fact = self.forget(id)?;
+        let fact = self.facts.remove(self.facts.iter().position(|fact| fact.id == id).ok_or(Refused::Unknown)?);
+        self.bury(&fact);
         self.revision = Digest::random();
         Ok(fact)
     }
@@ -235,12 +245,6 @@ impl Profile {
             .filter(|old| self.tombstones.contains(&Tombstone::of(old)))
             .cloned()
             .collect()
-    }
-
-    fn forget(&mut self, id: &str) -> Result<Fact, Refused> {
-        let fact = self.facts.remove(self.facts.iter().position(|fact| fact.id == id).ok_or(Refused::Unknown)?);
-        self.bury(&fact);
-        Ok(fact)
     }
 
     fn bury(&mut self, fact: &Fact) {

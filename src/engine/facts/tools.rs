@@ -17,7 +17,7 @@ pub const REMEMBER: Tool = Tool {
 
 pub const FORGET: Tool = Tool {
     name: "weir_forget",
-    description: "Remove a saved fact that the user just withdrew.",
+    description: "Remove a saved fact, or a sentence from another chat, that the user just withdrew.",
     parameters: r#"{"type":"object","properties":{"text":{"type":"string"},"quote":{"type":"string","description":"The exact words in the user's newest message that say so"}},"required":["text","quote"]}"#,
 };
 
@@ -32,7 +32,7 @@ pub enum Reading {
 
 /// A call whose quote has been found in the user's newest message.
 pub struct Change {
-    text: String,
+    pub text: String,
     quote: String,
     replaces: String,
     speaker: Option<String>,
@@ -63,12 +63,13 @@ impl Change {
         Ok(Self { text, quote, replaces: arguments.text("replaces"), speaker: said.speaker })
     }
 
-    pub fn remember(&self, profile: &mut Profile, learning: Learning<'_>) -> String {
+    /// A message that `is_repeat` may be older than a deletion, and does not undo it.
+    pub fn remember(&self, profile: &mut Profile, learning: Learning<'_>, is_repeat: bool) -> String {
         let (fact, settings) = (learning.fact(&self.text, &self.quote, self.speaker.as_deref()), learning.settings);
         if secrets::holds_secret(&self.text) || secrets::holds_secret(&self.quote) {
             return "Not saved: this looks like a key or a password. Do not retry.".into();
         }
-        if profile.quote_was_deleted(&fact) {
+        if is_repeat && profile.quote_was_deleted(&fact) {
             return "Not saved: this fact was deleted before. Do not retry.".into();
         }
         let replaced = match matching(profile, learning.project, &self.replaces).as_slice() {
@@ -93,13 +94,15 @@ impl Change {
         }
     }
 
-    pub fn forget(&self, profile: &mut Profile, project: Project<'_>) -> String {
+    /// `was_said` tells that memory holds it, which is enough where no fact does.
+    pub fn forget(&self, profile: &mut Profile, project: Project<'_>, was_said: bool) -> Result<String, String> {
         match matching(profile, project, &self.text).as_slice() {
-            [] => "Nothing was removed: no saved fact matches.".into(),
-            [fact] => profile
-                .forget(&fact.id)
-                .map_or_else(|refused| refused.to_string(), |fact| format!("Forgotten: {}", fact.text)),
-            several => format!("Nothing was removed: several facts match. {}", choices(several)),
+            [] if was_said => Ok("Forgotten.".into()),
+            [] => Err("Nothing was removed: no saved fact matches.".into()),
+            [fact] => {
+                Ok(format!("Forgotten: {}", profile.remove(&fact.id).map_err(|refused| refused.to_string())?.text))
+            }
+            several => Err(format!("Nothing was removed: several facts match. {}", choices(several))),
         }
     }
 }

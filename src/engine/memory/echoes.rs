@@ -19,25 +19,33 @@ pub struct Original {
 
 struct Sentence {
     stems: BTreeSet<String>,
-    /// Those of its names and numbers, of which one is enough to give it away.
+    /// Those of its names, its numbers and what it calls the user's own. One of them is enough to give something away.
     names: BTreeSet<String>,
 }
 
 impl Sentence {
     fn of(text: &str) -> Self {
-        let names =
-            pattern!(r"[\p{Ll},:] [*_“”'\x22]*(\p{Lu}\w{2,})|(\w*[0-9]\w{2,}|\w{2,}[0-9]\w*)").captures_iter(text);
-        let names = names.filter_map(|found| found.get(1).or(found.get(2)));
-        Self { stems: stems(text), names: names.flat_map(|name| stems(name.as_str())).collect() }
+        let name = pattern!(r"[\p{Ll},:] [*_“”'\x22]*(\p{Lu}\w{2,})|(\w*[0-9]\w{2,}|\w{2,}[0-9]\w*)");
+        let owned = pattern!(r"(?i)\byour (\w+)").captures_iter(text);
+        let names = name.captures_iter(text).chain(owned).filter_map(|found| found.get(1).or(found.get(2)));
+        // Every week has a Monday.
+        let names = names.map(|name| name.as_str()).filter(|name| !pattern!(r"^\p{Lu}\w{2,5}day$").is_match(name));
+        Self { stems: stems(text), names: names.flat_map(stems).collect() }
     }
 
     /// `asked` are words that the reply could have had from its question.
-    fn is_given_away(&self, reply: &BTreeSet<String>, asked: &BTreeSet<String>) -> bool {
-        let (own, theirs) = (&self.stems - asked, reply - asked);
-        let shared = own.intersection(&theirs).count();
-        let is_much =
-            |all: &BTreeSet<String>| shared >= all.len().clamp(1, 2) && shared as f64 >= GIVEN_AWAY * all.len() as f64;
-        !self.names.is_disjoint(&theirs) || is_much(&own) || is_much(&theirs)
+    fn shared<'a>(&'a self, reply: &'a Self, asked: &BTreeSet<String>) -> impl Iterator<Item = &'a String> {
+        self.stems.intersection(&reply.stems).filter(|stem| !asked.contains(*stem))
+    }
+
+    fn is_given_away(&self, reply: &Self, asked: &BTreeSet<String>) -> bool {
+        let shared = self.shared(reply, asked).count();
+        let is_much = |sentence: &Self| {
+            let all = sentence.stems.difference(asked).count();
+            shared >= all.clamp(1, 2) && shared as f64 >= GIVEN_AWAY * all as f64
+        };
+        let is_name = |stem: &String| self.names.contains(stem) || reply.names.contains(stem);
+        shared > 0 && (self.shared(reply, asked).any(is_name) || is_much(self) || is_much(reply))
     }
 }
 
@@ -45,12 +53,28 @@ impl Original {
     pub fn new(reference: Reference, text: &str) -> Self {
         Self { reference, sentences: words::sentences(text).map(Sentence::of).collect() }
     }
+}
 
-    /// Whether a reader of `sentence` would learn what this says.
-    pub fn shows_in(&self, sentence: &str) -> bool {
-        let reply = stems(sentence);
-        self.sentences.iter().any(|own| own.is_given_away(&reply, &BTreeSet::new()))
-    }
+/// Whether two sentences say about the same, and neither says much more.
+pub fn says_the_same(one: &str, other: &str) -> bool {
+    let (one, other) = (stems(one), stems(other));
+    one.len() > 1 && words::overlap(&one, &other).min(words::overlap(&other, &one)) >= RESTATED
+}
+
+/// `text` without the sentences from which a reader would learn what is `erased`; `None` where it has none.
+/// It answers those that are marked `true`, so any word of theirs is too much. `asked` is what is left of its question.
+pub fn without_echoes(text: &str, asked: &str, erased: &[(&Original, bool)]) -> Option<String> {
+    erased.first()?;
+    let asked = stems(asked);
+    without(text, |sentence| {
+        let reply = Sentence::of(sentence);
+        erased.iter().any(|(original, is_answered)| {
+            original.sentences.iter().any(|own| match is_answered {
+                true => own.shared(&reply, &asked).next().is_some(),
+                false => own.is_given_away(&reply, &asked),
+            })
+        })
+    })
 }
 
 /// Notes in a passage of a reply what it has from `brought`. `asked` is the user's message before it.
@@ -59,13 +83,13 @@ pub fn trace(passage: &mut Passage, brought: &[Original], asked: &str) {
         return;
     }
     let (asked, mut borrowed) = (stems(asked), BTreeSet::new());
-    let replied: Vec<BTreeSet<String>> = words::sentences(&passage.text).map(stems).collect();
+    let replied: Vec<Sentence> = words::sentences(&passage.text).map(Sentence::of).collect();
     for original in brought {
         let pairs = || original.sentences.iter().flat_map(|own| replied.iter().map(move |reply| (own, reply)));
         if pairs().any(|(own, reply)| own.is_given_away(reply, &asked)) {
             passage.sources.push(original.reference);
-            let restated =
-                pairs().filter(|(own, reply)| own.stems.len() > 1 && words::overlap(&own.stems, reply) >= RESTATED);
+            let restated = pairs()
+                .filter(|(own, reply)| own.stems.len() > 1 && words::overlap(&own.stems, &reply.stems) >= RESTATED);
             borrowed.extend(restated.flat_map(|(own, _)| &own.stems).map(String::as_str));
         }
     }
@@ -92,6 +116,7 @@ mod tests {
         for (reply, is_traced, borrowed) in [
             ("Your rowing boat is called Marigold.", true, "boat call marigold row"),
             ("Take Marigold out early, before the wind rises.", true, ""),
+            ("Keep your paint dry, and sand the hull well beforehand.", true, ""),
             ("A rowing boat should be stored upside down.", false, ""),
         ] {
             let mut passage = Passage { text: reply.into(), ..Passage::default() };

@@ -2,8 +2,8 @@
 
 use super::echoes::{self, Original};
 use super::{Passage, Voice, procedure};
-use crate::engine::agents::{self, Speech};
-use crate::engine::facts::holds_secret;
+use crate::engine::agents;
+use crate::engine::facts::{announces_secret, holds_secret};
 use crate::engine::settings::Settings;
 use crate::model::{Conversation, Digest, Kind, Message, Request, Role, Tags};
 use crate::text::words;
@@ -36,6 +36,8 @@ pub struct Source<'a> {
 pub struct Update {
     pub thread: String,
     pub passages: Vec<Entry>,
+    /// These are kept out of the log, also when the history is sent again.
+    pub withheld: Vec<Entry>,
     /// Any other passage from this position on was edited away or regenerated; any procedure from the second on.
     pub supersedes: Option<(i64, i64)>,
     /// A thread that opened on the same words and never went on. If nothing was said since, it was asked again.
@@ -118,7 +120,28 @@ pub fn update(source: &Source<'_>, settings: &Settings) -> Option<Update> {
         follows: OPENING,
         is_newest: true,
     }));
-    Some(Update { thread, passages, supersedes, repeats })
+    Some(Update { thread, passages, withheld: Vec::new(), supersedes, repeats })
+}
+
+/// The user's latest words in a history, as the log would have them.
+pub fn users_passages(history: &Conversation, tags: &Tags, settings: &Settings) -> Vec<Entry> {
+    let (blank, mut context, mut passages) =
+        (Passage { tags: tags.clone(), ..Passage::default() }, String::new(), Vec::new());
+    let turns: Vec<Said> =
+        (0..history.len()).rev().filter_map(|index| said(history, index, settings)).take(MOST_MESSAGES).collect();
+    let last = turns
+        .iter()
+        .find(|turn| turn.voice == Voice::User)
+        .map(|turn| turn.index)
+        .filter(|last| *last >= history.settled());
+    for turn in turns.into_iter().rev() {
+        if turn.voice == Voice::User {
+            let is_newest = Some(turn.index) == last;
+            passages.extend(entries(&turn, &context, &blank).into_iter().map(|entry| Entry { is_newest, ..entry }));
+        }
+        context = turn.text;
+    }
+    passages
 }
 
 /// A whole chat from elsewhere, with the time of each message. `blank` has what its passages share.
@@ -192,7 +215,8 @@ fn said(history: &Conversation, index: usize, settings: &Settings) -> Option<Sai
 fn answers_an_errand(history: &Conversation, reply: usize) -> bool {
     let mut earlier = (0..reply).rev().take(MOST_MESSAGES);
     let asked = earlier.find(|index| history.entries[*index].role() == Role::User);
-    asked.is_some_and(|index| agents::speech(history, index) == Speech::Errand)
+    let instructed = reply.checked_sub(1).filter(|index| history.entries[*index].role() == Role::System);
+    asked.into_iter().chain(instructed).any(|index| agents::orders_an_errand(history, index))
 }
 
 pub fn has_text(entry: &crate::model::Entry) -> bool {
@@ -208,10 +232,10 @@ pub fn split(text: &str) -> Vec<String> {
     let half = POSITIONS * PASSAGE_BYTES / 2;
     let (head, rest) = text.split_at(text.floor_char_boundary(if text.len() > 2 * half { half } else { text.len() }));
     let tail = &rest[rest.floor_char_boundary(rest.len().saturating_sub(half))..];
-    let (mut passages, mut announces_secret) = (vec![String::new()], false);
+    let (mut passages, mut is_announced) = (vec![String::new()], false);
     for sentence in words::sentences(head).chain(words::sentences(tail)) {
-        let is_secret = announces_secret || holds_secret(sentence);
-        announces_secret = is_secret && (sentence.trim().is_empty() || sentence.trim_end().ends_with([':', '=']));
+        let is_secret = is_announced || holds_secret(sentence);
+        is_announced = (is_announced && sentence.trim().is_empty()) || announces_secret(sentence);
         let mut rest = if is_secret { SECRET_MARK } else { sentence };
         while !rest.is_empty() {
             let most = rest.floor_char_boundary(PASSAGE_BYTES);

@@ -2,6 +2,7 @@
 
 pub mod addition;
 pub mod echoes;
+pub mod erased;
 pub mod log;
 pub mod meaning;
 mod procedure;
@@ -44,6 +45,16 @@ pub struct Passage {
 }
 
 impl Passage {
+    /// The number of its message in the thread.
+    pub fn message(&self) -> i64 {
+        self.position / log::POSITIONS as i64
+    }
+
+    /// Its words in the form in which an erasure knows them again.
+    pub fn wording(&self) -> String {
+        crate::text::words::bare(&super::agents::timeless(&self.text))
+    }
+
     pub fn is_echo(&self) -> bool {
         !self.borrowed.is_empty()
     }

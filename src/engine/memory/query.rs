@@ -5,7 +5,7 @@ use std::ops::Range;
 use jiff::tz::Offset;
 
 use crate::engine::dates;
-use crate::text::words;
+use crate::text::words::{self, stems};
 
 /// Each is a look-up in the index, and so is its root.
 const MOST_WORDS: usize = 16;
@@ -61,10 +61,6 @@ impl Query {
 /// With repeats, and without the stems that are `borrowed`.
 pub fn terms(text: &str, borrowed: &str) -> impl Iterator<Item = String> {
     stems(text).filter(move |stem| borrowed.split(' ').all(|other| other != stem)).flat_map(with_root)
-}
-
-fn stems(text: &str) -> impl Iterator<Item = String> {
-    words::split(text).into_iter().filter(|word| !words::is_common(word)).map(|word| words::stem(&word))
 }
 
 fn with_root(stem: String) -> impl Iterator<Item = String> {

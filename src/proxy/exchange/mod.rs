@@ -228,6 +228,11 @@ impl Exchange {
         self.tool_loop.has_begun()
     }
 
+    /// Its newest message has named something, for it to be forgotten.
+    pub fn has_forgotten(&self) -> bool {
+        self.recalled.has_forgotten()
+    }
+
     /// How to keep what weir added out of the reply. `None` where the reply cannot hold any of it.
     pub fn joining(&self) -> Option<Joining> {
         let (Arrival { route, parsed, mode, .. }, view) = (&self.arrival, &self.decision.view);

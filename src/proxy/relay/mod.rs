@@ -72,7 +72,11 @@ async fn rounds(
             Err(ending) => return Ok(ending),
         };
         report.add_usage(turn.usage);
-        match delivery.waiting(Box::pin(exchange.after_turn(turn, delivery.shown_id()))).await {
+        let next = delivery.waiting(Box::pin(exchange.after_turn(turn, delivery.shown_id()))).await;
+        if exchange.has_forgotten() {
+            report.drop_title();
+        }
+        match next {
             Next::Ask => response = delivery.waiting(Box::pin(exchange.ask(report))).await?,
             Next::Finish => return Ok(Ending::Answered),
             Next::GiveUp => {

@@ -104,7 +104,11 @@ impl Passages {
     }
 
     /// Returns the bytes of text that it adds.
-    pub fn log(&self, origin: &Arc<Origin>, Update { thread, passages, supersedes, repeats }: Update) -> usize {
+    pub fn log(
+        &self,
+        origin: &Arc<Origin>,
+        Update { thread, passages, withheld, supersedes, repeats }: Update,
+    ) -> usize {
         let (bytes, origin) = (passages.iter().map(|entry| entry.passage.text.len()).sum(), origin.clone());
         let key = self.access.key();
         self.access.queue.push(bytes, move || {
@@ -130,18 +134,15 @@ impl Passages {
             );
             let prune = sql!(prune, &*origin.owner.user, &*origin.owner.tenant);
             let inserts = passages.into_iter().map(|entry| insert(&origin, &with_new_id(entry), Some(key))).chain([prune]);
-            supersede.into_iter().chain(replace).chain(inserts).map(|statement| (Order::Memory, statement)).collect()
+            let marks = withheld.iter().flat_map(|entry| erased::marks(key, &origin.owner, &entry.passage, entry.follows));
+            supersede.into_iter().chain(replace).chain(erased::set(marks)).chain(inserts).map(|statement| (Order::Memory, statement)).collect()
         });
         bytes
     }
 
-    /// Keeps the newest turn of `update` out of the log, also when its history is sent again.
-    pub fn withhold(&self, origin: &Origin, update: &Update) {
-        let newest = update.passages.iter().filter(|entry| entry.is_newest);
-        let marks =
-            newest.flat_map(|entry| erased::marks(self.access.key(), &origin.owner, &entry.passage, entry.follows));
-        let marks = erased::set(marks);
-        self.access.queue.push(0, move || marks.into_iter().map(|statement| (Order::Memory, statement)).collect());
+    /// What was erased of these passages of a request's history.
+    pub async fn erased_among(&self, origin: &Origin, entries: &[Entry]) -> Result<Vec<Passage>> {
+        erased::among(&self.access, origin, entries).await
     }
 
     /// Adds a chat from elsewhere. Returns how many of its passages were new.
@@ -258,6 +259,10 @@ pub(in crate::state) fn insert(
     ]);
     let unless_known = match (is_newest, *follows == OPENING) {
         (true, _) => "",
+        // Two past chats may well say the same, but not at the same time.
+        _ if passage.imported_at > 0 => {
+            "AND NOT EXISTS (SELECT 1 FROM passages WHERE person = $3 AND tenant = $2 AND reference = $4 AND at = $8 AND thread <> $6)"
+        }
         // A client may have dropped what came before.
         (_, true) => "AND NOT EXISTS (SELECT 1 FROM passages WHERE person = $3 AND tenant = $2 AND reference = $4)",
         _ => {

@@ -106,7 +106,7 @@ impl Profiles {
         self.0.queue.push(0, move || ids.iter().flat_map(count).collect());
     }
 
-    /// Also returns the ids of the facts that a person took away. What a model withdraws stays pinned in running
+    /// Also returns the ids of the facts that a person took away. What a model replaces stays pinned in running
     /// conversations, for the sake of their cache.
     pub(in crate::state) async fn change<T>(
         &self,

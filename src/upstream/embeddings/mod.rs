@@ -3,7 +3,7 @@
 mod download;
 mod local;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{HeaderMap, StatusCode, Uri};
 pub use local::{LocalModel, LocalModels, Urgency};
@@ -41,7 +41,7 @@ impl Embedder {
 
 /// The server would not take these texts, and may take fewer or others.
 #[derive(Debug, thiserror::Error)]
-#[error("the answer was {0}")]
+#[error("the answer was {0}, and lacked an embedding")]
 pub struct Refused(StatusCode);
 
 #[derive(Deserialize)]
@@ -73,13 +73,13 @@ impl Client {
         }
         let body = serde_json::json!({"model": model, "input": texts}).to_string();
         let mut response = self.post(&target, body.into()).await.map_err(|error| anyhow!(error.message()))?;
-        // llama.cpp answers 500 to a text that is too long.
-        ensure!(!matches!(response.status().as_u16(), 400 | 413 | 422 | 500), Refused(response.status()));
-        ensure!(response.status().is_success(), "the answer was {}", response.status());
-        let answer = response.body_mut().whole(LONGEST_ANSWER).await.ok().flatten().unwrap_or_default();
-        let Answer { mut data } = serde_json::from_slice(&answer).ok().context("the answer holds no embeddings")?;
+        // Servers refuse a text in many ways: llama.cpp answers 500 to one that is too long, and others 200.
+        let status = response.status();
+        ensure!(!matches!(status.as_u16(), 401 | 404 | 429 | 502..=504), "the answer was {status}");
+        let answer = response.body_mut().whole(LONGEST_ANSWER).await.map_err(|error| anyhow!(error.message()))?;
+        let Answer { mut data } = serde_json::from_slice(&answer.unwrap_or_default()).map_err(|_| Refused(status))?;
         let is_sound = |item: &Item| (1..=MOST_DIMENSIONS).contains(&item.embedding.len());
-        ensure!(data.len() == texts.len() && data.iter().all(is_sound), "the answer lacks an embedding");
+        ensure!(data.len() == texts.len() && data.iter().all(is_sound), Refused(status));
         data.sort_by_key(|item| item.index);
         Ok(data.into_iter().map(|item| item.embedding).collect())
     }
