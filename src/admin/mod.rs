@@ -173,7 +173,7 @@ async fn erase(admin: &Admin, scope: Scope<'_>) -> Result<u64, ProxyError> {
 /// The owner whose chat requests would carry these headers.
 fn app(admin: &Admin, config: &Config, head: &Parts) -> Result<Owner, ProxyError> {
     if let Some(refusal) =
-        config.routes.iter().map(|route| identity::admit(route, &head.headers).err()).reduce(Option::and).flatten()
+        config.routes.iter().map(|route| identity::admit(route, head).err()).reduce(Option::and).flatten()
     {
         return Err(refusal);
     }

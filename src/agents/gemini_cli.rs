@@ -22,6 +22,7 @@ pub static AGENT: Agent = Agent {
         tags: &[("session_context", Tag::Setting), ("hook_context", Tag::Notice)],
         notices: &[r"Please continue\."],
         kept_tools: &["exit_plan_mode"],
+        core_tools: &["run_shell_command", "replace", "grep_search", "invoke_agent", "ask_user", "enter_plan_mode"],
         declines: &[r"\[operation cancelled\] reason: user (?:denied|did not allow)"],
         ..habits::NONE
     },

@@ -47,14 +47,15 @@ pub fn listing(model: &str) -> Option<Listing> {
         LazyLock::new(|| Cache::builder().max_capacity(1024).time_to_live(Duration::from_mins(10)).build());
     KNOWN.get_with_by_ref(model, || {
         let name = model.to_lowercase();
-        let found = pattern!(r"^(?:.*/)?(?:(?:\w+\.)?anthropic\.)?([^:@\[]+?)(?:-v\d:\d|[@\[].*)?$").captures(&name)?;
+        let found = pattern!(r"^(?:.*/)?(?:(?:[\w-]+\.)?anthropic\.)?([^:@\[]+?)(?:-v\d:\d(?::\d+k)?|[@\[].*)?$")
+            .captures(&name)?;
         newer(&found[1]).or_else(|| from_library(&found[1]))
     })
 }
 
 fn newer(model: &str) -> Option<Listing> {
     let model = model.replace('.', "-");
-    let is_only_a_date = |rest: &str| rest.is_empty() || rest == "-latest" || rest.starts_with("-202");
+    let is_only_a_date = |rest: &str| rest.is_empty() || rest == "-latest" || rest == "-v1" || rest.starts_with("-202");
     let (name, input, cache_read) =
         NEWER.into_iter().find(|(name, ..)| model.strip_prefix(name).is_some_and(is_only_a_date))?;
     let prices = Prices { input, cache_read, ..Prices::USUAL };
@@ -113,6 +114,8 @@ mod tests {
             ("us.anthropic.claude-opus-4-5-20251101-v1:0", Some("claude-opus-4-5")),
             ("anthropic/Claude-Sonnet-4.6", Some("claude-sonnet-4-6")),
             ("claude-opus-5-6[1m]", Some("claude-opus-5-6")),
+            ("us-gov.anthropic.claude-opus-5-6-v1", Some("claude-opus-5-6")),
+            ("anthropic.claude-sonnet-4-5-20250929-v1:0:200k", Some("claude-sonnet-4-5")),
             ("gpt-4o-mini-2024-07-18", Some("gpt-4o-mini")),
             ("gpt-5.20", None),
             ("deepseek-r1:8b", None),

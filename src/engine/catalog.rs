@@ -9,7 +9,7 @@ use wildmatch::WildMatch;
 use super::relevance;
 use super::settings::Settings;
 use crate::json::{self, Object};
-use crate::model::{CALL_TOOL, Catalog, Conversation, Declared, FIND_TOOL, Kind, Request};
+use crate::model::{CALL_TOOL, Catalog, Conversation, Declared, FIND_TOOL, Kind, OWN_TOOL_PREFIX, Request};
 use crate::text::tokens::{self, Tokens};
 use crate::text::{counted, one_line, pattern, words};
 
@@ -35,7 +35,7 @@ pub fn may_defer(request: &Request, settings: &Settings) -> bool {
     let envelope = &request.envelope;
     request.tools_tokens > least_deferred(settings)
         && !(envelope.defers_tools || envelope.excludes_tools || envelope.wants_structure || envelope.is_continuation)
-        && !envelope.tools.iter().any(|name| name.starts_with("weir_"))
+        && !envelope.tools.iter().any(|name| name.starts_with(OWN_TOOL_PREFIX))
 }
 
 fn least_deferred(settings: &Settings) -> Tokens {
@@ -97,8 +97,8 @@ fn listing(tools: &[Declared]) -> String {
         .to_owned()
 }
 
-/// The answer to `weir_tools`. Only whole declarations are given, as many as fit `limit`.
-pub fn find(catalog: &Catalog, query: &str, mut limit: Tokens) -> String {
+/// The answer to `weir_tools`. Only whole declarations are given, as many as fit `limit`. `all` are the client's tools.
+pub fn find(catalog: &Catalog, all: &[String], query: &str, mut limit: Tokens) -> String {
     let query = &query[..query.floor_char_boundary(4000)];
     let names = || {
         query
@@ -106,15 +106,23 @@ pub fn find(catalog: &Catalog, query: &str, mut limit: Tokens) -> String {
             .map(|name| name.trim_matches('.'))
             .filter(|name| !name.is_empty())
     };
-    let is_list = names().all(|name| catalog.get(name).is_some() || name.contains('_'));
+    let is_declared = |name: &&str| catalog.get(name).is_none() && all.iter().any(|own| own == name);
+    let is_list = names().all(|name| catalog.get(name).is_some() || name.contains('_') || is_declared(&name));
     // In a sentence, a plain word is no name.
-    let mut found: Vec<&Declared> =
-        names().filter(|name| is_list || name.contains('_')).filter_map(|name| named(catalog, name)).collect();
+    let mut found: Vec<&Declared> = names()
+        .filter(|name| (is_list || name.contains('_')) && !is_declared(name))
+        .filter_map(|name| named(catalog, name))
+        .collect();
     found.dedup_by_key(|tool| &tool.name);
-    let unknown: Vec<&str> =
-        names().filter(|name| is_list && named(catalog, name).is_none()).take(MOST_FOUND).collect();
-    let mut answer: String = unknown.iter().map(|name| no_such_tool(catalog, name) + "\n").collect();
-    if !is_list {
+    let others =
+        names().filter(|name| is_list && (is_declared(name) || named(catalog, name).is_none())).take(MOST_FOUND);
+    let remark = |name: &str| match is_declared(&name) {
+        true => format!("{name} is among your tools already. Call it by its name.\n"),
+        false => no_such_tool(catalog, name) + "\n",
+    };
+    let mut answer: String = others.map(remark).collect();
+    // A plain word may be a tool's name by chance.
+    if !is_list || names().any(|name| !name.contains('_') && is_declared(&name)) {
         let ranked =
             ranked(catalog, query).into_iter().filter(|tool| found.iter().all(|known| known.name != tool.name));
         let more: Vec<&Declared> = ranked.take(MOST_FOUND.saturating_sub(found.len())).collect();
@@ -180,14 +188,13 @@ fn terms_of(tool: &Declared) -> HashMap<String, u32> {
     for (text, weight) in
         [(&*tool.name, NAME_WEIGHT), (&tool.description, 1), (&keywords.replace_all(&tool.schema, " "), 1)]
     {
-        stems(text).into_iter().for_each(|stem| *counts.entry(stem).or_default() += weight);
+        stems(text).for_each(|stem| *counts.entry(stem).or_default() += weight);
     }
     counts
 }
 
-fn stems(text: &str) -> Vec<String> {
-    let spaced = pattern!(r"(\p{Ll})(\p{Lu})").replace_all(text, "$1 $2");
-    words::split(&spaced).iter().filter(|word| !words::is_common(word)).map(|word| words::stem(word)).collect()
+fn stems(text: &str) -> impl Iterator<Item = String> + use<> {
+    words::stems(&pattern!(r"(\p{Ll})(\p{Lu})").replace_all(text, "$1 $2"))
 }
 
 /// The name and the arguments of the call that a `weir_call` stands for, or else what to tell the model.
@@ -208,13 +215,28 @@ pub fn dispatch(catalog: &Catalog, others: &[String], wrapped: &str) -> Result<(
         };
     };
     // The client may understand a schema that the library does not.
-    let validator = json::value(&tool.schema).and_then(|schema| jsonschema::validator_for(&schema).ok());
+    let validator = json::value(&tool.schema).and_then(|mut schema| {
+        admit_nulls(&mut schema);
+        jsonschema::validator_for(&schema).ok()
+    });
     let describe = |error: jsonschema::ValidationError<'_>| {
         one_line(&format!("arguments{}: {error}.", error.instance_path()), 200)
     };
     let faults: Vec<String> =
         validator.iter().flat_map(|validator| validator.iter_errors(value)).take(3).map(describe).collect();
     if faults.is_empty() { Ok((name, value.to_string())) } else { Err(mistake(tool, &faults.join(" "))) }
+}
+
+/// OpenAPI, and so Gemini, says `nullable` where JSON Schema has a second type.
+fn admit_nulls(schema: &mut Value) {
+    match schema {
+        Value::Array(items) => items.iter_mut().for_each(admit_nulls),
+        Value::Object(fields) => fields.values_mut().for_each(admit_nulls),
+        _ => {}
+    }
+    if schema["nullable"] == true {
+        *schema = serde_json::json!({"if": {"type": "null"}, "else": schema.take()});
+    }
 }
 
 fn mistake(tool: &Declared, fault: &str) -> String {

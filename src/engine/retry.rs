@@ -155,7 +155,7 @@ impl Retry {
         std::mem::take(&mut self.lessons)
     }
 
-    fn learn(&mut self, lesson: Lesson) {
+    pub fn learn(&mut self, lesson: Lesson) {
         self.model.learn(lesson);
         self.lessons.push(lesson);
     }

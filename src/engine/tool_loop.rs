@@ -42,6 +42,7 @@ pub struct ModelTurn {
     pub item_ids: Vec<String>,
     pub tokens: Tokens,
     pub is_cut_off: bool,
+    pub is_garbled: bool,
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -140,6 +141,15 @@ impl ToolLoop {
     }
 
     pub fn on(&mut self, turn: &ModelTurn) -> Step {
+        let is_empty = turn.parts.iter().all(|part| is_blank(part) || part.kind.is_reasoning());
+        if turn.is_garbled && is_empty && self.hides.might("") && self.stage != Stage::Withheld {
+            // The first time may be chance.
+            if self.has_begun() {
+                self.press();
+            }
+            self.turns += 1;
+            return Step::Press;
+        }
         let has_hidden_calls = turn.parts.iter().any(|part| self.is_hidden(part));
         if !has_hidden_calls && !self.has_begun() {
             return Step::Deliver;

@@ -13,8 +13,9 @@ static WITH_MEMORY: [Tool; 4] = [SEARCH_WITH_MEMORY, READ, REMEMBER, FORGET];
 pub static NAMES: [&str; 6] = [SEARCH.name, READ.name, REMEMBER.name, FORGET.name, FIND_TOOL, CALL_TOOL];
 /// They are worth their place only where the history has several times their cost.
 const LEAST_ROOM: Tokens = 900;
+
 /// OpenAI's limit.
-const MOST_TOOLS: usize = 128;
+const USUAL_MOST_TOOLS: usize = 128;
 /// A conversation stops offering them once this many requests in a row have passed only without them.
 pub const MOST_REFUSALS: u8 = 2;
 /// What the wordiest format puts around a tool's name, description and schema.
@@ -39,7 +40,8 @@ pub fn available(
     let can_offer = limits.settings.recall.enabled
         && !(is_refused || envelope.excludes_tools || envelope.wants_structure || envelope.is_continuation)
         && left >= LEAST_ROOM
-        && envelope.tools.len() - envelope.deferred_tools + tools.len() <= MOST_TOOLS
+        && envelope.tools.len() - envelope.deferred_tools + tools.len()
+            <= envelope.most_tools.unwrap_or(USUAL_MOST_TOOLS)
         && !envelope.tools.iter().any(|name| NAMES.contains(&&**name));
     if can_offer { tools } else { &[] }
 }

@@ -7,6 +7,8 @@ use foldhash::HashMap;
 use crate::text::tokens::Tokens;
 
 /// The tool that gives their declarations, and the one that calls them.
+/// Opens the name of each of weir's tools.
+pub const OWN_TOOL_PREFIX: &str = "weir_";
 pub const FIND_TOOL: &str = "weir_tools";
 pub const CALL_TOOL: &str = "weir_call";
 

@@ -12,7 +12,7 @@ mod request;
 mod tags;
 mod view;
 
-pub use catalog::{CALL_TOOL, Catalog, Declared, FIND_TOOL};
+pub use catalog::{CALL_TOOL, Catalog, Declared, FIND_TOOL, OWN_TOOL_PREFIX};
 pub use conversation::{Conversation, Decode, Entry};
 pub use digest::{Digest, Reference};
 pub use measure::{Counted, FRAME_TOKENS, Measure, PartMeasure};

@@ -103,6 +103,8 @@ pub struct Turn {
     pub usage: Option<Usage>,
     /// Stopped by the output limit, a filter or a refusal.
     pub is_cut_off: bool,
+    /// The upstream could not read a call of weir's tools, and said so in a reply that is no error.
+    pub is_garbled: bool,
 }
 
 /// weir's answer to one call of its own tools.

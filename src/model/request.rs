@@ -47,6 +47,10 @@ pub struct Request {
 }
 
 impl Request {
+    pub fn defers(&self, tool: &str) -> bool {
+        self.catalog.as_ref().is_some_and(|catalog| catalog.get(tool).is_some())
+    }
+
     /// The fixed part as the client sent it.
     pub fn own_fixed_tokens(&self) -> Tokens {
         self.fixed_tokens + self.catalog.as_ref().map_or(0, |catalog| catalog.saved)
@@ -82,6 +86,8 @@ pub struct Envelope {
     pub tools: Vec<String>,
     /// How many of them are not in the prompt until something loads them.
     pub deferred_tools: usize,
+    /// How many tools its format takes, where that is known.
+    pub most_tools: Option<usize>,
     /// The client has a tool search of its own.
     pub defers_tools: bool,
     /// The provider runs one of them itself.

@@ -1,7 +1,6 @@
 //! A request that sends only what is new. weir plans it with its whole history, and links it again wherever the
 //! upstream already holds the opening of what is to be sent.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::Proxy;
@@ -9,6 +8,7 @@ use crate::config::Route;
 use crate::model::Turn;
 use crate::state::Origin;
 use crate::state::chains::{Chains, Link};
+use crate::state::lineage::Lineage;
 use crate::wire::chain::{self, Held, Sent};
 use crate::wire::read::{Parsed, SCAN_SPEEDUP};
 
@@ -25,6 +25,8 @@ pub struct Chain {
     chains: Chains,
     /// The id that the client continues.
     pub parent: Option<String>,
+    /// That one, and all before it.
+    ancestors: Vec<String>,
     /// What the upstream holds for that id.
     held: Option<Held>,
     /// The client's new input, and then what it is given. `None` where the reply is not kept.
@@ -45,7 +47,11 @@ impl Chain {
         let whole =
             proxy.cpu.run(work, || Parsed::from_bytes(parsed.request.api, body.into(), &proxy.measures)).await?;
         let held = links.last().map(|link| link.held.clone());
-        Some((Self { chains, parent: Some(parent), held, items: envelope.is_kept.then_some(new), sent: None }, whole))
+        let ancestors = links.iter().filter_map(|link| link.parent.clone()).chain([parent.clone()]).collect();
+        Some((
+            Self { chains, parent: Some(parent), ancestors, held, items: envelope.is_kept.then_some(new), sent: None },
+            whole,
+        ))
     }
 
     /// For a request with a whole history, which a later one may continue.
@@ -56,6 +62,7 @@ impl Chain {
         (is_first || proxy.linkers.0.get(&chains).is_some()).then(|| Self {
             chains,
             parent: None,
+            ancestors: Vec::new(),
             held: None,
             items: Some(chain::items(parsed)),
             sent: None,
@@ -74,7 +81,11 @@ impl Chain {
     }
 
     /// Files the reply, which ended on the turn `last`, under the id that the client knows.
-    pub async fn close(self, proxy: &Proxy, origin: &Arc<Origin>, shown_id: &str, last: &Turn) {
+    pub async fn close(self, proxy: &Proxy, lineage: &Lineage, shown_id: &str, last: &Turn) {
+        let origin = &lineage.origin;
+        if lineage.is_new_conversation() && !self.ancestors.is_empty() {
+            self.chains.share(&proxy.store, origin, &self.ancestors);
+        }
         if let Some((items, sent)) = self.items.zip(self.sent).filter(|_| !shown_id.is_empty()) {
             let link = Link { parent: self.parent, items, held: sent.held_as(last.id.clone(), &last.messages) };
             self.chains.add(&proxy.store, origin, shown_id, link).await;

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use hyper::body::Incoming;
 use hyper::{Method, Request, Response, StatusCode};
 
-use super::{Proxy, identity, window};
+use super::{Proxy, window};
 use crate::config::{Config, NoRoom, Route};
 use crate::engine::limits::Limits;
 use crate::engine::state::StoredNotes;
@@ -15,7 +15,7 @@ use crate::http::body::Body;
 use crate::http::error::ProxyError;
 use crate::http::{JSON, parameter, reply};
 use crate::json::Object;
-use crate::state::lineage::{Lineage, Visitor};
+use crate::state::lineage::Visitor;
 use crate::state::{Origin, now};
 use crate::text::tokens::Tokens;
 use crate::wire::Endpoint;
@@ -41,14 +41,7 @@ impl Proxy {
         let mode = parsed.as_ref().map(|parsed| Mode::of(&parsed.request, route.observes(), endpoint.counts_only));
         let (shaped, forwarded) = match parsed.filter(|_| mode == Some(Mode::Shape) && !self.control.is_paused()) {
             Some(parsed) => {
-                let user = parsed.request.envelope.user.as_deref();
-                let visitor = Visitor {
-                    owner: identity::owner(config, Some(route), self.store.access.key(), &head, user),
-                    tags: identity::tags(&head.headers)?,
-                    zone: identity::zone(&head.headers).unwrap_or_default(),
-                    is_private: identity::memory_access(&head.headers)? == identity::MemoryAccess::Off,
-                    arrived,
-                };
+                let (visitor, _) = self.visitor(config, route, &head, &parsed, arrived)?;
                 let path = super::routing::target(route, &head)?.uri;
                 self.shape(&route.for_one_call(), &parsed, endpoint, path.path(), visitor).await?
             }
@@ -73,9 +66,7 @@ impl Proxy {
         let request = &parsed.request;
         let key = window::key(self, route, request, window::base(endpoint, path), &visitor.owner.tenant);
         let model = window::as_asked(self.store.models.get(key).await, request);
-        let is_private = if visitor.is_private { "private" } else { "" };
-        let space = [&*route.name, request.api.path(), "\0compact", is_private];
-        let mut lineage = Lineage::load(&self.store, request, visitor, &space).await;
+        let mut lineage = self.lineage(route, request, visitor, "compact").await;
         // The place of the cut is held in memory alone. Without it, each call would cut anew and lose the prompt cache.
         lineage.origin = Arc::new(Origin { is_private: true, ..Origin::clone(&lineage.origin) });
         lineage.snapshot.notes = StoredNotes::Fetched(None);

@@ -7,7 +7,7 @@ use crate::config::{Config, Route};
 use crate::http::error::ProxyError;
 use crate::model::{Digest, Tags, UserName, Zone};
 use crate::state::{Owner, PERSONAL_TENANT, UNNAMED_TENANT};
-use crate::upstream::headers::{credentials, identifying};
+use crate::upstream::headers::{credentials, identifying, key_in_query};
 
 /// The user of a request under `weir run` that names none.
 const OWN_USER: &str = "me";
@@ -37,8 +37,9 @@ pub fn zone(headers: &HeaderMap) -> Option<Zone> {
 }
 
 /// A route with client keys takes no others.
-pub fn admit(route: &Route, headers: &HeaderMap) -> Result<(), ProxyError> {
-    match route.clients.is_empty() || credentials(headers).any(|key| route.tenant_of(key).is_some()) {
+pub fn admit(route: &Route, head: &Parts) -> Result<(), ProxyError> {
+    let mut keys = credentials(&head.headers).chain(key_in_query(head.uri.query()));
+    match route.clients.is_empty() || keys.any(|key| route.tenant_of(key).is_some()) {
         true => Ok(()),
         false => Err(ProxyError::Unauthorized(
             "this route admits only its own client keys, and the request has none of them",

@@ -25,6 +25,7 @@ use hyper::body::Incoming;
 use hyper::header::{ACCEPT_ENCODING, CONTENT_ENCODING, HeaderValue, UPGRADE};
 use hyper::http::request::Parts;
 use hyper::{Method, Request, Response};
+use identity::MemoryAccess;
 
 use crate::config::{Config, Limits, Route};
 use crate::engine::Mode;
@@ -33,9 +34,10 @@ use crate::http::error::ProxyError;
 use crate::http::intake::Intake;
 use crate::jobs::Jobs;
 use crate::json::Object;
+use crate::model;
 use crate::state::Store;
 use crate::state::chains::Chains;
-use crate::state::lineage::Visitor;
+use crate::state::lineage::{Lineage, Visitor};
 use crate::telemetry::Telemetry;
 use crate::telemetry::problems::Trouble;
 use crate::telemetry::report::Report;
@@ -48,6 +50,8 @@ use crate::work::{Cpu, contained};
 
 /// What unpacking a compressed body is taken to cost, in bytes of text.
 const UNPACKING: usize = 1 << 20;
+/// A body up to this size needs no budget. Ollama's clients load a model with one that has no messages.
+const SMALL_BODY: usize = 4 << 10;
 
 pub struct Proxy {
     pub control: Arc<control::Control>,
@@ -120,7 +124,7 @@ impl Proxy {
     ) -> Result<Response<Body>, ProxyError> {
         let of_bystander = routing::of_bystander(config, head);
         let route = of_bystander.map_or_else(|| routing::choose(config, head, None), Ok)?;
-        identity::admit(route, &head.headers)?;
+        identity::admit(route, head)?;
         report.route(&route.name);
         if wants_bypass(head) || of_bystander.is_some() {
             report.describe(Mode::Bypass, Vec::new(), 0, 0);
@@ -162,23 +166,25 @@ impl Proxy {
                 Mode::Bypass
             }
             Some(parsed) => Mode::of(&parsed.request, route.observes(), endpoint.counts_only),
-            None => Mode::Unreadable,
+            None => {
+                if sent.len() > SMALL_BODY {
+                    advice::on_unbudgeted(&self.telemetry, route, "one whose body weir cannot read");
+                }
+                Mode::Unreadable
+            }
         };
         if let Some(mut parsed) = parsed.filter(|_| mode.changes_request() || mode.is_booked()) {
-            let owner = identity::owner(
-                config,
-                Some(route),
-                self.store.access.key(),
-                head,
-                parsed.request.envelope.user.as_deref(),
-            );
-            let (access, tags) = (identity::memory_access(&head.headers)?, identity::tags(&head.headers)?);
-            let (mut chain, is_private) = (None, access == identity::MemoryAccess::Off);
+            let (visitor, access) = self.visitor(config, route, head, &parsed, arrived)?;
+            let mut chain = None;
             if parsed.request.envelope.is_continuation && mode.changes_request() {
                 let resuming = Box::pin(self.fail_open(
                     route,
                     "its history",
-                    chain::Chain::resume(self, Chains::of(&self.store, &owner, is_private, &route.name), &parsed),
+                    chain::Chain::resume(
+                        self,
+                        Chains::of(&self.store, &visitor.owner, visitor.is_private, &route.name),
+                        &parsed,
+                    ),
                 ));
                 match resuming.await.flatten() {
                     Some((resumed, whole)) => {
@@ -205,8 +211,7 @@ impl Proxy {
                 access,
                 span: report.span.clone(),
             };
-            let zone = identity::zone(&head.headers).unwrap_or_else(|| advice::on_unknown_zone(&self.telemetry, route));
-            let visitor = Visitor { owner, tags, zone, is_private, arrived };
+
             if let Some(exchange) =
                 self.fail_open(route, "planning it", Exchange::open(self.clone(), arrival, visitor, chain)).await
             {
@@ -221,6 +226,34 @@ impl Proxy {
         Ok(relay::unread(unless_signed(route, head, response)?, report.take()))
     }
 
+    fn visitor(
+        &self,
+        config: &Config,
+        route: &Route,
+        head: &Parts,
+        parsed: &Parsed,
+        arrived: i64,
+    ) -> Result<(Visitor, MemoryAccess), ProxyError> {
+        let (user, access) = (parsed.request.envelope.user.as_deref(), identity::memory_access(&head.headers)?);
+        let visitor = Visitor {
+            owner: identity::owner(config, Some(route), self.store.access.key(), head, user),
+            tags: identity::tags(&head.headers)?,
+            zone: identity::zone(&head.headers).unwrap_or_else(|| advice::on_unknown_zone(&self.telemetry, route)),
+            is_private: access == MemoryAccess::Off,
+            arrived,
+        };
+        Ok((visitor, access))
+    }
+
+    /// Each `kind` of use has its own state. So does each project, since a conversation's state holds what it recalled.
+    async fn lineage(&self, route: &Route, request: &model::Request, visitor: Visitor, kind: &str) -> Lineage {
+        let project = route.engine.project(&visitor.tags).required().to_string();
+        let mut space = vec![&*route.name, request.api.path(), kind];
+        space.extend((!project.is_empty()).then_some(&*project));
+        space.extend(visitor.is_private.then_some("\0private"));
+        Lineage::load(&self.store, request, visitor, &space).await
+    }
+
     /// The body as it was sent, and unpacked.
     async fn receive(
         &self,
@@ -229,7 +262,7 @@ impl Proxy {
         body: Incoming,
     ) -> Result<(Bytes, Option<Bytes>), ProxyError> {
         // A stranger is turned away before weir spends memory on the body.
-        if !config.routes_for(head.uri.path()).any(|route| identity::admit(route, &head.headers).is_ok()) {
+        if !config.routes_for(head.uri.path()).any(|route| identity::admit(route, head).is_ok()) {
             routing::choose(config, head, None)?;
         }
         let sent = self.intake.read(body).await?;
@@ -248,6 +281,7 @@ impl Proxy {
     ) -> Result<(&'a Arc<Route>, Option<Parsed>), ProxyError> {
         let outline = || {
             let mut outline = body.clone().and_then(|body| Outline::parse(endpoint.api, body, &self.measures));
+            outline.take_if(|outline| !endpoint.takes(&head.uri, &outline.fields()));
             outline.iter_mut().for_each(|outline| endpoint.complete(&mut outline.envelope, &head.uri));
             let model = match &outline {
                 Some(outline) => outline.envelope.model.clone(),

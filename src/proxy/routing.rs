@@ -1,5 +1,6 @@
 //! Which route takes a request. A key goes to its own provider, or nowhere.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use hyper::header::USER_AGENT;
@@ -51,16 +52,22 @@ pub fn choose<'a>(config: &'a Config, head: &'a Parts, model: Option<&str>) -> R
         }
         _ => first,
     };
-    identity::admit(route, &head.headers)?;
+    identity::admit(route, head)?;
     Ok(route)
 }
 
 pub fn target(route: &Route, head: &Parts) -> Result<Target, ProxyError> {
-    let uri = route.rest_of(head.uri.path()).and_then(|rest| route.upstream.join(rest, head.uri.query()));
+    let (path, mut query) = (head.uri.path(), head.uri.query().map(Cow::Borrowed));
     let mut headers = headers::forwarded(head.headers.clone());
+    let is_googles = headers.contains_key(headers::GOOGLE_KEY) || headers::key_in_query(head.uri.query()).is_some();
     if let Some(key) = &route.api_key {
-        headers::set_credential(&mut headers, key, route.api_key_header.as_deref());
+        let header = route.api_key_header.as_deref().or(is_googles.then_some(headers::GOOGLE_KEY));
+        headers::set_credential(&mut headers, key, header);
+        query = query.and_then(|query| headers::without_key(&query)).map(Cow::Owned);
     }
+    // Google's clients add the version to a bare base URL, whatever they ask for.
+    let rest = if route.is_bare && is_googles { Some(path) } else { route.rest_of(path) };
+    let uri = rest.and_then(|rest| route.upstream.join(rest, query.as_deref()));
     let uri = uri.ok_or_else(|| ProxyError::BadRequest("the path makes no valid URL".into()))?;
     Ok(Target { uri, headers, signer: route.signer.clone() })
 }

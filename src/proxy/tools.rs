@@ -42,6 +42,7 @@ pub fn about_tools(request: &Request, call: &Part, limit: Tokens) -> Option<Stri
             let arguments = Object::of(&call.text);
             Some(catalog::find(
                 tools,
+                &request.envelope.tools,
                 &arguments.string("query").unwrap_or_else(|| call.plain_text().into_owned()),
                 limit,
             ))

@@ -21,8 +21,13 @@ pub fn may_overflow(request: &Request) -> bool {
     request.tokens + request.envelope.max_output.unwrap_or(0) > FITS_ANY_WINDOW
 }
 
-/// The model's key in the store, and its profile.
-pub async fn model(proxy: &Arc<Proxy>, arrival: &Arrival, tenant: &str) -> (Digest, ModelProfile) {
+/// The model's key in the store, and its profile. A request that `has_overflowed` waits for the list even if another did.
+pub async fn model(
+    proxy: &Arc<Proxy>,
+    arrival: &Arrival,
+    tenant: &str,
+    has_overflowed: bool,
+) -> (Digest, ModelProfile) {
     let Arrival { route, parsed, target, endpoint, .. } = arrival;
     let (Request { api, envelope, .. }, base) = (&parsed.request, base(*endpoint, target.uri.path()));
     let name = envelope.model.as_deref().unwrap_or_default();
@@ -39,7 +44,7 @@ pub async fn model(proxy: &Arc<Proxy>, arrival: &Arrival, tenant: &str) -> (Dige
             let window = shared.lists.window(lookup).await;
             shared.store.models.learn(key, window.map(Lesson::ListedWindow));
         });
-        if known.window().is_none() && !known.has_been_listed {
+        if known.window().is_none() && (has_overflowed || !known.has_been_listed) {
             let _ = tokio::time::timeout(LIST_WAIT, looked_up).await;
             known = proxy.store.models.learn(key, [Lesson::Listed]);
         }

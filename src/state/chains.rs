@@ -51,6 +51,13 @@ impl Chains {
         Some(links)
     }
 
+    /// For a fork, which has the replies `ids` in common with another conversation.
+    pub fn share(self, store: &Store, origin: &Arc<Origin>, ids: &[String]) {
+        if !origin.is_private {
+            store.records.share(origin, ids.iter().map(|id| self.0.with(id)).collect());
+        }
+    }
+
     /// Returns once it is written, or the store has had its time.
     pub async fn add(self, store: &Store, origin: &Arc<Origin>, id: &str, link: Link) {
         store.records.put(origin, self.0.with(id), Arc::new(link));

@@ -15,7 +15,8 @@ const HOP_BY_HOP: [&str; 8] = [
     "transfer-encoding",
     "upgrade",
 ];
-const CREDENTIALS: [&str; 5] = ["authorization", "x-api-key", "api-key", "x-goog-api-key", "ocp-apim-subscription-key"];
+pub const GOOGLE_KEY: &str = "x-goog-api-key";
+const CREDENTIALS: [&str; 5] = ["authorization", "x-api-key", "api-key", GOOGLE_KEY, "ocp-apim-subscription-key"];
 /// These describe the client's own bytes.
 const OF_THE_BODY: [&str; 6] =
     ["content-length", "content-encoding", "content-md5", "content-digest", "digest", "repr-digest"];
@@ -65,6 +66,16 @@ pub fn credentials(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
         _ => value.trim_ascii(),
     });
     unwrapped.filter(|credential| !credential.is_empty())
+}
+
+/// Google's APIs take a key in the query too.
+pub fn key_in_query(query: Option<&str>) -> Option<&[u8]> {
+    query?.split('&').find_map(|pair| pair.strip_prefix("key=")).map(str::as_bytes)
+}
+
+pub fn without_key(query: &str) -> Option<String> {
+    let pairs: Vec<&str> = query.split('&').filter(|pair| !pair.starts_with("key=")).collect();
+    (!pairs.is_empty()).then(|| pairs.join("&"))
 }
 
 /// What tells one client from another: its credentials, keys in the query, and for a client with

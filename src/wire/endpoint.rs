@@ -17,6 +17,8 @@ pub(super) struct Door {
     pub framing: &'static dyn Framing,
     /// The end of its path, with the groups `model` and `verb`.
     pub path: fn() -> &'static Regex,
+    /// Whether a body with these fields, for this model, is in the format.
+    pub takes: fn(&str, &Object<'_>) -> bool,
     /// The verb for a whole reply.
     pub whole: &'static str,
     /// What a stream's query has to hold, for it to come in this framing.
@@ -75,6 +77,10 @@ impl Endpoint {
     pub fn model_in(self, uri: &Uri) -> Option<String> {
         let found = (self.door?.path)().captures(uri.path())?;
         Some(percent_encoding::percent_decode_str(&found["model"]).decode_utf8_lossy().into_owned())
+    }
+
+    pub fn takes(self, uri: &Uri, fields: &Object<'_>) -> bool {
+        self.door.zip(self.model_in(uri)).is_none_or(|(door, model)| (door.takes)(&model, fields))
     }
 
     /// Adds what the request's address says.
@@ -150,12 +156,15 @@ pub fn unbudgeted(path: &str) -> Option<&'static str> {
     let known = [
         ("/converse", "Bedrock's Converse"),
         ("/converse-stream", "Bedrock's Converse"),
+        ("/invoke", "a model on Bedrock that is not Claude"),
+        ("/invoke-with-response-stream", "a model on Bedrock that is not Claude"),
+        ("awPredict", "a model on Vertex that is not Claude or Gemini"),
         ("/api/generate", "Ollama's /api/generate"),
         ("/completions", "the Completions API"),
         ("/interactions", "Gemini's Interactions API"),
         ("/runs", "the Assistants API"),
         ("Content", "a form of Gemini's API"),
     ];
-    let path = Some(path.trim_end_matches('/')).filter(|path| !path.ends_with("mbedContent"))?;
+    let path = Some(path.trim_end_matches('/')).filter(|path| !pattern!("(?i)embed|count-tokens").is_match(path))?;
     known.into_iter().find(|(ending, _)| path.ends_with(ending)).map(|(_, name)| name)
 }

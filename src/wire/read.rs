@@ -77,6 +77,10 @@ impl Outline {
         Some(Self { api, envelope: codec.envelope(&as_object(&fields)), fields, history })
     }
 
+    pub fn fields(&self) -> Object<'_> {
+        as_object(&self.fields)
+    }
+
     /// About how much text `read` has to count. Pictures, and the opening of a known history, take no counting.
     pub fn work(&self) -> usize {
         const MAY_BE_PICTURES: usize = 128 << 10;

@@ -20,6 +20,8 @@ pub struct Extras<'a> {
     pub until: Option<usize>,
     /// Makes the request one of weir's own jobs: it ends on this text, and its reply is whole and unstored.
     pub instruction: Option<&'a str>,
+    /// It is over the model's window even at its smallest, so an upstream that would cut it by itself is left to.
+    pub overflows: bool,
 }
 
 /// One message, with what changes in it.
@@ -96,6 +98,14 @@ pub fn write(parsed: &Parsed, view: &View, extras: Extras<'_>) -> String {
     }
     codec.finish(&mut draft);
     let Draft { mut fields, system, mut history, .. } = draft;
+    if parsed.request.catalog.is_some() {
+        // Only now, since some formats pair results with calls by their names.
+        for message in history.iter_mut().filter(|message| message.contains("name\"")) {
+            calls::wrap(message, |name| parsed.request.defers(name))
+                .into_iter()
+                .for_each(|wrapped| *message = wrapped.into());
+        }
+    }
     history.extend(extras.instruction.map(|instruction| codec.user_message(instruction).into()));
     fields.set(codec.names().history, json::array(system.iter().chain(&history)));
     fields.json()
@@ -119,7 +129,7 @@ impl Template {
     /// The first `until` messages as `view` has them.
     pub fn new(parsed: &Parsed, view: &View, until: usize, marks_cache: bool) -> Option<Self> {
         let placeholder = Digest::random().to_string();
-        let extras = Extras { marks_cache, continues: None, until: Some(until), instruction: Some(&placeholder) };
+        let extras = Extras { marks_cache, until: Some(until), instruction: Some(&placeholder), ..Extras::default() };
         let body = write(parsed, view, extras);
         body.rsplit_once(&placeholder).map(|(before, after)| Self { before: before.into(), after: after.into() })
     }
@@ -165,17 +175,7 @@ fn history<'a>(parsed: &'a Parsed, view: &'a View, until: Option<usize>) -> Vec<
                 is_stale: index < view.stale_before && entry.measure.has(Kind::BoundReasoning),
                 drops_citations: drops_citations && entry.measure.ties.cites,
             };
-            let raw = if piece.is_untouched() { Cow::Borrowed(&*entry.raw) } else { codec.edit(&piece).into() };
-            let wrapped = parsed.request.catalog.as_ref().and_then(|catalog| {
-                let is_deferred = |name: &str| catalog.get(name).is_some();
-                entry
-                    .measure
-                    .parts
-                    .iter()
-                    .any(|part| is_deferred(&part.name))
-                    .then(|| calls::wrap(&raw, is_deferred))?
-            });
-            wrapped.map_or(raw, Cow::Owned)
+            if piece.is_untouched() { Cow::Borrowed(&*entry.raw) } else { codec.edit(&piece).into() }
         }));
     }
     history

@@ -118,6 +118,20 @@ async fn a_link_that_is_unknown_anothers_or_erased_is_relayed() {
 }
 
 #[tokio::test]
+async fn a_fork_keeps_its_history_when_the_other_branch_is_erased() {
+    let (server, client) = (Server::default(), Chat::new(Api::Responses).of("ann"));
+    let (weir, _upstream) = server.start().await;
+    let ids = long_chain(&weir, &client).await;
+    weir.admin("GET", "routes").await;
+    let trunk = weir.admin("GET", "conversations").await["data"][0]["id"].take();
+    let fork = say(&weir, &client, &ids[20], "Another way.").await.0;
+    let fork = say(&weir, &client, &fork, "Go on.").await.0;
+    weir.admin("DELETE", &format!("conversations/{}", trunk.as_str().unwrap())).await;
+    assert_eq!(say(&weir, &client, &fork, "The code?").await.1, "It is 7781.");
+    assert!(server.last_read().contains("weir-overview"));
+}
+
+#[tokio::test]
 async fn a_request_without_input_is_a_link_like_any_other() {
     let (server, client) = (Server::default(), Chat::new(Api::Responses));
     let (weir, _upstream) = server.start().await;

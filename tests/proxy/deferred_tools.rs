@@ -5,6 +5,7 @@ use crate::support::*;
 crate::in_every_format!(
     the_client_gets_ordinary_calls_and_the_cache_holds,
     a_mistake_is_mended_out_of_sight,
+    each_result_stays_with_its_call,
     a_tool_in_use_outlasts_a_compaction_and_a_restart,
 );
 
@@ -74,6 +75,27 @@ async fn a_mistake_is_mended_out_of_sight(api: Api) {
     );
     assert!(results[1].starts_with(r#"There is no tool named "depot_fly"."#));
     assert!(results[2].contains(r#"no tool named "depot_nothing""#) && results[2].matches("Runs errand").count() == 1);
+}
+
+async fn each_result_stays_with_its_call(api: Api) {
+    let (weir, upstream) = plain(8000, DEFERS).await;
+    let optional = json!({"type": "object", "properties": {"note": {"type": "string", "nullable": true}}});
+    let mut chat = Chat::agent(api).with_many_tools().tool("depot_note", "Notes.", optional);
+    let sound = wrapped(Turn::default(), "c1", "depot_note", json!({"note": null}));
+    let mixed = wrapped(sound, "c2", "depot_job7", json!({"command": 7})).call("c3", "depot_job9", json!({}));
+    upstream.answer([
+        Answer::Turn(Turn::say("Looking.").call("c0", "weir_tools", json!({"query": "shell"}))),
+        Answer::Turn(mixed),
+    ]);
+    let turn = chat.ask(&weir, "Run them.").await;
+    assert_eq!(names(&turn), ["depot_note", "depot_job9"]);
+    chat.results(&[("c1", "Noted."), ("c3", "Ran.")]).go_on(&weir).await;
+    let (seen, is_by_order) = (upstream.last(), matches!(Dialect::spoken(), Some(Dialect::Gemini | Dialect::Ollama)));
+    let results: Vec<String> = seen.results().iter().map(|result| result[..4].to_owned()).collect();
+    assert!(!is_by_order || results == ["shel", "Note", "Not ", "Ran."], "{results:?}");
+    assert!(seen.results()[0].starts_with("shell is among your tools"));
+    let history = Value::from(seen.history()).to_string();
+    assert_eq!((history.matches(r#""name":"weir_call""#).count(), results.len()), (3, 4), "{history}");
 }
 
 async fn a_tool_in_use_outlasts_a_compaction_and_a_restart(api: Api) {

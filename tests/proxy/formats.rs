@@ -108,12 +108,80 @@ async fn a_clients_signature_is_replaced_or_refused_with_a_reason() {
 
 #[tokio::test]
 async fn what_passes_unbudgeted_is_reported_once() {
-    let (weir, _upstream) = plain(4000, "path = '/'").await;
-    for path in ["/model/m/converse", "/api/generate"].repeat(2) {
+    let (weir, upstream) = scripted(4000, "path = '/'", |_| Answer::Raw(200, Vec::new(), "{}".into())).await;
+    let nova = long_chat(Chat::new(Api::Messages)).user("Go.").body().to_string();
+    weir.request("POST", "/model/arn%3Aaws%3Abedrock%3Aprofile%2Fp1/invoke", &[], nova.clone()).await;
+    assert_eq!(upstream.last().raw, nova);
+    for path in ["/model/m/converse", "/api/generate", "/model/amazon.nova/invoke"].repeat(2) {
         weir.request("POST", path, &[], "{}").await;
     }
     Chat::new(Api::Responses).with("conversation", json!("conv_1")).user("Hi.").send(&weir).await;
-    eventually("all is logged", async || weir.log().matches("status=200").count() == 5).await;
-    assert_eq!(weir.log().matches("passes through with no budget").count(), 3, "{}", weir.log());
+    eventually("all is logged", async || weir.log().matches(" status=").count() == 8).await;
+    assert_eq!(weir.log().matches("passes through with no budget").count(), 5, "{}", weir.log());
     assert!(weir.admin("GET", "status").await.to_string().contains("unbudgeted"));
+}
+
+#[tokio::test]
+async fn a_call_that_gemini_could_not_read_is_asked_for_again() {
+    let ending = json!({"finishReason": "MALFORMED_FUNCTION_CALL", "finishMessage": "Malformed: weir_search(query="});
+    let body = json!({"candidates": [ending]});
+    for stream in [false, true] {
+        let (weir, upstream) = plain(3000, "").await;
+        let garbled = || match stream {
+            true => Answer::Typed("text/event-stream", vec![format!("data: {body}\n\n").into()]),
+            false => Answer::Raw(200, Vec::new(), body.to_string()),
+        };
+        let mut chat = long_chat(Chat::new(Dialect::Gemini.speak()).streaming(stream));
+        upstream.answer([garbled()]);
+        assert_eq!(chat.ask(&weir, "Go.").await.text, "ok");
+        upstream.take();
+        upstream.answer([(); 4].map(|()| garbled()));
+        assert_eq!(chat.ask(&weir, "Again.").await.text, "");
+        assert_eq!(upstream.take().iter().map(|seen| seen.tools().len()).collect::<Vec<_>>(), [2, 2, 2, 0]);
+    }
+}
+
+#[tokio::test]
+async fn ollama_refuses_no_request_that_it_would_have_served() {
+    let upstream = Arc::new(Upstream::start(|_| Answer::say("ok")).await);
+    let weir = Weir::start(&format!("overview = 'extract'\nupstream = '{}/v1'", upstream.url));
+    let client = Chat::new(Dialect::Ollama.speak());
+    upstream.list_models(json!({"models": []}));
+    client.clone().ask(&weir, &words(1, 2000)).await;
+    let lists = upstream.clone();
+    upstream.script(move |seen| {
+        lists.list_models(json!({"models": [{"name": seen.body["model"], "context_length": 3000}]}));
+        match seen.tokens() > 3000 && sent(seen)["truncate"] == false {
+            true => Answer::Raw(
+                400,
+                Vec::new(),
+                json!({"error": "the input length exceeds the context length"}).to_string(),
+            ),
+            false => Answer::say("ok"),
+        }
+    });
+    let mut chat = client.clone();
+    chat.talk(100, 300).history.insert(2, json!({"role": "control", "content": "thinking"}));
+    chat.ask(&weir, "Go.").await;
+    assert!(upstream.last().tokens() < 3000);
+    Chat { system: Some(words(2, 4000)), ..client }.ask(&weir, "Go.").await;
+}
+
+#[tokio::test]
+async fn googles_clients_keep_their_paths_and_may_put_the_key_in_the_query() {
+    let upstream = Upstream::start(|_| Answer::Raw(200, Vec::new(), "{}".into())).await;
+    let bare = Weir::start(&format!("upstream = '{}'", upstream.url));
+    bare.request("POST", "/v1/files", &[("x-goog-api-key", "k".into())], "{}").await;
+    assert_eq!(upstream.last().uri, "/v1/files");
+    let keys = "api_key_env = 'HELD'\nclients = [{ tenant = 'shop', key = 'of-the-client-0123456789' }]";
+    let folder = Arc::new(tempfile::tempdir().unwrap());
+    let weir = Weir::start_in(folder, &settings(&upstream, 3000, keys), &[("HELD", "of-the-route")]);
+    let path = "/v1/models/m:streamGenerateContent?key=of-the-client-0123456789&alt=sse";
+    assert_eq!(weir.request("POST", &path.replace("client", "other"), &[], "{}").await.status, 401);
+    weir.request("POST", path, &[], "{}").await;
+    let seen = upstream.last();
+    assert_eq!(
+        (&*seen.uri, seen.header("x-goog-api-key")),
+        ("/v1/models/m:streamGenerateContent?alt=sse", "of-the-route")
+    );
 }

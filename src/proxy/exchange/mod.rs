@@ -131,15 +131,10 @@ impl Exchange {
     /// Loads the conversation's state, and decides what the model is shown.
     pub async fn open(proxy: Arc<Proxy>, mut arrival: Arrival, visitor: Visitor, chain: Option<Chain>) -> Self {
         let (route, request) = (&arrival.route, &arrival.parsed.request);
-        let (model_key, model) = window::model(&proxy, &arrival, &visitor.owner.tenant).await;
+        let (model_key, model) = window::model(&proxy, &arrival, &visitor.owner.tenant, false).await;
         // An observing route keeps its own state, since none of it was ever sent.
-        let mut space =
-            vec![&*route.name, request.api.path(), if arrival.mode.is_observed() { "observed" } else { "" }];
-        // So does each project, since a conversation's state holds what it recalled.
-        let project = route.engine.project(&visitor.tags).required().to_string();
-        space.extend((!project.is_empty()).then_some(&*project));
-        space.extend(visitor.is_private.then_some("\0private"));
-        let mut lineage = Lineage::load(&proxy.store, request, visitor, &space).await;
+        let kind = if arrival.mode.is_observed() { "observed" } else { "" };
+        let mut lineage = proxy.lineage(route, request, visitor, kind).await;
         arrival.join_trial(&proxy, &mut lineage);
         let is_paused = proxy.control.is_paused();
         if is_paused || lineage.group.is_some_and(|group| group.is_held_out) {

@@ -9,7 +9,7 @@ use crate::engine::catalog;
 use crate::engine::facts::tools::Reading;
 use crate::engine::tool_loop::{ModelTurn, Space, Step};
 use crate::json::Object;
-use crate::model::{CALL_TOOL, Kind, Measure, Message, Part, ToolResult, Turn};
+use crate::model::{Kind, Measure, Message, Part, ToolResult, Turn};
 use crate::proxy::deferral;
 use crate::proxy::identity::{self, MemoryAccess};
 use crate::proxy::tools::{self, Toolbox};
@@ -54,7 +54,9 @@ impl Exchange {
             shown.for_each(|(raw, _)| chain.add_shown(revealed(raw).as_deref().unwrap_or(raw)));
             Turn { id: id.clone(), messages: turn.messages.clone(), ..Turn::default() }
         });
-        let turn = self.understand(turn, decoded);
+        // A later request wraps them again, together with their results.
+        let messages = turn.messages.iter().map(|raw| revealed(raw).unwrap_or_else(|| raw.clone())).collect();
+        let turn = self.understand(Turn { messages, ..turn }, decoded);
         match self.tool_loop.on(&turn) {
             Step::GiveUp => return Next::GiveUp,
             Step::Press => {}
@@ -67,7 +69,7 @@ impl Exchange {
                     self.close(step, turn, shown_id.clone(), id).await;
                 }
                 if let Some((chain, last)) = self.chain.take().zip(last) {
-                    chain.close(&self.proxy, &self.lineage.origin, &shown_id, &last).await;
+                    chain.close(&self.proxy, &self.lineage, &shown_id, &last).await;
                 }
                 return Next::Finish;
             }
@@ -140,7 +142,12 @@ impl Exchange {
 
     fn understand(&self, turn: Turn, decoded: Vec<Message>) -> ModelTurn {
         let (codec, hides) = (self.arrival.parsed.codec, self.tool_loop.hides());
-        let mut understood = ModelTurn { item_ids: turn.item_ids, is_cut_off: turn.is_cut_off, ..ModelTurn::default() };
+        let mut understood = ModelTurn {
+            item_ids: turn.item_ids,
+            is_cut_off: turn.is_cut_off,
+            is_garbled: turn.is_garbled,
+            ..ModelTurn::default()
+        };
         let is_hidden = |part: &Part| part.kind == Kind::Call && hides.call(&part.name);
         let is_in_round =
             self.tool_loop.has_begun() || decoded.iter().flat_map(|message| &message.parts).any(is_hidden);
@@ -154,7 +161,7 @@ impl Exchange {
                 .enumerate()
                 .filter(|(_, part)| is_hidden(part) && Object::parse(&part.text).is_none());
             understood.messages.push(write::with_empty_arguments(codec, raw, broken.map(|(position, _)| position)));
-            let wrapped = raw.matches(CALL_TOOL).count();
+            let wrapped = message.parts.iter().filter(|part| self.arrival.parsed.request.defers(&part.name)).count();
             understood.tokens += Measure::of(&message).tokens + wrapped * catalog::WRAPPING;
             understood.parts.extend(message.parts);
         }

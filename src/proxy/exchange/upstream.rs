@@ -5,11 +5,13 @@ use hyper::{Method, Response};
 
 use super::{Arrival, Exchange};
 use crate::engine::Mode;
+use crate::engine::limits::Lesson;
 use crate::engine::retry::{Attempt, Verdict};
 use crate::engine::tool_loop::Stage;
 use crate::http::body::Watched;
 use crate::http::error::ProxyError;
-use crate::model::{Insertion, Refusal, View};
+use crate::model::{Insertion, Overflow, Refusal, View};
+use crate::proxy::window;
 use crate::telemetry::report::Report;
 use crate::upstream::headers;
 use crate::wire::write::{self, Extras};
@@ -19,7 +21,8 @@ impl Exchange {
     pub(super) async fn render(&mut self) -> Option<String> {
         let Arrival { route, parsed, mode, .. } = &self.arrival;
         let continues = self.lineage.alias.as_ref().map(|alias| &*alias.id);
-        let extras = Extras { marks_cache: route.cache_markers, continues, ..Extras::default() };
+        let overflows = self.decision.tokens > self.limits().ceiling(parsed.request.envelope.max_output);
+        let extras = Extras { marks_cache: route.cache_markers, continues, overflows, ..Extras::default() };
         let view = self.view();
         let render = || {
             let changed = mode.changes_request().then(|| write::render(parsed, &view, extras))?;
@@ -67,6 +70,12 @@ impl Exchange {
         if self.tool_loop.stage() == Stage::Forbidden && matches!(refusal, Refusal::BadRequest | Refusal::NoTools) {
             self.tool_loop.press();
             return true;
+        }
+        // Ollama knows its window only once a request has loaded the model.
+        if matches!(refusal, Refusal::Overflow(Overflow { window: None, .. })) && self.retry.model().window().is_none()
+        {
+            let (_, listed) = window::model(&self.proxy, &self.arrival, &self.lineage.origin.owner.tenant, true).await;
+            listed.window().into_iter().for_each(|window| self.retry.learn(Lesson::ListedWindow(window)));
         }
         if self.retry.on(refusal, &self.attempt()).is_none() {
             return false;

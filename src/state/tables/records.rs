@@ -159,6 +159,24 @@ impl Records {
         self.access.queue.push(bytes, move || make().into_iter().map(|record| record.upsert(&origin, at)).collect());
     }
 
+    /// Makes the conversation a holder of these records, so that they outlast the one that wrote them.
+    pub fn share(&self, origin: &Arc<Origin>, keys: Vec<Digest>) {
+        let (origin, at) = (origin.clone(), now());
+        let hold = move |key: Digest| {
+            let Origin { owner, conversation, .. } = &*origin;
+            let insert = sql!(
+                "INSERT INTO holders SELECT $1, $2, $3, $4, $5",
+                &**conversation,
+                key,
+                &*owner.tenant,
+                &*owner.user,
+                at
+            );
+            (Order::Record(key), origin.gated(insert, "ON CONFLICT DO NOTHING", false))
+        };
+        self.access.queue.push(size_of_val(&keys[..]), move || keys.into_iter().map(hold).collect());
+    }
+
     /// In memory alone.
     pub(in crate::state) fn hold<T: Record>(&self, origin: &Arc<Origin>, key: Digest, value: Arc<T>) {
         let weight = u32::try_from(value.weight() + 900).unwrap_or(u32::MAX);

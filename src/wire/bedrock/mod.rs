@@ -16,6 +16,7 @@ pub(super) static DOOR: Door = Door {
             r"/model/(?<model>[^/]*(?:anthropic|claude)[^/]*|arn[:%].+)/(?<verb>invoke|invoke-with-response-stream)$"
         )
     },
+    takes: |model, fields| !model.starts_with("arn:") || fields.has("anthropic_version"),
     whole: "invoke",
     framed_by: None,
     has_flat_errors: true,

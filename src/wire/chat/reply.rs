@@ -9,6 +9,7 @@ pub fn turn(body: &Object<'_>) -> Option<Turn> {
     let choice = Object::parse(body.items("choices").first()?)?;
     let message = Object::parse(choice.get("message")?)?;
     Some(Turn {
+        is_garbled: false,
         id: body.text("id"),
         is_cut_off: is_cut_off(choice.word("finish_reason")) || !message.word("refusal").is_empty(),
         messages: vec![as_history(message)],

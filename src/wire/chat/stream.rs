@@ -182,6 +182,7 @@ impl Splice for ChatSplice {
         let mut message = round.message.message();
         message.set("tool_calls", calls);
         let turn = Turn {
+            is_garbled: false,
             id: self.identity.text("id"),
             messages: vec![as_history(message)],
             item_ids: Vec::new(),

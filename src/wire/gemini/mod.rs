@@ -21,6 +21,7 @@ pub(super) static DOOR: Door = Door {
     path: || {
         pattern!(r"/(?:models|tunedModels|endpoints)/(?<model>[^/:]+):(?<verb>generateContent|streamGenerateContent)$")
     },
+    takes: |_, _| true,
     whole: "generateContent",
     framed_by: Some("alt=sse"),
     has_flat_errors: false,

@@ -6,11 +6,13 @@ use serde_json::json;
 use super::Gemini;
 use super::contents::{is_text, parts};
 use crate::json::{self, Object};
-use crate::model::{Turn, Usage};
+use crate::model::{OWN_TOOL_PREFIX, Turn, Usage};
 use crate::wire::framing::{Event, Output};
 use crate::wire::reply::{Joining, Progress, ReplyCodec, Splice};
 
 const SIGNATURE: &str = "thoughtSignature";
+/// It quotes a call that could not be read.
+const EXPLANATION: &str = "finishMessage";
 
 impl ReplyCodec for Gemini {
     fn turn(&self, body: &Object<'_>) -> Option<Turn> {
@@ -87,8 +89,15 @@ fn parts_of(body: &Object<'_>) -> Vec<String> {
 
 fn with_parts(body: &Object<'_>, parts: &[String]) -> Object<'static> {
     let parts = if parts.is_empty() { r#"[{"text":""}]"#.into() } else { json::array(parts) };
-    let changed = candidate(body).with("content", format!(r#"{{"role":"model","parts":{parts}}}"#)).json();
-    body.clone().with("candidates", json::array([changed])).into_owned()
+    let mut changed = candidate(body).with("content", format!(r#"{{"role":"model","parts":{parts}}}"#));
+    if names_weir(&changed) {
+        changed.remove(EXPLANATION);
+    }
+    body.clone().with("candidates", json::array([changed.json()])).into_owned()
+}
+
+fn names_weir(candidate: &Object<'_>) -> bool {
+    candidate.word(EXPLANATION).contains(OWN_TOOL_PREFIX)
 }
 
 fn with_total(last: Object<'static>, endings: &[Object<'_>], joining: &Joining) -> Object<'static> {
@@ -145,6 +154,8 @@ fn turn_of(ending: &Object<'_>, parts: &[String]) -> Turn {
         item_ids: Vec::new(),
         usage: Gemini.usage(ending),
         is_cut_off: candidate(ending).word("finishReason") != "STOP",
+        is_garbled: candidate(ending).word("finishReason") == "MALFORMED_FUNCTION_CALL"
+            && (!candidate(ending).has(EXPLANATION) || names_weir(&candidate(ending))),
     }
 }
 
@@ -221,8 +232,8 @@ impl Splice for GeminiSplice {
         out.unnamed(&Gemini.error(StatusCode::BAD_GATEWAY, code, message));
     }
 
-    /// Google's libraries take a comment for the opening of an error.
+    /// Google's libraries take a comment for the opening of an error, and forget a turn with an event that has no part.
     fn keep_alive(&self, out: &mut Output) {
-        out.unnamed(r#"{"candidates":[]}"#);
+        out.unnamed(r#"{"candidates":[{"content":{"role":"model","parts":[{"text":""}]}}]}"#);
     }
 }

@@ -52,6 +52,7 @@ impl RequestCodec for Gemini {
                 || get(&calling, "streamFunctionCallArguments") == Some("true")
                 || fields.get("tools").is_some_and(|tools| !tools.starts_with('[')),
             excludes_system: is_cached,
+            most_tools: Some(512),
             ..tools::envelope(fields)
         }
     }

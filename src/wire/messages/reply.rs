@@ -6,6 +6,7 @@ use crate::wire::reply::{Joining, UsageMode};
 
 pub fn turn(body: &Object<'_>) -> Option<Turn> {
     Some(Turn {
+        is_garbled: false,
         id: body.text("id"),
         messages: vec![assistant_message(json::items(body.get("content")?)?)],
         item_ids: Vec::new(),

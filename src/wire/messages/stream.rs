@@ -149,6 +149,7 @@ impl Splice for MessagesSplice {
         }
         self.usages.push(round.usage.json());
         Some(Turn {
+            is_garbled: false,
             id: self.id.clone().unwrap_or_default(),
             messages: vec![assistant_message(round.blocks.values().map(whole).collect())],
             item_ids: Vec::new(),

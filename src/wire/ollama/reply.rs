@@ -14,6 +14,7 @@ impl ReplyCodec for Ollama {
     fn turn(&self, body: &Object<'_>) -> Option<Turn> {
         let message = Object::parse(body.get("message")?)?;
         Some(Turn {
+            is_garbled: false,
             messages: vec![message.with("role", r#""assistant""#).json()],
             usage: self.usage(body),
             is_cut_off: body.word("done_reason") == "length",

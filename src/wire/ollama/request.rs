@@ -1,8 +1,10 @@
 //! Reading and rewriting a request to Ollama. Its clients drop the ids of calls, so calls and results pair in order.
 
+use std::borrow::Cow;
+
 use super::Ollama;
 use crate::json::{self, Object};
-use crate::model::{Attachment, Decode, Digest, Envelope, Kind, Level, Message, Part, Role};
+use crate::model::{Attachment, Decode, Digest, Envelope, Kind, Level, Message, OWN_TOOL_PREFIX, Part, Role};
 use crate::text::tokens::Tokens;
 use crate::wire::content::{self, Side};
 use crate::wire::write::{Draft, Piece, Prompt};
@@ -13,11 +15,11 @@ impl Decode for Ollama {
     fn decode(&self, raw: &str) -> Option<Message> {
         let message = content::message(raw)?;
         let role = match &*message.word("role").to_ascii_lowercase() {
-            "system" => Role::System,
+            "system" | "developer" => Role::System,
             "user" => Role::User,
             "assistant" => Role::Assistant,
             "tool" => Role::Tool,
-            _ => return None,
+            _ => Role::Other,
         };
         let own = Part {
             name: message.text("tool_name"),
@@ -115,8 +117,13 @@ impl RequestCodec for Ollama {
         if extras.instruction.is_some() {
             as_job(fields);
         }
+        if !view.insertions.is_empty() {
+            order_results(history);
+        }
         // Ollama would otherwise drop the oldest messages in silence, the overview first.
-        fields.set("truncate", "false");
+        if !extras.overflows {
+            fields.set("truncate", "false");
+        }
     }
 
     /// Another `num_ctx` would reload the model, so a job repeats the client's options.
@@ -135,6 +142,21 @@ impl RequestCodec for Ollama {
         }
         fields.set("truncate", "false");
         as_job(fields);
+    }
+}
+
+/// weir's results precede the client's, and have to stand in the order of the calls.
+fn order_results(history: &mut [Cow<'_, str>]) {
+    for at in 0..history.len() {
+        let is_own = |call: &&str| Object::of(call).object("function").word("name").starts_with(OWN_TOOL_PREFIX);
+        let message = if history[at].contains(OWN_TOOL_PREFIX) { Object::of(&history[at]) } else { continue };
+        let own: Vec<usize> =
+            (0..).zip(message.items("tool_calls")).filter(|(_, call)| is_own(call)).map(|(place, _)| place).collect();
+        let results = history[at + 1..].iter().take_while(|raw| Object::of(raw).word("role") == "tool");
+        let answered = if own.is_empty() { 0 } else { results.count() };
+        for (nth, place) in own.into_iter().enumerate().rev().filter(|(_, place)| *place < answered) {
+            history[at + 1..][nth..=place].rotate_left(1);
+        }
     }
 }
 

@@ -20,6 +20,7 @@ pub fn turn_of(response: &Object<'_>, output: &[&str]) -> Turn {
     let is_refusal =
         |item: &&str| Object::of(item).items("content").into_iter().any(|part| Object::of(part).has("refusal"));
     Turn {
+        is_garbled: false,
         id: response.text("id"),
         messages: output.iter().filter(can_return).map(|item| (*item).to_owned()).collect(),
         item_ids: output.iter().filter_map(|item| Object::of(item).string("id")).collect(),

@@ -10,6 +10,7 @@ pub(super) static DOOR: Door = Door {
     name: "vertex",
     framing: &Sse,
     path: || pattern!(r"/publishers/anthropic/models/(?<model>[^/:]+):(?<verb>rawPredict|streamRawPredict)$"),
+    takes: |_, _| true,
     whole: "rawPredict",
     framed_by: None,
     has_flat_errors: false,

@@ -327,7 +327,7 @@ impl Seen {
             }
         }
         let is_aside = |item: &Value| {
-            ["system", "developer"].contains(&text(&item["role"]))
+            ["system", "developer", "control"].contains(&text(&item["role"]))
                 || ["configuration_update", "novelty"].contains(&text(&item["type"]))
         };
         let first = self.history().iter().find(|item| !is_aside(item));
