@@ -115,11 +115,28 @@ impl<'a> Object<'a> {
     }
 
     pub fn json(&self) -> String {
-        let mut json =
-            String::with_capacity(self.0.iter().map(|(key, value)| key.len() + value.len() + 4).sum::<usize>() + 2);
+        self.written(0, |json, _, value| json.push_str(value))
+    }
+
+    /// With `items` as the field `list`. They are copied only once.
+    pub fn json_with_list<'b>(mut self, list: &str, items: impl Iterator<Item = &'b str> + Clone) -> String {
+        self.set(list, "[");
+        self.written(items.clone().map(|item| item.len() + 1).sum::<usize>() + 1, |json, key, value| {
+            json.push_str(value);
+            if (key, value) == (list, "[") {
+                items.clone().enumerate().for_each(|(nth, item)| json.extend([if nth == 0 { "" } else { "," }, item]));
+                json.push(']');
+            }
+        })
+    }
+
+    fn written(&self, more: usize, write_value: impl Fn(&mut String, &str, &str)) -> String {
+        let own: usize = self.fields().map(|(key, value)| key.len() + value.len() + 4).sum();
+        let mut json = String::with_capacity(own + more + 2);
         json.push('{');
         for (index, (key, value)) in self.fields().enumerate() {
-            json.extend([if index == 0 { "\"" } else { ",\"" }, key, "\":", value]);
+            json.extend([if index == 0 { "\"" } else { ",\"" }, key, "\":"]);
+            write_value(&mut json, key, value);
         }
         json.push('}');
         json

@@ -36,8 +36,9 @@ impl Cpu {
 }
 
 /// `None` where `work` panics. Shared state stays sound: locks do not poison, and caches hold only finished values.
-pub async fn contained<T>(work: impl Future<Output = T>) -> Option<T> {
-    AssertUnwindSafe(work).catch_unwind().await.ok()
+/// As an `async fn` it would hold `work` twice, and each request would copy that space.
+pub fn contained<T>(work: impl Future<Output = T>) -> impl Future<Output = Option<T>> {
+    AssertUnwindSafe(work).catch_unwind().map(Result::ok)
 }
 
 #[cfg(test)]

@@ -21,6 +21,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bytes::Bytes;
 use exchange::{Arrival, Exchange};
+use futures_util::FutureExt;
 use hyper::body::Incoming;
 use hyper::header::{ACCEPT_ENCODING, CONTENT_ENCODING, HeaderValue, UPGRADE};
 use hyper::http::request::Parts;
@@ -301,13 +302,18 @@ impl Proxy {
     }
 
     /// `None` where `work` panics. The request goes on without it.
-    async fn fail_open<T>(&self, route: &Route, step: &str, work: impl Future<Output = T>) -> Option<T> {
-        let outcome = contained(work).await;
-        if outcome.is_none() {
-            let cause = format!("A request went on after an internal fault in {step}. The log has its place.");
-            self.telemetry.problems.note(Trouble::Internal, &route.name, &cause);
-        }
-        outcome
+    fn fail_open<T>(
+        &self,
+        route: &Route,
+        step: &str,
+        work: impl Future<Output = T>,
+    ) -> impl Future<Output = Option<T>> {
+        contained(work).inspect(move |outcome| {
+            if outcome.is_none() {
+                let cause = format!("A request went on after an internal fault in {step}. The log has its place.");
+                self.telemetry.problems.note(Trouble::Internal, &route.name, &cause);
+            }
+        })
     }
 }
 

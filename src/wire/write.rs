@@ -97,7 +97,7 @@ pub fn write(parsed: &Parsed, view: &View, extras: Extras<'_>) -> String {
         codec.add_tools(&mut draft.fields, declared.collect());
     }
     codec.finish(&mut draft);
-    let Draft { mut fields, system, mut history, .. } = draft;
+    let Draft { fields, system, mut history, .. } = draft;
     if parsed.request.catalog.is_some() {
         // Only now, since some formats pair results with calls by their names.
         for message in history.iter_mut().filter(|message| message.contains("name\"")) {
@@ -107,8 +107,7 @@ pub fn write(parsed: &Parsed, view: &View, extras: Extras<'_>) -> String {
         }
     }
     history.extend(extras.instruction.map(|instruction| codec.user_message(instruction).into()));
-    fields.set(codec.names().history, json::array(system.iter().chain(&history)));
-    fields.json()
+    fields.json_with_list(codec.names().history, system.iter().chain(&history).map(|message| &**message))
 }
 
 /// The request again, for nothing but to renew the provider's cache of it.

@@ -147,7 +147,8 @@ fn is_order(text: &str, quotes_a_chat: bool) -> bool {
         has_product && order.is_match(sentence) && (quotes_a_chat || chat.is_match(sentence))
     };
     // Most messages are ruled out by these few words, which are found far quicker.
-    (quotes_a_chat || pattern!("(?i-u)conversation|chat|discussion|first message|so far").is_match(text))
+    (quotes_a_chat
+        || pattern!("conversation|chat|discussion|first message|so far").is_match(&text.to_ascii_lowercase()))
         && text.split(['.', '?', '!', '\n']).any(is_it)
 }
 
