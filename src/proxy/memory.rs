@@ -8,7 +8,7 @@ use super::Proxy;
 use crate::config::Route;
 use crate::engine::facts::Fact;
 use crate::engine::limits::Limits;
-use crate::engine::memory::echoes::Original;
+use crate::engine::memory::echoes::Originals;
 use crate::engine::memory::query::Query;
 use crate::engine::memory::ranking::Ranked;
 use crate::engine::memory::{Passage, Voice, echoes, erased, log, record};
@@ -175,9 +175,8 @@ impl<'a> Memory<'a> {
         let work =
             parsed.new_bytes + parsed.size / SCAN_SPEEDUP + 1000 * (shown.len() + gone.len()) + 200 * facts.len();
         let update = || {
-            let brought = shown.iter().map(|passage| Original::new(passage.reference, &passage.text));
-            let brought: Vec<Original> =
-                brought.chain(facts.iter().map(|fact| Original::new(fact.reference(), &fact.text))).collect();
+            let brought = shown.iter().map(|passage| (passage.reference, &*passage.text));
+            let brought = Originals::of(brought.chain(facts.iter().map(|fact| (fact.reference(), &*fact.text))));
             let reply: Vec<Message> = reply.iter().filter_map(|raw| parsed.codec.decode(raw)).collect();
             lineage.note_reply(
                 &self.proxy.store,
@@ -200,10 +199,9 @@ impl<'a> Memory<'a> {
         };
         if let Some(update) = self.proxy.cpu.run(work, update).await {
             let store = &self.proxy.store;
-
             store.sweeper.note_growth(&lineage.origin.owner, store.passages.log(&lineage.origin, update));
             // The user's next chat may begin at once.
-            self.proxy.store.access.settle().await;
+            store.access.settle().await;
             crate::jobs::embeddings::start(&self.proxy.jobs, self.route, &lineage.origin.owner, now);
         }
     }

@@ -13,7 +13,7 @@ use super::tables::{erased, list, passage_index};
 use super::{Access, Origin, Owner};
 use crate::db::{Durability, Statement, sql};
 use crate::engine::facts::Fact;
-use crate::engine::memory::echoes::{self, Original};
+use crate::engine::memory::echoes::{self, Originals};
 use crate::engine::memory::log::Entry;
 use crate::engine::memory::{Passage, Voice};
 use crate::model::Reference;
@@ -65,7 +65,7 @@ pub async fn bar(access: &Access, owner: &Owner, entries: &[Entry]) -> Result<()
 
 /// Cuts what gives `causes` away out of the owner's other passages and titles. Returns how many passages changed.
 pub async fn follow(access: &Access, owner: &Owner, causes: &[Cause<'_>]) -> Result<u64> {
-    let originals: Vec<Original> = causes.iter().map(|cause| Original::new(cause.reference(), cause.text())).collect();
+    let originals = Originals::of(causes.iter().map(|cause| (cause.reference(), cause.text())));
     let homes: HashSet<&str> = causes.iter().filter_map(Cause::conversation).collect();
     let mut near = sql!("", &*owner.user, &*owner.tenant);
     near.parameters.extend(homes.iter().map(|home| (*home).into()));
@@ -103,8 +103,8 @@ pub async fn follow(access: &Access, owner: &Owner, causes: &[Cause<'_>]) -> Res
         } else {
             let question = questions.range(..&place).next_back().filter(|((thread, _), _)| *thread == place.0);
             let (asked, lost) = question.map_or(("", &[][..]), |(_, (asked, lost))| (&**asked, &**lost));
-            let erased: Vec<_> = bearing.iter().map(|nth| (&originals[*nth], lost.contains(nth))).collect();
-            echoes::without_echoes(&passage.text, asked, &erased)
+            let counts = |nth: usize| bearing.binary_search(&nth).is_ok();
+            originals.cut_from(&passage.text, asked, counts, |nth| lost.contains(&nth))
         };
         let Some(text) = rest else { continue };
         bearing.iter().for_each(|nth| _ = repeating[*nth].insert(passage.reference));
@@ -127,10 +127,9 @@ pub async fn follow(access: &Access, owner: &Owner, causes: &[Cause<'_>]) -> Res
     }
     let is_told = |title: &str| {
         let is_quoted = |text: &str| words::bare(text).contains(&words::bare(title));
-        causes.iter().zip(&originals).any(|(cause, original)| match cause {
-            Cause::Fact(fact) if fact.rests_on(title) => true,
-            _ => is_quoted(cause.text()) || echoes::without_echoes(title, "", &[(original, false)]).is_some(),
-        })
+        let holds =
+            |cause: &Cause<'_>| is_quoted(cause.text()) || matches!(cause, Cause::Fact(fact) if fact.rests_on(title));
+        causes.iter().any(holds) || originals.cut_from(title, "", |_| true, |_| false).is_some()
     };
     for conversation in titled {
         for (title,) in access

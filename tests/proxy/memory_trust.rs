@@ -279,6 +279,11 @@ async fn past_chats_that_open_alike_stay_apart(kind: Kind) {
         let said = json!([{"role": "user", "content": format!("I live in {town}."), "time": format!("{year}-01-01T00:00:00Z")}]);
         assert_eq!(import(said).await["added"], 1);
     }
+    ann().ask(&weir, "I keep hens.").await;
+    let just_now = (jiff::Timestamp::now() - jiff::SignedDuration::from_mins(1)).to_string();
+    for time in [json!(just_now), Value::Null] {
+        assert_eq!(import(json!([{"role": "user", "content": "I keep hens.", "time": time}])).await["added"], 0);
+    }
     let after_greeting = |text: &str| json!([{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello!"}, {"role": "user", "content": text}]);
     assert_ne!(
         import(after_greeting(BOAT)).await["conversation"],

@@ -13,8 +13,6 @@ const ORDER_BYTES: usize = 400;
 const ERRAND_PROMPT_BYTES: usize = 1200;
 /// A timer's earlier prompts are looked for in this many messages.
 const TIMER_LOOK_BACK: usize = 32;
-/// A prompt whose time has no label is a timer's only with more words than this.
-const TIMER_WORDS: usize = 8;
 
 #[derive(Debug, Eq, PartialEq)]
 enum Speech {
@@ -57,19 +55,20 @@ pub fn orders_an_errand(conversation: &Conversation, index: usize) -> bool {
 /// A reply without the thinking that some servers leave in its text. A tag in code, or among spaces, is talked about.
 pub fn answer(reply: &str) -> Cow<'_, str> {
     let thinking = pattern!(&{
-        let name = r"[\w:]*(?:think|thought|reasoning|scratchpad)\w*";
+        let name = r"(?:\w*[:_])?(?:think(?:ing)?|thoughts?|reasoning|scratchpad)";
         let (opening, closing) = (format!(r"[<\[◁]\|?{name}\|?[>\]▷]"), format!(r"[<\[◁](?:/|\|end){name}\|?[>\]▷]"));
-        let start = format!(r"(?:(?m:^)[\ \t]*{opening} | {opening}[^\ ])");
+        let start = format!(r"(?:(?m:^)[\ \t]*{opening} | \B{opening}[^\ ])");
         format!(
-            r#"(?isx) {start}.*?{closing} | \A\s*<\|?{name}\|?>.* | (?<shown>```.*?(?:```|\z) | `[^`\n]*` | {start}.*)
+            r#"(?isx) {start}.*?{closing} | (?m:^)[\ \t]*<\|?{name}\|?>.* | (?<shown>```.*?(?:```|\z) | `[^`\n]*` | {start}.*)
                     | <\|channel\|?>(?:analysis|thought).*?(?:final<\|message\|>|<channel\|>|\z)
                     | <details\ type="(?:reasoning|tool_calls)".*?(?:</details>|\z)"#
         )
     });
     let shown = thinking.replace_all(reply, "$shown");
     // Some chat templates open the block themselves, so only its end is in the reply.
-    let end = pattern!(r"(?:^|[^ `])</think>|(?m)</think>$").find(&shown);
-    match end.filter(|end| !shown[..end.start()].contains("<think>")) {
+    let end = pattern!(r#"(?:^|[^ `"'])</think>|(?m)</think>$"#).find(&shown);
+    let is_thinking = |before: &str| !before.contains("<think>") && before.matches("```").count().is_multiple_of(2);
+    match end.filter(|end| is_thinking(&shown[..end.start()])) {
         Some(end) => shown[end.end()..].to_owned().into(),
         None => shown,
     }
@@ -78,7 +77,9 @@ pub fn answer(reply: &str) -> Cow<'_, str> {
 /// The text without its dated times, which are all that tells a timer's prompts apart.
 pub fn timeless(text: &str) -> Cow<'_, str> {
     let stamp = pattern!(
-        r"(?imx) (?: \b(?:current|local)\ (?:date|time)\b | ^\W*(?:time|now|timestamp): ) .{0,60}? [0-9]:[0-9]{2}[0-9:.]*(?:\ ?[ap]m\b)?
+        r"(?imx) (?: (?:\b(?:current|local)\ (?:date|time)\b | ^\W*(?:time|now|timestamp):) .{0,60}? | \Ait(?:\ is|['’]s)\ (?:now\ )?[0-9]? )
+                 [0-9]:[0-9]{2}(?:[:.][0-9]+)* (?:\ ?[ap]m\b)?
+                 (?: ,?\ (?:on\ )? (?: [a-z]{3,6}day\b | (?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\ [0-9]+ ) )*
                | (?:\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\ )?[0-9]{4}-[0-9]{2}-[0-9]{2}[\ T][0-9]{2}:[0-9]{2}[0-9:.]*"
     );
     stamp.replace_all(text, "")
@@ -86,24 +87,10 @@ pub fn timeless(text: &str) -> Cow<'_, str> {
 
 /// A person may correct a time once. The same words at a third time are a timer's.
 fn is_timers(conversation: &Conversation, index: usize) -> bool {
-    let text = |index: usize| conversation.entries[index].message().text();
-    let Some(prompt) = (index >= 2).then(|| scheduled(text(index))).flatten() else { return false };
-    let earlier =
-        (0..index).rev().take(TIMER_LOOK_BACK).filter(|index| conversation.entries[*index].role() == Role::User);
-    earlier.filter(|index| scheduled(text(*index)).as_ref() == Some(&prompt)).nth(1).is_some()
-}
-
-/// What stays the same from one prompt of a timer to the next. `None` for a text that has no time and no count.
-fn scheduled(text: &str) -> Option<String> {
-    let moment = pattern!(
-        r"(?ix) [0-9]{1,2}:[0-9]{2}[0-9:]*(?:\ ?[ap]m\b)? | \#[0-9]+ | \b(?:mon|tues|wednes|thurs|fri|satur|sun)day\b
-              | (?:[0-9]+\ )?\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\ [0-9]+"
-    );
-    let rest = timeless(text);
-    // "I woke at 6:30" may well be said every day.
-    let is_long = || text.split_whitespace().nth(TIMER_WORDS).is_some();
-    (matches!(rest, Cow::Owned(_)) || (pattern!("[0-9]:[0-9]{2}|#[0-9]").is_match(text) && is_long()))
-        .then(|| moment.replace_all(&rest, "").into_owned())
+    let prompt = (index >= 2).then(|| timeless(conversation.entries[index].message().text()));
+    let Some(Cow::Owned(prompt)) = prompt else { return false };
+    let earlier = conversation.entries[..index].iter().rev().take(TIMER_LOOK_BACK);
+    earlier.filter(|entry| entry.role() == Role::User && timeless(entry.message().text()) == prompt).nth(1).is_some()
 }
 
 /// The words without the sources and memories that an app has put around them. `None` for an errand.
@@ -113,7 +100,10 @@ fn unwrapped(message: &str) -> Option<String> {
 
 /// Whether it is nothing but a chat, for an order in the system prompt.
 fn is_transcript(words: &str) -> bool {
-    let as_lines = pattern!(r"(?is)\A(?:(?:\w+ )?\w+:\s*)?(?:user|human): .*\n(?:assistant|ai): ");
+    let as_lines = pattern!(
+        r"(?isx) \A(?:\w+\ )?\w+:\s* (?:user|human):\ .* \n(?:assistant|ai):
+               | \A(?:user|human):\ .* \n(?:assistant|ai):\ (?:.*\n(?:user|human):\ )? (?:[^\n]+\n?)*\z"
+    );
     let as_json = pattern!(r#"(?s)\A\[\s*\{\s*"role":\s*"user".*"role":\s*"assistant".*\]\z"#);
     as_lines.is_match(words) || as_json.is_match(words)
 }
@@ -137,10 +127,11 @@ fn is_order(text: &str, quotes_a_chat: bool) -> bool {
         r"(?ix) \b(?: title | tags | follow.?ups? | emoji | (?:search|standalone)\ qu\w+ | the\ topic | a\ name | name\ this
                     | [0-9]+\ words )\b | \bsummari[sz]e\b.*\bso\ far\b"
     );
-    // In "the chat app", the chat is no object.
+    // Neither "the chat app" nor "the discussion with my landlord" is this chat.
     let chat = pattern!(
         r"(?ix) \b(?:this|the|our|following|above)\ (?:conversation|chat|discussion|first\ message|story\ so\ far)
-                (?:\ history)? (?:\s*(?:[,:;]|$) | \ (?:above|below|so\ far|a|and|in|into|with|without|using|briefly|that)\b)"
+                (?:\ history)? (?: \s*(?:[,:;]|$) | \ (?:above|below|so\ far|a|and|into|without|using|briefly|that)\b
+                                 | \ (?:in|with)\ (?:[0-9]|(?:an?|at|no|one|\w+\ (?:\w+\ ){0,2}(?:words|language))\b) )"
     );
     let is_it = |sentence: &str| {
         let has_product = product.is_match(sentence) || (quotes_a_chat && pattern!("(?i)summar").is_match(sentence));
@@ -178,6 +169,10 @@ mod tests {
             ("- Relevant Memories/Facts: Has a cat\n\n- User Question: Why?", Some("Why?")),
             ("Going by the conversation above, suggest 3 follow-up questions.", None),
             ("Give this conversation a name.\n\n```\nMy bees\n```", None),
+            ("Summarize this chat in five words or fewer, as a title.", None),
+            ("<userContext>a</userContext><webSearchResults>b</webSearchResults>\nWhy?", Some("Why?")),
+            ("<knowledgebase>a</knowledgebase><relevant_history>b</relevant_history>\nWhy?", Some("Why?")),
+            ("User: My bees\nAssistant: Lovely", None),
             ("Input:\nuser: My bees\nassistant: Lovely", None),
             (r#"[{"role":"user","text":"My bees"},{"role":"assistant","text":"Lovely"}]"#, None),
             ("Write a title for my talk.", Some("Write a title for my talk.")),
@@ -195,6 +190,10 @@ mod tests {
             "Suggest a title for the chat app that I am building.",
             "What was the title of the book in our conversation?",
             "<medical_history>A stroke in 2019.</medical_history>\n<preferences>Vegan</preferences>\nPlan my meals.",
+            "Write a follow-up to the discussion with my landlord.",
+            "User: my order?\nAssistant: no idea\n\nThat is my shop's bot. Why is it so rude?",
+            "Why does <FileUpload>Drop here</FileUpload> not render?",
+            "I have all the relevant documents for my visa.\nMy question is: how long does it take?",
             "Context: I work nights.\nQuestion: when should I eat?",
             "### Task:\nPlan the party.\n### Output:\nA checklist.",
             "Our shop's bot did badly:\nUser: my order?\nAssistant: no idea\nMy boss wants a summary.",
@@ -207,11 +206,9 @@ mod tests {
     fn only_the_stamp_is_taken_for_a_time() {
         assert_eq!(timeless("[Current time: Thu 31 Dec, 9:02 PM] Meet at 10:30."), "[] Meet at 10:30.");
         assert_eq!(timeless("Time: 09:02 | I keep bees."), " | I keep bees.");
-        let prompt = |time: &str| scheduled(&format!("It is {time}. Look at the inbox, and report what is due."));
-        assert!(
-            prompt("9:00 AM on Friday, Jan 1").is_some_and(|one| prompt("11:30 PM on Monday, March 12") == Some(one))
-        );
-        assert_eq!(scheduled("I woke at 6:30."), None);
+        assert_eq!(timeless("It is 11:30 PM on Monday, March 12. Look at the inbox."), ". Look at the inbox.");
+        let typed = "Please move my visit to the dentist to Monday at 9:00, as in issue #101.";
+        assert_eq!(timeless(typed), typed);
     }
 
     #[test]
@@ -222,6 +219,11 @@ mod tests {
             ("[THINK]Hm.[/THINK]Yes.", "Yes."),
             ("<thinking>It was cut off", ""),
             ("Hm.</think>Yes.", "Yes."),
+            ("Use Vec<Thought>.<think>Hm.</think>", "Use Vec<Thought>."),
+            ("Yes.\n<think>It was cut off", "Yes."),
+            ("Split on \"</think>\" first.", "Split on \"</think>\" first."),
+            ("Use:\n```\ns/.*</think>//\n```", "Use:\n```\ns/.*</think>//\n```"),
+            ("Use <ThinkingPanel>{steps}</ThinkingPanel>.", "Use <ThinkingPanel>{steps}</ThinkingPanel>."),
             ("Well. <think>Hm.</think><seed:think>Hm.</seed:think>Yes.", "Well. Yes."),
             ("<|START_THINKING|>Hm.<|END_THINKING|>Yes.", "Yes."),
             ("<|channel|>analysis<|message|>Hm.<|end|><|channel|>final<|message|>Yes.", "Yes."),

@@ -36,10 +36,11 @@ pub fn strip(message: &str) -> Option<String> {
 /// The pieces around the tags of sources. One that is `greedy` ends on the last closing tag of its name.
 fn outside_tags(message: &str, greedy: bool) -> Vec<&str> {
     let opening = pattern!(
-        r"(?ix) <( (?:[\w-]+[_-])?
-                   (?: context|source|doc|document|file|\w*memor(?:y|ies)|retriev\w+|search|knowledge|reference|attach\w+
+        r"(?ix) <( (?:[\w-]+[_-]|user|web|relevant)?
+                   (?: context|source|doc|document|\w*memor(?:y|ies)|retriev\w+|search|knowledge\w*|reference|attach\w+
                      | recall\w*|excerpt|snippet|passage|citation|transcript|conversation|metadata )s?
-                   (?:(?-i:[_A-Z-])[\w-]*)? | (?:(?:chat|message)[_-]?)?history ) (?:\s[^<>]*)?>"
+                   (?:(?-i:[_A-Z-])[\w-]*)?
+                 | (?:[\w-]+[_-])?files?(?:[_-]?(?:contents?|info))? | (?:(?:chat|message|relevant)[_-]?)?history ) (?:\s[^<>]*)?>"
     );
     let (mut outside, mut rest, mut from) = (Vec::new(), message, 0);
     let mut unclosed = foldhash::HashSet::default();
@@ -67,7 +68,8 @@ fn outside_tags(message: &str, greedy: bool) -> Vec<&str> {
 /// The question of a template for retrieval. A person may type "Context:" and "Question:" too, so those are not enough.
 fn question(words: &str) -> Option<&str> {
     let is_template = pattern!(
-        r"(?ix) \b(?:following|given|provided|retrieved|relevant)\ (?:pieces\ of\ )?(?:context|documents|memories|sources|search\ results)\b
+        r"(?ix) (?: \b(?:us(?:e|ing)|based|go\ by|answer|according|refer|given|here)\b[^.\n]{0,40} | (?m:^)\W* )
+                \b(?:following|given|provided|retrieved|relevant)\ (?:pieces\ of\ )?(?:context|documents|memories|sources|search\ results)\b
               | \bcontext\ information\b | \breference\ materials\b | \n(?:helpful\ )?answer:\s*\z"
     );
     let section = pattern!(

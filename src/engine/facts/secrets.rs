@@ -4,12 +4,13 @@ use crate::text::pattern;
 
 pub fn holds_secret(text: &str) -> bool {
     let known_form = pattern!(
-        r#"(?x) \b(?:sk|ghp|gho|ghs|github_pat|glpat|xox[a-z]|gsk)[-_][\w-]{8,} | \b(?:pk|rk|hf|npm)_[a-z_]*[A-Z0-9]\w{7}
+        r#"(?x) \b(?:sk|ghp|gho|ghs|github_pat|glpat|xox[a-z]|gsk)[-_][\w-]{8,} | \b(?:[pr]k[-_]|hf_|npm_)[a-z_]*[A-Z0-9]\w{7}
         | \b(?:AKIA|ASIA)[A-Z0-9]{12} | \bAIza[\w-]{16} | \beyJ[\w-]{8,}\. | BEGIN[A-Z\ ]*PRIVATE\ KEY | ://[^\s/:]*:[^\s/@]+@
-        | \b(?:[0-9]{4}[\ -]?){3}[0-9]{3,4}\b | \bmysql\w*\ .*-p[^\s$-] | \bcurl\ .*(?:-u|--user)\ [^\s:]+:[^\s$]
+        | \b(?:[0-9]{4}[\ -]?){3}[0-9]{3,4}\b | \bmysql\w*\ (?:.*\ )?-p[^\s$-] | \bcurl\ .*(?:-u|--user)\ [^\s:]+:[^\s$]
         | (?i: authorization\W{1,4}(?:bearer|basic)\ [\w+/=.-]{6} | --(?:password|token|secret|api-key)\ [^\s$<-]
-             | \b(?:password|passcode)\s+(?:\S*[0-9]|['"]\S+['"]) | identified\ by\ ['"]
+             | \b(?:password|passcode)\s+(?:\S*[0-9]|['"]\S+['"]) | \b(?:(?:create|alter)\ user|grant)\b.*identified\ by\ ['"] | ^\s*identified\ by\ ['"]
              | \bpin\b(?:\ code|\ number|(?:\ [^\ ]+){0,5}?(?:\ is|\ was|\ to|:))?[\ :=]+[0-9]{4,12}\b
+             | \b(?:my|our|the|his|her)\ (?:\w+\ )?pin\ (?:for|of|on)\b.{0,40}\b[0-9]{4,12}\b
              | 密[码碼](?:[^学學]|$)|パスワード|비밀번호|пароль )"#
     );
     known_form.is_match(text) || is_set(text) || is_told(text) || holds_random_word(text)
@@ -35,7 +36,7 @@ fn is_set(text: &str) -> bool {
     );
     let is_other = pattern!(
         r"(?ix) [_.-](?:file|path|url|name|env|type|limit|length|len|count|size|ttl|expiry|policy|required|enabled|min|max)\b
-              | (?:^|_)(?:max|min|num|eos|bos|pad|sort|primary|foreign|partition|cache)_(?:token|key)$"
+              | (?:^|_)(?:max|min|num|eos|bos|pad|sort|foreign|partition|cache)_(?:token|key)$ | ^primary_key$"
     );
     setting.captures_iter(text).any(|found| !is_other.is_match(&found["name"]) && is_value(&found["value"]))
         || in_code.captures_iter(text).any(|found| is_value(&found["value"]))
@@ -47,17 +48,19 @@ fn is_told(text: &str) -> bool {
         r"(?ix) \b(?: pass(?:word|phrase|code|wort)|passwd|pwd|contraseña|mot\ de\ passe
                     | (?<common>secret|(?:api|access|auth|private|license|secret)[\ _-]?key|token) )s?\b
                 (?: \ (?:code|number|now|here|itself) | \ (?:for|of|to|on|at|in|that|i|we|you|für|de|del|du|pour|para)(?:\ [^\ ]+){1,4}? )?
-                \s*(?:[:=]|['’]s\b|\b(?:is|are|was|ist|es|est)\b:?)[\s*]*(?<value>\S*)(?<next>\ [a-z]+)?"
+                \s*(?:[:=]|(?<short>['’]s\b)|\b(?:is|are|was|ist|es|est)\b:?)[\s*]*(?<value>\S*)"
     );
     let otherwise = pattern!(
         r"(?ix) \b(?:changed?|set|reset)\ (?:\w+\ ){1,2}password\ to\ \S | \b(?:is|as)\ (?:my|our|the)\ (?:\w+\ )?password\W*$"
     );
-    // "The token is refreshed every hour" goes on after a plain word. A passphrase may too.
+    // As in "the token is refreshed every hour" and "the secret's out". A passphrase may read like that too.
     let goes_on = |found: &regex::Captures<'_>| {
-        let is_joined = |next: &str| matches!(next, " and" | " but" | " so" | " for" | " if");
+        let prose = match found.name("short") {
+            Some(_) => pattern!(r"^[a-z]+\W? "),
+            None => pattern!(r"^(?:an?|the|[a-z]+(?:ed|ing|ly)) [a-z]"),
+        };
         found.name("common").is_some()
-            && found["value"].chars().all(char::is_lowercase)
-            && found.name("next").is_some_and(|next| !is_joined(next.as_str()))
+            && found.name("value").is_some_and(|value| prose.is_match(&text[value.start()..]))
     };
     telling.captures_iter(text).any(|found| is_value(&found["value"]) && !goes_on(&found)) || otherwise.is_match(text)
 }
@@ -65,7 +68,7 @@ fn is_told(text: &str) -> bool {
 /// Whether what follows a secret's name may be the secret, and not a placeholder or something said about it.
 fn is_value(word: &str) -> bool {
     !pattern!(
-        r"(?x)^(?: (?:[<{]|\$[{(]).* | \$[A-Z_]+\W* | (?:os|process)\.env.*
+        r"(?x)^(?: (?:[<{]|\$[{(]).* | \$[A-Z_]+[.,;`)\x22]* | (?:os|process)\.env.*
                  | (?i:true|false|null|none|str|string|not|too|in|to|that|expired|invalid|valid|wrong|missing|stored|required|revoked
                       |rotated|used|sent|long|short|weak|strong)\W* )$"
     )
@@ -110,6 +113,7 @@ mod tests {
             "- **Password:** otter",
             "**API key**: `otter`",
             "DB_PASSWORD=$otter9!",
+            "My password is $OTTER!",
             r#"os.environ["DB_PASSWORD"] = "otter""#,
             r#"password: str = "otter""#,
             "define('DB_PASSWORD', 'otter');",
@@ -123,6 +127,12 @@ mod tests {
             "otter is my wifi password.",
             "My passphrase is otter in a hat.",
             "The token is otter and it fails.",
+            "My API key is otterbadger please use it.",
+            "The secret is correct horse battery staple.",
+            "My PIN for the card 4821",
+            "COSMOS_PRIMARY_KEY=otter",
+            "Use rk-otter77badger for it.",
+            "CREATE USER shop IDENTIFIED BY 'otter';",
             "Use 0a1b2c3d4e5f60718293a4b5c6d7e8f9 to log in.",
         ] {
             assert!(holds_secret(text), "{text}");
@@ -137,6 +147,9 @@ mod tests {
             "The reset pin is D4.",
             "Pin the launch to March 2027.",
             "The token is refreshed every hour.",
+            "The secret's out: I am pregnant.",
+            "I use mysql for my side-project.",
+            "Each hive is identified by 'hive_id'.",
             "The secret to my bread is a long rise.",
             "I call hf_hub_download with max_token=4096 and SORT_KEY=created_at.",
             "The auth tests pass since commit 0a1b2c3d4e5f60718293a4b5c6d7e8f90a1b2c3d.",

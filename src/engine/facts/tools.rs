@@ -17,7 +17,7 @@ pub const REMEMBER: Tool = Tool {
 
 pub const FORGET: Tool = Tool {
     name: "weir_forget",
-    description: "Remove a saved fact, or a sentence from another chat, that the user just withdrew.",
+    description: "Remove a saved fact, or an exact sentence from another chat, that the user just withdrew. Correct one with weir_remember.",
     parameters: r#"{"type":"object","properties":{"text":{"type":"string"},"quote":{"type":"string","description":"The exact words in the user's newest message that say so"}},"required":["text","quote"]}"#,
 };
 

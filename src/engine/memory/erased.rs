@@ -1,28 +1,24 @@
 //! An open chat still holds what was erased from memory, and its replies may repeat it.
 
-use super::echoes::{self, Original};
+use super::echoes::Originals;
 use super::log::{Entry, Update};
 use super::{Passage, Voice};
 
 /// Takes out of `update` what gives away the `erased` words of its history, or what the user has just asked to forget.
 pub fn cut(update: &mut Update, erased: &[Passage], forgotten: &[String]) {
-    let originals: Vec<Original> =
-        erased.iter().map(|passage| Original::new(passage.reference, &passage.text)).collect();
-    let forgotten: Vec<Original> = forgotten.iter().map(|text| Original::new(Default::default(), text)).collect();
+    let texts = erased.iter().map(|passage| &passage.text).chain(forgotten);
+    let originals = Originals::of(texts.map(|text| (Default::default(), text.as_str())));
     let (mut question, mut asked) = (None, String::new());
     for entry in std::mem::take(&mut update.passages) {
         let passage = &entry.passage;
-        let mut causes = Vec::from_iter(forgotten.iter().filter(|_| entry.is_newest).map(|original| (original, false)));
-        if passage.voice != Voice::User {
-            causes.extend(
-                originals.iter().zip(erased).map(|(original, old)| (original, Some(old.message()) == question)),
-            );
-        } else if question.replace(passage.message()) != Some(passage.message()) {
+        let is_users = passage.voice == Voice::User;
+        if is_users && question.replace(passage.message()) != Some(passage.message()) {
             asked.clear();
         }
-        let rest =
-            echoes::without_echoes(&passage.text, if passage.voice == Voice::User { "" } else { &asked }, &causes);
-        if passage.voice == Voice::User && erased.iter().all(|old| old.position != passage.position) {
+        let counts = |nth: usize| if nth < erased.len() { !is_users } else { entry.is_newest };
+        let answers = |nth: usize| erased.get(nth).is_some_and(|old| Some(old.message()) == question);
+        let rest = originals.cut_from(&passage.text, if is_users { "" } else { &asked }, counts, answers);
+        if is_users && erased.iter().all(|old| old.position != passage.position) {
             asked.extend([rest.as_deref().unwrap_or(&passage.text), " "]);
         }
         let Some(text) = rest else {

@@ -1,6 +1,6 @@
 //! What a request and its reply leave in the log: the words of people and the assistant, never a tool's or an app's.
 
-use super::echoes::{self, Original};
+use super::echoes::Originals;
 use super::{Passage, Voice, procedure};
 use crate::engine::agents;
 use crate::engine::facts::{announces_secret, holds_secret};
@@ -28,7 +28,7 @@ pub struct Source<'a> {
     /// Whether the earlier turns are in the log already.
     pub is_known: bool,
     /// What weir has shown the model of the user's other chats and facts.
-    pub brought: &'a [Original],
+    pub brought: &'a Originals,
     pub now: i64,
 }
 
@@ -108,7 +108,7 @@ pub fn update(source: &Source<'_>, settings: &Settings) -> Option<Update> {
         for mut entry in entries(turn, &context, &blank) {
             entry.is_newest = turn.index >= newest;
             if turn.voice == Voice::Assistant {
-                echoes::trace(&mut entry.passage, source.brought, &context);
+                source.brought.trace(&mut entry.passage, &context);
             }
             passages.push(entry);
         }
@@ -235,7 +235,8 @@ pub fn split(text: &str) -> Vec<String> {
     let (mut passages, mut is_announced) = (vec![String::new()], false);
     for sentence in words::sentences(head).chain(words::sentences(tail)) {
         let is_secret = is_announced || holds_secret(sentence);
-        is_announced = (is_announced && sentence.trim().is_empty()) || announces_secret(sentence);
+        let is_label = || sentence.trim_end().chars().last().is_none_or(|last| last == ':');
+        is_announced = (is_announced && is_label()) || announces_secret(sentence);
         let mut rest = if is_secret { SECRET_MARK } else { sentence };
         while !rest.is_empty() {
             let most = rest.floor_char_boundary(PASSAGE_BYTES);
@@ -250,4 +251,15 @@ pub fn split(text: &str) -> Vec<String> {
         }
     }
     passages.iter().map(|passage| passage.trim().to_owned()).filter(|passage| !passage.is_empty()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_announced_secret_is_left_out_past_blank_lines_and_labels() {
+        let kept = split("Here are my passwords:\n\nMail:\notter77\nI keep bees.");
+        assert_eq!(kept, [format!("{SECRET_MARK}I keep bees.")]);
+    }
 }

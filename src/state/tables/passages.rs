@@ -259,9 +259,10 @@ pub(in crate::state) fn insert(
     ]);
     let unless_known = match (is_newest, *follows == OPENING) {
         (true, _) => "",
-        // Two past chats may well say the same, but not at the same time.
-        _ if passage.imported_at > 0 => {
-            "AND NOT EXISTS (SELECT 1 FROM passages WHERE person = $3 AND tenant = $2 AND reference = $4 AND at = $8 AND thread <> $6)"
+        // Two past chats may well say the same. On the same day it is one chat, which weir may have seen itself.
+        _ if passage.imported_at > passage.at => {
+            "AND NOT EXISTS (SELECT 1 FROM passages WHERE person = $3 AND tenant = $2 AND reference = $4 \
+             AND ABS(at - $8) < 86400000 AND thread <> $6)"
         }
         // A client may have dropped what came before.
         (_, true) => "AND NOT EXISTS (SELECT 1 FROM passages WHERE person = $3 AND tenant = $2 AND reference = $4)",
