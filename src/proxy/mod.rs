@@ -139,13 +139,13 @@ impl Proxy {
         report.begin_call(&mut target, None);
         if route.signer.is_some() {
             let sending = self.client.send_whole(head.method.clone(), target, self.intake.read(body).await?);
-            return Ok(relay::unread(sending.await?, report.take()));
+            return Ok(relay::passed_through(sending.await?, report.take()));
         }
         let has_moved = Arc::new(AtomicBool::new(false));
         let moves = has_moved.clone();
         let upload = Watched::new(body, self.limits.body_idle.0).observed(move |_| moves.store(true, Relaxed));
         let sending = self.client.send(head.method.clone(), target, upload, || has_moved.swap(false, Relaxed));
-        Ok(relay::unread(unless_signed(route, head, sending.await?)?, report.take()))
+        Ok(relay::passed_through(unless_signed(route, head, sending.await?)?, report.take()))
     }
 
     async fn converse(
@@ -224,7 +224,7 @@ impl Proxy {
         let mut target = routing::target(route, head)?;
         report.begin_call(&mut target, None);
         let response = Box::pin(self.client.post(&target, sent)).await?;
-        Ok(relay::unread(unless_signed(route, head, response)?, report.take()))
+        Ok(relay::passed_through(unless_signed(route, head, response)?, report.take()))
     }
 
     fn visitor(

@@ -109,8 +109,8 @@ impl Report {
         report.method = head.method.clone();
         report.span = Span::of_request(telemetry.exporter.as_ref().map(|exporter| &exporter.tracer), head);
         report.api = endpoint.map_or(OTHER_API, Endpoint::name);
-        report.trace =
-            trace.filter(|id| id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit())).map(str::to_owned);
+        let callers = trace.filter(|id| id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit()));
+        report.trace = report.span.trace_id().or(callers.map(str::to_owned));
         report
     }
 
@@ -178,6 +178,11 @@ impl Report {
     pub fn begin_call(&mut self, target: &mut Target, asked: Option<(Api, &str)>) -> &Span {
         self.call_span = self.span.call(target, asked);
         &self.call_span
+    }
+
+    /// For a call whose reply passes through unread.
+    pub fn relayed(&self, status: StatusCode) {
+        self.call_span.answered(status.as_u16(), 400);
     }
 
     pub fn count_call(&mut self, call: Call) {

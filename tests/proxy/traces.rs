@@ -89,3 +89,12 @@ async fn a_collector_that_hangs_holds_up_no_request() {
     }
     assert!(collector.take().is_empty(), "the requests took as long as the exporter's wait");
 }
+
+#[tokio::test]
+async fn a_collector_that_refuses_is_named_in_the_log_as_is_a_new_trace() {
+    let collector = Upstream::start(|_| Answer::error(401, "no")).await;
+    let (weir, upstream) = start(&collector).await;
+    Chat::new(Api::Chat).ask(&weir, "Hi.").await;
+    weir.logged("spans do not reach the collector").await;
+    assert!(weir.log().contains(upstream.last().header("traceparent").split('-').nth(1).unwrap()));
+}

@@ -49,7 +49,7 @@ pub async fn forward(mut exchange: Exchange, report: &mut Report) -> Result<Resp
     }
 }
 
-pub fn unread(response: Response<Watched>, mut report: Report) -> Response<Body> {
+fn unread(response: Response<Watched>, mut report: Report) -> Response<Body> {
     report.stamp(response).map(|body| {
         body.observed(move |passing| {
             if matches!(passing, Passing::Break) {
@@ -57,6 +57,12 @@ pub fn unread(response: Response<Watched>, mut report: Report) -> Response<Body>
             }
         })
     })
+}
+
+/// The reply to a request that weir did not shape.
+pub fn passed_through(response: Response<Watched>, report: Report) -> Response<Body> {
+    report.relayed(response.status());
+    unread(response, report)
 }
 
 /// The one loop for hidden rounds. Its steps are boxed, so that an open stream does not carry their state.

@@ -78,6 +78,10 @@ impl Span {
         }
     }
 
+    pub fn trace_id(&self) -> Option<String> {
+        self.context().map(|context| context.span().span_context().trace_id().to_string())
+    }
+
     fn context(&self) -> Option<&Context> {
         self.0.as_deref().map(|(_, context)| context)
     }
