@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
@@ -33,8 +32,9 @@ pub fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>> {
     Ok(all)
 }
 
+/// Files that were joined into one may each have brought a byte order mark.
 fn pem(file: &Path) -> Result<String> {
-    crate::files::read_text(file).map_err(anyhow::Error::msg)
+    Ok(crate::files::read_text(file).map_err(anyhow::Error::msg)?.replace('\u{feff}', ""))
 }
 
 /// Has `config` show this certificate to a server that asks for one.
@@ -52,25 +52,29 @@ fn identity(certificate: &Path, key: &Path) -> Result<CertifiedKey> {
         CertifiedKey::new(certificates(certificate)?, default_provider().key_provider.load_private_key(private)?);
     let is_anothers = identity.keys_match() == Err(Error::InconsistentKeys(InconsistentKeys::KeyMismatch));
     ensure!(!is_anothers, "{} is not the key of the first certificate in {}", key.display(), certificate.display());
+    let leaf = identity.cert.first().and_then(|leaf| x509_parser::parse_x509_certificate(leaf).ok());
+    if leaf.is_some_and(|(_, leaf)| !leaf.validity().is_valid()) {
+        tracing::warn!("the certificate in {} has expired, or is not valid yet", certificate.display());
+    }
     Ok(identity)
 }
 
 /// `files` are the certificate and its key.
 pub fn server_config(files: [PathBuf; 2]) -> Result<ServerConfig> {
-    let read = versions(&files);
-    let latest = Mutex::new(Latest { read, tried: read, identity: Arc::new(identity(&files[0], &files[1])?) });
+    let latest = Mutex::new(Latest { tried: versions(&files), identity: Arc::new(identity(&files[0], &files[1])?) });
     let builder =
         ServerConfig::builder_with_provider(Arc::new(default_provider())).with_safe_default_protocol_versions()?;
     Ok(builder.with_no_client_auth().with_cert_resolver(Arc::new(Renewing { files, latest })))
 }
 
-type Versions = [Option<(SystemTime, u64)>; 2];
+type Versions = [Option<blake3::Hash>; 2];
 
+/// By content, since a renewed file may have the old one's length and time.
 fn versions(files: &[PathBuf; 2]) -> Versions {
-    files.each_ref().map(|file| file.metadata().and_then(|about| Ok((about.modified()?, about.len()))).ok())
+    files.each_ref().map(|file| Some(blake3::hash(&std::fs::read(file).ok()?)))
 }
 
-/// Looks at the files in each handshake, which takes far longer than that.
+/// Reads the files in each handshake, which takes far longer than that.
 #[derive(Debug)]
 struct Renewing {
     files: [PathBuf; 2],
@@ -80,23 +84,19 @@ struct Renewing {
 #[derive(Debug)]
 struct Latest {
     identity: Arc<CertifiedKey>,
-    read: Versions,
-    /// A failure is logged once, and tried again, since a file's rights may change without its version.
     tried: Versions,
 }
 
 impl ResolvesServerCert for Renewing {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         let (now, mut latest) = (versions(&self.files), self.latest.lock());
-        if latest.read != now {
-            let is_news = std::mem::replace(&mut latest.tried, now) != now;
+        if std::mem::replace(&mut latest.tried, now) != now {
             match identity(&self.files[0], &self.files[1]) {
                 Ok(renewed) => {
-                    (latest.identity, latest.read) = (Arc::new(renewed), now);
+                    latest.identity = Arc::new(renewed);
                     tracing::info!("the certificate is renewed");
                 }
-                Err(error) if is_news => tracing::warn!("the old certificate stays in force: {error:#}"),
-                Err(_) => {}
+                Err(error) => tracing::warn!("the old certificate stays in force: {error:#}"),
             }
         }
         Some(latest.identity.clone())

@@ -57,7 +57,6 @@ async fn a_renewed_certificate_serves_new_connections_and_half_of_one_does_not()
     assert_eq!(ask(&open, &weir).await, Some((hyper::Version::HTTP_2, 200)));
     assert!(weir.get("/v1/models").await.body.contains("https://"));
 
-    // A file's time may not have moved yet, and so its length does.
     std::fs::write(folder.path().join("cert.pem"), "").unwrap();
     assert!(ask(&trusting(&old, true), &weir).await.is_some());
     issue(folder.path(), &["cert.pem"]);
@@ -79,6 +78,17 @@ async fn a_connection_over_the_limit_is_told_so_over_tls() {
     let first = trusting(&certificate, true);
     assert_eq!(ask(&first, &weir).await.unwrap().1, 200);
     assert_eq!(ask(&trusting(&certificate, true), &weir).await.unwrap().1, 503);
+}
+
+#[tokio::test]
+async fn one_file_may_hold_both_parts_and_an_expired_certificate_is_warned_of() {
+    let (folder, upstream) = (Arc::new(tempfile::tempdir().unwrap()), Upstream::start(|_| Answer::say("ok")).await);
+    let (mut expired, key) = (rcgen::CertificateParams::default(), rcgen::KeyPair::generate().unwrap());
+    expired.not_after = rcgen::date_time_ymd(2020, 1, 1);
+    let both = format!("\u{feff}{}\u{feff}{}", expired.self_signed(&key).unwrap().pem(), key.serialize_pem());
+    std::fs::write(folder.path().join("both.pem"), both).unwrap();
+    let files = "tls_cert = 'both.pem'\ntls_key = 'both.pem'\n";
+    Weir::start_in(folder, &format!("{files}{}", settings(&upstream, 3000, "")), &[]).logged("has expired").await;
 }
 
 #[test]
