@@ -17,6 +17,7 @@ use crate::http::{JSON, parameter, reply};
 use crate::json::Object;
 use crate::state::lineage::Visitor;
 use crate::state::{Origin, now};
+use crate::telemetry::report::{Action, Report};
 use crate::text::tokens::Tokens;
 use crate::wire::Endpoint;
 use crate::wire::read::Parsed;
@@ -31,30 +32,42 @@ impl Proxy {
         let path = parameter(&head.uri, "path").and_then(|path| path.parse::<hyper::Uri>().ok());
         let named = path.and_then(|path| Some((Endpoint::of(path.path())?, path)));
         let (endpoint, path) = named.ok_or_else(|| {
-            ProxyError::BadRequest("name the path that the body would go to, such as ?path=/v1/chat/completions".into())
+            ProxyError::BadRequest(
+                "name the path of a chat API that weir reads, such as ?path=/v1/chat/completions".into(),
+            )
         })?;
         head.uri = path;
         let arrived = now();
         let (_, body) = self.receive(config, &head, body).await?;
         let (route, parsed) = self.read(config, &head, endpoint, body.clone()).await?;
         let received = parsed.as_ref().map_or(0, |parsed| parsed.request.tokens);
-        let mode = parsed.as_ref().map(|parsed| Mode::of(&parsed.request, route.observes(), endpoint.counts_only));
-        let (shaped, forwarded) = match parsed.filter(|_| mode == Some(Mode::Shape) && !self.control.is_paused()) {
+        let mode = match &parsed {
+            Some(parsed) => Mode::of(&parsed.request, route.observes(), endpoint.counts_only),
+            None if super::wants_bypass(&head) => Mode::Bypass,
+            None => Mode::Unreadable,
+        };
+        let is_paused = self.control.is_paused();
+        let (shaped, forwarded, actions) = match parsed.filter(|_| mode == Mode::Shape && !is_paused) {
             Some(parsed) => {
                 let (visitor, _) = self.visitor(config, route, &head, &parsed, arrived)?;
                 let path = super::routing::target(route, &head)?.uri;
                 self.shape(&route.for_one_call(), &parsed, endpoint, path.path(), visitor).await?
             }
-            None => (None, received),
+            None => (None, received, Vec::from_iter(is_paused.then_some(Action::Paused))),
         };
         let body = shaped.map(Bytes::from).or(body).unwrap_or_default();
         let body = std::str::from_utf8(&body).ok().filter(|body| Object::parse(body).is_some());
         let body = body.ok_or_else(|| ProxyError::BadRequest("the body is no JSON object".into()))?;
         let answer = format!(r#"{{"body":{body},"tokens_received":{received},"tokens_forwarded":{forwarded}}}"#);
-        Ok(reply(StatusCode::OK, JSON, answer))
+        let mut report = Report::default();
+        report.describe(mode, actions, received, forwarded);
+        let mut answer = report.stamp(reply(StatusCode::OK, JSON, answer));
+        // An observing route plans nothing here.
+        answer.headers_mut().remove("x-weir-tokens-planned");
+        Ok(answer)
     }
 
-    /// The new body unless nothing changes, and its size.
+    /// The new body unless nothing changes, its size, and what was done to it.
     async fn shape(
         &self,
         route: &Route,
@@ -62,7 +75,7 @@ impl Proxy {
         endpoint: Endpoint,
         path: &str,
         visitor: Visitor,
-    ) -> Result<(Option<String>, Tokens), ProxyError> {
+    ) -> Result<(Option<String>, Tokens, Vec<Action>), ProxyError> {
         let request = &parsed.request;
         let key = window::key(self, route, request, window::base(endpoint, path), &visitor.owner.tenant);
         let model = window::as_asked(self.store.models.get(key).await, request);
@@ -77,11 +90,13 @@ impl Proxy {
             let extras = Extras { marks_cache: route.cache_markers, ..Extras::default() };
             Some((write::render(parsed, &decision.view, extras), decision))
         };
-        let Some((body, decision)) = self.cpu.run(parsed.size, plan).await else { return Ok((None, request.tokens)) };
+        let Some((body, decision)) = self.cpu.run(parsed.size, plan).await else {
+            return Ok((None, request.tokens, Vec::new()));
+        };
         if route.no_room == NoRoom::Refuse && super::summary::is_over_budget(request, &decision) {
             return Err(ProxyError::NoRoom { needed: decision.tokens, budget: decision.budget });
         }
         lineage.commit(&self.store, request, &decision, Mode::Shape).await;
-        Ok((body, decision.tokens))
+        Ok((body, decision.tokens, super::summary::actions(request, &lineage, &decision, false)))
     }
 }

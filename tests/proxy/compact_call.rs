@@ -51,6 +51,12 @@ async fn it_needs_the_routes_key_a_known_path_and_json() {
     assert_eq!(compact(&weir, &chat, path).await.status, 200);
     assert_eq!(compact(&weir, &Chat { system: Some(words(1, 9000)), ..chat.clone() }, path).await.status, 400);
     assert_eq!(compact(&weir, &chat.clone().header("authorization", "Bearer other"), path).await.status, 401);
+    let action = async |body: &str| {
+        let reply = weir.request("POST", &format!("/_weir/compact?path={path}"), &chat.headers, body.to_owned()).await;
+        reply.header("x-weir-action").to_owned()
+    };
+    assert_eq!(action(r#"{"messages": 3}"#).await, "unreadable");
+    assert_eq!(action(&chat.clone().talk(40, 200).user("Hi.").body().to_string()).await, "compacted");
     assert_eq!(compact(&weir, &chat, "/v1/embeddings").await.status, 400);
     assert_eq!(compact(&weir, &chat, "/v2/chat/completions").await.status, 404);
     assert_eq!(weir.request("POST", &format!("/_weir/compact?path={path}"), &chat.headers, "[").await.status, 400);
