@@ -112,7 +112,10 @@ pub async fn run(options: SteerArgs, method: Method, verb: &str) -> Result<()> {
         }
         None => {
             let mut runs = running(&options.place.load()?).await;
-            ensure!(!runs.is_empty(), "no `weir run` is going on with this data directory");
+            ensure!(
+                !runs.is_empty(),
+                "no `weir run` is going on with this data directory; `weir serve` is steered from its dashboard"
+            );
             if runs.len() > 1 {
                 for (run, status) in &runs {
                     writeln!(

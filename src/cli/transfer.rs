@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use super::{Place, whose};
 use crate::files;
 use crate::proxy::identity;
+use crate::state::Access;
 use crate::state::transfer::{self, Selection};
 use crate::text::counted;
 
@@ -47,7 +48,13 @@ pub struct Import {
 }
 
 pub async fn export(options: Export) -> Result<()> {
-    let store = whose::open_store(&options.place.load()?, true).await?;
+    let config = options.place.load()?;
+    // An empty export would pass for a backup.
+    ensure!(
+        !Access::new(&config.store_settings(), true)?.is_missing(),
+        "there is no store to export; pass the --config, --data-dir or --store that weir runs with"
+    );
+    let store = whose::open_store(&config, true).await?;
     let filters = [options.tenant, options.user.map(|user| user.to_string()), options.conversation];
     ensure!(
         filters.iter().flatten().all(|filter| !filter.is_empty()),

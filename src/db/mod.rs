@@ -57,6 +57,11 @@ pub enum Database {
 }
 
 impl Database {
+    /// Connecting would create a missing file.
+    pub fn is_missing(&self) -> bool {
+        matches!(self, Self::Sqlite(sqlite) if !sqlite.path.exists())
+    }
+
     /// Connects, and gives the store's format: 0 for a new one.
     pub async fn format(&self) -> Result<usize> {
         let version = match self {

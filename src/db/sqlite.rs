@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use rusqlite::functions::FunctionFlags;
 use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{Connection, ErrorCode, ToSql, TransactionBehavior, params_from_iter};
 use tokio::sync::{mpsc, oneshot};
@@ -18,7 +19,7 @@ const MOST_WAITING: usize = 1024;
 
 /// A chat's reads have a connection of their own, so that they never queue behind a write, a search or the dashboard.
 pub struct Sqlite {
-    path: Arc<Path>,
+    pub(super) path: Arc<Path>,
     reader: Worker,
     searcher: Worker,
     browser: Worker,
@@ -169,7 +170,13 @@ fn open(path: &Path) -> Result<Connection> {
     if !path.exists() {
         files::create_private(path).map(drop).or_else(|error| if path.exists() { Ok(()) } else { Err(error) })?;
     }
+    // A restored copy has the rights that `cp` gave it. Another owner's file is theirs to guard.
+    let _ = crate::system::shut_out_others(path);
     let connection = Connection::open(path)?;
+    // SQLite's own lowers only ASCII letters.
+    connection.create_scalar_function("lower", 1, FunctionFlags::SQLITE_DETERMINISTIC, |call| {
+        Ok(call.get::<String>(0)?.to_lowercase())
+    })?;
     connection.busy_timeout(Duration::from_secs(3))?;
     connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 16000000; PRAGMA cache_size = -8000; PRAGMA wal_autocheckpoint = 4000;")?;
     Ok(connection)

@@ -36,6 +36,10 @@ pub fn private_file() -> OpenOptions {
     OpenOptions::new()
 }
 
+pub fn shut_out_others(_file: &std::path::Path) -> io::Result<()> {
+    Ok(())
+}
+
 pub fn private_folder() -> DirBuilder {
     DirBuilder::new()
 }

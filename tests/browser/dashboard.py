@@ -212,6 +212,8 @@ def names(page: Page, address: str, folder: Path) -> None:
     page.reload()
     page.get_by_label("Search the names").fill("ann")
     expect(page.locator(".line a")).to_have_text(["Anna", "joanna"])
+    page.reload()
+    expect(page.locator(".line a")).to_have_text(["Anna", "joanna"])
     expect(page.locator(".line").first).to_contain_text(re.compile(r"an unnamed key \(\w{6}\), last used .* on /v1"))
     expect(page.get_by_label("Tenant").locator("option")).to_have_count(3)
     expect(page.get_by_label("Tenant")).to_have_value("")

@@ -31,6 +31,13 @@ async fn the_databases_own_backup_under_load_restores_all(kind: Kind) {
     restores_all(kind, back_up, restore).await;
 }
 
+#[test]
+fn an_export_of_a_store_that_is_not_there_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    assert!(run(folder.path(), &["export", "backup"], &[]).unwrap_err().contains("there is no store"));
+    assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 0);
+}
+
 fn with_file(program: &str, file: &Path, url: &str) {
     let output = Command::new(program).arg("--file").arg(file).arg(url).output().unwrap();
     assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
@@ -78,4 +85,8 @@ async fn restores_all(kind: Kind, back_up: fn(&Path, &str), restore: fn(&Path, &
     Chat::new(Api::Chat).of("ann").ask(&restored, "Which colour is my bicycle?").await;
     let text = upstream.last().text();
     assert!(text.contains("Likes tea.") && text.contains("green Brompton"), "{text}");
+    #[cfg(unix)]
+    for file in std::fs::read_dir(restored.file("data")).unwrap().flatten() {
+        assert_eq!(std::os::unix::fs::MetadataExt::mode(&file.metadata().unwrap()) & 0o077, 0, "{file:?}");
+    }
 }

@@ -77,6 +77,8 @@ async fn paging_repeats_no_row_and_users_are_listed(kind: Kind) {
     };
     assert_eq!(names("").await, ["ann", "bo", "cy"]);
     assert_eq!(names("from=b&limit=1&offset=1").await, ["cy"]);
+    weir.facts("POST", "?user=%C3%89mile", "Likes tea.").await;
+    assert_eq!(names("q=%C3%A9mi").await, ["Émile"]);
 }
 
 #[tokio::test]

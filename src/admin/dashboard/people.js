@@ -1,5 +1,6 @@
 // What does weir know about this user, and how is it removed?
 
+import { keep, setting } from "./address.js";
 import { api } from "./api.js";
 import { box, button, counted, details, element, field, form, heading, live, paged, piece, title, when, wrappingField } from "./widgets.js";
 
@@ -31,12 +32,12 @@ function tenantLine(tenant, labels) {
 
 /** @returns {HTMLElement[]} */
 export function people() {
-  const [part, labels] = [field("Search the names", { required: false, type: "search" }), tenantLabels()];
+  const [part, labels] = [field("Search the names", { required: false, type: "search", value: setting("name") }), tenantLabels()];
   /** @type {(owner: Item) => HTMLElement} */
   const draw = (owner) => box("line", personLink(owner), tenantLine(owner.tenant, labels));
   const empty = () => (part.value ? "No user's name holds that." : "No request has named a user.");
   const list = paged({ path: "people", query: () => ({ q: part.value }), key: address, draw, empty });
-  part.oninput = list.refresh;
+  part.oninput = () => (keep("name", part.value), list.refresh());
   const user = field("User");
   const tenants = live(async () => {
     const known = [...(await tenantLabels())];

@@ -119,6 +119,10 @@ impl Access {
         ))
     }
 
+    pub fn is_missing(&self) -> bool {
+        self.database.is_missing()
+    }
+
     pub(super) async fn connect(&self) -> Result<()> {
         let format = within(PATIENCE, self.database.format()).await?;
         let _ = self.found_format.set(format);

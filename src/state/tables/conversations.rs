@@ -168,7 +168,7 @@ impl Conversations {
         offset: usize,
     ) -> Result<Vec<Summary>> {
         let (filter, after) = (super::of_user(user), after.unwrap_or(Cursor { updated: i64::MAX, id: String::new() }));
-        // SQLite lowers only ASCII letters, so the phrase is tried as it was typed too.
+        // PostgreSQL in the C locale lowers only ASCII letters, so the phrase is tried as it was typed too.
         let holds = |column: &str| format!("LOWER({column}) LIKE $10 ESCAPE '!' OR {column} LIKE $11 ESCAPE '!'");
         let holds_phrase = match phrase.is_empty() {
             true => "CAST($10 AS TEXT) = $11".to_owned(),

@@ -5,7 +5,8 @@ mod witness;
 
 use std::fs::{DirBuilder, OpenOptions};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::path::Path;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -44,6 +45,12 @@ pub fn reuse_address(socket: &tokio::net::TcpSocket) -> io::Result<()> {
 
 pub fn private_file() -> OpenOptions {
     OpenOptions::new().mode(0o600).clone()
+}
+
+/// Makes a file that everyone may read its owner's alone. One that is shared with a group only stays so.
+pub fn shut_out_others(file: &Path) -> io::Result<()> {
+    let mode = file.metadata()?.permissions().mode();
+    if mode & 0o007 == 0 { Ok(()) } else { std::fs::set_permissions(file, PermissionsExt::from_mode(mode & 0o700)) }
 }
 
 pub fn private_folder() -> DirBuilder {
