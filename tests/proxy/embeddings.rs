@@ -30,6 +30,39 @@ async fn embeds_past_refusals(status: u16) {
 }
 
 #[tokio::test]
+async fn a_chat_near_the_subject_does_not_crowd_out_the_nearest_passage() {
+    let embedder = Upstream::start(|seen| {
+        let vector = |text: &str| match text {
+            _ if text.contains("satay") => [5, 0],
+            _ if text.contains("peanuts") => [4, 3],
+            _ if text.contains("noodles") => [3, 4],
+            _ => [0, 5],
+        };
+        let texts = seen.body["input"].as_array().unwrap().iter().enumerate();
+        let data = texts.map(|(index, text)| json!({"index": index, "embedding": vector(text.as_str().unwrap())}));
+        Answer::Raw(200, vec![], json!({"data": data.collect::<Vec<_>>()}).to_string())
+    })
+    .await;
+    let route =
+        format!("memory = true\nembeddings = {{ upstream = '{}/v1', model = 'e', wait = '10s' }}", embedder.url);
+    let (weir, upstream) = plain(8000, &route).await;
+    let mut cooking = ann();
+    for turn in 0..10 {
+        let about_noodles = |seed: usize| format!("As for noodles, {}", words(seed, 30));
+        cooking.user(&about_noodles(100 + turn)).reply(&Turn::say(&about_noodles(200 + turn)));
+    }
+    cooking.ask(&weir, "That will do for today.").await;
+    let allergy = format!("I am severely allergic to peanuts. {}", words(300, 30));
+    ann().talk(10, 40).ask(&weir, &allergy).await;
+    weir.admin("GET", "routes").await;
+    let backdoor = Backdoor::open(&weir).await;
+    let waiting = "passages WHERE borrowed = '' AND id NOT IN (SELECT passage FROM vectors)";
+    eventually("all but echoes are embedded", async || backdoor.count(waiting).await == 0).await;
+    let told = shown(&weir, &upstream, &ann(), "Give me a recipe for chicken satay.").await;
+    assert!(told.contains("peanuts") && told.contains("noodles"), "{told}");
+}
+
+#[tokio::test]
 async fn memory_goes_by_words_while_the_local_model_is_missing() {
     let hub = Upstream::start(|seen| match seen.uri.as_str() {
         "/moved" => Answer::error(503, "later"),

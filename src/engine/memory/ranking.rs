@@ -69,22 +69,20 @@ impl Matches<'_> {
         let mut rarest: Vec<f32> = self.words().map(|word| worths[word.start]).collect();
         rarest.sort_by(|a, b| b.total_cmp(a));
         let whole = rarest.iter().take(TELLING_WORDS).sum::<f32>().max(f32::EPSILON);
-        let own = |Candidate { passage, counts }: &Candidate| -> f32 {
+        let by_words = |Candidate { passage, counts }: &Candidate| -> f32 {
             let length = passage.text.len() as f32 / USUAL_LENGTH;
             let of_term = |term: usize| worths[term] * relevance::weight(counts[term], length);
-            let near = self.query.nearest.iter().find(|(id, _)| *id == passage.id);
             self.words().map(|word| word.map(of_term).fold(0.0, f32::max)).sum::<f32>() / whole
-                + near.map_or(0.0, |(_, likeness)| (likeness - LEAST_LIKENESS).max(0.0) * MEANING_WEIGHT)
         };
         // Words that were said again stand once, at their latest time.
         let mut best: HashMap<Reference, Ranked> = HashMap::default();
         for run in runs {
-            let scores: Vec<f32> = run.iter().map(own).collect();
+            let scores: Vec<f32> = run.iter().map(by_words).collect();
             for (nth, Candidate { passage, counts }) in run.into_iter().enumerate() {
                 let lent = NEIGHBOURS
                     .iter()
                     .filter_map(|(step, share)| Some(scores.get(nth.checked_add_signed(*step)?)? * share));
-                let score = (scores[nth] + lent.sum::<f32>()) * share(&passage);
+                let score = (scores[nth] + lent.sum::<f32>() + self.by_meaning(&passage)) * share(&passage);
                 let holds_a_term = counts.iter().any(|count| *count > 0);
                 let known = best.entry(passage.reference).or_insert_with(|| Ranked {
                     passage: passage.clone(),
@@ -102,6 +100,12 @@ impl Matches<'_> {
         let ties = |ranked: &Ranked| (ranked.passage.uses, ranked.passage.id);
         ranked.sort_by(|a, b| b.score.total_cmp(&a.score).then(ties(b).cmp(&ties(a))));
         ranked
+    }
+
+    /// It is not lent: neighbours are alike in meaning anyway, so a chat near the subject would crowd out the answer.
+    fn by_meaning(&self, passage: &Passage) -> f32 {
+        let near = self.query.nearest.iter().find(|(id, _)| *id == passage.id);
+        near.map_or(0.0, |(_, likeness)| (likeness - LEAST_LIKENESS).max(0.0) * MEANING_WEIGHT)
     }
 
     /// The numbers of each word's terms.
