@@ -268,7 +268,7 @@ impl Caller {
             .map_or(Err(Outage::Timeout), |answer| answer.ok_or(Outage::Unreachable));
         match &outcome {
             Ok((status, _, answer)) => {
-                span.answered(status.as_u16(), 400);
+                span.answered(*status);
                 span.used(|| reply::read_turn(self.api, answer)?.usage);
             }
             Err(_) => span.fail("unavailable"),

@@ -182,7 +182,7 @@ impl Report {
 
     /// For a call whose reply passes through unread.
     pub fn relayed(&self, status: StatusCode) {
-        self.call_span.answered(status.as_u16(), 400);
+        self.call_span.answered(status);
     }
 
     pub fn count_call(&mut self, call: Call) {
@@ -307,7 +307,7 @@ impl Report {
         if !self.conversation.is_empty() {
             span.set("gen_ai.conversation.id", || self.conversation.clone());
         }
-        span.answered(status, 500);
+        span.served(status);
         if self.has_failed {
             [span, &self.call_span].iter().for_each(|span| span.fail("broken_reply"));
         }

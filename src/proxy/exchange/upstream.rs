@@ -59,7 +59,7 @@ impl Exchange {
             report.begin_call(&mut target, Some((request.api, request.envelope.model.as_deref().unwrap_or_default())));
         let answer = self.proxy.client.send_whole(Method::POST, target, body).await;
         match &answer {
-            Ok(response) => call.answered(response.status().as_u16(), 400),
+            Ok(response) => call.answered(response.status()),
             Err(error) => call.fail(error.status_and_code().1),
         }
         answer

@@ -5,7 +5,7 @@ pub mod export;
 use std::borrow::Cow;
 use std::time::SystemTime;
 
-use hyper::HeaderMap;
+use hyper::{HeaderMap, StatusCode};
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::{SpanBuilder, SpanKind, Status, TraceContextExt};
 use opentelemetry::{Context, KeyValue, Value};
@@ -98,8 +98,18 @@ impl Span {
         self.context().inspect(|context| context.span().update_name(name()));
     }
 
+    /// For a call, which any error of the upstream's fails.
+    pub fn answered(&self, status: StatusCode) {
+        self.note_status(status.as_u16(), 400);
+    }
+
+    /// For a request, which the client's own error does not fail.
+    pub fn served(&self, status: u16) {
+        self.note_status(status, 500);
+    }
+
     /// From `failing` up, a status is this span's own failure.
-    pub fn answered(&self, status: u16, failing: u16) {
+    fn note_status(&self, status: u16, failing: u16) {
         self.count("http.response.status_code", status.into());
         if status >= failing {
             self.fail(status);
