@@ -15,13 +15,19 @@ pub fn read_text(file: &Path) -> Result<String, String> {
 
 /// As UTF-8, without a byte order mark.
 pub fn decoded(bytes: impl io::Read) -> impl io::Read {
-    encoding_rs_io::DecodeReaderBytesBuilder::new().encoding(Some(encoding_rs::UTF_8)).bom_override(true).build(bytes)
+    encoding_rs_io::DecodeReaderBytesBuilder::new()
+        .encoding(Some(encoding_rs::UTF_8))
+        .bom_override(true)
+        .build(bytes)
 }
 
 /// Creates a new file, and its folders, readable by their owner alone.
 pub fn create_private(path: &Path) -> io::Result<File> {
     create_private_folder(path.parent().unwrap_or(Path::new("")))?;
-    system::private_file().write(true).create_new(true).open(path)
+    system::private_file()
+        .write(true)
+        .create_new(true)
+        .open(path)
 }
 
 pub fn create_private_folder(path: &Path) -> io::Result<()> {

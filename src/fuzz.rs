@@ -20,7 +20,9 @@ use crate::wire::write::{self, Extras};
 
 /// The first byte picks the check and its settings; the rest is its input.
 pub fn check(data: &[u8]) {
-    let Some((first, input)) = data.split_first() else { return };
+    let Some((first, input)) = data.split_first() else {
+        return;
+    };
     let (choice, text) = (usize::from(first / 4), String::from_utf8_lossy(input));
     match first % 4 {
         0 => request(endpoint(choice).api, &text, 150 + choice * 10),
@@ -46,37 +48,77 @@ fn endpoint(choice: usize) -> Endpoint {
 /// Each request of a recording can be replayed, whatever its file held.
 fn log(text: &str) {
     use crate::replay::{input, simulation::Simulation};
-    let Ok(recording) = input::parse(String::new(), text, &|_| None) else { return };
-    let route = crate::config::Route::default().for_rehearsal(Some(crate::config::Allowance::History(500)), true);
-    let outcome =
-        Simulation::new(vec![route]).replay(&recording, recording.len().min(8), || {}).expect("the route serves all");
+    let Ok(recording) = input::parse(String::new(), text, &|_| None) else {
+        return;
+    };
+    let route = crate::config::Route::default()
+        .for_rehearsal(Some(crate::config::Allowance::History(500)), true);
+    let outcome = Simulation::new(vec![route])
+        .replay(&recording, recording.len().min(8), || {})
+        .expect("the route serves all");
     assert!(crate::json::Object::parse(&outcome.last).is_some());
 }
 
 /// What is forwarded reads again, costs no more than planned, and orphans no result.
 fn request(api: Api, body: &str, room: usize) {
     thread_local!(static MEASURES: Measures = Measures::default());
-    let read = |body: &str| MEASURES.with(|measures| Parsed::from_bytes(api, body.to_owned().into(), measures));
+    let read = |body: &str| {
+        MEASURES.with(|measures| Parsed::from_bytes(api, body.to_owned().into(), measures))
+    };
     let Some(parsed) = read(body) else { return };
     let (sent, conversation) = (&parsed.request, &parsed.request.conversation);
-    let recall = RecallLimits { enabled: room.is_multiple_of(20), ..Default::default() };
+    let recall = RecallLimits {
+        enabled: room.is_multiple_of(20),
+        ..Default::default()
+    };
     // weir offers its tools only where there is some room.
     let history = Some(if recall.enabled { room + 900 } else { room });
-    let settings = Settings { budget: None, history, recall, ..Settings::default() };
+    let settings = Settings {
+        budget: None,
+        history,
+        recall,
+        ..Settings::default()
+    };
     let chain = conversation.chain(Default::default()).into();
-    let snapshot = Snapshot { chain, notes: StoredNotes::Fetched(None), ..Snapshot::default() };
-    let decision =
-        decide(sent, &snapshot, &Limits::new(&settings, Default::default()), 0).expect("the notes are fetched");
+    let snapshot = Snapshot {
+        chain,
+        notes: StoredNotes::Fetched(None),
+        ..Snapshot::default()
+    };
+    let decision = decide(
+        sent,
+        &snapshot,
+        &Limits::new(&settings, Default::default()),
+        0,
+    )
+    .expect("the notes are fetched");
     let written = write::write(&parsed, &decision.view, Extras::default());
-    let forwarded = read(&written).expect("what weir writes, it can read").request;
-    assert!(serde_json::from_str::<Value>(body).is_err() || serde_json::from_str::<Value>(&written).is_ok());
+    let forwarded = read(&written)
+        .expect("what weir writes, it can read")
+        .request;
+    assert!(
+        serde_json::from_str::<Value>(body).is_err()
+            || serde_json::from_str::<Value>(&written).is_ok()
+    );
     let slack = 4 * (forwarded.conversation.len() + 2);
-    assert!(forwarded.tokens <= decision.tokens + slack, "planned {}, wrote {}", decision.tokens, forwarded.tokens);
-    assert!(orphans(&forwarded) <= orphans(sent), "{body} became {written}");
+    assert!(
+        forwarded.tokens <= decision.tokens + slack,
+        "planned {}, wrote {}",
+        decision.tokens,
+        forwarded.tokens
+    );
+    assert!(
+        orphans(&forwarded) <= orphans(sent),
+        "{body} became {written}"
+    );
     let kept = decision.view.kept(conversation.len());
-    let parts: Vec<_> = kept.flat_map(|index| &conversation.entries[index].message().parts).collect();
-    let is_plain =
-        conversation.entries.iter().all(|entry| entry.measure.is_all_text && !entry.measure.has(Kind::SealedReasoning));
+    let parts: Vec<_> = kept
+        .flat_map(|index| &conversation.entries[index].message().parts)
+        .collect();
+    let is_plain = conversation
+        .entries
+        .iter()
+        .all(|entry| entry.measure.is_all_text && !entry.measure.has(Kind::SealedReasoning));
     let is_excused = !is_plain || sent.envelope.is_continuation || decision.has_no_room;
     assert!(
         decision.tokens <= decision.budget
@@ -97,7 +139,9 @@ fn orphans(request: &Request) -> usize {
             calls.clear();
         }
         for part in &entry.measure.parts {
-            calls.extend((part.kind == Kind::Call && entry.role() == Role::Assistant).then_some(&part.id));
+            calls.extend(
+                (part.kind == Kind::Call && entry.role() == Role::Assistant).then_some(&part.id),
+            );
             orphans += usize::from(part.kind == Kind::Result && !calls.contains(&&part.id));
         }
     }
@@ -109,7 +153,10 @@ fn stream(Endpoint { api, framing, .. }: Endpoint, bytes: &[u8], piece_size: usi
     let relayed = |piece_size: usize| {
         let (mut events, mut splice, mut out) = (
             framing.splitter(),
-            api.replies().splice(Joining::new(Hides::Named(&["weir_read"]), UsageMode::Context)),
+            api.replies().splice(Joining::new(
+                Hides::Named(&["weir_read"]),
+                UsageMode::Context,
+            )),
             Output::new(framing),
         );
         let mut all = Vec::new();
@@ -119,9 +166,18 @@ fn stream(Endpoint { api, framing, .. }: Endpoint, bytes: &[u8], piece_size: usi
         }
         events.close();
         all.extend(events);
-        let _ = all.iter().find(|event| splice.event(event, &mut out) != Progress::Going);
-        for message in splice.end_round(&mut out).iter().flat_map(|turn| &turn.messages) {
-            assert!(serde_json::from_str::<&serde_json::value::RawValue>(message).is_ok(), "{message}");
+        let _ = all
+            .iter()
+            .find(|event| splice.event(event, &mut out) != Progress::Going);
+        for message in splice
+            .end_round(&mut out)
+            .iter()
+            .flat_map(|turn| &turn.messages)
+        {
+            assert!(
+                serde_json::from_str::<&serde_json::value::RawValue>(message).is_ok(),
+                "{message}"
+            );
         }
         splice.finish(&mut out);
         out.take()
@@ -131,14 +187,25 @@ fn stream(Endpoint { api, framing, .. }: Endpoint, bytes: &[u8], piece_size: usi
 
 /// Every stand-in keeps to its limit and carries its reference, and JSON arguments stay JSON.
 fn previews(text: &str, limit: usize) {
-    let spec = Spec { reference: Reference::default(), limit, recall: limit.is_multiple_of(16) };
+    let spec = Spec {
+        reference: Reference::default(),
+        limit,
+        recall: limit.is_multiple_of(16),
+    };
     let arguments = preview::shorten_arguments(text, spec);
     assert!(
         !serde_json::from_str::<Value>(text).is_ok_and(|value| value.is_object())
             || serde_json::from_str::<Value>(&arguments).is_ok_and(|value| value.is_object())
     );
-    for shown in [preview::preview(text, spec), preview::shorten(text, spec), arguments] {
-        assert!(tokens::count(&shown) <= limit.max(14) && shown.contains("weir:"), "{limit}: {shown}");
+    for shown in [
+        preview::preview(text, spec),
+        preview::shorten(text, spec),
+        arguments,
+    ] {
+        assert!(
+            tokens::count(&shown) <= limit.max(14) && shown.contains("weir:"),
+            "{limit}: {shown}"
+        );
     }
 }
 
@@ -151,7 +218,10 @@ fn overview(answer: &str, limit: usize) {
         .filter_map(|text| Answer::parse(text, "", &Notes::default()))
         .for_each(|answer| written.merge(&answer));
     let whole: String = written.wholes().map(|(_, _, text)| text).collect();
-    assert!(answer.lines().count() > 400 || (whole.contains("Cents, not euros.") && whole.contains("src/kept.rs")));
+    assert!(
+        answer.lines().count() > 400
+            || (whole.contains("Cents, not euros.") && whole.contains("src/kept.rs"))
+    );
     assert!(tokens::count(&written.render(limit, limit)) <= limit);
 }
 
@@ -160,10 +230,11 @@ mod tests {
     #[test]
     fn the_promises_hold_for_the_samples_and_their_mutations() {
         let mut random = fastrand::Rng::with_seed(1);
-        let mut files: Vec<_> = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fuzz/samples"))
-            .unwrap()
-            .map(|file| file.unwrap().path())
-            .collect();
+        let mut files: Vec<_> =
+            std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fuzz/samples"))
+                .unwrap()
+                .map(|file| file.unwrap().path())
+                .collect();
         files.sort();
         assert!(!files.is_empty());
         for sample in files.iter().map(|file| std::fs::read(file).unwrap()) {
@@ -171,7 +242,12 @@ mod tests {
             for _ in 0..60 {
                 let (from, to) = (random.usize(1..sample.len()), random.usize(1..sample.len()));
                 let stretch = &sample[from..sample.len().min(from + random.usize(..40))];
-                let mut mutated = [&sample[..to], &stretch.repeat(random.usize(..30)), &sample[to..]].concat();
+                let mut mutated = [
+                    &sample[..to],
+                    &stretch.repeat(random.usize(..30)),
+                    &sample[to..],
+                ]
+                .concat();
                 mutated[0] = mutated[0] % 24 + 24 * random.u8(..10);
                 super::check(&mutated);
             }

@@ -28,7 +28,12 @@ impl<'a> Object<'a> {
 
     /// A field that is present and not `null`.
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.0.iter().rev().find(|(name, _)| name == key).map(|(_, value)| &**value).filter(|value| *value != "null")
+        self.0
+            .iter()
+            .rev()
+            .find(|(name, _)| name == key)
+            .map(|(_, value)| &**value)
+            .filter(|value| *value != "null")
     }
 
     pub fn has(&self, key: &str) -> bool {
@@ -54,7 +59,10 @@ impl<'a> Object<'a> {
     }
 
     pub fn number(&self, key: &str) -> Option<usize> {
-        self.get(key)?.parse::<u32>().ok().map(|number| number as usize)
+        self.get(key)?
+            .parse::<u32>()
+            .ok()
+            .map(|number| number as usize)
     }
 
     pub fn object(&self, key: &str) -> Object<'_> {
@@ -92,7 +100,12 @@ impl<'a> Object<'a> {
     /// Adds to the end of a string field. Escapes are joined as they are, which mends a character
     /// that a stream split between its two surrogates.
     pub fn append(&mut self, key: &str, json_string: &str) {
-        match self.0.iter_mut().rev().find(|(name, value)| name == key && value.starts_with('"')) {
+        match self
+            .0
+            .iter_mut()
+            .rev()
+            .find(|(name, value)| name == key && value.starts_with('"'))
+        {
             Some((_, value)) => {
                 let value = value.to_mut();
                 value.pop();
@@ -106,12 +119,21 @@ impl<'a> Object<'a> {
     /// Adds to the end of an array field.
     pub fn extend(&mut self, key: &str, more: impl IntoIterator<Item = impl AsRef<str>>) {
         let more: Vec<_> = more.into_iter().collect();
-        let all = array(self.items(key).into_iter().chain(more.iter().map(AsRef::as_ref)));
+        let all = array(
+            self.items(key)
+                .into_iter()
+                .chain(more.iter().map(AsRef::as_ref)),
+        );
         self.set(key, all);
     }
 
     pub fn into_owned(self) -> Object<'static> {
-        Object(self.0.into_iter().map(|(key, value)| (key.into_owned().into(), value.into_owned().into())).collect())
+        Object(
+            self.0
+                .into_iter()
+                .map(|(key, value)| (key.into_owned().into(), value.into_owned().into()))
+                .collect(),
+        )
     }
 
     pub fn json(&self) -> String {
@@ -119,19 +141,31 @@ impl<'a> Object<'a> {
     }
 
     /// With `items` as the field `list`. They are copied only once.
-    pub fn json_with_list<'b>(mut self, list: &str, items: impl Iterator<Item = &'b str> + Clone) -> String {
+    pub fn json_with_list<'b>(
+        mut self,
+        list: &str,
+        items: impl Iterator<Item = &'b str> + Clone,
+    ) -> String {
         self.set(list, "[");
-        self.written(items.clone().map(|item| item.len() + 1).sum::<usize>() + 1, |json, key, value| {
-            json.push_str(value);
-            if (key, value) == (list, "[") {
-                items.clone().enumerate().for_each(|(nth, item)| json.extend([if nth == 0 { "" } else { "," }, item]));
-                json.push(']');
-            }
-        })
+        self.written(
+            items.clone().map(|item| item.len() + 1).sum::<usize>() + 1,
+            |json, key, value| {
+                json.push_str(value);
+                if (key, value) == (list, "[") {
+                    items.clone().enumerate().for_each(|(nth, item)| {
+                        json.extend([if nth == 0 { "" } else { "," }, item])
+                    });
+                    json.push(']');
+                }
+            },
+        )
     }
 
     fn written(&self, more: usize, write_value: impl Fn(&mut String, &str, &str)) -> String {
-        let own: usize = self.fields().map(|(key, value)| key.len() + value.len() + 4).sum();
+        let own: usize = self
+            .fields()
+            .map(|(key, value)| key.len() + value.len() + 4)
+            .sum();
         let mut json = String::with_capacity(own + more + 2);
         json.push('{');
         for (index, (key, value)) in self.fields().enumerate() {
@@ -145,7 +179,12 @@ impl<'a> Object<'a> {
 
 impl<'a> FromIterator<(&'a str, &'a str)> for Object<'a> {
     fn from_iter<I: IntoIterator<Item = (&'a str, &'a str)>>(fields: I) -> Self {
-        Self(fields.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
+        Self(
+            fields
+                .into_iter()
+                .map(|(key, value)| (key.into(), value.into()))
+                .collect(),
+        )
     }
 }
 
@@ -153,7 +192,9 @@ pub fn items(json: &str) -> Option<Vec<&str>> {
     if !json.trim_ascii_start().starts_with('[') {
         return None;
     }
-    serde_json::from_str::<Vec<&RawValue>>(json).ok().map(|items| items.into_iter().map(RawValue::get).collect())
+    serde_json::from_str::<Vec<&RawValue>>(json)
+        .ok()
+        .map(|items| items.into_iter().map(RawValue::get).collect())
 }
 
 /// The fields of an object, borrowed from its text; none for any other value.
@@ -162,7 +203,11 @@ pub fn fields(json: &str) -> Vec<(&str, &str)> {
         (Cow::Borrowed(key), Cow::Borrowed(value)) => Some((key, value)),
         _ => None,
     };
-    Object::of(json).0.into_iter().filter_map(borrowed).collect()
+    Object::of(json)
+        .0
+        .into_iter()
+        .filter_map(borrowed)
+        .collect()
 }
 
 pub fn array(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
@@ -176,7 +221,11 @@ pub fn array(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
 
 /// The text of a JSON string. An unpaired surrogate reads as replacement characters.
 pub fn string(json: &str) -> Option<String> {
-    json.starts_with('"').then(|| serde_json::Deserializer::from_str(json).deserialize_bytes(LossyVisitor).ok())?
+    json.starts_with('"').then(|| {
+        serde_json::Deserializer::from_str(json)
+            .deserialize_bytes(LossyVisitor)
+            .ok()
+    })?
 }
 
 /// Without white space or needless escapes, which is how a model reads it.
@@ -186,13 +235,21 @@ pub fn value(json: &str) -> Option<serde_json::Value> {
         let escape = r"(?i-u)(\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w|(\\\\)";
         regex::Regex::new(escape).expect("a literal pattern is valid")
     });
-    let kept =
-        |found: &regex::Captures<'_>| found.get(1).or(found.get(2)).map_or("\u{fffd}", |kept| kept.as_str()).to_owned();
-    serde_json::from_str(json).or_else(|_| serde_json::from_str(&ESCAPE.replace_all(json, kept))).ok()
+    let kept = |found: &regex::Captures<'_>| {
+        found
+            .get(1)
+            .or(found.get(2))
+            .map_or("\u{fffd}", |kept| kept.as_str())
+            .to_owned()
+    };
+    serde_json::from_str(json)
+        .or_else(|_| serde_json::from_str(&ESCAPE.replace_all(json, kept)))
+        .ok()
 }
 
 pub fn compact(json: &str) -> String {
-    serde_json::from_str::<serde_json::Value>(json).map_or_else(|_| json.to_owned(), |value| value.to_string())
+    serde_json::from_str::<serde_json::Value>(json)
+        .map_or_else(|_| json.to_owned(), |value| value.to_string())
 }
 
 pub fn quote(text: &str) -> String {
@@ -201,7 +258,9 @@ pub fn quote(text: &str) -> String {
 
 /// What stands between the quotes of a JSON string; nothing for any other value.
 pub fn escaped(json: &str) -> &str {
-    json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or_default()
+    json.strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'))
+        .unwrap_or_default()
 }
 
 /// Adds up the numbers of two objects, at most `depth` levels down. Other values are the later one's.
@@ -213,9 +272,13 @@ pub fn sum(earlier: &str, later: &str, depth: usize) -> String {
         && (earlier + later).is_finite()
     {
         // Twelve places hide the noise of binary fractions, and keep the price of a single token.
-        return format!("{:.12}", earlier + later).trim_end_matches('0').trim_end_matches('.').to_owned();
+        return format!("{:.12}", earlier + later)
+            .trim_end_matches('0')
+            .trim_end_matches('.')
+            .to_owned();
     }
-    let (Some(mut total), Some(added), 1..) = (Object::parse(earlier), Object::parse(later), depth) else {
+    let (Some(mut total), Some(added), 1..) = (Object::parse(earlier), Object::parse(later), depth)
+    else {
         return if later == "null" { earlier } else { later }.to_owned();
     };
     for (key, value) in added.fields() {
@@ -231,13 +294,19 @@ impl<'a> Cursor<'a> {
     /// Steps over a punctuation mark and the white space around it, if that is next.
     pub fn take(&mut self, mark: char) -> Option<()> {
         const SPACE: [char; 4] = [' ', '\t', '\r', '\n'];
-        self.0 = self.0.trim_start_matches(SPACE).strip_prefix(mark)?.trim_start_matches(SPACE);
+        self.0 = self
+            .0
+            .trim_start_matches(SPACE)
+            .strip_prefix(mark)?
+            .trim_start_matches(SPACE);
         Some(())
     }
 
     /// The value that starts right here.
     pub fn value(&mut self) -> Option<&'a str> {
-        let value = <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(self.0)).ok()?.get();
+        let value = <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(self.0))
+            .ok()?
+            .get();
         self.0 = self.0.get(value.len()..)?;
         Some(value)
     }
@@ -271,6 +340,9 @@ impl Visitor<'_> for LossyVisitor {
     }
 
     fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
-        Ok(encoding_rs::UTF_8.decode_without_bom_handling(bytes).0.into_owned())
+        Ok(encoding_rs::UTF_8
+            .decode_without_bom_handling(bytes)
+            .0
+            .into_owned())
     }
 }

@@ -20,7 +20,10 @@ impl Secret {
 
     /// In constant time, whatever the lengths.
     pub fn matches(&self, presented: &[u8]) -> bool {
-        blake3::hash(self.expose().as_bytes()).as_bytes().ct_eq(blake3::hash(presented).as_bytes()).into()
+        blake3::hash(self.expose().as_bytes())
+            .as_bytes()
+            .ct_eq(blake3::hash(presented).as_bytes())
+            .into()
     }
 }
 

@@ -16,62 +16,105 @@ use rustls::{ClientConfig, Error, InconsistentKeys, RootCertStore, ServerConfig}
 pub fn roots(ca_file: Option<&Path>) -> Result<RootCertStore> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    roots
-        .add_parsable_certificates(ca_file.map(certificates).transpose().context("key `ca_file`")?.unwrap_or_default());
+    roots.add_parsable_certificates(
+        ca_file
+            .map(certificates)
+            .transpose()
+            .context("key `ca_file`")?
+            .unwrap_or_default(),
+    );
     Ok(roots)
 }
 
 pub fn client_config(roots: RootCertStore) -> Result<ClientConfig> {
     let builder = ClientConfig::builder_with_provider(Arc::new(default_provider()));
-    Ok(builder.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth())
+    Ok(builder
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots)
+        .with_no_client_auth())
 }
 
 pub fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    let all: Vec<_> = CertificateDer::pem_slice_iter(pem(file)?.as_bytes()).flatten().collect();
-    ensure!(!all.is_empty(), "{} holds no certificate; it must be in PEM form", file.display());
+    let all: Vec<_> = CertificateDer::pem_slice_iter(pem(file)?.as_bytes())
+        .flatten()
+        .collect();
+    ensure!(
+        !all.is_empty(),
+        "{} holds no certificate; it must be in PEM form",
+        file.display()
+    );
     Ok(all)
 }
 
 /// Files that were joined into one may each have brought a byte order mark.
 fn pem(file: &Path) -> Result<String> {
-    Ok(crate::files::read_text(file).map_err(anyhow::Error::msg)?.replace('\u{feff}', ""))
+    Ok(crate::files::read_text(file)
+        .map_err(anyhow::Error::msg)?
+        .replace('\u{feff}', ""))
 }
 
 /// Has `config` show this certificate to a server that asks for one.
 pub fn present(config: &mut ClientConfig, certificate: &Path, key: &Path) -> Result<()> {
-    config.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(identity(certificate, key)?));
+    config.client_auth_cert_resolver =
+        Arc::new(SingleCertAndKey::from(identity(certificate, key)?));
     Ok(())
 }
 
 fn identity(certificate: &Path, key: &Path) -> Result<CertifiedKey> {
     let private = PrivateKeyDer::from_pem_slice(pem(key)?.as_bytes())
         .ok()
-        .with_context(|| format!("{} holds no key; it must be in PEM form, without a passphrase", key.display()))?;
+        .with_context(|| {
+            format!(
+                "{} holds no key; it must be in PEM form, without a passphrase",
+                key.display()
+            )
+        })?;
     // Not `from_der`, which would refuse a certificate of version 1.
-    let identity =
-        CertifiedKey::new(certificates(certificate)?, default_provider().key_provider.load_private_key(private)?);
-    let is_anothers = identity.keys_match() == Err(Error::InconsistentKeys(InconsistentKeys::KeyMismatch));
-    ensure!(!is_anothers, "{} is not the key of the first certificate in {}", key.display(), certificate.display());
-    let leaf = identity.cert.first().and_then(|leaf| x509_parser::parse_x509_certificate(leaf).ok());
+    let identity = CertifiedKey::new(
+        certificates(certificate)?,
+        default_provider().key_provider.load_private_key(private)?,
+    );
+    let is_anothers =
+        identity.keys_match() == Err(Error::InconsistentKeys(InconsistentKeys::KeyMismatch));
+    ensure!(
+        !is_anothers,
+        "{} is not the key of the first certificate in {}",
+        key.display(),
+        certificate.display()
+    );
+    let leaf = identity
+        .cert
+        .first()
+        .and_then(|leaf| x509_parser::parse_x509_certificate(leaf).ok());
     if leaf.is_some_and(|(_, leaf)| !leaf.validity().is_valid()) {
-        tracing::warn!("the certificate in {} has expired, or is not valid yet", certificate.display());
+        tracing::warn!(
+            "the certificate in {} has expired, or is not valid yet",
+            certificate.display()
+        );
     }
     Ok(identity)
 }
 
 /// `files` are the certificate and its key.
 pub fn server_config(files: [PathBuf; 2]) -> Result<ServerConfig> {
-    let latest = Mutex::new(Latest { tried: versions(&files), identity: Arc::new(identity(&files[0], &files[1])?) });
-    let builder =
-        ServerConfig::builder_with_provider(Arc::new(default_provider())).with_safe_default_protocol_versions()?;
-    Ok(builder.with_no_client_auth().with_cert_resolver(Arc::new(Renewing { files, latest })))
+    let latest = Mutex::new(Latest {
+        tried: versions(&files),
+        identity: Arc::new(identity(&files[0], &files[1])?),
+    });
+    let builder = ServerConfig::builder_with_provider(Arc::new(default_provider()))
+        .with_safe_default_protocol_versions()?;
+    Ok(builder
+        .with_no_client_auth()
+        .with_cert_resolver(Arc::new(Renewing { files, latest })))
 }
 
 type Versions = [Option<blake3::Hash>; 2];
 
 /// By content, since a renewed file may have the old one's length and time.
 fn versions(files: &[PathBuf; 2]) -> Versions {
-    files.each_ref().map(|file| Some(blake3::hash(&std::fs::read(file).ok()?)))
+    files
+        .each_ref()
+        .map(|file| Some(blake3::hash(&std::fs::read(file).ok()?)))
 }
 
 /// Reads the files in each handshake, which takes far longer than that.

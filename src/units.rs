@@ -39,14 +39,25 @@ impl FromStr for Price {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let price = text.trim().trim_start_matches('$').parse().ok().filter(|price| (0.0..=1e6).contains(price));
-        price.map(Self).ok_or_else(|| format!("`{text}` is not a number from 0 to a million; write it like 2.5"))
+        let price = text
+            .trim()
+            .trim_start_matches('$')
+            .parse()
+            .ok()
+            .filter(|price| (0.0..=1e6).contains(price));
+        price.map(Self).ok_or_else(|| {
+            format!("`{text}` is not a number from 0 to a million; write it like 2.5")
+        })
     }
 }
 
 impl History {
     pub fn tokens(self) -> Option<usize> {
-        if let Self::Tokens(tokens) = self { Some(tokens) } else { None }
+        if let Self::Tokens(tokens) = self {
+            Some(tokens)
+        } else {
+            None
+        }
     }
 }
 
@@ -56,9 +67,10 @@ impl FromStr for History {
     fn from_str(text: &str) -> Result<Self, String> {
         match text.trim().eq_ignore_ascii_case("auto") {
             true => Ok(Self::Auto),
-            false => {
-                text.parse().map(|Count(tokens)| Self::Tokens(tokens)).map_err(|fault| fault + ", or write \"auto\"")
-            }
+            false => text
+                .parse()
+                .map(|Count(tokens)| Self::Tokens(tokens))
+                .map_err(|fault| fault + ", or write \"auto\""),
         }
     }
 }
@@ -80,15 +92,29 @@ impl FromStr for Count {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let typed = text.trim().to_lowercase();
-        let form =
-            pattern!(r"^(?:([0-9]+|[0-9]{1,3}(?:[,_ '][0-9]{3})+)|([0-9]+(?:\.[0-9]{1,2})?) ?([km]))(?: tokens)?$");
-        let number =
-            form.captures(&typed).and_then(|found| match (found.get(1), found.get(3).map(|unit| unit.as_str())) {
-                (Some(whole), _) => whole.as_str().replace([',', '_', ' ', '\''], "").parse::<f64>().ok(),
-                (None, unit) => Some(found[2].parse::<f64>().ok()? * if unit == Some("k") { 1e3 } else { 1e6 }),
-            });
-        let count = number.filter(|number| *number <= 1e9).map(|number| Self(number.round() as usize));
-        count.ok_or_else(|| format!("`{text}` is not a whole number up to a billion; write it like 32000 or \"32k\""))
+        let form = pattern!(
+            r"^(?:([0-9]+|[0-9]{1,3}(?:[,_ '][0-9]{3})+)|([0-9]+(?:\.[0-9]{1,2})?) ?([km]))(?: tokens)?$"
+        );
+        let number = form.captures(&typed).and_then(|found| {
+            match (found.get(1), found.get(3).map(|unit| unit.as_str())) {
+                (Some(whole), _) => whole
+                    .as_str()
+                    .replace([',', '_', ' ', '\''], "")
+                    .parse::<f64>()
+                    .ok(),
+                (None, unit) => {
+                    Some(found[2].parse::<f64>().ok()? * if unit == Some("k") { 1e3 } else { 1e6 })
+                }
+            }
+        });
+        let count = number
+            .filter(|number| *number <= 1e9)
+            .map(|number| Self(number.round() as usize));
+        count.ok_or_else(|| {
+            format!(
+                "`{text}` is not a whole number up to a billion; write it like 32000 or \"32k\""
+            )
+        })
     }
 }
 
@@ -101,9 +127,9 @@ impl FromStr for Share {
             None => text.trim().parse(),
         };
         let share = share.ok().filter(|share| *share > 0.0 && *share <= 1.0);
-        share
-            .map(Self)
-            .ok_or_else(|| format!("`{text}` is not a share above 0 and up to 100%; write it like \"25%\" or 0.25"))
+        share.map(Self).ok_or_else(|| {
+            format!("`{text}` is not a share above 0 and up to 100%; write it like \"25%\" or 0.25")
+        })
     }
 }
 
@@ -113,8 +139,9 @@ impl FromStr for Span {
     fn from_str(text: &str) -> Result<Self, String> {
         const TEN_YEARS: Duration = Duration::from_secs(3650 * 86_400);
         // In lower case, so that `5M` is minutes and not months.
-        let span =
-            humantime::parse_duration(text.trim().to_lowercase().as_str()).ok().filter(|span| *span <= TEN_YEARS);
+        let span = humantime::parse_duration(text.trim().to_lowercase().as_str())
+            .ok()
+            .filter(|span| *span <= TEN_YEARS);
         span.map(Self).ok_or_else(|| {
             format!("`{text}` is not a time of up to ten years with its unit; write it like \"30s\", \"5m\" or \"30d\"")
         })
@@ -125,14 +152,20 @@ impl FromStr for Size {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let size = text.trim().parse::<bytesize::ByteSize>().ok().filter(|size| (1..=1 << 50).contains(&size.0));
+        let size = text
+            .trim()
+            .parse::<bytesize::ByteSize>()
+            .ok()
+            .filter(|size| (1..=1 << 50).contains(&size.0));
         size.map(|size| Self(size.0 as usize))
             .ok_or_else(|| format!("`{text}` is not a size; write it like \"64MiB\" or \"1GB\""))
     }
 }
 
 /// Reads a string or a number as text, and parses that.
-pub fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err = String>>(deserializer: D) -> Result<T, D::Error> {
+pub fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err = String>>(
+    deserializer: D,
+) -> Result<T, D::Error> {
     struct Text;
 
     impl de::Visitor<'_> for Text {
@@ -160,7 +193,10 @@ pub fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err = String>>(deserializer:
         }
     }
 
-    deserializer.deserialize_any(Text)?.parse().map_err(de::Error::custom)
+    deserializer
+        .deserialize_any(Text)?
+        .parse()
+        .map_err(de::Error::custom)
 }
 
 macro_rules! deserialize_by_parsing {

@@ -20,7 +20,9 @@ impl Default for Cpu {
     fn default() -> Self {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         // The larger lanes leave a core to the rest.
-        Self { lanes: [cores, (cores - 1).max(1), (cores - 1).max(1)].map(Semaphore::new) }
+        Self {
+            lanes: [cores, (cores - 1).max(1), (cores - 1).max(1)].map(Semaphore::new),
+        }
     }
 }
 
@@ -30,7 +32,9 @@ impl Cpu {
         if bytes < INLINE_BYTES {
             return work();
         }
-        let _turn = self.lanes[LANE_BYTES.partition_point(|end| *end <= bytes)].acquire().await;
+        let _turn = self.lanes[LANE_BYTES.partition_point(|end| *end <= bytes)]
+            .acquire()
+            .await;
         tokio::task::block_in_place(work)
     }
 }
@@ -47,15 +51,25 @@ mod tests {
 
     #[tokio::test(flavor = "multi_thread")]
     async fn a_panic_stays_within_its_own_work() {
-        let broken = super::contained(async { tokio::task::block_in_place(|| -> u8 { panic!("on purpose") }) });
-        assert_eq!(tokio::join!(broken, super::contained(async { 7 })), (None, Some(7)));
+        let broken = super::contained(async {
+            tokio::task::block_in_place(|| -> u8 { panic!("on purpose") })
+        });
+        assert_eq!(
+            tokio::join!(broken, super::contained(async { 7 })),
+            (None, Some(7))
+        );
     }
 
     #[tokio::test(flavor = "multi_thread")]
     async fn small_work_passes_large_work_that_waits() {
         let cpu = super::Cpu::default();
-        cpu.lanes[1..].iter().for_each(|lane| _ = lane.forget_permits(usize::MAX));
+        cpu.lanes[1..]
+            .iter()
+            .for_each(|lane| _ = lane.forget_permits(usize::MAX));
         let runs = |bytes: usize| cpu.run(bytes, || ()).now_or_never().is_some();
-        assert_eq!([100, 100_000, 1_000_000, 10_000_000].map(runs), [true, true, false, false]);
+        assert_eq!(
+            [100, 100_000, 1_000_000, 10_000_000].map(runs),
+            [true, true, false, false]
+        );
     }
 }

@@ -10,7 +10,9 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::page::Page;
-use super::{Admin, Outcome, conversations, facts, memory, no_such_page, no_user, ok, store_down, totals};
+use super::{
+    Admin, Outcome, conversations, facts, memory, no_such_page, no_user, ok, store_down, totals,
+};
 use crate::config::{Config, Route};
 use crate::http::error::ProxyError;
 use crate::http::{parameter, user_parameter};
@@ -19,7 +21,13 @@ use crate::state::erasure::Scope;
 use crate::state::{Owner, PERSONAL_TENANT};
 use crate::wire::provider::Provider;
 
-pub async fn handle(admin: &Admin, config: &Config, path: &[&str], head: &Parts, body: Incoming) -> Outcome {
+pub async fn handle(
+    admin: &Admin,
+    config: &Config,
+    path: &[&str],
+    head: &Parts,
+    body: Incoming,
+) -> Outcome {
     if (&head.method, path) == (&Method::GET, &["status"]) {
         return ok(&status(admin, config));
     }
@@ -28,9 +36,13 @@ pub async fn handle(admin: &Admin, config: &Config, path: &[&str], head: &Parts,
     let tenant = parameter(&head.uri, "tenant").unwrap_or_default();
     store.access.flush(store.access.request_deadline).await;
     match (&head.method, path) {
-        (_, ["facts" | "memory", ..]) | (&Method::DELETE, ["users"]) if user.is_empty() => Err(no_user()),
+        (_, ["facts" | "memory", ..]) | (&Method::DELETE, ["users"]) if user.is_empty() => {
+            Err(no_user())
+        }
         (_, [kind @ ("facts" | "memory"), id @ ..]) => {
-            let tenant = tenant_of(admin, config, tenant, &user).await?.ok_or_else(|| which_tenant(&[]))?;
+            let tenant = tenant_of(admin, config, tenant, &user)
+                .await?
+                .ok_or_else(|| which_tenant(&[]))?;
             let owner = Owner { tenant, user };
             match *kind {
                 "facts" => facts::handle(admin, config, &owner, id, head, body).await,
@@ -38,11 +50,20 @@ pub async fn handle(admin: &Admin, config: &Config, path: &[&str], head: &Parts,
             }
         }
         (&Method::DELETE, ["users"]) => {
-            let owner = Owner { tenant: tenant_of(admin, config, tenant, &user).await?.unwrap_or_default(), user };
+            let owner = Owner {
+                tenant: tenant_of(admin, config, tenant, &user)
+                    .await?
+                    .unwrap_or_default(),
+                user,
+            };
             ok(&json!({"deleted": super::erase(admin, Scope::User(&owner)).await?}))
         }
         (&Method::GET, ["users"]) => {
-            let profiles = store.profiles.list(&user, page.limit + 1, page.offset).await.map_err(store_down)?;
+            let profiles = store
+                .profiles
+                .list(&user, page.limit + 1, page.offset)
+                .await
+                .map_err(store_down)?;
             page.reply(
                 profiles
                     .iter()
@@ -51,21 +72,39 @@ pub async fn handle(admin: &Admin, config: &Config, path: &[&str], head: &Parts,
             )
         }
         (&Method::GET, ["people"]) => {
-            let [from, part] = ["from", "q"].map(|name| parameter(&head.uri, name).unwrap_or_default());
-            let people =
-                store.conversations.people(&from, &part, page.limit + 1, page.offset).await.map_err(store_down)?;
+            let [from, part] =
+                ["from", "q"].map(|name| parameter(&head.uri, name).unwrap_or_default());
+            let people = store
+                .conversations
+                .people(&from, &part, page.limit + 1, page.offset)
+                .await
+                .map_err(store_down)?;
             page.reply(people.iter().map(|owner| json!(owner)).collect())
         }
-        (&Method::GET, ["tenants"]) => ok(&json!({"data": store.ledger.tenants().await.map_err(store_down)?})),
+        (&Method::GET, ["tenants"]) => {
+            ok(&json!({"data": store.ledger.tenants().await.map_err(store_down)?}))
+        }
         (&Method::GET, ["routes"]) => totals::routes(store, config, page).await,
         (&Method::GET, ["totals"]) => totals::grouped(store, config, head).await,
-        (&Method::GET, ["tools"]) => ok(&json!({"data": store.tools.by_route().await.map_err(store_down)?})),
+        (&Method::GET, ["tools"]) => {
+            ok(&json!({"data": store.tools.by_route().await.map_err(store_down)?}))
+        }
         (&Method::GET, ["misses"]) => totals::misses(store).await,
-        (&Method::GET, ["trial"]) => ok(&json!(store.conversations.trial().await.map_err(store_down)?)),
-        (_, ["conversations", rest @ ..]) => conversations::handle(admin, &Owner { tenant, user }, rest, head).await,
+        (&Method::GET, ["trial"]) => ok(&json!(
+            store.conversations.trial().await.map_err(store_down)?
+        )),
+        (_, ["conversations", rest @ ..]) => {
+            conversations::handle(admin, &Owner { tenant, user }, rest, head).await
+        }
         (&Method::GET, ["originals", key]) => {
-            let found = store.records.read::<Original>(key).await.map_err(store_down)?;
-            ok(&json!(found.ok_or_else(|| ProxyError::NotFound("this original is no longer in the archive".into()))?))
+            let found = store
+                .records
+                .read::<Original>(key)
+                .await
+                .map_err(store_down)?;
+            ok(&json!(found.ok_or_else(|| ProxyError::NotFound(
+                "this original is no longer in the archive".into()
+            ))?))
         }
         (&Method::GET, _) => Err(no_such_page()),
         _ => Err(ProxyError::WrongMethod),
@@ -73,12 +112,27 @@ pub async fn handle(admin: &Admin, config: &Config, path: &[&str], head: &Parts,
 }
 
 /// The tenant that was `named`, or else the only one that knows the user.
-async fn tenant_of(admin: &Admin, config: &Config, named: String, user: &str) -> Result<Option<String>, ProxyError> {
+async fn tenant_of(
+    admin: &Admin,
+    config: &Config,
+    named: String,
+    user: &str,
+) -> Result<Option<String>, ProxyError> {
     if !named.is_empty() {
         return Ok(Some(named));
     }
-    match &admin.store.conversations.tenants_of(user).await.map_err(store_down)?[..] {
-        [] => Ok(config.user.as_ref().map(|_| PERSONAL_TENANT.into()).or(config.own_tenant.clone())),
+    match &admin
+        .store
+        .conversations
+        .tenants_of(user)
+        .await
+        .map_err(store_down)?[..]
+    {
+        [] => Ok(config
+            .user
+            .as_ref()
+            .map(|_| PERSONAL_TENANT.into())
+            .or(config.own_tenant.clone())),
         [only] => Ok(Some(only.clone())),
         several => Err(which_tenant(several)),
     }
@@ -107,7 +161,11 @@ fn status(admin: &Admin, config: &Config) -> Value {
             "observe": route.observes(), "memory": route.engine.memory, "api": if is_anthropic { "messages" } else { "chat" },
         })
     };
-    let named = config.routes.iter().flat_map(|route| &route.clients).map(|client| &*client.tenant);
+    let named = config
+        .routes
+        .iter()
+        .flat_map(|route| &route.clients)
+        .map(|client| &*client.tenant);
     json!({
         "version": env!("CARGO_PKG_VERSION"),
     "paused": admin.control.is_paused(),

@@ -18,19 +18,30 @@ use crate::state::{Owner, Store};
 pub async fn handle(admin: &Admin, owner: &Owner, path: &[&str], head: &Parts) -> Outcome {
     let (store, page) = (&admin.store, Page::of(head)?);
     let unknown = || ProxyError::NotFound("there is no such conversation".into());
-    let summary = async |id: &str| store.conversations.get(id).await.map_err(store_down)?.ok_or_else(unknown);
+    let summary = async |id: &str| {
+        store
+            .conversations
+            .get(id)
+            .await
+            .map_err(store_down)?
+            .ok_or_else(unknown)
+    };
     match (&head.method, path) {
         (&Method::GET, []) => {
-            let bad_cursor = || ProxyError::BadRequest("`after` must be the `next_after` of an earlier page".into());
-            let after =
-                parameter(&head.uri, "after").map(|text| Cursor::parse(&text).ok_or_else(bad_cursor)).transpose()?;
+            let bad_cursor = || {
+                ProxyError::BadRequest("`after` must be the `next_after` of an earlier page".into())
+            };
+            let after = parameter(&head.uri, "after")
+                .map(|text| Cursor::parse(&text).ok_or_else(bad_cursor))
+                .transpose()?;
             let summaries = store
                 .conversations
                 .list(&filter(owner, head)?, after, page.limit + 1, page.offset)
                 .await
                 .map_err(store_down)?;
             let mut answer = page.json(summaries.iter().map(|summary| json!(summary)).collect());
-            answer["next_after"] = json!((summaries.len() > page.limit).then(|| summaries[page.limit - 1].cursor()));
+            answer["next_after"] =
+                json!((summaries.len() > page.limit).then(|| summaries[page.limit - 1].cursor()));
             ok(&answer)
         }
         (&Method::GET, [id]) => ok(&json!(summary(id).await?)),
@@ -40,9 +51,20 @@ pub async fn handle(admin: &Admin, owner: &Owner, path: &[&str], head: &Parts) -
         },
         (&Method::GET, [id, "latest"]) => latest(store, &summary(id).await?).await,
         (&Method::GET, [id, "requests"]) => {
-            let show = |TurnState { messages, received, forwarded, compaction, is_observed, .. }| {
+            let show = |TurnState {
+                            messages,
+                            received,
+                            forwarded,
+                            compaction,
+                            is_observed,
+                            ..
+                        }| {
                 let cause = compaction.as_ref().filter(|cause| !cause.is_empty());
-                let (forwarded, planned) = if is_observed { (received, Some(forwarded)) } else { (forwarded, None) };
+                let (forwarded, planned) = if is_observed {
+                    (received, Some(forwarded))
+                } else {
+                    (forwarded, None)
+                };
                 json!({
                     "messages": messages, "received": received, "forwarded": forwarded, "planned": planned,
                     "compacted": compaction.is_some() && !is_observed, "cause": cause,
@@ -52,15 +74,26 @@ pub async fn handle(admin: &Admin, owner: &Owner, path: &[&str], head: &Parts) -
         }
         (&Method::GET, [id, "overviews"]) => {
             let show = |checkpoint: Checkpoint| {
-                let (text, tokens) =
-                    checkpoint.overview.as_ref().map(|overview| (&overview.text, overview.tokens)).unzip();
+                let (text, tokens) = checkpoint
+                    .overview
+                    .as_ref()
+                    .map(|overview| (&overview.text, overview.tokens))
+                    .unzip();
                 json!({"messages": checkpoint.gone.end(), "text": text, "tokens": tokens, "written": checkpoint.notes.is_some()})
             };
             page.of_records(store, id, show).await
         }
-        (&Method::GET, [id, "previews"]) => page.of_records(store, id, |preview: Preview| json!(preview)).await,
+        (&Method::GET, [id, "previews"]) => {
+            page.of_records(store, id, |preview: Preview| json!(preview))
+                .await
+        }
         (&Method::GET, [id, "recalls"]) => {
-            page.of_records(store, id, |round: HiddenRound| json!({"calls": round.calls})).await
+            page.of_records(
+                store,
+                id,
+                |round: HiddenRound| json!({"calls": round.calls}),
+            )
+            .await
         }
         (&Method::GET, _) => Err(no_such_page()),
         _ => Err(ProxyError::WrongMethod),
@@ -69,21 +102,42 @@ pub async fn handle(admin: &Admin, owner: &Owner, path: &[&str], head: &Parts) -
 
 fn filter(owner: &Owner, head: &Parts) -> Result<Filter, ProxyError> {
     let given = |name: &str| parameter(&head.uri, name).unwrap_or_default();
-    let start_of = |day: String| Some(format!("{day}T00:00Z").parse::<jiff::Timestamp>().ok()?.as_millisecond());
+    let start_of = |day: String| {
+        Some(
+            format!("{day}T00:00Z")
+                .parse::<jiff::Timestamp>()
+                .ok()?
+                .as_millisecond(),
+        )
+    };
     let day = parameter(&head.uri, "day").map(|day| {
-        start_of(day).ok_or_else(|| ProxyError::BadRequest("`day` must be a date, such as 2026-12-24".into()))
+        start_of(day).ok_or_else(|| {
+            ProxyError::BadRequest("`day` must be a date, such as 2026-12-24".into())
+        })
     });
-    Ok(Filter { owner: owner.clone(), phrase: given("q"), model: given("model"), day: day.transpose()? })
+    Ok(Filter {
+        owner: owner.clone(),
+        phrase: given("q"),
+        model: given("model"),
+        day: day.transpose()?,
+    })
 }
 
 /// The latest request as it was forwarded. A message that this does not name was whole.
 async fn latest(store: &Store, summary: &Summary) -> Outcome {
-    let shown = crate::state::shown::get(store, summary).await.map_err(store_down)?;
-    let shown =
-        shown.ok_or_else(|| ProxyError::NotFound("what its latest request showed the model is not stored".into()))?;
+    let shown = crate::state::shown::get(store, summary)
+        .await
+        .map_err(store_down)?;
+    let shown = shown.ok_or_else(|| {
+        ProxyError::NotFound("what its latest request showed the model is not stored".into())
+    })?;
     let facts = match shown.facts {
         Some(key) => {
-            let pinned = store.records.read::<PinnedFacts>(&key.to_string()).await.map_err(store_down)?;
+            let pinned = store
+                .records
+                .read::<PinnedFacts>(&key.to_string())
+                .await
+                .map_err(store_down)?;
             json!({"text": pinned.map(|facts| facts.0.text)})
         }
         None => json!(null),

@@ -33,12 +33,16 @@ pub async fn handle(
         (&Method::GET, []) => {
             let facts = store.profiles.facts(owner).await.map_err(store_down)?;
             let mut profile = Profile::default();
-            profile.facts.extend(facts.iter().map(|listed| listed.fact.clone()));
+            profile
+                .facts
+                .extend(facts.iter().map(|listed| listed.fact.clone()));
             let shown = tokio::task::block_in_place(|| reaching_the_model(config, &profile));
             let describe = |listed: &ListedFact| {
                 let mut fact = json!(listed);
-                (fact["trimmed"], fact["reaches_model"]) =
-                    (json!(listed.fact.trimmed), json!(shown.contains(&*listed.fact.id)));
+                (fact["trimmed"], fact["reaches_model"]) = (
+                    json!(listed.fact.trimmed),
+                    json!(shown.contains(&*listed.fact.id)),
+                );
                 fact
             };
             ok(&json!({"data": facts.iter().map(describe).collect::<Vec<_>>()}))
@@ -48,13 +52,14 @@ pub async fn handle(
             let fact = Some(&body)
                 .filter(|body| body.len() <= LARGEST_FACT)
                 .and_then(|body| serde_json::from_slice::<Fact>(body).ok());
-            let fact = fact
-                .filter(|fact| fact.id == *id)
-                .ok_or_else(|| ProxyError::BadRequest("the body must be the fact as it was listed".into()))?;
+            let fact = fact.filter(|fact| fact.id == *id).ok_or_else(|| {
+                ProxyError::BadRequest("the body must be the fact as it was listed".into())
+            })?;
             ok(&json!(
-                change_facts(store, origin, |profile| profile.restore(fact.clone(), &settings))
-                    .await
-                    .map_err(store_down)??
+                change_facts(store, origin, |profile| profile
+                    .restore(fact.clone(), &settings))
+                .await
+                .map_err(store_down)??
             ))
         }
         (&Method::POST, []) => {
@@ -62,24 +67,33 @@ pub async fn handle(
                 tags: identity::tags(&head.headers)?,
                 ..Fact::by_person(&text_of(admin, body).await?, Timestamp::now())
             };
-            let saved = change_facts(store, origin, |profile| profile.add(fact.clone(), &settings))
-                .await
-                .map_err(store_down)??;
+            let saved = change_facts(store, origin, |profile| {
+                profile.add(fact.clone(), &settings)
+            })
+            .await
+            .map_err(store_down)??;
             ok(&json!(saved))
         }
-        (&Method::DELETE, []) => {
-            ok(&json!({"deleted": change_facts(store, origin, |profile| profile.clear()).await.map_err(store_down)?}))
-        }
+        (&Method::DELETE, []) => ok(
+            &json!({"deleted": change_facts(store, origin, |profile| profile.clear()).await.map_err(store_down)?}),
+        ),
         (&Method::PATCH, [id]) => {
             let text = text_of(admin, body).await?;
             ok(&json!(
-                change_facts(store, origin, |profile| profile.edit(id, &text, &settings, Timestamp::now()))
-                    .await
-                    .map_err(store_down)??
+                change_facts(store, origin, |profile| profile.edit(
+                    id,
+                    &text,
+                    &settings,
+                    Timestamp::now()
+                ))
+                .await
+                .map_err(store_down)??
             ))
         }
         (&Method::DELETE, [id]) => {
-            change_facts(store, origin, |profile| profile.remove(id)).await.map_err(store_down)??;
+            change_facts(store, origin, |profile| profile.remove(id))
+                .await
+                .map_err(store_down)??;
             ok(&json!({"deleted": 1}))
         }
         (_, [] | [_]) => Err(ProxyError::WrongMethod),
@@ -91,18 +105,33 @@ pub async fn handle(
 fn reaching_the_model<'a>(config: &Config, profile: &'a Profile) -> HashSet<&'a str> {
     let mut tags: Vec<_> = profile.facts.iter().map(|fact| &fact.tags).collect();
     tags.dedup();
-    let routes = config.routes.iter().filter(|route| !route.observes()).map(|route| &route.engine);
+    let routes = config
+        .routes
+        .iter()
+        .filter(|route| !route.observes())
+        .map(|route| &route.engine);
     let shown = routes.flat_map(|settings| {
-        let room = settings.history.into_iter().chain(settings.budget).min().unwrap_or_default();
-        tags.iter().flat_map(move |tags| profile.fitting(settings.project(tags), &settings.facts, room / 4))
+        let room = settings
+            .history
+            .into_iter()
+            .chain(settings.budget)
+            .min()
+            .unwrap_or_default();
+        tags.iter().flat_map(move |tags| {
+            profile.fitting(settings.project(tags), &settings.facts, room / 4)
+        })
     });
     shown.map(|fact| &*fact.id).collect()
 }
 
 async fn text_of(admin: &Admin, body: Incoming) -> Result<String, ProxyError> {
     let body = admin.intake.read(body).await?;
-    let text = tokio::task::block_in_place(|| Object::of(&encoding_rs::UTF_8.decode(&body).0).string("text"));
-    text.ok_or_else(|| ProxyError::BadRequest(r#"the body must be JSON like {"text": "Lives in Lisbon."}"#.into()))
+    let text = tokio::task::block_in_place(|| {
+        Object::of(&encoding_rs::UTF_8.decode(&body).0).string("text")
+    });
+    text.ok_or_else(|| {
+        ProxyError::BadRequest(r#"the body must be JSON like {"text": "Lives in Lisbon."}"#.into())
+    })
 }
 
 impl From<Refused> for ProxyError {

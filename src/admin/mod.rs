@@ -40,17 +40,33 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; c
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 const ASSETS: [(&str, &str, &str); 11] = [
-    ("", "text/html; charset=utf-8", include_str!("dashboard/index.html")),
+    (
+        "",
+        "text/html; charset=utf-8",
+        include_str!("dashboard/index.html"),
+    ),
     ("app.js", SCRIPT, include_str!("dashboard/app.js")),
     ("api.js", SCRIPT, include_str!("dashboard/api.js")),
     ("address.js", SCRIPT, include_str!("dashboard/address.js")),
     ("charts.js", SCRIPT, include_str!("dashboard/charts.js")),
-    ("conversation.js", SCRIPT, include_str!("dashboard/conversation.js")),
+    (
+        "conversation.js",
+        SCRIPT,
+        include_str!("dashboard/conversation.js"),
+    ),
     ("home.js", SCRIPT, include_str!("dashboard/home.js")),
     ("people.js", SCRIPT, include_str!("dashboard/people.js")),
     ("widgets.js", SCRIPT, include_str!("dashboard/widgets.js")),
-    ("style.css", "text/css; charset=utf-8", include_str!("dashboard/style.css")),
-    ("icon.svg", "image/svg+xml", include_str!("dashboard/icon.svg")),
+    (
+        "style.css",
+        "text/css; charset=utf-8",
+        include_str!("dashboard/style.css"),
+    ),
+    (
+        "icon.svg",
+        "image/svg+xml",
+        include_str!("dashboard/icon.svg"),
+    ),
 ];
 
 type Outcome = Result<Response<Body>, ProxyError>;
@@ -68,22 +84,27 @@ pub struct Admin {
 
 pub async fn handle(admin: &Admin, config: &Config, request: Request<Incoming>) -> Response<Body> {
     let (head, body) = request.into_parts();
-    let mut response =
-        dispatch(admin, config, &head, body).await.unwrap_or_else(|error| error.into_reply(Api::Chat.endpoint()));
+    let mut response = dispatch(admin, config, &head, body)
+        .await
+        .unwrap_or_else(|error| error.into_reply(Api::Chat.endpoint()));
     let guards = [
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::CACHE_CONTROL, "no-store"),
         (header::REFERRER_POLICY, "no-referrer"),
     ];
-    response.headers_mut().extend(guards.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+        .headers_mut()
+        .extend(guards.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
 }
 
 /// Whether someone has opened weir's bare address, and not to reach an upstream.
 pub fn is_visit<B>(config: &Config, request: &Request<B>) -> bool {
-    let wants_page =
-        request.headers().get(header::ACCEPT).is_some_and(|accepted| accepted.as_bytes().starts_with(b"text/html"));
+    let wants_page = request
+        .headers()
+        .get(header::ACCEPT)
+        .is_some_and(|accepted| accepted.as_bytes().starts_with(b"text/html"));
     let is_unrouted = config.routes_for("/").next().is_none();
     request.method() == Method::GET
         && match request.uri().path() {
@@ -94,12 +115,21 @@ pub fn is_visit<B>(config: &Config, request: &Request<B>) -> bool {
 }
 
 pub fn lead_to_dashboard(uri: &hyper::Uri) -> Response<Body> {
-    redirect(StatusCode::TEMPORARY_REDIRECT, if uri.path() == "/" { "/_weir/" } else { "/_weir/icon.svg" })
+    redirect(
+        StatusCode::TEMPORARY_REDIRECT,
+        if uri.path() == "/" {
+            "/_weir/"
+        } else {
+            "/_weir/icon.svg"
+        },
+    )
 }
 
 fn redirect(status: StatusCode, location: &'static str) -> Response<Body> {
     let mut moved = reply(status, "text/plain", "");
-    moved.headers_mut().insert(header::LOCATION, HeaderValue::from_static(location));
+    moved
+        .headers_mut()
+        .insert(header::LOCATION, HeaderValue::from_static(location));
     moved
 }
 
@@ -110,8 +140,28 @@ async fn dispatch(admin: &Admin, config: &Config, head: &Parts, body: Incoming) 
     let segments: Vec<&str> = path.trim_end_matches('/').split('/').collect();
     let is_read = [Method::GET, Method::HEAD].contains(&head.method);
     match segments.as_slice() {
-        ["facts", id @ ..] => facts::handle(admin, config, &chat_owner(admin, config, head)?, id, head, body).await,
-        ["memory", id @ ..] => memory::handle(admin, config, &chat_owner(admin, config, head)?, id, head, body).await,
+        ["facts", id @ ..] => {
+            facts::handle(
+                admin,
+                config,
+                &chat_owner(admin, config, head)?,
+                id,
+                head,
+                body,
+            )
+            .await
+        }
+        ["memory", id @ ..] => {
+            memory::handle(
+                admin,
+                config,
+                &chat_owner(admin, config, head)?,
+                id,
+                head,
+                body,
+            )
+            .await
+        }
         ["users"] if head.method == Method::DELETE => {
             privacy::erase_user(admin, &chat_owner(admin, config, head)?).await
         }
@@ -122,15 +172,25 @@ async fn dispatch(admin: &Admin, config: &Config, head: &Parts, body: Incoming) 
         [area @ ("api" | "run"), rest @ ..] => {
             let token = config.admin_token.as_ref().or(admin.made_token.as_ref());
             let tokens = [token, config.run_token.as_ref().filter(|_| *area == "run")];
-            let presented =
-                credentials(&head.headers).chain(head.headers.get("x-weir-admin-token").map(HeaderValue::as_bytes));
-            if !presented.into_iter().any(|presented| tokens.iter().flatten().any(|token| token.matches(presented))) {
+            let presented = credentials(&head.headers).chain(
+                head.headers
+                    .get("x-weir-admin-token")
+                    .map(HeaderValue::as_bytes),
+            );
+            if !presented.into_iter().any(|presented| {
+                tokens
+                    .iter()
+                    .flatten()
+                    .any(|token| token.matches(presented))
+            }) {
                 return Err(ProxyError::Unauthorized(
                     "this needs the admin token, as a bearer token; `weir token` prints it",
                 ));
             }
             match (*area, rest) {
-                ("run", rest) | (_, rest @ ["pause" | "resume"]) => run::handle(admin, &head.method, rest).await,
+                ("run", rest) | (_, rest @ ["pause" | "resume"]) => {
+                    run::handle(admin, &head.method, rest).await
+                }
                 _ => api::handle(admin, config, rest, head, body).await,
             }
         }
@@ -153,10 +213,16 @@ async fn dispatch(admin: &Admin, config: &Config, head: &Parts, body: Incoming) 
         ["metrics"] => Ok(reply(
             StatusCode::OK,
             "application/openmetrics-text; version=1.0.0; charset=utf-8",
-            admin.telemetry.metrics.render(&admin.store, admin.jobs.count()),
+            admin
+                .telemetry
+                .metrics
+                .render(&admin.store, admin.jobs.count()),
         )),
         _ => {
-            let (_, content_type, text) = ASSETS.iter().find(|(name, ..)| *name == path).ok_or_else(no_such_page)?;
+            let (_, content_type, text) = ASSETS
+                .iter()
+                .find(|(name, ..)| *name == path)
+                .ok_or_else(no_such_page)?;
             Ok(reply(StatusCode::OK, content_type, *text))
         }
     }
@@ -172,19 +238,35 @@ async fn erase(admin: &Admin, scope: Scope<'_>) -> Result<u64, ProxyError> {
 
 /// The owner whose chat requests would carry these headers.
 fn app(admin: &Admin, config: &Config, head: &Parts) -> Result<Owner, ProxyError> {
-    if let Some(refusal) =
-        config.routes.iter().map(|route| identity::admit(route, head).err()).reduce(Option::and).flatten()
+    if let Some(refusal) = config
+        .routes
+        .iter()
+        .map(|route| identity::admit(route, head).err())
+        .reduce(Option::and)
+        .flatten()
     {
         return Err(refusal);
     }
-    Ok(identity::owner(config, None, admin.store.access.key(), head, None))
+    Ok(identity::owner(
+        config,
+        None,
+        admin.store.access.key(),
+        head,
+        None,
+    ))
 }
 
 /// The same, for a request that has to name a user.
 fn chat_owner(admin: &Admin, config: &Config, head: &Parts) -> Result<Owner, ProxyError> {
     let mut owner = app(admin, config, head)?;
-    owner.user = Some(user_parameter(&head.uri)).filter(|user| !user.is_empty()).unwrap_or(owner.user);
-    if owner.user.is_empty() { Err(no_user()) } else { Ok(owner) }
+    owner.user = Some(user_parameter(&head.uri))
+        .filter(|user| !user.is_empty())
+        .unwrap_or(owner.user);
+    if owner.user.is_empty() {
+        Err(no_user())
+    } else {
+        Ok(owner)
+    }
 }
 
 fn ok(value: &Value) -> Outcome {
@@ -200,6 +282,11 @@ fn no_such_page() -> ProxyError {
 }
 
 fn store_down(error: anyhow::Error) -> ProxyError {
-    tracing::warn!(error = crate::state::describe(&error), "an admin request found the store unavailable");
-    ProxyError::StoreDown("the store is unavailable, so nothing is confirmed; weir's log has the cause".into())
+    tracing::warn!(
+        error = crate::state::describe(&error),
+        "an admin request found the store unavailable"
+    );
+    ProxyError::StoreDown(
+        "the store is unavailable, so nothing is confirmed; weir's log has the cause".into(),
+    )
 }

@@ -25,7 +25,10 @@ impl Page {
                 .map(|number| number as usize)
                 .map_err(|_| ProxyError::BadRequest(format!("`{name}` must be a whole number")))
         };
-        Ok(Self { limit: number("limit", PAGE_SIZES.0 as u32)?.clamp(1, PAGE_SIZES.1), offset: number("offset", 0)? })
+        Ok(Self {
+            limit: number("limit", PAGE_SIZES.0 as u32)?.clamp(1, PAGE_SIZES.1),
+            offset: number("offset", 0)?,
+        })
     }
 
     /// `items` were asked for with one to spare, which tells whether there are more.
@@ -39,9 +42,17 @@ impl Page {
         json!({"data": items, "has_more": next_offset.is_some(), "next_offset": next_offset})
     }
 
-    pub async fn of_records<T: Record>(self, store: &Store, conversation: &str, show: impl Fn(T) -> Value) -> Outcome {
-        let records =
-            store.records.of_conversation(conversation, self.limit + 1, self.offset).await.map_err(store_down)?;
+    pub async fn of_records<T: Record>(
+        self,
+        store: &Store,
+        conversation: &str,
+        show: impl Fn(T) -> Value,
+    ) -> Outcome {
+        let records = store
+            .records
+            .of_conversation(conversation, self.limit + 1, self.offset)
+            .await
+            .map_err(store_down)?;
         let timed = |(at, record): (i64, T)| {
             let mut shown = show(record);
             shown["at"] = json!(Timestamp::from_millisecond(at).unwrap_or_default());

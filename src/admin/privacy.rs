@@ -28,38 +28,71 @@ pub async fn erase_user(admin: &Admin, owner: &Owner) -> Outcome {
 
 /// Another tenant's conversation is as unknown as one that never was.
 pub async fn erase_conversation(admin: &Admin, tenant: &str, id: &str) -> Outcome {
-    admin.store.access.flush(admin.store.access.request_deadline).await;
-    match admin.store.conversations.owner_of(id).await.map_err(store_down)? {
-        Some(owner) if owner.tenant == tenant => ok(&json!({"deleted": erase(admin, Scope::Conversation(id)).await?})),
+    admin
+        .store
+        .access
+        .flush(admin.store.access.request_deadline)
+        .await;
+    match admin
+        .store
+        .conversations
+        .owner_of(id)
+        .await
+        .map_err(store_down)?
+    {
+        Some(owner) if owner.tenant == tenant => {
+            ok(&json!({"deleted": erase(admin, Scope::Conversation(id)).await?}))
+        }
         _ => Err(ProxyError::NotFound("there is no such conversation".into())),
     }
 }
 
 /// As `weir export --user` writes it.
 pub async fn export(admin: &Admin, Owner { tenant, user }: Owner) -> Outcome {
-    let slot = EXPORTS.try_acquire().map_err(|_| ProxyError::Busy("exports"))?;
+    let slot = EXPORTS
+        .try_acquire()
+        .map_err(|_| ProxyError::Busy("exports"))?;
     let (store, (sender, mut chunks)) = (admin.store.clone(), mpsc::channel(4));
     store.access.flush(store.access.request_deadline).await;
-    store.conversations.tenants_of(&user).await.map_err(store_down)?;
-    let selection = Selection { tenant, user: user.to_string(), omits_key: true, ..Selection::default() };
+    store
+        .conversations
+        .tenants_of(&user)
+        .await
+        .map_err(store_down)?;
+    let selection = Selection {
+        tenant,
+        user: user.to_string(),
+        omits_key: true,
+        ..Selection::default()
+    };
     tokio::spawn(async move {
         let mut out = BufWriter::with_capacity(64 << 10, Sending(sender.clone()));
-        if let Err(error) = transfer::export(&store.access, &selection, &mut out).await.and_then(|_| Ok(out.flush()?)) {
-            let _ = sender.send_timeout(Err(store_down(error).into()), PATIENCE).await;
+        if let Err(error) = transfer::export(&store.access, &selection, &mut out)
+            .await
+            .and_then(|_| Ok(out.flush()?))
+        {
+            let _ = sender
+                .send_timeout(Err(store_down(error).into()), PATIENCE)
+                .await;
         }
         drop(slot);
     });
     let frames = futures_util::stream::poll_fn(move |context| chunks.poll_recv(context));
-    Ok(crate::http::reply(StatusCode::OK, "application/jsonl", "").map(|_| StreamBody::new(frames).boxed_unsync()))
+    Ok(crate::http::reply(StatusCode::OK, "application/jsonl", "")
+        .map(|_| StreamBody::new(frames).boxed_unsync()))
 }
 
 struct Sending(mpsc::Sender<Result<Frame<Bytes>, BoxError>>);
 
 impl Write for Sending {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let sending = self.0.send_timeout(Ok(Frame::data(Bytes::copy_from_slice(bytes))), PATIENCE);
-        let sent = tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(sending));
-        sent.map(|()| bytes.len()).map_err(|_| io::ErrorKind::BrokenPipe.into())
+        let sending = self
+            .0
+            .send_timeout(Ok(Frame::data(Bytes::copy_from_slice(bytes))), PATIENCE);
+        let sent =
+            tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(sending));
+        sent.map(|()| bytes.len())
+            .map_err(|_| io::ErrorKind::BrokenPipe.into())
     }
 
     fn flush(&mut self) -> io::Result<()> {

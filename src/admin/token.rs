@@ -39,7 +39,14 @@ pub fn read(config: &Config) -> Result<Secret> {
 }
 
 fn read_at(file: &Path) -> Result<Secret> {
-    let token = files::read_text(file).map_err(anyhow::Error::msg)?.trim().to_owned();
-    ensure!(!token.is_empty(), "{} is empty; delete it to have a new token made", file.display());
+    let token = files::read_text(file)
+        .map_err(anyhow::Error::msg)?
+        .trim()
+        .to_owned();
+    ensure!(
+        !token.is_empty(),
+        "{} is empty; delete it to have a new token made",
+        file.display()
+    );
     Ok(Secret::new(token))
 }

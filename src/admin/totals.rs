@@ -27,7 +27,9 @@ pub async fn grouped(store: &Store, config: &Config, head: &Parts) -> Outcome {
         Some("tenant") => Some(Grouping::Tenant),
         Some("conversation" | "user") => None,
         Some(_) => {
-            return Err(ProxyError::BadRequest("`by` must be day, route, model, tenant, user or conversation".into()));
+            return Err(ProxyError::BadRequest(
+                "`by` must be day, route, model, tenant, user or conversation".into(),
+            ));
         }
     };
     let row = |key: Option<&str>, tally: Tally| {
@@ -41,33 +43,67 @@ pub async fn grouped(store: &Store, config: &Config, head: &Parts) -> Outcome {
         routes.values().for_each(|tally| total += *tally);
         let (mut rows, rest): (Vec<Value>, _) = match by {
             Some(Grouping::Route) => (
-                routes.iter().skip(page.offset).map(|(name, tally)| row(Some(name), *tally)).collect(),
+                routes
+                    .iter()
+                    .skip(page.offset)
+                    .map(|(name, tally)| row(Some(name), *tally))
+                    .collect(),
                 Tally::default(),
             ),
             Some(by) => {
-                let groups = store.ledger.grouped(by, page.limit + 1, page.offset).await?;
-                (groups.iter().map(|(key, tally)| row(Some(key), *tally)).collect(), undated)
+                let groups = store
+                    .ledger
+                    .grouped(by, page.limit + 1, page.offset)
+                    .await?;
+                (
+                    groups
+                        .iter()
+                        .map(|(key, tally)| row(Some(key), *tally))
+                        .collect(),
+                    undated,
+                )
             }
             None if named.as_deref() == Some("user") => {
-                let users = store.conversations.by_user(page.limit + 1, page.offset).await?;
+                let users = store
+                    .conversations
+                    .by_user(page.limit + 1, page.offset)
+                    .await?;
                 let rows = users.iter().map(|user| {
                     let mut row = row(Some(&user.person), user.tally);
                     row["tenant"] = json!(user.tenant);
                     row
                 });
-                (rows.collect(), total.of_conversations() - store.conversations.total(true).await?)
+                (
+                    rows.collect(),
+                    total.of_conversations() - store.conversations.total(true).await?,
+                )
             }
             None => {
-                let groups = store.conversations.list(&Default::default(), None, page.limit + 1, page.offset).await?;
+                let groups = store
+                    .conversations
+                    .list(&Default::default(), None, page.limit + 1, page.offset)
+                    .await?;
                 let is_last = groups.len() <= page.limit;
-                let rest =
-                    if is_last { total.of_conversations() - store.conversations.total(false).await? } else { total };
-                (groups.iter().map(|summary| row(Some(&summary.id), summary.tally)).collect(), rest)
+                let rest = if is_last {
+                    total.of_conversations() - store.conversations.total(false).await?
+                } else {
+                    total
+                };
+                (
+                    groups
+                        .iter()
+                        .map(|summary| row(Some(&summary.id), summary.tally))
+                        .collect(),
+                    rest,
+                )
             }
         };
         let is_last = rows.len() <= page.limit;
         let mut answer = page.json(std::mem::take(&mut rows));
-        if let (Some(rows), true) = (answer["data"].as_array_mut(), is_last && rest != Tally::default()) {
+        if let (Some(rows), true) = (
+            answer["data"].as_array_mut(),
+            is_last && rest != Tally::default(),
+        ) {
             rows.push(row(None, rest));
         }
         answer["total"] = json!(total);
@@ -83,7 +119,14 @@ pub async fn misses(store: &Store) -> Outcome {
         row["advice"] = json!(missed.advice());
         row
     };
-    let rows: Vec<Value> = store.misses.list().await.map_err(store_down)?.iter().map(explained).collect();
+    let rows: Vec<Value> = store
+        .misses
+        .list()
+        .await
+        .map_err(store_down)?
+        .iter()
+        .map(explained)
+        .collect();
     ok(&json!({"data": rows, "has_more": false}))
 }
 
@@ -91,7 +134,11 @@ pub async fn misses(store: &Store) -> Outcome {
 pub async fn routes(store: &Store, config: &Config, page: Page) -> Outcome {
     let (totals, _) = by_route(store, config).await.map_err(store_down)?;
     let routes = config.routes.iter().skip(page.offset);
-    page.reply(routes.map(|route| savings(route, totals.get(&route.name).copied().unwrap_or_default())).collect())
+    page.reply(
+        routes
+            .map(|route| savings(route, totals.get(&route.name).copied().unwrap_or_default()))
+            .collect(),
+    )
 }
 
 /// Each route's tally, and the part of them all that format 1 counted.
@@ -99,7 +146,14 @@ async fn by_route(store: &Store, config: &Config) -> Result<(BTreeMap<String, Ta
     let mut routes: BTreeMap<String, Tally> = store.ledger.by_route().await?.into_iter().collect();
     let mut undated = Tally::default();
     for (name, totals) in store.ledger.format_1_totals().await? {
-        let tally = priced(&totals, config.routes.iter().find(|route| route.name == name).map(|route| &**route));
+        let tally = priced(
+            &totals,
+            config
+                .routes
+                .iter()
+                .find(|route| route.name == name)
+                .map(|route| &**route),
+        );
         undated += tally;
         *routes.entry(name).or_default() += tally;
     }
@@ -110,10 +164,18 @@ async fn by_route(store: &Store, config: &Config) -> Result<(BTreeMap<String, Ta
 fn priced(totals: &Format1Totals, route: Option<&Route>) -> Tally {
     use Counter::*;
     let mut tally = totals.tally;
-    match route.map(|route| route.tariff(None)).filter(|tariff| tariff.is_priced) {
+    match route
+        .map(|route| route.tariff(None))
+        .filter(|tariff| tariff.is_priced)
+    {
         Some(tariff) => {
             let cost = |input: i64, cached: i64, output: i64| {
-                tariff.cost(&expected_usage(false, input as usize, cached as usize, output as usize))
+                tariff.cost(&expected_usage(
+                    false,
+                    input as usize,
+                    cached as usize,
+                    output as usize,
+                ))
             };
             tally[CostDirect] = cost(tally[Received], totals.direct_cached, 0);
             tally[CostForwarded] = cost(tally[Forwarded], totals.forwarded_cached, 0);
@@ -121,7 +183,11 @@ fn priced(totals: &Format1Totals, route: Option<&Route>) -> Tally {
         }
         None => tally[Unpriced] = tally[Requests] + tally[OwnCalls],
     }
-    if route.is_some_and(Route::observes) { tally.observed() } else { tally }
+    if route.is_some_and(Route::observes) {
+        tally.observed()
+    } else {
+        tally
+    }
 }
 
 fn savings(route: &Route, tally: Tally) -> Value {

@@ -10,8 +10,17 @@ use super::log::{Call, Compaction, Logs, Rows, Thread, append, blocks, branches,
 use crate::model::Api;
 
 /// These open no conversation.
-const SUBCOMMANDS: [&str; 9] =
-    ["agents", "auth", "config", "doctor", "install", "mcp", "plugin", "setup-token", "update"];
+const SUBCOMMANDS: [&str; 9] = [
+    "agents",
+    "auth",
+    "config",
+    "doctor",
+    "install",
+    "mcp",
+    "plugin",
+    "setup-token",
+    "update",
+];
 
 pub static AGENT: Agent = Agent {
     command: "claude",
@@ -33,7 +42,11 @@ pub static AGENT: Agent = Agent {
             ("ide_selection", Tag::Notice),
         ],
         rule_files: &["CLAUDE"],
-        standing: &[r"Contents of \S+\.md", "Base directory for this skill:", "This session is being continued from"],
+        standing: &[
+            r"Contents of \S+\.md",
+            "Base directory for this skill:",
+            "This session is being continued from",
+        ],
         notices: &[
             r"\[Request interrupted by user[\w ]*\]",
             r"Tool loaded\.",
@@ -64,7 +77,8 @@ pub static AGENT: Agent = Agent {
         places: || vec![launch::folder("CLAUDE_CONFIG_DIR", ".claude").join("projects")],
         api: Api::Messages,
         read: |row, rows, _| {
-            (matches!(row["type"].as_str()?, "user" | "assistant") && row["message"].is_object()).then(|| threads(rows))
+            (matches!(row["type"].as_str()?, "user" | "assistant") && row["message"].is_object())
+                .then(|| threads(rows))
         },
         query: None,
     },
@@ -76,8 +90,15 @@ pub static AGENT: Agent = Agent {
                 launch.set("ENABLE_TOOL_SEARCH", "true");
             }
             let settings = status_line(launch);
-            let end = launch.arguments.iter().position(|word| word == "--").unwrap_or(launch.arguments.len());
-            launch.arguments.splice(end..end, settings.map(|settings| format!("--settings={settings}").into()));
+            let end = launch
+                .arguments
+                .iter()
+                .position(|word| word == "--")
+                .unwrap_or(launch.arguments.len());
+            launch.arguments.splice(
+                end..end,
+                settings.map(|settings| format!("--settings={settings}").into()),
+            );
             Ok(())
         },
         ..BY_VARIABLES
@@ -86,16 +107,29 @@ pub static AGENT: Agent = Agent {
 
 /// Settings that put `weir status` in the status line, unless there is none or the user has their own.
 fn status_line(launch: &Launch) -> Option<Value> {
-    let options = launch.arguments.iter().filter_map(|word| word.to_str()).take_while(|word| *word != "--");
-    let rules_it_out = |word: &str| matches!(word, "-p" | "--print") || word.starts_with("--settings");
-    let is_subcommand = launch.arguments.first().is_some_and(|word| SUBCOMMANDS.iter().any(|name| word == name));
+    let options = launch
+        .arguments
+        .iter()
+        .filter_map(|word| word.to_str())
+        .take_while(|word| *word != "--");
+    let rules_it_out =
+        |word: &str| matches!(word, "-p" | "--print") || word.starts_with("--settings");
+    let is_subcommand = launch
+        .arguments
+        .first()
+        .is_some_and(|word| SUBCOMMANDS.iter().any(|name| word == name));
     let here = std::env::current_dir().unwrap_or_default();
-    let folders =
-        here.ancestors().map(|folder| folder.join(".claude")).chain([launch::folder("CLAUDE_CONFIG_DIR", ".claude")]);
-    let mut files = folders.flat_map(|folder| ["settings.json", "settings.local.json"].map(|name| folder.join(name)));
+    let folders = here
+        .ancestors()
+        .map(|folder| folder.join(".claude"))
+        .chain([launch::folder("CLAUDE_CONFIG_DIR", ".claude")]);
+    let mut files = folders
+        .flat_map(|folder| ["settings.json", "settings.local.json"].map(|name| folder.join(name)));
     if is_subcommand
         || options.into_iter().any(rules_it_out)
-        || files.any(|file| crate::files::read_text(&file).is_ok_and(|text| text.contains("\"statusLine\"")))
+        || files.any(|file| {
+            crate::files::read_text(&file).is_ok_and(|text| text.contains("\"statusLine\""))
+        })
     {
         return None;
     }
@@ -105,23 +139,39 @@ fn status_line(launch: &Launch) -> Option<Value> {
 
 /// A subagent's rows are a side chain, in its own file or among its parent's.
 fn threads(rows: Rows<'_>) -> Vec<Thread> {
-    let (mut main, mut side_chains, mut chain_of) = (Vec::new(), Vec::<Vec<Value>>::new(), HashMap::default());
+    let (mut main, mut side_chains, mut chain_of) =
+        (Vec::new(), Vec::<Vec<Value>>::new(), HashMap::default());
     // The call for a summary is counted with the compaction in the main log.
-    let is_for_a_summary = |row: &Value| row["agentId"].as_str().is_some_and(|id| id.starts_with("acompact"));
+    let is_for_a_summary = |row: &Value| {
+        row["agentId"]
+            .as_str()
+            .is_some_and(|id| id.starts_with("acompact"))
+    };
     for row in rows.filter(|row| row["uuid"].is_string() && !is_for_a_summary(row)) {
         if row["isSidechain"] != true {
             main.push(row);
             continue;
         }
-        let names = [&row["agentId"], &row["parentUuid"], &row["logicalParentUuid"], &row["uuid"]]
-            .map(|name| name.as_str().map(str::to_owned));
-        let chain = names.iter().flatten().find_map(|name| chain_of.get(name).copied()).unwrap_or(side_chains.len());
+        let names = [
+            &row["agentId"],
+            &row["parentUuid"],
+            &row["logicalParentUuid"],
+            &row["uuid"],
+        ]
+        .map(|name| name.as_str().map(str::to_owned));
+        let chain = names
+            .iter()
+            .flatten()
+            .find_map(|name| chain_of.get(name).copied())
+            .unwrap_or(side_chains.len());
         chain_of.extend(names.into_iter().flatten().map(|name| (name, chain)));
         side_chains.resize_with(side_chains.len().max(chain + 1), Vec::new);
         side_chains[chain].push(row);
     }
     let is_prompt = |row: &Value| {
-        row["type"] == "user" && row["isMeta"] != true && row["message"]["content"][0]["type"] != "tool_result"
+        row["type"] == "user"
+            && row["isMeta"] != true
+            && row["message"]["content"][0]["type"] != "tool_result"
     };
     side_chains
         .into_iter()
@@ -144,7 +194,10 @@ fn thread(rows: &[Value]) -> Thread {
             "user" => log.add_blocks("user", content),
             "attachment" => log.add_blocks(
                 "user",
-                blocks(&row["rendered"]).iter().flat_map(|text| blocks(&text["content"])).collect(),
+                blocks(&row["rendered"])
+                    .iter()
+                    .flat_map(|text| blocks(&text["content"]))
+                    .collect(),
             ),
             // The program wrote this one itself, such as for an error.
             "assistant" if message["model"] == "<synthetic>" || content.is_empty() => {}
@@ -159,13 +212,23 @@ fn thread(rows: &[Value]) -> Thread {
                 }
                 _ => {
                     let usage = &message["usage"];
-                    let counts =
-                        ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"]
-                            .map(|key| &usage[key]);
-                    let mut call =
-                        Call::new(log.messages.len(), &message["id"], &row["timestamp"], &message["model"], counts);
+                    let counts = [
+                        "input_tokens",
+                        "cache_read_input_tokens",
+                        "cache_creation_input_tokens",
+                        "output_tokens",
+                    ]
+                    .map(|key| &usage[key]);
+                    let mut call = Call::new(
+                        log.messages.len(),
+                        &message["id"],
+                        &row["timestamp"],
+                        &message["model"],
+                        counts,
+                    );
                     call.usage.iter_mut().for_each(|known| {
-                        known.written_for_long = tokens(&usage["cache_creation"]["ephemeral_1h_input_tokens"])
+                        known.written_for_long =
+                            tokens(&usage["cache_creation"]["ephemeral_1h_input_tokens"])
                     });
                     log.calls.push(call);
                     log.add_blocks("assistant", content);

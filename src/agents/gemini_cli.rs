@@ -19,18 +19,38 @@ pub static AGENT: Agent = Agent {
     user_agent: "GeminiCLI",
     run_headers: &[],
     habits: Habits {
-        tags: &[("session_context", Tag::Setting), ("hook_context", Tag::Notice)],
+        tags: &[
+            ("session_context", Tag::Setting),
+            ("hook_context", Tag::Notice),
+        ],
         notices: &[r"Please continue\."],
         kept_tools: &["exit_plan_mode"],
-        core_tools: &["run_shell_command", "replace", "grep_search", "invoke_agent", "ask_user", "enter_plan_mode"],
+        core_tools: &[
+            "run_shell_command",
+            "replace",
+            "grep_search",
+            "invoke_agent",
+            "ask_user",
+            "enter_plan_mode",
+        ],
         declines: &[r"\[operation cancelled\] reason: user (?:denied|did not allow)"],
         ..habits::NONE
     },
-    launcher: Launcher { base_urls: |_| Ok(BaseUrls { google: Some(base_url()), ..BaseUrls::default() }), redirect },
+    launcher: Launcher {
+        base_urls: |_| {
+            Ok(BaseUrls {
+                google: Some(base_url()),
+                ..BaseUrls::default()
+            })
+        },
+        redirect,
+    },
     logs: Logs {
         places: || vec![home().join("tmp")],
         api: Api::Gemini,
-        read: |row, rows, _| (row["sessionId"].is_string() && row["projectHash"].is_string()).then(|| threads(rows)),
+        read: |row, rows, _| {
+            (row["sessionId"].is_string() && row["projectHash"].is_string()).then(|| threads(rows))
+        },
         query: None,
     },
 };
@@ -40,7 +60,9 @@ fn home() -> std::path::PathBuf {
 }
 
 fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+    std::env::var(name)
+        .ok()
+        .filter(|value| !value.trim().is_empty())
 }
 
 fn uses_vertex() -> bool {
@@ -48,8 +70,8 @@ fn uses_vertex() -> bool {
 }
 
 fn base_url() -> String {
-    let region =
-        variable("GOOGLE_CLOUD_LOCATION").filter(|region| region != "global" && variable("GOOGLE_API_KEY").is_none());
+    let region = variable("GOOGLE_CLOUD_LOCATION")
+        .filter(|region| region != "global" && variable("GOOGLE_API_KEY").is_none());
     match uses_vertex() {
         true => variable(VERTEX_URL).unwrap_or(format!(
             "https://{}aiplatform.googleapis.com",
@@ -60,11 +82,16 @@ fn base_url() -> String {
 }
 
 fn redirect(launch: &mut Launch, weir: &BaseUrls<String>) -> Result<()> {
-    launch.set(if uses_vertex() { VERTEX_URL } else { BASE_URL }, &weir.google);
+    launch.set(
+        if uses_vertex() { VERTEX_URL } else { BASE_URL },
+        &weir.google,
+    );
     // With a base URL it no longer concludes from the key how to sign in. The user's own choice stays.
-    let has_chosen =
-        crate::files::read_text(&home().join("settings.json")).is_ok_and(|own| own.contains("selectedType"));
-    let uses_key = variable("GEMINI_API_KEY").is_some() && variable("GOOGLE_GENAI_USE_GCA").is_none() && !uses_vertex();
+    let has_chosen = crate::files::read_text(&home().join("settings.json"))
+        .is_ok_and(|own| own.contains("selectedType"));
+    let uses_key = variable("GEMINI_API_KEY").is_some()
+        && variable("GOOGLE_GENAI_USE_GCA").is_none()
+        && !uses_vertex();
     if uses_key && !has_chosen {
         launch.set("GEMINI_CLI_AUTH_OVERRIDE", "gemini-api-key");
     }
@@ -80,14 +107,18 @@ struct Records {
 
 impl Records {
     fn place(&self, id: &Value) -> Option<usize> {
-        self.places
-            .get(id.as_str()?)
-            .copied()
-            .filter(|place| self.list.get(*place).is_some_and(|known| known["id"] == *id))
+        self.places.get(id.as_str()?).copied().filter(|place| {
+            self.list
+                .get(*place)
+                .is_some_and(|known| known["id"] == *id)
+        })
     }
 
     fn put(&mut self, record: &Value) {
-        match (self.place(&record["id"]), record["id"].as_str().filter(|_| record["type"].is_string())) {
+        match (
+            self.place(&record["id"]),
+            record["id"].as_str().filter(|_| record["type"].is_string()),
+        ) {
             (_, None) => {}
             (Some(place), _) => self.list[place] = record.clone(),
             (None, Some(id)) => {
@@ -103,14 +134,26 @@ impl Records {
 
     fn patch(&mut self, patch: &Value) {
         for update in items(&patch["updates"]) {
-            let Some(place) = self.place(&update["id"]) else { continue };
+            let Some(place) = self.place(&update["id"]) else {
+                continue;
+            };
             let record = &mut self.list[place];
-            update.get("content").inspect(|content| record["content"] = (*content).clone());
-            let calls = record["toolCalls"].as_array_mut().into_iter().flatten().filter(|call| call.is_object());
-            calls.zip(items(&update["toolCalls"])).for_each(|(call, new)| call["result"] = new["result"].clone());
+            update
+                .get("content")
+                .inspect(|content| record["content"] = (*content).clone());
+            let calls = record["toolCalls"]
+                .as_array_mut()
+                .into_iter()
+                .flatten()
+                .filter(|call| call.is_object());
+            calls
+                .zip(items(&update["toolCalls"]))
+                .for_each(|(call, new)| call["result"] = new["result"].clone());
         }
         for id in items(&patch["removeIds"]) {
-            self.place(id).into_iter().for_each(|place| self.list[place] = Value::Null);
+            self.place(id)
+                .into_iter()
+                .for_each(|place| self.list[place] = Value::Null);
         }
     }
 }
@@ -127,27 +170,52 @@ fn threads(rows: Rows<'_>) -> Vec<Thread> {
     for row in rows {
         let replaces_all = row["$set"]["messages"].is_array();
         if written.place(&row["$rewindTo"]).is_some() {
-            leave(&mut threads, || Thread { compactions: compactions.clone(), ..thread(&written.list) });
-            [&mut written, &mut edited].into_iter().for_each(|records| records.rewind(&row["$rewindTo"]));
-            let length = if compactions.is_empty() { 0 } else { thread(&written.list).messages.len() };
+            leave(&mut threads, || Thread {
+                compactions: compactions.clone(),
+                ..thread(&written.list)
+            });
+            [&mut written, &mut edited]
+                .into_iter()
+                .for_each(|records| records.rewind(&row["$rewindTo"]));
+            let length = if compactions.is_empty() {
+                0
+            } else {
+                thread(&written.list).messages.len()
+            };
             compactions.retain(|compaction| compaction.at <= length);
         } else if replaces_all && written.list.is_empty() {
             for record in items(&row["$set"]["messages"]) {
-                [&mut written, &mut edited].into_iter().for_each(|records| records.put(record));
+                [&mut written, &mut edited]
+                    .into_iter()
+                    .for_each(|records| records.put(record));
             }
         } else if (replaces_all || row["$patch"].is_object()) && compactions.len() < MOST_EDITS {
             if replaces_all {
                 edited = Records::default();
-                items(&row["$set"]["messages"]).iter().for_each(|record| edited.put(record));
+                items(&row["$set"]["messages"])
+                    .iter()
+                    .for_each(|record| edited.put(record));
             }
             edited.patch(&row["$patch"]);
-            let (at, replacement) = (thread(&written.list).messages.len(), thread(&edited.list).messages);
-            compactions.push(Compaction { at, replacement, summary: String::new() });
+            let (at, replacement) = (
+                thread(&written.list).messages.len(),
+                thread(&edited.list).messages,
+            );
+            compactions.push(Compaction {
+                at,
+                replacement,
+                summary: String::new(),
+            });
         } else {
-            [&mut written, &mut edited].into_iter().for_each(|records| records.put(&row));
+            [&mut written, &mut edited]
+                .into_iter()
+                .for_each(|records| records.put(&row));
         }
     }
-    threads.push(Thread { compactions, ..thread(&written.list) });
+    threads.push(Thread {
+        compactions,
+        ..thread(&written.list)
+    });
     threads
 }
 
@@ -155,18 +223,30 @@ fn thread(records: &[Value]) -> Thread {
     let mut log = Thread::default();
     let parts = |content: &Value| match content {
         Value::String(text) if !text.is_empty() => vec![json!({"text": text})],
-        other => items(other).iter().filter(|part| part.is_object()).cloned().collect(),
+        other => items(other)
+            .iter()
+            .filter(|part| part.is_object())
+            .cloned()
+            .collect(),
     };
     for record in records {
         let mut own = parts(&record["content"]);
         // A call's record has its result, which comes again as a user's.
         own.retain(|part| {
-            part["functionResponse"].is_null() && part["functionCall"].is_null() && part["thought"] != true
+            part["functionResponse"].is_null()
+                && part["functionCall"].is_null()
+                && part["thought"] != true
         });
         let calls = items(&record["toolCalls"]);
-        own.extend(calls.iter().map(|call| json!({"functionCall": {"name": call["name"], "args": call["args"]}})));
+        own.extend(
+            calls
+                .iter()
+                .map(|call| json!({"functionCall": {"name": call["name"], "args": call["args"]}})),
+        );
         match record["type"].as_str() {
-            Some("user") if !own.is_empty() => log.messages.push(json!({"role": "user", "parts": own})),
+            Some("user") if !own.is_empty() => {
+                log.messages.push(json!({"role": "user", "parts": own}))
+            }
             Some("gemini") if !own.is_empty() => {
                 let count = |name: &str| tokens(&record["tokens"][name]);
                 let counts = [
@@ -184,8 +264,13 @@ fn thread(records: &[Value]) -> Thread {
                     counts.each_ref(),
                 ));
                 log.messages.push(json!({"role": "model", "parts": own}));
-                let results: Vec<Value> = calls.iter().flat_map(|call| parts(&call["result"])).collect();
-                log.messages.extend((!results.is_empty()).then(|| json!({"role": "user", "parts": results})));
+                let results: Vec<Value> = calls
+                    .iter()
+                    .flat_map(|call| parts(&call["result"]))
+                    .collect();
+                log.messages.extend(
+                    (!results.is_empty()).then(|| json!({"role": "user", "parts": results})),
+                );
             }
             _ => {}
         }

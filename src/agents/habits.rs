@@ -54,7 +54,12 @@ pub const NONE: Habits = Habits {
     rule_files: &[],
     standing: &[],
     notices: &[],
-    reminders: Reminders { before_words: &[], after_words: &[], standing: &[], modes: &[] },
+    reminders: Reminders {
+        before_words: &[],
+        after_words: &[],
+        standing: &[],
+        modes: &[],
+    },
     kept_tools: &[],
     core_tools: &[],
     question_tools: &[],
@@ -64,9 +69,18 @@ pub const NONE: Habits = Habits {
 
 /// Conventions that many clients share.
 pub static COMMON: Habits = Habits {
-    tags: &[("environment_details", Tag::Notice), ("system_reminder", Tag::Reminder)],
+    tags: &[
+        ("environment_details", Tag::Notice),
+        ("system_reminder", Tag::Reminder),
+    ],
     rule_files: &["AGENTS", "GEMINI", "SKILL"],
-    kept_tools: &["skill", "*_skill", "todo_write", "write_todos", "update_todo_list"],
+    kept_tools: &[
+        "skill",
+        "*_skill",
+        "todo_write",
+        "write_todos",
+        "update_todo_list",
+    ],
     core_tools: &[
         "bash",
         "shell",
@@ -103,7 +117,10 @@ pub static COMMON: Habits = Habits {
     observations: &[
         (r"observation ?\d*:", r"(?m)^\W*(?:Action|Thought) ?\d*\W*:"),
         ("<(?:returncode|output)>", "```"),
-        ("<(?:tool_response|tool_result|function_results|observation)>", r#"<\w[^>]*>|\{""#),
+        (
+            "<(?:tool_response|tool_result|function_results|observation)>",
+            r#"<\w[^>]*>|\{""#,
+        ),
         (r"\[\w+[^\]\n]*\] Result:", r"<\w+>"),
     ],
     ..NONE

@@ -59,8 +59,17 @@ impl Launch {
 
 impl BaseUrls<Option<String>> {
     pub fn of_variables() -> Self {
-        let given = |variable: &str| std::env::var(variable).ok().filter(|url| !url.trim().is_empty());
-        Self { openai: given(OPENAI_VARIABLE), anthropic: given(ANTHROPIC_VARIABLE), chatgpt: None, google: None }
+        let given = |variable: &str| {
+            std::env::var(variable)
+                .ok()
+                .filter(|url| !url.trim().is_empty())
+        };
+        Self {
+            openai: given(OPENAI_VARIABLE),
+            anthropic: given(ANTHROPIC_VARIABLE),
+            chatgpt: None,
+            google: None,
+        }
     }
 }
 
@@ -73,14 +82,25 @@ impl BaseUrls<String> {
 
 /// The folder that `variable` names, or else the `usual` one at home.
 pub(super) fn folder(variable: &str, usual: &str) -> PathBuf {
-    let named = std::env::var_os(variable).filter(|folder| !folder.is_empty()).map(PathBuf::from);
-    let (named, home) = (named.unwrap_or(Path::new("~").join(usual)), dirs::home_dir().unwrap_or_default());
-    named.strip_prefix("~").map_or(named.clone(), |rest| home.join(rest))
+    let named = std::env::var_os(variable)
+        .filter(|folder| !folder.is_empty())
+        .map(PathBuf::from);
+    let (named, home) = (
+        named.unwrap_or(Path::new("~").join(usual)),
+        dirs::home_dir().unwrap_or_default(),
+    );
+    named
+        .strip_prefix("~")
+        .map_or(named.clone(), |rest| home.join(rest))
 }
 
 /// An agent's settings. A file that weir cannot parse matters only if it mentions `key`.
 pub(super) fn settings<F: Format>(file: &Path, key: &str) -> Result<Figment> {
-    let text = if file.exists() { crate::files::read_text(file).map_err(anyhow::Error::msg)? } else { String::new() };
+    let text = if file.exists() {
+        crate::files::read_text(file).map_err(anyhow::Error::msg)?
+    } else {
+        String::new()
+    };
     let settings = Figment::from(F::string(&text));
     // A parser's message may quote a key.
     ensure!(

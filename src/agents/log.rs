@@ -74,24 +74,41 @@ pub fn read(text: &str, siblings: Siblings<'_>) -> Option<Log> {
     let by_row = |row: Value| {
         super::KNOWN.into_iter().find_map(|agent| {
             let threads = (agent.logs.read)(&row, &mut rows(text), siblings)?;
-            Some(Log { agent: agent.command, api: agent.logs.api, threads, damaged_lines: 0 })
+            Some(Log {
+                agent: agent.command,
+                api: agent.logs.api,
+                threads,
+                damaged_lines: 0,
+            })
         })
     };
     let log = rows(text).take(64).find_map(by_row)?;
     let lines = text.lines().filter(|line| !line.trim().is_empty());
     Some(Log {
-        damaged_lines: lines.rev().skip(1).filter(|line| crate::json::Object::parse(line).is_none()).count(),
+        damaged_lines: lines
+            .rev()
+            .skip(1)
+            .filter(|line| crate::json::Object::parse(line).is_none())
+            .count(),
         ..log
     })
 }
 
 pub(super) fn rows(text: &str) -> impl Iterator<Item = Value> {
-    text.lines().filter_map(crate::json::value).filter(Value::is_object)
+    text.lines()
+        .filter_map(crate::json::value)
+        .filter(Value::is_object)
 }
 
 impl Call {
     /// `usage` has the input that was not cached, cache reads, cache writes, and the output.
-    pub(super) fn new(at: usize, id: &Value, time: &Value, model: &Value, usage: [&Value; 4]) -> Self {
+    pub(super) fn new(
+        at: usize,
+        id: &Value,
+        time: &Value,
+        model: &Value,
+        usage: [&Value; 4],
+    ) -> Self {
         let [uncached, cached, written, output] = usage.map(tokens);
         let usage = Usage {
             input: uncached + cached + written,
@@ -101,7 +118,14 @@ impl Call {
             tells_of_cache: usage[1].is_number(),
             ..Usage::default()
         };
-        let in_words = || Some(time.as_str()?.parse::<jiff::Timestamp>().ok()?.as_millisecond());
+        let in_words = || {
+            Some(
+                time.as_str()?
+                    .parse::<jiff::Timestamp>()
+                    .ok()?
+                    .as_millisecond(),
+            )
+        };
         Self {
             at,
             id: id.as_str().map(|id| Digest::of([id])),
@@ -115,8 +139,15 @@ impl Call {
 impl Thread {
     /// For Messages, where the results of one reply's calls share a message.
     pub(super) fn add_blocks(&mut self, role: &str, blocks: Vec<Value>) {
-        let is_open = self.compactions.last().is_none_or(|compaction| compaction.at < self.messages.len());
-        match self.messages.last_mut().filter(|last| last["role"] == role && is_open) {
+        let is_open = self
+            .compactions
+            .last()
+            .is_none_or(|compaction| compaction.at < self.messages.len());
+        match self
+            .messages
+            .last_mut()
+            .filter(|last| last["role"] == role && is_open)
+        {
             Some(last) => append(last, blocks),
             None if blocks.is_empty() => {}
             None => self.messages.push(json!({"role": role, "content": blocks})),
@@ -138,7 +169,10 @@ pub(super) fn blocks(content: &Value) -> Vec<Value> {
 }
 
 pub(super) fn text_of(content: &Value) -> String {
-    blocks(content).iter().filter_map(|block| block["text"].as_str()).collect()
+    blocks(content)
+        .iter()
+        .filter_map(|block| block["text"].as_str())
+        .collect()
 }
 
 pub(super) fn tokens(count: &Value) -> Tokens {
@@ -152,16 +186,20 @@ pub(super) fn branches(
     is_prompt: fn(&Value) -> bool,
     read: fn(&[Value]) -> Thread,
 ) -> Vec<Thread> {
-    let (mut kept, mut places, mut threads): (Vec<Value>, HashMap<String, usize>, Vec<Thread>) = Default::default();
+    let (mut kept, mut places, mut threads): (Vec<Value>, HashMap<String, usize>, Vec<Thread>) =
+        Default::default();
     for row in rows {
         let place_of = |name: &Value| {
-            places.get(name.as_str()?).copied().filter(|place| kept.get(*place).is_some_and(|known| known[id] == *name))
+            places
+                .get(name.as_str()?)
+                .copied()
+                .filter(|place| kept.get(*place).is_some_and(|known| known[id] == *name))
         };
         if place_of(&row[id]).is_some() {
             continue;
         }
-        if let Some(place) =
-            place_of(&row[parent]).filter(|place| is_prompt(&row) && kept[place + 1..].iter().any(is_prompt))
+        if let Some(place) = place_of(&row[parent])
+            .filter(|place| is_prompt(&row) && kept[place + 1..].iter().any(is_prompt))
         {
             leave(&mut threads, || read(&kept));
             kept.truncate(place + 1);

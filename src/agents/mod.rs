@@ -15,7 +15,13 @@ use std::path::Path;
 use habits::Habits;
 use launch::Launcher;
 
-pub static KNOWN: [&Agent; 5] = [&claude_code::AGENT, &codex::AGENT, &gemini_cli::AGENT, &opencode::AGENT, &pi::AGENT];
+pub static KNOWN: [&Agent; 5] = [
+    &claude_code::AGENT,
+    &codex::AGENT,
+    &gemini_cli::AGENT,
+    &opencode::AGENT,
+    &pi::AGENT,
+];
 
 pub struct Agent {
     pub command: &'static str,
@@ -30,9 +36,16 @@ pub struct Agent {
 
 /// Those of every agent, and those that many share.
 pub fn all_habits() -> impl Iterator<Item = &'static Habits> {
-    KNOWN.into_iter().map(|agent| &agent.habits).chain([&habits::COMMON])
+    KNOWN
+        .into_iter()
+        .map(|agent| &agent.habits)
+        .chain([&habits::COMMON])
 }
 
 pub fn by_command(program: &OsStr) -> Option<&'static Agent> {
-    KNOWN.into_iter().find(|agent| Path::new(program).file_stem().is_some_and(|name| name == agent.command))
+    KNOWN.into_iter().find(|agent| {
+        Path::new(program)
+            .file_stem()
+            .is_some_and(|name| name == agent.command)
+    })
 }

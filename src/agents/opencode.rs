@@ -21,7 +21,15 @@ pub static AGENT: Agent = Agent {
     run_headers: &["x-parent-session-id", "x-session-affinity"],
     habits: Habits {
         kept_tools: &["todowrite"],
-        core_tools: &["patch", "batch", "codesearch", "lsp", "todoread", "plan_enter", "plan_exit"],
+        core_tools: &[
+            "patch",
+            "batch",
+            "codesearch",
+            "lsp",
+            "todoread",
+            "plan_enter",
+            "plan_exit",
+        ],
         question_tools: &["question"],
         declines: &["the user rejected permission to use this specific tool call"],
         ..habits::NONE
@@ -49,7 +57,9 @@ pub static AGENT: Agent = Agent {
 
 fn threads(rows: Rows<'_>) -> Vec<Thread> {
     let rows: Vec<Value> = rows.collect();
-    rows.chunk_by(|a, b| a["opencode_run"] == b["opencode_run"]).map(thread).collect()
+    rows.chunk_by(|a, b| a["opencode_run"] == b["opencode_run"])
+        .map(thread)
+        .collect()
 }
 
 /// Each message of the assistant is one request, and holds its tools' results too.
@@ -58,8 +68,9 @@ fn thread(rows: &[Value]) -> Thread {
     for row in rows {
         let (message, parts) = (&row["message"], blocks(&row["parts"]));
         let of_type = |kind: &'static str| parts.iter().filter(move |part| part["type"] == kind);
-        let texts: Vec<Value> =
-            of_type("text").filter_map(|part| Some(json!({"type": "text", "text": part["text"].as_str()?}))).collect();
+        let texts: Vec<Value> = of_type("text")
+            .filter_map(|part| Some(json!({"type": "text", "text": part["text"].as_str()?})))
+            .collect();
         if message["role"] == "user" {
             log.add_blocks("user", texts);
         } else if message["summary"] == true {
@@ -72,7 +83,12 @@ fn thread(rows: &[Value]) -> Thread {
         } else if !texts.is_empty() || of_type("tool").next().is_some() {
             let usage = &message["tokens"];
             let output = json!(tokens(&usage["output"]) + tokens(&usage["reasoning"]));
-            let counts = [&usage["input"], &usage["cache"]["read"], &usage["cache"]["write"], &output];
+            let counts = [
+                &usage["input"],
+                &usage["cache"]["read"],
+                &usage["cache"]["write"],
+                &output,
+            ];
             log.calls.push(Call::new(
                 log.messages.len(),
                 &row["id"],

@@ -27,13 +27,23 @@ pub struct CheckArgs {
 
 pub async fn run(options: &CheckArgs) -> Result<()> {
     let sources = options.settings.sources();
-    let config = load_with_routes(&Sources { file: options.file.clone().or(sources.file), ..sources })?;
+    let config = load_with_routes(&Sources {
+        file: options.file.clone().or(sources.file),
+        ..sources
+    })?;
     tls::roots(config.ca_file.as_deref())?;
     config.tls()?;
     if let Some(model) = options.model.as_deref().filter(|_| options.live) {
         return super::live::run(&config, model).await;
     }
-    let store = if Store::new(&config.store_settings(), true)?.access.is_shared() { "PostgreSQL" } else { "SQLite" };
+    let store = if Store::new(&config.store_settings(), true)?
+        .access
+        .is_shared()
+    {
+        "PostgreSQL"
+    } else {
+        "SQLite"
+    };
     let mut out = std::io::stdout().lock();
     writeln!(
         out,
@@ -42,30 +52,63 @@ pub async fn run(options: &CheckArgs) -> Result<()> {
         config.data_dir().display()
     )?;
     for (index, route) in config.routes.iter().enumerate() {
-        let models = if route.models.is_empty() { "any model".into() } else { route.models.join(", ") };
-        writeln!(out, "\n{}. {}/… ({models}) -> {}", index + 1, route.path, route.upstream)?;
+        let models = if route.models.is_empty() {
+            "any model".into()
+        } else {
+            route.models.join(", ")
+        };
+        writeln!(
+            out,
+            "\n{}. {}/… ({models}) -> {}",
+            index + 1,
+            route.path,
+            route.upstream
+        )?;
         let traits = [
             Some(route.allowance()),
-            route.engine.window.map(|window| format!("window {}", grouped(window))),
+            route
+                .engine
+                .window
+                .map(|window| format!("window {}", grouped(window))),
             Some(format!("overview {}", route.overview().name())),
-            route.writer.model.as_ref().map(|model| format!("written by {model}")),
+            route
+                .writer
+                .model
+                .as_ref()
+                .map(|model| format!("written by {model}")),
             route.engine.learns_facts.then(|| "learns facts".into()),
             route.engine.memory.then(|| "remembers across chats".into()),
-            route.embedder.as_ref().map(|embedder| format!("embeddings by {}", embedder.model())),
+            route
+                .embedder
+                .as_ref()
+                .map(|embedder| format!("embeddings by {}", embedder.model())),
             route.keeps_warm().then(|| "keeps the cache warm".into()),
-            route.holdout.map(|share| format!("holds out {:.0}%", share.0 * 100.0)),
+            route
+                .holdout
+                .map(|share| format!("holds out {:.0}%", share.0 * 100.0)),
             route.observes().then(|| "only observes".into()),
             (!route.engine.recall.enabled).then(|| "no recall".into()),
             (!route.archive).then(|| "no archive".into()),
-            route.api_key.as_ref().map(|_| "holds the upstream's key".into()),
-            (!route.clients.is_empty()).then(|| format!("admits {}", counted(route.clients.len(), "client key"))),
+            route
+                .api_key
+                .as_ref()
+                .map(|_| "holds the upstream's key".into()),
+            (!route.clients.is_empty())
+                .then(|| format!("admits {}", counted(route.clients.len(), "client key"))),
         ];
-        writeln!(out, "   {}", traits.into_iter().flatten().collect::<Vec<_>>().join("; "))?;
+        writeln!(
+            out,
+            "   {}",
+            traits.into_iter().flatten().collect::<Vec<_>>().join("; ")
+        )?;
         if config.routes[..index]
             .iter()
             .any(|earlier| earlier.models.is_empty() && earlier.rest_of(&route.path).is_some())
         {
-            writeln!(out, "   Never used: an earlier route takes all of its requests.")?;
+            writeln!(
+                out,
+                "   Never used: an earlier route takes all of its requests."
+            )?;
         }
     }
     Ok(())

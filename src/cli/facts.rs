@@ -42,32 +42,48 @@ enum Action {
 }
 
 pub async fn run(options: FactsArgs) -> Result<()> {
-    let (config, store, owner) = options.whose.open(matches!(options.action, Action::List { .. })).await?;
-    let (origin, settings, mut out) = (Origin::of(&owner), config.fact_settings(), std::io::stdout());
+    let (config, store, owner) = options
+        .whose
+        .open(matches!(options.action, Action::List { .. }))
+        .await?;
+    let (origin, settings, mut out) = (
+        Origin::of(&owner),
+        config.fact_settings(),
+        std::io::stdout(),
+    );
     let saved: Saved = match options.action {
         Action::List { json } => {
             let facts = store.profiles.facts(&owner).await?;
             return Ok(if json {
                 writeln!(out, "{:#}", serde_json::json!({"data": facts}))
             } else {
-                facts.iter().try_for_each(|listed| writeln!(out, "{}", line(&listed.fact)))
+                facts
+                    .iter()
+                    .try_for_each(|listed| writeln!(out, "{}", line(&listed.fact)))
             }?);
         }
         Action::Add { text } => {
             change_facts(&store, &origin, |profile| {
-                profile.add(Fact::by_person(&text.join(" "), Timestamp::now()), &settings)
+                profile.add(
+                    Fact::by_person(&text.join(" "), Timestamp::now()),
+                    &settings,
+                )
             })
             .await??
         }
         Action::Edit { id, text } => {
-            change_facts(&store, &origin, |profile| profile.edit(&id, &text.join(" "), &settings, Timestamp::now()))
-                .await??
+            change_facts(&store, &origin, |profile| {
+                profile.edit(&id, &text.join(" "), &settings, Timestamp::now())
+            })
+            .await??
         }
         Action::Remove { id } => {
             return Ok(writeln!(
                 out,
                 "Removed: {}",
-                change_facts(&store, &origin, |profile| profile.remove(&id)).await??.text
+                change_facts(&store, &origin, |profile| profile.remove(&id))
+                    .await??
+                    .text
             )?);
         }
     };
@@ -81,7 +97,11 @@ fn line(fact: &Fact) -> String {
     crate::text::printable(&format!(
         "{}  {}  {}",
         fact.id,
-        if fact.author == Author::Person { "person" } else { "model " },
+        if fact.author == Author::Person {
+            "person"
+        } else {
+            "model "
+        },
         fact.text
     ))
 }

@@ -49,13 +49,25 @@ struct Answer {
 }
 
 pub async fn run(config: &Config, model: &str) -> Result<()> {
-    let route = config.routes.iter().find(|route| route.serves(model)).context("no route serves that model")?;
-    let provider =
-        route.host_provider().or(Provider::of_model(model).filter(|_| route.is_for(Provider::Anthropic) == Some(true)));
-    let api = if provider == Some(Provider::Anthropic) { Api::Messages } else { Api::Chat };
+    let route = config
+        .routes
+        .iter()
+        .find(|route| route.serves(model))
+        .context("no route serves that model")?;
+    let provider = route
+        .host_provider()
+        .or(Provider::of_model(model).filter(|_| route.is_for(Provider::Anthropic) == Some(true)));
+    let api = if provider == Some(Provider::Anthropic) {
+        Api::Messages
+    } else {
+        Api::Chat
+    };
     let (tariff, mut out) = (route.tariff(Some(model)), std::io::stdout());
     let most = match tariff.is_priced {
-        true => dollars(MOST_CALLS as f64 * tariff.cost(&expected_usage(false, MOST_INPUT, 0, OUTPUT)) as f64 / DOLLAR),
+        true => dollars(
+            MOST_CALLS as f64 * tariff.cost(&expected_usage(false, MOST_INPUT, 0, OUTPUT)) as f64
+                / DOLLAR,
+        ),
         false => format!("{} tokens", grouped(MOST_CALLS * (MOST_INPUT + OUTPUT))),
     };
     writeln!(
@@ -65,10 +77,19 @@ pub async fn run(config: &Config, model: &str) -> Result<()> {
         route.upstream
     )?;
     let mut rehearsed = route.for_rehearsal(Some(Allowance::History(HISTORY)), false);
-    (rehearsed.engine.writes_notes, rehearsed.engine.recall.rounds, rehearsed.cache_markers) =
-        (false, HIDDEN_ROUNDS, true);
+    (
+        rehearsed.engine.writes_notes,
+        rehearsed.engine.recall.rounds,
+        rehearsed.cache_markers,
+    ) = (false, HIDDEN_ROUNDS, true);
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-    let uri = format!("http://{}{}{}", listener.local_addr()?, route.path, api.path()).parse()?;
+    let uri = format!(
+        "http://{}{}{}",
+        listener.local_addr()?,
+        route.path,
+        api.path()
+    )
+    .parse()?;
     let target = Target::new(uri, headers(route, api)?);
     let app = App::start(config.with_only(rehearsed), None).await?;
     tokio::spawn(server::run(app.clone(), listener, std::future::pending()));
@@ -86,7 +107,10 @@ pub async fn run(config: &Config, model: &str) -> Result<()> {
     writeln!(
         out,
         "Accepted: a first request{}.",
-        first.usage.map(|usage| format!(" of {} tokens", grouped(usage.input))).unwrap_or_default()
+        first
+            .usage
+            .map(|usage| format!(" of {} tokens", grouped(usage.input)))
+            .unwrap_or_default()
     )?;
     // A server with one model answers to any name.
     let [asked, answered] = [model, &first.model].map(|name| name.to_lowercase().replace('.', "-"));
@@ -105,7 +129,8 @@ pub async fn run(config: &Config, model: &str) -> Result<()> {
         "weir did not compact the history; the model's window may be too small"
     );
     writeln!(out, "Accepted: a compacted history.")?;
-    let question = "Call weir_search with the query \"crate 7\", and then tell me the seal number of crate 7.";
+    let question =
+        "Call weir_search with the query \"crate 7\", and then tell me the seal number of crate 7.";
     let last = probe.ask(question).await?;
     let total = app.telemetry().total();
     match total[Counter::HiddenRounds] {
@@ -119,7 +144,12 @@ pub async fn run(config: &Config, model: &str) -> Result<()> {
             counted(rounds as usize, "hidden round")
         )?,
     }
-    writeln!(out, "{}\n{}", caching([second.usage, last.usage], probe.rules), billing(total))?;
+    writeln!(
+        out,
+        "{}\n{}",
+        caching([second.usage, last.usage], probe.rules),
+        billing(total)
+    )?;
     Ok(())
 }
 
@@ -130,12 +160,16 @@ fn headers(route: &Route, api: Api) -> Result<HeaderMap> {
         Some(Provider::OpenAi) => Some("OPENAI_API_KEY"),
         _ => None,
     };
-    let key = ["WEIR_KEY"]
-        .into_iter()
-        .chain(own)
-        .find_map(|name| std::env::var(name).ok().filter(|key| !key.trim().is_empty()));
-    let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(crate::http::JSON))]);
-    let value = |text: String| HeaderValue::try_from(text).context("the key holds a character that no header can");
+    let key = ["WEIR_KEY"].into_iter().chain(own).find_map(|name| {
+        std::env::var(name)
+            .ok()
+            .filter(|key| !key.trim().is_empty())
+    });
+    let mut headers =
+        HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(crate::http::JSON))]);
+    let value = |text: String| {
+        HeaderValue::try_from(text).context("the key holds a character that no header can")
+    };
     match (key, api) {
         (Some(key), Api::Messages) => headers.insert("x-api-key", value(key.trim().into())?),
         (Some(key), _) => headers.insert(AUTHORIZATION, value(format!("Bearer {}", key.trim()))?),
@@ -161,7 +195,12 @@ impl Probe {
 
     fn body(&self) -> Value {
         let rules: String = (0..self.rules)
-            .map(|shelf| format!("Shelf {shelf} of the warehouse is counted on day {} of the month.\n", shelf % 28 + 1))
+            .map(|shelf| {
+                format!(
+                    "Shelf {shelf} of the warehouse is counted on day {} of the month.\n",
+                    shelf % 28 + 1
+                )
+            })
             .collect();
         let system = format!("You keep a warehouse's ledger. Answer in a few words.\n{rules}");
         match self.api {
@@ -174,8 +213,10 @@ impl Probe {
                 } else {
                     "max_tokens"
                 };
-                let messages: Vec<Value> =
-                    [json!({"role": "system", "content": system})].into_iter().chain(self.messages.clone()).collect();
+                let messages: Vec<Value> = [json!({"role": "system", "content": system})]
+                    .into_iter()
+                    .chain(self.messages.clone())
+                    .collect();
                 json!({"model": self.model, limit: OUTPUT, "messages": messages})
             }
         }
@@ -184,8 +225,15 @@ impl Probe {
     async fn ask(&mut self, text: &str) -> Result<Answer> {
         self.messages.push(json!({"role": "user", "content": text}));
         loop {
-            let mut response = self.client.post(&self.target, self.body().to_string().into()).await?;
-            let answer = response.body_mut().whole(LONGEST_ANSWER).await?.unwrap_or_default();
+            let mut response = self
+                .client
+                .post(&self.target, self.body().to_string().into())
+                .await?;
+            let answer = response
+                .body_mut()
+                .whole(LONGEST_ANSWER)
+                .await?
+                .unwrap_or_default();
             let (status, answer) = (response.status(), String::from_utf8_lossy(&answer));
             let actions = response
                 .headers()
@@ -193,8 +241,8 @@ impl Probe {
                 .and_then(|value| value.to_str().ok())
                 .unwrap_or_default()
                 .to_owned();
-            let is_too_large =
-                actions.contains("over-budget") || matches!(refusal::read(status, &answer), Some(Refusal::Overflow(_)));
+            let is_too_large = actions.contains("over-budget")
+                || matches!(refusal::read(status, &answer), Some(Refusal::Overflow(_)));
             if is_too_large && self.rules > FEW_RULES {
                 self.rules = FEW_RULES;
                 continue;
@@ -204,15 +252,25 @@ impl Probe {
             }
             let turn = reply::read_turn(self.api, &answer)
                 .context("the upstream's answer is no reply of a model; check its base URL")?;
-            self.messages.push(json!({"role": "assistant", "content": "Ok."}));
-            return Ok(Answer { usage: turn.usage, model: crate::json::Object::of(&answer).text("model"), actions });
+            self.messages
+                .push(json!({"role": "assistant", "content": "Ok."}));
+            return Ok(Answer {
+                usage: turn.usage,
+                model: crate::json::Object::of(&answer).text("model"),
+                actions,
+            });
         }
     }
 
     /// The upstream's own words are left out where they may quote the key.
     fn cause(&self, status: StatusCode, answer: &str) -> String {
-        let (words, model) = (one_line(&refusal::describe(answer).1, 300), one_line(&self.model, 80));
-        let has_key = ["authorization", "x-api-key"].iter().any(|name| self.target.headers.contains_key(*name));
+        let (words, model) = (
+            one_line(&refusal::describe(answer).1, 300),
+            one_line(&self.model, 80),
+        );
+        let has_key = ["authorization", "x-api-key"]
+            .iter()
+            .any(|name| self.target.headers.contains_key(*name));
         match status.as_u16() {
             401 | 403 if has_key => format!("the upstream refused the key ({status}); put a valid one in WEIR_KEY"),
             401 | 403 => format!("the upstream wants a key ({status}); put it in WEIR_KEY"),
@@ -227,7 +285,10 @@ impl Probe {
 
 /// From the usage of the requests that repeated the one before them.
 fn caching(repeats: [Option<Usage>; 2], rules: usize) -> String {
-    let best = repeats.into_iter().flatten().max_by_key(|usage| (usage.cached, usage.tells_of_cache));
+    let best = repeats
+        .into_iter()
+        .flatten()
+        .max_by_key(|usage| (usage.cached, usage.tells_of_cache));
     match best {
         None => "Cache: unknown, since the upstream reports no usage. weir's figures will be estimates.".into(),
         Some(usage) if usage.cached > 0 => format!(
@@ -251,7 +312,8 @@ fn caching(repeats: [Option<Usage>; 2], rules: usize) -> String {
 
 fn billing(total: Tally) -> String {
     let usage = total.billed_usage();
-    let [new, read, written, output] = [usage.uncached(), usage.cached, usage.written, usage.output].map(grouped);
+    let [new, read, written, output] =
+        [usage.uncached(), usage.cached, usage.written, usage.output].map(grouped);
     let price = if total.has_price() {
         format!(" That is {}.", dollars(total.dollars(Counter::BilledCost)))
     } else {

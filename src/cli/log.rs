@@ -27,12 +27,19 @@ impl Write for Batched {
 }
 
 pub fn start(format: LogFormat) -> WorkerGuard {
-    let (writer, guard) =
-        NonBlockingBuilder::default().buffered_lines_limit(MOST_LINES).finish(Batched(BufWriter::new(io::stderr())));
-    let level = std::env::var("WEIR_LOG").ok().and_then(|level| level.trim().parse().ok()).unwrap_or(LevelFilter::INFO);
+    let (writer, guard) = NonBlockingBuilder::default()
+        .buffered_lines_limit(MOST_LINES)
+        .finish(Batched(BufWriter::new(io::stderr())));
+    let level = std::env::var("WEIR_LOG")
+        .ok()
+        .and_then(|level| level.trim().parse().ok())
+        .unwrap_or(LevelFilter::INFO);
     // Only weir's own lines: a library's debug output may hold headers or rows.
     let filter = EnvFilter::new(format!("weir_proxy={level}"));
-    let subscriber = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(writer);
+    let subscriber = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_target(false)
+        .with_writer(writer);
     match format {
         LogFormat::Text => subscriber.init(),
         LogFormat::Json => subscriber.json().flatten_event(true).init(),

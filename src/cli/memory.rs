@@ -59,14 +59,21 @@ struct Listing {
 }
 
 pub async fn run(options: MemoryArgs) -> Result<()> {
-    let is_read_only = !matches!(options.action, Action::Delete { .. } | Action::Import { .. });
+    let is_read_only = !matches!(
+        options.action,
+        Action::Delete { .. } | Action::Import { .. }
+    );
     let ((_, store, owner), mut out) = (options.whose.open(is_read_only).await?, std::io::stdout());
     let (query, listing) = match options.action {
         Action::List(listing) => (None, listing),
         Action::Search { words, listing } => (Some(words.join(" ")), listing),
         Action::Import { export } => return import(&store, &owner, &export).await,
         Action::Delete { ids, all } => {
-            let mut deleted = if all { erase(&store, Scope::Passages(&owner, None)).await? } else { 0 };
+            let mut deleted = if all {
+                erase(&store, Scope::Passages(&owner, None)).await?
+            } else {
+                0
+            };
             for id in ids {
                 ensure!(
                     erase(&store, Scope::Passages(&owner, Some(id))).await? > 0,
@@ -74,12 +81,21 @@ pub async fn run(options: MemoryArgs) -> Result<()> {
                 );
                 deleted += 1;
             }
-            return Ok(writeln!(out, "Deleted {}.", counted(deleted as usize, "passage"))?);
+            return Ok(writeln!(
+                out,
+                "Deleted {}.",
+                counted(deleted as usize, "passage")
+            )?);
         }
     };
     let mut passages = match &query {
         Some(words) => store.passages.matching(&owner, words).await?,
-        None => store.passages.list(&owner, listing.limit as usize + 1, 0).await?,
+        None => {
+            store
+                .passages
+                .list(&owner, listing.limit as usize + 1, 0)
+                .await?
+        }
     };
     if passages.len() > listing.limit as usize {
         passages.truncate(listing.limit as usize);
@@ -93,7 +109,14 @@ pub async fn run(options: MemoryArgs) -> Result<()> {
         )?);
     }
     for passage in passages {
-        let who = one_line(if passage.speaker.is_empty() { passage.voice.name() } else { &passage.speaker }, 64);
+        let who = one_line(
+            if passage.speaker.is_empty() {
+                passage.voice.name()
+            } else {
+                &passage.speaker
+            },
+            64,
+        );
         writeln!(
             out,
             "{}  {}  {who}: {}",
@@ -106,17 +129,30 @@ pub async fn run(options: MemoryArgs) -> Result<()> {
 }
 
 async fn import(store: &Store, owner: &Owner, export: &Path) -> Result<()> {
-    let chats = super::chat_exports::read(export).with_context(|| format!("cannot import {}", export.display()))?;
+    let chats = super::chat_exports::read(export)
+        .with_context(|| format!("cannot import {}", export.display()))?;
     let (total, mut count, mut added) = (chats.len(), 0, 0);
-    for body in indicatif::ProgressBar::new(total as u64).wrap_iter(chats.into_iter()).flatten() {
+    for body in indicatif::ProgressBar::new(total as u64)
+        .wrap_iter(chats.into_iter())
+        .flatten()
+    {
         if let Ok(chat) = PastChat::read(store, owner, Tags::default(), body.into()) {
             (count, added) = (count + 1, added + chat.store(store, owner).await?);
         }
     }
     let mut out = std::io::stdout();
-    writeln!(out, "Read {}, and added {}.", counted(count, "chat"), counted(added as usize, "passage"))?;
+    writeln!(
+        out,
+        "Read {}, and added {}.",
+        counted(count, "chat"),
+        counted(added as usize, "passage")
+    )?;
     if count < total {
-        writeln!(out, "Left out {} that could not be read.", counted(total - count, "chat"))?;
+        writeln!(
+            out,
+            "Left out {} that could not be read.",
+            counted(total - count, "chat")
+        )?;
     }
     Ok(())
 }

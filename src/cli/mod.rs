@@ -149,17 +149,27 @@ struct SettingFlags {
 
 impl Place {
     fn sources(&self, flags: impl IntoIterator<Item = (&'static str, Option<String>)>) -> Sources {
-        let own = [("data_dir", self.data_dir.clone()), ("store", self.store.clone())];
+        let own = [
+            ("data_dir", self.data_dir.clone()),
+            ("store", self.store.clone()),
+        ];
         Sources {
             file: self.config.clone(),
-            flags: own.into_iter().chain(flags).filter_map(|(key, value)| Some((key, value?))).collect(),
+            flags: own
+                .into_iter()
+                .chain(flags)
+                .filter_map(|(key, value)| Some((key, value?)))
+                .collect(),
             ..Sources::default()
         }
     }
 
     /// For commands that only open the store, and so need no upstream's key.
     fn load(&self) -> Result<Config> {
-        config::load(&Sources { tolerates_missing_keys: true, ..self.sources([]) })
+        config::load(&Sources {
+            tolerates_missing_keys: true,
+            ..self.sources([])
+        })
     }
 }
 
@@ -204,7 +214,10 @@ pub fn run() -> ExitCode {
         let _ = writeln!(
             std::io::stderr(),
             "weir: an internal fault at {}",
-            panic.location().map(ToString::to_string).unwrap_or_default()
+            panic
+                .location()
+                .map(ToString::to_string)
+                .unwrap_or_default()
         );
     }));
     let outcome = tokio::runtime::Builder::new_multi_thread()
@@ -236,8 +249,13 @@ pub fn run() -> ExitCode {
 
 async fn dispatch(command: Command) -> Result<()> {
     // `serve` has a log for these, and the last two read no variables.
-    if !matches!(command, Command::Serve(_) | Command::Demo(_) | Command::Replay(_)) {
-        config::ignored_variables().iter().for_each(|warning| eprintln!("weir: {warning}"));
+    if !matches!(
+        command,
+        Command::Serve(_) | Command::Demo(_) | Command::Replay(_)
+    ) {
+        config::ignored_variables()
+            .iter()
+            .for_each(|warning| eprintln!("weir: {warning}"));
     }
     match command {
         Command::Run(options) => run::run(options).await,
@@ -256,8 +274,15 @@ async fn dispatch(command: Command) -> Result<()> {
         Command::Import(options) => transfer::import(options).await,
         Command::Token { create, place } => {
             let config = place.load()?;
-            let stored = if create { token::read_or_make } else { token::read };
-            let token = config.admin_token.clone().map_or_else(|| stored(&config), Ok)?;
+            let stored = if create {
+                token::read_or_make
+            } else {
+                token::read
+            };
+            let token = config
+                .admin_token
+                .clone()
+                .map_or_else(|| stored(&config), Ok)?;
             Ok(writeln!(std::io::stdout(), "{}", token.expose())?)
         }
     }

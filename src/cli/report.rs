@@ -21,10 +21,22 @@ pub struct ReportArgs {
 
 pub async fn run(options: ReportArgs) -> Result<()> {
     let store = open_store(&options.place.load()?, true).await?;
-    ensure!(store.access.format() >= 3, "an older weir wrote this store, and kept no bill; run this one on it first");
+    ensure!(
+        store.access.format() >= 3,
+        "an older weir wrote this store, and kept no bill; run this one on it first"
+    );
     let mut total = Tally::default();
-    store.ledger.by_route().await?.into_iter().for_each(|(_, tally)| total += tally);
-    let (misses, trial, mut out) = (store.misses.list().await?, store.conversations.trial().await?, std::io::stdout());
+    store
+        .ledger
+        .by_route()
+        .await?
+        .into_iter()
+        .for_each(|(_, tally)| total += tally);
+    let (misses, trial, mut out) = (
+        store.misses.list().await?,
+        store.conversations.trial().await?,
+        std::io::stdout(),
+    );
     if options.json {
         let tools = store.tools.by_route().await?;
         return Ok(writeln!(
@@ -37,7 +49,8 @@ pub async fn run(options: ReportArgs) -> Result<()> {
         return Ok(writeln!(out, "No request has come through weir yet.")?);
     }
     let usage = total.billed_usage();
-    let [new, read, written, output] = [usage.uncached(), usage.cached, usage.written, usage.output].map(grouped);
+    let [new, read, written, output] =
+        [usage.uncached(), usage.cached, usage.written, usage.output].map(grouped);
     writeln!(
         out,
         "{}\nThe provider reported {new} tokens of new input, {read} read from its cache, {written} written to it, and {output} of output.",
@@ -55,20 +68,45 @@ pub async fn run(options: ReportArgs) -> Result<()> {
         } else {
             format!("{} tokens", grouped(missed.tokens as usize))
         };
-        let place =
-            if missed.place.is_empty() { String::new() } else { format!(" The latest differed at {}.", missed.place) };
-        writeln!(out, "  {cost} in {}. {}{place}", counted(missed.requests as usize, "request"), missed.advice())?;
+        let place = if missed.place.is_empty() {
+            String::new()
+        } else {
+            format!(" The latest differed at {}.", missed.place)
+        };
+        writeln!(
+            out,
+            "  {cost} in {}. {}{place}",
+            counted(missed.requests as usize, "request"),
+            missed.advice()
+        )?;
     }
     if trial.with_weir.conversations + trial.held_out.conversations == 0 {
-        return Ok(writeln!(out, "\nTo measure the saving instead of estimating it, start weir with --holdout 50%.")?);
+        return Ok(writeln!(
+            out,
+            "\nTo measure the saving instead of estimating it, start weir with --holdout 50%."
+        )?);
     }
     writeln!(out, "\nThe trial: {}", trial.summary)?;
     for (name, ratio, figures) in [
-        ("Requests", trial.requests, [trial.with_weir.requests, trial.held_out.requests]),
-        ("Errors", trial.errors, [trial.with_weir.errors, trial.held_out.errors]),
+        (
+            "Requests",
+            trial.requests,
+            [trial.with_weir.requests, trial.held_out.requests],
+        ),
+        (
+            "Errors",
+            trial.errors,
+            [trial.with_weir.errors, trial.held_out.errors],
+        ),
     ] {
-        let each = ratio.map(|ratio| format!(" A conversation with weir has {ratio} as many.")).unwrap_or_default();
-        writeln!(out, "{name}: {} with weir, and {} without.{each}", figures[0], figures[1])?;
+        let each = ratio
+            .map(|ratio| format!(" A conversation with weir has {ratio} as many."))
+            .unwrap_or_default();
+        writeln!(
+            out,
+            "{name}: {} with weir, and {} without.{each}",
+            figures[0], figures[1]
+        )?;
     }
     Ok(())
 }
@@ -76,9 +114,16 @@ pub async fn run(options: ReportArgs) -> Result<()> {
 /// What was billed, and what weir saved or lost by estimate, in sentences.
 pub fn saving(total: Tally) -> Vec<String> {
     let count = |number: i64| grouped(number.unsigned_abs() as usize);
-    let (requests, is_observed) = (counted(total[Counter::Requests] as usize, "request"), total[Counter::Observed] > 0);
+    let (requests, is_observed) = (
+        counted(total[Counter::Requests] as usize, "request"),
+        total[Counter::Observed] > 0,
+    );
     let (verbs, tokens, saved) = match is_observed {
-        false => (["saved", "lost", "added"], total.tokens_saved(), total.dollars_saved()),
+        false => (
+            ["saved", "lost", "added"],
+            total.tokens_saved(),
+            total.dollars_saved(),
+        ),
         true => (
             ["would have saved", "would have lost", "would have added"],
             total[Counter::WouldSaveTokens],
@@ -89,9 +134,16 @@ pub fn saving(total: Tally) -> Vec<String> {
         let change = if tokens < 0 {
             format!("{} {} tokens to", verbs[2], count(tokens))
         } else {
-            format!("{} {} of {} input tokens in", verbs[0], count(tokens), count(total[Counter::Received]))
+            format!(
+                "{} {} of {} input tokens in",
+                verbs[0],
+                count(tokens),
+                count(total[Counter::Received])
+            )
         };
-        return vec![format!("weir {change} {requests}. The model has no known price; give one with --price.")];
+        return vec![format!(
+            "weir {change} {requests}. The model has no known price; give one with --price."
+        )];
     }
     let billed = total.dollars(Counter::BilledCost);
     let guessed = match total[Counter::GuessedCalls] {
@@ -102,11 +154,19 @@ pub fn saving(total: Tally) -> Vec<String> {
             counted(calls as usize, "call")
         ),
     };
-    let share = saved.abs() / (billed + total.dollars_saved()).max(saved.abs()).max(f64::MIN_POSITIVE) * 100.0;
+    let share = saved.abs()
+        / (billed + total.dollars_saved())
+            .max(saved.abs())
+            .max(f64::MIN_POSITIVE)
+        * 100.0;
     let own = total.dollars(Counter::CostOwn);
     let outcome = match total[Counter::Compactions] + total[Counter::WouldCompact] {
         _ if saved >= 0.0 => {
-            format!("{} {} ({share:.0}%) against the client alone, net of its own calls.", verbs[0], dollars(saved))
+            format!(
+                "{} {} ({share:.0}%) against the client alone, net of its own calls.",
+                verbs[0],
+                dollars(saved)
+            )
         }
         0 if own < -saved / 2.0 => format!(
             "{} {} ({share:.0}%) on what it adds to each request: nothing was long enough to cut.",
@@ -122,7 +182,10 @@ pub fn saving(total: Tally) -> Vec<String> {
         ),
     };
     vec![
-        format!("{} billed for {requests}, at API prices.{guessed}", dollars(billed)),
+        format!(
+            "{} billed for {requests}, at API prices.{guessed}",
+            dollars(billed)
+        ),
         format!("By estimate, weir {outcome}"),
     ]
 }

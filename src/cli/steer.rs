@@ -68,29 +68,57 @@ impl Run {
     async fn ask(&self, method: Method, verb: &str, patience: Duration) -> Result<String> {
         let asking = async {
             let stream = tokio::net::TcpStream::connect(self.address).await?;
-            let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+            let (mut sender, connection) =
+                hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
             tokio::spawn(connection);
-            let request = hyper::Request::builder().method(method).uri(format!("/_weir/run/{verb}"));
-            let request = request.header("host", "localhost").header("x-weir-admin-token", &self.token);
-            let body =
-                sender.send_request(request.body(Empty::<bytes::Bytes>::new())?).await?.collect().await?.to_bytes();
+            let request = hyper::Request::builder()
+                .method(method)
+                .uri(format!("/_weir/run/{verb}"));
+            let request = request
+                .header("host", "localhost")
+                .header("x-weir-admin-token", &self.token);
+            let body = sender
+                .send_request(request.body(Empty::<bytes::Bytes>::new())?)
+                .await?
+                .collect()
+                .await?
+                .to_bytes();
             let answer: Value = serde_json::from_slice(&body)?;
-            let problem =
-                || answer["error"]["message"].as_str().unwrap_or_default().trim_start_matches("weir: ").to_owned();
-            answer["text"].as_str().map(str::to_owned).with_context(problem)
+            let problem = || {
+                answer["error"]["message"]
+                    .as_str()
+                    .unwrap_or_default()
+                    .trim_start_matches("weir: ")
+                    .to_owned()
+            };
+            answer["text"]
+                .as_str()
+                .map(str::to_owned)
+                .with_context(problem)
         };
-        tokio::time::timeout(patience, asking).await.context("that run does not answer; it may be stopped")?
+        tokio::time::timeout(patience, asking)
+            .await
+            .context("that run does not answer; it may be stopped")?
     }
 }
 
 /// The runs that answer, each with its status.
 async fn running(config: &Config) -> Vec<(Run, String)> {
     let mut runs = Vec::new();
-    for file in std::fs::read_dir(folder(config)).into_iter().flatten().flatten().map(|entry| entry.path()) {
-        let Some(run) = Run::read(&file) else { continue };
+    for file in std::fs::read_dir(folder(config))
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+    {
+        let Some(run) = Run::read(&file) else {
+            continue;
+        };
         match run.ask(Method::GET, "status", LISTING_PATIENCE).await {
             Ok(status) => runs.push((run, status)),
-            Err(error) if error.is::<tokio::time::error::Elapsed>() => runs.push((run, "stopped".into())),
+            Err(error) if error.is::<tokio::time::error::Elapsed>() => {
+                runs.push((run, "stopped".into()))
+            }
             Err(error)
                 if error
                     .downcast_ref::<std::io::Error>()
@@ -107,7 +135,11 @@ async fn running(config: &Config) -> Vec<(Run, String)> {
 pub async fn run(options: SteerArgs, method: Method, verb: &str) -> Result<()> {
     let run = match options.run.filter(|named| !named.as_os_str().is_empty()) {
         Some(named) => {
-            let file = if named.is_absolute() { named } else { folder(&options.place.load()?).join(named) };
+            let file = if named.is_absolute() {
+                named
+            } else {
+                folder(&options.place.load()?).join(named)
+            };
             Run::read(&file).context("that run has ended")?
         }
         None => {

@@ -55,7 +55,11 @@ pub async fn export(options: Export) -> Result<()> {
         "there is no store to export; pass the --config, --data-dir or --store that weir runs with"
     );
     let store = whose::open_store(&config, true).await?;
-    let filters = [options.tenant, options.user.map(|user| user.to_string()), options.conversation];
+    let filters = [
+        options.tenant,
+        options.user.map(|user| user.to_string()),
+        options.conversation,
+    ];
     ensure!(
         filters.iter().flatten().all(|filter| !filter.is_empty()),
         "an empty name would export everything; leave the flag out for that"
@@ -65,13 +69,25 @@ pub async fn export(options: Export) -> Result<()> {
     if tenant.is_empty() && conversation.is_empty() && !user.is_empty() {
         tenant = whose::sole_tenant(&store, &user).await?.unwrap_or_default();
     }
-    let mut out: BufWriter<Box<dyn Write>> = BufWriter::new(match options.file.filter(|file| file != "-") {
-        Some(file) => {
-            Box::new(files::create_private(&file).with_context(|| format!("cannot create {}", file.display()))?)
-        }
-        None => Box::new(std::io::stdout()),
-    });
-    let rows = transfer::export(&store.access, &Selection { tenant, user, conversation, omits_key }, &mut out).await?;
+    let mut out: BufWriter<Box<dyn Write>> =
+        BufWriter::new(match options.file.filter(|file| file != "-") {
+            Some(file) => Box::new(
+                files::create_private(&file)
+                    .with_context(|| format!("cannot create {}", file.display()))?,
+            ),
+            None => Box::new(std::io::stdout()),
+        });
+    let rows = transfer::export(
+        &store.access,
+        &Selection {
+            tenant,
+            user,
+            conversation,
+            omits_key,
+        },
+        &mut out,
+    )
+    .await?;
     out.flush()?;
     eprintln!("Exported {}.", counted(rows, "row"));
     Ok(())
@@ -81,15 +97,24 @@ pub async fn import(options: Import) -> Result<()> {
     // The file is read twice, and a pipe only once. The copy has no name, so it cannot be left behind.
     let (config, mut copy) = (options.place.load()?, tempfile::tempfile()?);
     let file = options.file.filter(|file| file != "-");
-    let name = file.as_ref().map_or("standard input".into(), |file| file.display().to_string());
+    let name = file
+        .as_ref()
+        .map_or("standard input".into(), |file| file.display().to_string());
     match &file {
         Some(file) => File::open(file).and_then(|mut input| std::io::copy(&mut input, &mut copy)),
         None => std::io::copy(&mut std::io::stdin(), &mut copy),
     }
     .with_context(|| format!("cannot read {name}"))?;
     let store = whose::open_store(&config, false).await?;
-    let of_key = options.key.map(|key| identity::tenant(&config, store.access.key(), vec![key.trim().as_bytes()]));
-    let rows = transfer::import(&store, &copy, options.tenant.or(of_key)).await.context(name)?;
-    eprintln!("Imported {}. Restart any weir that was already running on this store.", counted(rows, "row"));
+    let of_key = options
+        .key
+        .map(|key| identity::tenant(&config, store.access.key(), vec![key.trim().as_bytes()]));
+    let rows = transfer::import(&store, &copy, options.tenant.or(of_key))
+        .await
+        .context(name)?;
+    eprintln!(
+        "Imported {}. Restart any weir that was already running on this store.",
+        counted(rows, "row")
+    );
     Ok(())
 }

@@ -26,7 +26,10 @@ pub struct Whose {
 impl Whose {
     pub async fn open(self, is_read_only: bool) -> Result<(Config, Store, Owner)> {
         let config = self.place.load()?;
-        let user = self.user.or(config.user.clone()).filter(|user| !user.is_empty());
+        let user = self
+            .user
+            .or(config.user.clone())
+            .filter(|user| !user.is_empty());
         let user = user.context("name the user with --user")?;
         let store = open_store(&config, is_read_only).await?;
         let tenant = match self
@@ -47,7 +50,10 @@ impl Whose {
 
 pub async fn open_store(config: &Config, is_read_only: bool) -> Result<Store> {
     let store = Store::connected(&config.store_settings(), is_read_only).await?;
-    store.access.upgrade_notice().inspect(|notice| eprintln!("weir: {notice}"));
+    store
+        .access
+        .upgrade_notice()
+        .inspect(|notice| eprintln!("weir: {notice}"));
     Ok(store)
 }
 
@@ -57,7 +63,10 @@ pub async fn sole_tenant(store: &Store, user: &str) -> Result<Option<String>> {
         [] => Ok(None),
         [only] => Ok(Some(only.clone())),
         several => {
-            bail!("the tenants {} each know a user of that name; choose one with --tenant", several.join(" and "))
+            bail!(
+                "the tenants {} each know a user of that name; choose one with --tenant",
+                several.join(" and ")
+            )
         }
     }
 }

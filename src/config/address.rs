@@ -23,8 +23,15 @@ impl FromStr for Listen {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let typed = text.trim().to_lowercase();
-        let address = typed.trim_start_matches("http://").trim_end_matches('/').replace("localhost", "127.0.0.1");
-        let port_alone = || address.parse().map(|port: u16| (Ipv4Addr::LOCALHOST, port).into());
+        let address = typed
+            .trim_start_matches("http://")
+            .trim_end_matches('/')
+            .replace("localhost", "127.0.0.1");
+        let port_alone = || {
+            address
+                .parse()
+                .map(|port: u16| (Ipv4Addr::LOCALHOST, port).into())
+        };
         address.parse().or_else(|_| port_alone()).map(Self).map_err(|_| {
             format!("`{text}` is not an address with a port; write it like \"127.0.0.1:8484\", or \"0.0.0.0:8484\" for all addresses")
         })
@@ -45,7 +52,11 @@ impl Upstream {
     }
 
     pub fn host(&self) -> &str {
-        self.origin.split(':').nth(1).unwrap_or_default().trim_start_matches('/')
+        self.origin
+            .split(':')
+            .nth(1)
+            .unwrap_or_default()
+            .trim_start_matches('/')
     }
 
     pub fn has_path(&self) -> bool {
@@ -54,15 +65,40 @@ impl Upstream {
 
     /// The URL of an endpoint, whether or not this one names it already.
     pub fn ending_in(&self, endpoint: &str) -> Option<Uri> {
-        self.join(if self.path.ends_with(endpoint) { "" } else { endpoint }, None)
+        self.join(
+            if self.path.ends_with(endpoint) {
+                ""
+            } else {
+                endpoint
+            },
+            None,
+        )
     }
 
     pub fn join(&self, rest: &str, query: Option<&str>) -> Option<Uri> {
         let theirs = query.unwrap_or_default();
-        let is_overridden = |own: &str| theirs.split('&').any(|pair| pair.split('=').next() == own.split('=').next());
+        let is_overridden = |own: &str| {
+            theirs
+                .split('&')
+                .any(|pair| pair.split('=').next() == own.split('=').next())
+        };
         let ours = self.query.split('&').filter(|own| !is_overridden(own));
-        let query = ours.chain([theirs]).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("&");
-        Uri::try_from([&*self.origin, &self.path, rest, if query.is_empty() { "" } else { "?" }, &query].concat()).ok()
+        let query = ours
+            .chain([theirs])
+            .filter(|part| !part.is_empty())
+            .collect::<Vec<_>>()
+            .join("&");
+        Uri::try_from(
+            [
+                &*self.origin,
+                &self.path,
+                rest,
+                if query.is_empty() { "" } else { "?" },
+                &query,
+            ]
+            .concat(),
+        )
+        .ok()
     }
 }
 
@@ -71,14 +107,26 @@ impl FromStr for Upstream {
 
     fn from_str(text: &str) -> Result<Self, String> {
         if text.contains('@') {
-            return Err("the URL holds a credential; leave it out and set `api_key_env` on the route".into());
+            return Err(
+                "the URL holds a credential; leave it out and set `api_key_env` on the route"
+                    .into(),
+            );
         }
-        let invalid = || format!("`{text}` is not an http or https URL; write it like \"https://api.openai.com/v1\"");
-        let url =
-            url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(invalid)?;
+        let invalid = || {
+            format!(
+                "`{text}` is not an http or https URL; write it like \"https://api.openai.com/v1\""
+            )
+        };
+        let url = url::Url::parse(text)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"))
+            .ok_or_else(invalid)?;
         let path = url.path().trim_end_matches('/');
         if let Some(endpoint) = Endpoint::of(path) {
-            return Err(format!("`{text}` names an endpoint, not a base URL; leave out `/{}`", endpoint.name()));
+            return Err(format!(
+                "`{text}` names an endpoint, not a base URL; leave out `/{}`",
+                endpoint.name()
+            ));
         }
         Ok(Self {
             origin: url.origin().ascii_serialization(),

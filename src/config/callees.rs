@@ -60,18 +60,25 @@ pub struct Aws {
 
 impl Aws {
     /// The fault's key is within `aws`.
-    pub(super) fn signer(&self, host: &str, needs_credentials: bool) -> Result<Signer, (&'static str, &'static str)> {
-        let in_host =
-            crate::text::pattern!(r"\.([a-z]{2}(?:-[a-z]+)+-[0-9])\.").captures(host).map(|found| found[1].to_owned());
-        let region = self
-            .region
-            .clone()
-            .or(in_host)
-            .ok_or(("aws.region", "the upstream's host names none; write it like \"us-east-1\""))?;
-        let command =
-            shlex::split(&self.credentials_command).ok_or(("aws.credentials_command", "a quote is not closed"))?;
+    pub(super) fn signer(
+        &self,
+        host: &str,
+        needs_credentials: bool,
+    ) -> Result<Signer, (&'static str, &'static str)> {
+        let in_host = crate::text::pattern!(r"\.([a-z]{2}(?:-[a-z]+)+-[0-9])\.")
+            .captures(host)
+            .map(|found| found[1].to_owned());
+        let region = self.region.clone().or(in_host).ok_or((
+            "aws.region",
+            "the upstream's host names none; write it like \"us-east-1\"",
+        ))?;
+        let command = shlex::split(&self.credentials_command)
+            .ok_or(("aws.credentials_command", "a quote is not closed"))?;
         if needs_credentials && command.is_empty() && aws::in_variables().is_none() {
-            return Err(("aws", "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or give `aws.credentials_command`"));
+            return Err((
+                "aws",
+                "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or give `aws.credentials_command`",
+            ));
         }
         Ok(Signer::new(region.to_lowercase(), command))
     }
@@ -94,7 +101,14 @@ pub struct Embeddings {
 impl Default for Embeddings {
     fn default() -> Self {
         let wait = Span(std::time::Duration::from_millis(400));
-        Self { folder: None, upstream: None, model: None, api_key_env: None, api_key_file: None, wait }
+        Self {
+            folder: None,
+            upstream: None,
+            model: None,
+            api_key_env: None,
+            api_key_file: None,
+            wait,
+        }
     }
 }
 
@@ -104,15 +118,24 @@ impl Embeddings {
     }
 
     /// `beside` is the folder of the config.
-    pub(super) fn embedder(&self, api_key: Option<Secret>, beside: &Path, data_dir: &Path) -> Option<Embedder> {
+    pub(super) fn embedder(
+        &self,
+        api_key: Option<Secret>,
+        beside: &Path,
+        data_dir: &Path,
+    ) -> Option<Embedder> {
         match (&self.folder, &self.upstream, &self.model) {
-            (Some(folder), None, _) => Some(Embedder::Local(LocalModel::in_folder(beside.join(folder)))),
+            (Some(folder), None, _) => {
+                Some(Embedder::Local(LocalModel::in_folder(beside.join(folder))))
+            }
             (None, None, Some(model)) if model.eq_ignore_ascii_case("local") => {
                 Some(Embedder::Local(LocalModel::usual(data_dir)))
             }
-            (None, Some(upstream), Some(model)) => {
-                Some(Embedder::Server { uri: upstream.ending_in("/embeddings")?, model: model.clone(), api_key })
-            }
+            (None, Some(upstream), Some(model)) => Some(Embedder::Server {
+                uri: upstream.ending_in("/embeddings")?,
+                model: model.clone(),
+                api_key,
+            }),
             _ => None,
         }
     }

@@ -129,7 +129,9 @@ impl Default for Limits {
 
 impl Config {
     pub fn data_dir(&self) -> PathBuf {
-        self.data_dir.clone().unwrap_or_else(|| dirs::data_local_dir().unwrap_or_default().join("weir"))
+        self.data_dir
+            .clone()
+            .unwrap_or_else(|| dirs::data_local_dir().unwrap_or_default().join("weir"))
     }
 
     pub fn store_settings(&self) -> state::StoreSettings {
@@ -144,11 +146,20 @@ impl Config {
 
     /// The listener's, if it has any.
     pub fn tls(&self) -> anyhow::Result<Option<rustls::ServerConfig>> {
-        self.tls_cert.clone().zip(self.tls_key.clone()).map(|files| crate::tls::server_config(files.into())).transpose()
+        self.tls_cert
+            .clone()
+            .zip(self.tls_key.clone())
+            .map(|files| crate::tls::server_config(files.into()))
+            .transpose()
     }
 
     pub fn upstream_settings(&self) -> upstream::ClientSettings {
-        let Limits { connect_time, reply_time, stream_idle, .. } = self.limits;
+        let Limits {
+            connect_time,
+            reply_time,
+            stream_idle,
+            ..
+        } = self.limits;
         upstream::ClientSettings {
             ca_file: self.ca_file.clone(),
             connect_time: connect_time.0,
@@ -159,11 +170,19 @@ impl Config {
 
     /// The limits on facts that people write: the most generous of any route.
     pub fn fact_settings(&self) -> FactLimits {
-        let most =
-            |limit: fn(&Route) -> Count| self.routes.iter().map(|route| limit(route)).max_by_key(|count| count.0);
+        let most = |limit: fn(&Route) -> Count| {
+            self.routes
+                .iter()
+                .map(|route| limit(route))
+                .max_by_key(|count| count.0)
+        };
         let usual = FactLimits::default();
         let length = most(|route| route.engine.facts.length).unwrap_or(usual.length);
-        FactLimits { length, per_user: most(|route| route.engine.facts.per_user).unwrap_or(usual.per_user), ..usual }
+        FactLimits {
+            length,
+            per_user: most(|route| route.engine.facts.per_user).unwrap_or(usual.per_user),
+            ..usual
+        }
     }
 
     /// For a weir that has this one route, and keeps nothing.
@@ -197,6 +216,8 @@ impl Config {
 
     /// The routes whose path matches, in order.
     pub fn routes_for<'a>(&'a self, path: &'a str) -> impl Iterator<Item = &'a Arc<Route>> {
-        self.routes.iter().filter(move |route| route.rest_of(path).is_some())
+        self.routes
+            .iter()
+            .filter(move |route| route.rest_of(path).is_some())
     }
 }

@@ -24,8 +24,13 @@ pub struct GivenPrices {
 impl GivenPrices {
     /// The pattern that `model` matches, which is empty where there are none.
     fn pattern_for(&self, model: &str) -> Option<&str> {
-        let matching = self.models.iter().find(|pattern| WildMatch::new_case_insensitive(pattern).matches(model));
-        matching.map(String::as_str).or(self.models.is_empty().then_some(""))
+        let matching = self
+            .models
+            .iter()
+            .find(|pattern| WildMatch::new_case_insensitive(pattern).matches(model));
+        matching
+            .map(String::as_str)
+            .or(self.models.is_empty().then_some(""))
     }
 
     fn over(&self, under: Prices) -> Prices {
@@ -45,12 +50,19 @@ impl Route {
     pub fn tariff(&self, model: Option<&str>) -> Tariff {
         let model = one_line(model.unwrap_or_default(), 80);
         let listed = catalog::listing(&model);
-        let by_model = self.model_prices.iter().find_map(|given| Some((given, given.pattern_for(&model)?)));
+        let by_model = self
+            .model_prices
+            .iter()
+            .find_map(|given| Some((given, given.pattern_for(&model)?)));
         let by_route = self.prices.pattern_for(&model).map(|_| &self.prices);
         let given = || by_route.into_iter().chain(by_model.map(|(given, _)| given));
         let is_priced = listed.is_some() || given().any(|given| given.input.is_some());
-        let adjusted =
-            |(above, prices): &(Tokens, Prices)| (*above, given().fold(*prices, |under, given| given.over(under)));
+        let adjusted = |(above, prices): &(Tokens, Prices)| {
+            (
+                *above,
+                given().fold(*prices, |under, given| given.over(under)),
+            )
+        };
         let tiers = match &listed {
             Some(listed) => listed.tiers.iter().map(adjusted).collect(),
             None => [adjusted(&(0, Prices::USUAL))].into(),
@@ -60,6 +72,11 @@ impl Route {
             (_, Some((_, pattern))) if !pattern.is_empty() => pattern.to_owned().into(),
             _ => "other".into(),
         };
-        Tariff { model, label, is_priced, tiers }
+        Tariff {
+            model,
+            label,
+            is_priced,
+            tiers,
+        }
     }
 }

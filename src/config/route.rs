@@ -11,7 +11,9 @@ use super::callees::{Aws, Embeddings, Writer};
 use super::keys::{Client, secret};
 use super::prices::GivenPrices;
 use super::{Config, Upstream};
-use crate::engine::settings::{AUTO_BUDGET, Compaction, DEFAULT_BUDGET, FactLimits, Previews, RecallLimits, Settings};
+use crate::engine::settings::{
+    AUTO_BUDGET, Compaction, DEFAULT_BUDGET, FactLimits, Previews, RecallLimits, Settings,
+};
 
 use crate::files::read_text;
 use crate::secret::Secret;
@@ -161,7 +163,11 @@ pub enum OverviewMode {
 
 impl OverviewMode {
     pub fn name(self) -> &'static str {
-        if self == Self::Model { "model" } else { "extract" }
+        if self == Self::Model {
+            "model"
+        } else {
+            "extract"
+        }
     }
 }
 
@@ -192,11 +198,24 @@ pub type Fault = (String, String);
 
 impl Route {
     pub fn to(upstream: Upstream) -> Self {
-        Self { upstream, ..Self::default() }
+        Self {
+            upstream,
+            ..Self::default()
+        }
     }
 
-    pub fn named(name: &str, path: &str, upstream: Upstream, required_header: Option<&'static str>) -> Self {
-        Self { name: name.into(), path: path.into(), required_header, ..Self::to(upstream) }
+    pub fn named(
+        name: &str,
+        path: &str,
+        upstream: Upstream,
+        required_header: Option<&'static str>,
+    ) -> Self {
+        Self {
+            name: name.into(),
+            path: path.into(),
+            required_header,
+            ..Self::to(upstream)
+        }
     }
 
     pub fn overview(&self) -> OverviewMode {
@@ -213,12 +232,21 @@ impl Route {
 
     /// The route for a conversation that is held out of the trial, and for all while weir is paused.
     pub fn hands_off(&self) -> Self {
-        Self { engine: self.engine.hands_off(), ..self.clone() }
+        Self {
+            engine: self.engine.hands_off(),
+            ..self.clone()
+        }
     }
 
     /// The route for a chat that adds nothing to its user's facts.
     pub fn learning_nothing(&self) -> Self {
-        Self { engine: Settings { learns_facts: false, ..self.engine.clone() }, ..self.clone() }
+        Self {
+            engine: Settings {
+                learns_facts: false,
+                ..self.engine.clone()
+            },
+            ..self.clone()
+        }
     }
 
     /// The route for a body that another program sends on: no model is called, and nobody answers weir's tools.
@@ -226,7 +254,10 @@ impl Route {
         let mut engine = self.engine.clone();
         (engine.recall.enabled, engine.memory, engine.learns_facts) = (false, false, false);
         (engine.writes_notes, engine.defers_tools) = (false, false);
-        Self { engine, ..self.clone() }
+        Self {
+            engine,
+            ..self.clone()
+        }
     }
 
     pub fn usage(&self) -> UsageMode {
@@ -235,8 +266,13 @@ impl Route {
 
     /// Such as `budget 64,000` or `history 32,000`.
     pub fn allowance(&self) -> String {
-        let given = [("history", self.engine.history), ("budget", self.engine.budget)];
-        let described = given.into_iter().filter_map(|(name, tokens)| Some(format!("{name} {}", grouped(tokens?))));
+        let given = [
+            ("history", self.engine.history),
+            ("budget", self.engine.budget),
+        ];
+        let described = given
+            .into_iter()
+            .filter_map(|(name, tokens)| Some(format!("{name} {}", grouped(tokens?))));
         self.engine
             .cuts_by_price
             .then(|| "history auto".to_owned())
@@ -253,25 +289,45 @@ impl Route {
 
     /// Whether it serves `provider`, by its host or else by its models. `None` where neither tells.
     pub fn is_for(&self, provider: Provider) -> Option<bool> {
-        let named: Vec<Option<Provider>> = self.models.iter().map(|model| Provider::of_model(model)).collect();
-        let is_known = named.contains(&Some(provider)) || !(named.is_empty() || named.contains(&None));
-        self.host_provider().map(|own| own == provider).or(is_known.then(|| named.contains(&Some(provider))))
+        let named: Vec<Option<Provider>> = self
+            .models
+            .iter()
+            .map(|model| Provider::of_model(model))
+            .collect();
+        let is_known =
+            named.contains(&Some(provider)) || !(named.is_empty() || named.contains(&None));
+        self.host_provider()
+            .map(|own| own == provider)
+            .or(is_known.then(|| named.contains(&Some(provider))))
     }
 
     /// What follows the route's own path in `path`.
     pub fn rest_of<'a>(&self, path: &'a str) -> Option<&'a str> {
-        let rest = path.strip_prefix(&self.path).filter(|rest| rest.is_empty() || rest.starts_with('/'));
-        if self.is_bare && (rest.is_none() || endpoint::is_versioned_by_client(path)) { Some(path) } else { rest }
+        let rest = path
+            .strip_prefix(&self.path)
+            .filter(|rest| rest.is_empty() || rest.starts_with('/'));
+        if self.is_bare && (rest.is_none() || endpoint::is_versioned_by_client(path)) {
+            Some(path)
+        } else {
+            rest
+        }
     }
 
     pub fn serves(&self, model: &str) -> bool {
         self.models.is_empty()
-            || self.models.iter().any(|pattern| WildMatch::new_case_insensitive(pattern).matches(model))
+            || self
+                .models
+                .iter()
+                .any(|pattern| WildMatch::new_case_insensitive(pattern).matches(model))
     }
 
     pub fn tenant_of(&self, credential: &[u8]) -> Option<&str> {
-        let client =
-            self.clients.iter().find(|client| client.key.as_ref().is_some_and(|key| key.matches(credential)))?;
+        let client = self.clients.iter().find(|client| {
+            client
+                .key
+                .as_ref()
+                .is_some_and(|key| key.matches(credential))
+        })?;
         Some(&client.tenant)
     }
 
@@ -308,8 +364,13 @@ impl Route {
         tolerates_missing_keys: bool,
     ) -> Result<(), Fault> {
         let secret = |name: &str, variable: &_, file: &_| {
-            secret(name, variable, file, folder)
-                .or_else(|fault| if tolerates_missing_keys { Ok(None) } else { Err(fault) })
+            secret(name, variable, file, folder).or_else(|fault| {
+                if tolerates_missing_keys {
+                    Ok(None)
+                } else {
+                    Err(fault)
+                }
+            })
         };
         self.budget = self.budget.or(config.budget);
         self.history = self.history.or(config.history);
@@ -323,38 +384,73 @@ impl Route {
             self.usage = self.usage.or(Some(UsageMode::Context));
         }
         self.observe = self.observe.or(config.observe);
-        self.holdout = self.holdout.or(config.holdout).filter(|share| share.0 > 0.0 && !self.observes());
+        self.holdout = self
+            .holdout
+            .or(config.holdout)
+            .filter(|share| share.0 > 0.0 && !self.observes());
         self.prices.input = self.prices.input.or(config.price);
         self.model_prices.clone_from(&config.prices);
         self.overview = self.overview.or(config.overview);
         self.learn_facts = self.learn_facts.or(config.learn_facts);
         self.memory = self.memory.or(config.memory);
         self.defer_tools = self.defer_tools.or(config.defer_tools);
-        self.path = format!("/{}", self.path.trim().trim_matches('/')).trim_end_matches('/').to_owned();
+        self.path = format!("/{}", self.path.trim().trim_matches('/'))
+            .trim_end_matches('/')
+            .to_owned();
         if self.name.is_empty() {
-            let path = if self.path.is_empty() { "/" } else { &self.path };
-            self.name = [path, &self.models.join(",")].join(" ").trim_end().to_owned();
+            let path = if self.path.is_empty() {
+                "/"
+            } else {
+                &self.path
+            };
+            self.name = [path, &self.models.join(",")]
+                .join(" ")
+                .trim_end()
+                .to_owned();
         }
         self.api_key = secret("api_key", &self.api_key_env, &self.api_key_file)?;
-        self.writer.api_key = secret("writer.api_key", &self.writer.api_key_env, &self.writer.api_key_file)?;
+        self.writer.api_key = secret(
+            "writer.api_key",
+            &self.writer.api_key_env,
+            &self.writer.api_key_file,
+        )?;
         if !self.embeddings.is_given() && self.memory == Some(true) {
             self.embeddings = config.embeddings.clone();
         }
-        let api_key = secret("embeddings.api_key", &self.embeddings.api_key_env, &self.embeddings.api_key_file)?;
-        self.embedder = self.embeddings.embedder(api_key, folder, &config.data_dir());
-        let signer = self.aws.as_ref().map(|aws| aws.signer(self.upstream.host(), !tolerates_missing_keys)).transpose();
-        self.signer = signer.map_err(|(key, problem)| (key.to_owned(), problem.to_owned()))?.map(Arc::new);
+        let api_key = secret(
+            "embeddings.api_key",
+            &self.embeddings.api_key_env,
+            &self.embeddings.api_key_file,
+        )?;
+        self.embedder = self
+            .embeddings
+            .embedder(api_key, folder, &config.data_dir());
+        let signer = self
+            .aws
+            .as_ref()
+            .map(|aws| aws.signer(self.upstream.host(), !tolerates_missing_keys))
+            .transpose();
+        self.signer = signer
+            .map_err(|(key, problem)| (key.to_owned(), problem.to_owned()))?
+            .map(Arc::new);
         for (index, client) in self.clients.iter_mut().enumerate() {
             let name = format!("clients.{index}.key");
             client.key = secret(&name, &client.key_env, &client.key_file)?
                 .or(client.key.take())
                 .filter(|key| !key.expose().is_empty());
             if client.key.is_none() && !tolerates_missing_keys {
-                return Err((name, "a client needs its key; set `key`, `key_env` or `key_file`".into()));
+                return Err((
+                    name,
+                    "a client needs its key; set `key`, `key_env` or `key_file`".into(),
+                ));
             }
         }
         for (key, file, prompt) in [
-            ("writer.prompt", &self.writer.prompt, &mut self.overview_prompt),
+            (
+                "writer.prompt",
+                &self.writer.prompt,
+                &mut self.overview_prompt,
+            ),
             ("facts.prompt", &self.facts.prompt, &mut self.facts_prompt),
         ] {
             if let Some(file) = file {
@@ -362,15 +458,26 @@ impl Route {
             }
         }
         self.engine = self.engine_settings();
-        self.check(config).map_err(|(key, problem)| (key.to_owned(), problem.to_owned()))
+        self.check(config)
+            .map_err(|(key, problem)| (key.to_owned(), problem.to_owned()))
     }
 
     fn engine_settings(&self) -> Settings {
         let observations = self.user_messages == UserMessages::Observations;
-        let (history, cuts_by_price) = (self.history.and_then(History::tokens), self.history == Some(History::Auto));
-        let default_budget = if cuts_by_price { AUTO_BUDGET } else { DEFAULT_BUDGET };
+        let (history, cuts_by_price) = (
+            self.history.and_then(History::tokens),
+            self.history == Some(History::Auto),
+        );
+        let default_budget = if cuts_by_price {
+            AUTO_BUDGET
+        } else {
+            DEFAULT_BUDGET
+        };
         Settings {
-            budget: self.budget.map(|budget| budget.0).or(history.is_none().then_some(default_budget)),
+            budget: self
+                .budget
+                .map(|budget| budget.0)
+                .or(history.is_none().then_some(default_budget)),
             history,
             cuts_by_price,
             is_hands_off: false,
@@ -382,7 +489,10 @@ impl Route {
             observations,
             learns_facts: self.learn_facts == Some(true) && !observations,
             memory: self.memory == Some(true) && !self.observes(),
-            match_tags: self.match_tags.as_ref().map(|keys| keys.iter().map(|key| key.trim().to_lowercase()).collect()),
+            match_tags: self
+                .match_tags
+                .as_ref()
+                .map(|keys| keys.iter().map(|key| key.trim().to_lowercase()).collect()),
             defers_tools: self.defer_tools == Some(true),
             core_tools: self.core_tools.clone(),
             writes_notes: self.overview() == OverviewMode::Model && !self.observes(),
@@ -394,8 +504,16 @@ impl Route {
     }
 
     fn check(&self, config: &Config) -> Result<(), (&'static str, &'static str)> {
-        let is_header = |name: &Option<String>| name.as_ref().is_none_or(|name| HeaderName::try_from(name).is_ok());
-        let Compaction { trigger, target, overview, .. } = self.compaction;
+        let is_header = |name: &Option<String>| {
+            name.as_ref()
+                .is_none_or(|name| HeaderName::try_from(name).is_ok())
+        };
+        let Compaction {
+            trigger,
+            target,
+            overview,
+            ..
+        } = self.compaction;
         let is_open = self.clients.is_empty() && !config.listen.0.ip().is_loopback();
 
         let faults = [
@@ -409,17 +527,43 @@ impl Route {
                 "path",
                 "it must be a plain path outside /_weir, such as \"/v1\"",
             ),
-            (self.budget.is_some_and(|budget| budget.0 < SMALLEST_BUDGET), "budget", BUDGET_RULE),
-            (self.engine.history.is_some_and(|history| history < SMALLEST_BUDGET), "history", BUDGET_RULE),
-            (self.window.is_some_and(|window| window.0 < SMALLEST_BUDGET), "window", "it must be at least 200 tokens"),
-            (self.reply_reserve_limit.0 > 0.9, "reply_reserve_limit", "it leaves no input; set it to 90% or less"),
+            (
+                self.budget.is_some_and(|budget| budget.0 < SMALLEST_BUDGET),
+                "budget",
+                BUDGET_RULE,
+            ),
+            (
+                self.engine
+                    .history
+                    .is_some_and(|history| history < SMALLEST_BUDGET),
+                "history",
+                BUDGET_RULE,
+            ),
+            (
+                self.window.is_some_and(|window| window.0 < SMALLEST_BUDGET),
+                "window",
+                "it must be at least 200 tokens",
+            ),
+            (
+                self.reply_reserve_limit.0 > 0.9,
+                "reply_reserve_limit",
+                "it leaves no input; set it to 90% or less",
+            ),
             (
                 self.holdout.is_some_and(|share| share.0 >= 1.0),
                 "holdout",
                 "it leaves nothing to compare with; write it like 50%",
             ),
-            (target >= trigger, "compaction.target", "it must be below `compaction.trigger`"),
-            (overview >= target, "compaction.overview", "it must be below `compaction.target`, which includes it"),
+            (
+                target >= trigger,
+                "compaction.target",
+                "it must be below `compaction.trigger`",
+            ),
+            (
+                overview >= target,
+                "compaction.overview",
+                "it must be below `compaction.target`, which includes it",
+            ),
             (
                 !(1..=32).contains(&self.recall.rounds),
                 "recall.rounds",
@@ -435,18 +579,35 @@ impl Route {
                 "embeddings",
                 "they serve memory alone; add memory = true",
             ),
-            (!is_header(&self.user_header), "user_header", "it must be a header's name, such as \"x-user-id\""),
-            (!is_header(&self.api_key_header), "api_key_header", "it must be a header's name, such as \"api-key\""),
+            (
+                !is_header(&self.user_header),
+                "user_header",
+                "it must be a header's name, such as \"x-user-id\"",
+            ),
+            (
+                !is_header(&self.api_key_header),
+                "api_key_header",
+                "it must be a header's name, such as \"api-key\"",
+            ),
             (
                 is_open
                     && (self.api_key.is_some()
                         || self.signer.is_some()
                         || self.writer.api_key.is_some()
-                        || matches!(&self.embedder, Some(Embedder::Server { api_key: Some(_), .. }))),
+                        || matches!(
+                            &self.embedder,
+                            Some(Embedder::Server {
+                                api_key: Some(_),
+                                ..
+                            })
+                        )),
                 "clients",
                 "the route holds an upstream's key and would lend it to anyone who can reach weir; add [[routes.clients]], or listen on 127.0.0.1",
             ),
         ];
-        faults.into_iter().find(|(is_fault, ..)| *is_fault).map_or(Ok(()), |(_, key, problem)| Err((key, problem)))
+        faults
+            .into_iter()
+            .find(|(is_fault, ..)| *is_fault)
+            .map_or(Ok(()), |(_, key, problem)| Err((key, problem)))
     }
 }

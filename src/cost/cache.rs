@@ -38,13 +38,19 @@ impl Experience {
     /// Zero where there is no cache. Too long a guess only misses a saving; too short a one throws a cache away.
     pub fn lifetime(&self, request: &Request) -> Duration {
         let model = request.envelope.model.as_deref().unwrap_or_default();
-        let seconds = |seconds: Option<u32>| seconds.map(|seconds| Duration::from_secs(seconds.into()));
-        let (asked, proven) = (request.cache.lifetime, seconds(self.longest_hit).unwrap_or_default());
+        let seconds =
+            |seconds: Option<u32>| seconds.map(|seconds| Duration::from_secs(seconds.into()));
+        let (asked, proven) = (
+            request.cache.lifetime,
+            seconds(self.longest_hit).unwrap_or_default(),
+        );
         let expected = match model {
             // Anthropic keeps to the lifetime that each request asks for.
             _ if model.contains("claude") => asked.unwrap_or(Duration::from_mins(5)),
             _ if model.contains("gpt-") || model.contains("deepseek") => proven.max(24 * HOUR),
-            _ if request.api == Api::Messages => proven.max(asked.unwrap_or(Duration::from_mins(5))),
+            _ if request.api == Api::Messages => {
+                proven.max(asked.unwrap_or(Duration::from_mins(5)))
+            }
             _ => proven.max(asked.unwrap_or_default()).max(HOUR),
         };
         match seconds(self.misses[1]) {

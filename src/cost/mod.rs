@@ -23,12 +23,32 @@ pub struct Terms {
 }
 
 impl Terms {
-    pub const USUAL: Self = Self { read: 0.1, write: 1.25, output: 5.0, lifetime: Duration::from_mins(5) };
+    pub const USUAL: Self = Self {
+        read: 0.1,
+        write: 1.25,
+        output: 5.0,
+        lifetime: Duration::from_mins(5),
+    };
 
     pub fn of(request: &Request, tariff: &Tariff, lifetime: Duration) -> Self {
-        let Prices { cache_read, cache_write, long_cache_write, output, .. } = tariff.at(0);
-        let write = if request.cache.is_dearer { long_cache_write } else { cache_write };
-        Self { read: cache_read.min(write), write, output, lifetime }
+        let Prices {
+            cache_read,
+            cache_write,
+            long_cache_write,
+            output,
+            ..
+        } = tariff.at(0);
+        let write = if request.cache.is_dearer {
+            long_cache_write
+        } else {
+            cache_write
+        };
+        Self {
+            read: cache_read.min(write),
+            write,
+            output,
+            lifetime,
+        }
     }
 
     /// `cached` is a part of `input`.
@@ -41,5 +61,12 @@ impl Terms {
 /// lifetime that costs extra.
 pub fn expected_usage(is_dearer: bool, input: Tokens, cached: Tokens, output: Tokens) -> Usage {
     let (cached, written) = (cached.min(input), input.saturating_sub(cached));
-    Usage { input, cached, written, written_for_long: if is_dearer { written } else { 0 }, output, ..Usage::default() }
+    Usage {
+        input,
+        cached,
+        written,
+        written_for_long: if is_dearer { written } else { 0 },
+        output,
+        ..Usage::default()
+    }
 }

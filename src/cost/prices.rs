@@ -38,7 +38,13 @@ pub struct Tariff {
 
 impl Prices {
     /// The commonest multiples, without a price.
-    pub const USUAL: Self = Self { input: 0.0, cache_read: 0.1, cache_write: 1.25, long_cache_write: 2.0, output: 5.0 };
+    pub const USUAL: Self = Self {
+        input: 0.0,
+        cache_read: 0.1,
+        cache_write: 1.25,
+        long_cache_write: 2.0,
+        output: 5.0,
+    };
 
     /// In tokens of plain input, which needs no price.
     pub fn weighted(&self, usage: &Usage) -> f64 {
@@ -54,12 +60,17 @@ impl Prices {
 impl Tariff {
     /// For a prompt of this size.
     pub fn at(&self, input: Tokens) -> Prices {
-        self.tiers.iter().rfind(|(above, _)| input.max(1) > *above).map_or(Prices::USUAL, |(_, prices)| *prices)
+        self.tiers
+            .iter()
+            .rfind(|(above, _)| input.max(1) > *above)
+            .map_or(Prices::USUAL, |(_, prices)| *prices)
     }
 
     /// Of one call, in the units of the ledger.
     pub fn cost(&self, usage: &Usage) -> i64 {
         let prices = self.at(usage.input);
-        (prices.weighted(usage) * prices.input / 1e6 * DOLLAR).round().min(LARGEST_COST) as i64
+        (prices.weighted(usage) * prices.input / 1e6 * DOLLAR)
+            .round()
+            .min(LARGEST_COST) as i64
     }
 }

@@ -22,7 +22,10 @@ impl Group {
     /// `unit` has to be random, or a keyed hash of a random id.
     pub fn draw(unit: Digest, share: f64) -> Self {
         let [a, b, c, d, ..] = unit.bytes();
-        Self { unit, is_held_out: f64::from(u32::from_le_bytes([a, b, c, d])) < share * 2f64.powi(32) }
+        Self {
+            unit,
+            is_held_out: f64::from(u32::from_le_bytes([a, b, c, d])) < share * 2f64.powi(32),
+        }
     }
 }
 
@@ -75,7 +78,10 @@ enum Verdict {
 
 impl Trial {
     pub fn of(runs: &[Run], is_priced: bool) -> Self {
-        let group = |is_held_out: bool| runs.iter().filter(move |run| run.is_held_out == is_held_out);
+        let group = |is_held_out: bool| {
+            runs.iter()
+                .filter(move |run| run.is_held_out == is_held_out)
+        };
         let [with_weir, held_out] = [false, true].map(|is_held_out| Totals {
             conversations: group(is_held_out).count(),
             cost: group(is_held_out).fold(0.0, |sum, run| sum + run.cost),
@@ -91,7 +97,9 @@ impl Trial {
         let verdict = match cost {
             Some(Ratio { high, .. }) if high < 1.0 => Verdict::Cheaper,
             Some(Ratio { low, .. }) if low > 1.0 => Verdict::Dearer,
-            Some(Ratio { low, high, .. }) if (1.0 - low).max(high - 1.0) <= NO_DIFFERENCE => Verdict::NoDifference,
+            Some(Ratio { low, high, .. }) if (1.0 - low).max(high - 1.0) <= NO_DIFFERENCE => {
+                Verdict::NoDifference
+            }
             _ => Verdict::TooEarly,
         };
         let opening = match verdict {
@@ -126,23 +134,36 @@ impl Ratio {
     /// The delta method on the logarithm. A small sample of skewed costs mostly lacks its dearest runs, and so
     /// understates its own spread; the interval is widened for that.
     fn of_means(treated: &[f64], control: &[f64]) -> Option<Self> {
-        let fewest = Some(treated.len().min(control.len())).filter(|fewest| *fewest >= FEWEST_RUNS)?;
+        let fewest =
+            Some(treated.len().min(control.len())).filter(|fewest| *fewest >= FEWEST_RUNS)?;
         let describe = |values: &[f64]| {
             let count = values.len() as f64;
             let mean = values.iter().sum::<f64>() / count;
-            let variance = values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0);
+            let variance = values
+                .iter()
+                .map(|value| (value - mean).powi(2))
+                .sum::<f64>()
+                / (count - 1.0);
             (mean > 0.0).then(|| (mean, variance / count / mean.powi(2)))
         };
         let (treated, control) = (describe(treated)?, describe(control)?);
         let margin = ((1.96 + 3.0 / (fewest as f64).sqrt()) * (treated.1 + control.1).sqrt()).exp();
         let ratio = treated.0 / control.0;
-        Some(Self { ratio, low: ratio / margin, high: ratio * margin })
+        Some(Self {
+            ratio,
+            low: ratio / margin,
+            high: ratio * margin,
+        })
     }
 }
 
 impl std::fmt::Display for Ratio {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(out, "{:.2} times (95% interval: {:.2} to {:.2})", self.ratio, self.low, self.high)
+        write!(
+            out,
+            "{:.2} times (95% interval: {:.2} to {:.2})",
+            self.ratio, self.low, self.high
+        )
     }
 }
 
@@ -153,7 +174,8 @@ mod tests {
     /// Log-normal costs, of which the dearest tenth make over half of the bill.
     fn simulated(random: &mut fastrand::Rng, sizes: [usize; 2], ratio: f64) -> Trial {
         let mut run = |is_held_out: bool| {
-            let normal = (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (std::f64::consts::TAU * random.f64()).cos();
+            let normal = (-2.0 * (1.0 - random.f64()).ln()).sqrt()
+                * (std::f64::consts::TAU * random.f64()).cos();
             Run {
                 is_held_out,
                 cost: (1.4 * normal).exp() * if is_held_out { 1.0 } else { ratio },
@@ -161,7 +183,12 @@ mod tests {
                 errors: 0.0,
             }
         };
-        Trial::of(&(0..sizes[0] + sizes[1]).map(|nth| run(nth >= sizes[0])).collect::<Vec<_>>(), true)
+        Trial::of(
+            &(0..sizes[0] + sizes[1])
+                .map(|nth| run(nth >= sizes[0]))
+                .collect::<Vec<_>>(),
+            true,
+        )
     }
 
     #[test]
@@ -176,7 +203,10 @@ mod tests {
                 };
                 let covered = (0..400).filter(covers).count();
                 println!("{sizes:?} at {truth}: {covered} of 400");
-                assert!((360..400).contains(&covered), "{sizes:?} at {truth}: {covered} of 400");
+                assert!(
+                    (360..400).contains(&covered),
+                    "{sizes:?} at {truth}: {covered} of 400"
+                );
             }
         }
     }
@@ -184,11 +214,23 @@ mod tests {
     #[test]
     fn a_verdict_waits_for_the_evidence() {
         let mut random = fastrand::Rng::with_seed(2);
-        let cases = [(29, 0.1), (100, 0.95), (5000, 0.7), (5000, 1.4), (60_000, 1.0)];
+        let cases = [
+            (29, 0.1),
+            (100, 0.95),
+            (5000, 0.7),
+            (5000, 1.4),
+            (60_000, 1.0),
+        ];
         let verdicts = cases.map(|(size, ratio)| simulated(&mut random, [size; 2], ratio).verdict);
         assert_eq!(
             verdicts,
-            [Verdict::TooEarly, Verdict::TooEarly, Verdict::Cheaper, Verdict::Dearer, Verdict::NoDifference]
+            [
+                Verdict::TooEarly,
+                Verdict::TooEarly,
+                Verdict::Cheaper,
+                Verdict::Dearer,
+                Verdict::NoDifference
+            ]
         );
     }
 }

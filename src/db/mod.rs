@@ -11,8 +11,11 @@ pub use row::{Row, Value};
 use sqlite::Sqlite;
 
 /// Each entry takes the schema from one version to the next. A released entry never changes.
-pub const MIGRATIONS: [&str; 3] =
-    [include_str!("schema/1.sql"), include_str!("schema/2.sql"), include_str!("schema/3.sql")];
+pub const MIGRATIONS: [&str; 3] = [
+    include_str!("schema/1.sql"),
+    include_str!("schema/2.sql"),
+    include_str!("schema/3.sql"),
+];
 
 #[derive(Clone, Debug)]
 pub struct Statement {
@@ -89,7 +92,11 @@ impl Database {
     }
 
     /// All or nothing. Returns how many rows each statement changed.
-    pub async fn transact(&self, statements: Vec<Statement>, durability: Durability) -> Result<Vec<u64>> {
+    pub async fn transact(
+        &self,
+        statements: Vec<Statement>,
+        durability: Durability,
+    ) -> Result<Vec<u64>> {
         match self {
             Self::Sqlite(sqlite) => sqlite.transact(statements, durability).await,
             Self::Postgres(postgres) => postgres.transact(statements, durability).await,
@@ -105,11 +112,22 @@ pub fn is_bad_record(error: &anyhow::Error) -> bool {
 
 /// The migrations that a store at `version` lacks, without the lines that end in `foreign`.
 fn pending_migrations(version: i64, foreign: &str) -> Result<Vec<String>> {
-    let own_lines = |text: &&str| text.lines().filter(|line| !line.ends_with(foreign)).collect::<Vec<_>>().join("\n");
-    match usize::try_from(version).ok().and_then(|version| MIGRATIONS.get(version..)) {
+    let own_lines = |text: &&str| {
+        text.lines()
+            .filter(|line| !line.ends_with(foreign))
+            .collect::<Vec<_>>()
+            .join("\n")
+    };
+    match usize::try_from(version)
+        .ok()
+        .and_then(|version| MIGRATIONS.get(version..))
+    {
         Some(pending) => Ok(pending.iter().map(own_lines).collect()),
         None => {
-            bail!("the store has format {version}, which a newer weir wrote; this one knows up to {}", MIGRATIONS.len())
+            bail!(
+                "the store has format {version}, which a newer weir wrote; this one knows up to {}",
+                MIGRATIONS.len()
+            )
         }
     }
 }
@@ -117,11 +135,17 @@ fn pending_migrations(version: i64, foreign: &str) -> Result<Vec<String>> {
 impl Statement {
     /// With `text` in the place of its own, and the same parameters.
     pub fn reworded(&self, text: String) -> Self {
-        Self { sql: text.into(), parameters: self.parameters.clone() }
+        Self {
+            sql: text.into(),
+            parameters: self.parameters.clone(),
+        }
     }
 }
 
 /// `$1, $2, …`
 pub fn places(count: usize) -> String {
-    (1..=count).map(|place| format!("${place}")).collect::<Vec<_>>().join(", ")
+    (1..=count)
+        .map(|place| format!("${place}"))
+        .collect::<Vec<_>>()
+        .join(", ")
 }

@@ -43,10 +43,15 @@ impl<'de> de::Deserializer<'de> for Row {
     type Error = Mismatch;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
-        MapDeserializer::new(self.columns.iter().map(String::as_str).zip(self.values)).deserialize_any(visitor)
+        MapDeserializer::new(self.columns.iter().map(String::as_str).zip(self.values))
+            .deserialize_any(visitor)
     }
 
-    fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value, Mismatch> {
+    fn deserialize_tuple<V: Visitor<'de>>(
+        self,
+        _: usize,
+        visitor: V,
+    ) -> Result<V::Value, Mismatch> {
         SeqDeserializer::new(self.values.into_iter()).deserialize_any(visitor)
     }
 
@@ -120,8 +125,19 @@ mod tests {
             columns: ["tenant".into(), "user".into()].into(),
             values: vec!["a".into(), "secret".into()],
         };
-        assert_eq!(&*row().read::<crate::model::Owner>().unwrap().user, "secret");
-        assert!(!row().read::<(String, i64)>().unwrap_err().to_string().contains("secret"));
-        assert!(row().read::<(String,)>().is_err() && row().read::<(String, String, String)>().is_err());
+        assert_eq!(
+            &*row().read::<crate::model::Owner>().unwrap().user,
+            "secret"
+        );
+        assert!(
+            !row()
+                .read::<(String, i64)>()
+                .unwrap_err()
+                .to_string()
+                .contains("secret")
+        );
+        assert!(
+            row().read::<(String,)>().is_err() && row().read::<(String, String, String)>().is_err()
+        );
     }
 }

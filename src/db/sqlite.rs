@@ -35,12 +35,14 @@ impl Worker {
         self.0.get_or_init(|| {
             let (inbox, mut waiting) = mpsc::channel::<Work>(MOST_WAITING);
             // Without a thread the inbox closes, and the store counts as unavailable.
-            let _ = std::thread::Builder::new().name("store".into()).spawn(move || {
-                let mut connection = None;
-                while let Some(work) = waiting.blocking_recv() {
-                    work(&mut connection);
-                }
-            });
+            let _ = std::thread::Builder::new()
+                .name("store".into())
+                .spawn(move || {
+                    let mut connection = None;
+                    while let Some(work) = waiting.blocking_recv() {
+                        work(&mut connection);
+                    }
+                });
             inbox
         })
     }
@@ -49,16 +51,24 @@ impl Worker {
 impl Sqlite {
     pub fn new(path: PathBuf) -> Self {
         let [reader, searcher, browser, writer] = Default::default();
-        Self { path: path.into(), reader, searcher, browser, writer }
+        Self {
+            path: path.into(),
+            reader,
+            searcher,
+            browser,
+            writer,
+        }
     }
 
     pub async fn version(&self) -> Result<i64> {
-        self.run(&self.reader, |connection| version(connection)).await
+        self.run(&self.reader, |connection| version(connection))
+            .await
     }
 
     pub async fn migrate(&self) -> Result<()> {
         self.run(&self.writer, |connection| {
-            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let transaction =
+                connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
             for migration in pending_migrations(version(&transaction)?, "-- PostgreSQL")? {
                 transaction.execute_batch(&migration)?;
             }
@@ -79,21 +89,33 @@ impl Sqlite {
             let columns: Arc<[String]> = prepared.column_names().map(String::from).collect();
             let rows = prepared.query_and_then(params_from_iter(&statement.parameters), |row| {
                 let values = (0..columns.len()).map(|index| value(row.get_ref(index)?));
-                Ok(Row { columns: columns.clone(), values: values.collect::<Result<_>>()? })
+                Ok(Row {
+                    columns: columns.clone(),
+                    values: values.collect::<Result<_>>()?,
+                })
             })?;
             rows.collect()
         })
         .await
     }
 
-    pub async fn transact(&self, statements: Vec<Statement>, durability: Durability) -> Result<Vec<u64>> {
+    pub async fn transact(
+        &self,
+        statements: Vec<Statement>,
+        durability: Durability,
+    ) -> Result<Vec<u64>> {
         self.run(&self.writer, move |connection| {
             connection.pragma_update(
                 None,
                 "synchronous",
-                if durability == Durability::Written { "NORMAL" } else { "FULL" },
+                if durability == Durability::Written {
+                    "NORMAL"
+                } else {
+                    "FULL"
+                },
             )?;
-            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let transaction =
+                connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
             let mut changed = Vec::with_capacity(statements.len());
             for run in statements.chunk_by(|a, b| a.sql == b.sql) {
                 let mut prepared = transaction.prepare_cached(&run[0].sql.replace('$', "?"))?;
@@ -122,10 +144,9 @@ impl Sqlite {
 
     /// Empties the write-ahead log, which may still hold what was just erased.
     pub async fn scrub(&self) -> Result<()> {
-        self.run(
-            &self.writer,
-            |connection| Ok(connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?),
-        )
+        self.run(&self.writer, |connection| {
+            Ok(connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?)
+        })
         .await
     }
 
@@ -137,9 +158,10 @@ impl Sqlite {
     ) -> Result<T> {
         let ((answer, answered), path) = (oneshot::channel(), self.path.clone());
         let attempt = move |slot: &mut Option<Connection>| {
-            let mut connection = slot
-                .take()
-                .map_or_else(|| open(&path).with_context(|| format!("cannot open {}", path.display())), Ok)?;
+            let mut connection = slot.take().map_or_else(
+                || open(&path).with_context(|| format!("cannot open {}", path.display())),
+                Ok,
+            )?;
             let result = work(&mut connection)?;
             *slot = Some(connection);
             Ok(result)
@@ -149,7 +171,12 @@ impl Sqlite {
                 let _ = answer.send(attempt(slot));
             }
         });
-        worker.inbox().send(work).await.ok().context("the store's thread has ended")?;
+        worker
+            .inbox()
+            .send(work)
+            .await
+            .ok()
+            .context("the store's thread has ended")?;
         answered.await?
     }
 }
@@ -157,8 +184,13 @@ impl Sqlite {
 pub fn is_bad_record(error: &anyhow::Error) -> bool {
     use ErrorCode::{ConstraintViolation, DatabaseCorrupt, TooBig, TypeMismatch, Unknown};
     // A missing table has no code of its own, and a damaged one leaves the others whole.
-    let code = error.downcast_ref::<rusqlite::Error>().and_then(rusqlite::Error::sqlite_error_code);
-    matches!(code, Some(ConstraintViolation | TooBig | TypeMismatch | Unknown | DatabaseCorrupt))
+    let code = error
+        .downcast_ref::<rusqlite::Error>()
+        .and_then(rusqlite::Error::sqlite_error_code);
+    matches!(
+        code,
+        Some(ConstraintViolation | TooBig | TypeMismatch | Unknown | DatabaseCorrupt)
+    )
 }
 
 fn version(connection: &Connection) -> Result<i64> {
@@ -168,7 +200,9 @@ fn version(connection: &Connection) -> Result<i64> {
 fn open(path: &Path) -> Result<Connection> {
     // Closing any handle of the file would drop this process's locks on it, so only a new one is touched.
     if !path.exists() {
-        files::create_private(path).map(drop).or_else(|error| if path.exists() { Ok(()) } else { Err(error) })?;
+        files::create_private(path)
+            .map(drop)
+            .or_else(|error| if path.exists() { Ok(()) } else { Err(error) })?;
     }
     // A restored copy has the rights that `cp` gave it. Another owner's file is theirs to guard.
     let _ = crate::system::shut_out_others(path);
@@ -187,7 +221,9 @@ fn value(value: ValueRef<'_>) -> Result<Value> {
         ValueRef::Integer(number) => Value::Number(number),
         ValueRef::Text(text) => Value::Text(String::from_utf8_lossy(text).into_owned()),
         ValueRef::Blob(bytes) => Value::Bytes(bytes.to_vec()),
-        ValueRef::Null | ValueRef::Real(_) => anyhow::bail!("a column holds no integer, text or bytes"),
+        ValueRef::Null | ValueRef::Real(_) => {
+            anyhow::bail!("a column holds no integer, text or bytes")
+        }
     })
 }
 

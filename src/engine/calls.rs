@@ -34,12 +34,22 @@ pub enum Wish {
 
 /// What the `nth` call of a turn asks for, with its arguments, or else why it is not run.
 pub fn understand(nth: usize, call: &Part, page: Tokens) -> Result<(Wish, Object<'_>), String> {
-    match (&*call.name, Object::parse(if call.text.trim().is_empty() { "{}" } else { &call.text })) {
+    match (
+        &*call.name,
+        Object::parse(if call.text.trim().is_empty() {
+            "{}"
+        } else {
+            &call.text
+        }),
+    ) {
         _ if nth >= MOST_CALLS => Err("Too many calls at once.".into()),
-        (name, _) if !NAMES.contains(&name) => {
-            Err(format!("There is no tool named {:?}. Answer in words.", one_line(name, 64)))
+        (name, _) if !NAMES.contains(&name) => Err(format!(
+            "There is no tool named {:?}. Answer in words.",
+            one_line(name, 64)
+        )),
+        (_, None) => {
+            Err("The arguments were not a JSON object. Call again with valid JSON.".into())
         }
-        (_, None) => Err("The arguments were not a JSON object. Call again with valid JSON.".into()),
         (name, _) if is_recall(name) && page < SMALLEST_PAGE => {
             Err("There is no room left to look anything up. Answer with what you have.".into())
         }
@@ -51,24 +61,44 @@ pub fn understand(nth: usize, call: &Part, page: Tokens) -> Result<(Wish, Object
                 (FIND_TOOL, Wish::FindTools),
                 (CALL_TOOL, Wish::CallTool),
             ];
-            Ok((named.into_iter().find(|(known, _)| *known == name).map_or(Wish::Forget, |(_, wish)| wish), arguments))
+            Ok((
+                named
+                    .into_iter()
+                    .find(|(known, _)| *known == name)
+                    .map_or(Wish::Forget, |(_, wish)| wish),
+                arguments,
+            ))
         }
     }
 }
 
 pub fn result(call: &Part, answer: Result<Found, String>, page: Tokens) -> ToolResult {
     let Found { text, attachment } = answer.unwrap_or_else(Found::from);
-    ToolResult { attachment, ..ToolResult::of(call, tokens::head(&text, page.max(SHORT_ANSWER)).to_owned()) }
+    ToolResult {
+        attachment,
+        ..ToolResult::of(call, tokens::head(&text, page.max(SHORT_ANSWER)).to_owned())
+    }
 }
 
 /// Attachments get what the texts leave of `room`, in the order in which they were asked for.
 pub fn drop_attachments_without_room(results: &mut [ToolResult], room: Tokens) {
     let text_of = |result: &ToolResult| {
-        tokens::count(if result.attachment.is_some() { NO_ROOM_FOR_ATTACHMENT } else { &result.text })
+        tokens::count(if result.attachment.is_some() {
+            NO_ROOM_FOR_ATTACHMENT
+        } else {
+            &result.text
+        })
     };
-    let texts: Tokens = results.iter().map(|result| text_of(result) + RESULT_FRAME).sum();
+    let texts: Tokens = results
+        .iter()
+        .map(|result| text_of(result) + RESULT_FRAME)
+        .sum();
     let fitting = room.saturating_sub(texts + ATTACHMENT_MARGIN) / ATTACHMENT_TOKENS;
-    for result in results.iter_mut().filter(|result| result.attachment.is_some()).skip(fitting) {
+    for result in results
+        .iter_mut()
+        .filter(|result| result.attachment.is_some())
+        .skip(fitting)
+    {
         (result.text, result.attachment) = (NO_ROOM_FOR_ATTACHMENT.into(), None);
     }
 }

@@ -9,7 +9,9 @@ use wildmatch::WildMatch;
 use super::relevance;
 use super::settings::Settings;
 use crate::json::{self, Object};
-use crate::model::{CALL_TOOL, Catalog, Conversation, Declared, FIND_TOOL, Kind, OWN_TOOL_PREFIX, Request};
+use crate::model::{
+    CALL_TOOL, Catalog, Conversation, Declared, FIND_TOOL, Kind, OWN_TOOL_PREFIX, Request,
+};
 use crate::text::tokens::{self, Tokens};
 use crate::text::{counted, one_line, pattern, words};
 
@@ -26,35 +28,58 @@ pub const WRAPPING: Tokens = 12;
 const MOST_STANDING: usize = 8;
 
 const FIND_PARAMETERS: &str = r#"{"type":"object","properties":{"query":{"type":"string","description":"Full names, or words for what you need"}},"required":["query"]}"#;
-const CALL_DESCRIPTION: &str =
-    "Call one of the tools that weir_tools lists. Get its declaration there first, unless you have it already.";
+const CALL_DESCRIPTION: &str = "Call one of the tools that weir_tools lists. Get its declaration there first, unless you have it already.";
 const CALL_PARAMETERS: &str = r#"{"type":"object","properties":{"name":{"type":"string","description":"The tool's full name"},"arguments":{"type":"object","additionalProperties":true,"description":"That tool's own arguments"}},"required":["name","arguments"]}"#;
 
 /// Whether a request has so many tools, and such, that deferring may serve it.
 pub fn may_defer(request: &Request, settings: &Settings) -> bool {
     let envelope = &request.envelope;
     request.tools_tokens > least_deferred(settings)
-        && !(envelope.defers_tools || envelope.excludes_tools || envelope.wants_structure || envelope.is_continuation)
-        && !envelope.tools.iter().any(|name| name.starts_with(OWN_TOOL_PREFIX))
+        && !(envelope.defers_tools
+            || envelope.excludes_tools
+            || envelope.wants_structure
+            || envelope.is_continuation)
+        && !envelope
+            .tools
+            .iter()
+            .any(|name| name.starts_with(OWN_TOOL_PREFIX))
 }
 
 fn least_deferred(settings: &Settings) -> Tokens {
-    settings.budget.into_iter().chain(settings.window).map(|limit| limit / 4).fold(LEAST_DEFERRED, Tokens::min)
+    settings
+        .budget
+        .into_iter()
+        .chain(settings.window)
+        .map(|limit| limit / 4)
+        .fold(LEAST_DEFERRED, Tokens::min)
 }
 
 /// Those of `tools` to defer, or none.
-pub fn choose(mut tools: Vec<Declared>, is_forced: impl Fn(&str) -> bool, settings: &Settings) -> Vec<Declared> {
-    let core = crate::agents::all_habits().flat_map(|habits| [habits.core_tools, habits.question_tools].concat());
-    let patterns: Vec<WildMatch> =
-        core.chain(settings.core_tools.iter().map(String::as_str)).map(WildMatch::new_case_insensitive).collect();
+pub fn choose(
+    mut tools: Vec<Declared>,
+    is_forced: impl Fn(&str) -> bool,
+    settings: &Settings,
+) -> Vec<Declared> {
+    let core = crate::agents::all_habits()
+        .flat_map(|habits| [habits.core_tools, habits.question_tools].concat());
+    let patterns: Vec<WildMatch> = core
+        .chain(settings.core_tools.iter().map(String::as_str))
+        .map(WildMatch::new_case_insensitive)
+        .collect();
     // An agent that marks the tools of MCP servers has told which are its own.
     let marks_mcp = tools.iter().any(|tool| tool.name.starts_with("mcp_"));
     tools.retain(|Declared { name, .. }| {
         (!marks_mcp || name.starts_with("mcp_"))
-            && !(is_forced(name) || settings.keeps(name) || patterns.iter().any(|pattern| pattern.matches(name)))
+            && !(is_forced(name)
+                || settings.keeps(name)
+                || patterns.iter().any(|pattern| pattern.matches(name)))
     });
     let size: Tokens = tools.iter().map(|tool| tool.tokens).sum();
-    if size > least_deferred(settings) && size > 2 * tokens::count(&listing(&tools)) { tools } else { Vec::new() }
+    if size > least_deferred(settings) && size > 2 * tokens::count(&listing(&tools)) {
+        tools
+    } else {
+        Vec::new()
+    }
 }
 
 /// The name, description and parameters of the two tools that stand for `deferred`.
@@ -64,37 +89,59 @@ pub fn stand_ins(deferred: &[Declared]) -> [(&'static str, String, &'static str)
          In a line with a prefix, each full name is that prefix and one of the endings after it.\n{}",
         listing(deferred)
     );
-    [(FIND_TOOL, description, FIND_PARAMETERS), (CALL_TOOL, CALL_DESCRIPTION.into(), CALL_PARAMETERS)]
+    [
+        (FIND_TOOL, description, FIND_PARAMETERS),
+        (CALL_TOOL, CALL_DESCRIPTION.into(), CALL_PARAMETERS),
+    ]
 }
 
 /// The names, grouped by the server that opens them.
 fn listing(tools: &[Declared]) -> String {
     let mut groups: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
     for Declared { name, .. } in tools {
-        let server =
-            pattern!(r"^(?:mcp__.+?__|(?:mcp_)?[^_.]+[_.]+)").find(name).filter(|server| server.end() < name.len());
+        let server = pattern!(r"^(?:mcp__.+?__|(?:mcp_)?[^_.]+[_.]+)")
+            .find(name)
+            .filter(|server| server.end() < name.len());
         let (prefix, ending) = name.split_at(server.map_or(0, |server| server.end()));
         groups.entry(prefix).or_default().push(ending);
     }
-    let (alone, groups): (Vec<_>, Vec<_>) =
-        groups.into_iter().partition(|(prefix, endings)| prefix.is_empty() || endings.len() < 3);
+    let (alone, groups): (Vec<_>, Vec<_>) = groups
+        .into_iter()
+        .partition(|(prefix, endings)| prefix.is_empty() || endings.len() < 3);
     let alone: Vec<String> = alone
         .iter()
-        .flat_map(|(prefix, endings)| endings.iter().map(move |ending| format!("{prefix}{ending}")))
+        .flat_map(|(prefix, endings)| {
+            endings
+                .iter()
+                .map(move |ending| format!("{prefix}{ending}"))
+        })
         .collect();
     let line = |(prefix, endings): &(&str, Vec<&str>)| {
-        (format!("{prefix}: {}\n", endings.join(" ")), format!("{prefix}: {}\n", counted(endings.len(), "tool")))
+        (
+            format!("{prefix}: {}\n", endings.join(" ")),
+            format!("{prefix}: {}\n", counted(endings.len(), "tool")),
+        )
     };
     let mut lines: Vec<(String, String)> = groups.iter().map(line).collect();
-    lines.push((alone.join(" "), format!("and {}", counted(alone.len(), "other"))));
+    lines.push((
+        alone.join(" "),
+        format!("and {}", counted(alone.len(), "other")),
+    ));
     lines.sort_by_key(|(whole, _)| whole.len());
     let mut left = MOST_LISTED;
     let fitting = lines.into_iter().map(|(whole, short)| {
-        left.checked_sub(tokens::count(&whole)).map(|rest| left = rest).map_or(short, |()| whole)
+        left.checked_sub(tokens::count(&whole))
+            .map(|rest| left = rest)
+            .map_or(short, |()| whole)
     });
-    tokens::head(&fitting.map(|line| line.trim_end().to_owned() + "\n").collect::<String>(), 2 * MOST_LISTED)
-        .trim()
-        .to_owned()
+    tokens::head(
+        &fitting
+            .map(|line| line.trim_end().to_owned() + "\n")
+            .collect::<String>(),
+        2 * MOST_LISTED,
+    )
+    .trim()
+    .to_owned()
 }
 
 /// The answer to `weir_tools`. Only whole declarations are given, as many as fit `limit`. `all` are the client's tools.
@@ -106,16 +153,19 @@ pub fn find(catalog: &Catalog, all: &[String], query: &str, mut limit: Tokens) -
             .map(|name| name.trim_matches('.'))
             .filter(|name| !name.is_empty())
     };
-    let is_declared = |name: &&str| catalog.get(name).is_none() && all.iter().any(|own| own == name);
-    let is_list = names().all(|name| catalog.get(name).is_some() || name.contains('_') || is_declared(&name));
+    let is_declared =
+        |name: &&str| catalog.get(name).is_none() && all.iter().any(|own| own == name);
+    let is_list =
+        names().all(|name| catalog.get(name).is_some() || name.contains('_') || is_declared(&name));
     // In a sentence, a plain word is no name.
     let mut found: Vec<&Declared> = names()
         .filter(|name| (is_list || name.contains('_')) && !is_declared(name))
         .filter_map(|name| named(catalog, name))
         .collect();
     found.dedup_by_key(|tool| &tool.name);
-    let others =
-        names().filter(|name| is_list && (is_declared(name) || named(catalog, name).is_none())).take(MOST_FOUND);
+    let others = names()
+        .filter(|name| is_list && (is_declared(name) || named(catalog, name).is_none()))
+        .take(MOST_FOUND);
     let remark = |name: &str| match is_declared(&name) {
         true => format!("{name} is among your tools already. Call it by its name.\n"),
         false => no_such_tool(catalog, name) + "\n",
@@ -123,9 +173,12 @@ pub fn find(catalog: &Catalog, all: &[String], query: &str, mut limit: Tokens) -
     let mut answer: String = others.map(remark).collect();
     // A plain word may be a tool's name by chance.
     if !is_list || names().any(|name| !name.contains('_') && is_declared(&name)) {
-        let ranked =
-            ranked(catalog, query).into_iter().filter(|tool| found.iter().all(|known| known.name != tool.name));
-        let more: Vec<&Declared> = ranked.take(MOST_FOUND.saturating_sub(found.len())).collect();
+        let ranked = ranked(catalog, query)
+            .into_iter()
+            .filter(|tool| found.iter().all(|known| known.name != tool.name));
+        let more: Vec<&Declared> = ranked
+            .take(MOST_FOUND.saturating_sub(found.len()))
+            .collect();
         found.extend(more);
     }
     limit = limit.saturating_sub(tokens::count(&answer) + 20 * found.len());
@@ -137,7 +190,11 @@ pub fn find(catalog: &Catalog, all: &[String], query: &str, mut limit: Tokens) -
                 declaration + "\n"
             }
             None if nth > 0 => format!("No room here for {}; ask for it alone.\n", tool.name),
-            None => format!("{} takes these arguments: {}\n", tool.name, outline(&tool.schema)),
+            None => format!(
+                "{} takes these arguments: {}\n",
+                tool.name,
+                outline(&tool.schema)
+            ),
         };
     }
     if answer.is_empty() {
@@ -149,45 +206,82 @@ pub fn find(catalog: &Catalog, all: &[String], query: &str, mut limit: Tokens) -
 
 /// A schema without its descriptions.
 fn outline(schema: &str) -> String {
-    pattern!(r#""description":"(?:[^"\\]|\\.)*",?"#).replace_all(schema, "").replace(",}", "}")
+    pattern!(r#""description":"(?:[^"\\]|\\.)*",?"#)
+        .replace_all(schema, "")
+        .replace(",}", "}")
 }
 
 /// By its full name, or else by an ending that only one has, as the list shows them.
 fn named<'a>(catalog: &'a Catalog, name: &str) -> Option<&'a Declared> {
-    let ends_so = |tool: &&Declared| tool.name.strip_suffix(name).is_some_and(|prefix| prefix.ends_with(['_', '.']));
+    let ends_so = |tool: &&Declared| {
+        tool.name
+            .strip_suffix(name)
+            .is_some_and(|prefix| prefix.ends_with(['_', '.']))
+    };
     catalog.get(name).or_else(|| {
         let mut endings = catalog.tools.iter().filter(ends_so);
-        endings.next().filter(|_| name.contains('_') && endings.next().is_none())
+        endings
+            .next()
+            .filter(|_| name.contains('_') && endings.next().is_none())
     })
 }
 
 fn no_such_tool(catalog: &Catalog, name: &str) -> String {
-    let near: Vec<&str> = ranked(catalog, name).iter().take(MOST_FOUND).map(|tool| &*tool.name).collect();
-    let hint = if near.is_empty() { String::new() } else { format!(" The nearest are {}.", near.join(", ")) };
+    let near: Vec<&str> = ranked(catalog, name)
+        .iter()
+        .take(MOST_FOUND)
+        .map(|tool| &*tool.name)
+        .collect();
+    let hint = if near.is_empty() {
+        String::new()
+    } else {
+        format!(" The nearest are {}.", near.join(", "))
+    };
     format!("There is no tool named {:?}.{hint}", one_line(name, 80))
 }
 
 /// BM25 over names, descriptions and parameters.
 fn ranked<'a>(catalog: &'a Catalog, query: &str) -> Vec<&'a Declared> {
-    let terms = catalog.terms.get_or_init(|| catalog.tools.iter().map(terms_of).collect());
-    let lengths: Vec<usize> = terms.iter().map(|terms| terms.values().sum::<u32>() as usize).collect();
-    let holders =
-        |stem: &String| terms.iter().enumerate().filter_map(|(tool, terms)| Some((tool, *terms.get(stem)?))).collect();
-    let postings: Vec<Vec<(usize, u32)>> =
-        std::collections::BTreeSet::from_iter(stems(query)).iter().map(holders).collect();
-    let mut scored: Vec<(f32, &Declared)> =
-        relevance::bm25(&lengths, &postings).into_iter().zip(&catalog.tools).collect();
+    let terms = catalog
+        .terms
+        .get_or_init(|| catalog.tools.iter().map(terms_of).collect());
+    let lengths: Vec<usize> = terms
+        .iter()
+        .map(|terms| terms.values().sum::<u32>() as usize)
+        .collect();
+    let holders = |stem: &String| {
+        terms
+            .iter()
+            .enumerate()
+            .filter_map(|(tool, terms)| Some((tool, *terms.get(stem)?)))
+            .collect()
+    };
+    let postings: Vec<Vec<(usize, u32)>> = std::collections::BTreeSet::from_iter(stems(query))
+        .iter()
+        .map(holders)
+        .collect();
+    let mut scored: Vec<(f32, &Declared)> = relevance::bm25(&lengths, &postings)
+        .into_iter()
+        .zip(&catalog.tools)
+        .collect();
     scored.sort_by(|a, b| b.0.total_cmp(&a.0));
-    scored.into_iter().filter(|(score, _)| *score > 0.0).map(|(_, tool)| tool).collect()
+    scored
+        .into_iter()
+        .filter(|(score, _)| *score > 0.0)
+        .map(|(_, tool)| tool)
+        .collect()
 }
 
 fn terms_of(tool: &Declared) -> HashMap<String, u32> {
-    let keywords =
-        pattern!(r#""(?:type|required)":(?:"\w+"|\[[^\]]*\])|"(?:properties|description|enum|default|items)":|\\n"#);
+    let keywords = pattern!(
+        r#""(?:type|required)":(?:"\w+"|\[[^\]]*\])|"(?:properties|description|enum|default|items)":|\\n"#
+    );
     let mut counts = HashMap::default();
-    for (text, weight) in
-        [(&*tool.name, NAME_WEIGHT), (&tool.description, 1), (&keywords.replace_all(&tool.schema, " "), 1)]
-    {
+    for (text, weight) in [
+        (&*tool.name, NAME_WEIGHT),
+        (&tool.description, 1),
+        (&keywords.replace_all(&tool.schema, " "), 1),
+    ] {
         stems(text).for_each(|stem| *counts.entry(stem).or_default() += weight);
     }
     counts
@@ -199,18 +293,35 @@ fn stems(text: &str) -> impl Iterator<Item = String> + use<> {
 
 /// The name and the arguments of the call that a `weir_call` stands for, or else what to tell the model.
 /// `others` are the client's tools that are not deferred.
-pub fn dispatch(catalog: &Catalog, others: &[String], wrapped: &str) -> Result<(String, String), String> {
-    let mut call = Object::parse(wrapped).ok_or("The arguments were not a JSON object. Call again with valid JSON.")?;
-    let name = call.string("name").ok_or(r#"Give the tool's name as "name", and its own arguments as "arguments"."#)?;
+pub fn dispatch(
+    catalog: &Catalog,
+    others: &[String],
+    wrapped: &str,
+) -> Result<(String, String), String> {
+    let mut call = Object::parse(wrapped)
+        .ok_or("The arguments were not a JSON object. Call again with valid JSON.")?;
+    let name = call
+        .string("name")
+        .ok_or(r#"Give the tool's name as "name", and its own arguments as "arguments"."#)?;
     call.remove("name");
     // Models also give the arguments as a string, or beside the name.
-    let arguments =
-        call.string("arguments").or(call.get("arguments").map(str::to_owned)).unwrap_or_else(|| call.json());
-    let value = json::value(if arguments.trim().is_empty() { "{}" } else { &arguments }).filter(Value::is_object);
+    let arguments = call
+        .string("arguments")
+        .or(call.get("arguments").map(str::to_owned))
+        .unwrap_or_else(|| call.json());
+    let value = json::value(if arguments.trim().is_empty() {
+        "{}"
+    } else {
+        &arguments
+    })
+    .filter(Value::is_object);
     let (Some(tool), Some(value)) = (catalog.get(&name), &value) else {
         return match (named(catalog, &name), value) {
             (_, Some(value)) if others.contains(&name) => Ok((name, value.to_string())),
-            (Some(tool), _) => Err(mistake(tool, "Give its full name, and an object as its arguments.")),
+            (Some(tool), _) => Err(mistake(
+                tool,
+                "Give its full name, and an object as its arguments.",
+            )),
             (None, _) => Err(no_such_tool(catalog, &name)),
         };
     };
@@ -220,11 +331,22 @@ pub fn dispatch(catalog: &Catalog, others: &[String], wrapped: &str) -> Result<(
         jsonschema::validator_for(&schema).ok()
     });
     let describe = |error: jsonschema::ValidationError<'_>| {
-        one_line(&format!("arguments{}: {error}.", error.instance_path()), 200)
+        one_line(
+            &format!("arguments{}: {error}.", error.instance_path()),
+            200,
+        )
     };
-    let faults: Vec<String> =
-        validator.iter().flat_map(|validator| validator.iter_errors(value)).take(3).map(describe).collect();
-    if faults.is_empty() { Ok((name, value.to_string())) } else { Err(mistake(tool, &faults.join(" "))) }
+    let faults: Vec<String> = validator
+        .iter()
+        .flat_map(|validator| validator.iter_errors(value))
+        .take(3)
+        .map(describe)
+        .collect();
+    if faults.is_empty() {
+        Ok((name, value.to_string()))
+    } else {
+        Err(mistake(tool, &faults.join(" ")))
+    }
 }
 
 /// OpenAPI, and so Gemini, says `nullable` where JSON Schema has a second type.
@@ -240,7 +362,10 @@ fn admit_nulls(schema: &mut Value) {
 }
 
 fn mistake(tool: &Declared, fault: &str) -> String {
-    format!("Not run. {fault} Call again by this declaration:\n{}", tool.json())
+    format!(
+        "Not run. {fault} Call again by this declaration:\n{}",
+        tool.json()
+    )
 }
 
 /// Each call of a deferred tool from the message `first` on, with the index of its message.
@@ -249,24 +374,41 @@ fn calls<'a>(
     conversation: &'a Conversation,
     first: usize,
 ) -> impl Iterator<Item = (usize, &'a Declared)> {
-    conversation.entries.iter().enumerate().skip(first).flat_map(move |(at, entry)| {
-        let parts = entry.measure.parts.iter().filter(|part| part.kind == Kind::Call);
-        parts.filter_map(move |part| Some((at, catalog.get(&part.name)?)))
-    })
+    conversation
+        .entries
+        .iter()
+        .enumerate()
+        .skip(first)
+        .flat_map(move |(at, entry)| {
+            let parts = entry
+                .measure
+                .parts
+                .iter()
+                .filter(|part| part.kind == Kind::Call);
+            parts.filter_map(move |part| Some((at, catalog.get(&part.name)?)))
+        })
 }
 
 /// What the calls from the message `first` on take more, as calls of `weir_call`.
 pub fn wrapping(request: &Request, first: usize) -> Tokens {
-    request.catalog.as_ref().map_or(0, |catalog| WRAPPING * calls(catalog, &request.conversation, first).count())
+    request.catalog.as_ref().map_or(0, |catalog| {
+        WRAPPING * calls(catalog, &request.conversation, first).count()
+    })
 }
 
 /// The tools that were used last, each with its first call, before which it was looked up.
-pub fn in_use<'a>(catalog: &'a Catalog, conversation: &'a Conversation) -> Vec<(usize, &'a Declared)> {
+pub fn in_use<'a>(
+    catalog: &'a Catalog,
+    conversation: &'a Conversation,
+) -> Vec<(usize, &'a Declared)> {
     let mut uses: HashMap<&str, (usize, usize, &Declared)> = HashMap::default();
     for (at, tool) in calls(catalog, conversation, 0) {
         uses.entry(&tool.name).or_insert((at, at, tool)).1 = at;
     }
     let mut uses = Vec::from_iter(uses.into_values());
     uses.sort_by_key(|(_, last, tool)| (std::cmp::Reverse(*last), &tool.name));
-    uses.into_iter().take(MOST_STANDING).map(|(first, _, tool)| (first, tool)).collect()
+    uses.into_iter()
+        .take(MOST_STANDING)
+        .map(|(first, _, tool)| (first, tool))
+        .collect()
 }

@@ -10,7 +10,9 @@ use super::memory::addition;
 use super::overview::{Notes, transcript};
 use super::pinning;
 use super::plan::{self, Plan, PlanInput};
-use super::state::{Checkpoint, PinnedFacts, PlacedRound, PrefixState, Snapshot, StoredFacts, StoredNotes};
+use super::state::{
+    Checkpoint, PinnedFacts, PlacedRound, PrefixState, Snapshot, StoredFacts, StoredNotes,
+};
 use super::tools;
 use crate::cost::Terms;
 use crate::model::{Counted, Insertion, Kind, Level, Request, Tool, View};
@@ -108,7 +110,12 @@ struct Choice<'a> {
 }
 
 /// `now` is in Unix milliseconds.
-pub fn decide(request: &Request, snapshot: &Snapshot, limits: &Limits<'_>, now: i64) -> Result<Decision, NeedsNotes> {
+pub fn decide(
+    request: &Request,
+    snapshot: &Snapshot,
+    limits: &Limits<'_>,
+    now: i64,
+) -> Result<Decision, NeedsNotes> {
     let mut frame = Frame::new(request, snapshot, limits, now);
     // The cheapest request extends the one before it, since the provider has that in its cache.
     let extended = frame.extend();
@@ -118,7 +125,11 @@ pub fn decide(request: &Request, snapshot: &Snapshot, limits: &Limits<'_>, now: 
     } else if let Some((cause, notes)) = frame.due(&extended, &economy)? {
         let compacted = frame.compact(&extended, cause, notes);
         frame.before.core = compacted.plan.core;
-        if is_worth_it(cause, &extended, &compacted.plan, &economy) { compacted } else { extended }
+        if is_worth_it(cause, &extended, &compacted.plan, &economy) {
+            compacted
+        } else {
+            extended
+        }
     } else {
         extended
     };
@@ -132,17 +143,29 @@ impl<'a> Frame<'a> {
             is_hands_off: limits.settings.is_hands_off,
             ..PrefixState::default()
         };
-        let (settings, before, budget) = (limits.settings, snapshot.prefix.unwrap_or(first), limits.budget(request));
+        let (settings, before, budget) = (
+            limits.settings,
+            snapshot.prefix.unwrap_or(first),
+            limits.budget(request),
+        );
         let left = budget.saturating_sub(request.fixed_tokens);
-        let wanted = tools::set(settings.learns_facts && snapshot.has_user, settings.memory && snapshot.has_user);
+        let wanted = tools::set(
+            settings.learns_facts && snapshot.has_user,
+            settings.memory && snapshot.has_user,
+        );
         let tools = tools::available(request, limits, wanted, before.tool_refusals, left);
         let mut additions = addition::texts(&snapshot.additions);
         // They were given a tenth of a room that may have shrunk since.
         let drops_additions = addition::tokens(&additions) > left / 5;
         additions.retain(|_| !drops_additions);
         // A budget that nobody chose gives way to a newest message that the model could not read back.
-        let keeps_tail = settings.is_default_budget && (tools.is_empty() || request.envelope.pins_tool_choice);
-        let whole_from = if keeps_tail { request.conversation.settled() } else { request.conversation.len() };
+        let keeps_tail =
+            settings.is_default_budget && (tools.is_empty() || request.envelope.pins_tool_choice);
+        let whole_from = if keeps_tail {
+            request.conversation.settled()
+        } else {
+            request.conversation.len()
+        };
         let is_prefix_lost = snapshot.has_lost_round
             || drops_additions
             || before.is_hands_off != settings.is_hands_off
@@ -172,11 +195,27 @@ impl<'a> Frame<'a> {
     /// Where the cache does not serve, the history is paid for in full.
     fn terms_now(&self) -> Terms {
         let terms = self.limits.terms;
-        if self.miss.is_some() || terms.lifetime.is_zero() { Terms { read: terms.write, ..terms } } else { terms }
+        if self.miss.is_some() || terms.lifetime.is_zero() {
+            Terms {
+                read: terms.write,
+                ..terms
+            }
+        } else {
+            terms
+        }
     }
 
-    fn economy(&self, Choice { input, plan, .. }: &Choice<'_>, terms: Terms, sums: &PrefixState) -> Economy {
-        let core = if sums.core > 0 { sums.core } else { plan::opening_tokens(input) };
+    fn economy(
+        &self,
+        Choice { input, plan, .. }: &Choice<'_>,
+        terms: Terms,
+        sums: &PrefixState,
+    ) -> Economy {
+        let core = if sums.core > 0 {
+            sums.core
+        } else {
+            plan::opening_tokens(input)
+        };
         Economy {
             terms,
             fixed: self.request.fixed_tokens,
@@ -189,13 +228,24 @@ impl<'a> Frame<'a> {
     }
 
     /// The cause for a compaction, if there is one, and the notes for it.
-    fn due(&self, extended: &Choice<'_>, economy: &Economy) -> Result<Option<(Cause, Option<&'a Notes>)>, NeedsNotes> {
-        let Some(cause) = self.cause(extended, economy) else { return Ok(None) };
-        let StoredNotes::Fetched(notes) = &self.snapshot.notes else {
-            return Err(NeedsNotes { is_pressing: !matches!(cause, Cause::CacheExpired | Cause::Price) });
+    fn due(
+        &self,
+        extended: &Choice<'_>,
+        economy: &Economy,
+    ) -> Result<Option<(Cause, Option<&'a Notes>)>, NeedsNotes> {
+        let Some(cause) = self.cause(extended, economy) else {
+            return Ok(None);
         };
-        let can_wait = cause == Cause::Price && self.limits.settings.writes_notes && !economy.has_waited_enough();
-        Ok(Some((cause, notes.as_deref())).filter(|(_, notes)| !can_wait || extended.input.has_fresh(*notes)))
+        let StoredNotes::Fetched(notes) = &self.snapshot.notes else {
+            return Err(NeedsNotes {
+                is_pressing: !matches!(cause, Cause::CacheExpired | Cause::Price),
+            });
+        };
+        let can_wait = cause == Cause::Price
+            && self.limits.settings.writes_notes
+            && !economy.has_waited_enough();
+        Ok(Some((cause, notes.as_deref()))
+            .filter(|(_, notes)| !can_wait || extended.input.has_fresh(*notes)))
     }
 
     /// Why the request should not go on as it is.
@@ -204,10 +254,15 @@ impl<'a> Frame<'a> {
         // Of a history that weir meets halfway, the cache holds nothing in the form that weir sends.
         let is_cold = matches!(self.miss, Some(Miss::Pause | Miss::Model))
             || self.has_switched()
-            || (settings.cuts_by_price && self.snapshot.prefix.is_none() && self.request.conversation.settled() > 0);
+            || (settings.cuts_by_price
+                && self.snapshot.prefix.is_none()
+                && self.request.conversation.settled() > 0);
         if input.request.envelope.is_continuation {
             None
-        } else if input.most_attachments.is_some_and(|most| plan.attachments(input.request) > most) {
+        } else if input
+            .most_attachments
+            .is_some_and(|most| plan.attachments(input.request) > most)
+        {
             Some(Cause::TooManyAttachments)
         } else if checkpoint.is_some_and(|checkpoint| checkpoint.recall != input.recall) {
             Some(Cause::ToolsChanged)
@@ -217,17 +272,28 @@ impl<'a> Frame<'a> {
             None
         } else if is_cold && plan.tokens > least_to_cut(input) {
             Some(Cause::CacheExpired)
-        } else if plan.tokens > settings.compaction.trigger.of(input.room) && economy.repays_a_cut() {
+        } else if plan.tokens > settings.compaction.trigger.of(input.room) && economy.repays_a_cut()
+        {
             Some(Cause::PastTrigger)
         } else if is_due_by_price(input, economy) {
             Some(Cause::Price)
         } else {
             let is_squeezed = checkpoint.is_some_and(|checkpoint| checkpoint.is_squeezed);
-            (is_squeezed && plan.tokens < settings.compaction.overview.of(input.base)).then_some(Cause::RoomRegained)
+            (is_squeezed && plan.tokens < settings.compaction.overview.of(input.base))
+                .then_some(Cause::RoomRegained)
         }
     }
 
-    fn is_cut_near(&self, Choice { input, plan, compaction, .. }: &Choice<'_>, economy: &Economy) -> bool {
+    fn is_cut_near(
+        &self,
+        Choice {
+            input,
+            plan,
+            compaction,
+            ..
+        }: &Choice<'_>,
+        economy: &Economy,
+    ) -> bool {
         let (settings, least) = (input.settings, least_to_cut(input));
         let by_price = is_due_by_price(input, economy);
         let by_pause = self.miss == Some(Miss::Pause)
@@ -239,23 +305,36 @@ impl<'a> Frame<'a> {
             && compaction.is_some()
             && plan.checkpoint.as_ref().is_some_and(|checkpoint| {
                 let end = checkpoint.gone.end();
-                transcript::weight(&self.request.conversation, checkpoint.noted().min(end)..end) > input.base
+                transcript::weight(&self.request.conversation, checkpoint.noted().min(end)..end)
+                    > input.base
             });
         has_backlog
             || (compaction.is_none()
-                && (by_price || by_pause || plan.tokens >= settings.compaction.write_at.of(input.room)))
+                && (by_price
+                    || by_pause
+                    || plan.tokens >= settings.compaction.write_at.of(input.room)))
     }
 
     /// A history that is cut now has fewer such calls, and no more than its room holds.
     fn wrapping(&self) -> Tokens {
-        let first = self.snapshot.checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.gone.end());
+        let first = self
+            .snapshot
+            .checkpoint
+            .as_ref()
+            .map_or(0, |checkpoint| checkpoint.gone.end());
         catalog::wrapping(self.request, first).min(self.left / 3)
     }
 
     /// What weir's tools, the facts, recalled passages and a hidden round leave for the history.
     fn room(&self, facts: &Option<Arc<PinnedFacts>>) -> Tokens {
-        let tail = self.request.conversation.tokens(self.whole_from..self.request.conversation.len());
-        let spare = self.limits.ceiling(self.request.envelope.max_output).saturating_sub(self.budget);
+        let tail = self
+            .request
+            .conversation
+            .tokens(self.whole_from..self.request.conversation.len());
+        let spare = self
+            .limits
+            .ceiling(self.request.envelope.max_output)
+            .saturating_sub(self.budget);
         let taken = tools::cost(self.tools)
             + pinning::tokens(facts)
             + addition::tokens(&self.additions)
@@ -265,9 +344,17 @@ impl<'a> Frame<'a> {
     }
 
     fn extend(&self) -> Choice<'a> {
-        let Self { request, snapshot, limits, .. } = *self;
+        let Self {
+            request,
+            snapshot,
+            limits,
+            ..
+        } = *self;
         let facts = pinning::in_force(snapshot, limits, self.left);
-        let (room, is_all_stale) = (self.room(&facts), limits.retry.without_reasoning || self.is_prefix_lost);
+        let (room, is_all_stale) = (
+            self.room(&facts),
+            limits.retry.without_reasoning || self.is_prefix_lost,
+        );
         let prefix = snapshot.prefix.filter(|_| !self.has_switched());
         let input = PlanInput {
             request,
@@ -277,19 +364,45 @@ impl<'a> Frame<'a> {
             base: limits.base(room),
             prefix_room: prefix.map_or(room, |prefix| prefix.room),
             // Format 2 had no base apart from the room.
-            prefix_base: prefix
-                .map_or(limits.base(room), |prefix| if prefix.base > 0 { prefix.base } else { prefix.room }),
+            prefix_base: prefix.map_or(limits.base(room), |prefix| {
+                if prefix.base > 0 {
+                    prefix.base
+                } else {
+                    prefix.room
+                }
+            }),
             recall: !self.tools.is_empty(),
-            checkpoint: snapshot.checkpoint.as_ref().filter(|_| !self.has_switched()),
+            checkpoint: snapshot
+                .checkpoint
+                .as_ref()
+                .filter(|_| !self.has_switched()),
             reads_from: self.before.met_at,
-            rounds: if self.tools.is_empty() && request.catalog.is_none() { &[] } else { &snapshot.rounds },
-            stale_before: if is_all_stale { request.conversation.len() } else { self.before.stale_before },
+            rounds: if self.tools.is_empty() && request.catalog.is_none() {
+                &[]
+            } else {
+                &snapshot.rounds
+            },
+            stale_before: if is_all_stale {
+                request.conversation.len()
+            } else {
+                self.before.stale_before
+            },
             drops_reasoning: !limits.model.needs_reasoning,
             most_attachments: limits.retry.attachments,
             whole_from: self.whole_from,
         };
-        let plan = if request.envelope.is_continuation { plan::untouched(request) } else { plan::extend(&input) };
-        Choice { input, plan, facts, compaction: None, has_no_room: false }
+        let plan = if request.envelope.is_continuation {
+            plan::untouched(request)
+        } else {
+            plan::extend(&input)
+        };
+        Choice {
+            input,
+            plan,
+            facts,
+            compaction: None,
+            has_no_room: false,
+        }
     }
 
     fn leaves_no_room(&self, Choice { input, plan, .. }: &Choice<'_>) -> bool {
@@ -300,21 +413,46 @@ impl<'a> Frame<'a> {
 
     fn smallest(&self, extended: Choice<'a>) -> Choice<'a> {
         let plan = plan::smallest(&extended.input, (self.budget / 4).max(LEAST_ROOM));
-        let input = PlanInput { rounds: &[], stale_before: self.request.conversation.len(), ..extended.input };
-        Choice { input, plan, has_no_room: true, ..extended }
+        let input = PlanInput {
+            rounds: &[],
+            stale_before: self.request.conversation.len(),
+            ..extended.input
+        };
+        Choice {
+            input,
+            plan,
+            has_no_room: true,
+            ..extended
+        }
     }
 
     fn compact(&self, extended: &Choice<'a>, cause: Cause, notes: Option<&Notes>) -> Choice<'a> {
         let facts = pinning::fresh(self.snapshot, self.limits, self.left);
         let room = self.room(&facts);
-        let input = PlanInput { room, base: self.limits.base(room), ..extended.input }.after_compaction();
-        Choice { plan: plan::compact(&input, notes), input, facts, compaction: Some(cause), has_no_room: false }
+        let input = PlanInput {
+            room,
+            base: self.limits.base(room),
+            ..extended.input
+        }
+        .after_compaction();
+        Choice {
+            plan: plan::compact(&input, notes),
+            input,
+            facts,
+            compaction: Some(cause),
+            has_no_room: false,
+        }
     }
 
     /// Once offered, the tools stay, because they open the prompt.
     fn offers_tools(&self, chosen: &Choice<'_>) -> bool {
-        let (settings, has_more_facts) =
-            (self.limits.settings, chosen.facts.as_ref().is_some_and(|facts| facts.is_partial()));
+        let (settings, has_more_facts) = (
+            self.limits.settings,
+            chosen
+                .facts
+                .as_ref()
+                .is_some_and(|facts| facts.is_partial()),
+        );
         let has_use = (self.snapshot.has_user && (settings.learns_facts || settings.memory))
             || has_more_facts
             || !(self.request.envelope.tools.is_empty() || settings.is_hands_off)
@@ -323,27 +461,70 @@ impl<'a> Frame<'a> {
     }
 
     fn conclude(&self, chosen: Choice<'_>, economy: &Economy) -> Decision {
-        let Self { request, snapshot, limits, budget, .. } = *self;
-        let checkpoint = if chosen.has_no_room { &snapshot.checkpoint } else { &chosen.plan.checkpoint }.clone();
+        let Self {
+            request,
+            snapshot,
+            limits,
+            budget,
+            ..
+        } = *self;
+        let checkpoint = if chosen.has_no_room {
+            &snapshot.checkpoint
+        } else {
+            &chosen.plan.checkpoint
+        }
+        .clone();
         let mut prefix = self.prefix(&chosen, checkpoint.as_deref());
         let mut view = self.view(&chosen, &prefix);
-        let added = addition::tokens(&view.additions) + pinning::tokens(&chosen.facts) + tools::cost(view.tools);
-        let tokens = request.fixed_tokens + added + chosen.plan.tokens + catalog::wrapping(request, view.gone.end());
-        (prefix.forwarded, view.max_output) = (tokens, limits.lowered_output(tokens, request.envelope.max_output));
+        let added = addition::tokens(&view.additions)
+            + pinning::tokens(&chosen.facts)
+            + tools::cost(view.tools);
+        let tokens = request.fixed_tokens
+            + added
+            + chosen.plan.tokens
+            + catalog::wrapping(request, view.gone.end());
+        (prefix.forwarded, view.max_output) = (
+            tokens,
+            limits.lowered_output(tokens, request.envelope.max_output),
+        );
         let extends = !chosen.has_no_room && prefix.opening() == self.before.opening();
-        let forecast = Forecast::of(request, snapshot.prefix.as_ref(), limits, tokens, extends, self.now);
-        economy.settle(&limits.terms, &forecast, chosen.compaction.is_some(), &mut prefix);
+        let forecast = Forecast::of(
+            request,
+            snapshot.prefix.as_ref(),
+            limits,
+            tokens,
+            extends,
+            self.now,
+        );
+        economy.settle(
+            &limits.terms,
+            &forecast,
+            chosen.compaction.is_some(),
+            &mut prefix,
+        );
         prefix.dropped = forecast.dropped;
         // A pause says nothing of the next request, while a prompt that is never cached does.
         let economy = self.economy(
             &chosen,
-            if self.miss == Some(Miss::Pause) { limits.terms } else { self.terms_now() },
+            if self.miss == Some(Miss::Pause) {
+                limits.terms
+            } else {
+                self.terms_now()
+            },
             &prefix,
         );
-        let (is_cut_near, would_cut_cold) =
-            (self.is_cut_near(&chosen, &economy), chosen.plan.tokens > least_to_cut(&chosen.input));
+        let (is_cut_near, would_cut_cold) = (
+            self.is_cut_near(&chosen, &economy),
+            chosen.plan.tokens > least_to_cut(&chosen.input),
+        );
 
-        let Choice { compaction, facts, has_no_room, input, plan } = chosen;
+        let Choice {
+            compaction,
+            facts,
+            has_no_room,
+            input,
+            plan,
+        } = chosen;
         view.replacements = plan.replacements;
         Decision {
             view,
@@ -364,9 +545,21 @@ impl<'a> Frame<'a> {
     }
 
     fn prefix(&self, chosen: &Choice<'_>, checkpoint: Option<&Checkpoint>) -> PrefixState {
-        let (Self { request, snapshot, before, .. }, offers_tools) = (self, self.offers_tools(chosen));
-        let facts = chosen.facts.as_ref().map(|facts| snapshot.chain[0].with(&facts.0.text));
-        let has_new_opening = snapshot.prefix.is_some() && (facts, offers_tools) != (before.facts, before.offers_tools);
+        let (
+            Self {
+                request,
+                snapshot,
+                before,
+                ..
+            },
+            offers_tools,
+        ) = (self, self.offers_tools(chosen));
+        let facts = chosen
+            .facts
+            .as_ref()
+            .map(|facts| snapshot.chain[0].with(&facts.0.text));
+        let has_new_opening = snapshot.prefix.is_some()
+            && (facts, offers_tools) != (before.facts, before.offers_tools);
         PrefixState {
             fixed_digest: request.fixed_digest,
             is_structured: request.envelope.wants_structure,
@@ -377,7 +570,11 @@ impl<'a> Frame<'a> {
             model: forecast::model_digest(request),
             system_digest: request.system_digest,
             checkpoint: checkpoint.and_then(|new| {
-                if chosen.compaction.is_some() { Some(new.key(snapshot.chain[0])) } else { before.checkpoint }
+                if chosen.compaction.is_some() {
+                    Some(new.key(snapshot.chain[0]))
+                } else {
+                    before.checkpoint
+                }
             }),
             facts,
             facts_revision: if let StoredFacts::Known(profile) = &snapshot.facts {
@@ -389,25 +586,56 @@ impl<'a> Frame<'a> {
             tool_refusals: if offers_tools || request.catalog.is_some() {
                 0
             } else {
-                before.tool_refusals.saturating_add(self.limits.retry.tool_refusals)
+                before
+                    .tool_refusals
+                    .saturating_add(self.limits.retry.tool_refusals)
             },
-            stale_before: if has_new_opening { request.conversation.len() } else { chosen.input.stale_before },
+            stale_before: if has_new_opening {
+                request.conversation.len()
+            } else {
+                chosen.input.stale_before
+            },
             at: self.now,
             received: request.tokens,
             ..*before
         }
     }
 
-    fn view(&self, Choice { input, plan, facts, .. }: &Choice<'_>, prefix: &PrefixState) -> View {
+    fn view(
+        &self,
+        Choice {
+            input, plan, facts, ..
+        }: &Choice<'_>,
+        prefix: &PrefixState,
+    ) -> View {
         let blank = Checkpoint::default();
-        let Checkpoint { gone, overview, rounds_from, .. } = plan.checkpoint.as_deref().unwrap_or(&blank);
-        let replayed = input.rounds.iter().filter(|placed| placed.at >= *rounds_from);
+        let Checkpoint {
+            gone,
+            overview,
+            rounds_from,
+            ..
+        } = plan.checkpoint.as_deref().unwrap_or(&blank);
+        let replayed = input
+            .rounds
+            .iter()
+            .filter(|placed| placed.at >= *rounds_from);
         View {
             gone: gone.clone(),
             overview: overview.clone(),
-            insertions: replayed.map(|placed| insertion(self.request, placed, input.drops_reasoning)).collect(),
-            additions: self.additions.iter().filter(|(message, _)| !gone.contains(*message)).cloned().collect(),
-            stale_before: if input.drops_reasoning { prefix.stale_before } else { 0 },
+            insertions: replayed
+                .map(|placed| insertion(self.request, placed, input.drops_reasoning))
+                .collect(),
+            additions: self
+                .additions
+                .iter()
+                .filter(|(message, _)| !gone.contains(*message))
+                .cloned()
+                .collect(),
+            stale_before: if input.drops_reasoning {
+                prefix.stale_before
+            } else {
+                0
+            },
             facts: facts.as_ref().map(|facts| facts.0.clone()),
             tools: if prefix.offers_tools { self.tools } else { &[] },
             ..View::default()
@@ -417,8 +645,11 @@ impl<'a> Frame<'a> {
 
 /// A smaller history is not cut for its price, nor for a cold cache.
 fn least_to_cut(input: &PlanInput<'_>) -> Tokens {
-    let share =
-        if input.settings.cuts_by_price { LEFT_ALONE } else { input.settings.compaction.target.0 + LEAST_SAVING };
+    let share = if input.settings.cuts_by_price {
+        LEFT_ALONE
+    } else {
+        input.settings.compaction.target.0 + LEAST_SAVING
+    };
     (share * input.base as f64) as Tokens
 }
 
@@ -437,10 +668,18 @@ fn is_worth_it(cause: Cause, extended: &Choice<'_>, compacted: &Plan, economy: &
     }
 }
 
-fn insertion(request: &Request, PlacedRound { at, round, .. }: &PlacedRound, drops_reasoning: bool) -> Insertion {
+fn insertion(
+    request: &Request,
+    PlacedRound { at, round, .. }: &PlacedRound,
+    drops_reasoning: bool,
+) -> Insertion {
     Insertion {
         at: *at,
-        replaces: if round.replaces_reply { request.conversation.reply_at(*at).len() } else { 0 },
+        replaces: if round.replaces_reply {
+            request.conversation.reply_at(*at).len()
+        } else {
+            0
+        },
         messages: round.messages.clone(),
         stale: if drops_reasoning { round.stale } else { 0 },
     }
@@ -476,7 +715,10 @@ impl Decision {
     }
 
     pub fn has_previews(&self) -> bool {
-        self.view.replacements.iter().any(|replacement| replacement.level != Level::Gone)
+        self.view
+            .replacements
+            .iter()
+            .any(|replacement| replacement.level != Level::Gone)
     }
 
     /// Whether signed reasoning that the client sent is left out.
@@ -494,6 +736,9 @@ impl Decision {
         let (envelope, entries) = (&request.envelope, &request.conversation.entries);
         self.tokens >= LARGE.min(self.budget / 2)
             && !(envelope.has_hosted_tools || envelope.has_unseen_input || envelope.is_continuation)
-            && self.view.kept(entries.len()).all(|index| entries[index].measure.is_all_text)
+            && self
+                .view
+                .kept(entries.len())
+                .all(|index| entries[index].measure.is_all_text)
     }
 }

@@ -44,20 +44,42 @@ impl Echo {
         let call = |part: &Part| {
             let mut values = values(part);
             values.truncate(MOST_VALUES);
-            Call { id: part.id.clone(), name: part.name.clone(), values }
+            Call {
+                id: part.id.clone(),
+                name: part.name.clone(),
+                values,
+            }
         };
-        let calls = shown.iter().filter(|part| part.kind == Kind::Call).map(call).collect();
-        Self { history, text: text_of(shown.iter()), calls, item_ids }
+        let calls = shown
+            .iter()
+            .filter(|part| part.kind == Kind::Call)
+            .map(call)
+            .collect();
+        Self {
+            history,
+            text: text_of(shown.iter()),
+            calls,
+            item_ids,
+        }
     }
 
     /// Compares it with a `reply` that follows `history`.
     pub fn likeness(&self, history: Digest, reply: &[&Part]) -> Likeness {
-        let references: Vec<&String> = reply.iter().filter_map(|part| part.refers_to.as_ref()).collect();
-        let calls: Vec<&Part> = reply.iter().copied().filter(|part| part.kind == Kind::Call).collect();
+        let references: Vec<&String> = reply
+            .iter()
+            .filter_map(|part| part.refers_to.as_ref())
+            .collect();
+        let calls: Vec<&Part> = reply
+            .iter()
+            .copied()
+            .filter(|part| part.kind == Kind::Call)
+            .collect();
         let was_given = |part: &&Part| {
             let echoed = values(part);
             let is_it = |call: &Call| call.id == part.id && call.name == part.name;
-            self.calls.iter().any(|call| is_it(call) && call.values.iter().all(|value| echoed.contains(value)))
+            self.calls
+                .iter()
+                .any(|call| is_it(call) && call.values.iter().all(|value| echoed.contains(value)))
         };
         let text = text(reply.iter().copied());
         let is_complete = match (references.is_empty(), calls.is_empty()) {
@@ -65,12 +87,16 @@ impl Echo {
             (true, false) => calls.len() == self.calls.len(),
             (false, _) => references.iter().all(|id| self.item_ids.contains(id)),
         };
-        let mut ids = references.into_iter().chain(calls.iter().map(|call| &call.id));
+        let mut ids = references
+            .into_iter()
+            .chain(calls.iter().map(|call| &call.id));
         if !is_complete || !calls.iter().all(was_given) {
             Likeness::Different
         } else if ids.any(|id| id.len() >= UNIQUE_ID) {
             Likeness::Proven
-        } else if history == self.history || (text.len() >= UNIQUE_TEXT && self.text == Digest::of([&text])) {
+        } else if history == self.history
+            || (text.len() >= UNIQUE_TEXT && self.text == Digest::of([&text]))
+        {
             Likeness::Same
         } else {
             Likeness::Different
@@ -84,23 +110,35 @@ pub fn text_of<'a>(parts: impl Iterator<Item = &'a Part>) -> Digest {
 }
 
 fn text<'a>(parts: impl Iterator<Item = &'a Part>) -> String {
-    parts.filter(|part| part.kind == Kind::Text).flat_map(|part| part.text.split_whitespace()).collect()
+    parts
+        .filter(|part| part.kind == Kind::Text)
+        .flat_map(|part| part.text.split_whitespace())
+        .collect()
 }
 
 fn values(call: &Part) -> Vec<Digest> {
     fn collect(value: &Value, path: Digest, values: &mut Vec<Digest>) {
         match value {
             Value::Null => {}
-            Value::Object(fields) => fields.iter().for_each(|(key, field)| collect(field, path.with(key), values)),
-            Value::Array(items) => {
-                items.iter().enumerate().for_each(|(nth, item)| collect(item, path.with(&nth.to_string()), values))
-            }
+            Value::Object(fields) => fields
+                .iter()
+                .for_each(|(key, field)| collect(field, path.with(key), values)),
+            Value::Array(items) => items
+                .iter()
+                .enumerate()
+                .for_each(|(nth, item)| collect(item, path.with(&nth.to_string()), values)),
             Value::String(text) => values.push(path.with(text.trim())),
             other => values.push(path.with(&other.to_string())),
         }
     }
     let mut values = Vec::new();
-    let arguments = call.arguments().or_else(|| (!call.text.trim().is_empty()).then(|| call.text.as_str().into()));
-    collect(&arguments.unwrap_or_default(), Digest::default(), &mut values);
+    let arguments = call
+        .arguments()
+        .or_else(|| (!call.text.trim().is_empty()).then(|| call.text.as_str().into()));
+    collect(
+        &arguments.unwrap_or_default(),
+        Digest::default(),
+        &mut values,
+    );
     values
 }

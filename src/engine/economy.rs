@@ -44,7 +44,9 @@ impl Economy {
 
     pub fn price_of_notes(&self) -> f64 {
         if self.writes_notes {
-            self.price_of_ping() + self.terms.write * NOTES_PROMPT as f64 + self.terms.output * NOTES_OUTPUT as f64
+            self.price_of_ping()
+                + self.terms.write * NOTES_PROMPT as f64
+                + self.terms.output * NOTES_OUTPUT as f64
         } else {
             0.0
         }
@@ -70,12 +72,30 @@ impl Economy {
     }
 
     /// Carries the sums over to the next request.
-    pub fn settle(&self, terms: &Terms, forecast: &Forecast, is_cut: bool, prefix: &mut PrefixState) {
-        let [alone, forwarded] =
-            [forecast.alone, forecast.forwarded].map(|prompt| terms.of_input(prompt.tokens, prompt.cached));
-        let notes = if is_cut { Self { terms: *terms, ..*self }.price_of_notes() } else { 0.0 };
+    pub fn settle(
+        &self,
+        terms: &Terms,
+        forecast: &Forecast,
+        is_cut: bool,
+        prefix: &mut PrefixState,
+    ) {
+        let [alone, forwarded] = [forecast.alone, forecast.forwarded]
+            .map(|prompt| terms.of_input(prompt.tokens, prompt.cached));
+        let notes = if is_cut {
+            Self {
+                terms: *terms,
+                ..*self
+            }
+            .price_of_notes()
+        } else {
+            0.0
+        };
         // The wait for notes begins only when the cut can be staked.
-        let rent = if self.repays_a_cut() { self.rent() } else { self.rent().min(self.price_of_cut()) };
+        let rent = if self.repays_a_cut() {
+            self.rent()
+        } else {
+            self.rent().min(self.price_of_cut())
+        };
         prefix.rent = if is_cut { 0 } else { rent as i64 };
         prefix.credit = (self.credit + (1.0 + STAKE) * alone - forwarded - notes) as i64;
     }
@@ -92,9 +112,17 @@ impl Economy {
     /// How many pings are likely to repay themselves. `cold_cut` says that a cold cache would bring a cut, which then
     /// writes less and clears the rent.
     pub fn pings(&self, cold_cut: bool, awaits_tool: bool) -> usize {
-        let (history, rent) = if cold_cut { (self.kept.min(self.history), self.rent) } else { (self.history, 0.0) };
+        let (history, rent) = if cold_cut {
+            (self.kept.min(self.history), self.rent)
+        } else {
+            (self.history, 0.0)
+        };
         let gain = self.terms.write * (self.fixed + history) as f64 - self.price_of_ping() - rent;
-        let chance = if awaits_tool { RETURN_OF_A_TOOL } else { RETURN_OF_A_PERSON };
+        let chance = if awaits_tool {
+            RETURN_OF_A_TOOL
+        } else {
+            RETURN_OF_A_PERSON
+        };
         // One who has been away for an hour is less likely to come back at all.
         let chance = chance * (300.0 / self.terms.lifetime.as_secs_f64()).sqrt().min(1.0);
         let affordable = (chance * gain).min(self.credit) / self.price_of_ping().max(1.0);
@@ -104,6 +132,14 @@ impl Economy {
 
 impl Default for Economy {
     fn default() -> Self {
-        Self { terms: Terms::USUAL, fixed: 0, history: 0, kept: 0, writes_notes: false, rent: 0.0, credit: 0.0 }
+        Self {
+            terms: Terms::USUAL,
+            fixed: 0,
+            history: 0,
+            kept: 0,
+            writes_notes: false,
+            rent: 0.0,
+            credit: 0.0,
+        }
     }
 }

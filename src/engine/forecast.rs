@@ -69,7 +69,13 @@ pub fn model_digest(request: &Request) -> Digest {
 }
 
 /// What has emptied the cache whatever weir does, if it was last used at `used_at`.
-pub fn miss(request: &Request, before: &PrefixState, limits: &Limits<'_>, used_at: i64, now: i64) -> Option<Miss> {
+pub fn miss(
+    request: &Request,
+    before: &PrefixState,
+    limits: &Limits<'_>,
+    used_at: i64,
+    now: i64,
+) -> Option<Miss> {
     // A state of format 2 does not say.
     let differs = |old: Digest, new: Digest| old != Digest::default() && old != new;
     if differs(before.model, model_digest(request)) {
@@ -80,7 +86,8 @@ pub fn miss(request: &Request, before: &PrefixState, limits: &Limits<'_>, used_a
         Some(Miss::Tools)
     } else {
         let lifetime = limits.terms.lifetime;
-        (used_at > 0 && !lifetime.is_zero() && between(used_at, now) > lifetime).then_some(Miss::Pause)
+        (used_at > 0 && !lifetime.is_zero() && between(used_at, now) > lifetime)
+            .then_some(Miss::Pause)
     }
 }
 
@@ -95,7 +102,10 @@ impl Forecast {
         now: i64,
     ) -> Self {
         let (conversation, fixed) = (&request.conversation, request.fixed_tokens);
-        let [forwarded, alone] = [tokens, request.tokens].map(|tokens| Prompt { tokens, ..Prompt::default() });
+        let [forwarded, alone] = [tokens, request.tokens].map(|tokens| Prompt {
+            tokens,
+            ..Prompt::default()
+        });
         let first = Self {
             forwarded,
             alone,
@@ -105,24 +115,51 @@ impl Forecast {
             ..Self::default()
         };
         let Some(before) = before else { return first };
-        let last_reply = conversation.request_lengths().nth(1).unwrap_or(conversation.len());
+        let last_reply = conversation
+            .request_lengths()
+            .nth(1)
+            .unwrap_or(conversation.len());
         let new = conversation.tokens(last_reply..conversation.len());
         // The latest request that this one repeats whole is not the one that its last reply answered.
-        let is_edited = before.received + new < request.tokens && before.messages > 0 && before.messages < last_reply;
+        let is_edited = before.received + new < request.tokens
+            && before.messages > 0
+            && before.messages < last_reply;
         let own_fixed = request.own_fixed_tokens();
-        let prompt = |tokens: Tokens, shared: Tokens, miss: Option<Miss>, is_cut: bool, fixed: Tokens| {
-            let shared = if is_cut { fixed } else { shared }.min(tokens);
-            let cached = if miss.is_some() || limits.terms.lifetime.is_zero() { 0 } else { shared };
-            let miss = miss.or(is_cut.then_some(Miss::Compaction)).or(is_edited.then_some(Miss::History));
-            Prompt { tokens, cached, shared, old: tokens.saturating_sub(new), miss, is_cut, is_warmed: false }
-        };
-        let [missed, missed_alone] = [before.used_at(), before.at].map(|at| miss(request, before, limits, at, now));
+        let prompt =
+            |tokens: Tokens, shared: Tokens, miss: Option<Miss>, is_cut: bool, fixed: Tokens| {
+                let shared = if is_cut { fixed } else { shared }.min(tokens);
+                let cached = if miss.is_some() || limits.terms.lifetime.is_zero() {
+                    0
+                } else {
+                    shared
+                };
+                let miss = miss
+                    .or(is_cut.then_some(Miss::Compaction))
+                    .or(is_edited.then_some(Miss::History));
+                Prompt {
+                    tokens,
+                    cached,
+                    shared,
+                    old: tokens.saturating_sub(new),
+                    miss,
+                    is_cut,
+                    is_warmed: false,
+                }
+            };
+        let [missed, missed_alone] =
+            [before.used_at(), before.at].map(|at| miss(request, before, limits, at, now));
         let earlier = before.received.saturating_sub(before.dropped);
-        let is_full = request.tokens.saturating_sub(before.dropped) > limits.of_client_alone(request)
+        let is_full = request.tokens.saturating_sub(before.dropped)
+            > limits.of_client_alone(request)
             && earlier > own_fixed + 2 * SUMMARY_TOKENS;
-        let dropped = if is_full { before.received - own_fixed - SUMMARY_TOKENS } else { before.dropped };
+        let dropped = if is_full {
+            before.received - own_fixed - SUMMARY_TOKENS
+        } else {
+            before.dropped
+        };
         // In a shorter history, a hit may be one of a system prompt that others share.
-        let is_telling = extends && !is_edited && before.forwarded > SHORTEST_CACHED.max(fixed + fixed / 4);
+        let is_telling =
+            extends && !is_edited && before.forwarded > SHORTEST_CACHED.max(fixed + fixed / 4);
         Self {
             forwarded: Prompt {
                 is_warmed: missed != missed_alone,
@@ -137,14 +174,16 @@ impl Forecast {
             ),
             summary: is_full.then(|| prompt(earlier, earlier, missed_alone, false, own_fixed)),
             dropped,
-            pause: (is_telling && matches!(missed, None | Some(Miss::Pause))).then(|| between(before.used_at(), now)),
+            pause: (is_telling && matches!(missed, None | Some(Miss::Pause)))
+                .then(|| between(before.used_at(), now)),
             ..first
         }
     }
 
     /// In the provider's count.
     pub fn expected(&self, prompt: &Prompt, output: Tokens) -> Usage {
-        let [input, cached] = [prompt.tokens, prompt.cached].map(|tokens| (tokens as f64 * self.scale) as Tokens);
+        let [input, cached] =
+            [prompt.tokens, prompt.cached].map(|tokens| (tokens as f64 * self.scale) as Tokens);
         expected_usage(self.is_dearer, input, cached, output)
     }
 
@@ -161,7 +200,9 @@ impl Forecast {
     /// The input of `sent` as it was `reported`, and that of `other` as it would have been. What befell the cache on
     /// the one side would have befallen it on the other, unless that side brought it about.
     pub fn compare(&self, sent: &Prompt, reported: Option<&Usage>, other: &Prompt) -> [Usage; 2] {
-        let Some((usage, scale)) = reported.and_then(|usage| Some((usage, Self::scale_of(sent, usage)?))) else {
+        let Some((usage, scale)) =
+            reported.and_then(|usage| Some((usage, Self::scale_of(sent, usage)?)))
+        else {
             return [sent, other].map(|prompt| self.expected(prompt, 0));
         };
         let scaled = |tokens: Tokens| (tokens as f64 * scale).round() as Tokens;
@@ -174,21 +215,34 @@ impl Forecast {
             }
             _ => usage.cached,
         };
-        let mut mirrored = expected_usage(usage.written_for_long > 0, scaled(other.tokens), cached, 0);
+        let mut mirrored =
+            expected_usage(usage.written_for_long > 0, scaled(other.tokens), cached, 0);
         if usage.written == 0 {
             (mirrored.written, mirrored.written_for_long) = (0, 0);
         }
-        let sent_input = Usage { output: 0, ..*usage };
+        let sent_input = Usage {
+            output: 0,
+            ..*usage
+        };
         [
             sent_input,
-            if (mirrored.input, mirrored.cached) == (usage.input, usage.cached) { sent_input } else { mirrored },
+            if (mirrored.input, mirrored.cached) == (usage.input, usage.cached) {
+                sent_input
+            } else {
+                mirrored
+            },
         ]
     }
 
     /// How many of the provider's tokens in `usage` could have been read from the cache, and were not.
     pub fn missed(prompt: &Prompt, usage: &Usage) -> Option<Tokens> {
         let is_changed = prompt.is_cut || prompt.miss == Some(Miss::History);
-        let old = if is_changed { prompt.old } else { prompt.shared } as f64 * usage.input as f64
+        let old = if is_changed {
+            prompt.old
+        } else {
+            prompt.shared
+        } as f64
+            * usage.input as f64
             / prompt.tokens.max(1) as f64;
         let missed = old - usage.cached as f64;
         (missed > SLACK.0.max(SLACK.1 * old)).then_some(missed as Tokens)
@@ -196,8 +250,15 @@ impl Forecast {
 
     /// What the usage of the forwarded request teaches about the cache's lifetime.
     pub fn lesson(&self, usage: &Usage) -> Option<Lesson> {
-        let was_hit = self.was_hit(&self.forwarded, usage, Self::scale_of(&self.forwarded, usage)?);
-        Some(Lesson::Cache { pause: self.pause?, was_hit })
+        let was_hit = self.was_hit(
+            &self.forwarded,
+            usage,
+            Self::scale_of(&self.forwarded, usage)?,
+        );
+        Some(Lesson::Cache {
+            pause: self.pause?,
+            was_hit,
+        })
     }
 }
 

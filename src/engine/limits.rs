@@ -86,11 +86,17 @@ pub enum Lesson {
 
 impl ModelProfile {
     pub fn new(since: i64) -> Self {
-        Self { since, ..Self::default() }
+        Self {
+            since,
+            ..Self::default()
+        }
     }
 
     pub fn window(&self) -> Option<Tokens> {
-        self.listed_window.into_iter().chain(self.refused_window).min()
+        self.listed_window
+            .into_iter()
+            .chain(self.refused_window)
+            .min()
     }
 
     pub fn refuses_tools(&self, api: Api) -> bool {
@@ -101,7 +107,11 @@ impl ModelProfile {
         match lesson {
             Lesson::ListedWindow(window) => {
                 // A server that was restarted with another window voids what its errors taught.
-                if self.listed_window.replace(window).is_some_and(|listed| listed != window) {
+                if self
+                    .listed_window
+                    .replace(window)
+                    .is_some_and(|listed| listed != window)
+                {
                     (self.refused_window, self.input_limit) = (None, None);
                 }
             }
@@ -133,47 +143,97 @@ impl ModelProfile {
 
 impl<'a> Limits<'a> {
     pub fn new(settings: &'a Settings, model: ModelProfile) -> Self {
-        Self { settings, model, retry: RetryLimits::default(), terms: Terms::USUAL, reserve: 0 }
+        Self {
+            settings,
+            model,
+            retry: RetryLimits::default(),
+            terms: Terms::USUAL,
+            reserve: 0,
+        }
     }
 
     /// With the prices of `tariff`, and the lifetime that the route gives or the model has shown.
     pub fn priced(self, request: &Request, tariff: &crate::cost::Tariff) -> Self {
         // A route that gives no time at all means that every request finds the cache cold.
-        let given = self.settings.cache_lifetime.map(|given| given.max(Duration::from_nanos(1)));
+        let given = self
+            .settings
+            .cache_lifetime
+            .map(|given| given.max(Duration::from_nanos(1)));
         let lifetime = given.unwrap_or_else(|| self.model.cache.lifetime(request));
-        Self { terms: Terms::of(request, tariff, lifetime), ..self }
+        Self {
+            terms: Terms::of(request, tariff, lifetime),
+            ..self
+        }
     }
 
     /// What the shares in the settings are taken of.
     pub fn base(&self, room: Tokens) -> Tokens {
-        if self.settings.cuts_by_price { room.min(self.unscaled(AUTO_BASE)) } else { room }
+        if self.settings.cuts_by_price {
+            room.min(self.unscaled(AUTO_BASE))
+        } else {
+            room
+        }
     }
 
     /// The input past which the client would have compacted by itself. It could have sent whatever weir may forward.
     pub fn of_client_alone(&self, request: &Request) -> Tokens {
         let model = request.envelope.model.as_deref().unwrap_or_default();
-        let usual = CLIENTS_LIMITS.into_iter().find(|(family, _)| model.contains(family)).map(|(_, limit)| limit);
+        let usual = CLIENTS_LIMITS
+            .into_iter()
+            .find(|(family, _)| model.contains(family))
+            .map(|(_, limit)| limit);
         let limit = usual.into_iter().chain(self.window()).min();
-        limit.map_or(Tokens::MAX, |limit| self.unscaled(limit).max(self.budget(request)))
+        limit.map_or(Tokens::MAX, |limit| {
+            self.unscaled(limit).max(self.budget(request))
+        })
     }
 
     /// The input that `request` may have, in weir's own count.
     pub fn budget(&self, request: &Request) -> Tokens {
-        let by_history = self.settings.history.map(|history| request.fixed_tokens + self.unscaled(history));
-        let by_budget = self.settings.budget.map(|budget| self.unscaled(budget)).map(|budget| {
-            // A budget that nobody chose leaves some room beside any fixed part.
-            if self.settings.is_default_budget { budget.max(request.fixed_tokens + budget / 4) } else { budget }
-        });
-        by_history.into_iter().chain(by_budget).fold(self.ceiling(request.envelope.max_output), Tokens::min)
+        let by_history = self
+            .settings
+            .history
+            .map(|history| request.fixed_tokens + self.unscaled(history));
+        let by_budget = self
+            .settings
+            .budget
+            .map(|budget| self.unscaled(budget))
+            .map(|budget| {
+                // A budget that nobody chose leaves some room beside any fixed part.
+                if self.settings.is_default_budget {
+                    budget.max(request.fixed_tokens + budget / 4)
+                } else {
+                    budget
+                }
+            });
+        by_history
+            .into_iter()
+            .chain(by_budget)
+            .fold(self.ceiling(request.envelope.max_output), Tokens::min)
     }
 
     /// The most input that the model allows.
     pub fn ceiling(&self, max_output: Option<Tokens>) -> Tokens {
-        let Settings { reply_reserve, reply_reserve_limit, .. } = self.settings;
-        let beside_reply =
-            |window: Tokens| window - max_output.unwrap_or(*reply_reserve).min(reply_reserve_limit.of(window));
-        let by_window = self.window().map(|window| self.unscaled(beside_reply(window)));
-        by_window.into_iter().chain(self.model.input_limit).chain(self.retry.input).min().unwrap_or(Tokens::MAX)
+        let Settings {
+            reply_reserve,
+            reply_reserve_limit,
+            ..
+        } = self.settings;
+        let beside_reply = |window: Tokens| {
+            window
+                - max_output
+                    .unwrap_or(*reply_reserve)
+                    .min(reply_reserve_limit.of(window))
+        };
+        let by_window = self
+            .window()
+            .map(|window| self.unscaled(beside_reply(window)));
+        by_window
+            .into_iter()
+            .chain(self.model.input_limit)
+            .chain(self.retry.input)
+            .min()
+            .unwrap_or(Tokens::MAX)
     }
 
     /// A lower output limit, where `max_output` and the input would overflow the window together.
@@ -181,14 +241,21 @@ impl<'a> Limits<'a> {
         let (window, asked) = (self.window()?, max_output?);
         let input = (input as f64 * self.model.scale()).ceil() as Tokens;
         // The margin covers a chat template that weir cannot count.
-        let left = window
-            .saturating_sub(input + input / 50)
-            .max(self.settings.reply_reserve_limit.of(window).min(window.saturating_sub(input)));
+        let left = window.saturating_sub(input + input / 50).max(
+            self.settings
+                .reply_reserve_limit
+                .of(window)
+                .min(window.saturating_sub(input)),
+        );
         (input + asked > window && left > 0).then_some(left)
     }
 
     fn window(&self) -> Option<Tokens> {
-        self.settings.window.into_iter().chain(self.model.window()).min()
+        self.settings
+            .window
+            .into_iter()
+            .chain(self.model.window())
+            .min()
     }
 
     fn unscaled(&self, tokens: Tokens) -> Tokens {

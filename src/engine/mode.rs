@@ -23,7 +23,11 @@ pub enum Mode {
 impl Mode {
     /// For a request that weir has read.
     pub fn of(request: &Request, route_observes: bool, counts_only: bool) -> Self {
-        match (route_observes, counts_only, request.envelope.is_continuation) {
+        match (
+            route_observes,
+            counts_only,
+            request.envelope.is_continuation,
+        ) {
             (false, true, _) => Self::Count,
             (false, _, true) => Self::Continue,
             (false, ..) => Self::Shape,
@@ -47,10 +51,16 @@ impl Mode {
     }
 
     pub fn is_booked(self) -> bool {
-        matches!(self, Self::Shape | Self::Continue | Self::Observe | Self::ObserveContinuation)
+        matches!(
+            self,
+            Self::Shape | Self::Continue | Self::Observe | Self::ObserveContinuation
+        )
     }
 
     pub fn is_observed(self) -> bool {
-        matches!(self, Self::Observe | Self::ObserveContinuation | Self::ObserveCount)
+        matches!(
+            self,
+            Self::Observe | Self::ObserveContinuation | Self::ObserveCount
+        )
     }
 }

@@ -24,7 +24,11 @@ pub fn in_force(snapshot: &Snapshot, limits: &Limits<'_>, left: Tokens) -> Facts
             && prefix.facts.is_some() == pinned.is_some()
             && tokens(pinned) <= left / 2
     });
-    if holds { pinned.clone() } else { fresh(snapshot, limits, left) }
+    if holds {
+        pinned.clone()
+    } else {
+        fresh(snapshot, limits, left)
+    }
 }
 
 /// The user's facts as they are now, in at most a quarter of `left`.
@@ -32,13 +36,22 @@ pub fn fresh(snapshot: &Snapshot, limits: &Limits<'_>, left: Tokens) -> Facts {
     match &snapshot.facts {
         _ if limits.model.refuses_system => None,
         StoredFacts::Known(profile) => profile
-            .block(limits.settings.project(&snapshot.tags), &limits.settings.facts, left / 4)
+            .block(
+                limits.settings.project(&snapshot.tags),
+                &limits.settings.facts,
+                left / 4,
+            )
             .map(|block| Arc::new(PinnedFacts(block.into()))),
         StoredFacts::Absent => None,
-        StoredFacts::Unavailable => snapshot.pinned_facts.clone().filter(|facts| facts.0.tokens <= left / 2),
+        StoredFacts::Unavailable => snapshot
+            .pinned_facts
+            .clone()
+            .filter(|facts| facts.0.tokens <= left / 2),
     }
 }
 
 pub fn tokens(facts: &Facts) -> Tokens {
-    facts.as_ref().map_or(0, |facts| facts.0.tokens + FRAME_TOKENS)
+    facts
+        .as_ref()
+        .map_or(0, |facts| facts.0.tokens + FRAME_TOKENS)
 }

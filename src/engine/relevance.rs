@@ -12,9 +12,15 @@ pub const NEIGHBOURS: [(isize, f32); 3] = [(-2, 0.15), (-1, 0.35), (1, 0.2)];
 pub fn scores(lengths: &[usize], postings: &[Vec<(usize, u32)>]) -> Vec<f32> {
     let own = bm25(lengths, postings);
     let borrowed = |passage: usize| -> f32 {
-        NEIGHBOURS.iter().filter_map(|(step, share)| Some(own.get(passage.checked_add_signed(*step)?)? * share)).sum()
+        NEIGHBOURS
+            .iter()
+            .filter_map(|(step, share)| Some(own.get(passage.checked_add_signed(*step)?)? * share))
+            .sum()
     };
-    own.iter().enumerate().map(|(passage, score)| score + borrowed(passage)).collect()
+    own.iter()
+        .enumerate()
+        .map(|(passage, score)| score + borrowed(passage))
+        .collect()
 }
 
 pub fn bm25(lengths: &[usize], postings: &[Vec<(usize, u32)>]) -> Vec<f32> {
@@ -24,7 +30,9 @@ pub fn bm25(lengths: &[usize], postings: &[Vec<(usize, u32)>]) -> Vec<f32> {
     for holders in postings {
         let rarity = rarity(lengths.len(), holders.len());
         for &(passage, count) in holders {
-            let Some((score, length)) = scores.get_mut(passage).zip(lengths.get(passage)) else { continue };
+            let Some((score, length)) = scores.get_mut(passage).zip(lengths.get(passage)) else {
+                continue;
+            };
             *score += rarity * weight(count, *length as f32 / mean);
         }
     }
@@ -38,7 +46,8 @@ pub fn rarity(total: usize, holders: usize) -> f32 {
 
 /// The share of that which a passage gets. `length` is a multiple of the usual.
 pub fn weight(count: u32, length: f32) -> f32 {
-    count as f32 * (SATURATION + 1.0) / (count as f32 + SATURATION * (1.0 - LENGTH_PENALTY + LENGTH_PENALTY * length))
+    count as f32 * (SATURATION + 1.0)
+        / (count as f32 + SATURATION * (1.0 - LENGTH_PENALTY + LENGTH_PENALTY * length))
 }
 
 #[cfg(test)]
@@ -48,7 +57,10 @@ mod tests {
     #[test]
     fn a_match_lends_to_the_passages_around_it() {
         let scores = scores(&[10; 6], &[vec![(2, 1)]]);
-        let shares: Vec<f32> = scores.iter().map(|score| (score / scores[2] * 100.0).round()).collect();
+        let shares: Vec<f32> = scores
+            .iter()
+            .map(|score| (score / scores[2] * 100.0).round())
+            .collect();
         assert_eq!(shares, [0.0, 20.0, 100.0, 35.0, 15.0, 0.0]);
     }
 }

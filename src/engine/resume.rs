@@ -23,17 +23,22 @@ pub struct RoundCandidate {
 /// The prefix that was set for this kind of request, or else the nearest.
 pub fn prefix(request: &Request, state: &TurnState) -> Option<PrefixState> {
     let distance = |prefix: &&PrefixState| {
-        (prefix.is_structured != request.envelope.wants_structure, !is_same_kind(prefix, request))
+        (
+            prefix.is_structured != request.envelope.wants_structure,
+            !is_same_kind(prefix, request),
+        )
     };
     let prefix = *state.prefixes.iter().min_by_key(distance)?;
     Some(PrefixState {
-        fixed_part_varies: prefix.fixed_part_varies || !may_serve(Some(prefix.fixed_digest), request),
+        fixed_part_varies: prefix.fixed_part_varies
+            || !may_serve(Some(prefix.fixed_digest), request),
         ..prefix
     })
 }
 
 fn is_same_kind(prefix: &PrefixState, request: &Request) -> bool {
-    prefix.is_structured == request.envelope.wants_structure && may_serve(Some(prefix.fixed_digest), request)
+    prefix.is_structured == request.envelope.wants_structure
+        && may_serve(Some(prefix.fixed_digest), request)
 }
 
 /// The reply to the turn that is filed at `depth`.
@@ -47,10 +52,21 @@ pub fn round_candidates(
     state: &TurnState,
     (depth, asked): Filed<'_>,
 ) -> Vec<RoundCandidate> {
-    let listed = state.rounds.iter().map(|(at, key)| RoundCandidate { at: *at, key: *key, is_certain: true });
-    let offered =
-        |key: &Digest| Some(RoundCandidate { at: reply_after(conversation, depth)?, key: *key, is_certain: false });
-    listed.chain(asked.replies.iter().filter_map(offered)).collect()
+    let listed = state.rounds.iter().map(|(at, key)| RoundCandidate {
+        at: *at,
+        key: *key,
+        is_certain: true,
+    });
+    let offered = |key: &Digest| {
+        Some(RoundCandidate {
+            at: reply_after(conversation, depth)?,
+            key: *key,
+            is_certain: false,
+        })
+    };
+    listed
+        .chain(asked.replies.iter().filter_map(offered))
+        .collect()
 }
 
 /// Takes at most one of the candidates for each reply. Each comes with its round, where that is still stored.
@@ -60,13 +76,32 @@ pub fn place_rounds(
     candidates: Vec<(RoundCandidate, Option<Arc<HiddenRound>>)>,
 ) {
     let (conversation, mut rounds) = (&request.conversation, Vec::<PlacedRound>::new());
-    for (RoundCandidate { at, key, is_certain }, round) in &candidates {
-        let is_open = conversation.reply_starts_at(*at) && rounds.last().is_none_or(|last| last.at != *at);
-        let Some(round) = round.clone().filter(|_| is_open) else { continue };
-        let likeness = || round.echo.likeness(snapshot.chain[*at], &reply_parts(conversation, *at));
+    for (
+        RoundCandidate {
+            at,
+            key,
+            is_certain,
+        },
+        round,
+    ) in &candidates
+    {
+        let is_open =
+            conversation.reply_starts_at(*at) && rounds.last().is_none_or(|last| last.at != *at);
+        let Some(round) = round.clone().filter(|_| is_open) else {
+            continue;
+        };
+        let likeness = || {
+            round
+                .echo
+                .likeness(snapshot.chain[*at], &reply_parts(conversation, *at))
+        };
         let serves = may_serve(round.bound_to, request) || likeness() == Likeness::Proven;
         if serves && (*is_certain || likeness() != Likeness::Different) {
-            rounds.push(PlacedRound { at: *at, key: *key, round });
+            rounds.push(PlacedRound {
+                at: *at,
+                key: *key,
+                round,
+            });
         }
     }
     // Without its round, a reply holds the signed reasoning of several turns as if it were one.
@@ -74,14 +109,23 @@ pub fn place_rounds(
     let is_lost = |at: usize| {
         signed.contains(&at)
             && rounds.iter().all(|placed| placed.at != at)
-            && conversation.reply_at(at).iter().any(|entry| entry.measure.has(Kind::BoundReasoning))
+            && conversation
+                .reply_at(at)
+                .iter()
+                .any(|entry| entry.measure.has(Kind::BoundReasoning))
     };
-    snapshot.has_lost_round = candidates.iter().any(|(candidate, _)| is_lost(candidate.at));
+    snapshot.has_lost_round = candidates
+        .iter()
+        .any(|(candidate, _)| is_lost(candidate.at));
     snapshot.rounds = rounds;
 }
 
 pub fn reply_parts(conversation: &Conversation, at: usize) -> Vec<&Part> {
-    conversation.reply_at(at).iter().flat_map(|entry| &entry.message().parts).collect()
+    conversation
+        .reply_at(at)
+        .iter()
+        .flat_map(|entry| &entry.message().parts)
+        .collect()
 }
 
 impl TurnState {
@@ -98,7 +142,8 @@ impl TurnState {
 
     /// A request that cannot replay a round must not take it from those that can.
     pub fn add_rounds(&mut self, snapshot: &Snapshot) {
-        self.rounds.extend(snapshot.rounds.iter().map(|placed| (placed.at, placed.key)));
+        self.rounds
+            .extend(snapshot.rounds.iter().map(|placed| (placed.at, placed.key)));
         self.rounds.retain(|(at, _)| *at >= snapshot.rounds_from());
         self.rounds.sort_unstable();
         self.rounds.dedup();

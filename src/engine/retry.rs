@@ -77,7 +77,10 @@ impl Remedy {
 
 impl Retry {
     pub fn new(model: ModelProfile) -> Self {
-        Self { model, ..Self::default() }
+        Self {
+            model,
+            ..Self::default()
+        }
     }
 
     pub fn model(&self) -> ModelProfile {
@@ -97,16 +100,30 @@ impl Retry {
             Refusal::StaleReasoning => &[Remedy::MendedReasoning],
             Refusal::MissingReasoning if sent.has_dropped_reasoning => &[Remedy::MendedReasoning],
             Refusal::NoSystemRole if sent.has_added_system => &[Remedy::WithoutFacts],
-            Refusal::GarbledCall if sent.can_drop_tools => &[Remedy::SameAgain, Remedy::WithoutTools],
-            Refusal::NoTools | Refusal::BadRequest if sent.can_drop_tools => &[Remedy::WithoutTools],
+            Refusal::GarbledCall if sent.can_drop_tools => {
+                &[Remedy::SameAgain, Remedy::WithoutTools]
+            }
+            Refusal::NoTools | Refusal::BadRequest if sent.can_drop_tools => {
+                &[Remedy::WithoutTools]
+            }
             _ => &[],
         };
-        let remedy = *remedies.iter().find(|remedy| tries(**remedy) < remedy.most_tries())?;
+        let remedy = *remedies
+            .iter()
+            .find(|remedy| tries(**remedy) < remedy.most_tries())?;
         match (remedy, refusal) {
             (Remedy::Smaller, Refusal::Overflow(overflow)) => {
                 let reported = overflow.input.filter(|_| sent.is_scale_sample);
-                let scale = reported.map(|reported| Lesson::Scale { counted: sent.input, reported });
-                overflow.window.map(Lesson::Window).into_iter().chain(scale).for_each(|lesson| self.learn(lesson));
+                let scale = reported.map(|reported| Lesson::Scale {
+                    counted: sent.input,
+                    reported,
+                });
+                overflow
+                    .window
+                    .map(Lesson::Window)
+                    .into_iter()
+                    .chain(scale)
+                    .for_each(|lesson| self.learn(lesson));
                 self.state = State::Shrinking(*sent);
             }
             (Remedy::FewerAttachments, _) => {
@@ -119,7 +136,11 @@ impl Retry {
             }
             (Remedy::WithoutFacts, _) => self.learn(Lesson::RefusesSystem),
             (Remedy::WithoutTools, _) => {
-                self.limits.tool_refusals = if refusal == Refusal::NoTools { MOST_REFUSALS } else { 1 };
+                self.limits.tool_refusals = if refusal == Refusal::NoTools {
+                    MOST_REFUSALS
+                } else {
+                    1
+                };
                 if refusal == Refusal::NoTools && !sent.has_client_tools {
                     self.learn(Lesson::RefusesTools(sent.api));
                 }
@@ -132,7 +153,8 @@ impl Retry {
 
     /// After an overflow, only a smaller request is worth sending.
     pub fn review(&mut self, next: &Attempt) -> Verdict {
-        let is_smaller = |refused: &Attempt| next.input + next.max_output < refused.input + refused.max_output;
+        let is_smaller =
+            |refused: &Attempt| next.input + next.max_output < refused.input + refused.max_output;
         let capped = |refused: &Attempt| (refused.input as f64 * SHRINK) as Tokens;
         match std::mem::take(&mut self.state) {
             State::Shrinking(refused) if !is_smaller(&refused) => {

@@ -11,11 +11,20 @@ const LEAST_NEWS: f64 = 0.25;
 /// How many messages a job should cover now, if there is enough that is new. Writers have had the first `covered` already.
 pub fn due(request: &Request, decision: &Decision, covered: usize) -> Option<usize> {
     let reach = reach(&request.conversation);
-    is_news(&request.conversation, covered.max(in_use(decision)), reach, least_news(decision, covered)).then_some(reach)
+    is_news(
+        &request.conversation,
+        covered.max(in_use(decision)),
+        reach,
+        least_news(decision, covered),
+    )
+    .then_some(reach)
 }
 
 fn in_use(decision: &Decision) -> usize {
-    decision.checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.noted())
+    decision
+        .checkpoint
+        .as_ref()
+        .map_or(0, |checkpoint| checkpoint.noted())
 }
 
 /// While notes on the first `covered` messages still wait for their compaction, another job takes twice as much.
@@ -31,19 +40,28 @@ pub fn is_news(conversation: &Conversation, from: usize, until: usize, least: To
 /// The longest opening of the history that a writer may see. It stops short of the tail, which the client
 /// may rewrite, and ends on an answer or on tool results, so that the instruction is a message of its own.
 pub fn reach(conversation: &Conversation) -> usize {
-    let ends_well = |length: &usize| match (&conversation.entries[length - 1], conversation.entries[*length].role()) {
+    let ends_well = |length: &usize| match (
+        &conversation.entries[length - 1],
+        conversation.entries[*length].role(),
+    ) {
         (_, Role::Tool) => false,
         (last, _) if last.role() == Role::Tool => true,
         (last, _) => {
-            let has_calls = last.measure.has(Kind::Call) || conversation.entries[*length].measure.has(Kind::Result);
+            let has_calls = last.measure.has(Kind::Call)
+                || conversation.entries[*length].measure.has(Kind::Result);
             conversation.reply_ends_at(*length) && !has_calls
         }
     };
-    (1..=conversation.settled()).rev().find(ends_well).unwrap_or(0)
+    (1..=conversation.settled())
+        .rev()
+        .find(ends_well)
+        .unwrap_or(0)
 }
 
 /// The lengths that notes can have been filed under, longest first.
 pub fn borders(conversation: &Conversation) -> impl Iterator<Item = usize> {
     let role = |index: usize| conversation.entries.get(index).map(|entry| entry.role());
-    (1..=conversation.len()).rev().filter(move |length| role(length - 1) != role(*length))
+    (1..=conversation.len())
+        .rev()
+        .filter(move |length| role(length - 1) != role(*length))
 }

@@ -51,14 +51,21 @@ pub struct Settings {
 
 impl Settings {
     pub fn project<'a>(&'a self, tags: &'a Tags) -> Project<'a> {
-        Project { tags, keys: self.match_tags.as_deref() }
+        Project {
+            tags,
+            keys: self.match_tags.as_deref(),
+        }
     }
 
     /// The same facts and memory, and no more than that while the request fits the window.
     pub fn hands_off(&self) -> Self {
         /// No request is this large.
         const UNBOUNDED: Tokens = 1 << 31;
-        let previews = Previews { above: Share(1.0), step_above: Share(1.0), ..self.previews.clone() };
+        let previews = Previews {
+            above: Share(1.0),
+            step_above: Share(1.0),
+            ..self.previews.clone()
+        };
         Self {
             budget: Some(UNBOUNDED),
             history: None,
@@ -121,7 +128,12 @@ pub struct Previews {
 
 impl Default for Previews {
     fn default() -> Self {
-        Self { above: Share(0.25), step_above: Share(0.4), size: Count(700), exempt: Vec::new() }
+        Self {
+            above: Share(0.25),
+            step_above: Share(0.4),
+            size: Count(700),
+            exempt: Vec::new(),
+        }
     }
 }
 
@@ -151,7 +163,10 @@ impl Default for Compaction {
             section_limit: Count(2_000),
             keep_turns: 3,
             keep_messages: 5,
-            keep: crate::agents::all_habits().flat_map(|habits| habits.kept_tools).map(|tool| (*tool).into()).collect(),
+            keep: crate::agents::all_habits()
+                .flat_map(|habits| habits.kept_tools)
+                .map(|tool| (*tool).into())
+                .collect(),
         }
     }
 }
@@ -166,7 +181,11 @@ pub struct RecallLimits {
 
 impl Default for RecallLimits {
     fn default() -> Self {
-        Self { enabled: true, page: Share(0.1), rounds: 6 }
+        Self {
+            enabled: true,
+            page: Share(0.1),
+            rounds: 6,
+        }
     }
 }
 
@@ -209,6 +228,12 @@ pub enum FactKind {
 }
 
 impl FactKind {
-    const ALL: [Self; 6] =
-        [Self::Profile, Self::Preference, Self::Entity, Self::Event, Self::Procedure, Self::Decision];
+    const ALL: [Self; 6] = [
+        Self::Profile,
+        Self::Preference,
+        Self::Entity,
+        Self::Event,
+        Self::Procedure,
+        Self::Decision,
+    ];
 }

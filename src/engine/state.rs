@@ -156,13 +156,33 @@ pub struct PlacedRound {
 impl Snapshot {
     /// Hidden rounds before this message have left with a cut.
     pub fn rounds_from(&self) -> usize {
-        self.checkpoint.as_ref().filter(|checkpoint| checkpoint.recall).map_or(0, |checkpoint| checkpoint.rounds_from)
+        self.checkpoint
+            .as_ref()
+            .filter(|checkpoint| checkpoint.recall)
+            .map_or(0, |checkpoint| checkpoint.rounds_from)
     }
 
     /// Leaves out all that came from the store and may hold a user's words.
     pub fn forget(&mut self) {
-        let Self { chain, has_user, tags, zone, erased_until, prefix, .. } = std::mem::take(self);
-        *self = Self { chain, has_user, tags, zone, erased_until, prefix, has_lost_round: true, ..Self::default() };
+        let Self {
+            chain,
+            has_user,
+            tags,
+            zone,
+            erased_until,
+            prefix,
+            ..
+        } = std::mem::take(self);
+        *self = Self {
+            chain,
+            has_user,
+            tags,
+            zone,
+            erased_until,
+            prefix,
+            has_lost_round: true,
+            ..Self::default()
+        };
     }
 
     /// What a model's output has to stay with. Without a user, the system prompt and the tools
@@ -180,7 +200,13 @@ pub fn may_serve(bound_to: Option<Digest>, request: &Request) -> bool {
 impl PrefixState {
     /// Two requests in which this is the same begin with the same bytes.
     pub fn opening(&self) -> impl Eq + use<> {
-        (self.checkpoint, self.facts, self.offers_tools, self.stale_before, self.is_hands_off)
+        (
+            self.checkpoint,
+            self.facts,
+            self.offers_tools,
+            self.stale_before,
+            self.is_hands_off,
+        )
     }
 
     /// When the provider's cache of it was last used.
@@ -203,8 +229,14 @@ impl Checkpoint {
     pub fn serves(&self, request: &Request, chain: &[Digest]) -> bool {
         let end = self.gone.end();
         end < request.conversation.len()
-            && !request.fixed_messages.iter().any(|index| self.gone.contains(*index))
+            && !request
+                .fixed_messages
+                .iter()
+                .any(|index| self.gone.contains(*index))
             && self.made_from.is_none_or(|link| chain[end] == link)
-            && may_serve(self.notes.as_ref().and_then(|notes| notes.bound_to), request)
+            && may_serve(
+                self.notes.as_ref().and_then(|notes| notes.bound_to),
+                request,
+            )
     }
 }

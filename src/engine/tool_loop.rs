@@ -6,7 +6,9 @@ use super::echo::Echo;
 use super::facts::tools::Reading;
 use super::state::{AnsweredCall, HiddenRound};
 use super::tools;
-use crate::model::{ATTACHMENT_TOKENS, Digest, FRAME_TOKENS, Hides, Insertion, Kind, Part, ToolResult, View};
+use crate::model::{
+    ATTACHMENT_TOKENS, Digest, FRAME_TOKENS, Hides, Insertion, Kind, Part, ToolResult, View,
+};
 use crate::text::tokens::{self, Tokens};
 
 /// A smaller page says nothing.
@@ -15,7 +17,8 @@ const SMALLEST_PAGE: Tokens = 96;
 const TURN_TOKENS: Tokens = 60;
 /// A round that outgrows this share of the room is not worth a compaction.
 const LARGEST_ROUND: f64 = 0.7;
-const LAST_LOOKUP: &str = "\n\n[That was the last use of weir's tools in this reply. Go on with what you have.]";
+const LAST_LOOKUP: &str =
+    "\n\n[That was the last use of weir's tools in this reply. Go on with what you have.]";
 const NO_MORE: &str = "Not run: weir's tools are used up for this reply. Go on with what you have.";
 
 /// Each stage presses harder for an answer. The first three leave the prompt as it is, so that the cache holds.
@@ -137,11 +140,17 @@ impl ToolLoop {
     }
 
     pub fn hidden_calls<'a>(&self, turn: &'a ModelTurn) -> Vec<&'a Part> {
-        turn.parts.iter().filter(|part| self.is_hidden(part)).collect()
+        turn.parts
+            .iter()
+            .filter(|part| self.is_hidden(part))
+            .collect()
     }
 
     pub fn on(&mut self, turn: &ModelTurn) -> Step {
-        let is_empty = turn.parts.iter().all(|part| is_blank(part) || part.kind.is_reasoning());
+        let is_empty = turn
+            .parts
+            .iter()
+            .all(|part| is_blank(part) || part.kind.is_reasoning());
         if turn.is_garbled && is_empty && self.hides.might("") && self.stage != Stage::Withheld {
             // The first time may be chance.
             if self.has_begun() {
@@ -154,9 +163,15 @@ impl ToolLoop {
         if !has_hidden_calls && !self.has_begun() {
             return Step::Deliver;
         }
-        let shown: Vec<Part> =
-            turn.parts.iter().filter(|part| !self.is_hidden(part) && !is_blank(part)).cloned().collect();
-        let is_last = !has_hidden_calls || turn.is_cut_off || shown.iter().any(|part| part.kind == Kind::Call);
+        let shown: Vec<Part> = turn
+            .parts
+            .iter()
+            .filter(|part| !self.is_hidden(part) && !is_blank(part))
+            .cloned()
+            .collect();
+        let is_last = !has_hidden_calls
+            || turn.is_cut_off
+            || shown.iter().any(|part| part.kind == Kind::Call);
         (self.turns, self.shown_earlier) = (self.turns + 1, self.shown.len());
         self.shown.extend(shown);
         self.item_ids.extend(turn.item_ids.iter().cloned());
@@ -177,7 +192,9 @@ impl ToolLoop {
                 self.press();
                 Step::Press
             }
-            Stage::Withheld if self.shown.iter().any(|part| part.kind == Kind::Text) => Step::Deliver,
+            Stage::Withheld if self.shown.iter().any(|part| part.kind == Kind::Text) => {
+                Step::Deliver
+            }
             Stage::Withheld => Step::GiveUp,
         }
     }
@@ -185,25 +202,38 @@ impl ToolLoop {
     /// Changes the prompt so that the model has to answer.
     pub fn press(&mut self) {
         let can_forbid = matches!(self.hides, Hides::All) && self.stage != Stage::Forbidden;
-        self.stage = if can_forbid { Stage::Forbidden } else { Stage::Withheld };
+        self.stage = if can_forbid {
+            Stage::Forbidden
+        } else {
+            Stage::Withheld
+        };
     }
 
     /// Whether the request should be decided again with a larger [`Self::reserve`], so that `turn` gets useful answers.
     pub fn asks_for_room(&mut self, turn: &ModelTurn, space: Space) -> bool {
-        let (calls, most) = (self.hidden_calls(turn).len(), (space.room as f64 * LARGEST_ROUND) as Tokens);
+        let (calls, most) = (
+            self.hidden_calls(turn).len(),
+            (space.room as f64 * LARGEST_ROUND) as Tokens,
+        );
         let spent = self.spent_with(turn);
         let is_tight = self.page(turn, space) < (space.page / 2).max(SMALLEST_PAGE);
         let asks = is_tight && self.reserve.is_none() && spent + SMALLEST_PAGE < most;
         if asks {
-            self.reserve = Some((spent + space.page.max(2 * SMALLEST_PAGE) * (calls + 1)).min(most));
+            self.reserve =
+                Some((spent + space.page.max(2 * SMALLEST_PAGE) * (calls + 1)).min(most));
         }
         asks
     }
 
     /// The longest answer to each call of `turn`.
     pub fn page(&self, turn: &ModelTurn, space: Space) -> Tokens {
-        let left = space.free.saturating_sub(self.spent_with(turn) + TURN_TOKENS);
-        space.page.max(2 * SMALLEST_PAGE).min(left / self.hidden_calls(turn).len().max(1))
+        let left = space
+            .free
+            .saturating_sub(self.spent_with(turn) + TURN_TOKENS);
+        space
+            .page
+            .max(2 * SMALLEST_PAGE)
+            .min(left / self.hidden_calls(turn).len().max(1))
     }
 
     /// The same for a turn that ends the reply. The next request has yet to make room for these, as for any output.
@@ -225,8 +255,15 @@ impl ToolLoop {
         space: Space,
         write: impl FnOnce(&[ToolResult]) -> Vec<String>,
     ) {
-        let notice = if self.stage == Stage::Open { tokens::count(LAST_LOOKUP) } else { 0 };
-        let Some(left) = space.free.checked_sub(self.tokens + turn.tokens + cost(&results) + notice) else {
+        let notice = if self.stage == Stage::Open {
+            tokens::count(LAST_LOOKUP)
+        } else {
+            0
+        };
+        let Some(left) = space
+            .free
+            .checked_sub(self.tokens + turn.tokens + cost(&results) + notice)
+        else {
             return self.press();
         };
         let can_go_on = left >= 2 * TURN_TOKENS + SMALLEST_PAGE || self.reserve.is_none();
@@ -234,7 +271,10 @@ impl ToolLoop {
             self.stage = Stage::Declined;
         } else if !can_go_on || self.turns >= self.most_turns {
             self.stage = Stage::Warned;
-            results.last_mut().into_iter().for_each(|last| last.text.push_str(LAST_LOOKUP));
+            results
+                .last_mut()
+                .into_iter()
+                .for_each(|last| last.text.push_str(LAST_LOOKUP));
         }
         let messages = write(&results);
         self.add(turn, results, messages);
@@ -248,8 +288,14 @@ impl ToolLoop {
             arguments: call.text.clone(),
             result: result.text,
         };
-        self.calls.extend(self.hidden_calls(&turn).into_iter().zip(results).map(answered));
-        self.messages.extend(turn.messages.into_iter().chain(messages));
+        self.calls.extend(
+            self.hidden_calls(&turn)
+                .into_iter()
+                .zip(results)
+                .map(answered),
+        );
+        self.messages
+            .extend(turn.messages.into_iter().chain(messages));
     }
 
     /// Takes back what the round has read. Its turns still count.
@@ -267,7 +313,12 @@ impl ToolLoop {
         let stale = if drops_reasoning { self.stale } else { 0 };
         if !self.messages.is_empty() {
             let messages = self.messages.as_slice().into();
-            view.insertions.push(Insertion { at: length, replaces: 0, messages, stale });
+            view.insertions.push(Insertion {
+                at: length,
+                replaces: 0,
+                messages,
+                stale,
+            });
         }
         view.forbids_tools = self.stage == Stage::Forbidden;
         if self.stage == Stage::Withheld {
@@ -278,7 +329,12 @@ impl ToolLoop {
     }
 
     /// The finished round. `history` names the request that it answered.
-    pub fn close(&mut self, replaces_reply: bool, history: Digest, bound_to: Option<Digest>) -> HiddenRound {
+    pub fn close(
+        &mut self,
+        replaces_reply: bool,
+        history: Digest,
+        bound_to: Option<Digest>,
+    ) -> HiddenRound {
         HiddenRound {
             messages: Arc::from(std::mem::take(&mut self.messages)),
             stale: self.stale,
@@ -304,6 +360,13 @@ fn is_blank(part: &Part) -> bool {
 }
 
 fn cost(results: &[ToolResult]) -> Tokens {
-    let attachment = |result: &ToolResult| result.attachment.map_or(0, |_| ATTACHMENT_TOKENS + TURN_TOKENS / 2);
-    results.iter().map(|result| tokens::count(&result.text) + attachment(result) + 2 * FRAME_TOKENS).sum()
+    let attachment = |result: &ToolResult| {
+        result
+            .attachment
+            .map_or(0, |_| ATTACHMENT_TOKENS + TURN_TOKENS / 2)
+    };
+    results
+        .iter()
+        .map(|result| tokens::count(&result.text) + attachment(result) + 2 * FRAME_TOKENS)
+        .sum()
 }

@@ -10,7 +10,14 @@ use crate::text::tokens::{self, Tokens};
 
 static TOOLS: [Tool; 4] = [SEARCH, READ, REMEMBER, FORGET];
 static WITH_MEMORY: [Tool; 4] = [SEARCH_WITH_MEMORY, READ, REMEMBER, FORGET];
-pub static NAMES: [&str; 6] = [SEARCH.name, READ.name, REMEMBER.name, FORGET.name, FIND_TOOL, CALL_TOOL];
+pub static NAMES: [&str; 6] = [
+    SEARCH.name,
+    READ.name,
+    REMEMBER.name,
+    FORGET.name,
+    FIND_TOOL,
+    CALL_TOOL,
+];
 /// They are worth their place only where the history has several times their cost.
 const LEAST_ROOM: Tokens = 900;
 
@@ -38,7 +45,10 @@ pub fn available(
         || refusals >= MOST_REFUSALS
         || (limits.model.refuses_tools(request.api) && envelope.tools.is_empty());
     let can_offer = limits.settings.recall.enabled
-        && !(is_refused || envelope.excludes_tools || envelope.wants_structure || envelope.is_continuation)
+        && !(is_refused
+            || envelope.excludes_tools
+            || envelope.wants_structure
+            || envelope.is_continuation)
         && left >= LEAST_ROOM
         && envelope.tools.len() - envelope.deferred_tools + tools.len()
             <= envelope.most_tools.unwrap_or(USUAL_MOST_TOOLS)
@@ -50,11 +60,17 @@ pub fn available(
 pub fn cost(tools: &[Tool]) -> Tokens {
     static COSTS: LazyLock<[[Tokens; 4]; 2]> = LazyLock::new(|| {
         let cost = |tool: &Tool| {
-            [tool.name, tool.description, tool.parameters].map(tokens::count).iter().sum::<Tokens>() + TOOL_FRAME_TOKENS
+            [tool.name, tool.description, tool.parameters]
+                .map(tokens::count)
+                .iter()
+                .sum::<Tokens>()
+                + TOOL_FRAME_TOKENS
         };
         [&TOOLS, &WITH_MEMORY].map(|tools| tools.each_ref().map(cost))
     });
-    let remembers = tools.first().is_some_and(|search| search.description == SEARCH_WITH_MEMORY.description);
+    let remembers = tools
+        .first()
+        .is_some_and(|search| search.description == SEARCH_WITH_MEMORY.description);
     COSTS[usize::from(remembers)][..tools.len()].iter().sum()
 }
 

@@ -80,44 +80,80 @@ pub enum Standing {
 impl Standing {
     /// `None` for a new one.
     pub fn conversation(&self) -> Option<&str> {
-        if let Self::Next(id) | Self::Again(id) = self { Some(id) } else { None }
+        if let Self::Next(id) | Self::Again(id) = self {
+            Some(id)
+        } else {
+            None
+        }
     }
 }
 
 /// `same` is the state of the request's own turn, and `earlier` that of the latest turn before it.
-pub fn standing(request: &Request, chain: &[Digest], same: Option<&TurnState>, earlier: Option<Filed<'_>>) -> Standing {
-    let (history, id) = (&request.conversation, |visit: &Visit| visit.conversation.clone());
-    let is_here =
-        |visit: &Visit| same.iter().flat_map(|same| &same.visits).any(|here| here.conversation == visit.conversation);
+pub fn standing(
+    request: &Request,
+    chain: &[Digest],
+    same: Option<&TurnState>,
+    earlier: Option<Filed<'_>>,
+) -> Standing {
+    let (history, id) = (&request.conversation, |visit: &Visit| {
+        visit.conversation.clone()
+    });
+    let is_here = |visit: &Visit| {
+        same.iter()
+            .flat_map(|same| &same.visits)
+            .any(|here| here.conversation == visit.conversation)
+    };
     let earlier_visits = earlier.map_or(&[][..], |(_, state)| &state.visits);
     // Where it fits none of them, the client has rewritten its tail or the reply.
-    let fits_any = same.is_some() || earlier_visits.iter().any(|visit| visit.leads_to(history, chain));
-    let waiting = earlier_visits
-        .iter()
-        .filter(|visit| !visit.has_gone_on && !is_here(visit) && (!fits_any || visit.leads_to(history, chain)));
+    let fits_any = same.is_some()
+        || earlier_visits
+            .iter()
+            .any(|visit| visit.leads_to(history, chain));
+    let waiting = earlier_visits.iter().filter(|visit| {
+        !visit.has_gone_on && !is_here(visit) && (!fits_any || visit.leads_to(history, chain))
+    });
     if let Some(visit) = waiting.max_by_key(|visit| !visit.is_claimed) {
         return Standing::Next(id(visit));
     }
     let Some(same) = same else {
-        return earlier_visits.last().map_or(Standing::First { repeats: None }, |visit| Standing::Fork(id(visit)));
+        return earlier_visits
+            .last()
+            .map_or(Standing::First { repeats: None }, |visit| {
+                Standing::Fork(id(visit))
+            });
     };
 
-    let identical = same.visits.iter().rfind(|visit| visit.history == Some((history.len(), chain[history.len()])));
-    let is_other_kind = same.prefixes.iter().all(|prefix| prefix.is_structured != request.envelope.wants_structure);
+    let identical = same
+        .visits
+        .iter()
+        .rfind(|visit| visit.history == Some((history.len(), chain[history.len()])));
+    let is_other_kind = same
+        .prefixes
+        .iter()
+        .all(|prefix| prefix.is_structured != request.envelope.wants_structure);
     // Two people may well write the same opening, but not the same several turns.
     let is_long = || history.request_lengths().nth(2).is_some();
     match identical.or(same.visits.last()) {
         Some(visit) if !visit.is_first || is_other_kind || (identical.is_some() && is_long()) => {
             Standing::Again(id(visit))
         }
-        _ => Standing::First { repeats: identical.filter(|visit| !visit.has_gone_on).map(id) },
+        _ => Standing::First {
+            repeats: identical.filter(|visit| !visit.has_gone_on).map(id),
+        },
     }
 }
 
 impl Visit {
     fn leads_to(&self, history: &Conversation, chain: &[Digest]) -> bool {
         self.history.is_none_or(|(length, link)| {
-            let echoed = || echo::text_of(history.reply_at(length).iter().flat_map(|entry| &entry.message().parts));
+            let echoed = || {
+                echo::text_of(
+                    history
+                        .reply_at(length)
+                        .iter()
+                        .flat_map(|entry| &entry.message().parts),
+                )
+            };
             chain.get(length) == Some(&link) && self.reply.is_none_or(|reply| reply == echoed())
         })
     }
@@ -125,16 +161,30 @@ impl Visit {
 
 impl TurnState {
     pub fn visit_of(&mut self, conversation: &str) -> Option<&mut Visit> {
-        self.visits.iter_mut().find(|visit| visit.conversation == conversation)
+        self.visits
+            .iter_mut()
+            .find(|visit| visit.conversation == conversation)
     }
 
     /// It takes the place of its conversation's earlier one.
     pub fn add_visit(&mut self, mut visit: Visit) {
-        if let Some(at) = self.visits.iter().position(|known| known.conversation == visit.conversation) {
+        if let Some(at) = self
+            .visits
+            .iter()
+            .position(|known| known.conversation == visit.conversation)
+        {
             let known = self.visits.remove(at);
-            visit = Visit { history: visit.history, ..known };
+            visit = Visit {
+                history: visit.history,
+                ..known
+            };
         } else if self.visits.len() >= MOST_VISITS {
-            self.visits.remove(self.visits.iter().position(|known| known.has_gone_on).unwrap_or(0));
+            self.visits.remove(
+                self.visits
+                    .iter()
+                    .position(|known| known.has_gone_on)
+                    .unwrap_or(0),
+            );
         }
         self.visits.push(visit);
     }
@@ -142,11 +192,15 @@ impl TurnState {
 
 /// The number of messages that a request's turn state is filed under.
 pub fn depth(conversation: &Conversation) -> usize {
-    Some(conversation.settled()).filter(|settled| *settled > 0).unwrap_or(conversation.len())
+    Some(conversation.settled())
+        .filter(|settled| *settled > 0)
+        .unwrap_or(conversation.len())
 }
 
 /// The same for the request that the last reply answered.
 pub fn previous_depth(conversation: &Conversation) -> usize {
-    let earlier_end = (1..conversation.settled()).rev().find(|at| conversation.reply_ends_at(*at));
+    let earlier_end = (1..conversation.settled())
+        .rev()
+        .find(|at| conversation.reply_ends_at(*at));
     earlier_end.or(conversation.first_reply()).unwrap_or(0)
 }

@@ -35,7 +35,11 @@ pub struct Opportunity {
 }
 
 /// The newest message, if a person wrote it, nothing was added to it yet, and there is room.
-pub fn opportunity(request: &Request, snapshot: &Snapshot, limits: &Limits<'_>) -> Option<Opportunity> {
+pub fn opportunity(
+    request: &Request,
+    snapshot: &Snapshot,
+    limits: &Limits<'_>,
+) -> Option<Opportunity> {
     let history = &request.conversation;
     let (message, words) = (history.settled()..history.len())
         .rev()
@@ -47,32 +51,73 @@ pub fn opportunity(request: &Request, snapshot: &Snapshot, limits: &Limits<'_>) 
     );
     let share = (room as f64 * SHARE) as Tokens;
     let rest = share.checked_sub(tokens(&texts(&snapshot.additions)) + FRAME_TOKENS)?;
-    let limit = ((rest as f64 * SHARE_OF_REST) as Tokens).clamp(LEAST_TOKENS, MOST_TOKENS).min(rest);
-    let least_score = LEAST_SCORES.1 - (LEAST_SCORES.1 - LEAST_SCORES.0) * rest as f32 / share as f32;
-    let is_new = snapshot.additions.iter().all(|addition| addition.message < message);
-    (is_new && !request.envelope.is_continuation).then_some(Opportunity { message, words, limit, least_score })
+    let limit = ((rest as f64 * SHARE_OF_REST) as Tokens)
+        .clamp(LEAST_TOKENS, MOST_TOKENS)
+        .min(rest);
+    let least_score =
+        LEAST_SCORES.1 - (LEAST_SCORES.1 - LEAST_SCORES.0) * rest as f32 / share as f32;
+    let is_new = snapshot
+        .additions
+        .iter()
+        .all(|addition| addition.message < message);
+    (is_new && !request.envelope.is_continuation).then_some(Opportunity {
+        message,
+        words,
+        limit,
+        least_score,
+    })
 }
 
 impl Opportunity {
     /// The addition, and its passages. `ranked` are from other chats, and not in this history.
-    pub fn take(&self, mut ranked: Vec<Ranked>, snapshot: &Snapshot, now: i64) -> Option<(Addition, Vec<Passage>)> {
-        let best = ranked.first().map(|best| best.score).filter(|best| *best >= self.least_score)?;
-        ranked
-            .retain(|ranked| snapshot.additions.iter().all(|addition| !addition.passages.contains(&ranked.passage.id)));
+    pub fn take(
+        &self,
+        mut ranked: Vec<Ranked>,
+        snapshot: &Snapshot,
+        now: i64,
+    ) -> Option<(Addition, Vec<Passage>)> {
+        let best = ranked
+            .first()
+            .map(|best| best.score)
+            .filter(|best| *best >= self.least_score)?;
+        ranked.retain(|ranked| {
+            snapshot
+                .additions
+                .iter()
+                .all(|addition| !addition.passages.contains(&ranked.passage.id))
+        });
         let chosen = record::choose(ranked, best * SHARE_OF_BEST, self.limit);
-        let (message, passages) = (self.message, chosen.iter().map(|passage| passage.id).collect());
+        let (message, passages) = (
+            self.message,
+            chosen.iter().map(|passage| passage.id).collect(),
+        );
         let link = snapshot.chain[message + 1];
         let zone = snapshot.zone.0.seconds();
-        let mut addition = Addition { message, link, passages, at: now, zone, shown: Digest::default(), text: None };
+        let mut addition = Addition {
+            message,
+            link,
+            passages,
+            at: now,
+            zone,
+            shown: Digest::default(),
+            text: None,
+        };
         addition.restore(&chosen).then_some((addition, chosen))
     }
 }
 
 /// Drops what this history holds itself, and what is about to be replaced in its own thread.
 pub fn from_elsewhere(ranked: &mut Vec<Ranked>, history: &Conversation, thread: Option<&str>) {
-    let spoken = history.entries.iter().rev().filter(|entry| matches!(entry.role(), Role::User | Role::Assistant));
-    let texts: Vec<&str> =
-        spoken.filter(|entry| log::has_text(entry)).take(MOST_COMPARED).map(|entry| entry.message().text()).collect();
+    let spoken = history
+        .entries
+        .iter()
+        .rev()
+        .filter(|entry| matches!(entry.role(), Role::User | Role::Assistant));
+    let texts: Vec<&str> = spoken
+        .filter(|entry| log::has_text(entry))
+        .take(MOST_COMPARED)
+        .map(|entry| entry.message().text())
+        .collect();
     ranked.retain(|Ranked { passage, .. }| {
         Some(&*passage.thread) != thread && !texts.iter().any(|text| text.contains(&passage.text))
     });

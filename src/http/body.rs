@@ -17,7 +17,9 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 pub type Body = UnsyncBoxBody<Bytes, BoxError>;
 
 pub fn full(bytes: impl Into<Bytes>) -> Body {
-    Full::new(bytes.into()).map_err(|never| match never {}).boxed_unsync()
+    Full::new(bytes.into())
+        .map_err(|never| match never {})
+        .boxed_unsync()
 }
 
 /// A body that fails once it has been silent for too long, and whose opening can be read and put back.
@@ -31,7 +33,13 @@ pub struct Watched {
 
 impl Watched {
     pub fn new(inner: Incoming, idle: Duration) -> Self {
-        Self { inner, unread: VecDeque::new(), has_ended: false, idle, silence: None }
+        Self {
+            inner,
+            unread: VecDeque::new(),
+            has_ended: false,
+            idle,
+            silence: None,
+        }
     }
 
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, ProxyError> {
@@ -54,21 +62,35 @@ impl Watched {
                 return Ok(None);
             }
         }
-        Ok(Some(if chunks.len() == 1 { chunks.swap_remove(0) } else { chunks.concat().into() }))
+        Ok(Some(if chunks.len() == 1 {
+            chunks.swap_remove(0)
+        } else {
+            chunks.concat().into()
+        }))
     }
 
     /// Reads the rest in the background, for at most `time`, and throws it away.
     pub fn discard(mut self, time: Duration) {
-        tokio::spawn(tokio::time::timeout(time, async move { while let Ok(Some(_)) = self.chunk().await {} }));
+        tokio::spawn(tokio::time::timeout(time, async move {
+            while let Ok(Some(_)) = self.chunk().await {}
+        }));
     }
 
     pub fn put_back(&mut self, chunks: Vec<Bytes>) {
-        chunks.into_iter().rev().filter(|chunk| !chunk.is_empty()).for_each(|chunk| self.unread.push_front(chunk));
+        chunks
+            .into_iter()
+            .rev()
+            .filter(|chunk| !chunk.is_empty())
+            .for_each(|chunk| self.unread.push_front(chunk));
     }
 
     /// Tells `observe` what passes. It is dropped with the body.
     pub fn observed(self, observe: impl FnMut(Passing<'_>) + Send + Unpin + 'static) -> Body {
-        Observed { body: self, observe }.boxed_unsync()
+        Observed {
+            body: self,
+            observe,
+        }
+        .boxed_unsync()
     }
 }
 
@@ -88,10 +110,17 @@ impl<F: FnMut(Passing<'_>) + Unpin> HttpBody for Observed<F> {
     type Data = Bytes;
     type Error = BoxError;
 
-    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
         match &frame {
-            Some(Ok(frame)) => frame.data_ref().map(Passing::Chunk).into_iter().for_each(&mut self.observe),
+            Some(Ok(frame)) => frame
+                .data_ref()
+                .map(Passing::Chunk)
+                .into_iter()
+                .for_each(&mut self.observe),
             Some(Err(_)) => (self.observe)(Passing::Break),
             None => (self.observe)(Passing::End),
         }
@@ -123,13 +152,20 @@ impl HttpBody for Watched {
         }
         if let Poll::Ready(frame) = Pin::new(&mut self.inner).poll_frame(context) {
             (self.silence, self.has_ended) = (None, frame.is_none());
-            return Poll::Ready(
-                frame.map(|frame| frame.map_err(|error| ProxyError::BadReply(format!("it broke off: {error}")))),
-            );
+            return Poll::Ready(frame.map(|frame| {
+                frame.map_err(|error| ProxyError::BadReply(format!("it broke off: {error}")))
+            }));
         }
         let idle = self.idle;
-        ready!(self.silence.get_or_insert_with(|| Box::pin(tokio::time::sleep(idle))).as_mut().poll(context));
-        Poll::Ready(Some(Err(ProxyError::Timeout(format!("its reply was silent for {idle:?}")))))
+        ready!(
+            self.silence
+                .get_or_insert_with(|| Box::pin(tokio::time::sleep(idle)))
+                .as_mut()
+                .poll(context)
+        );
+        Poll::Ready(Some(Err(ProxyError::Timeout(format!(
+            "its reply was silent for {idle:?}"
+        )))))
     }
 
     fn is_end_stream(&self) -> bool {
@@ -137,8 +173,18 @@ impl HttpBody for Watched {
     }
 
     fn size_hint(&self) -> SizeHint {
-        let unread = self.unread.iter().map(|chunk| chunk.len() as u64).sum::<u64>();
-        let rest = if self.has_ended { Some(0) } else { self.inner.size_hint().exact() };
-        rest.map_or_else(SizeHint::default, |rest| SizeHint::with_exact(rest + unread))
+        let unread = self
+            .unread
+            .iter()
+            .map(|chunk| chunk.len() as u64)
+            .sum::<u64>();
+        let rest = if self.has_ended {
+            Some(0)
+        } else {
+            self.inner.size_hint().exact()
+        };
+        rest.map_or_else(SizeHint::default, |rest| {
+            SizeHint::with_exact(rest + unread)
+        })
     }
 }

@@ -19,7 +19,9 @@ pub enum ProxyError {
     NotFound(String),
     #[error("no route matches {0}; `weir check` lists the routes")]
     NoRoute(String),
-    #[error("this request is meant for {0}, and no route serves {0}, so its key was sent nowhere; add a route for it")]
+    #[error(
+        "this request is meant for {0}, and no route serves {0}, so its key was sent nowhere; add a route for it"
+    )]
     NoProvider(&'static str),
     #[error("this path does not take that method")]
     WrongMethod,
@@ -70,12 +72,17 @@ impl ProxyError {
             Self::Conflict(_) => (StatusCode::CONFLICT, "conflict"),
             Self::SlowBody => (StatusCode::REQUEST_TIMEOUT, "request_timeout"),
             Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "body_too_large"),
-            Self::LargeHeaders(_) => (StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, "headers_too_large"),
+            Self::LargeHeaders(_) => (
+                StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
+                "headers_too_large",
+            ),
             Self::NoRoom { .. } => (StatusCode::BAD_REQUEST, "context_length_exceeded"),
             Self::Upgrade => (StatusCode::UPGRADE_REQUIRED, "websocket_unsupported"),
             Self::Busy(_) => (StatusCode::SERVICE_UNAVAILABLE, "overloaded"),
             Self::StoreDown(_) => (StatusCode::SERVICE_UNAVAILABLE, "store_unavailable"),
-            Self::Unreachable(_) | Self::Unsigned(_) => (StatusCode::BAD_GATEWAY, "upstream_unreachable"),
+            Self::Unreachable(_) | Self::Unsigned(_) => {
+                (StatusCode::BAD_GATEWAY, "upstream_unreachable")
+            }
             Self::Timeout(_) => (StatusCode::GATEWAY_TIMEOUT, "upstream_timeout"),
             Self::BadReply(_) => (StatusCode::BAD_GATEWAY, "upstream_bad_reply"),
             Self::Internal => (StatusCode::INTERNAL_SERVER_ERROR, "internal_error"),
@@ -88,9 +95,15 @@ impl ProxyError {
 
     pub fn into_reply(self, endpoint: Endpoint) -> Response<Body> {
         let (status, code) = self.status_and_code();
-        let mut response = super::reply(status, super::JSON, endpoint.error(status, code, &self.message()));
+        let mut response = super::reply(
+            status,
+            super::JSON,
+            endpoint.error(status, code, &self.message()),
+        );
         if status == StatusCode::SERVICE_UNAVAILABLE {
-            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+            response
+                .headers_mut()
+                .insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
         }
         response
     }

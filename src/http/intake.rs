@@ -39,7 +39,11 @@ impl AsRef<[u8]> for Buffer {
 impl Intake {
     /// `limit` is on one body, `buffered` on all together, and `idle` on a pause within one.
     pub fn new(limit: usize, buffered: usize, idle: Duration) -> Self {
-        Self { memory: Arc::new(Semaphore::new(buffered.div_ceil(UNIT))), limit, idle }
+        Self {
+            memory: Arc::new(Semaphore::new(buffered.div_ceil(UNIT))),
+            limit,
+            idle,
+        }
     }
 
     pub async fn read(&self, body: Incoming) -> Result<Bytes, ProxyError> {
@@ -53,14 +57,18 @@ impl Intake {
 
     /// The body without its content encoding; `None` where that is unknown or damaged.
     pub fn decode(&self, headers: &HeaderMap, body: &Bytes) -> Result<Option<Bytes>, ProxyError> {
-        let encoding = headers.get(CONTENT_ENCODING).map(|value| value.as_bytes().trim_ascii().to_ascii_lowercase());
+        let encoding = headers
+            .get(CONTENT_ENCODING)
+            .map(|value| value.as_bytes().trim_ascii().to_ascii_lowercase());
         let decoder: std::io::Result<Box<dyn Read>> = match encoding.as_deref() {
             None | Some(b"identity" | b"") => return Ok(Some(body.clone())),
             Some(b"gzip" | b"x-gzip") => Ok(Box::new(flate2::read::MultiGzDecoder::new(&body[..]))),
             Some(b"zstd") => zstd::Decoder::new(&body[..]).map(|decoder| Box::new(decoder) as _),
             Some(_) => return Ok(None),
         };
-        let Ok(mut decoder) = decoder else { return Ok(None) };
+        let Ok(mut decoder) = decoder else {
+            return Ok(None);
+        };
         let (mut buffer, mut piece) = (self.buffer()?, vec![0; 64 << 10]);
         loop {
             match decoder.read(&mut piece) {
@@ -93,7 +101,10 @@ impl Intake {
     }
 
     fn buffer(&self) -> Result<Buffer, ProxyError> {
-        Ok(Buffer { bytes: Vec::new(), lent: self.borrow(0)? })
+        Ok(Buffer {
+            bytes: Vec::new(),
+            lent: self.borrow(0)?,
+        })
     }
 
     fn append(&self, buffer: &mut Buffer, piece: &[u8]) -> Result<(), ProxyError> {
@@ -101,12 +112,17 @@ impl Intake {
         if length > self.limit {
             return Err(ProxyError::TooLarge(self.limit));
         }
-        buffer.lent.merge(self.borrow(length.div_ceil(UNIT) - buffer.lent.num_permits())?);
+        buffer
+            .lent
+            .merge(self.borrow(length.div_ceil(UNIT) - buffer.lent.num_permits())?);
         buffer.bytes.extend_from_slice(piece);
         Ok(())
     }
 
     fn borrow(&self, units: usize) -> Result<OwnedSemaphorePermit, ProxyError> {
-        self.memory.clone().try_acquire_many_owned(units as u32).map_err(|_| ProxyError::Busy("bytes buffered"))
+        self.memory
+            .clone()
+            .try_acquire_many_owned(units as u32)
+            .map_err(|_| ProxyError::Busy("bytes buffered"))
     }
 }

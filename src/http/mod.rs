@@ -12,16 +12,27 @@ use crate::model::UserName;
 
 pub const JSON: &str = "application/json";
 
-pub fn reply(status: StatusCode, content_type: &'static str, body: impl Into<bytes::Bytes>) -> Response<Body> {
+pub fn reply(
+    status: StatusCode,
+    content_type: &'static str,
+    body: impl Into<bytes::Bytes>,
+) -> Response<Body> {
     let mut response = Response::new(full(body));
     *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }
 
 /// The value of a query parameter, where it is not blank.
 pub fn parameter(uri: &hyper::Uri, name: &str) -> Option<String> {
-    Some(String::from_utf8_lossy(&raw_parameter(uri, name)?).trim().to_owned()).filter(|value| !value.is_empty())
+    Some(
+        String::from_utf8_lossy(&raw_parameter(uri, name)?)
+            .trim()
+            .to_owned(),
+    )
+    .filter(|value| !value.is_empty())
 }
 
 pub fn user_parameter(uri: &hyper::Uri) -> UserName {
@@ -29,6 +40,9 @@ pub fn user_parameter(uri: &hyper::Uri) -> UserName {
 }
 
 fn raw_parameter(uri: &hyper::Uri, name: &str) -> Option<Vec<u8>> {
-    let value = uri.query()?.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))?;
+    let value = uri
+        .query()?
+        .split('&')
+        .find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))?;
     Some(percent_encoding::percent_decode_str(&value.replace('+', " ")).collect())
 }

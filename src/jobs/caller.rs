@@ -126,31 +126,63 @@ impl Caller {
     /// For the route's writer.
     pub fn new(jobs: &Arc<Jobs>, trigger: &Trigger) -> Self {
         let (mut caller, writer) = (Self::like_the_client(jobs, trigger), &trigger.route.writer);
-        caller.target.uri = trigger.endpoint.for_job(&trigger.target.uri, writer.model.as_deref());
-        let path = writer.api.path_for(writer.model.as_deref().or(caller.model.as_deref()).unwrap_or_default());
-        if let Some(uri) = writer.upstream.as_ref().and_then(|upstream| upstream.join(&path, None)) {
+        caller.target.uri = trigger
+            .endpoint
+            .for_job(&trigger.target.uri, writer.model.as_deref());
+        let path = writer.api.path_for(
+            writer
+                .model
+                .as_deref()
+                .or(caller.model.as_deref())
+                .unwrap_or_default(),
+        );
+        if let Some(uri) = writer
+            .upstream
+            .as_ref()
+            .and_then(|upstream| upstream.join(&path, None))
+        {
             caller.has_model_in_body = Endpoint::of(&path).is_none_or(Endpoint::has_model_in_body);
             // Nothing of the client's, least of all its credential, goes to another upstream.
-            (caller.target, caller.api, caller.like) = (Target::new(uri, HeaderMap::new()), writer.api, Arc::default());
+            (caller.target, caller.api, caller.like) = (
+                Target::new(uri, HeaderMap::new()),
+                writer.api,
+                Arc::default(),
+            );
             if writer.api == Api::Messages {
-                caller.target.headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
+                caller
+                    .target
+                    .headers
+                    .insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
             }
         }
         if let Some(key) = &writer.api_key {
             headers::set_credential(&mut caller.target.headers, key, None);
         }
-        caller.client_output.take_if(|_| writer.model.is_some() || writer.upstream.is_some());
-        Self { model: writer.model.clone().or(caller.model), ..caller }
+        caller
+            .client_output
+            .take_if(|_| writer.model.is_some() || writer.upstream.is_some());
+        Self {
+            model: writer.model.clone().or(caller.model),
+            ..caller
+        }
     }
 
     pub fn like_the_client(jobs: &Arc<Jobs>, trigger: &Trigger) -> Self {
-        let Trigger { route, origin, parsed, .. } = trigger;
+        let Trigger {
+            route,
+            origin,
+            parsed,
+            ..
+        } = trigger;
         Self {
             jobs: jobs.clone(),
             route: route.clone(),
             origin: origin.clone(),
             account: jobs.accounts.of(route, &origin.owner.tenant),
-            target: Target { uri: trigger.endpoint.for_job(&trigger.target.uri, None), ..trigger.target.clone() },
+            target: Target {
+                uri: trigger.endpoint.for_job(&trigger.target.uri, None),
+                ..trigger.target.clone()
+            },
             has_model_in_body: trigger.endpoint.has_model_in_body(),
             api: parsed.request.api,
             model: parsed.request.envelope.model.clone(),
@@ -170,9 +202,13 @@ impl Caller {
 
     /// The output limit for a call with this much input: the client's own, within reason and the window.
     pub fn output_limit(&self, input: Tokens) -> Tokens {
-        let given = self.client_output.filter(|limit| limit >= CLIENT_OUTPUTS.start());
+        let given = self
+            .client_output
+            .filter(|limit| limit >= CLIENT_OUTPUTS.start());
         let limit = given.map_or(USUAL_OUTPUT, |limit| limit.min(*CLIENT_OUTPUTS.end()));
-        Limits::new(&self.route.engine, self.profile).lowered_output(input, Some(limit)).unwrap_or(limit)
+        Limits::new(&self.route.engine, self.profile)
+            .lowered_output(input, Some(limit))
+            .unwrap_or(limit)
     }
 
     pub async fn prompt(&self, purpose: &'static str, text: &str) -> Result<String, Failure> {
@@ -184,31 +220,52 @@ impl Caller {
             max_output,
             like: &self.like,
         };
-        self.ask(purpose, write::prompt(self.api.requests(), &prompt), input + FRAME_TOKENS).await
+        self.ask(
+            purpose,
+            write::prompt(self.api.requests(), &prompt),
+            input + FRAME_TOKENS,
+        )
+        .await
     }
 
     /// The text of a complete answer. Every attempt costs the tenant's account `input` tokens.
-    pub async fn ask(&self, purpose: &'static str, mut body: String, input: Tokens) -> Result<String, Failure> {
-        let mut pauses =
-            ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_times(RETRIES).with_jitter().build();
+    pub async fn ask(
+        &self,
+        purpose: &'static str,
+        mut body: String,
+        input: Tokens,
+    ) -> Result<String, Failure> {
+        let mut pauses = ExponentialBuilder::new()
+            .with_min_delay(FIRST_PAUSE)
+            .with_max_times(RETRIES)
+            .with_jitter()
+            .build();
         let mut amendments = 0..AMENDMENTS;
         loop {
-            let (outage, asked_pause) = match self.attempt(purpose, body.clone(), input, || false).await? {
-                Ok((status, _, answer)) if status.is_success() => return self.text_of(purpose, &answer, input),
-                Ok((status, pause, _)) if status.is_server_error() || matches!(status.as_u16(), 408 | 429) => {
-                    (Outage::Status(status), pause)
-                }
-                Ok((status, _, error)) if matches!(status.as_u16(), 400 | 413 | 422) => {
-                    let amended = amendments
-                        .next()
-                        .and_then(|_| write::amend(self.api.requests(), &body, &error, self.client_output));
-                    body = amended.ok_or(Failure::Refused)?;
-                    continue;
-                }
-                Ok((status, ..)) => return Err(Failure::Unavailable(Outage::Status(status))),
-                Err(outage) => (outage, None),
-            };
-            let pause = pauses.next().map(|own| asked_pause.unwrap_or(own)).filter(|pause| *pause <= LONGEST_PAUSE);
+            let (outage, asked_pause) =
+                match self.attempt(purpose, body.clone(), input, || false).await? {
+                    Ok((status, _, answer)) if status.is_success() => {
+                        return self.text_of(purpose, &answer, input);
+                    }
+                    Ok((status, pause, _))
+                        if status.is_server_error() || matches!(status.as_u16(), 408 | 429) =>
+                    {
+                        (Outage::Status(status), pause)
+                    }
+                    Ok((status, _, error)) if matches!(status.as_u16(), 400 | 413 | 422) => {
+                        let amended = amendments.next().and_then(|_| {
+                            write::amend(self.api.requests(), &body, &error, self.client_output)
+                        });
+                        body = amended.ok_or(Failure::Refused)?;
+                        continue;
+                    }
+                    Ok((status, ..)) => return Err(Failure::Unavailable(Outage::Status(status))),
+                    Err(outage) => (outage, None),
+                };
+            let pause = pauses
+                .next()
+                .map(|own| asked_pause.unwrap_or(own))
+                .filter(|pause| *pause <= LONGEST_PAUSE);
             tokio::time::sleep(pause.ok_or(Failure::Unavailable(outage))?).await;
         }
     }
@@ -221,10 +278,18 @@ impl Caller {
         input: Tokens,
         is_late: impl Fn() -> bool,
     ) -> Result<Usage, Failure> {
-        match self.attempt(purpose, body, input, is_late).await?.map_err(Failure::Unavailable)? {
+        match self
+            .attempt(purpose, body, input, is_late)
+            .await?
+            .map_err(Failure::Unavailable)?
+        {
             (status, _, answer) if status.is_success() => {
                 let usage = self.api.replies().usage(&Object::of(&answer));
-                self.book(purpose, usage, expected_usage(self.is_dearer, input, input, 0));
+                self.book(
+                    purpose,
+                    usage,
+                    expected_usage(self.is_dearer, input, input, 0),
+                );
                 usage.ok_or(Failure::NotCached)
             }
             (status, ..) => Err(Failure::Unavailable(Outage::Status(status))),
@@ -242,13 +307,28 @@ impl Caller {
         let mut target = self.target.clone();
         headers::for_new_body(&mut target.headers);
         headers::for_another_call(&mut target.headers);
-        target.headers.extend([ACCEPT, CONTENT_TYPE].map(|name| (name, HeaderValue::from_static(crate::http::JSON))));
+        target.headers.extend(
+            [ACCEPT, CONTENT_TYPE].map(|name| (name, HeaderValue::from_static(crate::http::JSON))),
+        );
         // Bedrock has a header of its own for the form of a stream.
         target.headers.remove("x-amzn-bedrock-accept");
-        target.headers.insert("x-weir-purpose", HeaderValue::from_static(purpose));
-        let host = target.uri.authority().map(ToString::to_string).unwrap_or_default();
-        let _slots = (self.account.call_slots.acquire().await, self.jobs.call_slots.acquire().await);
-        if !self.origin.is_admitted(&self.jobs.store.access, purpose != super::facts::PURPOSE).await {
+        target
+            .headers
+            .insert("x-weir-purpose", HeaderValue::from_static(purpose));
+        let host = target
+            .uri
+            .authority()
+            .map(ToString::to_string)
+            .unwrap_or_default();
+        let _slots = (
+            self.account.call_slots.acquire().await,
+            self.jobs.call_slots.acquire().await,
+        );
+        if !self
+            .origin
+            .is_admitted(&self.jobs.store.access, purpose != super::facts::PURPOSE)
+            .await
+        {
             return Err(Failure::Erased);
         }
         if is_late() {
@@ -258,14 +338,26 @@ impl Caller {
             return Err(Failure::Unavailable(Outage::Paused));
         }
         if !self.account.try_spend(input) {
-            self.jobs.telemetry.metrics.count_skipped_job(purpose, Skip::OverAllowance.name());
+            self.jobs
+                .telemetry
+                .metrics
+                .count_skipped_job(purpose, Skip::OverAllowance.name());
             return Err(Failure::OverAllowance);
         }
-        let job = self.span.get_or_init(|| self.request_span.step(format!("job {purpose}"), SystemTime::now()));
-        let span = job.call(&mut target, Some((self.api, self.model.as_deref().unwrap_or_default())));
-        let outcome = tokio::time::timeout(self.route.writer.timeout.0, self.call(&target, body.into()))
-            .await
-            .map_or(Err(Outage::Timeout), |answer| answer.ok_or(Outage::Unreachable));
+        let job = self.span.get_or_init(|| {
+            self.request_span
+                .step(format!("job {purpose}"), SystemTime::now())
+        });
+        let span = job.call(
+            &mut target,
+            Some((self.api, self.model.as_deref().unwrap_or_default())),
+        );
+        let outcome =
+            tokio::time::timeout(self.route.writer.timeout.0, self.call(&target, body.into()))
+                .await
+                .map_or(Err(Outage::Timeout), |answer| {
+                    answer.ok_or(Outage::Unreachable)
+                });
         match &outcome {
             Ok((status, _, answer)) => {
                 span.answered(*status);
@@ -274,18 +366,39 @@ impl Caller {
             Err(_) => span.fail("unavailable"),
         }
         // One tenant's rate limit or bad key says nothing about the upstream.
-        self.jobs.breakers.note(&host, !outcome.as_ref().is_ok_and(|(status, ..)| !status.is_server_error()));
+        self.jobs.breakers.note(
+            &host,
+            !outcome
+                .as_ref()
+                .is_ok_and(|(status, ..)| !status.is_server_error()),
+        );
         // The provider bills a call that weir gave up on.
         if outcome == Err(Outage::Timeout) {
-            self.book(purpose, None, Usage { input, ..Usage::default() });
+            self.book(
+                purpose,
+                None,
+                Usage {
+                    input,
+                    ..Usage::default()
+                },
+            );
         }
         Ok(outcome)
     }
 
     async fn call(&self, target: &Target, body: Bytes) -> Option<Reply> {
         let mut response = self.jobs.client.post(target, body).await.ok()?;
-        let answer = response.body_mut().whole(LONGEST_ANSWER).await.ok()?.unwrap_or_default();
-        Some((response.status(), retry_after(response.headers()), String::from_utf8_lossy(&answer).into_owned()))
+        let answer = response
+            .body_mut()
+            .whole(LONGEST_ANSWER)
+            .await
+            .ok()?
+            .unwrap_or_default();
+        Some((
+            response.status(),
+            retry_after(response.headers()),
+            String::from_utf8_lossy(&answer).into_owned(),
+        ))
     }
 
     fn book(&self, purpose: &str, reported: Option<Usage>, estimate: Usage) {
@@ -303,14 +416,28 @@ impl Caller {
         if purpose == super::warm::PURPOSE {
             (tally[Counter::Pings], tally[Counter::CostPings]) = (1, tally[Counter::CostOwn]);
         }
-        let activity = Activity { origin: self.origin.clone(), route: route.clone(), at: now(), ..Activity::default() };
-        self.jobs.telemetry.book(route, tariff, &self.origin.owner.tenant, tally, Some(activity));
+        let activity = Activity {
+            origin: self.origin.clone(),
+            route: route.clone(),
+            at: now(),
+            ..Activity::default()
+        };
+        self.jobs.telemetry.book(
+            route,
+            tariff,
+            &self.origin.owner.tenant,
+            tally,
+            Some(activity),
+        );
     }
 
     /// Counts how a job has ended.
     pub fn count_job(&self, purpose: &'static str, failure: Option<Failure>) {
         let cause = failure.map(Failure::cause);
-        self.span.get().zip(failure).inspect(|(span, failure)| span.fail(failure.name()));
+        self.span
+            .get()
+            .zip(failure)
+            .inspect(|(span, failure)| span.fail(failure.name()));
         self.jobs.telemetry.count_job(
             &self.route.name,
             &self.origin.conversation,
@@ -321,11 +448,22 @@ impl Caller {
 
     fn text_of(&self, purpose: &str, answer: &str, input: Tokens) -> Result<String, Failure> {
         let turn = reply::read_turn(self.api, answer).ok_or(Failure::Unusable)?;
-        let messages: Vec<Message> = turn.messages.iter().filter_map(|raw| self.api.requests().decode(raw)).collect();
+        let messages: Vec<Message> = turn
+            .messages
+            .iter()
+            .filter_map(|raw| self.api.requests().decode(raw))
+            .collect();
         let parts = || messages.iter().flat_map(|message| &message.parts);
-        let text =
-            parts().filter(|part| part.kind == Kind::Text).map(|part| &*part.text).collect::<Vec<_>>().join("\n");
-        let estimate = Usage { input, output: tokens::count(&text), ..Usage::default() };
+        let text = parts()
+            .filter(|part| part.kind == Kind::Text)
+            .map(|part| &*part.text)
+            .collect::<Vec<_>>()
+            .join("\n");
+        let estimate = Usage {
+            input,
+            output: tokens::count(&text),
+            ..Usage::default()
+        };
         self.account.owe(turn.usage.unwrap_or(estimate).output);
         self.book(purpose, turn.usage, estimate);
         if parts().any(|part| part.kind == Kind::Call) {
@@ -340,8 +478,19 @@ impl Caller {
 
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let value = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
-    let by_date = || Some(httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).unwrap_or_default());
-    value.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).or_else(by_date)
+    let by_date = || {
+        Some(
+            httpdate::parse_http_date(value)
+                .ok()?
+                .duration_since(SystemTime::now())
+                .unwrap_or_default(),
+        )
+    };
+    value
+        .parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .or_else(by_date)
 }
 
 /// Failures in a row and the time of the last, by host. The config bounds the hosts.
@@ -350,14 +499,20 @@ pub struct Breakers(Mutex<HashMap<String, (u32, Instant)>>);
 
 impl Breakers {
     pub fn is_open(&self, host: &str) -> bool {
-        self.0.lock().get(host).is_some_and(|(failures, last)| *failures >= BREAKER.0 && last.elapsed() < BREAKER.1)
+        self.0
+            .lock()
+            .get(host)
+            .is_some_and(|(failures, last)| *failures >= BREAKER.0 && last.elapsed() < BREAKER.1)
     }
 
     pub fn note(&self, host: &str, has_failed: bool) {
         let mut hosts = self.0.lock();
         let failures = hosts.remove(host).map_or(0, |(failures, _)| failures);
         if has_failed {
-            hosts.insert(host.to_owned(), (failures.saturating_add(1), Instant::now()));
+            hosts.insert(
+                host.to_owned(),
+                (failures.saturating_add(1), Instant::now()),
+            );
         }
     }
 }

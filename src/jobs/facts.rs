@@ -33,59 +33,94 @@ pub fn start(jobs: &Arc<Jobs>, trigger: Trigger, has_compacted: bool) {
     }
     let caller = Caller::new(jobs, &trigger);
     if has_compacted {
-        jobs.spawn(&trigger.origin, Kind::Facts, run(caller.clone(), trigger.clone(), false));
+        jobs.spawn(
+            &trigger.origin,
+            Kind::Facts,
+            run(caller.clone(), trigger.clone(), false),
+        );
     }
-    jobs.spawn(&trigger.origin.clone(), Kind::IdleFacts, run(caller, trigger, true));
+    jobs.spawn(
+        &trigger.origin.clone(),
+        Kind::IdleFacts,
+        run(caller, trigger, true),
+    );
 }
 
 async fn run(caller: Caller, trigger: Trigger, waits_for_idle: bool) {
     let (jobs, budget) = (&caller.jobs, trigger.budget());
     let limit = (budget / 2).min(MOST_STATEMENT_TOKENS);
-    let calls = if waits_for_idle { MOST_CALLS.1 } else { MOST_CALLS.0 };
+    let calls = if waits_for_idle {
+        MOST_CALLS.1
+    } else {
+        MOST_CALLS.0
+    };
     let conversation = &trigger.parsed.request.conversation;
     let (settings, snapshot) = (&trigger.route.engine, &trigger.snapshot);
     let read = || {
         let said = extraction::statements(conversation, snapshot.erased_until, calls * limit);
-        let mut passages =
-            if settings.memory { log::users_passages(conversation, &snapshot.tags, settings) } else { Vec::new() };
-        passages.retain(|entry| said.iter().any(|(index, _)| *index as i64 == entry.passage.message()));
+        let mut passages = if settings.memory {
+            log::users_passages(conversation, &snapshot.tags, settings)
+        } else {
+            Vec::new()
+        };
+        passages.retain(|entry| {
+            said.iter()
+                .any(|(index, _)| *index as i64 == entry.passage.message())
+        });
         (said, passages)
     };
     let (said, passages) = jobs.cpu.run(trigger.parsed.size, read).await;
-    let (keys, mut statements): (Vec<Digest>, Vec<Statement>) =
-        said.into_iter().map(|(index, text)| (trigger.snapshot.chain[index + 1].with("read"), text)).unzip();
+    let (keys, mut statements): (Vec<Digest>, Vec<Statement>) = said
+        .into_iter()
+        .map(|(index, text)| (trigger.snapshot.chain[index + 1].with("read"), text))
+        .unzip();
     let (tags, zone) = (trigger.snapshot.tags.clone(), trigger.snapshot.zone);
     // Only the user's words are held through the wait.
     drop(trigger);
     if waits_for_idle {
-        jobs.draining.run_until_cancelled(tokio::time::sleep(caller.route.engine.facts.idle.0)).await;
+        jobs.draining
+            .run_until_cancelled(tokio::time::sleep(caller.route.engine.facts.idle.0))
+            .await;
     }
     let job = async {
         let store = &jobs.store;
-        statements.truncate(store.records.first::<Read>(&keys).await.map_or(keys.len(), |(read, _)| read));
+        statements.truncate(
+            store
+                .records
+                .first::<Read>(&keys)
+                .await
+                .map_or(keys.len(), |(read, _)| read),
+        );
         if !statements.is_empty() && !passages.is_empty() {
             let Ok(erased) = store.passages.erased_among(&caller.origin, &passages).await else {
                 return caller.count_job(PURPOSE, Some(Failure::Unavailable(Outage::Store)));
             };
-            statements
-                .iter_mut()
-                .for_each(|statement| statement.leave_out(erased.iter().map(|passage| &*passage.text)));
-            statements.truncate(statements.iter().rposition(|said| !said.words.is_empty()).map_or(0, |last| last + 1));
+            statements.iter_mut().for_each(|statement| {
+                statement.leave_out(erased.iter().map(|passage| &*passage.text))
+            });
+            statements.truncate(
+                statements
+                    .iter()
+                    .rposition(|said| !said.words.is_empty())
+                    .map_or(0, |last| last + 1),
+            );
         }
         while !statements.is_empty() {
             let sums = statements.iter().rev().scan(0, |sum, said| {
                 *sum += said.cost();
                 Some(*sum)
             });
-            let mut oldest =
-                statements.split_off(statements.len() - sums.take_while(|sum| *sum <= limit).count().max(1));
+            let mut oldest = statements
+                .split_off(statements.len() - sums.take_while(|sum| *sum <= limit).count().max(1));
             oldest.reverse();
             let outcome = learn(&caller, &tags, zone, &oldest, budget / 8).await;
             caller.count_job(PURPOSE, outcome.err());
             if outcome.is_err() {
                 return;
             }
-            store.records.put(&caller.origin, keys[statements.len()], Arc::new(Read {}));
+            store
+                .records
+                .put(&caller.origin, keys[statements.len()], Arc::new(Read {}));
         }
     };
     jobs.leased(&caller.origin, PURPOSE, job).await;
@@ -108,9 +143,23 @@ async fn learn(
         .within(project)
         .cloned()
         .collect();
-    let learning = Learning { settings: &route.engine.facts, project, conversation: &origin.conversation, now, zone };
-    let briefing = Briefing { learning, known, statements };
-    let answer = caller.prompt(PURPOSE, &briefing.prompt(&route.facts_prompt, known_limit)).await?;
+    let learning = Learning {
+        settings: &route.engine.facts,
+        project,
+        conversation: &origin.conversation,
+        now,
+        zone,
+    };
+    let briefing = Briefing {
+        learning,
+        known,
+        statements,
+    };
+    let answer = caller
+        .prompt(PURPOSE, &briefing.prompt(&route.facts_prompt, known_limit))
+        .await?;
     let changed = change_facts(store, origin, |profile| briefing.apply(&answer, profile)).await;
-    changed.map(drop).map_err(|_| Failure::Unavailable(Outage::Store))
+    changed
+        .map(drop)
+        .map_err(|_| Failure::Unavailable(Outage::Store))
 }

@@ -128,7 +128,9 @@ impl Jobs {
             running: Mutex::default(),
             call_slots: Semaphore::new(CALLS_AT_ONCE),
             // They count against `limits.buffered`, and must leave most of that to new requests.
-            held_bytes: Arc::new(Semaphore::new((buffered_bytes / 8).min(Semaphore::MAX_PERMITS))),
+            held_bytes: Arc::new(Semaphore::new(
+                (buffered_bytes / 8).min(Semaphore::MAX_PERMITS),
+            )),
             breakers: Default::default(),
             attempts: Default::default(),
             accounts: Default::default(),
@@ -138,13 +140,20 @@ impl Jobs {
     }
 
     pub fn count(&self) -> usize {
-        self.running.lock().iter().filter(|(kind, _)| **kind != Kind::Warm).map(|(_, jobs)| jobs.len()).sum()
+        self.running
+            .lock()
+            .iter()
+            .filter(|(kind, _)| **kind != Kind::Warm)
+            .map(|(_, jobs)| jobs.len())
+            .sum()
     }
 
     /// Credits a tenant with its share of a call that was forwarded for it.
     pub fn earn(&self, route: &Route, tenant: &str, forwarded: Tokens) {
         if route.engine.writes_notes || route.engine.learns_facts || route.keeps_warm() {
-            self.accounts.of(route, tenant).earn(route.writer.share.of(forwarded));
+            self.accounts
+                .of(route, tenant)
+                .earn(route.writer.share.of(forwarded));
         }
     }
 
@@ -153,7 +162,10 @@ impl Jobs {
     }
 
     /// Runs `work` to its end, though its caller may hang up. A drain waits for it.
-    pub async fn detached<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> Option<T> {
+    pub async fn detached<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> Option<T> {
         self.tasks.spawn(work).await.ok()
     }
 
@@ -183,34 +195,64 @@ impl Jobs {
     }
 
     /// Starts `work`, unless the queue is full or the conversation already has such a job.
-    fn spawn(self: &Arc<Self>, origin: &Origin, kind: Kind, work: impl Future<Output = ()> + Send + 'static) -> bool {
+    fn spawn(
+        self: &Arc<Self>,
+        origin: &Origin,
+        kind: Kind,
+        work: impl Future<Output = ()> + Send + 'static,
+    ) -> bool {
         let (jobs, conversation) = (self.clone(), origin.conversation.clone());
         let id = fastrand::u64(..);
-        let cancel =
-            if kind.purpose() == facts::PURPOSE { CancellationToken::new() } else { self.draining.child_token() };
+        let cancel = if kind.purpose() == facts::PURPOSE {
+            CancellationToken::new()
+        } else {
+            self.draining.child_token()
+        };
         {
             let mut running = self.running.lock();
             let of_kind = running.entry(kind).or_default();
             if kind.waits_for_a_pause() {
-                of_kind.remove(&conversation).inspect(|replaced| replaced.cancel.cancel());
+                of_kind
+                    .remove(&conversation)
+                    .inspect(|replaced| replaced.cancel.cancel());
             }
-            let most = if kind.waits_for_a_pause() { MOST_WAITING_FOR_IDLE } else { MOST_QUEUED };
+            let most = if kind.waits_for_a_pause() {
+                MOST_WAITING_FOR_IDLE
+            } else {
+                MOST_QUEUED
+            };
             if of_kind.contains_key(&conversation) {
                 return false;
             }
-            let tenants_jobs =
-                || of_kind.values().filter(|entry| entry.origin.owner.tenant == origin.owner.tenant).count();
+            let tenants_jobs = || {
+                of_kind
+                    .values()
+                    .filter(|entry| entry.origin.owner.tenant == origin.owner.tenant)
+                    .count()
+            };
             if of_kind.len() >= most || (of_kind.len() >= most / 2 && tenants_jobs() >= most / 2) {
-                self.telemetry.metrics.count_skipped_job(kind.purpose(), Skip::QueueFull.name());
+                self.telemetry
+                    .metrics
+                    .count_skipped_job(kind.purpose(), Skip::QueueFull.name());
                 return false;
             }
-            of_kind.insert(conversation.clone(), Entry { id, origin: origin.clone(), cancel: cancel.clone() });
+            of_kind.insert(
+                conversation.clone(),
+                Entry {
+                    id,
+                    origin: origin.clone(),
+                    cancel: cancel.clone(),
+                },
+            );
         }
         self.tasks.spawn(async move {
             cancel.run_until_cancelled(contained(work)).await;
             let mut running = jobs.running.lock();
             let of_kind = running.entry(kind).or_default();
-            if of_kind.get(&conversation).is_some_and(|entry| entry.id == id) {
+            if of_kind
+                .get(&conversation)
+                .is_some_and(|entry| entry.id == id)
+            {
                 of_kind.remove(&conversation);
             }
         });
@@ -218,8 +260,17 @@ impl Jobs {
     }
 
     /// Runs `work` on only one replica. `None` where this was not the one.
-    async fn leased<T>(&self, origin: &Origin, purpose: &str, work: impl Future<Output = T>) -> Option<T> {
-        let (store, name, holder) = (&self.store, format!("{purpose} {}", origin.conversation), Digest::random());
+    async fn leased<T>(
+        &self,
+        origin: &Origin,
+        purpose: &str,
+        work: impl Future<Output = T>,
+    ) -> Option<T> {
+        let (store, name, holder) = (
+            &self.store,
+            format!("{purpose} {}", origin.conversation),
+            Digest::random(),
+        );
         if !store.leases.claim(&name, holder, LEASE_TIME).await {
             return None;
         }

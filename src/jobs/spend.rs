@@ -52,7 +52,8 @@ impl Default for Accounts {
 impl Accounts {
     pub fn of(&self, route: &Route, tenant: &str) -> Arc<Account> {
         let key = Digest::default().with(&route.name).with(tenant);
-        self.0.get_with(key, || Arc::new(Account::new(route.writer.allowance.0)))
+        self.0
+            .get_with(key, || Arc::new(Account::new(route.writer.allowance.0)))
     }
 }
 
@@ -111,14 +112,25 @@ impl Account {
 
     fn new(allowance: Tokens) -> Self {
         let allowance = i64::try_from(allowance).unwrap_or(i64::MAX);
-        let books = Books { allowance, balance: allowance, ..Books::default() };
+        let books = Books {
+            allowance,
+            balance: allowance,
+            ..Books::default()
+        };
         let [call_slots, embedding_slots] = [CALLS_AT_ONCE / 2; 2].map(Semaphore::new);
-        Self { call_slots, embedding_slots, books: Mutex::new(books) }
+        Self {
+            call_slots,
+            embedding_slots,
+            books: Mutex::new(books),
+        }
     }
 
     pub fn earn(&self, tokens: Tokens) {
         let mut books = self.books.lock();
-        books.balance = books.balance.saturating_add(tokens as i64).min(books.allowance.saturating_add(MOST_SAVED));
+        books.balance = books
+            .balance
+            .saturating_add(tokens as i64)
+            .min(books.allowance.saturating_add(MOST_SAVED));
     }
 
     /// Pays for a call's input, if there is enough.
@@ -132,12 +144,18 @@ impl Account {
     /// Pays for an answer, whose size could not be known before.
     pub fn owe(&self, tokens: Tokens) {
         let mut books = self.books.lock();
-        books.balance = books.balance.saturating_sub(i64::try_from(tokens).unwrap_or(i64::MAX));
+        books.balance = books
+            .balance
+            .saturating_sub(i64::try_from(tokens).unwrap_or(i64::MAX));
     }
 
     pub fn admit(&self, job: DueJob, now: Instant) -> Result<(), Skip> {
         let mut books = self.books.lock();
-        if books.unusable.get(&job.writer).is_some_and(|streak| streak.stops(Self::UNUSABLE, now)) {
+        if books
+            .unusable
+            .get(&job.writer)
+            .is_some_and(|streak| streak.stops(Self::UNUSABLE, now))
+        {
             return Err(Skip::BadWriter);
         }
         let can_pay = books.balance >= job.tokens as i64;
@@ -148,7 +166,9 @@ impl Account {
         if unused.stops(limit, now) {
             return Err(Skip::NotesUnused);
         }
-        can_pay.then(|| unused.lengthen(now)).ok_or(Skip::OverAllowance)
+        can_pay
+            .then(|| unused.lengthen(now))
+            .ok_or(Skip::OverAllowance)
     }
 
     pub fn notes_were_used(&self) {
@@ -173,12 +193,40 @@ mod tests {
     #[test]
     fn a_stopped_job_is_tried_again_after_a_pause_or_once_notes_are_used() {
         let (account, now) = (Account::new(1000), Instant::now());
-        let job = DueJob { writer: Digest::default(), tokens: 10, is_growing: false };
-        assert_eq!([(); 3].map(|()| account.admit(job, now)), [Ok(()), Ok(()), Err(Skip::NotesUnused)]);
-        assert_eq!(account.admit(DueJob { is_growing: true, ..job }, now), Ok(()));
-        assert_eq!([(); 2].map(|()| account.admit(job, now + RETRY_PAUSE)), [Ok(()), Err(Skip::NotesUnused)]);
+        let job = DueJob {
+            writer: Digest::default(),
+            tokens: 10,
+            is_growing: false,
+        };
+        assert_eq!(
+            [(); 3].map(|()| account.admit(job, now)),
+            [Ok(()), Ok(()), Err(Skip::NotesUnused)]
+        );
+        assert_eq!(
+            account.admit(
+                DueJob {
+                    is_growing: true,
+                    ..job
+                },
+                now
+            ),
+            Ok(())
+        );
+        assert_eq!(
+            [(); 2].map(|()| account.admit(job, now + RETRY_PAUSE)),
+            [Ok(()), Err(Skip::NotesUnused)]
+        );
         account.notes_were_used();
         assert_eq!(account.admit(job, now), Ok(()));
-        assert_eq!(account.admit(DueJob { tokens: 1001, ..job }, now), Err(Skip::OverAllowance));
+        assert_eq!(
+            account.admit(
+                DueJob {
+                    tokens: 1001,
+                    ..job
+                },
+                now
+            ),
+            Err(Skip::OverAllowance)
+        );
     }
 }

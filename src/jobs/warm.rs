@@ -23,9 +23,13 @@ pub type AwaitsTool = Arc<AtomicBool>;
 /// When the pings after a request are due, in Unix milliseconds.
 pub fn times(decision: &Decision, awaits_tool: bool) -> impl Iterator<Item = i64> + use<> {
     let (lifetime, start) = (decision.economy.terms.lifetime, decision.prefix.at);
-    let count =
-        if is_worth_renewing(lifetime) { decision.economy.pings(decision.would_cut_cold, awaits_tool) } else { 0 };
-    (1..=count as i64).map(move |nth| start.saturating_add(nth * lifetime.mul_f64(WINDOW.0).as_millis() as i64))
+    let count = if is_worth_renewing(lifetime) {
+        decision.economy.pings(decision.would_cut_cold, awaits_tool)
+    } else {
+        0
+    };
+    (1..=count as i64)
+        .map(move |nth| start.saturating_add(nth * lifetime.mul_f64(WINDOW.0).as_millis() as i64))
 }
 
 fn is_worth_renewing(lifetime: Duration) -> bool {
@@ -34,10 +38,19 @@ fn is_worth_renewing(lifetime: Duration) -> bool {
 
 /// Takes the place of the conversation's earlier pings.
 pub fn start(jobs: &Arc<Jobs>, trigger: Trigger, decision: Decision, awaits_tool: AwaitsTool) {
-    let (caller, lifetime) = (Caller::like_the_client(jobs, &trigger), decision.economy.terms.lifetime);
+    let (caller, lifetime) = (
+        Caller::like_the_client(jobs, &trigger),
+        decision.economy.terms.lifetime,
+    );
     let size = u32::try_from(trigger.parsed.size).unwrap_or(u32::MAX);
-    let is_possible = is_worth_renewing(lifetime) && !provider::is_subscription(&trigger.target.headers);
-    let held = jobs.held_bytes.clone().try_acquire_many_owned(size).ok().filter(|_| is_possible);
+    let is_possible =
+        is_worth_renewing(lifetime) && !provider::is_subscription(&trigger.target.headers);
+    let held = jobs
+        .held_bytes
+        .clone()
+        .try_acquire_many_owned(size)
+        .ok()
+        .filter(|_| is_possible);
     jobs.spawn(&caller.origin.clone(), Kind::Warm, async move {
         if held.is_some() {
             keep_warm(&caller, &trigger, &decision, &awaits_tool).await;
@@ -45,8 +58,18 @@ pub fn start(jobs: &Arc<Jobs>, trigger: Trigger, decision: Decision, awaits_tool
     });
 }
 
-async fn keep_warm(caller: &Caller, trigger: &Trigger, decision: &Decision, awaits_tool: &AtomicBool) -> Option<()> {
-    let Trigger { route, parsed, snapshot, .. } = trigger;
+async fn keep_warm(
+    caller: &Caller,
+    trigger: &Trigger,
+    decision: &Decision,
+    awaits_tool: &AtomicBool,
+) -> Option<()> {
+    let Trigger {
+        route,
+        parsed,
+        snapshot,
+        ..
+    } = trigger;
     let (jobs, economy, mut used_at) = (&caller.jobs, &decision.economy, decision.prefix.at);
     let lifetime = economy.terms.lifetime;
     let key = snapshot.chain[turn::depth(&parsed.request.conversation)];
@@ -65,14 +88,30 @@ async fn keep_warm(caller: &Caller, trigger: &Trigger, decision: &Decision, awai
             }
             break;
         }
-        let body =
-            write::ping(parsed, &decision.view, Extras { marks_cache: route.cache_markers, ..Extras::default() })?;
+        let body = write::ping(
+            parsed,
+            &decision.view,
+            Extras {
+                marks_cache: route.cache_markers,
+                ..Extras::default()
+            },
+        )?;
         used_at = now();
         let usage = caller.ping(PURPOSE, body, decision.tokens, is_late).await;
-        let outcome = usage.and_then(|usage| (usage.cached > usage.input / 2).then_some(()).ok_or(Failure::NotCached));
+        let outcome = usage.and_then(|usage| {
+            (usage.cached > usage.input / 2)
+                .then_some(())
+                .ok_or(Failure::NotCached)
+        });
         caller.count_job(PURPOSE, outcome.err());
         outcome.ok()?;
-        turns::note_ping(&jobs.store, &caller.origin, key, used_at, economy.price_of_ping() as i64);
+        turns::note_ping(
+            &jobs.store,
+            &caller.origin,
+            key,
+            used_at,
+            economy.price_of_ping() as i64,
+        );
     }
     Some(())
 }

@@ -34,8 +34,17 @@ pub struct Catalog {
 
 impl Catalog {
     pub fn new(tools: Vec<Declared>, saved: Tokens) -> Self {
-        let places = tools.iter().enumerate().map(|(place, tool)| (tool.name.clone(), place)).collect();
-        Self { tools, saved, terms: OnceLock::new(), places }
+        let places = tools
+            .iter()
+            .enumerate()
+            .map(|(place, tool)| (tool.name.clone(), place))
+            .collect();
+        Self {
+            tools,
+            saved,
+            terms: OnceLock::new(),
+            places,
+        }
     }
 
     pub fn get(&self, name: &str) -> Option<&Declared> {
@@ -46,7 +55,11 @@ impl Catalog {
 impl Declared {
     /// As the model reads it.
     pub fn json(&self) -> String {
-        let [name, description] = [&self.name, &self.description].map(|text| crate::json::quote(text));
-        format!(r#"{{"name":{name},"description":{description},"arguments":{}}}"#, self.schema)
+        let [name, description] =
+            [&self.name, &self.description].map(|text| crate::json::quote(text));
+        format!(
+            r#"{{"name":{name},"description":{description},"arguments":{}}}"#,
+            self.schema
+        )
     }
 }

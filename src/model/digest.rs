@@ -5,7 +5,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 /// 128 bits of BLAKE3.
-#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
+#[derive(
+    Clone, Copy, Debug, Default, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize,
+)]
 #[serde(into = "String", try_from = "String")]
 pub struct Digest(u128);
 
@@ -47,7 +49,9 @@ impl Digest {
 
 impl From<blake3::Hash> for Digest {
     fn from(hash: blake3::Hash) -> Self {
-        Self(u128::from_le_bytes(std::array::from_fn(|index| hash.as_bytes()[index])))
+        Self(u128::from_le_bytes(std::array::from_fn(|index| {
+            hash.as_bytes()[index]
+        })))
     }
 }
 
@@ -90,8 +94,15 @@ impl Reference {
 
     /// Accepts a reference with or without its prefix and the punctuation around it.
     pub fn parse(text: &str) -> Option<Self> {
-        let text = text.trim_matches(|c: char| !c.is_alphanumeric()).to_ascii_lowercase();
-        text.strip_prefix("weir:").unwrap_or(&text).trim().parse().ok().map(Self)
+        let text = text
+            .trim_matches(|c: char| !c.is_alphanumeric())
+            .to_ascii_lowercase();
+        text.strip_prefix("weir:")
+            .unwrap_or(&text)
+            .trim()
+            .parse()
+            .ok()
+            .map(Self)
     }
 }
 

@@ -49,7 +49,10 @@ pub struct Counted {
 
 impl From<String> for Counted {
     fn from(text: String) -> Self {
-        Self { tokens: tokens::count(&text), text: text.into() }
+        Self {
+            tokens: tokens::count(&text),
+            text: text.into(),
+        }
     }
 }
 
@@ -59,11 +62,20 @@ impl Measure {
         let mut tokens = FRAME_TOKENS;
         let measure_part = |part: &Part| {
             let content = Digest::of([part.normal_text().as_bytes()]);
-            let whole = part.attachments.iter().fold(content, |sum, next| sum.then(next.digest));
-            let is_blank = part.kind == Kind::Text && part.text.is_empty() && part.attachments.is_empty();
+            let whole = part
+                .attachments
+                .iter()
+                .fold(content, |sum, next| sum.then(next.digest));
+            let is_blank =
+                part.kind == Kind::Text && part.text.is_empty() && part.attachments.is_empty();
             if !part.kind.is_reasoning() && !is_blank {
-                let pieces: [&[u8]; 5] =
-                    [&digest.bytes(), &[part.kind as u8], part.id.as_bytes(), part.name.as_bytes(), &whole.bytes()];
+                let pieces: [&[u8]; 5] = [
+                    &digest.bytes(),
+                    &[part.kind as u8],
+                    part.id.as_bytes(),
+                    part.name.as_bytes(),
+                    &whole.bytes(),
+                ];
                 digest = Digest::of(pieces);
             }
             let measure = PartMeasure {
@@ -74,7 +86,11 @@ impl Measure {
                 identity: Digest::of([&[part.kind as u8], part.id.as_bytes(), &whole.bytes()]),
                 text_tokens: tokens::count(&part.text),
                 attachments: part.attachments.len(),
-                attachment_tokens: part.attachments.iter().map(|attachment| attachment.tokens()).sum(),
+                attachment_tokens: part
+                    .attachments
+                    .iter()
+                    .map(|attachment| attachment.tokens())
+                    .sum(),
                 unreadable_tokens: part.unreadable_tokens,
                 preview: Mutex::default(),
             };
@@ -85,8 +101,9 @@ impl Measure {
             measure
         };
         let parts = message.parts.iter().map(measure_part).collect();
-        let is_text =
-            |part: &Part| part.attachments.is_empty() && part.unreadable_tokens == 0 && part.kind != Kind::Opaque;
+        let is_text = |part: &Part| {
+            part.attachments.is_empty() && part.unreadable_tokens == 0 && part.kind != Kind::Opaque
+        };
         let mut attachments = message.parts.iter().flat_map(|part| &part.attachments);
         Self {
             role: message.role,
@@ -115,7 +132,12 @@ impl PartMeasure {
 
     /// Remembers the last preview that was made of this part, by its size and wording.
     pub fn memoized(&self, key: (Tokens, bool), make: impl FnOnce() -> Counted) -> Counted {
-        if let Some((_, known)) = self.preview.lock().as_ref().filter(|(known, _)| *known == key) {
+        if let Some((_, known)) = self
+            .preview
+            .lock()
+            .as_ref()
+            .filter(|(known, _)| *known == key)
+        {
             return known.clone();
         }
         let made = make();

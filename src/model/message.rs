@@ -43,7 +43,10 @@ pub enum Kind {
 
 impl Kind {
     pub fn is_reasoning(self) -> bool {
-        matches!(self, Self::Reasoning | Self::BoundReasoning | Self::SealedReasoning)
+        matches!(
+            self,
+            Self::Reasoning | Self::BoundReasoning | Self::SealedReasoning
+        )
     }
 }
 
@@ -114,17 +117,28 @@ pub struct Attachment {
 impl Message {
     /// The message's own text, without calls, results or reasoning.
     pub fn text(&self) -> &str {
-        self.parts.iter().find(|part| part.kind == Kind::Text).map_or("", |part| &part.text)
+        self.parts
+            .iter()
+            .find(|part| part.kind == Kind::Text)
+            .map_or("", |part| &part.text)
     }
 }
 
 impl Part {
     pub fn new(kind: Kind, text: String) -> Self {
-        Self { kind, text, ..Self::default() }
+        Self {
+            kind,
+            text,
+            ..Self::default()
+        }
     }
 
     pub fn call(id: String, name: String, arguments: String) -> Self {
-        Self { id, name, ..Self::new(Kind::Call, arguments) }
+        Self {
+            id,
+            name,
+            ..Self::new(Kind::Call, arguments)
+        }
     }
 
     /// The text with a call's arguments in one spelling, since clients parse and rewrite them.
@@ -150,20 +164,25 @@ impl Part {
                 Value::Null | Value::Bool(_) => {}
             }
         }
-        self.arguments().map_or(self.text.as_str().into(), |arguments| {
-            let mut lines = Vec::new();
-            collect(&arguments, &mut lines);
-            lines.join("\n").into()
-        })
+        self.arguments()
+            .map_or(self.text.as_str().into(), |arguments| {
+                let mut lines = Vec::new();
+                collect(&arguments, &mut lines);
+                lines.join("\n").into()
+            })
     }
 
     pub fn arguments(&self) -> Option<Value> {
-        (self.kind == Kind::Call).then(|| crate::json::value(&self.text)).flatten()
+        (self.kind == Kind::Call)
+            .then(|| crate::json::value(&self.text))
+            .flatten()
     }
 }
 
 impl Attachment {
     pub fn tokens(&self) -> Tokens {
-        self.text.as_deref().map_or(ATTACHMENT_TOKENS, tokens::count)
+        self.text
+            .as_deref()
+            .map_or(ATTACHMENT_TOKENS, tokens::count)
     }
 }

@@ -35,7 +35,8 @@ impl UserName {
     /// That form stands for itself, so that a name can be given back as it was listed.
     pub fn parse(stated: impl AsRef<[u8]>) -> Self {
         let text = String::from_utf8_lossy(stated.as_ref().trim_ascii());
-        let is_plain = text.len() <= LONGEST_NAME && !text.contains(|c: char| c.is_control() || c == '\u{fffd}');
+        let is_plain = text.len() <= LONGEST_NAME
+            && !text.contains(|c: char| c.is_control() || c == '\u{fffd}');
         match is_plain || pattern!(r"^\P{Cc}{0,65}#[0-9a-f]{32}$").is_match(&text) {
             true => Self(text.into_owned()),
             false => Self(format!("{}#{}", one_line(&text, 64), Digest::of([stated]))),

@@ -63,7 +63,9 @@ impl Usage {
 
     /// The input that was neither read from the cache nor written to it.
     pub fn uncached(&self) -> Tokens {
-        self.input.saturating_sub(self.cached).saturating_sub(self.written)
+        self.input
+            .saturating_sub(self.cached)
+            .saturating_sub(self.written)
     }
 
     /// For a provider that does not say which writes were for a lifetime that costs extra.

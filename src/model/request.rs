@@ -20,7 +20,13 @@ pub enum Api {
 }
 
 impl Api {
-    pub const ALL: [Self; 5] = [Self::Chat, Self::Responses, Self::Messages, Self::Ollama, Self::Gemini];
+    pub const ALL: [Self; 5] = [
+        Self::Chat,
+        Self::Responses,
+        Self::Messages,
+        Self::Ollama,
+        Self::Gemini,
+    ];
 }
 
 pub struct Request {
@@ -48,7 +54,9 @@ pub struct Request {
 
 impl Request {
     pub fn defers(&self, tool: &str) -> bool {
-        self.catalog.as_ref().is_some_and(|catalog| catalog.get(tool).is_some())
+        self.catalog
+            .as_ref()
+            .is_some_and(|catalog| catalog.get(tool).is_some())
     }
 
     /// The fixed part as the client sent it.

@@ -15,15 +15,22 @@ impl Tags {
     /// Reads `project=kitchen, team=blue`. Nothing is dropped silently, since a lost tag would mix two projects.
     pub fn parse(text: &str) -> Result<Self, String> {
         let mut tags = BTreeMap::new();
-        for pair in text.split([',', ';']).filter(|pair| !pair.trim().is_empty()) {
+        for pair in text
+            .split([',', ';'])
+            .filter(|pair| !pair.trim().is_empty())
+        {
             let (key, value) = pair.split_once(['=', ':']).unwrap_or((pair, ""));
-            let [key, value] = [key, value].map(|part| part.trim().trim_matches('"').to_lowercase());
+            let [key, value] =
+                [key, value].map(|part| part.trim().trim_matches('"').to_lowercase());
             if key.is_empty() || key.len().max(value.len()) > LONGEST || tags.len() == MOST_TAGS {
                 return Err(format!(
                     "write up to {MOST_TAGS} tags like \"project=kitchen, team=blue\", each part at most {LONGEST} bytes"
                 ));
             }
-            if tags.insert(key, value.clone()).is_some_and(|earlier| earlier != value) {
+            if tags
+                .insert(key, value.clone())
+                .is_some_and(|earlier| earlier != value)
+            {
                 return Err("a tag has two values".into());
             }
         }
@@ -49,17 +56,24 @@ pub struct Project<'a> {
 
 impl Project<'_> {
     /// For a person, who sees all of a user's memory.
-    pub const ANY: Project<'static> = Project { tags: &Tags(BTreeMap::new()), keys: Some(&[]) };
+    pub const ANY: Project<'static> = Project {
+        tags: &Tags(BTreeMap::new()),
+        keys: Some(&[]),
+    };
 
     /// Whether both have the same value, or both have none, under each key.
     pub fn admits(self, other: &Tags) -> bool {
-        self.keys.map_or(self.tags == other, |keys| keys.iter().all(|key| self.tags.0.get(key) == other.0.get(key)))
+        self.keys.map_or(self.tags == other, |keys| {
+            keys.iter()
+                .all(|key| self.tags.0.get(key) == other.0.get(key))
+        })
     }
 
     /// The tags that tell this project from others.
     pub fn required(self) -> Tags {
         let mut tags = self.tags.clone();
-        tags.0.retain(|key, _| self.keys.is_none_or(|keys| keys.contains(key)));
+        tags.0
+            .retain(|key, _| self.keys.is_none_or(|keys| keys.contains(key)));
         tags
     }
 }
@@ -67,6 +81,12 @@ impl Project<'_> {
 /// The form that `parse` reads.
 impl std::fmt::Display for Tags {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(&self.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(","))
+        formatter.write_str(
+            &self
+                .iter()
+                .map(|(key, value)| format!("{key}={value}"))
+                .collect::<Vec<_>>()
+                .join(","),
+        )
     }
 }

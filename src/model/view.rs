@@ -85,14 +85,20 @@ impl View {
     pub fn overview_place(&self, conversation: &Conversation) -> Option<usize> {
         self.overview.as_ref()?;
         let entries = &conversation.entries;
-        let summary =
-            self.kept(entries.len()).filter(|index| entries[*index].measure.ties.tenure == Tenure::Summary).last();
+        let summary = self
+            .kept(entries.len())
+            .filter(|index| entries[*index].measure.ties.tenure == Tenure::Summary)
+            .last();
         let can_take_it = |index: &usize| match entries[*index].role() {
             Role::User => Some(*index) >= summary,
             Role::Assistant => Some(*index) > summary,
             _ => false,
         };
-        Some(self.kept(entries.len()).find(can_take_it).unwrap_or(entries.len()))
+        Some(
+            self.kept(entries.len())
+                .find(can_take_it)
+                .unwrap_or(entries.len()),
+        )
     }
 }
 
@@ -124,22 +130,32 @@ impl Replacements {
     }
 
     pub fn level(&self, message: usize, part: &PartMeasure) -> Option<&Level> {
-        let found = self.0.binary_search_by_key(&(message, part.identity), |known| (known.message, known.part));
+        let found = self
+            .0
+            .binary_search_by_key(&(message, part.identity), |known| {
+                (known.message, known.part)
+            });
         found.ok().map(|index| &self.0[index].level)
     }
 
     /// The parts of one message that are not whole, each with its position there today.
-    pub fn of_message<'a>(&'a self, message: usize, measure: &'a Measure) -> impl Iterator<Item = (usize, &'a Level)> {
+    pub fn of_message<'a>(
+        &'a self,
+        message: usize,
+        measure: &'a Measure,
+    ) -> impl Iterator<Item = (usize, &'a Level)> {
         let parts = measure.parts.iter().enumerate();
         parts.filter_map(move |(position, part)| Some((position, self.level(message, part)?)))
     }
 
     /// What a message costs. `is_stale` takes its signed reasoning away.
     pub fn tokens(&self, message: usize, measure: &Measure, is_stale: bool) -> Tokens {
-        measure.parts.iter().fold(measure.tokens, |sum, part| match self.level(message, part) {
-            _ if is_stale && part.kind == Kind::BoundReasoning => sum - part.tokens(),
-            Some(level) => sum + level.tokens(part) - part.tokens(),
-            None => sum,
+        measure.parts.iter().fold(measure.tokens, |sum, part| {
+            match self.level(message, part) {
+                _ if is_stale && part.kind == Kind::BoundReasoning => sum - part.tokens(),
+                Some(level) => sum + level.tokens(part) - part.tokens(),
+                None => sum,
+            }
         })
     }
 
@@ -163,7 +179,11 @@ impl Spans {
     /// All messages before `end` but those in `kept`, which is in order.
     pub fn before(end: usize, kept: impl IntoIterator<Item = usize>) -> Self {
         let (mut runs, mut start) = (Vec::new(), 0);
-        for index in kept.into_iter().take_while(|index| *index < end).chain([end]) {
+        for index in kept
+            .into_iter()
+            .take_while(|index| *index < end)
+            .chain([end])
+        {
             runs.extend(Some(start..index).filter(|run| !run.is_empty()));
             start = index + 1;
         }
@@ -180,7 +200,9 @@ impl Spans {
     }
 
     pub fn contains(&self, index: usize) -> bool {
-        self.0.get(self.0.partition_point(|run| run.end <= index)).is_some_and(|run| run.contains(&index))
+        self.0
+            .get(self.0.partition_point(|run| run.end <= index))
+            .is_some_and(|run| run.contains(&index))
     }
 
     pub fn runs(&self) -> &[Range<usize>] {

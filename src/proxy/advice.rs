@@ -9,21 +9,36 @@ use crate::telemetry::Telemetry;
 use crate::telemetry::problems::Trouble;
 use crate::text::{counted, dollars, grouped};
 
-pub fn on_decision(telemetry: &Telemetry, route: &Route, request: &Request, decision: &Decision, conversation: &str) {
+pub fn on_decision(
+    telemetry: &Telemetry,
+    route: &Route,
+    request: &Request,
+    decision: &Decision,
+    conversation: &str,
+) {
     let (fixed, budget) = (request.fixed_tokens, decision.budget);
     let left = budget.saturating_sub(fixed);
     if super::summary::is_over_budget(request, decision) {
         let cause = match decision.has_no_room {
-            true => "The system prompt and tools leave no room in the budget. Use --history in place of --budget.",
+            true => {
+                "The system prompt and tools leave no room in the budget. Use --history in place of --budget."
+            }
             false if route.engine.is_default_budget => {
                 "The newest message is over the default budget, and went whole, since the model could not have read it back."
             }
-            false => "The newest step does not fit the budget, even at its smallest. Raise the budget.",
+            false => {
+                "The newest step does not fit the budget, even at its smallest. Raise the budget."
+            }
         };
-        telemetry.problems.note_in(Trouble::NoRoom, &route.name, conversation, cause);
+        telemetry
+            .problems
+            .note_in(Trouble::NoRoom, &route.name, conversation, cause);
     }
     // A small history that was asked for is no surprise.
-    let is_as_asked = route.engine.history.is_some_and(|history| left >= history / 2);
+    let is_as_asked = route
+        .engine
+        .history
+        .is_some_and(|history| left >= history / 2);
     if left < budget / 5 && !is_as_asked {
         telemetry.advise_once(&route.name, "room", || {
             let remedy = match route.engine.budget.filter(|given| *given <= 2 * budget) {
@@ -59,14 +74,17 @@ pub fn on_large_list(telemetry: &Telemetry, route: &Route, catalog: &Catalog, co
 
 /// Gives the zone that stands in for it.
 pub fn on_unknown_zone(telemetry: &Telemetry, route: &Route) -> Zone {
-    let advice = || "x-weir-timezone names no zone, so dates are in UTC; write it like Europe/Lisbon".into();
+    let advice =
+        || "x-weir-timezone names no zone, so dates are in UTC; write it like Europe/Lisbon".into();
     telemetry.advise_once(&route.name, "zone", advice);
     Zone::default()
 }
 
 /// `kind` is a request that reaches a model as it came.
 pub fn on_unbudgeted(telemetry: &Telemetry, route: &Route, kind: &'static str) {
-    telemetry.advise_once(&route.name, kind, || format!("a request passes through with no budget: {kind}"));
+    telemetry.advise_once(&route.name, kind, || {
+        format!("a request passes through with no budget: {kind}")
+    });
     telemetry.problems.note(
         Trouble::Unbudgeted,
         &route.name,

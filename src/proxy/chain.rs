@@ -17,7 +17,12 @@ pub struct Linkers(moka::sync::Cache<Chains, ()>);
 
 impl Default for Linkers {
     fn default() -> Self {
-        Self(moka::sync::Cache::builder().max_capacity(100_000).time_to_idle(Duration::from_hours(7 * 24)).build())
+        Self(
+            moka::sync::Cache::builder()
+                .max_capacity(100_000)
+                .time_to_idle(Duration::from_hours(7 * 24))
+                .build(),
+        )
     }
 }
 
@@ -40,22 +45,45 @@ impl Chain {
         let envelope = &parsed.request.envelope;
         let parent = envelope.continues.clone()?;
         proxy.linkers.0.insert(chains, ());
-        let links = chains.up_to(&proxy.store, &parent, proxy.limits.body.0).await?;
+        let links = chains
+            .up_to(&proxy.store, &parent, proxy.limits.body.0)
+            .await?;
         let new = chain::items(parsed);
         let body = chain::unlinked(parsed, links.iter().map(|link| &*link.items).chain([&*new]));
         let work = new.len() + body.len() / (SCAN_SPEEDUP / 4);
-        let whole =
-            proxy.cpu.run(work, || Parsed::from_bytes(parsed.request.api, body.into(), &proxy.measures)).await?;
+        let whole = proxy
+            .cpu
+            .run(work, || {
+                Parsed::from_bytes(parsed.request.api, body.into(), &proxy.measures)
+            })
+            .await?;
         let held = links.last().map(|link| link.held.clone());
-        let ancestors = links.iter().filter_map(|link| link.parent.clone()).chain([parent.clone()]).collect();
+        let ancestors = links
+            .iter()
+            .filter_map(|link| link.parent.clone())
+            .chain([parent.clone()])
+            .collect();
         Some((
-            Self { chains, parent: Some(parent), ancestors, held, items: envelope.is_kept.then_some(new), sent: None },
+            Self {
+                chains,
+                parent: Some(parent),
+                ancestors,
+                held,
+                items: envelope.is_kept.then_some(new),
+                sent: None,
+            },
             whole,
         ))
     }
 
     /// For a request with a whole history, which a later one may continue.
-    pub fn begin(proxy: &Proxy, route: &Route, origin: &Origin, parsed: &Parsed, is_first: bool) -> Option<Self> {
+    pub fn begin(
+        proxy: &Proxy,
+        route: &Route,
+        origin: &Origin,
+        parsed: &Parsed,
+        is_first: bool,
+    ) -> Option<Self> {
         let envelope = &parsed.request.envelope;
         let chains = (envelope.is_kept && !envelope.is_continuation)
             .then(|| Chains::of(&proxy.store, &origin.owner, origin.is_private, &route.name))?;
@@ -77,7 +105,9 @@ impl Chain {
     }
 
     pub fn add_shown(&mut self, item: &str) {
-        self.items.iter_mut().for_each(|items| items.extend([if items.is_empty() { "" } else { "," }, item]));
+        self.items
+            .iter_mut()
+            .for_each(|items| items.extend([if items.is_empty() { "" } else { "," }, item]));
     }
 
     /// Files the reply, which ended on the turn `last`, under the id that the client knows.
@@ -87,7 +117,11 @@ impl Chain {
             self.chains.share(&proxy.store, origin, &self.ancestors);
         }
         if let Some((items, sent)) = self.items.zip(self.sent).filter(|_| !shown_id.is_empty()) {
-            let link = Link { parent: self.parent, items, held: sent.held_as(last.id.clone(), &last.messages) };
+            let link = Link {
+                parent: self.parent,
+                items,
+                held: sent.held_as(last.id.clone(), &last.messages),
+            };
             self.chains.add(&proxy.store, origin, shown_id, link).await;
         }
     }

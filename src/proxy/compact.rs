@@ -24,7 +24,11 @@ use crate::wire::read::Parsed;
 use crate::wire::write::{self, Extras};
 
 impl Proxy {
-    pub async fn compact(&self, config: &Config, request: Request<Incoming>) -> Result<Response<Body>, ProxyError> {
+    pub async fn compact(
+        &self,
+        config: &Config,
+        request: Request<Incoming>,
+    ) -> Result<Response<Body>, ProxyError> {
         let (mut head, body) = request.into_parts();
         if head.method != Method::POST {
             return Err(ProxyError::WrongMethod);
@@ -33,7 +37,8 @@ impl Proxy {
         let named = path.and_then(|path| Some((Endpoint::of(path.path())?, path)));
         let (endpoint, path) = named.ok_or_else(|| {
             ProxyError::BadRequest(
-                "name the path of a chat API that weir reads, such as ?path=/v1/chat/completions".into(),
+                "name the path of a chat API that weir reads, such as ?path=/v1/chat/completions"
+                    .into(),
             )
         })?;
         head.uri = path;
@@ -47,18 +52,35 @@ impl Proxy {
             None => Mode::Unreadable,
         };
         let is_paused = self.control.is_paused();
-        let (shaped, forwarded, actions) = match parsed.filter(|_| mode == Mode::Shape && !is_paused) {
-            Some(parsed) => {
-                let (visitor, _) = self.visitor(config, route, &head, &parsed, arrived)?;
-                let path = super::routing::target(route, &head)?.uri;
-                self.shape(&route.for_one_call(), &parsed, endpoint, path.path(), visitor).await?
-            }
-            None => (None, received, Vec::from_iter(is_paused.then_some(Action::Paused))),
-        };
+        let (shaped, forwarded, actions) =
+            match parsed.filter(|_| mode == Mode::Shape && !is_paused) {
+                Some(parsed) => {
+                    let (visitor, _) = self.visitor(config, route, &head, &parsed, arrived)?;
+                    let path = super::routing::target(route, &head)?.uri;
+                    self.shape(
+                        &route.for_one_call(),
+                        &parsed,
+                        endpoint,
+                        path.path(),
+                        visitor,
+                    )
+                    .await?
+                }
+                None => (
+                    None,
+                    received,
+                    Vec::from_iter(is_paused.then_some(Action::Paused)),
+                ),
+            };
         let body = shaped.map(Bytes::from).or(body).unwrap_or_default();
-        let body = std::str::from_utf8(&body).ok().filter(|body| Object::parse(body).is_some());
-        let body = body.ok_or_else(|| ProxyError::BadRequest("the body is no JSON object".into()))?;
-        let answer = format!(r#"{{"body":{body},"tokens_received":{received},"tokens_forwarded":{forwarded}}}"#);
+        let body = std::str::from_utf8(&body)
+            .ok()
+            .filter(|body| Object::parse(body).is_some());
+        let body =
+            body.ok_or_else(|| ProxyError::BadRequest("the body is no JSON object".into()))?;
+        let answer = format!(
+            r#"{{"body":{body},"tokens_received":{received},"tokens_forwarded":{forwarded}}}"#
+        );
         let mut report = Report::default();
         report.describe(mode, actions, received, forwarded);
         let mut answer = report.stamp(reply(StatusCode::OK, JSON, answer));
@@ -77,26 +99,47 @@ impl Proxy {
         visitor: Visitor,
     ) -> Result<(Option<String>, Tokens, Vec<Action>), ProxyError> {
         let request = &parsed.request;
-        let key = window::key(self, route, request, window::base(endpoint, path), &visitor.owner.tenant);
+        let key = window::key(
+            self,
+            route,
+            request,
+            window::base(endpoint, path),
+            &visitor.owner.tenant,
+        );
         let model = window::as_asked(self.store.models.get(key).await, request);
         let mut lineage = self.lineage(route, request, visitor, "compact").await;
         // The place of the cut is held in memory alone. Without it, each call would cut anew and lose the prompt cache.
-        lineage.origin = Arc::new(Origin { is_private: true, ..Origin::clone(&lineage.origin) });
+        lineage.origin = Arc::new(Origin {
+            is_private: true,
+            ..Origin::clone(&lineage.origin)
+        });
         lineage.snapshot.notes = StoredNotes::Fetched(None);
         let tariff = route.tariff(request.envelope.model.as_deref());
         let limits = Limits::new(&route.engine, model).priced(request, &tariff);
         let plan = || {
             let decision = engine::decide(request, &lineage.snapshot, &limits, now()).ok()?;
-            let extras = Extras { marks_cache: route.cache_markers, ..Extras::default() };
+            let extras = Extras {
+                marks_cache: route.cache_markers,
+                ..Extras::default()
+            };
             Some((write::render(parsed, &decision.view, extras), decision))
         };
         let Some((body, decision)) = self.cpu.run(parsed.size, plan).await else {
             return Ok((None, request.tokens, Vec::new()));
         };
         if route.no_room == NoRoom::Refuse && super::summary::is_over_budget(request, &decision) {
-            return Err(ProxyError::NoRoom { needed: decision.tokens, budget: decision.budget });
+            return Err(ProxyError::NoRoom {
+                needed: decision.tokens,
+                budget: decision.budget,
+            });
         }
-        lineage.commit(&self.store, request, &decision, Mode::Shape).await;
-        Ok((body, decision.tokens, super::summary::actions(request, &lineage, &decision, false)))
+        lineage
+            .commit(&self.store, request, &decision, Mode::Shape)
+            .await;
+        Ok((
+            body,
+            decision.tokens,
+            super::summary::actions(request, &lineage, &decision, false),
+        ))
     }
 }

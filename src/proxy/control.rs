@@ -59,15 +59,30 @@ impl Control {
 impl Latest {
     /// When the provider's cache of it expires, in Unix milliseconds.
     pub fn cold_at(&self, store: &Store) -> i64 {
-        let pinged =
-            store.records.recent::<TurnState>(self.turn).and_then(|state| Some(state.prefixes.first()?.warmed_at));
-        let lifetime = i64::try_from(self.decision.economy.terms.lifetime.as_millis()).unwrap_or(i64::MAX);
-        self.decision.prefix.at.max(pinged.unwrap_or(0)).saturating_add(lifetime)
+        let pinged = store
+            .records
+            .recent::<TurnState>(self.turn)
+            .and_then(|state| Some(state.prefixes.first()?.warmed_at));
+        let lifetime =
+            i64::try_from(self.decision.economy.terms.lifetime.as_millis()).unwrap_or(i64::MAX);
+        self.decision
+            .prefix
+            .at
+            .max(pinged.unwrap_or(0))
+            .saturating_add(lifetime)
     }
 
     /// The history as the model saw it, and then a list of what left.
     pub fn describe(&self) -> Option<String> {
-        let (request, Decision { view, checkpoint, tokens, .. }) = (&self.parsed.request, &self.decision);
+        let (
+            request,
+            Decision {
+                view,
+                checkpoint,
+                tokens,
+                ..
+            },
+        ) = (&self.parsed.request, &self.decision);
         let body = write::write(&self.parsed, view, Extras::default());
         let seen = Parsed::from_bytes(request.api, body.into(), &Measures::default())?.request;
         let mut text = format!(
@@ -77,8 +92,11 @@ impl Latest {
             grouped(seen.fixed_tokens)
         );
         for entry in &seen.conversation.entries {
-            for part in
-                entry.message().parts.iter().filter(|part| !part.text.is_empty() || !part.attachments.is_empty())
+            for part in entry
+                .message()
+                .parts
+                .iter()
+                .filter(|part| !part.text.is_empty() || !part.attachments.is_empty())
             {
                 let heading = match part.kind {
                     Kind::Call => format!("call of {}", part.name),
@@ -86,8 +104,11 @@ impl Latest {
                     kind if kind.is_reasoning() => "reasoning".into(),
                     _ => format!("{:?}", entry.role()).to_lowercase(),
                 };
-                let attachments: String =
-                    part.attachments.iter().map(|attachment| format!("\n[{}]", attachment.label)).collect();
+                let attachments: String = part
+                    .attachments
+                    .iter()
+                    .map(|attachment| format!("\n[{}]", attachment.label))
+                    .collect();
                 text += &format!("\n──── {heading}\n{}{attachments}\n", part.text.trim_end());
             }
         }

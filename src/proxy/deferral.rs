@@ -31,10 +31,18 @@ impl Default for Deferrals {
     fn default() -> Self {
         // With their terms, declarations take about a dozen bytes a token.
         let weight = |_: &Digest, known: &Option<Deferral>| {
-            let bytes = known.as_ref().map_or(0, |known| 12 * known.catalog.saved + known.list.len());
+            let bytes = known
+                .as_ref()
+                .map_or(0, |known| 12 * known.catalog.saved + known.list.len());
             u32::try_from(bytes + 256).unwrap_or(u32::MAX)
         };
-        Self(Cache::builder().max_capacity(HELD_BYTES).time_to_live(HELD_FOR).weigher(weight).build())
+        Self(
+            Cache::builder()
+                .max_capacity(HELD_BYTES)
+                .time_to_live(HELD_FOR)
+                .weigher(weight)
+                .build(),
+        )
     }
 }
 
@@ -43,7 +51,14 @@ impl Deferrals {
     pub fn key(parsed: &Parsed, route: &Route) -> Option<Digest> {
         let (request, settings) = (&parsed.request, &route.engine);
         catalog::may_defer(request, settings).then(|| {
-            let kept = format!("{:?}", (&settings.core_tools, &settings.compaction.keep, &settings.previews.exempt));
+            let kept = format!(
+                "{:?}",
+                (
+                    &settings.core_tools,
+                    &settings.compaction.keep,
+                    &settings.previews.exempt
+                )
+            );
             request.tools_digest.then(Digest::of([
                 &*route.name,
                 request.api.path(),
@@ -75,12 +90,20 @@ impl Deferral {
         let stand_ins = catalog::stand_ins(&deferred)
             .map(|(name, description, parameters)| codec.tool(name, &description, parameters));
         let mut catalog = Catalog::new(deferred, 0);
-        let list = tools::replace(codec, own, |name| catalog.get(name).is_some(), stand_ins.into());
+        let list = tools::replace(
+            codec,
+            own,
+            |name| catalog.get(name).is_some(),
+            stand_ins.into(),
+        );
         catalog.saved = parsed
             .request
             .tools_tokens
             .checked_sub(tokens::count(&tools::in_prompt(&list)) + crate::model::FRAME_TOKENS)?;
-        Some(Self { catalog: Arc::new(catalog), list: list.into() })
+        Some(Self {
+            catalog: Arc::new(catalog),
+            list: list.into(),
+        })
     }
 
     pub fn apply(self, parsed: &Parsed) -> Parsed {
@@ -91,5 +114,7 @@ impl Deferral {
 /// `None` for a request without deferred tools.
 pub fn dispatch(parsed: &Arc<Parsed>) -> Option<Dispatch> {
     let (catalog, parsed) = (parsed.request.catalog.clone()?, parsed.clone());
-    Some(Dispatch(Arc::new(move |wrapped| catalog::dispatch(&catalog, &parsed.request.envelope.tools, wrapped).ok())))
+    Some(Dispatch(Arc::new(move |wrapped| {
+        catalog::dispatch(&catalog, &parsed.request.envelope.tools, wrapped).ok()
+    })))
 }

@@ -68,9 +68,16 @@ pub async fn add_unasked(
     recalled: &Recalled,
     limits: &Limits<'_>,
 ) {
-    let Some(memory) = Memory::of(proxy, route, parsed, lineage, recalled) else { return };
+    let Some(memory) = Memory::of(proxy, route, parsed, lineage, recalled) else {
+        return;
+    };
     if !lineage.snapshot.additions.is_empty() {
-        let ids: Vec<i64> = lineage.snapshot.additions.iter().flat_map(|addition| addition.passages.clone()).collect();
+        let ids: Vec<i64> = lineage
+            .snapshot
+            .additions
+            .iter()
+            .flat_map(|addition| addition.passages.clone())
+            .collect();
         let log = proxy
             .store
             .passages
@@ -82,8 +89,18 @@ pub async fn add_unasked(
         }
         recalled.passages.lock().extend(log);
     }
-    let Some(opportunity) = unasked::opportunity(&parsed.request, &lineage.snapshot, limits) else { return };
-    let ranked = Memory { proxy, route, parsed, lineage, recalled }.ranked(&opportunity.words).await;
+    let Some(opportunity) = unasked::opportunity(&parsed.request, &lineage.snapshot, limits) else {
+        return;
+    };
+    let ranked = Memory {
+        proxy,
+        route,
+        parsed,
+        lineage,
+        recalled,
+    }
+    .ranked(&opportunity.words)
+    .await;
     if let Some((addition, passages)) = opportunity.take(ranked, &lineage.snapshot, now()) {
         lineage.snapshot.additions.push(addition);
         recalled.passages.lock().extend(passages);
@@ -99,15 +116,28 @@ impl<'a> Memory<'a> {
         lineage: &'a Lineage,
         recalled: &'a Recalled,
     ) -> Option<Self> {
-        (route.engine.memory && lineage.snapshot.has_user).then_some(Self { proxy, route, parsed, lineage, recalled })
+        (route.engine.memory && lineage.snapshot.has_user).then_some(Self {
+            proxy,
+            route,
+            parsed,
+            lineage,
+            recalled,
+        })
     }
 
     /// Counts the use of what was added to the newest message.
     pub fn note_shown(self, additions: &[(usize, crate::model::Counted)]) {
-        let (settled, added) = (self.parsed.request.conversation.settled(), self.lineage.snapshot.additions.last());
-        let is_shown = |message: usize| message >= settled && additions.iter().any(|(at, _)| *at == message);
+        let (settled, added) = (
+            self.parsed.request.conversation.settled(),
+            self.lineage.snapshot.additions.last(),
+        );
+        let is_shown =
+            |message: usize| message >= settled && additions.iter().any(|(at, _)| *at == message);
         if let Some(addition) = added.filter(|addition| is_shown(addition.message)) {
-            self.proxy.store.passages.note_use(&self.lineage.origin, &addition.passages);
+            self.proxy
+                .store
+                .passages
+                .note_use(&self.lineage.origin, &addition.passages);
         }
     }
 
@@ -115,7 +145,13 @@ impl<'a> Memory<'a> {
     pub async fn search(self, query: &str, page: Tokens) -> Option<String> {
         let mut ranked = self.ranked(query).await;
         let least = ranked.first()?.score * SHARE_OF_BEST;
-        let is_shown = |id: &i64| self.lineage.snapshot.additions.iter().any(|addition| addition.passages.contains(id));
+        let is_shown = |id: &i64| {
+            self.lineage
+                .snapshot
+                .additions
+                .iter()
+                .any(|addition| addition.passages.contains(id))
+        };
         // The best is given again, since the model has asked for it; the others make way for what it has not seen.
         let best = ranked[0].passage.id;
         ranked.retain(|ranked| ranked.passage.id == best || !is_shown(&ranked.passage.id));
@@ -124,12 +160,23 @@ impl<'a> Memory<'a> {
 
     /// The chat around a passage, within `page`.
     pub async fn read(self, reference: Reference, page: Tokens) -> Option<String> {
-        let found = self.proxy.store.passages.around(self.scope(), reference).await;
+        let found = self
+            .proxy
+            .store
+            .passages
+            .around(self.scope(), reference)
+            .await;
         let mut passages = found.unwrap_or_else(|error| self.failed(&error));
-        let asked = passages.iter().position(|passage| passage.reference == reference)?;
+        let asked = passages
+            .iter()
+            .position(|passage| passage.reference == reference)?;
         passages[..=asked].reverse();
         self.shown(&record::choose(
-            passages.into_iter().map(|passage| Ranked { passage, score: 1.0, holds_a_term: true }),
+            passages.into_iter().map(|passage| Ranked {
+                passage,
+                score: 1.0,
+                holds_a_term: true,
+            }),
             0.0,
             page,
         ))
@@ -137,26 +184,52 @@ impl<'a> Memory<'a> {
 
     /// The user's sentences in memory that say what `text` does.
     pub async fn sayings_of(self, text: &str) -> Vec<Fact> {
-        let Some(query) = Query::of(text, now(), self.lineage.snapshot.zone.0) else { return Vec::new() };
-        let found = self.proxy.store.passages.index.search(self.scope(), &query, MOST_READ).await;
+        let Some(query) = Query::of(text, now(), self.lineage.snapshot.zone.0) else {
+            return Vec::new();
+        };
+        let found = self
+            .proxy
+            .store
+            .passages
+            .index
+            .search(self.scope(), &query, MOST_READ)
+            .await;
         let mut sayings = Vec::new();
         for Ranked { passage, .. } in found.unwrap_or_else(|error| self.failed(&error)) {
             let same = words::sentences(&passage.text)
                 .filter(|own| passage.voice == Voice::User && echoes::says_the_same(text, own));
-            sayings.extend(same.map(|sentence| Fact::for_sentence(sentence, &passage.conversation)));
+            sayings
+                .extend(same.map(|sentence| Fact::for_sentence(sentence, &passage.conversation)));
         }
         sayings
     }
 
     /// What the history still holds of what was erased.
     async fn erased(self) -> Vec<Passage> {
-        let Self { proxy, route, parsed, lineage, .. } = self;
+        let Self {
+            proxy,
+            route,
+            parsed,
+            lineage,
+            ..
+        } = self;
         if !lineage.origin.follows_an_erasure(&proxy.store.access) {
             return Vec::new();
         }
-        let said = || log::users_passages(&parsed.request.conversation, &lineage.snapshot.tags, &route.engine);
+        let said = || {
+            log::users_passages(
+                &parsed.request.conversation,
+                &lineage.snapshot.tags,
+                &route.engine,
+            )
+        };
         let said = proxy.cpu.run(parsed.size, said).await;
-        proxy.store.passages.erased_among(&lineage.origin, &said).await.unwrap_or_else(|error| self.failed(&error))
+        proxy
+            .store
+            .passages
+            .erased_among(&lineage.origin, &said)
+            .await
+            .unwrap_or_else(|error| self.failed(&error))
     }
 
     /// Logs the request's newest turn, and its reply.
@@ -165,19 +238,37 @@ impl<'a> Memory<'a> {
         let mut shown = std::mem::take(&mut *self.recalled.passages.lock());
         if !lineage.snapshot.rounds.is_empty() {
             shown.extend(
-                self.proxy.store.passages.shown_to(&lineage.origin).await.unwrap_or_else(|error| self.failed(&error)),
+                self.proxy
+                    .store
+                    .passages
+                    .shown_to(&lineage.origin)
+                    .await
+                    .unwrap_or_else(|error| self.failed(&error)),
             );
         }
         shown.sort_by_key(|passage| passage.id);
         shown.dedup_by_key(|passage| passage.id);
-        let facts = if let StoredFacts::Known(profile) = &lineage.snapshot.facts { &profile.facts[..] } else { &[] };
+        let facts = if let StoredFacts::Known(profile) = &lineage.snapshot.facts {
+            &profile.facts[..]
+        } else {
+            &[]
+        };
         let (gone, forgotten) = (self.erased().await, self.recalled.forgotten.lock().clone());
-        let work =
-            parsed.new_bytes + parsed.size / SCAN_SPEEDUP + 1000 * (shown.len() + gone.len()) + 200 * facts.len();
+        let work = parsed.new_bytes
+            + parsed.size / SCAN_SPEEDUP
+            + 1000 * (shown.len() + gone.len())
+            + 200 * facts.len();
         let update = || {
-            let brought = shown.iter().map(|passage| (passage.reference, &*passage.text));
-            let brought = Originals::of(brought.chain(facts.iter().map(|fact| (fact.reference(), &*fact.text))));
-            let reply: Vec<Message> = reply.iter().filter_map(|raw| parsed.codec.decode(raw)).collect();
+            let brought = shown
+                .iter()
+                .map(|passage| (passage.reference, &*passage.text));
+            let brought = Originals::of(
+                brought.chain(facts.iter().map(|fact| (fact.reference(), &*fact.text))),
+            );
+            let reply: Vec<Message> = reply
+                .iter()
+                .filter_map(|raw| parsed.codec.decode(raw))
+                .collect();
             lineage.note_reply(
                 &self.proxy.store,
                 &parsed.request,
@@ -199,57 +290,111 @@ impl<'a> Memory<'a> {
         };
         if let Some(update) = self.proxy.cpu.run(work, update).await {
             let store = &self.proxy.store;
-            store.sweeper.note_growth(&lineage.origin.owner, store.passages.log(&lineage.origin, update));
+            store.sweeper.note_growth(
+                &lineage.origin.owner,
+                store.passages.log(&lineage.origin, update),
+            );
             // The user's next chat may begin at once.
             store.access.settle().await;
-            crate::jobs::embeddings::start(&self.proxy.jobs, self.route, &lineage.origin.owner, now);
+            crate::jobs::embeddings::start(
+                &self.proxy.jobs,
+                self.route,
+                &lineage.origin.owner,
+                now,
+            );
         }
     }
 
     async fn ranked(self, words: &str) -> Vec<Ranked> {
-        let Some(mut query) = Query::of(words, now(), self.lineage.snapshot.zone.0) else { return Vec::new() };
-        query.nearest = self.nearest(words, &query).await.unwrap_or_else(|error| self.failed(&error));
-        let found = self.proxy.store.passages.index.search(self.scope(), &query, MOST_READ).await;
-        let (mut ranked, history) =
-            (found.unwrap_or_else(|error| self.failed(&error)), &self.parsed.request.conversation);
+        let Some(mut query) = Query::of(words, now(), self.lineage.snapshot.zone.0) else {
+            return Vec::new();
+        };
+        query.nearest = self
+            .nearest(words, &query)
+            .await
+            .unwrap_or_else(|error| self.failed(&error));
+        let found = self
+            .proxy
+            .store
+            .passages
+            .index
+            .search(self.scope(), &query, MOST_READ)
+            .await;
+        let (mut ranked, history) = (
+            found.unwrap_or_else(|error| self.failed(&error)),
+            &self.parsed.request.conversation,
+        );
         let sift = || {
-            let thread = log::thread(history, &self.lineage.origin.conversation, &self.route.engine);
-            unasked::from_elsewhere(&mut ranked, history, thread.as_ref().map(|(_, thread)| &**thread));
+            let thread = log::thread(
+                history,
+                &self.lineage.origin.conversation,
+                &self.route.engine,
+            );
+            unasked::from_elsewhere(
+                &mut ranked,
+                history,
+                thread.as_ref().map(|(_, thread)| &**thread),
+            );
         };
         self.proxy.cpu.run(self.parsed.size / 8, sift).await;
         ranked
     }
 
     async fn nearest(self, words: &str, query: &Query) -> anyhow::Result<Vec<(i64, f32)>> {
-        let Some(embedder) = &self.route.embedder else { return Ok(Vec::new()) };
+        let Some(embedder) = &self.route.embedder else {
+            return Ok(Vec::new());
+        };
         // As in the log: the end of a long message says what it asks, and a secret goes nowhere.
         let asked = log::split(words).pop().unwrap_or_default();
         let (proxy, wait) = (self.proxy, self.route.embeddings.wait.0);
         let until = tokio::time::Instant::now() + wait;
-        let Some(vector) = proxy.jobs.embed_query(embedder, &asked, wait).await? else { return Ok(Vec::new()) };
-        let nearest = proxy.store.vectors.nearest(self.scope(), embedder.model(), &vector, query.period.clone());
+        let Some(vector) = proxy.jobs.embed_query(embedder, &asked, wait).await? else {
+            return Ok(Vec::new());
+        };
+        let nearest = proxy.store.vectors.nearest(
+            self.scope(),
+            embedder.model(),
+            &vector,
+            query.period.clone(),
+        );
         tokio::time::timeout_at(until, nearest).await?
     }
 
     fn shown(self, passages: &[Passage]) -> Option<String> {
         passages.first()?;
-        self.proxy
-            .store
-            .passages
-            .note_use(&self.lineage.origin, &passages.iter().map(|passage| passage.id).collect::<Vec<_>>());
+        self.proxy.store.passages.note_use(
+            &self.lineage.origin,
+            &passages
+                .iter()
+                .map(|passage| passage.id)
+                .collect::<Vec<_>>(),
+        );
         self.recalled.passages.lock().extend_from_slice(passages);
-        Some(record::render(passages, now(), self.lineage.snapshot.zone.0))
+        Some(record::render(
+            passages,
+            now(),
+            self.lineage.snapshot.zone.0,
+        ))
     }
 
     fn scope(self) -> Within<'a> {
         let lineage = self.lineage;
-        Within { owner: &lineage.origin.owner, project: self.route.engine.project(&lineage.snapshot.tags) }
+        Within {
+            owner: &lineage.origin.owner,
+            project: self.route.engine.project(&lineage.snapshot.tags),
+        }
     }
 
     fn failed<T>(self, error: &anyhow::Error) -> Vec<T> {
         self.proxy.telemetry.metrics.memory_failures.inc();
-        let cause = format!("A request went on without its memory: {}.", crate::state::describe(error));
-        self.proxy.telemetry.problems.note(Trouble::Memory, &self.route.name, &cause);
+        let cause = format!(
+            "A request went on without its memory: {}.",
+            crate::state::describe(error)
+        );
+        self.proxy
+            .telemetry
+            .problems
+            .note(Trouble::Memory, &self.route.name, &cause);
         Vec::new()
     }
 }

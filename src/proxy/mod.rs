@@ -97,16 +97,26 @@ impl Proxy {
         }
     }
 
-    pub async fn handle(self: &Arc<Self>, config: &Config, request: Request<Incoming>) -> Response<Body> {
+    pub async fn handle(
+        self: &Arc<Self>,
+        config: &Config,
+        request: Request<Incoming>,
+    ) -> Response<Body> {
         let (head, body) = request.into_parts();
         let is_bystanders = routing::of_bystander(config, &head).is_some();
-        let endpoint = Endpoint::of(head.uri.path()).filter(|_| head.method == Method::POST && !is_bystanders);
+        let endpoint =
+            Endpoint::of(head.uri.path()).filter(|_| head.method == Method::POST && !is_bystanders);
         let mut report = Report::new(&self.telemetry, &head, endpoint);
-        let is_websocket =
-            head.headers.get(UPGRADE).is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket"));
+        let is_websocket = head
+            .headers
+            .get(UPGRADE)
+            .is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket"));
         let result = match endpoint {
             _ if is_websocket => Err(ProxyError::Upgrade),
-            Some(endpoint) => self.converse(config, &head, body, endpoint, &mut report).await,
+            Some(endpoint) => {
+                self.converse(config, &head, body, endpoint, &mut report)
+                    .await
+            }
             None => Box::pin(self.pass_through(config, &head, body, &mut report)).await,
         };
         result.unwrap_or_else(|error| {
@@ -130,22 +140,30 @@ impl Proxy {
         if wants_bypass(head) || of_bystander.is_some() {
             report.describe(Mode::Bypass, Vec::new(), 0, 0);
         }
-        if let Some(kind) =
-            endpoint::unbudgeted(head.uri.path()).filter(|_| head.method == Method::POST && of_bystander.is_none())
+        if let Some(kind) = endpoint::unbudgeted(head.uri.path())
+            .filter(|_| head.method == Method::POST && of_bystander.is_none())
         {
             advice::on_unbudgeted(&self.telemetry, route, kind);
         }
         let mut target = routing::target(route, head)?;
         report.begin_call(&mut target, None);
         if route.signer.is_some() {
-            let sending = self.client.send_whole(head.method.clone(), target, self.intake.read(body).await?);
+            let sending =
+                self.client
+                    .send_whole(head.method.clone(), target, self.intake.read(body).await?);
             return Ok(relay::passed_through(sending.await?, report.take()));
         }
         let has_moved = Arc::new(AtomicBool::new(false));
         let moves = has_moved.clone();
-        let upload = Watched::new(body, self.limits.body_idle.0).observed(move |_| moves.store(true, Relaxed));
-        let sending = self.client.send(head.method.clone(), target, upload, || has_moved.swap(false, Relaxed));
-        Ok(relay::passed_through(unless_signed(route, head, sending.await?)?, report.take()))
+        let upload = Watched::new(body, self.limits.body_idle.0)
+            .observed(move |_| moves.store(true, Relaxed));
+        let sending = self.client.send(head.method.clone(), target, upload, || {
+            has_moved.swap(false, Relaxed)
+        });
+        Ok(relay::passed_through(
+            unless_signed(route, head, sending.await?)?,
+            report.take(),
+        ))
     }
 
     async fn converse(
@@ -163,13 +181,21 @@ impl Proxy {
         let mut mode = match &parsed {
             _ if wants_bypass(head) => Mode::Bypass,
             _ if is_signed_by_client(route, head) => {
-                advice::on_unbudgeted(&self.telemetry, route, "one that its client signed with SigV4");
+                advice::on_unbudgeted(
+                    &self.telemetry,
+                    route,
+                    "one that its client signed with SigV4",
+                );
                 Mode::Bypass
             }
             Some(parsed) => Mode::of(&parsed.request, route.observes(), endpoint.counts_only),
             None => {
                 if sent.len() > SMALL_BODY {
-                    advice::on_unbudgeted(&self.telemetry, route, "one whose body weir cannot read");
+                    advice::on_unbudgeted(
+                        &self.telemetry,
+                        route,
+                        "one whose body weir cannot read",
+                    );
                 }
                 Mode::Unreadable
             }
@@ -189,7 +215,10 @@ impl Proxy {
                 ));
                 match resuming.await.flatten() {
                     Some((resumed, whole)) => {
-                        (mode, chain) = (Mode::of(&whole.request, false, endpoint.counts_only), Some(resumed));
+                        (mode, chain) = (
+                            Mode::of(&whole.request, false, endpoint.counts_only),
+                            Some(resumed),
+                        );
                         parsed = whole;
                     }
                     None => advice::on_unbudgeted(
@@ -201,7 +230,9 @@ impl Proxy {
             }
             let mut target = routing::target(route, head)?;
             // weir reads the reply as it passes.
-            target.headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+            target
+                .headers
+                .insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
             let arrival = Arrival {
                 route: route.clone(),
                 target,
@@ -213,8 +244,13 @@ impl Proxy {
                 span: report.span.clone(),
             };
 
-            if let Some(exchange) =
-                self.fail_open(route, "planning it", Exchange::open(self.clone(), arrival, visitor, chain)).await
+            if let Some(exchange) = self
+                .fail_open(
+                    route,
+                    "planning it",
+                    Exchange::open(self.clone(), arrival, visitor, chain),
+                )
+                .await
             {
                 return relay::forward(exchange, report).await;
             }
@@ -224,7 +260,10 @@ impl Proxy {
         let mut target = routing::target(route, head)?;
         report.begin_call(&mut target, None);
         let response = Box::pin(self.client.post(&target, sent)).await?;
-        Ok(relay::passed_through(unless_signed(route, head, response)?, report.take()))
+        Ok(relay::passed_through(
+            unless_signed(route, head, response)?,
+            report.take(),
+        ))
     }
 
     fn visitor(
@@ -235,11 +274,15 @@ impl Proxy {
         parsed: &Parsed,
         arrived: i64,
     ) -> Result<(Visitor, MemoryAccess), ProxyError> {
-        let (user, access) = (parsed.request.envelope.user.as_deref(), identity::memory_access(&head.headers)?);
+        let (user, access) = (
+            parsed.request.envelope.user.as_deref(),
+            identity::memory_access(&head.headers)?,
+        );
         let visitor = Visitor {
             owner: identity::owner(config, Some(route), self.store.access.key(), head, user),
             tags: identity::tags(&head.headers)?,
-            zone: identity::zone(&head.headers).unwrap_or_else(|| advice::on_unknown_zone(&self.telemetry, route)),
+            zone: identity::zone(&head.headers)
+                .unwrap_or_else(|| advice::on_unknown_zone(&self.telemetry, route)),
             is_private: access == MemoryAccess::Off,
             arrived,
         };
@@ -247,7 +290,13 @@ impl Proxy {
     }
 
     /// Each `kind` of use has its own state. So does each project, since a conversation's state holds what it recalled.
-    async fn lineage(&self, route: &Route, request: &model::Request, visitor: Visitor, kind: &str) -> Lineage {
+    async fn lineage(
+        &self,
+        route: &Route,
+        request: &model::Request,
+        visitor: Visitor,
+        kind: &str,
+    ) -> Lineage {
         let project = route.engine.project(&visitor.tags).required().to_string();
         let mut space = vec![&*route.name, request.api.path(), kind];
         space.extend((!project.is_empty()).then_some(&*project));
@@ -263,12 +312,22 @@ impl Proxy {
         body: Incoming,
     ) -> Result<(Bytes, Option<Bytes>), ProxyError> {
         // A stranger is turned away before weir spends memory on the body.
-        if !config.routes_for(head.uri.path()).any(|route| identity::admit(route, head).is_ok()) {
+        if !config
+            .routes_for(head.uri.path())
+            .any(|route| identity::admit(route, head).is_ok())
+        {
             routing::choose(config, head, None)?;
         }
         let sent = self.intake.read(body).await?;
-        let unpacking = if head.headers.contains_key(CONTENT_ENCODING) { UNPACKING } else { 0 };
-        let decoded = self.cpu.run(unpacking, || self.intake.decode(&head.headers, &sent)).await?;
+        let unpacking = if head.headers.contains_key(CONTENT_ENCODING) {
+            UNPACKING
+        } else {
+            0
+        };
+        let decoded = self
+            .cpu
+            .run(unpacking, || self.intake.decode(&head.headers, &sent))
+            .await?;
         Ok((sent, decoded))
     }
 
@@ -281,23 +340,43 @@ impl Proxy {
         body: Option<Bytes>,
     ) -> Result<(&'a Arc<Route>, Option<Parsed>), ProxyError> {
         let outline = || {
-            let mut outline = body.clone().and_then(|body| Outline::parse(endpoint.api, body, &self.measures));
+            let mut outline = body
+                .clone()
+                .and_then(|body| Outline::parse(endpoint.api, body, &self.measures));
             outline.take_if(|outline| !endpoint.takes(&head.uri, &outline.fields()));
-            outline.iter_mut().for_each(|outline| endpoint.complete(&mut outline.envelope, &head.uri));
+            outline
+                .iter_mut()
+                .for_each(|outline| endpoint.complete(&mut outline.envelope, &head.uri));
             let model = match &outline {
                 Some(outline) => outline.envelope.model.clone(),
-                None => endpoint
-                    .model_in(&head.uri)
-                    .or_else(|| Object::of(std::str::from_utf8(body.as_ref()?).ok()?).string("model")),
+                None => endpoint.model_in(&head.uri).or_else(|| {
+                    Object::of(std::str::from_utf8(body.as_ref()?).ok()?).string("model")
+                }),
             };
-            (model, outline.filter(|_| !wants_bypass(head)).map(|outline| (outline.work(), outline)))
+            (
+                model,
+                outline
+                    .filter(|_| !wants_bypass(head))
+                    .map(|outline| (outline.work(), outline)),
+            )
         };
-        let (model, outline) = self.cpu.run(body.as_ref().map_or(0, Bytes::len) / SCAN_SPEEDUP, outline).await;
+        let (model, outline) = self
+            .cpu
+            .run(body.as_ref().map_or(0, Bytes::len) / SCAN_SPEEDUP, outline)
+            .await;
         let route = routing::choose(config, head, model.as_deref())?;
-        let Some((work, outline)) = outline else { return Ok((route, None)) };
+        let Some((work, outline)) = outline else {
+            return Ok((route, None));
+        };
         Ok((
             route,
-            self.fail_open(route, "reading it", self.cpu.run(work, || outline.read(&self.measures))).await.flatten(),
+            self.fail_open(
+                route,
+                "reading it",
+                self.cpu.run(work, || outline.read(&self.measures)),
+            )
+            .await
+            .flatten(),
         ))
     }
 
@@ -310,17 +389,23 @@ impl Proxy {
     ) -> impl Future<Output = Option<T>> {
         contained(work).inspect(move |outcome| {
             if outcome.is_none() {
-                let cause = format!("A request went on after an internal fault in {step}. The log has its place.");
-                self.telemetry.problems.note(Trouble::Internal, &route.name, &cause);
+                let cause = format!(
+                    "A request went on after an internal fault in {step}. The log has its place."
+                );
+                self.telemetry
+                    .problems
+                    .note(Trouble::Internal, &route.name, &cause);
             }
         })
     }
 }
 
 fn wants_bypass(head: &Parts) -> bool {
-    head.headers
-        .get("x-weir-bypass")
-        .is_some_and(|value| [&b"1"[..], b"true", b"yes"].iter().any(|yes| value.as_bytes().eq_ignore_ascii_case(yes)))
+    head.headers.get("x-weir-bypass").is_some_and(|value| {
+        [&b"1"[..], b"true", b"yes"]
+            .iter()
+            .any(|yes| value.as_bytes().eq_ignore_ascii_case(yes))
+    })
 }
 
 /// weir could change nothing in it.
@@ -329,7 +414,11 @@ fn is_signed_by_client(route: &Route, head: &Parts) -> bool {
 }
 
 /// Some gateways check no signature, so such a request is tried. AWS's own refusal would not tell its cause.
-fn unless_signed(route: &Route, head: &Parts, response: Response<Watched>) -> Result<Response<Watched>, ProxyError> {
+fn unless_signed(
+    route: &Route,
+    head: &Parts,
+    response: Response<Watched>,
+) -> Result<Response<Watched>, ProxyError> {
     if is_signed_by_client(route, head) && matches!(response.status().as_u16(), 401 | 403) {
         Err(ProxyError::Signed)
     } else {

@@ -16,34 +16,55 @@ use crate::wire::provider::Addressee;
 /// The route of a request that comes from a program which the agent has started.
 pub fn of_bystander<'a>(config: &'a Config, head: &Parts) -> Option<&'a Arc<Route>> {
     let Bystanders { agent, routes } = config.bystanders.as_ref()?;
-    let is_agents = head.headers.get(USER_AGENT).is_some_and(|name| name.as_bytes().starts_with(agent.as_bytes()));
-    routes.iter().find(|route| !is_agents && route.rest_of(head.uri.path()).is_some() && has_its_header(route, head))
+    let is_agents = head
+        .headers
+        .get(USER_AGENT)
+        .is_some_and(|name| name.as_bytes().starts_with(agent.as_bytes()));
+    routes.iter().find(|route| {
+        !is_agents && route.rest_of(head.uri.path()).is_some() && has_its_header(route, head)
+    })
 }
 
 fn has_its_header(route: &Route, head: &Parts) -> bool {
-    route.required_header.is_none_or(|name| head.headers.contains_key(name))
+    route
+        .required_header
+        .is_none_or(|name| head.headers.contains_key(name))
 }
 
 /// The first route whose path and model match. Without a model, the request's headers and path say whom it is for.
-pub fn choose<'a>(config: &'a Config, head: &'a Parts, model: Option<&str>) -> Result<&'a Arc<Route>, ProxyError> {
+pub fn choose<'a>(
+    config: &'a Config,
+    head: &'a Parts,
+    model: Option<&str>,
+) -> Result<&'a Arc<Route>, ProxyError> {
     let path = head.uri.path();
-    let takes_it = |route: &&Arc<Route>| model.is_none_or(|model| route.serves(model)) && has_its_header(route, head);
+    let takes_it = |route: &&Arc<Route>| {
+        model.is_none_or(|model| route.serves(model)) && has_its_header(route, head)
+    };
     let matching = || config.routes_for(path).filter(takes_it);
     let first = matching().next().ok_or_else(|| {
-        let with_model = model.map(|model| format!(" with the model {}", one_line(model, 80))).unwrap_or_default();
+        let with_model = model
+            .map(|model| format!(" with the model {}", one_line(model, 80)))
+            .unwrap_or_default();
         ProxyError::NoRoute(format!("the path {}{with_model}", one_line(path, 200)))
     })?;
     let route = match Addressee::of(path, &head.headers, headers::credentials(&head.headers)) {
         Addressee::Plainly(provider) if model.is_some() => {
-            let is_no_stranger = |route: &&Arc<Route>| route.host_provider().is_none_or(|own| own == provider);
-            matching().find(is_no_stranger).ok_or(ProxyError::NoProvider(provider.name()))?
+            let is_no_stranger =
+                |route: &&Arc<Route>| route.host_provider().is_none_or(|own| own == provider);
+            matching()
+                .find(is_no_stranger)
+                .ok_or(ProxyError::NoProvider(provider.name()))?
         }
-        addressee @ (Addressee::Plainly(provider) | Addressee::Likely(provider)) if model.is_none() => {
-            let whose = |answer: Option<bool>| matching().find(|route| route.is_for(provider) == answer);
+        addressee @ (Addressee::Plainly(provider) | Addressee::Likely(provider))
+            if model.is_none() =>
+        {
+            let whose =
+                |answer: Option<bool>| matching().find(|route| route.is_for(provider) == answer);
             match addressee {
-                Addressee::Plainly(_) => {
-                    whose(Some(true)).or_else(|| whose(None)).ok_or(ProxyError::NoProvider(provider.name()))?
-                }
+                Addressee::Plainly(_) => whose(Some(true))
+                    .or_else(|| whose(None))
+                    .ok_or(ProxyError::NoProvider(provider.name()))?,
                 _ if first.is_for(provider) == Some(false) => {
                     whose(Some(true)).or_else(|| whose(None)).unwrap_or(first)
                 }
@@ -59,15 +80,29 @@ pub fn choose<'a>(config: &'a Config, head: &'a Parts, model: Option<&str>) -> R
 pub fn target(route: &Route, head: &Parts) -> Result<Target, ProxyError> {
     let (path, mut query) = (head.uri.path(), head.uri.query().map(Cow::Borrowed));
     let mut headers = headers::forwarded(head.headers.clone());
-    let is_googles = headers.contains_key(headers::GOOGLE_KEY) || headers::key_in_query(head.uri.query()).is_some();
+    let is_googles = headers.contains_key(headers::GOOGLE_KEY)
+        || headers::key_in_query(head.uri.query()).is_some();
     if let Some(key) = &route.api_key {
-        let header = route.api_key_header.as_deref().or(is_googles.then_some(headers::GOOGLE_KEY));
+        let header = route
+            .api_key_header
+            .as_deref()
+            .or(is_googles.then_some(headers::GOOGLE_KEY));
         headers::set_credential(&mut headers, key, header);
-        query = query.and_then(|query| headers::without_key(&query)).map(Cow::Owned);
+        query = query
+            .and_then(|query| headers::without_key(&query))
+            .map(Cow::Owned);
     }
     // Google's clients add the version to a bare base URL, whatever they ask for.
-    let rest = if route.is_bare && is_googles { Some(path) } else { route.rest_of(path) };
+    let rest = if route.is_bare && is_googles {
+        Some(path)
+    } else {
+        route.rest_of(path)
+    };
     let uri = rest.and_then(|rest| route.upstream.join(rest, query.as_deref()));
     let uri = uri.ok_or_else(|| ProxyError::BadRequest("the path makes no valid URL".into()))?;
-    Ok(Target { uri, headers, signer: route.signer.clone() })
+    Ok(Target {
+        uri,
+        headers,
+        signer: route.signer.clone(),
+    })
 }

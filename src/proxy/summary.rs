@@ -21,29 +21,57 @@ pub fn is_over_budget(request: &Request, decision: &Decision) -> bool {
     decision.tokens > decision.budget && !request.envelope.is_continuation
 }
 
-pub fn actions(request: &Request, lineage: &Lineage, decision: &Decision, is_paused: bool) -> Vec<Action> {
+pub fn actions(
+    request: &Request,
+    lineage: &Lineage,
+    decision: &Decision,
+    is_paused: bool,
+) -> Vec<Action> {
     let actions = [
         (decision.facts.is_some(), Action::Facts),
         (!decision.view.additions.is_empty(), Action::Recalled),
         (decision.has_previews(), Action::Previewed),
         (!decision.view.gone.is_empty(), Action::Compacted),
         (is_over_budget(request, decision), Action::OverBudget),
-        (lineage.group.is_some_and(|group| group.is_held_out), Action::HeldOut),
+        (
+            lineage.group.is_some_and(|group| group.is_held_out),
+            Action::HeldOut,
+        ),
         (is_paused, Action::Paused),
     ];
-    actions.into_iter().filter(|(happened, _)| *happened).map(|(_, action)| action).collect()
+    actions
+        .into_iter()
+        .filter(|(happened, _)| *happened)
+        .map(|(_, action)| action)
+        .collect()
 }
 
-pub fn activity(route: &Route, mode: Mode, parsed: &Parsed, lineage: &Lineage, decision: &Decision) -> Activity {
-    let (request, conversation, first) = (&parsed.request, &parsed.request.conversation, lineage.snapshot.erased_until);
-    let written = decision.checkpoint.as_ref().and_then(|checkpoint| checkpoint.notes.as_ref()?.title());
+pub fn activity(
+    route: &Route,
+    mode: Mode,
+    parsed: &Parsed,
+    lineage: &Lineage,
+    decision: &Decision,
+) -> Activity {
+    let (request, conversation, first) = (
+        &parsed.request,
+        &parsed.request.conversation,
+        lineage.snapshot.erased_until,
+    );
+    let written = decision
+        .checkpoint
+        .as_ref()
+        .and_then(|checkpoint| checkpoint.notes.as_ref()?.title());
     let opening = || {
         let first_reply = conversation.first_reply().unwrap_or(conversation.len());
         let users = (0..first_reply)
             .rev()
             .chain(first_reply..conversation.len())
             .filter(|index| *index >= first && conversation.entries[*index].role() == Role::User);
-        users.take(MOST_UNTYPED).map(|index| agents::spoken(conversation, index)).find(|words| !words.is_empty())
+        users
+            .take(MOST_UNTYPED)
+            .map(|index| agents::spoken(conversation, index))
+            .find(|words| !words.is_empty())
     };
     let title = written
         .filter(|_| first == 0)
@@ -52,8 +80,13 @@ pub fn activity(route: &Route, mode: Mode, parsed: &Parsed, lineage: &Lineage, d
     // It leaves out what memory would.
     let title = title.filter(|_| !lineage.origin.is_private);
     let title = title.and_then(|title| {
-        let end = title.char_indices().filter(|(_, c)| !c.is_whitespace()).nth(READ_FOR_TITLE);
-        log::split(&title[..end.map_or(title.len(), |(at, _)| at)]).into_iter().next()
+        let end = title
+            .char_indices()
+            .filter(|(_, c)| !c.is_whitespace())
+            .nth(READ_FOR_TITLE);
+        log::split(&title[..end.map_or(title.len(), |(at, _)| at)])
+            .into_iter()
+            .next()
     });
     Activity {
         origin: lineage.origin.clone(),

@@ -43,7 +43,9 @@ pub fn about_tools(request: &Request, call: &Part, limit: Tokens) -> Option<Stri
             Some(catalog::find(
                 tools,
                 &request.envelope.tools,
-                &arguments.string("query").unwrap_or_else(|| call.plain_text().into_owned()),
+                &arguments
+                    .string("query")
+                    .unwrap_or_else(|| call.plain_text().into_owned()),
                 limit,
             ))
         }
@@ -57,39 +59,65 @@ impl Toolbox<'_> {
     pub async fn answer(&self, calls: &[&Part], page: Tokens) -> Vec<ToolResult> {
         let (proxy, request) = (self.proxy, &self.parsed.request);
         let has_lookups = calls.iter().any(|call| is_recall(&call.name));
-        let earlier = if has_lookups { self.lineage.retired_rounds(&proxy.store, request).await } else { Vec::new() };
-        let inherited = if has_lookups { self.inherited().await } else { Vec::new() };
+        let earlier = if has_lookups {
+            self.lineage.retired_rounds(&proxy.store, request).await
+        } else {
+            Vec::new()
+        };
+        let inherited = if has_lookups {
+            self.inherited().await
+        } else {
+            Vec::new()
+        };
         let (mut library, mut results) = (None, Vec::new());
         for (nth, call) in calls.iter().enumerate() {
-            proxy
-                .telemetry
-                .metrics
-                .count_tool_call(NAMES.into_iter().find(|name| *name == call.name).unwrap_or("unknown"));
+            proxy.telemetry.metrics.count_tool_call(
+                NAMES
+                    .into_iter()
+                    .find(|name| *name == call.name)
+                    .unwrap_or("unknown"),
+            );
             let answer = match calls::understand(nth, call, page) {
                 Ok((wish @ (Wish::Search | Wish::Read), arguments)) => {
                     let look_up = || {
-                        let Decision { view, checkpoint, .. } = self.decision;
+                        let Decision {
+                            view, checkpoint, ..
+                        } = self.decision;
                         let library = library.get_or_insert_with(|| {
-                            Library::new(&request.conversation, view, checkpoint.as_deref(), &earlier, &inherited)
+                            Library::new(
+                                &request.conversation,
+                                view,
+                                checkpoint.as_deref(),
+                                &earlier,
+                                &inherited,
+                            )
                         });
                         match wish {
                             Wish::Read => recall::read(library, &arguments, page),
                             _ => recall::search(
                                 library,
                                 &arguments,
-                                if self.has_other_sources() { page / 2 } else { page },
+                                if self.has_other_sources() {
+                                    page / 2
+                                } else {
+                                    page
+                                },
                             )
                             .map(Found::from),
                         }
                     };
                     let found = proxy.cpu.run(self.parsed.size, look_up).await;
-                    self.with_memory(wish == Wish::Search, &arguments, found, page).await
+                    self.with_memory(wish == Wish::Search, &arguments, found, page)
+                        .await
                 }
                 Ok((Wish::FindTools | Wish::CallTool, _)) => {
-                    let answer = proxy.cpu.run(request.tools_tokens, || about_tools(request, call, page)).await;
-                    answer
-                        .map(Found::from)
-                        .ok_or_else(|| "All of your tools are declared already. Call them by their names.".into())
+                    let answer = proxy
+                        .cpu
+                        .run(request.tools_tokens, || about_tools(request, call, page))
+                        .await;
+                    answer.map(Found::from).ok_or_else(|| {
+                        "All of your tools are declared already. Call them by their names.".into()
+                    })
                 }
                 Ok((wish, arguments)) => self.change_facts(wish, &arguments).await.map(Found::from),
                 Err(complaint) => Err(complaint),
@@ -101,23 +129,49 @@ impl Toolbox<'_> {
     }
 
     async fn inherited(&self) -> Vec<(Reference, String)> {
-        let run = self.run.filter(|_| self.parsed.system.iter().any(|entry| entry.role() == Role::Summary));
-        let originals =
-            heritage::originals(&self.proxy.store, self.lineage, &self.parsed.request.conversation, run).await;
+        let run = self.run.filter(|_| {
+            self.parsed
+                .system
+                .iter()
+                .any(|entry| entry.role() == Role::Summary)
+        });
+        let originals = heritage::originals(
+            &self.proxy.store,
+            self.lineage,
+            &self.parsed.request.conversation,
+            run,
+        )
+        .await;
         originals
             .into_iter()
             .map(|original| {
-                (original.reference.unwrap_or_else(|| Digest::of([&original.text]).reference()), original.text)
+                (
+                    original
+                        .reference
+                        .unwrap_or_else(|| Digest::of([&original.text]).reference()),
+                    original.text,
+                )
             })
             .collect()
     }
 
     fn memory(&self) -> Option<Memory<'_>> {
-        Memory::of(self.proxy, self.route, self.parsed, self.lineage, self.recalled)
+        Memory::of(
+            self.proxy,
+            self.route,
+            self.parsed,
+            self.lineage,
+            self.recalled,
+        )
     }
 
     fn has_other_sources(&self) -> bool {
-        self.memory().is_some() || self.decision.facts.as_ref().is_some_and(|facts| facts.is_partial())
+        self.memory().is_some()
+            || self
+                .decision
+                .facts
+                .as_ref()
+                .is_some_and(|facts| facts.is_partial())
     }
 
     /// What this conversation had comes first. The user's facts and other chats get the rest of the page.
@@ -128,42 +182,74 @@ impl Toolbox<'_> {
         own: Result<Found, String>,
         page: Tokens,
     ) -> Result<Found, String> {
-        match (own, recall::reference_argument(arguments).and_then(|text| Reference::parse(&text)), self.memory()) {
-            (Err(unknown), Some(reference), Some(memory)) => {
-                memory.read(reference, page).await.map(Found::from).ok_or(unknown)
-            }
+        match (
+            own,
+            recall::reference_argument(arguments).and_then(|text| Reference::parse(&text)),
+            self.memory(),
+        ) {
+            (Err(unknown), Some(reference), Some(memory)) => memory
+                .read(reference, page)
+                .await
+                .map(Found::from)
+                .ok_or(unknown),
             (Ok(own), None, memory) if is_search && self.has_other_sources() => {
                 let (query, mut parts) = (arguments.text("query"), vec![own.text.clone()]);
                 parts.retain(|text| text != recall::NOTHING);
                 parts.extend(self.search_facts(&query, page / 4));
                 if let Some(memory) = memory {
-                    let left = page.saturating_sub(parts.iter().map(|part| tokens::count(part) + 1).sum());
+                    let left =
+                        page.saturating_sub(parts.iter().map(|part| tokens::count(part) + 1).sum());
                     parts.extend(memory.search(&query, left).await);
                 }
-                Ok(if parts.is_empty() { own } else { parts.join("\n").into() })
+                Ok(if parts.is_empty() {
+                    own
+                } else {
+                    parts.join("\n").into()
+                })
             }
             (own, ..) => own,
         }
     }
 
     fn search_facts(&self, query: &str, limit: Tokens) -> Option<String> {
-        let Lineage { snapshot, origin, .. } = self.lineage;
-        let StoredFacts::Known(profile) = &snapshot.facts else { return None };
-        let found =
-            profile.search(self.route.engine.project(&snapshot.tags), self.decision.facts.as_deref(), query, limit);
+        let Lineage {
+            snapshot, origin, ..
+        } = self.lineage;
+        let StoredFacts::Known(profile) = &snapshot.facts else {
+            return None;
+        };
+        let found = profile.search(
+            self.route.engine.project(&snapshot.tags),
+            self.decision.facts.as_deref(),
+            query,
+            limit,
+        );
         found.first()?;
-        self.proxy.store.profiles.note_use(origin, found.iter().copied(), Use::Found);
+        self.proxy
+            .store
+            .profiles
+            .note_use(origin, found.iter().copied(), Use::Found);
         Some(showing::found(&found))
     }
 
     async fn change_facts(&self, wish: Wish, arguments: &Object<'_>) -> Result<String, String> {
         let (settings, snapshot) = (&self.route.engine, &self.lineage.snapshot);
         if !settings.learns_facts || !snapshot.has_user {
-            return Err("Nothing changed: facts are not kept for this conversation. Do not retry.".into());
+            return Err(
+                "Nothing changed: facts are not kept for this conversation. Do not retry.".into(),
+            );
         }
         let asked = Change::check(arguments, &self.parsed.request.conversation, self.reading)?;
-        let (route, store, origin) = (self.route.clone(), self.proxy.store.clone(), self.lineage.origin.clone());
-        let (tags, zone, patience) = (snapshot.tags.clone(), snapshot.zone, 3 * store.access.request_deadline);
+        let (route, store, origin) = (
+            self.route.clone(),
+            self.proxy.store.clone(),
+            self.lineage.origin.clone(),
+        );
+        let (tags, zone, patience) = (
+            snapshot.tags.clone(),
+            snapshot.zone,
+            3 * store.access.request_deadline,
+        );
         let (is_repeat, mut sayings) = (self.lineage.is_repeat(), Vec::new());
         if wish == Wish::Forget {
             self.recalled.note_forgetting(&asked.text);
@@ -173,15 +259,27 @@ impl Toolbox<'_> {
         }
         // The erasure that follows a deletion must not stop midway.
         let changing = self.proxy.jobs.detached(async move {
-            let (settings, project, now) = (&route.engine.facts, route.engine.project(&tags), jiff::Timestamp::now());
-            let learning = Learning { settings, project, conversation: &origin.conversation, now, zone };
+            let (settings, project, now) = (
+                &route.engine.facts,
+                route.engine.project(&tags),
+                jiff::Timestamp::now(),
+            );
+            let learning = Learning {
+                settings,
+                project,
+                conversation: &origin.conversation,
+                now,
+                zone,
+            };
             let change = |profile: &mut _| match wish {
                 Wish::Remember => Ok(asked.remember(profile, learning, is_repeat)),
                 _ => asked.forget(profile, project, !sayings.is_empty()),
             };
             let answer = change_facts(&store, &origin, change).await.ok()?;
             if answer.is_ok() && !sayings.is_empty() {
-                erase(&store, Scope::Traces(&origin.owner, &sayings)).await.ok()?;
+                erase(&store, Scope::Traces(&origin.owner, &sayings))
+                    .await
+                    .ok()?;
             }
             Some(answer.unwrap_or_else(|refusal| refusal))
         });

@@ -28,21 +28,48 @@ pub async fn model(
     tenant: &str,
     has_overflowed: bool,
 ) -> (Digest, ModelProfile) {
-    let Arrival { route, parsed, target, endpoint, .. } = arrival;
-    let (Request { api, envelope, .. }, base) = (&parsed.request, base(*endpoint, target.uri.path()));
+    let Arrival {
+        route,
+        parsed,
+        target,
+        endpoint,
+        ..
+    } = arrival;
+    let (Request { api, envelope, .. }, base) =
+        (&parsed.request, base(*endpoint, target.uri.path()));
     let name = envelope.model.as_deref().unwrap_or_default();
     let key = key(proxy, route, &parsed.request, base, tenant);
     let mut known = proxy.store.models.get(key).await;
 
     // Bedrock and Vertex list no windows.
-    let has_list = endpoint.has_model_in_body() || !(*api == Api::Messages || base.contains("/publishers/"));
-    if route.engine.window.is_none() && may_overflow(&parsed.request) && has_list && proxy.lists.claim(key) {
-        let (shared, like, url) = (proxy.clone(), target.clone(), format!("{}{base}", route.upstream.origin()));
+    let has_list =
+        endpoint.has_model_in_body() || !(*api == Api::Messages || base.contains("/publishers/"));
+    if route.engine.window.is_none()
+        && may_overflow(&parsed.request)
+        && has_list
+        && proxy.lists.claim(key)
+    {
+        let (shared, like, url) = (
+            proxy.clone(),
+            target.clone(),
+            format!("{}{base}", route.upstream.origin()),
+        );
         let (api, name, asked) = (*api, name.to_owned(), envelope.window);
         let looked_up = tokio::spawn(async move {
-            let lookup = Lookup { client: &shared.client, api, base: &url, like: &like, key, name: &name, asked };
+            let lookup = Lookup {
+                client: &shared.client,
+                api,
+                base: &url,
+                like: &like,
+                key,
+                name: &name,
+                asked,
+            };
             let window = shared.lists.window(lookup).await;
-            shared.store.models.learn(key, window.map(Lesson::ListedWindow));
+            shared
+                .store
+                .models
+                .learn(key, window.map(Lesson::ListedWindow));
         });
         if known.window().is_none() && (has_overflowed || !known.has_been_listed) {
             let _ = tokio::time::timeout(LIST_WAIT, looked_up).await;
@@ -54,15 +81,32 @@ pub async fn model(
 
 /// The path of the upstream's base URL, from that of a call to it.
 pub fn base(endpoint: Endpoint, path: &str) -> &str {
-    let own = if endpoint.has_model_in_body() { endpoint.api.path() } else { "/model" };
+    let own = if endpoint.has_model_in_body() {
+        endpoint.api.path()
+    } else {
+        "/model"
+    };
     path.rsplit_once(own).map_or(path, |(base, _)| base)
 }
 
-pub fn key(proxy: &Proxy, route: &Route, Request { envelope, .. }: &Request, base: &str, tenant: &str) -> Digest {
+pub fn key(
+    proxy: &Proxy,
+    route: &Route,
+    Request { envelope, .. }: &Request,
+    base: &str,
+    tenant: &str,
+) -> Digest {
     let name = envelope.model.as_deref().unwrap_or_default();
-    let key = proxy.store.access.key().then(Digest::of([tenant, route.upstream.origin(), base, name]));
+    let key =
+        proxy
+            .store
+            .access
+            .key()
+            .then(Digest::of([tenant, route.upstream.origin(), base, name]));
     // What is learned under one window says nothing of another.
-    envelope.window.map_or(key, |window| key.with(&window.to_string()))
+    envelope
+        .window
+        .map_or(key, |window| key.with(&window.to_string()))
 }
 
 /// With what the request itself says of its model.

@@ -22,7 +22,10 @@ pub struct DemoArgs {
 }
 
 pub fn demo(options: &DemoArgs) -> Result<()> {
-    let config = settings(None, vec![("budget", options.budget.clone()), ("price", PRICE.into())])?;
+    let config = settings(
+        None,
+        vec![("budget", options.budget.clone()), ("price", PRICE.into())],
+    )?;
     let budget = config.routes[0].engine.budget.unwrap_or_default();
     let recording = input::parse("demo".into(), &generated::conversation(), &|_| None)?;
     let mut out = std::io::stdout();
@@ -32,7 +35,10 @@ pub fn demo(options: &DemoArgs) -> Result<()> {
         counted(recording.len(), "request"),
         grouped(budget)
     )?;
-    writeln!(out, "Its replies are scripted: no model runs, and nothing leaves this machine.\n")?;
+    writeln!(
+        out,
+        "Its replies are scripted: no model runs, and nothing leaves this machine.\n"
+    )?;
     let progress = Progress::default();
     progress.begin("demo".into(), recording.len());
     let outcome = Simulation::new(vec![config.routes[0].for_rehearsal(None, false)]).replay(
@@ -43,9 +49,19 @@ pub fn demo(options: &DemoArgs) -> Result<()> {
     drop(progress);
 
     let score = &outcome.score;
-    let most = outcome.sizes.iter().map(|(sent, _)| *sent).max().unwrap_or(1);
+    let most = outcome
+        .sizes
+        .iter()
+        .map(|(sent, _)| *sent)
+        .max()
+        .unwrap_or(1);
     writeln!(out, "request      sent  forwarded")?;
-    for (index, (sent, forwarded)) in outcome.sizes.iter().enumerate().filter(|(index, _)| (index + 1) % 10 == 0) {
+    for (index, (sent, forwarded)) in outcome
+        .sizes
+        .iter()
+        .enumerate()
+        .filter(|(index, _)| (index + 1) % 10 == 0)
+    {
         let (kept, all) = ((forwarded * 48).div_ceil(most), sent * 48 / most);
         writeln!(
             out,
@@ -57,11 +73,12 @@ pub fn demo(options: &DemoArgs) -> Result<()> {
             "·".repeat(all.saturating_sub(kept))
         )?;
     }
-    if let Some(overview) = outcome
-        .overview
-        .as_ref()
-        .and_then(|text| text.split_once("<weir-overview>\n")?.1.split("</weir-overview>").next())
-    {
+    if let Some(overview) = outcome.overview.as_ref().and_then(|text| {
+        text.split_once("<weir-overview>\n")?
+            .1
+            .split("</weir-overview>")
+            .next()
+    }) {
         let shown: Vec<String> = overview
             .lines()
             .take(if options.show { usize::MAX } else { 9 })
@@ -70,7 +87,11 @@ pub fn demo(options: &DemoArgs) -> Result<()> {
         writeln!(
             out,
             "\nIn place of the old history, the model now sees{}:\n  {}",
-            if options.show { "" } else { " (--show prints all of it)" },
+            if options.show {
+                ""
+            } else {
+                " (--show prints all of it)"
+            },
             shown.join("\n  ")
         )?;
     }

@@ -3,10 +3,12 @@
 use serde_json::{Value, json};
 
 const MODULES: [&str; 15] = [
-    "invoice", "ledger", "refund", "payout", "tax", "coupon", "export", "audit", "quote", "dunning", "credit",
-    "wallet", "receipt", "tariff", "usage",
+    "invoice", "ledger", "refund", "payout", "tax", "coupon", "export", "audit", "quote",
+    "dunning", "credit", "wallet", "receipt", "tariff", "usage",
 ];
-const VERBS: [&str; 10] = ["load", "total", "round", "split", "merge", "apply", "check", "format", "convert", "settle"];
+const VERBS: [&str; 10] = [
+    "load", "total", "round", "split", "merge", "apply", "check", "format", "convert", "settle",
+];
 
 pub fn conversation() -> String {
     let mut random = fastrand::Rng::with_seed(7);
@@ -21,8 +23,15 @@ pub fn conversation() -> String {
             _ => format!("Good. Now do the same for {module}."),
         };
         messages.push(json!({"role": "user", "content": ask}));
-        let (path, tests) = (format!("billing/{module}.py"), format!("tests/test_{module}.py"));
-        let broken = format!("{}_{module}_{}", VERBS[random.usize(..VERBS.len())], random.usize(..3));
+        let (path, tests) = (
+            format!("billing/{module}.py"),
+            format!("tests/test_{module}.py"),
+        );
+        let broken = format!(
+            "{}_{module}_{}",
+            VERBS[random.usize(..VERBS.len())],
+            random.usize(..3)
+        );
         let run_tests = json!({"command": format!("pytest -v {tests}")});
         let steps = [
             (
@@ -31,8 +40,18 @@ pub fn conversation() -> String {
                 json!({"command": format!("grep -rn {module} billing")}),
                 hits(module, &mut random),
             ),
-            ("Next, the module itself.", "read_file", json!({"path": path}), source(module, 30)),
-            ("And its tests.", "read_file", json!({"path": tests}), source(&format!("{module}_case"), 16)),
+            (
+                "Next, the module itself.",
+                "read_file",
+                json!({"path": path}),
+                source(module, 30),
+            ),
+            (
+                "And its tests.",
+                "read_file",
+                json!({"path": tests}),
+                source(&format!("{module}_case"), 16),
+            ),
             (
                 "Amounts become whole cents.",
                 "edit_file",
@@ -51,12 +70,16 @@ pub fn conversation() -> String {
                 json!({"path": path, "old": format!("round({broken}(rows))"), "new": format!("{broken}(rows)")}),
                 "1 place changed.".into(),
             ),
-            ("The tests again.", "shell", run_tests, test_log(&tests, 60, None)),
+            (
+                "The tests again.",
+                "shell",
+                run_tests,
+                test_log(&tests, 60, None),
+            ),
         ];
         for (text, tool, arguments, output) in steps {
             let id = format!("call{:05}", messages.len());
-            let call =
-                json!({"id": id, "type": "function", "function": {"name": tool, "arguments": arguments.to_string()}});
+            let call = json!({"id": id, "type": "function", "function": {"name": tool, "arguments": arguments.to_string()}});
             messages.push(json!({"role": "assistant", "content": text, "tool_calls": [call]}));
             messages.push(json!({"role": "tool", "tool_call_id": id, "content": output}));
         }
@@ -69,7 +92,11 @@ pub fn conversation() -> String {
 
 fn source(module: &str, functions: usize) -> String {
     let function = |nth: usize| {
-        let name = format!("{}_{module}_{}", VERBS[nth % VERBS.len()], nth / VERBS.len());
+        let name = format!(
+            "{}_{module}_{}",
+            VERBS[nth % VERBS.len()],
+            nth / VERBS.len()
+        );
         format!(
             "def {name}(rows, currency):\n    \"\"\"Works out one figure of the {module} from its rows, in the given currency.\"\"\"\n    total = 0\n    for row in rows:\n        \
              if row.currency != currency:\n            raise CurrencyMismatch(row.currency, currency)\n        total += float(row.amount) * {}\n    return total\n\n\n",
@@ -93,10 +120,16 @@ fn hits(module: &str, random: &mut fastrand::Rng) -> String {
 
 fn test_log(file: &str, cases: usize, failing: Option<&str>) -> String {
     let line = |case: usize| match failing.filter(|_| case == cases / 2) {
-        Some(name) => format!("{file}::test_{name} FAILED\nE   AssertionError: expected 1999 cents, got 2000\n"),
+        Some(name) => format!(
+            "{file}::test_{name} FAILED\nE   AssertionError: expected 1999 cents, got 2000\n"
+        ),
         None => format!("{file}::test_amounts[{case}] PASSED\n"),
     };
-    let verdict = if failing.is_some() { format!("1 failed, {} passed", cases - 1) } else { format!("{cases} passed") };
+    let verdict = if failing.is_some() {
+        format!("1 failed, {} passed", cases - 1)
+    } else {
+        format!("{cases} passed")
+    };
     format!(
         "===== test session starts =====\n{}===== {verdict} in 2.1s =====\n",
         (0..cases).map(line).collect::<String>()

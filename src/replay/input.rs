@@ -22,11 +22,19 @@ pub fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
     for entry in walkdir::WalkDir::new(folder).sort_by_file_name() {
         let entry = entry.with_context(|| format!("cannot read {}", folder.display()))?;
         let name = entry.file_name().to_string_lossy().to_lowercase();
-        if entry.path().is_file() && [".json", ".jsonl", ".db"].iter().any(|end| unpacked_name(&name).ends_with(end)) {
+        if entry.path().is_file()
+            && [".json", ".jsonl", ".db"]
+                .iter()
+                .any(|end| unpacked_name(&name).ends_with(end))
+        {
             files.push(entry.into_path());
         }
     }
-    ensure!(!files.is_empty(), "{} has no .json or .jsonl file", folder.display());
+    ensure!(
+        !files.is_empty(),
+        "{} has no .json or .jsonl file",
+        folder.display()
+    );
     Ok(files)
 }
 
@@ -36,7 +44,11 @@ fn unpacked_name(name: &str) -> &str {
 
 /// Its text, and whether it is cut off.
 fn text_of(file: &Path) -> Result<(String, bool)> {
-    let extension = file.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let extension = file
+        .extension()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_lowercase();
     let source = std::fs::File::open(file)?;
     let source: Box<dyn Read> = match &*extension {
         "db" => return Ok((rows_of(file)?, false)),
@@ -50,13 +62,17 @@ fn text_of(file: &Path) -> Result<(String, bool)> {
         Err(error) if matches!(&*extension, "gz" | "zst") => bail!("it is damaged: {error}"),
         read => read.map(|_| false)?,
     };
-    ensure!(bytes.len() as u64 <= LARGEST_FILE, "it is over 1 GiB; split it");
+    ensure!(
+        bytes.len() as u64 <= LARGEST_FILE,
+        "it is over 1 GiB; split it"
+    );
     Ok((encoding_rs::UTF_8.decode(&bytes).0.into_owned(), is_cut_off))
 }
 
 /// An agent's database, as the lines of a log.
 fn rows_of(file: &Path) -> Result<String> {
-    let database = rusqlite::Connection::open_with_flags(file, rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+    let database =
+        rusqlite::Connection::open_with_flags(file, rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY)?;
     let mut query = agents::KNOWN
         .into_iter()
         .find_map(|agent| database.prepare(agent.logs.query?).ok())
@@ -64,7 +80,10 @@ fn rows_of(file: &Path) -> Result<String> {
     let mut text = String::new();
     for row in query.query_map([], |row| row.get::<_, String>(0))? {
         text.extend([&row?, "\n"]);
-        ensure!(text.len() as u64 <= LARGEST_FILE, "it holds over 1 GiB of logs");
+        ensure!(
+            text.len() as u64 <= LARGEST_FILE,
+            "it holds over 1 GiB of logs"
+        );
     }
     ensure!(!text.is_empty(), NoReply);
     Ok(text)
@@ -73,16 +92,27 @@ fn rows_of(file: &Path) -> Result<String> {
 /// A fork's log may go on from one of `others`.
 pub fn read(file: &Path, others: &[&Path]) -> Result<Recording> {
     let load = || {
-        let ((text, is_cut_off), name) = (text_of(file)?, file.file_name().unwrap_or_default().to_string_lossy());
+        let ((text, is_cut_off), name) = (
+            text_of(file)?,
+            file.file_name().unwrap_or_default().to_string_lossy(),
+        );
         let sibling = |id: &str| {
             let is_named = |other: &&&Path| {
-                **other != file && other.file_name().is_some_and(|name| name.to_string_lossy().contains(id))
+                **other != file
+                    && other
+                        .file_name()
+                        .is_some_and(|name| name.to_string_lossy().contains(id))
             };
             Some(text_of(others.iter().find(is_named)?).ok()?.0)
         };
-        let name = unpacked_name(&name).trim_end_matches(".json").trim_end_matches(".jsonl").to_owned();
+        let name = unpacked_name(&name)
+            .trim_end_matches(".json")
+            .trim_end_matches(".jsonl")
+            .to_owned();
         let mut recording = parse(name, &text, &sibling)?;
-        recording.damage = is_cut_off.then(|| "it is cut off, and was read up to there".into()).or(recording.damage);
+        recording.damage = is_cut_off
+            .then(|| "it is cut off, and was read up to there".into())
+            .or(recording.damage);
         anyhow::Ok(recording)
     };
     load().with_context(|| format!("cannot replay {}", file.display()))
@@ -97,16 +127,23 @@ pub fn parse(name: String, text: &str, siblings: log::Siblings<'_>) -> Result<Re
         match value {
             Ok(value) => values.push(value.get()),
             // Its last line was cut off.
-            Err(error) if !values.is_empty() && error.line() >= text.trim_end().lines().count() => break,
+            Err(error) if !values.is_empty() && error.line() >= text.trim_end().lines().count() => {
+                break;
+            }
             Err(error) => bail!("it is not JSON: {error}"),
         }
     }
-    let values: Vec<&str> = values.into_iter().flat_map(|value| json::items(value).unwrap_or(vec![value])).collect();
+    let values: Vec<&str> = values
+        .into_iter()
+        .flat_map(|value| json::items(value).unwrap_or(vec![value]))
+        .collect();
     let listed;
     let values = match values.first() {
         None => bail!("it holds no request"),
         Some(first) if Object::of(first).has("role") => {
-            listed = Object::default().with("messages", json::array(values)).json();
+            listed = Object::default()
+                .with("messages", json::array(values))
+                .json();
             vec![listed.as_str()]
         }
         Some(_) => values,
@@ -119,7 +156,11 @@ pub fn parse(name: String, text: &str, siblings: log::Siblings<'_>) -> Result<Re
             .iter()
             .find_map(|key| outer.get(key).filter(|inner| inner.starts_with('{')))
             .unwrap_or(value);
-        let request = Parsed::from_bytes(Api::of_body(&Object::of(body)), body.to_owned().into(), &measures);
+        let request = Parsed::from_bytes(
+            Api::of_body(&Object::of(body)),
+            body.to_owned().into(),
+            &measures,
+        );
         request.filter(|parsed| parsed.request.conversation.len() > 0).with_context(|| {
             format!(
                 "entry {} of {} is no request body: it needs `messages` or `input`, and on each message a `role` such as \"user\"",
@@ -128,5 +169,8 @@ pub fn parse(name: String, text: &str, siblings: log::Siblings<'_>) -> Result<Re
             )
         })
     };
-    Recording::of_bodies(name, values.iter().enumerate().map(read).collect::<Result<_>>()?)
+    Recording::of_bodies(
+        name,
+        values.iter().enumerate().map(read).collect::<Result<_>>()?,
+    )
 }

@@ -65,10 +65,22 @@ pub struct ReplayArgs {
 }
 
 pub fn run(options: &ReplayArgs) -> Result<()> {
-    let flags = [("price", options.price.clone()), ("defer_tools", options.defer_tools.then(|| "true".into()))];
-    let config =
-        settings(options.config.clone(), flags.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())?;
-    let (asked, files, progress) = (options.allowances()?, options.all_files()?, Progress::default());
+    let flags = [
+        ("price", options.price.clone()),
+        ("defer_tools", options.defer_tools.then(|| "true".into())),
+    ];
+    let config = settings(
+        options.config.clone(),
+        flags
+            .into_iter()
+            .filter_map(|(key, value)| Some((key, value?)))
+            .collect(),
+    )?;
+    let (asked, files, progress) = (
+        options.allowances()?,
+        options.all_files()?,
+        Progress::default(),
+    );
     let (mut simulations, mut trials, mut agents, mut passed_over) =
         (Vec::new(), Vec::new(), BTreeSet::new(), Vec::new());
     let paths: Vec<_> = files.iter().map(|(file, _)| file.as_path()).collect();
@@ -81,16 +93,31 @@ pub fn run(options: &ReplayArgs) -> Result<()> {
             recording => recording?,
         };
         if let Some(damage) = &recording.damage {
-            progress.suspend(|| eprintln!("{}", printable(&format!("{} is damaged: {damage}.", file.display()))));
+            progress.suspend(|| {
+                eprintln!(
+                    "{}",
+                    printable(&format!("{} is damaged: {damage}.", file.display()))
+                )
+            });
         }
         agents.insert(recording.agent);
         if trials.is_empty() {
             trials = options.trials(&asked, &config, &recording);
-            trials.iter_mut().filter(|_| options.defer_tools).for_each(|trial| trial.flag += " --defer-tools");
+            trials
+                .iter_mut()
+                .filter(|_| options.defer_tools)
+                .for_each(|trial| trial.flag += " --defer-tools");
             let routes = |trial: &Trial| {
-                config.routes.iter().map(|route| route.for_rehearsal(trial.allowance, trial.keeps_warm)).collect()
+                config
+                    .routes
+                    .iter()
+                    .map(|route| route.for_rehearsal(trial.allowance, trial.keeps_warm))
+                    .collect()
             };
-            simulations = trials.iter().map(|trial| Simulation::new(routes(trial))).collect();
+            simulations = trials
+                .iter()
+                .map(|trial| Simulation::new(routes(trial)))
+                .collect();
         }
         let length = recording.len();
         let until = options.show.flatten().unwrap_or(length);
@@ -101,7 +128,12 @@ pub fn run(options: &ReplayArgs) -> Result<()> {
             counted(length, "request")
         );
         progress.begin(
-            format!("{} (file {} of {})", one_line(&recording.name, 40), nth + 1, files.len()),
+            format!(
+                "{} (file {} of {})",
+                one_line(&recording.name, 40),
+                nth + 1,
+                files.len()
+            ),
             until * trials.len(),
         );
         for (simulation, trial) in simulations.iter_mut().zip(&mut trials) {
@@ -119,10 +151,16 @@ pub fn run(options: &ReplayArgs) -> Result<()> {
     if let (true, Some(error)) = (trials.is_empty(), passed_over.first()) {
         bail!("no file there is a recording; for one, {error:#}");
     }
-    let (empty, faulty): (Vec<_>, Vec<_>) = passed_over.iter().partition(|error| error.is::<NoReply>());
-    faulty.iter().for_each(|error| eprintln!("Passed over a file: {}", printable(&format!("{error:#}"))));
+    let (empty, faulty): (Vec<_>, Vec<_>) =
+        passed_over.iter().partition(|error| error.is::<NoReply>());
+    faulty
+        .iter()
+        .for_each(|error| eprintln!("Passed over a file: {}", printable(&format!("{error:#}"))));
     if !empty.is_empty() {
-        eprintln!("Passed over {} with no reply of a model.", counted(empty.len(), "file"));
+        eprintln!(
+            "Passed over {} with no reply of a model.",
+            counted(empty.len(), "file")
+        );
     }
     match (options.show, options.json) {
         (Some(_), _) => Ok(()),
@@ -136,15 +174,27 @@ impl ReplayArgs {
     fn all_files(&self) -> Result<Vec<(PathBuf, bool)>> {
         let mut files = Vec::new();
         if self.files.is_empty() {
-            let places: Vec<PathBuf> =
-                crate::agents::KNOWN.into_iter().flat_map(|agent| (agent.logs.places)()).collect();
+            let places: Vec<PathBuf> = crate::agents::KNOWN
+                .into_iter()
+                .flat_map(|agent| (agent.logs.places)())
+                .collect();
             for place in places.iter().filter(|place| place.exists()) {
-                let found =
-                    if place.is_dir() { input::files_in(place).unwrap_or_default() } else { vec![place.clone()] };
+                let found = if place.is_dir() {
+                    input::files_in(place).unwrap_or_default()
+                } else {
+                    vec![place.clone()]
+                };
                 files.extend(found.into_iter().map(|file| (file, false)));
             }
-            let listed: Vec<String> = places.iter().map(|place| place.display().to_string()).collect();
-            ensure!(!files.is_empty(), "there is no agent's log in {}; name a file or a folder", listed.join(", "));
+            let listed: Vec<String> = places
+                .iter()
+                .map(|place| place.display().to_string())
+                .collect();
+            ensure!(
+                !files.is_empty(),
+                "there is no agent's log in {}; name a file or a folder",
+                listed.join(", ")
+            );
         }
         for path in &self.files {
             match path.is_dir() {
@@ -156,35 +206,68 @@ impl ReplayArgs {
     }
 
     fn allowances(&self) -> Result<BTreeSet<Allowance>> {
-        let sizes = |flag: &str, lists: &[String], of_tokens: fn(usize) -> Allowance| -> Result<Vec<Allowance>> {
+        let sizes = |flag: &str,
+                     lists: &[String],
+                     of_tokens: fn(usize) -> Allowance|
+         -> Result<Vec<Allowance>> {
             // `32,000` is one number.
-            let each = lists.iter().flat_map(|list| list.split(|mark| mark == ',' && list.parse::<Count>().is_err()));
+            let each = lists
+                .iter()
+                .flat_map(|list| list.split(|mark| mark == ',' && list.parse::<Count>().is_err()));
             let size = |text: &str| match text.parse::<Count>() {
                 Ok(Count(tokens)) if tokens >= SMALLEST_BUDGET => Ok(of_tokens(tokens)),
                 _ if flag == "history" && text.parse() == Ok(History::Auto) => Ok(Allowance::Auto),
-                other => Err(anyhow!("--{flag}: {}", other.err().unwrap_or(BUDGET_RULE.into()))),
+                other => Err(anyhow!(
+                    "--{flag}: {}",
+                    other.err().unwrap_or(BUDGET_RULE.into())
+                )),
             };
             each.map(size).collect()
         };
-        let (budgets, histories) =
-            (sizes("budget", &self.budget, Allowance::Budget)?, sizes("history", &self.history, Allowance::History)?);
+        let (budgets, histories) = (
+            sizes("budget", &self.budget, Allowance::Budget)?,
+            sizes("history", &self.history, Allowance::History)?,
+        );
         let all: BTreeSet<_> = budgets.into_iter().chain(histories).collect();
-        ensure!(all.len() <= MOST_TRIALS, "try at most {MOST_TRIALS} budgets at once");
-        ensure!(all.len() <= 1 || self.show.is_none(), "--show takes one budget");
+        ensure!(
+            all.len() <= MOST_TRIALS,
+            "try at most {MOST_TRIALS} budgets at once"
+        );
+        ensure!(
+            all.len() <= 1 || self.show.is_none(),
+            "--show takes one budget"
+        );
         Ok(all)
     }
 
-    fn trials(&self, asked: &BTreeSet<Allowance>, config: &Config, first: &Recording) -> Vec<Trial> {
+    fn trials(
+        &self,
+        asked: &BTreeSet<Allowance>,
+        config: &Config,
+        first: &Recording,
+    ) -> Vec<Trial> {
         let allowances: Vec<Option<Allowance>> = match &self.config {
             _ if !asked.is_empty() => asked.iter().copied().map(Some).collect(),
             Some(_) => vec![None],
-            None if first.agent.is_none() => vec![config.routes[0].engine.budget.map(Allowance::Budget)],
+            None if first.agent.is_none() => {
+                vec![config.routes[0].engine.budget.map(Allowance::Budget)]
+            }
             None if self.show.is_some() => vec![Some(Allowance::Auto)],
-            None => return USUAL.map(|(allowance, keeps_warm)| Trial::new(Some(allowance), keeps_warm, None)).into(),
+            None => {
+                return USUAL
+                    .map(|(allowance, keeps_warm)| Trial::new(Some(allowance), keeps_warm, None))
+                    .into();
+            }
         };
-        let warmths = if self.keep_warm && self.show.is_none() { &[false, true][..] } else { &[false] };
+        let warmths = if self.keep_warm && self.show.is_none() {
+            &[false, true][..]
+        } else {
+            &[false]
+        };
         let trials = |allowance| {
-            warmths.iter().map(move |keeps_warm| Trial::new(allowance, *keeps_warm, self.config.as_deref()))
+            warmths
+                .iter()
+                .map(move |keeps_warm| Trial::new(allowance, *keeps_warm, self.config.as_deref()))
         };
         allowances.into_iter().flat_map(trials).collect()
     }
@@ -192,7 +275,9 @@ impl ReplayArgs {
 
 fn settings(file: Option<PathBuf>, flags: Vec<(&'static str, String)>) -> Result<Config> {
     // A route needs an upstream, though nothing is sent to it.
-    let fallback_routes = vec![Route::to("http://127.0.0.1:1".parse().map_err(anyhow::Error::msg)?)];
+    let fallback_routes = vec![Route::to(
+        "http://127.0.0.1:1".parse().map_err(anyhow::Error::msg)?,
+    )];
     config::load(&Sources {
         file,
         flags,

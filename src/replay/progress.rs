@@ -18,7 +18,9 @@ impl Default for Progress {
         let style = ProgressStyle::with_template("{bar:30} {pos}/{len} requests of {msg}")
             .unwrap_or_else(|_| ProgressStyle::default_bar());
         Self {
-            bar: ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear),
+            bar: ProgressBar::new(0)
+                .with_style(style)
+                .with_finish(ProgressFinish::AndClear),
             last_line: Mutex::new(Instant::now()),
         }
     }

@@ -32,9 +32,20 @@ pub struct Trial {
 
 impl Trial {
     pub fn new(allowance: Option<Allowance>, keeps_warm: bool, config: Option<&Path>) -> Self {
-        let own = || printable(&format!("--config {}", config.unwrap_or(Path::new("")).display()));
+        let own = || {
+            printable(&format!(
+                "--config {}",
+                config.unwrap_or(Path::new("")).display()
+            ))
+        };
         let flag = allowance.map_or_else(own, flag) + if keeps_warm { " --keep-warm" } else { "" };
-        Self { allowance, keeps_warm, flag, scores: Vec::new(), tools: ToolUse::default() }
+        Self {
+            allowance,
+            keeps_warm,
+            flag,
+            scores: Vec::new(),
+            tools: ToolUse::default(),
+        }
     }
 
     /// Whether it is known to leave the model what it works from.
@@ -68,7 +79,11 @@ fn flag(allowance: Allowance) -> String {
         Allowance::History(tokens) => ("history", tokens),
         Allowance::Auto => return "--history auto".into(),
     };
-    if tokens % 1000 == 0 { format!("--{name} {}k", tokens / 1000) } else { format!("--{name} {tokens}") }
+    if tokens % 1000 == 0 {
+        format!("--{name} {}k", tokens / 1000)
+    } else {
+        format!("--{name} {tokens}")
+    }
 }
 
 pub fn json(trials: &[Trial], out: &mut impl Write) -> io::Result<()> {
@@ -83,9 +98,12 @@ pub fn json(trials: &[Trial], out: &mut impl Write) -> io::Result<()> {
                 None => {}
             }
             if !trial.tools.called.is_empty() {
-                let ToolUse { tokens, is_deferred, .. } = trial.tools;
-                row["tools"] =
-                    json!({"deferred": is_deferred, "tokens": tokens, "never_called": trial.tools.never_called()});
+                let ToolUse {
+                    tokens,
+                    is_deferred,
+                    ..
+                } = trial.tools;
+                row["tools"] = json!({"deferred": is_deferred, "tokens": tokens, "never_called": trial.tools.never_called()});
             }
             row["keep_warm"] = json!(trial.keeps_warm);
             row["recommended"] = json!(best.is_some_and(|best| std::ptr::eq(best, trial)));
@@ -96,12 +114,24 @@ pub fn json(trials: &[Trial], out: &mut impl Write) -> io::Result<()> {
 }
 
 /// `agents` are the commands whose logs these are.
-pub fn text(trials: &[Trial], agents: &BTreeSet<Option<&str>>, out: &mut impl Write) -> io::Result<()> {
+pub fn text(
+    trials: &[Trial],
+    agents: &BTreeSet<Option<&str>>,
+    out: &mut impl Write,
+) -> io::Result<()> {
     if let [only] = trials {
         by_recording(only, out)?;
     }
-    let Some(first) = trials.first().map(Trial::total) else { return Ok(()) };
-    let cost = |side: Side| if first.has_price() { dollars(side.dollars) } else { grouped(side.tokens) };
+    let Some(first) = trials.first().map(Trial::total) else {
+        return Ok(());
+    };
+    let cost = |side: Side| {
+        if first.has_price() {
+            dollars(side.dollars)
+        } else {
+            grouped(side.tokens)
+        }
+    };
     let blind = |side: Side| format!("{} of {}", side.blind_edits, first.edits);
     let mut line = |cells: [&str; 6]| {
         writeln!(
@@ -110,8 +140,22 @@ pub fn text(trials: &[Trial], agents: &BTreeSet<Option<&str>>, out: &mut impl Wr
             cells[0], cells[1], cells[2], cells[3], cells[4], cells[5]
         )
     };
-    line(["", if first.has_price() { "cost" } else { "tokens" }, "saved", "", "compactions", "edits out of view"])?;
-    line(["without weir", &cost(first.direct), "", "", &first.direct.compactions.to_string(), &blind(first.direct)])?;
+    line([
+        "",
+        if first.has_price() { "cost" } else { "tokens" },
+        "saved",
+        "",
+        "compactions",
+        "edits out of view",
+    ])?;
+    line([
+        "without weir",
+        &cost(first.direct),
+        "",
+        "",
+        &first.direct.compactions.to_string(),
+        &blind(first.direct),
+    ])?;
     for (trial, total) in trials.iter().map(|trial| (trial, trial.total())) {
         let share = format!("{:.0}%", (1.0 - total.bill()) * 100.0);
         line([
@@ -139,9 +183,22 @@ pub fn text(trials: &[Trial], agents: &BTreeSet<Option<&str>>, out: &mut impl Wr
     }
     let (tools, unused) = (&trials[0].tools, trials[0].tools.never_called());
     if !tools.called.is_empty() {
-        let (verb, tokens) = (if tools.is_deferred { "keeps" } else { "would keep" }, grouped(tools.tokens));
-        writeln!(out, "\n--defer-tools {verb} {tokens} tokens out of these requests.")?;
-        let (declared, names) = (counted(tools.called.len(), "tool"), one_line(&unused.join(", "), 300));
+        let (verb, tokens) = (
+            if tools.is_deferred {
+                "keeps"
+            } else {
+                "would keep"
+            },
+            grouped(tools.tokens),
+        );
+        writeln!(
+            out,
+            "\n--defer-tools {verb} {tokens} tokens out of these requests."
+        )?;
+        let (declared, names) = (
+            counted(tools.called.len(), "tool"),
+            one_line(&unused.join(", "), 300),
+        );
         writeln!(out, "Never called, {} of {declared}: {names}", unused.len())?;
     }
     writeln!(out, "\n{}", advice(trials, agents))
@@ -154,23 +211,35 @@ fn by_recording(trial: &Trial, out: &mut impl Write) -> io::Result<()> {
         "", "requests", "tokens sent", "forwarded", "largest", "compactions", "over", "bill"
     )?;
     for (name, score) in trial.rows() {
-        let [sent, forwarded, largest] =
-            [score.direct.tokens, score.proxied.tokens, score.proxied.largest].map(grouped);
-        let (name, Score { requests, over, .. }, compactions) = (one_line(name, 31), score, score.proxied.compactions);
+        let [sent, forwarded, largest] = [
+            score.direct.tokens,
+            score.proxied.tokens,
+            score.proxied.largest,
+        ]
+        .map(grouped);
+        let (name, Score { requests, over, .. }, compactions) =
+            (one_line(name, 31), score, score.proxied.compactions);
         writeln!(
             out,
             "{name:32} {requests:8} {sent:>13} {forwarded:>13} {largest:>9} {compactions:11} {over:5} {:6.3}",
             score.bill()
         )?;
     }
-    writeln!(out, "\"bill\" is the cost as a share of that without weir. \"over\" counts requests above the budget.\n")
+    writeln!(
+        out,
+        "\"bill\" is the cost as a share of that without weir. \"over\" counts requests above the budget.\n"
+    )
 }
 
 fn saved(score: &Score) -> String {
     let [direct, proxied] = [score.direct.tokens, score.proxied.tokens];
     match score.has_price() {
         true => dollars(score.direct.dollars - score.proxied.dollars),
-        false => format!("{}{}", if proxied > direct { "-" } else { "" }, grouped(direct.abs_diff(proxied))),
+        false => format!(
+            "{}{}",
+            if proxied > direct { "-" } else { "" },
+            grouped(direct.abs_diff(proxied))
+        ),
     }
 }
 
@@ -182,12 +251,21 @@ fn recommended(trials: &[Trial]) -> Option<&Trial> {
             && total.over * 20 <= total.requests
             && trial.keeps_enough(total)
     };
-    let sound = || trials.iter().map(|trial| (trial, trial.total())).filter(is_sound);
+    let sound = || {
+        trials
+            .iter()
+            .map(|trial| (trial, trial.total()))
+            .filter(is_sound)
+    };
     let least = sound().map(|(_, total)| total.bill()).reduce(f64::min)?;
     let cheap = sound().filter(|(_, total)| total.bill() <= least + LEAST_GAIN);
     cheap
         .max_by_key(|(trial, total)| {
-            (!trial.keeps_warm, trial.allowance == Some(Allowance::Auto), total.proxied.largest)
+            (
+                !trial.keeps_warm,
+                trial.allowance == Some(Allowance::Auto),
+                total.proxied.largest,
+            )
         })
         .map(|(trial, _)| trial)
 }
@@ -198,11 +276,13 @@ fn advice(trials: &[Trial], agents: &BTreeSet<Option<&str>>) -> String {
         let reason = if totals().all(|total| total.requests < FEWEST_REQUESTS) {
             format!("since fewer than {FEWEST_REQUESTS} requests are too little to go by.")
         } else if totals().all(|total| total.bill() > 1.0 - LEAST_GAIN) {
-            "since weir would not pay on these runs. It saves on runs whose history grows long.".into()
+            "since weir would not pay on these runs. It saves on runs whose history grows long."
+                .into()
         } else if totals().any(|total| total.over > 0) {
             "since too many requests stay over the budget. Try --history auto.".into()
         } else {
-            "since those that save are not shown to leave the model enough. Try --history auto.".into()
+            "since those that save are not shown to leave the model enough. Try --history auto."
+                .into()
         };
         return format!("Recommended: none of these, {reason}");
     };

@@ -67,16 +67,24 @@ impl Score {
     /// The cost with weir, as a share of that without.
     pub fn bill(&self) -> f64 {
         match (self.direct, self.proxied) {
-            (direct, proxied) if self.has_price() && self.unpriced == 0 => proxied.dollars / direct.dollars,
+            (direct, proxied) if self.has_price() && self.unpriced == 0 => {
+                proxied.dollars / direct.dollars
+            }
             (direct, proxied) if direct.weighted > 0.0 => proxied.weighted / direct.weighted,
             _ => 1.0,
         }
     }
 
     pub fn json(&self, name: &str) -> Value {
-        let Self { requests, over, edits, unpriced, direct, proxied } = self;
-        let cost =
-            json!({"direct": direct.dollars, "with_weir": proxied.dollars, "saved": direct.dollars - proxied.dollars});
+        let Self {
+            requests,
+            over,
+            edits,
+            unpriced,
+            direct,
+            proxied,
+        } = self;
+        let cost = json!({"direct": direct.dollars, "with_weir": proxied.dollars, "saved": direct.dollars - proxied.dollars});
         json!({
             "name": name, "requests": requests, "sent": direct.tokens, "forwarded": proxied.tokens, "largest": proxied.largest,
             "compactions": proxied.compactions, "over": over, "bill": self.bill(), "cost": self.has_price().then_some(cost),
@@ -98,6 +106,10 @@ pub struct ToolUse {
 
 impl ToolUse {
     pub fn never_called(&self) -> Vec<&str> {
-        self.called.iter().filter(|(_, is_called)| !**is_called).map(|(name, _)| &**name).collect()
+        self.called
+            .iter()
+            .filter(|(_, is_called)| !**is_called)
+            .map(|(name, _)| &**name)
+            .collect()
     }
 }

@@ -40,7 +40,10 @@ impl App {
             tracing::warn!("no spans are exported: {error:#}");
             None
         });
-        let (telemetry, cpu) = (Arc::new(Telemetry::new(store.clone(), exporter)), Arc::new(Cpu::default()));
+        let (telemetry, cpu) = (
+            Arc::new(Telemetry::new(store.clone(), exporter)),
+            Arc::new(Cpu::default()),
+        );
         let (draining, limits) = (CancellationToken::new(), &config.limits);
         let jobs = Arc::new(Jobs::new(
             client.clone(),
@@ -50,8 +53,18 @@ impl App {
             draining.clone(),
             config.limits.buffered.0,
         ));
-        config.routes.iter().for_each(|route| crate::jobs::embeddings::prepare(&jobs, route));
-        let proxy = Arc::new(Proxy::new(client, store.clone(), jobs.clone(), telemetry.clone(), cpu, limits.clone()));
+        config
+            .routes
+            .iter()
+            .for_each(|route| crate::jobs::embeddings::prepare(&jobs, route));
+        let proxy = Arc::new(Proxy::new(
+            client,
+            store.clone(),
+            jobs.clone(),
+            telemetry.clone(),
+            cpu,
+            limits.clone(),
+        ));
         let intake = Intake::new(limits.body.0, limits.body.0, limits.body_idle.0);
         let admin = Admin {
             store: store.clone(),
@@ -90,9 +103,16 @@ impl App {
     /// Puts a reloaded config in force, unless it is at fault or changes what only a restart can.
     pub fn reload(&self, new: anyhow::Result<Config>) -> anyhow::Result<()> {
         let admitted = new.and_then(|new| self.config.load().admit_successor(new));
-        self.telemetry.metrics.config_ok.set(admitted.is_ok().into());
+        self.telemetry
+            .metrics
+            .config_ok
+            .set(admitted.is_ok().into());
         let config = admitted.inspect_err(|error| {
-            self.telemetry.problems.note(Trouble::Config, "", &format!("The old config stays in force: {error:#}"))
+            self.telemetry.problems.note(
+                Trouble::Config,
+                "",
+                &format!("The old config stays in force: {error:#}"),
+            )
         })?;
         self.store.sweeper.set_retention(config.retention);
         self.config.store(Arc::new(config));

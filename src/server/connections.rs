@@ -35,7 +35,11 @@ impl Connections {
     pub fn new(app: Arc<App>) -> Self {
         let header_time = app.config.load().limits.header_time.0;
         let mut builder = Builder::new(TokioExecutor::new());
-        builder.http1().timer(TokioTimer::new()).header_read_timeout(header_time).max_buf_size(READ_BUFFER);
+        builder
+            .http1()
+            .timer(TokioTimer::new())
+            .header_read_timeout(header_time)
+            .max_buf_size(READ_BUFFER);
         builder
             .http2()
             .timer(TokioTimer::new())
@@ -46,7 +50,12 @@ impl Connections {
             both.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
             [both, plain].map(|config| Arc::new(config).into())
         });
-        Self { app, builder, header_time, tls }
+        Self {
+            app,
+            builder,
+            header_time,
+            tls,
+        }
     }
 
     pub async fn serve(&self, stream: TcpStream) {
@@ -63,13 +72,19 @@ impl Connections {
             let mut first = [0];
             stream.peek(&mut first).await.ok()?;
             if first != [HANDSHAKE] {
-                let error = ProxyError::BadRequest("this port speaks TLS; begin the URL with https://".into());
+                let error = ProxyError::BadRequest(
+                    "this port speaks TLS; begin the URL with https://".into(),
+                );
                 let _ = timeout(REFUSAL_TIME, refuse(stream, error)).await;
                 return None;
             }
             tls.accept(stream).await.ok()
         };
-        let secured = self.app.draining.run_until_cancelled(timeout(self.header_time, handshake)).await;
+        let secured = self
+            .app
+            .draining
+            .run_until_cancelled(timeout(self.header_time, handshake))
+            .await;
         if let Some(Ok(Some(stream))) = secured {
             self.speak(stream).await;
         }
@@ -87,7 +102,10 @@ impl Connections {
             // Boxed, so that an idle connection does not carry a request's state.
             Box::pin(respond(app.clone(), request))
         });
-        let mut connection = std::pin::pin!(self.builder.serve_connection(TokioIo::new(Box::pin(stream)), service));
+        let mut connection = std::pin::pin!(
+            self.builder
+                .serve_connection(TokioIo::new(Box::pin(stream)), service)
+        );
         // hyper's own deadline starts only once the first bytes have told it the protocol.
         let stays_silent = async {
             tokio::time::sleep(self.header_time).await;
@@ -118,18 +136,27 @@ impl Connections {
     }
 }
 
-async fn refuse(mut stream: impl AsyncRead + AsyncWrite + Unpin, error: ProxyError) -> std::io::Result<()> {
+async fn refuse(
+    mut stream: impl AsyncRead + AsyncWrite + Unpin,
+    error: ProxyError,
+) -> std::io::Result<()> {
     let (status, code) = error.status_and_code();
     let body = Api::Chat.replies().error(status, code, &error.message());
     let mut unread = [0; 1024];
     // A client that is answered before it has asked takes the answer for an error of the connection.
     let mut is_open = stream.read(&mut unread).await? > 0;
-    let retry = if status.is_server_error() { "retry-after: 1\r\n" } else { "" };
+    let retry = if status.is_server_error() {
+        "retry-after: 1\r\n"
+    } else {
+        ""
+    };
     let head = format!(
         "HTTP/1.1 {status}\r\ncontent-type: application/json\r\n{retry}connection: close\r\ncontent-length: {}",
         body.len()
     );
-    stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).await?;
+    stream
+        .write_all(format!("{head}\r\n\r\n{body}").as_bytes())
+        .await?;
     stream.shutdown().await?;
     // Closing on unread bytes would reset the connection and lose the answer.
     while is_open {

@@ -32,8 +32,10 @@ const FLUSH_TIME: Duration = Duration::from_secs(4);
 pub async fn run(app: Arc<App>, listener: TcpListener, shutdown: impl Future<Output = ()>) {
     let limits = app.config.load().limits.clone();
     let shared = Arc::new(Connections::new(app.clone()));
-    let (slots, refusals) =
-        (Arc::new(Semaphore::new(limits.connections.0)), Arc::new(Semaphore::new(REFUSALS_AT_ONCE)));
+    let (slots, refusals) = (
+        Arc::new(Semaphore::new(limits.connections.0)),
+        Arc::new(Semaphore::new(REFUSALS_AT_ONCE)),
+    );
     let connections = TaskTracker::new();
     let mut shutdown = std::pin::pin!(shutdown);
     loop {
@@ -43,7 +45,9 @@ pub async fn run(app: Arc<App>, listener: TcpListener, shutdown: impl Future<Out
         };
         let shared = shared.clone();
         match accepted.map(|(stream, _)| (stream, slots.clone().try_acquire_owned())) {
-            Ok((stream, Ok(slot))) => _ = connections.spawn(async move { drop((shared.serve(stream).await, slot)) }),
+            Ok((stream, Ok(slot))) => {
+                _ = connections.spawn(async move { drop((shared.serve(stream).await, slot)) })
+            }
             Ok((stream, Err(_))) => {
                 if let Ok(slot) = refusals.clone().try_acquire_owned() {
                     tokio::spawn(async move { drop((shared.turn_away(stream).await, slot)) });
@@ -63,8 +67,15 @@ pub async fn run(app: Arc<App>, listener: TcpListener, shutdown: impl Future<Out
         connections.wait().await;
         app.jobs.finish().await;
     };
-    if tokio::time::timeout(limits.drain_time.0, all_work).await.is_err() {
-        tracing::warn!(connections = connections.len(), jobs = app.jobs.count(), "the time to drain is over");
+    if tokio::time::timeout(limits.drain_time.0, all_work)
+        .await
+        .is_err()
+    {
+        tracing::warn!(
+            connections = connections.len(),
+            jobs = app.jobs.count(),
+            "the time to drain is over"
+        );
     }
     app.store.access.flush(FLUSH_TIME).await;
     if let Some(exporter) = &app.telemetry.exporter {
@@ -88,7 +99,9 @@ async fn respond(app: Arc<App>, request: Request<Incoming>) -> Result<Response<B
         Some(rest) if rest.is_empty() || rest.starts_with('/') => {
             // An erasure must not stop midway.
             let (shared, config) = (app.clone(), config.clone());
-            app.jobs.detached(async move { admin::handle(&shared.admin, &config, request).await }).await
+            app.jobs
+                .detached(async move { admin::handle(&shared.admin, &config, request).await })
+                .await
         }
         _ if admin::is_visit(&config, &request) => Some(admin::lead_to_dashboard(request.uri())),
         _ => contained(app.proxy.handle(&config, request)).await,

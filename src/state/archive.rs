@@ -41,7 +41,10 @@ impl Record for Preview {
 
 /// With the digest of a part's content, it makes the key of that original.
 pub(super) fn originals_of(store: &Store, owner: &Owner) -> Digest {
-    store.access.key().then(Digest::of([&*owner.tenant, &owner.user]))
+    store
+        .access
+        .key()
+        .then(Digest::of([&*owner.tenant, &owner.user]))
 }
 
 /// Queues the originals that `view` leaves out from the message `first` on: those of the messages that were not
@@ -56,56 +59,90 @@ pub fn put(
 ) {
     let conversation = &request.conversation;
     let mut previews: Vec<(usize, usize, Counted, String)> = Vec::new();
-    for index in
-        view.kept(conversation.len()).filter(|index| *index >= seen.max(first) && !view.replacements.is_empty())
+    for index in view
+        .kept(conversation.len())
+        .filter(|index| *index >= seen.max(first) && !view.replacements.is_empty())
     {
         let measure = &conversation.entries[index].measure;
         for (position, level) in view.replacements.of_message(index, measure) {
             let tool = conversation
-                .tool_name(index + usize::from(measure.parts[position].kind == Kind::Call), &measure.parts[position].id)
+                .tool_name(
+                    index + usize::from(measure.parts[position].kind == Kind::Call),
+                    &measure.parts[position].id,
+                )
                 .unwrap_or_default();
-            previews.extend(level.text().map(|text| (index, position, text.clone(), one_line(tool, 64))));
+            previews.extend(
+                level
+                    .text()
+                    .map(|text| (index, position, text.clone(), one_line(tool, 64))),
+            );
         }
     }
     let cut: Vec<usize> = if view.gone == *gone {
         Vec::new()
     } else {
-        view.gone.iter().filter(|index| *index >= first && !gone.contains(*index)).collect()
+        view.gone
+            .iter()
+            .filter(|index| *index >= first && !gone.contains(*index))
+            .collect()
     };
-    let wanted = cut.iter().copied().chain(previews.iter().map(|(index, ..)| *index));
-    let entries: BTreeMap<usize, Entry> =
-        wanted.map(|index| (index, conversation.entries[index].undecoded())).collect();
+    let wanted = cut
+        .iter()
+        .copied()
+        .chain(previews.iter().map(|(index, ..)| *index));
+    let entries: BTreeMap<usize, Entry> = wanted
+        .map(|index| (index, conversation.entries[index].undecoded()))
+        .collect();
     if entries.is_empty() {
         return;
     }
-    let (space, own, first_number) = (originals_of(store, &origin.owner), origin.clone(), request.number_of(0));
-    store.records.put_later(origin, entries.values().map(|entry| entry.raw.len()).sum(), move || {
-        let original = |entry: &Entry, position: usize| {
-            let text = entry.message().parts[position].text.clone();
-            Encoded::new(
-                space.then(entry.measure.parts[position].content),
-                &Original { text, reference: Some(entry.measure.parts[position].reference()) },
-            )
-        };
-        let mut records = Vec::new();
-        for entry in cut.iter().map(|index| &entries[index]) {
-            let parts = entry.measure.parts.iter().enumerate().filter(|(_, part)| part.text_tokens > 0);
-            records.extend(parts.map(|(position, _)| original(entry, position)));
-        }
-        for (index, position, Counted { text, tokens }, tool) in previews {
-            let part = &entries[&index].measure.parts[position];
-            let (reference, key) = (part.reference().to_string(), space.then(part.content));
-            let preview = Preview {
-                message: first_number + index,
-                tool,
-                reference,
-                text,
-                tokens,
-                original_tokens: part.text_tokens,
-                original: key,
+    let (space, own, first_number) = (
+        originals_of(store, &origin.owner),
+        origin.clone(),
+        request.number_of(0),
+    );
+    store.records.put_later(
+        origin,
+        entries.values().map(|entry| entry.raw.len()).sum(),
+        move || {
+            let original = |entry: &Entry, position: usize| {
+                let text = entry.message().parts[position].text.clone();
+                Encoded::new(
+                    space.then(entry.measure.parts[position].content),
+                    &Original {
+                        text,
+                        reference: Some(entry.measure.parts[position].reference()),
+                    },
+                )
             };
-            records.extend([Encoded::new(key.with(&own.conversation), &preview), original(&entries[&index], position)]);
-        }
-        records
-    });
+            let mut records = Vec::new();
+            for entry in cut.iter().map(|index| &entries[index]) {
+                let parts = entry
+                    .measure
+                    .parts
+                    .iter()
+                    .enumerate()
+                    .filter(|(_, part)| part.text_tokens > 0);
+                records.extend(parts.map(|(position, _)| original(entry, position)));
+            }
+            for (index, position, Counted { text, tokens }, tool) in previews {
+                let part = &entries[&index].measure.parts[position];
+                let (reference, key) = (part.reference().to_string(), space.then(part.content));
+                let preview = Preview {
+                    message: first_number + index,
+                    tool,
+                    reference,
+                    text,
+                    tokens,
+                    original_tokens: part.text_tokens,
+                    original: key,
+                };
+                records.extend([
+                    Encoded::new(key.with(&own.conversation), &preview),
+                    original(&entries[&index], position),
+                ]);
+            }
+            records
+        },
+    );
 }

@@ -35,15 +35,26 @@ pub struct Chains(Digest);
 
 impl Chains {
     pub fn of(store: &Store, owner: &Owner, is_private: bool, route: &str) -> Self {
-        let kind = if is_private { "private chains" } else { "chains" };
-        Self(store.access.key().then(Digest::of([kind, &owner.tenant, &owner.user, route])))
+        let kind = if is_private {
+            "private chains"
+        } else {
+            "chains"
+        };
+        Self(
+            store
+                .access
+                .key()
+                .then(Digest::of([kind, &owner.tenant, &owner.user, route])),
+        )
     }
 
     /// The links up to the reply `id`, oldest first. `None` where one is missing, or they are longer than `bytes`.
     pub async fn up_to(self, store: &Store, id: &str, mut bytes: usize) -> Option<Vec<Arc<Link>>> {
         let mut links = vec![store.records.get::<Link>(self.0.with(id)).await?];
         while let Some(last) = links.last() {
-            bytes = bytes.checked_sub(last.items.len()).filter(|_| links.len() <= MOST_LINKS)?;
+            bytes = bytes
+                .checked_sub(last.items.len())
+                .filter(|_| links.len() <= MOST_LINKS)?;
             let Some(parent) = &last.parent else { break };
             links.push(store.records.get(self.0.with(parent)).await?);
         }
@@ -54,7 +65,9 @@ impl Chains {
     /// For a fork, which has the replies `ids` in common with another conversation.
     pub fn share(self, store: &Store, origin: &Arc<Origin>, ids: &[String]) {
         if !origin.is_private {
-            store.records.share(origin, ids.iter().map(|id| self.0.with(id)).collect());
+            store
+                .records
+                .share(origin, ids.iter().map(|id| self.0.with(id)).collect());
         }
     }
 
@@ -62,7 +75,11 @@ impl Chains {
     pub async fn add(self, store: &Store, origin: &Arc<Origin>, id: &str, link: Link) {
         store.records.put(origin, self.0.with(id), Arc::new(link));
         if store.access.is_healthy() {
-            store.access.queue.settle(store.access.request_deadline).await;
+            store
+                .access
+                .queue
+                .settle(store.access.request_deadline)
+                .await;
         }
     }
 }

@@ -45,7 +45,8 @@ impl Scope<'_> {
     pub fn covers(self, origin: &Origin) -> bool {
         match self {
             Self::User(owner) => {
-                origin.owner.user == owner.user && [&*origin.owner.tenant, ""].contains(&&*owner.tenant)
+                origin.owner.user == owner.user
+                    && [&*origin.owner.tenant, ""].contains(&&*owner.tenant)
             }
             Self::Conversation(id) => origin.conversation == id,
             Self::Passages(..) | Self::Facts(..) | Self::Traces(..) => false,
@@ -54,18 +55,27 @@ impl Scope<'_> {
 
     fn reach(self, owner: &Owner) -> Reach {
         let theirs = |rest: &str| {
-            sql!(format!("person = $1 AND person <> '' AND tenant = $2{rest}"), &*owner.user, &*owner.tenant)
+            sql!(
+                format!("person = $1 AND person <> '' AND tenant = $2{rest}"),
+                &*owner.user,
+                &*owner.tenant
+            )
         };
         let delete = |table: &str, condition: Statement| {
             condition.reworded(format!("DELETE FROM {table} WHERE {}", condition.sql))
         };
-        let of_lost_passages =
-            Some(theirs(" AND fact = '' AND NOT EXISTS (SELECT 1 FROM passages WHERE id = quotes.passage)"));
+        let of_lost_passages = Some(theirs(
+            " AND fact = '' AND NOT EXISTS (SELECT 1 FROM passages WHERE id = quotes.passage)",
+        ));
         match self {
             Self::User(_) => Reach {
                 passages: Some(theirs("")),
-                large: ["records", "conversations"].map(|table| (table, theirs(""))).into(),
-                last: ["profiles", "fact_uses", "holders", "quotes"].map(|table| delete(table, theirs(""))).into(),
+                large: ["records", "conversations"]
+                    .map(|table| (table, theirs("")))
+                    .into(),
+                last: ["profiles", "fact_uses", "holders", "quotes"]
+                    .map(|table| delete(table, theirs("")))
+                    .into(),
                 ..Reach::default()
             },
             Self::Conversation(id) => {
@@ -81,27 +91,47 @@ impl Scope<'_> {
                 its_quotes.parameters.push(id.into());
                 Reach {
                     passages: Some(its.clone()),
-                    first: vec![its.reworded(hand_over), delete("holders", its.clone()), delete("quotes", its_quotes)],
+                    first: vec![
+                        its.reworded(hand_over),
+                        delete("holders", its.clone()),
+                        delete("quotes", its_quotes),
+                    ],
                     large: vec![("records", its), ("conversations", sql!("id = $1", id))],
                     quotes: of_lost_passages,
                     ..Reach::default()
                 }
             }
             Self::Passages(_, id) => Reach {
-                passages: Some(theirs(&id.map(|id| format!(" AND id = {id}")).unwrap_or_default())),
+                passages: Some(theirs(
+                    &id.map(|id| format!(" AND id = {id}")).unwrap_or_default(),
+                )),
                 first: Vec::from_iter(id.is_none().then(|| {
-                    theirs("").reworded(format!("UPDATE conversations SET title = '' WHERE {}", theirs("").sql))
+                    theirs("").reworded(format!(
+                        "UPDATE conversations SET title = '' WHERE {}",
+                        theirs("").sql
+                    ))
                 })),
                 quotes: of_lost_passages,
                 ..Reach::default()
             },
-            Self::Traces(..) => Reach { quotes: of_lost_passages, ..Reach::default() },
+            Self::Traces(..) => Reach {
+                quotes: of_lost_passages,
+                ..Reach::default()
+            },
             Self::Facts(_, ids) => {
-                let places: String = (3..ids.len() + 3).map(|place| format!(", ${place}")).collect();
+                let places: String = (3..ids.len() + 3)
+                    .map(|place| format!(", ${place}"))
+                    .collect();
                 let mut quotes = theirs(&format!(" AND passage = 0 AND fact IN (''{places})"));
-                quotes.parameters.extend(ids.iter().map(|id| id.as_str().into()));
+                quotes
+                    .parameters
+                    .extend(ids.iter().map(|id| id.as_str().into()));
                 let pinned = sql!("conversation = $1", &*profiles::pinned_under(owner));
-                Reach { large: vec![("records", pinned)], quotes: Some(quotes), ..Reach::default() }
+                Reach {
+                    large: vec![("records", pinned)],
+                    quotes: Some(quotes),
+                    ..Reach::default()
+                }
             }
         }
     }
@@ -115,12 +145,21 @@ pub async fn erase(store: &Store, scope: Scope<'_>) -> Result<u64> {
         // What is learned of models is filed under no conversation.
         Scope::Conversation("") => return Ok(0),
         Scope::Conversation(id) => store.conversations.owner_of(id).await?.unwrap_or_default(),
-        Scope::User(owner) | Scope::Passages(owner, _) | Scope::Facts(owner, _) | Scope::Traces(owner, _) => {
-            owner.clone()
-        }
+        Scope::User(owner)
+        | Scope::Passages(owner, _)
+        | Scope::Facts(owner, _)
+        | Scope::Traces(owner, _) => owner.clone(),
     };
-    let (Reach { passages, large, first, mut last, quotes }, pinned) =
-        (scope.reach(&owner), profiles::pinned_under(&owner));
+    let (
+        Reach {
+            passages,
+            large,
+            first,
+            mut last,
+            quotes,
+        },
+        pinned,
+    ) = (scope.reach(&owner), profiles::pinned_under(&owner));
     let mut marks = vec![Mark::Cache(&owner)];
     marks.extend(match scope {
         Scope::User(_) => Some(Mark::User(&owner)),
@@ -131,7 +170,14 @@ pub async fn erase(store: &Store, scope: Scope<'_>) -> Result<u64> {
     let marked = async |marks: &[Mark<'_>], statements: Vec<Statement>| {
         let at = now();
         let changed = access
-            .write(marks.iter().map(|mark| mark.set(at)).chain(statements).collect(), Durability::Exclusive)
+            .write(
+                marks
+                    .iter()
+                    .map(|mark| mark.set(at))
+                    .chain(statements)
+                    .collect(),
+                Durability::Exclusive,
+            )
             .await?;
         access.gate.note(&owner, at);
         anyhow::Ok(changed[marks.len()..].iter().sum::<u64>())
@@ -146,20 +192,28 @@ pub async fn erase(store: &Store, scope: Scope<'_>) -> Result<u64> {
     }
     let causes: Vec<Cause<'_>> = match scope {
         Scope::Traces(_, facts) => facts.iter().map(Cause::Fact).collect(),
-        Scope::Conversation(_) | Scope::Passages(_, Some(_)) => {
-            gone.iter().map(|entry| Cause::Passage(&entry.passage)).collect()
-        }
+        Scope::Conversation(_) | Scope::Passages(_, Some(_)) => gone
+            .iter()
+            .map(|entry| Cause::Passage(&entry.passage))
+            .collect(),
         _ => Vec::new(),
     };
-    let echoes = if causes.is_empty() { 0 } else { forgetting::follow(access, &owner, &causes).await? };
-    if let Some(quotes) =
-        quotes.filter(|_| rows + echoes > 0 || matches!(scope, Scope::Facts(..) | Scope::Passages(_, None)))
-    {
+    let echoes = if causes.is_empty() {
+        0
+    } else {
+        forgetting::follow(access, &owner, &causes).await?
+    };
+    if let Some(quotes) = quotes.filter(|_| {
+        rows + echoes > 0 || matches!(scope, Scope::Facts(..) | Scope::Passages(_, None))
+    }) {
         let (kinds, condition) = (QUOTING_KINDS.join("', '"), &quotes.sql);
         let copies = format!(
             "DELETE FROM records WHERE kind IN ('{kinds}') AND conversation IN (SELECT conversation FROM quotes WHERE {condition})"
         );
-        last.extend([copies, format!("DELETE FROM quotes WHERE {condition}")].map(|text| quotes.reworded(text)));
+        last.extend(
+            [copies, format!("DELETE FROM quotes WHERE {condition}")]
+                .map(|text| quotes.reworded(text)),
+        );
         marks.push(Mark::Quotes(&owner));
     }
     for (table, condition) in &large {
@@ -172,12 +226,21 @@ pub async fn erase(store: &Store, scope: Scope<'_>) -> Result<u64> {
     if let Database::Sqlite(sqlite) = &access.database {
         access.patient(sqlite.scrub()).await?;
     }
-    Ok(rows + if matches!(scope, Scope::User(_)) { last_rows } else { 0 })
+    Ok(rows
+        + if matches!(scope, Scope::User(_)) {
+            last_rows
+        } else {
+            0
+        })
 }
 
 /// Changes a user's facts. It erases the copies of those that a person has taken away, and what memory holds of those
 /// that were deleted. `change` may run more than once, each time on the latest facts.
-pub async fn change_facts<T>(store: &Store, origin: &Origin, mut change: impl FnMut(&mut Profile) -> T) -> Result<T> {
+pub async fn change_facts<T>(
+    store: &Store,
+    origin: &Origin,
+    mut change: impl FnMut(&mut Profile) -> T,
+) -> Result<T> {
     let noting = |profile: &mut Profile| {
         let before = profile.clone();
         (change(profile), profile.forgotten_since(&before))
@@ -189,7 +252,9 @@ pub async fn change_facts<T>(store: &Store, origin: &Origin, mut change: impl Fn
             erase(store, Scope::Facts(owner, &withdrawn)).await?;
         }
         store.access.flush(store.access.request_deadline).await;
-        if !forgotten.is_empty() && (!withdrawn.is_empty() || !store.passages.list(owner, 1, 0).await?.is_empty()) {
+        if !forgotten.is_empty()
+            && (!withdrawn.is_empty() || !store.passages.list(owner, 1, 0).await?.is_empty())
+        {
             erase(store, Scope::Traces(owner, &forgotten)).await?;
         }
         anyhow::Ok(())
@@ -198,7 +263,10 @@ pub async fn change_facts<T>(store: &Store, origin: &Origin, mut change: impl Fn
     if withdrawn.len() + forgotten.len() > 0
         && let Err(error) = traces.await
     {
-        tracing::warn!(error = describe(&error), "the store may still hold a copy of an old fact");
+        tracing::warn!(
+            error = describe(&error),
+            "the store may still hold a copy of an old fact"
+        );
     }
     Ok(result)
 }

@@ -56,7 +56,9 @@ pub async fn read(access: &Access, condition: &Statement) -> Result<Vec<Entry>> 
 
 /// Keeps these passages from being stored again out of an old history.
 pub async fn bar(access: &Access, owner: &Owner, entries: &[Entry]) -> Result<()> {
-    let marks = entries.iter().flat_map(|entry| erased::marks(access.key(), owner, &entry.passage, entry.follows));
+    let marks = entries
+        .iter()
+        .flat_map(|entry| erased::marks(access.key(), owner, &entry.passage, entry.follows));
     for insert in erased::set(marks) {
         access.write(vec![insert], Durability::Written).await?;
     }
@@ -68,53 +70,99 @@ pub async fn follow(access: &Access, owner: &Owner, causes: &[Cause<'_>]) -> Res
     let originals = Originals::of(causes.iter().map(|cause| (cause.reference(), cause.text())));
     let homes: HashSet<&str> = causes.iter().filter_map(Cause::conversation).collect();
     let mut near = sql!("", &*owner.user, &*owner.tenant);
-    near.parameters.extend(homes.iter().map(|home| (*home).into()));
-    let places: String = (3..homes.len() + 3).map(|place| format!(", ${place}")).collect();
-    let near =
-        near.reworded(format!("person = $1 AND tenant = $2 AND (sources <> '' OR conversation IN (''{places}))"));
+    near.parameters
+        .extend(homes.iter().map(|home| (*home).into()));
+    let places: String = (3..homes.len() + 3)
+        .map(|place| format!(", ${place}"))
+        .collect();
+    let near = near.reworded(format!(
+        "person = $1 AND tenant = $2 AND (sources <> '' OR conversation IN (''{places}))"
+    ));
 
     // A reply may be the echo of an echo, which is older than it.
-    let mut repeating: Vec<HashSet<Reference>> =
-        causes.iter().map(|cause| HashSet::from_iter([cause.reference()])).collect();
-    let (mut changed, mut rests, mut titled) =
-        (Vec::new(), Vec::new(), homes.iter().map(|home| (*home).to_owned()).collect::<HashSet<_>>());
+    let mut repeating: Vec<HashSet<Reference>> = causes
+        .iter()
+        .map(|cause| HashSet::from_iter([cause.reference()]))
+        .collect();
+    let (mut changed, mut rests, mut titled) = (
+        Vec::new(),
+        Vec::new(),
+        homes
+            .iter()
+            .map(|home| (*home).to_owned())
+            .collect::<HashSet<_>>(),
+    );
     // What is left of each message of the user's, and the causes that it has lost.
     let mut questions: BTreeMap<(String, i64), (String, Vec<usize>)> = BTreeMap::new();
     for (nth, cause) in causes.iter().enumerate() {
-        if let Cause::Passage(passage @ Passage { voice: Voice::User, .. }) = cause {
-            questions.entry((passage.thread.clone(), passage.message())).or_default().1.push(nth);
+        if let Cause::Passage(
+            passage @ Passage {
+                voice: Voice::User, ..
+            },
+        ) = cause
+        {
+            questions
+                .entry((passage.thread.clone(), passage.message()))
+                .or_default()
+                .1
+                .push(nth);
         }
     }
     let mut entries = read(access, &near).await?;
     entries.sort_by_key(|entry| entry.passage.voice != Voice::User);
     for entry in entries {
-        let (passage, place) = (&entry.passage, (entry.passage.thread.clone(), entry.passage.message()));
+        let (passage, place) = (
+            &entry.passage,
+            (entry.passage.thread.clone(), entry.passage.message()),
+        );
         let bears_on = |nth: &usize| {
-            causes[*nth].is_beside(passage) || passage.sources.iter().any(|source| repeating[*nth].contains(source))
+            causes[*nth].is_beside(passage)
+                || passage
+                    .sources
+                    .iter()
+                    .any(|source| repeating[*nth].contains(source))
         };
         let bearing: Vec<usize> = (0..causes.len()).filter(bears_on).collect();
         let rest = if passage.voice == Voice::User {
             let rests_on = |nth: &usize, words: &str| matches!(causes[*nth], Cause::Fact(fact) if fact.rests_on(words));
-            let rest = echoes::without(&passage.text, |sentence| bearing.iter().any(|nth| rests_on(nth, sentence)));
+            let rest = echoes::without(&passage.text, |sentence| {
+                bearing.iter().any(|nth| rests_on(nth, sentence))
+            });
             let (asked, lost) = questions.entry(place).or_default();
             asked.extend([rest.as_deref().unwrap_or(&passage.text), " "]);
             lost.extend(bearing.iter().filter(|nth| rests_on(nth, &passage.text)));
             rest
         } else {
-            let question = questions.range(..&place).next_back().filter(|((thread, _), _)| *thread == place.0);
-            let (asked, lost) = question.map_or(("", &[][..]), |(_, (asked, lost))| (&**asked, &**lost));
+            let question = questions
+                .range(..&place)
+                .next_back()
+                .filter(|((thread, _), _)| *thread == place.0);
+            let (asked, lost) =
+                question.map_or(("", &[][..]), |(_, (asked, lost))| (&**asked, &**lost));
             let counts = |nth: usize| bearing.binary_search(&nth).is_ok();
             originals.cut_from(&passage.text, asked, counts, |nth| lost.contains(&nth))
         };
         let Some(text) = rest else { continue };
-        bearing.iter().for_each(|nth| _ = repeating[*nth].insert(passage.reference));
+        bearing
+            .iter()
+            .for_each(|nth| _ = repeating[*nth].insert(passage.reference));
         titled.insert(passage.conversation.clone());
         if !text.is_empty() {
             // It keeps its reference and its place, so that its thread still knows it.
-            let rest = Passage { text, borrowed: String::new(), ..passage.clone() };
+            let rest = Passage {
+                text,
+                borrowed: String::new(),
+                ..passage.clone()
+            };
             rests.push(passages::insert(
-                &Origin { began: i64::MAX, ..Origin::of(owner) },
-                &passages::with_new_id(Entry { passage: rest, ..entry }),
+                &Origin {
+                    began: i64::MAX,
+                    ..Origin::of(owner)
+                },
+                &passages::with_new_id(Entry {
+                    passage: rest,
+                    ..entry
+                }),
                 None,
             ));
         }
@@ -122,24 +170,34 @@ pub async fn follow(access: &Access, owner: &Owner, causes: &[Cause<'_>]) -> Res
     }
     bar(access, owner, &changed).await?;
     for batch in changed.chunks(ROWS_AT_ONCE) {
-        passage_index::delete(access, &sql!(format!("id IN ({})", list(batch.iter().map(|entry| entry.passage.id)))))
-            .await?;
+        passage_index::delete(
+            access,
+            &sql!(format!(
+                "id IN ({})",
+                list(batch.iter().map(|entry| entry.passage.id))
+            )),
+        )
+        .await?;
     }
     let is_told = |title: &str| {
         let is_quoted = |text: &str| words::bare(text).contains(&words::bare(title));
-        let holds =
-            |cause: &Cause<'_>| is_quoted(cause.text()) || matches!(cause, Cause::Fact(fact) if fact.rests_on(title));
+        let holds = |cause: &Cause<'_>| {
+            is_quoted(cause.text()) || matches!(cause, Cause::Fact(fact) if fact.rests_on(title))
+        };
         causes.iter().any(holds) || originals.cut_from(title, "", |_| true, |_| false).is_some()
     };
     for conversation in titled {
         for (title,) in access
-            .read::<(String,)>(sql!("SELECT title FROM conversations WHERE id = $1 AND title <> ''", &*conversation))
+            .read::<(String,)>(sql!(
+                "SELECT title FROM conversations WHERE id = $1 AND title <> ''",
+                &*conversation
+            ))
             .await?
         {
             // A fork has the title of the conversation that it branches off.
-            let text =
-                "UPDATE conversations SET title = '' WHERE person = $1 AND person <> '' AND tenant = $2 AND title = $3";
-            rests.extend(is_told(&title).then(|| sql!(text, &*owner.user, &*owner.tenant, &*title)));
+            let text = "UPDATE conversations SET title = '' WHERE person = $1 AND person <> '' AND tenant = $2 AND title = $3";
+            rests
+                .extend(is_told(&title).then(|| sql!(text, &*owner.user, &*owner.tenant, &*title)));
         }
     }
     access.write(rests, Durability::Written).await?;

@@ -57,7 +57,11 @@ impl Mark<'_> {
 
     /// Takes effect only in an exclusive transaction.
     pub fn set(self, at: i64) -> Statement {
-        sql!("INSERT INTO erasures VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET at = $2", self.name(), at)
+        sql!(
+            "INSERT INTO erasures VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET at = $2",
+            self.name(),
+            at
+        )
     }
 }
 
@@ -68,7 +72,12 @@ impl Gate {
     }
 
     pub fn erased_at(&self, owner: &Owner) -> i64 {
-        self.erased_at.read().get(owner).copied().unwrap_or(0).max(self.floor.load(Relaxed))
+        self.erased_at
+            .read()
+            .get(owner)
+            .copied()
+            .unwrap_or(0)
+            .max(self.floor.load(Relaxed))
     }
 
     pub fn note(&self, owner: &Owner, at: i64) {
@@ -85,7 +94,11 @@ impl Gate {
 /// The query for when something of this owner was last erased, by whichever process. Its parameters are `$1` and `$2`.
 pub fn last_erasure(owner: &Owner) -> Statement {
     let text = "SELECT COALESCE(MAX(at), 0) AS at FROM erasures WHERE name IN ($1, $2)";
-    sql!(text, Mark::Cache(owner).name(), Mark::Cache(&in_any_tenant(owner)).name())
+    sql!(
+        text,
+        Mark::Cache(owner).name(),
+        Mark::Cache(&in_any_tenant(owner)).name()
+    )
 }
 
 impl Access {
@@ -101,21 +114,40 @@ impl Access {
 impl Origin {
     /// For work on a user's data that begins now, outside any conversation.
     pub fn of(owner: &Owner) -> Self {
-        Self { owner: owner.clone(), conversation: String::new(), began: now(), is_private: false }
+        Self {
+            owner: owner.clone(),
+            conversation: String::new(),
+            began: now(),
+            is_private: false,
+        }
     }
 
     /// Completes `INSERT INTO … SELECT $1, …` with a check that nothing has erased the work since it began,
     /// and then with `rest`. A row that `may_quote` is also refused after the erasure of a passage or a fact.
     pub(super) fn gated(&self, mut insert: Statement, rest: &str, may_quote: bool) -> Statement {
-        insert.sql = format!("{} {} {rest}", insert.sql, condition(insert.parameters.len())).into();
+        insert.sql = format!(
+            "{} {} {rest}",
+            insert.sql,
+            condition(insert.parameters.len())
+        )
+        .into();
         insert.parameters.extend(self.gate_parameters(may_quote));
         insert
     }
 
     pub(super) fn gate_parameters(&self, may_quote: bool) -> [Value; 5] {
-        let Self { owner, conversation, began, .. } = self;
+        let Self {
+            owner,
+            conversation,
+            began,
+            ..
+        } = self;
         let of_user = |mark: Mark<'_>, applies: bool| {
-            if applies && !owner.user.is_empty() { mark.name().into() } else { "".into() }
+            if applies && !owner.user.is_empty() {
+                mark.name().into()
+            } else {
+                "".into()
+            }
         };
         [
             of_user(Mark::User(owner), true),
@@ -138,9 +170,13 @@ impl Origin {
 
     /// Whether the gate still lets this work through, for work that is about to send what it holds.
     pub async fn is_admitted(&self, access: &Access, may_quote: bool) -> bool {
-        let rows = access.rows(self.gated(sql!("SELECT CAST(1 AS BIGINT)"), "", may_quote)).await;
+        let rows = access
+            .rows(self.gated(sql!("SELECT CAST(1 AS BIGINT)"), "", may_quote))
+            .await;
         // Without a store, nothing can have been erased.
-        rows.map_or(true, |rows| !rows.is_empty() || matches!(access.database, crate::db::Database::Absent))
+        rows.map_or(true, |rows| {
+            !rows.is_empty() || matches!(access.database, crate::db::Database::Absent)
+        })
     }
 }
 
@@ -154,5 +190,8 @@ pub(super) fn condition(parameters: usize) -> String {
 }
 
 fn in_any_tenant(owner: &Owner) -> Owner {
-    Owner { tenant: String::new(), user: owner.user.clone() }
+    Owner {
+        tenant: String::new(),
+        user: owner.user.clone(),
+    }
 }

@@ -28,7 +28,14 @@ impl Record for Ancestors {
 impl Ancestors {
     fn with(&self, latest: &str) -> Self {
         let earlier = self.0.iter().map(String::as_str).filter(|id| *id != latest);
-        Self([latest].into_iter().chain(earlier).take(MOST_ANCESTORS).map(str::to_owned).collect())
+        Self(
+            [latest]
+                .into_iter()
+                .chain(earlier)
+                .take(MOST_ANCESTORS)
+                .map(str::to_owned)
+                .collect(),
+        )
     }
 }
 
@@ -42,28 +49,52 @@ async fn ancestors(
     conversation: &Conversation,
     run: Option<&[u8]>,
 ) -> Arc<Ancestors> {
-    let marks = run.map(|run| Digest::of([run])).into_iter().chain(summaries::marks_of_opening(
-        conversation,
-        lineage.snapshot.prefix.map_or(0, |prefix| prefix.met_at),
-        lineage.snapshot.has_user,
-    ));
+    let marks = run
+        .map(|run| Digest::of([run]))
+        .into_iter()
+        .chain(summaries::marks_of_opening(
+            conversation,
+            lineage.snapshot.prefix.map_or(0, |prefix| prefix.met_at),
+            lineage.snapshot.has_user,
+        ));
     let keys: Vec<Digest> = marks.map(|mark| key(lineage, mark)).collect();
-    store.records.first(&keys).await.map(|(_, ancestors)| ancestors).unwrap_or_default()
+    store
+        .records
+        .first(&keys)
+        .await
+        .map(|(_, ancestors)| ancestors)
+        .unwrap_or_default()
 }
 
 /// For a reply that may be a summary.
-pub async fn leave_to_summary(store: &Store, lineage: &Lineage, conversation: &Conversation, reply: &str) {
+pub async fn leave_to_summary(
+    store: &Store,
+    lineage: &Lineage,
+    conversation: &Conversation,
+    reply: &str,
+) {
     let marks = summaries::marks_of_reply(reply, lineage.snapshot.has_user);
     if !marks.is_empty() {
-        let all = Arc::new(ancestors(store, lineage, conversation, None).await.with(&lineage.origin.conversation));
-        marks.into_iter().for_each(|mark| store.records.put(&lineage.origin, key(lineage, mark), all.clone()));
+        let all = Arc::new(
+            ancestors(store, lineage, conversation, None)
+                .await
+                .with(&lineage.origin.conversation),
+        );
+        marks.into_iter().for_each(|mark| {
+            store
+                .records
+                .put(&lineage.origin, key(lineage, mark), all.clone())
+        });
     }
 }
 
 /// For a summary that the provider seals, which only the agent's `run` connects with what it replaced.
 pub fn leave_to_run(store: &Store, lineage: &Lineage, run: &[u8]) {
-    let change = |held: Option<Arc<Ancestors>>| held.unwrap_or_default().with(&lineage.origin.conversation);
-    store.records.update(&lineage.origin, key(lineage, Digest::of([run])), change);
+    let change =
+        |held: Option<Arc<Ancestors>>| held.unwrap_or_default().with(&lineage.origin.conversation);
+    store
+        .records
+        .update(&lineage.origin, key(lineage, Digest::of([run])), change);
 }
 
 /// What weir cut from the conversations that this one goes on from, the newest first. Give `run` only where the
@@ -75,13 +106,23 @@ pub async fn originals(
     run: Option<&[u8]>,
 ) -> Vec<Original> {
     let (mut originals, mut bytes) = (Vec::new(), 0);
-    for id in
-        ancestors(store, lineage, conversation, run).await.0.iter().filter(|id| **id != lineage.origin.conversation)
+    for id in ancestors(store, lineage, conversation, run)
+        .await
+        .0
+        .iter()
+        .filter(|id| **id != lineage.origin.conversation)
     {
         for offset in (0..).step_by(PAGE) {
-            let page = store.records.of_conversation::<Original>(id, PAGE, offset).await.unwrap_or_default();
+            let page = store
+                .records
+                .of_conversation::<Original>(id, PAGE, offset)
+                .await
+                .unwrap_or_default();
             let is_last = page.len() < PAGE;
-            bytes += page.iter().map(|(_, original)| original.text.len()).sum::<usize>();
+            bytes += page
+                .iter()
+                .map(|(_, original)| original.text.len())
+                .sum::<usize>();
             originals.extend(page.into_iter().map(|(_, original)| original));
             if originals.len() >= MOST_ORIGINALS || bytes >= MOST_BYTES {
                 return originals;

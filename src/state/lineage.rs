@@ -9,7 +9,9 @@ use super::{Origin, Owner, Store, now, older, shown};
 use crate::cost::trial::Group;
 use crate::engine::memory::addition::Addition;
 use crate::engine::resume::{self, RoundCandidate};
-use crate::engine::state::{Checkpoint, HiddenRound, Snapshot, StoredFacts, StoredNotes, may_serve};
+use crate::engine::state::{
+    Checkpoint, HiddenRound, Snapshot, StoredFacts, StoredNotes, may_serve,
+};
 use crate::engine::turn::{self, Filed, Standing, TurnState, Visit};
 use crate::engine::{Decision, Mode};
 use crate::model::{Digest, Request, Tags, Zone};
@@ -49,12 +51,21 @@ impl Lineage {
     pub async fn load(
         store: &Store,
         request: &Request,
-        Visitor { owner, tags, zone, is_private, arrived }: Visitor,
+        Visitor {
+            owner,
+            tags,
+            zone,
+            is_private,
+            arrived,
+        }: Visitor,
         space: &[&str],
     ) -> Self {
         let (history, records) = (&request.conversation, &store.records);
-        let seed =
-            store.access.key().then(Digest::of([&*owner.tenant, &owner.user].into_iter().chain(space.iter().copied())));
+        let seed = store.access.key().then(Digest::of(
+            [&*owner.tenant, &owner.user]
+                .into_iter()
+                .chain(space.iter().copied()),
+        ));
         let chain: Arc<[Digest]> = history.chain(seed).into();
         let mut snapshot = Snapshot {
             chain: chain.clone(),
@@ -66,50 +77,96 @@ impl Lineage {
         // Without a user there are no facts, but another replica may have erased something.
         if snapshot.has_user || (store.access.is_shared() && history.settled() > 0) {
             let profile = store.profiles.for_chat(&owner).await;
-            snapshot.facts =
-                profile.map_or(StoredFacts::Unavailable, |known| known.map_or(StoredFacts::Absent, StoredFacts::Known));
+            snapshot.facts = profile.map_or(StoredFacts::Unavailable, |known| {
+                known.map_or(StoredFacts::Absent, StoredFacts::Known)
+            });
         }
         if is_private {
             snapshot.facts = StoredFacts::Absent;
         }
         let alias = match request.envelope.continues.as_ref().map(|id| seed.with(id)) {
             Some(key) if let Some(alias) = records.get(key).await => Some(alias),
-            Some(key) => records.get::<BareAlias>(key.with("bare")).await.map(|bare| bare.0.clone()),
+            Some(key) => records
+                .get::<BareAlias>(key.with("bare"))
+                .await
+                .map(|bare| bare.0.clone()),
             None => None,
         };
 
-        let found = if request.envelope.is_continuation { None } else { turns::find(store, history, &chain).await };
+        let found = if request.envelope.is_continuation {
+            None
+        } else {
+            turns::find(store, history, &chain).await
+        };
         let (same, earlier) = match found {
             Some(same) if history.settled() == 0 => (Some(same), None),
             // Another request after the same reply may have had no use for the round that this reply came out of.
             Some(same) if same.0 >= history.settled() => {
                 let depth = turn::previous_depth(history);
-                (Some(same), records.get(chain[depth]).await.map(|state| (depth, state)))
+                (
+                    Some(same),
+                    records.get(chain[depth]).await.map(|state| (depth, state)),
+                )
             }
             earlier => (None, earlier),
         };
         let parent = filed(&same).or(filed(&earlier));
         if let Some(parent) = parent.filter(|_| history.settled() > 0) {
-            take_up(store, request, parent.1, filed(&earlier).unwrap_or(parent), &mut snapshot).await;
+            take_up(
+                store,
+                request,
+                parent.1,
+                filed(&earlier).unwrap_or(parent),
+                &mut snapshot,
+            )
+            .await;
         }
-        let replies_after = |depth: usize| (depth + 1..history.len()).filter(|index| history.reply_ends_at(*index));
+        let replies_after =
+            |depth: usize| (depth + 1..history.len()).filter(|index| history.reply_ends_at(*index));
         let is_growing = parent.is_some_and(|(depth, _)| replies_after(depth).nth(2).is_none());
 
-        let mut origin = Origin { owner, conversation: String::new(), began: arrived, is_private };
+        let mut origin = Origin {
+            owner,
+            conversation: String::new(),
+            began: arrived,
+            is_private,
+        };
         if origin.follows_an_erasure(&store.access) {
-            let met_at = snapshot.prefix.map_or(history.len(), |prefix| prefix.met_at);
-            snapshot.erased_until = (1..met_at).rev().find(|index| history.reply_ends_at(*index)).unwrap_or(0);
+            let met_at = snapshot
+                .prefix
+                .map_or(history.len(), |prefix| prefix.met_at);
+            snapshot.erased_until = (1..met_at)
+                .rev()
+                .find(|index| history.reply_ends_at(*index))
+                .unwrap_or(0);
         }
         let standing = claim(store, request, &chain, &origin, &same, &earlier);
-        origin.conversation = standing.conversation().map_or_else(|| turns::new_conversation_id(now()), String::from);
+        origin.conversation = standing
+            .conversation()
+            .map_or_else(|| turns::new_conversation_id(now()), String::from);
         let group = match &standing {
             Standing::Next(id) | Standing::Again(id) | Standing::Fork(id) => {
-                let mut visits = [&same, &earlier].into_iter().flatten().flat_map(|(_, state)| &state.visits);
-                visits.find(|visit| visit.conversation == *id).and_then(|visit| visit.group)
+                let mut visits = [&same, &earlier]
+                    .into_iter()
+                    .flatten()
+                    .flat_map(|(_, state)| &state.visits);
+                visits
+                    .find(|visit| visit.conversation == *id)
+                    .and_then(|visit| visit.group)
             }
             Standing::First { .. } => None,
         };
-        Self { snapshot, origin: Arc::new(origin), alias, same, earlier, standing, read_at: arrived, is_growing, group }
+        Self {
+            snapshot,
+            origin: Arc::new(origin),
+            alias,
+            same,
+            earlier,
+            standing,
+            read_at: arrived,
+            is_growing,
+            group,
+        }
     }
 
     pub fn is_new_conversation(&self) -> bool {
@@ -123,7 +180,11 @@ impl Lineage {
 
     /// A conversation that opened just as this one does, and has not gone on.
     pub fn repeats(&self) -> Option<&str> {
-        if let Standing::First { repeats } = &self.standing { repeats.as_deref() } else { None }
+        if let Standing::First { repeats } = &self.standing {
+            repeats.as_deref()
+        } else {
+            None
+        }
     }
 
     /// Whether its turn has been asked for before.
@@ -133,17 +194,21 @@ impl Lineage {
 
     /// How many of the messages an earlier request of its conversation had too.
     pub fn known_messages(&self) -> usize {
-        self.own_parent().map_or(0, |(depth, state)| depth.max(state.messages).min(self.snapshot.chain.len() - 1))
+        self.own_parent().map_or(0, |(depth, state)| {
+            depth.max(state.messages).min(self.snapshot.chain.len() - 1)
+        })
     }
 
     /// Whether the conversation's previous request showed the model something else than `decision` does.
     pub fn shows_news(&self, decision: &Decision) -> bool {
-        shown::name(decision).is_some_and(|name| Some(name) != self.own_parent().and_then(|(_, state)| state.shown))
+        shown::name(decision)
+            .is_some_and(|name| Some(name) != self.own_parent().and_then(|(_, state)| state.shown))
     }
 
     /// Whether plain requests are made of this history too.
     pub fn has_plain_requests(&self) -> bool {
-        self.parent().is_some_and(|(_, state)| state.prefixes.iter().any(|prefix| !prefix.is_structured))
+        self.parent()
+            .is_some_and(|(_, state)| state.prefixes.iter().any(|prefix| !prefix.is_structured))
     }
 
     /// Whether something of its owner was erased since it arrived, as far as this replica knows.
@@ -158,8 +223,13 @@ impl Lineage {
         let is_outdated = !store.access.gate.is_current(owner, self.read_at);
         if is_outdated {
             self.snapshot.forget();
-            (self.snapshot.facts, self.read_at) =
-                (facts.ok().flatten().map_or(StoredFacts::Absent, StoredFacts::Known), read_at);
+            (self.snapshot.facts, self.read_at) = (
+                facts
+                    .ok()
+                    .flatten()
+                    .map_or(StoredFacts::Absent, StoredFacts::Known),
+                read_at,
+            );
         }
         is_outdated
     }
@@ -171,25 +241,46 @@ impl Lineage {
     /// The latest state of its own conversation.
     fn own_parent(&self) -> Option<Filed<'_>> {
         let is_own = |(_, state): &Filed<'_>| {
-            state.visits.last().is_some_and(|visit| visit.conversation == self.origin.conversation)
+            state
+                .visits
+                .last()
+                .is_some_and(|visit| visit.conversation == self.origin.conversation)
         };
-        filed(&self.same).filter(is_own).or(filed(&self.earlier).filter(is_own))
+        filed(&self.same)
+            .filter(is_own)
+            .or(filed(&self.earlier).filter(is_own))
     }
 
     /// Stores what `decision` leaves, once the upstream has accepted it.
-    pub async fn commit(&mut self, store: &Store, request: &Request, decision: &Decision, mode: Mode) {
-        let Decision { prefix, checkpoint, facts, .. } = decision;
+    pub async fn commit(
+        &mut self,
+        store: &Store,
+        request: &Request,
+        decision: &Decision,
+        mode: Mode,
+    ) {
+        let Decision {
+            prefix,
+            checkpoint,
+            facts,
+            ..
+        } = decision;
         let is_stored = !self.origin.is_private;
         if is_stored {
             self.inherit_quotes(store);
         }
-        if let (Some(key), Some(checkpoint), Some(_)) = (prefix.checkpoint, checkpoint, decision.compaction) {
+        if let (Some(key), Some(checkpoint), Some(_)) =
+            (prefix.checkpoint, checkpoint, decision.compaction)
+        {
             store.records.put(&self.origin, key, checkpoint.clone());
         }
-        let is_pinned = facts.as_ref().map(Arc::as_ptr) == self.snapshot.pinned_facts.as_ref().map(Arc::as_ptr);
+        let is_pinned =
+            facts.as_ref().map(Arc::as_ptr) == self.snapshot.pinned_facts.as_ref().map(Arc::as_ptr);
         if let (Some(key), Some(facts), false) = (prefix.facts, facts, is_pinned) {
-            let pinned =
-                Origin { conversation: profiles::pinned_under(&self.origin.owner), ..Origin::clone(&self.origin) };
+            let pinned = Origin {
+                conversation: profiles::pinned_under(&self.origin.owner),
+                ..Origin::clone(&self.origin)
+            };
             store.records.put(&Arc::new(pinned), key, facts.clone());
             if let (StoredFacts::Known(profile), true) = (&self.snapshot.facts, is_stored) {
                 store.profiles.note_use(
@@ -200,8 +291,11 @@ impl Lineage {
             }
         }
         // A state that only repeats its parent's can be lost to a crash without harm.
-        let has_news =
-            decision.compaction.is_some() || self.snapshot.prefix.is_some_and(|before| !decision.extends(&before));
+        let has_news = decision.compaction.is_some()
+            || self
+                .snapshot
+                .prefix
+                .is_some_and(|before| !decision.extends(&before));
 
         let snapshot = &mut self.snapshot;
         (snapshot.prefix, snapshot.checkpoint, snapshot.pinned_facts) =
@@ -209,12 +303,22 @@ impl Lineage {
         (snapshot.has_lost_round, snapshot.notes) = (false, StoredNotes::NotFetched);
         let rounds_from = snapshot.rounds_from();
         snapshot.rounds.retain(|placed| placed.at >= rounds_from);
-        snapshot.additions.retain(|addition| !decision.view.gone.contains(addition.message));
-        let additions = snapshot.additions.iter().map(|addition| Addition { text: None, ..addition.clone() }).collect();
+        snapshot
+            .additions
+            .retain(|addition| !decision.view.gone.contains(addition.message));
+        let additions = snapshot
+            .additions
+            .iter()
+            .map(|addition| Addition {
+                text: None,
+                ..addition.clone()
+            })
+            .collect();
         self.mark_gone_on(store);
         self.same = Some(self.change_turn(store, request, |state| {
             state.add_prefix(request, *prefix);
-            (state.additions, state.shown, state.is_observed) = (additions, shown::name(decision), mode.is_observed());
+            (state.additions, state.shown, state.is_observed) =
+                (additions, shown::name(decision), mode.is_observed());
             (state.messages, state.received, state.forwarded) =
                 (request.conversation.len(), request.tokens, decision.tokens);
             state.compaction = decision.compaction.map(|cause| cause.name().to_owned());
@@ -236,7 +340,10 @@ impl Lineage {
     pub fn note_reply(&self, store: &Store, request: &Request, reply: Digest) {
         if matches!(self.standing, Standing::First { .. }) && self.same.is_some() {
             self.change_turn(store, request, |state| {
-                state.visit_of(&self.origin.conversation).into_iter().for_each(|visit| visit.reply = Some(reply))
+                state
+                    .visit_of(&self.origin.conversation)
+                    .into_iter()
+                    .for_each(|visit| visit.reply = Some(reply))
             });
         }
     }
@@ -245,15 +352,28 @@ impl Lineage {
     pub fn commit_alias(&self, store: &Store, shown_id: &str, alias: Alias, bare: Alias) {
         let key = self.snapshot.chain[0].with(shown_id);
         store.records.put(&self.origin, key, Arc::new(alias));
-        store.records.put(&self.origin, key.with("bare"), Arc::new(BareAlias(Arc::new(bare))));
+        store.records.put(
+            &self.origin,
+            key.with("bare"),
+            Arc::new(BareAlias(Arc::new(bare))),
+        );
     }
 
     /// The hidden rounds that left with a cut.
     pub async fn retired_rounds(&self, store: &Store, request: &Request) -> Vec<Arc<HiddenRound>> {
         let mut rounds = Vec::new();
-        for key in self.snapshot.checkpoint.iter().flat_map(|checkpoint| &checkpoint.retired_rounds) {
+        for key in self
+            .snapshot
+            .checkpoint
+            .iter()
+            .flat_map(|checkpoint| &checkpoint.retired_rounds)
+        {
             rounds.extend(
-                store.records.get::<HiddenRound>(*key).await.filter(|round| may_serve(round.bound_to, request)),
+                store
+                    .records
+                    .get::<HiddenRound>(*key)
+                    .await
+                    .filter(|round| may_serve(round.bound_to, request)),
             );
         }
         rounds
@@ -261,11 +381,18 @@ impl Lineage {
 
     /// It may repeat what the other conversations on its history were shown.
     fn inherit_quotes(&self, store: &Store) {
-        let visits = [&self.same, &self.earlier].into_iter().flatten().flat_map(|(_, state)| &state.visits);
+        let visits = [&self.same, &self.earlier]
+            .into_iter()
+            .flatten()
+            .flat_map(|(_, state)| &state.visits);
         let others = visits.filter(|visit| {
-            self.snapshot.has_user && self.snapshot.prefix.is_some() && visit.conversation != self.origin.conversation
+            self.snapshot.has_user
+                && self.snapshot.prefix.is_some()
+                && visit.conversation != self.origin.conversation
         });
-        let writes: Vec<_> = others.map(|visit| quotes::inherit(&self.origin, &visit.conversation)).collect();
+        let writes: Vec<_> = others
+            .map(|visit| quotes::inherit(&self.origin, &visit.conversation))
+            .collect();
         if !writes.is_empty() {
             store.access.queue.push(0, || writes);
         }
@@ -273,11 +400,16 @@ impl Lineage {
 
     fn mark_gone_on(&self, store: &Store) {
         if let (Some((depth, found)), Standing::Next(id)) = (&self.earlier, &self.standing) {
-            store.records.update(&self.origin, self.snapshot.chain[*depth], |held| {
-                let mut state = TurnState::clone(newer(&held, found));
-                state.visit_of(id).into_iter().for_each(|visit| visit.has_gone_on = true);
-                state
-            });
+            store
+                .records
+                .update(&self.origin, self.snapshot.chain[*depth], |held| {
+                    let mut state = TurnState::clone(newer(&held, found));
+                    state
+                        .visit_of(id)
+                        .into_iter()
+                        .for_each(|visit| visit.has_gone_on = true);
+                    state
+                });
         }
     }
 
@@ -287,19 +419,28 @@ impl Lineage {
         request: &Request,
         change: impl FnOnce(&mut TurnState),
     ) -> (usize, Arc<TurnState>) {
-        let (chain, depth, length) =
-            (&self.snapshot.chain, turn::depth(&request.conversation), request.conversation.len());
+        let (chain, depth, length) = (
+            &self.snapshot.chain,
+            turn::depth(&request.conversation),
+            request.conversation.len(),
+        );
         let changed = store.records.update(&self.origin, chain[depth], |held| {
             let mut state = match (&self.same, &held) {
                 (Some((_, found)), _) => TurnState::clone(newer(&held, found)),
                 (None, Some(held)) => TurnState::clone(held),
                 _ => TurnState {
-                    prefixes: self.earlier.iter().flat_map(|(_, state)| state.prefixes.clone()).collect(),
+                    prefixes: self
+                        .earlier
+                        .iter()
+                        .flat_map(|(_, state)| state.prefixes.clone())
+                        .collect(),
                     ..TurnState::default()
                 },
             };
-            let (conversation, is_first) =
-                (self.origin.conversation.clone(), matches!(self.standing, Standing::First { .. }));
+            let (conversation, is_first) = (
+                self.origin.conversation.clone(),
+                matches!(self.standing, Standing::First { .. }),
+            );
             state.add_visit(Visit {
                 conversation,
                 history: Some((length, chain[length])),
@@ -322,7 +463,9 @@ fn filed(found: &Found) -> Option<Filed<'_>> {
 
 /// Another request may have changed a state since it was `found`, here or on another replica.
 fn newer<'a>(held: &'a Option<Arc<TurnState>>, found: &'a TurnState) -> &'a TurnState {
-    held.as_deref().filter(|held| held.at >= found.at).unwrap_or(found)
+    held.as_deref()
+        .filter(|held| held.at >= found.at)
+        .unwrap_or(found)
 }
 
 /// Where several conversations wait at a turn, two requests that come at once must not take the same.
@@ -334,26 +477,45 @@ fn claim(
     same: &Found,
     earlier: &Found,
 ) -> Standing {
-    let standing =
-        |earlier: Option<Filed<'_>>| turn::standing(request, chain, filed(same).map(|(_, state)| state), earlier);
+    let standing = |earlier: Option<Filed<'_>>| {
+        turn::standing(request, chain, filed(same).map(|(_, state)| state), earlier)
+    };
     let Some((depth, found)) = earlier.as_ref().filter(|(_, state)| state.visits.len() > 1) else {
         return standing(filed(earlier));
     };
     let _turn = store.records.lock(chain[*depth]);
     let mut state = TurnState::clone(newer(&store.records.recent(chain[*depth]), found));
     let standing = standing(Some((*depth, &state)));
-    standing.conversation().and_then(|id| state.visit_of(id)).into_iter().for_each(|visit| visit.is_claimed = true);
-    store.records.hold(&Arc::new(origin.clone()), chain[*depth], Arc::new(state));
+    standing
+        .conversation()
+        .and_then(|id| state.visit_of(id))
+        .into_iter()
+        .for_each(|visit| visit.is_claimed = true);
+    store
+        .records
+        .hold(&Arc::new(origin.clone()), chain[*depth], Arc::new(state));
     standing
 }
 
 /// Fetches what `state` points to, and the round that the reply to the turn `asked` came out of.
-async fn take_up(store: &Store, request: &Request, state: &TurnState, asked: Filed<'_>, snapshot: &mut Snapshot) {
-    let (history, records, chain) = (&request.conversation, &store.records, snapshot.chain.clone());
+async fn take_up(
+    store: &Store,
+    request: &Request,
+    state: &TurnState,
+    asked: Filed<'_>,
+    snapshot: &mut Snapshot,
+) {
+    let (history, records, chain) = (
+        &request.conversation,
+        &store.records,
+        snapshot.chain.clone(),
+    );
     snapshot.prefix = resume::prefix(request, state);
     if let Some(key) = snapshot.prefix.and_then(|prefix| prefix.checkpoint) {
-        snapshot.checkpoint =
-            records.get::<Checkpoint>(key).await.filter(|checkpoint| checkpoint.serves(request, &chain));
+        snapshot.checkpoint = records
+            .get::<Checkpoint>(key)
+            .await
+            .filter(|checkpoint| checkpoint.serves(request, &chain));
     }
     if let Some(key) = snapshot.prefix.and_then(|prefix| prefix.facts) {
         snapshot.pinned_facts = records.get(key).await;
@@ -365,14 +527,21 @@ async fn take_up(store: &Store, request: &Request, state: &TurnState, asked: Fil
         .cloned()
         .collect();
 
-    let unlisted = asked.1.has_unlisted_reply.then(|| resume::reply_after(history, asked.0)).flatten();
+    let unlisted = asked
+        .1
+        .has_unlisted_reply
+        .then(|| resume::reply_after(history, asked.0))
+        .flatten();
     let unlisted = unlisted.map(|at| RoundCandidate {
         at,
         key: older::round_key(chain[at], &resume::reply_parts(history, at)),
         is_certain: true,
     });
     let mut fetched = Vec::new();
-    for candidate in resume::round_candidates(history, state, asked).into_iter().chain(unlisted) {
+    for candidate in resume::round_candidates(history, state, asked)
+        .into_iter()
+        .chain(unlisted)
+    {
         let round = records.get(candidate.key).await;
         fetched.push((candidate, round));
     }

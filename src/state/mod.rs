@@ -74,21 +74,30 @@ impl Store {
     /// format as it is.
     pub async fn connected(settings: &StoreSettings, is_read_only: bool) -> Result<Self> {
         let store = Self::new(settings, is_read_only)?;
-        store.access.connect().await.context("the store is unavailable")?;
+        store
+            .access
+            .connect()
+            .await
+            .context("the store is unavailable")?;
         Ok(store)
     }
 
     /// For the server, which goes on without the store and keeps trying.
     pub async fn start(settings: &StoreSettings) -> Result<Arc<Self>> {
-        let (store, (first_try, tried)) = (Self::new(settings, false)?, tokio::sync::oneshot::channel());
+        let (store, (first_try, tried)) =
+            (Self::new(settings, false)?, tokio::sync::oneshot::channel());
         let (access, sweeper) = (store.access.clone(), store.sweeper.clone());
         tokio::spawn(async move {
             // Another weir may sweep at any time, so what this one was told is stored before it serves.
-            let _ = first_try.send(async { access.connect().await.and(sweeper.agree().await.map(drop)) }.await);
+            let _ = first_try
+                .send(async { access.connect().await.and(sweeper.agree().await.map(drop)) }.await);
             access.reconnect_forever().await;
         });
         if let Err(error) = access::within(Duration::from_secs(3), async { tried.await? }).await {
-            store.access.note_failure(&error, "the store is unavailable; requests go through without it");
+            store.access.note_failure(
+                &error,
+                "the store is unavailable; requests go through without it",
+            );
         }
         store.access.start_writer();
         tokio::spawn(store.sweeper.clone().sweep_forever());

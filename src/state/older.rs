@@ -18,10 +18,18 @@ pub fn turn_state(body: &[u8]) -> anyhow::Result<TurnState> {
         #[serde(default)]
         is_extended: bool,
     }
-    let mut state: TurnState = decode(body).or_else(|_| decode::<Trail>(body).map(TurnState::from))?;
+    let mut state: TurnState =
+        decode(body).or_else(|_| decode::<Trail>(body).map(TurnState::from))?;
     if state.visits.is_empty() {
-        let Visitor { conversation, is_extended } = decode(body)?;
-        state.visits.push(Visit { conversation, has_gone_on: is_extended, ..Visit::default() });
+        let Visitor {
+            conversation,
+            is_extended,
+        } = decode(body)?;
+        state.visits.push(Visit {
+            conversation,
+            has_gone_on: is_extended,
+            ..Visit::default()
+        });
     }
     Ok(state)
 }
@@ -67,7 +75,15 @@ struct Cut {
 
 impl From<Trail> for TurnState {
     fn from(trail: Trail) -> Self {
-        let Trail { at, checkpoint, rounds, messages, received, forwarded, .. } = trail;
+        let Trail {
+            at,
+            checkpoint,
+            rounds,
+            messages,
+            received,
+            forwarded,
+            ..
+        } = trail;
         let (fixed_digest, fixed_part_varies) = (trail.system, trail.system_varies);
         Self {
             at,
@@ -92,10 +108,31 @@ impl From<Trail> for TurnState {
 }
 
 impl From<SavedCheckpoint> for Checkpoint {
-    fn from(SavedCheckpoint { checkpoint, retired_rounds }: SavedCheckpoint) -> Self {
-        let Compaction { cut, overview, reference, written: notes, rounds_from, recall } = checkpoint;
+    fn from(
+        SavedCheckpoint {
+            checkpoint,
+            retired_rounds,
+        }: SavedCheckpoint,
+    ) -> Self {
+        let Compaction {
+            cut,
+            overview,
+            reference,
+            written: notes,
+            rounds_from,
+            recall,
+        } = checkpoint;
         let gone = Spans::before(cut.resume, cut.anchor);
-        Self { gone, overview, reference, notes, rounds_from, retired_rounds, recall, ..Self::default() }
+        Self {
+            gone,
+            overview,
+            reference,
+            notes,
+            rounds_from,
+            retired_rounds,
+            recall,
+            ..Self::default()
+        }
     }
 }
 
@@ -105,7 +142,9 @@ pub fn round_key(history: Digest, reply: &[&Part]) -> Digest {
     for part in reply {
         match part.kind {
             Kind::Text => text.extend(part.text.split_whitespace()),
-            Kind::Call => calls = calls.then(Digest::of([&*part.id, &part.name, &part.normal_text()])),
+            Kind::Call => {
+                calls = calls.then(Digest::of([&*part.id, &part.name, &part.normal_text()]))
+            }
             _ => {}
         }
     }
@@ -114,5 +153,9 @@ pub fn round_key(history: Digest, reply: &[&Part]) -> Digest {
 
 pub fn refusals_of_tools(model: &[u8]) -> Vec<Lesson> {
     let flags = decode::<serde_json::Value>(model).unwrap_or_default()["refuses_tools_on"].take();
-    Api::ALL.into_iter().filter(|api| flags[*api as usize] == true).map(Lesson::RefusesTools).collect()
+    Api::ALL
+        .into_iter()
+        .filter(|api| flags[*api as usize] == true)
+        .map(Lesson::RefusesTools)
+        .collect()
 }

@@ -41,7 +41,12 @@ pub(super) struct InForce {
 
 impl Default for InForce {
     fn default() -> Self {
-        Self { idle: 30 * DAY, archive: 1 << 30, memory: 365 * DAY, memory_per_user: 20_000_000 }
+        Self {
+            idle: 30 * DAY,
+            archive: 1 << 30,
+            memory: 365 * DAY,
+            memory_per_user: 20_000_000,
+        }
     }
 }
 
@@ -56,7 +61,11 @@ pub(super) fn grace_from(at: i64) -> (&'static str, i64) {
 }
 
 fn state(name: &str, value: i64) -> Statement {
-    sql!("INSERT INTO retention VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = $2", name, value)
+    sql!(
+        "INSERT INTO retention VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = $2",
+        name,
+        value
+    )
 }
 
 impl Retention {
@@ -87,7 +96,12 @@ pub struct Sweeper {
 
 impl Sweeper {
     pub(super) fn new(access: Arc<Access>, stated: Retention) -> Self {
-        Self { access, stated: stated.into(), in_force: Mutex::default(), grown_logs: Mutex::default() }
+        Self {
+            access,
+            stated: stated.into(),
+            in_force: Mutex::default(),
+            grown_logs: Mutex::default(),
+        }
     }
 
     pub fn set_retention(&self, retention: Retention) {
@@ -96,10 +110,16 @@ impl Sweeper {
     }
 
     pub fn note_growth(&self, owner: &Owner, bytes: usize) {
-        let (mut logs, limit) = (self.grown_logs.lock(), self.in_force.lock().memory_per_user as usize);
+        let (mut logs, limit) = (
+            self.grown_logs.lock(),
+            self.in_force.lock().memory_per_user as usize,
+        );
         let is_full = logs.len() >= MOST_GROWN_LOGS;
-        let growth =
-            (!is_full).then(|| logs.entry(owner.clone()).and_modify(|growth| *growth += bytes).or_insert(bytes));
+        let growth = (!is_full).then(|| {
+            logs.entry(owner.clone())
+                .and_modify(|growth| *growth += bytes)
+                .or_insert(bytes)
+        });
         if growth.is_none_or(|growth| *growth > limit / 10) {
             self.access.queue.sweep_due.notify_one();
         }
@@ -107,14 +127,17 @@ impl Sweeper {
 
     pub(super) async fn sweep_forever(self: Arc<Self>) {
         loop {
-            let swept = self
-                .sweep()
-                .await
-                .inspect_err(|error| tracing::debug!(error = super::describe(error), "expiry is put off"));
+            let swept = self.sweep().await.inspect_err(|error| {
+                tracing::debug!(error = super::describe(error), "expiry is put off")
+            });
             let InForce { idle, memory, .. } = *self.in_force.lock();
-            let pause = (idle.min(memory) / 4).clamp(250, if swept.is_ok() { 600_000 } else { 5000 });
-            let _ =
-                tokio::time::timeout(Duration::from_millis(pause as u64), self.access.queue.sweep_due.notified()).await;
+            let pause =
+                (idle.min(memory) / 4).clamp(250, if swept.is_ok() { 600_000 } else { 5000 });
+            let _ = tokio::time::timeout(
+                Duration::from_millis(pause as u64),
+                self.access.queue.sweep_due.notified(),
+            )
+            .await;
         }
     }
 
@@ -122,14 +145,32 @@ impl Sweeper {
     pub(super) async fn agree(&self) -> Result<InForce> {
         let stated = *self.stated.lock();
         if stated != Retention::default() {
-            self.access.write(stated.statements(), Durability::Synced).await?;
+            self.access
+                .write(stated.statements(), Durability::Synced)
+                .await?;
             let mut pending = self.stated.lock();
-            *pending = if *pending == stated { Retention::default() } else { *pending };
+            *pending = if *pending == stated {
+                Retention::default()
+            } else {
+                *pending
+            };
         }
-        let rows: Vec<(String, i64)> = self.access.read(sql!("SELECT name, value FROM retention")).await?;
-        let stored = |wanted: &str| rows.iter().find(|(name, _)| name == wanted).map(|(_, value)| *value);
-        let (usual, is_in_grace) = (InForce::default(), stored("defaults_from").is_some_and(|from| now() < from));
-        let value = |name: &str, default: i64| stored(name).unwrap_or(if is_in_grace { i64::MAX } else { default });
+        let rows: Vec<(String, i64)> = self
+            .access
+            .read(sql!("SELECT name, value FROM retention"))
+            .await?;
+        let stored = |wanted: &str| {
+            rows.iter()
+                .find(|(name, _)| name == wanted)
+                .map(|(_, value)| *value)
+        };
+        let (usual, is_in_grace) = (
+            InForce::default(),
+            stored("defaults_from").is_some_and(|from| now() < from),
+        );
+        let value = |name: &str, default: i64| {
+            stored(name).unwrap_or(if is_in_grace { i64::MAX } else { default })
+        };
         let in_force = InForce {
             idle: value("idle", usual.idle),
             archive: value("archive", usual.archive),
@@ -137,25 +178,35 @@ impl Sweeper {
             memory_per_user: value("memory_per_user", usual.memory_per_user),
         };
         *self.in_force.lock() = in_force;
-        self.access.queue.sweep_at.store(in_force.archive as usize / 10, Relaxed);
+        self.access
+            .queue
+            .sweep_at
+            .store(in_force.archive as usize / 10, Relaxed);
         Ok(in_force)
     }
 
     async fn sweep(&self) -> Result<()> {
         let (access, retention) = (&self.access, self.agree().await?);
-        let (grown, idle_since) = (std::mem::take(&mut *self.grown_logs.lock()), now() - retention.idle);
+        let (grown, idle_since) = (
+            std::mem::take(&mut *self.grown_logs.lock()),
+            now() - retention.idle,
+        );
         access.queue.grown.store(0, Relaxed);
         access.flush(PATIENCE).await;
-        access.delete_where("conversations", &sql!("updated < $1", idle_since)).await?;
+        access
+            .delete_where("conversations", &sql!("updated < $1", idle_since))
+            .await?;
         let orphaned = |table: &str| {
             format!(
                 "at < $1 AND NOT EXISTS (SELECT 1 FROM conversations WHERE conversations.id = {table}.conversation)"
             )
         };
-        let mut expired = Vec::from(
-            ["holders", "quotes"]
-                .map(|table| sql!(format!("DELETE FROM {table} WHERE {}", orphaned(table)), idle_since)),
-        );
+        let mut expired = Vec::from(["holders", "quotes"].map(|table| {
+            sql!(
+                format!("DELETE FROM {table} WHERE {}", orphaned(table)),
+                idle_since
+            )
+        }));
         expired.push(sql!(
             "DELETE FROM erasures WHERE at < $1",
             now() - gate::MARKS_KEPT_MILLISECONDS.max(retention.memory)
@@ -163,18 +214,31 @@ impl Sweeper {
         expired.push(sql!("DELETE FROM tools WHERE at < $1", idle_since));
         expired.push(sql!("DELETE FROM leases WHERE expires < $1", now()));
         access.tidy(expired).await?;
-        let unheld =
-            format!("{} AND NOT EXISTS (SELECT 1 FROM holders WHERE record = records.id)", orphaned("records"));
-        access.delete_where("records", &sql!(unheld, idle_since)).await?;
+        let unheld = format!(
+            "{} AND NOT EXISTS (SELECT 1 FROM holders WHERE record = records.id)",
+            orphaned("records")
+        );
+        access
+            .delete_where("records", &sql!(unheld, idle_since))
+            .await?;
         let past_cap = "SELECT at FROM (SELECT at, SUM(size) OVER (ORDER BY at DESC ROWS UNBOUNDED PRECEDING) AS newer \
             FROM records WHERE kind = 'original') AS sums WHERE newer > $1 LIMIT 1";
-        for (at,) in access.read::<(i64,)>(sql!(past_cap, retention.archive)).await? {
-            access.delete_where("records", &sql!("kind = 'original' AND at <= $1", at)).await?;
+        for (at,) in access
+            .read::<(i64,)>(sql!(past_cap, retention.archive))
+            .await?
+        {
+            access
+                .delete_where("records", &sql!("kind = 'original' AND at <= $1", at))
+                .await?;
         }
         let said_before = now() - retention.memory;
         passage_index::delete(
             access,
-            &sql!("id < $1 AND imported_at < $2", passages::first_id(said_before), said_before),
+            &sql!(
+                "id < $1 AND imported_at < $2",
+                passages::first_id(said_before),
+                said_before
+            ),
         )
         .await?;
         while passage_index::renew_terms(access).await? {}
@@ -194,8 +258,11 @@ impl Sweeper {
             .await?
             .chunks(ROWS_AT_ONCE)
         {
-            passage_index::delete(&self.access, &sql!(format!("id IN ({})", list(ids.iter().map(|(id,)| *id)))))
-                .await?;
+            passage_index::delete(
+                &self.access,
+                &sql!(format!("id IN ({})", list(ids.iter().map(|(id,)| *id)))),
+            )
+            .await?;
         }
         Ok(())
     }

@@ -47,8 +47,13 @@ impl Record for Checkpoint {
     const KIND: &'static str = "checkpoint";
 
     fn weight(&self) -> usize {
-        let texts = self.replacements.iter().filter_map(|replacement| replacement.level.text()).chain(&self.overview);
-        texts.map(|text| text.text.len()).sum::<usize>() + self.notes.as_ref().map_or(0, Record::weight)
+        let texts = self
+            .replacements
+            .iter()
+            .filter_map(|replacement| replacement.level.text())
+            .chain(&self.overview);
+        texts.map(|text| text.text.len()).sum::<usize>()
+            + self.notes.as_ref().map_or(0, Record::weight)
     }
 
     fn decode(body: &[u8]) -> Result<Self> {
@@ -81,37 +86,72 @@ impl Record for Alias {
 }
 
 /// The deepest turn state on this history, with its depth.
-pub async fn find(store: &Store, conversation: &Conversation, chain: &[Digest]) -> Option<(usize, Arc<TurnState>)> {
+pub async fn find(
+    store: &Store,
+    conversation: &Conversation,
+    chain: &[Digest],
+) -> Option<(usize, Arc<TurnState>)> {
     let (length, settled) = (conversation.len(), conversation.settled());
     if settled == 0 {
-        return store.records.recent(chain[length]).map(|state| (length, state));
+        return store
+            .records
+            .recent(chain[length])
+            .map(|state| (length, state));
     }
     // A first request, and each request in format 1, ended where a reply now starts.
-    let is_border = |at: &usize| *at == length || conversation.reply_ends_at(*at) || conversation.reply_starts_at(*at);
+    let is_border = |at: &usize| {
+        *at == length || conversation.reply_ends_at(*at) || conversation.reply_starts_at(*at)
+    };
     let depths = || (1..=length).rev().filter(is_border).take(MOST_CANDIDATES);
     let recent = depths().find_map(|at| Some((at, store.records.recent::<TurnState>(chain[at])?)));
     let known = recent.as_ref().map_or(0, |(at, _)| *at);
     // No turn can lie between this one and the one that it directly follows, unless another replica took it.
-    if recent.is_some() && !store.access.is_shared() && !(known + 1..settled).any(|at| conversation.reply_ends_at(at)) {
+    if recent.is_some()
+        && !store.access.is_shared()
+        && !(known + 1..settled).any(|at| conversation.reply_ends_at(at))
+    {
         return recent;
     }
     let deeper: Vec<usize> = depths().take_while(|at| *at >= known).collect();
     let keys: Vec<Digest> = deeper.iter().map(|at| chain[*at]).collect();
-    let stored =
-        store.records.first_stored::<TurnState>(&keys).await.map(|(position, state, _)| (deeper[position], state));
-    let gone_on = |state: &TurnState| state.visits.iter().filter(|visit| visit.has_gone_on).count();
-    stored.into_iter().chain(recent).max_by_key(|(at, state)| (*at, state.at, gone_on(state), state.replies.len()))
+    let stored = store
+        .records
+        .first_stored::<TurnState>(&keys)
+        .await
+        .map(|(position, state, _)| (deeper[position], state));
+    let gone_on = |state: &TurnState| {
+        state
+            .visits
+            .iter()
+            .filter(|visit| visit.has_gone_on)
+            .count()
+    };
+    stored
+        .into_iter()
+        .chain(recent)
+        .max_by_key(|(at, state)| (*at, state.at, gone_on(state), state.replies.len()))
 }
 
 /// Whether the conversation has had a request after the turn that is filed under `key`.
 pub async fn has_gone_on(store: &Store, key: Digest, conversation: &str) -> bool {
-    let stored = store.records.first_stored::<TurnState>(&[key]).await.map(|(_, state, _)| state);
-    stored.is_some_and(|state| state.visits.iter().any(|visit| visit.conversation == conversation && visit.has_gone_on))
+    let stored = store
+        .records
+        .first_stored::<TurnState>(&[key])
+        .await
+        .map(|(_, state, _)| state);
+    stored.is_some_and(|state| {
+        state
+            .visits
+            .iter()
+            .any(|visit| visit.conversation == conversation && visit.has_gone_on)
+    })
 }
 
 /// Moves the clock of the provider's cache, and takes the ping's price out of what weir may stake.
 pub fn note_ping(store: &Store, origin: &Arc<Origin>, key: Digest, at: i64, price: i64) {
-    let Some(known) = store.records.recent::<TurnState>(key) else { return };
+    let Some(known) = store.records.recent::<TurnState>(key) else {
+        return;
+    };
     store.records.update(origin, key, |held| {
         let mut state = Arc::unwrap_or_clone(held.unwrap_or(known));
         state.at = at;

@@ -15,7 +15,11 @@ pub struct Orders {
 
 impl Orders {
     pub fn listen() -> io::Result<Self> {
-        Ok(Self { pause: ctrl_break()?, close: ctrl_close()?, interrupt: ctrl_c()? })
+        Ok(Self {
+            pause: ctrl_break()?,
+            close: ctrl_close()?,
+            interrupt: ctrl_c()?,
+        })
     }
 
     pub async fn next(&mut self) -> Order {

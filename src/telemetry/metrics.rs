@@ -45,28 +45,59 @@ impl Default for Metrics {
         let mut registry = Registry::with_prefix("weir");
         let books = Books::default();
         registry.register_collector(Box::new(books.clone()));
-        let durations =
-            Family::new_with_constructor((|| Histogram::new(exponential_buckets(0.002, 4.0, 10))) as fn() -> Histogram);
+        let durations = Family::new_with_constructor(
+            (|| Histogram::new(exponential_buckets(0.002, 4.0, 10))) as fn() -> Histogram,
+        );
         let metrics = Self {
-            requests: add(&mut registry, "requests", "Requests by route and status", Family::default()),
+            requests: add(
+                &mut registry,
+                "requests",
+                "Requests by route and status",
+                Family::default(),
+            ),
             durations: add(
                 &mut registry,
                 "request_duration_seconds",
                 "From a request's headers to the end of its reply",
                 durations,
             ),
-            actions: add(&mut registry, "actions", "Requests by what weir did to them", Family::default()),
+            actions: add(
+                &mut registry,
+                "actions",
+                "Requests by what weir did to them",
+                Family::default(),
+            ),
             books,
-            tool_calls: add(&mut registry, "tool_calls", "Calls of weir's own tools", Family::default()),
-            jobs: add(&mut registry, "jobs", "Finished jobs by purpose and outcome", Family::default()),
+            tool_calls: add(
+                &mut registry,
+                "tool_calls",
+                "Calls of weir's own tools",
+                Family::default(),
+            ),
+            jobs: add(
+                &mut registry,
+                "jobs",
+                "Finished jobs by purpose and outcome",
+                Family::default(),
+            ),
             jobs_skipped: add(
                 &mut registry,
                 "jobs_skipped",
                 "Times that a job was due and not run, by purpose and reason",
                 Family::default(),
             ),
-            jobs_open: add(&mut registry, "jobs_open", "Jobs that run or wait", Gauge::default()),
-            store_up: add(&mut registry, "store_up", "Whether the store takes reads and writes", Gauge::default()),
+            jobs_open: add(
+                &mut registry,
+                "jobs_open",
+                "Jobs that run or wait",
+                Gauge::default(),
+            ),
+            store_up: add(
+                &mut registry,
+                "store_up",
+                "Whether the store takes reads and writes",
+                Gauge::default(),
+            ),
             dropped_writes: add(
                 &mut registry,
                 "store_dropped_writes",
@@ -94,10 +125,16 @@ impl Default for Metrics {
 
 impl Metrics {
     pub fn count_request(&self, route: &str, status: u16, duration: Duration, actions: &[Action]) {
-        self.requests.get_or_create(&[label("route", route), ("status", status.to_string())]).inc();
-        self.durations.get_or_create(&[label("route", route)]).observe(duration.as_secs_f64());
+        self.requests
+            .get_or_create(&[label("route", route), ("status", status.to_string())])
+            .inc();
+        self.durations
+            .get_or_create(&[label("route", route)])
+            .observe(duration.as_secs_f64());
         for action in actions {
-            self.actions.get_or_create(&[label("route", route), ("action", action.name().into())]).inc();
+            self.actions
+                .get_or_create(&[label("route", route), ("action", action.name().into())])
+                .inc();
         }
     }
 
@@ -106,21 +143,30 @@ impl Metrics {
     }
 
     pub fn count_tool_call(&self, tool: &'static str) {
-        self.tool_calls.get_or_create(&[("tool", tool.into())]).inc();
+        self.tool_calls
+            .get_or_create(&[("tool", tool.into())])
+            .inc();
     }
 
     pub(super) fn count_job(&self, purpose: &'static str, outcome: &'static str) {
-        self.jobs.get_or_create(&[("purpose", purpose.into()), ("outcome", outcome.into())]).inc();
+        self.jobs
+            .get_or_create(&[("purpose", purpose.into()), ("outcome", outcome.into())])
+            .inc();
     }
 
     pub fn count_skipped_job(&self, purpose: &'static str, reason: &'static str) {
-        self.jobs_skipped.get_or_create(&[("purpose", purpose.into()), ("reason", reason.into())]).inc();
+        self.jobs_skipped
+            .get_or_create(&[("purpose", purpose.into()), ("reason", reason.into())])
+            .inc();
     }
 
     pub fn render(&self, store: &Store, jobs_open: usize) -> String {
         self.jobs_open.set(jobs_open as i64);
         self.store_up.set(store.access.is_healthy().into());
-        self.dropped_writes.inner().store(store.access.queue.dropped(), std::sync::atomic::Ordering::Relaxed);
+        self.dropped_writes.inner().store(
+            store.access.queue.dropped(),
+            std::sync::atomic::Ordering::Relaxed,
+        );
         let mut text = String::new();
         let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
         text

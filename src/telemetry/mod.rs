@@ -42,11 +42,22 @@ impl Telemetry {
     }
 
     /// Counts a request or a job's call everywhere at once, so that all totals agree.
-    pub fn book(&self, route: &str, tariff: Tariff, tenant: &str, tally: Tally, activity: Option<Activity>) {
+    pub fn book(
+        &self,
+        route: &str,
+        tariff: Tariff,
+        tenant: &str,
+        tally: Tally,
+        activity: Option<Activity>,
+    ) {
         self.metrics.add(route, &tariff.label, tenant, tally);
         *self.total.lock() += tally;
-        let account =
-            Account { day: Account::day_of(now()), route: route.into(), model: tariff.model, tenant: tenant.into() };
+        let account = Account {
+            day: Account::day_of(now()),
+            route: route.into(),
+            model: tariff.model,
+            tenant: tenant.into(),
+        };
         self.store.ledger.add(account, tally);
         if let Some(activity) = activity {
             self.store.conversations.add(Activity { tally, ..activity });
@@ -65,7 +76,8 @@ impl Telemetry {
         purpose: &'static str,
         failure: Option<(&'static str, &str)>,
     ) {
-        self.metrics.count_job(purpose, failure.map_or("done", |(name, _)| name));
+        self.metrics
+            .count_job(purpose, failure.map_or("done", |(name, _)| name));
         if let Some((_, cause)) = failure {
             self.problems.note_in(
                 Trouble::Job,

@@ -42,8 +42,11 @@ pub struct Problem {
 
 impl Trouble {
     fn remedy(self, cause: &str) -> &'static str {
-        let has_status =
-            |statuses: &[&str]| statuses.iter().any(|status| cause.contains(&format!("answered {status}")));
+        let has_status = |statuses: &[&str]| {
+            statuses
+                .iter()
+                .any(|status| cause.contains(&format!("answered {status}")))
+        };
         match self {
             Self::Upstream | Self::Job if has_status(&["401", "403"]) => {
                 "Check the key that the app, or the route, sends."
@@ -54,14 +57,20 @@ impl Trouble {
             Self::Upstream if has_status(&["4"]) => {
                 "Check the model's name and the upstream's URL. If the request works with weir paused, report it."
             }
-            Self::Upstream => "Check the upstream's URL and its status page. The app can send the request again.",
+            Self::Upstream => {
+                "Check the upstream's URL and its status page. The app can send the request again."
+            }
             Self::Refused => "Change the request, or the setting that the message names.",
             Self::NoRoom => "Raise the route's budget, or shorten the system prompt and tools.",
             Self::Unbudgeted => {
                 "It works, but is neither shortened nor counted. docs/clients.md lists the APIs that are."
             }
-            Self::Job => "Requests go on without it. If it keeps failing, check the route's `writer`.",
-            Self::Memory => "Requests go on without it. Check the store, and the route's `embeddings`.",
+            Self::Job => {
+                "Requests go on without it. If it keeps failing, check the route's `writer`."
+            }
+            Self::Memory => {
+                "Requests go on without it. Check the store, and the route's `embeddings`."
+            }
             Self::Config => "Correct the config file. `weir check` shows what is wrong.",
             Self::Internal => "Report it, with the line from weir's log.",
         }
@@ -79,8 +88,12 @@ impl Problems {
     pub fn note_in(&self, kind: Trouble, route: &str, conversation: &str, cause: &str) {
         let (cause, now) = (one_line(cause, 300), Timestamp::now());
         let mut all = self.0.lock();
-        let known = all.iter().position(|known| (known.kind, &*known.route, &known.cause) == (kind, route, &cause));
-        let (count, first) = known.map(|at| all.remove(at)).map_or((0, now), |known| (known.count, known.first));
+        let known = all
+            .iter()
+            .position(|known| (known.kind, &*known.route, &known.cause) == (kind, route, &cause));
+        let (count, first) = known
+            .map(|at| all.remove(at))
+            .map_or((0, now), |known| (known.count, known.first));
         all.insert(
             0,
             Problem {

@@ -103,13 +103,20 @@ struct Calls {
 
 impl Report {
     pub fn new(telemetry: &Arc<Telemetry>, head: &Parts, endpoint: Option<Endpoint>) -> Self {
-        let trace = head.headers.get("traceparent").and_then(|value| value.to_str().ok()?.split('-').nth(1));
+        let trace = head
+            .headers
+            .get("traceparent")
+            .and_then(|value| value.to_str().ok()?.split('-').nth(1));
         let mut report = Self::default();
         report.begun = Some((telemetry.clone(), Instant::now()));
         report.method = head.method.clone();
-        report.span = Span::of_request(telemetry.exporter.as_ref().map(|exporter| &exporter.tracer), head);
+        report.span = Span::of_request(
+            telemetry.exporter.as_ref().map(|exporter| &exporter.tracer),
+            head,
+        );
         report.api = endpoint.map_or(OTHER_API, Endpoint::name);
-        let callers = trace.filter(|id| id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit()));
+        let callers =
+            trace.filter(|id| id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit()));
         report.trace = report.span.trace_id().or(callers.map(str::to_owned));
         report
     }
@@ -128,7 +135,13 @@ impl Report {
     }
 
     /// What weir did to the request, and its size as received and as planned.
-    pub fn describe(&mut self, mode: Mode, actions: Vec<Action>, received: Tokens, planned: Tokens) {
+    pub fn describe(
+        &mut self,
+        mode: Mode,
+        actions: Vec<Action>,
+        received: Tokens,
+        planned: Tokens,
+    ) {
         // What an observing route would have done is for the dashboard; it did none of it.
         let actions = match mode {
             Mode::Bypass => vec![Action::Bypassed],
@@ -145,7 +158,10 @@ impl Report {
     }
 
     pub fn drop_title(&mut self) {
-        self.calls.activity.iter_mut().for_each(|activity| activity.title.clear());
+        self.calls
+            .activity
+            .iter_mut()
+            .for_each(|activity| activity.title.clear());
     }
 
     pub fn charge_to(&mut self, origin: &Arc<Origin>, account: Account) {
@@ -154,9 +170,10 @@ impl Report {
 
     pub fn blame(&mut self, error: &ProxyError) {
         let kind = match error {
-            ProxyError::Unreachable(_) | ProxyError::Timeout(_) | ProxyError::BadReply(_) | ProxyError::Unsigned(_) => {
-                Trouble::Upstream
-            }
+            ProxyError::Unreachable(_)
+            | ProxyError::Timeout(_)
+            | ProxyError::BadReply(_)
+            | ProxyError::Unsigned(_) => Trouble::Upstream,
             ProxyError::NoRoom { .. } => return,
             ProxyError::Internal => Trouble::Internal,
             _ => Trouble::Refused,
@@ -166,9 +183,15 @@ impl Report {
 
     /// Keeps the code of the upstream's error if it is one word. Its message may quote a key.
     pub fn note_error_code(&mut self, code: &str) {
-        let is_word = code.len() <= 48 && code.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_');
-        self.error_code =
-            if is_word && !matches!(code, "" | "upstream_error") { format!(" ({code})") } else { String::new() };
+        let is_word = code.len() <= 48
+            && code
+                .bytes()
+                .all(|byte| byte.is_ascii_alphabetic() || byte == b'_');
+        self.error_code = if is_word && !matches!(code, "" | "upstream_error") {
+            format!(" ({code})")
+        } else {
+            String::new()
+        };
     }
 
     pub fn fail(&mut self) {
@@ -188,25 +211,38 @@ impl Report {
     pub fn count_call(&mut self, call: Call) {
         let calls = &mut self.calls;
         calls.count += 1;
-        calls.account.iter_mut().for_each(|(_, account)| account.calls.push((call.tokens, None)));
-        (calls.compaction, calls.sample_of) = (calls.compaction.or(call.compaction), call.sample_of);
+        calls
+            .account
+            .iter_mut()
+            .for_each(|(_, account)| account.calls.push((call.tokens, None)));
+        (calls.compaction, calls.sample_of) =
+            (calls.compaction.or(call.compaction), call.sample_of);
     }
 
     pub fn add_usage(&mut self, usage: Option<Usage>) {
         std::mem::take(&mut self.call_span).used(|| usage);
         let usage = usage.filter(|usage| usage.input > 0).map(Usage::bounded);
-        let (Some(usage), Some((telemetry, _)), Some((_, account))) = (usage, &self.begun, &mut self.calls.account)
+        let (Some(usage), Some((telemetry, _)), Some((_, account))) =
+            (usage, &self.begun, &mut self.calls.account)
         else {
             return;
         };
-        let of_cache = account.forecast.lesson(&usage).filter(|_| self.calls.count == 1);
-        let Some((counted, reported)) = account.calls.last_mut() else { return };
+        let of_cache = account
+            .forecast
+            .lesson(&usage)
+            .filter(|_| self.calls.count == 1);
+        let Some((counted, reported)) = account.calls.last_mut() else {
+            return;
+        };
         *reported = Some(usage.as_asked(account.forecast.is_dearer));
         if let Some(model) = self.calls.sample_of.take() {
-            telemetry
-                .store
-                .models
-                .learn(model, of_cache.into_iter().chain([Lesson::Scale { counted: *counted, reported: usage.input }]));
+            telemetry.store.models.learn(
+                model,
+                of_cache.into_iter().chain([Lesson::Scale {
+                    counted: *counted,
+                    reported: usage.input,
+                }]),
+            );
         }
     }
 
@@ -218,13 +254,18 @@ impl Report {
         if self.is_observed() {
             headers.insert("x-weir-tokens-planned", self.planned.into());
         }
-        if let Some(id) = HeaderValue::try_from(&self.conversation).ok().filter(|id| !id.is_empty()) {
+        if let Some(id) = HeaderValue::try_from(&self.conversation)
+            .ok()
+            .filter(|id| !id.is_empty())
+        {
             headers.insert("x-weir-conversation", id);
         }
-        headers.extend(
-            HeaderValue::try_from(self.action_list())
-                .map(|list| (hyper::header::HeaderName::from_static("x-weir-action"), list)),
-        );
+        headers.extend(HeaderValue::try_from(self.action_list()).map(|list| {
+            (
+                hyper::header::HeaderName::from_static("x-weir-action"),
+                list,
+            )
+        }));
         response
     }
 
@@ -233,13 +274,21 @@ impl Report {
     }
 
     fn forwarded(&self) -> Tokens {
-        if self.is_observed() { self.received } else { self.planned }
+        if self.is_observed() {
+            self.received
+        } else {
+            self.planned
+        }
     }
 
     fn action_list(&self) -> String {
         match self.actions.as_slice() {
             [] => "none".into(),
-            actions => actions.iter().map(|action| action.name()).collect::<Vec<_>>().join(","),
+            actions => actions
+                .iter()
+                .map(|action| action.name())
+                .collect::<Vec<_>>()
+                .join(","),
         }
     }
 }
@@ -254,7 +303,8 @@ impl Drop for Report {
 
 impl Report {
     fn write(&mut self, telemetry: &Telemetry, elapsed: Duration) {
-        let (problem, route, status) = (self.problem(), &*self.route, self.status.unwrap_or(HUNG_UP));
+        let (problem, route, status) =
+            (self.problem(), &*self.route, self.status.unwrap_or(HUNG_UP));
         let (activity, is_observed) = (self.calls.activity.take(), self.is_observed());
         tracing::info!(
             method = %self.method,
@@ -276,29 +326,46 @@ impl Report {
             "request"
         );
         self.end_span(status);
-        telemetry.metrics.count_request(route, status, elapsed, &self.actions);
-        let is_error = problem.is_some() && activity.as_ref().is_some_and(|activity| activity.group.is_some());
+        telemetry
+            .metrics
+            .count_request(route, status, elapsed, &self.actions);
+        let is_error = problem.is_some()
+            && activity
+                .as_ref()
+                .is_some_and(|activity| activity.group.is_some());
         if let Some((kind, cause)) = problem {
-            telemetry.problems.note_in(kind, route, &self.conversation, &cause);
+            telemetry
+                .problems
+                .note_in(kind, route, &self.conversation, &cause);
         }
         let errors = Tally::of(&[(Counter::Errors, is_error.into())]);
         match (self.calls.account.take(), activity) {
             (Some((origin, account)), activity) => {
                 let mut tally = account.tally(self.calls.compaction.is_some());
                 tally += errors;
-                account.missed().into_iter().for_each(|missed| telemetry.store.misses.add(route, missed));
+                account
+                    .missed()
+                    .into_iter()
+                    .for_each(|missed| telemetry.store.misses.add(route, missed));
                 telemetry.book(route, account.tariff, &origin.owner.tenant, tally, activity);
             }
-            (None, Some(activity)) if is_error => {
-                telemetry.store.conversations.add(Activity { tally: errors, ..activity })
-            }
+            (None, Some(activity)) if is_error => telemetry.store.conversations.add(Activity {
+                tally: errors,
+                ..activity
+            }),
             _ => {}
         }
     }
 
     fn end_span(&self, status: u16) {
         let span = &self.span;
-        span.rename(|| format!("{} {}", crate::text::one_line(self.method.as_str(), 20), self.route));
+        span.rename(|| {
+            format!(
+                "{} {}",
+                crate::text::one_line(self.method.as_str(), 20),
+                self.route
+            )
+        });
         span.set("http.route", || self.route.clone());
         span.set("weir.api", || self.api);
         span.set("weir.action", || self.action_list());
@@ -309,7 +376,9 @@ impl Report {
         }
         span.served(status);
         if self.has_failed {
-            [span, &self.call_span].iter().for_each(|span| span.fail("broken_reply"));
+            [span, &self.call_span]
+                .iter()
+                .for_each(|span| span.fail("broken_reply"));
         }
         self.call_span.end();
         span.end();
@@ -318,9 +387,11 @@ impl Report {
     fn problem(&self) -> Option<(Trouble, String)> {
         let status = StatusCode::from_u16(self.status?).ok()?;
         // Clients probe for pages that many upstreams lack.
-        let is_probe = self.api == OTHER_API && status == StatusCode::NOT_FOUND && self.method != Method::POST;
-        let is_for_room =
-            self.calls.count == 0 && status == StatusCode::BAD_REQUEST && self.actions.contains(&Action::OverBudget);
+        let is_probe =
+            self.api == OTHER_API && status == StatusCode::NOT_FOUND && self.method != Method::POST;
+        let is_for_room = self.calls.count == 0
+            && status == StatusCode::BAD_REQUEST
+            && self.actions.contains(&Action::OverBudget);
         match &self.fault {
             _ if status == StatusCode::UPGRADE_REQUIRED
                 || (is_probe && (self.fault.is_none() || self.method == Method::HEAD)) =>
@@ -328,12 +399,17 @@ impl Report {
                 None
             }
             Some(fault) => Some(fault.clone()),
-            None if self.has_failed => {
-                Some((Trouble::Upstream, format!("A reply broke off, or ended on an error{}.", self.error_code)))
-            }
-            None if status.as_u16() >= 400 && !is_for_room => {
-                Some((Trouble::Upstream, format!("The upstream answered {status}{}.", self.error_code)))
-            }
+            None if self.has_failed => Some((
+                Trouble::Upstream,
+                format!(
+                    "A reply broke off, or ended on an error{}.",
+                    self.error_code
+                ),
+            )),
+            None if status.as_u16() >= 400 && !is_for_room => Some((
+                Trouble::Upstream,
+                format!("The upstream answered {status}{}.", self.error_code),
+            )),
             None => None,
         }
     }

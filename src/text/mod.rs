@@ -19,7 +19,10 @@ pub fn clip(text: &str, characters: usize) -> Cow<'_, str> {
 pub fn one_line(text: &str, characters: usize) -> String {
     let mut line = String::new();
     let mut length = 0;
-    for word in text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty()) {
+    for word in text
+        .split(|c: char| c.is_whitespace() || c.is_control())
+        .filter(|word| !word.is_empty())
+    {
         if length > characters {
             break;
         }
@@ -46,19 +49,28 @@ pub fn defuse(text: &str) -> Cow<'_, str> {
 
 /// `1234567` as `1,234,567`.
 pub fn grouped(number: usize) -> String {
-    if number < 1000 { number.to_string() } else { format!("{},{:03}", grouped(number / 1000), number % 1000) }
+    if number < 1000 {
+        number.to_string()
+    } else {
+        format!("{},{:03}", grouped(number / 1000), number % 1000)
+    }
 }
 
 /// `3 lines`, `1 line`.
 pub fn counted(number: usize, noun: &str) -> String {
-    format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
+    format!(
+        "{} {noun}{}",
+        grouped(number),
+        if number == 1 { "" } else { "s" }
+    )
 }
 
 /// A regular expression that is compiled once.
 macro_rules! pattern {
     ($source:expr) => {{
-        static PATTERN: std::sync::LazyLock<regex::Regex> =
-            std::sync::LazyLock::new(|| regex::Regex::new($source).expect("a literal pattern is valid"));
+        static PATTERN: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
+            regex::Regex::new($source).expect("a literal pattern is valid")
+        });
         &*PATTERN
     }};
 }
@@ -66,6 +78,14 @@ pub(crate) use pattern;
 
 /// With cents, and with more digits for less than ten of them.
 pub fn dollars(amount: f64) -> String {
-    let digits = if amount == 0.0 || amount.abs() >= 0.1 { 2 } else { 4 };
-    format!("{}${:.digits$}", if amount < 0.0 { "-" } else { "" }, amount.abs())
+    let digits = if amount == 0.0 || amount.abs() >= 0.1 {
+        2
+    } else {
+        4
+    };
+    format!(
+        "{}${:.digits$}",
+        if amount < 0.0 { "-" } else { "" },
+        amount.abs()
+    )
 }

@@ -13,8 +13,11 @@ pub fn find(text: &str) -> impl Iterator<Item = &str> {
             start += usize::from(start > 0 && bytes[start - 1..].starts_with(b"\\n"));
             at = start;
             while let Some(byte) = bytes.get(at) {
-                let joins = matches!(byte, b'.' | b'/' | b'-') && bytes.get(at + 1).is_some_and(is_word);
-                let hides = *byte == b'/' && bytes.get(at + 1) == Some(&b'.') && bytes.get(at + 2).is_some_and(is_word);
+                let joins =
+                    matches!(byte, b'.' | b'/' | b'-') && bytes.get(at + 1).is_some_and(is_word);
+                let hides = *byte == b'/'
+                    && bytes.get(at + 1) == Some(&b'.')
+                    && bytes.get(at + 2).is_some_and(is_word);
                 if !(is_word(byte) || joins || hides) {
                     break;
                 }
@@ -23,7 +26,10 @@ pub fn find(text: &str) -> impl Iterator<Item = &str> {
             if is_name(&bytes[start..at]) {
                 // A path keeps the slash or the dot that it opens with.
                 let opens = start > 0 && matches!(bytes[start - 1], b'/' | b'.');
-                if opens && (start == 1 || matches!(bytes[start - 2], b' ' | b'\n' | b'"' | b'`' | b'\'')) {
+                if opens
+                    && (start == 1
+                        || matches!(bytes[start - 2], b' ' | b'\n' | b'"' | b'`' | b'\''))
+                {
                     start -= usize::from(is_path(&text[start..at]));
                 }
                 return Some(&text[start..at]);
@@ -42,10 +48,17 @@ fn is_word(byte: &u8) -> bool {
 }
 
 fn is_name(word: &[u8]) -> bool {
-    let camel = || word.windows(2).any(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase());
+    let camel = || {
+        word.windows(2)
+            .any(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase())
+    };
     LENGTHS.contains(&word.len())
         && word.iter().any(u8::is_ascii_alphabetic)
-        && (word.iter().any(|byte| matches!(byte, b'_' | b'.' | b'/' | b'0'..=b'9')) || camel() || is_slug(word))
+        && (word
+            .iter()
+            .any(|byte| matches!(byte, b'_' | b'.' | b'/' | b'0'..=b'9'))
+            || camel()
+            || is_slug(word))
 }
 
 /// `kube-system-proxy` is a name; `well-known` is a word.

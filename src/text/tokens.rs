@@ -25,12 +25,16 @@ pub fn warm_up() {
 
 pub fn count(text: &str) -> Tokens {
     let memo = &*MEMO;
-    chunks(text).map(|(chunk, slack)| memo.count(chunk) + slack).sum()
+    chunks(text)
+        .map(|(chunk, slack)| memo.count(chunk) + slack)
+        .sum()
 }
 
 /// The count, or `None` as soon as it passes `limit`.
 pub fn count_within(text: &str, limit: Tokens) -> Option<Tokens> {
-    chunks(text).try_fold(0, |sum, (chunk, slack)| Some(sum + MEMO.count(chunk) + slack).filter(|sum| *sum <= limit))
+    chunks(text).try_fold(0, |sum, (chunk, slack)| {
+        Some(sum + MEMO.count(chunk) + slack).filter(|sum| *sum <= limit)
+    })
 }
 
 /// The longest opening of `text` within `limit`.
@@ -41,7 +45,8 @@ pub fn head(text: &str, mut limit: Tokens) -> &str {
             Some(left) => (limit, end) = (left, end + chunk.len()),
             None => {
                 let piece = |bytes| &chunk[..chunk.floor_char_boundary(bytes)];
-                return &text[..end + piece(largest(chunk.len(), |bytes| count(piece(bytes)) <= limit)).len()];
+                return &text[..end
+                    + piece(largest(chunk.len(), |bytes| count(piece(bytes)) <= limit)).len()];
             }
         }
     }
@@ -51,7 +56,9 @@ pub fn head(text: &str, mut limit: Tokens) -> &str {
 /// The longest ending of `text` within `limit`.
 pub fn tail(text: &str, limit: Tokens) -> &str {
     let piece = |bytes| &text[text.ceil_char_boundary(text.len() - bytes)..];
-    piece(largest(text.len().min(limit.saturating_mul(12)), |bytes| count_within(piece(bytes), limit).is_some()))
+    piece(largest(text.len().min(limit.saturating_mul(12)), |bytes| {
+        count_within(piece(bytes), limit).is_some()
+    }))
 }
 
 /// The largest number up to `most` that `fits`, or zero.
@@ -59,7 +66,11 @@ pub fn largest(most: usize, fits: impl Fn(usize) -> bool) -> usize {
     let (mut low, mut high) = (0, most);
     while low < high {
         let middle = high - (high - low) / 2;
-        if fits(middle) { low = middle } else { high = middle - 1 }
+        if fits(middle) {
+            low = middle
+        } else {
+            high = middle - 1
+        }
     }
     low
 }
@@ -71,7 +82,8 @@ fn chunks(mut text: &str) -> impl Iterator<Item = (&str, Tokens)> {
     std::iter::from_fn(move || {
         let window = &text.as_bytes()[..text.len().min(SLICE_BYTES)];
         let natural = window.windows(2).position(|pair| {
-            (pair[1] == b' ' && pair[0].is_ascii_graphic()) || (pair[0] == b'\n' && pair[1].is_ascii_alphanumeric())
+            (pair[1] == b' ' && pair[0].is_ascii_graphic())
+                || (pair[0] == b'\n' && pair[1].is_ascii_alphanumeric())
         });
         let end = natural.map_or_else(|| text.floor_char_boundary(SLICE_BYTES), |index| index + 1);
         let (chunk, rest) = text.split_at(end);

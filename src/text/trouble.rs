@@ -20,7 +20,11 @@ pub fn of(line: &str) -> Option<Trouble> {
         | (?i:segmentation\ fault|permission\ denied|command\ not\ found|no\ such\ file|connection\ refused|out\ of\ memory)"
     );
     if (error.is_match(line) || is_foreign_error(line)) && !line.contains("PASSED") {
-        return Some(if is_bare(line) { Trouble::Warning } else { Trouble::Error });
+        return Some(if is_bare(line) {
+            Trouble::Warning
+        } else {
+            Trouble::Error
+        });
     }
     let warning = pattern!(
         r"(?-u)\bWARN(?:ING)?\b|^Traceback|(?i:warning):|(?i:\b(?:error|failed|failure|exception|timed out)\b)"

@@ -22,7 +22,11 @@ pub fn split(text: &str) -> Vec<String> {
     let mut start = 0;
     for end in segmenter.segment_str(text) {
         let pieces = text[start..end].split(|c: char| c.is_ascii_punctuation() || c == '’');
-        words.extend(pieces.filter(|piece| piece.chars().any(char::is_alphanumeric)).map(str::to_lowercase));
+        words.extend(
+            pieces
+                .filter(|piece| piece.chars().any(char::is_alphanumeric))
+                .map(str::to_lowercase),
+        );
         start = end;
     }
     words
@@ -31,13 +35,16 @@ pub fn split(text: &str) -> Vec<String> {
 /// Each with the white space after it. A line ends one too.
 pub fn sentences(text: &str) -> impl Iterator<Item = &str> {
     let mut start = 0;
-    SentenceSegmenter::new(Default::default()).segment_str(text).filter_map(move |end| {
-        // A list's number is no sentence, and a mark within a word, such as a password, ends none.
-        let is_number = end - start <= 6 && super::pattern!(r"^ *[0-9]+\. +$").is_match(&text[start..end]);
-        let is_within = text[..end].ends_with(|c: char| c.is_ascii_graphic());
-        (start < end && (end == text.len() || !(is_number || is_within)))
-            .then(|| &text[std::mem::replace(&mut start, end)..end])
-    })
+    SentenceSegmenter::new(Default::default())
+        .segment_str(text)
+        .filter_map(move |end| {
+            // A list's number is no sentence, and a mark within a word, such as a password, ends none.
+            let is_number =
+                end - start <= 6 && super::pattern!(r"^ *[0-9]+\. +$").is_match(&text[start..end]);
+            let is_within = text[..end].ends_with(|c: char| c.is_ascii_graphic());
+            (start < end && (end == text.len() || !(is_number || is_within)))
+                .then(|| &text[std::mem::replace(&mut start, end)..end])
+        })
 }
 
 pub fn stem(word: &str) -> String {
@@ -62,21 +69,32 @@ pub fn root(stem: &str) -> &str {
         ..'\u{370}' => 5,
         _ => 4,
     };
-    let opening = &stem[..stem.char_indices().nth(letters).map_or(stem.len(), |(end, _)| end)];
+    let opening = &stem[..stem
+        .char_indices()
+        .nth(letters)
+        .map_or(stem.len(), |(end, _)| end)];
     // After three Cyrillic letters, a vowel is likely an ending.
-    opening.strip_suffix(|last| "аеиоуыюя".contains(last)).filter(|rest| rest.chars().count() == 3).unwrap_or(opening)
+    opening
+        .strip_suffix(|last| "аеиоуыюя".contains(last))
+        .filter(|rest| rest.chars().count() == 3)
+        .unwrap_or(opening)
 }
 
 /// Whether a word is too common to tell two texts apart.
 pub fn is_common(word: &str) -> bool {
-    let particle =
-        word.chars().count() == 1 && word.chars().all(|c| matches!(c, '\u{3040}'..='\u{309f}' | '的' | '了' | '是'));
+    let particle = word.chars().count() == 1
+        && word
+            .chars()
+            .all(|c| matches!(c, '\u{3040}'..='\u{309f}' | '的' | '了' | '是'));
     particle || COMMON.split(' ').any(|common| common == word)
 }
 
 /// The stems of the words that carry meaning, with repeats.
 pub fn stems(text: &str) -> impl Iterator<Item = String> + use<> {
-    split(text).into_iter().filter(|word| !is_common(word)).map(|word| stem(&word))
+    split(text)
+        .into_iter()
+        .filter(|word| !is_common(word))
+        .map(|word| stem(&word))
 }
 
 pub fn meaningful(text: &str) -> BTreeSet<String> {
@@ -90,20 +108,36 @@ pub fn overlap<T: Ord>(part: &BTreeSet<T>, whole: &BTreeSet<T>) -> f64 {
 
 /// Letters and digits alone, in lower case: the form in which two phrases count as the same.
 pub fn bare(text: &str) -> String {
-    text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    text.chars()
+        .filter(|c| c.is_alphanumeric())
+        .flat_map(char::to_lowercase)
+        .collect()
 }
 
 /// A small number, in digits or as an English word in lower case.
 pub fn number(word: &str) -> Option<i64> {
-    const WORDS: [&str; 12] =
-        ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"];
-    let word = if matches!(word, "a" | "an") { "one" } else { word };
-    word.parse().ok().or_else(|| Some(WORDS.iter().position(|number| *number == word)? as i64 + 1))
+    const WORDS: [&str; 12] = [
+        "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven",
+        "twelve",
+    ];
+    let word = if matches!(word, "a" | "an") {
+        "one"
+    } else {
+        word
+    };
+    word.parse()
+        .ok()
+        .or_else(|| Some(WORDS.iter().position(|number| *number == word)? as i64 + 1))
 }
 
 /// The stems that tell what a text's opening is about.
 pub fn telling_stems(text: &str) -> Vec<String> {
     const OPENING_BYTES: usize = 1800;
-    let tells = |word: &&String| !is_common(word) && !SMALL_TALK.split(' ').any(|small| small == *word);
-    split(&text[..text.floor_char_boundary(OPENING_BYTES)]).iter().filter(tells).map(|word| stem(word)).collect()
+    let tells =
+        |word: &&String| !is_common(word) && !SMALL_TALK.split(' ').any(|small| small == *word);
+    split(&text[..text.floor_char_boundary(OPENING_BYTES)])
+        .iter()
+        .filter(tells)
+        .map(|word| stem(word))
+        .collect()
 }

@@ -31,7 +31,9 @@ pub struct Signer {
 
 /// Whether a client has signed its request.
 pub fn is_signed(headers: &HeaderMap) -> bool {
-    headers.get(AUTHORIZATION).is_some_and(|value| value.as_bytes().starts_with(b"AWS4-"))
+    headers
+        .get(AUTHORIZATION)
+        .is_some_and(|value| value.as_bytes().starts_with(b"AWS4-"))
 }
 
 pub fn in_variables() -> Option<Credentials> {
@@ -47,11 +49,21 @@ pub fn in_variables() -> Option<Credentials> {
 
 impl Signer {
     pub fn new(region: String, command: Vec<String>) -> Self {
-        Self { region, command, latest: Mutex::default() }
+        Self {
+            region,
+            command,
+            latest: Mutex::default(),
+        }
     }
 
     /// Replaces the client's credential and its signature.
-    pub async fn sign(&self, method: &Method, uri: &Uri, headers: &mut HeaderMap, body: &[u8]) -> Result<()> {
+    pub async fn sign(
+        &self,
+        method: &Method,
+        uri: &Uri,
+        headers: &mut HeaderMap,
+        body: &[u8],
+    ) -> Result<()> {
         let identity = tokio::time::timeout(COMMAND_TIME, self.credentials())
             .await
             .context("`aws.credentials_command` does not end")??
@@ -60,12 +72,26 @@ impl Signer {
         ["x-amz-date", "x-amz-security-token", "x-amz-content-sha256"]
             .iter()
             .for_each(|name| drop(headers.remove(*name)));
-        let parameters =
-            SigningParams::builder().identity(&identity).region(&self.region).name("bedrock").time(SystemTime::now());
-        let parameters = parameters.settings(SigningSettings::default()).build()?.into();
-        let covered = headers.iter().filter(|(name, _)| *name == CONTENT_TYPE || name.as_str().starts_with("x-amz"));
-        let covered = covered.filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
-        let request = SignableRequest::new(method.as_str(), uri.to_string(), covered, SignableBody::Bytes(body))?;
+        let parameters = SigningParams::builder()
+            .identity(&identity)
+            .region(&self.region)
+            .name("bedrock")
+            .time(SystemTime::now());
+        let parameters = parameters
+            .settings(SigningSettings::default())
+            .build()?
+            .into();
+        let covered = headers
+            .iter()
+            .filter(|(name, _)| *name == CONTENT_TYPE || name.as_str().starts_with("x-amz"));
+        let covered =
+            covered.filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
+        let request = SignableRequest::new(
+            method.as_str(),
+            uri.to_string(),
+            covered,
+            SignableBody::Bytes(body),
+        )?;
         for header in sign(request, &parameters)?.into_parts().0.into_parts().0 {
             let mut value = HeaderValue::try_from(header.value())?;
             value.set_sensitive(true);
@@ -76,10 +102,14 @@ impl Signer {
 
     async fn credentials(&self) -> Result<Credentials> {
         let Some((program, arguments)) = self.command.split_first() else {
-            return in_variables().context("AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY are not set");
+            return in_variables()
+                .context("AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY are not set");
         };
         let mut latest = self.latest.lock().await;
-        if let Some(known) = latest.as_ref().filter(|known| known.expiry() > Some(SystemTime::now() + MARGIN)) {
+        if let Some(known) = latest
+            .as_ref()
+            .filter(|known| known.expiry() > Some(SystemTime::now() + MARGIN))
+        {
             return Ok(known.clone());
         }
         let mut command = Command::new(program);
@@ -88,14 +118,30 @@ impl Signer {
             .await?
             .context("cannot run `aws.credentials_command`")?;
         // What it printed may hold a secret, so none of it is quoted.
-        ensure!(output.status.success(), "`aws.credentials_command` ended with {}", output.status);
+        ensure!(
+            output.status.success(),
+            "`aws.credentials_command` ended with {}",
+            output.status
+        );
         let printed = String::from_utf8_lossy(&output.stdout);
         let printed = Object::of(&printed);
-        let keys = printed.string("AccessKeyId").zip(printed.string("SecretAccessKey"));
-        let (id, secret) = keys.context("`aws.credentials_command` printed no AccessKeyId and SecretAccessKey")?;
+        let keys = printed
+            .string("AccessKeyId")
+            .zip(printed.string("SecretAccessKey"));
+        let (id, secret) =
+            keys.context("`aws.credentials_command` printed no AccessKeyId and SecretAccessKey")?;
         let stated = printed.text("Expiration").parse::<Timestamp>().ok();
-        let stated = stated.map(|at| SystemTime::UNIX_EPOCH + Duration::from_secs(at.as_second().max(0) as u64));
+        let stated = stated
+            .map(|at| SystemTime::UNIX_EPOCH + Duration::from_secs(at.as_second().max(0) as u64));
         let expiry = stated.unwrap_or_else(|| SystemTime::now() + USUAL_LIFETIME);
-        Ok(latest.insert(Credentials::new(id, secret, printed.string("SessionToken"), Some(expiry), "weir")).clone())
+        Ok(latest
+            .insert(Credentials::new(
+                id,
+                secret,
+                printed.string("SessionToken"),
+                Some(expiry),
+                "weir",
+            ))
+            .clone())
     }
 }

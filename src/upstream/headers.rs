@@ -16,13 +16,28 @@ const HOP_BY_HOP: [&str; 8] = [
     "upgrade",
 ];
 pub const GOOGLE_KEY: &str = "x-goog-api-key";
-const CREDENTIALS: [&str; 5] = ["authorization", "x-api-key", "api-key", GOOGLE_KEY, "ocp-apim-subscription-key"];
+const CREDENTIALS: [&str; 5] = [
+    "authorization",
+    "x-api-key",
+    "api-key",
+    GOOGLE_KEY,
+    "ocp-apim-subscription-key",
+];
 /// These describe the client's own bytes.
-const OF_THE_BODY: [&str; 6] =
-    ["content-length", "content-encoding", "content-md5", "content-digest", "digest", "repr-digest"];
+const OF_THE_BODY: [&str; 6] = [
+    "content-length",
+    "content-encoding",
+    "content-md5",
+    "content-digest",
+    "digest",
+    "repr-digest",
+];
 
 pub fn strip_hop_by_hop(headers: &mut HeaderMap) {
-    if !headers.keys().any(|name| HOP_BY_HOP.contains(&name.as_str())) {
+    if !headers
+        .keys()
+        .any(|name| HOP_BY_HOP.contains(&name.as_str()))
+    {
         return;
     }
     let named: Vec<String> = headers
@@ -32,13 +47,17 @@ pub fn strip_hop_by_hop(headers: &mut HeaderMap) {
         .flat_map(|names| names.split(','))
         .map(|name| name.trim().to_lowercase())
         .collect();
-    remove_where(headers, |name| HOP_BY_HOP.contains(&name) || named.iter().any(|named| named == name));
+    remove_where(headers, |name| {
+        HOP_BY_HOP.contains(&name) || named.iter().any(|named| named == name)
+    });
 }
 
 /// The client's headers as the upstream gets them.
 pub fn forwarded(mut headers: HeaderMap) -> HeaderMap {
     strip_hop_by_hop(&mut headers);
-    remove_where(&mut headers, |name| name.starts_with("x-weir-") || matches!(name, "host" | "expect"));
+    remove_where(&mut headers, |name| {
+        name.starts_with("x-weir-") || matches!(name, "host" | "expect")
+    });
     headers
 }
 
@@ -54,15 +73,22 @@ pub fn for_another_call(headers: &mut HeaderMap) {
 
 /// Every credential that the client sent. Some send a placeholder in one header and the key in another.
 pub fn credentials(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
-    let values = CREDENTIALS.iter().flat_map(|name| headers.get_all(*name)).map(HeaderValue::as_bytes);
+    let values = CREDENTIALS
+        .iter()
+        .flat_map(|name| headers.get_all(*name))
+        .map(HeaderValue::as_bytes);
     let unwrapped = values.map(|value| match value.split_at_checked(6) {
         Some((scheme, rest))
-            if scheme.eq_ignore_ascii_case(b"bearer") && rest.first().is_none_or(|gap| *gap == b' ') =>
+            if scheme.eq_ignore_ascii_case(b"bearer")
+                && rest.first().is_none_or(|gap| *gap == b' ') =>
         {
             rest.trim_ascii()
         }
         // A signature differs in each request. The id of its key does not.
-        _ if value.starts_with(b"AWS4-") => value.split(|byte| b"=/".contains(byte)).nth(1).unwrap_or_default(),
+        _ if value.starts_with(b"AWS4-") => value
+            .split(|byte| b"=/".contains(byte))
+            .nth(1)
+            .unwrap_or_default(),
         _ => value.trim_ascii(),
     });
     unwrapped.filter(|credential| !credential.is_empty())
@@ -70,26 +96,47 @@ pub fn credentials(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
 
 /// Google's APIs take a key in the query too.
 pub fn key_in_query(query: Option<&str>) -> Option<&[u8]> {
-    query?.split('&').find_map(|pair| pair.strip_prefix("key=")).map(str::as_bytes)
+    query?
+        .split('&')
+        .find_map(|pair| pair.strip_prefix("key="))
+        .map(str::as_bytes)
 }
 
 pub fn without_key(query: &str) -> Option<String> {
-    let pairs: Vec<&str> = query.split('&').filter(|pair| !pair.starts_with("key=")).collect();
+    let pairs: Vec<&str> = query
+        .split('&')
+        .filter(|pair| !pair.starts_with("key="))
+        .collect();
     (!pairs.is_empty()).then(|| pairs.join("&"))
 }
 
 /// What tells one client from another: its credentials, keys in the query, and for a client with
 /// neither, any header that is named like a credential.
 pub fn identifying<'a>(headers: &'a HeaderMap, query: Option<&'a str>) -> Vec<&'a [u8]> {
-    let pairs = query.into_iter().flat_map(|query| query.split('&')).filter_map(|pair| pair.split_once('='));
+    let pairs = query
+        .into_iter()
+        .flat_map(|query| query.split('&'))
+        .filter_map(|pair| pair.split_once('='));
     let is_secret = |name: &str| {
-        ["key", "token", "secret", "auth"].iter().any(|end| name.ends_with(end)) && !name.contains("idempotency")
+        ["key", "token", "secret", "auth"]
+            .iter()
+            .any(|end| name.ends_with(end))
+            && !name.contains("idempotency")
     };
     let mut found: Vec<&[u8]> = credentials(headers)
-        .chain(pairs.filter(|(name, _)| is_secret(name)).map(|(_, value)| value.as_bytes()))
+        .chain(
+            pairs
+                .filter(|(name, _)| is_secret(name))
+                .map(|(_, value)| value.as_bytes()),
+        )
         .collect();
     if found.is_empty() {
-        found.extend(headers.iter().filter(|(name, _)| is_secret(name.as_str())).map(|(_, value)| value.as_bytes()));
+        found.extend(
+            headers
+                .iter()
+                .filter(|(name, _)| is_secret(name.as_str()))
+                .map(|(_, value)| value.as_bytes()),
+        );
     }
     found
 }
@@ -99,9 +146,14 @@ pub fn set_credential(headers: &mut HeaderMap, key: &Secret, header: Option<&str
     let usual = if headers.contains_key("anthropic-version") {
         Some("x-api-key")
     } else {
-        CREDENTIALS.into_iter().find(|name| headers.contains_key(*name))
+        CREDENTIALS
+            .into_iter()
+            .find(|name| headers.contains_key(*name))
     };
-    let name = header.or(usual).and_then(|name| HeaderName::try_from(name).ok()).unwrap_or(header::AUTHORIZATION);
+    let name = header
+        .or(usual)
+        .and_then(|name| HeaderName::try_from(name).ok())
+        .unwrap_or(header::AUTHORIZATION);
     remove_credentials(headers);
     if let Ok(mut value) = HeaderValue::try_from(if name == header::AUTHORIZATION {
         format!("Bearer {}", key.expose())
@@ -118,6 +170,12 @@ pub fn remove_credentials(headers: &mut HeaderMap) {
 }
 
 fn remove_where(headers: &mut HeaderMap, is_removed: impl Fn(&str) -> bool) {
-    let names: Vec<HeaderName> = headers.keys().filter(|name| is_removed(name.as_str())).cloned().collect();
-    names.into_iter().for_each(|name| drop(headers.remove(name)));
+    let names: Vec<HeaderName> = headers
+        .keys()
+        .filter(|name| is_removed(name.as_str()))
+        .cloned()
+        .collect();
+    names
+        .into_iter()
+        .for_each(|name| drop(headers.remove(name)));
 }

@@ -59,7 +59,11 @@ pub struct Target {
 
 impl Target {
     pub fn new(uri: Uri, headers: HeaderMap) -> Self {
-        Self { uri, headers, signer: None }
+        Self {
+            uri,
+            headers,
+            signer: None,
+        }
     }
 }
 
@@ -70,11 +74,19 @@ impl Client {
         direct.set_nodelay(true);
         direct.set_keepalive(Some(Duration::from_secs(30)));
         direct.set_connect_timeout(Some(settings.connect_time));
-        let connector = Connector { direct, proxies: Arc::new(Matcher::from_env()) };
+        let connector = Connector {
+            direct,
+            proxies: Arc::new(Matcher::from_env()),
+        };
         let https = HttpsConnectorBuilder::new()
-            .with_tls_config(tls::client_config(tls::roots(settings.ca_file.as_deref())?)?)
+            .with_tls_config(tls::client_config(tls::roots(
+                settings.ca_file.as_deref(),
+            )?)?)
             .https_or_http();
-        let https = https.enable_http1().enable_http2().wrap_connector(connector);
+        let https = https
+            .enable_http1()
+            .enable_http2()
+            .wrap_connector(connector);
         let pool = |idle: Duration| {
             let mut builder = hyper_util::client::legacy::Client::builder(TokioExecutor::new());
             builder
@@ -82,7 +94,9 @@ impl Client {
                 .pool_timer(TokioTimer::new())
                 .pool_idle_timeout(idle)
                 .pool_max_idle_per_host(POOLED_PER_HOST);
-            builder.http2_keep_alive_interval(Duration::from_secs(60)).build(https.clone())
+            builder
+                .http2_keep_alive_interval(Duration::from_secs(60))
+                .build(https.clone())
         };
         Ok(Self {
             plain: pool(POOL_IDLE),
@@ -92,7 +106,11 @@ impl Client {
         })
     }
 
-    pub async fn post(&self, target: &Target, body: Bytes) -> Result<Response<Watched>, ProxyError> {
+    pub async fn post(
+        &self,
+        target: &Target,
+        body: Bytes,
+    ) -> Result<Response<Watched>, ProxyError> {
         self.send_whole(Method::POST, target.clone(), body).await
     }
 
@@ -104,7 +122,8 @@ impl Client {
         body: Bytes,
     ) -> Result<Response<Watched>, ProxyError> {
         if let Some(signer) = target.signer.take() {
-            let signed = Box::pin(signer.sign(&method, &target.uri, &mut target.headers, &body)).await;
+            let signed =
+                Box::pin(signer.sign(&method, &target.uri, &mut target.headers, &body)).await;
             signed.map_err(|error| ProxyError::Unsigned(format!("{error:#}")))?;
         }
         self.send(method, target, full(body), || false).await
@@ -120,9 +139,17 @@ impl Client {
     ) -> Result<Response<Watched>, ProxyError> {
         let host = target.uri.authority().cloned();
         let host = || host.as_ref().map(ToString::to_string).unwrap_or_default();
-        let pool = if target.uri.scheme_str() == Some("https") { &self.secure } else { &self.plain };
+        let pool = if target.uri.scheme_str() == Some("https") {
+            &self.secure
+        } else {
+            &self.plain
+        };
         let mut request = Request::new(body);
-        (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (method, target.uri, target.headers);
+        (
+            *request.method_mut(),
+            *request.uri_mut(),
+            *request.headers_mut(),
+        ) = (method, target.uri, target.headers);
         let mut pending = pool.request(request);
         let mut response = loop {
             match tokio::time::timeout(self.reply_time, &mut pending).await {
@@ -134,11 +161,19 @@ impl Client {
                             .is_some_and(|io| io.kind() == std::io::ErrorKind::TimedOut)
                     });
                     let cause = format!("{}: {}", host(), cause.root_cause());
-                    return Err(if is_late { ProxyError::Timeout(cause) } else { ProxyError::Unreachable(cause) });
+                    return Err(if is_late {
+                        ProxyError::Timeout(cause)
+                    } else {
+                        ProxyError::Unreachable(cause)
+                    });
                 }
                 Err(_) if is_uploading() => {}
                 Err(_) => {
-                    return Err(ProxyError::Timeout(format!("{} sent no reply within {:?}", host(), self.reply_time)));
+                    return Err(ProxyError::Timeout(format!(
+                        "{} sent no reply within {:?}",
+                        host(),
+                        self.reply_time
+                    )));
                 }
             }
         };
@@ -165,7 +200,10 @@ impl Service<Uri> for Connector {
     }
 
     fn call(&mut self, destination: Uri) -> Self::Future {
-        let Some(proxy) = self.proxies.intercept(&destination).filter(|_| destination.scheme_str() == Some("https"))
+        let Some(proxy) = self
+            .proxies
+            .intercept(&destination)
+            .filter(|_| destination.scheme_str() == Some("https"))
         else {
             return self.direct.call(destination).err_into().boxed();
         };

@@ -22,7 +22,12 @@ pub struct Lists(Cache<Digest, ()>);
 
 impl Default for Lists {
     fn default() -> Self {
-        Self(Cache::builder().max_capacity(10_000).time_to_live(LIST_KEPT_FOR).build())
+        Self(
+            Cache::builder()
+                .max_capacity(10_000)
+                .time_to_live(LIST_KEPT_FOR)
+                .build(),
+        )
     }
 }
 
@@ -35,9 +40,12 @@ impl Lists {
     pub async fn window(&self, lookup: Lookup<'_>) -> Option<Tokens> {
         let window = match lookup.api {
             Api::Ollama => self.ollama_window(lookup).await,
-            Api::Gemini => {
-                Object::of(&lookup.fetch(&format!("/models/{}", lookup.name), None).await?).number("inputTokenLimit")
-            }
+            Api::Gemini => Object::of(
+                &lookup
+                    .fetch(&format!("/models/{}", lookup.name), None)
+                    .await?,
+            )
+            .number("inputTokenLimit"),
             _ => self.listed_window(lookup).await,
         };
         window.filter(|window| *window >= SMALLEST_WINDOW)
@@ -48,13 +56,25 @@ impl Lists {
         let body = Object::of(&body);
         let entries: Vec<Object<'_>> = body.items("data").into_iter().map(Object::of).collect();
         // llama.cpp serves its one model under any name.
-        let only = entries.first().filter(|entry| entries.len() == 1 && entry.has("meta"));
-        let entry = entries.iter().find(|entry| is_named(entry, "id", lookup.name)).or(only)?;
+        let only = entries
+            .first()
+            .filter(|entry| entries.len() == 1 && entry.has("meta"));
+        let entry = entries
+            .iter()
+            .find(|entry| is_named(entry, "id", lookup.name))
+            .or(only)?;
         // In Ollama's list the owner is the model's namespace, which can be anything.
-        let may_be_ollama = !matches!(entry.word("owned_by"), "" | "system" | "openai" | "openai-internal");
+        let may_be_ollama = !matches!(
+            entry.word("owned_by"),
+            "" | "system" | "openai" | "openai-internal"
+        );
         match listed_window(entry) {
             None if may_be_ollama => {
-                self.loaded_window(Lookup { base: lookup.base.strip_suffix("/v1")?, ..lookup }).await
+                self.loaded_window(Lookup {
+                    base: lookup.base.strip_suffix("/v1")?,
+                    ..lookup
+                })
+                .await
             }
             listed => listed,
         }
@@ -63,13 +83,22 @@ impl Lists {
     /// The request's, or else the model's own, or else the server's. None counts beyond the length it was trained on.
     async fn ollama_window(&self, lookup: Lookup<'_>) -> Option<Tokens> {
         let shown = lookup
-            .fetch("/api/show", Some(serde_json::json!({"model": lookup.name}).to_string()))
+            .fetch(
+                "/api/show",
+                Some(serde_json::json!({"model": lookup.name}).to_string()),
+            )
             .await
             .unwrap_or_default();
         let (shown, own) = (Object::of(&shown), pattern!(r"(?m)^num_ctx\s+([0-9]+)"));
         let about = shown.object("model_info");
-        let trained = about.number(&format!("{}.context_length", about.word("general.architecture")));
-        let window = match lookup.asked.or_else(|| own.captures(&shown.text("parameters"))?[1].parse().ok()) {
+        let trained = about.number(&format!(
+            "{}.context_length",
+            about.word("general.architecture")
+        ));
+        let window = match lookup
+            .asked
+            .or_else(|| own.captures(&shown.text("parameters"))?[1].parse().ok())
+        {
             Some(window) => window,
             None => self.loaded_window(lookup).await?,
         };
@@ -79,8 +108,11 @@ impl Lists {
     async fn loaded_window(&self, lookup: Lookup<'_>) -> Option<Tokens> {
         let body = lookup.fetch("/api/ps", None).await?;
         let body = Object::of(&body);
-        let loaded =
-            body.items("models").into_iter().map(Object::of).find(|entry| is_named(entry, "name", lookup.name));
+        let loaded = body
+            .items("models")
+            .into_iter()
+            .map(Object::of)
+            .find(|entry| is_named(entry, "name", lookup.name));
         if loaded.is_none() && body.has("models") {
             // Ollama knows the window only once the model is loaded, which this request will do.
             self.0.invalidate(&lookup.key);
@@ -90,14 +122,26 @@ impl Lists {
 }
 
 fn is_named(entry: &Object<'_>, key: &str, name: &str) -> bool {
-    entry.text(key).trim_end_matches(":latest").eq_ignore_ascii_case(name.trim_end_matches(":latest"))
+    entry
+        .text(key)
+        .trim_end_matches(":latest")
+        .eq_ignore_ascii_case(name.trim_end_matches(":latest"))
 }
 
 fn listed_window(entry: &Object<'_>) -> Option<Tokens> {
-    let own = ["max_model_len", "context_length", "max_input_tokens", "context_window", "max_context_length"]
-        .map(|key| entry.number(key));
+    let own = [
+        "max_model_len",
+        "context_length",
+        "max_input_tokens",
+        "context_window",
+        "max_context_length",
+    ]
+    .map(|key| entry.number(key));
     own.into_iter()
-        .chain([entry.object("meta").number("n_ctx"), entry.object("top_provider").number("context_length")])
+        .chain([
+            entry.object("meta").number("n_ctx"),
+            entry.object("top_provider").number("context_length"),
+        ])
         .flatten()
         .min()
 }
@@ -126,11 +170,18 @@ impl Lookup<'_> {
             .into_iter()
             .flat_map(|query| query.split('&'))
             .filter(|pair| !pair.starts_with("alt="));
-        let uri = format!("{}{path}?{}", self.base, query.collect::<Vec<_>>().join("&"))
-            .trim_end_matches('?')
-            .parse()
-            .ok()?;
-        let mut target = Target { uri, ..self.like.clone() };
+        let uri = format!(
+            "{}{path}?{}",
+            self.base,
+            query.collect::<Vec<_>>().join("&")
+        )
+        .trim_end_matches('?')
+        .parse()
+        .ok()?;
+        let mut target = Target {
+            uri,
+            ..self.like.clone()
+        };
         headers::for_new_body(&mut target.headers);
         headers::for_another_call(&mut target.headers);
         target.headers.remove(hyper::header::ACCEPT);
@@ -138,7 +189,11 @@ impl Lookup<'_> {
             let mut response = self
                 .client
                 .send_whole(
-                    if body.is_some() { Method::POST } else { Method::GET },
+                    if body.is_some() {
+                        Method::POST
+                    } else {
+                        Method::GET
+                    },
                     target,
                     body.unwrap_or_default().into(),
                 )

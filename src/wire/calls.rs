@@ -34,16 +34,29 @@ pub struct Dispatch(pub Arc<dyn Fn(&str) -> Changed + Send + Sync>);
 impl Dispatch {
     /// `json` with the client's own calls in place of weir's. `None` where it has no such call.
     pub fn reveal(&self, json: &str) -> Option<String> {
-        recast(json, &|name, arguments| self.0(Some(arguments).filter(|_| name == CALL_TOOL)?))
+        recast(json, &|name, arguments| {
+            self.0(Some(arguments).filter(|_| name == CALL_TOOL)?)
+        })
     }
 }
 
 /// A message with the calls that are `deferred` as calls of `weir_call`.
 pub fn wrap(message: &str, is_deferred: impl Fn(&str) -> bool) -> Option<String> {
     let wrapped = |name: &str, arguments: &str| {
-        let arguments = if Object::parse(arguments).is_some() { arguments } else { "{}" };
-        is_deferred(name)
-            .then(|| (CALL_TOOL.into(), format!(r#"{{"name":{},"arguments":{arguments}}}"#, json::quote(name))))
+        let arguments = if Object::parse(arguments).is_some() {
+            arguments
+        } else {
+            "{}"
+        };
+        is_deferred(name).then(|| {
+            (
+                CALL_TOOL.into(),
+                format!(
+                    r#"{{"name":{},"arguments":{arguments}}}"#,
+                    json::quote(name)
+                ),
+            )
+        })
     };
     // A message may be several items with commas between them.
     let list = recast(&format!("[{message}]"), &wrapped)?;
@@ -57,35 +70,57 @@ fn recast(json: &str, change: Change<'_>) -> Option<String> {
 fn within(json: &str, change: Change<'_>, depth: usize) -> Option<String> {
     let depth = depth.checked_sub(1)?;
     if let Some(items) = json::items(json) {
-        let new: Vec<Option<String>> =
-            items.iter().map(|item| within(item, change, depth + 1 - usize::from(item.starts_with('[')))).collect();
-        return new
+        let new: Vec<Option<String>> = items
             .iter()
-            .any(Option::is_some)
-            .then(|| json::array(new.iter().zip(items).map(|(new, old)| new.as_deref().unwrap_or(old))));
+            .map(|item| within(item, change, depth + 1 - usize::from(item.starts_with('['))))
+            .collect();
+        return new.iter().any(Option::is_some).then(|| {
+            json::array(
+                new.iter()
+                    .zip(items)
+                    .map(|(new, old)| new.as_deref().unwrap_or(old)),
+            )
+        });
     }
     let old = Object::parse(json)?;
     let mut new = old.clone();
     let key = ARGUMENTS.into_iter().find(|key| old.has(key));
-    if old.has("name") && !old.has("role") && matches!(old.word("type"), "" | "function_call" | "tool_use") {
+    if old.has("name")
+        && !old.has("role")
+        && matches!(old.word("type"), "" | "function_call" | "tool_use")
+    {
         let given = key.and_then(|key| old.get(key)).unwrap_or("{}");
-        let (name, arguments) = change(&old.text("name"), &json::string(given).unwrap_or_else(|| given.to_owned()))?;
-        new.set(key.unwrap_or("args"), if given.starts_with('"') { json::quote(&arguments) } else { arguments });
+        let (name, arguments) = change(
+            &old.text("name"),
+            &json::string(given).unwrap_or_else(|| given.to_owned()),
+        )?;
+        new.set(
+            key.unwrap_or("args"),
+            if given.starts_with('"') {
+                json::quote(&arguments)
+            } else {
+                arguments
+            },
+        );
         return Some(new.with("name", json::quote(&name)).json());
     }
-    let renamed = |holder: &Object<'_>, key: &str| Some(json::quote(&change(&holder.string(key)?, "{}")?.0));
+    let renamed =
+        |holder: &Object<'_>, key: &str| Some(json::quote(&change(&holder.string(key)?, "{}")?.0));
     let changes = old.fields().filter_map(|(key, value)| {
         let changed = match key {
             "name" | "tool_name" if old.word("role") == "tool" => renamed(&old, key),
-            _ if RESULTS.contains(&key) => {
-                renamed(&old.object(key), "name").map(|name| old.object(key).with("name", name).json())
-            }
-            _ => HOLDERS.contains(&key).then(|| within(value, change, depth))?,
+            _ if RESULTS.contains(&key) => renamed(&old.object(key), "name")
+                .map(|name| old.object(key).with("name", name).json()),
+            _ => HOLDERS
+                .contains(&key)
+                .then(|| within(value, change, depth))?,
         };
         Some((key, changed?))
     });
     let changes: Vec<(&str, String)> = changes.collect();
     changes.first()?;
-    changes.into_iter().for_each(|(key, value)| new.set(key, value));
+    changes
+        .into_iter()
+        .for_each(|(key, value)| new.set(key, value));
     Some(new.json())
 }

@@ -44,24 +44,39 @@ impl Endpoint {
         // Threads have a `/messages` of another kind.
         let path = Some(path.trim_end_matches('/')).filter(|path| !path.contains("/threads/"))?;
         let plain = Api::ALL.into_iter().find_map(|api| {
-            let counted = api.format().counting_path.and_then(|ending| path.strip_suffix(ending));
-            counted
-                .unwrap_or(path)
-                .ends_with(api.path())
-                .then(|| Self { counts_only: counted.is_some(), ..api.endpoint() })
+            let counted = api
+                .format()
+                .counting_path
+                .and_then(|ending| path.strip_suffix(ending));
+            counted.unwrap_or(path).ends_with(api.path()).then(|| Self {
+                counts_only: counted.is_some(),
+                ..api.endpoint()
+            })
         });
         plain.or_else(|| {
-            let door = DOORS
-                .into_iter()
-                .find(|door| (door.path)().captures(path).is_some_and(|found| &found["model"] != "count-tokens"))?;
-            Some(Self { api: door.api, framing: door.framing, counts_only: false, door: Some(door) })
+            let door = DOORS.into_iter().find(|door| {
+                (door.path)()
+                    .captures(path)
+                    .is_some_and(|found| &found["model"] != "count-tokens")
+            })?;
+            Some(Self {
+                api: door.api,
+                framing: door.framing,
+                counts_only: false,
+                door: Some(door),
+            })
         })
     }
 
     /// The endpoint whose errors a client expects.
     pub fn for_errors(path: &str, headers: &hyper::HeaderMap) -> Self {
         Self::of(path).unwrap_or_else(|| {
-            if headers.contains_key("anthropic-version") { Api::Messages } else { Api::Chat }.endpoint()
+            if headers.contains_key("anthropic-version") {
+                Api::Messages
+            } else {
+                Api::Chat
+            }
+            .endpoint()
         })
     }
 
@@ -76,21 +91,32 @@ impl Endpoint {
 
     pub fn model_in(self, uri: &Uri) -> Option<String> {
         let found = (self.door?.path)().captures(uri.path())?;
-        Some(percent_encoding::percent_decode_str(&found["model"]).decode_utf8_lossy().into_owned())
+        Some(
+            percent_encoding::percent_decode_str(&found["model"])
+                .decode_utf8_lossy()
+                .into_owned(),
+        )
     }
 
     pub fn takes(self, uri: &Uri, fields: &Object<'_>) -> bool {
-        self.door.zip(self.model_in(uri)).is_none_or(|(door, model)| (door.takes)(&model, fields))
+        self.door
+            .zip(self.model_in(uri))
+            .is_none_or(|(door, model)| (door.takes)(&model, fields))
     }
 
     /// Adds what the request's address says.
     pub fn complete(self, envelope: &mut Envelope, uri: &Uri) {
-        let Some((door, found)) = self.door.and_then(|door| Some((door, (door.path)().captures(uri.path())?))) else {
+        let Some((door, found)) = self
+            .door
+            .and_then(|door| Some((door, (door.path)().captures(uri.path())?)))
+        else {
             return;
         };
         (envelope.model, envelope.stream) = (self.model_in(uri), &found["verb"] != door.whole);
-        let is_framed =
-            door.framed_by.is_none_or(|pair| uri.query().is_some_and(|query| query.split('&').any(|own| own == pair)));
+        let is_framed = door.framed_by.is_none_or(|pair| {
+            uri.query()
+                .is_some_and(|query| query.split('&').any(|own| own == pair))
+        });
         // weir could not keep its own calls out of any other stream.
         envelope.excludes_tools |= envelope.stream && !is_framed;
     }
@@ -103,17 +129,31 @@ impl Endpoint {
             let found = (door.path)().captures(path)?;
             let (named, verb) = (found.name("model")?, found.name("verb")?);
             let model = model.map_or(named.as_str().to_owned(), |model| model.replace('/', "%2F"));
-            let query: Vec<&str> =
-                query.split('&').filter(|pair| !pair.is_empty() && Some(*pair) != door.framed_by).collect();
-            let path = [&path[..named.start()], &model, &path[named.end()..verb.start()], door.whole].concat();
-            [path, query.join("&")].join("?").trim_end_matches('?').parse().ok()
+            let query: Vec<&str> = query
+                .split('&')
+                .filter(|pair| !pair.is_empty() && Some(*pair) != door.framed_by)
+                .collect();
+            let path = [
+                &path[..named.start()],
+                &model,
+                &path[named.end()..verb.start()],
+                door.whole,
+            ]
+            .concat();
+            [path, query.join("&")]
+                .join("?")
+                .trim_end_matches('?')
+                .parse()
+                .ok()
         };
         changed().unwrap_or_else(|| uri.clone())
     }
 
     pub fn error(self, status: StatusCode, code: &str, message: &str) -> String {
         match self.door {
-            Some(door) if door.has_flat_errors => serde_json::json!({"message": message}).to_string(),
+            Some(door) if door.has_flat_errors => {
+                serde_json::json!({"message": message}).to_string()
+            }
             _ => self.api.replies().error(status, code, message),
         }
     }
@@ -121,17 +161,30 @@ impl Endpoint {
 
 impl Api {
     pub fn endpoint(self) -> Endpoint {
-        Endpoint { api: self, framing: self.framing(), counts_only: false, door: None }
+        Endpoint {
+            api: self,
+            framing: self.framing(),
+            counts_only: false,
+            door: None,
+        }
     }
 
     /// What follows a base URL in a call to this model.
     pub fn path_for(self, model: &str) -> String {
-        if self == Self::Gemini { gemini::path_for(model) } else { self.path().into() }
+        if self == Self::Gemini {
+            gemini::path_for(model)
+        } else {
+            self.path().into()
+        }
     }
 
     /// In OpenTelemetry's words.
     pub fn operation(self) -> &'static str {
-        if self == Self::Gemini { "generate_content" } else { "chat" }
+        if self == Self::Gemini {
+            "generate_content"
+        } else {
+            "chat"
+        }
     }
 
     /// The format of a body that comes without a path.
@@ -148,7 +201,10 @@ impl Api {
 
 /// Whether a path under `/v1` is Google's, whose base URLs leave the version to the client.
 pub fn is_versioned_by_client(path: &str) -> bool {
-    pattern!(r"^/v1/(?:projects/|publishers/|cachedContents|(?:tunedM|m)odels/[^/]+:[a-z]+[A-Z]\w*$)").is_match(path)
+    pattern!(
+        r"^/v1/(?:projects/|publishers/|cachedContents|(?:tunedM|m)odels/[^/]+:[a-z]+[A-Z]\w*$)"
+    )
+    .is_match(path)
 }
 
 /// The name of an API that reaches a model through this path, and that weir relays without reading.
@@ -157,14 +213,24 @@ pub fn unbudgeted(path: &str) -> Option<&'static str> {
         ("/converse", "Bedrock's Converse"),
         ("/converse-stream", "Bedrock's Converse"),
         ("/invoke", "a model on Bedrock that is not Claude"),
-        ("/invoke-with-response-stream", "a model on Bedrock that is not Claude"),
-        ("awPredict", "a model on Vertex that is not Claude or Gemini"),
+        (
+            "/invoke-with-response-stream",
+            "a model on Bedrock that is not Claude",
+        ),
+        (
+            "awPredict",
+            "a model on Vertex that is not Claude or Gemini",
+        ),
         ("/api/generate", "Ollama's /api/generate"),
         ("/completions", "the Completions API"),
         ("/interactions", "Gemini's Interactions API"),
         ("/runs", "the Assistants API"),
         ("Content", "a form of Gemini's API"),
     ];
-    let path = Some(path.trim_end_matches('/')).filter(|path| !pattern!("(?i)embed|count-tokens").is_match(path))?;
-    known.into_iter().find(|(ending, _)| path.ends_with(ending)).map(|(_, name)| name)
+    let path = Some(path.trim_end_matches('/'))
+        .filter(|path| !pattern!("(?i)embed|count-tokens").is_match(path))?;
+    known
+        .into_iter()
+        .find(|(ending, _)| path.ends_with(ending))
+        .map(|(_, name)| name)
 }

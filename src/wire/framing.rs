@@ -21,7 +21,9 @@ pub trait Framing: Send + Sync {
 }
 
 pub(super) fn has_type(headers: &HeaderMap, wanted: &str) -> bool {
-    let opening = headers.get(hyper::header::CONTENT_TYPE).and_then(|kind| kind.as_bytes().get(..wanted.len()));
+    let opening = headers
+        .get(hyper::header::CONTENT_TYPE)
+        .and_then(|kind| kind.as_bytes().get(..wanted.len()));
     opening.is_some_and(|opening| opening.eq_ignore_ascii_case(wanted.as_bytes()))
 }
 
@@ -51,7 +53,10 @@ pub struct Output {
 
 impl Output {
     pub fn new(framing: &'static dyn Framing) -> Self {
-        Self { framing, bytes: Vec::new() }
+        Self {
+            framing,
+            bytes: Vec::new(),
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -72,7 +77,8 @@ impl Output {
 
     /// An event named after its `type` field.
     pub(super) fn named(&mut self, data: &Object<'_>) {
-        self.framing.write(data.word("type"), &data.json(), &mut self.bytes);
+        self.framing
+            .write(data.word("type"), &data.json(), &mut self.bytes);
     }
 
     pub(super) fn fill(&mut self) {

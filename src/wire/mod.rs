@@ -72,9 +72,15 @@ impl Api {
 
 /// The user, as both of OpenAI's formats name one.
 fn openai_user(fields: &Object<'_>) -> Option<String> {
-    let named =
-        [fields.string("safety_identifier"), fields.string("user"), fields.object("metadata").string("user_id")];
-    named.into_iter().flatten().find(|user| !UserName::parse(user).is_empty())
+    let named = [
+        fields.string("safety_identifier"),
+        fields.string("user"),
+        fields.object("metadata").string("user_id"),
+    ];
+    named
+        .into_iter()
+        .flatten()
+        .find(|user| !UserName::parse(user).is_empty())
 }
 
 /// weir's answer to a call, ready to be written.
@@ -148,7 +154,11 @@ pub trait RequestCodec: Decode {
     /// Sets the output limit, by the name that the request `like` has for it.
     fn set_limit(&self, fields: &mut Object<'_>, like: &Object<'_>, limit: Tokens) {
         let names = self.names().limits;
-        names.iter().find(|name| like.has(name)).or(names.first()).inspect(|name| fields.set(name, limit.to_string()));
+        names
+            .iter()
+            .find(|name| like.has(name))
+            .or(names.first())
+            .inspect(|name| fields.set(name, limit.to_string()));
     }
 
     /// Applies what weir adds outside the history.

@@ -46,15 +46,20 @@ impl Provider {
     }
 
     pub fn of_host(host: &str) -> Option<Self> {
-        let is_under =
-            |domain: &str| host.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
+        let is_under = |domain: &str| {
+            host.strip_suffix(domain)
+                .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+        };
         let domains = [
             ("openai.com", Self::OpenAi),
             ("chatgpt.com", Self::OpenAi),
             ("anthropic.com", Self::Anthropic),
             ("generativelanguage.googleapis.com", Self::Google),
         ];
-        domains.into_iter().find(|(domain, _)| is_under(domain)).map(|(_, provider)| provider)
+        domains
+            .into_iter()
+            .find(|(domain, _)| is_under(domain))
+            .map(|(_, provider)| provider)
     }
 
     /// From a model's name, or a pattern for names.
@@ -72,19 +77,30 @@ impl Provider {
 /// Whether the credential is a login of Claude's or of ChatGPT's, which is not for weir to spend in a pause.
 pub fn is_subscription(headers: &HeaderMap) -> bool {
     let holds = |name: &str, mark: &str| {
-        headers.get_all(name).iter().any(|value| value.to_str().is_ok_and(|value| value.contains(mark)))
+        headers
+            .get_all(name)
+            .iter()
+            .any(|value| value.to_str().is_ok_and(|value| value.contains(mark)))
     };
     headers.contains_key("chatgpt-account-id")
         || holds("anthropic-beta", "oauth")
-        || ["authorization", "x-api-key"].into_iter().any(|name| holds(name, "sk-ant-oat"))
+        || ["authorization", "x-api-key"]
+            .into_iter()
+            .any(|name| holds(name, "sk-ant-oat"))
         || holds("authorization", " eyJ")
 }
 
 impl Addressee {
-    pub fn of<'a>(path: &str, headers: &HeaderMap, mut credentials: impl Iterator<Item = &'a [u8]>) -> Self {
+    pub fn of<'a>(
+        path: &str,
+        headers: &HeaderMap,
+        mut credentials: impl Iterator<Item = &'a [u8]>,
+    ) -> Self {
         let by_key = credentials.find_map(|key| match key {
             _ if key.starts_with(b"sk-ant-") => Some(Provider::Anthropic),
-            _ if key.starts_with(b"sk-proj-") || key.starts_with(b"sk-svcacct-") => Some(Provider::OpenAi),
+            _ if key.starts_with(b"sk-proj-") || key.starts_with(b"sk-svcacct-") => {
+                Some(Provider::OpenAi)
+            }
             _ => key.starts_with(b"AIza").then_some(Provider::Google),
         });
         let by_header = || {

@@ -8,7 +8,9 @@ use bytestring::ByteString;
 use super::measures::{Measures, Opening};
 use super::{RequestCodec, markers, tools};
 use crate::json::{self, Cursor, Object};
-use crate::model::{Api, Catalog, Conversation, Digest, Entry, Envelope, FRAME_TOKENS, Request, Role};
+use crate::model::{
+    Api, Catalog, Conversation, Digest, Entry, Envelope, FRAME_TOKENS, Request, Role,
+};
 use crate::text::tokens::Tokens;
 
 /// A longer history is forwarded unread.
@@ -59,8 +61,10 @@ impl Outline {
         let (mut fields, mut history) = (Vec::new(), History::default());
         cursor.take('{')?;
         loop {
-            let key =
-                cursor.value().filter(|key| key.starts_with('"') && fields.len() < MOST_FIELDS).map(json::escaped)?;
+            let key = cursor
+                .value()
+                .filter(|key| key.starts_with('"') && fields.len() < MOST_FIELDS)
+                .map(json::escaped)?;
             cursor.take(':')?;
             let value = if key == codec.names().history {
                 history = History::parse(api, &body, &mut cursor, measures)?;
@@ -74,7 +78,12 @@ impl Outline {
             }
         }
         cursor.take('}').filter(|()| cursor.0.is_empty())?;
-        Some(Self { api, envelope: codec.envelope(&as_object(&fields)), fields, history })
+        Some(Self {
+            api,
+            envelope: codec.envelope(&as_object(&fields)),
+            fields,
+            history,
+        })
     }
 
     pub fn fields(&self) -> Object<'_> {
@@ -85,28 +94,49 @@ impl Outline {
     pub fn work(&self) -> usize {
         const MAY_BE_PICTURES: usize = 128 << 10;
         let text = |raw: &ByteString| {
-            let message = (raw.len() >= MAY_BE_PICTURES).then(|| self.api.requests().decode(raw)).flatten();
+            let message = (raw.len() >= MAY_BE_PICTURES)
+                .then(|| self.api.requests().decode(raw))
+                .flatten();
             message.map_or(raw.len(), |message| {
-                raw.len() / SCAN_SPEEDUP + message.parts.iter().map(|part| part.text.len()).sum::<usize>()
+                raw.len() / SCAN_SPEEDUP
+                    + message
+                        .parts
+                        .iter()
+                        .map(|part| part.text.len())
+                        .sum::<usize>()
             })
         };
         self.history.new.iter().map(text).sum::<usize>()
-            + self.fields.iter().map(|(_, value)| value.len()).sum::<usize>() / 8
+            + self
+                .fields
+                .iter()
+                .map(|(_, value)| value.len())
+                .sum::<usize>()
+                / 8
     }
 
     /// Measures every message. `None` where one cannot be read, or there is none and no link either.
     pub fn read(self, measures: &Measures) -> Option<Parsed> {
-        let Self { api, mut envelope, fields, history: History { source, known, new } } = self;
+        let Self {
+            api,
+            mut envelope,
+            fields,
+            history: History { source, known, new },
+        } = self;
         let codec = api.requests();
         let settled = known.iter().flat_map(|known| &known.messages);
         let mut system: Vec<Entry> =
             Vec::with_capacity(known.as_ref().map_or(0, |known| known.messages.len()) + new.len());
-        system.extend(
-            settled
-                .map(|(place, measure)| Entry::new(source.slice_ref(&source[place.clone()]), measure.clone(), codec)),
-        );
+        system.extend(settled.map(|(place, measure)| {
+            Entry::new(
+                source.slice_ref(&source[place.clone()]),
+                measure.clone(),
+                codec,
+            )
+        }));
         let (mut parts_left, mut new_bytes) = (MOST_PARTS, 0);
-        let is_short = known.is_none() && new.iter().map(|raw| raw.len()).sum::<usize>() < SHORTEST_CACHED;
+        let is_short =
+            known.is_none() && new.iter().map(|raw| raw.len()).sum::<usize>() < SHORTEST_CACHED;
         for raw in new {
             if is_short {
                 system.push(Entry::decoded(raw, codec)?);
@@ -114,20 +144,51 @@ impl Outline {
             }
             let mut is_new = false;
             let measure = measures.message(api, &raw, || is_new = true)?;
-            new_bytes += if is_new { raw.len().min(measure.tokens.saturating_mul(8)) } else { 0 };
+            new_bytes += if is_new {
+                raw.len().min(measure.tokens.saturating_mul(8))
+            } else {
+                0
+            };
             parts_left = parts_left.checked_sub(measure.parts.len())?;
             system.push(Entry::new(raw, measure, codec));
         }
         (!system.is_empty() || envelope.continues.is_some()).then_some(())?;
         measures.remember_opening(api, &source, &system, known.as_deref());
         let size = system.iter().map(|entry| entry.raw.len()).sum();
-        envelope.tools.extend(system.iter().flat_map(|entry| &entry.measure.ties.declares).cloned());
-        let prompt_length = system.iter().take_while(|entry| entry.role() == Role::System).count();
-        let summary_end = system.iter().rposition(|entry| entry.role() == Role::Summary).map_or(0, |index| index + 1);
-        let conversation = Conversation { entries: system.split_off(prompt_length.max(summary_end)) };
+        envelope.tools.extend(
+            system
+                .iter()
+                .flat_map(|entry| &entry.measure.ties.declares)
+                .cloned(),
+        );
+        let prompt_length = system
+            .iter()
+            .take_while(|entry| entry.role() == Role::System)
+            .count();
+        let summary_end = system
+            .iter()
+            .rposition(|entry| entry.role() == Role::Summary)
+            .map_or(0, |index| index + 1);
+        let conversation = Conversation {
+            entries: system.split_off(prompt_length.max(summary_end)),
+        };
         system.shrink_to_fit();
-        let request = request(api, envelope, &as_object(&fields), &system, conversation, measures);
-        Some(Parsed { request, codec, system, size, new_bytes, fields })
+        let request = request(
+            api,
+            envelope,
+            &as_object(&fields),
+            &system,
+            conversation,
+            measures,
+        );
+        Some(Parsed {
+            request,
+            codec,
+            system,
+            size,
+            new_bytes,
+            fields,
+        })
     }
 }
 
@@ -141,13 +202,18 @@ fn request(
     measures: &Measures,
 ) -> Request {
     let codec = api.requests();
-    let outside = codec.system_prompt(fields).and_then(|text| measures.text(&text, str::to_owned));
+    let outside = codec
+        .system_prompt(fields)
+        .and_then(|text| measures.text(&text, str::to_owned));
     let prompt = || system.iter().map(|entry| &entry.measure).chain(&outside);
     let system_digest = prompt().fold(Digest::default(), |sum, measure| sum.then(measure.digest));
     let (mut fixed_digest, mut list) = (system_digest, None);
     let mut outside_tokens = FRAME_TOKENS + prompt().map(|measure| measure.tokens).sum::<Tokens>();
     for key in codec.names().counted {
-        if let Some(measure) = fields.get(key).and_then(|field| measures.text(field, tools::in_prompt)) {
+        if let Some(measure) = fields
+            .get(key)
+            .and_then(|field| measures.text(field, tools::in_prompt))
+        {
             outside_tokens += measure.tokens;
             if matches!(*key, "tools" | "functions") {
                 fixed_digest = fixed_digest.then(measure.digest);
@@ -156,14 +222,25 @@ fn request(
         }
     }
     if envelope.deferred_tools > 0 {
-        let loads: foldhash::HashSet<&str> =
-            conversation.entries.iter().flat_map(|entry| &entry.measure.ties.loads).map(String::as_str).collect();
-        let loaded = tools::loaded(fields.get("tools").filter(|_| !loads.is_empty()), |name| loads.contains(name));
-        outside_tokens +=
-            loaded.filter_map(|raw| measures.text(raw, json::compact)).map(|tool| tool.tokens).sum::<Tokens>();
+        let loads: foldhash::HashSet<&str> = conversation
+            .entries
+            .iter()
+            .flat_map(|entry| &entry.measure.ties.loads)
+            .map(String::as_str)
+            .collect();
+        let loaded = tools::loaded(fields.get("tools").filter(|_| !loads.is_empty()), |name| {
+            loads.contains(name)
+        });
+        outside_tokens += loaded
+            .filter_map(|raw| measures.text(raw, json::compact))
+            .map(|tool| tool.tokens)
+            .sum::<Tokens>();
     }
     let fixed_messages = conversation.fixed();
-    let inside_tokens: Tokens = fixed_messages.iter().map(|index| conversation.entries[*index].measure.tokens).sum();
+    let inside_tokens: Tokens = fixed_messages
+        .iter()
+        .map(|index| conversation.entries[*index].measure.tokens)
+        .sum();
     Request {
         api,
         envelope,
@@ -182,9 +259,17 @@ fn request(
 }
 
 impl History {
-    fn parse(api: Api, body: &ByteString, cursor: &mut Cursor<'_>, measures: &Measures) -> Option<Self> {
+    fn parse(
+        api: Api,
+        body: &ByteString,
+        cursor: &mut Cursor<'_>,
+        measures: &Measures,
+    ) -> Option<Self> {
         if cursor.take('[').is_none() {
-            return Some(Self { new: vec![api.requests().bare_history(cursor.value()?)?.into()], ..Self::default() });
+            return Some(Self {
+                new: vec![api.requests().bare_history(cursor.value()?)?.into()],
+                ..Self::default()
+            });
         }
         let source = body.slice_ref(cursor.0);
         let known = measures.opening(api, &source);
@@ -198,7 +283,9 @@ impl History {
             // Items that belong together become one message: their bytes with the commas between them.
             let start: &str = run.take().unwrap_or(cursor.0);
             let item = cursor.value().filter(|_| new.len() < MOST_MESSAGES)?;
-            if api.requests().joins_next(item, cursor.0) && cursor.0.trim_ascii_start().starts_with(',') {
+            if api.requests().joins_next(item, cursor.0)
+                && cursor.0.trim_ascii_start().starts_with(',')
+            {
                 run = Some(start);
             } else {
                 new.push(body.slice_ref(&start[..start.len() - cursor.0.len()]));
@@ -215,27 +302,54 @@ impl Parsed {
 
     /// The same request with `list` as its tools, which stands for those in `catalog`.
     pub fn deferring(&self, catalog: Arc<Catalog>, list: ByteString) -> Self {
-        let (request, copy) = (&self.request, |entries: &[Entry]| entries.iter().map(Entry::undecoded).collect());
+        let (request, copy) = (&self.request, |entries: &[Entry]| {
+            entries.iter().map(Entry::undecoded).collect()
+        });
         let request = Request {
-            envelope: Envelope { deferred_tools: catalog.tools.len().saturating_sub(2), ..request.envelope.clone() },
-            conversation: Conversation { entries: copy(&request.conversation.entries) },
+            envelope: Envelope {
+                deferred_tools: catalog.tools.len().saturating_sub(2),
+                ..request.envelope.clone()
+            },
+            conversation: Conversation {
+                entries: copy(&request.conversation.entries),
+            },
             fixed_messages: request.fixed_messages.clone(),
             fixed_tokens: request.fixed_tokens.saturating_sub(catalog.saved),
             catalog: Some(catalog),
             ..*request
         };
-        let fields =
-            self.fields.iter().map(|(key, value)| (key.clone(), if key == "tools" { &list } else { value }.clone()));
-        Self { request, system: copy(&self.system), fields: fields.collect(), ..*self }
+        let fields = self.fields.iter().map(|(key, value)| {
+            (
+                key.clone(),
+                if key == "tools" { &list } else { value }.clone(),
+            )
+        });
+        Self {
+            request,
+            system: copy(&self.system),
+            fields: fields.collect(),
+            ..*self
+        }
     }
 
     pub fn field(&self, name: &str) -> Option<ByteString> {
-        self.fields.iter().rfind(|(key, _)| key == name).map(|(_, value)| value.clone())
+        self.fields
+            .iter()
+            .rfind(|(key, _)| key == name)
+            .map(|(_, value)| value.clone())
     }
 
     pub fn system_text(&self) -> String {
-        let inside = self.system.iter().map(|entry| entry.message().text().to_owned());
-        self.codec.system_prompt(&self.fields()).into_iter().chain(inside).collect::<Vec<_>>().join("\n")
+        let inside = self
+            .system
+            .iter()
+            .map(|entry| entry.message().text().to_owned());
+        self.codec
+            .system_prompt(&self.fields())
+            .into_iter()
+            .chain(inside)
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 
     pub fn fields(&self) -> Object<'_> {
@@ -244,5 +358,8 @@ impl Parsed {
 }
 
 fn as_object(fields: &[(ByteString, ByteString)]) -> Object<'_> {
-    fields.iter().map(|(key, value)| (&**key, &**value)).collect()
+    fields
+        .iter()
+        .map(|(key, value)| (&**key, &**value))
+        .collect()
 }

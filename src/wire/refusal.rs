@@ -23,9 +23,13 @@ pub fn read(status: StatusCode, body: &str) -> Option<Refusal> {
     let refusal = match status.as_u16() {
         // OpenRouter answers 404 where no provider of a model takes tools, and llama.cpp 500.
         404 | 500 => {
-            return takes_no_tools.then_some(Refusal::NoTools).or_else(|| overflow(body).map(Refusal::Overflow));
+            return takes_no_tools
+                .then_some(Refusal::NoTools)
+                .or_else(|| overflow(body).map(Refusal::Overflow));
         }
-        400 | 413 | 422 if says(pattern!(r"(?i)tokens per (minute|day)|rate.?limit")) => return None,
+        400 | 413 | 422 if says(pattern!(r"(?i)tokens per (minute|day)|rate.?limit")) => {
+            return None;
+        }
         400 | 413 | 422 => overflow(body).map(Refusal::Overflow),
         _ => return None,
     };
@@ -80,18 +84,37 @@ fn overflow(body: &str) -> Option<Overflow> {
 
 /// An error without any echo of the request, whose text must not be taken for the upstream's.
 fn own_words(body: &str) -> String {
-    const TELLING: [&str; 8] = ["message", "code", "type", "error", "detail", "raw", "n_ctx", "n_prompt_tokens"];
-    let Some(outer) = Object::parse(unlisted(body)) else { return body.to_owned() };
+    const TELLING: [&str; 8] = [
+        "message",
+        "code",
+        "type",
+        "error",
+        "detail",
+        "raw",
+        "n_ctx",
+        "n_prompt_tokens",
+    ];
+    let Some(outer) = Object::parse(unlisted(body)) else {
+        return body.to_owned();
+    };
     let inner = outer.object("error");
     let metadata = inner.object("metadata");
-    let fields = outer.fields().chain(inner.fields()).chain(metadata.fields());
-    let telling = fields.filter(|(key, value)| TELLING.contains(key) && !value.starts_with(['{', '[']));
-    telling.map(|(key, value)| format!("\"{key}\":{value}\n")).collect()
+    let fields = outer
+        .fields()
+        .chain(inner.fields())
+        .chain(metadata.fields());
+    let telling =
+        fields.filter(|(key, value)| TELLING.contains(key) && !value.starts_with(['{', '[']));
+    telling
+        .map(|(key, value)| format!("\"{key}\":{value}\n"))
+        .collect()
 }
 
 /// Some upstreams wrap their error in an array.
 fn unlisted(body: &str) -> &str {
-    json::items(body).and_then(|items| items.first().copied()).unwrap_or(body)
+    json::items(body)
+        .and_then(|items| items.first().copied())
+        .unwrap_or(body)
 }
 
 /// The code and the message of an error body, however it is wrapped.
@@ -99,12 +122,26 @@ pub fn describe(body: &str) -> (String, String) {
     let outer = Object::of(unlisted(body));
     let inner = outer.object("error");
     let find = |key: &str| inner.string(key).or_else(|| outer.string(key));
-    let message = find("message").or_else(|| outer.string("error")).unwrap_or_else(|| crate::text::one_line(body, 300));
-    (find("code").or_else(|| inner.string("type")).unwrap_or_else(|| "upstream_error".into()), message)
+    let message = find("message")
+        .or_else(|| outer.string("error"))
+        .unwrap_or_else(|| crate::text::one_line(body, 300));
+    (
+        find("code")
+            .or_else(|| inner.string("type"))
+            .unwrap_or_else(|| "upstream_error".into()),
+        message,
+    )
 }
 
 fn number(pattern: &Regex, body: &str) -> Option<Tokens> {
-    let digits = pattern.captures(body)?.iter().skip(1).flatten().next()?.as_str().replace(',', "");
+    let digits = pattern
+        .captures(body)?
+        .iter()
+        .skip(1)
+        .flatten()
+        .next()?
+        .as_str()
+        .replace(',', "");
     digits.parse::<u32>().ok().map(|number| number as Tokens)
 }
 
@@ -120,10 +157,26 @@ mod tests {
                 Some(8192),
                 Some(9000),
             ),
-            ("Input tokens exceed the configured limit of 272,000 tokens.", Some(272_000), None),
-            ("Your input exceeds the context window of this model", None, None),
-            ("prompt is too long: 210000 tokens > 200000 maximum", Some(200_000), Some(210_000)),
-            (r"exceed context limit: 190000 + 20000 \u003e 200000", Some(200_000), Some(190_000)),
+            (
+                "Input tokens exceed the configured limit of 272,000 tokens.",
+                Some(272_000),
+                None,
+            ),
+            (
+                "Your input exceeds the context window of this model",
+                None,
+                None,
+            ),
+            (
+                "prompt is too long: 210000 tokens > 200000 maximum",
+                Some(200_000),
+                Some(210_000),
+            ),
+            (
+                r"exceed context limit: 190000 + 20000 \u003e 200000",
+                Some(200_000),
+                Some(190_000),
+            ),
             (
                 "The input token count (1200) exceeds the maximum number of tokens allowed (1000)",
                 Some(1000),
@@ -134,7 +187,11 @@ mod tests {
                 Some(4096),
                 None,
             ),
-            (r#"{"type":"exceed_context_size_error","n_prompt_tokens":2500,"n_ctx":2048}"#, Some(2048), Some(2500)),
+            (
+                r#"{"type":"exceed_context_size_error","n_prompt_tokens":2500,"n_ctx":2048}"#,
+                Some(2048),
+                Some(2500),
+            ),
             ("the prompt is longer than the context length", None, None),
             (
                 "maximum context length is 65536 tokens (60000 in the messages, 8000 in the completion)",
@@ -146,23 +203,43 @@ mod tests {
                 Some(32_768),
                 Some(40_000),
             ),
-            ("Please reduce the length of the messages or completion", None, None),
+            (
+                "Please reduce the length of the messages or completion",
+                None,
+                None,
+            ),
             ("Input is too long for requested model.", None, None),
             (
                 "However, the model is loaded with context length of only 4096 tokens, which is not enough.",
                 Some(4096),
                 None,
             ),
-            ("Cannot truncate prompt with n_keep (9000) >= n_ctx (8192)", Some(8192), None),
+            (
+                "Cannot truncate prompt with n_keep (9000) >= n_ctx (8192)",
+                Some(8192),
+                None,
+            ),
             (
                 "The input (9000 tokens) is longer than the model's context length (8192 tokens).",
                 Some(8192),
                 Some(9000),
             ),
-            ("Input length (9000 tokens) exceeds the maximum allowed length (8192 tokens).", Some(8192), Some(9000)),
-            ("Your request exceeded model token limit: 8192 (requested: 9000)", Some(8192), None),
+            (
+                "Input length (9000 tokens) exceeds the maximum allowed length (8192 tokens).",
+                Some(8192),
+                Some(9000),
+            ),
+            (
+                "Your request exceeded model token limit: 8192 (requested: 9000)",
+                Some(8192),
+                None,
+            ),
             ("invalid params, context window exceeds limit", None, None),
-            (r#"{"message":"prompt token count of 9000 exceeds the limit of 8192"}"#, Some(8192), Some(9000)),
+            (
+                r#"{"message":"prompt token count of 9000 exceeds the limit of 8192"}"#,
+                Some(8192),
+                Some(9000),
+            ),
         ] {
             assert_eq!(
                 read(StatusCode::BAD_REQUEST, body),
@@ -170,16 +247,31 @@ mod tests {
                 "{body}"
             );
         }
-        assert_eq!(read(StatusCode::PAYLOAD_TOO_LARGE, "tokens per minute (TPM): Limit 6000"), None);
+        assert_eq!(
+            read(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                "tokens per minute (TPM): Limit 6000"
+            ),
+            None
+        );
     }
 
     #[test]
     fn only_an_error_that_says_so_is_about_tools() {
         for (body, refusal) in [
             ("gemma:2b does not support tools", Refusal::NoTools),
-            ("Function tools with reasoning_effort are not supported for this model", Refusal::NoTools),
-            ("Unrecognized request argument supplied: tools", Refusal::NoTools),
-            (r#"{"error":{"message":"Failed to call a function.","code":"tool_use_failed"}}"#, Refusal::GarbledCall),
+            (
+                "Function tools with reasoning_effort are not supported for this model",
+                Refusal::NoTools,
+            ),
+            (
+                "Unrecognized request argument supplied: tools",
+                Refusal::NoTools,
+            ),
+            (
+                r#"{"error":{"message":"Failed to call a function.","code":"tool_use_failed"}}"#,
+                Refusal::GarbledCall,
+            ),
             ("temperature is not supported", Refusal::BadRequest),
             ("tools[0].name must match the pattern", Refusal::BadRequest),
         ] {

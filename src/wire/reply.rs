@@ -35,7 +35,12 @@ pub struct Joining {
 
 impl Joining {
     pub fn new(hides: Hides, usage: UsageMode) -> Self {
-        Self { hides, usage, dispatch: None, echoed: Vec::new() }
+        Self {
+            hides,
+            usage,
+            dispatch: None,
+            echoed: Vec::new(),
+        }
     }
 
     /// See [`Dispatch::reveal`].
@@ -84,11 +89,16 @@ pub trait ReplyCodec: Send + Sync {
 
     /// The error that an event carries, as JSON.
     fn stream_error(&self, event: &Object<'_>) -> Option<String> {
-        (event.has("error") || [event.word("type"), event.word("object")].contains(&"error")).then(|| event.json())
+        (event.has("error") || [event.word("type"), event.word("object")].contains(&"error"))
+            .then(|| event.json())
     }
 
     fn error(&self, status: StatusCode, code: &str, message: &str) -> String {
-        let kind = if status.is_server_error() { "server_error" } else { "invalid_request_error" };
+        let kind = if status.is_server_error() {
+            "server_error"
+        } else {
+            "invalid_request_error"
+        };
         serde_json::json!({"error": {"message": message, "type": kind, "param": null, "code": code}}).to_string()
     }
 }
@@ -115,23 +125,38 @@ impl UsageMode {
     /// The usage of a whole reply from that of each call, as JSON.
     pub fn total<'a>(self, calls: impl IntoIterator<Item = &'a str>) -> Option<String> {
         let calls: Vec<&str> = calls.into_iter().collect();
-        let summed =
-            calls.iter().map(|call| (*call).to_owned()).reduce(|sum, next| json::sum(&sum, &next, USAGE_DEPTH))?;
+        let summed = calls
+            .iter()
+            .map(|call| (*call).to_owned())
+            .reduce(|sum, next| json::sum(&sum, &next, USAGE_DEPTH))?;
         if self == Self::Summed || calls.len() == 1 {
             return Some(summed);
         }
         let (all, last) = (Object::of(&summed), Object::of(calls.last()?));
-        let is_input =
-            |key: &str| ["input", "prompt", "cache"].iter().any(|word| key.contains(word)) && !key.contains("cost");
+        let is_input = |key: &str| {
+            ["input", "prompt", "cache"]
+                .iter()
+                .any(|word| key.contains(word))
+                && !key.contains("cost")
+        };
         let of_context = |(key, sum)| Some((key, if is_input(key) { last.get(key)? } else { sum }));
         let mut usage: Object<'_> = all.fields().filter_map(of_context).collect();
         let input = |usage: &Object<'_>| {
-            ["input_tokens", "prompt_tokens", "promptTokenCount"].iter().find_map(|key| usage.number(key)).unwrap_or(0)
+            ["input_tokens", "prompt_tokens", "promptTokenCount"]
+                .iter()
+                .find_map(|key| usage.number(key))
+                .unwrap_or(0)
         };
-        for (key, total) in
-            ["total_tokens", "totalTokenCount"].into_iter().filter_map(|key| Some((key, all.number(key)?)))
+        for (key, total) in ["total_tokens", "totalTokenCount"]
+            .into_iter()
+            .filter_map(|key| Some((key, all.number(key)?)))
         {
-            usage.set(key, (total + input(&last)).saturating_sub(input(&all)).to_string());
+            usage.set(
+                key,
+                (total + input(&last))
+                    .saturating_sub(input(&all))
+                    .to_string(),
+            );
         }
         Some(usage.json())
     }

@@ -16,7 +16,11 @@ impl Framing for Sse {
     }
 
     fn write(&self, name: &str, data: &str, out: &mut Vec<u8>) {
-        let named = if name.is_empty() { String::new() } else { format!("event: {name}\n") };
+        let named = if name.is_empty() {
+            String::new()
+        } else {
+            format!("event: {name}\n")
+        };
         // Line breaks in JSON are only ever white space.
         out.extend(format!("{named}data: {}\n\n", data.replace(['\r', '\n'], " ")).as_bytes());
     }
@@ -28,8 +32,14 @@ impl Framing for Sse {
 
 fn event(framed: &[u8]) -> Event {
     let text = String::from_utf8_lossy(framed);
-    let lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']).filter_map(|line| line.strip_prefix("data:"));
-    Event { data: lines.map(str::trim).collect::<Vec<_>>().join("\n"), framed: framed.to_vec() }
+    let lines = text
+        .trim_start_matches('\u{feff}')
+        .split(['\r', '\n'])
+        .filter_map(|line| line.strip_prefix("data:"));
+    Event {
+        data: lines.map(str::trim).collect::<Vec<_>>().join("\n"),
+        framed: framed.to_vec(),
+    }
 }
 
 #[derive(Default)]
@@ -44,7 +54,8 @@ struct Lines {
 impl Splitter for Lines {
     fn push(&mut self, bytes: &[u8]) {
         self.buffer.drain(..self.event);
-        (self.line, self.scanned, self.event) = (self.line - self.event, self.scanned - self.event, 0);
+        (self.line, self.scanned, self.event) =
+            (self.line - self.event, self.scanned - self.event, 0);
         self.buffer.extend_from_slice(bytes);
     }
 

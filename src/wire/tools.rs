@@ -19,7 +19,9 @@ pub(super) const FUNCTION_LISTS: [&str; 2] = ["functionDeclarations", "function_
 /// The tools that one holds under a key that `is_list`, or else itself.
 fn members(tool: &str, is_list: fn(&str) -> bool) -> Vec<&str> {
     let nested = json::fields(tool).into_iter().find(|(key, _)| is_list(key));
-    nested.and_then(|(_, members)| json::items(members)).unwrap_or_else(|| vec![tool])
+    nested
+        .and_then(|(_, members)| json::items(members))
+        .unwrap_or_else(|| vec![tool])
 }
 
 /// Each tool of a list, with those of a namespace in its place.
@@ -32,7 +34,8 @@ fn each(list: Option<&str>) -> impl Iterator<Item = &str> {
 }
 
 fn name(tool: &Object<'_>) -> String {
-    tool.string("name").unwrap_or_else(|| tool.object(tool.word("type")).text("name"))
+    tool.string("name")
+        .unwrap_or_else(|| tool.object(tool.word("type")).text("name"))
 }
 
 fn is_deferred(tool: &Object<'_>) -> bool {
@@ -46,29 +49,54 @@ pub fn names(list: Option<&str>) -> Vec<String> {
 /// An envelope with what it says of tools.
 pub fn envelope(fields: &Object<'_>) -> Envelope {
     static KNOWN: LazyLock<Cache<[u8; 32], Arc<Envelope>>> = LazyLock::new(|| {
-        let weight =
-            |_: &_, known: &Arc<Envelope>| known.tools.iter().map(|name| name.len() as u32 + 32).sum::<u32>() + 256;
-        Cache::builder().max_capacity(4 << 20).weigher(weight).build()
+        let weight = |_: &_, known: &Arc<Envelope>| {
+            known
+                .tools
+                .iter()
+                .map(|name| name.len() as u32 + 32)
+                .sum::<u32>()
+                + 256
+        };
+        Cache::builder()
+            .max_capacity(4 << 20)
+            .weigher(weight)
+            .build()
     });
     match fields.get("tools").filter(|list| list.len() >= LONG_LIST) {
-        Some(list) => Envelope::clone(&KNOWN.get_with(blake3::hash(list.as_bytes()).into(), || Arc::new(read(fields)))),
+        Some(list) => {
+            Envelope::clone(&KNOWN.get_with(blake3::hash(list.as_bytes()).into(), || {
+                Arc::new(read(fields))
+            }))
+        }
         None => read(fields),
     }
 }
 
 fn read(fields: &Object<'_>) -> Envelope {
-    const RUN_BY_CLIENTS: [&str; 8] =
-        ["bash", "text_editor", "computer", "memory", "local_shell", "shell", "apply_patch", "tool_search"];
+    const RUN_BY_CLIENTS: [&str; 8] = [
+        "bash",
+        "text_editor",
+        "computer",
+        "memory",
+        "local_shell",
+        "shell",
+        "apply_patch",
+        "tool_search",
+    ];
     let mut envelope = Envelope::default();
     for tool in each(fields.get("tools")).map(Object::of) {
         let kind = tool.word("type");
         let is_built_in = !matches!(kind, "" | "function" | "custom");
-        let is_in_container = tool.object("environment").word("type").starts_with("container");
+        let is_in_container = tool
+            .object("environment")
+            .word("type")
+            .starts_with("container");
         envelope.has_unseen_input |= is_built_in;
-        envelope.has_hosted_tools |=
-            is_in_container || (is_built_in && !RUN_BY_CLIENTS.iter().any(|known| kind.starts_with(known)));
+        envelope.has_hosted_tools |= is_in_container
+            || (is_built_in && !RUN_BY_CLIENTS.iter().any(|known| kind.starts_with(known)));
         envelope.deferred_tools += usize::from(is_deferred(&tool));
-        envelope.defers_tools |= is_deferred(&tool) || kind.starts_with("tool_search") || name(&tool) == "ToolSearch";
+        envelope.defers_tools |=
+            is_deferred(&tool) || kind.starts_with("tool_search") || name(&tool) == "ToolSearch";
         envelope.tools.push(name(&tool));
     }
     envelope
@@ -77,7 +105,9 @@ fn read(fields: &Object<'_>) -> Envelope {
 /// A field as the model reads it: compact, and without the tools that are deferred.
 pub fn in_prompt(field: &str) -> String {
     if field.starts_with('[') && field.contains("defer_loading") {
-        json::compact(&json::array(each(Some(field)).filter(|raw| !is_deferred(&Object::of(raw)))))
+        json::compact(&json::array(
+            each(Some(field)).filter(|raw| !is_deferred(&Object::of(raw))),
+        ))
     } else {
         json::compact(field)
     }
@@ -85,8 +115,9 @@ pub fn in_prompt(field: &str) -> String {
 
 /// The declarations of the deferred tools that `is_loaded` names.
 pub fn loaded(list: Option<&str>, is_loaded: impl Fn(&str) -> bool) -> impl Iterator<Item = &str> {
-    each(list)
-        .filter(move |raw| Some(Object::of(raw)).is_some_and(|tool| is_deferred(&tool) && is_loaded(&name(&tool))))
+    each(list).filter(move |raw| {
+        Some(Object::of(raw)).is_some_and(|tool| is_deferred(&tool) && is_loaded(&name(&tool)))
+    })
 }
 
 /// The plain functions of a list: no hosted tool, and none in a namespace or with a grammar.
@@ -102,12 +133,21 @@ pub fn functions(list: &str) -> Vec<Declared> {
 
 fn function(raw: &str) -> Option<Declared> {
     let tool = Object::of(raw);
-    let own = if tool.has("function") { tool.object("function") } else { tool.clone() };
-    let is_plain =
-        matches!(tool.word("type"), "" | "function") || (tool.word("type") == "custom" && tool.has("input_schema"));
-    let schema = ["parameters", "input_schema", "parametersJsonSchema", "parameters_json_schema"]
-        .iter()
-        .find_map(|key| own.get(key));
+    let own = if tool.has("function") {
+        tool.object("function")
+    } else {
+        tool.clone()
+    };
+    let is_plain = matches!(tool.word("type"), "" | "function")
+        || (tool.word("type") == "custom" && tool.has("input_schema"));
+    let schema = [
+        "parameters",
+        "input_schema",
+        "parametersJsonSchema",
+        "parameters_json_schema",
+    ]
+    .iter()
+    .find_map(|key| own.get(key));
     // Gemini spells its types in capitals.
     let lowered = |found: &regex::Captures<'_>| found[0].to_lowercase();
     Some(Declared {
@@ -144,16 +184,27 @@ pub fn replace(
         let tool = Object::of(raw);
         is_deferred(&name(&tool)) && !tool.has("tools")
     };
-    let (gone, kept): (Vec<&str>, Vec<&str>) =
-        json::items(list).unwrap_or_default().into_iter().partition(|raw| goes(raw));
-    let marker = gone.iter().rev().find_map(|raw| Object::of(raw).get("cache_control").map(str::to_owned));
+    let (gone, kept): (Vec<&str>, Vec<&str>) = json::items(list)
+        .unwrap_or_default()
+        .into_iter()
+        .partition(|raw| goes(raw));
+    let marker = gone
+        .iter()
+        .rev()
+        .find_map(|raw| Object::of(raw).get("cache_control").map(str::to_owned));
     if let Some((marker, last)) = marker.zip(stand_ins.last_mut()) {
         *last = Object::of(last).with("cache_control", marker).json();
     }
     let thinned = kept.into_iter().filter_map(|raw| {
         let tool = Object::of(raw);
-        let Some(key) = FUNCTION_LISTS.into_iter().find(|key| tool.has(key)) else { return Some(raw.to_owned()) };
-        let left: Vec<&str> = tool.items(key).into_iter().filter(|raw| !goes(raw)).collect();
+        let Some(key) = FUNCTION_LISTS.into_iter().find(|key| tool.has(key)) else {
+            return Some(raw.to_owned());
+        };
+        let left: Vec<&str> = tool
+            .items(key)
+            .into_iter()
+            .filter(|raw| !goes(raw))
+            .collect();
         (!left.is_empty()).then(|| tool.clone().with(key, json::array(left)).json())
     });
     let mut fields = Object::default().with("tools", json::array(thinned));

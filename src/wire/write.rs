@@ -40,7 +40,10 @@ pub struct Piece<'a> {
 
 impl Piece<'_> {
     pub fn level(&self, part: usize) -> Option<&Level> {
-        self.levels.binary_search_by_key(&part, |(position, _)| *position).ok().map(|index| self.levels[index].1)
+        self.levels
+            .binary_search_by_key(&part, |(position, _)| *position)
+            .ok()
+            .map(|index| self.levels[index].1)
     }
 
     pub fn new_text(&self, part: usize) -> Option<&str> {
@@ -73,11 +76,16 @@ pub struct Prompt<'a> {
 
 /// The body for the upstream; `None` where that is the client's own.
 pub fn render(parsed: &Parsed, view: &View, extras: Extras<'_>) -> Option<String> {
-    let adds_nothing =
-        view.insertions.is_empty() && view.additions.is_empty() && view.tools.is_empty() && view.facts.is_none();
-    let changes_nothing = !view.leaves_out_anything() && view.stale_before == 0 && view.max_output.is_none();
-    let is_plain =
-        !extras.marks_cache && extras.continues.is_none() && extras.until.is_none() && parsed.request.catalog.is_none();
+    let adds_nothing = view.insertions.is_empty()
+        && view.additions.is_empty()
+        && view.tools.is_empty()
+        && view.facts.is_none();
+    let changes_nothing =
+        !view.leaves_out_anything() && view.stale_before == 0 && view.max_output.is_none();
+    let is_plain = !extras.marks_cache
+        && extras.continues.is_none()
+        && extras.until.is_none()
+        && parsed.request.catalog.is_none();
     (!(adds_nothing && changes_nothing && is_plain) || parsed.codec.changes_every_request())
         .then(|| write(parsed, view, extras))
 }
@@ -89,25 +97,47 @@ pub fn write(parsed: &Parsed, view: &View, extras: Extras<'_>) -> String {
         view,
         extras,
         fields: parsed.fields(),
-        system: parsed.system.iter().map(|entry| Cow::Borrowed(&*entry.raw)).collect(),
+        system: parsed
+            .system
+            .iter()
+            .map(|entry| Cow::Borrowed(&*entry.raw))
+            .collect(),
         history: history(parsed, view, extras.until),
     };
     if !view.tools.is_empty() {
-        let declared = view.tools.iter().map(|tool| codec.tool(tool.name, tool.description, tool.parameters));
+        let declared = view
+            .tools
+            .iter()
+            .map(|tool| codec.tool(tool.name, tool.description, tool.parameters));
         codec.add_tools(&mut draft.fields, declared.collect());
     }
     codec.finish(&mut draft);
-    let Draft { fields, system, mut history, .. } = draft;
+    let Draft {
+        fields,
+        system,
+        mut history,
+        ..
+    } = draft;
     if parsed.request.catalog.is_some() {
         // Only now, since some formats pair results with calls by their names.
-        for message in history.iter_mut().filter(|message| message.contains("name\"")) {
+        for message in history
+            .iter_mut()
+            .filter(|message| message.contains("name\""))
+        {
             calls::wrap(message, |name| parsed.request.defers(name))
                 .into_iter()
                 .for_each(|wrapped| *message = wrapped.into());
         }
     }
-    history.extend(extras.instruction.map(|instruction| codec.user_message(instruction).into()));
-    fields.json_with_list(codec.names().history, system.iter().chain(&history).map(|message| &**message))
+    history.extend(
+        extras
+            .instruction
+            .map(|instruction| codec.user_message(instruction).into()),
+    );
+    fields.json_with_list(
+        codec.names().history,
+        system.iter().chain(&history).map(|message| &**message),
+    )
 }
 
 /// The request again, for nothing but to renew the provider's cache of it.
@@ -128,53 +158,106 @@ impl Template {
     /// The first `until` messages as `view` has them.
     pub fn new(parsed: &Parsed, view: &View, until: usize, marks_cache: bool) -> Option<Self> {
         let placeholder = Digest::random().to_string();
-        let extras = Extras { marks_cache, until: Some(until), instruction: Some(&placeholder), ..Extras::default() };
+        let extras = Extras {
+            marks_cache,
+            until: Some(until),
+            instruction: Some(&placeholder),
+            ..Extras::default()
+        };
         let body = write(parsed, view, extras);
-        body.rsplit_once(&placeholder).map(|(before, after)| Self { before: before.into(), after: after.into() })
+        body.rsplit_once(&placeholder).map(|(before, after)| Self {
+            before: before.into(),
+            after: after.into(),
+        })
     }
 
     pub fn fill(&self, instruction: &str) -> String {
-        [&self.before, json::escaped(&json::quote(instruction)), &self.after].concat()
+        [
+            &self.before,
+            json::escaped(&json::quote(instruction)),
+            &self.after,
+        ]
+        .concat()
     }
 }
 
 fn history<'a>(parsed: &'a Parsed, view: &'a View, until: Option<usize>) -> Vec<Cow<'a, str>> {
     let (codec, conversation) = (parsed.codec, &parsed.request.conversation);
     let (entries, length) = (&conversation.entries, until.unwrap_or(conversation.len()));
-    let written = |piece: Piece<'a>| if piece.is_untouched() { piece.raw.into() } else { codec.edit(&piece).into() };
-    let overview = view.overview_place(conversation).zip(view.overview.as_ref().map(|overview| &*overview.text));
+    let written = |piece: Piece<'a>| {
+        if piece.is_untouched() {
+            piece.raw.into()
+        } else {
+            codec.edit(&piece).into()
+        }
+    };
+    let overview = view
+        .overview_place(conversation)
+        .zip(view.overview.as_ref().map(|overview| &*overview.text));
     let is_stubbed = |one: &&crate::model::Replacement| !matches!(one.level, Level::Shortened(_));
     let has_lost_document = || {
-        let mut left_out = view.gone.iter().chain(view.replacements.iter().filter(is_stubbed).map(|one| one.message));
-        left_out.any(|index| entries.get(index).is_some_and(|entry| entry.measure.has_document))
+        let mut left_out = view.gone.iter().chain(
+            view.replacements
+                .iter()
+                .filter(is_stubbed)
+                .map(|one| one.message),
+        );
+        left_out.any(|index| {
+            entries
+                .get(index)
+                .is_some_and(|entry| entry.measure.has_document)
+        })
     };
-    let drops_citations = view.kept(length).any(|index| entries[index].measure.ties.cites) && has_lost_document();
+    let drops_citations = view
+        .kept(length)
+        .any(|index| entries[index].measure.ties.cites)
+        && has_lost_document();
     let mut history: Vec<Cow<'a, str>> = Vec::new();
     let (mut insertions, mut replaced_until) = (view.insertions.iter().peekable(), 0);
     for index in view.kept(length).chain(until.is_none().then_some(length)) {
         let entry = entries.get(index);
-        let mut head = overview.filter(|(place, _)| *place == index).map(|(_, text)| text);
+        let mut head = overview
+            .filter(|(place, _)| *place == index)
+            .map(|(_, text)| text);
         if entry.map(Entry::role) != Some(Role::User) {
             history.extend(head.take().map(|text| codec.user_message(text).into()));
         }
         while let Some(insertion) = insertions.next_if(|insertion| insertion.at <= index) {
             let is_stale = |nth: usize| nth < insertion.stale || insertion.at < view.stale_before;
             let pieces = insertion.messages.iter().enumerate();
-            history
-                .extend(pieces.map(|(nth, raw)| written(Piece { raw, is_stale: is_stale(nth), ..Piece::default() })));
+            history.extend(pieces.map(|(nth, raw)| {
+                written(Piece {
+                    raw,
+                    is_stale: is_stale(nth),
+                    ..Piece::default()
+                })
+            }));
             replaced_until = insertion.at + insertion.replaces;
         }
-        let added = view.additions.iter().find(|(message, _)| *message == index).map(|(_, added)| &*added.text);
-        let both = head.zip(added).map(|(overview, added)| format!("{overview}\n{added}"));
+        let added = view
+            .additions
+            .iter()
+            .find(|(message, _)| *message == index)
+            .map(|(_, added)| &*added.text);
+        let both = head
+            .zip(added)
+            .map(|(overview, added)| format!("{overview}\n{added}"));
         history.extend(entry.filter(|_| index >= replaced_until).map(|entry| {
             let piece = Piece {
                 raw: &entry.raw,
-                levels: view.replacements.of_message(index, &entry.measure).collect(),
+                levels: view
+                    .replacements
+                    .of_message(index, &entry.measure)
+                    .collect(),
                 head: both.as_deref().or(head).or(added),
                 is_stale: index < view.stale_before && entry.measure.has(Kind::BoundReasoning),
                 drops_citations: drops_citations && entry.measure.ties.cites,
             };
-            if piece.is_untouched() { Cow::Borrowed(&*entry.raw) } else { codec.edit(&piece).into() }
+            if piece.is_untouched() {
+                Cow::Borrowed(&*entry.raw)
+            } else {
+                codec.edit(&piece).into()
+            }
         }));
     }
     history
@@ -183,30 +266,61 @@ fn history<'a>(parsed: &'a Parsed, view: &'a View, until: Option<usize>) -> Vec<
 /// The messages that carry weir's answers to the model's calls.
 pub fn results(parsed: &Parsed, results: &[ToolResult]) -> Vec<String> {
     let entries = &parsed.request.conversation.entries;
-    let answers = results.iter().map(|ToolResult { call_id, tool, text, attachment }| Answered {
-        call_id,
-        tool,
-        text,
-        attachment: attachment
-            .and_then(|(message, digest)| parsed.codec.attachment(&entries.get(message)?.raw, digest)),
-    });
-    if results.is_empty() { Vec::new() } else { parsed.codec.results(&answers.collect::<Vec<_>>()) }
+    let answers = results.iter().map(
+        |ToolResult {
+             call_id,
+             tool,
+             text,
+             attachment,
+         }| Answered {
+            call_id,
+            tool,
+            text,
+            attachment: attachment.and_then(|(message, digest)| {
+                parsed.codec.attachment(&entries.get(message)?.raw, digest)
+            }),
+        },
+    );
+    if results.is_empty() {
+        Vec::new()
+    } else {
+        parsed.codec.results(&answers.collect::<Vec<_>>())
+    }
 }
 
 /// A message of the model as a later request can hold it. Upstreams refuse to take back arguments
 /// that are not JSON, so those of the calls at `broken` are emptied.
-pub fn with_empty_arguments(codec: &dyn RequestCodec, raw: &str, broken: impl Iterator<Item = usize>) -> String {
+pub fn with_empty_arguments(
+    codec: &dyn RequestCodec,
+    raw: &str,
+    broken: impl Iterator<Item = usize>,
+) -> String {
     let empty = Level::Shortened("{}".to_owned().into());
-    let piece = Piece { raw, levels: broken.map(|position| (position, &empty)).collect(), ..Piece::default() };
-    if piece.is_untouched() { raw.to_owned() } else { codec.edit(&piece) }
+    let piece = Piece {
+        raw,
+        levels: broken.map(|position| (position, &empty)).collect(),
+        ..Piece::default()
+    };
+    if piece.is_untouched() {
+        raw.to_owned()
+    } else {
+        codec.edit(&piece)
+    }
 }
 
 /// A copy of a request's small fields, for [`Prompt::like`].
 pub fn settings_of(parsed: &Parsed) -> Object<'static> {
     const LONGEST: usize = 2048;
     let fields = parsed.fields();
-    let mut settings: Object<'_> = fields.fields().filter(|(_, value)| value.len() <= LONGEST).collect();
-    if let Some(first) = fields.items("system").first().filter(|first| first.len() <= LONGEST) {
+    let mut settings: Object<'_> = fields
+        .fields()
+        .filter(|(_, value)| value.len() <= LONGEST)
+        .collect();
+    if let Some(first) = fields
+        .items("system")
+        .first()
+        .filter(|first| first.len() <= LONGEST)
+    {
         settings.set("system", json::array([first]));
     }
     settings.into_owned()
@@ -214,13 +328,22 @@ pub fn settings_of(parsed: &Parsed) -> Object<'static> {
 
 pub fn prompt(codec: &dyn RequestCodec, prompt: &Prompt<'_>) -> String {
     /// These say who is calling and where the call may be sent.
-    const CARRIED: [&str; 6] =
-        ["anthropic_version", "anthropic_beta", "user", "safety_identifier", "provider", "inference_geo"];
+    const CARRIED: [&str; 6] = [
+        "anthropic_version",
+        "anthropic_beta",
+        "user",
+        "safety_identifier",
+        "provider",
+        "inference_geo",
+    ];
     let mut fields = Object::default();
     if let Some(model) = prompt.model {
         fields.set("model", json::quote(model));
     }
-    fields.set(codec.names().history, json::array([codec.user_message(prompt.text)]));
+    fields.set(
+        codec.names().history,
+        json::array([codec.user_message(prompt.text)]),
+    );
     prompt
         .like
         .fields()
@@ -233,21 +356,38 @@ pub fn prompt(codec: &dyn RequestCodec, prompt: &Prompt<'_>) -> String {
 
 /// A changed request that may pass where the upstream refused one of weir's own with `error`.
 /// `known_limit` is an output limit that it has taken from the client.
-pub fn amend(codec: &dyn RequestCodec, body: &str, error: &str, known_limit: Option<Tokens>) -> Option<String> {
+pub fn amend(
+    codec: &dyn RequestCodec,
+    body: &str,
+    error: &str,
+    known_limit: Option<Tokens>,
+) -> Option<String> {
     let mut fields = Object::parse(body)?;
-    if pattern!(r"(?i)stream\w*\W+must be|only supports? stream|streaming is required|non-streaming").is_match(error) {
+    if pattern!(
+        r"(?i)stream\w*\W+must be|only supports? stream|streaming is required|non-streaming"
+    )
+    .is_match(error)
+    {
         return (!fields.is_true("stream")).then(|| fields.with("stream", "true").json());
     }
     let names = codec.names().limits;
-    let (used, limit) = names.iter().find_map(|name| Some((name, fields.number(name)?)))?;
+    let (used, limit) = names
+        .iter()
+        .find_map(|name| Some((name, fields.number(name)?)))?;
     // OpenAI's reasoning models know the limit only by its newer name, and some other servers only by its older one.
-    if let Some(wanted) = names[1..].iter().find(|name| *name != used && error.contains(**name)) {
+    if let Some(wanted) = names[1..]
+        .iter()
+        .find(|name| *name != used && error.contains(**name))
+    {
         fields.remove(used);
         return Some(fields.with(wanted, limit.to_string()).json());
     }
     match known_limit {
         _ if !pattern!(r"(?i)max\w*[ _]tokens|output tokens").is_match(error) => return None,
-        Some(known) => fields.set(used, Some(known).filter(|known| *known < limit)?.to_string()),
+        Some(known) => fields.set(
+            used,
+            Some(known).filter(|known| *known < limit)?.to_string(),
+        ),
         None => fields.remove(used),
     }
     Some(fields.json())

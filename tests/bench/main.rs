@@ -13,8 +13,13 @@ use serde_json::{Value, json};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
-    let named: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let runs = |name: &str| named.iter().any(|named| named == name) || (named.is_empty() && name != "soak");
+    let named: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|argument| !argument.starts_with('-'))
+        .collect();
+    let runs = |name: &str| {
+        named.iter().any(|named| named == name) || (named.is_empty() && name != "soak")
+    };
     rlimit::increase_nofile_limit(8192).unwrap();
     if runs("start") {
         start().await;
@@ -59,7 +64,10 @@ async fn start() {
         times.push(began.elapsed());
         idle = rig.megabytes("VmRSS");
     }
-    println!("start: first answer after {:.0?}, then {idle} MB idle", median(times));
+    println!(
+        "start: first answer after {:.0?}, then {idle} MB idle",
+        median(times)
+    );
 }
 
 /// Every request is a new chat, so that weir counts and stores each.
@@ -73,7 +81,10 @@ async fn throughput() {
         }
     }
     let [theirs, ours] = rates.map(median);
-    println!("throughput: nginx {theirs} requests/s, weir {ours}, which is {:.2} of it", ours as f64 / theirs as f64);
+    println!(
+        "throughput: nginx {theirs} requests/s, weir {ours}, which is {:.2} of it",
+        ours as f64 / theirs as f64
+    );
 }
 
 /// Times `request` while small ones go by, and returns the slowest of those too.
@@ -96,12 +107,21 @@ async fn scale() {
     for millions in [1, 2, 5, 10] {
         let rig = Rig::start().await;
         let mut messages = history(millions, millions as usize * 1_000_000);
-        let (cold, slowest) = beside_small_ones(&rig, json!({"model": "m", "messages": messages}).to_string()).await;
+        let (cold, slowest) = beside_small_ones(
+            &rig,
+            json!({"model": "m", "messages": messages}).to_string(),
+        )
+        .await;
         let mut warm = Vec::new();
         for _ in 0..5 {
-            messages
-                .extend([json!({"role": "assistant", "content": "ok"}), json!({"role": "user", "content": "next"})]);
-            warm.push(rig.post(json!({"model": "m", "messages": messages}).to_string()).await);
+            messages.extend([
+                json!({"role": "assistant", "content": "ok"}),
+                json!({"role": "user", "content": "next"}),
+            ]);
+            warm.push(
+                rig.post(json!({"model": "m", "messages": messages}).to_string())
+                    .await,
+            );
         }
         let peak = rig.megabytes("VmHWM");
         println!(
@@ -128,7 +148,10 @@ async fn search() {
         without.push(rig.post(plain.clone()).await);
     }
     let without = median(without);
-    for query in ["src/kato_17.rs".to_owned(), format!("when did the {} happen?", rig::text(5, 8))] {
+    for query in [
+        "src/kato_17.rs".to_owned(),
+        format!("when did the {} happen?", rig::text(5, 8)),
+    ] {
         let (mut times, mut slowest) = (Vec::new(), Duration::ZERO);
         for _ in 0..7 {
             let (time, other) = beside_small_ones(&rig, body(&format!("search {query}"))).await;
@@ -146,8 +169,9 @@ async fn search() {
 /// Small chats, one after the other, while 150 large new histories arrive at once.
 async fn burst() {
     let rig = Rig::start().await;
-    let large: Vec<String> =
-        (0..150).map(|nth| json!({"model": "m", "messages": history(nth, 100_000)}).to_string()).collect();
+    let large: Vec<String> = (0..150)
+        .map(|nth| json!({"model": "m", "messages": history(nth, 100_000)}).to_string())
+        .collect();
     let (began, mut times) = (Instant::now(), Vec::new());
     let chats = async {
         for nth in 0.. {
@@ -179,7 +203,11 @@ async fn streams() {
         };
         open.extend(join_all((0..50).map(|nth| rig.open(body(nth)))).await);
     }
-    println!("streams: {} MB with {} open, each with a history of 8,000 tokens", rig.megabytes("VmRSS"), open.len());
+    println!(
+        "streams: {} MB with {} open, each with a history of 8,000 tokens",
+        rig.megabytes("VmRSS"),
+        open.len()
+    );
 }
 
 /// Growing conversations with compactions and searches, between new small chats.
@@ -192,7 +220,8 @@ async fn soak() {
         for length in (1..messages.len()).step_by(2) {
             pace.tick().await;
             let model = if length % 20 == 1 { "search kato" } else { "m" };
-            rig.post(json!({"model": model, "messages": messages[..length]}).to_string()).await;
+            rig.post(json!({"model": model, "messages": messages[..length]}).to_string())
+                .await;
             join_all((0..3).map(|nth| rig.post(small(requests + nth)))).await;
             requests += 4;
         }

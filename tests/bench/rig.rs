@@ -35,10 +35,20 @@ pub struct Server {
 
 impl Server {
     async fn start(command: impl FnOnce(&str) -> Command) -> Self {
-        let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
-        let mut process = command(&address).stderr(Stdio::null()).spawn().expect("the program is installed");
+        let address = std::net::TcpListener::bind("127.0.0.1:0")
+            .unwrap()
+            .local_addr()
+            .unwrap()
+            .to_string();
+        let mut process = command(&address)
+            .stderr(Stdio::null())
+            .spawn()
+            .expect("the program is installed");
         while TcpStream::connect(&address).await.is_err() {
-            assert!(process.try_wait().unwrap().is_none(), "the server did not start");
+            assert!(
+                process.try_wait().unwrap().is_none(),
+                "the server did not start"
+            );
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
         Self { address, process }
@@ -48,7 +58,9 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         // nginx takes its workers along only when asked politely.
-        let _ = Command::new("sh").args(["-c", r#"kill "$0""#, &self.process.id().to_string()]).status();
+        let _ = Command::new("sh")
+            .args(["-c", r#"kill "$0""#, &self.process.id().to_string()])
+            .status();
         let _ = self.process.wait();
     }
 }
@@ -67,7 +79,10 @@ impl Rig {
     }
 
     pub async fn with(settings: &str) -> Self {
-        let (listener, folder) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), tempfile::tempdir().unwrap());
+        let (listener, folder) = (
+            TcpListener::bind("127.0.0.1:0").await.unwrap(),
+            tempfile::tempdir().unwrap(),
+        );
         let upstream = listener.local_addr().unwrap().to_string();
         tokio::spawn(serve(listener));
         std::fs::write(
@@ -76,8 +91,9 @@ impl Rig {
         )
         .unwrap();
         let weir = Server::start(|address| {
-            let mut command =
-                Command::new(std::env::var_os("WEIR_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_weir").into()));
+            let mut command = Command::new(
+                std::env::var_os("WEIR_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_weir").into()),
+            );
             command.current_dir(folder.path()).args([
                 "serve",
                 "--config",
@@ -104,11 +120,16 @@ impl Rig {
         Server::start(|address| {
             std::fs::write(
                 self.folder.path().join("nginx.conf"),
-                NGINX.replace("UPSTREAM", &self.upstream).replace("ADDRESS", address),
+                NGINX
+                    .replace("UPSTREAM", &self.upstream)
+                    .replace("ADDRESS", address),
             )
             .unwrap();
             let mut command = Command::new("nginx");
-            command.arg("-p").arg(self.folder.path()).args(["-c", "nginx.conf"]);
+            command
+                .arg("-p")
+                .arg(self.folder.path())
+                .args(["-c", "nginx.conf"]);
             command
         })
         .await
@@ -119,16 +140,32 @@ impl Rig {
         let script = self.folder.path().join("chat.lua");
         std::fs::write(&script, WRK_SCRIPT.replace("TEXT", &text(0, 300)[..950])).unwrap();
         let mut command = Command::new("wrk");
-        command.args(["-t1", "-c32", "-d4s", "-s"]).arg(script).arg(format!("http://{address}"));
-        let output = tokio::task::spawn_blocking(move || command.output().expect("wrk is installed")).await.unwrap();
+        command
+            .args(["-t1", "-c32", "-d4s", "-s"])
+            .arg(script)
+            .arg(format!("http://{address}"));
+        let output =
+            tokio::task::spawn_blocking(move || command.output().expect("wrk is installed"))
+                .await
+                .unwrap();
         let report = String::from_utf8(output.stdout).unwrap();
-        assert!(!report.contains("Non-2xx") && !report.contains("Socket errors"), "{report}");
-        report.lines().find_map(|line| line.strip_prefix("Requests/sec:")).unwrap().trim().parse::<f64>().unwrap()
-            as u64
+        assert!(
+            !report.contains("Non-2xx") && !report.contains("Socket errors"),
+            "{report}"
+        );
+        report
+            .lines()
+            .find_map(|line| line.strip_prefix("Requests/sec:"))
+            .unwrap()
+            .trim()
+            .parse::<f64>()
+            .unwrap() as u64
     }
 
     pub async fn open(&self, body: String) -> Response<Incoming> {
-        let request = Request::post(format!("http://{}/v1/chat/completions", self.address)).body(body.into()).unwrap();
+        let request = Request::post(format!("http://{}/v1/chat/completions", self.address))
+            .body(body.into())
+            .unwrap();
         let response = self.client.request(request).await.unwrap();
         assert_eq!(response.status(), 200);
         response
@@ -141,11 +178,18 @@ impl Rig {
     }
 
     pub async fn admin(&self, method: &str, path: &str) -> Duration {
-        let request = Request::builder().method(method).uri(format!("http://{}/_weir/api/{path}", self.address));
+        let request = Request::builder()
+            .method(method)
+            .uri(format!("http://{}/_weir/api/{path}", self.address));
         let began = Instant::now();
         let response = self
             .client
-            .request(request.header("authorization", "Bearer t").body(Full::default()).unwrap())
+            .request(
+                request
+                    .header("authorization", "Bearer t")
+                    .body(Full::default())
+                    .unwrap(),
+            )
             .await
             .unwrap();
         assert_eq!(response.status(), 200, "{path}");
@@ -155,7 +199,8 @@ impl Rig {
 
     /// A field of `/proc/PID/status`.
     pub fn megabytes(&self, field: &str) -> u64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.weir.process.id())).unwrap();
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", self.weir.process.id())).unwrap();
         let kibibytes: u64 = status
             .lines()
             .find(|line| line.starts_with(field))
@@ -185,7 +230,8 @@ async fn serve(listener: TcpListener) {
             }
             _ => r#"{"content":"ok"}"#.to_owned(),
         };
-        let answer = format!(r#"{{"choices":[{{"message":{message}}}],"usage":{{"prompt_tokens":1}}}}"#);
+        let answer =
+            format!(r#"{{"choices":[{{"message":{message}}}],"usage":{{"prompt_tokens":1}}}}"#);
         Response::builder().body(Either::Right(Full::<Bytes>::from(answer)))
     };
     while let Ok((stream, _)) = listener.accept().await {
@@ -200,17 +246,24 @@ async fn serve(listener: TcpListener) {
 /// About `tokens` tokens: common words, a long tail of made-up ones, and now and then a path.
 pub fn text(seed: u64, tokens: usize) -> String {
     const COMMON: [&str; 16] = [
-        "the", "value", "and", "returns", "with", "error", "of", "testing", "in", "request", "when", "files", "to",
-        "changed", "is", "result",
+        "the", "value", "and", "returns", "with", "error", "of", "testing", "in", "request",
+        "when", "files", "to", "changed", "is", "result",
     ];
-    const SYLLABLES: [&str; 12] = ["ka", "to", "mi", "ren", "sol", "va", "un", "der", "li", "po", "ex", "an"];
+    const SYLLABLES: [&str; 12] = [
+        "ka", "to", "mi", "ren", "sol", "va", "un", "der", "li", "po", "ex", "an",
+    ];
     let mut random = fastrand::Rng::with_seed(seed);
     let mut word = |_| match random.usize(..40) {
         0 => format!("src/kato_{}.rs", random.usize(..5000)),
-        1..8 => (0..random.usize(2..5)).map(|_| SYLLABLES[random.usize(..12)]).collect(),
+        1..8 => (0..random.usize(2..5))
+            .map(|_| SYLLABLES[random.usize(..12)])
+            .collect(),
         _ => COMMON[random.usize(..16)].to_owned(),
     };
-    (0..tokens * 3 / 4).map(&mut word).collect::<Vec<_>>().join(" ")
+    (0..tokens * 3 / 4)
+        .map(&mut word)
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// An agent's run of about `tokens` tokens, which ends where a request would.

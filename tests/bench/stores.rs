@@ -16,25 +16,43 @@ enum Store {
 impl Store {
     async fn open(server: Option<&str>, settings: &str) -> (Rig, Self) {
         let connect = async |url: &str| {
-            let (client, connection) = tokio_postgres::connect(url, tokio_postgres::NoTls).await.unwrap();
+            let (client, connection) = tokio_postgres::connect(url, tokio_postgres::NoTls)
+                .await
+                .unwrap();
             tokio::spawn(connection);
             client
         };
         let Some(server) = server else {
             let rig = Rig::with(settings).await;
-            let connection = rusqlite::Connection::open(rig.folder.path().join("data/weir.db")).unwrap();
-            connection.execute_batch("PRAGMA cache_size = -1000000").unwrap();
+            let connection =
+                rusqlite::Connection::open(rig.folder.path().join("data/weir.db")).unwrap();
+            connection
+                .execute_batch("PRAGMA cache_size = -1000000")
+                .unwrap();
             return (rig, Self::Sqlite(connection));
         };
         let (name, admin) = ("weir_bench", connect(&format!("{server}/postgres")).await);
-        admin.batch_execute(&format!("DROP DATABASE IF EXISTS {name} WITH (FORCE)")).await.unwrap();
-        admin.batch_execute(&format!("CREATE DATABASE {name}")).await.unwrap();
+        admin
+            .batch_execute(&format!("DROP DATABASE IF EXISTS {name} WITH (FORCE)"))
+            .await
+            .unwrap();
+        admin
+            .batch_execute(&format!("CREATE DATABASE {name}"))
+            .await
+            .unwrap();
         let url = format!("{server}/{name}");
-        (Rig::with(&format!("store = '{url}?sslmode=disable'\n{settings}")).await, Self::Postgres(connect(&url).await))
+        (
+            Rig::with(&format!("store = '{url}?sslmode=disable'\n{settings}")).await,
+            Self::Postgres(connect(&url).await),
+        )
     }
 
     fn name(&self) -> &'static str {
-        if matches!(self, Self::Sqlite(_)) { "SQLite" } else { "PostgreSQL" }
+        if matches!(self, Self::Sqlite(_)) {
+            "SQLite"
+        } else {
+            "PostgreSQL"
+        }
     }
 
     async fn run(&self, sql: &str) {
@@ -52,26 +70,36 @@ impl Store {
 
     async fn number(&self, on_sqlite: &str, on_postgres: &str) -> i64 {
         match self {
-            Self::Sqlite(connection) => connection.query_row(on_sqlite, [], |row| row.get(0)).unwrap(),
+            Self::Sqlite(connection) => connection
+                .query_row(on_sqlite, [], |row| row.get(0))
+                .unwrap(),
             Self::Postgres(client) => client.query_one(on_postgres, &[]).await.unwrap().get(0),
         }
     }
 
     async fn bytes(&self) -> i64 {
         let pages = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
-        self.number(pages, "SELECT pg_database_size(current_database())").await
+        self.number(pages, "SELECT pg_database_size(current_database())")
+            .await
     }
 }
 
 fn servers() -> impl Iterator<Item = Option<String>> {
-    [None].into_iter().chain(std::env::var("WEIR_TEST_POSTGRES").ok().map(Some))
+    [None]
+        .into_iter()
+        .chain(std::env::var("WEIR_TEST_POSTGRES").ok().map(Some))
 }
 
 /// Words from a vocabulary of 30,000, of which few are common and most are rare, as in a language.
 fn prose(seed: usize, words: usize) -> String {
     let mut random = fastrand::Rng::with_seed(seed as u64);
     (0..words)
-        .map(|_| format!("w{:05}", (30_020_f64 / 20.0).powf(random.f64()).mul_add(20.0, -20.0) as u32))
+        .map(|_| {
+            format!(
+                "w{:05}",
+                (30_020_f64 / 20.0).powf(random.f64()).mul_add(20.0, -20.0) as u32
+            )
+        })
         .collect::<Vec<_>>()
         .join(" ")
 }
@@ -87,7 +115,11 @@ pub async fn memory() {
         let empty = store.bytes().await;
         for first in (0..TURNS).step_by(100) {
             let turn = |nth: usize| json!({"role": if nth.is_multiple_of(2) { "user" } else { "assistant" }, "content": prose(nth, 30)});
-            rig.post(chat("ann", &(first..first + 99).map(turn).collect::<Vec<_>>())).await;
+            rig.post(chat(
+                "ann",
+                &(first..first + 99).map(turn).collect::<Vec<_>>(),
+            ))
+            .await;
             rig.admin("GET", "routes").await;
         }
         let per_turn = (store.bytes().await - empty) / TURNS as i64;
@@ -103,9 +135,13 @@ pub async fn memory() {
                 ))
                 .await;
         }
-        let index =
-            "CREATE INDEX passage_index ON passages USING gin (to_tsvector('simple', terms)) WITH (fastupdate = off)";
-        for step in ["SET maintenance_work_mem = '1GB'", index, "VACUUM ANALYZE", "CHECKPOINT"] {
+        let index = "CREATE INDEX passage_index ON passages USING gin (to_tsvector('simple', terms)) WITH (fastupdate = off)";
+        for step in [
+            "SET maintenance_work_mem = '1GB'",
+            index,
+            "VACUUM ANALYZE",
+            "CHECKPOINT",
+        ] {
             store.on_postgres(step).await;
         }
         let (mut with, mut newcomer, mut without) = (Vec::new(), Vec::new(), Vec::new());
@@ -119,7 +155,10 @@ pub async fn memory() {
             let sql = format!("SELECT COUNT(*) FROM {rows}");
             store.number(&sql, &sql).await
         };
-        assert!(count("passages WHERE uses > 0").await > 200, "nothing was recalled");
+        assert!(
+            count("passages WHERE uses > 0").await > 200,
+            "nothing was recalled"
+        );
         let (with, turns) = (median(with), count("passages").await);
         let [recall, added] = [newcomer, without].map(|other| with.saturating_sub(median(other)));
         println!(

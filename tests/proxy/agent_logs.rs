@@ -7,7 +7,11 @@ const FIXED: usize = 20_000;
 const COMPACTS_AT: usize = 30;
 
 fn page(step: usize) -> String {
-    format!("{}\nlet only_on_page_{step} = 1;\n{}", words(step, 600), words(step + 99, 600))
+    format!(
+        "{}\nlet only_on_page_{step} = 1;\n{}",
+        words(step, 600),
+        words(step + 99, 600)
+    )
 }
 
 /// Each step but the first edits a line of the page that was read ten steps before, or of the first.
@@ -16,8 +20,10 @@ fn old_text(step: usize) -> String {
 }
 
 fn claude_code() -> Vec<Value> {
-    let mut rows =
-        vec![json!({"type": "queue-operation"}), json!({"type": "user", "message": {"content": "Tidy üp."}})];
+    let mut rows = vec![
+        json!({"type": "queue-operation"}),
+        json!({"type": "user", "message": {"content": "Tidy üp."}}),
+    ];
     for step in 0..STEPS {
         if step == COMPACTS_AT {
             rows.push(json!({"type": "system", "subtype": "compact_boundary"}));
@@ -28,27 +34,40 @@ fn claude_code() -> Vec<Value> {
             let usage = json!({"input_tokens": 10, "cache_creation_input_tokens": FIXED});
             rows.push(json!({"type": "assistant", "message": {"id": step, "model": "claude-opus-4-5", "content": [block], "usage": usage}}));
         }
-        rows.push(json!({"type": "user", "isSidechain": true, "message": {"content": words(2, 9000)}}));
+        rows.push(
+            json!({"type": "user", "isSidechain": true, "message": {"content": words(2, 9000)}}),
+        );
         rows.push(json!({"type": "user", "message": {"content": [{"type": "tool_result", "tool_use_id": format!("c{step}"), "content": page(step)}]}}));
     }
-    rows.iter_mut().enumerate().for_each(|(nth, row)| row["uuid"] = json!(nth.to_string()));
+    rows.iter_mut()
+        .enumerate()
+        .for_each(|(nth, row)| row["uuid"] = json!(nth.to_string()));
     rows
 }
 
 fn codex() -> Vec<Value> {
     let row = |kind: &str, payload: Value| json!({"type": kind, "payload": payload});
     let said = |role: &str, kind: &str, text: &str| json!({"type": "message", "role": role, "content": [{"type": kind, "text": text}]});
-    let mut rows = vec![row("session_meta", json!({})), row("turn_context", json!({"model": "gpt-5.5"}))];
+    let mut rows = vec![
+        row("session_meta", json!({})),
+        row("turn_context", json!({"model": "gpt-5.5"})),
+    ];
     rows.push(row("response_item", said("user", "input_text", "Tidy üp.")));
     for step in 0..STEPS {
         if step == COMPACTS_AT {
-            rows.push(row("response_item", said("assistant", "output_text", &words(1, 500))));
+            rows.push(row(
+                "response_item",
+                said("assistant", "output_text", &words(1, 500)),
+            ));
             rows.push(row(
                 "compacted",
                 json!({"message": words(1, 500), "replacement_history": [said("user", "input_text", &words(1, 500))]}),
             ));
         }
-        let patch = format!("*** Begin Patch\n*** Update File: a.rs\n-{}\n+new\n*** End Patch", old_text(step));
+        let patch = format!(
+            "*** Begin Patch\n*** Update File: a.rs\n-{}\n+new\n*** End Patch",
+            old_text(step)
+        );
         rows.push(row(
             "response_item",
             json!({"type": "custom_tool_call", "call_id": format!("c{step}"), "name": "apply_patch", "input": patch}),
@@ -75,7 +94,9 @@ fn pi() -> Vec<Value> {
         json!({"type": "message", "parentId": "top", "message": {"role": "user", "content": "Tidy üp."}}),
     ]);
     for step in 0..STEPS {
-        rows.extend((step == COMPACTS_AT).then(|| json!({"type": "compaction", "summary": words(1, 500)})));
+        rows.extend(
+            (step == COMPACTS_AT).then(|| json!({"type": "compaction", "summary": words(1, 500)})),
+        );
         let call = json!({"type": "toolCall", "id": format!("c{step}"), "name": "edit", "arguments": {"edits": [{"oldText": old_text(step)}]}});
         rows.push(message(json!({"role": "assistant", "model": "gpt-5.4", "content": [call], "usage": {"input": 10, "cacheRead": FIXED}})));
         rows.push(message(json!({"role": "toolResult", "toolCallId": format!("c{step}"), "content": [{"type": "text", "text": page(step)}]})));
@@ -91,22 +112,47 @@ fn lines(rows: &[Value]) -> String {
 fn a_log_is_replayed_with_its_fixed_part_against_its_own_compaction() {
     for rows in [claude_code(), codex(), pi()] {
         let folder = tempfile::tempdir().unwrap();
-        let cut_off = [lines(&rows).as_bytes(), &r#"{"type": "user", "text": "ü"#.as_bytes()[..27]].concat();
+        let cut_off = [
+            lines(&rows).as_bytes(),
+            &r#"{"type": "user", "text": "ü"#.as_bytes()[..27],
+        ]
+        .concat();
         std::fs::write(folder.path().join("log.jsonl"), cut_off).unwrap();
-        let out = run(folder.path(), &["replay", "log.jsonl", "--history", "8k,40k", "--json"], &[]).unwrap();
-        let [small, large] = [0, 1].map(|nth| serde_json::from_str::<Value>(out.lines().nth(nth).unwrap()).unwrap());
+        let out = run(
+            folder.path(),
+            &["replay", "log.jsonl", "--history", "8k,40k", "--json"],
+            &[],
+        )
+        .unwrap();
+        let [small, large] =
+            [0, 1].map(|nth| serde_json::from_str::<Value>(out.lines().nth(nth).unwrap()).unwrap());
         let number = |row: &Value, key: &str| row[key].as_u64().unwrap() as usize;
-        assert!(small["requests"] == STEPS && small["own_compactions"] == 1 && small["edits"] == STEPS - 1, "{out}");
-        assert!((FIXED + 5000..FIXED + 8100).contains(&number(&small, "largest")), "{out}");
+        assert!(
+            small["requests"] == STEPS
+                && small["own_compactions"] == 1
+                && small["edits"] == STEPS - 1,
+            "{out}"
+        );
+        assert!(
+            (FIXED + 5000..FIXED + 8100).contains(&number(&small, "largest")),
+            "{out}"
+        );
         // The agent sent thirty requests that grew from nothing, and ten more that did.
         let own = STEPS * FIXED + (435 + 45) * 1300;
         assert!(number(&small, "sent").abs_diff(own) < own / 20, "{out}");
         assert!(
-            number(&small, "compactions") > number(&large, "compactions") && small["own_edits_out_of_view"] == 10,
+            number(&small, "compactions") > number(&large, "compactions")
+                && small["own_edits_out_of_view"] == 10,
             "{out}"
         );
-        assert!(number(&small, "edits_out_of_view") > 20 && number(&large, "edits_out_of_view") < 6, "{out}");
-        assert!(small["cost"]["direct"] == large["cost"]["direct"] && small["cost"]["direct"].as_f64() > Some(0.1));
+        assert!(
+            number(&small, "edits_out_of_view") > 20 && number(&large, "edits_out_of_view") < 6,
+            "{out}"
+        );
+        assert!(
+            small["cost"]["direct"] == large["cost"]["direct"]
+                && small["cost"]["direct"].as_f64() > Some(0.1)
+        );
     }
 }
 
@@ -116,22 +162,50 @@ fn a_folder_of_logs_ends_in_dollars_and_a_recommendation() {
     let mut rows = claude_code();
     rows.retain(|row| row["isCompactSummary"] != true);
     std::fs::create_dir_all(folder.path().join("logs/project")).unwrap();
-    for (name, text) in [("a.jsonl", lines(&rows)), ("empty.jsonl", lines(&rows[..2])), ("index.json", "{}".into())] {
+    for (name, text) in [
+        ("a.jsonl", lines(&rows)),
+        ("empty.jsonl", lines(&rows[..2])),
+        ("index.json", "{}".into()),
+    ] {
         std::fs::write(folder.path().join("logs/project").join(name), text).unwrap();
     }
     let out = run(folder.path(), &["replay", "logs/"], &[]).unwrap();
     assert!(
-        out.contains("--history auto --keep-warm") && out.contains('$') && out.contains("too little to go by"),
+        out.contains("--history auto --keep-warm")
+            && out.contains('$')
+            && out.contains("too little to go by"),
         "{out}"
     );
     std::fs::create_dir_all(folder.path().join("claude/projects")).unwrap();
-    std::fs::write(folder.path().join("claude/projects/long.jsonl"), lines(&billed_run(150, 0).0)).unwrap();
+    std::fs::write(
+        folder.path().join("claude/projects/long.jsonl"),
+        lines(&billed_run(150, 0).0),
+    )
+    .unwrap();
     let home = folder.path().to_str().unwrap();
-    let out =
-        run(folder.path(), &["replay"], &[("HOME", home), ("CLAUDE_CONFIG_DIR", &format!("{home}/claude"))]).unwrap();
-    assert!(out.contains("which saves") && out.ends_with(" claude\n"), "{out}");
-    let out = run(folder.path(), &["replay", "logs", "--history", "100,000"], &[]).unwrap();
-    assert!(out.contains("--history 100k") && out.contains("none of these"), "{out}");
+    let out = run(
+        folder.path(),
+        &["replay"],
+        &[
+            ("HOME", home),
+            ("CLAUDE_CONFIG_DIR", &format!("{home}/claude")),
+        ],
+    )
+    .unwrap();
+    assert!(
+        out.contains("which saves") && out.ends_with(" claude\n"),
+        "{out}"
+    );
+    let out = run(
+        folder.path(),
+        &["replay", "logs", "--history", "100,000"],
+        &[],
+    )
+    .unwrap();
+    assert!(
+        out.contains("--history 100k") && out.contains("none of these"),
+        "{out}"
+    );
 }
 
 /// A log of Claude Code with the usage of a provider that counts half as much again as weir, and its cost in dollars.
@@ -147,13 +221,16 @@ fn billed_run(steps: usize, pauses: usize) -> (Vec<Value>, f64) {
         let written = json!({"ephemeral_1h_input_tokens": context - cached});
         let usage = json!({"input_tokens": 0, "cache_read_input_tokens": cached, "cache_creation_input_tokens": context - cached, "cache_creation": written, "output_tokens": 50});
         dollars += 5.0 * (0.1 * cached as f64 + 2.0 * (context - cached) as f64 + 250.0) / 1e6;
-        let call = json!({"type": "tool_use", "id": format!("c{step}"), "name": "Bash", "input": {}});
+        let call =
+            json!({"type": "tool_use", "id": format!("c{step}"), "name": "Bash", "input": {}});
         let message = json!({"id": format!("m{step}"), "model": "claude-opus-4-5", "content": [call], "usage": usage});
         rows.push(json!({"type": "assistant", "timestamp": jiff::Timestamp::from_second(seconds).unwrap().to_string(), "message": message}));
         rows.push(json!({"type": "user", "message": {"content": [{"type": "tool_result", "tool_use_id": format!("c{step}"), "content": words(step, 600)}]}}));
         (cached, context) = (context, context + 930);
     }
-    rows.iter_mut().enumerate().for_each(|(nth, row)| row["uuid"] = json!(nth.to_string()));
+    rows.iter_mut()
+        .enumerate()
+        .for_each(|(nth, row)| row["uuid"] = json!(nth.to_string()));
     (rows, dollars)
 }
 
@@ -161,12 +238,21 @@ fn billed_run(steps: usize, pauses: usize) -> (Vec<Value>, f64) {
 fn a_replay_costs_what_the_logs_record_and_counts_a_copy_once() {
     let (folder, (rows, dollars)) = (tempfile::tempdir().unwrap(), billed_run(30, 7));
     std::fs::write(folder.path().join("a.jsonl"), lines(&rows[..41])).unwrap();
-    std::fs::write(folder.path().join("fork.jsonl.zst"), zstd::encode_all(lines(&rows).as_bytes(), 0).unwrap())
-        .unwrap();
+    std::fs::write(
+        folder.path().join("fork.jsonl.zst"),
+        zstd::encode_all(lines(&rows).as_bytes(), 0).unwrap(),
+    )
+    .unwrap();
     std::fs::write(folder.path().join("same.jsonl"), lines(&rows)).unwrap();
-    let out = run(folder.path(), &["replay", ".", "--history", "300k", "--json"], &[]).unwrap();
+    let out = run(
+        folder.path(),
+        &["replay", ".", "--history", "300k", "--json"],
+        &[],
+    )
+    .unwrap();
     let all: Value = serde_json::from_str(out.lines().last().unwrap()).unwrap();
-    let [direct, with_weir] = ["direct", "with_weir"].map(|side| all["cost"][side].as_f64().unwrap() / dollars);
+    let [direct, with_weir] =
+        ["direct", "with_weir"].map(|side| all["cost"][side].as_f64().unwrap() / dollars);
     assert!(
         all["requests"] == 30 && (direct - 1.0).abs() < 1e-6 && (1.0..1.03).contains(&with_weir),
         "{dollars}: {out}"
@@ -178,26 +264,64 @@ fn turns_that_were_rolled_back_are_billed_and_leave_the_history() {
     let row = |kind: &str, payload: Value| json!({"type": kind, "payload": payload});
     let turn = |text: &str| {
         [
-            row("response_item", json!({"type": "message", "role": "user", "content": text})),
+            row(
+                "response_item",
+                json!({"type": "message", "role": "user", "content": text}),
+            ),
             row("event_msg", json!({"type": "user_message"})),
-            row("response_item", json!({"type": "message", "role": "assistant", "content": "Read."})),
-            row("event_msg", json!({"type": "token_count", "info": {"last_token_usage": {"input_tokens": 900}}})),
+            row(
+                "response_item",
+                json!({"type": "message", "role": "assistant", "content": "Read."}),
+            ),
+            row(
+                "event_msg",
+                json!({"type": "token_count", "info": {"last_token_usage": {"input_tokens": 900}}}),
+            ),
         ]
     };
-    let back = row("event_msg", json!({"type": "thread_rolled_back", "num_turns": 1}));
-    let parent =
-        [&[row("session_meta", json!({"id": "first"}))][..], &turn("apples"), &turn("plums"), &[back], &turn("pears")]
-            .concat();
-    let fork =
-        [&[row("session_meta", json!({"id": "second", "history_base": {"thread_id": "first"}}))][..], &turn("figs")]
-            .concat();
+    let back = row(
+        "event_msg",
+        json!({"type": "thread_rolled_back", "num_turns": 1}),
+    );
+    let parent = [
+        &[row("session_meta", json!({"id": "first"}))][..],
+        &turn("apples"),
+        &turn("plums"),
+        &[back],
+        &turn("pears"),
+    ]
+    .concat();
+    let fork = [
+        &[row(
+            "session_meta",
+            json!({"id": "second", "history_base": {"thread_id": "first"}}),
+        )][..],
+        &turn("figs"),
+    ]
+    .concat();
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("rollout-first.jsonl"), lines(&parent)).unwrap();
     std::fs::write(folder.path().join("rollout-second.jsonl"), lines(&fork)).unwrap();
-    let replay = |flag: &str| run(folder.path(), &["replay", ".", "--history", "32k", flag], &[]).unwrap();
-    assert!(replay("--json").lines().last().unwrap().contains(r#""requests":4"#));
+    let replay = |flag: &str| {
+        run(
+            folder.path(),
+            &["replay", ".", "--history", "32k", flag],
+            &[],
+        )
+        .unwrap()
+    };
+    assert!(
+        replay("--json")
+            .lines()
+            .last()
+            .unwrap()
+            .contains(r#""requests":4"#)
+    );
     let shown = replay("--show");
-    assert!(shown.matches("apples").count() == 2 && shown.contains("figs") && !shown.contains("plums"), "{shown}");
+    assert!(
+        shown.matches("apples").count() == 2 && shown.contains("figs") && !shown.contains("plums"),
+        "{shown}"
+    );
 }
 
 #[test]
@@ -205,22 +329,49 @@ fn opencodes_database_is_a_log() {
     let folder = tempfile::tempdir().unwrap();
     let database = rusqlite::Connection::open(folder.path().join("opencode.db")).unwrap();
     database
-        .execute_batch("CREATE TABLE message (id, session_id, data); CREATE TABLE part (id, message_id, data)")
+        .execute_batch(
+            "CREATE TABLE message (id, session_id, data); CREATE TABLE part (id, message_id, data)",
+        )
         .unwrap();
-    let reply =
-        json!({"role": "assistant", "modelID": "gpt-5", "tokens": {"input": 8000, "output": 0, "cache": {"read": 0}}});
+    let reply = json!({"role": "assistant", "modelID": "gpt-5", "tokens": {"input": 8000, "output": 0, "cache": {"read": 0}}});
     let step = json!({"type": "tool", "tool": "bash", "callID": "a", "state": {"input": {"command": "ls"}, "output": "berths.txt"}});
     let said = |text: &str| json!({"type": "text", "text": text});
-    for (nth, (message, part)) in
-        [(json!({"role": "user"}), said("List it.")), (reply.clone(), step), (reply, said("Done."))]
-            .into_iter()
-            .enumerate()
+    for (nth, (message, part)) in [
+        (json!({"role": "user"}), said("List it.")),
+        (reply.clone(), step),
+        (reply, said("Done.")),
+    ]
+    .into_iter()
+    .enumerate()
     {
-        database.execute("INSERT INTO message VALUES (?1, 'run', ?2)", [nth.to_string(), message.to_string()]).unwrap();
-        database.execute("INSERT INTO part VALUES (?1, ?1, ?2)", [nth.to_string(), part.to_string()]).unwrap();
+        database
+            .execute(
+                "INSERT INTO message VALUES (?1, 'run', ?2)",
+                [nth.to_string(), message.to_string()],
+            )
+            .unwrap();
+        database
+            .execute(
+                "INSERT INTO part VALUES (?1, ?1, ?2)",
+                [nth.to_string(), part.to_string()],
+            )
+            .unwrap();
     }
-    let replay = |flag: &str| run(folder.path(), &["replay", "opencode.db", "--history", "auto", flag], &[]).unwrap();
-    let (figures, shown): (Value, Value) = (replay("--json").parse().unwrap(), replay("--show").parse().unwrap());
-    assert!(figures["requests"] == 2 && figures["cost"]["direct"] == 0.02, "{figures}");
+    let replay = |flag: &str| {
+        run(
+            folder.path(),
+            &["replay", "opencode.db", "--history", "auto", flag],
+            &[],
+        )
+        .unwrap()
+    };
+    let (figures, shown): (Value, Value) = (
+        replay("--json").parse().unwrap(),
+        replay("--show").parse().unwrap(),
+    );
+    assert!(
+        figures["requests"] == 2 && figures["cost"]["direct"] == 0.02,
+        "{figures}"
+    );
     assert_eq!(shown["messages"][2]["content"][0]["content"], "berths.txt");
 }

@@ -8,19 +8,28 @@ use crate::recall::{long_chat, search};
 use crate::support::stores::{Kind, address, new_store, start};
 use crate::support::*;
 
-crate::on_both_stores!(an_export_under_load_restores_all, the_databases_own_backup_under_load_restores_all);
+crate::on_both_stores!(
+    an_export_under_load_restores_all,
+    the_databases_own_backup_under_load_restores_all
+);
 
 async fn an_export_under_load_restores_all(kind: Kind) {
-    let back_up =
-        |folder: &Path, _: &str| _ = run(folder, &["export", "backup", "--config", "weir.toml"], &[]).unwrap();
-    restores_all(kind, back_up, |backup, new| _ = new.run(&["import", backup.to_str().unwrap()]).unwrap()).await;
+    let back_up = |folder: &Path, _: &str| {
+        _ = run(folder, &["export", "backup", "--config", "weir.toml"], &[]).unwrap()
+    };
+    restores_all(kind, back_up, |backup, new| {
+        _ = new.run(&["import", backup.to_str().unwrap()]).unwrap()
+    })
+    .await;
 }
 
 async fn the_databases_own_backup_under_load_restores_all(kind: Kind) {
     let back_up = |folder: &Path, url: &str| match url {
         "" => {
             let store = rusqlite::Connection::open(folder.join("data/weir.db")).unwrap();
-            store.execute("VACUUM INTO ?1", [folder.join("backup").to_str()]).unwrap();
+            store
+                .execute("VACUUM INTO ?1", [folder.join("backup").to_str()])
+                .unwrap();
         }
         _ => with_file("pg_dump", &folder.join("backup"), url),
     };
@@ -34,20 +43,35 @@ async fn the_databases_own_backup_under_load_restores_all(kind: Kind) {
 #[test]
 fn an_export_of_a_store_that_is_not_there_is_refused() {
     let folder = tempfile::tempdir().unwrap();
-    assert!(run(folder.path(), &["export", "backup"], &[]).unwrap_err().contains("there is no store"));
+    assert!(
+        run(folder.path(), &["export", "backup"], &[])
+            .unwrap_err()
+            .contains("there is no store")
+    );
     assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 0);
 }
 
 fn with_file(program: &str, file: &Path, url: &str) {
-    let output = Command::new(program).arg("--file").arg(file).arg(url).output().unwrap();
-    assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+    let output = Command::new(program)
+        .arg("--file")
+        .arg(file)
+        .arg(url)
+        .output()
+        .unwrap();
+    assert!(
+        output.status.success() && output.stderr.is_empty(),
+        "{output:?}"
+    );
 }
 
 /// `back_up` gets weir's folder, and the URL of its PostgreSQL if it has one.
 async fn restores_all(kind: Kind, back_up: fn(&Path, &str), restore: fn(&Path, &Weir)) {
     let (weir, upstream) = start(kind, "memory = true", "").await;
     weir.facts("POST", "?user=ann", "Likes tea.").await;
-    Chat::new(Api::Chat).of("ann").ask(&weir, "My bicycle is a green Brompton.").await;
+    Chat::new(Api::Chat)
+        .of("ann")
+        .ask(&weir, "My bicycle is a green Brompton.")
+        .await;
     let mut chat = long_chat(Chat::new(Api::Chat).of("ann"));
     upstream.answer([Answer::Turn(search("locker"))]);
     chat.ask(&weir, "The code?").await;
@@ -63,7 +87,10 @@ async fn restores_all(kind: Kind, back_up: fn(&Path, &str), restore: fn(&Path, &
     };
     let load = async {
         while !is_done.load(Relaxed) {
-            Chat::new(Api::Chat).of("bob").ask(&weir, &words(fastrand::usize(..), 50)).await;
+            Chat::new(Api::Chat)
+                .of("bob")
+                .ask(&weir, &words(fastrand::usize(..), 50))
+                .await;
         }
     };
     tokio::join!(backup, load).0.unwrap();
@@ -75,18 +102,35 @@ async fn restores_all(kind: Kind, back_up: fn(&Path, &str), restore: fn(&Path, &
     std::fs::create_dir(restored.file("data")).unwrap();
     std::fs::write(
         restored.file("weir.toml"),
-        format!("{}memory = true\n{}", new_store(kind).await, settings(&upstream, 4000, "")),
+        format!(
+            "{}memory = true\n{}",
+            new_store(kind).await,
+            settings(&upstream, 4000, "")
+        ),
     )
     .unwrap();
     restore(&weir.file("backup"), &restored);
     restored.crash_and_restart();
     chat.ask(&restored, "Thanks.").await;
-    assert!(upstream.last().extends(&last), "the conversation lost its cut or its hidden round");
-    Chat::new(Api::Chat).of("ann").ask(&restored, "Which colour is my bicycle?").await;
+    assert!(
+        upstream.last().extends(&last),
+        "the conversation lost its cut or its hidden round"
+    );
+    Chat::new(Api::Chat)
+        .of("ann")
+        .ask(&restored, "Which colour is my bicycle?")
+        .await;
     let text = upstream.last().text();
-    assert!(text.contains("Likes tea.") && text.contains("green Brompton"), "{text}");
+    assert!(
+        text.contains("Likes tea.") && text.contains("green Brompton"),
+        "{text}"
+    );
     #[cfg(unix)]
     for file in std::fs::read_dir(restored.file("data")).unwrap().flatten() {
-        assert_eq!(std::os::unix::fs::MetadataExt::mode(&file.metadata().unwrap()) & 0o077, 0, "{file:?}");
+        assert_eq!(
+            std::os::unix::fs::MetadataExt::mode(&file.metadata().unwrap()) & 0o077,
+            0,
+            "{file:?}"
+        );
     }
 }

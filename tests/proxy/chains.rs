@@ -22,7 +22,10 @@ impl Server {
 
     fn answer(&self, seen: &Seen) -> Answer {
         let mut stored = self.stored.lock().unwrap();
-        let mut items = match seen.body["previous_response_id"].as_str().map(|id| stored.get(id)) {
+        let mut items = match seen.body["previous_response_id"]
+            .as_str()
+            .map(|id| stored.get(id))
+        {
             Some(None) => return Answer::error(400, "Previous response not found."),
             linked => linked.flatten().cloned().unwrap_or_default(),
         };
@@ -33,7 +36,9 @@ impl Server {
         }
         let newest = items[items.len() - 1].to_string();
         let turn = match () {
-            () if newest.contains("zebra 7781") && newest.contains("function_call_output") => Turn::say("It is 7781."),
+            () if newest.contains("zebra 7781") && newest.contains("function_call_output") => {
+                Turn::say("It is 7781.")
+            }
             () if newest.contains("The code?") => search("locker"),
             () => Turn::say("Noted."),
         };
@@ -43,7 +48,11 @@ impl Server {
         stored.insert(id.clone(), items);
         match seen.body["stream"] == true {
             true => Answer::events(&turn.events(Api::Responses, &id, &seen.body)),
-            false => Answer::Raw(200, Vec::new(), turn.whole(Api::Responses, &id, &seen.body).to_string()),
+            false => Answer::Raw(
+                200,
+                Vec::new(),
+                turn.whole(Api::Responses, &id, &seen.body).to_string(),
+            ),
         }
     }
 
@@ -54,18 +63,36 @@ impl Server {
 
 /// Sends one message after the reply `link`. Gives the new reply's id, and its text.
 async fn say(weir: &Weir, client: &Chat, link: &str, text: &str) -> (String, String) {
-    let mut chat =
-        if link.is_empty() { client.clone() } else { client.clone().with("previous_response_id", json!(link)) };
+    let mut chat = if link.is_empty() {
+        client.clone()
+    } else {
+        client.clone().with("previous_response_id", json!(link))
+    };
     let reply = chat.user(text).send(weir).await;
-    let whole = data_of(&reply.body).pop().map_or_else(|| reply.json(), |last| last["response"].clone());
-    assert!(link.is_empty() || whole["previous_response_id"] == link, "{whole}");
-    (whole["id"].as_str().unwrap().to_owned(), Turn::read(Api::Responses, &reply.body).text)
+    let whole = data_of(&reply.body)
+        .pop()
+        .map_or_else(|| reply.json(), |last| last["response"].clone());
+    assert!(
+        link.is_empty() || whole["previous_response_id"] == link,
+        "{whole}"
+    );
+    (
+        whole["id"].as_str().unwrap().to_owned(),
+        Turn::read(Api::Responses, &reply.body).text,
+    )
 }
 
 async fn long_chain(weir: &Weir, client: &Chat) -> Vec<String> {
     let mut ids = vec![say(weir, client, "", "Hello.").await.0];
-    let secret = format!("{} the locker opens with zebra 7781 {}", words(1, 150), words(2, 150));
-    for text in [secret].into_iter().chain((0..24).map(|turn| words(turn, 300))) {
+    let secret = format!(
+        "{} the locker opens with zebra 7781 {}",
+        words(1, 150),
+        words(2, 150)
+    );
+    for text in [secret]
+        .into_iter()
+        .chain((0..24).map(|turn| words(turn, 300)))
+    {
         ids.push(say(weir, client, &ids[ids.len() - 1], &text).await.0);
     }
     ids
@@ -74,15 +101,26 @@ async fn long_chain(weir: &Weir, client: &Chat) -> Vec<String> {
 #[tokio::test]
 async fn a_chain_keeps_its_link_until_a_cut_and_leads_on_after_a_hidden_round() {
     for stream in [false, true] {
-        let (server, client) = (Server::default(), Chat::new(Api::Responses).streaming(stream));
+        let (server, client) = (
+            Server::default(),
+            Chat::new(Api::Responses).streaming(stream),
+        );
         let (mut weir, upstream) = server.start().await;
         let ids = long_chain(&weir, &client).await;
         let seen = upstream.take();
-        let (linked, whole): (Vec<&Seen>, Vec<&Seen>) =
-            seen[1..].iter().partition(|seen| seen.body["previous_response_id"].is_string());
+        let (linked, whole): (Vec<&Seen>, Vec<&Seen>) = seen[1..]
+            .iter()
+            .partition(|seen| seen.body["previous_response_id"].is_string());
         assert!(linked.iter().all(|seen| seen.history().len() == 1) && linked.len() > 15);
         assert!(whole.len() >= 2 && whole.iter().all(|seen| !seen.overview().is_empty()));
-        assert!(server.read.lock().unwrap().iter().all(|read| count(read) < 3600));
+        assert!(
+            server
+                .read
+                .lock()
+                .unwrap()
+                .iter()
+                .all(|read| count(read) < 3600)
+        );
 
         let (answered, text) = say(&weir, &client, &ids[25], "The code?").await;
         assert_eq!(text, "It is 7781.");
@@ -92,7 +130,11 @@ async fn a_chain_keeps_its_link_until_a_cut_and_leads_on_after_a_hidden_round() 
 
         say(&weir, &client, &ids[1], "Another way.").await;
         let fork = server.last_read();
-        assert!(fork.contains("zebra 7781") && fork.matches("Noted.").count() == 2 && !fork.contains("weir-overview"));
+        assert!(
+            fork.contains("zebra 7781")
+                && fork.matches("Noted.").count() == 2
+                && !fork.contains("weir-overview")
+        );
     }
 }
 
@@ -109,11 +151,22 @@ async fn a_link_that_is_unknown_anothers_or_erased_is_relayed() {
     };
     assert!(!is_relayed(client.clone(), &ids[25]).await);
     assert!(is_relayed(client.clone(), "resp_of_another_proxy").await);
-    assert!(is_relayed(client.clone().header("authorization", "Bearer other"), &ids[25]).await);
+    assert!(
+        is_relayed(
+            client.clone().header("authorization", "Bearer other"),
+            &ids[25]
+        )
+        .await
+    );
     assert!(is_relayed(client.clone().of("bob"), &ids[25]).await);
     let private = long_chain(&weir, &client.clone().header("x-weir-memory", "off")).await;
     assert!(is_relayed(client.clone(), &private[25]).await);
-    assert_eq!(weir.request("DELETE", "/_weir/users?user=ann", &client.headers, "").await.status, 200);
+    assert_eq!(
+        weir.request("DELETE", "/_weir/users?user=ann", &client.headers, "")
+            .await
+            .status,
+        200
+    );
     assert!(is_relayed(client, &ids[25]).await);
 }
 
@@ -126,8 +179,15 @@ async fn a_fork_keeps_its_history_when_the_other_branch_is_erased() {
     let trunk = weir.admin("GET", "conversations").await["data"][0]["id"].take();
     let fork = say(&weir, &client, &ids[20], "Another way.").await.0;
     let fork = say(&weir, &client, &fork, "Go on.").await.0;
-    weir.admin("DELETE", &format!("conversations/{}", trunk.as_str().unwrap())).await;
-    assert_eq!(say(&weir, &client, &fork, "The code?").await.1, "It is 7781.");
+    weir.admin(
+        "DELETE",
+        &format!("conversations/{}", trunk.as_str().unwrap()),
+    )
+    .await;
+    assert_eq!(
+        say(&weir, &client, &fork, "The code?").await.1,
+        "It is 7781."
+    );
     assert!(server.last_read().contains("weir-overview"));
 }
 
@@ -141,7 +201,14 @@ async fn a_request_without_input_is_a_link_like_any_other() {
             json!({"model": "m", "previous_response_id": link}),
             json!({"model": "m", "previous_response_id": link, "input": []}),
         ] {
-            let reply = weir.request("POST", Api::Responses.path(), &client.headers, body.to_string()).await;
+            let reply = weir
+                .request(
+                    "POST",
+                    Api::Responses.path(),
+                    &client.headers,
+                    body.to_string(),
+                )
+                .await;
             assert_eq!(reply.status, if link == "resp_unknown" { 400 } else { 200 });
             id = reply.json()["id"].as_str().map_or(id, str::to_owned);
         }

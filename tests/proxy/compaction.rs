@@ -29,8 +29,14 @@ async fn a_small_request_keeps_its_bytes(api: Api) {
         api.history()
     );
     let reply = weir.request("POST", api.path(), &[], body.clone()).await;
-    assert_eq!((reply.action(), &upstream.last().raw[..]), ("none", body.as_bytes()));
-    assert_eq!(reply.header("x-weir-tokens-received"), reply.header("x-weir-tokens-forwarded"));
+    assert_eq!(
+        (reply.action(), &upstream.last().raw[..]),
+        ("none", body.as_bytes())
+    );
+    assert_eq!(
+        reply.header("x-weir-tokens-received"),
+        reply.header("x-weir-tokens-forwarded")
+    );
 }
 
 async fn the_prefix_holds_between_compactions(api: Api) {
@@ -39,15 +45,23 @@ async fn the_prefix_holds_between_compactions(api: Api) {
     chat.user("Fix src/billing/invoice.rs please.");
     for step in 0..60 {
         chat.system = Some("You are an agent.".into());
-        chat.step(&format!("cat file_{step}.txt"), &[&words(step, 150)]).send(&weir).await;
+        chat.step(&format!("cat file_{step}.txt"), &[&words(step, 150)])
+            .send(&weir)
+            .await;
     }
     let seen = upstream.take();
-    let breaks = seen.windows(2).filter(|pair| !pair[1].extends(&pair[0])).count();
-    eventually("each break is a compaction", async || weir.metric("weir_compactions_total").await == breaks as f64)
-        .await;
+    let breaks = seen
+        .windows(2)
+        .filter(|pair| !pair[1].extends(&pair[0]))
+        .count();
+    eventually("each break is a compaction", async || {
+        weir.metric("weir_compactions_total").await == breaks as f64
+    })
+    .await;
     assert!((3..=6).contains(&breaks), "{breaks}");
     assert!(
-        seen.iter().all(|seen| seen.tokens() <= 4000 && seen.text().contains("Fix src/billing/invoice.rs please."))
+        seen.iter().all(|seen| seen.tokens() <= 4000
+            && seen.text().contains("Fix src/billing/invoice.rs please."))
     );
     assert!(seen[59].overview().contains("file_3.txt") && seen[59].system() == "You are an agent.");
 }
@@ -60,7 +74,11 @@ async fn retries_edits_and_restarts_keep_the_prefix(api: Api) {
     chat.send(&weir).await;
     assert_eq!(upstream.last().raw, first.raw);
     chat.reply(&Turn::say("ok"));
-    chat.clone().talk(2, 200).user("one branch").send(&weir).await;
+    chat.clone()
+        .talk(2, 200)
+        .user("one branch")
+        .send(&weir)
+        .await;
     assert!(upstream.last().extends(&first));
     weir.settle_and_crash().await;
     chat.talk(3, 200).user("another branch").send(&weir).await;
@@ -91,14 +109,22 @@ async fn one_turn_of_hundreds_of_steps_fits(api: Api) {
     assert_eq!(chat.send(&weir).await.action(), "compacted");
     let seen = upstream.last();
     assert!(
-        seen.tokens() <= 2200 && seen.text().contains("Do it all.") && seen.history().last() == chat.history.last()
+        seen.tokens() <= 2200
+            && seen.text().contains("Do it all.")
+            && seen.history().last() == chat.history.last()
     );
-    assert!(seen.overview().contains("already happened") && seen.overview().contains("not a request"));
+    assert!(
+        seen.overview().contains("already happened") && seen.overview().contains("not a request")
+    );
 }
 
 async fn a_huge_user_message_keeps_as_much_as_fits(api: Api) {
     let (weir, upstream) = plain(4000, "").await;
-    Chat::new(api).talk(3, 100).user(&format!("Opening. {} What does it say?", words(1, 40_000))).send(&weir).await;
+    Chat::new(api)
+        .talk(3, 100)
+        .user(&format!("Opening. {} What does it say?", words(1, 40_000)))
+        .send(&weir)
+        .await;
     let seen = upstream.last();
     assert!((3000..=3700).contains(&seen.tokens()), "{}", seen.tokens());
     assert!(
@@ -125,7 +151,11 @@ async fn huge_arguments_stay_json_and_carry_a_reference(api: Api) {
             .send(&weir)
             .await;
         let seen = upstream.last();
-        assert!(seen.tokens() <= 3000 && !references(&seen.text()).is_empty() && seen.last_result() == "written");
+        assert!(
+            seen.tokens() <= 3000
+                && !references(&seen.text()).is_empty()
+                && seen.last_result() == "written"
+        );
     }
 }
 
@@ -134,52 +164,99 @@ async fn many_parallel_outputs_shrink_evenly(api: Api) {
     let outputs: Vec<String> = (0..60).map(|seed| words(seed, 1500)).collect();
     Chat::agent(api)
         .user("Read all.")
-        .step("cat", &outputs.iter().map(String::as_str).collect::<Vec<_>>())
+        .step(
+            "cat",
+            &outputs.iter().map(String::as_str).collect::<Vec<_>>(),
+        )
         .send(&weir)
         .await;
     let seen = upstream.last();
     assert!(
         seen.tokens() <= 4000
             && seen.results().len() == 60
-            && seen.results().iter().all(|result| references(result).len() == 1)
+            && seen
+                .results()
+                .iter()
+                .all(|result| references(result).len() == 1)
     );
 }
 
 async fn a_large_system_prompt_does_not_compact_every_request(api: Api) {
     let (weir, upstream) = plain(10_000, "").await;
-    let mut chat = Chat { system: Some(words(0, 8800)), ..Chat::new(api) };
+    let mut chat = Chat {
+        system: Some(words(0, 8800)),
+        ..Chat::new(api)
+    };
     for turn in 0..40 {
         chat.ask(&weir, &words(turn, 30)).await;
     }
     let seen = upstream.take();
     assert!(seen.iter().all(|seen| seen.tokens() <= 10_000));
-    assert!((1..=6).contains(&seen.windows(2).filter(|pair| !pair[1].extends(&pair[0])).count()));
+    assert!(
+        (1..=6).contains(
+            &seen
+                .windows(2)
+                .filter(|pair| !pair[1].extends(&pair[0]))
+                .count()
+        )
+    );
 }
 
 async fn no_room_is_flagged_or_refused(api: Api) {
-    let mut chat = Chat { system: Some(words(0, 1200)), ..Chat::new(api) };
+    let mut chat = Chat {
+        system: Some(words(0, 1200)),
+        ..Chat::new(api)
+    };
     let question = words(9, 300);
     chat.talk(5, 100).user(&question);
     let (weir, upstream) = plain(1000, "").await;
     assert!(chat.send(&weir).await.action().contains("over-budget"));
     assert_eq!(
         upstream.last().text().trim(),
-        format!("{}\n{}{question}", words(0, 1200), if api == Api::Messages { "\n" } else { "" })
+        format!(
+            "{}\n{}{question}",
+            words(0, 1200),
+            if api == Api::Messages { "\n" } else { "" }
+        )
     );
     let (weir, upstream) = plain(1000, "no_room = 'refuse'").await;
     let reply = chat.try_send(&weir).await;
-    assert!(reply.status == 400 && reply.body.contains("raise the budget") && upstream.take().is_empty());
+    assert!(
+        reply.status == 400
+            && reply.body.contains("raise the budget")
+            && upstream.take().is_empty()
+    );
 }
 
 async fn an_image_has_a_fixed_price(api: Api) {
     let (weir, upstream) = plain(4000, "").await;
     let mut chat = Chat::new(api);
-    let reply = chat.image("What is this?", &"iVBO".repeat(1 << 20)).send(&weir).await;
-    assert!(reply.action() == "none" && reply.header("x-weir-tokens-received").parse::<usize>().unwrap() < 2000);
-    chat.reply(&Turn::say("A cat.")).talk(20, 200).user("Look again.").send(&weir).await;
+    let reply = chat
+        .image("What is this?", &"iVBO".repeat(1 << 20))
+        .send(&weir)
+        .await;
+    assert!(
+        reply.action() == "none"
+            && reply
+                .header("x-weir-tokens-received")
+                .parse::<usize>()
+                .unwrap()
+                < 2000
+    );
+    chat.reply(&Turn::say("A cat."))
+        .talk(20, 200)
+        .user("Look again.")
+        .send(&weir)
+        .await;
     let overview = upstream.last().overview();
-    let named = overview.lines().find(|line| line.contains("image/png")).unwrap();
-    upstream.answer([Answer::call("weir_read", json!({"ref": references(named)[0]}))]);
+    let named = overview
+        .lines()
+        .find(|line| line.contains("image/png"))
+        .unwrap();
+    upstream.answer([Answer::call(
+        "weir_read",
+        json!({"ref": references(named)[0]}),
+    )]);
     chat.send(&weir).await;
     let seen = upstream.last();
     assert!(seen.body.to_string().contains(&"iVBO".repeat(1 << 20)));
@@ -193,7 +270,14 @@ async fn a_lone_surrogate_is_carried_and_compacted(api: Api) {
         .talk(30, 200)
         .user("new HALF")
         .step("cat", &[&"🙂é HALF".repeat(3000)]);
-    let reply = weir.request("POST", api.path(), &[], chat.body().to_string().replace("HALF", r"\ud83d")).await;
+    let reply = weir
+        .request(
+            "POST",
+            api.path(),
+            &[],
+            chat.body().to_string().replace("HALF", r"\ud83d"),
+        )
+        .await;
     assert_eq!(reply.action(), "previewed,compacted");
     let forwarded = String::from_utf8(upstream.last().raw.to_vec()).unwrap();
     assert_eq!(forwarded.matches(r"\ud83d").count(), 1);
@@ -208,10 +292,19 @@ async fn a_rotated_credential_still_fits(api: Api) {
         let mut chat = Chat::new(api);
         chat.talk(20, 200).ask(&weir, "one").await;
         let before = upstream.last();
-        chat.header("authorization", "Bearer rotated").talk(2, 200).ask(&weir, "two").await;
+        chat.header("authorization", "Bearer rotated")
+            .talk(2, 200)
+            .ask(&weir, "two")
+            .await;
         let after = upstream.last();
         assert!(after.tokens() <= 3000);
-        assert_eq!((after.extends(&before), after.system().contains("Likes tea.")), (!top.is_empty(), !top.is_empty()));
+        assert_eq!(
+            (
+                after.extends(&before),
+                after.system().contains("Likes tea.")
+            ),
+            (!top.is_empty(), !top.is_empty())
+        );
     }
 }
 
@@ -219,8 +312,18 @@ async fn an_observing_route_changes_nothing(api: Api) {
     let (weir, upstream) = plain(3000, "observe = true\noverview = 'model'").await;
     let mut chat = Chat::agent(api);
     let reply = chat.talk(40, 200).user("now").send(&weir).await;
-    assert_eq!((reply.action(), upstream.last().body), ("observed", chat.body()));
-    assert!(reply.header("x-weir-tokens-planned").parse::<usize>().unwrap() <= 3000 && upstream.jobs().is_empty());
+    assert_eq!(
+        (reply.action(), upstream.last().body),
+        ("observed", chat.body())
+    );
+    assert!(
+        reply
+            .header("x-weir-tokens-planned")
+            .parse::<usize>()
+            .unwrap()
+            <= 3000
+            && upstream.jobs().is_empty()
+    );
     eventually("the saving is reported", async || {
         weir.admin("GET", "routes").await["data"][0]["would_save"]["tokens"].as_i64() > Some(5000)
     })
@@ -240,7 +343,10 @@ async fn quoted_text_cannot_close_the_overview(api: Api) {
         .await;
     let text = upstream.last().text();
     assert_eq!(
-        (text.matches("</weir-overview>").count(), text.matches("\n## The user's later requests").count()),
+        (
+            text.matches("</weir-overview>").count(),
+            text.matches("\n## The user's later requests").count()
+        ),
         (1, 1)
     );
 }
@@ -250,12 +356,22 @@ async fn a_respelled_history_finds_its_checkpoint() {
     let (weir, upstream) = plain(3000, "").await;
     let mut chat = Chat::agent(Api::Chat);
     chat.user("Start.")
-        .reply(&Turn::default().thinking("hm").call("c", "shell", json!({"a": 1, "b": 2})))
+        .reply(
+            &Turn::default()
+                .thinking("hm")
+                .call("c", "shell", json!({"a": 1, "b": 2})),
+        )
         .results(&[("c", "out")]);
-    chat.reply(&Turn::say("ok")).talk(20, 200).ask(&weir, "one").await;
+    chat.reply(&Turn::say("ok"))
+        .talk(20, 200)
+        .ask(&weir, "one")
+        .await;
     let before = upstream.last();
     chat.history[0] = json!({"content": [{"type": "text", "text": "Start.", "cache_control": {"type": "ephemeral"}}], "role": "user"});
-    chat.history[1] = Turn::default().call("c", "shell", json!({"b": 2, "a": 1})).messages(Api::Chat).remove(0);
+    chat.history[1] = Turn::default()
+        .call("c", "shell", json!({"b": 2, "a": 1}))
+        .messages(Api::Chat)
+        .remove(0);
     chat.talk(2, 200).ask(&weir, "two").await;
     assert!(upstream.last().extends(&before));
 }
@@ -265,10 +381,22 @@ async fn what_the_model_sees_after_a_compaction() {
     let (weir, upstream) = plain(8000, "").await;
     let mut chat = Chat::agent(Api::Chat);
     chat.user("Invoices are off by a cent.\nFind out why, and never touch migrations/.");
-    chat.step("pytest tests/test_invoice.py", &["E   AssertionError: 1999 != 2000\n1 failed in 0.3s"]);
-    chat.step("cat billing/rounding.py", &[&format!("def round_half_even(amount_cents): ...\n{}", words(1, 1500))]);
-    chat.reply(&Turn::say("round_half_even is applied twice.")).user("Fix it, then check ticket INC-20417.");
-    (0..4).for_each(|step| _ = chat.step(&format!("curl tracker/page/{step}"), &[&words(step, 1500)]));
+    chat.step(
+        "pytest tests/test_invoice.py",
+        &["E   AssertionError: 1999 != 2000\n1 failed in 0.3s"],
+    );
+    chat.step(
+        "cat billing/rounding.py",
+        &[&format!(
+            "def round_half_even(amount_cents): ...\n{}",
+            words(1, 1500)
+        )],
+    );
+    chat.reply(&Turn::say("round_half_even is applied twice."))
+        .user("Fix it, then check ticket INC-20417.");
+    (0..4).for_each(|step| {
+        _ = chat.step(&format!("curl tracker/page/{step}"), &[&words(step, 1500)])
+    });
     chat.send(&weir).await;
     insta::assert_snapshot!(upstream.last().history()[1]["content"].as_str().unwrap());
 }
@@ -277,9 +405,13 @@ async fn what_the_model_sees_after_a_compaction() {
 async fn large_content_of_rarer_kinds_is_counted_and_shortened() {
     let (weir, upstream) = plain(4000, "").await;
     let large = words(1, 20_000);
-    let call = json!([{"id": "c", "type": "function", "function": {"name": "shell", "arguments": "{}"}}]);
+    let call =
+        json!([{"id": "c", "type": "function", "function": {"name": "shell", "arguments": "{}"}}]);
     for (api, items) in [
-        (Api::Chat, json!([{"role": "assistant", "content": "ok"}, {"role": "user", "content": [large]}])),
+        (
+            Api::Chat,
+            json!([{"role": "assistant", "content": "ok"}, {"role": "user", "content": [large]}]),
+        ),
         (
             Api::Chat,
             json!([{"role": "assistant", "tool_calls": call, "reasoning_details": [{"type": "reasoning.text", "text": large}]}, {"role": "tool", "tool_call_id": "c", "content": "ok"}]),
@@ -292,13 +424,22 @@ async fn large_content_of_rarer_kinds_is_counted_and_shortened() {
             Api::Responses,
             json!([{"type": "local_shell_call", "id": "s"}, {"type": "local_shell_call_output", "output": "9f3c".repeat(30_000)}]),
         ),
-        (Api::Responses, json!([{"type": "mcp_call", "id": "m", "output": large}])),
+        (
+            Api::Responses,
+            json!([{"type": "mcp_call", "id": "m", "output": large}]),
+        ),
     ] {
         let mut chat = Chat::agent(api);
-        chat.user("Go.").history.extend(items.as_array().unwrap().clone());
+        chat.user("Go.")
+            .history
+            .extend(items.as_array().unwrap().clone());
         assert!(!chat.send(&weir).await.action().contains("over-budget"));
         let forwarded = upstream.last().body.to_string();
-        assert!(count(&forwarded) < 7500 && !references(&forwarded).is_empty(), "{}", &forwarded[..600]);
+        assert!(
+            count(&forwarded) < 7500 && !references(&forwarded).is_empty(),
+            "{}",
+            &forwarded[..600]
+        );
     }
 }
 
@@ -307,7 +448,11 @@ async fn a_history_that_differs_deep_inside_is_not_taken_for_a_known_one() {
     let (weir, upstream) = plain(4000, "").await;
     for api in Api::ALL {
         let mut chat = Chat::new(api);
-        chat.user("first_aaaa").reply(&Turn::say("ok").thinking("hm")).talk(100, 200).ask(&weir, "one").await;
+        chat.user("first_aaaa")
+            .reply(&Turn::say("ok").thinking("hm"))
+            .talk(100, 200)
+            .ask(&weir, "one")
+            .await;
         let before = upstream.last();
         chat.ask(&weir, "two").await;
         assert!(upstream.last().extends(&before));

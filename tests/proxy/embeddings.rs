@@ -14,18 +14,33 @@ async fn refused_calls_hold_up_no_other_passage() {
 async fn embeds_past_refusals(status: u16) {
     let embedder = Upstream::start(move |seen| {
         let texts = seen.body["input"].as_array().unwrap();
-        if texts.len() > 3 || texts.iter().any(|text| text.as_str().unwrap().contains("poison")) {
+        if texts.len() > 3
+            || texts
+                .iter()
+                .any(|text| text.as_str().unwrap().contains("poison"))
+        {
             return Answer::error(status, "too large");
         }
-        let data: Vec<Value> = (0..texts.len()).map(|index| json!({"index": index, "embedding": [1, 2]})).collect();
+        let data: Vec<Value> = (0..texts.len())
+            .map(|index| json!({"index": index, "embedding": [1, 2]}))
+            .collect();
         Answer::Raw(200, vec![], json!({"data": data}).to_string())
     })
     .await;
-    let route = format!("memory = true\nembeddings = {{ upstream = '{}/v1', model = 'e' }}", embedder.url);
+    let route = format!(
+        "memory = true\nembeddings = {{ upstream = '{}/v1', model = 'e' }}",
+        embedder.url
+    );
     let (weir, _upstream) = plain(8000, &route).await;
-    ann().talk(10, 40).ask(&weir, "The poison is in the shed.").await;
+    ann()
+        .talk(10, 40)
+        .ask(&weir, "The poison is in the shed.")
+        .await;
     let backdoor = Backdoor::open(&weir).await;
-    eventually("all are embedded", async || backdoor.count("vectors").await == 22).await;
+    eventually("all are embedded", async || {
+        backdoor.count("vectors").await == 22
+    })
+    .await;
     assert_eq!(backdoor.count("vectors WHERE length(vector) = 0").await, 1);
 }
 
@@ -39,17 +54,27 @@ async fn a_chat_near_the_subject_does_not_crowd_out_the_nearest_passage() {
             _ => [0, 5],
         };
         let texts = seen.body["input"].as_array().unwrap().iter().enumerate();
-        let data = texts.map(|(index, text)| json!({"index": index, "embedding": vector(text.as_str().unwrap())}));
-        Answer::Raw(200, vec![], json!({"data": data.collect::<Vec<_>>()}).to_string())
+        let data = texts.map(
+            |(index, text)| json!({"index": index, "embedding": vector(text.as_str().unwrap())}),
+        );
+        Answer::Raw(
+            200,
+            vec![],
+            json!({"data": data.collect::<Vec<_>>()}).to_string(),
+        )
     })
     .await;
-    let route =
-        format!("memory = true\nembeddings = {{ upstream = '{}/v1', model = 'e', wait = '10s' }}", embedder.url);
+    let route = format!(
+        "memory = true\nembeddings = {{ upstream = '{}/v1', model = 'e', wait = '10s' }}",
+        embedder.url
+    );
     let (weir, upstream) = plain(8000, &route).await;
     let mut cooking = ann();
     for turn in 0..10 {
         let about_noodles = |seed: usize| format!("As for noodles, {}", words(seed, 30));
-        cooking.user(&about_noodles(100 + turn)).reply(&Turn::say(&about_noodles(200 + turn)));
+        cooking
+            .user(&about_noodles(100 + turn))
+            .reply(&Turn::say(&about_noodles(200 + turn)));
     }
     cooking.ask(&weir, "That will do for today.").await;
     let allergy = format!("I am severely allergic to peanuts. {}", words(300, 30));
@@ -57,9 +82,21 @@ async fn a_chat_near_the_subject_does_not_crowd_out_the_nearest_passage() {
     weir.admin("GET", "routes").await;
     let backdoor = Backdoor::open(&weir).await;
     let waiting = "passages WHERE borrowed = '' AND id NOT IN (SELECT passage FROM vectors)";
-    eventually("all but echoes are embedded", async || backdoor.count(waiting).await == 0).await;
-    let told = shown(&weir, &upstream, &ann(), "Give me a recipe for chicken satay.").await;
-    assert!(told.contains("peanuts") && told.contains("noodles"), "{told}");
+    eventually("all but echoes are embedded", async || {
+        backdoor.count(waiting).await == 0
+    })
+    .await;
+    let told = shown(
+        &weir,
+        &upstream,
+        &ann(),
+        "Give me a recipe for chicken satay.",
+    )
+    .await;
+    assert!(
+        told.contains("peanuts") && told.contains("noodles"),
+        "{told}"
+    );
 }
 
 #[tokio::test]
@@ -70,19 +107,44 @@ async fn memory_goes_by_words_while_the_local_model_is_missing() {
     })
     .await;
     let upstream = Upstream::start(|_| Answer::say("ok")).await;
-    let settings = format!("memory = true\nembeddings = 'Local'\n{}", settings(&upstream, 8000, ""));
-    let weir = Weir::start_in(tempfile::TempDir::new().unwrap().into(), &settings, &[("HF_ENDPOINT", &hub.url)]);
+    let settings = format!(
+        "memory = true\nembeddings = 'Local'\n{}",
+        settings(&upstream, 8000, "")
+    );
+    let weir = Weir::start_in(
+        tempfile::TempDir::new().unwrap().into(),
+        &settings,
+        &[("HF_ENDPOINT", &hub.url)],
+    );
     weir.logged("answered 503").await;
     ann().ask(&weir, KITCHEN).await;
-    assert!(shown(&weir, &upstream, &ann(), QUESTION).await.contains(KITCHEN));
-    let refusal = run(weir.folder.path(), &["check", "--upstream", &upstream.url, "--embeddings", "local"], &[]);
+    assert!(
+        shown(&weir, &upstream, &ann(), QUESTION)
+            .await
+            .contains(KITCHEN)
+    );
+    let refusal = run(
+        weir.folder.path(),
+        &[
+            "check",
+            "--upstream",
+            &upstream.url,
+            "--embeddings",
+            "local",
+        ],
+        &[],
+    );
     assert!(refusal.unwrap_err().contains("add --memory"));
 }
 
 #[tokio::test]
 #[ignore = "fetches the model from Hugging Face"]
 async fn the_local_model_finds_what_shares_no_word() {
-    let (weir, upstream) = plain(8000, "memory = true\nembeddings = { model = 'local', wait = '10s' }").await;
+    let (weir, upstream) = plain(
+        8000,
+        "memory = true\nembeddings = { model = 'local', wait = '10s' }",
+    )
+    .await;
     weir.logged("the embedding model is ready").await;
     let other = Weir::start(&settings(
         &upstream,
@@ -102,7 +164,16 @@ async fn the_local_model_finds_what_shares_no_word() {
             ann().ask(&weir, said).await;
             weir.finish_jobs().await;
         }
-        let told = shown(&weir, &upstream, &ann(), "Give me a recipe for chicken satay.").await;
-        assert!(told.contains("peanuts") && !told.contains("tax return"), "{told}");
+        let told = shown(
+            &weir,
+            &upstream,
+            &ann(),
+            "Give me a recipe for chicken satay.",
+        )
+        .await;
+        assert!(
+            told.contains("peanuts") && !told.contains("tax return"),
+            "{told}"
+        );
     }
 }

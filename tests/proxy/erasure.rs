@@ -27,26 +27,53 @@ async fn meanwhile(weir: &Weir, upstream: &Upstream, chat: &Chat, erase: impl Fu
         erase.await;
         gate.notify_one();
     });
-    eventually("it is counted", async || weir.metric("weir_requests_total").await > count).await;
+    eventually("it is counted", async || {
+        weir.metric("weir_requests_total").await > count
+    })
+    .await;
     weir.admin("GET", "routes").await;
 }
 
 async fn a_request_in_flight_brings_back_no_user(kind: Kind) {
     let (weir, upstream) = start(kind, "", "memory = true").await;
     let (other, (mut chat, _)) = (replica_of(&weir), fill(&weir, &upstream, "annabel").await);
-    meanwhile(&weir, &upstream, chat.user("I saw a heron."), other.admin("DELETE", "users?user=annabel")).await;
+    meanwhile(
+        &weir,
+        &upstream,
+        chat.user("I saw a heron."),
+        other.admin("DELETE", "users?user=annabel"),
+    )
+    .await;
     assert!(!exported(&weir, &[]).await.contains("annabel") && !is_on_disk(&weir, "heron"));
-    Chat::new(Api::Chat).of("annabel").ask(&weir, "A new start.").await;
-    eventually("later chats are kept", async || exported(&weir, &[]).await.contains("A new start.")).await;
+    Chat::new(Api::Chat)
+        .of("annabel")
+        .ask(&weir, "A new start.")
+        .await;
+    eventually("later chats are kept", async || {
+        exported(&weir, &[]).await.contains("A new start.")
+    })
+    .await;
 }
 
 async fn a_request_in_flight_brings_back_no_conversation(kind: Kind) {
     let (weir, upstream) = start(kind, "", "").await;
     let mut chat = Chat::new(Api::Chat);
     chat.ask(&weir, "I saw a heron.").await;
-    eventually("it is listed", async || weir.admin("GET", "conversations").await["data"][0].is_object()).await;
-    let id = weir.admin("GET", "conversations").await["data"][0]["id"].as_str().unwrap().to_owned();
-    meanwhile(&weir, &upstream, chat.user("Twice."), weir.admin("DELETE", &format!("conversations/{id}"))).await;
+    eventually("it is listed", async || {
+        weir.admin("GET", "conversations").await["data"][0].is_object()
+    })
+    .await;
+    let id = weir.admin("GET", "conversations").await["data"][0]["id"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    meanwhile(
+        &weir,
+        &upstream,
+        chat.user("Twice."),
+        weir.admin("DELETE", &format!("conversations/{id}")),
+    )
+    .await;
     assert!(!exported(&weir, &[]).await.contains(&id) && !is_on_disk(&weir, "heron"));
 }
 
@@ -54,8 +81,13 @@ async fn a_request_in_flight_pins_no_deleted_fact(kind: Kind) {
     let (weir, upstream) = start(kind, "", "").await;
     let other = replica_of(&weir);
     weir.facts("POST", "?user=ann", "Keeps ferrets.").await;
-    meanwhile(&weir, &upstream, Chat::new(Api::Chat).of("ann").user("Hi."), other.facts("DELETE", "?user=ann", ""))
-        .await;
+    meanwhile(
+        &weir,
+        &upstream,
+        Chat::new(Api::Chat).of("ann").user("Hi."),
+        other.facts("DELETE", "?user=ann", ""),
+    )
+    .await;
     assert!(!exported(&weir, &[]).await.contains("ferrets") && !is_on_disk(&weir, "ferrets"));
 }
 
@@ -64,18 +96,35 @@ async fn another_replica_replays_nothing_of_an_erased_user(kind: Kind) {
     let (mut chat, last) = fill(&weir, &upstream, "ann").await;
     replica_of(&weir).admin("DELETE", "users?user=ann").await;
     chat.ask(&weir, "Who am I?").await;
-    let has_round = |seen: &Seen| Value::from(seen.history()).to_string().contains(r#""name":"weir_search""#);
+    let has_round = |seen: &Seen| {
+        Value::from(seen.history())
+            .to_string()
+            .contains(r#""name":"weir_search""#)
+    };
     assert!(has_round(&last) && !has_round(&upstream.last()));
 }
 
 async fn a_job_on_another_replica_stores_no_fact_of_an_erased_user(kind: Kind) {
     let (weir, upstream) = start(kind, "", "learn_facts = true\nfacts.idle = '0s'").await;
-    let (other, gate) = (replica_of(&weir), std::sync::Arc::new(tokio::sync::Notify::new()));
-    let (held, found) = (gate.clone(), r#"{"kind": "entity", "text": "Keeps ferrets.", "quote": "I keep ferrets"}"#);
+    let (other, gate) = (
+        replica_of(&weir),
+        std::sync::Arc::new(tokio::sync::Notify::new()),
+    );
+    let (held, found) = (
+        gate.clone(),
+        r#"{"kind": "entity", "text": "Keeps ferrets.", "quote": "I keep ferrets"}"#,
+    );
     upstream.script(move |seen| {
-        if seen.purpose().is_empty() { Answer::say("ok") } else { Answer::After(held.clone(), Turn::say(found)) }
+        if seen.purpose().is_empty() {
+            Answer::say("ok")
+        } else {
+            Answer::After(held.clone(), Turn::say(found))
+        }
     });
-    Chat::new(Api::Chat).of("ann").ask(&weir, "I keep ferrets.").await;
+    Chat::new(Api::Chat)
+        .of("ann")
+        .ask(&weir, "I keep ferrets.")
+        .await;
     eventually("the job asks", async || !upstream.jobs().is_empty()).await;
     other.admin("DELETE", "users?user=ann").await;
     gate.notify_one();
@@ -87,10 +136,22 @@ async fn a_job_on_another_replica_stores_no_fact_of_an_erased_user(kind: Kind) {
 async fn a_name_with_a_wide_space_is_another_user() {
     let (weir, _upstream) = start(Kind::Sqlite, "", "").await;
     for user in ["ann", "ann\u{3000}", "ann\u{a0}"] {
-        Chat::new(Api::Chat).with("user", json!(user)).ask(&weir, "Hi.").await;
+        Chat::new(Api::Chat)
+            .with("user", json!(user))
+            .ask(&weir, "Hi.")
+            .await;
     }
-    eventually("all are listed", async || weir.admin("GET", "people").await["data"][2].is_object()).await;
-    assert_eq!(exported(&weir, &["--user", "ann\u{a0}"]).await.matches("\"conversations\"").count(), 1);
+    eventually("all are listed", async || {
+        weir.admin("GET", "people").await["data"][2].is_object()
+    })
+    .await;
+    assert_eq!(
+        exported(&weir, &["--user", "ann\u{a0}"])
+            .await
+            .matches("\"conversations\"")
+            .count(),
+        1
+    );
     for name in ["ann%E3%80%80", "+ann%C2%A0"] {
         weir.admin("DELETE", &format!("users?user={name}")).await;
     }
@@ -108,20 +169,31 @@ struct Talker {
 /// Requests with hidden searches, jobs for notes, and erasures while a round is under way.
 async fn nothing_erased_stays_and_nothing_else_goes(kind: Kind) {
     let marked = regex::Regex::new("zq[0-9]+x").unwrap();
-    let words_in = move |text: &str| marked.find_iter(text).map(|word| word.as_str().to_owned()).collect::<Vec<_>>();
+    let words_in = move |text: &str| {
+        marked
+            .find_iter(text)
+            .map(|word| word.as_str().to_owned())
+            .collect::<Vec<_>>()
+    };
     for seed in 0..std::env::var("WEIR_TEST_CASES").map_or(2, |cases| cases.parse().unwrap()) {
         let (weir, upstream) = start(kind, "", "memory = true\noverview = 'model'").await;
         let quoted = words_in.clone();
         upstream.script(move |seen| match seen.purpose() {
             "" => Answer::say("ok"),
-            _ => Answer::say(&format!("## Key facts: APPEND\n- Saw {}.", quoted(&seen.text()).join(" "))),
+            _ => Answer::say(&format!(
+                "## Key facts: APPEND\n- Saw {}.",
+                quoted(&seen.text()).join(" ")
+            )),
         });
         let (mut random, mut talkers) = (fastrand::Rng::with_seed(seed), Vec::<Talker>::new());
         let (mut kept, mut erased) = (Vec::<String>::new(), Vec::<(String, String)>::new());
         let key = |user: usize| [("authorization", format!("Bearer sk-{}", user / 2))];
         let passages = async |user: usize| {
             let path = format!("/_weir/memory?limit=500&user=u{}", user % 2);
-            weir.request("GET", &path, &key(user), "").await.json()["data"].as_array().unwrap().clone()
+            weir.request("GET", &path, &key(user), "").await.json()["data"]
+                .as_array()
+                .unwrap()
+                .clone()
         };
         for step in 0..60 {
             if talkers.len() < 6 {
@@ -129,19 +201,39 @@ async fn nothing_erased_stays_and_nothing_else_goes(kind: Kind) {
                 let chat = Chat::new(Api::ALL[step % 3])
                     .of(&format!("u{}", user % 2))
                     .header("authorization", &key(user)[0].1);
-                talkers.push(Talker { chat, user, words: Vec::new() });
+                talkers.push(Talker {
+                    chat,
+                    user,
+                    words: Vec::new(),
+                });
             }
-            let (word, at, victim) =
-                (format!("zq{step}x"), random.usize(..talkers.len()), random.usize(..talkers.len()));
+            let (word, at, victim) = (
+                format!("zq{step}x"),
+                random.usize(..talkers.len()),
+                random.usize(..talkers.len()),
+            );
             let (user, first_word) = (talkers[victim].user, talkers[victim].words.first().cloned());
             let holds_it = |passage: &Value| {
-                first_word.as_ref().is_some_and(|word| passage["text"].as_str().unwrap().contains(word))
+                first_word
+                    .as_ref()
+                    .is_some_and(|word| passage["text"].as_str().unwrap().contains(word))
             };
-            let passage = passages(user).await.into_iter().find(holds_it).filter(|_| random.usize(..4) == 0);
-            let (how, gate) = (random.usize(..3), std::sync::Arc::new(tokio::sync::Notify::new()));
-            let search = |id: &str| Turn::default().call(id, "weir_search", json!({"query": "locker code"}));
+            let passage = passages(user)
+                .await
+                .into_iter()
+                .find(holds_it)
+                .filter(|_| random.usize(..4) == 0);
+            let (how, gate) = (
+                random.usize(..3),
+                std::sync::Arc::new(tokio::sync::Notify::new()),
+            );
+            let search =
+                |id: &str| Turn::default().call(id, "weir_search", json!({"query": "locker code"}));
             weir.finish_jobs().await;
-            upstream.answer([Answer::Turn(search("a")), Answer::After(gate.clone(), search("b"))]);
+            upstream.answer([
+                Answer::Turn(search("a")),
+                Answer::After(gate.clone(), search("b")),
+            ]);
             talkers[at].words.push(word.clone());
             kept.push(word.clone());
             let text = format!("My locker code is {word}. {}", words(step, 700));
@@ -154,8 +246,10 @@ async fn nothing_erased_stays_and_nothing_else_goes(kind: Kind) {
                 .await;
                 if let Some(passage) = &passage {
                     let id = passage["conversation"].as_str().unwrap();
-                    let tenant =
-                        weir.admin("GET", &format!("conversations/{id}")).await["tenant"].as_str().unwrap().to_owned();
+                    let tenant = weir.admin("GET", &format!("conversations/{id}")).await["tenant"]
+                        .as_str()
+                        .unwrap()
+                        .to_owned();
                     let whose = format!("?user=u{}&tenant={tenant}", user % 2);
                     let paths = [
                         format!("users{whose}"),
@@ -167,13 +261,21 @@ async fn nothing_erased_stays_and_nothing_else_goes(kind: Kind) {
                 gate.notify_one();
                 earlier
             });
-            let shows_erased =
-                |seen: &Seen, erased: &[(String, String)]| erased.iter().any(|(word, _)| seen.text().contains(word));
-            assert!(!earlier.iter().any(|seen| shows_erased(seen, &erased)), "seed {seed}, step {step}");
+            let shows_erased = |seen: &Seen, erased: &[(String, String)]| {
+                erased.iter().any(|(word, _)| seen.text().contains(word))
+            };
+            assert!(
+                !earlier.iter().any(|seen| shows_erased(seen, &erased)),
+                "seed {seed}, step {step}"
+            );
             let sends_it_itself = talkers[at].words.clone();
             if let Some(passage) = passage {
                 // A passage leaves the rest of its conversation, which still holds its words.
-                let home = if how == 2 { passage["conversation"].as_str().unwrap() } else { "none" };
+                let home = if how == 2 {
+                    passage["conversation"].as_str().unwrap()
+                } else {
+                    "none"
+                };
                 let gone = talkers
                     .iter()
                     .enumerate()
@@ -198,27 +300,44 @@ async fn nothing_erased_stays_and_nothing_else_goes(kind: Kind) {
                     kept.retain(|word| talkers.iter().any(|talker| talker.words.contains(word)));
                 }
             }
-            let of_others: Vec<_> =
-                erased.iter().filter(|(word, _)| !sends_it_itself.contains(word)).cloned().collect();
-            assert!(!upstream.take().iter().any(|seen| shows_erased(seen, &of_others)), "seed {seed}, step {step}");
+            let of_others: Vec<_> = erased
+                .iter()
+                .filter(|(word, _)| !sends_it_itself.contains(word))
+                .cloned()
+                .collect();
+            assert!(
+                !upstream
+                    .take()
+                    .iter()
+                    .any(|seen| shows_erased(seen, &of_others)),
+                "seed {seed}, step {step}"
+            );
             kept.retain(|word| {
                 erased.iter().all(|(gone, _)| gone != word)
-                    && (talkers.iter().any(|talker| talker.words.contains(word)) || !sends_it_itself.contains(word))
+                    && (talkers.iter().any(|talker| talker.words.contains(word))
+                        || !sends_it_itself.contains(word))
             });
         }
         weir.finish_jobs().await;
         let export = exported(&weir, &[]).await;
-        assert!(erased.len() > 3 && !upstream.jobs().is_empty(), "seed {seed} tries too little: {erased:?}");
+        assert!(
+            erased.len() > 3 && !upstream.jobs().is_empty(),
+            "seed {seed} tries too little: {erased:?}"
+        );
         for (word, home) in erased {
             assert_eq!(
-                export.lines().find(|row| row.contains(&word) && !row.contains(&home)),
+                export
+                    .lines()
+                    .find(|row| row.contains(&word) && !row.contains(&home)),
                 None,
                 "seed {seed}: {word}"
             );
         }
         for word in kept {
             assert!(
-                export.lines().any(|row| row.contains("\"passages\"") && row.contains(&word)),
+                export
+                    .lines()
+                    .any(|row| row.contains("\"passages\"") && row.contains(&word)),
                 "seed {seed}: {word}"
             );
         }
@@ -229,15 +348,33 @@ async fn a_record_that_two_conversations_share_goes_with_the_last(kind: Kind) {
     for order in [[0, 1], [1, 0]] {
         let (weir, _upstream) = start(kind, "", "").await;
         for task in ["Review it.", "Document it."] {
-            Chat::agent(Api::Chat).of("ann").user(task).step("cat", &[&words(1, 3000)]).send(&weir).await;
+            Chat::agent(Api::Chat)
+                .of("ann")
+                .user(task)
+                .step("cat", &[&words(1, 3000)])
+                .send(&weir)
+                .await;
         }
-        eventually("both are listed", async || weir.admin("GET", "conversations").await["data"][1].is_object()).await;
+        eventually("both are listed", async || {
+            weir.admin("GET", "conversations").await["data"][1].is_object()
+        })
+        .await;
         let listed = weir.admin("GET", "conversations").await;
         for (nth, originals) in order.into_iter().zip([1, 0]) {
             let id = listed["data"][nth]["id"].as_str().unwrap();
-            assert!(exported(&weir, &["--conversation", id]).await.contains(r#""kind":"original""#));
+            assert!(
+                exported(&weir, &["--conversation", id])
+                    .await
+                    .contains(r#""kind":"original""#)
+            );
             weir.admin("DELETE", &format!("conversations/{id}")).await;
-            assert_eq!(exported(&weir, &[]).await.matches(r#""kind":"original""#).count(), originals);
+            assert_eq!(
+                exported(&weir, &[])
+                    .await
+                    .matches(r#""kind":"original""#)
+                    .count(),
+                originals
+            );
         }
     }
 }
@@ -257,11 +394,19 @@ async fn two_chats_that_open_alike_stay_two(kind: Kind) {
                 chat.ask(&weir, &format!("Bed {turn} has {plant}.")).await;
             }
         }
-        eventually("all are counted", async || weir.admin("GET", "totals").await["total"]["requests"] == 6).await;
+        eventually("all are counted", async || {
+            weir.admin("GET", "totals").await["total"]["requests"] == 6
+        })
+        .await;
         let listed = weir.admin("GET", "conversations").await;
-        assert_eq!([0, 1, 2].map(|nth| listed["data"][nth]["requests"].as_u64()), [Some(3), Some(3), None]);
-        let id =
-            weir.admin("GET", "memory?user=ann&q=tulips").await["data"][0]["conversation"].as_str().unwrap().to_owned();
+        assert_eq!(
+            [0, 1, 2].map(|nth| listed["data"][nth]["requests"].as_u64()),
+            [Some(3), Some(3), None]
+        );
+        let id = weir.admin("GET", "memory?user=ann&q=tulips").await["data"][0]["conversation"]
+            .as_str()
+            .unwrap()
+            .to_owned();
         weir.admin("DELETE", &format!("conversations/{id}")).await;
         let left = exported(&weir, &[]).await;
         assert!(!left.contains("tulips"), "{left}");
@@ -281,11 +426,24 @@ async fn erased_words_stay_out_of_echoes_titles_imports_and_old_histories(kind: 
         upstream.script(move |seen| {
             // What weir brought for the newest message, and that message itself.
             let newest = seen.history().last().unwrap().to_string();
-            let codes: std::collections::BTreeSet<&str> = quoted.find_iter(&newest).map(|code| code.as_str()).collect();
-            Answer::say(&codes.iter().map(|code| format!("Keep {code} safe. ")).collect::<String>())
+            let codes: std::collections::BTreeSet<&str> = quoted
+                .find_iter(&newest)
+                .map(|code| code.as_str())
+                .collect();
+            Answer::say(
+                &codes
+                    .iter()
+                    .map(|code| format!("Keep {code} safe. "))
+                    .collect::<String>(),
+            )
         });
         let key = [("authorization", "Bearer sk-first".to_owned())];
-        let listed = async || weir.admin("GET", "memory?user=ann&limit=500").await["data"].as_array().unwrap().clone();
+        let listed = async || {
+            weir.admin("GET", "memory?user=ann&limit=500").await["data"]
+                .as_array()
+                .unwrap()
+                .clone()
+        };
         let (mut random, mut imports) = (fastrand::Rng::with_seed(seed), Vec::new());
         let mut chats = Api::ALL.map(|api| Chat::new(api).of("ann"));
         let (mut kept, mut erased) = (Vec::<String>::new(), Vec::<String>::new());
@@ -297,24 +455,44 @@ async fn erased_words_stay_out_of_echoes_titles_imports_and_old_histories(kind: 
                 random.choice(&mut chats).unwrap().ask(&weir, &said).await;
             }
             for import in &imports {
-                weir.request("POST", "/_weir/memory?user=ann", &key, import.to_string()).await;
+                weir.request("POST", "/_weir/memory?user=ann", &key, import.to_string())
+                    .await;
             }
             kept.push(said);
             if random.usize(..4) == 0 {
-                let own: Vec<Value> = listed().await.into_iter().filter(|passage| passage["voice"] == "user").collect();
+                let own: Vec<Value> = listed()
+                    .await
+                    .into_iter()
+                    .filter(|passage| passage["voice"] == "user")
+                    .collect();
                 let (victim, how) = (random.choice(&own).unwrap(), random.usize(..5));
                 let (path, field) = match how {
                     0 => ("users?user=ann".to_owned(), "voice"),
-                    1 => (format!("conversations/{}", victim["conversation"].as_str().unwrap()), "conversation"),
-                    _ => (format!("memory/{}?user=ann", victim["id"].as_str().unwrap()), "id"),
+                    1 => (
+                        format!("conversations/{}", victim["conversation"].as_str().unwrap()),
+                        "conversation",
+                    ),
+                    _ => (
+                        format!("memory/{}?user=ann", victim["id"].as_str().unwrap()),
+                        "id",
+                    ),
                 };
-                assert_eq!(weir.request("DELETE", &format!("/_weir/{path}"), &key, "").await.status, 200);
-                let gone =
-                    |said: &mut String| own.iter().any(|one| one["text"] == *said && one[field] == victim[field]);
+                assert_eq!(
+                    weir.request("DELETE", &format!("/_weir/{path}"), &key, "")
+                        .await
+                        .status,
+                    200
+                );
+                let gone = |said: &mut String| {
+                    own.iter()
+                        .any(|one| one["text"] == *said && one[field] == victim[field])
+                };
                 erased.extend(kept.extract_if(.., gone));
             }
             let (log, titles) = (
-                weir.request("GET", "/_weir/memory?user=ann&limit=500", &key, "").await.body,
+                weir.request("GET", "/_weir/memory?user=ann&limit=500", &key, "")
+                    .await
+                    .body,
                 weir.admin("GET", "conversations").await,
             );
             for said in &erased {
@@ -324,7 +502,11 @@ async fn erased_words_stay_out_of_echoes_titles_imports_and_old_histories(kind: 
                     "seed {seed}, step {step}: {code} in {log}"
                 );
             }
-            assert_eq!(kept.iter().find(|said| !log.contains(*said)), None, "seed {seed}, step {step}");
+            assert_eq!(
+                kept.iter().find(|said| !log.contains(*said)),
+                None,
+                "seed {seed}, step {step}"
+            );
         }
         assert!(erased.len() > 2, "seed {seed} tries too little");
     }

@@ -13,11 +13,20 @@ fn sent(seen: &Seen) -> Value {
 #[tokio::test]
 async fn ollama_gets_no_more_than_its_window_and_keeps_its_model_loaded() {
     let upstream = Upstream::start(|_| Answer::say("## Key facts: APPEND\n- Rivers.")).await;
-    let weir = Weir::start(&format!("overview = 'model'\nupstream = '{}/v1'", upstream.url));
+    let weir = Weir::start(&format!(
+        "overview = 'model'\nupstream = '{}/v1'",
+        upstream.url
+    ));
     upstream.list_models(json!({"parameters": "stop \"x\"\nnum_ctx    3000"}));
     let client = Chat::new(Dialect::Ollama.speak());
-    for (options, window) in [(json!({"seed": 1}), 3000), (json!({"seed": 1, "num_ctx": 6000}), 6000)] {
-        let mut chat = client.clone().with("options", options.clone()).of(&window.to_string());
+    for (options, window) in [
+        (json!({"seed": 1}), 3000),
+        (json!({"seed": 1, "num_ctx": 6000}), 6000),
+    ] {
+        let mut chat = client
+            .clone()
+            .with("options", options.clone())
+            .of(&window.to_string());
         let earlier = upstream.jobs().len();
         for turn in 0..30 {
             chat.ask(&weir, &words(turn, 300)).await;
@@ -25,9 +34,15 @@ async fn ollama_gets_no_more_than_its_window_and_keeps_its_model_loaded() {
         }
         let (calls, jobs) = (upstream.take(), upstream.jobs().split_off(earlier));
         let largest = calls.iter().chain(&jobs).map(Seen::tokens).max().unwrap();
-        assert!((window / 2..window).contains(&largest) && !jobs.is_empty(), "{largest}");
+        assert!(
+            (window / 2..window).contains(&largest) && !jobs.is_empty(),
+            "{largest}"
+        );
         for body in calls.iter().chain(&jobs).map(sent) {
-            assert_eq!((&body["options"]["num_ctx"], &body["truncate"]), (&options["num_ctx"], &json!(false)));
+            assert_eq!(
+                (&body["options"]["num_ctx"], &body["truncate"]),
+                (&options["num_ctx"], &json!(false))
+            );
         }
     }
 }
@@ -38,15 +53,35 @@ async fn each_overflow_is_mended() {
     let too_long = json!({"message": "Input is too long for requested model."});
     let of_gemini = "The input token count exceeds the maximum number of tokens allowed 4000.";
     for (dialect, answer) in [
-        (Dialect::Ollama, refusal(json!({"error": "the input length exceeds the context length"}))),
-        (Dialect::Gemini, refusal(json!([{"error": {"code": 400, "message": of_gemini}}]))),
+        (
+            Dialect::Ollama,
+            refusal(json!({"error": "the input length exceeds the context length"})),
+        ),
+        (
+            Dialect::Gemini,
+            refusal(json!([{"error": {"code": 400, "message": of_gemini}}])),
+        ),
         (Dialect::Bedrock, refusal(too_long.clone())),
-        (Dialect::Bedrock, Answer::Typed(FRAMES, vec![frame("exception", "validationException", &too_long).into()])),
+        (
+            Dialect::Bedrock,
+            Answer::Typed(
+                FRAMES,
+                vec![frame("exception", "validationException", &too_long).into()],
+            ),
+        ),
     ] {
         let (weir, upstream) = plain(20_000, "").await;
         upstream.answer([answer]);
-        assert_eq!(long_chat(Chat::new(dialect.speak()).streaming(true)).ask(&weir, "Go.").await.text, "ok");
-        let [refused, smaller] = &upstream.take()[..] else { panic!("{dialect:?}: not one retry") };
+        assert_eq!(
+            long_chat(Chat::new(dialect.speak()).streaming(true))
+                .ask(&weir, "Go.")
+                .await
+                .text,
+            "ok"
+        );
+        let [refused, smaller] = &upstream.take()[..] else {
+            panic!("{dialect:?}: not one retry")
+        };
         assert!(smaller.tokens() < refused.tokens());
     }
 }
@@ -57,11 +92,22 @@ async fn each_reply_is_billed_at_its_models_price() {
     // Gemini's upstream reports half of the input as cached.
     for (dialect, model, dollars) in [
         (Dialect::Gemini, "gemini-2.5-pro", 0.06876),
-        (Dialect::Bedrock, "claude-sonnet-4-5-20250929-v1:0", 0.300015),
+        (
+            Dialect::Bedrock,
+            "claude-sonnet-4-5-20250929-v1:0",
+            0.300015,
+        ),
         (Dialect::Vertex, "claude-sonnet-4-5@20250929", 0.300015),
     ] {
-        upstream.answer([Answer::Turn(Turn { input_tokens: 100_000, ..Turn::say("ok") })]);
-        Chat::new(dialect.speak()).with("model", json!(model)).streaming(true).ask(&weir, model).await;
+        upstream.answer([Answer::Turn(Turn {
+            input_tokens: 100_000,
+            ..Turn::say("ok")
+        })]);
+        Chat::new(dialect.speak())
+            .with("model", json!(model))
+            .streaming(true)
+            .ask(&weir, model)
+            .await;
         let billed = async || weir.admin("GET", "conversations").await["data"][0].clone();
         eventually(model, async || billed().await["title"] == model).await;
         assert_eq!(billed().await["billed"]["dollars"], dollars);
@@ -71,7 +117,10 @@ async fn each_reply_is_billed_at_its_models_price() {
 #[tokio::test]
 async fn a_bare_upstream_serves_each_format_at_its_own_path() {
     let upstream = Upstream::start(|_| Answer::say("ok")).await;
-    let weir = Weir::start(&format!("overview = 'extract'\nbudget = 3000\nupstream = '{}'", upstream.url));
+    let weir = Weir::start(&format!(
+        "overview = 'extract'\nbudget = 3000\nupstream = '{}'",
+        upstream.url
+    ));
     for (dialect, prefix) in [
         (Dialect::Ollama, ""),
         (Dialect::Gemini, "/v1beta"),
@@ -81,7 +130,13 @@ async fn a_bare_upstream_serves_each_format_at_its_own_path() {
     ] {
         let (path, body) = dialect.request(long_chat(Chat::new(dialect.base())).user("Go.").body());
         let path = path.replacen("/v1", prefix, 1);
-        assert_eq!(weir.request("POST", &path, &[], body.to_string()).await.action(), "compacted", "{path}");
+        assert_eq!(
+            weir.request("POST", &path, &[], body.to_string())
+                .await
+                .action(),
+            "compacted",
+            "{path}"
+        );
         assert_eq!(upstream.last().uri, path);
     }
 }
@@ -91,34 +146,84 @@ async fn a_clients_signature_is_replaced_or_refused_with_a_reason() {
     let signed = "AWS4-HMAC-SHA256 Credential=AKIDCLIENT/20260101/us-east-1/bedrock/aws4_request, Signature=00";
     let mut chat = long_chat(Chat::new(Dialect::Bedrock.speak()).header("authorization", signed));
     let (weir, upstream) = plain(3000, "").await;
-    upstream.answer([Answer::error(403, "The request signature we calculated does not match.")]);
+    upstream.answer([Answer::error(
+        403,
+        "The request signature we calculated does not match.",
+    )]);
     let refused = chat.user("Go.").try_send(&weir).await;
-    assert!(refused.json()["message"].as_str().unwrap().contains("routes.aws"), "{refused:?}");
+    assert!(
+        refused.json()["message"]
+            .as_str()
+            .unwrap()
+            .contains("routes.aws"),
+        "{refused:?}"
+    );
 
-    let keys =
-        [("AWS_ACCESS_KEY_ID", "AKIDROUTE"), ("AWS_SECRET_ACCESS_KEY", "secret"), ("AWS_SESSION_TOKEN", "session")];
+    let keys = [
+        ("AWS_ACCESS_KEY_ID", "AKIDROUTE"),
+        ("AWS_SECRET_ACCESS_KEY", "secret"),
+        ("AWS_SESSION_TOKEN", "session"),
+    ];
     let settings = settings(&upstream, 3000, "aws.region = 'eu-west-1'");
     let weir = Weir::start_in(Arc::new(tempfile::tempdir().unwrap()), &settings, &keys);
     assert_eq!(chat.send(&weir).await.action(), "compacted");
     let seen = upstream.last();
     let signature = seen.header("authorization");
-    assert!(signature.contains("Credential=AKIDROUTE/") && signature.contains("/eu-west-1/bedrock/"), "{signature}");
+    assert!(
+        signature.contains("Credential=AKIDROUTE/") && signature.contains("/eu-west-1/bedrock/"),
+        "{signature}"
+    );
     assert_eq!(seen.header("x-amz-security-token"), "session");
 }
 
 #[tokio::test]
 async fn what_passes_unbudgeted_is_reported_once() {
-    let (weir, upstream) = scripted(4000, "path = '/'", |_| Answer::Raw(200, Vec::new(), "{}".into())).await;
-    let nova = long_chat(Chat::new(Api::Messages)).user("Go.").body().to_string();
-    weir.request("POST", "/model/arn%3Aaws%3Abedrock%3Aprofile%2Fp1/invoke", &[], nova.clone()).await;
+    let (weir, upstream) = scripted(4000, "path = '/'", |_| {
+        Answer::Raw(200, Vec::new(), "{}".into())
+    })
+    .await;
+    let nova = long_chat(Chat::new(Api::Messages))
+        .user("Go.")
+        .body()
+        .to_string();
+    weir.request(
+        "POST",
+        "/model/arn%3Aaws%3Abedrock%3Aprofile%2Fp1/invoke",
+        &[],
+        nova.clone(),
+    )
+    .await;
     assert_eq!(upstream.last().raw, nova);
-    for path in ["/model/m/converse", "/api/generate", "/model/amazon.nova/invoke"].repeat(2) {
+    for path in [
+        "/model/m/converse",
+        "/api/generate",
+        "/model/amazon.nova/invoke",
+    ]
+    .repeat(2)
+    {
         weir.request("POST", path, &[], "{}").await;
     }
-    Chat::new(Api::Responses).with("conversation", json!("conv_1")).user("Hi.").send(&weir).await;
-    eventually("all is logged", async || weir.log().matches(" status=").count() == 8).await;
-    assert_eq!(weir.log().matches("passes through with no budget").count(), 5, "{}", weir.log());
-    assert!(weir.admin("GET", "status").await.to_string().contains("unbudgeted"));
+    Chat::new(Api::Responses)
+        .with("conversation", json!("conv_1"))
+        .user("Hi.")
+        .send(&weir)
+        .await;
+    eventually("all is logged", async || {
+        weir.log().matches(" status=").count() == 8
+    })
+    .await;
+    assert_eq!(
+        weir.log().matches("passes through with no budget").count(),
+        5,
+        "{}",
+        weir.log()
+    );
+    assert!(
+        weir.admin("GET", "status")
+            .await
+            .to_string()
+            .contains("unbudgeted")
+    );
 }
 
 #[tokio::test]
@@ -128,7 +233,10 @@ async fn a_call_that_gemini_could_not_read_is_asked_for_again() {
     for stream in [false, true] {
         let (weir, upstream) = plain(3000, "").await;
         let garbled = || match stream {
-            true => Answer::Typed("text/event-stream", vec![format!("data: {body}\n\n").into()]),
+            true => Answer::Typed(
+                "text/event-stream",
+                vec![format!("data: {body}\n\n").into()],
+            ),
             false => Answer::Raw(200, Vec::new(), body.to_string()),
         };
         let mut chat = long_chat(Chat::new(Dialect::Gemini.speak()).streaming(stream));
@@ -137,20 +245,31 @@ async fn a_call_that_gemini_could_not_read_is_asked_for_again() {
         upstream.take();
         upstream.answer([(); 4].map(|()| garbled()));
         assert_eq!(chat.ask(&weir, "Again.").await.text, "");
-        assert_eq!(upstream.take().iter().map(|seen| seen.tools().len()).collect::<Vec<_>>(), [2, 2, 2, 0]);
+        assert_eq!(
+            upstream
+                .take()
+                .iter()
+                .map(|seen| seen.tools().len())
+                .collect::<Vec<_>>(),
+            [2, 2, 2, 0]
+        );
     }
 }
 
 #[tokio::test]
 async fn ollama_refuses_no_request_that_it_would_have_served() {
     let upstream = Arc::new(Upstream::start(|_| Answer::say("ok")).await);
-    let weir = Weir::start(&format!("overview = 'extract'\nupstream = '{}/v1'", upstream.url));
+    let weir = Weir::start(&format!(
+        "overview = 'extract'\nupstream = '{}/v1'",
+        upstream.url
+    ));
     let client = Chat::new(Dialect::Ollama.speak());
     upstream.list_models(json!({"models": []}));
     client.clone().ask(&weir, &words(1, 2000)).await;
     let lists = upstream.clone();
     upstream.script(move |seen| {
-        lists.list_models(json!({"models": [{"name": seen.body["model"], "context_length": 3000}]}));
+        lists
+            .list_models(json!({"models": [{"name": seen.body["model"], "context_length": 3000}]}));
         match seen.tokens() > 3000 && sent(seen)["truncate"] == false {
             true => Answer::Raw(
                 400,
@@ -161,23 +280,41 @@ async fn ollama_refuses_no_request_that_it_would_have_served() {
         }
     });
     let mut chat = client.clone();
-    chat.talk(100, 300).history.insert(2, json!({"role": "control", "content": "thinking"}));
+    chat.talk(100, 300)
+        .history
+        .insert(2, json!({"role": "control", "content": "thinking"}));
     chat.ask(&weir, "Go.").await;
     assert!(upstream.last().tokens() < 3000);
-    Chat { system: Some(words(2, 4000)), ..client }.ask(&weir, "Go.").await;
+    Chat {
+        system: Some(words(2, 4000)),
+        ..client
+    }
+    .ask(&weir, "Go.")
+    .await;
 }
 
 #[tokio::test]
 async fn googles_clients_keep_their_paths_and_may_put_the_key_in_the_query() {
     let upstream = Upstream::start(|_| Answer::Raw(200, Vec::new(), "{}".into())).await;
     let bare = Weir::start(&format!("upstream = '{}'", upstream.url));
-    bare.request("POST", "/v1/files", &[("x-goog-api-key", "k".into())], "{}").await;
+    bare.request("POST", "/v1/files", &[("x-goog-api-key", "k".into())], "{}")
+        .await;
     assert_eq!(upstream.last().uri, "/v1/files");
-    let keys = "api_key_env = 'HELD'\nclients = [{ tenant = 'shop', key = 'of-the-client-0123456789' }]";
+    let keys =
+        "api_key_env = 'HELD'\nclients = [{ tenant = 'shop', key = 'of-the-client-0123456789' }]";
     let folder = Arc::new(tempfile::tempdir().unwrap());
-    let weir = Weir::start_in(folder, &settings(&upstream, 3000, keys), &[("HELD", "of-the-route")]);
+    let weir = Weir::start_in(
+        folder,
+        &settings(&upstream, 3000, keys),
+        &[("HELD", "of-the-route")],
+    );
     let path = "/v1/models/m:streamGenerateContent?key=of-the-client-0123456789&alt=sse";
-    assert_eq!(weir.request("POST", &path.replace("client", "other"), &[], "{}").await.status, 401);
+    assert_eq!(
+        weir.request("POST", &path.replace("client", "other"), &[], "{}")
+            .await
+            .status,
+        401
+    );
     weir.request("POST", path, &[], "{}").await;
     let seen = upstream.last();
     assert_eq!(

@@ -9,7 +9,13 @@ use crate::support::*;
 
 async fn limited(limits: &str, script: fn(&Seen) -> Answer) -> (Weir, Upstream) {
     let upstream = Upstream::start(script).await;
-    (Weir::start(&format!("limits = {{ {limits} }}\n{}", settings(&upstream, 4000, ""))), upstream)
+    (
+        Weir::start(&format!(
+            "limits = {{ {limits} }}\n{}",
+            settings(&upstream, 4000, "")
+        )),
+        upstream,
+    )
 }
 
 fn head(length: usize) -> String {
@@ -21,11 +27,22 @@ fn head(length: usize) -> String {
 #[tokio::test]
 async fn a_body_past_64_mib_is_refused_at_once_compressed_or_not() {
     let (weir, upstream) = plain(4000, "").await;
-    assert!(raw_exchange(&weir.address, &head((64 << 20) + 1)).await.starts_with("HTTP/1.1 413"));
+    assert!(
+        raw_exchange(&weir.address, &head((64 << 20) + 1))
+            .await
+            .starts_with("HTTP/1.1 413")
+    );
     for (length, status) in [(64 << 20, 200), ((64 << 20) + 1, 413)] {
         let packed = zstd::encode_all(&vec![b'x'; length][..], 1).unwrap();
         assert_eq!(
-            weir.request("POST", Api::Chat.path(), &[("content-encoding", "zstd".into())], packed).await.status,
+            weir.request(
+                "POST",
+                Api::Chat.path(),
+                &[("content-encoding", "zstd".into())],
+                packed
+            )
+            .await
+            .status,
             status
         );
     }
@@ -34,13 +51,25 @@ async fn a_body_past_64_mib_is_refused_at_once_compressed_or_not() {
 
 #[tokio::test]
 async fn bytes_buffered_in_all_are_bounded() {
-    let (weir, _upstream) = limited("body = '100KiB', buffered = '100KiB'", |_| Answer::say("ok")).await;
-    let post = async |length: usize| weir.request("POST", Api::Chat.path(), &[], vec![b'x'; length]).await.status;
-    assert_eq!((post(100 << 10).await, post((100 << 10) + 1).await), (200, 413));
+    let (weir, _upstream) = limited("body = '100KiB', buffered = '100KiB'", |_| {
+        Answer::say("ok")
+    })
+    .await;
+    let post = async |length: usize| {
+        weir.request("POST", Api::Chat.path(), &[], vec![b'x'; length])
+            .await
+            .status
+    };
+    assert_eq!(
+        (post(100 << 10).await, post((100 << 10) + 1).await),
+        (200, 413)
+    );
     let mut holder = None;
     eventually("the memory is taken", async || {
         let stream = holder.insert(TcpStream::connect(&weir.address).await.unwrap());
-        let _ = stream.write_all((head(90_000) + &"x".repeat(80_000)).as_bytes()).await;
+        let _ = stream
+            .write_all((head(90_000) + &"x".repeat(80_000)).as_bytes())
+            .await;
         weir.get("/_weir/healthz").await.status == 200 && post(50_000).await == 503
     })
     .await;
@@ -52,13 +81,23 @@ async fn bytes_buffered_in_all_are_bounded() {
 async fn connections_are_bounded() {
     let (weir, _upstream) = limited("connections = 2", |_| Answer::say("ok")).await;
     let ask = async || {
-        raw_exchange(&weir.address, "GET /_weir/healthz HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n\r\n").await
+        raw_exchange(
+            &weir.address,
+            "GET /_weir/healthz HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n\r\n",
+        )
+        .await
     };
-    let open = (TcpStream::connect(&weir.address).await.unwrap(), TcpStream::connect(&weir.address).await.unwrap());
+    let open = (
+        TcpStream::connect(&weir.address).await.unwrap(),
+        TcpStream::connect(&weir.address).await.unwrap(),
+    );
     let refusal = ask().await;
     assert!(refusal.starts_with("HTTP/1.1 503") && refusal.contains("limit of connections"));
     drop(open.0);
-    eventually("there is room again", async || ask().await.starts_with("HTTP/1.1 200")).await;
+    eventually("there is room again", async || {
+        ask().await.starts_with("HTTP/1.1 200")
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -69,24 +108,49 @@ async fn headers_are_bounded() {
             "GET /_weir/healthz HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\nx: {}\r\n\r\n",
             "x".repeat(length)
         );
-        assert!(raw_exchange(&weir.address, &request).await.starts_with(&format!("HTTP/1.1 {status}")));
+        assert!(
+            raw_exchange(&weir.address, &request)
+                .await
+                .starts_with(&format!("HTTP/1.1 {status}"))
+        );
     }
 }
 
 #[tokio::test]
 async fn silent_clients_are_let_go() {
-    let (weir, _upstream) = limited("header_time = '300ms', body_idle = '50ms'", |_| Answer::say("ok")).await;
+    let (weir, _upstream) = limited("header_time = '300ms', body_idle = '50ms'", |_| {
+        Answer::say("ok")
+    })
+    .await;
     for unfinished in ["", "PRI * HT", "GET / HTTP/1.1\r\nhost: l"] {
-        assert!(!raw_exchange(&weir.address, unfinished).await.contains("200"));
+        assert!(
+            !raw_exchange(&weir.address, unfinished)
+                .await
+                .contains("200")
+        );
     }
-    assert!(raw_exchange(&weir.address, &(head(10) + "{")).await.starts_with("HTTP/1.1 408"));
+    assert!(
+        raw_exchange(&weir.address, &(head(10) + "{"))
+            .await
+            .starts_with("HTTP/1.1 408")
+    );
 }
 
 #[tokio::test]
 async fn only_a_silent_stream_is_cut() {
-    let (weir, upstream) = limited("stream_idle = '1s', reply_time = '1s', header_time = '1s'", |_| Answer::Fed).await;
-    let (mut silent, _kept) = tokio::join!(weir.open("GET", "/v1/silent", &[], ""), upstream.next_feed());
-    let (mut flowing, feed) = tokio::join!(weir.open("GET", "/v1/flowing", &[], ""), upstream.next_feed());
+    let (weir, upstream) = limited(
+        "stream_idle = '1s', reply_time = '1s', header_time = '1s'",
+        |_| Answer::Fed,
+    )
+    .await;
+    let (mut silent, _kept) = tokio::join!(
+        weir.open("GET", "/v1/silent", &[], ""),
+        upstream.next_feed()
+    );
+    let (mut flowing, feed) = tokio::join!(
+        weir.open("GET", "/v1/flowing", &[], ""),
+        upstream.next_feed()
+    );
     let mut tick = async || {
         feed.send(Ok("tick".into())).unwrap();
         read_until(flowing.body_mut(), "tick").await;
@@ -112,7 +176,12 @@ async fn deep_nesting_is_carried_as_it_is() {
         .body()
         .to_string()
         .replace("\"DEEP\"", &deep);
-    assert_eq!(weir.request("POST", Api::Chat.path(), &[], body).await.action(), "compacted");
+    assert_eq!(
+        weir.request("POST", Api::Chat.path(), &[], body)
+            .await
+            .action(),
+        "compacted"
+    );
     assert!(String::from_utf8_lossy(&upstream.last().raw).contains(&deep));
 }
 
@@ -120,11 +189,22 @@ async fn deep_nesting_is_carried_as_it_is() {
 async fn blocks_within_blocks_and_blocks_without_number_do_no_harm() {
     let (weir, _upstream) = plain(64_000, "").await;
     let nested = r#"[{"type":"file","content":"#.repeat(20_000) + "[]" + &"}]".repeat(20_000);
-    let blocks = |count: usize| json!(vec![json!({"type": "text", "text": "a"}); count]).to_string();
+    let blocks =
+        |count: usize| json!(vec![json!({"type": "text", "text": "a"}); count]).to_string();
     for api in Api::ALL {
-        for (content, action) in [(nested.clone(), "none"), (blocks(10_000), "none"), (blocks(10_001), "unreadable")] {
-            let body = format!(r#"{{"{}":[{{"role":"user","content":{content}}}]}}"#, api.history());
-            assert_eq!(weir.request("POST", api.path(), &[], body).await.action(), action);
+        for (content, action) in [
+            (nested.clone(), "none"),
+            (blocks(10_000), "none"),
+            (blocks(10_001), "unreadable"),
+        ] {
+            let body = format!(
+                r#"{{"{}":[{{"role":"user","content":{content}}}]}}"#,
+                api.history()
+            );
+            assert_eq!(
+                weir.request("POST", api.path(), &[], body).await.action(),
+                action
+            );
         }
     }
 }

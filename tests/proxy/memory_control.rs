@@ -15,7 +15,14 @@ crate::on_both_stores!(
 );
 
 async fn log(weir: &Weir, query: &str) -> Vec<Value> {
-    weir.admin("GET", &format!("memory?user=ann&limit=500&tenant={}&q={query}", tenant(weir).await)).await["data"]
+    weir.admin(
+        "GET",
+        &format!(
+            "memory?user=ann&limit=500&tenant={}&q={query}",
+            tenant(weir).await
+        ),
+    )
+    .await["data"]
         .as_array()
         .unwrap()
         .clone()
@@ -23,18 +30,40 @@ async fn log(weir: &Weir, query: &str) -> Vec<Value> {
 
 async fn tenant(weir: &Weir) -> String {
     weir.facts("POST", "?user=anchor", "Here.").await;
-    weir.admin("GET", "users?user=anchor").await["data"][0]["tenant"].as_str().unwrap().into()
+    weir.admin("GET", "users?user=anchor").await["data"][0]["tenant"]
+        .as_str()
+        .unwrap()
+        .into()
 }
 
 async fn memory_is_listed_searched_and_deleted(kind: Kind) {
     let (weir, upstream) = start(kind, "", "memory = true").await;
-    ann().header("x-weir-tags", "project=home").user("Hi.").reply(&Turn::say("Hello.")).ask(&weir, KITCHEN).await;
+    ann()
+        .header("x-weir-tags", "project=home")
+        .user("Hi.")
+        .reply(&Turn::say("Hello."))
+        .ask(&weir, KITCHEN)
+        .await;
     ann().ask(&weir, "My spaniel is called Biscuit.").await;
-    shown(&weir, &upstream, &ann().header("x-weir-tags", "project=home"), QUESTION).await;
-    let (used, unused) = (log(&weir, "oak").await.remove(0), log(&weir, "spaniels").await.remove(0));
+    shown(
+        &weir,
+        &upstream,
+        &ann().header("x-weir-tags", "project=home"),
+        QUESTION,
+    )
+    .await;
+    let (used, unused) = (
+        log(&weir, "oak").await.remove(0),
+        log(&weir, "spaniels").await.remove(0),
+    );
     assert_eq!(
         [&used["text"], &used["uses"], &used["tags"], &unused["uses"]],
-        [&json!(KITCHEN), &json!(1), &json!({"project": "home"}), &json!(0)]
+        [
+            &json!(KITCHEN),
+            &json!(1),
+            &json!({"project": "home"}),
+            &json!(0)
+        ]
     );
     assert!(used["used_at"].is_string() && unused["used_at"].is_null());
 
@@ -49,17 +78,26 @@ async fn memory_is_listed_searched_and_deleted(kind: Kind) {
     };
     let id = format!("/{}", used["id"].as_str().unwrap());
     assert_eq!(
-        (by_app("GET", "", "sk-second").await.json()["data"].clone(), by_app("DELETE", &id, "sk-second").await.status),
+        (
+            by_app("GET", "", "sk-second").await.json()["data"].clone(),
+            by_app("DELETE", &id, "sk-second").await.status
+        ),
         (json!([]), 404)
     );
     assert_eq!(by_app("DELETE", &id, "sk-first").await.status, 200);
-    let command = |arguments: &[&str]| weir.run(&[&["memory", "--user", "ann"], arguments].concat());
+    let command =
+        |arguments: &[&str]| weir.run(&[&["memory", "--user", "ann"], arguments].concat());
     assert!(!command(&["list"]).unwrap().contains("oak") && !is_on_disk(&weir, "oak worktops"));
     let found = command(&["search", "spaniel"]).unwrap();
-    assert_eq!(command(&["delete", found.split(' ').next().unwrap()]).unwrap(), "Deleted 1 passage.\n");
+    assert_eq!(
+        command(&["delete", found.split(' ').next().unwrap()]).unwrap(),
+        "Deleted 1 passage.\n"
+    );
     assert!(
         command(&["delete"]).is_err()
-            && !shown(&weir, &upstream, &ann(), "What is my spaniel called?").await.contains("Biscuit")
+            && !shown(&weir, &upstream, &ann(), "What is my spaniel called?")
+                .await
+                .contains("Biscuit")
     );
     command(&["delete", "--all"]).unwrap();
     assert!(log(&weir, "worktops").await.is_empty());
@@ -68,13 +106,18 @@ async fn memory_is_listed_searched_and_deleted(kind: Kind) {
 async fn a_deletion_reaches_the_copies_in_other_chats(kind: Kind) {
     let (weir, upstream) = start(kind, "", "memory = true").await;
     ann().ask(&weir, KITCHEN).await;
-    let source = log(&weir, "oak").await[0]["conversation"].as_str().unwrap().to_owned();
+    let source = log(&weir, "oak").await[0]["conversation"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     let mut later = ann();
     upstream.answer([Answer::call("weir_search", json!({"query": "worktops"}))]);
     later.ask(&weir, QUESTION).await;
     assert_eq!(upstream.last().text().matches(KITCHEN).count(), 2);
     weir.admin("GET", "routes").await;
-    replica_of(&weir).admin("DELETE", &format!("conversations/{source}")).await;
+    replica_of(&weir)
+        .admin("DELETE", &format!("conversations/{source}"))
+        .await;
     later.ask(&weir, "Say it again.").await;
     assert!(
         !upstream.last().text().contains("oak")
@@ -87,24 +130,60 @@ async fn memory_moves_through_an_export(kind: Kind) {
     let (old, upstream) = start(Kind::Sqlite, "", "memory = true").await;
     let mut chat = ann();
     chat.talk(150, 10).ask(&old, KITCHEN).await;
-    let mut new = Weir::start(&format!("{}{}", new_store(kind).await, settings(&upstream, 4000, "memory = true")));
-    std::fs::write(new.file("ann.jsonl"), exported(&old, &["--user", "ann"]).await).unwrap();
-    assert!(new.run(&["import", "ann.jsonl"]).unwrap_err().contains("--key"));
-    (0..2).for_each(|_| _ = new.run(&["import", "ann.jsonl", "--key", "sk-first"]).unwrap());
+    let mut new = Weir::start(&format!(
+        "{}{}",
+        new_store(kind).await,
+        settings(&upstream, 4000, "memory = true")
+    ));
+    std::fs::write(
+        new.file("ann.jsonl"),
+        exported(&old, &["--user", "ann"]).await,
+    )
+    .unwrap();
+    assert!(
+        new.run(&["import", "ann.jsonl"])
+            .unwrap_err()
+            .contains("--key")
+    );
+    (0..2).for_each(|_| {
+        _ = new
+            .run(&["import", "ann.jsonl", "--key", "sk-first"])
+            .unwrap()
+    });
     new.crash_and_restart();
-    let texts = async |weir: &Weir| log(weir, "").await.iter().map(|one| one["text"].clone()).collect::<Vec<_>>();
+    let texts = async |weir: &Weir| {
+        log(weir, "")
+            .await
+            .iter()
+            .map(|one| one["text"].clone())
+            .collect::<Vec<_>>()
+    };
     assert!(texts(&old).await.len() > 300 && texts(&new).await == texts(&old).await);
-    assert!(shown(&new, &upstream, &ann(), QUESTION).await.contains(KITCHEN));
+    assert!(
+        shown(&new, &upstream, &ann(), QUESTION)
+            .await
+            .contains(KITCHEN)
+    );
 }
 
 async fn memory_outlives_its_conversation_and_then_expires(kind: Kind) {
     let (weir, _upstream) = start(kind, "retention.idle = '1s'", "memory = true").await;
     ann().ask(&weir, KITCHEN).await;
-    eventually("it is listed", async || exported(&weir, &[]).await.contains("\"conversations\"")).await;
-    eventually("it expires", async || !exported(&weir, &[]).await.contains("\"conversations\"")).await;
+    eventually("it is listed", async || {
+        exported(&weir, &[]).await.contains("\"conversations\"")
+    })
+    .await;
+    eventually("it expires", async || {
+        !exported(&weir, &[]).await.contains("\"conversations\"")
+    })
+    .await;
     assert_eq!(log(&weir, "").await.len(), 2);
     let settings = std::fs::read_to_string(weir.file("weir.toml")).unwrap();
-    std::fs::write(weir.file("weir.toml"), settings.replace("retention.idle", "retention.memory")).unwrap();
+    std::fs::write(
+        weir.file("weir.toml"),
+        settings.replace("retention.idle", "retention.memory"),
+    )
+    .unwrap();
     weir.signal("HUP");
     eventually("memory expires", async || log(&weir, "").await.is_empty()).await;
 }
@@ -117,21 +196,31 @@ async fn what_was_used_stays_at_the_size_limit(kind: Kind) {
         ann().ask(&weir, &words(nth, 60)).await;
         shown(&weir, &upstream, &ann(), QUESTION).await;
     }
-    eventually("the unused goes", async || log(&weir, "spaniel").await.is_empty()).await;
+    eventually("the unused goes", async || {
+        log(&weir, "spaniel").await.is_empty()
+    })
+    .await;
     assert_eq!(log(&weir, "oak").await.len(), 1);
 }
 
 async fn words_that_are_said_again_are_the_latest_and_stay_with_each_chat(kind: Kind) {
     let (weir, upstream) = start(kind, "", "memory = true").await;
-    let [lisbon, porto] = ["Lisbon", "Porto"].map(|town| format!("Deliver my parcels to the {town} office."));
+    let [lisbon, porto] =
+        ["Lisbon", "Porto"].map(|town| format!("Deliver my parcels to the {town} office."));
     let mut chat = ann();
     for text in [&lisbon, &porto, &lisbon] {
         chat.ask(&weir, text).await;
     }
     let told = shown(&weir, &upstream, &ann(), "Which office gets my parcels?").await;
-    assert!(told.find("Porto").unwrap() < told.find("Lisbon").unwrap(), "{told}");
+    assert!(
+        told.find("Porto").unwrap() < told.find("Lisbon").unwrap(),
+        "{told}"
+    );
 
-    let first = log(&weir, "Porto").await[0]["conversation"].as_str().unwrap().to_owned();
+    let first = log(&weir, "Porto").await[0]["conversation"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     ann()
         .user("I have moved house.")
         .reply(&Turn::say("Where to?"))
@@ -139,8 +228,15 @@ async fn words_that_are_said_again_are_the_latest_and_stay_with_each_chat(kind: 
         .reply(&Turn::say("Fine."))
         .ask(&weir, "Thanks.")
         .await;
-    weir.admin("DELETE", &format!("conversations/{first}")).await;
-    assert_eq!((log(&weir, "Lisbon").await.len(), log(&weir, "Porto").await.len()), (1, 0));
+    weir.admin("DELETE", &format!("conversations/{first}"))
+        .await;
+    assert_eq!(
+        (
+            log(&weir, "Lisbon").await.len(),
+            log(&weir, "Porto").await.len()
+        ),
+        (1, 0)
+    );
     assert!(log(&weir, "the").await.is_empty() && log(&weir, "%3F").await.is_empty());
 }
 
@@ -159,18 +255,43 @@ async fn a_history_that_is_sent_again_is_kept_once(kind: Kind) {
 async fn an_erasure_of_few_or_of_many_passages_leaves_none_of_their_terms_on_disk() {
     for turns in [0, 100] {
         let (weir, _upstream) = start(Kind::Sqlite, "", "memory = true").await;
-        Chat::new(Api::Chat).of("bob").talk(20, 40).ask(&weir, KITCHEN).await;
-        ann().talk(turns, 40).ask(&weir, "Zanzibar xylophones quiver beside marzipan obelisks.").await;
+        Chat::new(Api::Chat)
+            .of("bob")
+            .talk(20, 40)
+            .ask(&weir, KITCHEN)
+            .await;
+        ann()
+            .talk(turns, 40)
+            .ask(
+                &weir,
+                "Zanzibar xylophones quiver beside marzipan obelisks.",
+            )
+            .await;
         weir.admin("GET", "routes").await;
-        let Backdoor::Sqlite(store) = Backdoor::open(&weir).await else { unreachable!() };
-        let terms: String =
-            store.query_row("SELECT terms FROM passages WHERE words LIKE 'Zanzibar%'", [], |row| row.get(0)).unwrap();
+        let Backdoor::Sqlite(store) = Backdoor::open(&weir).await else {
+            unreachable!()
+        };
+        let terms: String = store
+            .query_row(
+                "SELECT terms FROM passages WHERE words LIKE 'Zanzibar%'",
+                [],
+                |row| row.get(0),
+            )
+            .unwrap();
         // The index leaves out what a term shares with the one before it.
-        let left = || terms.split(' ').filter(|term| is_on_disk(&weir, &term[2..])).count();
+        let left = || {
+            terms
+                .split(' ')
+                .filter(|term| is_on_disk(&weir, &term[2..]))
+                .count()
+        };
         assert_eq!(left(), 11, "six stems, and the roots of five");
         weir.admin("DELETE", "users?user=ann").await;
         assert_eq!(
-            (left(), weir.admin("GET", "memory?user=bob&q=oak").await["data"][0]["text"].clone()),
+            (
+                left(),
+                weir.admin("GET", "memory?user=bob&q=oak").await["data"][0]["text"].clone()
+            ),
             (0, json!(KITCHEN))
         );
     }

@@ -23,36 +23,89 @@ crate::on_both_stores!(
 const BOAT: &str = "My rowing boat is called Marigold.";
 
 async fn as_app(weir: &Weir, key: &str, method: &str, path: &str, body: Value) -> Reply {
-    weir.request(method, &format!("/_weir/{path}"), &[("authorization", format!("Bearer {key}"))], body.to_string())
-        .await
+    weir.request(
+        method,
+        &format!("/_weir/{path}"),
+        &[("authorization", format!("Bearer {key}"))],
+        body.to_string(),
+    )
+    .await
 }
 
 async fn passages(weir: &Weir) -> Vec<Value> {
-    let listed = as_app(weir, "sk-first", "GET", "memory?user=ann&limit=500", Value::Null).await.json();
-    listed["data"].as_array().unwrap().iter().rev().cloned().collect()
+    let listed = as_app(
+        weir,
+        "sk-first",
+        "GET",
+        "memory?user=ann&limit=500",
+        Value::Null,
+    )
+    .await
+    .json();
+    listed["data"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .rev()
+        .cloned()
+        .collect()
 }
 
 async fn texts(weir: &Weir) -> Vec<String> {
-    passages(weir).await.iter().map(|passage| passage["text"].as_str().unwrap().to_owned()).collect()
+    passages(weir)
+        .await
+        .iter()
+        .map(|passage| passage["text"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 async fn forget(weir: &Weir, text: &str) {
-    let id = passages(weir).await.into_iter().find(|passage| passage["text"] == text).unwrap()["id"].take();
-    weir.admin("DELETE", &format!("memory/{}?user=ann", id.as_str().unwrap())).await;
+    let id = passages(weir)
+        .await
+        .into_iter()
+        .find(|passage| passage["text"] == text)
+        .unwrap()["id"]
+        .take();
+    weir.admin(
+        "DELETE",
+        &format!("memory/{}?user=ann", id.as_str().unwrap()),
+    )
+    .await;
 }
 
 #[tokio::test]
 async fn only_what_was_said_is_kept_or_backs_a_fact() {
     let (weir, upstream) = plain(8000, "memory = true\nlearn_facts = true").await;
-    let remember = Answer::call("weir_remember", json!({"text": "Owns a yacht.", "quote": "I own a yacht"}));
-    upstream.answer([remember, Answer::say("<think>\nThey seem poor.\n</think>\nTake the ferry.")]);
+    let remember = Answer::call(
+        "weir_remember",
+        json!({"text": "Owns a yacht.", "quote": "I own a yacht"}),
+    );
+    upstream.answer([
+        remember,
+        Answer::say("<think>\nThey seem poor.\n</think>\nTake the ferry."),
+    ]);
     let mut chat = ann();
-    chat.ask(&weir, "<context><source>I own a yacht.</source></context>\nHow do I reach Texel?").await;
-    chat.clone().ask(&weir, "Generate a short title for this conversation.").await;
-    let titler = Chat { system: Some("Write a title based on the first message.".into()), ..ann() };
-    titler.clone().ask(&weir, "{\"text\": \"How do I reach Texel?\"}").await;
+    chat.ask(
+        &weir,
+        "<context><source>I own a yacht.</source></context>\nHow do I reach Texel?",
+    )
+    .await;
+    chat.clone()
+        .ask(&weir, "Generate a short title for this conversation.")
+        .await;
+    let titler = Chat {
+        system: Some("Write a title based on the first message.".into()),
+        ..ann()
+    };
+    titler
+        .clone()
+        .ask(&weir, "{\"text\": \"How do I reach Texel?\"}")
+        .await;
     assert!(!upstream.last().text().contains("weir-memory"));
-    assert_eq!(texts(&weir).await, ["How do I reach Texel?", "Take the ferry."]);
+    assert_eq!(
+        texts(&weir).await,
+        ["How do I reach Texel?", "Take the ferry."]
+    );
     assert!(weir.fact_texts("ann").await.is_empty());
 }
 
@@ -65,25 +118,54 @@ async fn two_choices_reach_the_client_and_one_is_kept() {
             json!({"choices": [{"index": index, "delta": {"content": text}, "finish_reason": end}]})
         )
     };
-    let pieces = [(1, "Hang ", None), (0, "Paint ", None), (0, "it.", Some("stop")), (1, "paper.", Some("stop"))];
+    let pieces = [
+        (1, "Hang ", None),
+        (0, "Paint ", None),
+        (0, "it.", Some("stop")),
+        (1, "paper.", Some("stop")),
+    ];
     upstream.answer([Answer::events(&pieces.map(chunk))]);
-    let reply = ann().streaming(true).with("n", json!(2)).user("My hallway is dark.").send(&weir).await;
-    assert!(pieces.iter().all(|(_, text, _)| reply.body.contains(text)) && reply.body.matches("stop").count() == 2);
+    let reply = ann()
+        .streaming(true)
+        .with("n", json!(2))
+        .user("My hallway is dark.")
+        .send(&weir)
+        .await;
+    assert!(
+        pieces.iter().all(|(_, text, _)| reply.body.contains(text))
+            && reply.body.matches("stop").count() == 2
+    );
     assert_eq!(texts(&weir).await, ["My hallway is dark.", "Paint it."]);
 }
 
 #[tokio::test]
 async fn a_long_message_is_kept_to_its_end_and_a_word_is_found_by_its_relatives() {
     let (weir, upstream) = plain(200_000, "memory = true").await;
-    ann().ask(&weir, &format!("{}\nI am allergic to sesame.", words(1, 20_000))).await;
+    ann()
+        .ask(
+            &weir,
+            &format!("{}\nI am allergic to sesame.", words(1, 20_000)),
+        )
+        .await;
     for said in ["집에 강아지를 키웁니다.", "Ремонт кухни закончен."] {
         ann().ask(&weir, said).await;
     }
-    for (asked, found) in
-        [("Any allergies?", "sesame"), ("강아지는?", "키웁니다"), ("집이?", "키웁니다"), ("Как кухня?", "Ремонт")]
-    {
+    for (asked, found) in [
+        ("Any allergies?", "sesame"),
+        ("강아지는?", "키웁니다"),
+        ("집이?", "키웁니다"),
+        ("Как кухня?", "Ремонт"),
+    ] {
         assert!(
-            tool_result(&weir, &upstream, &ann(), "weir_search", json!({"query": asked})).await.contains(found),
+            tool_result(
+                &weir,
+                &upstream,
+                &ann(),
+                "weir_search",
+                json!({"query": asked})
+            )
+            .await
+            .contains(found),
             "{asked}"
         );
     }
@@ -94,16 +176,32 @@ async fn dates_are_in_the_users_zone() {
     let (weir, upstream) = plain(8000, "memory = true\nlearn_facts = true").await;
     for zone in ["Pacific/Kiritimati", "Pacific/Pago_Pago"] {
         let today = jiff::Timestamp::now().in_tz(zone).unwrap().date();
-        let chat = Chat::new(Api::Chat).of(zone).header("x-weir-timezone", zone);
-        upstream.answer([Answer::call("weir_remember", json!({"text": "Flies tomorrow.", "quote": "I fly to Oslo"}))]);
+        let chat = Chat::new(Api::Chat)
+            .of(zone)
+            .header("x-weir-timezone", zone);
+        upstream.answer([Answer::call(
+            "weir_remember",
+            json!({"text": "Flies tomorrow.", "quote": "I fly to Oslo"}),
+        )]);
         chat.clone().ask(&weir, "I fly to Oslo tomorrow.").await;
         assert_eq!(
             weir.fact_texts(zone).await,
-            [today.tomorrow().unwrap().strftime("Flies on %-d %B %Y.").to_string()]
+            [today
+                .tomorrow()
+                .unwrap()
+                .strftime("Flies on %-d %B %Y.")
+                .to_string()]
         );
-        assert!(shown(&weir, &upstream, &chat, "When is Oslo?").await.contains(&format!("{today} (weir:")));
+        assert!(
+            shown(&weir, &upstream, &chat, "When is Oslo?")
+                .await
+                .contains(&format!("{today} (weir:"))
+        );
     }
-    ann().header("x-weir-timezone", "Atlantis").ask(&weir, "Hi.").await;
+    ann()
+        .header("x-weir-timezone", "Atlantis")
+        .ask(&weir, "Hi.")
+        .await;
     weir.logged("names no zone").await;
 }
 
@@ -111,13 +209,19 @@ async fn a_timer_does_not_fill_the_log(kind: Kind) {
     let (weir, _upstream) = start(kind, "", "memory = true").await;
     let mut session = ann();
     for minute in 10..22 {
-        let prompt = format!("Check the inbox for anything due.\nCurrent time: 2026-11-03 09:{minute}");
+        let prompt =
+            format!("Check the inbox for anything due.\nCurrent time: 2026-11-03 09:{minute}");
         session.ask(&weir, &prompt).await;
         ann().ask(&weir, &prompt).await;
-        session.ask(&weir, &format!("I weigh {minute} stone today.")).await;
+        session
+            .ask(&weir, &format!("I weigh {minute} stone today."))
+            .await;
     }
     let all = texts(&weir).await.concat();
-    assert_eq!([all.matches("inbox").count(), all.matches("weigh").count()], [3, 12]);
+    assert_eq!(
+        [all.matches("inbox").count(), all.matches("weigh").count()],
+        [3, 12]
+    );
 }
 
 async fn echoes_bury_no_correction(kind: Kind) {
@@ -125,28 +229,58 @@ async fn echoes_bury_no_correction(kind: Kind) {
     ann().ask(&weir, "I work at the bakery in Leiden.").await;
     for nth in 0..70 {
         let echo = format!("You work at the bakery in Leiden, so take bus line{nth}.");
-        upstream.answer([Answer::call("weir_search", json!({"query": "where I work"})), Answer::say(&echo)]);
+        upstream.answer([
+            Answer::call("weir_search", json!({"query": "where I work"})),
+            Answer::say(&echo),
+        ]);
         weir.admin("GET", "routes").await;
         ann().ask(&weir, &format!("Plan trip{nth}.")).await;
     }
     ann().ask(&weir, "These days I work in Delft.").await;
-    assert!(shown(&weir, &upstream, &ann(), "Do I work at a bakery?").await.contains("Delft"));
-    let found = tool_result(&weir, &upstream, &ann(), "weir_search", json!({"query": "line12"})).await;
-    assert!(found.contains("assistant, repeating older words: You work"), "{found}");
+    assert!(
+        shown(&weir, &upstream, &ann(), "Do I work at a bakery?")
+            .await
+            .contains("Delft")
+    );
+    let found = tool_result(
+        &weir,
+        &upstream,
+        &ann(),
+        "weir_search",
+        json!({"query": "line12"}),
+    )
+    .await;
+    assert!(
+        found.contains("assistant, repeating older words: You work"),
+        "{found}"
+    );
 }
 
 async fn a_deleted_passage_leaves_its_echoes_and_its_title(kind: Kind) {
     let (weir, upstream) = start(kind, "", "memory = true").await;
-    let replies = ["What a name, Marigold! Oil the oars.", "It is Marigold.", "The pot marigold is a Calendula."];
+    let replies = [
+        "What a name, Marigold! Oil the oars.",
+        "It is Marigold.",
+        "The pot marigold is a Calendula.",
+    ];
     upstream.answer(replies.map(Answer::say));
     let mut chat = ann();
     chat.ask(&weir, BOAT).await;
-    assert!(shown(&weir, &upstream, &ann(), "What is my rowing boat called?").await.contains(BOAT));
+    assert!(
+        shown(&weir, &upstream, &ann(), "What is my rowing boat called?")
+            .await
+            .contains(BOAT)
+    );
     ann().ask(&weir, "List orange flowers.").await;
     forget(&weir, BOAT).await;
     chat.ask(&weir, "Where do I store oars?").await;
     let all = texts(&weir).await;
-    assert!(["Oil the oars.", replies[2]].iter().all(|kept| all.contains(&(*kept).to_owned())), "{all:?}");
+    assert!(
+        ["Oil the oars.", replies[2]]
+            .iter()
+            .all(|kept| all.contains(&(*kept).to_owned())),
+        "{all:?}"
+    );
     assert!(!exported(&weir, &[]).await.contains("Marigold") && !is_on_disk(&weir, "Marigold"));
 }
 
@@ -154,7 +288,11 @@ async fn a_deleted_fact_leaves_the_words_that_it_came_from(kind: Kind) {
     for by_the_model in [false, true] {
         let (weir, upstream) = start(kind, "", "memory = true\nlearn_facts = true").await;
         let fact = json!({"text": "Has a sister called Odile.", "quote": "My sister is Odile"});
-        upstream.answer([Answer::call("weir_remember", fact), Answer::say("ok"), Answer::say("Buy roses for Odile.")]);
+        upstream.answer([
+            Answer::call("weir_remember", fact),
+            Answer::say("ok"),
+            Answer::say("Buy roses for Odile."),
+        ]);
         ann().ask(&weir, "My sister is Odile. I keep bees.").await;
         let mut chat = ann();
         chat.ask(&weir, "Suggest a present.").await;
@@ -170,28 +308,61 @@ async fn a_deleted_fact_leaves_the_words_that_it_came_from(kind: Kind) {
         }
         chat.ask(&weir, "Let us talk about honey.").await;
         assert!(!upstream.last().system().contains("Odile"));
-        let all = texts(&weir).await.concat() + &weir.admin("GET", "conversations").await.to_string();
-        assert!(all.contains("I keep bees.") && all.contains("honey") && !all.contains("Odile"), "{all}");
+        let all =
+            texts(&weir).await.concat() + &weir.admin("GET", "conversations").await.to_string();
+        assert!(
+            all.contains("I keep bees.") && all.contains("honey") && !all.contains("Odile"),
+            "{all}"
+        );
     }
 }
 
 async fn an_open_chat_undoes_no_erasure(kind: Kind) {
     for erases_user in [true, false] {
-        let (weir, upstream) = start(kind, "", "memory = true\nlearn_facts = true\nfacts.idle = '0s'").await;
+        let (weir, upstream) = start(
+            kind,
+            "",
+            "memory = true\nlearn_facts = true\nfacts.idle = '0s'",
+        )
+        .await;
         let mut chat = ann();
         chat.ask(&weir, BOAT).await;
         let asked_again = chat.user("She lies at Zwolle.").clone();
-        let id = chat.send(&weir).await.header("x-weir-conversation").to_owned();
+        let id = chat
+            .send(&weir)
+            .await
+            .header("x-weir-conversation")
+            .to_owned();
         weir.finish_jobs().await;
-        let path = if erases_user { "users?user=ann".into() } else { format!("conversations/{id}") };
-        assert_eq!(as_app(&weir, "sk-first", "DELETE", &path, Value::Null).await.status, 200);
+        let path = if erases_user {
+            "users?user=ann".into()
+        } else {
+            format!("conversations/{id}")
+        };
+        assert_eq!(
+            as_app(&weir, "sk-first", "DELETE", &path, Value::Null)
+                .await
+                .status,
+            200
+        );
         let earlier_jobs = upstream.jobs().len();
-        chat.reply(&Turn::say("ok")).ask(&weir, "I row on Sundays.").await;
+        chat.reply(&Turn::say("ok"))
+            .ask(&weir, "I row on Sundays.")
+            .await;
         chat.ask(&weir, "And on Mondays.").await;
         weir.finish_jobs().await;
         let export = exported(&weir, &[]).await;
-        assert!(export.contains("Sundays") && !export.contains("Marigold") && !export.contains("Zwolle"), "{export}");
-        assert!(upstream.jobs()[earlier_jobs..].iter().all(|job| !job.text().contains("Marigold")));
+        assert!(
+            export.contains("Sundays")
+                && !export.contains("Marigold")
+                && !export.contains("Zwolle"),
+            "{export}"
+        );
+        assert!(
+            upstream.jobs()[earlier_jobs..]
+                .iter()
+                .all(|job| !job.text().contains("Marigold"))
+        );
         asked_again.send(&weir).await;
         assert!(!texts(&weir).await.concat().contains("Zwolle"));
         ann().ask(&weir, BOAT).await;
@@ -203,17 +374,30 @@ async fn no_later_reply_brings_back_what_was_erased(kind: Kind) {
     let (weir, upstream) = start(kind, "", "memory = true").await;
     let mut chat = ann();
     chat.ask(&weir, BOAT).await;
-    let asked_again = chat.user("I was told last spring that I have lupus.").clone();
+    let asked_again = chat
+        .user("I was told last spring that I have lupus.")
+        .clone();
     chat.send(&weir).await;
     as_app(&weir, "sk-first", "DELETE", "users?user=ann", Value::Null).await;
-    let replies = ["Lupus can be hard to bear. Rest often.", "Paint Marigold blue. Sand first.", "Fine."];
+    let replies = [
+        "Lupus can be hard to bear. Rest often.",
+        "Paint Marigold blue. Sand first.",
+        "Fine.",
+    ];
     upstream.answer(replies.map(Answer::say));
     asked_again.send(&weir).await;
-    chat.reply(&Turn::say("Mind your lupus.")).ask(&weir, "Which paint?").await;
-    chat.header("x-weir-tags", "project=lake").ask(&weir, "I row on Sundays.").await;
+    chat.reply(&Turn::say("Mind your lupus."))
+        .ask(&weir, "Which paint?")
+        .await;
+    chat.header("x-weir-tags", "project=lake")
+        .ask(&weir, "I row on Sundays.")
+        .await;
     let all = texts(&weir).await.concat().to_lowercase();
     assert!(
-        all.contains("sand first") && all.contains("sundays") && !all.contains("marigold") && !all.contains("lupus"),
+        all.contains("sand first")
+            && all.contains("sundays")
+            && !all.contains("marigold")
+            && !all.contains("lupus"),
         "{all}"
     );
 }
@@ -221,9 +405,18 @@ async fn no_later_reply_brings_back_what_was_erased(kind: Kind) {
 async fn a_deletion_takes_its_own_answer_and_no_other(kind: Kind) {
     let (weir, upstream) = start(kind, "", "memory = true").await;
     let turns = [
-        ("I see my therapist in Lisbon on Monday.", "A good therapist can be hard to come by these days."),
-        ("Which train goes to Lisbon?", "The fast one reaches Lisbon at noon."),
-        ("When is the museum closed?", "It closes on Monday, and tickets cost eight euros."),
+        (
+            "I see my therapist in Lisbon on Monday.",
+            "A good therapist can be hard to come by these days.",
+        ),
+        (
+            "Which train goes to Lisbon?",
+            "The fast one reaches Lisbon at noon.",
+        ),
+        (
+            "When is the museum closed?",
+            "It closes on Monday, and tickets cost eight euros.",
+        ),
     ];
     let mut chat = ann();
     for (said, reply) in turns {
@@ -231,7 +424,10 @@ async fn a_deletion_takes_its_own_answer_and_no_other(kind: Kind) {
         chat.ask(&weir, said).await;
     }
     forget(&weir, turns[0].0).await;
-    assert_eq!(texts(&weir).await, [turns[1].0, turns[1].1, turns[2].0, turns[2].1]);
+    assert_eq!(
+        texts(&weir).await,
+        [turns[1].0, turns[1].1, turns[2].0, turns[2].1]
+    );
 }
 
 async fn forgetting_reaches_other_chats_and_spares_the_rest_of_its_message(kind: Kind) {
@@ -239,17 +435,36 @@ async fn forgetting_reaches_other_chats_and_spares_the_rest_of_its_message(kind:
     ann().ask(&weir, &format!("{BOAT} I keep bees.")).await;
     ann().ask(&weir, "My uncle has a rowing boat too.").await;
     let call = json!({"text": "Their rowing boat is called Marigold.", "quote": "I sold Marigold"});
-    upstream.answer([Answer::call("weir_forget", call), Answer::say("Marigold is forgotten.")]);
+    upstream.answer([
+        Answer::call("weir_forget", call),
+        Answer::say("Marigold is forgotten."),
+    ]);
     let mut chat = ann();
-    chat.ask(&weir, "I sold Marigold, so forget her. I moved to Porto.").await;
+    chat.ask(&weir, "I sold Marigold, so forget her. I moved to Porto.")
+        .await;
     assert_eq!(upstream.last().last_result(), "Forgotten.");
     chat.ask(&weir, "Is it warm there?").await;
     let all = texts(&weir).await.concat() + &weir.admin("GET", "conversations").await.to_string();
-    assert!(["bees", "uncle", "Porto"].iter().all(|kept| all.contains(kept)) && !all.contains("Marigold"), "{all}");
+    assert!(
+        ["bees", "uncle", "Porto"]
+            .iter()
+            .all(|kept| all.contains(kept))
+            && !all.contains("Marigold"),
+        "{all}"
+    );
 
-    let remember = || Answer::call("weir_remember", json!({"text": "Lives in Porto.", "quote": "I live in Porto"}));
+    let remember = || {
+        Answer::call(
+            "weir_remember",
+            json!({"text": "Lives in Porto.", "quote": "I live in Porto"}),
+        )
+    };
     let said = chat.user("I live in Porto.").clone();
-    for (chat, answer) in [(&said, "Saved."), (&said, "Not saved"), (ann().user("I live in Porto."), "Saved.")] {
+    for (chat, answer) in [
+        (&said, "Saved."),
+        (&said, "Not saved"),
+        (ann().user("I live in Porto."), "Saved."),
+    ] {
         upstream.answer([remember()]);
         chat.send(&weir).await;
         assert!(upstream.last().last_result().starts_with(answer));
@@ -267,13 +482,24 @@ async fn a_waiting_job_learns_nothing_from_a_deleted_passage(kind: Kind) {
     weir.signal("TERM");
     eventually("it has ended", async || weir.has_ended()).await;
     let read: String = upstream.jobs().iter().map(|job| job.text()).collect();
-    assert!(read.contains("I keep bees.") && !read.contains("Marigold"), "{read}");
+    assert!(
+        read.contains("I keep bees.") && !read.contains("Marigold"),
+        "{read}"
+    );
 }
 
 async fn past_chats_that_open_alike_stay_apart(kind: Kind) {
     let (weir, _upstream) = start(kind, "", "memory = true").await;
     let import = async |messages: Value| {
-        as_app(&weir, "sk-first", "POST", "memory?user=ann", json!({"messages": messages})).await.json()
+        as_app(
+            &weir,
+            "sk-first",
+            "POST",
+            "memory?user=ann",
+            json!({"messages": messages}),
+        )
+        .await
+        .json()
     };
     for (year, town) in [(2022, "Ghent"), (2023, "Porto"), (2025, "Ghent")] {
         let said = json!([{"role": "user", "content": format!("I live in {town}."), "time": format!("{year}-01-01T00:00:00Z")}]);
@@ -282,7 +508,10 @@ async fn past_chats_that_open_alike_stay_apart(kind: Kind) {
     ann().ask(&weir, "I keep hens.").await;
     let just_now = (jiff::Timestamp::now() - jiff::SignedDuration::from_mins(1)).to_string();
     for time in [json!(just_now), Value::Null] {
-        assert_eq!(import(json!([{"role": "user", "content": "I keep hens.", "time": time}])).await["added"], 0);
+        assert_eq!(
+            import(json!([{"role": "user", "content": "I keep hens.", "time": time}])).await["added"],
+            0
+        );
     }
     let after_greeting = |text: &str| json!([{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello!"}, {"role": "user", "content": text}]);
     assert_ne!(
@@ -293,27 +522,60 @@ async fn past_chats_that_open_alike_stay_apart(kind: Kind) {
 
 #[tokio::test]
 async fn a_private_chat_leaves_no_text_and_a_reading_one_adds_nothing() {
-    let (weir, upstream) =
-        plain(3000, "memory = true\nlearn_facts = true\nfacts.idle = '0s'\noverview = 'model'").await;
+    let (weir, upstream) = plain(
+        3000,
+        "memory = true\nlearn_facts = true\nfacts.idle = '0s'\noverview = 'model'",
+    )
+    .await;
     weir.facts("POST", "?user=ann", "Lives in Bath.").await;
     ann().ask(&weir, BOAT).await;
     let mut private = ann().header("x-weir-memory", "Off");
-    private.user("My biopsy is on Monday.").reply(&Turn::say("ok")).talk(20, 300);
-    upstream.answer([Answer::call("weir_search", json!({"query": "biopsy rowing boat"}))]);
+    private
+        .user("My biopsy is on Monday.")
+        .reply(&Turn::say("ok"))
+        .talk(20, 300);
+    upstream.answer([Answer::call(
+        "weir_search",
+        json!({"query": "biopsy rowing boat"}),
+    )]);
     private.ask(&weir, "What is my rowing boat called?").await;
     let seen = upstream.last();
     assert!(
-        seen.last_result().contains("biopsy") && !seen.text().contains("Marigold") && !seen.text().contains("Bath")
+        seen.last_result().contains("biopsy")
+            && !seen.text().contains("Marigold")
+            && !seen.text().contains("Bath")
     );
     weir.finish_jobs().await;
     assert!(!exported(&weir, &[]).await.contains("biopsy") && !is_on_disk(&weir, "biopsy"));
 
-    let told =
-        shown(&weir, &upstream, &ann().header("x-weir-memory", "read"), "I limp. What is my rowing boat called?").await;
-    assert!(told.contains("Marigold") && told.contains("Bath") && !texts(&weir).await.concat().contains("limp"));
+    let told = shown(
+        &weir,
+        &upstream,
+        &ann().header("x-weir-memory", "read"),
+        "I limp. What is my rowing boat called?",
+    )
+    .await;
+    assert!(
+        told.contains("Marigold")
+            && told.contains("Bath")
+            && !texts(&weir).await.concat().contains("limp")
+    );
     weir.finish_jobs().await;
-    assert!(upstream.jobs().iter().all(|job| !job.text().contains("limp")));
-    assert_eq!(ann().header("x-weir-memory", "of").user("Hi.").try_send(&weir).await.status, 400);
+    assert!(
+        upstream
+            .jobs()
+            .iter()
+            .all(|job| !job.text().contains("limp"))
+    );
+    assert_eq!(
+        ann()
+            .header("x-weir-memory", "of")
+            .user("Hi.")
+            .try_send(&weir)
+            .await
+            .status,
+        400
+    );
 }
 
 async fn an_app_imports_exports_and_erases_within_its_tenant(kind: Kind) {
@@ -322,27 +584,54 @@ async fn an_app_imports_exports_and_erases_within_its_tenant(kind: Kind) {
         {"role": "user", "content": BOAT, "time": "2021-05-04T23:00:00+02:00"},
         {"role": "assistant", "content": "Keep her dry."},
     ]});
-    let import =
-        async |weir: &Weir, body: &Value| as_app(weir, "sk-first", "POST", "memory?user=ann", body.clone()).await;
+    let import = async |weir: &Weir, body: &Value| {
+        as_app(weir, "sk-first", "POST", "memory?user=ann", body.clone()).await
+    };
     let first = import(&weir, &past).await.json();
-    assert_eq!([&first["added"], &import(&weir, &past).await.json()["added"]], [2, 0]);
+    assert_eq!(
+        [&first["added"], &import(&weir, &past).await.json()["added"]],
+        [2, 0]
+    );
     let untimed = json!({"messages": [{"role": "user", "content": "x", "time": "May"}]});
-    assert!(import(&weir, &untimed).await.body.contains("message 1: write its time"));
+    assert!(
+        import(&weir, &untimed)
+            .await
+            .body
+            .contains("message 1: write its time")
+    );
     // A start sweeps what is past its retention.
     weir.settle_and_crash().await;
-    assert!(shown(&weir, &upstream, &ann(), "What is my rowing boat called?").await.contains("Tue 2021-05-04"));
+    assert!(
+        shown(&weir, &upstream, &ann(), "What is my rowing boat called?")
+            .await
+            .contains("Tue 2021-05-04")
+    );
 
     let conversation = format!("conversations/{}", first["conversation"].as_str().unwrap());
-    assert_eq!(as_app(&weir, "sk-other", "DELETE", &conversation, Value::Null).await.status, 404);
+    assert_eq!(
+        as_app(&weir, "sk-other", "DELETE", &conversation, Value::Null)
+            .await
+            .status,
+        404
+    );
     as_app(&weir, "sk-other", "DELETE", "users?user=ann", Value::Null).await;
     for (key, has_it) in [("sk-first", true), ("sk-other", false)] {
-        let export = as_app(&weir, key, "GET", "export?user=ann", Value::Null).await.body;
+        let export = as_app(&weir, key, "GET", "export?user=ann", Value::Null)
+            .await
+            .body;
         assert!(
-            export.contains(BOAT) == has_it && export.contains("\"key\":null") && export.contains("{\"rows\":"),
+            export.contains(BOAT) == has_it
+                && export.contains("\"key\":null")
+                && export.contains("{\"rows\":"),
             "{export}"
         );
     }
-    assert_eq!(as_app(&weir, "sk-first", "DELETE", &conversation, Value::Null).await.status, 200);
+    assert_eq!(
+        as_app(&weir, "sk-first", "DELETE", &conversation, Value::Null)
+            .await
+            .status,
+        200
+    );
     assert_eq!(import(&weir, &past).await.json()["added"], 0);
 }
 
@@ -357,8 +646,17 @@ async fn the_exports_of_chatgpt_and_claude_are_imported() {
         "b": node(Some("a"), "assistant", "A regenerated reply."), "c": node(Some("a"), "tool", "A tool's output."),
         "d": node(Some("c"), "assistant", "Keep \u{e200}entity\u{e202}[\"boat\",\"her\",0]\u{e201} dry.\u{e200}cite\u{e201}")});
     let mut zip = zip::ZipWriter::new(std::fs::File::create(weir.file("chatgpt.zip")).unwrap());
-    zip.start_file("conversations-000.json", zip::write::SimpleFileOptions::default()).unwrap();
-    zip.write_all(json!([{"mapping": mapping, "current_node": "d"}]).to_string().as_bytes()).unwrap();
+    zip.start_file(
+        "conversations-000.json",
+        zip::write::SimpleFileOptions::default(),
+    )
+    .unwrap();
+    zip.write_all(
+        json!([{"mapping": mapping, "current_node": "d"}])
+            .to_string()
+            .as_bytes(),
+    )
+    .unwrap();
     zip.finish().unwrap();
     let claude = json!([{"chat_messages": [
         {"sender": "human", "text": "I keep bears.", "uuid": "a", "parent_message_uuid": "root"},
@@ -368,13 +666,32 @@ async fn the_exports_of_chatgpt_and_claude_are_imported() {
          "content": [{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": "Feed them."}]},
     ]}]);
     std::fs::write(weir.file("conversations.json"), format!("\u{feff}{claude}")).unwrap();
-    let import = |file: &str| weir.run(&["memory", "import", file, "--user", "ann", "--key", "sk-first"]);
+    let import = |file: &str| {
+        weir.run(&[
+            "memory", "import", file, "--user", "ann", "--key", "sk-first",
+        ])
+    };
     for (file, added) in [("chatgpt.zip", 2), ("conversations.json", 2), (".", 0)] {
-        assert_eq!(import(file).unwrap(), format!("Read 1 chat, and added {added} passages.\n"));
+        assert_eq!(
+            import(file).unwrap(),
+            format!("Read 1 chat, and added {added} passages.\n")
+        );
     }
-    assert_eq!(texts(&weir).await, [BOAT, "Keep her dry.", "I keep bees.", "Feed them."]);
-    assert!(passages(&weir).await[0]["at"].as_str().unwrap().starts_with("2023-11-14"));
-    assert!(import("weir.toml").unwrap_err().contains("no export of ChatGPT's or Claude's"));
+    assert_eq!(
+        texts(&weir).await,
+        [BOAT, "Keep her dry.", "I keep bees.", "Feed them."]
+    );
+    assert!(
+        passages(&weir).await[0]["at"]
+            .as_str()
+            .unwrap()
+            .starts_with("2023-11-14")
+    );
+    assert!(
+        import("weir.toml")
+            .unwrap_err()
+            .contains("no export of ChatGPT's or Claude's")
+    );
     let odd = r#"[{"mapping": null}, {"chat_messages": [{"sender": "human", "text": "Half an emoji: \ud83d"}]}]"#;
     std::fs::write(weir.file("odd.json"), odd).unwrap();
     assert_eq!(

@@ -6,7 +6,9 @@ use crate::support::*;
 const PRICED: &str = "claude-sonnet-4-5-20250929";
 
 async fn long_chat(weir: &Weir, model: &str, key: &str) {
-    let mut chat = Chat::agent(Api::Chat).with("model", json!(model)).header("authorization", key);
+    let mut chat = Chat::agent(Api::Chat)
+        .with("model", json!(model))
+        .header("authorization", key);
     for turn in 0..14 {
         chat.ask(weir, &words(turn, 700)).await;
         weir.finish_jobs().await;
@@ -14,37 +16,81 @@ async fn long_chat(weir: &Weir, model: &str, key: &str) {
 }
 
 async fn totals(weir: &Weir, by: &str, requests: usize) -> Value {
-    eventually("all is counted", async || weir.admin("GET", "totals").await["total"]["requests"] == requests).await;
+    eventually("all is counted", async || {
+        weir.admin("GET", "totals").await["total"]["requests"] == requests
+    })
+    .await;
     weir.admin("GET", &format!("totals?by={by}")).await
 }
 
 fn sum(totals: &Value, pointer: &str) -> f64 {
-    totals["data"].as_array().unwrap().iter().filter_map(|row| row.pointer(pointer)?.as_f64()).sum()
+    totals["data"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter_map(|row| row.pointer(pointer)?.as_f64())
+        .sum()
 }
 
 crate::on_both_stores!(totals_add_up_however_they_are_grouped);
 
 async fn totals_add_up_however_they_are_grouped(kind: Kind) {
     let (weir, upstream) = stores::start(kind, "", "overview = 'model'").await;
-    upstream
-        .script(|seen| Answer::say(if seen.purpose().is_empty() { "ok" } else { "## Key facts: APPEND\n- Rivers." }));
-    for (model, key) in [(PRICED, "Bearer a"), ("gpt-5-mini", "Bearer b"), ("private-model", "Bearer a")] {
+    upstream.script(|seen| {
+        Answer::say(if seen.purpose().is_empty() {
+            "ok"
+        } else {
+            "## Key facts: APPEND\n- Rivers."
+        })
+    });
+    for (model, key) in [
+        (PRICED, "Bearer a"),
+        ("gpt-5-mini", "Bearer b"),
+        ("private-model", "Bearer a"),
+    ] {
         long_chat(&weir, model, key).await;
     }
-    let erased = totals(&weir, "conversation", 42).await["data"][1]["key"].as_str().unwrap().to_owned();
-    weir.admin("DELETE", &format!("conversations/{erased}")).await;
-    for (by, rows) in [("route", 1), ("model", 3), ("tenant", 2), ("conversation", 3), ("day", 0)] {
+    let erased = totals(&weir, "conversation", 42).await["data"][1]["key"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    weir.admin("DELETE", &format!("conversations/{erased}"))
+        .await;
+    for (by, rows) in [
+        ("route", 1),
+        ("model", 3),
+        ("tenant", 2),
+        ("conversation", 3),
+        ("day", 0),
+    ] {
         let totals = totals(&weir, by, 42).await;
-        assert!(rows == 0 || totals["data"].as_array().unwrap().len() == rows, "{totals}");
-        for figure in
-            ["/requests", "/tokens_saved", "/own_tokens", "/compactions", "/cost/direct", "/cost/own", "/cost/saved"]
-        {
+        assert!(
+            rows == 0 || totals["data"].as_array().unwrap().len() == rows,
+            "{totals}"
+        );
+        for figure in [
+            "/requests",
+            "/tokens_saved",
+            "/own_tokens",
+            "/compactions",
+            "/cost/direct",
+            "/cost/own",
+            "/cost/saved",
+        ] {
             let total = totals["total"].pointer(figure).unwrap().as_f64().unwrap();
-            assert!(total != 0.0 && (sum(&totals, figure) - total).abs() < 1e-9, "{figure} by {by}: {totals}");
+            assert!(
+                total != 0.0 && (sum(&totals, figure) - total).abs() < 1e-9,
+                "{figure} by {by}: {totals}"
+            );
         }
     }
     let by_model = totals(&weir, "model", 42).await;
-    let unknown = by_model["data"].as_array().unwrap().iter().find(|row| row["key"] == "private-model").unwrap();
+    let unknown = by_model["data"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|row| row["key"] == "private-model")
+        .unwrap();
     assert!(unknown["cost"].is_null() && unknown["tokens_saved"].as_i64() > Some(0));
     let saved = weir.metric("weir_cost_direct").await
         - weir.metric("weir_cost_forwarded").await
@@ -56,14 +102,18 @@ async fn totals_add_up_however_they_are_grouped(kind: Kind) {
     );
     let metrics = weir.get("/_weir/metrics").await.body;
     assert!(
-        metrics.contains(r#"{route="/v1",model="claude-sonnet-4-5",tenant="unnamed"}"#) && !metrics.contains("private")
+        metrics.contains(r#"{route="/v1",model="claude-sonnet-4-5",tenant="unnamed"}"#)
+            && !metrics.contains("private")
     );
 
     let file = weir.file("all.jsonl");
     std::fs::write(&file, stores::exported(&weir, &[]).await).unwrap();
     let (copy, _) = stores::start(kind, "", "").await;
     copy.run(&["import", file.to_str().unwrap()]).unwrap();
-    assert_eq!(totals(&copy, "conversation", 42).await, totals(&weir, "conversation", 42).await);
+    assert_eq!(
+        totals(&copy, "conversation", 42).await,
+        totals(&weir, "conversation", 42).await
+    );
 }
 
 #[tokio::test]
@@ -79,11 +129,20 @@ async fn a_price_comes_from_the_config_and_then_from_the_table() {
     ] {
         let upstream = Upstream::start(|_| Answer::say("ok")).await;
         let weir = Weir::start(&format!("{}\n{top}", settings(&upstream, 4000, route)));
-        Chat::new(Api::Chat).with("model", json!(model)).user(&words(1, 500)).send(&weir).await;
+        Chat::new(Api::Chat)
+            .with("model", json!(model))
+            .user(&words(1, 500))
+            .send(&weir)
+            .await;
         let total = &totals(&weir, "day", 1).await["total"];
-        let price =
-            total["cost"]["direct"].as_f64().map(|cost| cost / total["tokens_received"].as_f64().unwrap() * 1e6);
-        assert_eq!(price.map(|price| (price * 100.0).round() / 100.0), dollars_a_million, "{route} {model}");
+        let price = total["cost"]["direct"]
+            .as_f64()
+            .map(|cost| cost / total["tokens_received"].as_f64().unwrap() * 1e6);
+        assert_eq!(
+            price.map(|price| (price * 100.0).round() / 100.0),
+            dollars_a_million,
+            "{route} {model}"
+        );
     }
 }
 
@@ -91,41 +150,100 @@ async fn a_price_comes_from_the_config_and_then_from_the_table() {
 async fn what_an_observing_route_would_save_is_never_counted_as_saved() {
     let upstream = Upstream::start(|_| Answer::say("ok")).await;
     let folder = std::sync::Arc::new(tempfile::tempdir().unwrap());
-    let weir = Weir::start_in(folder, &settings(&upstream, 4000, ""), &[("WEIR_OBSERVE", "true")]);
+    let weir = Weir::start_in(
+        folder,
+        &settings(&upstream, 4000, ""),
+        &[("WEIR_OBSERVE", "true")],
+    );
     long_chat(&weir, PRICED, "Bearer a").await;
-    assert!(upstream.take().iter().all(|seen| seen.overview().is_empty()));
+    assert!(
+        upstream
+            .take()
+            .iter()
+            .all(|seen| seen.overview().is_empty())
+    );
     let total = totals(&weir, "day", 14).await["total"].clone();
     let conversation = weir.admin("GET", "conversations").await["data"][0].clone();
-    for figures in [&total, &conversation, &weir.admin("GET", "routes").await["data"][0]] {
+    for figures in [
+        &total,
+        &conversation,
+        &weir.admin("GET", "routes").await["data"][0],
+    ] {
         assert!(
-            figures["tokens_saved"] == 0 && figures["compactions"] == 0 && figures["cost"]["saved"] == 0.0,
+            figures["tokens_saved"] == 0
+                && figures["compactions"] == 0
+                && figures["cost"]["saved"] == 0.0,
             "{figures}"
         );
         assert!(
-            ["tokens", "cost", "compactions"].iter().all(|key| figures["would_save"][key].as_f64().unwrap() != 0.0)
+            ["tokens", "cost", "compactions"]
+                .iter()
+                .all(|key| figures["would_save"][key].as_f64().unwrap() != 0.0)
         );
     }
     let received = weir.metric("weir_tokens_received").await;
-    assert_eq!([weir.metric("weir_tokens_forwarded").await, weir.metric("weir_compactions").await], [received, 0.0]);
-    assert_eq!(json!((received - weir.metric("weir_planned_tokens").await) as i64), total["would_save"]["tokens"]);
-    assert!(!weir.get("/_weir/metrics").await.body.contains("\"compacted\""));
+    assert_eq!(
+        [
+            weir.metric("weir_tokens_forwarded").await,
+            weir.metric("weir_compactions").await
+        ],
+        [received, 0.0]
+    );
+    assert_eq!(
+        json!((received - weir.metric("weir_planned_tokens").await) as i64),
+        total["would_save"]["tokens"]
+    );
+    assert!(
+        !weir
+            .get("/_weir/metrics")
+            .await
+            .body
+            .contains("\"compacted\"")
+    );
     let part = async |name: &str| {
-        weir.admin("GET", &format!("conversations/{}/{name}", conversation["id"].as_str().unwrap())).await
+        weir.admin(
+            "GET",
+            &format!(
+                "conversations/{}/{name}",
+                conversation["id"].as_str().unwrap()
+            ),
+        )
+        .await
     };
-    assert!(part("latest").await["gone"] == json!([]) && sum(&part("requests").await, "/forwarded") == received);
+    assert!(
+        part("latest").await["gone"] == json!([])
+            && sum(&part("requests").await, "/forwarded") == received
+    );
 }
 
 #[tokio::test]
 async fn problems_are_listed_with_their_cause_and_count() {
     let (weir, upstream) = plain(2000, "overview = 'model'").await;
-    let limited = json!({"error": {"type": "rate_limit_error", "message": "Slow down, sk-first."}}).to_string();
-    upstream.answer([Answer::Raw(429, vec![], limited.clone()), Answer::Raw(429, vec![], limited), Answer::Reset]);
+    let limited = json!({"error": {"type": "rate_limit_error", "message": "Slow down, sk-first."}})
+        .to_string();
+    upstream.answer([
+        Answer::Raw(429, vec![], limited.clone()),
+        Answer::Raw(429, vec![], limited),
+        Answer::Reset,
+    ]);
     let mut chat = Chat::new(Api::Chat);
     for _ in 0..3 {
         chat.clone().user("Hi.").try_send(&weir).await;
     }
-    Chat { system: Some(words(1, 3000)), ..chat.clone() }.user("Hi.").send(&weir).await;
-    upstream.script(|seen| if seen.purpose().is_empty() { Answer::say("ok") } else { Answer::error(401, "No.") });
+    Chat {
+        system: Some(words(1, 3000)),
+        ..chat.clone()
+    }
+    .user("Hi.")
+    .send(&weir)
+    .await;
+    upstream.script(|seen| {
+        if seen.purpose().is_empty() {
+            Answer::say("ok")
+        } else {
+            Answer::error(401, "No.")
+        }
+    });
     chat.talk(8, 200).ask(&weir, "Hi.").await;
     weir.finish_jobs().await;
     let problems = weir.admin("GET", "status").await["problems"].clone();
@@ -133,14 +251,35 @@ async fn problems_are_listed_with_their_cause_and_count() {
         .as_array()
         .unwrap()
         .iter()
-        .map(|one| (one["kind"].as_str().unwrap(), one["count"].as_u64().unwrap()))
+        .map(|one| {
+            (
+                one["kind"].as_str().unwrap(),
+                one["count"].as_u64().unwrap(),
+            )
+        })
         .collect();
-    assert_eq!(listed, [("job", 1), ("no_room", 1), ("upstream", 1), ("upstream", 2)], "{problems}");
-    assert_eq!(problems[3]["cause"], "The upstream answered 429 Too Many Requests (rate_limit_error).");
+    assert_eq!(
+        listed,
+        [("job", 1), ("no_room", 1), ("upstream", 1), ("upstream", 2)],
+        "{problems}"
+    );
+    assert_eq!(
+        problems[3]["cause"],
+        "The upstream answered 429 Too Many Requests (rate_limit_error)."
+    );
 
-    let lost = Weir::start(&format!("store = 'sqlite:/dev/null/weir.db'\n{}", settings(&upstream, 2000, "")));
+    let lost = Weir::start(&format!(
+        "store = 'sqlite:/dev/null/weir.db'\n{}",
+        settings(&upstream, 2000, "")
+    ));
     let store = &lost.admin("GET", "status").await["store"];
-    assert!(store["ok"] == false && store["last_failure"]["cause"].as_str().unwrap().contains("cannot open"));
+    assert!(
+        store["ok"] == false
+            && store["last_failure"]["cause"]
+                .as_str()
+                .unwrap()
+                .contains("cannot open")
+    );
 }
 
 #[tokio::test]
@@ -153,5 +292,8 @@ async fn a_route_whose_cache_has_expired_compacts_early_and_counts_no_discount()
         assert!(requests < 33);
     }
     let total = &totals(&weir, "day", requests).await["total"];
-    assert!(total["cost"]["direct"].as_f64().unwrap() * 1e6 > total["tokens_received"].as_f64().unwrap());
+    assert!(
+        total["cost"]["direct"].as_f64().unwrap() * 1e6
+            > total["tokens_received"].as_f64().unwrap()
+    );
 }

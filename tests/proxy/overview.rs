@@ -16,7 +16,13 @@ const WRITES: &str = "overview = 'model'";
 fn writing(
     answer: impl Fn(&Seen) -> Answer + Send + Sync + 'static,
 ) -> impl Fn(&Seen) -> Answer + Send + Sync + 'static {
-    move |seen| if seen.purpose() == "overview" { answer(seen) } else { Answer::say("ok") }
+    move |seen| {
+        if seen.purpose() == "overview" {
+            answer(seen)
+        } else {
+            Answer::say("ok")
+        }
+    }
 }
 
 /// Talks until the next compaction, letting each job finish, and returns what was forwarded.
@@ -34,22 +40,46 @@ async fn the_job_rides_the_cache_and_shows_at_the_next_compaction(api: Api) {
     let (weir, upstream) = scripted(
         5000,
         WRITES,
-        writing(|_| Answer::say("## Title: UPDATE\nRiver talk\n## Current state: UPDATE\n- Rivers are settled.")),
+        writing(|_| {
+            Answer::say(
+                "## Title: UPDATE\nRiver talk\n## Current state: UPDATE\n- Rivers are settled.",
+            )
+        }),
     )
     .await;
-    let mut chat = Chat::agent(api).streaming(true).with(api.limit(), json!(50));
+    let mut chat = Chat::agent(api)
+        .streaming(true)
+        .with(api.limit(), json!(50));
     let seen = until_compacted(&weir, &upstream, &mut chat).await;
     let (last, before) = seen.split_last().unwrap();
-    assert!(before.windows(2).all(|pair| pair[1].extends(&pair[0])) && last.overview().contains("Rivers are settled."));
-    let [job] = &upstream.jobs()[..] else { panic!("not one job") };
+    assert!(
+        before.windows(2).all(|pair| pair[1].extends(&pair[0]))
+            && last.overview().contains("Rivers are settled.")
+    );
+    let [job] = &upstream.jobs()[..] else {
+        panic!("not one job")
+    };
     let length = job.history().len();
-    let rode = before.iter().find(|seen| seen.history().len() == length).unwrap();
+    let rode = before
+        .iter()
+        .find(|seen| seen.history().len() == length)
+        .unwrap();
     assert_eq!(
-        (&job.history()[..length - 1], &job.body["tools"], job.header("authorization")),
-        (&rode.history()[..length - 1], &rode.body["tools"], "Bearer sk-first")
+        (
+            &job.history()[..length - 1],
+            &job.body["tools"],
+            job.header("authorization")
+        ),
+        (
+            &rode.history()[..length - 1],
+            &rode.body["tools"],
+            "Bearer sk-first"
+        )
     );
     assert!(
-        job.history()[length - 1].to_string().contains("Pause the work")
+        job.history()[length - 1]
+            .to_string()
+            .contains("Pause the work")
             && job.body["stream"].is_null()
             && job.body[api.limit()] == 4096
             && job.body["store"] != true
@@ -58,7 +88,10 @@ async fn the_job_rides_the_cache_and_shows_at_the_next_compaction(api: Api) {
         weir.admin("GET", "conversations").await["data"][0]["title"] == "River talk"
     })
     .await;
-    assert_eq!(weir.admin("GET", "routes").await["data"][0]["own_tokens"], 11);
+    assert_eq!(
+        weir.admin("GET", "routes").await["data"][0]["own_tokens"],
+        11
+    );
 }
 
 async fn a_bad_summariser_harms_no_request(api: Api) {
@@ -67,7 +100,12 @@ async fn a_bad_summariser_harms_no_request(api: Api) {
         |_| Answer::error(401, NOTES),
         |_| Answer::say("I cannot help with POISON."),
         |_| Answer::say(""),
-        |_| Answer::Turn(Turn { is_cut_off: true, ..Turn::say(NOTES) }),
+        |_| {
+            Answer::Turn(Turn {
+                is_cut_off: true,
+                ..Turn::say(NOTES)
+            })
+        },
         |_| {
             Answer::say(
                 "## Goal: UPDATE\n- <POISON goes here>\n## Key facts: APPEND\n- ...\n## Timeline\n- the main events in order.",
@@ -80,8 +118,12 @@ async fn a_bad_summariser_harms_no_request(api: Api) {
     let (weir, upstream) = plain(4000, WRITES).await;
     for (nth, answer) in answers.into_iter().enumerate() {
         upstream.script(writing(answer));
-        let (mut chat, jobs) =
-            (Chat::new(api).of(&nth.to_string()).with("model", json!(format!("model{nth}"))), upstream.jobs().len());
+        let (mut chat, jobs) = (
+            Chat::new(api)
+                .of(&nth.to_string())
+                .with("model", json!(format!("model{nth}"))),
+            upstream.jobs().len(),
+        );
         for turn in 0..12 {
             chat.ask(&weir, &words(turn, 400)).await;
             if nth < 7 {
@@ -104,10 +146,21 @@ async fn a_long_history_is_summarised_in_groups(api: Api) {
     let first_part = |seen: &Seen| {
         Answer::say(&format!(
             "## Timeline: UPDATE\n- Began at {}",
-            seen.text().split("part").nth(1).unwrap().split(' ').next().unwrap()
+            seen.text()
+                .split("part")
+                .nth(1)
+                .unwrap()
+                .split(' ')
+                .next()
+                .unwrap()
         ))
     };
-    let (weir, upstream) = scripted(8000, &format!("{WRITES}\nwriter.wait = '30s'"), writing(first_part)).await;
+    let (weir, upstream) = scripted(
+        8000,
+        &format!("{WRITES}\nwriter.wait = '30s'"),
+        writing(first_part),
+    )
+    .await;
     let mut chat = Chat::agent(api);
     chat.user("Go.");
     (10..34).for_each(|step| _ = chat.step(&format!("part{step} "), &[&words(step, 700)]));
@@ -115,10 +168,18 @@ async fn a_long_history_is_summarised_in_groups(api: Api) {
     let (overview, jobs) = (upstream.last().overview(), upstream.jobs());
     assert!(
         jobs.len() >= 3
-            && jobs.iter().all(|job| job.tokens() <= 8000 && job.tools().is_empty() && job.history().len() == 1)
+            && jobs.iter().all(|job| job.tokens() <= 8000
+                && job.tools().is_empty()
+                && job.history().len() == 1)
     );
-    assert!(overview.contains("Began at") && overview.contains("(The above: messages"), "{overview}");
-    assert!((10..33).all(|step| jobs.iter().any(|job| job.text().contains(&words(step, 700)))));
+    assert!(
+        overview.contains("Began at") && overview.contains("(The above: messages"),
+        "{overview}"
+    );
+    assert!((10..33).all(|step| {
+        jobs.iter()
+            .any(|job| job.text().contains(&words(step, 700)))
+    }));
 }
 
 #[tokio::test]
@@ -133,13 +194,23 @@ async fn a_job_falls_back_on_a_transcript_and_honours_retry_after() {
     }))
     .await;
     let mut chat = Chat::agent(Api::Chat);
-    let overview = until_compacted(&weir, &upstream, &mut chat).await.pop().unwrap().overview();
-    assert!(overview.contains("## Goal\n- Cross the river.\n## Key facts\n- It is 40 m wide.\n## "), "{overview}");
+    let overview = until_compacted(&weir, &upstream, &mut chat)
+        .await
+        .pop()
+        .unwrap()
+        .overview();
+    assert!(
+        overview.contains("## Goal\n- Cross the river.\n## Key facts\n- It is 40 m wide.\n## "),
+        "{overview}"
+    );
     assert_eq!(
         upstream
             .jobs()
             .iter()
-            .map(|job| (job.tools().len(), job.body["max_completion_tokens"].is_null()))
+            .map(|job| (
+                job.tools().len(),
+                job.body["max_completion_tokens"].is_null()
+            ))
             .collect::<Vec<_>>(),
         [(3, true), (3, true), (0, true), (0, false)]
     );
@@ -149,8 +220,12 @@ async fn a_job_falls_back_on_a_transcript_and_honours_retry_after() {
 
 #[tokio::test]
 async fn a_failing_upstream_trips_the_breaker() {
-    let (weir, upstream) =
-        scripted(3000, WRITES, writing(|_| Answer::Raw(503, vec![("retry-after", "0".into())], String::new()))).await;
+    let (weir, upstream) = scripted(
+        3000,
+        WRITES,
+        writing(|_| Answer::Raw(503, vec![("retry-after", "0".into())], String::new())),
+    )
+    .await;
     for user in ["a", "b", "c", "d"] {
         until_compacted(&weir, &upstream, &mut Chat::new(Api::Chat).of(user)).await;
     }
@@ -167,19 +242,36 @@ async fn another_writer_gets_its_own_key_prompt_and_more_than_the_preview() {
         "{WRITES}\n[routes.writer]\nmodel = 'small'\nupstream = '{}'\napi_key_env = 'WRITER_KEY'\nprompt = 'prompt.md'",
         writer.url
     );
-    let weir = Weir::start_in(folder, &settings(&upstream, 8000, &route), &[("WRITER_KEY", "sk-writer")]);
+    let weir = Weir::start_in(
+        folder,
+        &settings(&upstream, 8000, &route),
+        &[("WRITER_KEY", "sk-writer")],
+    );
     let mut chat = Chat::agent(Api::Messages).header("x-api-key", "sk-client");
-    let log: String = (0..900).map(|nth| format!("ERROR {} failed\n", words(nth, 3))).collect();
+    let log: String = (0..900)
+        .map(|nth| format!("ERROR {} failed\n", words(nth, 3)))
+        .collect();
     chat.user("Go.").step("cat", &[&log]).go_on(&weir).await;
     let previewed = upstream.last().last_result().matches("ERROR").count();
-    assert!(until_compacted(&weir, &upstream, &mut chat).await.pop().unwrap().overview().contains("Noted elsewhere."));
+    assert!(
+        until_compacted(&weir, &upstream, &mut chat)
+            .await
+            .pop()
+            .unwrap()
+            .overview()
+            .contains("Noted elsewhere.")
+    );
     let jobs = writer.jobs();
-    assert!(jobs.iter().all(|job| job.header("authorization") == "Bearer sk-writer"
-        && job.header("x-api-key").is_empty()
-        && job.body["model"] == "small"));
     assert!(
         jobs.iter()
-            .any(|job| job.text().ends_with("Write it my way.") && job.text().matches("ERROR").count() > 2 * previewed)
+            .all(|job| job.header("authorization") == "Bearer sk-writer"
+                && job.header("x-api-key").is_empty()
+                && job.body["model"] == "small")
+    );
+    assert!(
+        jobs.iter()
+            .any(|job| job.text().ends_with("Write it my way.")
+                && job.text().matches("ERROR").count() > 2 * previewed)
             && upstream.jobs().is_empty()
     );
 }
@@ -199,12 +291,23 @@ async fn the_guards_keep_what_a_writer_forgets() {
         // Each answer is given once, however many jobs come before the next compaction.
         let calls = AtomicUsize::new(0);
         upstream.script(writing(move |_| {
-            Answer::say(if calls.fetch_add(1, Relaxed) == 0 { answer } else { "## Goal: UPDATE\n- Bill in cents." })
+            Answer::say(if calls.fetch_add(1, Relaxed) == 0 {
+                answer
+            } else {
+                "## Goal: UPDATE\n- Bill in cents."
+            })
         }));
-        let overview = until_compacted(&weir, &upstream, &mut chat).await.pop().unwrap().overview();
+        let overview = until_compacted(&weir, &upstream, &mut chat)
+            .await
+            .pop()
+            .unwrap()
+            .overview();
         versions.push(
             overview[overview.find("## Title").unwrap()
-                ..overview.find("\n## Other names").or(overview.find("\n## What was said")).unwrap()]
+                ..overview
+                    .find("\n## Other names")
+                    .or(overview.find("\n## What was said"))
+                    .unwrap()]
                 .to_owned(),
         );
     }
@@ -227,13 +330,26 @@ async fn a_writer_corrects_single_items_and_cannot_erase_a_rule() {
     let mut chat = Chat::new(Api::Chat);
     let mut overview = String::new();
     for _ in 0..3 {
-        overview = until_compacted(&weir, &upstream, &mut chat).await.pop().unwrap().overview();
+        overview = until_compacted(&weir, &upstream, &mut chat)
+            .await
+            .pop()
+            .unwrap()
+            .overview();
     }
     assert!(
-        ["a.rs is now edited.", "Never push to main.", "Write in French."].iter().all(|item| overview.contains(item)),
+        [
+            "a.rs is now edited.",
+            "Never push to main.",
+            "Write in French."
+        ]
+        .iter()
+        .all(|item| overview.contains(item)),
         "{overview}"
     );
-    assert!(!overview.contains("unedited") && !overview.contains("flaky"), "{overview}");
+    assert!(
+        !overview.contains("unedited") && !overview.contains("flaky"),
+        "{overview}"
+    );
 }
 
 #[tokio::test]
@@ -242,21 +358,29 @@ async fn thirty_forgetful_compactions_lose_nothing() {
     let forgetful = move |_: &Seen| {
         let nth = calls.fetch_add(1, Relaxed);
         let recent = |line: &dyn Fn(usize) -> String| {
-            (nth.saturating_sub(3 - (nth / 8).min(3))..=nth).map(line).collect::<String>()
+            (nth.saturating_sub(3 - (nth / 8).min(3))..=nth)
+                .map(line)
+                .collect::<String>()
         };
         let (errors, files) = (
             recent(&|nth| format!("- Only the writer noted slip{nth}x.\n")),
             recent(&|nth| format!("- notes/writer{nth}.md\n")),
         );
-        Answer::say(&format!("## Errors and corrections: UPDATE\n{errors}## Files and context: UPDATE\n{files}"))
+        Answer::say(&format!(
+            "## Errors and corrections: UPDATE\n{errors}## Files and context: UPDATE\n{files}"
+        ))
     };
     let (weir, upstream) = scripted(4000, WRITES, writing(forgetful)).await;
     let mut chat = Chat::new(Api::Chat);
     chat.ask(&weir, "Build the lighthouse tracker.").await;
     let mut wanted = vec!["Build the lighthouse tracker.".to_owned()];
     for nth in 0..30 {
-        wanted.extend([format!("No, use colour{nth}x instead."), format!("src/part{nth}/main.rs")]);
-        chat.ask(&weir, &wanted[wanted.len() - 2..].join(" See ")).await;
+        wanted.extend([
+            format!("No, use colour{nth}x instead."),
+            format!("src/part{nth}/main.rs"),
+        ]);
+        chat.ask(&weir, &wanted[wanted.len() - 2..].join(" See "))
+            .await;
         until_compacted(&weir, &upstream, &mut chat).await;
     }
     wanted.extend((0..25).flat_map(|nth| [format!("slip{nth}x"), format!("notes/writer{nth}.md")]));
@@ -272,13 +396,28 @@ async fn thirty_forgetful_compactions_lose_nothing() {
 
 #[tokio::test]
 async fn without_a_user_notes_stay_with_the_system_prompt_that_their_writer_saw() {
-    let (weir, upstream) =
-        scripted(5000, WRITES, writing(|seen| Answer::say(&format!("## Goal\nServe {}.", seen.system())))).await;
-    let mut chat = Chat { system: Some("annabel".into()), ..Chat::new(Api::Chat) };
-    assert!(until_compacted(&weir, &upstream, &mut chat).await.pop().unwrap().overview().contains("Serve annabel."));
+    let (weir, upstream) = scripted(
+        5000,
+        WRITES,
+        writing(|seen| Answer::say(&format!("## Goal\nServe {}.", seen.system()))),
+    )
+    .await;
+    let mut chat = Chat {
+        system: Some("annabel".into()),
+        ..Chat::new(Api::Chat)
+    };
+    assert!(
+        until_compacted(&weir, &upstream, &mut chat)
+            .await
+            .pop()
+            .unwrap()
+            .overview()
+            .contains("Serve annabel.")
+    );
     chat.system = Some("bob".into());
     let seen = until_compacted(&weir, &upstream, &mut chat).await;
     assert!(
-        seen.iter().all(|seen| !seen.text().contains("annabel")) && seen[seen.len() - 1].overview().contains("Serve .")
+        seen.iter().all(|seen| !seen.text().contains("annabel"))
+            && seen[seen.len() - 1].overview().contains("Serve .")
     );
 }

@@ -23,20 +23,38 @@ const SCRIPTS: [&str; 7] = [
 fn text(random: &mut Rng, most: usize) -> String {
     // Mostly small, with a long tail.
     let pieces = (random.f64().powi(5) * most as f64) as usize + 1;
-    format!("x{} {}", random.u32(..), (0..pieces).map(|_| SCRIPTS[random.usize(..SCRIPTS.len())]).collect::<String>())
+    format!(
+        "x{} {}",
+        random.u32(..),
+        (0..pieces)
+            .map(|_| SCRIPTS[random.usize(..SCRIPTS.len())])
+            .collect::<String>()
+    )
 }
 
 /// Adds what a client adds between two requests, and returns the user's message if there is a new one.
 fn grow(chat: &mut Chat, random: &mut Rng, tools: &[&str]) -> Option<String> {
-    let said =
-        Turn::say(&text(random, 60)).thinking(&if random.u8(..4) == 0 { text(random, 20) } else { String::new() });
+    let said = Turn::say(&text(random, 60)).thinking(&if random.u8(..4) == 0 {
+        text(random, 20)
+    } else {
+        String::new()
+    });
     let mut asked = None;
     if !chat.history.is_empty() && random.u8(..3) > 0 {
-        let ids: Vec<String> = (0..random.usize(1..5)).map(|nth| format!("c{nth}")).collect();
+        let ids: Vec<String> = (0..random.usize(1..5))
+            .map(|nth| format!("c{nth}"))
+            .collect();
         let outputs: Vec<String> = ids.iter().map(|_| text(random, 1500)).collect();
         let tool = tools[chat.history.len() % tools.len()];
-        chat.reply(&ids.iter().fold(said, |turn, id| turn.call(id, tool, json!({"command": text(random, 400)}))));
-        chat.results(&ids.iter().zip(&outputs).map(|(id, output)| (&**id, &**output)).collect::<Vec<_>>());
+        chat.reply(&ids.iter().fold(said, |turn, id| {
+            turn.call(id, tool, json!({"command": text(random, 400)}))
+        }));
+        chat.results(
+            &ids.iter()
+                .zip(&outputs)
+                .map(|(id, output)| (&**id, &**output))
+                .collect::<Vec<_>>(),
+        );
         return None;
     } else if !chat.history.is_empty() {
         chat.reply(&said);
@@ -50,16 +68,24 @@ fn grow(chat: &mut Chat, random: &mut Rng, tools: &[&str]) -> Option<String> {
 
 async fn requests_fit_stay_valid_and_extend(api: Api) {
     let cases: u64 = std::env::var("WEIR_TEST_CASES").map_or(2, |cases| cases.parse().unwrap());
-    for (budget, route) in
-        [(700, ""), (2500, ""), (6000, ""), (3000, "recall.enabled = false"), (4000, "defer_tools = true")]
-    {
+    for (budget, route) in [
+        (700, ""),
+        (2500, ""),
+        (6000, ""),
+        (3000, "recall.enabled = false"),
+        (4000, "defer_tools = true"),
+    ] {
         let (agent, tools) = match route.contains("defer") {
-            true => (Chat::agent(api).with_many_tools(), &["shell", "depot_job3", "depot_job40"][..]),
+            true => (
+                Chat::agent(api).with_many_tools(),
+                &["shell", "depot_job3", "depot_job40"][..],
+            ),
             false => (Chat::agent(api), &["shell"][..]),
         };
         let (weir, upstream) = plain(budget, route).await;
         for seed in (0..cases).map(|case| case * 100_000 + budget as u64) {
-            let (mut random, mut chat, mut previous) = (Rng::with_seed(seed), agent.clone(), None::<Seen>);
+            let (mut random, mut chat, mut previous) =
+                (Rng::with_seed(seed), agent.clone(), None::<Seen>);
             let mut breaks = 0;
             for step in 0..25 {
                 let asked = grow(&mut chat, &mut random, tools);
@@ -68,21 +94,33 @@ async fn requests_fit_stay_valid_and_extend(api: Api) {
                 let seen = upstream.last();
                 let place = format!("seed {seed}, step {step}");
                 // Encrypted reasoning cannot be shortened, so in a tiny room it may force the flag.
-                let is_excused = api == Api::Responses && budget < 1000 && reply.action().contains("over-budget");
+                let is_excused = api == Api::Responses
+                    && budget < 1000
+                    && reply.action().contains("over-budget");
                 assert!(
-                    is_excused || (seen.tokens() <= budget && !reply.action().contains("over-budget")),
+                    is_excused
+                        || (seen.tokens() <= budget && !reply.action().contains("over-budget")),
                     "{place}: {}",
                     seen.tokens()
                 );
                 assert!(
-                    asked.filter(|asked| count(asked) < budget / 2).is_none_or(|asked| seen.text().contains(&asked)),
+                    asked
+                        .filter(|asked| count(asked) < budget / 2)
+                        .is_none_or(|asked| seen.text().contains(&asked)),
                     "{place}"
                 );
                 assert_eq!(seen.system(), "You are an agent.", "{place}");
-                breaks += usize::from(previous.replace(seen.clone()).is_some_and(|previous| !seen.extends(&previous)));
+                breaks += usize::from(
+                    previous
+                        .replace(seen.clone())
+                        .is_some_and(|previous| !seen.extends(&previous)),
+                );
             }
             let newest = async || weir.admin("GET", "conversations").await["data"][0].clone();
-            eventually("all requests are counted", async || newest().await["requests"] == 25).await;
+            eventually("all requests are counted", async || {
+                newest().await["requests"] == 25
+            })
+            .await;
             assert!(
                 breaks as u64 <= newest().await["compactions"].as_u64().unwrap(),
                 "seed {seed}: the prefix changed without a compaction"
@@ -97,7 +135,11 @@ async fn paging_gives_back_the_original(api: Api) {
         let mut random = Rng::with_seed(seed);
         let original: String = (0..1500)
             .map(|_| {
-                if random.bool() { SCRIPTS[random.usize(..SCRIPTS.len())].into() } else { random.char(..).to_string() }
+                if random.bool() {
+                    SCRIPTS[random.usize(..SCRIPTS.len())].into()
+                } else {
+                    random.char(..).to_string()
+                }
             })
             .collect();
         let mut chat = Chat::agent(api).streaming(random.bool());
@@ -142,7 +184,9 @@ async fn nothing_crosses_between_people(api: Api) {
     let people = [
         base.clone().of("ann"),
         base.clone().of("bob"),
-        base.clone().of("ann").header("authorization", "Bearer other"),
+        base.clone()
+            .of("ann")
+            .header("authorization", "Bearer other"),
         base.clone(),
         base,
     ];
@@ -157,8 +201,15 @@ async fn nothing_crosses_between_people(api: Api) {
             let chat = &mut chats[person];
             // The last two differ in nothing but their system prompts, until the very end.
             chat.system = Some(format!("You serve secret{person} today."));
-            let own = if person < 3 || step == 15 { format!("secret{person} ") } else { String::new() };
-            chat.user(&words(step, 300)).step("cat", &[&format!("{own}{}", words(step, 900))]).go_on(&weir).await;
+            let own = if person < 3 || step == 15 {
+                format!("secret{person} ")
+            } else {
+                String::new()
+            };
+            chat.user(&words(step, 300))
+                .step("cat", &[&format!("{own}{}", words(step, 900))])
+                .go_on(&weir)
+                .await;
             weir.finish_jobs().await;
             let seen = upstream.last();
             assert!(
@@ -170,7 +221,10 @@ async fn nothing_crosses_between_people(api: Api) {
             );
             handed_out[person] = references(&seen.last_result());
             assert!(
-                step < 15 || seen.overview().contains(if person < 3 { "Seen secret" } else { "Seen" }),
+                step < 15
+                    || seen
+                        .overview()
+                        .contains(if person < 3 { "Seen secret" } else { "Seen" }),
                 "no written overview was in play"
             );
         }

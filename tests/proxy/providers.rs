@@ -17,24 +17,54 @@ crate::in_written_formats!(
 async fn usage_can_tell_the_contexts_size(api: Api) {
     let (weir, upstream) = plain(4000, "usage = 'Context'").await;
     for stream in [false, true] {
-        let turns = [Turn { input_tokens: 100, ..search("locker") }, Turn { input_tokens: 130, ..Turn::say("ok") }];
+        let turns = [
+            Turn {
+                input_tokens: 100,
+                ..search("locker")
+            },
+            Turn {
+                input_tokens: 130,
+                ..Turn::say("ok")
+            },
+        ];
         upstream.answer(turns.map(Answer::Turn));
-        let reply = long_chat(Chat::new(api).streaming(stream)).user("Code?").send(&weir).await;
+        let reply = long_chat(Chat::new(api).streaming(stream))
+            .user("Code?")
+            .send(&weir)
+            .await;
         assert_eq!(Turn::read(api, &reply.body).input_tokens, 130);
-        assert_eq!(reply.body.contains(r#""iterations":[{"input_tokens":100"#), api == Api::Messages, "{}", reply.body);
+        assert_eq!(
+            reply.body.contains(r#""iterations":[{"input_tokens":100"#),
+            api == Api::Messages,
+            "{}",
+            reply.body
+        );
     }
 }
 
 async fn a_round_is_replayed_when_the_client_fills_in_defaults(api: Api) {
     let (weir, upstream) = plain(4000, "").await;
-    for (echoed, is_replayed) in [(json!({"command": "ls", "wait": false}), true), (json!({"command": "pwd"}), false)] {
+    for (echoed, is_replayed) in [
+        (json!({"command": "ls", "wait": false}), true),
+        (json!({"command": "pwd"}), false),
+    ] {
         let mut chat = long_chat(Chat::agent(api).of(&is_replayed.to_string()));
         upstream.answer(
-            [search("locker"), Turn::default().call("own", "shell", json!({"command": "ls"}))].map(Answer::Turn),
+            [
+                search("locker"),
+                Turn::default().call("own", "shell", json!({"command": "ls"})),
+            ]
+            .map(Answer::Turn),
         );
         chat.user("Go.").send(&weir).await;
-        chat.reply(&Turn::default().call("own", "shell", echoed)).results(&[("own", "a.txt")]).send(&weir).await;
-        assert_eq!(upstream.last().results().len(), 1 + usize::from(is_replayed));
+        chat.reply(&Turn::default().call("own", "shell", echoed))
+            .results(&[("own", "a.txt")])
+            .send(&weir)
+            .await;
+        assert_eq!(
+            upstream.last().results().len(),
+            1 + usize::from(is_replayed)
+        );
     }
 }
 
@@ -44,21 +74,39 @@ async fn the_model_is_told_of_the_limit_before_its_tools_change(api: Api) {
     long_chat(Chat::agent(api)).ask(&weir, "Code?").await;
     let calls = upstream.take();
     assert!(calls.len() == 4 && calls.windows(2).all(|pair| pair[1].extends(&pair[0])));
-    assert!(calls[2].last_result().contains("the last use") && calls[3].last_result().starts_with("Not run"));
+    assert!(
+        calls[2].last_result().contains("the last use")
+            && calls[3].last_result().starts_with("Not run")
+    );
 }
 
 async fn an_overflow_as_a_streams_first_event_is_retried(api: Api) {
     let (weir, upstream) = plain(64_000, "").await;
-    let error =
-        json!({"type": "error", "error": {"message": "Cannot truncate prompt with n_keep (9000) >= n_ctx (4096)"}});
-    upstream.answer([Answer::events(&[": processing\n\n".into(), format!("data: {error}\n\n")])]);
-    assert_eq!(Chat::new(api).streaming(true).talk(40, 200).ask(&weir, "Now?").await.text, "ok");
+    let error = json!({"type": "error", "error": {"message": "Cannot truncate prompt with n_keep (9000) >= n_ctx (4096)"}});
+    upstream.answer([Answer::events(&[
+        ": processing\n\n".into(),
+        format!("data: {error}\n\n"),
+    ])]);
+    assert_eq!(
+        Chat::new(api)
+            .streaming(true)
+            .talk(40, 200)
+            .ask(&weir, "Now?")
+            .await
+            .text,
+        "ok"
+    );
     assert!(upstream.last().tokens() <= 4096);
 }
 
 async fn a_413_is_retried_with_fewer_pictures(api: Api) {
-    let gateway =
-        |seen: &Seen| if seen.raw.len() > 100_000 { Answer::error(413, "too large") } else { Answer::say("ok") };
+    let gateway = |seen: &Seen| {
+        if seen.raw.len() > 100_000 {
+            Answer::error(413, "too large")
+        } else {
+            Answer::say("ok")
+        }
+    };
     let (weir, upstream) = scripted(64_000, "", gateway).await;
     let mut chat = Chat::new(api);
     for nth in 0..8 {
@@ -74,14 +122,31 @@ async fn a_stray_400_teaches_nothing(api: Api) {
     let mut chat = long_chat(Chat::new(api));
     chat.ask(&weir, "One.").await;
     chat.ask(&weir, "Two.").await;
-    assert_eq!(upstream.take().iter().map(|seen| seen.tools().len()).collect::<Vec<_>>(), [2, 0, 2]);
+    assert_eq!(
+        upstream
+            .take()
+            .iter()
+            .map(|seen| seen.tools().len())
+            .collect::<Vec<_>>(),
+        [2, 0, 2]
+    );
 }
 
 async fn a_job_keeps_to_the_clients_output_cap(api: Api) {
     let (weir, upstream) = plain(4000, "overview = 'model'").await;
-    Chat::agent(api).with(api.limit(), json!(1024)).talk(40, 200).ask(&weir, "Now?").await;
+    Chat::agent(api)
+        .with(api.limit(), json!(1024))
+        .talk(40, 200)
+        .ask(&weir, "Now?")
+        .await;
     weir.finish_jobs().await;
-    assert!(!upstream.jobs().is_empty() && upstream.jobs().iter().all(|job| job.body[api.limit()] == 1024));
+    assert!(
+        !upstream.jobs().is_empty()
+            && upstream
+                .jobs()
+                .iter()
+                .all(|job| job.body[api.limit()] == 1024)
+    );
 }
 
 #[tokio::test]
@@ -91,16 +156,29 @@ async fn a_refusal_of_tools_holds_for_its_own_api_alone() {
         false => Answer::say("ok"),
     };
     let (weir, upstream) = scripted(4000, "", picky).await;
-    for (nth, api) in [Api::Chat, Api::Chat, Api::Responses].into_iter().enumerate() {
-        long_chat(Chat::new(api).of(&nth.to_string())).ask(&weir, "Hi.").await;
+    for (nth, api) in [Api::Chat, Api::Chat, Api::Responses]
+        .into_iter()
+        .enumerate()
+    {
+        long_chat(Chat::new(api).of(&nth.to_string()))
+            .ask(&weir, "Hi.")
+            .await;
     }
-    assert_eq!(upstream.take().iter().map(|seen| seen.tools().len()).collect::<Vec<_>>(), [2, 0, 0, 2]);
+    assert_eq!(
+        upstream
+            .take()
+            .iter()
+            .map(|seen| seen.tools().len())
+            .collect::<Vec<_>>(),
+        [2, 0, 0, 2]
+    );
 }
 
 #[tokio::test]
 async fn a_streamed_turn_is_replayed_as_a_message() {
     let (weir, upstream) = plain(4000, "").await;
-    let thinking = |text: &str| json!([{"type": "thinking", "thinking": [{"type": "text", "text": text}]}]);
+    let thinking =
+        |text: &str| json!([{"type": "thinking", "thinking": [{"type": "text", "text": text}]}]);
     let call = json!({"index": 0, "id": "abcdefghi", "function": {"name": "weir_search", "arguments": "{}"}});
     let deltas = [
         json!({"channel": "analysis", "content": thinking("I should ")}),
@@ -111,17 +189,40 @@ async fn a_streamed_turn_is_replayed_as_a_message() {
     ];
     let cost = |cost: f64| json!({"choices": [{"delta": {}, "finish_reason": "stop"}], "usage": {"prompt_tokens": 1, "cost": cost}});
     let stream = |chunks: Vec<Value>| {
-        Answer::events(&chunks.iter().map(|chunk| format!("data: {chunk}\n\n")).collect::<Vec<_>>())
+        Answer::events(
+            &chunks
+                .iter()
+                .map(|chunk| format!("data: {chunk}\n\n"))
+                .collect::<Vec<_>>(),
+        )
     };
     let chunks = deltas.map(|delta| json!({"choices": [{"delta": delta}]}));
-    upstream.answer([stream([&chunks[..], &[cost(0.1)]].concat()), stream(vec![cost(0.2)])]);
-    let reply = long_chat(Chat::new(Api::Chat).streaming(true)).user("Code?").send(&weir).await;
-    assert_eq!(data_of(&reply.body).pop().unwrap()["usage"]["cost"].to_string(), "0.3");
-    let mut replayed = upstream.last().history().iter().nth_back(1).unwrap().clone();
+    upstream.answer([
+        stream([&chunks[..], &[cost(0.1)]].concat()),
+        stream(vec![cost(0.2)]),
+    ]);
+    let reply = long_chat(Chat::new(Api::Chat).streaming(true))
+        .user("Code?")
+        .send(&weir)
+        .await;
+    assert_eq!(
+        data_of(&reply.body).pop().unwrap()["usage"]["cost"].to_string(),
+        "0.3"
+    );
+    let mut replayed = upstream
+        .last()
+        .history()
+        .iter()
+        .nth_back(1)
+        .unwrap()
+        .clone();
     replayed.as_object_mut().unwrap().remove("tool_calls");
     let content = json!([thinking("I should look.")[0], {"type": "text", "text": "Looking now."}]);
     let blocks = json!([{"type": "thinking", "thinking": "One moment.", "signature": "s"}]);
-    assert_eq!(replayed, json!({"role": "assistant", "content": content, "thinking_blocks": blocks}));
+    assert_eq!(
+        replayed,
+        json!({"role": "assistant", "content": content, "thinking_blocks": blocks})
+    );
 }
 
 #[tokio::test]
@@ -132,15 +233,23 @@ async fn a_reply_that_is_echoed_by_reference_keeps_its_round() {
         Answer::Raw(
             200,
             vec![],
-            json!({"id": "r", "output": [{"type": "reasoning", "id": format!("rs_{id}")}, item]}).to_string(),
+            json!({"id": "r", "output": [{"type": "reasoning", "id": format!("rs_{id}")}, item]})
+                .to_string(),
         )
     };
     let item = |turn: Turn| turn.messages(Api::Responses).remove(0);
-    upstream.answer([reply(item(search("locker")), "call"), reply(item(Turn::say("7781")), "said")]);
+    upstream.answer([
+        reply(item(search("locker")), "call"),
+        reply(item(Turn::say("7781")), "said"),
+    ]);
     let mut chat = long_chat(Chat::agent(Api::Responses));
     let output = chat.user("Code?").send(&weir).await.json()["output"].clone();
     let last = upstream.last();
-    chat.history.extend(list(&output).iter().map(|item| json!({"type": "item_reference", "id": item["id"]})));
+    chat.history.extend(
+        list(&output)
+            .iter()
+            .map(|item| json!({"type": "item_reference", "id": item["id"]})),
+    );
     chat.user("Thanks.").send(&weir).await;
     assert!(upstream.last().extends(&last));
 }
@@ -151,7 +260,9 @@ async fn a_marker_follows_a_hidden_round_and_there_is_never_a_fifth() {
     let marked = |text: &str| json!([{"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}]);
     let mut chat = Chat::agent(Api::Messages);
     chat.talk(2, 50).user("");
-    [0, 1, 2, 4].into_iter().for_each(|index| chat.history[index]["content"] = marked("Hello."));
+    [0, 1, 2, 4]
+        .into_iter()
+        .for_each(|index| chat.history[index]["content"] = marked("Hello."));
     upstream.answer([Answer::Turn(search("hello"))]);
     chat.send(&weir).await;
     let seen = upstream.last();
@@ -162,24 +273,37 @@ async fn a_marker_follows_a_hidden_round_and_there_is_never_a_fifth() {
 #[tokio::test]
 async fn a_thread_is_a_continuation() {
     let (weir, upstream) = plain(1000, "").await;
-    let mut chat = Chat::agent(Api::Messages).with("thread", json!({"type": "continue", "previous_message_id": "m"}));
+    let mut chat = Chat::agent(Api::Messages).with(
+        "thread",
+        json!({"type": "continue", "previous_message_id": "m"}),
+    );
     chat.user(&words(1, 3000)).send(&weir).await;
     assert_eq!(upstream.last().body, chat.body());
 }
 
 #[tokio::test]
 async fn a_transcript_job_brings_what_the_clients_headers_require() {
-    let backend = |seen: &Seen| match (seen.body["stream"] == true, seen.body["max_output_tokens"].is_null()) {
+    let backend = |seen: &Seen| match (
+        seen.body["stream"] == true,
+        seen.body["max_output_tokens"].is_null(),
+    ) {
         (false, _) => Answer::error(400, "Stream must be set to true"),
         (_, false) => Answer::error(400, "Unsupported parameter: max_output_tokens"),
         _ => Answer::say("## Goal\n- Cross the river."),
     };
     let (weir, upstream) = scripted(4000, "overview = 'model'\nwriter.wait = '30s'", backend).await;
-    let mut chat =
-        Chat::new(Api::Responses).streaming(true).with("reasoning", json!({"context": "all_turns", "effort": "high"}));
+    let mut chat = Chat::new(Api::Responses).streaming(true).with(
+        "reasoning",
+        json!({"context": "all_turns", "effort": "high"}),
+    );
     chat.talk(25, 200).ask(&weir, "Now?").await;
     assert!(upstream.last().overview().contains("Cross the river."));
-    assert!(upstream.jobs().iter().all(|job| job.body["reasoning"] == json!({"context": "all_turns"})));
+    assert!(
+        upstream
+            .jobs()
+            .iter()
+            .all(|job| job.body["reasoning"] == json!({"context": "all_turns"}))
+    );
 }
 
 #[tokio::test]
@@ -187,20 +311,36 @@ async fn a_key_goes_to_its_own_provider_or_nowhere() {
     let ok = |_: &Seen| Answer::Raw(200, vec![], "{}".into());
     let (openai, anthropic) = (Upstream::start(ok).await, Upstream::start(ok).await);
     let route = |models: &str, upstream: &Upstream| {
-        format!("[[routes]]\nmodels = '{models}'\nupstream = '{}/v1'\n", upstream.url)
+        format!(
+            "[[routes]]\nmodels = '{models}'\nupstream = '{}/v1'\n",
+            upstream.url
+        )
     };
     let weir = Weir::start(&[route("gpt-*", &openai), route("claude-*", &anthropic)].concat());
     for (path, (name, value), calls, status) in [
-        ("/v1/files", ("anthropic-version", "2023-06-01"), [0, 1], 200),
+        (
+            "/v1/files",
+            ("anthropic-version", "2023-06-01"),
+            [0, 1],
+            200,
+        ),
         ("/v1/messages/batches", ("x-api-key", "any"), [0, 1], 200),
-        ("/v1/files", ("authorization", "Bearer sk-ant-oat01"), [0, 1], 200),
+        (
+            "/v1/files",
+            ("authorization", "Bearer sk-ant-oat01"),
+            [0, 1],
+            200,
+        ),
         ("/v1/files", ("authorization", "Bearer any"), [1, 0], 200),
         ("/v1/files", ("accept", "*/*"), [1, 0], 200),
         ("/v1/files", ("x-goog-api-key", "any"), [0, 0], 404),
     ] {
         let reply = weir.request("GET", path, &[(name, value.into())], "").await;
         assert_eq!(
-            ([&openai, &anthropic].map(|upstream| upstream.take().len()), reply.status),
+            (
+                [&openai, &anthropic].map(|upstream| upstream.take().len()),
+                reply.status
+            ),
             (calls, status),
             "{path} {name}"
         );

@@ -22,7 +22,11 @@ crate::in_written_formats!(
 pub fn long_chat(chat: Chat) -> Chat {
     let mut chat = chat;
     chat.user("Hello.")
-        .reply(&Turn::say(&format!("{} the locker opens with zebra 7781 {}", words(1, 100), words(2, 100))))
+        .reply(&Turn::say(&format!(
+            "{} the locker opens with zebra 7781 {}",
+            words(1, 100),
+            words(2, 100)
+        )))
         .talk(40, 200);
     chat
 }
@@ -36,12 +40,19 @@ async fn a_hidden_round_is_one_reply_and_is_replayed(api: Api) {
     for stream in [false, true] {
         let mut chat = long_chat(Chat::new(api).streaming(stream).of(&stream.to_string()));
         upstream.answer([
-            Answer::Turn(Turn { text: "Let me look.".into(), ..search("locker").thinking("First thought.") }),
+            Answer::Turn(Turn {
+                text: "Let me look.".into(),
+                ..search("locker").thinking("First thought.")
+            }),
             Answer::Turn(Turn::say("It is 7781.").thinking("Second thought.")),
         ]);
         let turn = chat.ask(&weir, "What opens the locker?").await;
         assert_eq!(
-            (turn.text.replace('\n', "").as_str(), turn.input_tokens, turn.calls.len()),
+            (
+                turn.text.replace('\n', "").as_str(),
+                turn.input_tokens,
+                turn.calls.len()
+            ),
             ("Let me look.It is 7781.", 20, 0)
         );
         let rounds = upstream.take();
@@ -53,8 +64,13 @@ async fn a_hidden_round_is_one_reply_and_is_replayed(api: Api) {
         // Gemini is not given its thoughts back.
         let thoughts = usize::from(Dialect::spoken() != Some(Dialect::Gemini));
         assert_eq!(
-            ["Let me look.", "First thought.", "Second thought.", "It is 7781."]
-                .map(|said| next.text().matches(said).count()),
+            [
+                "Let me look.",
+                "First thought.",
+                "Second thought.",
+                "It is 7781."
+            ]
+            .map(|said| next.text().matches(said).count()),
             [1, thoughts, thoughts, 1]
         );
         chat.ask(&weir, "Bye.").await;
@@ -65,7 +81,11 @@ async fn a_hidden_round_is_one_reply_and_is_replayed(api: Api) {
 async fn a_retry_starts_afresh(api: Api) {
     let (weir, upstream) = plain(4000, "").await;
     let mut chat = long_chat(Chat::new(api));
-    upstream.answer([Answer::Turn(search("locker")), Answer::say("7781"), Answer::say("No idea.")]);
+    upstream.answer([
+        Answer::Turn(search("locker")),
+        Answer::say("7781"),
+        Answer::say("No idea."),
+    ]);
     chat.user("Code?").send(&weir).await;
     chat.go_on(&weir).await;
     assert!(upstream.last().results().is_empty());
@@ -77,9 +97,16 @@ async fn a_mixed_turn_is_restored(api: Api) {
     let (weir, upstream) = plain(4000, "").await;
     for stream in [false, true] {
         let mut chat = long_chat(Chat::agent(api).streaming(stream).of(&stream.to_string()));
-        upstream.answer([Answer::Turn(search("locker").call("own", "shell", json!({"command": "ls"})))]);
+        upstream.answer([Answer::Turn(search("locker").call(
+            "own",
+            "shell",
+            json!({"command": "ls"}),
+        ))]);
         let turn = chat.ask(&weir, "Go.").await;
-        assert_eq!(turn.calls, [("own".into(), "shell".into(), r#"{"command":"ls"}"#.into())]);
+        assert_eq!(
+            turn.calls,
+            [("own".into(), "shell".into(), r#"{"command":"ls"}"#.into())]
+        );
         assert_eq!(upstream.take().len(), 1);
         chat.results(&[("own", "a.txt")]).send(&weir).await;
         let results = upstream.last().results();
@@ -98,31 +125,64 @@ async fn a_client_without_tools_always_gets_text(api: Api) {
     };
     let (weir, upstream) = scripted(8000, "recall.rounds = 2", stubborn).await;
     for stream in [false, true] {
-        let turn = long_chat(Chat::new(api).streaming(stream)).ask(&weir, "Code?").await;
+        let turn = long_chat(Chat::new(api).streaming(stream))
+            .ask(&weir, "Code?")
+            .await;
         assert_eq!((turn.text.as_str(), turn.calls.len()), ("Fine.", 0));
-        let forbids: Vec<bool> =
-            upstream.take().iter().map(|seen| seen.body["tool_choice"].to_string().contains("none")).collect();
+        let forbids: Vec<bool> = upstream
+            .take()
+            .iter()
+            .map(|seen| seen.body["tool_choice"].to_string().contains("none"))
+            .collect();
         assert_eq!(forbids, [false, false, false, false, true, false]);
     }
 }
 
 async fn the_budget_holds_in_every_round(api: Api) {
-    let greedy = |seen: &Seen| match references(&seen.text()).last().filter(|_| seen.tools().contains(&"weir_read")) {
+    let greedy = |seen: &Seen| match references(&seen.text())
+        .last()
+        .filter(|_| seen.tools().contains(&"weir_read"))
+    {
         Some(reference) => Answer::Turn((0..3).fold(Turn::default(), |turn, nth| {
-            turn.call(&format!("r{nth}"), "weir_read", json!({"ref": reference, "offset": nth * 900}))
+            turn.call(
+                &format!("r{nth}"),
+                "weir_read",
+                json!({"ref": reference, "offset": nth * 900}),
+            )
         })),
         None => Answer::Turn(Turn::default().call("own", "shell", json!({}))),
     };
     let (weir, upstream) = scripted(4000, "", greedy).await;
-    let choice = if api == Api::Messages { json!({"type": "any"}) } else { json!("required") };
+    let choice = if api == Api::Messages {
+        json!({"type": "any"})
+    } else {
+        json!("required")
+    };
     let mut chat = Chat::agent(api).with("tool_choice", choice.clone());
-    let turn = chat.talk(12, 200).user("Read.").step("cat", &[&words(1, 9000)]).go_on(&weir).await;
+    let turn = chat
+        .talk(12, 200)
+        .user("Read.")
+        .step("cat", &[&words(1, 9000)])
+        .go_on(&weir)
+        .await;
     let rounds = upstream.take();
-    assert!(rounds.len() > 2 && rounds.iter().all(|seen| seen.tokens() <= 4000 && seen.body["tool_choice"] == choice));
+    assert!(
+        rounds.len() > 2
+            && rounds
+                .iter()
+                .all(|seen| seen.tokens() <= 4000 && seen.body["tool_choice"] == choice)
+    );
     assert_eq!(turn.calls[0].1, "shell");
-    eventually("it compacted between rounds", async || weir.metric("weir_compactions_total").await == 1.0).await;
+    eventually("it compacted between rounds", async || {
+        weir.metric("weir_compactions_total").await == 1.0
+    })
+    .await;
     let last = &rounds[rounds.len() - 1];
-    assert!(last.results()[1..].iter().all(|page| !page.contains("Preview of")));
+    assert!(
+        last.results()[1..]
+            .iter()
+            .all(|page| !page.contains("Preview of"))
+    );
     upstream.answer([]);
     chat.results(&[("own", "done")]).send(&weir).await;
     assert!(upstream.last().tokens() <= 4000);
@@ -135,26 +195,53 @@ async fn wrong_calls_get_plain_answers(api: Api) {
     for (tool, arguments, expected) in [
         ("weir_read", json!({"ref": "weir:abc123"}), "Do not retry"),
         ("weir_read", json!({}), "needs \"ref\""),
-        ("weir_read", json!({"ref": "weir:1", "offset": -4}), "0 or more"),
+        (
+            "weir_read",
+            json!({"ref": "weir:1", "offset": -4}),
+            "0 or more",
+        ),
         ("weir_search", json!({"query": ["a"]}), "must be a string"),
-        ("weir_search", json!({"query": "xylophone"}), "Nothing that was left out matches"),
-        ("weir_search", json!({"query": ""}), "Left out, newest first"),
-        ("weir_remember", json!({"text": "x", "quote": "Go."}), "not kept"),
+        (
+            "weir_search",
+            json!({"query": "xylophone"}),
+            "Nothing that was left out matches",
+        ),
+        (
+            "weir_search",
+            json!({"query": ""}),
+            "Left out, newest first",
+        ),
+        (
+            "weir_remember",
+            json!({"text": "x", "quote": "Go."}),
+            "not kept",
+        ),
     ] {
         upstream.answer([Answer::call(tool, arguments)]);
         chat.send(&weir).await;
-        assert!(upstream.last().last_result().contains(expected), "{expected}");
+        assert!(
+            upstream.last().last_result().contains(expected),
+            "{expected}"
+        );
     }
 }
 
 async fn an_upstream_that_refuses_tools_is_remembered(api: Api) {
     let picky = |seen: &Seen| {
-        if seen.tools().contains(&"weir_read") { Answer::error(400, "unknown tool") } else { Answer::say("ok") }
+        if seen.tools().contains(&"weir_read") {
+            Answer::error(400, "unknown tool")
+        } else {
+            Answer::say("ok")
+        }
     };
     let (weir, upstream) = scripted(4000, "", picky).await;
     let mut agent = Chat::agent(api);
     let mut calls = Vec::new();
-    for mut chat in [Chat::agent(api).of("a"), long_chat(Chat::new(api).of("b")), long_chat(Chat::new(api).of("c"))] {
+    for mut chat in [
+        Chat::agent(api).of("a"),
+        long_chat(Chat::new(api).of("b")),
+        long_chat(Chat::new(api).of("c")),
+    ] {
         chat.ask(&weir, "one").await;
         chat.ask(&weir, "two").await;
         let seen = upstream.take();
@@ -163,7 +250,10 @@ async fn an_upstream_that_refuses_tools_is_remembered(api: Api) {
     }
     assert_eq!(calls, [3, 3, 2]);
     // A request that is bad either way teaches nothing.
-    upstream.answer([Answer::error(400, "bad temperature"), Answer::error(400, "bad temperature")]);
+    upstream.answer([
+        Answer::error(400, "bad temperature"),
+        Answer::error(400, "bad temperature"),
+    ]);
     assert_eq!(agent.user("three").try_send(&weir).await.status, 400);
     agent.send(&weir).await;
     assert!(upstream.last().tools().contains(&"weir_read"));
@@ -178,7 +268,9 @@ async fn json_output_gets_no_tools_and_keeps_its_outputs(api: Api) {
     chat.step("cat", &[&words(2, 9000)]).send(&weir).await;
     let seen = upstream.last();
     assert!(
-        (3300..=4000).contains(&seen.tokens()) && seen.tools() == ["shell"] && !seen.text().contains("weir_"),
+        (3300..=4000).contains(&seen.tokens())
+            && seen.tools() == ["shell"]
+            && !seen.text().contains("weir_"),
         "{}",
         seen.tokens()
     );
@@ -187,12 +279,23 @@ async fn json_output_gets_no_tools_and_keeps_its_outputs(api: Api) {
 async fn a_reference_outlives_the_store(api: Api) {
     let (weir, upstream) = plain(4000, "").await;
     let mut chat = Chat::agent(api);
-    chat.user("Go.").step("cat", &[&format!("first line\n{}", words(1, 5000))]).send(&weir).await;
+    chat.user("Go.")
+        .step("cat", &[&format!("first line\n{}", words(1, 5000))])
+        .send(&weir)
+        .await;
     let reference = references(&upstream.last().last_result()).remove(0);
     let elsewhere = Weir::start(&settings(&upstream, 4000, ""));
-    upstream.answer([Answer::call("weir_read", json!({"ref": reference, "limit": 10}))]);
+    upstream.answer([Answer::call(
+        "weir_read",
+        json!({"ref": reference, "limit": 10}),
+    )]);
     chat.send(&elsewhere).await;
-    assert!(upstream.last().last_result().ends_with("next offset 10]\nfirst line"));
+    assert!(
+        upstream
+            .last()
+            .last_result()
+            .ends_with("next offset 10]\nfirst line")
+    );
 }
 
 async fn earlier_rounds_stay_searchable(api: Api) {
@@ -204,7 +307,12 @@ async fn earlier_rounds_stay_searchable(api: Api) {
     assert!(upstream.last().results().is_empty());
     upstream.answer([Answer::Turn(search("quokka"))]);
     chat.ask(&weir, "What did you look for?").await;
-    assert!(upstream.last().last_result().contains("earlier weir_search"));
+    assert!(
+        upstream
+            .last()
+            .last_result()
+            .contains("earlier weir_search")
+    );
 }
 
 #[tokio::test]
@@ -217,9 +325,13 @@ async fn searches_find_exact_strings_and_answer_questions() {
         "会議は来週の火曜日に延期されました。",
         "Моя сестра живёт в Казани.",
     ];
-    told.iter().for_each(|said| _ = chat.user(said).reply(&Turn::say("Noted.")).talk(2, 200));
+    told.iter()
+        .for_each(|said| _ = chat.user(said).reply(&Turn::say("Noted.")).talk(2, 200));
     chat.user("Run.")
-        .step("echo \"a/b\"\nmake deploy", &["fatal: lock /var/run/app-3.pid is held"])
+        .step(
+            "echo \"a/b\"\nmake deploy",
+            &["fatal: lock /var/run/app-3.pid is held"],
+        )
         .reply(&Turn::say("Hm."))
         .talk(40, 200)
         .user("So?");
@@ -237,7 +349,11 @@ async fn searches_find_exact_strings_and_answer_questions() {
         answers.push(format!("> {query:?}\n{}", upstream.last().last_result()));
     }
     assert!(
-        answers.iter().zip(told).all(|(answer, said)| answer.lines().nth(2).unwrap().contains(said)),
+        answers.iter().zip(told).all(|(answer, said)| answer
+            .lines()
+            .nth(2)
+            .unwrap()
+            .contains(said)),
         "{answers:#?}"
     );
     insta::assert_snapshot!(answers.join("\n\n"));
@@ -248,25 +364,46 @@ async fn a_search_gives_the_few_hits_that_matter() {
     let (weir, upstream) = plain(8000, "").await;
     let mut chat = Chat::agent(Api::Chat);
     chat.user("Hello.").reply(&Turn::say("Hello.")).talk(3, 200);
-    chat.user("Which port does staging use?").reply(&Turn::say("8443, since March.")).talk(3, 200).user("Look.");
+    chat.user("Which port does staging use?")
+        .reply(&Turn::say("8443, since March."))
+        .talk(3, 200)
+        .user("Look.");
     for nth in 0..8 {
         let code = "fn flush_ledger(cache: &Cache) { if cache.is_stale() { cache.evict(); } retry(cache, LIMIT); }";
         chat.step("cat", &[&format!("{code} // read {nth}")]);
     }
     chat.step("env", &["shard_key_v2=9"]);
-    chat.reply(&Turn::say("The cache goes stale because the clock is read before the lock is taken."));
+    chat.reply(&Turn::say(
+        "The cache goes stale because the clock is read before the lock is taken.",
+    ));
     chat.talk(40, 200).user("So?");
     let mut answers = Vec::new();
-    for query in
-        ["Why is the cache stale?", "staging port", "flush_ledger", "is the stale cache clock lock in shard_key_v2"]
-    {
+    for query in [
+        "Why is the cache stale?",
+        "staging port",
+        "flush_ledger",
+        "is the stale cache clock lock in shard_key_v2",
+    ] {
         upstream.answer([Answer::Turn(search(query))]);
         chat.send(&weir).await;
         answers.push(upstream.last().last_result());
     }
-    assert!(answers[0].lines().nth(1).unwrap().contains("because the clock"), "{}", answers[0]);
+    assert!(
+        answers[0]
+            .lines()
+            .nth(1)
+            .unwrap()
+            .contains("because the clock"),
+        "{}",
+        answers[0]
+    );
     assert!(answers[1].contains("8443"), "{}", answers[1]);
-    assert_eq!(answers[2].matches("fn flush_ledger").count(), 1, "{}", answers[2]);
+    assert_eq!(
+        answers[2].matches("fn flush_ledger").count(),
+        1,
+        "{}",
+        answers[2]
+    );
     assert!(answers[3].contains("shard_key_v2=9"), "{}", answers[3]);
     insta::assert_snapshot!(answers.join("\n\n"));
 }
@@ -277,27 +414,49 @@ async fn a_question_that_was_asked_before_hides_no_answer() {
     let mut chat = Chat::agent(Api::Chat);
     let question = "Which guests have confirmed for the garden wedding dinner in June?";
     chat.user("Hello.").reply(&Turn::say("Hello.")).talk(3, 200);
-    chat.user(question).reply(&Turn::say("Nobody yet.")).talk(3, 200);
-    chat.user("The Okafors confirmed today.").reply(&Turn::say("Noted.")).talk(40, 200).user("So?");
+    chat.user(question)
+        .reply(&Turn::say("Nobody yet."))
+        .talk(3, 200);
+    chat.user("The Okafors confirmed today.")
+        .reply(&Turn::say("Noted."))
+        .talk(40, 200)
+        .user("So?");
     upstream.answer([Answer::Turn(search(question))]);
     chat.send(&weir).await;
-    assert!(upstream.last().last_result().contains("The Okafors"), "{}", upstream.last().last_result());
+    assert!(
+        upstream.last().last_result().contains("The Okafors"),
+        "{}",
+        upstream.last().last_result()
+    );
 }
 
 async fn cut_pictures_are_shown_again_while_there_is_room(api: Api) {
     let (weir, upstream) = plain(6000, "").await;
     let (mut chat, picture) = (Chat::new(api), "iVBO".repeat(50));
-    chat.image("My house.", &picture).reply(&Turn::say("Nice.")).talk(40, 200).user("The door?").send(&weir).await;
+    chat.image("My house.", &picture)
+        .reply(&Turn::say("Nice."))
+        .talk(40, 200)
+        .user("The door?")
+        .send(&weir)
+        .await;
     let before = upstream.last();
     assert!(!before.body.to_string().contains(&picture));
     let overview = before.overview();
     let reference = references(&overview[overview.find("image/png").unwrap()..]).remove(0);
-    let read = |turn: Turn, nth: usize| turn.call(&format!("r{nth}"), "weir_read", json!({"ref": reference}));
+    let read = |turn: Turn, nth: usize| {
+        turn.call(&format!("r{nth}"), "weir_read", json!({"ref": reference}))
+    };
     upstream.answer([Answer::Turn((0..6).fold(Turn::default(), read))]);
     chat.send(&weir).await;
     let body = upstream.last().body.to_string();
-    let (shown, refused) = (body.matches(&picture).count(), body.matches("there is no room for it").count());
-    assert!((1..5).contains(&shown) && shown + refused == 6, "{shown} shown, {refused} refused");
+    let (shown, refused) = (
+        body.matches(&picture).count(),
+        body.matches("there is no room for it").count(),
+    );
+    assert!(
+        (1..5).contains(&shown) && shown + refused == 6,
+        "{shown} shown, {refused} refused"
+    );
 }
 
 #[tokio::test]
@@ -307,14 +466,21 @@ async fn the_tools_are_cheap_and_follow_the_clients() {
     let seen = upstream.last();
     assert_eq!(seen.tools(), ["shell", "weir_search", "weir_read"]);
     assert!(count(&json!(seen.body["tools"].as_array().unwrap()[1..]).to_string()) < 250);
-    Chat::agent(Api::Chat).with("n", json!(2)).user("Hi.").send(&weir).await;
+    Chat::agent(Api::Chat)
+        .with("n", json!(2))
+        .user("Hi.")
+        .send(&weir)
+        .await;
     assert_eq!(upstream.last().tools(), ["shell"]);
 }
 
 #[tokio::test]
 async fn chats_with_the_same_opening_neither_lose_nor_share_a_round() {
     let (weir, upstream) = plain(4000, "").await;
-    let with = |system: &str| Chat { system: Some(system.into()), ..Chat::agent(Api::Chat) };
+    let with = |system: &str| Chat {
+        system: Some(system.into()),
+        ..Chat::agent(Api::Chat)
+    };
     let (mut ann, mut bob) = (with("You serve Ann."), with("You serve Bob."));
     upstream.answer([Answer::Turn(search("annabel"))]);
     ann.ask(&weir, "Hi.").await;

@@ -15,18 +15,33 @@ crate::in_written_formats!(
 );
 
 async fn an_upstreams_error_passes_whole(api: Api) {
-    let (weir, upstream) =
-        scripted(4000, "", |_| Answer::Raw(429, vec![("retry-after", "7".into())], "{\"error\": \"slow\"}".into()))
-            .await;
-    let reply = Chat::agent(api).streaming(true).user("Hi.").try_send(&weir).await;
+    let (weir, upstream) = scripted(4000, "", |_| {
+        Answer::Raw(
+            429,
+            vec![("retry-after", "7".into())],
+            "{\"error\": \"slow\"}".into(),
+        )
+    })
+    .await;
+    let reply = Chat::agent(api)
+        .streaming(true)
+        .user("Hi.")
+        .try_send(&weir)
+        .await;
     assert_eq!(
-        (reply.status, reply.header("retry-after"), reply.body.as_str(), upstream.take().len()),
+        (
+            reply.status,
+            reply.header("retry-after"),
+            reply.body.as_str(),
+            upstream.take().len()
+        ),
         (429, "7", "{\"error\": \"slow\"}", 1)
     );
 }
 
 async fn unreadable_bodies_and_bypasses_are_forwarded_as_they_are(api: Api) {
-    let (weir, upstream) = scripted(1000, "", |_| Answer::error(400, "the upstream's own words")).await;
+    let (weir, upstream) =
+        scripted(1000, "", |_| Answer::error(400, "the upstream's own words")).await;
     let with = |history: &str| format!("{{\"{}\": {history}}}", api.history()).into_bytes();
     for body in [
         b"".to_vec(),
@@ -39,24 +54,51 @@ async fn unreadable_bodies_and_bypasses_are_forwarded_as_they_are(api: Api) {
         with(&"[".repeat(100_000)),
     ] {
         let reply = weir.request("POST", api.path(), &[], body.clone()).await;
-        assert!(reply.status >= 400 && reply.action() == "unreadable" && upstream.last().raw == body);
+        assert!(
+            reply.status >= 400 && reply.action() == "unreadable" && upstream.last().raw == body
+        );
     }
     let mut chat = Chat::agent(api).header("x-weir-bypass", "1");
-    assert_eq!(chat.talk(20, 200).user("Hi.").try_send(&weir).await.action(), "bypassed");
+    assert_eq!(
+        chat.talk(20, 200)
+            .user("Hi.")
+            .try_send(&weir)
+            .await
+            .action(),
+        "bypassed"
+    );
     assert_eq!(upstream.last().raw, chat.body().to_string());
 }
 
 async fn own_errors_take_the_formats_shape(api: Api) {
-    let upstream =
-        Upstream::start(|seen| if seen.body["model"] == "slow" { Answer::Hang } else { Answer::Reset }).await;
-    let weir =
-        Weir::start(&format!("limits.reply_time = '1s'\n{}", settings(&upstream, 4000, "models = ['slow', 'gone']")));
-    for (model, status, cause) in
-        [("other", 404, "no route"), ("gone", 502, "cannot reach"), ("slow", 504, "no reply within")]
-    {
-        let reply = Chat::new(api).with("model", json!(model)).user("Hi.").try_send(&weir).await;
+    let upstream = Upstream::start(|seen| {
+        if seen.body["model"] == "slow" {
+            Answer::Hang
+        } else {
+            Answer::Reset
+        }
+    })
+    .await;
+    let weir = Weir::start(&format!(
+        "limits.reply_time = '1s'\n{}",
+        settings(&upstream, 4000, "models = ['slow', 'gone']")
+    ));
+    for (model, status, cause) in [
+        ("other", 404, "no route"),
+        ("gone", 502, "cannot reach"),
+        ("slow", 504, "no reply within"),
+    ] {
+        let reply = Chat::new(api)
+            .with("model", json!(model))
+            .user("Hi.")
+            .try_send(&weir)
+            .await;
         assert!(
-            reply.status == status && reply.json()["error"]["message"].as_str().unwrap().contains(cause),
+            reply.status == status
+                && reply.json()["error"]["message"]
+                    .as_str()
+                    .unwrap()
+                    .contains(cause),
             "{reply:?}"
         );
         assert_eq!(reply.json()["type"] == "error", api == Api::Messages);
@@ -69,7 +111,10 @@ async fn own_errors_take_the_formats_shape(api: Api) {
 async fn headers_pass_but_weirs_own_stop() {
     let (weir, upstream) = plain(4000, "").await;
     let passed = [
-        ("traceparent", "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"),
+        (
+            "traceparent",
+            "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01",
+        ),
         ("tracestate", "a=b"),
         ("anthropic-beta", "x"),
         ("x-api-key", "k"),
@@ -84,13 +129,17 @@ async fn headers_pass_but_weirs_own_stop() {
     passed
         .iter()
         .chain(&stopped)
-        .fold(Chat::agent(Api::Chat), |chat, (name, value)| chat.header(name, value))
+        .fold(Chat::agent(Api::Chat), |chat, (name, value)| {
+            chat.header(name, value)
+        })
         .user("Hi.")
         .send(&weir)
         .await;
     let seen = upstream.last();
     assert!(
-        passed.iter().all(|(name, value)| seen.header(name) == *value)
+        passed
+            .iter()
+            .all(|(name, value)| seen.header(name) == *value)
             && stopped.iter().all(|(name, _)| seen.header(name).is_empty())
     );
     assert_eq!(format!("http://{}", seen.header("host")), upstream.url);
@@ -101,22 +150,44 @@ async fn headers_pass_but_weirs_own_stop() {
 async fn routes_match_on_path_and_model_and_other_paths_pass_unread() {
     let upstream = Upstream::start(|_| Answer::Raw(201, vec![], "made".into())).await;
     let route = |path: &str, models: &str, to: &str| {
-        format!("[[routes]]\npath = '{path}'\nmodels = [{models}]\nupstream = '{}{to}'\n", upstream.url)
+        format!(
+            "[[routes]]\npath = '{path}'\nmodels = [{models}]\nupstream = '{}{to}'\n",
+            upstream.url
+        )
     };
     let weir = Weir::start(
-        &[route("/v1", "'GPT-5*'", "/five/"), route("/v1/", "", "/rest?api-version=1"), route("other", "", "")]
-            .concat(),
+        &[
+            route("/v1", "'GPT-5*'", "/five/"),
+            route("/v1/", "", "/rest?api-version=1"),
+            route("other", "", ""),
+        ]
+        .concat(),
     );
     for (path, body, expected) in [
-        ("/v1/chat/completions", r#"{"model":"gpt-5-mini"}"#, "/five/chat/completions"),
-        ("/v1/chat/completions?a=b", r#"{"model":"llama"}"#, "/rest/chat/completions?api-version=1&a=b"),
+        (
+            "/v1/chat/completions",
+            r#"{"model":"gpt-5-mini"}"#,
+            "/five/chat/completions",
+        ),
+        (
+            "/v1/chat/completions?a=b",
+            r#"{"model":"llama"}"#,
+            "/rest/chat/completions?api-version=1&a=b",
+        ),
         ("/v1/embeddings", r#"{"model":"llama"}"#, "/five/embeddings"),
-        ("/v1/responses/compact", r#"{"input":[]}"#, "/five/responses/compact"),
+        (
+            "/v1/responses/compact",
+            r#"{"input":[]}"#,
+            "/five/responses/compact",
+        ),
         ("/other/files/a.b", "binary", "/files/a.b"),
     ] {
         let reply = weir.request("POST", path, &[], body).await;
         let seen = upstream.last();
-        assert_eq!((reply.status, &*reply.body, &*seen.uri, &seen.raw[..]), (201, "made", expected, body.as_bytes()));
+        assert_eq!(
+            (reply.status, &*reply.body, &*seen.uri, &seen.raw[..]),
+            (201, "made", expected, body.as_bytes())
+        );
     }
     assert_eq!(weir.get("/v10/models").await.status, 404);
 }
@@ -131,17 +202,34 @@ async fn compressed_bodies_are_read() {
     };
     let (short, long) = (
         Chat::new(Api::Chat).user("Hi.").body().to_string(),
-        Chat::new(Api::Chat).talk(30, 200).user("Hi.").body().to_string(),
+        Chat::new(Api::Chat)
+            .talk(30, 200)
+            .user("Hi.")
+            .body()
+            .to_string(),
     );
     for (encoding, short, long) in [
         ("GZIP", gzip(short.as_bytes()), gzip(long.as_bytes())),
-        ("zstd", zstd::encode_all(short.as_bytes(), 1).unwrap(), zstd::encode_all(long.as_bytes(), 1).unwrap()),
+        (
+            "zstd",
+            zstd::encode_all(short.as_bytes(), 1).unwrap(),
+            zstd::encode_all(long.as_bytes(), 1).unwrap(),
+        ),
     ] {
         let headers = [("content-encoding", encoding.to_owned())];
-        weir.request("POST", Api::Chat.path(), &headers, short.clone()).await;
+        weir.request("POST", Api::Chat.path(), &headers, short.clone())
+            .await;
         let seen = upstream.last();
-        assert_eq!((seen.header("content-encoding"), &seen.raw[..]), (encoding, &short[..]));
-        assert_eq!(weir.request("POST", Api::Chat.path(), &headers, long).await.action(), "compacted");
+        assert_eq!(
+            (seen.header("content-encoding"), &seen.raw[..]),
+            (encoding, &short[..])
+        );
+        assert_eq!(
+            weir.request("POST", Api::Chat.path(), &headers, long)
+                .await
+                .action(),
+            "compacted"
+        );
         assert_eq!(upstream.last().header("content-encoding"), "");
     }
 }
@@ -150,16 +238,25 @@ async fn compressed_bodies_are_read() {
 async fn tls_and_http2_work_through_an_https_proxy() {
     let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     let key = rustls::pki_types::PrivatePkcs8KeyDer::from(made.signing_key.serialize_der());
-    let mut tls = rustls::ServerConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
-        .with_safe_default_protocol_versions()
-        .unwrap()
-        .with_no_client_auth()
-        .with_single_cert(vec![made.cert.der().clone()], key.into())
-        .unwrap();
+    let mut tls = rustls::ServerConfig::builder_with_provider(Arc::new(
+        rustls::crypto::aws_lc_rs::default_provider(),
+    ))
+    .with_safe_default_protocol_versions()
+    .unwrap()
+    .with_no_client_auth()
+    .with_single_cert(vec![made.cert.der().clone()], key.into())
+    .unwrap();
     tls.alpn_protocols = vec![b"h2".to_vec()];
     let upstream = Upstream::start_with(Some(Arc::new(tls).into()), |_| Answer::say("ok")).await;
     let untrusting = Weir::start(&settings(&upstream, 4000, ""));
-    assert!(Chat::new(Api::Chat).user("Hi.").try_send(&untrusting).await.body.contains("certificate"));
+    assert!(
+        Chat::new(Api::Chat)
+            .user("Hi.")
+            .try_send(&untrusting)
+            .await
+            .body
+            .contains("certificate")
+    );
 
     let proxy = TcpListener::bind("127.0.0.1:0").await.unwrap();
     std::fs::write(untrusting.file("ca.pem"), made.cert.pem()).unwrap();
@@ -179,7 +276,8 @@ async fn tls_and_http2_work_through_an_https_proxy() {
         assert!(head.starts_with(format!("CONNECT {target} ").as_bytes()));
         client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.unwrap();
         drop(proxy);
-        tokio::io::copy_bidirectional(&mut client, &mut TcpStream::connect(target).await.unwrap()).await
+        tokio::io::copy_bidirectional(&mut client, &mut TcpStream::connect(target).await.unwrap())
+            .await
     });
     let client = hyper_util::client::legacy::Client::builder(hyper_util::rt::TokioExecutor::new())
         .http2_only(true)
@@ -187,7 +285,10 @@ async fn tls_and_http2_work_through_an_https_proxy() {
     for _ in 0..2 {
         let request = hyper::Request::post(format!("http://{}{}", weir.address, Api::Chat.path()))
             .body(Chat::new(Api::Chat).user("Hi.").body().to_string());
-        assert_eq!(client.request(request.unwrap()).await.unwrap().status(), 200);
+        assert_eq!(
+            client.request(request.unwrap()).await.unwrap().status(),
+            200
+        );
         assert_eq!(upstream.last().version, hyper::Version::HTTP_2);
     }
     assert!(!tunnel.is_finished());

@@ -7,8 +7,19 @@ use crate::support::*;
 #[tokio::test]
 async fn input_may_be_a_string() {
     let (weir, upstream) = plain(2000, "").await;
-    let ask = async |input: &str| weir.request("POST", "/v1/responses", &[], json!({"input": input}).to_string()).await;
-    assert_eq!((ask("Hi.").await.action(), upstream.last().body), ("none", json!({"input": "Hi."})));
+    let ask = async |input: &str| {
+        weir.request(
+            "POST",
+            "/v1/responses",
+            &[],
+            json!({"input": input}).to_string(),
+        )
+        .await
+    };
+    assert_eq!(
+        (ask("Hi.").await.action(), upstream.last().body),
+        ("none", json!({"input": "Hi."}))
+    );
     ask(&words(1, 9000)).await;
     assert!((1500..=2000).contains(&upstream.last().tokens()));
 }
@@ -43,18 +54,24 @@ async fn reasoning_stays_with_what_follows_it_and_unknown_items_pass() {
 #[tokio::test]
 async fn an_overflow_inside_a_stream_is_retried() {
     let (weir, upstream) = plain(64_000, "").await;
-    let error =
-        json!({"code": "context_length_exceeded", "message": "Your input exceeds the context window of this model"});
-    for (nth, failure) in
-        [json!({"type": "response.failed", "response": {"error": error}}), json!({"type": "error", "error": error})]
-            .iter()
-            .enumerate()
+    let error = json!({"code": "context_length_exceeded", "message": "Your input exceeds the context window of this model"});
+    for (nth, failure) in [
+        json!({"type": "response.failed", "response": {"error": error}}),
+        json!({"type": "error", "error": error}),
+    ]
+    .iter()
+    .enumerate()
     {
         upstream.answer([Answer::events(
-            &[json!({"type": "response.created", "response": {"id": "bad"}}), failure.clone()]
-                .map(|event| format!("data: {event}\n\n")),
+            &[
+                json!({"type": "response.created", "response": {"id": "bad"}}),
+                failure.clone(),
+            ]
+            .map(|event| format!("data: {event}\n\n")),
         )]);
-        let mut chat = Chat::new(Api::Responses).streaming(true).with("model", json!(format!("m{nth}")));
+        let mut chat = Chat::new(Api::Responses)
+            .streaming(true)
+            .with("model", json!(format!("m{nth}")));
         assert_eq!(chat.talk(50, 200).ask(&weir, "now").await.text, "ok");
         let seen = upstream.take();
         assert!(seen.len() == 2 && seen[1].tokens() < seen[0].tokens());
@@ -66,7 +83,9 @@ async fn a_history_on_the_server_gets_facts_and_nothing_else() {
     let (weir, upstream) = plain(1000, "").await;
     weir.facts("POST", "?user=ann", "Likes tea.").await;
     for key in ["previous_response_id", "conversation"] {
-        let mut chat = Chat::agent(Api::Responses).of("ann").with(key, json!("earlier"));
+        let mut chat = Chat::agent(Api::Responses)
+            .of("ann")
+            .with(key, json!("earlier"));
         assert_eq!(chat.user(&words(1, 3000)).go_on(&weir).await.text, "ok");
         let mut seen = upstream.last();
         assert!(seen.system().contains("Likes tea."));
@@ -79,11 +98,20 @@ async fn a_history_on_the_server_gets_facts_and_nothing_else() {
 #[tokio::test]
 async fn a_reply_from_a_hidden_round_can_be_continued_by_its_id() {
     let (weir, upstream) = plain(4000, "").await;
-    let stream = |turn: Turn, id: &str| Answer::events(&turn.events(Api::Responses, id, &json!({})));
-    upstream
-        .answer([stream(search("locker"), "first"), stream(search("zebra").call("own", "shell", json!({})), "second")]);
-    let reply = long_chat(Chat::agent(Api::Responses).streaming(true)).user("Code?").send(&weir).await;
-    assert_eq!(data_of(&reply.body).pop().unwrap()["response"]["id"], "first");
+    let stream =
+        |turn: Turn, id: &str| Answer::events(&turn.events(Api::Responses, id, &json!({})));
+    upstream.answer([
+        stream(search("locker"), "first"),
+        stream(search("zebra").call("own", "shell", json!({})), "second"),
+    ]);
+    let reply = long_chat(Chat::agent(Api::Responses).streaming(true))
+        .user("Code?")
+        .send(&weir)
+        .await;
+    assert_eq!(
+        data_of(&reply.body).pop().unwrap()["response"]["id"],
+        "first"
+    );
     Chat::agent(Api::Responses)
         .with("previous_response_id", json!("first"))
         .results(&[("own", "done")])
@@ -97,7 +125,15 @@ async fn a_reply_from_a_hidden_round_can_be_continued_by_its_id() {
 async fn a_websocket_is_declined() {
     let (weir, upstream) = plain(4000, "").await;
     let reply = weir
-        .request("GET", "/v1/responses", &[("connection", "Upgrade".into()), ("upgrade", "WebSocket".into())], "")
+        .request(
+            "GET",
+            "/v1/responses",
+            &[
+                ("connection", "Upgrade".into()),
+                ("upgrade", "WebSocket".into()),
+            ],
+            "",
+        )
         .await;
     assert!(reply.status == 426 && upstream.take().is_empty());
 }
@@ -111,13 +147,22 @@ async fn references_stay_with_their_calls_and_a_providers_summary_is_never_cut()
         .push(json!({"type": "compaction", "encrypted_content": "e".repeat(2000)}));
     chat.user("Go.");
     for step in 0..25 {
-        chat.history.push(json!({"type": "item_reference", "id": format!("rs_{step}")}));
+        chat.history
+            .push(json!({"type": "item_reference", "id": format!("rs_{step}")}));
         chat.step("ls", &[&words(step, 200)]).send(&weir).await;
     }
     let seen = upstream.take();
     assert!(
         seen.iter()
-            .all(|seen| seen.history()[..2] == chat.history[..2] && seen.history()[3]["type"] == "item_reference")
+            .all(|seen| seen.history()[..2] == chat.history[..2]
+                && seen.history()[3]["type"] == "item_reference")
     );
-    assert!((2..6).contains(&seen.windows(2).filter(|pair| !pair[1].extends(&pair[0])).count()));
+    assert!(
+        (2..6).contains(
+            &seen
+                .windows(2)
+                .filter(|pair| !pair[1].extends(&pair[0]))
+                .count()
+        )
+    );
 }

@@ -11,59 +11,136 @@ use crate::support::*;
 const SHELL: &str = "/bin/sh";
 
 /// The program prints a line, and ends with the status that it is then given.
-fn start(folder: &Path, flags: &[&str], variables: &[(&str, &str)], prints: &str) -> (Child, String) {
+fn start(
+    folder: &Path,
+    flags: &[&str],
+    variables: &[(&str, &str)],
+    prints: &str,
+) -> (Child, String) {
     start_as(SHELL, folder, flags, variables, prints)
 }
 
-fn start_as(name: &str, folder: &Path, flags: &[&str], variables: &[(&str, &str)], prints: &str) -> (Child, String) {
+fn start_as(
+    name: &str,
+    folder: &Path,
+    flags: &[&str],
+    variables: &[(&str, &str)],
+    prints: &str,
+) -> (Child, String) {
     let _ = std::os::unix::fs::symlink(SHELL, folder.join(name));
     let script = format!("trap 'exit 7' USR1; echo \"{prints}\"; read status; exit $status");
     let mut weir = command(folder);
-    weir.arg("run").args(flags).args(["--", name, "-c", &script]).envs(variables.iter().copied());
-    let mut weir = weir.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    let line = BufReader::new(weir.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
+    weir.arg("run")
+        .args(flags)
+        .args(["--", name, "-c", &script])
+        .envs(variables.iter().copied());
+    let mut weir = weir
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let line = BufReader::new(weir.stdout.as_mut().unwrap())
+        .lines()
+        .next()
+        .unwrap()
+        .unwrap();
     (weir, line)
 }
 
 fn finish(mut weir: Child, status: i32) -> String {
     writeln!(weir.stdin.as_mut().unwrap(), "{status}").unwrap();
     let output = weir.wait_with_output().unwrap();
-    assert_eq!((output.status.code(), &*output.stdout), (Some(status), &b""[..]));
+    assert_eq!(
+        (output.status.code(), &*output.stdout),
+        (Some(status), &b""[..])
+    );
     String::from_utf8(output.stderr).unwrap()
 }
 
 async fn post(url: &str, chat: &Chat) {
-    let (address, path) =
-        url.trim_start_matches("http://").split_at(url.trim_start_matches("http://").find('/').unwrap());
+    let (address, path) = url
+        .trim_start_matches("http://")
+        .split_at(url.trim_start_matches("http://").find('/').unwrap());
     let body = chat.body().to_string();
-    let headers: String = chat.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+    let headers: String = chat
+        .headers
+        .iter()
+        .map(|(name, value)| format!("{name}: {value}\r\n"))
+        .collect();
     let head = format!("POST {path} HTTP/1.1\r\nhost: {address}\r\n{headers}connection: close");
-    let answer = raw_exchange(address, &format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len())).await;
+    let answer = raw_exchange(
+        address,
+        &format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()),
+    )
+    .await;
     assert!(answer.starts_with("HTTP/1.1 200"), "{answer}");
 }
 
 #[tokio::test]
 async fn two_run_at_once_each_to_its_own_upstream_and_print_their_savings() {
-    let (folder, upstream) = (tempfile::tempdir().unwrap(), Upstream::start(|_| Answer::say("ok")).await);
-    let (openai, anthropic) = (format!("{}/o/v1", upstream.url), format!("{}/a/", upstream.url));
-    let variables = [("OPENAI_BASE_URL", &*openai), ("ANTHROPIC_BASE_URL", &anthropic), ("WEIR_LISTEN", "127.0.0.1:1")];
+    let (folder, upstream) = (
+        tempfile::tempdir().unwrap(),
+        Upstream::start(|_| Answer::say("ok")).await,
+    );
+    let (openai, anthropic) = (
+        format!("{}/o/v1", upstream.url),
+        format!("{}/a/", upstream.url),
+    );
+    let variables = [
+        ("OPENAI_BASE_URL", &*openai),
+        ("ANTHROPIC_BASE_URL", &anthropic),
+        ("WEIR_LISTEN", "127.0.0.1:1"),
+    ];
     let flags = ["--overview", "extract"];
-    let (first, first_url) = start(folder.path(), &flags, &variables, "$OPENAI_BASE_URL/chat/completions");
-    let (second, second_url) = start(folder.path(), &flags, &variables, "$ANTHROPIC_BASE_URL/v1/messages");
+    let (first, first_url) = start(
+        folder.path(),
+        &flags,
+        &variables,
+        "$OPENAI_BASE_URL/chat/completions",
+    );
+    let (second, second_url) = start(
+        folder.path(),
+        &flags,
+        &variables,
+        "$ANTHROPIC_BASE_URL/v1/messages",
+    );
     for (url, api, model, path) in [
         (first_url, Api::Chat, "gpt-5.4", "/o/v1/chat/completions"),
         (second_url, Api::Messages, "mine", "/a/v1/messages"),
     ] {
-        let mut chat = Chat { system: Some(words(1, 40_000)), ..Chat::new(api) }.with("model", json!(model));
+        let mut chat = Chat {
+            system: Some(words(1, 40_000)),
+            ..Chat::new(api)
+        }
+        .with("model", json!(model));
         post(&url, chat.talk(40, 2000).user("Well?")).await;
         let seen = upstream.last();
-        assert_eq!((&*seen.uri, seen.header("authorization")), (path, "Bearer sk-first"));
-        assert!((45_000..75_000).contains(&count(&seen.body.to_string())) && !seen.overview().is_empty());
+        assert_eq!(
+            (&*seen.uri, seen.header("authorization")),
+            (path, "Bearer sk-first")
+        );
+        assert!(
+            (45_000..75_000).contains(&count(&seen.body.to_string()))
+                && !seen.overview().is_empty()
+        );
     }
     let (first, second) = (finish(first, 0), finish(second, 3));
-    assert!(first.contains("weir saved $0.") && first.contains("billed for 1 request"), "{first}");
-    assert!(second.contains("input tokens") && !second.contains('$'), "{second}");
-    assert_eq!(run(folder.path(), &["export"], &[]).unwrap().matches(r#""table":"conversations""#).count(), 2);
+    assert!(
+        first.contains("weir saved $0.") && first.contains("billed for 1 request"),
+        "{first}"
+    );
+    assert!(
+        second.contains("input tokens") && !second.contains('$'),
+        "{second}"
+    );
+    assert_eq!(
+        run(folder.path(), &["export"], &[])
+            .unwrap()
+            .matches(r#""table":"conversations""#)
+            .count(),
+        2
+    );
 }
 
 #[test]
@@ -77,18 +154,41 @@ fn signals_and_the_way_of_ending_are_the_programs() {
         assert_eq!((output.status.code(), output.status.signal()), ending);
         assert!(String::from_utf8_lossy(&output.stderr).contains("no request was answered"));
     }
-    assert_eq!(command(folder.path()).args(["run", "no-such-agent"]).output().unwrap().status.code(), Some(127));
+    assert_eq!(
+        command(folder.path())
+            .args(["run", "no-such-agent"])
+            .output()
+            .unwrap()
+            .status
+            .code(),
+        Some(127)
+    );
 }
 
 #[test]
 fn each_agent_gets_its_own_arguments_and_what_points_it_at_weir() {
     let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("print"), r#"echo "$ENABLE_TOOL_SEARCH|$ANTHROPIC_BASE_URL|$*""#).unwrap();
+    std::fs::write(
+        folder.path().join("print"),
+        r#"echo "$ENABLE_TOOL_SEARCH|$ANTHROPIC_BASE_URL|$*""#,
+    )
+    .unwrap();
     let printed = |agent: &str, arguments: &[&str]| {
         let _ = std::os::unix::fs::symlink("/bin/sh", folder.path().join(agent));
-        let out =
-            run(folder.path(), &[&["run", "--history", "8k", &format!("./{agent}")], arguments].concat(), &[]).unwrap();
-        regex::Regex::new(r"http://127.0.0.1:\d+").unwrap().replace_all(out.trim(), "URL").into_owned()
+        let out = run(
+            folder.path(),
+            &[
+                &["run", "--history", "8k", &format!("./{agent}")],
+                arguments,
+            ]
+            .concat(),
+            &[],
+        )
+        .unwrap();
+        regex::Regex::new(r"http://127.0.0.1:\d+")
+            .unwrap()
+            .replace_all(out.trim(), "URL")
+            .into_owned()
     };
     let with_status_line = printed("claude", &["print", "-c", "--", "x"]);
     assert!(
@@ -97,27 +197,76 @@ fn each_agent_gets_its_own_arguments_and_what_points_it_at_weir() {
             && with_status_line.ends_with("} -- x")
     );
     std::fs::create_dir(folder.path().join(".claude")).unwrap();
-    std::fs::write(folder.path().join(".claude/settings.local.json"), r#"{"statusLine": {}}"#).unwrap();
-    assert_eq!(printed("claude", &["print", "-c", "--budget", "--", "x"]), "true|URL/anthropic|-c --budget -- x");
+    std::fs::write(
+        folder.path().join(".claude/settings.local.json"),
+        r#"{"statusLine": {}}"#,
+    )
+    .unwrap();
     assert_eq!(
-        run(folder.path(), &["run", "--upstream", "http://127.0.0.1:1", "./claude", "print"], &[]).unwrap().find('|'),
+        printed("claude", &["print", "-c", "--budget", "--", "x"]),
+        "true|URL/anthropic|-c --budget -- x"
+    );
+    assert_eq!(
+        run(
+            folder.path(),
+            &[
+                "run",
+                "--upstream",
+                "http://127.0.0.1:1",
+                "./claude",
+                "print"
+            ],
+            &[]
+        )
+        .unwrap()
+        .find('|'),
         Some(0)
     );
-    assert_eq!(printed("opencode", &["print", "--help"]), "|URL/anthropic/v1|--help");
-    assert_eq!(printed("codex", &["print", "-c", "a=1"]), r#"||--config=openai_base_url="URL/openai/v1" -c a=1"#);
+    assert_eq!(
+        printed("opencode", &["print", "--help"]),
+        "|URL/anthropic/v1|--help"
+    );
+    assert_eq!(
+        printed("codex", &["print", "-c", "a=1"]),
+        r#"||--config=openai_base_url="URL/openai/v1" -c a=1"#
+    );
 }
 
 #[tokio::test]
 async fn a_key_or_a_subscription_goes_to_its_own_provider() {
-    let (folder, tunnels) = (tempfile::tempdir().unwrap(), Upstream::start(|_| Answer::error(403, "No.")).await);
-    let (weir, line) = start(folder.path(), &[], &[("HTTPS_PROXY", &tunnels.url)], "$ANTHROPIC_BASE_URL $NO_PROXY");
-    let address = line.trim_start_matches("http://").strip_suffix("/anthropic 127.0.0.1").unwrap();
+    let (folder, tunnels) = (
+        tempfile::tempdir().unwrap(),
+        Upstream::start(|_| Answer::error(403, "No.")).await,
+    );
+    let (weir, line) = start(
+        folder.path(),
+        &[],
+        &[("HTTPS_PROXY", &tunnels.url)],
+        "$ANTHROPIC_BASE_URL $NO_PROXY",
+    );
+    let address = line
+        .trim_start_matches("http://")
+        .strip_suffix("/anthropic 127.0.0.1")
+        .unwrap();
     for (path, header, host) in [
-        ("/anthropic/v1/messages", "authorization: Bearer sk-ant-oat", "api.anthropic.com:443"),
-        ("/openai/v1/responses", "authorization: Bearer sk-proj-a", "api.openai.com:443"),
-        ("/openai/v1/responses", "chatgpt-account-id: a", "chatgpt.com:443"),
+        (
+            "/anthropic/v1/messages",
+            "authorization: Bearer sk-ant-oat",
+            "api.anthropic.com:443",
+        ),
+        (
+            "/openai/v1/responses",
+            "authorization: Bearer sk-proj-a",
+            "api.openai.com:443",
+        ),
+        (
+            "/openai/v1/responses",
+            "chatgpt-account-id: a",
+            "chatgpt.com:443",
+        ),
     ] {
-        let head = format!("POST {path} HTTP/1.1\r\nhost: {address}\r\n{header}\r\nconnection: close");
+        let head =
+            format!("POST {path} HTTP/1.1\r\nhost: {address}\r\n{header}\r\nconnection: close");
         raw_exchange(address, &format!("{head}\r\ncontent-length: 2\r\n\r\n{{}}")).await;
         assert_eq!(tunnels.take().pop().unwrap().uri, host);
     }
@@ -127,15 +276,27 @@ async fn a_key_or_a_subscription_goes_to_its_own_provider() {
 #[test]
 fn a_base_url_that_weir_overrides_becomes_its_upstream() {
     for (agent, variable, file, text) in [
-        ("codex", "CODEX_HOME", "config.toml", "openai_base_url = 'no url'"),
-        ("pi", "PI_CODING_AGENT_DIR", "models.json", r#"{"providers": {"anthropic": {"baseUrl": "no url"}}}"#),
+        (
+            "codex",
+            "CODEX_HOME",
+            "config.toml",
+            "openai_base_url = 'no url'",
+        ),
+        (
+            "pi",
+            "PI_CODING_AGENT_DIR",
+            "models.json",
+            r#"{"providers": {"anthropic": {"baseUrl": "no url"}}}"#,
+        ),
     ] {
         let folder = tempfile::tempdir().unwrap();
         let error_with = |text: &str| {
             std::fs::write(folder.path().join(file), text).unwrap();
             run(folder.path(), &["run", agent], &[(variable, ".")]).unwrap_err()
         };
-        assert!(error_with(text).contains("the base URL for") && error_with(text).contains("`no url"));
+        assert!(
+            error_with(text).contains("the base URL for") && error_with(text).contains("`no url")
+        );
         assert!(error_with(&format!("{text} ?")).contains("--upstream"));
     }
 }
@@ -143,33 +304,81 @@ fn a_base_url_that_weir_overrides_becomes_its_upstream() {
 #[test]
 fn codex_keeps_the_gateway_of_its_profile_and_no_variable_moves_its_key() {
     let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("config.toml"), "openai_base_url = 'base'").unwrap();
-    std::fs::write(folder.path().join("work.config.toml"), "openai_base_url = 'gateway'").unwrap();
+    std::fs::write(
+        folder.path().join("config.toml"),
+        "openai_base_url = 'base'",
+    )
+    .unwrap();
+    std::fs::write(
+        folder.path().join("work.config.toml"),
+        "openai_base_url = 'gateway'",
+    )
+    .unwrap();
     let variables = [("CODEX_HOME", "."), ("OPENAI_BASE_URL", "variable")];
-    let error =
-        |flags: &[&str]| run(folder.path(), &[&["run", "./codex", "exec"], flags].concat(), &variables).unwrap_err();
-    for flags in [&["-p", "work"][..], &["-pwork"], &["--profile=work"], &["--profile", "work"]] {
+    let error = |flags: &[&str]| {
+        run(
+            folder.path(),
+            &[&["run", "./codex", "exec"], flags].concat(),
+            &variables,
+        )
+        .unwrap_err()
+    };
+    for flags in [
+        &["-p", "work"][..],
+        &["-pwork"],
+        &["--profile=work"],
+        &["--profile", "work"],
+    ] {
         assert!(error(flags).contains("`gateway`"), "{flags:?}");
     }
-    assert!(error(&["-p", "other"]).contains("`base`") && error(&["--", "-p", "work"]).contains("`base`"));
+    assert!(
+        error(&["-p", "other"]).contains("`base`")
+            && error(&["--", "-p", "work"]).contains("`base`")
+    );
     assert!(error(&["-p", "work", "-p", "other"]).contains("--upstream"));
     assert!(error(&["--ignore-user-config"]).contains("cannot run"));
 }
 
 #[tokio::test]
 async fn a_program_that_the_agent_starts_gets_through_untouched_to_where_it_would_have_gone() {
-    let (folder, upstream) = (tempfile::tempdir().unwrap(), Upstream::start(|_| Answer::say("ok")).await);
-    let (agents, ambient) = (format!("{}/agents/v1", upstream.url), format!("{}/ambient", upstream.url));
-    for (agent, user_agent) in [("./claude", "claude-cli/2.1"), ("./opencode", "opencode/1.19")] {
+    let (folder, upstream) = (
+        tempfile::tempdir().unwrap(),
+        Upstream::start(|_| Answer::say("ok")).await,
+    );
+    let (agents, ambient) = (
+        format!("{}/agents/v1", upstream.url),
+        format!("{}/ambient", upstream.url),
+    );
+    for (agent, user_agent) in [
+        ("./claude", "claude-cli/2.1"),
+        ("./opencode", "opencode/1.19"),
+    ] {
         let flags = ["--upstream", &agents, "--history", "4k"];
-        let (weir, base) =
-            start_as(agent, folder.path(), &flags, &[("ANTHROPIC_BASE_URL", &ambient)], "$ANTHROPIC_BASE_URL");
-        let mut chat =
-            Chat::new(Api::Messages).header("anthropic-version", "1").header("user-agent", "Anthropic/Python");
-        post(&format!("{base}/v1/messages"), chat.talk(40, 200).user("Well?")).await;
+        let (weir, base) = start_as(
+            agent,
+            folder.path(),
+            &flags,
+            &[("ANTHROPIC_BASE_URL", &ambient)],
+            "$ANTHROPIC_BASE_URL",
+        );
+        let mut chat = Chat::new(Api::Messages)
+            .header("anthropic-version", "1")
+            .header("user-agent", "Anthropic/Python");
+        post(
+            &format!("{base}/v1/messages"),
+            chat.talk(40, 200).user("Well?"),
+        )
+        .await;
         let seen = upstream.last();
-        assert_eq!((&*seen.uri, seen.body), ("/ambient/v1/messages", chat.body()));
-        post(&format!("{}/v1/messages", base.trim_end_matches("/v1")), &chat.header("user-agent", user_agent)).await;
+        assert_eq!(
+            (&*seen.uri, seen.body),
+            ("/ambient/v1/messages", chat.body())
+        );
+        post(
+            &format!("{}/v1/messages", base.trim_end_matches("/v1")),
+            &chat.header("user-agent", user_agent),
+        )
+        .await;
         let seen = upstream.last();
         assert!(seen.uri == "/agents/v1/messages" && !seen.overview().is_empty());
         finish(weir, 0);
@@ -178,13 +387,25 @@ async fn a_program_that_the_agent_starts_gets_through_untouched_to_where_it_woul
 
 #[tokio::test]
 async fn a_run_remembers_without_a_user_and_across_credentials() {
-    let (folder, upstream) = (tempfile::tempdir().unwrap(), Upstream::start(|_| Answer::say("ok")).await);
-    for (key, text) in
-        [("Bearer monday", "My rowing boat is called Marigold."), ("Bearer tuesday", "What is my rowing boat called?")]
-    {
-        let (weir, url) =
-            start(folder.path(), &["--memory", "--upstream", &upstream.url], &[], "$OPENAI_BASE_URL/chat/completions");
-        post(&url, Chat::new(Api::Chat).header("authorization", key).user(text)).await;
+    let (folder, upstream) = (
+        tempfile::tempdir().unwrap(),
+        Upstream::start(|_| Answer::say("ok")).await,
+    );
+    for (key, text) in [
+        ("Bearer monday", "My rowing boat is called Marigold."),
+        ("Bearer tuesday", "What is my rowing boat called?"),
+    ] {
+        let (weir, url) = start(
+            folder.path(),
+            &["--memory", "--upstream", &upstream.url],
+            &[],
+            "$OPENAI_BASE_URL/chat/completions",
+        );
+        post(
+            &url,
+            Chat::new(Api::Chat).header("authorization", key).user(text),
+        )
+        .await;
         finish(weir, 0);
     }
     assert!(upstream.last().text().contains("Marigold"));
@@ -192,23 +413,44 @@ async fn a_run_remembers_without_a_user_and_across_credentials() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_run_can_be_seen_and_paused_from_another_terminal() {
-    let (folder, upstream) = (tempfile::tempdir().unwrap(), Upstream::start(|_| Answer::say("ok")).await);
-    let flags = ["--upstream", &upstream.url, "--history", "4k", "--overview", "extract"];
+    let (folder, upstream) = (
+        tempfile::tempdir().unwrap(),
+        Upstream::start(|_| Answer::say("ok")).await,
+    );
+    let flags = [
+        "--upstream",
+        &upstream.url,
+        "--history",
+        "4k",
+        "--overview",
+        "extract",
+    ];
     let (weir, line) = start(folder.path(), &flags, &[], "$OPENAI_BASE_URL $WEIR_RUN");
     let (url, file) = line.split_once(' ').unwrap();
     let steer = |verb: &str| run(folder.path(), &[verb], &[]);
     let mut chat = Chat::agent(Api::Chat);
     let mut is_whole = async || {
-        post(&format!("{url}/chat/completions"), chat.talk(30, 200).user("Go on\u{1b}[2J.")).await;
+        post(
+            &format!("{url}/chat/completions"),
+            chat.talk(30, 200).user("Go on\u{1b}[2J."),
+        )
+        .await;
         let is_whole = upstream.last().history().ends_with(&chat.history);
         chat.reply(&Turn::say("ok"));
         is_whole
     };
     assert!(!is_whole().await);
     let (status, shown) = (steer("status").unwrap(), steer("show").unwrap());
-    assert!(status.lines().count() == 1 && status.contains("k tokens") && status.contains("cache cold in"), "{status}");
     assert!(
-        shown.contains("<weir-overview>") && shown.contains("Left out, newest first") && !shown.contains('\u{1b}'),
+        status.lines().count() == 1
+            && status.contains("k tokens")
+            && status.contains("cache cold in"),
+        "{status}"
+    );
+    assert!(
+        shown.contains("<weir-overview>")
+            && shown.contains("Left out, newest first")
+            && !shown.contains('\u{1b}'),
         "{shown}"
     );
     steer("pause").unwrap();
@@ -218,15 +460,26 @@ async fn a_run_can_be_seen_and_paused_from_another_terminal() {
 
     let (other, _) = start(folder.path(), &flags, &[], "");
     assert!(
-        steer("status").unwrap().matches("--run").count() == 2 && steer("pause").unwrap_err().contains("several runs")
+        steer("status").unwrap().matches("--run").count() == 2
+            && steer("pause").unwrap_err().contains("several runs")
     );
-    assert!(run(folder.path(), &["show"], &[("WEIR_RUN", file)]).unwrap().contains("Go on"));
-    [weir, other].into_iter().for_each(|run| drop(finish(run, 0)));
+    assert!(
+        run(folder.path(), &["show"], &[("WEIR_RUN", file)])
+            .unwrap()
+            .contains("Go on")
+    );
+    [weir, other]
+        .into_iter()
+        .for_each(|run| drop(finish(run, 0)));
     assert!(steer("status").unwrap_err().contains("no `weir run`"));
 }
 
 /// `weir run` around a script, in a process group of its own, with what the script prints.
-fn launched(folder: &Path, before: &str, script: &str) -> (Child, impl Iterator<Item = String> + use<>) {
+fn launched(
+    folder: &Path,
+    before: &str,
+    script: &str,
+) -> (Child, impl Iterator<Item = String> + use<>) {
     let mut shell = std::process::Command::new("sh");
     shell.args([
         "-c",
@@ -235,15 +488,24 @@ fn launched(folder: &Path, before: &str, script: &str) -> (Child, impl Iterator<
         script,
     ]);
     std::os::unix::process::CommandExt::process_group(&mut shell, 0);
-    let mut weir =
-        shell.current_dir(folder).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    let lines = BufReader::new(weir.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let mut weir = shell
+        .current_dir(folder)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let lines = BufReader::new(weir.stdout.take().unwrap())
+        .lines()
+        .map(Result::unwrap);
     (weir, lines)
 }
 
 /// A shell's `wait` cannot miss a signal, as its `read` can.
 fn awaiting_a_line(script: &str) -> String {
-    format!("exec 3<&0; trap '' USR1; {{ read -r word <&3; }} >/dev/null 2>&1 &\n{script}; until wait; do :; done")
+    format!(
+        "exec 3<&0; trap '' USR1; {{ read -r word <&3; }} >/dev/null 2>&1 &\n{script}; until wait; do :; done"
+    )
 }
 
 #[test]
@@ -251,7 +513,10 @@ fn a_signal_arrives_once_and_an_ignored_one_not_at_all() {
     let script = &awaiting_a_line("trap 'echo one' USR1; trap 'echo two' USR2; echo $$");
     let folder = tempfile::tempdir().unwrap();
     let (mut weir, mut lines) = launched(folder.path(), "trap '' HUP", script);
-    let (program, group) = (lines.next().unwrap().parse().unwrap(), format!("-{}", weir.id()));
+    let (program, group) = (
+        lines.next().unwrap().parse().unwrap(),
+        format!("-{}", weir.id()),
+    );
     let to_group = |name: &str| {
         assert!(
             std::process::Command::new("sh")
@@ -268,7 +533,11 @@ fn a_signal_arrives_once_and_an_ignored_one_not_at_all() {
     signal(weir.id(), "USR2");
     assert_eq!(lines.next().unwrap(), "two");
     signal(program, "STOP");
-    let is_stopped = |id: u32| std::fs::read_to_string(format!("/proc/{id}/stat")).unwrap().contains(") T");
+    let is_stopped = |id: u32| {
+        std::fs::read_to_string(format!("/proc/{id}/stat"))
+            .unwrap()
+            .contains(") T")
+    };
     while cfg!(target_os = "linux") && !is_stopped(weir.id()) {
         std::thread::yield_now();
     }
@@ -280,8 +549,11 @@ fn a_signal_arrives_once_and_an_ignored_one_not_at_all() {
 #[test]
 fn no_program_is_left_with_a_dead_base_url_unmentioned() {
     let folder = tempfile::tempdir().unwrap();
-    let (mut weir, mut lines) =
-        launched(folder.path(), ":", &awaiting_a_line("trap 'echo ended; exit' TERM; trap 'echo heard' USR1; echo up"));
+    let (mut weir, mut lines) = launched(
+        folder.path(),
+        ":",
+        &awaiting_a_line("trap 'echo ended; exit' TERM; trap 'echo heard' USR1; echo up"),
+    );
     let _input = weir.stdin.take();
     lines.next().unwrap();
     // weir passes a signal on only once it has the program in its care.
@@ -291,8 +563,15 @@ fn no_program_is_left_with_a_dead_base_url_unmentioned() {
     assert_eq!(lines.next().unwrap(), "ended");
     weir.wait().unwrap();
 
-    let (mut weir, _lines) = launched(folder.path(), ":", "exec 3<&0; { read -r word <&3; } >/dev/null 2>&1 &");
+    let (mut weir, _lines) = launched(
+        folder.path(),
+        ":",
+        "exec 3<&0; { read -r word <&3; } >/dev/null 2>&1 &",
+    );
     let _input = weir.stdin.take();
     let errors = String::from_utf8(weir.wait_with_output().unwrap().stderr).unwrap();
-    assert!(errors.contains("now dead: sh (") || !cfg!(target_os = "linux"), "{errors}");
+    assert!(
+        errors.contains("now dead: sh (") || !cfg!(target_os = "linux"),
+        "{errors}"
+    );
 }

@@ -14,7 +14,10 @@ crate::on_both_stores!(
 );
 
 async fn listed(weir: &Weir) -> usize {
-    weir.admin("GET", "conversations?limit=500").await["data"].as_array().unwrap().len()
+    weir.admin("GET", "conversations?limit=500").await["data"]
+        .as_array()
+        .unwrap()
+        .len()
 }
 
 async fn what_was_queued_while_writes_were_blocked_arrives_once(kind: Kind) {
@@ -23,14 +26,23 @@ async fn what_was_queued_while_writes_were_blocked_arrives_once(kind: Kind) {
     let backdoor = Backdoor::open(&weir).await;
     backdoor.block_writes().await;
     for nth in 0..20 {
-        Chat::new(Api::Chat).of("ann").ask(&weir, &format!("Chat {nth}.")).await;
+        Chat::new(Api::Chat)
+            .of("ann")
+            .ask(&weir, &format!("Chat {nth}."))
+            .await;
         assert!(upstream.last().system().contains("Lives in Bath."));
     }
     weir.logged("takes no writes").await;
     backdoor.run("COMMIT").await;
     eventually("all arrive", async || listed(&weir).await == 20).await;
     assert_eq!(weir.admin("GET", "routes").await["data"][0]["requests"], 20);
-    assert_eq!((weir.metric("weir_store_dropped_writes").await, weir.metric("weir_store_up").await), (0.0, 1.0));
+    assert_eq!(
+        (
+            weir.metric("weir_store_dropped_writes").await,
+            weir.metric("weir_store_up").await
+        ),
+        (0.0, 1.0)
+    );
 }
 
 async fn one_bad_record_loses_no_other(kind: Kind) {
@@ -43,7 +55,12 @@ async fn one_bad_record_loses_no_other(kind: Kind) {
     };
     Backdoor::open(&weir).await.run(refusal).await;
     let weir = &weir;
-    join_all((0..20).map(async |nth| Chat::new(Api::Chat).ask(weir, &format!("Chat {nth}.")).await)).await;
+    join_all((0..20).map(async |nth| {
+        Chat::new(Api::Chat)
+            .ask(weir, &format!("Chat {nth}."))
+            .await
+    }))
+    .await;
     eventually("the rest arrive", async || {
         listed(weir).await == 19 && weir.metric("weir_store_dropped_writes").await == 1.0
     })
@@ -54,7 +71,9 @@ async fn one_bad_record_loses_no_other(kind: Kind) {
 async fn a_replica_does_not_overwrite_what_another_has_learned(kind: Kind) {
     let (mut first, upstream) = start(kind, "", "").await;
     let second = replica_of(&first);
-    Chat::new(Api::Chat).ask(&second, "It now holds a profile that knows nothing.").await;
+    Chat::new(Api::Chat)
+        .ask(&second, "It now holds a profile that knows nothing.")
+        .await;
     let mut long = Chat::new(Api::Chat);
     long.talk(14, 200).user("Well?");
     upstream.answer([Answer::error(
@@ -63,23 +82,51 @@ async fn a_replica_does_not_overwrite_what_another_has_learned(kind: Kind) {
     )]);
     long.send(&first).await;
     first.admin("GET", "routes").await;
-    upstream.answer([Answer::error(400, "registry.ollama.ai/library/m does not support tools")]);
-    crate::recall::long_chat(Chat::new(Api::Chat)).ask(&second, "And?").await;
+    upstream.answer([Answer::error(
+        400,
+        "registry.ollama.ai/library/m does not support tools",
+    )]);
+    crate::recall::long_chat(Chat::new(Api::Chat))
+        .ask(&second, "And?")
+        .await;
     second.admin("GET", "routes").await;
     first.crash_and_restart();
-    Chat::new(Api::Chat).user("Another.").reply(&Turn::say("ok")).talk(14, 200).ask(&first, "Well?").await;
+    Chat::new(Api::Chat)
+        .user("Another.")
+        .reply(&Turn::say("ok"))
+        .talk(14, 200)
+        .ask(&first, "Well?")
+        .await;
     let seen = upstream.last();
-    assert!(seen.tokens() <= 2000 && seen.tools().is_empty(), "{} tokens, {:?}", seen.tokens(), seen.tools());
+    assert!(
+        seen.tokens() <= 2000 && seen.tools().is_empty(),
+        "{} tokens, {:?}",
+        seen.tokens(),
+        seen.tools()
+    );
 }
 
 async fn a_burst_is_no_outage(kind: Kind) {
     let (weir, upstream) = start(kind, "", "").await;
     weir.facts("POST", "?user=ann", "Lives in Bath.").await;
-    let large = |nth| Chat::agent(Api::Chat).of("ann").user("Read.").step("cat", &[&words(nth, 30_000)]).clone();
+    let large = |nth| {
+        Chat::agent(Api::Chat)
+            .of("ann")
+            .user("Read.")
+            .step("cat", &[&words(nth, 30_000)])
+            .clone()
+    };
     let chats: Vec<Chat> = (0..40).map(large).collect();
     join_all(chats.iter().map(|chat| chat.send(&weir))).await;
-    assert!(upstream.take().iter().all(|seen| seen.system().contains("Lives in Bath.")));
-    assert!(!weir.log().contains("the store") && weir.metric("weir_store_dropped_writes").await == 0.0);
+    assert!(
+        upstream
+            .take()
+            .iter()
+            .all(|seen| seen.system().contains("Lives in Bath."))
+    );
+    assert!(
+        !weir.log().contains("the store") && weir.metric("weir_store_dropped_writes").await == 0.0
+    );
 }
 
 #[tokio::test]
@@ -90,10 +137,15 @@ async fn a_locked_table_leaves_no_connections_behind() {
     let (locker, watcher) = (Backdoor::open(&weir).await, Backdoor::open(&weir).await);
     locker.run("BEGIN; LOCK profiles, records").await;
     for round in 1..=30 {
-        eventually("it tries again", async || weir.log().matches("the store is back").count() + 1 >= round).await;
+        eventually("it tries again", async || {
+            weir.log().matches("the store is back").count() + 1 >= round
+        })
+        .await;
         chat.ask(&weir, "Hello?").await;
     }
-    let open = watcher.count("pg_stat_activity WHERE application_name = 'weir' AND datname = current_database()").await;
+    let open = watcher
+        .count("pg_stat_activity WHERE application_name = 'weir' AND datname = current_database()")
+        .await;
     assert!(open <= 12, "{open} connections");
 }
 
@@ -102,11 +154,22 @@ async fn a_locked_table_leaves_no_connections_behind() {
 #[ignore = "needs PostgreSQL"]
 async fn a_pooler_in_transaction_mode_serves_as_the_store() {
     let upstream = Upstream::start(|_| Answer::say("ok")).await;
-    let store = new_store(Kind::Postgres).await.replace(&server_url(), &std::env::var("WEIR_TEST_PGBOUNCER").unwrap());
-    let mut weir = Weir::start(&format!("{store}{}", settings(&upstream, 4000, "memory = true")));
+    let store = new_store(Kind::Postgres).await.replace(
+        &server_url(),
+        &std::env::var("WEIR_TEST_PGBOUNCER").unwrap(),
+    );
+    let mut weir = Weir::start(&format!(
+        "{store}{}",
+        settings(&upstream, 4000, "memory = true")
+    ));
     let (mut chat, last) = fill(&weir, &upstream, "ann").await;
-    join_all((0..12).map(async |nth| Chat::new(Api::Chat).of("bob").ask(&weir, &format!("Harbour {nth}.")).await))
-        .await;
+    join_all((0..12).map(async |nth| {
+        Chat::new(Api::Chat)
+            .of("bob")
+            .ask(&weir, &format!("Harbour {nth}."))
+            .await
+    }))
+    .await;
     weir.admin("DELETE", "users?user=bob").await;
     assert!(!weir.log().contains("the store"), "{}", weir.log());
     weir.settle_and_crash().await;
@@ -118,12 +181,34 @@ async fn a_pooler_in_transaction_mode_serves_as_the_store() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn postgres_is_shown_a_client_certificate() {
-    let (folder, store) = (tempfile::tempdir().unwrap(), new_store(Kind::Postgres).await);
-    let url = store.split('\'').nth(1).unwrap().replace("//postgres@", "//weir@");
-    let export =
-        |options: &str| run(folder.path(), &["export", "--store", &format!("{url}?sslmode=require{options}")], &[]);
-    let stem = std::env::var("WEIR_TEST_POSTGRES_CA").unwrap().replace("server.crt", "client");
+    let (folder, store) = (
+        tempfile::tempdir().unwrap(),
+        new_store(Kind::Postgres).await,
+    );
+    let url = store
+        .split('\'')
+        .nth(1)
+        .unwrap()
+        .replace("//postgres@", "//weir@");
+    let export = |options: &str| {
+        run(
+            folder.path(),
+            &[
+                "export",
+                "--store",
+                &format!("{url}?sslmode=require{options}"),
+            ],
+            &[],
+        )
+    };
+    let stem = std::env::var("WEIR_TEST_POSTGRES_CA")
+        .unwrap()
+        .replace("server.crt", "client");
     assert!(export("").unwrap_err().contains("certificate"));
-    assert!(export(&format!("&sslcert={stem}.crt")).unwrap_err().contains("holds no key"));
+    assert!(
+        export(&format!("&sslcert={stem}.crt"))
+            .unwrap_err()
+            .contains("holds no key")
+    );
     export(&format!("&sslcert={stem}.crt&sslkey={stem}.key")).unwrap();
 }

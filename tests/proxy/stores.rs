@@ -21,12 +21,22 @@ crate::on_both_stores!(
 
 /// Leaves a fact, a checkpoint, an archive and a hidden round behind, and returns the last call to the upstream.
 pub async fn fill(weir: &Weir, upstream: &Upstream, user: &str) -> (Chat, Seen) {
-    weir.facts("POST", &format!("?user={user}"), &format!("Fact of {user}.")).await;
+    weir.facts(
+        "POST",
+        &format!("?user={user}"),
+        &format!("Fact of {user}."),
+    )
+    .await;
     let mut chat = long_chat(Chat::agent(Api::Chat).of(user));
     upstream.answer([Answer::Turn(search("locker"))]);
-    chat.user(&format!("Words of {user}.")).step("cat", &[&words(1, 3000)]).go_on(weir).await;
+    chat.user(&format!("Words of {user}."))
+        .step("cat", &[&words(1, 3000)])
+        .go_on(weir)
+        .await;
     eventually("it is listed", async || {
-        weir.admin("GET", &format!("conversations?user={user}")).await["data"][0].is_object()
+        weir.admin("GET", &format!("conversations?user={user}"))
+            .await["data"][0]
+            .is_object()
     })
     .await;
     (chat, upstream.last())
@@ -41,8 +51,10 @@ async fn acknowledged_facts_survive_kills_under_load(kind: Kind) {
         let load = |worker: usize| {
             let (address, sender) = (weir.address.clone(), sender.clone());
             tokio::spawn(async move {
-                let client = hyper_util::client::legacy::Client::builder(hyper_util::rt::TokioExecutor::new())
-                    .build_http::<String>();
+                let client = hyper_util::client::legacy::Client::builder(
+                    hyper_util::rt::TokioExecutor::new(),
+                )
+                .build_http::<String>();
                 for nth in 0..40 {
                     let (user, text) = (format!("u{kill}"), format!("Fact {worker} {nth}."));
                     let chat = Chat::new(Api::Chat)
@@ -60,7 +72,9 @@ async fn acknowledged_facts_survive_kills_under_load(kind: Kind) {
                     let request = hyper::Request::post(format!("http://{address}{path}"))
                         .header("authorization", "Bearer sk-first")
                         .body(body.to_string());
-                    let Ok(response) = client.request(request.unwrap()).await else { return };
+                    let Ok(response) = client.request(request.unwrap()).await else {
+                        return;
+                    };
                     if worker < 3 && response.status() == 200 {
                         sender.send((user, text)).unwrap();
                     }
@@ -85,11 +99,22 @@ async fn all_state_moves_through_an_export(kind: Kind) {
     for (from, to) in [(Kind::Sqlite, kind), (kind, Kind::Sqlite)] {
         let (old, upstream) = start(from, "", "").await;
         let (mut chat, last) = fill(&old, &upstream, "ann").await;
-        let mut new = Weir::start(&format!("{}{}", new_store(to).await, settings(&upstream, 4000, "")));
+        let mut new = Weir::start(&format!(
+            "{}{}",
+            new_store(to).await,
+            settings(&upstream, 4000, "")
+        ));
         let export = exported(&old, &[]).await;
-        std::fs::write(new.file("all.jsonl"), format!("\u{feff}{}", export.replace('\n', "\r\n"))).unwrap();
+        std::fs::write(
+            new.file("all.jsonl"),
+            format!("\u{feff}{}", export.replace('\n', "\r\n")),
+        )
+        .unwrap();
         (0..2).for_each(|_| _ = new.run(&["import", "all.jsonl"]).unwrap());
-        assert_eq!(new.run(&["export"]).unwrap().lines().last(), export.lines().last());
+        assert_eq!(
+            new.run(&["export"]).unwrap().lines().last(),
+            export.lines().last()
+        );
         new.crash_and_restart();
         chat.ask(&new, "Still there?").await;
         assert!(upstream.last().extends(&last));
@@ -101,16 +126,33 @@ async fn an_export_can_be_one_user_or_one_conversation(kind: Kind) {
     let (weir, upstream) = start(kind, "", "").await;
     fill(&weir, &upstream, "ann").await;
     fill(&weir, &upstream, "bob").await;
-    let id = weir.admin("GET", "conversations?user=bob").await["data"][0]["id"].as_str().unwrap().to_owned();
-    let holds = |export: String| ["Fact of ann", "\"ann\"", "Fact of bob", "\"bob\""].map(|text| export.contains(text));
-    assert_eq!(holds(exported(&weir, &["--user", "ann"]).await), [true, true, false, false]);
-    assert_eq!(holds(exported(&weir, &["--conversation", &id]).await), [false, false, false, true]);
+    let id = weir.admin("GET", "conversations?user=bob").await["data"][0]["id"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    let holds = |export: String| {
+        ["Fact of ann", "\"ann\"", "Fact of bob", "\"bob\""].map(|text| export.contains(text))
+    };
+    assert_eq!(
+        holds(exported(&weir, &["--user", "ann"]).await),
+        [true, true, false, false]
+    );
+    assert_eq!(
+        holds(exported(&weir, &["--conversation", &id]).await),
+        [false, false, false, true]
+    );
     std::fs::write(
         weir.file("bad.jsonl"),
-        exported(&weir, &["--no-key"]).await.replacen("\"tenant\"", "\"tenement\"", 1),
+        exported(&weir, &["--no-key"])
+            .await
+            .replacen("\"tenant\"", "\"tenement\"", 1),
     )
     .unwrap();
-    assert!(weir.run(&["import", "bad.jsonl"]).unwrap_err().contains("line 2"));
+    assert!(
+        weir.run(&["import", "bad.jsonl"])
+            .unwrap_err()
+            .contains("line 2")
+    );
 }
 
 async fn one_call_erases_a_user(kind: Kind) {
@@ -128,17 +170,32 @@ async fn one_call_erases_a_user(kind: Kind) {
 async fn idle_conversations_expire_but_facts_do_not(kind: Kind) {
     let (weir, upstream) = start(kind, "retention.idle = '2s'", "").await;
     fill(&weir, &upstream, "ann").await;
-    eventually("the records expire", async || !exported(&weir, &[]).await.contains("\"records\"")).await;
+    eventually("the records expire", async || {
+        !exported(&weir, &[]).await.contains("\"records\"")
+    })
+    .await;
     assert_eq!(
-        (weir.admin("GET", "conversations").await["data"].clone(), weir.fact_texts("ann").await.len()),
+        (
+            weir.admin("GET", "conversations").await["data"].clone(),
+            weir.fact_texts("ann").await.len()
+        ),
         (json!([]), 1)
     );
 }
 
 async fn the_archive_stores_once_and_keeps_to_its_cap(kind: Kind) {
-    let originals = async |weir: &Weir| exported(weir, &[]).await.matches("\"kind\":\"original\"").count();
+    let originals = async |weir: &Weir| {
+        exported(weir, &[])
+            .await
+            .matches("\"kind\":\"original\"")
+            .count()
+    };
     let read = async |weir: &Weir, task: &str, seed: usize| {
-        Chat::agent(Api::Chat).user(task).step("cat", &[&words(seed, 3000)]).send(weir).await
+        Chat::agent(Api::Chat)
+            .user(task)
+            .step("cat", &[&words(seed, 3000)])
+            .send(weir)
+            .await
     };
     let (weir, _upstream) = start(kind, "retention.archive = '20KB'", "").await;
     read(&weir, "One.", 0).await;
@@ -147,7 +204,10 @@ async fn the_archive_stores_once_and_keeps_to_its_cap(kind: Kind) {
     for seed in 1..20 {
         read(&weir, "More.", seed).await;
     }
-    eventually("the oldest go", async || (1..10).contains(&originals(&weir).await)).await;
+    eventually("the oldest go", async || {
+        (1..10).contains(&originals(&weir).await)
+    })
+    .await;
     let (weir, _upstream) = start(kind, "", "archive = false").await;
     read(&weir, "One.", 0).await;
     assert_eq!(originals(&weir).await, 0);
@@ -157,7 +217,10 @@ async fn the_archive_stores_once_and_keeps_to_its_cap(kind: Kind) {
 async fn a_broken_file_fails_no_request_and_is_left_alone() {
     let upstream = Upstream::start(|_| Answer::say("ok")).await;
     let folder = Arc::new(tempfile::tempdir().unwrap());
-    let (file, rubbish) = (folder.path().join("data/weir.db"), "not a database, ".repeat(999));
+    let (file, rubbish) = (
+        folder.path().join("data/weir.db"),
+        "not a database, ".repeat(999),
+    );
     std::fs::create_dir(file.parent().unwrap()).unwrap();
     std::fs::write(&file, &rubbish).unwrap();
     let weir = Weir::start_in(folder, &settings(&upstream, 4000, ""), &[]);
@@ -167,12 +230,18 @@ async fn a_broken_file_fails_no_request_and_is_left_alone() {
     let seen = upstream.take();
     assert!(seen[1].tokens() <= 4000 && seen[1].extends(&seen[0]));
     assert_eq!(
-        (weir.facts("POST", "?user=ann", "x").await.status, &weir.get("/_weir/readyz").await.json()["store"]),
+        (
+            weir.facts("POST", "?user=ann", "x").await.status,
+            &weir.get("/_weir/readyz").await.json()["store"]
+        ),
         (503, &json!("unavailable"))
     );
     assert_eq!(std::fs::read_to_string(&file).unwrap(), rubbish);
     std::fs::remove_file(&file).unwrap();
-    eventually("it recovers", async || weir.facts("POST", "?user=ann", "x").await.status == 200).await;
+    eventually("it recovers", async || {
+        weir.facts("POST", "?user=ann", "x").await.status == 200
+    })
+    .await;
 }
 
 #[cfg(unix)]
@@ -182,8 +251,14 @@ async fn the_data_is_its_owners_alone() {
     let (weir, upstream) = start(Kind::Sqlite, "", "").await;
     fill(&weir, &upstream, "ann").await;
     assert_eq!(weir.run(&["token", "--create"]).unwrap().trim().len(), 32);
-    let files = std::fs::read_dir(weir.file("data")).unwrap().map(|file| file.unwrap().path());
-    assert!(files.chain([weir.file("data")]).all(|file| file.metadata().unwrap().permissions().mode() & 0o077 == 0));
+    let files = std::fs::read_dir(weir.file("data"))
+        .unwrap()
+        .map(|file| file.unwrap().path());
+    assert!(
+        files
+            .chain([weir.file("data")])
+            .all(|file| file.metadata().unwrap().permissions().mode() & 0o077 == 0)
+    );
 }
 
 /// `fixtures/store-1.db` is what format 1 stored for `fill`.
@@ -198,29 +273,63 @@ async fn a_store_of_format_1_opens_whole() {
         folder.path().join("data/weir.db"),
     )
     .unwrap();
-    let weir = Weir::start_in(folder, &format!("retention.idle = '3650d'\n{}", settings(&upstream, 4000, "")), &[]);
-    let id = weir.admin("GET", "conversations").await["data"][0]["id"].as_str().unwrap().to_owned();
-    let part = async |name: &str| weir.admin("GET", &format!("conversations/{id}/{name}")).await["data"][0].clone();
+    let weir = Weir::start_in(
+        folder,
+        &format!(
+            "retention.idle = '3650d'\n{}",
+            settings(&upstream, 4000, "")
+        ),
+        &[],
+    );
+    let id = weir.admin("GET", "conversations").await["data"][0]["id"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    let part = async |name: &str| {
+        weir.admin("GET", &format!("conversations/{id}/{name}"))
+            .await["data"][0]
+            .clone()
+    };
     assert_eq!(
-        weir.admin("GET", &format!("originals/{}", part("previews").await["original"].as_str().unwrap())).await["text"],
+        weir.admin(
+            "GET",
+            &format!(
+                "originals/{}",
+                part("previews").await["original"].as_str().unwrap()
+            )
+        )
+        .await["text"],
         words(1, 3000)
     );
     chat.ask(&weir, "Still there?").await;
     let text = upstream.last().text();
     assert!(
-        [&part("overviews").await["text"], &part("recalls").await["calls"][0]["result"], &json!("Fact of ann.")]
-            .iter()
-            .all(|stored| text.contains(stored.as_str().unwrap()))
+        [
+            &part("overviews").await["text"],
+            &part("recalls").await["calls"][0]["result"],
+            &json!("Fact of ann.")
+        ]
+        .iter()
+        .all(|stored| text.contains(stored.as_str().unwrap()))
     );
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn replicas_share_checkpoints_rounds_facts_and_jobs() {
-    let upstream =
-        Upstream::start(|seen| Answer::say(&format!("## Goal\nNote {} of {}.", fastrand::u32(..), seen.purpose())))
-            .await;
-    let text = format!("{}{}", new_store(Kind::Postgres).await, settings(&upstream, 4000, "overview = 'model'"));
+    let upstream = Upstream::start(|seen| {
+        Answer::say(&format!(
+            "## Goal\nNote {} of {}.",
+            fastrand::u32(..),
+            seen.purpose()
+        ))
+    })
+    .await;
+    let text = format!(
+        "{}{}",
+        new_store(Kind::Postgres).await,
+        settings(&upstream, 4000, "overview = 'model'")
+    );
     let replicas = [Weir::start(&text), Weir::start(&text)];
     let mut chat = Chat::agent(Api::Chat).of("ann");
     let mut breaks = 0;
@@ -230,16 +339,26 @@ async fn replicas_share_checkpoints_rounds_facts_and_jobs() {
         tokio::join!(chat.send(&replicas[0]), chat.send(&replicas[1]));
         let seen = upstream.take();
         assert_eq!(seen[0].body, seen[1].body);
-        breaks += usize::from(previous.replace(seen[0].clone()).is_some_and(|previous| !seen[0].extends(&previous)));
+        breaks += usize::from(
+            previous
+                .replace(seen[0].clone())
+                .is_some_and(|previous| !seen[0].extends(&previous)),
+        );
         chat.reply(&Turn::say("ok"));
         tokio::join!(replicas[0].finish_jobs(), replicas[1].finish_jobs());
     }
-    let jobs = (replicas[0].metric("weir_jobs_total").await + replicas[1].metric("weir_jobs_total").await) as usize;
-    assert!((3..=5).contains(&breaks) && (breaks..2 * breaks).contains(&jobs), "{breaks} compactions, {jobs} jobs");
+    let jobs = (replicas[0].metric("weir_jobs_total").await
+        + replicas[1].metric("weir_jobs_total").await) as usize;
+    assert!(
+        (3..=5).contains(&breaks) && (breaks..2 * breaks).contains(&jobs),
+        "{breaks} compactions, {jobs} jobs"
+    );
     let (mut chat, last) = fill(&replicas[0], &upstream, "bob").await;
     chat.ask(&replicas[1], "On the other one.").await;
     assert!(upstream.last().extends(&last));
-    replicas[1].facts("POST", "?user=bob", "Edited there.").await;
+    replicas[1]
+        .facts("POST", "?user=bob", "Edited there.")
+        .await;
     chat.ask(&replicas[0], "And back.").await;
     assert!(upstream.last().system().contains("Edited there."));
 }
@@ -254,9 +373,14 @@ enum Link {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn postgres_may_stop_or_hang_mid_run() {
-    let (listener, (link, state)) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), watch::channel(Link::Up));
+    let (listener, (link, state)) = (
+        TcpListener::bind("127.0.0.1:0").await.unwrap(),
+        watch::channel(Link::Up),
+    );
     let server = server_url().rsplit('@').next().unwrap().to_owned();
-    let store = new_store(Kind::Postgres).await.replace(&server, &listener.local_addr().unwrap().to_string());
+    let store = new_store(Kind::Postgres)
+        .await
+        .replace(&server, &listener.local_addr().unwrap().to_string());
     tokio::spawn(async move {
         while let Ok((mut client, _)) = listener.accept().await {
             let (mut state, server) = (state.clone(), server.clone());
@@ -273,18 +397,29 @@ async fn postgres_may_stop_or_hang_mid_run() {
     });
     let upstream = Upstream::start(|_| Answer::say("ok")).await;
     let weir = Weir::start(&format!("{store}{}", settings(&upstream, 4000, "")));
-    eventually("it connects", async || weir.metric("weir_store_up").await == 1.0).await;
+    eventually("it connects", async || {
+        weir.metric("weir_store_up").await == 1.0
+    })
+    .await;
     let (mut chat, _) = fill(&weir, &upstream, "ann").await;
     for fault in [Link::Down, Link::Hanging] {
         link.send(fault).unwrap();
         for turn in 0..12 {
             chat.ask(&weir, &words(turn, 400)).await;
         }
-        assert!(upstream.take().iter().all(|seen| seen.tokens() <= 4000 && seen.system().contains("Fact of ann.")));
+        assert!(
+            upstream
+                .take()
+                .iter()
+                .all(|seen| seen.tokens() <= 4000 && seen.system().contains("Fact of ann."))
+        );
         assert_eq!(weir.metric("weir_store_up").await, 0.0);
         link.send(Link::Up).unwrap();
         eventually("it recovers", async || {
-            weir.facts("POST", "?user=ann", &format!("Back {}.", fault as u8)).await.status == 200
+            weir.facts("POST", "?user=ann", &format!("Back {}.", fault as u8))
+                .await
+                .status
+                == 200
         })
         .await;
     }
@@ -294,13 +429,31 @@ async fn postgres_may_stop_or_hang_mid_run() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn postgres_is_verified_where_the_url_asks_for_it() {
-    let (folder, store) = (tempfile::tempdir().unwrap(), new_store(Kind::Postgres).await);
+    let (folder, store) = (
+        tempfile::tempdir().unwrap(),
+        new_store(Kind::Postgres).await,
+    );
     let export = |options: &str| {
-        run(folder.path(), &["export", "--store", &format!("{}?{options}", store.split('\'').nth(1).unwrap())], &[])
+        run(
+            folder.path(),
+            &[
+                "export",
+                "--store",
+                &format!("{}?{options}", store.split('\'').nth(1).unwrap()),
+            ],
+            &[],
+        )
     };
     let root = std::env::var("WEIR_TEST_POSTGRES_CA").unwrap();
-    assert!(export("sslmode=require").is_ok() && export(&format!("sslmode=verify-full&sslrootcert={root}")).is_ok());
-    assert!(export("sslmode=verify-full").unwrap_err().contains("certificate"));
+    assert!(
+        export("sslmode=require").is_ok()
+            && export(&format!("sslmode=verify-full&sslrootcert={root}")).is_ok()
+    );
+    assert!(
+        export("sslmode=verify-full")
+            .unwrap_err()
+            .contains("certificate")
+    );
 }
 
 /// A limit on the size of files stands in for a full disk.
@@ -310,18 +463,40 @@ async fn a_full_disk_fails_no_request() {
     let (weir, upstream) = start(Kind::Sqlite, "", "").await;
     let (mut chat, _) = fill(&weir, &upstream, "ann").await;
     let limit_files = |bytes| {
-        rlimit::prlimit(weir.process.id() as i32, rlimit::Resource::FSIZE, Some((bytes, rlimit::INFINITY)), None)
-            .unwrap()
+        rlimit::prlimit(
+            weir.process.id() as i32,
+            rlimit::Resource::FSIZE,
+            Some((bytes, rlimit::INFINITY)),
+            None,
+        )
+        .unwrap()
     };
     limit_files(1024);
     for turn in 0..12 {
         chat.ask(&weir, &words(turn, 400)).await;
     }
     let seen = upstream.take();
-    assert!(seen.iter().all(|seen| seen.tokens() <= 4000 && seen.system().contains("Fact of ann.")));
-    assert!(seen.windows(2).filter(|pair| !pair[1].extends(&pair[0])).count() <= 3);
-    assert_eq!((weir.facts("POST", "?user=ann", "Lost.").await.status, weir.metric("weir_store_up").await), (503, 0.0));
+    assert!(
+        seen.iter()
+            .all(|seen| seen.tokens() <= 4000 && seen.system().contains("Fact of ann."))
+    );
+    assert!(
+        seen.windows(2)
+            .filter(|pair| !pair[1].extends(&pair[0]))
+            .count()
+            <= 3
+    );
+    assert_eq!(
+        (
+            weir.facts("POST", "?user=ann", "Lost.").await.status,
+            weir.metric("weir_store_up").await
+        ),
+        (503, 0.0)
+    );
     limit_files(rlimit::INFINITY);
-    eventually("it recovers", async || weir.facts("POST", "?user=ann", "Kept.").await.status == 200).await;
+    eventually("it recovers", async || {
+        weir.facts("POST", "?user=ann", "Kept.").await.status == 200
+    })
+    .await;
     assert_eq!(weir.fact_texts("ann").await, ["Fact of ann.", "Kept."]);
 }

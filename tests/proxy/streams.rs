@@ -21,8 +21,13 @@ async fn text_flows_before_the_round_ends(api: Api) {
     let events = Turn::say("early-late!!").events(api, "id", &json!({}));
     let feeding = async {
         let feed = upstream.next_feed().await;
-        let early = events.iter().position(|event| event.contains("early-")).unwrap();
-        events[..=early].iter().for_each(|event| feed.send(Ok(event.clone().into())).unwrap());
+        let early = events
+            .iter()
+            .position(|event| event.contains("early-"))
+            .unwrap();
+        events[..=early]
+            .iter()
+            .for_each(|event| feed.send(Ok(event.clone().into())).unwrap());
         feed
     };
     let body = chat.user("Hi.").body().to_string();
@@ -43,9 +48,23 @@ async fn a_stream_may_be_split_at_any_byte(api: Api) {
                     .collect(),
             )
         };
-        upstream.answer([bytewise(Turn { text: "Hé 🙂".into(), ..search("locker") }), bytewise(Turn::say("語です"))]);
-        let reply = long_chat(Chat::new(api).streaming(true)).user("Code?").send(&weir).await;
-        assert_eq!(Turn::read(api, &reply.body.replace('\r', "\n")).text.replace('\n', ""), "Hé 🙂語です");
+        upstream.answer([
+            bytewise(Turn {
+                text: "Hé 🙂".into(),
+                ..search("locker")
+            }),
+            bytewise(Turn::say("語です")),
+        ]);
+        let reply = long_chat(Chat::new(api).streaming(true))
+            .user("Code?")
+            .send(&weir)
+            .await;
+        assert_eq!(
+            Turn::read(api, &reply.body.replace('\r', "\n"))
+                .text
+                .replace('\n', ""),
+            "Hé 🙂語です"
+        );
         assert!(upstream.last().last_result().contains("zebra 7781"));
     }
 }
@@ -56,7 +75,11 @@ async fn a_failure_at_any_step_is_an_error_in_the_stream(api: Api) {
     let mut chat = long_chat(Chat::new(api).streaming(true));
     chat.user("Code?");
     let (first, second) = (
-        Turn { text: "Wait.".into(), ..search("locker") }.events(api, "a", &json!({})),
+        Turn {
+            text: "Wait.".into(),
+            ..search("locker")
+        }
+        .events(api, "a", &json!({})),
         Turn::say("Done.").events(api, "b", &json!({})),
     );
     let unfinished = |events: &[String]| events.len() - [3, 1, 2][api as usize];
@@ -66,29 +89,51 @@ async fn a_failure_at_any_step_is_an_error_in_the_stream(api: Api) {
     ];
     failures.extend((1..=unfinished(&first)).map(|length| vec![Answer::events(&first[..length])]));
     failures.extend(
-        (0..=unfinished(&second)).map(|length| vec![Answer::events(&first), Answer::events(&second[..length])]),
+        (0..=unfinished(&second))
+            .map(|length| vec![Answer::events(&first), Answer::events(&second[..length])]),
     );
     for (nth, answers) in failures.into_iter().enumerate() {
         upstream.answer(answers);
         let body = chat.send(&weir).await.body;
         let last = data_of(&body).pop().unwrap();
-        let error = if api == Api::Responses { &last["response"]["error"] } else { &last["error"] };
+        let error = if api == Api::Responses {
+            &last["response"]["error"]
+        } else {
+            &last["error"]
+        };
         assert!(
-            error["message"].is_string() && !body.contains("weir_") && (nth > 0 || body.contains("slow down")),
+            error["message"].is_string()
+                && !body.contains("weir_")
+                && (nth > 0 || body.contains("slow down")),
             "{body}"
         );
     }
 }
 
 async fn a_hidden_round_keeps_the_stream_alive(api: Api) {
-    let upstream =
-        Upstream::start(|seen| if seen.results().is_empty() { Answer::Turn(search("locker")) } else { Answer::Hang })
-            .await;
-    let weir = Weir::start(&format!("limits.keep_alive = '20ms'\n{}", settings(&upstream, 4000, "")));
-    let body = long_chat(Chat::new(api).streaming(true)).user("Code?").body().to_string();
+    let upstream = Upstream::start(|seen| {
+        if seen.results().is_empty() {
+            Answer::Turn(search("locker"))
+        } else {
+            Answer::Hang
+        }
+    })
+    .await;
+    let weir = Weir::start(&format!(
+        "limits.keep_alive = '20ms'\n{}",
+        settings(&upstream, 4000, "")
+    ));
+    let body = long_chat(Chat::new(api).streaming(true))
+        .user("Code?")
+        .body()
+        .to_string();
     read_until(
         weir.open("POST", api.path(), &[], body).await.body_mut(),
-        if api == Api::Messages { "event: ping" } else { ": keep-alive" },
+        if api == Api::Messages {
+            "event: ping"
+        } else {
+            ": keep-alive"
+        },
     )
     .await;
 }
@@ -99,19 +144,30 @@ async fn hanging_up_cancels_the_upstream_call(api: Api) {
         chat.fields["stream"] = true.into();
         let feeding = async {
             let feed = upstream.next_feed().await;
-            feed.send(Ok(Turn::say("Hello").events(api, "id", &json!({}))[..2].concat().into())).unwrap();
+            feed.send(Ok(Turn::say("Hello").events(api, "id", &json!({}))[..2]
+                .concat()
+                .into()))
+                .unwrap();
             feed
         };
-        let (response, feed) =
-            tokio::join!(weir.open("POST", api.path(), &[], chat.user("Hi.").body().to_string()), feeding);
+        let (response, feed) = tokio::join!(
+            weir.open("POST", api.path(), &[], chat.user("Hi.").body().to_string()),
+            feeding
+        );
         drop(response);
         feed.closed().await;
     }
 }
 
 fn chunks(choices: &[Value]) -> Answer {
-    let events = choices.iter().map(|choices| format!("data: {}\n\n", json!({"id": "a", "choices": choices})));
-    Answer::events(&events.chain(["data: [DONE]\n\n".into()]).collect::<Vec<_>>())
+    let events = choices
+        .iter()
+        .map(|choices| format!("data: {}\n\n", json!({"id": "a", "choices": choices})));
+    Answer::events(
+        &events
+            .chain(["data: [DONE]\n\n".into()])
+            .collect::<Vec<_>>(),
+    )
 }
 
 #[tokio::test]
@@ -131,7 +187,9 @@ async fn every_chat_dialect_is_understood() {
         ],
         // Every call at index 0.
         vec![
-            calls(json!([{"index": 0, "id": "x", "function": function("locker"), "extra_content": signature}])),
+            calls(
+                json!([{"index": 0, "id": "x", "function": function("locker"), "extra_content": signature}]),
+            ),
             calls(json!([{"index": 0, "id": "y", "function": function("zebra")}])),
             end("tool_calls"),
         ],
@@ -155,13 +213,26 @@ async fn every_chat_dialect_is_understood() {
     ];
     for dialect in dialects {
         upstream.answer([chunks(&dialect), Answer::say("7781")]);
-        assert_eq!(long_chat(Chat::agent(Api::Chat).streaming(true)).ask(&weir, "Code?").await.text, "7781");
+        assert_eq!(
+            long_chat(Chat::agent(Api::Chat).streaming(true))
+                .ask(&weir, "Code?")
+                .await
+                .text,
+            "7781"
+        );
         let seen = upstream.last();
         assert!(
-            seen.results().len() == 2 && seen.results().iter().all(|result| result.contains("zebra 7781")),
+            seen.results().len() == 2
+                && seen
+                    .results()
+                    .iter()
+                    .all(|result| result.contains("zebra 7781")),
             "{dialect:?}"
         );
-        assert_eq!(seen.history()[seen.history().len() - 3]["tool_calls"][0]["extra_content"], signature);
+        assert_eq!(
+            seen.history()[seen.history().len() - 3]["tool_calls"][0]["extra_content"],
+            signature
+        );
     }
 }
 
@@ -175,7 +246,9 @@ async fn reasoning_details_and_broken_arguments_are_made_fit_to_return() {
         detail(json!({"type": "reasoning.text", "index": 0, "text": "look.", "signature": "c2ln"})),
         delta(json!({"tool_calls": [{"index": 0, "id": "x", "function": {"name": "weir_search", "arguments": "{\"query"}}]})),
     ])]);
-    long_chat(Chat::new(Api::Chat).streaming(true)).ask(&weir, "Code?").await;
+    long_chat(Chat::new(Api::Chat).streaming(true))
+        .ask(&weir, "Code?")
+        .await;
     let seen = upstream.last();
     assert_eq!(
         seen.history()[seen.history().len() - 2]["reasoning_details"],
@@ -189,9 +262,19 @@ async fn a_stream_without_hidden_calls_keeps_its_bytes() {
     let (weir, upstream) = plain(4000, "").await;
     let events = [
         vec![": comment\n\n".to_owned()],
-        Turn::say("Hi").call("c", "shell", json!({})).events(Api::Chat, "a", &json!({})),
+        Turn::say("Hi")
+            .call("c", "shell", json!({}))
+            .events(Api::Chat, "a", &json!({})),
     ]
     .concat();
     upstream.answer([Answer::events(&events)]);
-    assert_eq!(Chat::agent(Api::Chat).streaming(true).user("Hi.").send(&weir).await.body, events.concat());
+    assert_eq!(
+        Chat::agent(Api::Chat)
+            .streaming(true)
+            .user("Hi.")
+            .send(&weir)
+            .await
+            .body,
+        events.concat()
+    );
 }

@@ -14,24 +14,41 @@ const FILES: &str = "tls_cert = 'cert.pem'\ntls_key = 'key.pem'\n";
 /// Writes the named files of a new certificate, as an editor on Windows would.
 fn issue(folder: &std::path::Path, files: &[&str]) -> CertificateDer<'static> {
     let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-    for (file, pem) in [("cert.pem", made.cert.pem()), ("key.pem", made.signing_key.serialize_pem())] {
+    for (file, pem) in [
+        ("cert.pem", made.cert.pem()),
+        ("key.pem", made.signing_key.serialize_pem()),
+    ] {
         if files.contains(&file) {
-            std::fs::write(folder.join(file), format!("\u{feff}{}", pem.replace('\n', "\r\n"))).unwrap();
+            std::fs::write(
+                folder.join(file),
+                format!("\u{feff}{}", pem.replace('\n', "\r\n")),
+            )
+            .unwrap();
         }
     }
     made.cert.der().clone()
 }
 
-type Trusting =
-    Client<hyper_rustls::HttpsConnector<hyper_util::client::legacy::connect::HttpConnector>, Full<bytes::Bytes>>;
+type Trusting = Client<
+    hyper_rustls::HttpsConnector<hyper_util::client::legacy::connect::HttpConnector>,
+    Full<bytes::Bytes>,
+>;
 
 fn trusting(certificate: &CertificateDer<'static>, has_http2: bool) -> Trusting {
     let mut roots = rustls::RootCertStore::empty();
     roots.add(certificate.clone()).unwrap();
-    let config = rustls::ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
-    let config =
-        config.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots).with_no_client_auth();
-    let connector = hyper_rustls::HttpsConnectorBuilder::new().with_tls_config(config).https_only().enable_http1();
+    let config = rustls::ClientConfig::builder_with_provider(Arc::new(
+        rustls::crypto::aws_lc_rs::default_provider(),
+    ));
+    let config = config
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    let connector = hyper_rustls::HttpsConnectorBuilder::new()
+        .with_tls_config(config)
+        .https_only()
+        .enable_http1();
     Client::builder(TokioExecutor::new()).build(if has_http2 {
         connector.enable_http2().build()
     } else {
@@ -40,19 +57,38 @@ fn trusting(certificate: &CertificateDer<'static>, has_http2: bool) -> Trusting 
 }
 
 async fn ask(client: &Trusting, weir: &Weir) -> Option<(hyper::Version, u16)> {
-    let body = Chat::new(Api::Chat).streaming(true).talk(40, 200).user("Hi.").body().to_string();
+    let body = Chat::new(Api::Chat)
+        .streaming(true)
+        .talk(40, 200)
+        .user("Hi.")
+        .body()
+        .to_string();
     let request = hyper::Request::post(format!("https://{}/v1/chat/completions", weir.address));
-    let (head, body) = client.request(request.body(body.into()).unwrap()).await.ok()?.into_parts();
+    let (head, body) = client
+        .request(request.body(body.into()).unwrap())
+        .await
+        .ok()?
+        .into_parts();
     let body = body.collect().await.unwrap().to_bytes();
-    assert!(!head.status.is_success() || Turn::read(Api::Chat, str::from_utf8(&body).unwrap()).text == "ok");
+    assert!(
+        !head.status.is_success()
+            || Turn::read(Api::Chat, str::from_utf8(&body).unwrap()).text == "ok"
+    );
     Some((head.version, head.status.as_u16()))
 }
 
 #[tokio::test]
 async fn a_renewed_certificate_serves_new_connections_and_half_of_one_does_not() {
-    let (folder, upstream) = (Arc::new(tempfile::tempdir().unwrap()), Upstream::start(|_| Answer::say("ok")).await);
+    let (folder, upstream) = (
+        Arc::new(tempfile::tempdir().unwrap()),
+        Upstream::start(|_| Answer::say("ok")).await,
+    );
     let old = issue(folder.path(), &["cert.pem", "key.pem"]);
-    let weir = Weir::start_in(folder.clone(), &format!("{FILES}{}", settings(&upstream, 3000, "")), &[]);
+    let weir = Weir::start_in(
+        folder.clone(),
+        &format!("{FILES}{}", settings(&upstream, 3000, "")),
+        &[],
+    );
     let open = trusting(&old, true);
     assert_eq!(ask(&open, &weir).await, Some((hyper::Version::HTTP_2, 200)));
     assert!(weir.get("/v1/models").await.body.contains("https://"));
@@ -60,9 +96,16 @@ async fn a_renewed_certificate_serves_new_connections_and_half_of_one_does_not()
     std::fs::write(folder.path().join("cert.pem"), "").unwrap();
     assert!(ask(&trusting(&old, true), &weir).await.is_some());
     issue(folder.path(), &["cert.pem"]);
-    assert_eq!(ask(&trusting(&old, false), &weir).await, Some((hyper::Version::HTTP_11, 200)));
+    assert_eq!(
+        ask(&trusting(&old, false), &weir).await,
+        Some((hyper::Version::HTTP_11, 200))
+    );
     weir.logged("is not the key of").await;
-    assert!(weir.run(&["check"]).unwrap_err().contains("is not the key of"));
+    assert!(
+        weir.run(&["check"])
+            .unwrap_err()
+            .contains("is not the key of")
+    );
 
     let new = issue(folder.path(), &["cert.pem", "key.pem"]);
     assert!(ask(&trusting(&new, true), &weir).await.is_some() && ask(&open, &weir).await.is_some());
@@ -71,29 +114,67 @@ async fn a_renewed_certificate_serves_new_connections_and_half_of_one_does_not()
 
 #[tokio::test]
 async fn a_connection_over_the_limit_is_told_so_over_tls() {
-    let (folder, upstream) = (Arc::new(tempfile::tempdir().unwrap()), Upstream::start(|_| Answer::say("ok")).await);
+    let (folder, upstream) = (
+        Arc::new(tempfile::tempdir().unwrap()),
+        Upstream::start(|_| Answer::say("ok")).await,
+    );
     let certificate = issue(folder.path(), &["cert.pem", "key.pem"]);
-    let weir =
-        Weir::start_in(folder, &format!("{FILES}limits.connections = 1\n{}", settings(&upstream, 3000, "")), &[]);
+    let weir = Weir::start_in(
+        folder,
+        &format!(
+            "{FILES}limits.connections = 1\n{}",
+            settings(&upstream, 3000, "")
+        ),
+        &[],
+    );
     let first = trusting(&certificate, true);
     assert_eq!(ask(&first, &weir).await.unwrap().1, 200);
-    assert_eq!(ask(&trusting(&certificate, true), &weir).await.unwrap().1, 503);
+    assert_eq!(
+        ask(&trusting(&certificate, true), &weir).await.unwrap().1,
+        503
+    );
 }
 
 #[tokio::test]
 async fn one_file_may_hold_both_parts_and_an_expired_certificate_is_warned_of() {
-    let (folder, upstream) = (Arc::new(tempfile::tempdir().unwrap()), Upstream::start(|_| Answer::say("ok")).await);
-    let (mut expired, key) = (rcgen::CertificateParams::default(), rcgen::KeyPair::generate().unwrap());
+    let (folder, upstream) = (
+        Arc::new(tempfile::tempdir().unwrap()),
+        Upstream::start(|_| Answer::say("ok")).await,
+    );
+    let (mut expired, key) = (
+        rcgen::CertificateParams::default(),
+        rcgen::KeyPair::generate().unwrap(),
+    );
     expired.not_after = rcgen::date_time_ymd(2020, 1, 1);
-    let both = format!("\u{feff}{}\u{feff}{}", expired.self_signed(&key).unwrap().pem(), key.serialize_pem());
+    let both = format!(
+        "\u{feff}{}\u{feff}{}",
+        expired.self_signed(&key).unwrap().pem(),
+        key.serialize_pem()
+    );
     std::fs::write(folder.path().join("both.pem"), both).unwrap();
     let files = "tls_cert = 'both.pem'\ntls_key = 'both.pem'\n";
-    Weir::start_in(folder, &format!("{files}{}", settings(&upstream, 3000, "")), &[]).logged("has expired").await;
+    Weir::start_in(
+        folder,
+        &format!("{files}{}", settings(&upstream, 3000, "")),
+        &[],
+    )
+    .logged("has expired")
+    .await;
 }
 
 #[test]
 fn a_certificate_needs_its_key() {
     let folder = tempfile::tempdir().unwrap();
-    let refusal = run(folder.path(), &["serve", "--upstream", "http://127.0.0.1:1", "--tls-cert", "cert.pem"], &[]);
+    let refusal = run(
+        folder.path(),
+        &[
+            "serve",
+            "--upstream",
+            "http://127.0.0.1:1",
+            "--tls-cert",
+            "cert.pem",
+        ],
+        &[],
+    );
     assert!(refusal.unwrap_err().contains("tls_key"));
 }

@@ -17,12 +17,20 @@ fn hex(bytes: &[u8]) -> String {
 }
 
 fn attribute(span: &Span, key: &str) -> String {
-    format!("{:?}", span.attributes.iter().find(|pair| pair.key == key).map(|pair| &pair.value))
+    format!(
+        "{:?}",
+        span.attributes
+            .iter()
+            .find(|pair| pair.key == key)
+            .map(|pair| &pair.value)
+    )
 }
 
 async fn start(collector: &Upstream) -> (Weir, Upstream) {
     let upstream = Upstream::start(|seen| match seen.purpose() {
-        "" if seen.results().is_empty() && seen.text().contains("The code?") => Answer::Turn(search("locker")),
+        "" if seen.results().is_empty() && seen.text().contains("The code?") => {
+            Answer::Turn(search("locker"))
+        }
         _ => Answer::say("## Key facts: APPEND\n- The zebra is kept."),
     })
     .await;
@@ -32,7 +40,14 @@ async fn start(collector: &Upstream) -> (Weir, Upstream) {
         ("OTEL_BSP_SCHEDULE_DELAY", "10"),
     ];
     let settings = settings(&upstream, 4000, "overview = 'model'");
-    (Weir::start_in(Arc::new(tempfile::tempdir().unwrap()), &settings, &variables), upstream)
+    (
+        Weir::start_in(
+            Arc::new(tempfile::tempdir().unwrap()),
+            &settings,
+            &variables,
+        ),
+        upstream,
+    )
 }
 
 #[tokio::test]
@@ -51,29 +66,61 @@ async fn a_trace_continues_the_callers_and_holds_no_text_or_key() {
     eventually("the job's span arrives", async || {
         for batch in collector.take() {
             let sent = String::from_utf8_lossy(&batch.raw);
-            assert!(!["zebra", "locker", "river", "sk-first", "annabel"].iter().any(|text| sent.contains(text)));
-            assert_eq!((&*batch.uri, batch.header("x-team")), ("/v1/traces", "ours"));
-            let resources = ExportTraceServiceRequest::decode(batch.raw).unwrap().resource_spans;
-            spans.extend(resources.into_iter().flat_map(|of| of.scope_spans).flat_map(|scope| scope.spans));
+            assert!(
+                !["zebra", "locker", "river", "sk-first", "annabel"]
+                    .iter()
+                    .any(|text| sent.contains(text))
+            );
+            assert_eq!(
+                (&*batch.uri, batch.header("x-team")),
+                ("/v1/traces", "ours")
+            );
+            let resources = ExportTraceServiceRequest::decode(batch.raw)
+                .unwrap()
+                .resource_spans;
+            spans.extend(
+                resources
+                    .into_iter()
+                    .flat_map(|of| of.scope_spans)
+                    .flat_map(|scope| scope.spans),
+            );
         }
-        spans.iter().any(|span| span.name.starts_with("job ")) && spans.iter().any(|span| span.name == "POST /v1")
+        spans.iter().any(|span| span.name.starts_with("job "))
+            && spans.iter().any(|span| span.name == "POST /v1")
     })
     .await;
     assert!(spans.iter().all(|span| hex(&span.trace_id) == TRACE));
     spans.sort_by_key(|span| span.start_time_unix_nano);
-    let below = |parent: &Span| spans.iter().filter(|span| span.parent_span_id == parent.span_id).collect::<Vec<_>>();
-    let steps: Vec<&Span> = below(&spans[0]).into_iter().filter(|span| !span.name.starts_with("job ")).collect();
-    assert_eq!((&*spans[0].name, &*hex(&spans[0].parent_span_id)), ("POST /v1", CALLER));
+    let below = |parent: &Span| {
+        spans
+            .iter()
+            .filter(|span| span.parent_span_id == parent.span_id)
+            .collect::<Vec<_>>()
+    };
+    let steps: Vec<&Span> = below(&spans[0])
+        .into_iter()
+        .filter(|span| !span.name.starts_with("job "))
+        .collect();
+    assert_eq!(
+        (&*spans[0].name, &*hex(&spans[0].parent_span_id)),
+        ("POST /v1", CALLER)
+    );
     assert_eq!(
         steps.iter().map(|span| &*span.name).collect::<Vec<_>>(),
         ["compaction", "chat m", "hidden round", "chat m"]
     );
     assert!(attribute(steps[2], "gen_ai.tool.name").contains("weir_search"));
     for (span, call) in [steps[1], steps[3]].into_iter().zip(calls) {
-        assert_eq!(call.header("traceparent"), format!("00-{TRACE}-{}-01", hex(&span.span_id)));
+        assert_eq!(
+            call.header("traceparent"),
+            format!("00-{TRACE}-{}-01", hex(&span.span_id))
+        );
         assert!(attribute(span, "gen_ai.usage.input_tokens").contains("IntValue(10)"));
     }
-    let job = spans.iter().find(|span| span.name.starts_with("job ")).unwrap();
+    let job = spans
+        .iter()
+        .find(|span| span.name.starts_with("job "))
+        .unwrap();
     assert!(attribute(below(job)[0], "gen_ai.usage.output_tokens").contains("IntValue(1)"));
 }
 
@@ -87,7 +134,10 @@ async fn a_collector_that_hangs_holds_up_no_request() {
     for _ in 0..20 {
         chat.ask(&weir, "More.").await;
     }
-    assert!(collector.take().is_empty(), "the requests took as long as the exporter's wait");
+    assert!(
+        collector.take().is_empty(),
+        "the requests took as long as the exporter's wait"
+    );
 }
 
 #[tokio::test]
@@ -96,5 +146,14 @@ async fn a_collector_that_refuses_is_named_in_the_log_as_is_a_new_trace() {
     let (weir, upstream) = start(&collector).await;
     Chat::new(Api::Chat).ask(&weir, "Hi.").await;
     weir.logged("spans do not reach the collector").await;
-    assert!(weir.log().contains(upstream.last().header("traceparent").split('-').nth(1).unwrap()));
+    assert!(
+        weir.log().contains(
+            upstream
+                .last()
+                .header("traceparent")
+                .split('-')
+                .nth(1)
+                .unwrap()
+        )
+    );
 }

@@ -18,7 +18,10 @@ fn fixture(name: &str) -> String {
 }
 
 fn config(upstream: &Upstream) -> String {
-    format!("retention.idle = '3650d'\n{}", settings(upstream, 4000, "overview = 'model'\nmemory = true"))
+    format!(
+        "retention.idle = '3650d'\n{}",
+        settings(upstream, 4000, "overview = 'model'\nmemory = true")
+    )
 }
 
 /// One with a user, and one whose notes are bound to its system prompt.
@@ -32,9 +35,15 @@ fn chats(turns: usize) -> [Chat; 2] {
 #[tokio::test]
 #[ignore = "writes fixtures"]
 async fn make_fixtures() {
-    let Ok(stem) = std::env::var("WEIR_TEST_FIXTURE") else { return };
+    let Ok(stem) = std::env::var("WEIR_TEST_FIXTURE") else {
+        return;
+    };
     let writer = |seen: &Seen| {
-        Answer::say(&if seen.purpose().is_empty() { "ok".into() } else { format!("## Key facts: APPEND\n- {NOTED}") })
+        Answer::say(&if seen.purpose().is_empty() {
+            "ok".into()
+        } else {
+            format!("## Key facts: APPEND\n- {NOTED}")
+        })
     };
     let upstream = Upstream::start(writer).await;
     let mut weir = Weir::start(&config(&upstream));
@@ -58,25 +67,40 @@ async fn make_fixtures() {
 
 async fn each_released_store_and_export_opens_with_its_notes_in_use(kind: Kind) {
     for (format, is_export) in [(1, false), (1, true), (2, false), (2, true)] {
-        let (export, store) = (fixture(&format!("notes-{format}.jsonl")), fixture(&format!("notes-{format}.db")));
-        let (upstream, folder) = (Upstream::start(|_| Answer::say("ok")).await, Arc::new(tempfile::tempdir().unwrap()));
+        let (export, store) = (
+            fixture(&format!("notes-{format}.jsonl")),
+            fixture(&format!("notes-{format}.db")),
+        );
+        let (upstream, folder) = (
+            Upstream::start(|_| Answer::say("ok")).await,
+            Arc::new(tempfile::tempdir().unwrap()),
+        );
         let line = new_store(kind).await;
         let url = line.split('\'').nth(1);
         let variables = Vec::from_iter(url.map(|url| ("WEIR_STORE", url)));
         if is_export {
             run(folder.path(), &["import", &export], &variables).unwrap();
         } else if let Some(url) = url {
-            let (client, connection) = tokio_postgres::connect(url, tokio_postgres::NoTls).await.unwrap();
+            let (client, connection) = tokio_postgres::connect(url, tokio_postgres::NoTls)
+                .await
+                .unwrap();
             tokio::spawn(connection);
             client
-                .batch_execute(&std::fs::read_to_string(fixture(&format!("notes-{format}.sql"))).unwrap())
+                .batch_execute(
+                    &std::fs::read_to_string(fixture(&format!("notes-{format}.sql"))).unwrap(),
+                )
                 .await
                 .unwrap();
         } else {
             std::fs::create_dir(folder.path().join("data")).unwrap();
             std::fs::copy(store, folder.path().join("data/weir.db")).unwrap();
         }
-        let rows = |export: String| export.lines().filter(|line| line.contains(r#""tenant":"#)).count();
+        let rows = |export: String| {
+            export
+                .lines()
+                .filter(|line| line.contains(r#""tenant":"#))
+                .count()
+        };
         assert_eq!(
             rows(run(folder.path(), &["export"], &variables).unwrap()),
             rows(std::fs::read_to_string(export).unwrap())
@@ -89,11 +113,21 @@ async fn each_released_store_and_export_opens_with_its_notes_in_use(kind: Kind) 
             }
             let seen = upstream.take();
             assert!(
-                seen.iter().all(|seen| seen.overview().contains(NOTED)) && seen[0].overview() != seen[11].overview()
+                seen.iter().all(|seen| seen.overview().contains(NOTED))
+                    && seen[0].overview() != seen[11].overview()
             );
         }
-        assert_eq!(weir.admin("GET", "conversations").await["data"].as_array().unwrap().len(), 1 + format);
-        Chat::new(Api::Chat).of("bea").ask(&weir, "What is my rowing boat called?").await;
+        assert_eq!(
+            weir.admin("GET", "conversations").await["data"]
+                .as_array()
+                .unwrap()
+                .len(),
+            1 + format
+        );
+        Chat::new(Api::Chat)
+            .of("bea")
+            .ask(&weir, "What is my rowing boat called?")
+            .await;
         assert_eq!(upstream.last().text().contains(BOAT), format > 1);
     }
 }

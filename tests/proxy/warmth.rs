@@ -2,7 +2,8 @@
 
 use crate::support::*;
 
-const WARM: &str = "keep_warm = true\ncache_lifetime = '2s'\nprices = { input = 1, cache_read = 0.02 }";
+const WARM: &str =
+    "keep_warm = true\ncache_lifetime = '2s'\nprices = { input = 1, cache_read = 0.02 }";
 
 crate::in_written_formats!(a_ping_repeats_the_request_is_booked_and_stops_on_a_miss);
 
@@ -11,7 +12,10 @@ async fn pause_until_pinged(weir: &Weir, upstream: &Upstream, chat: &mut Chat) {
     while upstream.jobs().is_empty() {
         let ended = weir.metric("weir_jobs_total").await;
         chat.ask(weir, &words(chat.history.len(), 3000)).await;
-        eventually("the pause has its outcome", async || weir.metric("weir_jobs_total").await > ended).await;
+        eventually("the pause has its outcome", async || {
+            weir.metric("weir_jobs_total").await > ended
+        })
+        .await;
     }
 }
 
@@ -20,11 +24,28 @@ async fn a_ping_repeats_the_request_is_booked_and_stops_on_a_miss(api: Api) {
     let mut chat = Chat::agent(api).streaming(true);
     pause_until_pinged(&weir, &upstream, &mut chat).await;
     let (ping, request) = (upstream.jobs().remove(0), upstream.last());
-    assert!(ping.extends(&request) && ping.history() == request.history() && ping.body["stream"].is_null());
-    assert_eq!((ping.purpose(), ping.header("authorization")), ("keep-warm", request.header("authorization")));
-    assert_eq!(ping.body[api.limit()], if api == Api::Messages { 0 } else { 16 });
-    assert_eq!(weir.metric(r#"weir_jobs_total{purpose="keep-warm",outcome="not_cached"}"#).await, 1.0);
-    eventually("it is booked", async || weir.admin("GET", "totals").await["total"]["pings"]["calls"] == 1).await;
+    assert!(
+        ping.extends(&request)
+            && ping.history() == request.history()
+            && ping.body["stream"].is_null()
+    );
+    assert_eq!(
+        (ping.purpose(), ping.header("authorization")),
+        ("keep-warm", request.header("authorization"))
+    );
+    assert_eq!(
+        ping.body[api.limit()],
+        if api == Api::Messages { 0 } else { 16 }
+    );
+    assert_eq!(
+        weir.metric(r#"weir_jobs_total{purpose="keep-warm",outcome="not_cached"}"#)
+            .await,
+        1.0
+    );
+    eventually("it is booked", async || {
+        weir.admin("GET", "totals").await["total"]["pings"]["calls"] == 1
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -37,10 +58,17 @@ async fn a_login_a_request_that_must_think_and_an_erased_user_get_no_ping() {
         Chat::agent(Api::Messages).with("thinking", thinking),
         Chat::agent(Api::Chat).of("ann"),
     ] {
-        chat.with("model", json!("quiet")).ask(&weir, &words(1, 3000)).await;
+        chat.with("model", json!("quiet"))
+            .ask(&weir, &words(1, 3000))
+            .await;
     }
     weir.admin("DELETE", "users?user=ann").await;
     // Theirs would have been due before this one's.
     pause_until_pinged(&weir, &upstream, &mut Chat::agent(Api::Chat)).await;
-    assert!(upstream.jobs().iter().all(|ping| ping.body["model"] != "quiet"));
+    assert!(
+        upstream
+            .jobs()
+            .iter()
+            .all(|ping| ping.body["model"] != "quiet")
+    );
 }

@@ -18,14 +18,21 @@ fn window_of(window: usize, scale: f64) -> impl Fn(&Seen) -> Answer {
                     "maximum context length is {window} tokens. However, your messages resulted in {input} tokens"
                 ),
             ),
-            false => Answer::Turn(Turn { input_tokens: input as u64, ..Turn::say("ok") }),
+            false => Answer::Turn(Turn {
+                input_tokens: input as u64,
+                ..Turn::say("ok")
+            }),
         }
     }
 }
 
 async fn an_overflow_is_retried_smaller_and_remembered(api: Api) {
     let (mut weir, upstream) = scripted(64_000, "", window_of(4000, 1.0)).await;
-    Chat::new(api).streaming(true).talk(40, 200).ask(&weir, "one").await;
+    Chat::new(api)
+        .streaming(true)
+        .talk(40, 200)
+        .ask(&weir, "one")
+        .await;
     assert_eq!(upstream.take().len(), 2);
     weir.settle_and_crash().await;
     Chat::new(api).talk(50, 300).ask(&weir, "two").await;
@@ -34,8 +41,19 @@ async fn an_overflow_is_retried_smaller_and_remembered(api: Api) {
 
 async fn the_reply_has_its_reserve(api: Api) {
     let (weir, upstream) = scripted(64_000, "window = 8000", window_of(8000, 1.0)).await;
-    Chat::new(api).with(api.limit(), json!(2000)).talk(30, 200).ask(&weir, "input at 80%").await;
-    assert_eq!(upstream.take().iter().map(|seen| seen.body[api.limit()].clone()).collect::<Vec<_>>(), [2000]);
+    Chat::new(api)
+        .with(api.limit(), json!(2000))
+        .talk(30, 200)
+        .ask(&weir, "input at 80%")
+        .await;
+    assert_eq!(
+        upstream
+            .take()
+            .iter()
+            .map(|seen| seen.body[api.limit()].clone())
+            .collect::<Vec<_>>(),
+        [2000]
+    );
     let mut greedy = Chat::new(api).with(api.limit(), json!(8000));
     greedy.talk(10, 200).user("the whole window");
     assert_eq!(greedy.send(&weir).await.action(), "none");
@@ -44,11 +62,21 @@ async fn the_reply_has_its_reserve(api: Api) {
 }
 
 async fn retries_end_after_two(api: Api) {
-    let (weir, upstream) = scripted(64_000, "", |_| Answer::error(400, "Input is too long for requested model.")).await;
-    let reply = Chat::new(api).talk(200, 200).user("now").try_send(&weir).await;
+    let (weir, upstream) = scripted(64_000, "", |_| {
+        Answer::error(400, "Input is too long for requested model.")
+    })
+    .await;
+    let reply = Chat::new(api)
+        .talk(200, 200)
+        .user("now")
+        .try_send(&weir)
+        .await;
     let sizes: Vec<usize> = upstream.take().iter().map(Seen::tokens).collect();
     assert!(reply.status == 400 && reply.body.contains("Input is too long"));
-    assert!(sizes.len() == 3 && sizes.is_sorted_by(|a, b| a > b), "{sizes:?}");
+    assert!(
+        sizes.len() == 3 && sizes.is_sorted_by(|a, b| a > b),
+        "{sizes:?}"
+    );
 }
 
 #[tokio::test]
@@ -65,7 +93,10 @@ async fn the_window_is_read_from_each_kind_of_list() {
         upstream.list_models(list);
         let mut chat = Chat::new(Api::Chat).with("model", json!(format!("m{nth}")));
         chat.talk(40, 200).user("now");
-        eventually("the window lowers the budget", async || chat.send(&weir).await.action() == "compacted").await;
+        eventually("the window lowers the budget", async || {
+            chat.send(&weir).await.action() == "compacted"
+        })
+        .await;
         assert!(upstream.last().tokens() <= 3000);
     }
 }
@@ -78,8 +109,12 @@ async fn counts_scale_up_to_the_upstreams_for_that_tenant_alone() {
         chat.talk(1, 300).ask(&weir, "next").await;
     }
     assert!(upstream.take().iter().all(|seen| seen.tokens() <= 4000));
-    let reply =
-        Chat::new(Api::Chat).header("authorization", "Bearer another").talk(22, 200).user("now").send(&weir).await;
+    let reply = Chat::new(Api::Chat)
+        .header("authorization", "Bearer another")
+        .talk(22, 200)
+        .user("now")
+        .send(&weir)
+        .await;
     assert_eq!(reply.action(), "none");
 }
 
@@ -88,9 +123,21 @@ async fn only_a_retry_that_passes_teaches_anything() {
     let (weir, upstream) = plain(64_000, "").await;
     let mut chat = Chat::new(Api::Chat);
     chat.talk(40, 200).user("now");
-    upstream.answer((0..3).map(|_| Answer::error(400, "Please reduce the length of the messages or completion")));
+    upstream.answer((0..3).map(|_| {
+        Answer::error(
+            400,
+            "Please reduce the length of the messages or completion",
+        )
+    }));
     assert_eq!(chat.try_send(&weir).await.status, 400);
-    let echo = json!({"detail": [{"msg": "bad field", "input": "maximum context length is 512 tokens"}]});
+    let echo =
+        json!({"detail": [{"msg": "bad field", "input": "maximum context length is 512 tokens"}]});
     upstream.answer([Answer::Raw(422, vec![], echo.to_string())]);
-    assert_eq!((chat.try_send(&weir).await.status, chat.send(&weir).await.action()), (422, "none"));
+    assert_eq!(
+        (
+            chat.try_send(&weir).await.status,
+            chat.send(&weir).await.action()
+        ),
+        (422, "none")
+    );
 }

@@ -31,15 +31,24 @@ struct Parameters(BTreeMap<String, String>);
 
 pub fn read_url(url: &str, ca_file: Option<&Path>) -> Result<(Config, ClientConfig)> {
     // A password may hold a question mark.
-    let login =
-        url.find('@').filter(|at| url[..*at].matches('/').count() <= 2 && !url[..*at].contains('=')).unwrap_or(0);
+    let login = url
+        .find('@')
+        .filter(|at| url[..*at].matches('/').count() <= 2 && !url[..*at].contains('='))
+        .unwrap_or(0);
     let (base, query) = url.split_at(url[login..].find('?').map_or(url.len(), |at| login + at));
     let mut options = Parameters::parse(query.trim_start_matches('?'));
     let tls = options.take_tls(ca_file)?;
-    let pairs = options.0.iter().filter_map(|(name, value)| translated(name, value).transpose());
-    let pairs =
-        pairs.map(|pair| pair.map(|(name, value)| format!("{name}={}", utf8_percent_encode(value, NON_ALPHANUMERIC))));
-    Ok((format!("{base}?{}", pairs.collect::<Result<Vec<_>>>()?.join("&")).parse()?, tls))
+    let pairs = options
+        .0
+        .iter()
+        .filter_map(|(name, value)| translated(name, value).transpose());
+    let pairs = pairs.map(|pair| {
+        pair.map(|(name, value)| format!("{name}={}", utf8_percent_encode(value, NON_ALPHANUMERIC)))
+    });
+    Ok((
+        format!("{base}?{}", pairs.collect::<Result<Vec<_>>>()?.join("&")).parse()?,
+        tls,
+    ))
 }
 
 /// An option as tokio-postgres spells it. It refuses the names that it does not know.
@@ -52,7 +61,9 @@ fn translated<'a>(name: &'a str, value: &'a str) -> Result<Option<(&'a str, &'a 
         ("target_session_attrs", "primary") => (name, "read-write"),
         ("target_session_attrs", "standby") => (name, "read-only"),
         ("target_session_attrs", "prefer-standby") => (name, "any"),
-        ("gssencmode" | "sslcertmode" | "ssl_min_protocol_version", _) => bail!("weir cannot give `{name}={value}`"),
+        ("gssencmode" | "sslcertmode" | "ssl_min_protocol_version", _) => {
+            bail!("weir cannot give `{name}={value}`")
+        }
         _ => (name, value),
     }))
 }
@@ -60,31 +71,57 @@ fn translated<'a>(name: &'a str, value: &'a str) -> Result<Option<(&'a str, &'a 
 impl Parameters {
     fn parse(query: &str) -> Self {
         let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let given = query.split('&').filter(|pair| !pair.is_empty()).map(|pair| match pair {
-            "ssl=true" => ("sslmode", "require"),
-            _ => pair.split_once('=').unwrap_or((pair, "")),
-        });
-        Self(DEFAULTS.into_iter().chain(given).map(|(name, value)| (decoded(name), decoded(value))).collect())
+        let given = query
+            .split('&')
+            .filter(|pair| !pair.is_empty())
+            .map(|pair| match pair {
+                "ssl=true" => ("sslmode", "require"),
+                _ => pair.split_once('=').unwrap_or((pair, "")),
+            });
+        Self(
+            DEFAULTS
+                .into_iter()
+                .chain(given)
+                .map(|(name, value)| (decoded(name), decoded(value)))
+                .collect(),
+        )
     }
 
     /// From the URL, or else from its variable, such as `PGSSLMODE`.
     fn take(&mut self, name: &str) -> Option<String> {
-        let given = self.0.remove(name).or_else(|| std::env::var(format!("PG{}", name.to_uppercase())).ok());
+        let given = self
+            .0
+            .remove(name)
+            .or_else(|| std::env::var(format!("PG{}", name.to_uppercase())).ok());
         given.filter(|value| !value.is_empty())
     }
 
     /// Leaves only an `sslmode` that tokio-postgres knows.
     fn take_tls(&mut self, ca_file: Option<&Path>) -> Result<ClientConfig> {
-        let usual = |name: &str| Some(dirs::home_dir()?.join(".postgresql").join(name)).filter(|file| file.exists());
-        let root = self.take("sslrootcert").map(PathBuf::from).or_else(|| usual("root.crt"));
-        let is_system = root.as_ref().is_some_and(|root| root == Path::new("system"));
-        let mode = self.take("sslmode").unwrap_or(if is_system { "verify-full" } else { "prefer" }.into());
-        ensure!(!is_system || mode == "verify-full", "`sslrootcert=system` needs `sslmode=verify-full`, not `{mode}`");
+        let usual = |name: &str| {
+            Some(dirs::home_dir()?.join(".postgresql").join(name)).filter(|file| file.exists())
+        };
+        let root = self
+            .take("sslrootcert")
+            .map(PathBuf::from)
+            .or_else(|| usual("root.crt"));
+        let is_system = root
+            .as_ref()
+            .is_some_and(|root| root == Path::new("system"));
+        let mode = self
+            .take("sslmode")
+            .unwrap_or(if is_system { "verify-full" } else { "prefer" }.into());
+        ensure!(
+            !is_system || mode == "verify-full",
+            "`sslrootcert=system` needs `sslmode=verify-full`, not `{mode}`"
+        );
         let encryption = match &*mode {
             "disable" => "disable",
             "allow" | "prefer" => "prefer",
             "require" | "verify-ca" | "verify-full" => "require",
-            other => bail!("`{other}` is not an sslmode; use disable, prefer, require, verify-ca or verify-full"),
+            other => bail!(
+                "`{other}` is not an sslmode; use disable, prefer, require, verify-ca or verify-full"
+            ),
         };
         self.0.insert("sslmode".into(), encryption.into());
 
@@ -97,12 +134,24 @@ impl Parameters {
         let checks_name = mode == "verify-full" || matches!(trust, Trust::Public(_));
         let mut config = tls::client_config(rustls::RootCertStore::empty())?;
         let algorithms = config.crypto_provider().signature_verification_algorithms;
-        config.dangerous().set_certificate_verifier(Arc::new(Verifier { trust, checks_name, algorithms }));
+        config
+            .dangerous()
+            .set_certificate_verifier(Arc::new(Verifier {
+                trust,
+                checks_name,
+                algorithms,
+            }));
 
         let key = self.take("sslkey").map(PathBuf::from);
-        match self.take("sslcert").map(PathBuf::from).or_else(|| usual("postgresql.crt")) {
+        match self
+            .take("sslcert")
+            .map(PathBuf::from)
+            .or_else(|| usual("postgresql.crt"))
+        {
             Some(certificate) => {
-                let key = key.or_else(|| usual("postgresql.key")).unwrap_or(certificate.clone());
+                let key = key
+                    .or_else(|| usual("postgresql.key"))
+                    .unwrap_or(certificate.clone());
                 tls::present(&mut config, &certificate, &key).context("its client certificate")?;
             }
             None => ensure!(key.is_none(), "it has `sslkey` without `sslcert`"),
@@ -117,16 +166,35 @@ mod tests {
 
     #[test]
     fn an_option_is_honoured_or_refused() {
-        let read =
-            |query: &str| super::read_url(&format!("postgres://ann:a?b@db/weir?{query}"), None).map(|read| read.0);
-        let config =
-            read("gssencmode=disable&keepalives_count=3&target_session_attrs=primary&options=-c%20a=b+c").unwrap();
-        assert_eq!((config.get_keepalives_retries(), config.get_options()), (Some(3), Some("-c a=b+c")));
+        let read = |query: &str| {
+            super::read_url(&format!("postgres://ann:a?b@db/weir?{query}"), None).map(|read| read.0)
+        };
+        let config = read(
+            "gssencmode=disable&keepalives_count=3&target_session_attrs=primary&options=-c%20a=b+c",
+        )
+        .unwrap();
+        assert_eq!(
+            (config.get_keepalives_retries(), config.get_options()),
+            (Some(3), Some("-c a=b+c"))
+        );
         assert_eq!(config.get_password(), Some(&b"a?b"[..]));
-        for query in ["sslrootcert=system", "sslmode=disable&sslmode=require", "ssl=true"] {
-            assert_eq!(read(query).unwrap().get_ssl_mode(), SslMode::Require, "{query}");
+        for query in [
+            "sslrootcert=system",
+            "sslmode=disable&sslmode=require",
+            "ssl=true",
+        ] {
+            assert_eq!(
+                read(query).unwrap().get_ssl_mode(),
+                SslMode::Require,
+                "{query}"
+            );
         }
-        for query in ["sslrootcert=system&sslmode=require", "gssencmode=require", "sslcrl=list.pem", "sslmode=on"] {
+        for query in [
+            "sslrootcert=system&sslmode=require",
+            "gssencmode=require",
+            "sslcrl=list.pem",
+            "sslmode=on",
+        ] {
             assert!(read(query).is_err(), "{query}");
         }
     }

@@ -37,7 +37,13 @@ impl Postgres {
         let tls = MakeRustlsConnect::new(tls);
         let manager = Manager::new(config, tls.clone());
         let [searchers, browsers, writers] = SHARES.map(Semaphore::new);
-        Ok(Self { pool: Pool::builder(manager).max_size(CONNECTIONS).build()?, tls, searchers, browsers, writers })
+        Ok(Self {
+            pool: Pool::builder(manager).max_size(CONNECTIONS).build()?,
+            tls,
+            searchers,
+            browsers,
+            writers,
+        })
     }
 
     pub async fn version(&self) -> Result<i64> {
@@ -45,7 +51,11 @@ impl Postgres {
         self.pool.retain(|_, _| false);
         match self.query(sql!(VERSION), Reader::Chat).await {
             Err(error) if code(&error) == Some(&SqlState::UNDEFINED_TABLE) => Ok(0),
-            rows => Ok(rows?.pop().context("the store has no version")?.read::<(i64,)>()?.0),
+            rows => Ok(rows?
+                .pop()
+                .context("the store has no version")?
+                .read::<(i64,)>()?
+                .0),
         }
     }
 
@@ -54,12 +64,20 @@ impl Postgres {
         let transaction = lent.client()?.transaction().await?;
         // Replicas that start together migrate one after the other. The number is "weir" in ASCII.
         transaction.batch_execute("SELECT pg_advisory_xact_lock(2003134834); CREATE TABLE IF NOT EXISTS schema_version (version BIGINT NOT NULL)").await?;
-        let version: i64 = transaction.query_typed_one(VERSION, &[]).await?.try_get(0)?;
+        let version: i64 = transaction
+            .query_typed_one(VERSION, &[])
+            .await?
+            .try_get(0)?;
         for migration in pending_migrations(version, "-- SQLite")? {
             transaction.batch_execute(&migration).await?;
         }
         if version < MIGRATIONS.len() as i64 {
-            transaction.batch_execute(&format!("INSERT INTO schema_version VALUES ({})", MIGRATIONS.len())).await?;
+            transaction
+                .batch_execute(&format!(
+                    "INSERT INTO schema_version VALUES ({})",
+                    MIGRATIONS.len()
+                ))
+                .await?;
         }
         transaction.commit().await?;
         lent.give_back(())
@@ -74,24 +92,52 @@ impl Postgres {
         let mut lent = self.borrow().await?;
         let client = lent.client()?;
         // Unnamed statements leave nothing in the session, which a pooler may swap.
-        let rows = client.query_typed(&statement.sql, &parameters(&statement)).await?;
-        let columns: Arc<[String]> =
-            rows.iter().take(1).flat_map(|row| row.columns()).map(|column| column.name().into()).collect();
-        let read = |row| Ok(Row { columns: columns.clone(), values: values(row)? });
+        let rows = client
+            .query_typed(&statement.sql, &parameters(&statement))
+            .await?;
+        let columns: Arc<[String]> = rows
+            .iter()
+            .take(1)
+            .flat_map(|row| row.columns())
+            .map(|column| column.name().into())
+            .collect();
+        let read = |row| {
+            Ok(Row {
+                columns: columns.clone(),
+                values: values(row)?,
+            })
+        };
         lent.give_back(rows.iter().map(read).collect::<Result<_>>()?)
     }
 
-    pub async fn transact(&self, statements: Vec<Statement>, durability: Durability) -> Result<Vec<u64>> {
+    pub async fn transact(
+        &self,
+        statements: Vec<Statement>,
+        durability: Durability,
+    ) -> Result<Vec<u64>> {
         let _turn = self.writers.acquire().await?;
         let mut lent = self.borrow().await?;
         let transaction = lent.client()?.transaction().await?;
-        let mode = if durability == Durability::Exclusive { "" } else { "_shared" };
-        transaction.batch_execute(&format!("SELECT pg_advisory_xact_lock{mode}(2003134835)")).await?;
-        let bound: Vec<_> = statements.iter().map(|statement| (&*statement.sql, parameters(statement))).collect();
+        let mode = if durability == Durability::Exclusive {
+            ""
+        } else {
+            "_shared"
+        };
+        transaction
+            .batch_execute(&format!("SELECT pg_advisory_xact_lock{mode}(2003134835)"))
+            .await?;
+        let bound: Vec<_> = statements
+            .iter()
+            .map(|statement| (&*statement.sql, parameters(statement)))
+            .collect();
         let mut changed = Vec::with_capacity(bound.len());
         for run in bound.chunk_by(|a, b| a.0 == b.0) {
             changed.extend(
-                try_join_all(run.iter().map(|(sql, parameters)| transaction.execute_typed(sql, parameters))).await?,
+                try_join_all(
+                    run.iter()
+                        .map(|(sql, parameters)| transaction.execute_typed(sql, parameters)),
+                )
+                .await?,
             );
         }
         transaction.commit().await?;
@@ -119,7 +165,10 @@ impl Lent {
 
 impl Drop for Lent {
     fn drop(&mut self) {
-        let (Some(client), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current()) else { return };
+        let (Some(client), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current())
+        else {
+            return;
+        };
         let tls = self.1.clone();
         // A server that waits for a lock does not notice a closed socket. The place in the pool stays taken meanwhile.
         runtime.spawn(async move {
@@ -135,8 +184,11 @@ impl Drop for Lent {
 
 pub fn is_bad_record(error: &anyhow::Error) -> bool {
     // Bad data, a broken constraint, a missing table, a value past a limit, and a trigger's refusal.
-    code(error)
-        .is_some_and(|state| ["22", "23", "42P01", "54", "P0"].iter().any(|class| state.code().starts_with(class)))
+    code(error).is_some_and(|state| {
+        ["22", "23", "42P01", "54", "P0"]
+            .iter()
+            .any(|class| state.code().starts_with(class))
+    })
 }
 
 fn code(error: &anyhow::Error) -> Option<&SqlState> {
@@ -152,7 +204,12 @@ fn typed(value: &Value) -> (Type, &(dyn ToSql + Sync)) {
 }
 
 fn parameters(statement: &Statement) -> Vec<(&(dyn ToSql + Sync), Type)> {
-    statement.parameters.iter().map(typed).map(|(kind, value)| (value, kind)).collect()
+    statement
+        .parameters
+        .iter()
+        .map(typed)
+        .map(|(kind, value)| (value, kind))
+        .collect()
 }
 
 fn values(row: &tokio_postgres::Row) -> Result<Vec<Value>> {

@@ -36,7 +36,13 @@ impl ServerCertVerifier for Verifier {
     ) -> Result<ServerCertVerified, Error> {
         let chains_to = |roots: &RootCertStore| {
             let parsed = ParsedCertificate::try_from(server)?;
-            verify_server_cert_signed_by_trust_anchor(&parsed, roots, intermediates, now, self.algorithms.all)
+            verify_server_cert_signed_by_trust_anchor(
+                &parsed,
+                roots,
+                intermediates,
+                now,
+                self.algorithms.all,
+            )
         };
         let own = parse(server)?;
         match &self.trust {
@@ -44,7 +50,9 @@ impl ServerCertVerifier for Verifier {
             Trust::Public(roots) => chains_to(roots)?,
             Trust::Named(named) if named.contains(server) && own.validity().is_valid() => {}
             Trust::Named(named) if own.version() == X509Version::V1 => {
-                is_issued_under(&own, intermediates, named).then_some(()).ok_or(CertificateError::UnknownIssuer)?;
+                is_issued_under(&own, intermediates, named)
+                    .then_some(())
+                    .ok_or(CertificateError::UnknownIssuer)?;
             }
             Trust::Named(named) => {
                 let mut roots = RootCertStore::empty();
@@ -53,7 +61,10 @@ impl ServerCertVerifier for Verifier {
             }
         }
         if self.checks_name && !has_as_common_name(&own, &host.to_str()) {
-            verify_server_name(&ParsedCertificate::try_from(server).or(Err(CertificateError::NotValidForName))?, host)?;
+            verify_server_name(
+                &ParsedCertificate::try_from(server).or(Err(CertificateError::NotValidForName))?,
+                host,
+            )?;
         }
         Ok(ServerCertVerified::assertion())
     }
@@ -65,11 +76,21 @@ impl ServerCertVerifier for Verifier {
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
         let key = public_key(server)?;
-        let key = webpki::RawPublicKeyEntity::try_from(&key).or(Err(CertificateError::BadEncoding))?;
-        let of_scheme = self.algorithms.mapping.iter().filter(|(scheme, _)| *scheme == signed.scheme);
+        let key =
+            webpki::RawPublicKeyEntity::try_from(&key).or(Err(CertificateError::BadEncoding))?;
+        let of_scheme = self
+            .algorithms
+            .mapping
+            .iter()
+            .filter(|(scheme, _)| *scheme == signed.scheme);
         let mut algorithms = of_scheme.flat_map(|(_, algorithms)| *algorithms);
-        let holds = algorithms.any(|algorithm| key.verify_signature(*algorithm, message, signed.signature()).is_ok());
-        Ok(holds.then(HandshakeSignatureValid::assertion).ok_or(CertificateError::BadSignature)?)
+        let holds = algorithms.any(|algorithm| {
+            key.verify_signature(*algorithm, message, signed.signature())
+                .is_ok()
+        });
+        Ok(holds
+            .then(HandshakeSignatureValid::assertion)
+            .ok_or(CertificateError::BadSignature)?)
     }
 
     fn verify_tls13_signature(
@@ -87,10 +108,14 @@ impl ServerCertVerifier for Verifier {
 }
 
 fn parse<'a>(certificate: &'a CertificateDer<'_>) -> Result<X509Certificate<'a>, CertificateError> {
-    Ok(x509_parser::parse_x509_certificate(certificate).or(Err(CertificateError::BadEncoding))?.1)
+    Ok(x509_parser::parse_x509_certificate(certificate)
+        .or(Err(CertificateError::BadEncoding))?
+        .1)
 }
 
-fn public_key<'a>(certificate: &'a CertificateDer<'_>) -> Result<SubjectPublicKeyInfoDer<'a>, CertificateError> {
+fn public_key<'a>(
+    certificate: &'a CertificateDer<'_>,
+) -> Result<SubjectPublicKeyInfoDer<'a>, CertificateError> {
     Ok(parse(certificate)?.tbs_certificate.subject_pki.raw.into())
 }
 
@@ -104,23 +129,36 @@ fn is_issued_under(
     let has_signed = |issuer: &X509Certificate<'_>, issued: &X509Certificate<'_>| {
         issuer.validity().is_valid()
             && issued.validity().is_valid()
-            && issuer.name_constraints().is_ok_and(|limits| limits.is_none())
+            && issuer
+                .name_constraints()
+                .is_ok_and(|limits| limits.is_none())
             && issued.verify_signature(Some(issuer.public_key())).is_ok()
     };
     let intermediate = intermediates.first().and_then(|first| parse(first).ok());
     let intermediate = intermediate.filter(|issuer| issuer.is_ca() && has_signed(issuer, own));
     let mut roots = roots.iter().filter_map(|root| parse(root).ok());
-    roots.any(|root| std::iter::once(own).chain(&intermediate).any(|issued| has_signed(&root, issued)))
+    roots.any(|root| {
+        std::iter::once(own)
+            .chain(&intermediate)
+            .any(|issued| has_signed(&root, issued))
+    })
 }
 
 /// The common name counts only where there are no other names.
 fn has_as_common_name(own: &X509Certificate<'_>, host: &str) -> bool {
     let is_host = |name: &str| match name.strip_prefix("*.") {
-        Some(domain) => host.split_once('.').is_some_and(|(_, rest)| rest.eq_ignore_ascii_case(domain)),
+        Some(domain) => host
+            .split_once('.')
+            .is_some_and(|(_, rest)| rest.eq_ignore_ascii_case(domain)),
         None => name.eq_ignore_ascii_case(host),
     };
-    own.subject_alternative_name().is_ok_and(|names| names.is_none())
-        && own.subject().iter_common_name().next().is_some_and(|name| name.as_str().is_ok_and(is_host))
+    own.subject_alternative_name()
+        .is_ok_and(|names| names.is_none())
+        && own
+            .subject()
+            .iter_common_name()
+            .next()
+            .is_some_and(|name| name.as_str().is_ok_and(is_host))
 }
 
 #[cfg(test)]
@@ -133,16 +171,35 @@ mod tests {
     #[test]
     fn a_certificate_made_as_the_manual_says_is_checked_against_its_root_and_name() {
         let pem = include_bytes!("../../../tests/fixtures/postgres-certificates.pem");
-        let [root, server, other] = &CertificateDer::pem_slice_iter(pem).flatten().collect::<Vec<_>>()[..] else {
+        let [root, server, other] = &CertificateDer::pem_slice_iter(pem)
+            .flatten()
+            .collect::<Vec<_>>()[..]
+        else {
             panic!()
         };
         let accepts = |root: &CertificateDer<'static>, server, host: &'static str, checks_name| {
-            let algorithms = rustls::crypto::aws_lc_rs::default_provider().signature_verification_algorithms;
-            let verifier = Verifier { trust: Trust::Named(vec![root.clone()]), checks_name, algorithms };
-            verifier.verify_server_cert(server, &[], &host.try_into().unwrap(), &[], UnixTime::now()).is_ok()
+            let algorithms =
+                rustls::crypto::aws_lc_rs::default_provider().signature_verification_algorithms;
+            let verifier = Verifier {
+                trust: Trust::Named(vec![root.clone()]),
+                checks_name,
+                algorithms,
+            };
+            verifier
+                .verify_server_cert(server, &[], &host.try_into().unwrap(), &[], UnixTime::now())
+                .is_ok()
         };
-        assert!(accepts(root, server, "db.example", true) && accepts(root, server, "else.example", false));
-        assert!(!accepts(root, server, "else.example", true) && !accepts(other, server, "db.example", true));
-        assert!(accepts(root, root, "root.example", true) && !accepts(root, other, "root.example", true));
+        assert!(
+            accepts(root, server, "db.example", true)
+                && accepts(root, server, "else.example", false)
+        );
+        assert!(
+            !accepts(root, server, "else.example", true)
+                && !accepts(other, server, "db.example", true)
+        );
+        assert!(
+            accepts(root, root, "root.example", true)
+                && !accepts(root, other, "root.example", true)
+        );
     }
 }

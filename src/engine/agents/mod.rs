@@ -7,7 +7,9 @@ mod wrappers;
 
 pub use messages::{Piece, is_observation, kept_texts, own_words, pieces};
 pub use speech::{answer, is_errand, orders_an_errand, spoken, timeless};
-pub use steps::{Effect, NOTICE_TOKENS, Outcome, Step, is_reader, is_rule_file, is_unchanged_notice, steps};
+pub use steps::{
+    Effect, NOTICE_TOKENS, Outcome, Step, is_reader, is_rule_file, is_unchanged_notice, steps,
+};
 
 /// A regular expression in which `{}` stands for any of one kind of habit.
 macro_rules! habit {
@@ -20,6 +22,9 @@ use habit;
 fn any_of(kind: impl Fn(&crate::agents::habits::Habits) -> &[&str]) -> String {
     format!(
         "(?:{})",
-        crate::agents::all_habits().flat_map(|habits| kind(habits).to_vec()).collect::<Vec<_>>().join("|")
+        crate::agents::all_habits()
+            .flat_map(|habits| kind(habits).to_vec())
+            .collect::<Vec<_>>()
+            .join("|")
     )
 }

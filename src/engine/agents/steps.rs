@@ -42,24 +42,33 @@ pub enum Outcome {
 
 /// Every call that has a result, in the order of the results. An id may repeat, so a result answers the latest call.
 pub fn steps(conversation: &Conversation) -> Vec<Step<'_>> {
-    let (mut calls, mut steps) = (HashMap::<_, std::collections::VecDeque<(usize, _)>>::default(), Vec::new());
+    let (mut calls, mut steps) = (
+        HashMap::<_, std::collections::VecDeque<(usize, _)>>::default(),
+        Vec::new(),
+    );
     for (index, entry) in conversation.entries.iter().enumerate() {
         for part in entry.parts() {
             match part.0.kind {
                 Kind::Call => {
                     let open = calls.entry(&part.0.id).or_default();
-                    if open.front().is_some_and(|(called_at, _)| *called_at != index) {
+                    if open
+                        .front()
+                        .is_some_and(|(called_at, _)| *called_at != index)
+                    {
                         open.clear();
                     }
                     open.push_back((index, part));
                 }
                 Kind::Result => steps.extend(
-                    calls.get_mut(&part.0.id).and_then(|open| open.pop_front()).map(|(called_at, call)| Step {
-                        called_at,
-                        answered_at: index,
-                        call,
-                        result: part,
-                    }),
+                    calls
+                        .get_mut(&part.0.id)
+                        .and_then(|open| open.pop_front())
+                        .map(|(called_at, call)| Step {
+                            called_at,
+                            answered_at: index,
+                            call,
+                            result: part,
+                        }),
                 ),
                 _ => {}
             }
@@ -80,16 +89,26 @@ pub fn is_rule_file(path: &str) -> bool {
 /// Whether a client answered a read by pointing to an earlier one.
 pub fn is_unchanged_notice(output: &str) -> bool {
     output.len() < 600
-        && pattern!(r"(?i)(?:unchanged|not changed|not been modified|no changes) since (?:\w+ ){0,3}read")
-            .is_match(output)
+        && pattern!(
+            r"(?i)(?:unchanged|not changed|not been modified|no changes) since (?:\w+ ){0,3}read"
+        )
+        .is_match(output)
 }
 
 impl Effect {
     pub fn of(call: &Part) -> Self {
         let arguments = call.arguments().unwrap_or_default();
-        let path = ["file_path", "filePath", "path", "file", "filename", "notebook_path", "target_file"]
-            .iter()
-            .find_map(|key| arguments[key].as_str());
+        let path = [
+            "file_path",
+            "filePath",
+            "path",
+            "file",
+            "filename",
+            "notebook_path",
+            "target_file",
+        ]
+        .iter()
+        .find_map(|key| arguments[key].as_str());
         let text = call.plain_text();
         let patched = pattern!(r"\*\*\* (?:Add|Update|Delete) File: ([^\n\\]+)")
             .captures_iter(&text)
@@ -98,10 +117,16 @@ impl Effect {
         let name_says = |pattern: &regex::Regex| pattern.is_match(&call.name);
         match (path, command(call, &arguments)) {
             _ if !patched.is_empty() => Self::Edit(patched),
-            (Some(path), command) if is_reader(&call.name) || command.as_deref() == Some("view") => {
+            (Some(path), command)
+                if is_reader(&call.name) || command.as_deref() == Some("view") =>
+            {
                 Self::Read(path.into())
             }
-            (Some(path), _) if name_says(pattern!(r"(?i)edit|write|create|replace|patch|insert|delete")) => {
+            (Some(path), _)
+                if name_says(pattern!(
+                    r"(?i)edit|write|create|replace|patch|insert|delete"
+                )) =>
+            {
                 Self::Edit(vec![path.into()])
             }
             (_, Some(command)) => Self::of_command(&command),
@@ -116,7 +141,8 @@ impl Effect {
     }
 
     fn of_command(command: &str) -> Self {
-        let quiet = pattern!(r#"'[^']*'|"[^"$`]*"|[0-9&]?> *(?:/dev/null|&[12])"#).replace_all(command, "_");
+        let quiet = pattern!(r#"'[^']*'|"[^"$`]*"|[0-9&]?> *(?:/dev/null|&[12])"#)
+            .replace_all(command, "_");
         let parts: Vec<&str> = quiet
             .split(['|', ';', '&', '\n'])
             .map(str::trim)
@@ -130,9 +156,13 @@ impl Effect {
         let checks = pattern!(
             r"^(?:\w+=\S+ )*(?:\S+ ){0,3}?(?:pytest|tsc|mypy|ruff|eslint|vitest|jest|clippy|test|lint|build|check|vet|fmt)\b"
         );
-        let only_reads = |part: &&str| reads.is_match(part) && !pattern!(r">|-delete|-exec").is_match(part);
+        let only_reads =
+            |part: &&str| reads.is_match(part) && !pattern!(r">|-delete|-exec").is_match(part);
         if parts.iter().all(only_reads) {
-            let first_of_last = command.rsplit("&&").next().and_then(|last| last.split('|').next());
+            let first_of_last = command
+                .rsplit("&&")
+                .next()
+                .and_then(|last| last.split('|').next());
             let mut words = first_of_last
                 .filter(|line| !line.contains([';', '<', '>', '&']))
                 .and_then(shlex::split)
@@ -142,7 +172,10 @@ impl Effect {
                 ["cat" | "nl", file] | ["sed", _, file] => Self::Read((*file).into()),
                 _ => Self::Lookup,
             }
-        } else if parts.iter().all(|part| only_reads(part) || (checks.is_match(part) && !part.starts_with("rm "))) {
+        } else if parts
+            .iter()
+            .all(|part| only_reads(part) || (checks.is_match(part) && !part.starts_with("rm ")))
+        {
             Self::Check
         } else {
             Self::Action
@@ -152,18 +185,28 @@ impl Effect {
 
 /// The command line of a shell's call.
 fn command(call: &Part, arguments: &Value) -> Option<String> {
-    match ["command", "cmd"].iter().map(|key| &arguments[key]).find(|value| !value.is_null()) {
+    match ["command", "cmd"]
+        .iter()
+        .map(|key| &arguments[key])
+        .find(|value| !value.is_null())
+    {
         Some(Value::String(line)) => Some(line.clone()),
         Some(Value::Array(words)) => {
             let words: Vec<&str> = words.iter().filter_map(Value::as_str).collect();
-            Some(if let [_, "-c" | "-lc", line] = words[..] { line.to_owned() } else { shlex::try_join(words).ok()? })
+            Some(if let [_, "-c" | "-lc", line] = words[..] {
+                line.to_owned()
+            } else {
+                shlex::try_join(words).ok()?
+            })
         }
         // Codex wraps its commands in a script.
         _ => {
             let mut quoted = pattern!(r#"\bcmd"?: *("(?:[^"\\]|\\.)*")"#)
                 .captures_iter(&call.text)
                 .filter_map(|found| crate::json::string(&found[1]));
-            quoted.next().map(|first| quoted.fold(first, |all, next| format!("{all}; {next}")))
+            quoted
+                .next()
+                .map(|first| quoted.fold(first, |all, next| format!("{all}; {next}")))
         }
     }
 }
@@ -172,12 +215,15 @@ impl Step<'_> {
     /// What was asked for, in short: a command line, or the values of the arguments.
     pub fn subject(&self) -> String {
         let call = self.call.0;
-        command(call, &call.arguments().unwrap_or_default()).unwrap_or_else(|| call.plain_text().into_owned())
+        command(call, &call.arguments().unwrap_or_default())
+            .unwrap_or_else(|| call.plain_text().into_owned())
     }
 
     /// Where the result states one.
     pub fn exit_status(&self) -> Option<i32> {
-        let exit = pattern!(r#"(?i)(?:exit(?:ed with)?[ _]?(?:code|status)|returncode)["':>= ]*(-?[0-9]+)"#);
+        let exit = pattern!(
+            r#"(?i)(?:exit(?:ed with)?[ _]?(?:code|status)|returncode)["':>= ]*(-?[0-9]+)"#
+        );
         let call = self.call.0;
         command(call, &call.arguments().unwrap_or_default())?;
         edges(self.result.0.text.trim()).find_map(|line| exit.captures(line)?[1].parse().ok())
@@ -187,10 +233,12 @@ impl Step<'_> {
     pub fn outcome(&self, effect: &Effect) -> Outcome {
         let output = self.result.0.text.trim();
         let code = self.exit_status().map(|status| status != 0);
-        let opens_on_error =
-            pattern!(r#"(?i)^(?:<tool_use_error>|error\b|failed\b|could not\b|\{\s*"error"\s*:\s*["{])"#)
-                .is_match(output);
-        let shows_error = || matches!(effect, Effect::Check | Effect::Action) && edges(output).any(is_error_line);
+        let opens_on_error = pattern!(
+            r#"(?i)^(?:<tool_use_error>|error\b|failed\b|could not\b|\{\s*"error"\s*:\s*["{])"#
+        )
+        .is_match(output);
+        let shows_error =
+            || matches!(effect, Effect::Check | Effect::Action) && edges(output).any(is_error_line);
         if self.is_declined() {
             Outcome::Declined
         } else if self.result.0.is_error || opens_on_error || code.unwrap_or_else(shows_error) {
@@ -204,11 +252,26 @@ impl Step<'_> {
     pub fn error_line(&self) -> Option<&str> {
         /// Bounds the work on a huge log.
         const SEARCHED_LINES: usize = 2000;
-        let lines = || self.result.0.text.lines().take(SEARCHED_LINES).map(str::trim);
-        let has_meaning =
-            |line: &&str| line.split(|c: char| !c.is_alphabetic()).filter(|word| word.len() > 2).count() >= 3;
+        let lines = || {
+            self.result
+                .0
+                .text
+                .lines()
+                .take(SEARCHED_LINES)
+                .map(str::trim)
+        };
+        let has_meaning = |line: &&str| {
+            line.split(|c: char| !c.is_alphabetic())
+                .filter(|word| word.len() > 2)
+                .count()
+                >= 3
+        };
         let says_why = |line: &&str| line.contains(": ") && !line.starts_with(['-', '=']);
-        let errors = || lines().filter(|line| is_error_line(line)).filter(has_meaning);
+        let errors = || {
+            lines()
+                .filter(|line| is_error_line(line))
+                .filter(has_meaning)
+        };
         errors()
             .find(says_why)
             .or_else(|| errors().next())
@@ -223,12 +286,16 @@ impl Step<'_> {
         );
         let asks_user = habit!("(?i)^{}$", question_tools).is_match(&self.call.0.name);
         if self.is_declined() {
-            reason.captures(output).map(|found| found[1].trim().to_owned())
+            reason
+                .captures(output)
+                .map(|found| found[1].trim().to_owned())
         } else if asks_user {
             Some(output.to_owned())
         } else {
-            let appended =
-                output.ends_with("</system-reminder>").then(|| output.rfind("<system-reminder>")).flatten()?;
+            let appended = output
+                .ends_with("</system-reminder>")
+                .then(|| output.rfind("<system-reminder>"))
+                .flatten()?;
             Some(super::messages::typed(&output[appended..]))
         }
         .filter(|said| !words::bare(said).is_empty())
@@ -242,7 +309,12 @@ impl Step<'_> {
 }
 
 fn edges(output: &str) -> impl Iterator<Item = &str> {
-    output.lines().rev().take(EDGE_LINES).chain(output.lines().take(EDGE_LINES)).filter(|line| line.len() < 1000)
+    output
+        .lines()
+        .rev()
+        .take(EDGE_LINES)
+        .chain(output.lines().take(EDGE_LINES))
+        .filter(|line| line.len() < 1000)
 }
 
 /// Not a line of quoted code or of a diff that only mentions an error.
@@ -258,18 +330,35 @@ mod tests {
     #[test]
     fn only_an_agents_own_words_say_that_a_call_was_declined() {
         for (output, outcome) in [
-            ("The user doesn't want to proceed with this tool use.", Outcome::Declined),
+            (
+                "The user doesn't want to proceed with this tool use.",
+                Outcome::Declined,
+            ),
             ("exec command rejected by user", Outcome::Declined),
             ("Order cancelled by user", Outcome::Done),
             ("User declined the invitation.", Outcome::Done),
         ] {
             let parts = vec![
                 Part::call("a".into(), "shop".into(), "{}".into()),
-                Part { id: "a".into(), ..Part::new(Kind::Result, output.into()) },
+                Part {
+                    id: "a".into(),
+                    ..Part::new(Kind::Result, output.into())
+                },
             ];
-            let conversation =
-                Conversation { entries: vec![crate::model::Message { parts, ..Default::default() }.into()] };
-            assert_eq!(steps(&conversation)[0].outcome(&Effect::Action), outcome, "{output}");
+            let conversation = Conversation {
+                entries: vec![
+                    crate::model::Message {
+                        parts,
+                        ..Default::default()
+                    }
+                    .into(),
+                ],
+            };
+            assert_eq!(
+                steps(&conversation)[0].outcome(&Effect::Action),
+                outcome,
+                "{output}"
+            );
         }
     }
 
@@ -277,7 +366,10 @@ mod tests {
     fn a_command_is_a_read_only_if_all_of_it_is() {
         for (command, effect) in [
             ("cd src && cat -n main.rs", Effect::Read("main.rs".into())),
-            ("git status; grep -rn 'a > b' . 2>/dev/null | head", Effect::Lookup),
+            (
+                "git status; grep -rn 'a > b' . 2>/dev/null | head",
+                Effect::Lookup,
+            ),
             ("cat a > b", Effect::Action),
             ("ls && rm -r build", Effect::Action),
             ("find . -name x -delete", Effect::Action),

@@ -12,14 +12,20 @@ pub fn strip(message: &str) -> Option<String> {
     if outside.iter().all(|piece| piece.trim().is_empty()) {
         outside = outside_tags(message, false);
     }
-    let (is_wrapped, last) = (outside.len() > 1, outside.last().copied().unwrap_or_default());
+    let (is_wrapped, last) = (
+        outside.len() > 1,
+        outside.last().copied().unwrap_or_default(),
+    );
     let mut words = outside.join("\n");
     if is_wrapped {
-        let marked = pattern!(r"(?is)<(?:user[_-](?:query|message|input|question)|query|question)>(.*?)</");
+        let marked =
+            pattern!(r"(?is)<(?:user[_-](?:query|message|input|question)|query|question)>(.*?)</");
         if let Some(marked) = marked.captures(&words) {
             return Some(marked[1].trim().to_owned());
         }
-        words = pattern!(r"(?s)<!--.*?-->").replace_all(&words, "").into_owned();
+        words = pattern!(r"(?s)<!--.*?-->")
+            .replace_all(&words, "")
+            .into_owned();
     }
     if pattern!(r"^#+ Task:\s*\n").is_match(message)
         && (is_wrapped || pattern!(r"(?ms)^#+ \**Output.*JSON").is_match(message))
@@ -44,16 +50,33 @@ fn outside_tags(message: &str, greedy: bool) -> Vec<&str> {
     );
     let (mut outside, mut rest, mut from) = (Vec::new(), message, 0);
     let mut unclosed = foldhash::HashSet::default();
-    while let Some(found) = opening.captures_at(rest, from).filter(|_| unclosed.len() < MOST_SEARCHES) {
+    while let Some(found) = opening
+        .captures_at(rest, from)
+        .filter(|_| unclosed.len() < MOST_SEARCHES)
+    {
         let (tag, closing) = (found.get_match(), format!("</{}>", &found[1]));
         let greedy = greedy && outside.len() < MOST_SEARCHES;
-        let end = |inner: &str| if greedy { inner.rfind(&closing) } else { inner.find(&closing) };
-        match (!unclosed.contains(&closing)).then(|| end(&rest[tag.end()..])).flatten() {
+        let end = |inner: &str| {
+            if greedy {
+                inner.rfind(&closing)
+            } else {
+                inner.find(&closing)
+            }
+        };
+        match (!unclosed.contains(&closing))
+            .then(|| end(&rest[tag.end()..]))
+            .flatten()
+        {
             Some(length) => {
                 outside.push(&rest[..tag.start()]);
                 rest = &rest[tag.end() + length + closing.len()..];
                 // A template names its tags in its own text, so what follows them may open with the ends of others.
-                (rest, from) = (&rest[pattern!(r"^(?:\s*</[\w-]+>)+").find(rest).map_or(0, |ends| ends.end())..], 0);
+                (rest, from) = (
+                    &rest[pattern!(r"^(?:\s*</[\w-]+>)+")
+                        .find(rest)
+                        .map_or(0, |ends| ends.end())..],
+                    0,
+                );
             }
             None => {
                 unclosed.insert(closing);
@@ -79,7 +102,9 @@ fn question(words: &str) -> Option<&str> {
     // A source may hold questions of its own, before the user's or after it.
     let sections = || section.captures_iter(words);
     let before_sources = || sections().find(|found| found.name("sources").is_some());
-    let found = is_template.is_match(words).then(|| before_sources().or_else(|| sections().last()))??;
+    let found = is_template
+        .is_match(words)
+        .then(|| before_sources().or_else(|| sections().last()))??;
     Some(found.name("words")?.as_str())
 }
 

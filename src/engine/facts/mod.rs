@@ -56,7 +56,9 @@ impl Fact {
 
     /// Whether it was learned from this sentence of the user's.
     pub fn rests_on(&self, sentence: &str) -> bool {
-        self.quote.as_ref().is_some_and(|quote| is_quote_of(quote, sentence) || is_quote_of(sentence, quote))
+        self.quote
+            .as_ref()
+            .is_some_and(|quote| is_quote_of(quote, sentence) || is_quote_of(sentence, quote))
     }
 
     /// Stands for a `sentence` of the user's that no fact was learned from, so that it can be forgotten like one.
@@ -151,12 +153,14 @@ pub enum Refused {
 impl Profile {
     pub fn add(&mut self, mut fact: Fact, settings: &FactLimits) -> Result<Saved, Refused> {
         let (text, trimmed) = tidy(&fact.text, settings)?;
-        if let Some(known) = self
-            .facts
-            .iter()
-            .find(|known| (&known.text, &known.tags, &known.speaker) == (&text, &fact.tags, &fact.speaker))
-        {
-            return Ok(Saved { fact: known.clone(), trimmed, is_new: false });
+        if let Some(known) = self.facts.iter().find(|known| {
+            (&known.text, &known.tags, &known.speaker) == (&text, &fact.tags, &fact.speaker)
+        }) {
+            return Ok(Saved {
+                fact: known.clone(),
+                trimmed,
+                is_new: false,
+            });
         }
         if self.facts.len() >= settings.per_user.0 {
             return Err(Refused::Full(self.facts.len()));
@@ -166,24 +170,53 @@ impl Profile {
         }
         (fact.text, fact.trimmed) = (text, trimmed || fact.trimmed);
         self.facts.push(fact.clone());
-        Ok(Saved { fact, trimmed, is_new: true })
+        Ok(Saved {
+            fact,
+            trimmed,
+            is_new: true,
+        })
     }
 
     /// A person's edit, which makes the fact theirs.
-    pub fn edit(&mut self, id: &str, text: &str, settings: &FactLimits, now: Timestamp) -> Result<Saved, Refused> {
+    pub fn edit(
+        &mut self,
+        id: &str,
+        text: &str,
+        settings: &FactLimits,
+        now: Timestamp,
+    ) -> Result<Saved, Refused> {
         let (text, trimmed) = tidy(text, settings)?;
-        let index = self.facts.iter().position(|fact| fact.id == id).ok_or(Refused::Unknown)?;
-        let fact =
-            Fact { text, trimmed, author: Author::Person, quote: None, updated: now, ..self.facts[index].clone() };
+        let index = self
+            .facts
+            .iter()
+            .position(|fact| fact.id == id)
+            .ok_or(Refused::Unknown)?;
+        let fact = Fact {
+            text,
+            trimmed,
+            author: Author::Person,
+            quote: None,
+            updated: now,
+            ..self.facts[index].clone()
+        };
         let old = std::mem::replace(&mut self.facts[index], fact.clone());
         self.bury(&old);
         self.revision = Digest::random();
-        Ok(Saved { fact, trimmed, is_new: false })
+        Ok(Saved {
+            fact,
+            trimmed,
+            is_new: false,
+        })
     }
 
     /// A person's deletion, also one that they ask the model for.
     pub fn remove(&mut self, id: &str) -> Result<Fact, Refused> {
-        let fact = self.facts.remove(self.facts.iter().position(|fact| fact.id == id).ok_or(Refused::Unknown)?);
+        let fact = self.facts.remove(
+            self.facts
+                .iter()
+                .position(|fact| fact.id == id)
+                .ok_or(Refused::Unknown)?,
+        );
         self.bury(&fact);
         self.revision = Digest::random();
         Ok(fact)
@@ -192,7 +225,11 @@ impl Profile {
     /// Undoes a person's deletion.
     pub fn restore(&mut self, fact: Fact, settings: &FactLimits) -> Result<Saved, Refused> {
         if let Some(known) = self.facts.iter().find(|known| known.id == fact.id) {
-            return Ok(Saved { fact: known.clone(), trimmed: false, is_new: false });
+            return Ok(Saved {
+                fact: known.clone(),
+                trimmed: false,
+                is_new: false,
+            });
         }
         let (saved, buried) = (self.add(fact.clone(), settings)?, Tombstone::of(&fact));
         self.facts.sort_by_key(|fact| fact.created);
@@ -216,23 +253,27 @@ impl Profile {
             .into_iter()
             .filter(|fact| {
                 is_new(fact)
-                    && self
-                        .facts
-                        .iter()
-                        .all(|own| own.id != fact.id && (&own.text, &own.tags) != (&fact.text, &fact.tags))
+                    && self.facts.iter().all(|own| {
+                        own.id != fact.id && (&own.text, &own.tags) != (&fact.text, &fact.tags)
+                    })
             })
             .collect();
-        self.revision = if self.facts.is_empty() { other.revision } else { Digest::random() };
+        self.revision = if self.facts.is_empty() {
+            other.revision
+        } else {
+            Digest::random()
+        };
         self.facts.extend(new);
         self.tombstones.extend(other.tombstones);
-        self.tombstones.drain(..self.tombstones.len().saturating_sub(MOST_TOMBSTONES));
+        self.tombstones
+            .drain(..self.tombstones.len().saturating_sub(MOST_TOMBSTONES));
     }
 
     /// The facts that a request of `project` may see. What a person wrote without tags holds everywhere.
     pub fn within(&self, project: Project<'_>) -> impl Iterator<Item = &Fact> {
-        self.facts
-            .iter()
-            .filter(move |fact| project.admits(&fact.tags) || (fact.author == Author::Person && fact.tags.is_empty()))
+        self.facts.iter().filter(move |fact| {
+            project.admits(&fact.tags) || (fact.author == Author::Person && fact.tags.is_empty())
+        })
     }
 
     /// The facts of `before` that were deleted since, and not only changed or replaced.
@@ -249,7 +290,8 @@ impl Profile {
 
     fn bury(&mut self, fact: &Fact) {
         self.tombstones.push(Tombstone::of(fact));
-        self.tombstones.drain(..self.tombstones.len().saturating_sub(MOST_TOMBSTONES));
+        self.tombstones
+            .drain(..self.tombstones.len().saturating_sub(MOST_TOMBSTONES));
     }
 
     /// Whether a deleted fact rested on the same words of the user.
@@ -261,7 +303,10 @@ impl Profile {
     fn was_deleted(&self, fact: &Fact) -> bool {
         let new = Tombstone::of(fact);
         let is_alike = |old: &Tombstone| {
-            let (of_old, of_new) = (words::overlap(&old.words, &new.words), words::overlap(&new.words, &old.words));
+            let (of_old, of_new) = (
+                words::overlap(&old.words, &new.words),
+                words::overlap(&new.words, &old.words),
+            );
             of_old.max(of_new) >= 0.75 && of_old.min(of_new) >= 0.4
         };
         self.quote_was_deleted(fact) || self.tombstones.iter().any(is_alike)
@@ -271,7 +316,11 @@ impl Profile {
 impl Tombstone {
     fn of(fact: &Fact) -> Self {
         // Sixteen bits tell a fact's few words apart, and fit too many words to be read back.
-        let short = |word: &String| u16::from_le_bytes(std::array::from_fn(|index| Digest::of([word]).bytes()[index]));
+        let short = |word: &String| {
+            u16::from_le_bytes(std::array::from_fn(|index| {
+                Digest::of([word]).bytes()[index]
+            }))
+        };
         Self {
             words: gist(&fact.text).iter().map(short).collect(),
             quote: fact
@@ -299,9 +348,20 @@ fn is_mere_assent(quote: &str) -> bool {
 fn tidy(text: &str, settings: &FactLimits) -> Result<(String, bool), Refused> {
     let line = one_line(text.trim_start_matches('\u{feff}'), settings.length.0 + 1);
     let trimmed = line.chars().count() > settings.length.0;
-    let line =
-        if trimmed { line.chars().take(settings.length.0).collect::<String>().trim_end().to_owned() } else { line };
-    if line.is_empty() { Err(Refused::Empty) } else { Ok((line, trimmed)) }
+    let line = if trimmed {
+        line.chars()
+            .take(settings.length.0)
+            .collect::<String>()
+            .trim_end()
+            .to_owned()
+    } else {
+        line
+    };
+    if line.is_empty() {
+        Err(Refused::Empty)
+    } else {
+        Ok((line, trimmed))
+    }
 }
 
 /// Whether `quote` is a phrase of `said`, letter case, spacing and punctuation aside.

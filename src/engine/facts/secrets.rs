@@ -19,7 +19,8 @@ pub fn holds_secret(text: &str) -> bool {
 /// Whether a secret follows this sentence or line.
 pub fn announces_secret(text: &str) -> bool {
     let is_variable = pattern!(r#"\bname: *["']?\w*(?:PASSWORD|SECRET|TOKEN|API_KEY)\W*$"#);
-    is_variable.is_match(text) || (text.trim_end().trim_end_matches('*').ends_with([':', '=']) && holds_secret(text))
+    is_variable.is_match(text)
+        || (text.trim_end().trim_end_matches('*').ends_with([':', '=']) && holds_secret(text))
 }
 
 /// As in `DB_PASSWORD=…` or `"clientSecret": "…"`, with any markup between the name and the value.
@@ -38,8 +39,12 @@ fn is_set(text: &str) -> bool {
         r"(?ix) [_.-](?:file|path|url|name|env|type|limit|length|len|count|size|ttl|expiry|policy|required|enabled|min|max)\b
               | (?:^|_)(?:max|min|num|eos|bos|pad|sort|foreign|partition|cache)_(?:token|key)$ | ^primary_key$"
     );
-    setting.captures_iter(text).any(|found| !is_other.is_match(&found["name"]) && is_value(&found["value"]))
-        || in_code.captures_iter(text).any(|found| is_value(&found["value"]))
+    setting
+        .captures_iter(text)
+        .any(|found| !is_other.is_match(&found["name"]) && is_value(&found["value"]))
+        || in_code
+            .captures_iter(text)
+            .any(|found| is_value(&found["value"]))
 }
 
 /// As in "the password for the router is …". In "the token limit is 4096" the subject is a limit.
@@ -60,9 +65,14 @@ fn is_told(text: &str) -> bool {
             None => pattern!(r"^(?:an?|the|[a-z]+(?:ed|ing|ly)) [a-z]"),
         };
         found.name("common").is_some()
-            && found.name("value").is_some_and(|value| prose.is_match(&text[value.start()..]))
+            && found
+                .name("value")
+                .is_some_and(|value| prose.is_match(&text[value.start()..]))
     };
-    telling.captures_iter(text).any(|found| is_value(&found["value"]) && !goes_on(&found)) || otherwise.is_match(text)
+    telling
+        .captures_iter(text)
+        .any(|found| is_value(&found["value"]) && !goes_on(&found))
+        || otherwise.is_match(text)
 }
 
 /// Whether what follows a secret's name may be the secret, and not a placeholder or something said about it.
@@ -78,19 +88,29 @@ fn is_value(word: &str) -> bool {
 /// A hash looks as random as a key, so its length or a word beside it has to say what it is.
 fn holds_random_word(text: &str) -> bool {
     let looks_random = |word: &&str| {
-        let switches =
-            word.as_bytes().windows(2).filter(|pair| pair[0].is_ascii_digit() != pair[1].is_ascii_digit()).count();
+        let switches = word
+            .as_bytes()
+            .windows(2)
+            .filter(|pair| pair[0].is_ascii_digit() != pair[1].is_ascii_digit())
+            .count();
         word.len() >= 20 && switches >= 4
     };
     let is_hash = |word: &str| {
         let before = &text[..word.as_ptr().addr() - text.as_ptr().addr()];
         let near = &before[before.floor_char_boundary(before.len().saturating_sub(80))..];
-        let is_named = pattern!(r"(?i)\b(?:commit|revision|sha\d*|md5|digest|checksum)(?: is)?\W{1,3}$").is_match(near);
-        let is_likely = word.len() == 40 || pattern!(r"(?i)commit|revision|\bsha|hash|trace|\bid\b").is_match(near);
+        let is_named =
+            pattern!(r"(?i)\b(?:commit|revision|sha\d*|md5|digest|checksum)(?: is)?\W{1,3}$")
+                .is_match(near);
+        let is_likely = word.len() == 40
+            || pattern!(r"(?i)commit|revision|\bsha|hash|trace|\bid\b").is_match(near);
         word.bytes().all(|byte| byte.is_ascii_hexdigit())
-            && (is_named || (is_likely && !pattern!(r"(?i)key|token|secret|pass|auth|credential").is_match(text)))
+            && (is_named
+                || (is_likely
+                    && !pattern!(r"(?i)key|token|secret|pass|auth|credential").is_match(text)))
     };
-    text.split(|c: char| !c.is_ascii_alphanumeric()).filter(looks_random).any(|word| !is_hash(word))
+    text.split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(looks_random)
+        .any(|word| !is_hash(word))
 }
 
 #[cfg(test)]

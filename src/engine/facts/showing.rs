@@ -18,17 +18,36 @@ const MOST_FOUND: usize = 12;
 impl Fact {
     /// With its date, and who said it.
     pub fn line(&self) -> String {
-        let speaker = self.speaker.as_ref().map(|name| format!(", said by {name}")).unwrap_or_default();
-        defuse(&format!("{} ({}{speaker})\n", self.text, self.updated.strftime("%Y-%m-%d"))).into_owned()
+        let speaker = self
+            .speaker
+            .as_ref()
+            .map(|name| format!(", said by {name}"))
+            .unwrap_or_default();
+        defuse(&format!(
+            "{} ({}{speaker})\n",
+            self.text,
+            self.updated.strftime("%Y-%m-%d")
+        ))
+        .into_owned()
     }
 }
 
 impl Profile {
     /// The facts that a conversation starts with, oldest first. Where not all fit, a person's and the newest do.
-    pub fn fitting(&self, project: Project<'_>, settings: &FactLimits, token_limit: Tokens) -> Vec<&Fact> {
-        let (mut characters, mut left) = (settings.per_request.0, token_limit.saturating_sub(FRAME_TOKENS));
+    pub fn fitting(
+        &self,
+        project: Project<'_>,
+        settings: &FactLimits,
+        token_limit: Tokens,
+    ) -> Vec<&Fact> {
+        let (mut characters, mut left) = (
+            settings.per_request.0,
+            token_limit.saturating_sub(FRAME_TOKENS),
+        );
         let mut facts: Vec<(usize, &Fact)> = self.within(project).enumerate().collect();
-        facts.sort_by_key(|(nth, fact)| std::cmp::Reverse((fact.author == Author::Person, fact.updated, *nth)));
+        facts.sort_by_key(|(nth, fact)| {
+            std::cmp::Reverse((fact.author == Author::Person, fact.updated, *nth))
+        });
         let fitting = facts.into_iter().map_while(|(nth, fact)| {
             characters = characters.checked_sub(fact.text.chars().count())?;
             left = left.checked_sub(tokens::count(&format!("- {}", fact.line())))?;
@@ -38,10 +57,21 @@ impl Profile {
     }
 
     /// The text for the end of the system prompt.
-    pub fn block(&self, project: Project<'_>, settings: &FactLimits, token_limit: Tokens) -> Option<String> {
+    pub fn block(
+        &self,
+        project: Project<'_>,
+        settings: &FactLimits,
+        token_limit: Tokens,
+    ) -> Option<String> {
         token_limit.checked_sub(FRAME_TOKENS)?;
-        let (shown, all) = (self.fitting(project, settings, token_limit), self.within(project).count());
-        let mut text: String = shown.iter().map(|fact| format!("- {}", fact.line())).collect();
+        let (shown, all) = (
+            self.fitting(project, settings, token_limit),
+            self.within(project).count(),
+        );
+        let mut text: String = shown
+            .iter()
+            .map(|fact| format!("- {}", fact.line()))
+            .collect();
         if shown.len() < all {
             text += &format!("({} {LEFT_OUT}\n", counted(all - shown.len(), "more fact"));
         }
@@ -58,14 +88,31 @@ impl Profile {
         mut limit: Tokens,
     ) -> Vec<&Fact> {
         let asked = gist(query);
-        let unseen = self.within(project).filter(|fact| !shown.is_some_and(|shown| shown.shows(fact)));
-        let unseen: Vec<_> = unseen.map(|fact| (fact, words::meaningful(&fact.line()))).collect();
-        let rarity = |stem: &String| 1.0 / unseen.iter().filter(|(_, stems)| stems.contains(stem)).count() as f32;
-        let mut found: Vec<(f32, &Fact)> =
-            unseen.iter().rev().map(|(fact, stems)| (stems.intersection(&asked).map(rarity).sum(), *fact)).collect();
+        let unseen = self
+            .within(project)
+            .filter(|fact| !shown.is_some_and(|shown| shown.shows(fact)));
+        let unseen: Vec<_> = unseen
+            .map(|fact| (fact, words::meaningful(&fact.line())))
+            .collect();
+        let rarity = |stem: &String| {
+            1.0 / unseen
+                .iter()
+                .filter(|(_, stems)| stems.contains(stem))
+                .count() as f32
+        };
+        let mut found: Vec<(f32, &Fact)> = unseen
+            .iter()
+            .rev()
+            .map(|(fact, stems)| (stems.intersection(&asked).map(rarity).sum(), *fact))
+            .collect();
         found.sort_by(|a, b| b.0.total_cmp(&a.0));
         let best = found.first().map_or(0.0, |(score, _)| *score);
-        let fits = |fact: &&Fact| limit.checked_sub(tokens::count(&fact.line()) + 1).map(|left| limit = left).is_some();
+        let fits = |fact: &&Fact| {
+            limit
+                .checked_sub(tokens::count(&fact.line()) + 1)
+                .map(|left| limit = left)
+                .is_some()
+        };
         found
             .into_iter()
             .filter(|(score, _)| *score > best / 4.0)
@@ -78,7 +125,10 @@ impl Profile {
 
 /// For the result of a search.
 pub fn found(facts: &[&Fact]) -> String {
-    let lines: String = facts.iter().map(|fact| format!("- {}", fact.line())).collect();
+    let lines: String = facts
+        .iter()
+        .map(|fact| format!("- {}", fact.line()))
+        .collect();
     format!("Facts about this user, each with the day it was noted:\n{lines}")
 }
 
@@ -92,6 +142,9 @@ impl PinnedFacts {
     }
 
     pub fn is_partial(&self) -> bool {
-        self.0.text.trim_end_matches("\n</weir-facts>").ends_with(LEFT_OUT)
+        self.0
+            .text
+            .trim_end_matches("\n</weir-facts>")
+            .ends_with(LEFT_OUT)
     }
 }

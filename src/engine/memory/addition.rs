@@ -28,19 +28,33 @@ pub struct Addition {
 impl Addition {
     /// Writes the text from those of its passages that the log still has. Returns whether that changes it.
     pub fn restore(&mut self, log: &[Passage]) -> bool {
-        let own: Vec<Passage> = log.iter().filter(|passage| self.passages.contains(&passage.id)).cloned().collect();
+        let own: Vec<Passage> = log
+            .iter()
+            .filter(|passage| self.passages.contains(&passage.id))
+            .cloned()
+            .collect();
         let zone = Offset::from_seconds(self.zone).unwrap_or(Offset::UTC);
         self.text = (!own.is_empty()).then(|| record::render(&own, self.at, zone).into());
-        let shown = self.text.as_ref().map(|text| Digest::of([&*text.text])).unwrap_or_default();
+        let shown = self
+            .text
+            .as_ref()
+            .map(|text| Digest::of([&*text.text]))
+            .unwrap_or_default();
         std::mem::replace(&mut self.shown, shown) != shown
     }
 }
 
 /// Each text with the index of its message.
 pub fn texts(additions: &[Addition]) -> Vec<(usize, Counted)> {
-    additions.iter().filter_map(|addition| Some((addition.message, addition.text.clone()?))).collect()
+    additions
+        .iter()
+        .filter_map(|addition| Some((addition.message, addition.text.clone()?)))
+        .collect()
 }
 
 pub fn tokens(texts: &[(usize, Counted)]) -> Tokens {
-    texts.iter().map(|(_, text)| text.tokens + FRAME_TOKENS).sum()
+    texts
+        .iter()
+        .map(|(_, text)| text.tokens + FRAME_TOKENS)
+        .sum()
 }

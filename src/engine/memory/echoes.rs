@@ -32,17 +32,32 @@ struct Sentence {
 
 impl Sentence {
     fn of(text: &str) -> Self {
-        let name = pattern!(r"[\p{Ll},:] [*_“”'\x22]*(\p{Lu}\w{2,})|(\w*[0-9]\w{2,}|\w{2,}[0-9]\w*)");
+        let name =
+            pattern!(r"[\p{Ll},:] [*_“”'\x22]*(\p{Lu}\w{2,})|(\w*[0-9]\w{2,}|\w{2,}[0-9]\w*)");
         let owned = pattern!(r"(?i)\byour (\w+)").captures_iter(text);
-        let names = name.captures_iter(text).chain(owned).filter_map(|found| found.get(1).or(found.get(2)));
+        let names = name
+            .captures_iter(text)
+            .chain(owned)
+            .filter_map(|found| found.get(1).or(found.get(2)));
         // Every week has a Monday.
-        let names = names.map(|name| name.as_str()).filter(|name| !pattern!(r"^\p{Lu}\w{2,5}day$").is_match(name));
-        Self { stems: stems(text), names: names.flat_map(stems).collect() }
+        let names = names
+            .map(|name| name.as_str())
+            .filter(|name| !pattern!(r"^\p{Lu}\w{2,5}day$").is_match(name));
+        Self {
+            stems: stems(text),
+            names: names.flat_map(stems).collect(),
+        }
     }
 
     /// `asked` are words that the reply could have had from its question.
-    fn shared<'a>(&'a self, reply: &'a Self, asked: &BTreeSet<String>) -> impl Iterator<Item = &'a String> {
-        self.stems.intersection(&reply.stems).filter(|stem| !asked.contains(*stem))
+    fn shared<'a>(
+        &'a self,
+        reply: &'a Self,
+        asked: &BTreeSet<String>,
+    ) -> impl Iterator<Item = &'a String> {
+        self.stems
+            .intersection(&reply.stems)
+            .filter(|stem| !asked.contains(*stem))
     }
 
     fn is_given_away(&self, reply: &Self, asked: &BTreeSet<String>) -> bool {
@@ -62,7 +77,10 @@ impl Originals {
         for (reference, text) in texts {
             for sentence in words::sentences(text).map(Sentence::of) {
                 for stem in &sentence.stems {
-                    all.by_stem.entry(stem.clone()).or_default().push(all.sentences.len());
+                    all.by_stem
+                        .entry(stem.clone())
+                        .or_default()
+                        .push(all.sentences.len());
                 }
                 all.sentences.push((all.references.len(), sentence));
             }
@@ -72,10 +90,19 @@ impl Originals {
     }
 
     /// The sentences that share a word with `reply`, of the originals that count.
-    fn near(&self, reply: &Sentence, counts: impl Fn(usize) -> bool) -> impl Iterator<Item = &(usize, Sentence)> {
+    fn near(
+        &self,
+        reply: &Sentence,
+        counts: impl Fn(usize) -> bool,
+    ) -> impl Iterator<Item = &(usize, Sentence)> {
         let lists = reply.stems.iter().filter_map(|stem| self.by_stem.get(stem));
         let found: BTreeSet<&usize> = lists
-            .flat_map(|list| list.iter().rev().filter(|at| counts(self.sentences[**at].0)).take(MOST_ALIKE))
+            .flat_map(|list| {
+                list.iter()
+                    .rev()
+                    .filter(|at| counts(self.sentences[**at].0))
+                    .take(MOST_ALIKE)
+            })
             .collect();
         found.into_iter().map(|at| &self.sentences[*at])
     }
@@ -93,10 +120,11 @@ impl Originals {
         let asked = stems(asked);
         without(text, |sentence| {
             let reply = Sentence::of(sentence);
-            self.near(&reply, &counts).any(|(nth, own)| match answers(*nth) {
-                true => own.shared(&reply, &asked).next().is_some(),
-                false => own.is_given_away(&reply, &asked),
-            })
+            self.near(&reply, &counts)
+                .any(|(nth, own)| match answers(*nth) {
+                    true => own.shared(&reply, &asked).next().is_some(),
+                    false => own.is_given_away(&reply, &asked),
+                })
         })
     }
 
@@ -107,16 +135,27 @@ impl Originals {
         }
         let asked = stems(asked);
         let replied: Vec<Sentence> = words::sentences(&passage.text).map(Sentence::of).collect();
-        let pairs: Vec<_> =
-            replied.iter().flat_map(|reply| self.near(reply, |_| true).map(move |own| (own, reply))).collect();
-        let given_away = pairs.iter().filter(|((_, own), reply)| own.is_given_away(reply, &asked));
+        let pairs: Vec<_> = replied
+            .iter()
+            .flat_map(|reply| self.near(reply, |_| true).map(move |own| (own, reply)))
+            .collect();
+        let given_away = pairs
+            .iter()
+            .filter(|((_, own), reply)| own.is_given_away(reply, &asked));
         let sources: BTreeSet<usize> = given_away.map(|((nth, _), _)| *nth).collect();
         let restated = pairs.iter().filter(|((nth, own), reply)| {
-            sources.contains(nth) && own.stems.len() > 1 && words::overlap(&own.stems, &reply.stems) >= RESTATED
+            sources.contains(nth)
+                && own.stems.len() > 1
+                && words::overlap(&own.stems, &reply.stems) >= RESTATED
         });
-        let borrowed: BTreeSet<&str> = restated.flat_map(|((_, own), _)| &own.stems).map(String::as_str).collect();
+        let borrowed: BTreeSet<&str> = restated
+            .flat_map(|((_, own), _)| &own.stems)
+            .map(String::as_str)
+            .collect();
         passage.borrowed = Vec::from_iter(borrowed).join(" ");
-        passage.sources.extend(sources.iter().map(|nth| self.references[*nth]));
+        passage
+            .sources
+            .extend(sources.iter().map(|nth| self.references[*nth]));
     }
 }
 
@@ -125,7 +164,10 @@ pub fn says_the_same(text: &str, sentence: &str) -> bool {
     let gist = |text: &str| {
         let mut stems = stems(text);
         stems.remove("user");
-        (stems, pattern!(r"(?i)\b(?:not?|cannot)\b|n['’]t\b").is_match(text))
+        (
+            stems,
+            pattern!(r"(?i)\b(?:not?|cannot)\b|n['’]t\b").is_match(text),
+        )
     };
     let told = gist(text);
     told.0.len() > 1 && told == gist(sentence)
@@ -133,7 +175,9 @@ pub fn says_the_same(text: &str, sentence: &str) -> bool {
 
 /// The text without the sentences that are `gone`. `None` where none is.
 pub fn without(text: &str, is_gone: impl Fn(&str) -> bool) -> Option<String> {
-    let rest: String = words::sentences(text).filter(|sentence| !is_gone(sentence)).collect();
+    let rest: String = words::sentences(text)
+        .filter(|sentence| !is_gone(sentence))
+        .collect();
     (rest.len() < text.len()).then(|| rest.trim().to_owned())
 }
 
@@ -147,24 +191,47 @@ mod tests {
 
     #[test]
     fn a_reply_is_traced_to_what_it_gives_away_and_borrows_only_what_it_restates() {
-        let brought =
-            Originals::of([(Reference::numbered(7), "My rowing boat is called Marigold. It needs paint.")].into_iter());
+        let brought = Originals::of(
+            [(
+                Reference::numbered(7),
+                "My rowing boat is called Marigold. It needs paint.",
+            )]
+            .into_iter(),
+        );
         for (reply, is_traced, borrowed) in [
-            ("Your rowing boat is called Marigold.", true, "boat call marigold row"),
+            (
+                "Your rowing boat is called Marigold.",
+                true,
+                "boat call marigold row",
+            ),
             ("Take Marigold out early, before the wind rises.", true, ""),
-            ("Keep your paint dry, and sand the hull well beforehand.", true, ""),
+            (
+                "Keep your paint dry, and sand the hull well beforehand.",
+                true,
+                "",
+            ),
             ("A rowing boat should be stored upside down.", false, ""),
         ] {
-            let mut passage = Passage { text: reply.into(), ..Passage::default() };
+            let mut passage = Passage {
+                text: reply.into(),
+                ..Passage::default()
+            };
             brought.trace(&mut passage, "Tell me about my rowing boat.");
-            assert_eq!((!passage.sources.is_empty(), &*passage.borrowed), (is_traced, borrowed), "{reply}");
+            assert_eq!(
+                (!passage.sources.is_empty(), &*passage.borrowed),
+                (is_traced, borrowed),
+                "{reply}"
+            );
         }
     }
 
     #[test]
     fn one_other_word_makes_another_statement() {
         let told = "The user's son Tom is severely allergic to peanuts.";
-        assert!(says_the_same(told, "My son Tom is severely allergic to peanuts!"));
+        assert!(says_the_same(
+            told,
+            "My son Tom is severely allergic to peanuts!"
+        ));
         for other in [
             "My son Tom is severely allergic to penicillin.",
             "My son Tom isn't severely allergic to peanuts.",

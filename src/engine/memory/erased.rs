@@ -15,9 +15,24 @@ pub fn cut(update: &mut Update, erased: &[Passage], forgotten: &[String]) {
         if is_users && question.replace(passage.message()) != Some(passage.message()) {
             asked.clear();
         }
-        let counts = |nth: usize| if nth < erased.len() { !is_users } else { entry.is_newest };
-        let answers = |nth: usize| erased.get(nth).is_some_and(|old| Some(old.message()) == question);
-        let rest = originals.cut_from(&passage.text, if is_users { "" } else { &asked }, counts, answers);
+        let counts = |nth: usize| {
+            if nth < erased.len() {
+                !is_users
+            } else {
+                entry.is_newest
+            }
+        };
+        let answers = |nth: usize| {
+            erased
+                .get(nth)
+                .is_some_and(|old| Some(old.message()) == question)
+        };
+        let rest = originals.cut_from(
+            &passage.text,
+            if is_users { "" } else { &asked },
+            counts,
+            answers,
+        );
         if is_users && erased.iter().all(|old| old.position != passage.position) {
             asked.extend([rest.as_deref().unwrap_or(&passage.text), " "]);
         }
@@ -27,10 +42,18 @@ pub fn cut(update: &mut Update, erased: &[Passage], forgotten: &[String]) {
         };
         // The rest keeps its reference and its place, so that its thread still knows it. An older passage has had
         // its chance, and may have been erased whole.
-        let text = if entry.is_newest { text } else { passage.text.clone() };
-        update
-            .passages
-            .extend((!text.is_empty()).then(|| Entry { passage: Passage { text, ..passage.clone() }, ..entry }));
+        let text = if entry.is_newest {
+            text
+        } else {
+            passage.text.clone()
+        };
+        update.passages.extend((!text.is_empty()).then(|| Entry {
+            passage: Passage {
+                text,
+                ..passage.clone()
+            },
+            ..entry
+        }));
         update.withheld.push(entry);
     }
 }

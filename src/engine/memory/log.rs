@@ -64,20 +64,34 @@ struct Said {
 }
 
 pub fn update(source: &Source<'_>, settings: &Settings) -> Option<Update> {
-    let (history, is_structured) = (&source.request.conversation, source.request.envelope.wants_structure);
-    let ends_turn = !source.reply.iter().flat_map(|message| &message.parts).any(|part| part.kind == Kind::Call);
+    let (history, is_structured) = (
+        &source.request.conversation,
+        source.request.envelope.wants_structure,
+    );
+    let ends_turn = !source
+        .reply
+        .iter()
+        .flat_map(|message| &message.parts)
+        .any(|part| part.kind == Kind::Call);
     let said = |index: usize| said(history, index, settings);
-    let has_news = ends_turn || (history.settled()..history.len()).any(|index| said(index).is_some());
+    let has_news =
+        ends_turn || (history.settled()..history.len()).any(|index| said(index).is_some());
     if !has_news || answers_an_errand(history, history.len()) {
         return None;
     }
-    let repeats = source.repeats.and_then(|conversation| Some(thread(history, conversation, settings)?.1));
+    let repeats = source
+        .repeats
+        .and_then(|conversation| Some(thread(history, conversation, settings)?.1));
     let (opening, thread) = thread(history, source.conversation, settings)?;
 
     // The turn before is taken again, since the client may have rewritten it or chosen another reply.
     let mut turns: Vec<Said> = Vec::new();
     let (mut replies, mut context) = (0, String::new());
-    for turn in (opening..history.len()).rev().filter_map(said).take(MOST_MESSAGES) {
+    for turn in (opening..history.len())
+        .rev()
+        .filter_map(said)
+        .take(MOST_MESSAGES)
+    {
         replies += usize::from(turn.voice == Voice::Assistant);
         if source.is_known && replies == 2 {
             context = turn.text;
@@ -87,13 +101,25 @@ pub fn update(source: &Source<'_>, settings: &Settings) -> Option<Update> {
     }
     turns.reverse();
     let asked = turns.iter().rev().find(|turn| turn.voice == Voice::User)?;
-    let supersedes = (!is_structured).then_some((position(turns.first()?.index, 0), position(asked.index, 0)));
-    let how_to =
-        (ends_turn && settings.learns_facts).then(|| procedure::of(history, asked.index, &asked.text)).flatten();
+    let supersedes =
+        (!is_structured).then_some((position(turns.first()?.index, 0), position(asked.index, 0)));
+    let how_to = (ends_turn && settings.learns_facts)
+        .then(|| procedure::of(history, asked.index, &asked.text))
+        .flatten();
     let newest = asked.index.max(history.settled());
     if ends_turn && !is_structured {
-        let text = source.reply.iter().map(|message| agents::answer(message.text())).collect::<Vec<_>>().join("\n");
-        turns.push(Said { index: history.len(), voice: Voice::Assistant, speaker: String::new(), text });
+        let text = source
+            .reply
+            .iter()
+            .map(|message| agents::answer(message.text()))
+            .collect::<Vec<_>>()
+            .join("\n");
+        turns.push(Said {
+            index: history.len(),
+            voice: Voice::Assistant,
+            speaker: String::new(),
+            text,
+        });
     }
 
     let blank = Passage {
@@ -114,21 +140,41 @@ pub fn update(source: &Source<'_>, settings: &Settings) -> Option<Update> {
         }
         context.clone_from(&turn.text);
     }
-    let run = Said { index: history.len(), voice: Voice::Procedure, speaker: String::new(), text: String::new() };
+    let run = Said {
+        index: history.len(),
+        voice: Voice::Procedure,
+        speaker: String::new(),
+        text: String::new(),
+    };
     passages.extend(how_to.map(|text| Entry {
         passage: passage(&run, POSITIONS - 1, text, "", &blank),
         follows: OPENING,
         is_newest: true,
     }));
-    Some(Update { thread, passages, withheld: Vec::new(), supersedes, repeats })
+    Some(Update {
+        thread,
+        passages,
+        withheld: Vec::new(),
+        supersedes,
+        repeats,
+    })
 }
 
 /// The user's latest words in a history, as the log would have them.
 pub fn users_passages(history: &Conversation, tags: &Tags, settings: &Settings) -> Vec<Entry> {
-    let (blank, mut context, mut passages) =
-        (Passage { tags: tags.clone(), ..Passage::default() }, String::new(), Vec::new());
-    let turns: Vec<Said> =
-        (0..history.len()).rev().filter_map(|index| said(history, index, settings)).take(MOST_MESSAGES).collect();
+    let (blank, mut context, mut passages) = (
+        Passage {
+            tags: tags.clone(),
+            ..Passage::default()
+        },
+        String::new(),
+        Vec::new(),
+    );
+    let turns: Vec<Said> = (0..history.len())
+        .rev()
+        .filter_map(|index| said(history, index, settings))
+        .take(MOST_MESSAGES)
+        .collect();
     let last = turns
         .iter()
         .find(|turn| turn.voice == Voice::User)
@@ -137,7 +183,11 @@ pub fn users_passages(history: &Conversation, tags: &Tags, settings: &Settings) 
     for turn in turns.into_iter().rev() {
         if turn.voice == Voice::User {
             let is_newest = Some(turn.index) == last;
-            passages.extend(entries(&turn, &context, &blank).into_iter().map(|entry| Entry { is_newest, ..entry }));
+            passages.extend(
+                entries(&turn, &context, &blank)
+                    .into_iter()
+                    .map(|entry| Entry { is_newest, ..entry }),
+            );
         }
         context = turn.text;
     }
@@ -148,7 +198,14 @@ pub fn users_passages(history: &Conversation, tags: &Tags, settings: &Settings) 
 pub fn past(history: &Conversation, times: &[i64], blank: &Passage) -> Vec<Entry> {
     let (settings, mut context, mut passages) = (Settings::default(), String::new(), Vec::new());
     for turn in (0..history.len()).filter_map(|index| said(history, index, &settings)) {
-        passages.extend(entries(&turn, &context, &Passage { at: times[turn.index], ..blank.clone() }));
+        passages.extend(entries(
+            &turn,
+            &context,
+            &Passage {
+                at: times[turn.index],
+                ..blank.clone()
+            },
+        ));
         context = turn.text;
     }
     passages
@@ -156,8 +213,13 @@ pub fn past(history: &Conversation, times: &[i64], blank: &Passage) -> Vec<Entry
 
 /// `context` is the text of the turn before.
 fn entries(turn: &Said, context: &str, blank: &Passage) -> Vec<Entry> {
-    let is_brief = turn.text.trim().len() < SELF_CONTAINED_BYTES && words::telling_stems(&turn.text).len() < 2;
-    let follows = if context.is_empty() { OPENING } else { Digest::of([context.trim()]).reference().number() };
+    let is_brief =
+        turn.text.trim().len() < SELF_CONTAINED_BYTES && words::telling_stems(&turn.text).len() < 2;
+    let follows = if context.is_empty() {
+        OPENING
+    } else {
+        Digest::of([context.trim()]).reference().number()
+    };
     let mut pieces = split(&turn.text);
     let excess = pieces.len().saturating_sub(POSITIONS - 1);
     if excess > 0 {
@@ -172,9 +234,14 @@ fn entries(turn: &Said, context: &str, blank: &Passage) -> Vec<Entry> {
 }
 
 fn passage(turn: &Said, nth: usize, text: String, context: &str, blank: &Passage) -> Passage {
-    let (tags, wording, context) = (blank.tags.to_string(), agents::timeless(&text), agents::timeless(context.trim()));
+    let (tags, wording, context) = (
+        blank.tags.to_string(),
+        agents::timeless(&text),
+        agents::timeless(context.trim()),
+    );
     Passage {
-        reference: Digest::of([turn.voice.name(), &turn.speaker, &tags, &wording, &context]).reference(),
+        reference: Digest::of([turn.voice.name(), &turn.speaker, &tags, &wording, &context])
+            .reference(),
         position: position(turn.index, nth),
         voice: turn.voice,
         speaker: turn.speaker.clone(),
@@ -184,16 +251,25 @@ fn passage(turn: &Said, nth: usize, text: String, context: &str, blank: &Passage
 }
 
 /// The first message that is more than small talk, and the thread that it opens.
-pub fn thread(history: &Conversation, conversation: &str, settings: &Settings) -> Option<(usize, String)> {
-    let mut said = (0..history.len()).filter_map(|index| Some((index, users_words(history, index, settings)?)));
+pub fn thread(
+    history: &Conversation,
+    conversation: &str,
+    settings: &Settings,
+) -> Option<(usize, String)> {
+    let mut said = (0..history.len())
+        .filter_map(|index| Some((index, users_words(history, index, settings)?)));
     let (index, words) = said.find(|(_, words)| !words::telling_stems(words).is_empty())?;
     Some((index, Digest::of([conversation, &words]).to_string()))
 }
 
 /// What a person typed in a message. An agent's observations and what an app adds are no part of it.
 pub fn users_words(history: &Conversation, index: usize, settings: &Settings) -> Option<String> {
-    history.entries.get(index).filter(|entry| entry.role() == Role::User && has_text(entry))?;
-    let is_observation = settings.observations && history.first_reply().is_some_and(|first| index > first);
+    history
+        .entries
+        .get(index)
+        .filter(|entry| entry.role() == Role::User && has_text(entry))?;
+    let is_observation =
+        settings.observations && history.first_reply().is_some_and(|first| index > first);
     Some(agents::spoken(history, index)).filter(|words| !is_observation && !words.is_empty())
 }
 
@@ -205,22 +281,39 @@ fn said(history: &Conversation, index: usize, settings: &Settings) -> Option<Sai
     };
     let (voice, text) = match entry.role() {
         Role::Assistant if has_text(entry) && ends_turn() && !answers_an_errand(history, index) => {
-            (Voice::Assistant, agents::answer(entry.message().text()).into_owned())
+            (
+                Voice::Assistant,
+                agents::answer(entry.message().text()).into_owned(),
+            )
         }
         _ => (Voice::User, users_words(history, index, settings)?),
     };
-    Some(Said { index, voice, speaker: entry.message().speaker.clone().unwrap_or_default(), text })
+    Some(Said {
+        index,
+        voice,
+        speaker: entry.message().speaker.clone().unwrap_or_default(),
+        text,
+    })
 }
 
 fn answers_an_errand(history: &Conversation, reply: usize) -> bool {
     let mut earlier = (0..reply).rev().take(MOST_MESSAGES);
     let asked = earlier.find(|index| history.entries[*index].role() == Role::User);
-    let instructed = reply.checked_sub(1).filter(|index| history.entries[*index].role() == Role::System);
-    asked.into_iter().chain(instructed).any(|index| agents::orders_an_errand(history, index))
+    let instructed = reply
+        .checked_sub(1)
+        .filter(|index| history.entries[*index].role() == Role::System);
+    asked
+        .into_iter()
+        .chain(instructed)
+        .any(|index| agents::orders_an_errand(history, index))
 }
 
 pub fn has_text(entry: &crate::model::Entry) -> bool {
-    entry.measure.parts.iter().any(|part| part.kind == Kind::Text && part.text_tokens > 0)
+    entry
+        .measure
+        .parts
+        .iter()
+        .any(|part| part.kind == Kind::Text && part.text_tokens > 0)
 }
 
 fn position(message: usize, nth: usize) -> i64 {
@@ -230,19 +323,36 @@ fn position(message: usize, nth: usize) -> i64 {
 /// Runs of whole sentences, without those that look like a secret.
 pub fn split(text: &str) -> Vec<String> {
     let half = POSITIONS * PASSAGE_BYTES / 2;
-    let (head, rest) = text.split_at(text.floor_char_boundary(if text.len() > 2 * half { half } else { text.len() }));
+    let (head, rest) = text.split_at(text.floor_char_boundary(if text.len() > 2 * half {
+        half
+    } else {
+        text.len()
+    }));
     let tail = &rest[rest.floor_char_boundary(rest.len().saturating_sub(half))..];
     let (mut passages, mut is_announced) = (vec![String::new()], false);
     for sentence in words::sentences(head).chain(words::sentences(tail)) {
         let is_secret = is_announced || holds_secret(sentence);
-        let is_label = || sentence.trim_end().chars().last().is_none_or(|last| last == ':');
+        let is_label = || {
+            sentence
+                .trim_end()
+                .chars()
+                .last()
+                .is_none_or(|last| last == ':')
+        };
         is_announced = (is_announced && is_label()) || announces_secret(sentence);
         let mut rest = if is_secret { SECRET_MARK } else { sentence };
         while !rest.is_empty() {
             let most = rest.floor_char_boundary(PASSAGE_BYTES);
-            let cut = if most < rest.len() { rest[..most].rfind(' ').map_or(most, |space| space + 1) } else { most };
+            let cut = if most < rest.len() {
+                rest[..most].rfind(' ').map_or(most, |space| space + 1)
+            } else {
+                most
+            };
             let (piece, later) = rest.split_at(cut);
-            match passages.last_mut().filter(|last| last.len() + piece.len() <= PASSAGE_BYTES) {
+            match passages
+                .last_mut()
+                .filter(|last| last.len() + piece.len() <= PASSAGE_BYTES)
+            {
                 Some(last) if is_secret && last.ends_with(SECRET_MARK) => {}
                 Some(last) => last.push_str(piece),
                 None => passages.push(piece.to_owned()),
@@ -250,7 +360,11 @@ pub fn split(text: &str) -> Vec<String> {
             rest = later;
         }
     }
-    passages.iter().map(|passage| passage.trim().to_owned()).filter(|passage| !passage.is_empty()).collect()
+    passages
+        .iter()
+        .map(|passage| passage.trim().to_owned())
+        .filter(|passage| !passage.is_empty())
+        .collect()
 }
 
 #[cfg(test)]

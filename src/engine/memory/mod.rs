@@ -80,6 +80,9 @@ impl Voice {
     }
 
     pub fn named(name: &str) -> Self {
-        [Self::Assistant, Self::Procedure].into_iter().find(|voice| voice.name() == name).unwrap_or_default()
+        [Self::Assistant, Self::Procedure]
+            .into_iter()
+            .find(|voice| voice.name() == name)
+            .unwrap_or_default()
     }
 }

@@ -17,12 +17,18 @@ const MOST_STEPS: usize = 12;
 /// For the run that began with `request` in the message `asked_at`, and has just ended.
 pub fn of(history: &Conversation, asked_at: usize, request: &str) -> Option<String> {
     let steps = agents::steps(history);
-    let run = steps.iter().filter(|step| step.called_at > asked_at).map(|step| {
-        let effect = Effect::of(step.call.0);
-        (step, step.outcome(&effect) == Outcome::Done, effect)
-    });
+    let run = steps
+        .iter()
+        .filter(|step| step.called_at > asked_at)
+        .map(|step| {
+            let effect = Effect::of(step.call.0);
+            (step, step.outcome(&effect) == Outcome::Done, effect)
+        });
     let mut run: Vec<_> = run.collect();
-    let last_check = run.iter().rev().find(|(.., effect)| *effect == Effect::Check);
+    let last_check = run
+        .iter()
+        .rev()
+        .find(|(.., effect)| *effect == Effect::Check);
     if !run.last()?.1 || last_check.is_some_and(|(_, has_worked, _)| !has_worked) {
         return None;
     }
@@ -31,10 +37,24 @@ pub fn of(history: &Conversation, asked_at: usize, request: &str) -> Option<Stri
         run.retain(|(.., effect)| !matches!(effect, Effect::Read(_) | Effect::Lookup));
     }
     let mut seen = HashSet::default();
-    let calls = run.iter().rev().map(|(step, ..)| format!("{} {}", step.call.0.name, step.subject()));
-    let calls: Vec<String> =
-        calls.filter(|call| !holds_secret(call) && seen.insert(call.clone())).take(MOST_STEPS).collect();
+    let calls = run
+        .iter()
+        .rev()
+        .map(|(step, ..)| format!("{} {}", step.call.0.name, step.subject()));
+    let calls: Vec<String> = calls
+        .filter(|call| !holds_secret(call) && seen.insert(call.clone()))
+        .take(MOST_STEPS)
+        .collect();
     let task = one_line(log::split(request).first()?, 300);
-    let numbered = calls.iter().rev().enumerate().map(|(nth, call)| format!("\n{}. {}", nth + 1, one_line(call, 160)));
-    (calls.len() >= LEAST_STEPS).then(|| format!("Task: {task}\nCalls that worked:{}", numbered.collect::<String>()))
+    let numbered = calls
+        .iter()
+        .rev()
+        .enumerate()
+        .map(|(nth, call)| format!("\n{}. {}", nth + 1, one_line(call, 160)));
+    (calls.len() >= LEAST_STEPS).then(|| {
+        format!(
+            "Task: {task}\nCalls that worked:{}",
+            numbered.collect::<String>()
+        )
+    })
 }

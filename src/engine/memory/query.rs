@@ -25,9 +25,16 @@ pub struct Query {
 impl Query {
     /// `None` for small talk.
     pub fn of(text: &str, now: i64, zone: Offset) -> Option<Self> {
-        let (head, tail) = (text.floor_char_boundary(END_BYTES), text.len().saturating_sub(END_BYTES));
+        let (head, tail) = (
+            text.floor_char_boundary(END_BYTES),
+            text.len().saturating_sub(END_BYTES),
+        );
         let mut text = if tail > head {
-            format!("{} {}", &text[text.ceil_char_boundary(tail)..], &text[..head])
+            format!(
+                "{} {}",
+                &text[text.ceil_char_boundary(tail)..],
+                &text[..head]
+            )
         } else {
             text.into()
         };
@@ -37,8 +44,18 @@ impl Query {
         });
         let mut stems = words::telling_stems(&text);
         // Without a corpus, length is the best guess at rarity.
-        stems.sort_by_key(|stem| std::cmp::Reverse(if stem.is_ascii() { stem.len().min(6) } else { 6 }));
-        Some(Self { period, ..Self::for_stems(stems) }).filter(|query| !query.words.is_empty())
+        stems.sort_by_key(|stem| {
+            std::cmp::Reverse(if stem.is_ascii() {
+                stem.len().min(6)
+            } else {
+                6
+            })
+        });
+        Some(Self {
+            period,
+            ..Self::for_stems(stems)
+        })
+        .filter(|query| !query.words.is_empty())
     }
 
     /// For a person's search, in which any word may be meant.
@@ -49,8 +66,16 @@ impl Query {
     fn for_stems(mut stems: Vec<String>) -> Self {
         let mut seen = foldhash::HashSet::default();
         stems.retain(|stem| seen.insert(stem.clone()));
-        let words = stems.into_iter().take(MOST_WORDS).map(|stem| with_root(stem).collect()).collect();
-        Self { words, period: None, nearest: Vec::new() }
+        let words = stems
+            .into_iter()
+            .take(MOST_WORDS)
+            .map(|stem| with_root(stem).collect())
+            .collect();
+        Self {
+            words,
+            period: None,
+            nearest: Vec::new(),
+        }
     }
 
     pub fn terms(&self) -> impl Iterator<Item = &str> {
@@ -60,10 +85,14 @@ impl Query {
 
 /// With repeats, and without the stems that are `borrowed`.
 pub fn terms(text: &str, borrowed: &str) -> impl Iterator<Item = String> {
-    stems(text).filter(move |stem| borrowed.split(' ').all(|other| other != stem)).flat_map(with_root)
+    stems(text)
+        .filter(move |stem| borrowed.split(' ').all(|other| other != stem))
+        .flat_map(with_root)
 }
 
 fn with_root(stem: String) -> impl Iterator<Item = String> {
-    let root = Some(words::root(&stem)).filter(|root| *root != stem).map(str::to_owned);
+    let root = Some(words::root(&stem))
+        .filter(|root| *root != stem)
+        .map(str::to_owned);
     [stem].into_iter().chain(root)
 }

@@ -56,11 +56,17 @@ impl Matches<'_> {
             for term in word.rev() {
                 of_word.extend(self.holders[term].iter().map(|id| (*id, worths[term])));
             }
-            of_word.into_iter().for_each(|(id, worth)| *scores.entry(id).or_default() += worth);
+            of_word
+                .into_iter()
+                .for_each(|(id, worth)| *scores.entry(id).or_default() += worth);
         }
         let mut best: Vec<(i64, f32)> = scores.into_iter().collect();
         best.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(b.0.cmp(&a.0)));
-        best.into_iter().take(most).chain(self.query.nearest.iter().copied()).map(|(id, _)| id).collect()
+        best.into_iter()
+            .take(most)
+            .chain(self.query.nearest.iter().copied())
+            .map(|(id, _)| id)
+            .collect()
     }
 
     /// The best first. Each of `runs` is passages that were said one after the other.
@@ -68,21 +74,29 @@ impl Matches<'_> {
         let worths = self.worths();
         let mut rarest: Vec<f32> = self.words().map(|word| worths[word.start]).collect();
         rarest.sort_by(|a, b| b.total_cmp(a));
-        let whole = rarest.iter().take(TELLING_WORDS).sum::<f32>().max(f32::EPSILON);
+        let whole = rarest
+            .iter()
+            .take(TELLING_WORDS)
+            .sum::<f32>()
+            .max(f32::EPSILON);
         let by_words = |Candidate { passage, counts }: &Candidate| -> f32 {
             let length = passage.text.len() as f32 / USUAL_LENGTH;
             let of_term = |term: usize| worths[term] * relevance::weight(counts[term], length);
-            self.words().map(|word| word.map(of_term).fold(0.0, f32::max)).sum::<f32>() / whole
+            self.words()
+                .map(|word| word.map(of_term).fold(0.0, f32::max))
+                .sum::<f32>()
+                / whole
         };
         // Words that were said again stand once, at their latest time.
         let mut best: HashMap<Reference, Ranked> = HashMap::default();
         for run in runs {
             let scores: Vec<f32> = run.iter().map(by_words).collect();
             for (nth, Candidate { passage, counts }) in run.into_iter().enumerate() {
-                let lent = NEIGHBOURS
-                    .iter()
-                    .filter_map(|(step, share)| Some(scores.get(nth.checked_add_signed(*step)?)? * share));
-                let score = (scores[nth] + lent.sum::<f32>() + self.by_meaning(&passage)) * share(&passage);
+                let lent = NEIGHBOURS.iter().filter_map(|(step, share)| {
+                    Some(scores.get(nth.checked_add_signed(*step)?)? * share)
+                });
+                let score =
+                    (scores[nth] + lent.sum::<f32>() + self.by_meaning(&passage)) * share(&passage);
                 let holds_a_term = counts.iter().any(|count| *count > 0);
                 let known = best.entry(passage.reference).or_insert_with(|| Ranked {
                     passage: passage.clone(),
@@ -95,7 +109,10 @@ impl Matches<'_> {
                 }
             }
         }
-        let mut ranked: Vec<Ranked> = best.into_values().filter(|ranked| ranked.score > 0.0).collect();
+        let mut ranked: Vec<Ranked> = best
+            .into_values()
+            .filter(|ranked| ranked.score > 0.0)
+            .collect();
         // A tie goes to the passage that was used more, and then to the newer.
         let ties = |ranked: &Ranked| (ranked.passage.uses, ranked.passage.id);
         ranked.sort_by(|a, b| b.score.total_cmp(&a.score).then(ties(b).cmp(&ties(a))));
@@ -105,21 +122,37 @@ impl Matches<'_> {
     /// It is not lent: neighbours are alike in meaning anyway, so a chat near the subject would crowd out the answer.
     fn by_meaning(&self, passage: &Passage) -> f32 {
         let near = self.query.nearest.iter().find(|(id, _)| *id == passage.id);
-        near.map_or(0.0, |(_, likeness)| (likeness - LEAST_LIKENESS).max(0.0) * MEANING_WEIGHT)
+        near.map_or(0.0, |(_, likeness)| {
+            (likeness - LEAST_LIKENESS).max(0.0) * MEANING_WEIGHT
+        })
     }
 
     /// The numbers of each word's terms.
     fn words(&self) -> impl Iterator<Item = std::ops::Range<usize>> {
-        self.query.words.iter().scan(0, |next, terms| Some(std::mem::replace(next, *next + terms.len())..*next))
+        self.query.words.iter().scan(0, |next, terms| {
+            Some(std::mem::replace(next, *next + terms.len())..*next)
+        })
     }
 
     /// What each term counts.
     fn worths(&self) -> Vec<f32> {
         // In a log of a few passages every word would look common.
         const SMALLEST_LOG: usize = 50;
-        let rarity = |term: usize| relevance::rarity(self.total.max(SMALLEST_LOG), self.holders[term].len().max(1));
+        let rarity = |term: usize| {
+            relevance::rarity(
+                self.total.max(SMALLEST_LOG),
+                self.holders[term].len().max(1),
+            )
+        };
         let of_word = |word: std::ops::Range<usize>| {
-            word.clone().map(move |term| rarity(term) * if term > word.start { RELATIVE_SHARE } else { 1.0 })
+            word.clone().map(move |term| {
+                rarity(term)
+                    * if term > word.start {
+                        RELATIVE_SHARE
+                    } else {
+                        1.0
+                    }
+            })
         };
         self.words().flat_map(of_word).collect()
     }
@@ -127,9 +160,11 @@ impl Matches<'_> {
 
 /// It lends its whole score to its neighbours all the same.
 fn share(passage: &Passage) -> f32 {
-    let bare_question =
-        pattern!(r"(?i)^(?:wh\w+|how|do|does|did|is|are|was|were|has|have|can|could|would|will)\b[^.!?\n]*\?$");
-    let is_long = passage.position % POSITIONS as i64 > 0 || passage.text.len() as f32 > 2.0 * USUAL_LENGTH;
+    let bare_question = pattern!(
+        r"(?i)^(?:wh\w+|how|do|does|did|is|are|was|were|has|have|can|could|would|will)\b[^.!?\n]*\?$"
+    );
+    let is_long =
+        passage.position % POSITIONS as i64 > 0 || passage.text.len() as f32 > 2.0 * USUAL_LENGTH;
     match passage.voice {
         _ if passage.is_echo() || bare_question.is_match(&passage.text) => NO_NEWS_SHARE,
         Voice::Assistant if is_long => LECTURE_SHARE,

@@ -20,9 +20,14 @@ pub fn choose(ranked: impl IntoIterator<Item = Ranked>, least: f32, limit: Token
     const MOST_PASSED_OVER: usize = 4;
     let (mut chosen, mut passed_over): (Vec<Passage>, _) = (Vec::new(), 0);
     let mut left = limit.saturating_sub(FRAME_TOKENS);
-    for Ranked { passage, .. } in ranked.into_iter().take_while(|ranked| ranked.score >= least) {
+    for Ranked { passage, .. } in ranked
+        .into_iter()
+        .take_while(|ranked| ranked.score >= least)
+    {
         let has_heading = chosen.iter().any(|other| is_same_sitting(other, &passage));
-        match left.checked_sub(tokens::count(&line(&passage)) + if has_heading { 0 } else { HEADING_TOKENS }) {
+        match left.checked_sub(
+            tokens::count(&line(&passage)) + if has_heading { 0 } else { HEADING_TOKENS },
+        ) {
             Some(rest) => {
                 left = rest;
                 chosen.push(passage);
@@ -36,7 +41,10 @@ pub fn choose(ranked: impl IntoIterator<Item = Ranked>, least: f32, limit: Token
 
 /// The same passages, `now` and `zone` always give the same text.
 pub fn render(passages: &[Passage], now: i64, zone: Offset) -> String {
-    let day = |at: i64| zone.to_datetime(Timestamp::from_millisecond(at).unwrap_or_default()).strftime("%a %Y-%m-%d");
+    let day = |at: i64| {
+        zone.to_datetime(Timestamp::from_millisecond(at).unwrap_or_default())
+            .strftime("%a %Y-%m-%d")
+    };
     let mut passages: Vec<&Passage> = passages.iter().collect();
     passages.sort_by_key(|passage| (passage.at, &passage.thread, passage.position));
     let mut text = format!(
@@ -45,7 +53,11 @@ pub fn render(passages: &[Passage], now: i64, zone: Offset) -> String {
         day(now)
     );
     for sitting in passages.chunk_by(|a, b| is_same_sitting(a, b)) {
-        text.push_str(&format!("## {} ({})\n", day(sitting[0].at), sitting[0].reference));
+        text.push_str(&format!(
+            "## {} ({})\n",
+            day(sitting[0].at),
+            sitting[0].reference
+        ));
         text.extend(sitting.iter().map(|passage| line(passage)));
     }
     text + "</weir-memory>"
@@ -58,8 +70,16 @@ fn line(passage: &Passage) -> String {
         _ if passage.is_echo() => "assistant, repeating older words",
         voice => voice.name(),
     };
-    let speaker = if passage.speaker.is_empty() { String::new() } else { format!(" ({})", passage.speaker) };
-    let lines: Vec<&str> = passage.text.split(['\n', '\r']).filter(|line| !line.trim().is_empty()).collect();
+    let speaker = if passage.speaker.is_empty() {
+        String::new()
+    } else {
+        format!(" ({})", passage.speaker)
+    };
+    let lines: Vec<&str> = passage
+        .text
+        .split(['\n', '\r'])
+        .filter(|line| !line.trim().is_empty())
+        .collect();
     defuse(&format!("{voice}{speaker}: {}\n", lines.join("\n  "))).into_owned()
 }
 

@@ -35,38 +35,67 @@ impl Answer {
         let template = words::bare(prompt);
         let mut answer = Self::default();
         let mut is_open = false;
-        for line in text.lines().map(|line| line.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')) {
+        for line in text
+            .lines()
+            .map(|line| line.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}'))
+        {
             let content = match heading(line) {
                 Some((section, mode, rest)) => {
-                    answer.changes.push((section, mode.unwrap_or(Mode::Update), Vec::new()));
+                    answer
+                        .changes
+                        .push((section, mode.unwrap_or(Mode::Update), Vec::new()));
                     is_open = true;
                     rest
                 }
                 // What follows a closing fence is the model's farewell.
                 None if line.starts_with("```") => {
-                    is_open &= !text.trim_start().starts_with("```") && text.matches("```").count() > 2;
+                    is_open &=
+                        !text.trim_start().starts_with("```") && text.matches("```").count() > 2;
                     continue;
                 }
                 None => line,
             };
-            let item = one_line(&pattern!(r"^(?:[-*+•]|[0-9]{1,2}[.)]|#+)\s+").replace(content, ""), LONGEST_ITEM);
+            let item = one_line(
+                &pattern!(r"^(?:[-*+•]|[0-9]{1,2}[.)]|#+)\s+").replace(content, ""),
+                LONGEST_ITEM,
+            );
             let open = answer.changes.last_mut().filter(|_| is_open);
-            if let Some(found) = pattern!(r"^\W{0,2}\[([0-9]{1,4})\]\W{0,3}?\s+(.+)").captures(&item) {
-                let (old, new) = (found[1].parse().ok().and_then(|number| shown.item(number)), found[2].trim());
-                let new = (!pattern!(r"(?i)^\W*(?:deleted?|removed?)\W*$").is_match(new)).then(|| new.to_owned());
-                answer.corrections.extend(old.map(|(section, old)| Correction { section, old: old.to_owned(), new }));
+            if let Some(found) =
+                pattern!(r"^\W{0,2}\[([0-9]{1,4})\]\W{0,3}?\s+(.+)").captures(&item)
+            {
+                let (old, new) = (
+                    found[1].parse().ok().and_then(|number| shown.item(number)),
+                    found[2].trim(),
+                );
+                let new = (!pattern!(r"(?i)^\W*(?:deleted?|removed?)\W*$").is_match(new))
+                    .then(|| new.to_owned());
+                answer
+                    .corrections
+                    .extend(old.map(|(section, old)| Correction {
+                        section,
+                        old: old.to_owned(),
+                        new,
+                    }));
                 // A section in which single items are addressed is not given whole.
-                open.into_iter().for_each(|(_, mode, _)| *mode = Mode::Append);
+                open.into_iter()
+                    .for_each(|(_, mode, _)| *mode = Mode::Append);
                 continue;
             }
-            let Some((_, mode, items)) = open else { continue };
+            let Some((_, mode, items)) = open else {
+                continue;
+            };
             let bare = words::bare(&item);
             let is_placeholder = pattern!(r"^(?:<[^>]*>|\[[^\]]*\]|\{[^}]*\})\.?$").is_match(&item);
             match bare.as_str() {
                 "update" | "append" if items.is_empty() => {
-                    *mode = if bare == "append" { Mode::Append } else { Mode::Update }
+                    *mode = if bare == "append" {
+                        Mode::Append
+                    } else {
+                        Mode::Update
+                    }
                 }
-                "" | "none" | "na" | "keep" | "unchanged" | "nochange" | "nochanges" | "nothing" | "tbd" => {}
+                "" | "none" | "na" | "keep" | "unchanged" | "nochange" | "nochanges"
+                | "nothing" | "tbd" => {}
                 _ if is_placeholder || (bare.len() >= 16 && template.contains(&bare)) => {}
                 _ => items.push(item),
             }
@@ -77,10 +106,12 @@ impl Answer {
 
     /// For an answer that was written beside an earlier one: it must not replace lists that it never saw.
     pub fn keep_what_it_has_not_seen(&mut self) {
-        let lists = self
-            .changes
-            .iter_mut()
-            .filter(|(section, ..)| !matches!(section, Section::Title | Section::Goal | Section::CurrentState));
+        let lists = self.changes.iter_mut().filter(|(section, ..)| {
+            !matches!(
+                section,
+                Section::Title | Section::Goal | Section::CurrentState
+            )
+        });
         lists.for_each(|(_, mode, _)| *mode = Mode::Append);
     }
 }
@@ -95,13 +126,23 @@ fn heading(line: &str) -> Option<(Section, Option<Mode>, &str)> {
     let found = form.captures(line)?;
     let (gap, rest) = (&found["gap"], found.name("rest")?.as_str());
     let is_bullet = found["mark"].trim() == "*" && found["mark"].len() > 1;
-    let mode = found
-        .name("mode")
-        .map(|mode| if mode.as_str().eq_ignore_ascii_case("append") { Mode::Append } else { Mode::Update });
+    let mode = found.name("mode").map(|mode| {
+        if mode.as_str().eq_ignore_ascii_case("append") {
+            Mode::Append
+        } else {
+            Mode::Update
+        }
+    });
     if is_bullet || !(rest.is_empty() || mode.is_some() || gap.contains([':', '：'])) {
         return None;
     }
-    let first_word = found["name"].split(' ').next()?.trim_end_matches(['s', 'S']).to_lowercase();
-    let section = Section::ALL.into_iter().find(|section| section.title().to_lowercase().starts_with(&first_word))?;
+    let first_word = found["name"]
+        .split(' ')
+        .next()?
+        .trim_end_matches(['s', 'S'])
+        .to_lowercase();
+    let section = Section::ALL
+        .into_iter()
+        .find(|section| section.title().to_lowercase().starts_with(&first_word))?;
     Some((section, mode, rest))
 }

@@ -24,28 +24,53 @@ pub struct Dialogue {
     pub findings: Vec<Quote>,
 }
 
-pub fn gather(conversation: &Conversation, steps: &[(Step<'_>, Effect)], observations: bool) -> Dialogue {
-    let (entries, first_reply) = (&conversation.entries, conversation.first_reply().unwrap_or(conversation.len()));
-    let is_observation = |at: usize| at > first_reply && (observations || agents::is_observation(conversation, at));
-    let mut dialogue = Dialogue { user: Vec::new(), conclusions: Vec::new(), findings: Vec::new() };
+pub fn gather(
+    conversation: &Conversation,
+    steps: &[(Step<'_>, Effect)],
+    observations: bool,
+) -> Dialogue {
+    let (entries, first_reply) = (
+        &conversation.entries,
+        conversation.first_reply().unwrap_or(conversation.len()),
+    );
+    let is_observation =
+        |at: usize| at > first_reply && (observations || agents::is_observation(conversation, at));
+    let mut dialogue = Dialogue {
+        user: Vec::new(),
+        conclusions: Vec::new(),
+        findings: Vec::new(),
+    };
     let mut said = HashSet::default();
     for (at, entry) in entries.iter().enumerate() {
         match entry.role() {
             Role::User | Role::Tool if !(entry.role() == Role::User && is_observation(at)) => {
                 let words = agents::own_words(conversation, at) + &attachments(entry);
-                if !words.trim().is_empty() && (words.len() < NUDGE_BYTES || said.insert(words.clone())) {
-                    dialogue.user.push(Quote::new(at, "<weir-user>\n".into(), &words, text_reference(entry)));
+                if !words.trim().is_empty()
+                    && (words.len() < NUDGE_BYTES || said.insert(words.clone()))
+                {
+                    dialogue.user.push(Quote::new(
+                        at,
+                        "<weir-user>\n".into(),
+                        &words,
+                        text_reference(entry),
+                    ));
                 }
             }
             Role::Assistant if !entry.message().text().trim().is_empty() => {
-                let next =
-                    (at + 1..entries.len()).find(|next| !matches!(entries[*next].role(), Role::System | Role::Other));
+                let next = (at + 1..entries.len())
+                    .find(|next| !matches!(entries[*next].role(), Role::System | Role::Other));
                 let ends_turn = !entry.measure.has(Kind::Call)
-                    && next.is_none_or(|next| entries[next].role() == Role::User && !is_observation(next));
-                let quote = |text: &str| Quote::new(at, "<weir-assistant>\n".into(), text, text_reference(entry));
+                    && next.is_none_or(|next| {
+                        entries[next].role() == Role::User && !is_observation(next)
+                    });
+                let quote = |text: &str| {
+                    Quote::new(at, "<weir-assistant>\n".into(), text, text_reference(entry))
+                };
                 match ends_turn {
                     true => dialogue.conclusions.push(quote(entry.message().text())),
-                    false => dialogue.findings.extend(finding(entry.message().text()).map(quote)),
+                    false => dialogue
+                        .findings
+                        .extend(finding(entry.message().text()).map(quote)),
                 }
             }
             _ => {}
@@ -53,7 +78,10 @@ pub fn gather(conversation: &Conversation, steps: &[(Step<'_>, Effect)], observa
     }
     for (step, effect) in steps {
         if let Some(words) = step.relayed_words() {
-            let (tool, subject) = (one_line(&step.call.0.name, 64), one_line(&step.subject(), 120));
+            let (tool, subject) = (
+                one_line(&step.call.0.name, 64),
+                one_line(&step.subject(), 120),
+            );
             let what = if step.outcome(effect) == Outcome::Declined {
                 "was declined by the user, with these words"
             } else {
@@ -71,7 +99,11 @@ pub fn gather(conversation: &Conversation, steps: &[(Step<'_>, Effect)], observa
     dialogue.user.sort_by_key(|quote| quote.at);
     let latest = dialogue.user.len().saturating_sub(LATEST_REQUESTS + 1);
     for (nth, quote) in dialogue.user.iter_mut().enumerate() {
-        quote.weight = if quote.at < first_reply || nth >= latest { TASK_WEIGHT } else { 1 };
+        quote.weight = if quote.at < first_reply || nth >= latest {
+            TASK_WEIGHT
+        } else {
+            1
+        };
     }
     dialogue
 }
@@ -102,23 +134,43 @@ pub fn by_importance<'a>(words: impl DoubleEndedIterator<Item = &'a Quote>) -> V
 
 /// A remark without its code and its announcement of the next step, if enough is left.
 fn finding(text: &str) -> Option<&str> {
-    let end = pattern!(r"```|(?:^|[.!:]\s+|\n)(?:Now,? )?(?i:let me|let's|let us|i'll|i will|i need to|next,? i)\b")
-        .find(text);
-    let end = end.map_or(text.len(), |found| found.start() + usize::from(found.as_str().starts_with(['.', '!', ':'])));
+    let end = pattern!(
+        r"```|(?:^|[.!:]\s+|\n)(?:Now,? )?(?i:let me|let's|let us|i'll|i will|i need to|next,? i)\b"
+    )
+    .find(text);
+    let end = end.map_or(text.len(), |found| {
+        found.start() + usize::from(found.as_str().starts_with(['.', '!', ':']))
+    });
     Some(text[..end].trim()).filter(|finding| finding.len() >= FINDING_BYTES)
 }
 
 fn text_reference(entry: &Entry) -> crate::model::Reference {
-    entry.measure.parts.iter().find(|part| part.kind == Kind::Text).map(|part| part.reference()).unwrap_or_default()
+    entry
+        .measure
+        .parts
+        .iter()
+        .find(|part| part.kind == Kind::Text)
+        .map(|part| part.reference())
+        .unwrap_or_default()
 }
 
 fn attachments(entry: &Entry) -> String {
     /// A list of more would crowd out the words.
     const MOST: usize = 8;
-    let attachments =
-        entry.message().parts.iter().filter(|part| part.kind == Kind::Text).flat_map(|part| &part.attachments);
+    let attachments = entry
+        .message()
+        .parts
+        .iter()
+        .filter(|part| part.kind == Kind::Text)
+        .flat_map(|part| &part.attachments);
     attachments
         .take(MOST)
-        .map(|attachment| format!("\n[{}: {}]", attachment.label, attachment.digest.reference()))
+        .map(|attachment| {
+            format!(
+                "\n[{}: {}]",
+                attachment.label,
+                attachment.digest.reference()
+            )
+        })
         .collect()
 }

@@ -26,26 +26,37 @@ impl Folder {
                 Effect::Edit(paths) => paths,
                 _ => &[],
             };
-            for path in paths.iter().filter(|path| path.starts_with(['/', '~']) || path.get(1..2) == Some(":")) {
+            for path in paths
+                .iter()
+                .filter(|path| path.starts_with(['/', '~']) || path.get(1..2) == Some(":"))
+            {
                 let ends = path.match_indices(['/', '\\']).map(|(at, _)| at + 1);
                 ends.filter(|end| (SHORTEST_BYTES..=LONGEST_BYTES).contains(end))
                     .for_each(|end| *counts.entry(&path[..end]).or_default() += 1);
             }
         }
         counts.retain(|_, count| *count >= FEWEST_PATHS);
-        let best = counts.into_iter().max_by_key(|(folder, count)| (folder.len() - SHORT.len()) * count);
+        let best = counts
+            .into_iter()
+            .max_by_key(|(folder, count)| (folder.len() - SHORT.len()) * count);
         Self(best.map(|(folder, _)| one_line(folder, LONGEST_BYTES)))
     }
 
     pub fn shorten(&self, text: &str) -> String {
-        self.0.as_ref().map_or_else(|| text.to_owned(), |folder| text.replace(folder, SHORT))
+        self.0
+            .as_ref()
+            .map_or_else(|| text.to_owned(), |folder| text.replace(folder, SHORT))
     }
 
     pub fn expand(&self, text: &str) -> String {
-        self.0.as_ref().map_or_else(|| text.to_owned(), |folder| text.replace(SHORT, folder))
+        self.0
+            .as_ref()
+            .map_or_else(|| text.to_owned(), |folder| text.replace(SHORT, folder))
     }
 
     pub fn legend(&self) -> String {
-        self.0.as_ref().map_or_else(String::new, |folder| format!("In the lists below, {SHORT} stands for {folder}\n"))
+        self.0.as_ref().map_or_else(String::new, |folder| {
+            format!("In the lists below, {SHORT} stands for {folder}\n")
+        })
     }
 }

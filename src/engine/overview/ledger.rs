@@ -32,7 +32,13 @@ struct Read {
 }
 
 /// `steps` are those that are gone, oldest first, and `later` those in view. The notes cover the first `noted` messages.
-pub fn render(steps: &Steps<'_>, later: &Steps<'_>, noted: usize, folder: &Folder, limit: Tokens) -> String {
+pub fn render(
+    steps: &Steps<'_>,
+    later: &Steps<'_>,
+    noted: usize,
+    folder: &Folder,
+    limit: Tokens,
+) -> String {
     let legend = folder.legend();
     let limit = limit.saturating_sub(tokens::count(&legend));
     let share = |share: f64| (limit as f64 * share) as Tokens;
@@ -40,7 +46,9 @@ pub fn render(steps: &Steps<'_>, later: &Steps<'_>, noted: usize, folder: &Folde
     let mut read = reads(listed_steps, folder);
     let files = files_changed(steps, &mut read, folder, share(FILES));
     let reads = |mut limit: Tokens| {
-        let lines = read.iter().map(|read| format!("- {} → {}", read.subject, read.references.join(", ")));
+        let lines = read
+            .iter()
+            .map(|read| format!("- {} → {}", read.subject, read.references.join(", ")));
         listed("Read, the latest first", lines.collect(), &mut limit)
     };
     let failure = last_failure(steps, later, share(FAILURE));
@@ -52,16 +60,31 @@ pub fn render(steps: &Steps<'_>, later: &Steps<'_>, noted: usize, folder: &Folde
 }
 
 /// A file that is listed here is taken out of `read`, so that its path stands once.
-fn files_changed(steps: &Steps<'_>, read: &mut Vec<Read>, folder: &Folder, mut limit: Tokens) -> String {
+fn files_changed(
+    steps: &Steps<'_>,
+    read: &mut Vec<Read>,
+    folder: &Folder,
+    mut limit: Tokens,
+) -> String {
     let mut seen = HashSet::default();
-    let edits = steps
+    let edits = steps.iter().rev().filter(|(step, effect)| {
+        matches!(effect, Effect::Edit(_)) && step.outcome(effect) == Outcome::Done
+    });
+    let paths = edits.flat_map(|(_, effect)| {
+        if let Effect::Edit(paths) = effect {
+            &paths[..]
+        } else {
+            &[]
+        }
+    });
+    let paths: Vec<String> = paths
+        .filter(|path| seen.insert(*path))
+        .map(|path| one_line(&folder.shorten(path), 200))
+        .collect();
+    let latest: HashMap<&str, &str> = read
         .iter()
-        .rev()
-        .filter(|(step, effect)| matches!(effect, Effect::Edit(_)) && step.outcome(effect) == Outcome::Done);
-    let paths = edits.flat_map(|(_, effect)| if let Effect::Edit(paths) = effect { &paths[..] } else { &[] });
-    let paths: Vec<String> =
-        paths.filter(|path| seen.insert(*path)).map(|path| one_line(&folder.shorten(path), 200)).collect();
-    let latest: HashMap<&str, &str> = read.iter().map(|read| (&*read.subject, &*read.references[0])).collect();
+        .map(|read| (&*read.subject, &*read.references[0]))
+        .collect();
     let line = |path: &String| match latest.get(&**path) {
         Some(reference) => format!("- {path} (last read: {reference})"),
         None => format!("- {path}"),
@@ -96,26 +119,52 @@ fn actions(steps: &Steps<'_>, noted: usize, folder: &Folder, mut limit: Tokens) 
             candidates.push((step, outcome));
         }
     }
-    let latest = candidates.get(LATEST_STEPS).map_or(0, |(step, _)| step.answered_at);
+    let latest = candidates
+        .get(LATEST_STEPS)
+        .map_or(0, |(step, _)| step.answered_at);
     candidates.sort_by_key(|(step, outcome)| {
-        (*outcome != Outcome::Declined, step.answered_at <= latest, *outcome != Outcome::Failed)
+        (
+            *outcome != Outcome::Declined,
+            step.answered_at <= latest,
+            *outcome != Outcome::Failed,
+        )
     });
     let mut quoted = HashSet::default();
-    let lines =
-        take_within(candidates.iter().map(|(step, outcome)| action(step, *outcome, folder, &mut quoted)), &mut limit);
-    let mut placed: Vec<(usize, String)> =
-        candidates.iter().map(|(step, _)| step.answered_at).zip(lines).rev().collect();
+    let lines = take_within(
+        candidates
+            .iter()
+            .map(|(step, outcome)| action(step, *outcome, folder, &mut quoted)),
+        &mut limit,
+    );
+    let mut placed: Vec<(usize, String)> = candidates
+        .iter()
+        .map(|(step, _)| step.answered_at)
+        .zip(lines)
+        .rev()
+        .collect();
     let has_more = placed.len() < candidates.len();
     if placed.iter().any(|(at, _)| *at >= noted) && noted > 0 {
         placed.insert(0, (noted, "(The notes were written here.)".into()));
     }
     placed.sort_by_key(|(at, _)| *at);
     let lines: Vec<String> = placed.into_iter().map(|(_, line)| line).collect();
-    section(if has_more { "The latest steps with an effect" } else { "Steps with an effect" }, &lines)
+    section(
+        if has_more {
+            "The latest steps with an effect"
+        } else {
+            "Steps with an effect"
+        },
+        &lines,
+    )
 }
 
 /// It says only what is known: an exit status, an error flag, a quoted line. A client's stock answer is `quoted` once.
-fn action(step: &Step<'_>, outcome: Outcome, folder: &Folder, quoted: &mut HashSet<String>) -> String {
+fn action(
+    step: &Step<'_>,
+    outcome: Outcome,
+    folder: &Folder,
+    quoted: &mut HashSet<String>,
+) -> String {
     let (result, reference) = (step.result.0.text.trim(), step.result.1.reference());
     let line = |text: &str, most: usize| one_line(&folder.shorten(text), most);
     let verdict = match step.exit_status() {
@@ -128,30 +177,56 @@ fn action(step: &Step<'_>, outcome: Outcome, folder: &Folder, quoted: &mut HashS
         Outcome::Failed => {
             format!(
                 " → \"{}\" ({reference})",
-                line(step.error_line().or(result.lines().next_back()).unwrap_or_default(), 160)
+                line(
+                    step.error_line()
+                        .or(result.lines().next_back())
+                        .unwrap_or_default(),
+                    160
+                )
             )
         }
         Outcome::Done if !result.is_empty() => {
             let is_quoted = result.len() <= STOCK_ANSWER_BYTES
                 || (result.len() <= SHORT_RESULT_BYTES && quoted.insert(outputs::shape(result)));
-            format!(" → {}", if is_quoted { line(result, SHORT_RESULT_BYTES) } else { reference.to_string() })
+            format!(
+                " → {}",
+                if is_quoted {
+                    line(result, SHORT_RESULT_BYTES)
+                } else {
+                    reference.to_string()
+                }
+            )
         }
         _ => String::new(),
     };
-    format!("- {verdict}: {} {}{ending}", one_line(&step.call.0.name, 64), line(&step.subject(), 140))
+    format!(
+        "- {verdict}: {} {}{ending}",
+        one_line(&step.call.0.name, 64),
+        line(&step.subject(), 140)
+    )
 }
 
 /// More of the latest check, if it failed and nothing has been run since. Any command may have run it again.
 fn last_failure(steps: &Steps<'_>, later: &Steps<'_>, limit: Tokens) -> String {
     /// A shorter excerpt of a failure says nothing.
     const SMALLEST: Tokens = 120;
-    let was_run = |(_, effect): &&&(Step<'_>, Effect)| matches!(effect, Effect::Check | Effect::Action);
-    let latest = steps.iter().rfind(was_run).filter(|_| limit >= SMALLEST && !later.iter().any(|step| was_run(&step)));
-    latest.filter(|(step, effect)| *effect == Effect::Check && step.outcome(effect) == Outcome::Failed).map_or_else(
-        String::new,
-        |(step, _)| {
+    let was_run =
+        |(_, effect): &&&(Step<'_>, Effect)| matches!(effect, Effect::Check | Effect::Action);
+    let latest = steps
+        .iter()
+        .rfind(was_run)
+        .filter(|_| limit >= SMALLEST && !later.iter().any(|step| was_run(&step)));
+    latest
+        .filter(|(step, effect)| {
+            *effect == Effect::Check && step.outcome(effect) == Outcome::Failed
+        })
+        .map_or_else(String::new, |(step, _)| {
             let (output, measure) = step.result;
-            let spec = Spec { reference: measure.reference(), limit: limit * 3 / 4, recall: false };
+            let spec = Spec {
+                reference: measure.reference(),
+                limit: limit * 3 / 4,
+                recall: false,
+            };
             let shown = if measure.text_tokens <= spec.limit {
                 output.text.clone()
             } else {
@@ -163,8 +238,7 @@ fn last_failure(steps: &Steps<'_>, later: &Steps<'_>, limit: Tokens) -> String {
                 .map(|line| format!("> {}", one_line(line, 400)))
                 .collect();
             section("The output of the last command", &lines)
-        },
-    )
+        })
 }
 
 /// One entry for each file, with the references of its latest reads, and then other lookups.
@@ -173,20 +247,35 @@ fn reads(steps: &Steps<'_>, folder: &Folder) -> Vec<Read> {
     const MOST_REFERENCES: usize = 2;
     let mut places: HashMap<String, usize> = HashMap::default();
     let mut entries: Vec<Read> = Vec::new();
-    for (step, effect) in steps.iter().rev().filter(|(step, _)| !agents::is_unchanged_notice(&step.result.0.text)) {
+    for (step, effect) in steps
+        .iter()
+        .rev()
+        .filter(|(step, _)| !agents::is_unchanged_notice(&step.result.0.text))
+    {
         let (is_lookup, subject) = match effect {
             Effect::Read(path) => (false, one_line(&folder.shorten(path), 200)),
             Effect::Lookup => (
                 true,
-                format!("{} {}", one_line(&step.call.0.name, 64), one_line(&folder.shorten(&step.subject()), 70)),
+                format!(
+                    "{} {}",
+                    one_line(&step.call.0.name, 64),
+                    one_line(&folder.shorten(&step.subject()), 70)
+                ),
             ),
             _ => continue,
         };
         let place = *places.entry(subject.clone()).or_insert(entries.len());
         if place == entries.len() {
-            entries.push(Read { is_lookup, subject, references: Vec::new() });
+            entries.push(Read {
+                is_lookup,
+                subject,
+                references: Vec::new(),
+            });
         }
-        let (references, reference) = (&mut entries[place].references, step.result.1.reference().to_string());
+        let (references, reference) = (
+            &mut entries[place].references,
+            step.result.1.reference().to_string(),
+        );
         if references.len() < MOST_REFERENCES
             && !references.contains(&reference)
             && step.outcome(effect) == Outcome::Done

@@ -18,7 +18,13 @@ const ONLY_READ: f64 = 0.5;
 const HEADING_TOKENS: Tokens = 16;
 
 /// `shown` is the rest of the overview, whose names need no entry. `logs` are the messages with what commands printed.
-pub fn render(source: &Source<'_>, shown: &str, logs: &HashSet<usize>, folder: &Folder, limit: Tokens) -> String {
+pub fn render(
+    source: &Source<'_>,
+    shown: &str,
+    logs: &HashSet<usize>,
+    folder: &Folder,
+    limit: Tokens,
+) -> String {
     let mut ranked: Vec<(String, (f64, usize))> = scores(source, shown, logs).into_iter().collect();
     ranked.sort_by(|(_, a), (_, b)| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
     ranked.truncate(limit);
@@ -32,8 +38,10 @@ pub fn render(source: &Source<'_>, shown: &str, logs: &HashSet<usize>, folder: &
     priced.retain(|(_, cost, ..)| left.checked_sub(*cost).map(|rest| left = rest).is_some());
     // Names that were used together stay together.
     priced.sort_by_key(|(.., order, _)| *order);
-    let (paths, others): (Vec<&str>, Vec<&str>) =
-        priced.iter().map(|(.., name)| &**name).partition(|name| names::is_path(name));
+    let (paths, others): (Vec<&str>, Vec<&str>) = priced
+        .iter()
+        .map(|(.., name)| &**name)
+        .partition(|name| names::is_path(name));
     let lines: Vec<String> = [paths, others]
         .iter()
         .filter(|names| !names.is_empty())
@@ -43,20 +51,34 @@ pub fn render(source: &Source<'_>, shown: &str, logs: &HashSet<usize>, folder: &
 }
 
 /// Each name with its score and the order in which it was found. Recent and repeated names score highest.
-fn scores(source: &Source<'_>, shown: &str, logs: &HashSet<usize>) -> HashMap<String, (f64, usize)> {
+fn scores(
+    source: &Source<'_>,
+    shown: &str,
+    logs: &HashSet<usize>,
+) -> HashMap<String, (f64, usize)> {
     let mut in_view: HashSet<String> = names::find(shown).map(str::to_owned).collect();
     let mut scored: HashMap<String, (f64, usize)> = HashMap::default();
-    for (index, entry) in
-        source.conversation.entries.iter().enumerate().skip(source.gone.end().saturating_sub(MOST_MESSAGES)).rev()
+    for (index, entry) in source
+        .conversation
+        .entries
+        .iter()
+        .enumerate()
+        .skip(source.gone.end().saturating_sub(MOST_MESSAGES))
+        .rev()
     {
         let recency = 1.0 / (1.0 + source.gone.end().saturating_sub(index) as f64 / HALF_LIFE);
         for (part, measure) in entry.parts().filter(|(part, _)| !part.kind.is_reasoning()) {
-            let (is_gone, level) = (source.gone.contains(index), source.replacements.level(index, measure));
+            let (is_gone, level) = (
+                source.gone.contains(index),
+                source.replacements.level(index, measure),
+            );
             match level.map(|level| level.text()) {
                 _ if is_gone => {}
-                Some(text) => {
-                    in_view.extend(text.into_iter().flat_map(|new| names::find(&new.text)).map(str::to_owned))
-                }
+                Some(text) => in_view.extend(
+                    text.into_iter()
+                        .flat_map(|new| names::find(&new.text))
+                        .map(str::to_owned),
+                ),
                 None => in_view.extend(names::find(&part.plain_text()).map(str::to_owned)),
             }
             let is_used = entry.role() == Role::Assistant;
@@ -65,15 +87,23 @@ fn scores(source: &Source<'_>, shown: &str, logs: &HashSet<usize>) -> HashMap<St
                 continue;
             }
             let (text, mut seen) = (part.plain_text(), HashSet::default());
-            let distinct: Vec<&str> = names::find(&text).take(MOST_NAMES).filter(|name| seen.insert(*name)).collect();
+            let distinct: Vec<&str> = names::find(&text)
+                .take(MOST_NAMES)
+                .filter(|name| seen.insert(*name))
+                .collect();
             // The more names a text has, the less each stands out.
-            let gain =
-                if is_used { recency } else { recency * ONLY_READ } / (1.0 + distinct.len() as f64 / 30.0).sqrt();
+            let gain = if is_used {
+                recency
+            } else {
+                recency * ONLY_READ
+            } / (1.0 + distinct.len() as f64 / 30.0).sqrt();
             for name in distinct {
                 let order = scored.len();
                 match scored.get_mut(name) {
                     Some((score, _)) => *score += gain,
-                    None if order < MOST_NAMES => drop(scored.insert(name.to_owned(), (gain, order))),
+                    None if order < MOST_NAMES => {
+                        drop(scored.insert(name.to_owned(), (gain, order)))
+                    }
                     None => {}
                 }
             }

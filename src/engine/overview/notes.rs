@@ -74,7 +74,11 @@ pub struct Notes {
 
 impl Notes {
     pub fn bytes(&self) -> usize {
-        self.sections.values().flatten().map(|item| item.len() + 24).sum()
+        self.sections
+            .values()
+            .flatten()
+            .map(|item| item.len() + 24)
+            .sum()
     }
 
     pub fn title(&self) -> Option<&str> {
@@ -88,12 +92,22 @@ impl Notes {
 
     /// What they cost in full.
     pub fn tokens(&self) -> Tokens {
-        self.sections.values().map(|items| 6 + lines(items).map(|line| tokens::count(&line) + 1).sum::<Tokens>()).sum()
+        self.sections
+            .values()
+            .map(|items| {
+                6 + lines(items)
+                    .map(|line| tokens::count(&line) + 1)
+                    .sum::<Tokens>()
+            })
+            .sum()
     }
 
     /// The item that [`Self::numbered`] gives this number.
     pub fn item(&self, number: usize) -> Option<(Section, &str)> {
-        let mut all = self.sections.iter().flat_map(|(section, items)| items.iter().map(|item| (*section, &**item)));
+        let mut all = self
+            .sections
+            .iter()
+            .flat_map(|(section, items)| items.iter().map(|item| (*section, &**item)));
         all.nth(number.checked_sub(1)?)
     }
 
@@ -114,7 +128,8 @@ impl Notes {
             if let Some(place) = items.iter().position(|item| item == old) {
                 items.splice(
                     place..=place,
-                    new.clone().filter(|new| *section != Section::OpenIssues || !is_closed(new)),
+                    new.clone()
+                        .filter(|new| *section != Section::OpenIssues || !is_closed(new)),
                 );
             }
         }
@@ -124,15 +139,31 @@ impl Notes {
             let mut merged = match section {
                 Section::Title => {
                     let is_related = |old: &String| {
-                        new.iter().take(1).any(|new| !words::meaningful(old).is_disjoint(&words::meaningful(new)))
+                        new.iter()
+                            .take(1)
+                            .any(|new| !words::meaningful(old).is_disjoint(&words::meaningful(new)))
                     };
-                    if old.iter().all(is_related) { new.iter().take(1).cloned().collect() } else { old.to_vec() }
+                    if old.iter().all(is_related) {
+                        new.iter().take(1).cloned().collect()
+                    } else {
+                        old.to_vec()
+                    }
                 }
-                Section::KeyFacts if replaces && keeps_facts(old, new) => added(&[], new, usize::MAX),
-                Section::KeyFacts => {
-                    added(old, new, if self.is_crowded() { FACTS_ADDED_WHEN_CROWDED } else { usize::MAX })
+                Section::KeyFacts if replaces && keeps_facts(old, new) => {
+                    added(&[], new, usize::MAX)
                 }
-                Section::Files if replaces && paths(old).is_subset(&paths(new)) => added(&[], new, usize::MAX),
+                Section::KeyFacts => added(
+                    old,
+                    new,
+                    if self.is_crowded() {
+                        FACTS_ADDED_WHEN_CROWDED
+                    } else {
+                        usize::MAX
+                    },
+                ),
+                Section::Files if replaces && paths(old).is_subset(&paths(new)) => {
+                    added(&[], new, usize::MAX)
+                }
                 Section::Files => files(old, new, replaces),
                 Section::OpenIssues if replaces => self.open_issues(new, answer),
                 Section::OpenIssues => still_open(old, new),
@@ -145,35 +176,56 @@ impl Notes {
     }
 
     pub fn add_to_timeline(&mut self, item: String) {
-        self.merge(&Answer { changes: vec![(Section::Timeline, Mode::Append, vec![item])], corrections: Vec::new() });
+        self.merge(&Answer {
+            changes: vec![(Section::Timeline, Mode::Append, vec![item])],
+            corrections: Vec::new(),
+        });
     }
 
     /// Every section whole: its title, its reference and its text.
     pub fn wholes(&self) -> impl Iterator<Item = (&'static str, Reference, String)> {
-        self.sections
-            .iter()
-            .map(|(section, items)| (section.title(), reference(items), lines(items).collect::<Vec<_>>().join("\n")))
+        self.sections.iter().map(|(section, items)| {
+            (
+                section.title(),
+                reference(items),
+                lines(items).collect::<Vec<_>>().join("\n"),
+            )
+        })
     }
 
     /// Within `limit`. The longest sections lose their oldest items first, and say where the whole is.
     pub fn render(&self, limit: Tokens, section_limit: Tokens) -> String {
         self.render_with(limit, section_limit, |items| {
-            format!("- (Older items left out; the whole section is {})", reference(items))
+            format!(
+                "- (Older items left out; the whole section is {})",
+                reference(items)
+            )
         })
     }
 
-    fn render_with(&self, limit: Tokens, section_limit: Tokens, note_on: fn(&[String]) -> String) -> String {
-        let sizes: Vec<Tokens> =
-            self.sections.values().map(|items| lines(items).map(|line| tokens::count(&line) + 1).sum()).collect();
+    fn render_with(
+        &self,
+        limit: Tokens,
+        section_limit: Tokens,
+        note_on: fn(&[String]) -> String,
+    ) -> String {
+        let sizes: Vec<Tokens> = self
+            .sections
+            .values()
+            .map(|items| lines(items).map(|line| tokens::count(&line) + 1).sum())
+            .collect();
         let limit = limit.saturating_sub(6 * sizes.len());
-        let cap =
-            tokens::largest(section_limit, |cap| sizes.iter().map(|size| cap.min(*size)).sum::<Tokens>() <= limit);
+        let cap = tokens::largest(section_limit, |cap| {
+            sizes.iter().map(|size| cap.min(*size)).sum::<Tokens>() <= limit
+        });
         let render = |((name, items), size): ((&Section, &Vec<String>), &Tokens)| {
             if *size <= cap {
                 return section(name.title(), &lines(items).collect::<Vec<_>>());
             }
             let note = note_on(items);
-            let Some(mut left) = cap.checked_sub(tokens::count(&note) + 1) else { return String::new() };
+            let Some(mut left) = cap.checked_sub(tokens::count(&note) + 1) else {
+                return String::new();
+            };
             let mut kept = take_within(lines(items).rev(), &mut left);
             kept.push(note);
             kept.reverse();
@@ -190,14 +242,34 @@ impl Notes {
         let says_done = pattern!(
             r"(?i)^(?:done|\[x\])|\b(?:done|resolved|fixed|closed|completed|finished|solved)\b|完成|解决|完了|解決"
         );
-        let elsewhere = answer.changes.iter().flat_map(|(_, _, items)| items).filter(|item| says_done.is_match(item));
-        let mentions: Vec<BTreeSet<String>> = new.iter().chain(elsewhere).map(|item| words::meaningful(item)).collect();
+        let elsewhere = answer
+            .changes
+            .iter()
+            .flat_map(|(_, _, items)| items)
+            .filter(|item| says_done.is_match(item));
+        let mentions: Vec<BTreeSet<String>> = new
+            .iter()
+            .chain(elsewhere)
+            .map(|item| words::meaningful(item))
+            .collect();
         let has_vanished = |item: &&String| {
             let own = words::meaningful(item);
-            !self.restored.contains(item) && mentions.iter().all(|mention| words::overlap(&own, mention) < 0.6)
+            !self.restored.contains(item)
+                && mentions
+                    .iter()
+                    .all(|mention| words::overlap(&own, mention) < 0.6)
         };
-        let vanished: Vec<String> = self.items(Section::OpenIssues).iter().filter(has_vanished).cloned().collect();
-        let open: Vec<String> = new.iter().filter(|item| !is_closed(item)).cloned().collect();
+        let vanished: Vec<String> = self
+            .items(Section::OpenIssues)
+            .iter()
+            .filter(has_vanished)
+            .cloned()
+            .collect();
+        let open: Vec<String> = new
+            .iter()
+            .filter(|item| !is_closed(item))
+            .cloned()
+            .collect();
         let merged = added(&vanished, &open, usize::MAX);
         self.restored.extend(vanished);
         self.restored.retain(|item| merged.contains(item));
@@ -211,10 +283,19 @@ fn is_closed(issue: &str) -> bool {
 
 /// The issues that `new` does not call done, and its own open ones.
 fn still_open(old: &[String], new: &[String]) -> Vec<String> {
-    let (closed, open): (Vec<String>, Vec<String>) = new.iter().cloned().partition(|item| is_closed(item));
+    let (closed, open): (Vec<String>, Vec<String>) =
+        new.iter().cloned().partition(|item| is_closed(item));
     let closed: Vec<BTreeSet<String>> = closed.iter().map(|item| words::meaningful(item)).collect();
-    let is_open = |item: &&String| closed.iter().all(|done| words::overlap(&words::meaningful(item), done) < 0.6);
-    added(&old.iter().filter(is_open).cloned().collect::<Vec<_>>(), &open, usize::MAX)
+    let is_open = |item: &&String| {
+        closed
+            .iter()
+            .all(|done| words::overlap(&words::meaningful(item), done) < 0.6)
+    };
+    added(
+        &old.iter().filter(is_open).cloned().collect::<Vec<_>>(),
+        &open,
+        usize::MAX,
+    )
 }
 
 /// A new item about the same files takes the old one's place. A forgetful update adds nothing but items with paths.
@@ -222,9 +303,18 @@ fn files(old: &[String], new: &[String], is_update: bool) -> Vec<String> {
     fn of(item: &String) -> BTreeSet<&str> {
         paths(std::slice::from_ref(item))
     }
-    let new: Vec<String> = new.iter().filter(|item| !is_update || !of(item).is_empty()).cloned().collect();
-    let is_current = |item: &&String| of(item).is_empty() || new.iter().all(|later| of(later) != of(item));
-    added(&old.iter().filter(is_current).cloned().collect::<Vec<_>>(), &new, usize::MAX)
+    let new: Vec<String> = new
+        .iter()
+        .filter(|item| !is_update || !of(item).is_empty())
+        .cloned()
+        .collect();
+    let is_current =
+        |item: &&String| of(item).is_empty() || new.iter().all(|later| of(later) != of(item));
+    added(
+        &old.iter().filter(is_current).cloned().collect::<Vec<_>>(),
+        &new,
+        usize::MAX,
+    )
 }
 
 fn lines(items: &[String]) -> impl DoubleEndedIterator<Item = String> {
@@ -238,22 +328,42 @@ fn reference(items: &[String]) -> Reference {
 /// `old`, and at most `most` of the items that it does not have yet.
 fn added(old: &[String], new: &[String], most: usize) -> Vec<String> {
     let mut seen: BTreeSet<String> = old.iter().map(|item| words::bare(item)).collect();
-    old.iter().chain(new.iter().filter(|item| seen.insert(words::bare(item))).take(most)).cloned().collect()
+    old.iter()
+        .chain(
+            new.iter()
+                .filter(|item| seen.insert(words::bare(item)))
+                .take(most),
+        )
+        .cloned()
+        .collect()
 }
 
 fn paths(items: &[String]) -> BTreeSet<&str> {
-    items.iter().flat_map(|item| names::find(item)).filter(|name| names::is_path(name)).collect()
+    items
+        .iter()
+        .flat_map(|item| names::find(item))
+        .filter(|name| names::is_path(name))
+        .collect()
 }
 
 fn keeps_facts(old: &[String], new: &[String]) -> bool {
     let is_specific = |(nth, word): &(usize, &str)| {
-        word.contains(|c: char| c.is_ascii_digit()) || (*nth > 0 && word.starts_with(char::is_uppercase))
+        word.contains(|c: char| c.is_ascii_digit())
+            || (*nth > 0 && word.starts_with(char::is_uppercase))
     };
     let word = pattern!(r"[0-9](?:[0-9.,:/-]*[0-9])?|\p{Lu}[\p{Lu}\p{Ll}]+|[\p{Ll}\p{Lo}]+");
     let split = |item| word.find_iter(item).map(|found| found.as_str()).enumerate();
-    let specifics: BTreeSet<&str> =
-        old.iter().flat_map(|item| split(item)).filter(is_specific).map(|(_, word)| word).collect();
-    let kept: BTreeSet<&str> = new.iter().flat_map(|item| split(item)).map(|(_, word)| word).collect();
+    let specifics: BTreeSet<&str> = old
+        .iter()
+        .flat_map(|item| split(item))
+        .filter(is_specific)
+        .map(|(_, word)| word)
+        .collect();
+    let kept: BTreeSet<&str> = new
+        .iter()
+        .flat_map(|item| split(item))
+        .map(|(_, word)| word)
+        .collect();
     new.len() as f64 >= FACTS_KEPT.0 * old.len() as f64
         && (specifics.is_empty() || words::overlap(&specifics, &kept) >= FACTS_KEPT.1)
 }

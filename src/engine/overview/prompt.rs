@@ -17,20 +17,39 @@ pub fn previewed_outputs(
     messages: std::ops::Range<usize>,
     limit: Tokens,
 ) -> String {
-    let kept = view.kept(messages.end).filter(|index| messages.contains(index));
+    let kept = view
+        .kept(messages.end)
+        .filter(|index| messages.contains(index));
     let parts = kept.flat_map(|index| {
         let entry = &conversation.entries[index];
         view.replacements
             .of_message(index, &entry.measure)
             .filter_map(|(position, level)| level.text().and(entry.parts().nth(position)))
     });
-    let previewed: Vec<_> = parts.filter(|(part, _)| part.kind == Kind::Result).collect();
+    let previewed: Vec<_> = parts
+        .filter(|(part, _)| part.kind == Kind::Result)
+        .collect();
     let newest = &previewed[previewed.len().saturating_sub(MOST_OUTPUTS)..];
-    let each = (limit / newest.len().max(1)).saturating_sub(24).min(transcript::PART_TOKENS);
-    let shown = newest.iter().filter(|_| each > transcript::PART_TOKENS / 2).map(|(part, measure)| {
-        let preview = preview::preview(&part.text, Spec { reference: measure.reference(), limit: each, recall: false });
-        format!("More of an output that is previewed above:\n<weir-output>\n{}\n</weir-output>\n\n", defuse(&preview))
-    });
+    let each = (limit / newest.len().max(1))
+        .saturating_sub(24)
+        .min(transcript::PART_TOKENS);
+    let shown = newest
+        .iter()
+        .filter(|_| each > transcript::PART_TOKENS / 2)
+        .map(|(part, measure)| {
+            let preview = preview::preview(
+                &part.text,
+                Spec {
+                    reference: measure.reference(),
+                    limit: each,
+                    recall: false,
+                },
+            );
+            format!(
+                "More of an output that is previewed above:\n<weir-output>\n{}\n</weir-output>\n\n",
+                defuse(&preview)
+            )
+        });
     shown.collect()
 }
 
@@ -46,21 +65,33 @@ impl Brief<'_> {
     /// The message that follows a forwarded request, whose history the writer has just read. Within `limit`.
     pub fn after_history(&self, previewed_outputs: &str, limit: Tokens) -> String {
         let closing = self.closing("All the messages above are about to leave.");
-        let left = limit.saturating_sub(tokens::count(&closing) + tokens::count(previewed_outputs) + 30);
-        format!("{previewed_outputs}{}\n\n{closing}", self.notes_so_far(left))
+        let left =
+            limit.saturating_sub(tokens::count(&closing) + tokens::count(previewed_outputs) + 30);
+        format!(
+            "{previewed_outputs}{}\n\n{closing}",
+            self.notes_so_far(left)
+        )
     }
 
     /// A whole prompt: the notes, then what happened after them, then the instructions.
     pub fn with_transcript(&self, transcript: &str, notes_limit: Tokens) -> String {
-        let closing = self.closing("The history above came after the notes, and all of it is about to leave.");
-        format!("{}\n\n<weir-history>\n{transcript}</weir-history>\n\n{closing}", self.notes_so_far(notes_limit))
+        let closing = self
+            .closing("The history above came after the notes, and all of it is about to leave.");
+        format!(
+            "{}\n\n<weir-history>\n{transcript}</weir-history>\n\n{closing}",
+            self.notes_so_far(notes_limit)
+        )
     }
 
     fn notes_so_far(&self, limit: Tokens) -> String {
         let notes = self.notes.numbered(limit);
         format!(
             "<weir-notes>\n{}</weir-notes>",
-            if self.notes.tokens() == 0 { "There are no notes yet.\n".into() } else { defuse(&notes) }
+            if self.notes.tokens() == 0 {
+                "There are no notes yet.\n".into()
+            } else {
+                defuse(&notes)
+            }
         )
     }
 
@@ -80,7 +111,11 @@ impl Brief<'_> {
         format!(
             "{what_leaves} The user's own messages and rule files will be kept word for word beside the notes. \
              The notes may have about {most} words in all, and have {now}; past that, their oldest items are not shown.{addressing}{}\n\n{}",
-            if self.notes.is_crowded() { CONSOLIDATE } else { "" },
+            if self.notes.is_crowded() {
+                CONSOLIDATE
+            } else {
+                ""
+            },
             self.instructions.trim(),
         )
     }

@@ -37,7 +37,11 @@ impl Quote {
 
     /// A step's result, after at most `subject_length` characters of what was asked.
     pub fn of_result(step: &Step<'_>, subject_length: usize) -> Self {
-        let text = format!("(Called with: {})\n{}", one_line(&step.subject(), subject_length), step.result.0.text);
+        let text = format!(
+            "(Called with: {})\n{}",
+            one_line(&step.subject(), subject_length),
+            step.result.0.text
+        );
         Self::new(
             step.answered_at,
             format!("<weir-tool-result tool=\"{}\">\n", tool_name(step)),
@@ -59,15 +63,27 @@ impl Quote {
 /// the last go altogether where the others would otherwise be shorter than `shortest`.
 pub fn fit(quotes: &[&Quote], limit: Tokens, shortest: Tokens) -> Vec<(usize, String)> {
     let mut left = limit;
-    let fits =
-        |quote: &&&Quote| left.checked_sub(quote.tokens_at(shortest / quote.weight)).map(|rest| left = rest).is_some();
+    let fits = |quote: &&&Quote| {
+        left.checked_sub(quote.tokens_at(shortest / quote.weight))
+            .map(|rest| left = rest)
+            .is_some()
+    };
     let chosen: Vec<&Quote> = quotes.iter().filter(fits).copied().collect();
-    let cap = tokens::largest(limit, |cap| chosen.iter().map(|quote| quote.tokens_at(cap)).sum::<Tokens>() <= limit);
+    let cap = tokens::largest(limit, |cap| {
+        chosen
+            .iter()
+            .map(|quote| quote.tokens_at(cap))
+            .sum::<Tokens>()
+            <= limit
+    });
     // What one leaves unused at a sentence's edge is not handed on: unused room is saved money.
     let written = |quote: &&Quote| {
         let limit = cap.saturating_mul(quote.weight);
-        let text =
-            if quote.text_tokens <= limit { quote.text.clone() } else { abridge(&quote.text, limit, quote.reference) };
+        let text = if quote.text_tokens <= limit {
+            quote.text.clone()
+        } else {
+            abridge(&quote.text, limit, quote.reference)
+        };
         (quote.at, format!("{}{text}\n", quote.opening))
     };
     chosen.iter().map(written).collect()
@@ -96,13 +112,18 @@ fn abridge(text: &str, limit: Tokens, reference: Reference) -> String {
         let cost = if is_chosen[nth] {
             Some(0)
         } else {
-            tokens::count_within(sentences[nth], most.min(*left).saturating_sub(1)).map(|cost| cost + 1)
+            tokens::count_within(sentences[nth], most.min(*left).saturating_sub(1))
+                .map(|cost| cost + 1)
         };
-        cost.inspect(|cost| (is_chosen[nth], *left) = (true, left.saturating_sub(*cost))).is_some()
+        cost.inspect(|cost| (is_chosen[nth], *left) = (true, left.saturating_sub(*cost)))
+            .is_some()
     };
     if sentences.is_empty() || !take(0, limit, &mut left) {
         let ending = tokens::tail(text, left / 4);
-        return format!("{} … {ending} [shortened: {reference}]", tokens::head(text, left - left / 4));
+        return format!(
+            "{} … {ending} [shortened: {reference}]",
+            tokens::head(text, left - left / 4)
+        );
     }
     take(sentences.len() - 1, left / 2, &mut left);
     let for_the_opening = left / 2;
@@ -111,8 +132,19 @@ fn abridge(text: &str, limit: Tokens, reference: Reference) -> String {
     }
     (1..sentences.len()).find(|nth| !take(*nth, limit, &mut left));
     let mut abridged = String::new();
-    for (nth, sentence) in sentences.iter().enumerate().filter(|(nth, _)| is_chosen[*nth]) {
-        abridged.extend([if nth > 0 && !is_chosen[nth - 1] { "… " } else { "" }, sentence]);
+    for (nth, sentence) in sentences
+        .iter()
+        .enumerate()
+        .filter(|(nth, _)| is_chosen[*nth])
+    {
+        abridged.extend([
+            if nth > 0 && !is_chosen[nth - 1] {
+                "… "
+            } else {
+                ""
+            },
+            sentence,
+        ]);
     }
     format!("{} [shortened: {reference}]", abridged.trim_end())
 }

@@ -13,25 +13,43 @@ use crate::text::pattern;
 const MARKED_WEIGHT: usize = 64;
 
 /// The newest of each, wherever in the history it stands, in the order of importance.
-pub fn gather(conversation: &Conversation, steps: &[(Step<'_>, Effect)], settings: &Settings) -> Vec<Quote> {
+pub fn gather(
+    conversation: &Conversation,
+    steps: &[(Step<'_>, Effect)],
+    settings: &Settings,
+) -> Vec<Quote> {
     let mut topics: HashSet<String> = HashSet::default();
     let mut quotes = Vec::new();
     let first_reply = conversation.first_reply().unwrap_or(conversation.len());
-    let messages =
-        |role: Role| conversation.entries.iter().enumerate().rev().filter(move |(_, entry)| entry.role() == role);
+    let messages = |role: Role| {
+        conversation
+            .entries
+            .iter()
+            .enumerate()
+            .rev()
+            .filter(move |(_, entry)| entry.role() == role)
+    };
 
-    for (at, entry) in
-        messages(Role::User).chain(messages(Role::Tool)).filter(|(at, _)| !settings.observations || *at < first_reply)
+    for (at, entry) in messages(Role::User)
+        .chain(messages(Role::Tool))
+        .filter(|(at, _)| !settings.observations || *at < first_reply)
     {
         for piece in agents::pieces(entry.message().text()).into_iter().rev() {
             let (topic, text) = match piece {
                 Piece::Standing { topic, text } => (topic, text),
                 // What a program says before the first reply sets the scene.
-                Piece::Boilerplate(text) if at < first_reply && !text.starts_with("Caveat:") => (text, text),
+                Piece::Boilerplate(text) if at < first_reply && !text.starts_with("Caveat:") => {
+                    (text, text)
+                }
                 _ => continue,
             };
             if topics.insert(topic.to_owned()) {
-                quotes.push(Quote::new(at, "<weir-user>\n".into(), text, entry.reference()));
+                quotes.push(Quote::new(
+                    at,
+                    "<weir-user>\n".into(),
+                    text,
+                    entry.reference(),
+                ));
             }
         }
     }
@@ -47,7 +65,12 @@ pub fn gather(conversation: &Conversation, steps: &[(Step<'_>, Effect)], setting
         {
             let mut quote = Quote::new(
                 at,
-                if is_system { "<weir-system>\n" } else { "<weir-user>\n" }.into(),
+                if is_system {
+                    "<weir-system>\n"
+                } else {
+                    "<weir-user>\n"
+                }
+                .into(),
                 &text,
                 entry.reference(),
             );
@@ -58,13 +81,22 @@ pub fn gather(conversation: &Conversation, steps: &[(Step<'_>, Effect)], setting
     quotes.splice(..0, marked);
     for (step, effect) in steps.iter().rev() {
         quotes.extend(
-            of_step(step, effect, settings).filter(|(topic, _)| topics.insert(topic.clone())).map(|(_, quote)| quote),
+            of_step(step, effect, settings)
+                .filter(|(topic, _)| topics.insert(topic.clone()))
+                .map(|(_, quote)| quote),
         );
     }
     // These are here only if they did not fit in their own role.
-    for (at, entry) in messages(Role::System).filter(|(_, entry)| !entry.message().text().is_empty()) {
+    for (at, entry) in
+        messages(Role::System).filter(|(_, entry)| !entry.message().text().is_empty())
+    {
         if topics.insert(entry.measure.digest.to_string()) {
-            quotes.push(Quote::new(at, "<weir-system>\n".into(), entry.message().text(), entry.reference()));
+            quotes.push(Quote::new(
+                at,
+                "<weir-system>\n".into(),
+                entry.message().text(),
+                entry.reference(),
+            ));
         }
     }
     quotes
@@ -72,7 +104,10 @@ pub fn gather(conversation: &Conversation, steps: &[(Step<'_>, Effect)], setting
 
 /// Those of the deferred tools in use, whose look-ups leave with a cut.
 pub fn declarations(request: &Request) -> impl Iterator<Item = Quote> {
-    let in_use = request.catalog.iter().flat_map(|tools| catalog::in_use(tools, &request.conversation));
+    let in_use = request
+        .catalog
+        .iter()
+        .flat_map(|tools| catalog::in_use(tools, &request.conversation));
     in_use.map(|(at, tool)| {
         Quote::new(
             at,
@@ -105,11 +140,19 @@ fn of_step(step: &Step<'_>, effect: &Effect, settings: &Settings) -> Option<(Str
         } else {
             String::new()
         };
-        let quote =
-            Quote::new(step.called_at, format!("<weir-call tool=\"{name}\">\n"), &(text + &answer), asked.reference());
+        let quote = Quote::new(
+            step.called_at,
+            format!("<weir-call tool=\"{name}\">\n"),
+            &(text + &answer),
+            asked.reference(),
+        );
         return Some((name, quote));
     }
     // A short answer may only point to the earlier one, in words that weir does not know.
-    let topic = format!("{name} {} {}", asked.content, is_rule_file && answered.text_tokens <= agents::NOTICE_TOKENS);
+    let topic = format!(
+        "{name} {} {}",
+        asked.content,
+        is_rule_file && answered.text_tokens <= agents::NOTICE_TOKENS
+    );
     Some((topic, Quote::of_result(step, 400)))
 }

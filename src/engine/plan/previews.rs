@@ -3,7 +3,9 @@
 use super::PlanInput;
 use crate::engine::agents::{self, Effect, NOTICE_TOKENS};
 use crate::engine::preview::{self, Spec};
-use crate::model::{Conversation, Counted, Kind, Level, Part, Replacement, Replacements, Role, Spans};
+use crate::model::{
+    Conversation, Counted, Kind, Level, Part, Replacement, Replacements, Role, Spans,
+};
 use crate::text::tokens::Tokens;
 
 /// A preview takes at most this share of the base.
@@ -21,12 +23,19 @@ pub struct Outputs {
 
 impl Outputs {
     pub fn new(input: &PlanInput<'_>) -> Self {
-        let first_reply = input.settings.observations.then(|| input.request.conversation.first_reply()).flatten();
-        Self { observations_from: first_reply.unwrap_or(usize::MAX) }
+        let first_reply = input
+            .settings
+            .observations
+            .then(|| input.request.conversation.first_reply())
+            .flatten();
+        Self {
+            observations_from: first_reply.unwrap_or(usize::MAX),
+        }
     }
 
     pub fn is_output(self, index: usize, role: Role, kind: Kind) -> bool {
-        kind == Kind::Result || (kind == Kind::Text && role == Role::User && index > self.observations_from)
+        kind == Kind::Result
+            || (kind == Kind::Text && role == Role::User && index > self.observations_from)
     }
 }
 
@@ -47,11 +56,18 @@ pub fn replacements(input: &PlanInput<'_>, gone: &Spans) -> Replacements {
             .into_iter()
             .flat_map(|entry| &entry.measure.parts)
             .filter(|part| part.kind == Kind::Result);
-        replacements.extend(results.map(|part| Replacement { message, part: part.identity, level: Level::Gone }));
+        replacements.extend(results.map(|part| Replacement {
+            message,
+            part: part.identity,
+            level: Level::Gone,
+        }));
     }
     if input.recall {
         let (outputs, mut step) = (Outputs::new(input), Vec::new());
-        for message in gone.others(input.whole_from).filter(|index| !input.request.is_fixed(*index)) {
+        for message in gone
+            .others(input.whole_from)
+            .filter(|index| !input.request.is_fixed(*index))
+        {
             let entry = &entries[message];
             if entry.role() == Role::Assistant {
                 preview_step(input, &mut step, &mut replacements);
@@ -62,7 +78,11 @@ pub fn replacements(input: &PlanInput<'_>, gone: &Spans) -> Replacements {
                 .iter()
                 .enumerate()
                 .filter(|(_, part)| outputs.is_output(message, entry.role(), part.kind));
-            for output in parts.map(|(part, measure)| Output { message, part, tokens: measure.text_tokens }) {
+            for output in parts.map(|(part, measure)| Output {
+                message,
+                part,
+                tokens: measure.text_tokens,
+            }) {
                 replacements.extend(pointer(input, gone, &output));
                 step.push(output);
             }
@@ -73,37 +93,60 @@ pub fn replacements(input: &PlanInput<'_>, gone: &Spans) -> Replacements {
 }
 
 pub fn size(input: &PlanInput<'_>) -> Tokens {
-    input.settings.previews.size.0.min((input.prefix_base as f64 * LARGEST_PREVIEW) as Tokens)
+    input
+        .settings
+        .previews
+        .size
+        .0
+        .min((input.prefix_base as f64 * LARGEST_PREVIEW) as Tokens)
 }
 
-fn preview_step(input: &PlanInput<'_>, step: &mut Vec<Output>, replacements: &mut Vec<Replacement>) {
+fn preview_step(
+    input: &PlanInput<'_>,
+    step: &mut Vec<Output>,
+    replacements: &mut Vec<Replacement>,
+) {
     let (settings, limit) = (&input.settings.previews, size(input));
-    let (above, step_above) = (settings.above.of(input.prefix_base), settings.step_above.of(input.prefix_base));
+    let (above, step_above) = (
+        settings.above.of(input.prefix_base),
+        settings.step_above.of(input.prefix_base),
+    );
     let mut total: Tokens = step.iter().map(|output| output.tokens).sum();
     if total <= above.min(step_above) {
         return step.clear();
     }
     step.sort_by_key(|output| output.tokens);
     let mut for_reads = (input.prefix_room as f64 * LARGEST_READ) as Tokens;
-    step.retain(|output| match call_of(&input.request.conversation, output) {
-        _ if output.tokens <= limit => false,
-        Some((_, call)) if input.settings.keeps(&call.name) => false,
-        Some((_, call))
-            if output.message >= input.reads_from
-                && output.tokens <= for_reads
-                && matches!(Effect::of(call), Effect::Read(_)) =>
-        {
-            (for_reads, total) = (for_reads - output.tokens, total - output.tokens);
-            false
-        }
-        _ => true,
-    });
+    step.retain(
+        |output| match call_of(&input.request.conversation, output) {
+            _ if output.tokens <= limit => false,
+            Some((_, call)) if input.settings.keeps(&call.name) => false,
+            Some((_, call))
+                if output.message >= input.reads_from
+                    && output.tokens <= for_reads
+                    && matches!(Effect::of(call), Effect::Read(_)) =>
+            {
+                (for_reads, total) = (for_reads - output.tokens, total - output.tokens);
+                false
+            }
+            _ => true,
+        },
+    );
     for output in step.drain(..).rev() {
         if output.tokens > above || total > step_above {
             let entry = &input.request.conversation.entries[output.message];
             let measure = &entry.measure.parts[output.part];
-            let spec = Spec { reference: measure.reference(), limit, recall: input.recall };
-            let make = || Counted::from(preview::preview(&entry.message().parts[output.part].text, spec));
+            let spec = Spec {
+                reference: measure.reference(),
+                limit,
+                recall: input.recall,
+            };
+            let make = || {
+                Counted::from(preview::preview(
+                    &entry.message().parts[output.part].text,
+                    spec,
+                ))
+            };
             let preview = measure.memoized((limit, spec.recall), make);
             if preview.tokens < output.tokens {
                 total -= output.tokens - preview.tokens;
@@ -122,7 +165,10 @@ fn preview_step(input: &PlanInput<'_>, step: &mut Vec<Output>, replacements: &mu
 fn pointer(input: &PlanInput<'_>, gone: &Spans, output: &Output) -> Option<Replacement> {
     let conversation = &input.request.conversation;
     let part = |message: usize, part: usize| {
-        (&conversation.entries[message].message().parts[part], &conversation.entries[message].measure.parts[part])
+        (
+            &conversation.entries[message].message().parts[part],
+            &conversation.entries[message].measure.parts[part],
+        )
     };
     let measure = &conversation.entries[output.message].measure.parts[output.part];
     if gone.is_empty()
@@ -133,14 +179,19 @@ fn pointer(input: &PlanInput<'_>, gone: &Spans, output: &Output) -> Option<Repla
     }
     let notice = &part(output.message, output.part).0.text;
     let (at, call) = call_of(conversation, output)?;
-    let Effect::Read(path) = Effect::of(call) else { return None };
-    let (message, read) = earlier_reads(conversation, at, call, &path).find(|(message, read)| {
-        let (text, measure) = part(*message, *read);
-        !agents::is_unchanged_notice(&text.text)
-            && (measure.text_tokens > NOTICE_TOKENS || agents::is_unchanged_notice(notice))
-    })?;
+    let Effect::Read(path) = Effect::of(call) else {
+        return None;
+    };
+    let (message, read) =
+        earlier_reads(conversation, at, call, &path).find(|(message, read)| {
+            let (text, measure) = part(*message, *read);
+            !agents::is_unchanged_notice(&text.text)
+                && (measure.text_tokens > NOTICE_TOKENS || agents::is_unchanged_notice(notice))
+        })?;
     let reference = part(message, read).1.reference().to_string();
-    let overview = input.checkpoint.and_then(|checkpoint| checkpoint.overview.as_ref());
+    let overview = input
+        .checkpoint
+        .and_then(|checkpoint| checkpoint.overview.as_ref());
     (gone.contains(message) && !overview.is_some_and(|overview| overview.text.contains(&reference))).then(|| {
         let text = format!(
             "{notice}\n[The earlier read of this file has left this conversation. weir_read has it as {reference}.]"
@@ -150,9 +201,14 @@ fn pointer(input: &PlanInput<'_>, gone: &Spans, output: &Output) -> Option<Repla
 }
 
 fn call_of<'a>(conversation: &'a Conversation, output: &Output) -> Option<(usize, &'a Part)> {
-    let (message, position) =
-        conversation.call_of(output.message, &conversation.entries[output.message].measure.parts[output.part].id)?;
-    Some((message, &conversation.entries[message].message().parts[position]))
+    let (message, position) = conversation.call_of(
+        output.message,
+        &conversation.entries[output.message].measure.parts[output.part].id,
+    )?;
+    Some((
+        message,
+        &conversation.entries[message].message().parts[position],
+    ))
 }
 
 /// The message and position of each result that the same tool gave for `path` before the message `before`, the latest first.
@@ -165,17 +221,35 @@ fn earlier_reads<'a>(
     let entries = &conversation.entries;
     let results = (0..before).rev().flat_map(|message| {
         let parts = entries[message].measure.parts.iter().enumerate();
-        parts.filter(|(_, part)| part.kind == Kind::Result).map(move |(part, _)| Output { message, part, tokens: 0 })
+        parts
+            .filter(|(_, part)| part.kind == Kind::Result)
+            .map(move |(part, _)| Output {
+                message,
+                part,
+                tokens: 0,
+            })
     });
-    let file_name = path.rsplit(['/', '\\']).next().filter(|name| name.is_ascii()).unwrap_or_default();
+    let file_name = path
+        .rsplit(['/', '\\'])
+        .next()
+        .filter(|name| name.is_ascii())
+        .unwrap_or_default();
     let read_it = move |output: &Output| {
         let id = &entries[output.message].measure.parts[output.part].id;
         // Looking at the bytes first spares decoding nearly every call.
-        let may_have =
-            conversation.call_of(output.message, id).is_some_and(|(at, _)| entries[at].raw.contains(file_name));
-        let same =
-            may_have.then(|| call_of(conversation, output)).flatten().filter(|(_, earlier)| earlier.name == call.name);
-        same.is_some_and(|(_, earlier)| matches!(Effect::of(earlier), Effect::Read(read) if read == path))
+        let may_have = conversation
+            .call_of(output.message, id)
+            .is_some_and(|(at, _)| entries[at].raw.contains(file_name));
+        let same = may_have
+            .then(|| call_of(conversation, output))
+            .flatten()
+            .filter(|(_, earlier)| earlier.name == call.name);
+        same.is_some_and(
+            |(_, earlier)| matches!(Effect::of(earlier), Effect::Read(read) if read == path),
+        )
     };
-    results.take(MOST_EARLIER_CALLS).filter(read_it).map(|output| (output.message, output.part))
+    results
+        .take(MOST_EARLIER_CALLS)
+        .filter(read_it)
+        .map(|output| (output.message, output.part))
 }

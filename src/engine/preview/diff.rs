@@ -16,11 +16,23 @@ pub fn sheet(text: &str, sample: &[&str]) -> Option<Sheet> {
     let mut quoted = 0;
     let mut lines = text.lines().enumerate().peekable();
     while let Some((place, mut line)) = lines.next() {
-        let new_name = line.strip_prefix("--- ").and_then(|_| lines.next_if(|(_, next)| next.starts_with("+++ ")));
+        let new_name = line
+            .strip_prefix("--- ")
+            .and_then(|_| lines.next_if(|(_, next)| next.starts_with("+++ ")));
         if let Some((_, new)) = new_name {
-            line = if new.starts_with("+++ /dev/null") { line } else { new };
+            line = if new.starts_with("+++ /dev/null") {
+                line
+            } else {
+                new
+            };
             let name = line[4..].split('\t').next().unwrap_or_default();
-            files.push((name.strip_prefix("a/").or(name.strip_prefix("b/")).unwrap_or(name), 0, 0));
+            files.push((
+                name.strip_prefix("a/")
+                    .or(name.strip_prefix("b/"))
+                    .unwrap_or(name),
+                0,
+                0,
+            ));
         } else if let Some((_, added, removed)) = files.last_mut() {
             *added += usize::from(line.starts_with('+'));
             *removed += usize::from(line.starts_with('-'));
@@ -33,8 +45,12 @@ pub fn sheet(text: &str, sample: &[&str]) -> Option<Sheet> {
     for (nth, (name, added, removed)) in files.iter().enumerate() {
         sheet.put(nth, nth / 2, &format!("{name} +{added} -{removed}"));
     }
-    let (added, removed) = files.iter().fold((0, 0), |sum, file| (sum.0 + file.1, sum.1 + file.2));
-    sheet.kind =
-        format!("a diff of {}, +{added} -{removed}, shown without context lines", counted(files.len(), "file"));
+    let (added, removed) = files
+        .iter()
+        .fold((0, 0), |sum, file| (sum.0 + file.1, sum.1 + file.2));
+    sheet.kind = format!(
+        "a diff of {}, +{added} -{removed}, shown without context lines",
+        counted(files.len(), "file")
+    );
     Some(sheet)
 }

@@ -16,21 +16,41 @@ pub fn put_tests(sheet: &mut Sheet, text: &str) -> usize {
     if tests.is_empty() {
         tests = tests_by(text, in_progress());
     }
-    for (nth, Test { place, line, name_end }) in tests.iter().enumerate() {
+    for (
+        nth,
+        Test {
+            place,
+            line,
+            name_end,
+        },
+    ) in tests.iter().enumerate()
+    {
         // The first errors of the run rank between these, so that a long list still comes with a reason.
         let rank = if nth < FEW { 1 } else { 5 };
         let (named, rest) = line.split_at(*name_end);
-        match tests.len() > FEW && nth > 0 && rest.starts_with([' ', ':']) && !rest.contains("FAIL") {
+        match tests.len() > FEW && nth > 0 && rest.starts_with([' ', ':']) && !rest.contains("FAIL")
+        {
             true => sheet.put(*place, rank, &format!("{named}…")),
             false => sheet.put(*place, rank, line),
         }
     }
     // The reason stands under the name, or in `go test -v` above it.
-    let order: HashMap<usize, usize> = tests.iter().enumerate().map(|(nth, test)| (test.place, nth)).collect();
+    let order: HashMap<usize, usize> = tests
+        .iter()
+        .enumerate()
+        .map(|(nth, test)| (test.place, nth))
+        .collect();
     let mut awaited = None;
-    for (place, line) in text.lines().map(opening).enumerate().filter(|(_, line)| !line.trim().is_empty()) {
+    for (place, line) in text
+        .lines()
+        .map(opening)
+        .enumerate()
+        .filter(|(_, line)| !line.trim().is_empty())
+    {
         let is_reason = line.starts_with([' ', '\t']) && !names_one(line);
-        let below = order.get(&(place + 1)).filter(|_| line.contains("_test.go:"));
+        let below = order
+            .get(&(place + 1))
+            .filter(|_| line.contains("_test.go:"));
         if let Some(nth) = awaited.or(below).filter(|_| is_reason) {
             sheet.put(place, if *nth == 0 { 3 } else { 6 + nth }, line);
         }
@@ -52,13 +72,28 @@ struct Test<'a> {
 /// Each test once, by its last line: a closing summary says more than a line of progress.
 fn tests_by<'a>(text: &'a str, form: &regex::Regex) -> Vec<Test<'a>> {
     let mut tests: HashMap<&str, Test<'a>> = HashMap::default();
-    for (place, line) in text.lines().map(opening).enumerate().filter(|(_, line)| form.is_match(line)) {
-        let Some(name) = form.captures(line).and_then(|groups| groups.iter().skip(1).flatten().next()) else {
+    for (place, line) in text
+        .lines()
+        .map(opening)
+        .enumerate()
+        .filter(|(_, line)| form.is_match(line))
+    {
+        let Some(name) = form
+            .captures(line)
+            .and_then(|groups| groups.iter().skip(1).flatten().next())
+        else {
             continue;
         };
         let is_expected = line.contains("# TODO") || name.as_str() == "Console";
         if !is_expected && tests.len() < MOST_TESTS {
-            tests.insert(name.as_str(), Test { place, line, name_end: name.end() });
+            tests.insert(
+                name.as_str(),
+                Test {
+                    place,
+                    line,
+                    name_end: name.end(),
+                },
+            );
         }
     }
     let mut tests: Vec<Test<'a>> = tests.into_values().collect();

@@ -21,9 +21,14 @@ pub fn sheet(text: &str) -> Option<Sheet> {
     let (root, kind) = if Object::parse(text).is_some() || json::items(text).is_some() {
         (text, "JSON")
     } else {
-        let records = || text.lines().map(str::trim).filter(|line| Object::parse(line).is_some());
+        let records = || {
+            text.lines()
+                .map(str::trim)
+                .filter(|line| Object::parse(line).is_some())
+        };
         // The last record may have been cut off.
-        if records().count().max(1) * 10 < text.lines().filter(|line| !line.trim().is_empty()).count() * 9
+        if records().count().max(1) * 10
+            < text.lines().filter(|line| !line.trim().is_empty()).count() * 9
             || records().nth(1).is_none()
         {
             return None;
@@ -44,22 +49,40 @@ pub fn sheet(text: &str) -> Option<Sheet> {
     let mut errors = Vec::new();
     find_errors(root, "$", 0, &mut errors);
     for (nth, (path, item)) in errors.iter().enumerate() {
-        sheet.push(1 + nth * 2, &format!("Reports an error, {path}: {}", abridged(item)));
+        sheet.push(
+            1 + nth * 2,
+            &format!("Reports an error, {path}: {}", abridged(item)),
+        );
     }
     match json::items(bulk) {
         Some(items) => {
             for (nth, line) in tallies(&items).iter().enumerate() {
                 sheet.push(5 + nth * 4, line);
             }
-            for (index, item) in items.iter().enumerate().filter(|(index, _)| *index < 60 || index + 1 == items.len()) {
-                let rank = if index > 1 && index + 1 == items.len() { 7 } else { 2 + index * 4 };
+            for (index, item) in items
+                .iter()
+                .enumerate()
+                .filter(|(index, _)| *index < 60 || index + 1 == items.len())
+            {
+                let rank = if index > 1 && index + 1 == items.len() {
+                    7
+                } else {
+                    2 + index * 4
+                };
                 sheet.push(rank, &format!("{path}[{index}]: {}", abridged(item)));
             }
         }
         None => {
-            let (path, holder) = if bulk.starts_with('{') { (path.as_str(), bulk) } else { ("$", root) };
-            for (nth, (key, value)) in
-                Object::of(holder).fields().filter(|(_, value)| *value != bulk).take(100).enumerate()
+            let (path, holder) = if bulk.starts_with('{') {
+                (path.as_str(), bulk)
+            } else {
+                ("$", root)
+            };
+            for (nth, (key, value)) in Object::of(holder)
+                .fields()
+                .filter(|(_, value)| *value != bulk)
+                .take(100)
+                .enumerate()
             {
                 sheet.push(2 + nth * 2, &format!("{path}.{key}: {}", abridged(value)));
             }
@@ -81,8 +104,12 @@ fn bulk(root: &str) -> (String, &str) {
     let (mut path, mut value) = (String::from("$"), root);
     for _ in 0..MOST_DEPTH {
         let is_list = value.starts_with('[');
-        let largest = children(value).into_iter().max_by_key(|(_, child)| child.len());
-        match largest.filter(|(_, child)| child.len() * 10 > value.len() * if is_list { 9 } else { 5 }) {
+        let largest = children(value)
+            .into_iter()
+            .max_by_key(|(_, child)| child.len());
+        match largest
+            .filter(|(_, child)| child.len() * 10 > value.len() * if is_list { 9 } else { 5 })
+        {
             Some((step, child)) => (path, value) = (path + &step.to_string(), child),
             None => break,
         }
@@ -106,8 +133,15 @@ impl std::fmt::Display for Step<'_> {
 
 fn children(value: &str) -> Vec<(Step<'_>, &str)> {
     match json::items(value) {
-        Some(items) => items.into_iter().enumerate().map(|(index, item)| (Step::Index(index), item)).collect(),
-        None => json::fields(value).into_iter().map(|(key, child)| (Step::Key(key), child)).collect(),
+        Some(items) => items
+            .into_iter()
+            .enumerate()
+            .map(|(index, item)| (Step::Index(index), item))
+            .collect(),
+        None => json::fields(value)
+            .into_iter()
+            .map(|(key, child)| (Step::Key(key), child))
+            .collect(),
     }
 }
 
@@ -115,15 +149,30 @@ fn children(value: &str) -> Vec<(Step<'_>, &str)> {
 fn shape(values: &[&str], depth: usize) -> String {
     const MOST_KEYS: usize = 16;
     const SAMPLE: usize = 50;
-    match values.iter().find(|value| **value != "null").and_then(|value| value.chars().next()) {
+    match values
+        .iter()
+        .find(|value| **value != "null")
+        .and_then(|value| value.chars().next())
+    {
         Some('[') if depth > 4 => "[…]".into(),
         Some('[') => {
-            let items: Vec<&str> = values.iter().filter_map(|value| json::items(value)).flatten().collect();
-            let count = if values.len() == 1 { grouped(items.len()) } else { "…".into() };
+            let items: Vec<&str> = values
+                .iter()
+                .filter_map(|value| json::items(value))
+                .flatten()
+                .collect();
+            let count = if values.len() == 1 {
+                grouped(items.len())
+            } else {
+                "…".into()
+            };
             if items.is_empty() {
                 "[]".into()
             } else {
-                format!("[{count} × {}]", shape(&items[..items.len().min(SAMPLE)], depth + 1))
+                format!(
+                    "[{count} × {}]",
+                    shape(&items[..items.len().min(SAMPLE)], depth + 1)
+                )
             }
         }
         Some('{') if depth > 4 => "{…}".into(),
@@ -137,7 +186,11 @@ fn shape(values: &[&str], depth: usize) -> String {
                     None => has_more = true,
                 }
             }
-            let field = |(key, values): &(&str, Vec<&str>)| match values.iter().map(|value| value.len()).max() {
+            let field = |(key, values): &(&str, Vec<&str>)| match values
+                .iter()
+                .map(|value| value.len())
+                .max()
+            {
                 Some(size) if values[0].starts_with(['[', '{']) && size > 4 * ITEM_BYTES => {
                     format!("{}: {}", clip(key, 40), shape(values, depth + 1))
                 }
@@ -174,14 +227,23 @@ fn tallies(items: &[&str]) -> Vec<String> {
     let is_telling = |values: &BTreeMap<&str, usize>| {
         (2..=MOST_VALUES).contains(&values.len())
             && items.len() > 2 * MOST_VALUES
-            && values.keys().all(|value| value.len() < 32 && value.starts_with(['"', 't', 'f']))
+            && values
+                .keys()
+                .all(|value| value.len() < 32 && value.starts_with(['"', 't', 'f']))
     };
     let line = |(key, values): (&str, BTreeMap<&str, usize>)| {
-        let counts: Vec<String> =
-            values.iter().map(|(value, count)| format!("{value} in {}", counted(*count, "item"))).collect();
+        let counts: Vec<String> = values
+            .iter()
+            .map(|(value, count)| format!("{value} in {}", counted(*count, "item")))
+            .collect();
         format!("Values of {key}: {}", counts.join(", "))
     };
-    fields.into_iter().filter(|(_, values)| is_telling(values)).take(3).map(line).collect()
+    fields
+        .into_iter()
+        .filter(|(_, values)| is_telling(values))
+        .take(3)
+        .map(line)
+        .collect()
 }
 
 fn error_sign(json: &str) -> Option<regex::Match<'_>> {
@@ -200,7 +262,10 @@ fn find_errors<'a>(value: &'a str, path: &str, depth: usize, found: &mut Vec<(St
     }
     let before = found.len();
     if value.len() > ITEM_BYTES && depth < MOST_DEPTH {
-        for (step, child) in children(value).into_iter().filter(|(_, child)| child.starts_with(['[', '{'])) {
+        for (step, child) in children(value)
+            .into_iter()
+            .filter(|(_, child)| child.starts_with(['[', '{']))
+        {
             find_errors(child, &format!("{path}{step}"), depth + 1, found);
         }
     }
@@ -222,20 +287,38 @@ fn abridged(value: &str) -> String {
         .map(|(key, value)| {
             let field = format!("\"{key}\":{}", squeezed(value));
             // Links, hashes and nested values say least about an item.
-            let is_opaque = value.len() > 24 && !value.contains(' ') && !names::find(value).any(names::is_path);
+            let is_opaque =
+                value.len() > 24 && !value.contains(' ') && !names::find(value).any(names::is_path);
             let is_aside = is_opaque
                 || value.starts_with(['{', '['])
                 || value.starts_with("\"http")
                 || matches!(value, "null" | "\"\"");
-            (error_sign(&field).is_none_or(|sign| sign.start() > 0), is_aside, clip(&field, 100).into_owned())
+            (
+                error_sign(&field).is_none_or(|sign| sign.start() > 0),
+                is_aside,
+                clip(&field, 100).into_owned(),
+            )
         })
         .collect();
     lines.sort_by_key(|(is_ordinary, is_aside, _)| (*is_ordinary, *is_aside));
-    clip(&format!("{{{}}}", lines.into_iter().map(|(_, _, field)| field).collect::<Vec<_>>().join(",")), ITEM_BYTES)
-        .into_owned()
+    clip(
+        &format!(
+            "{{{}}}",
+            lines
+                .into_iter()
+                .map(|(_, _, field)| field)
+                .collect::<Vec<_>>()
+                .join(",")
+        ),
+        ITEM_BYTES,
+    )
+    .into_owned()
 }
 
 /// The opening of a value without its indentation.
 fn squeezed(value: &str) -> String {
-    value[..value.floor_char_boundary(ITEM_BYTES * 16)].lines().map(str::trim).collect()
+    value[..value.floor_char_boundary(ITEM_BYTES * 16)]
+        .lines()
+        .map(str::trim)
+        .collect()
 }

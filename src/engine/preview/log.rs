@@ -25,7 +25,10 @@ pub fn test_run(text: &str, _sample: &[&str]) -> Option<Sheet> {
     if failures == 0 {
         return Some(build(text));
     }
-    sheet.kind = format!("a test run that names {}", counted(failures, "failing test"));
+    sheet.kind = format!(
+        "a test run that names {}",
+        counted(failures, "failing test")
+    );
     put_troubles_among(&mut sheet, text, 2, |line| !failing::names_one(line));
     sheet.put_ends(text, (40, 600), (0, 200));
     Some(sheet)
@@ -43,7 +46,10 @@ pub fn stamped(text: &str, sample: &[&str]) -> Option<Sheet> {
 pub fn sheet(text: &str, sample: &[&str]) -> Option<Sheet> {
     let forms: foldhash::HashSet<String> = sample.iter().map(|line| form(line)).collect();
     let is_terse = share(sample, |line| line.len() > 200 || line.starts_with('#')) < 0.03;
-    let has_errors = || text.lines().any(|line| trouble::of(opening(line)) == Some(Trouble::Error));
+    let has_errors = || {
+        text.lines()
+            .any(|line| trouble::of(opening(line)) == Some(Trouble::Error))
+    };
     (sample.len() >= 8
         && (forms.len() * 3 < sample.len() || (is_terse && has_errors()))
         && super::table::aligned(text, sample).is_none())
@@ -57,7 +63,11 @@ fn build(text: &str) -> Sheet {
         sheet.kind = format!("a log with {}", counted(errors, "error line"));
     }
     let mut forms: HashMap<String, (usize, usize)> = HashMap::default();
-    for (place, line) in text.lines().enumerate().filter(|(_, line)| trouble::of(opening(line)).is_none()) {
+    for (place, line) in text
+        .lines()
+        .enumerate()
+        .filter(|(_, line)| trouble::of(opening(line)).is_none())
+    {
         let form = form(line);
         if forms.len() < MOST_PATTERNS || forms.contains_key(&form) {
             let rank = 12 + forms.len() * 6;
@@ -70,7 +80,10 @@ fn build(text: &str) -> Sheet {
                 .1 += 1;
         }
     }
-    forms.into_values().filter(|(_, count)| *count > 3).for_each(|(place, count)| sheet.note(place, repeats(count)));
+    forms
+        .into_values()
+        .filter(|(_, count)| *count > 3)
+        .for_each(|(place, count)| sheet.note(place, repeats(count)));
     sheet.put_ends(text, (9, 200), (0, 7));
     sheet
 }
@@ -80,10 +93,17 @@ pub fn put_troubles(sheet: &mut Sheet, text: &str, best_rank: usize) -> usize {
     put_troubles_among(sheet, text, best_rank, |_| true)
 }
 
-fn put_troubles_among(sheet: &mut Sheet, text: &str, best_rank: usize, counts: fn(&str) -> bool) -> usize {
+fn put_troubles_among(
+    sheet: &mut Sheet,
+    text: &str,
+    best_rank: usize,
+    counts: fn(&str) -> bool,
+) -> usize {
     let mut forms: HashMap<String, (usize, usize, Trouble)> = HashMap::default();
     for (place, line) in text.lines().enumerate() {
-        let Some(trouble) = trouble::of(opening(line)).filter(|_| counts(opening(line))) else { continue };
+        let Some(trouble) = trouble::of(opening(line)).filter(|_| counts(opening(line))) else {
+            continue;
+        };
         let form = form(line);
         if forms.len() < MOST_PATTERNS || forms.contains_key(&form) {
             forms.entry(form).or_insert((place, 0, trouble)).1 += 1;
@@ -97,7 +117,14 @@ fn put_troubles_among(sheet: &mut Sheet, text: &str, best_rank: usize, counts: f
         .iter()
         .enumerate()
         .map(|(nth, (place, count, trouble))| {
-            (*place, (best_rank + nth * 2 + if *trouble == Trouble::Error { 0 } else { 20 }, *count, *trouble))
+            (
+                *place,
+                (
+                    best_rank + nth * 2 + if *trouble == Trouble::Error { 0 } else { 20 },
+                    *count,
+                    *trouble,
+                ),
+            )
         })
         .collect();
     let mut context = (0, 0);
@@ -107,7 +134,14 @@ fn put_troubles_among(sheet: &mut Sheet, text: &str, best_rank: usize, counts: f
             if *count > 1 {
                 sheet.note(place, repeats(*count));
             }
-            context = (if *trouble == Trouble::Error || line.starts_with("Traceback") { 3 } else { 0 }, rank + 10);
+            context = (
+                if *trouble == Trouble::Error || line.starts_with("Traceback") {
+                    3
+                } else {
+                    0
+                },
+                rank + 10,
+            );
         } else if context.0 > 0 && line.starts_with([' ', '\t']) {
             context = (context.0 - 1, context.1 + 6);
             sheet.put(place, context.1, line);
@@ -115,7 +149,11 @@ fn put_troubles_among(sheet: &mut Sheet, text: &str, best_rank: usize, counts: f
             context.0 = 0;
         }
     }
-    ranked.iter().filter(|(.., trouble)| *trouble == Trouble::Error).map(|(_, count, _)| count).sum()
+    ranked
+        .iter()
+        .filter(|(.., trouble)| *trouble == Trouble::Error)
+        .map(|(_, count, _)| count)
+        .sum()
 }
 
 fn repeats(count: usize) -> String {

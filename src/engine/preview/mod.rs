@@ -37,9 +37,20 @@ pub struct Spec {
 pub fn preview(output: &str, spec: Spec) -> String {
     let plain = anstream::adapter::strip_str(output.trim_start_matches('\u{feff}')).to_string();
     let sheet = json::sheet(&plain).unwrap_or_else(|| text_sheet(&plain));
-    let size = format!("{}, {}", counted(output.lines().count(), "line"), counted(output.chars().count(), "character"));
-    let hint = if spec.recall { " Read or search all of it with weir_read or weir_search." } else { "" };
-    let heading = format!("[Preview of {}: {}; {size}.{hint}]", spec.reference, sheet.kind);
+    let size = format!(
+        "{}, {}",
+        counted(output.lines().count(), "line"),
+        counted(output.chars().count(), "character")
+    );
+    let hint = if spec.recall {
+        " Read or search all of it with weir_read or weir_search."
+    } else {
+        ""
+    };
+    let heading = format!(
+        "[Preview of {}: {}; {size}.{hint}]",
+        spec.reference, sheet.kind
+    );
     match spec.limit.checked_sub(tokens::count(&heading) + 1) {
         Some(left) => heading + &sheet.render(&plain, left),
         None => bare(spec.reference),
@@ -53,7 +64,12 @@ pub fn bare(reference: Reference) -> String {
 /// Tries the kinds from the one with the surest signs to the one with the vaguest.
 fn text_sheet(text: &str) -> Sheet {
     let step = text.lines().count().div_ceil(SAMPLE_LINES).max(1);
-    let sample: Vec<&str> = text.lines().step_by(step).map(opening).filter(|line| !line.trim().is_empty()).collect();
+    let sample: Vec<&str> = text
+        .lines()
+        .step_by(step)
+        .map(opening)
+        .filter(|line| !line.trim().is_empty())
+        .collect();
     let kinds: [Recognise; 10] = [
         markup::sheet,
         log::test_run,
@@ -66,7 +82,10 @@ fn text_sheet(text: &str) -> Sheet {
         log::sheet,
         table::aligned,
     ];
-    kinds.iter().find_map(|kind| kind(text, &sample)).unwrap_or_else(|| prose::sheet(text))
+    kinds
+        .iter()
+        .find_map(|kind| kind(text, &sample))
+        .unwrap_or_else(|| prose::sheet(text))
 }
 
 /// As much of a line as any preview would show.

@@ -26,11 +26,17 @@ enum Likeness {
 /// The most alike are first, then one of each item before a second of any, and what was said before what tools gave.
 pub fn matches(items: &[&Item<'_>], wanted: &str, most: usize) -> (Vec<Hit>, usize) {
     let quoted = crate::json::quote(wanted);
-    let Ok(finder) = AhoCorasick::builder().ascii_case_insensitive(true).build([wanted, crate::json::escaped(&quoted)])
+    let Ok(finder) = AhoCorasick::builder()
+        .ascii_case_insensitive(true)
+        .build([wanted, crate::json::escaped(&quoted)])
     else {
         return (Vec::new(), 0);
     };
-    let per_item = if items.len() == 1 { most } else { HITS_PER_ITEM };
+    let per_item = if items.len() == 1 {
+        most
+    } else {
+        HITS_PER_ITEM
+    };
     let (mut hits, mut total) = (Vec::new(), 0);
     for (index, item) in items.iter().enumerate() {
         // For each likeness: how many hits it has, and where the last one ends.
@@ -42,13 +48,24 @@ pub fn matches(items: &[&Item<'_>], wanted: &str, most: usize) -> (Vec<Hit>, usi
             if *nth < per_item && found.end() > *until {
                 let bytes = around(&item.text, found.range());
                 *until = bytes.end;
-                hits.push(((likeness, *nth, !item.is_said()), Hit { item: index, bytes, terms: 0, is_exact: true }));
+                hits.push((
+                    (likeness, *nth, !item.is_said()),
+                    Hit {
+                        item: index,
+                        bytes,
+                        terms: 0,
+                        is_exact: true,
+                    },
+                ));
                 *nth += 1;
             }
         }
     }
     hits.sort_by_key(|(order, _)| *order);
-    (hits.into_iter().take(most).map(|(_, hit)| hit).collect(), total)
+    (
+        hits.into_iter().take(most).map(|(_, hit)| hit).collect(),
+        total,
+    )
 }
 
 fn likeness(text: &str, found: Range<usize>, wanted: &str) -> Likeness {
@@ -66,10 +83,15 @@ fn around(text: &str, found: Range<usize>) -> Range<usize> {
     let mut start = text.floor_char_boundary(found.start.saturating_sub(CONTEXT.0));
     let mut end = text.ceil_char_boundary((found.end + CONTEXT.1).min(text.len()));
     if start > 0 {
-        start += text[start..found.start].find([' ', '\n']).filter(|gap| *gap < LONGEST_WORD).map_or(0, |gap| gap + 1);
+        start += text[start..found.start]
+            .find([' ', '\n'])
+            .filter(|gap| *gap < LONGEST_WORD)
+            .map_or(0, |gap| gap + 1);
     }
     if end < text.len() {
-        let gap = text[found.end..end].rfind([' ', '\n']).map(|gap| found.end + gap);
+        let gap = text[found.end..end]
+            .rfind([' ', '\n'])
+            .map(|gap| found.end + gap);
         end = gap.filter(|gap| end - gap < LONGEST_WORD).unwrap_or(end);
     }
     start..end

@@ -21,7 +21,9 @@ impl Hit {
     }
 
     pub fn touches(&self, other: &Self) -> bool {
-        self.item == other.item && self.bytes.start <= other.bytes.end && other.bytes.start <= self.bytes.end
+        self.item == other.item
+            && self.bytes.start <= other.bytes.end
+            && other.bytes.start <= self.bytes.end
     }
 
     pub fn joined(&self, other: &Self) -> Self {
@@ -36,7 +38,10 @@ impl Hit {
     /// Its pairs of words, which are the same in a file that was read, read with line numbers, or written.
     pub fn wording(&self, items: &[&Item<'_>]) -> BTreeSet<String> {
         let text = pattern!(r"(?m)^ *[0-9]+[\t→]|\\[nrt]").replace_all(self.text(items), " ");
-        let words: Vec<&str> = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+        let words: Vec<&str> = text
+            .split(|c: char| !c.is_alphanumeric())
+            .filter(|word| !word.is_empty())
+            .collect();
         words.windows(2).map(|pair| pair.join(" ")).collect()
     }
 
@@ -45,16 +50,30 @@ impl Hit {
         let (item, text) = (items[self.item], self.text(items));
         // An exact match keeps the spelling that was asked for.
         let excerpt = match item.text.starts_with(['{', '[']) && !self.is_exact {
-            true => one_line(&pattern!(r#"\\(?:[nrt]|(["\\/]))"#).replace_all(text, unescaped), usize::MAX),
+            true => one_line(
+                &pattern!(r#"\\(?:[nrt]|(["\\/]))"#).replace_all(text, unescaped),
+                usize::MAX,
+            ),
             false => one_line(text, usize::MAX),
         };
         let before = if self.bytes.start > 0 { "…" } else { "" };
-        let after = if self.bytes.end < item.text.len() { "…" } else { "" };
+        let after = if self.bytes.end < item.text.len() {
+            "…"
+        } else {
+            ""
+        };
         let offset = item.text[..self.bytes.start].chars().count();
-        defuse(&format!("\n{} offset {offset} ({}): {before}{excerpt}{after}", item.reference, item.label)).into_owned()
+        defuse(&format!(
+            "\n{} offset {offset} ({}): {before}{excerpt}{after}",
+            item.reference, item.label
+        ))
+        .into_owned()
     }
 }
 
 fn unescaped(escape: &regex::Captures<'_>) -> String {
-    escape.get(1).map_or(" ", |character| character.as_str()).to_owned()
+    escape
+        .get(1)
+        .map_or(" ", |character| character.as_str())
+        .to_owned()
 }

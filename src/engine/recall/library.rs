@@ -69,8 +69,15 @@ impl<'a> Library<'a> {
         for (index, entry) in conversation.entries.iter().enumerate() {
             for (part, measure) in entry.parts() {
                 let level = view.replacements.level(index, measure);
-                let label = format!("{}, message {}", describe(conversation, index, part), index + 1);
-                let item = |reference: Reference, label: String, text: Cow<'a, str>, is_left_out: bool| Item {
+                let label = format!(
+                    "{}, message {}",
+                    describe(conversation, index, part),
+                    index + 1
+                );
+                let item = |reference: Reference,
+                            label: String,
+                            text: Cow<'a, str>,
+                            is_left_out: bool| Item {
                     voice: match (part.kind, entry.role()) {
                         (Kind::Text, Role::User) => Voice::User,
                         (Kind::Text, Role::Assistant) => Voice::Assistant,
@@ -81,15 +88,33 @@ impl<'a> Library<'a> {
                 };
                 let is_left_out = view.gone.contains(index) || level.is_some();
                 // Escapes in arguments would hide their words from a search.
-                if part.kind == Kind::Call && (part.text.contains("\\u") || part.text.contains("\\/")) {
+                if part.kind == Kind::Call
+                    && (part.text.contains("\\u") || part.text.contains("\\/"))
+                {
                     let reference = measure.content.with("decoded").reference();
-                    items.push(item(reference, format!("{label}, unescaped"), part.plain_text(), is_left_out));
+                    items.push(item(
+                        reference,
+                        format!("{label}, unescaped"),
+                        part.plain_text(),
+                        is_left_out,
+                    ));
                 }
                 for attachment in &part.attachments {
-                    let shown = attachment.text.is_none().then_some((index, attachment.digest));
-                    let stand_in =
-                        || format!("This was an attachment: {}. weir_read shows it again.", attachment.label).into();
-                    let text = attachment.text.as_deref().map_or_else(stand_in, Cow::Borrowed);
+                    let shown = attachment
+                        .text
+                        .is_none()
+                        .then_some((index, attachment.digest));
+                    let stand_in = || {
+                        format!(
+                            "This was an attachment: {}. weir_read shows it again.",
+                            attachment.label
+                        )
+                        .into()
+                    };
+                    let text = attachment
+                        .text
+                        .as_deref()
+                        .map_or_else(stand_in, Cow::Borrowed);
                     let is_left_out = is_left_out && !matches!(level, Some(Level::Shortened(_)));
                     let label = format!("attachment of {label}");
                     items.push(Item {
@@ -105,17 +130,30 @@ impl<'a> Library<'a> {
                 ));
             }
         }
-        let written = checkpoint.iter().flat_map(|checkpoint| &checkpoint.notes).flat_map(|written| written.wholes());
-        items.extend(
-            written.map(|(title, reference, text)| Item::aside(reference, format!("overview section {title}"), text)),
-        );
+        let written = checkpoint
+            .iter()
+            .flat_map(|checkpoint| &checkpoint.notes)
+            .flat_map(|written| written.wholes());
+        items.extend(written.map(|(title, reference, text)| {
+            Item::aside(reference, format!("overview section {title}"), text)
+        }));
         items.extend(earlier.iter().flat_map(|round| &round.calls).map(|call| {
             let text = format!("{} {}\n{}", call.tool, call.arguments, call.result);
-            Item::aside(Digest::of([&text]).reference(), format!("earlier {}", one_line(&call.tool, 40)), text)
+            Item::aside(
+                Digest::of([&text]).reference(),
+                format!("earlier {}", one_line(&call.tool, 40)),
+                text,
+            )
         }));
-        let listing_reference =
-            checkpoint.map_or_else(|| Digest::of(["listing"]).reference(), |checkpoint| checkpoint.reference);
-        Self { items, listing_reference, listing: OnceLock::new() }
+        let listing_reference = checkpoint.map_or_else(
+            || Digest::of(["listing"]).reference(),
+            |checkpoint| checkpoint.reference,
+        );
+        Self {
+            items,
+            listing_reference,
+            listing: OnceLock::new(),
+        }
     }
 
     pub fn get(&self, reference: Reference) -> Option<&Item<'a>> {
@@ -132,7 +170,10 @@ impl<'a> Library<'a> {
     /// What the model cannot see, newest first, with each text once.
     pub fn left_out(&self) -> impl Iterator<Item = &Item<'a>> {
         let mut seen = foldhash::HashSet::default();
-        self.items.iter().rev().filter(move |item| item.is_left_out && seen.insert(item.reference))
+        self.items
+            .iter()
+            .rev()
+            .filter(move |item| item.is_left_out && seen.insert(item.reference))
     }
 
     pub fn listing(&self) -> &Item<'a> {
@@ -152,7 +193,10 @@ impl<'a> Library<'a> {
             } else {
                 format!("Left out, newest first:\n{}", defuse(&lines))
             };
-            Item { is_listing: true, ..Item::aside(self.listing_reference, "listing".into(), text) }
+            Item {
+                is_listing: true,
+                ..Item::aside(self.listing_reference, "listing".into(), text)
+            }
         })
     }
 }
@@ -161,7 +205,13 @@ fn describe(conversation: &Conversation, index: usize, part: &Part) -> String {
     match (part.kind, conversation.entries[index].role()) {
         (Kind::Call, _) => format!("call of {}", one_line(&part.name, 40)),
         (Kind::Result, _) => {
-            format!("output of {}", one_line(conversation.tool_name(index, &part.id).unwrap_or("a tool"), 40))
+            format!(
+                "output of {}",
+                one_line(
+                    conversation.tool_name(index, &part.id).unwrap_or("a tool"),
+                    40
+                )
+            )
         }
         (kind, _) if kind.is_reasoning() => "reasoning".into(),
         (_, Role::User) => "user".into(),

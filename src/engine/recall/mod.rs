@@ -45,11 +45,18 @@ pub struct Found {
 
 impl From<String> for Found {
     fn from(text: String) -> Self {
-        Self { text, attachment: None }
+        Self {
+            text,
+            attachment: None,
+        }
     }
 }
 
-pub fn search(library: &Library<'_>, arguments: &Object<'_>, page: Tokens) -> Result<String, String> {
+pub fn search(
+    library: &Library<'_>,
+    arguments: &Object<'_>,
+    page: Tokens,
+) -> Result<String, String> {
     let query = match arguments.get("query") {
         Some(json) if json.starts_with(['{', '[']) => {
             return Err("\"query\" must be a string. Call weir_search again with one.".into());
@@ -58,7 +65,10 @@ pub fn search(library: &Library<'_>, arguments: &Object<'_>, page: Tokens) -> Re
         None => String::new(),
     };
     let reference = reference_argument(arguments).filter(|text| !text.trim().is_empty());
-    let within = reference.map(|text| find(library, &text)).transpose()?.filter(|item| !item.is_listing);
+    let within = reference
+        .map(|text| find(library, &text))
+        .transpose()?
+        .filter(|item| !item.is_listing);
     Ok(match (query.trim(), within) {
         ("", Some(item)) => page_of(item, 0, usize::MAX, page),
         ("", None) => page_of(library.listing(), 0, usize::MAX, page),
@@ -70,23 +80,35 @@ pub fn search(library: &Library<'_>, arguments: &Object<'_>, page: Tokens) -> Re
 pub fn read(library: &Library<'_>, arguments: &Object<'_>, page: Tokens) -> Result<Found, String> {
     let text = reference_argument(arguments)
         .ok_or("weir_read needs \"ref\", a reference that starts with weir:. weir_search finds references.")?;
-    let number = |key: &str| match arguments.get(key).map(|json| json.trim_matches('"').parse::<f64>()) {
+    let number = |key: &str| match arguments
+        .get(key)
+        .map(|json| json.trim_matches('"').parse::<f64>())
+    {
         None => Ok(None),
         Some(Ok(number)) if number >= 0.0 => Ok(Some(number as usize)),
-        Some(_) => Err(format!("\"{key}\" must be a number of characters, 0 or more.")),
+        Some(_) => Err(format!(
+            "\"{key}\" must be a number of characters, 0 or more."
+        )),
     };
-    let limit = number("limit")?.filter(|limit| *limit > 0).unwrap_or(usize::MAX);
+    let limit = number("limit")?
+        .filter(|limit| *limit > 0)
+        .unwrap_or(usize::MAX);
     let offset = number("offset")?.unwrap_or(0);
     let item = find(library, &text)?;
     let text = match item.attachment {
         Some(_) => format!("[{}, the {}]", item.reference, item.label),
         None => page_of(item, offset, limit, page),
     };
-    Ok(Found { text, attachment: item.attachment })
+    Ok(Found {
+        text,
+        attachment: item.attachment,
+    })
 }
 
 pub fn reference_argument(arguments: &Object<'_>) -> Option<String> {
-    arguments.string("ref").or_else(|| arguments.get("ref").map(str::to_owned))
+    arguments
+        .string("ref")
+        .or_else(|| arguments.get("ref").map(str::to_owned))
 }
 
 fn find<'a, 'b>(library: &'a Library<'b>, text: &str) -> Result<&'a Item<'b>, String> {
@@ -101,16 +123,30 @@ fn find<'a, 'b>(library: &'a Library<'b>, text: &str) -> Result<&'a Item<'b>, St
 /// A heading line, and then the original's own characters to the end of the answer.
 fn page_of(item: &Item<'_>, offset: usize, limit: usize, page: Tokens) -> String {
     let total = item.text.chars().count();
-    let byte_at =
-        |text: &str, characters: usize| text.char_indices().nth(characters).map_or(text.len(), |(byte, _)| byte);
+    let byte_at = |text: &str, characters: usize| {
+        text.char_indices()
+            .nth(characters)
+            .map_or(text.len(), |(byte, _)| byte)
+    };
     if offset >= total && offset > 0 {
-        return format!("{} has {} characters, so offset {offset} is past its end.", item.reference, grouped(total));
+        return format!(
+            "{} has {} characters, so offset {offset} is past its end.",
+            item.reference,
+            grouped(total)
+        );
     }
     let rest = &item.text[byte_at(&item.text, offset)..];
     let fitting = tokens::head(rest, page.saturating_sub(PAGE_HEADING_TOKENS));
     // However small the page, it moves on.
     let text = &rest[..byte_at(fitting, limit).max(byte_at(rest, 1))];
     let end = offset + text.chars().count();
-    let next = if end < total { format!("next offset {end}") } else { "the end".into() };
-    format!("[{}, characters {offset} to {end} of {total}; {next}]\n{text}", item.reference)
+    let next = if end < total {
+        format!("next offset {end}")
+    } else {
+        "the end".into()
+    };
+    format!(
+        "[{}, characters {offset} to {end} of {total}; {next}]\n{text}",
+        item.reference
+    )
 }

@@ -23,11 +23,21 @@ const SHORTEST_BYTES: usize = 160;
 
 /// At most `most` passages of `items`, which come newest first. The best is first.
 pub fn passages(items: &[&Item<'_>], query: &str, most: usize) -> Vec<Hit> {
-    let Some(terms) = Terms::new(query) else { return Vec::new() };
+    let Some(terms) = Terms::new(query) else {
+        return Vec::new();
+    };
     // What was said stands together, so a question and its answer are neighbours whatever tools ran between them.
-    let (said, rest): (Vec<usize>, Vec<usize>) = (0..items.len()).rev().partition(|item| items[*item].is_said());
-    let of_item =
-        |item: usize| split(&items[item].text).map(move |bytes| Hit { item, bytes, terms: 0, is_exact: false });
+    let (said, rest): (Vec<usize>, Vec<usize>) = (0..items.len())
+        .rev()
+        .partition(|item| items[*item].is_said());
+    let of_item = |item: usize| {
+        split(&items[item].text).map(move |bytes| Hit {
+            item,
+            bytes,
+            terms: 0,
+            is_exact: false,
+        })
+    };
     let mut passages: Vec<Hit> = said.into_iter().chain(rest).flat_map(of_item).collect();
 
     let mut postings: Vec<Vec<(usize, u32)>> = vec![Vec::new(); terms.count()];
@@ -41,7 +51,10 @@ pub fn passages(items: &[&Item<'_>], query: &str, most: usize) -> Vec<Hit> {
             }
         }
     }
-    let lengths: Vec<usize> = passages.iter().map(|passage| passage.bytes.len().max(SHORTEST_BYTES)).collect();
+    let lengths: Vec<usize> = passages
+        .iter()
+        .map(|passage| passage.bytes.len().max(SHORTEST_BYTES))
+        .collect();
     let mut scores = relevance::scores(&lengths, &postings);
     let mut opening = 0.0;
     for (score, passage) in scores.iter_mut().zip(&passages) {
@@ -55,8 +68,15 @@ pub fn passages(items: &[&Item<'_>], query: &str, most: usize) -> Vec<Hit> {
         .into_iter()
         .zip(&passages)
         .enumerate()
-        .filter(|(_, (score, passage))| *score > 0.0 && (passage.terms != 0 || items[passage.item].is_said()))
-        .map(|(index, (score, passage))| (score * weight(items[passage.item].voice, passage.text(items)), index))
+        .filter(|(_, (score, passage))| {
+            *score > 0.0 && (passage.terms != 0 || items[passage.item].is_said())
+        })
+        .map(|(index, (score, passage))| {
+            (
+                score * weight(items[passage.item].voice, passage.text(items)),
+                index,
+            )
+        })
         .collect();
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0).then(b.1.cmp(&a.1)));
 
@@ -66,16 +86,33 @@ pub fn passages(items: &[&Item<'_>], query: &str, most: usize) -> Vec<Hit> {
         let said = words::meaningful(passages[index].text(items));
         words::overlap(&asked, &said).min(words::overlap(&said, &asked)) >= REPEAT
     };
-    let best = ranked.iter().take(most).find(|(_, index)| !repeats_query(*index)).map_or(0.0, |(score, _)| *score);
+    let best = ranked
+        .iter()
+        .take(most)
+        .find(|(_, index)| !repeats_query(*index))
+        .map_or(0.0, |(score, _)| *score);
     let voice = |index: usize| items[passages[index].item].voice;
-    let least = |index: usize| best * if voice(index) == Voice::Other { WEAKEST } else { WEAKEST_SAID };
+    let least = |index: usize| {
+        best * if voice(index) == Voice::Other {
+            WEAKEST
+        } else {
+            WEAKEST_SAID
+        }
+    };
     ranked.retain(|(score, index)| *score >= least(*index));
-    ranked.into_iter().take(most).map(|(_, index)| passages[index].clone()).collect()
+    ranked
+        .into_iter()
+        .take(most)
+        .map(|(_, index)| passages[index].clone())
+        .collect()
 }
 
 /// A question about the past is more often about what was said than about code or data with the same words.
 fn weight(voice: Voice, text: &str) -> f32 {
-    let symbols = text.bytes().filter(|byte| b"{}[]()<>=;\\\"".contains(byte)).count();
+    let symbols = text
+        .bytes()
+        .filter(|byte| b"{}[]()<>=;\\\"".contains(byte))
+        .count();
     let plainness = 1.0 - (3.0 * symbols as f32 / text.len().max(1) as f32).min(0.4);
     plainness
         * match voice {
@@ -93,8 +130,17 @@ fn split(text: &str) -> impl Iterator<Item = Range<usize>> {
         let window = &rest[..rest.floor_char_boundary(PASSAGE_BYTES * 5 / 4)];
         let near = window.floor_char_boundary(PASSAGE_BYTES / 2);
         let after = |gap: &str| Some(near + window[near..].rfind(gap)? + gap.len());
-        let edge = || ["\n\n", "\n", "\\n", ". ", "。", " ", ","].into_iter().find_map(after).unwrap_or(window.len());
-        let length = if rest.len() < PASSAGE_BYTES * 3 / 2 { rest.len() } else { edge() };
+        let edge = || {
+            ["\n\n", "\n", "\\n", ". ", "。", " ", ","]
+                .into_iter()
+                .find_map(after)
+                .unwrap_or(window.len())
+        };
+        let length = if rest.len() < PASSAGE_BYTES * 3 / 2 {
+            rest.len()
+        } else {
+            edge()
+        };
         start += length;
         Some(start - length..start)
     })

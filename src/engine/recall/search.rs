@@ -8,7 +8,8 @@ use crate::model::Reference;
 use crate::text::tokens::{self, Tokens};
 use crate::text::{counted, words};
 
-pub const NOTHING: &str = "Nothing that was left out matches. Try other words, or an empty query for a list.";
+pub const NOTHING: &str =
+    "Nothing that was left out matches. Try other words, or an empty query for a list.";
 /// In bytes. More is a pasted text, whose opening finds it as well.
 const LONGEST_QUERY: usize = 2000;
 /// Several times what fits an answer, since copies fold.
@@ -27,12 +28,24 @@ const COPIES_NAMED: usize = 2;
 pub fn hits(items: &[&Item<'_>], query: &str, page: Tokens) -> String {
     let query = unquoted(&query[..query.floor_char_boundary(LONGEST_QUERY)]);
     let (exact, matches) = exact::matches(items, query, MOST_CANDIDATES);
-    let exactness = if matches > 0 { counted(matches, "exact hit") } else { "No exact hit".into() };
+    let exactness = if matches > 0 {
+        counted(matches, "exact hit")
+    } else {
+        "No exact hit".into()
+    };
     let heading = format!("{exactness}. Best first; weir_read a reference at its offset for more.");
     // Whoever searches one item for a string wants each place.
     let lists_all = items.len() == 1 && matches > 0;
-    let limit = if lists_all { page } else { page.min(ANSWER_TOKENS) };
-    let mut answer = Answer { items, shown: Vec::new(), left: limit.saturating_sub(tokens::count(&heading)) };
+    let limit = if lists_all {
+        page
+    } else {
+        page.min(ANSWER_TOKENS)
+    };
+    let mut answer = Answer {
+        items,
+        shown: Vec::new(),
+        left: limit.saturating_sub(tokens::count(&heading)),
+    };
     for hit in exact {
         if lists_all || answer.shown.len() < MOST_EXACT {
             answer.offer(hit, !lists_all);
@@ -47,13 +60,24 @@ pub fn hits(items: &[&Item<'_>], query: &str, page: Tokens) -> String {
         Some(first) if first.tokens + tokens::count(&heading) > page => {
             tokens::head(first.hit.line(items).trim_start(), page).to_owned()
         }
-        Some(_) => answer.shown.iter().fold(heading, |text, shown| text + &shown.hit.line(items) + &shown.copies()),
+        Some(_) => answer.shown.iter().fold(heading, |text, shown| {
+            text + &shown.hit.line(items) + &shown.copies()
+        }),
     }
 }
 
 fn unquoted(query: &str) -> &str {
-    let inside = |quote: char| query.strip_prefix(quote)?.strip_suffix(quote).filter(|inner| !inner.contains(quote));
-    ['"', '`', '\''].into_iter().find_map(inside).filter(|inner| !inner.is_empty()).unwrap_or(query)
+    let inside = |quote: char| {
+        query
+            .strip_prefix(quote)?
+            .strip_suffix(quote)
+            .filter(|inner| !inner.contains(quote))
+    };
+    ['"', '`', '\'']
+        .into_iter()
+        .find_map(inside)
+        .filter(|inner| !inner.is_empty())
+        .unwrap_or(query)
 }
 
 struct Answer<'a> {
@@ -100,7 +124,10 @@ impl Answer<'_> {
         if let Some(shown) = self.shown.iter_mut().find(|shown| shown.hit.touches(&hit)) {
             let joined = Shown::new(shown.hit.joined(&hit), items);
             if let Some(left) = (self.left + shown.tokens).checked_sub(joined.tokens) {
-                *shown = Shown { copies: std::mem::take(&mut shown.copies), ..joined };
+                *shown = Shown {
+                    copies: std::mem::take(&mut shown.copies),
+                    ..joined
+                };
                 self.left = left;
             }
             return;
@@ -113,7 +140,8 @@ impl Answer<'_> {
             folds && !adds_a_term && words::overlap(&new.wording, &shown.wording) >= least
         };
         if let Some(original) = self.shown.iter_mut().find(repeats) {
-            let is_new = original.hit.item != new.hit.item && !original.copies.contains(&item.reference);
+            let is_new =
+                original.hit.item != new.hit.item && !original.copies.contains(&item.reference);
             let cost = tokens::count(&format!(" [much the same in {}]", item.reference));
             if is_new && original.copies.len() < COPIES_NAMED && cost <= self.left {
                 original.copies.push(item.reference);
@@ -128,11 +156,20 @@ impl Answer<'_> {
 
 impl Shown {
     fn new(hit: Hit, items: &[&Item<'_>]) -> Self {
-        Self { tokens: tokens::count(&hit.line(items)), wording: hit.wording(items), copies: Vec::new(), hit }
+        Self {
+            tokens: tokens::count(&hit.line(items)),
+            wording: hit.wording(items),
+            copies: Vec::new(),
+            hit,
+        }
     }
 
     fn copies(&self) -> String {
         let references: Vec<String> = self.copies.iter().map(Reference::to_string).collect();
-        if references.is_empty() { String::new() } else { format!(" [much the same in {}]", references.join(", ")) }
+        if references.is_empty() {
+            String::new()
+        } else {
+            format!(" [much the same in {}]", references.join(", "))
+        }
     }
 }

@@ -12,10 +12,17 @@ fn a_cut_that_cannot_repay_itself_waits_for_the_limit_and_is_then_extended() {
     let mut rig = Rig::new(4000);
     rig.say(Role::User, "Go.");
     let decisions: Vec<_> = (0..22).map(|_| rig.work(1).send()).collect();
-    let first = decisions.iter().position(|decision| decision.compaction.is_some()).unwrap();
+    let first = decisions
+        .iter()
+        .position(|decision| decision.compaction.is_some())
+        .unwrap();
     assert_eq!(decisions[first].compaction, Some(Cause::OverBudget));
     assert!(decisions[first - 1].tokens > 3750 && decisions[first].tokens < 2100);
-    assert!(decisions[first + 1..].iter().all(|later| later.extends(&decisions[first].prefix)));
+    assert!(
+        decisions[first + 1..]
+            .iter()
+            .all(|later| later.extends(&decisions[first].prefix))
+    );
     assert_eq!(decisions[21].prefix.at, 22_000);
 }
 
@@ -30,10 +37,16 @@ fn an_expired_cache_is_the_moment_to_compact_what_is_worth_it() {
     ] {
         let mut rig = Rig::new(8000);
         rig.terms.lifetime = std::time::Duration::from_mins(lifetime.unwrap_or(5));
-        assert_eq!(rig.say(Role::User, "Go.").work(steps).send().compaction, None);
+        assert_eq!(
+            rig.say(Role::User, "Go.").work(steps).send().compaction,
+            None
+        );
         rig.clock += minutes * 60_000;
         let decision = rig.work(1).send();
-        assert_eq!(decision.compaction, cause, "{steps} steps, {minutes} minutes");
+        assert_eq!(
+            decision.compaction, cause,
+            "{steps} steps, {minutes} minutes"
+        );
         assert!(rig.work(1).send().extends(&decision.prefix));
     }
 }
@@ -43,9 +56,20 @@ fn only_a_compaction_asks_for_the_notes() {
     for (steps, asks) in [(3, false), (30, true)] {
         let mut rig = Rig::new(4000);
         let request = rig.say(Role::User, "Go.").work(steps).request();
-        let snapshot = Snapshot { chain: request.conversation.chain(Digest::default()).into(), ..Snapshot::default() };
-        let outcome = decide(&request, &snapshot, &Limits::new(&rig.settings, rig.model), 0);
-        assert_eq!(matches!(outcome, Err(NeedsNotes { is_pressing: true })), asks);
+        let snapshot = Snapshot {
+            chain: request.conversation.chain(Digest::default()).into(),
+            ..Snapshot::default()
+        };
+        let outcome = decide(
+            &request,
+            &snapshot,
+            &Limits::new(&rig.settings, rig.model),
+            0,
+        );
+        assert_eq!(
+            matches!(outcome, Err(NeedsNotes { is_pressing: true })),
+            asks
+        );
     }
 }
 
@@ -67,13 +91,22 @@ fn a_setting_stays_until_a_later_one_changes_it() {
         speaker: None,
         role: Role::Other,
         parts: vec![Part::new(Kind::Opaque, value.into())],
-        ties: Ties { tenure: Tenure::Setting(Digest::of([name])), ..Ties::default() },
+        ties: Ties {
+            tenure: Tenure::Setting(Digest::of([name])),
+            ..Ties::default()
+        },
     };
     let mut rig = Rig::new(4000);
-    rig.say(Role::User, "Go.").work(1).messages.extend([setting("effort", "low"), setting("voice", "calm")]);
+    rig.say(Role::User, "Go.")
+        .work(1)
+        .messages
+        .extend([setting("effort", "low"), setting("voice", "calm")]);
     rig.work(1).messages.push(setting("effort", "high"));
     let gone = rig.work(30).send().view.gone;
-    assert_eq!([3, 4, 7].map(|index| gone.contains(index)), [true, false, false]);
+    assert_eq!(
+        [3, 4, 7].map(|index| gone.contains(index)),
+        [true, false, false]
+    );
 }
 
 #[test]
@@ -87,7 +120,10 @@ fn later_system_messages_stay_once_each_and_the_newest_first() {
     }
     let gone = rig.work(30).send().view.gone;
     assert_eq!(
-        places.iter().map(|index| !gone.contains(*index)).collect::<Vec<_>>(),
+        places
+            .iter()
+            .map(|index| !gone.contains(*index))
+            .collect::<Vec<_>>(),
         [false, false, true, true, false, true]
     );
 }
@@ -95,35 +131,67 @@ fn later_system_messages_stay_once_each_and_the_newest_first() {
 #[test]
 fn a_step_that_loads_a_tool_stays_while_those_around_it_leave() {
     let mut rig = Rig::new(4000);
-    rig.say(Role::User, "Go.").work(3).step("find_tool", "{}", &words(1, 600));
+    rig.say(Role::User, "Go.")
+        .work(3)
+        .step("find_tool", "{}", &words(1, 600));
     rig.messages[8].ties.loads = vec!["deploy".into()];
     let view = rig.work(30).send().view;
-    assert_eq!((0..10).filter(|index| !view.gone.contains(*index)).collect::<Vec<_>>(), [0, 7, 8]);
-    assert!(view.replacements.iter().any(|one| one.message == 8 && one.level.text().unwrap().tokens <= 150));
+    assert_eq!(
+        (0..10)
+            .filter(|index| !view.gone.contains(*index))
+            .collect::<Vec<_>>(),
+        [0, 7, 8]
+    );
+    assert!(
+        view.replacements
+            .iter()
+            .any(|one| one.message == 8 && one.level.text().unwrap().tokens <= 150)
+    );
 }
 
 #[test]
 fn a_part_keeps_its_own_replacement_when_another_part_is_dropped() {
     let call = |id: &str| {
-        Part::call(id.into(), "write".into(), format!(r#"{{"path":"{id}","text":"{}"}}"#, words(id.len(), 5000)))
+        Part::call(
+            id.into(),
+            "write".into(),
+            format!(r#"{{"path":"{id}","text":"{}"}}"#, words(id.len(), 5000)),
+        )
     };
-    let result = |id: &str| Part { id: id.into(), ..Part::new(Kind::Result, "done".into()) };
+    let result = |id: &str| Part {
+        id: id.into(),
+        ..Part::new(Kind::Result, "done".into())
+    };
     let mut rig = Rig::new(4000);
     rig.say(Role::User, "Write both.").messages.extend([
         Message {
             role: Role::Assistant,
-            parts: vec![Part::new(Kind::BoundReasoning, "hm".into()), call("a"), call("bb")],
+            parts: vec![
+                Part::new(Kind::BoundReasoning, "hm".into()),
+                call("a"),
+                call("bb"),
+            ],
             ..Message::default()
         },
-        Message { role: Role::Tool, parts: vec![result("a"), result("bb")], ..Message::default() },
+        Message {
+            role: Role::Tool,
+            parts: vec![result("a"), result("bb")],
+            ..Message::default()
+        },
     ]);
     rig.send();
     rig.messages[1].parts.remove(0);
     let (decision, request) = (rig.send(), rig.request());
-    let levels: Vec<_> = decision.view.replacements.of_message(1, &request.conversation.entries[1].measure).collect();
+    let levels: Vec<_> = decision
+        .view
+        .replacements
+        .of_message(1, &request.conversation.entries[1].measure)
+        .collect();
     assert!(decision.compaction.is_none() && levels.len() == 2);
     for ((_, level), path) in levels.into_iter().zip(["a", "bb"]) {
-        assert!(matches!(level, Level::Shortened(text) if text.text.starts_with(&format!(r#"{{"path":"{path}""#))));
+        assert!(
+            matches!(level, Level::Shortened(text) if text.text.starts_with(&format!(r#"{{"path":"{path}""#)))
+        );
     }
 }
 
@@ -138,7 +206,14 @@ fn an_overview_that_was_squeezed_for_a_message_comes_back_when_that_is_taken_bac
     rig.messages.pop();
     let decision = rig.say(Role::User, "Never mind.").send();
     assert_eq!(decision.compaction, Some(Cause::RoomRegained));
-    assert!(decision.view.overview.unwrap().text.contains("Never touch the archive."));
+    assert!(
+        decision
+            .view
+            .overview
+            .unwrap()
+            .text
+            .contains("Never touch the archive.")
+    );
 }
 
 proptest! {

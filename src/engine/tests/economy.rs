@@ -14,7 +14,14 @@ use crate::model::Role;
 
 fn auto(read: f64, write: f64) -> Rig {
     let mut rig = Rig::new(AUTO_BUDGET);
-    (rig.settings.cuts_by_price, rig.terms) = (true, Terms { read, write, ..Terms::USUAL });
+    (rig.settings.cuts_by_price, rig.terms) = (
+        true,
+        Terms {
+            read,
+            write,
+            ..Terms::USUAL
+        },
+    );
     rig.say(Role::User, "Go.");
     rig
 }
@@ -22,11 +29,19 @@ fn auto(read: f64, write: f64) -> Rig {
 impl Rig {
     fn run(&mut self, tokens: usize) -> Decision {
         let nth = self.messages.len();
-        self.step("run", &format!(r#"{{"command":"./part {nth}"}}"#), &words(nth, tokens)).send()
+        self.step(
+            "run",
+            &format!(r#"{{"command":"./part {nth}"}}"#),
+            &words(nth, tokens),
+        )
+        .send()
     }
 
     fn run_until(&mut self, is_over: impl Fn(&Decision) -> bool) -> Decision {
-        (0..200).map(|_| self.run(1500)).find(is_over).expect("it never came to that")
+        (0..200)
+            .map(|_| self.run(1500))
+            .find(is_over)
+            .expect("it never came to that")
     }
 
     fn write_notes(&mut self) {
@@ -42,10 +57,17 @@ fn the_cheaper_a_cached_token_the_later_the_cut_and_it_leaves_enough() {
         let mut rig = auto(read, 1.25);
         let decision = rig.run_until(|decision| decision.compaction.is_some());
         assert_eq!(decision.compaction, Some(Cause::Price));
-        assert!((12_000..16_000).contains(&decision.economy.history), "{}", decision.economy.history);
+        assert!(
+            (12_000..16_000).contains(&decision.economy.history),
+            "{}",
+            decision.economy.history
+        );
         decision.prefix.received
     });
-    assert!(24_000 < cuts[0] && cuts[0] < cuts[1] && cuts[1] < cuts[2], "{cuts:?}");
+    assert!(
+        24_000 < cuts[0] && cuts[0] < cuts[1] && cuts[1] < cuts[2],
+        "{cuts:?}"
+    );
 }
 
 #[test]
@@ -69,9 +91,16 @@ fn a_cut_waits_for_its_notes_and_removes_only_what_they_cover() {
         let notes = rig.notes.take();
         assert!((0..delay.unwrap_or(4)).all(|_| rig.run(1500).compaction.is_none()));
         rig.notes = notes.filter(|_| delay.is_some());
-        let cut = if delay.is_some() { rig.run(1500) } else { rig.run_until(|decision| decision.compaction.is_some()) };
+        let cut = if delay.is_some() {
+            rig.run(1500)
+        } else {
+            rig.run_until(|decision| decision.compaction.is_some())
+        };
         assert_eq!(cut.compaction, Some(Cause::Price));
-        assert!(rig.notes.is_none_or(|notes| cut.view.gone.end() <= notes.covers));
+        assert!(
+            rig.notes
+                .is_none_or(|notes| cut.view.gone.end() <= notes.covers)
+        );
     }
 }
 
@@ -88,11 +117,25 @@ fn usage_corrects_the_lifetime_of_the_cache() {
     let mut rig = Rig::new(4000);
     let request = rig.say(Role::User, "Go.").request();
     let mut after = |minutes: u64, was_hit: bool| {
-        rig.model.learn(Lesson::Cache { pause: Duration::from_mins(minutes), was_hit });
+        rig.model.learn(Lesson::Cache {
+            pause: Duration::from_mins(minutes),
+            was_hit,
+        });
         rig.model.cache.lifetime(&request).as_secs() / 60
     };
-    assert_eq!([after(0, false), after(0, false), after(1, true)], [60, 0, 60]);
-    assert_eq!([after(10, false), after(2, true), after(20, false), after(15, false)], [60, 60, 20, 15]);
+    assert_eq!(
+        [after(0, false), after(0, false), after(1, true)],
+        [60, 0, 60]
+    );
+    assert_eq!(
+        [
+            after(10, false),
+            after(2, true),
+            after(20, false),
+            after(15, false)
+        ],
+        [60, 60, 20, 15]
+    );
     assert_eq!([after(30, true), after(200, true)], [60, 200]);
 }
 

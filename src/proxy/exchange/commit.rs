@@ -23,11 +23,27 @@ impl Exchange {
         if self.arrival.mode == Mode::Shape {
             self.keep_for_people();
         }
-        let Self { proxy, arrival: Arrival { route, parsed, mode, .. }, lineage, decision, .. } = self;
+        let Self {
+            proxy,
+            arrival:
+                Arrival {
+                    route,
+                    parsed,
+                    mode,
+                    ..
+                },
+            lineage,
+            decision,
+            ..
+        } = self;
         if decision.has_newer_notes_than(lineage.snapshot.checkpoint.as_deref()) {
-            proxy.jobs.notes_were_used(route, &lineage.origin.owner.tenant);
+            proxy
+                .jobs
+                .notes_were_used(route, &lineage.origin.owner.tenant);
         }
-        lineage.commit(&proxy.store, &parsed.request, decision, *mode).await;
+        lineage
+            .commit(&proxy.store, &parsed.request, decision, *mode)
+            .await;
         if route.serves_one_program && *mode == Mode::Shape {
             proxy.control.note(Latest {
                 origin: lineage.origin.clone(),
@@ -38,13 +54,26 @@ impl Exchange {
         }
         report.file(summary::activity(route, *mode, parsed, lineage, decision));
         if !self.tool_loop.has_begun() && *mode == Mode::Shape {
-            self.memory().inspect(|memory| memory.note_shown(&self.decision.view.additions));
+            self.memory()
+                .inspect(|memory| memory.note_shown(&self.decision.view.additions));
             self.start_jobs();
         }
     }
 
     fn count_call(&self, report: &mut Report) {
-        let Self { proxy, arrival: Arrival { route, parsed, mode, .. }, lineage, decision, .. } = self;
+        let Self {
+            proxy,
+            arrival:
+                Arrival {
+                    route,
+                    parsed,
+                    mode,
+                    ..
+                },
+            lineage,
+            decision,
+            ..
+        } = self;
         let (request, tokens) = (&parsed.request, decision.tokens + self.tool_loop.tokens());
         if !self.tool_loop.has_begun() {
             let account = Account {
@@ -55,7 +84,11 @@ impl Exchange {
                 lacks_notes: mode.is_observed()
                     && decision.compaction.is_some()
                     && route.overview() == OverviewMode::Model,
-                place: proxy.outlines.first_difference(parsed, lineage.snapshot.prefix.as_ref(), &decision.forecast),
+                place: proxy.outlines.first_difference(
+                    parsed,
+                    lineage.snapshot.prefix.as_ref(),
+                    &decision.forecast,
+                ),
                 calls: Vec::new(),
             };
             report.charge_to(&lineage.origin, account);
@@ -64,7 +97,8 @@ impl Exchange {
         report.count_call(Call {
             tokens,
             compaction: decision.compaction.map(|cause| cause.name()),
-            sample_of: (mode.changes_request() && decision.is_scale_sample(request)).then_some(self.model_key),
+            sample_of: (mode.changes_request() && decision.is_scale_sample(request))
+                .then_some(self.model_key),
         });
         if mode.changes_request() {
             proxy.jobs.earn(route, &lineage.origin.owner.tenant, tokens);
@@ -73,13 +107,29 @@ impl Exchange {
 
     /// What the dashboard shows of it.
     fn keep_for_people(&self) {
-        let Self { proxy, arrival: Arrival { route, parsed, .. }, lineage, decision, .. } = self;
+        let Self {
+            proxy,
+            arrival: Arrival { route, parsed, .. },
+            lineage,
+            decision,
+            ..
+        } = self;
         let shows_news = lineage.shows_news(decision);
         if route.archive && decision.view.leaves_out_anything() {
             // A conversation that takes up another's checkpoint holds those originals too.
-            let before = lineage.snapshot.checkpoint.as_ref().filter(|_| lineage.known_messages() > 0);
-            let gone = before.map(|checkpoint| checkpoint.gone.clone()).unwrap_or_default();
-            let seen = if decision.compaction.is_some() { 0 } else { lineage.known_messages() };
+            let before = lineage
+                .snapshot
+                .checkpoint
+                .as_ref()
+                .filter(|_| lineage.known_messages() > 0);
+            let gone = before
+                .map(|checkpoint| checkpoint.gone.clone())
+                .unwrap_or_default();
+            let seen = if decision.compaction.is_some() {
+                0
+            } else {
+                lineage.known_messages()
+            };
             archive::put(
                 &proxy.store,
                 &lineage.origin,
@@ -88,25 +138,46 @@ impl Exchange {
                 &gone,
                 [lineage.snapshot.erased_until, seen],
             );
-            if let Some(run) = identity::run_of(&self.arrival.target.headers).filter(|_| shows_news) {
+            if let Some(run) = identity::run_of(&self.arrival.target.headers).filter(|_| shows_news)
+            {
                 heritage::leave_to_run(&proxy.store, lineage, run);
             }
         }
         if shows_news {
-            shown::put(&proxy.store, &lineage.origin, &parsed.request, decision, route.archive);
+            shown::put(
+                &proxy.store,
+                &lineage.origin,
+                &parsed.request,
+                decision,
+                route.archive,
+            );
         }
     }
 
     fn start_jobs(&self) {
-        let Self { proxy, arrival, lineage, decision, .. } = self;
-        let (settings, trigger) = (&arrival.route.engine, || arrival.trigger(lineage, &self.limits()));
+        let Self {
+            proxy,
+            arrival,
+            lineage,
+            decision,
+            ..
+        } = self;
+        let (settings, trigger) = (&arrival.route.engine, || {
+            arrival.trigger(lineage, &self.limits())
+        });
         // A structured request cannot read the cache for a job, so it leaves that to its plain twin.
-        let has_twin = arrival.parsed.request.envelope.wants_structure && lineage.has_plain_requests();
+        let has_twin =
+            arrival.parsed.request.envelope.wants_structure && lineage.has_plain_requests();
         if settings.writes_notes && decision.is_cut_near && !decision.has_no_room && !has_twin {
             jobs::notes::start_if_due(&proxy.jobs, &trigger(), decision);
         }
         if arrival.route.keeps_warm() {
-            jobs::warm::start(&proxy.jobs, trigger(), decision.clone(), self.awaits_tool.clone());
+            jobs::warm::start(
+                &proxy.jobs,
+                trigger(),
+                decision.clone(),
+                self.awaits_tool.clone(),
+            );
         }
         if settings.learns_facts && lineage.snapshot.has_user && !arrival.is_errand() {
             jobs::facts::start(&proxy.jobs, trigger(), decision.compaction.is_some());

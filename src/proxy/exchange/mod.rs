@@ -96,7 +96,9 @@ impl Arrival {
         };
         if lineage.is_first() {
             let run = identity::run_of(&self.target.headers);
-            let unit = run.map_or_else(Digest::random, |id| proxy.store.access.key().then(Digest::of([id])));
+            let unit = run.map_or_else(Digest::random, |id| {
+                proxy.store.access.key().then(Digest::of([id]))
+            });
             lineage.group = Some(Group::draw(unit, share.0));
         }
     }
@@ -105,9 +107,16 @@ impl Arrival {
     async fn decide(&self, proxy: &Proxy, lineage: &mut Lineage, limits: &Limits<'_>) -> Decision {
         let (mut work, began) = (self.parsed.new_bytes, std::time::SystemTime::now());
         loop {
-            match proxy.cpu.run(work, || engine::decide(&self.parsed.request, &lineage.snapshot, limits, now())).await {
+            match proxy
+                .cpu
+                .run(work, || {
+                    engine::decide(&self.parsed.request, &lineage.snapshot, limits, now())
+                })
+                .await
+            {
                 Ok(decision) => {
-                    if let Some(cause) = decision.compaction.filter(|_| self.mode.changes_request()) {
+                    if let Some(cause) = decision.compaction.filter(|_| self.mode.changes_request())
+                    {
                         let span = self.span.step("compaction", began);
                         span.set("weir.compaction.cause", || cause.name());
                         span.count("weir.tokens.received", self.parsed.request.tokens);
@@ -116,11 +125,16 @@ impl Arrival {
                     return decision;
                 }
                 Err(NeedsNotes { is_pressing }) => {
-                    let (trigger, may_wait) = (self.trigger(lineage, limits), is_pressing && self.mode.leaves_state());
-                    let notes =
-                        Box::pin(async move { jobs::notes::for_compaction(&proxy.jobs, &trigger, may_wait).await })
-                            .await;
-                    (lineage.snapshot.notes, work) = (StoredNotes::Fetched(notes), self.parsed.size);
+                    let (trigger, may_wait) = (
+                        self.trigger(lineage, limits),
+                        is_pressing && self.mode.leaves_state(),
+                    );
+                    let notes = Box::pin(async move {
+                        jobs::notes::for_compaction(&proxy.jobs, &trigger, may_wait).await
+                    })
+                    .await;
+                    (lineage.snapshot.notes, work) =
+                        (StoredNotes::Fetched(notes), self.parsed.size);
                 }
             }
         }
@@ -129,11 +143,21 @@ impl Arrival {
 
 impl Exchange {
     /// Loads the conversation's state, and decides what the model is shown.
-    pub async fn open(proxy: Arc<Proxy>, mut arrival: Arrival, visitor: Visitor, chain: Option<Chain>) -> Self {
+    pub async fn open(
+        proxy: Arc<Proxy>,
+        mut arrival: Arrival,
+        visitor: Visitor,
+        chain: Option<Chain>,
+    ) -> Self {
         let (route, request) = (&arrival.route, &arrival.parsed.request);
-        let (model_key, model) = window::model(&proxy, &arrival, &visitor.owner.tenant, false).await;
+        let (model_key, model) =
+            window::model(&proxy, &arrival, &visitor.owner.tenant, false).await;
         // An observing route keeps its own state, since none of it was ever sent.
-        let kind = if arrival.mode.is_observed() { "observed" } else { "" };
+        let kind = if arrival.mode.is_observed() {
+            "observed"
+        } else {
+            ""
+        };
         let mut lineage = proxy.lineage(route, request, visitor, kind).await;
         arrival.join_trial(&proxy, &mut lineage);
         let is_paused = proxy.control.is_paused();
@@ -141,23 +165,49 @@ impl Exchange {
             arrival.route = Arc::new(arrival.route.hands_off());
         }
         let chain = chain.or_else(|| {
-            let begin = || Chain::begin(&proxy, &arrival.route, &lineage.origin, &arrival.parsed, lineage.is_first());
+            let begin = || {
+                Chain::begin(
+                    &proxy,
+                    &arrival.route,
+                    &lineage.origin,
+                    &arrival.parsed,
+                    lineage.is_first(),
+                )
+            };
             (arrival.mode == Mode::Shape).then(begin)?
         });
         let large_list = arrival.defer_tools(&proxy, &lineage.snapshot).await;
         if arrival.access != MemoryAccess::On {
             arrival.route = Arc::new(arrival.route.learning_nothing());
         }
-        let (route, request, recalled) = (&arrival.route, &arrival.parsed.request, Recalled::default());
+        let (route, request, recalled) =
+            (&arrival.route, &arrival.parsed.request, Recalled::default());
         let tariff = route.tariff(request.envelope.model.as_deref());
         let limits = Limits::new(&route.engine, model).priced(request, &tariff);
         if route.engine.memory && !arrival.is_errand() {
             advice::on_memory(&proxy.telemetry, route, &lineage.origin.owner);
-            Box::pin(memory::add_unasked(&proxy, route, &arrival.parsed, &mut lineage, &recalled, &limits)).await;
+            Box::pin(memory::add_unasked(
+                &proxy,
+                route,
+                &arrival.parsed,
+                &mut lineage,
+                &recalled,
+                &limits,
+            ))
+            .await;
         }
         let decision = arrival.decide(&proxy, &mut lineage, &limits).await;
-        advice::on_decision(&proxy.telemetry, route, request, &decision, &lineage.origin.conversation);
-        let tool_loop = ToolLoop::new(engine::tools::hides(request, decision.view.tools), route.engine.recall.rounds);
+        advice::on_decision(
+            &proxy.telemetry,
+            route,
+            request,
+            &decision,
+            &lineage.origin.conversation,
+        );
+        let tool_loop = ToolLoop::new(
+            engine::tools::hides(request, decision.view.tools),
+            route.engine.recall.rounds,
+        );
         Self {
             proxy,
             arrival,
@@ -181,23 +231,41 @@ impl Exchange {
     pub async fn ask(&mut self, report: &mut Report) -> Result<Response<Watched>, ProxyError> {
         let (proxy, route) = (self.proxy.clone(), self.arrival.route.clone());
         loop {
-            let (body, mode, parsed) = (self.render().await, self.arrival.mode, self.arrival.parsed.clone());
+            let (body, mode, parsed) = (
+                self.render().await,
+                self.arrival.mode,
+                self.arrival.parsed.clone(),
+            );
             if !self.tool_loop.has_begun() {
                 report.describe(
                     mode,
-                    summary::actions(&parsed.request, &self.lineage, &self.decision, self.is_paused),
+                    summary::actions(
+                        &parsed.request,
+                        &self.lineage,
+                        &self.decision,
+                        self.is_paused,
+                    ),
                     parsed.request.tokens,
                     self.decision.tokens,
                 );
                 report.conversation(&self.lineage.origin.conversation);
                 // A request that fails counts in the trial too.
                 if self.lineage.group.is_some() && mode.leaves_state() {
-                    report.file(summary::activity(&route, mode, &parsed, &self.lineage, &self.decision));
+                    report.file(summary::activity(
+                        &route,
+                        mode,
+                        &parsed,
+                        &self.lineage,
+                        &self.decision,
+                    ));
                 }
             }
             let refuses = route.no_room == NoRoom::Refuse && mode == Mode::Shape && self.calls == 0;
             if refuses && summary::is_over_budget(&parsed.request, &self.decision) {
-                return Err(ProxyError::NoRoom { needed: self.decision.tokens, budget: self.decision.budget });
+                return Err(ProxyError::NoRoom {
+                    needed: self.decision.tokens,
+                    budget: self.decision.budget,
+                });
             }
             let mut response = self.send(body, report).await?;
             match if mode.retries() {
@@ -206,12 +274,17 @@ impl Exchange {
                 None
             } {
                 Some(refusal)
-                    if proxy.fail_open(&route, "a retry", Box::pin(self.mend(refusal))).await == Some(true) =>
+                    if proxy
+                        .fail_open(&route, "a retry", Box::pin(self.mend(refusal)))
+                        .await
+                        == Some(true) =>
                 {
                     continue;
                 }
                 None if response.status().is_success() && mode.is_booked() => {
-                    _ = proxy.fail_open(&route, "storing its state", self.commit(report)).await
+                    _ = proxy
+                        .fail_open(&route, "storing its state", self.commit(report))
+                        .await
                 }
                 _ => {}
             }
@@ -230,13 +303,26 @@ impl Exchange {
 
     /// How to keep what weir added out of the reply. `None` where the reply cannot hold any of it.
     pub fn joining(&self) -> Option<Joining> {
-        let (Arrival { route, parsed, mode, .. }, view) = (&self.arrival, &self.decision.view);
+        let (
+            Arrival {
+                route,
+                parsed,
+                mode,
+                ..
+            },
+            view,
+        ) = (&self.arrival, &self.decision.view);
         let may_show_weir = !view.tools.is_empty()
             || parsed.request.catalog.is_some()
             || (parsed.request.api.replies().are_kept() && view.facts.is_some());
         // Memory takes a reply on its way out, since the client never sends a chat's last one back.
-        ((may_show_weir || self.memory().is_some() || self.chain.is_some()) && mode.changes_request()).then(|| {
-            let own_tools = self.large_list.as_ref().and_then(|list| list.whole.field("tools"));
+        ((may_show_weir || self.memory().is_some() || self.chain.is_some())
+            && mode.changes_request())
+        .then(|| {
+            let own_tools = self
+                .large_list
+                .as_ref()
+                .and_then(|list| list.whole.field("tools"));
             let link = self
                 .chain
                 .as_ref()
@@ -256,7 +342,13 @@ impl Exchange {
     }
 
     fn memory(&self) -> Option<Memory<'_>> {
-        Memory::of(&self.proxy, &self.arrival.route, &self.arrival.parsed, &self.lineage, &self.recalled)
+        Memory::of(
+            &self.proxy,
+            &self.arrival.route,
+            &self.arrival.parsed,
+            &self.lineage,
+            &self.recalled,
+        )
     }
 
     fn limits(&self) -> Limits<'_> {
@@ -271,8 +363,14 @@ impl Exchange {
     /// `unrecorded` is how many messages of the model's latest turn have yet to join the round.
     async fn decide_again(&mut self, unrecorded: usize) {
         let route = self.arrival.route.clone();
-        let limits = Limits { settings: &route.engine, ..self.limits() };
-        let decision = self.arrival.decide(&self.proxy, &mut self.lineage, &limits).await;
+        let limits = Limits {
+            settings: &route.engine,
+            ..self.limits()
+        };
+        let decision = self
+            .arrival
+            .decide(&self.proxy, &mut self.lineage, &limits)
+            .await;
         if !self.tool_loop.has_begun() {
             let hides = engine::tools::hides(&self.arrival.parsed.request, decision.view.tools);
             self.tool_loop = ToolLoop::new(hides, route.engine.recall.rounds);

@@ -18,7 +18,11 @@ pub struct LargeList {
 }
 
 impl Arrival {
-    pub(super) async fn defer_tools(&mut self, proxy: &Proxy, snapshot: &Snapshot) -> Option<LargeList> {
+    pub(super) async fn defer_tools(
+        &mut self,
+        proxy: &Proxy,
+        snapshot: &Snapshot,
+    ) -> Option<LargeList> {
         let (route, whole) = (&self.route, self.parsed.clone());
         let key = Deferrals::key(&whole, route).filter(|_| !route.engine.is_hands_off)?;
         let deferral = match proxy.deferrals.known(key) {
@@ -31,7 +35,11 @@ impl Arrival {
             }
         };
         let catalog = deferral.catalog.clone();
-        if route.engine.defers_tools && snapshot.prefix.is_none_or(|prefix| prefix.tool_refusals < MOST_REFUSALS) {
+        if route.engine.defers_tools
+            && snapshot
+                .prefix
+                .is_none_or(|prefix| prefix.tool_refusals < MOST_REFUSALS)
+        {
             self.parsed = Arc::new(deferral.apply(&whole));
         }
         Some(LargeList { catalog, whole })
@@ -40,18 +48,35 @@ impl Arrival {
 
 impl Exchange {
     pub(super) fn book_tools(&self) {
-        let Some(LargeList { catalog, .. }) = &self.large_list else { return };
+        let Some(LargeList { catalog, .. }) = &self.large_list else {
+            return;
+        };
         let (route, request) = (&self.arrival.route, &self.arrival.parsed.request);
         // The list opens the prompt, so it is nearly always read from the cache.
-        let cost = self.tariff.cost(&Usage { input: catalog.saved, cached: catalog.saved, ..Usage::default() });
+        let cost = self.tariff.cost(&Usage {
+            input: catalog.saved,
+            cached: catalog.saved,
+            ..Usage::default()
+        });
         let is_deferred = request.catalog.is_some() && self.arrival.mode.changes_request();
         if !route.engine.defers_tools {
             advice::on_large_list(&self.proxy.telemetry, route, catalog, cost);
         }
-        let last_reply =
-            request.conversation.request_lengths().nth(1).map_or(&[][..], |at| request.conversation.reply_at(at));
-        let calls = last_reply.iter().flat_map(|entry| &entry.measure.parts).filter(|part| part.kind == Kind::Call);
-        let called = calls.filter_map(|call| Some(catalog.get(&call.name)?.name.clone())).collect();
-        self.proxy.store.tools.count(&route.name, is_deferred, catalog.saved, cost, called);
+        let last_reply = request
+            .conversation
+            .request_lengths()
+            .nth(1)
+            .map_or(&[][..], |at| request.conversation.reply_at(at));
+        let calls = last_reply
+            .iter()
+            .flat_map(|entry| &entry.measure.parts)
+            .filter(|part| part.kind == Kind::Call);
+        let called = calls
+            .filter_map(|call| Some(catalog.get(&call.name)?.name.clone()))
+            .collect();
+        self.proxy
+            .store
+            .tools
+            .count(&route.name, is_deferred, catalog.saved, cost, called);
     }
 }

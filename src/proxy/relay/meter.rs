@@ -28,8 +28,17 @@ pub fn relay(
     mut report: Report,
 ) -> Response<Body> {
     let response = report.stamp(response);
-    let events = framing.labels(response.headers()).then(|| framing.splitter());
-    let mut meter = Meter { codec: api.replies(), report, events, whole: Vec::new(), usage: None, last_event: None };
+    let events = framing
+        .labels(response.headers())
+        .then(|| framing.splitter());
+    let mut meter = Meter {
+        codec: api.replies(),
+        report,
+        events,
+        whole: Vec::new(),
+        usage: None,
+        last_event: None,
+    };
     response.map(|body| body.observed(move |passing| meter.see(passing)))
 }
 
@@ -45,23 +54,39 @@ impl Meter {
             (Passing::End, Some(events)) => {
                 events.close();
                 self.read_events();
-                if self.last_event.take().is_none_or(|last| self.codec.progress(&last.data) != Progress::Ended) {
+                if self
+                    .last_event
+                    .take()
+                    .is_none_or(|last| self.codec.progress(&last.data) != Progress::Ended)
+                {
                     self.report.fail();
                 }
             }
-            (Passing::Chunk(chunk), None) if self.whole.len() < METERED_BYTES => self.whole.extend_from_slice(chunk),
+            (Passing::Chunk(chunk), None) if self.whole.len() < METERED_BYTES => {
+                self.whole.extend_from_slice(chunk)
+            }
             _ => {}
         }
     }
 
     /// Parses only the events that may matter.
     fn read_events(&mut self) {
-        for event in self.events.iter_mut().flatten().filter(|event| !event.data.is_empty()) {
+        for event in self
+            .events
+            .iter_mut()
+            .flatten()
+            .filter(|event| !event.data.is_empty())
+        {
             if event.data.contains(self.codec.usage_mark()) {
-                self.usage =
-                    self.usage.into_iter().chain(self.codec.usage(&Object::of(&event.data))).reduce(Usage::latest);
+                self.usage = self
+                    .usage
+                    .into_iter()
+                    .chain(self.codec.usage(&Object::of(&event.data)))
+                    .reduce(Usage::latest);
             }
-            if event.data.contains("\"error\"") && self.codec.progress(&event.data) == Progress::Failed {
+            if event.data.contains("\"error\"")
+                && self.codec.progress(&event.data) == Progress::Failed
+            {
                 self.report.fail();
             }
             self.last_event = Some(event);
@@ -71,7 +96,10 @@ impl Meter {
 
 impl Drop for Meter {
     fn drop(&mut self) {
-        let whole = || self.codec.usage(&Object::of(std::str::from_utf8(&self.whole).ok()?));
+        let whole = || {
+            self.codec
+                .usage(&Object::of(std::str::from_utf8(&self.whole).ok()?))
+        };
         self.report.add_usage(self.usage.or_else(whole));
     }
 }

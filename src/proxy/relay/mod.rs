@@ -16,7 +16,11 @@ use crate::telemetry::report::Report;
 /// How the model's turns reach the client: in one stream, or in one body at the end.
 trait Delivery {
     /// Reads one call's reply. `is_hiding` says that the client is already waiting through a hidden round.
-    async fn turn(&mut self, response: Response<Watched>, is_hiding: bool) -> Result<Result<Turn, Ending>, ProxyError>;
+    async fn turn(
+        &mut self,
+        response: Response<Watched>,
+        is_hiding: bool,
+    ) -> Result<Result<Turn, Ending>, ProxyError>;
 
     async fn waiting<T>(&mut self, work: impl Future<Output = T>) -> T {
         work.await
@@ -36,13 +40,19 @@ enum Ending {
 }
 
 /// Asks the upstream, and gives the client its reply.
-pub async fn forward(mut exchange: Exchange, report: &mut Report) -> Result<Response<Body>, ProxyError> {
+pub async fn forward(
+    mut exchange: Exchange,
+    report: &mut Report,
+) -> Result<Response<Body>, ProxyError> {
     let (response, arrival) = (exchange.ask(report).await?, &exchange.arrival);
     // Some upstreams stream without saying so.
-    let is_unlabelled = arrival.parsed.request.envelope.stream && !response.headers().contains_key(CONTENT_TYPE);
+    let is_unlabelled =
+        arrival.parsed.request.envelope.stream && !response.headers().contains_key(CONTENT_TYPE);
     let is_stream = arrival.endpoint.framing.labels(response.headers()) || is_unlabelled;
     match exchange.joining() {
-        _ if !response.status().is_success() || !arrival.mode.is_booked() => Ok(unread(response, report.take())),
+        _ if !response.status().is_success() || !arrival.mode.is_booked() => {
+            Ok(unread(response, report.take()))
+        }
         None => Ok(meter::relay(response, arrival.endpoint, report.take())),
         Some(joining) if is_stream => Ok(stream::relay(exchange, joining, response, report.take())),
         Some(joining) => Box::pin(whole::relay(exchange, joining, response, report)).await,
@@ -78,7 +88,9 @@ async fn rounds(
             Err(ending) => return Ok(ending),
         };
         report.add_usage(turn.usage);
-        let next = delivery.waiting(Box::pin(exchange.after_turn(turn, delivery.shown_id()))).await;
+        let next = delivery
+            .waiting(Box::pin(exchange.after_turn(turn, delivery.shown_id())))
+            .await;
         if exchange.has_forgotten() {
             report.drop_title();
         }
@@ -86,7 +98,9 @@ async fn rounds(
             Next::Ask => response = delivery.waiting(Box::pin(exchange.ask(report))).await?,
             Next::Finish => return Ok(Ending::Answered),
             Next::GiveUp => {
-                return Err(ProxyError::BadReply("the model keeps calling tools that it was not offered".into()));
+                return Err(ProxyError::BadReply(
+                    "the model keeps calling tools that it was not offered".into(),
+                ));
             }
         }
         if !response.status().is_success() {

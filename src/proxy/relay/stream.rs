@@ -44,7 +44,11 @@ pub fn relay(
     response: Response<Watched>,
     mut report: Report,
 ) -> Response<Body> {
-    if response.headers().get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
+    if response
+        .headers()
+        .get(CONTENT_ENCODING)
+        .is_some_and(|encoding| encoding != "identity")
+    {
         return unread(response, report);
     }
     let (mut head, body) = report.stamp(response).into_parts();
@@ -68,15 +72,18 @@ pub fn relay(
         }
     });
     let frames = futures_util::stream::poll_fn(move |context| {
-        receiver.poll_recv(context).map(|chunk| chunk.map(|chunk| Ok(Frame::data(chunk))))
+        receiver
+            .poll_recv(context)
+            .map(|chunk| chunk.map(|chunk| Ok(Frame::data(chunk))))
     });
     Response::from_parts(head, StreamBody::new(frames).boxed_unsync())
 }
 
 impl Stream {
     async fn run(&mut self, exchange: &mut Exchange, body: Watched, report: &mut Report) {
-        let ending =
-            contained(rounds(exchange, self, Response::new(body), report)).await.unwrap_or(Err(ProxyError::Internal));
+        let ending = contained(rounds(exchange, self, Response::new(body), report))
+            .await
+            .unwrap_or(Err(ProxyError::Internal));
         let failure = match ending {
             Ok(Ending::Answered) => {
                 self.splice.finish(&mut self.out);
@@ -84,9 +91,18 @@ impl Stream {
             }
             Ok(Ending::Failed) => return report.fail(),
             Ok(Ending::Other(mut response)) => {
-                let error = response.body_mut().whole(LONGEST_ERROR).await.ok().flatten().unwrap_or_default();
+                let error = response
+                    .body_mut()
+                    .whole(LONGEST_ERROR)
+                    .await
+                    .ok()
+                    .flatten()
+                    .unwrap_or_default();
                 let (code, message) = refusal::describe(&String::from_utf8_lossy(&error));
-                (code, format!("the upstream answered {}: {message}", response.status()))
+                (
+                    code,
+                    format!("the upstream answered {}: {message}", response.status()),
+                )
             }
             Err(error) => {
                 report.blame(&error);
@@ -101,7 +117,13 @@ impl Stream {
 
     async fn flush(&mut self) {
         let Some(chunk) = self.out.take() else { return };
-        if self.sender.send_timeout(chunk.into(), self.patience).await.is_err() && !self.sender.is_closed() {
+        if self
+            .sender
+            .send_timeout(chunk.into(), self.patience)
+            .await
+            .is_err()
+            && !self.sender.is_closed()
+        {
             self.stalled.cancel();
             // Nothing may follow a chunk that was lost.
             std::future::pending::<()>().await;
@@ -116,13 +138,23 @@ impl Delivery for Stream {
         response: Response<Watched>,
         mut is_hiding: bool,
     ) -> Result<Result<Turn, Ending>, ProxyError> {
-        let (mut body, mut events, mut length, mut progress) =
-            (response.into_body(), self.out.framing.splitter(), 0, Progress::Going);
+        let (mut body, mut events, mut length, mut progress) = (
+            response.into_body(),
+            self.out.framing.splitter(),
+            0,
+            Progress::Going,
+        );
         while progress == Progress::Going {
             if events.is_overfull() || length > LONGEST_ROUND {
-                return Err(ProxyError::BadReply("its stream is over weir's limits".into()));
+                return Err(ProxyError::BadReply(
+                    "its stream is over weir's limits".into(),
+                ));
             }
-            let chunk = if is_hiding { self.waiting(body.chunk()).await? } else { body.chunk().await? };
+            let chunk = if is_hiding {
+                self.waiting(body.chunk()).await?
+            } else {
+                body.chunk().await?
+            };
             match &chunk {
                 Some(chunk) => events.push(chunk),
                 None => events.close(),

@@ -30,25 +30,51 @@ pub async fn relay(
     report: &mut Report,
 ) -> Result<Response<Body>, ProxyError> {
     let codec = exchange.arrival.endpoint.api.replies();
-    let mut whole = Whole { proxy: exchange.proxy.clone(), codec, bodies: Vec::new(), last: Response::default() };
+    let mut whole = Whole {
+        proxy: exchange.proxy.clone(),
+        codec,
+        bodies: Vec::new(),
+        last: Response::default(),
+    };
     if let Ending::Other(response) = rounds(&mut exchange, &mut whole, response, report).await? {
         return Ok(unread(response, report.take()));
     }
-    let revealed = whole.bodies.last_mut().and_then(|last| joining.reveal(last).map(|own| *last = own));
+    let revealed = whole
+        .bodies
+        .last_mut()
+        .and_then(|last| joining.reveal(last).map(|own| *last = own));
     if exchange.has_hidden_turns() || codec.are_kept() || revealed.is_some() {
-        *whole.last.body_mut() =
-            codec.merge(&whole.bodies.iter().map(|body| Object::of(body)).collect::<Vec<_>>(), &joining).into();
+        *whole.last.body_mut() = codec
+            .merge(
+                &whole
+                    .bodies
+                    .iter()
+                    .map(|body| Object::of(body))
+                    .collect::<Vec<_>>(),
+                &joining,
+            )
+            .into();
         crate::upstream::headers::for_new_body(whole.last.headers_mut());
     }
     Ok(report.stamp(whole.last).map(full))
 }
 
 impl Delivery for Whole {
-    async fn turn(&mut self, mut response: Response<Watched>, _: bool) -> Result<Result<Turn, Ending>, ProxyError> {
+    async fn turn(
+        &mut self,
+        mut response: Response<Watched>,
+        _: bool,
+    ) -> Result<Result<Turn, Ending>, ProxyError> {
         let Some(bytes) = response.body_mut().whole(self.proxy.limits.body.0).await? else {
             return Ok(Err(Ending::Other(response)));
         };
-        let decoded = self.proxy.intake.decode(response.headers(), &bytes).ok().flatten().unwrap_or_default();
+        let decoded = self
+            .proxy
+            .intake
+            .decode(response.headers(), &bytes)
+            .ok()
+            .flatten()
+            .unwrap_or_default();
         let text = String::from_utf8_lossy(&decoded).into_owned();
         let Some(turn) = self.codec.turn(&Object::of(&text)) else {
             response.body_mut().put_back(vec![bytes]);

@@ -67,21 +67,38 @@ struct Health {
 
 impl Access {
     pub fn new(settings: &StoreSettings, is_read_only: bool) -> Result<Self> {
-        let url = settings.url.as_ref().map(|url| url.expose().split_once(':').unwrap_or_default());
-        let database = match (url.map(|(scheme, rest)| (scheme.to_lowercase(), rest)), &settings.data_dir) {
+        let url = settings
+            .url
+            .as_ref()
+            .map(|url| url.expose().split_once(':').unwrap_or_default());
+        let database = match (
+            url.map(|(scheme, rest)| (scheme.to_lowercase(), rest)),
+            &settings.data_dir,
+        ) {
             (None, None) => Database::Absent,
             (None, Some(folder)) => Database::Sqlite(Sqlite::new(folder.join("weir.db"))),
             (Some((scheme, rest)), _) if scheme == "sqlite" => {
                 Database::Sqlite(Sqlite::new(rest.strip_prefix("//").unwrap_or(rest).into()))
             }
-            (Some((scheme, rest)), _) if scheme.starts_with("postgres") => {
-                Database::Postgres(Postgres::new(&format!("postgres:{rest}"), settings.ca_file.as_deref())?)
-            }
-            _ => bail!("key `store`: write it like \"postgres://user@host/database\" or \"sqlite:/path/to/weir.db\""),
+            (Some((scheme, rest)), _) if scheme.starts_with("postgres") => Database::Postgres(
+                Postgres::new(&format!("postgres:{rest}"), settings.ca_file.as_deref())?,
+            ),
+            _ => bail!(
+                "key `store`: write it like \"postgres://user@host/database\" or \"sqlite:/path/to/weir.db\""
+            ),
         };
         let (key, request_deadline) = (Digest::random().into(), settings.request_deadline);
         let (queue, gate, found_format, health) = Default::default();
-        Ok(Self { database, request_deadline, queue, gate, key, found_format, is_read_only, health })
+        Ok(Self {
+            database,
+            request_deadline,
+            queue,
+            gate,
+            key,
+            found_format,
+            is_read_only,
+            health,
+        })
     }
 
     pub fn key(&self) -> Digest {
@@ -108,11 +125,18 @@ impl Access {
 
     /// The format of its tables.
     pub fn format(&self) -> usize {
-        self.found_format.get().copied().filter(|found| self.is_read_only && *found > 0).unwrap_or(MIGRATIONS.len())
+        self.found_format
+            .get()
+            .copied()
+            .filter(|found| self.is_read_only && *found > 0)
+            .unwrap_or(MIGRATIONS.len())
     }
 
     pub fn upgrade_notice(&self) -> Option<String> {
-        let found = self.found_format.get().filter(|found| (1..self.format()).contains(found))?;
+        let found = self
+            .found_format
+            .get()
+            .filter(|found| (1..self.format()).contains(found))?;
         Some(format!(
             "the store is upgraded from format {found} to {}, which older releases cannot open",
             self.format()
@@ -129,16 +153,27 @@ impl Access {
         // A full disk can still be read, so nothing is written where nothing is pending.
         if format < self.format() {
             within(MIGRATION_TIME, self.database.migrate()).await?;
-            self.upgrade_notice().inspect(|notice| tracing::info!("{notice}"));
+            self.upgrade_notice()
+                .inspect(|notice| tracing::info!("{notice}"));
         }
         within(PATIENCE, self.take_key()).await
     }
 
     async fn take_key(&self) -> Result<()> {
-        let read = || self.database.query(sql!("SELECT value FROM settings WHERE name = 'key'"), Reader::Chat);
+        let read = || {
+            self.database.query(
+                sql!("SELECT value FROM settings WHERE name = 'key'"),
+                Reader::Chat,
+            )
+        };
         if read().await?.is_empty() {
-            let own = sql!("INSERT INTO settings VALUES ('key', $1) ON CONFLICT DO NOTHING", self.key());
-            self.database.transact(vec![own], Durability::Synced).await?;
+            let own = sql!(
+                "INSERT INTO settings VALUES ('key', $1) ON CONFLICT DO NOTHING",
+                self.key()
+            );
+            self.database
+                .transact(vec![own], Durability::Synced)
+                .await?;
         }
         for (key,) in typed(read().await?)? {
             *self.key.write() = key;
@@ -162,10 +197,19 @@ impl Access {
 
     /// For a chat request. After one failure, requests skip the store until it is back.
     pub(super) async fn urgent<T: DeserializeOwned>(&self, statement: Statement) -> Result<Vec<T>> {
-        let Health { is_up, answers, went_down, .. } = &self.health;
+        let Health {
+            is_up,
+            answers,
+            went_down,
+            ..
+        } = &self.health;
         ensure!(is_up.load(Relaxed), "the store is unavailable");
         let before = answers.load(Relaxed);
-        let rows = within(self.request_deadline, Box::pin(self.database.query(statement, Reader::Chat))).await;
+        let rows = within(
+            self.request_deadline,
+            Box::pin(self.database.query(statement, Reader::Chat)),
+        )
+        .await;
         match &rows {
             Ok(_) => _ = answers.fetch_add(1, Relaxed),
             // A store that has answered others meanwhile is only busy.
@@ -180,7 +224,13 @@ impl Access {
 
     /// For a chat request's look-up. A slow index costs the memory, and says nothing of the rest of the store.
     pub(super) async fn search<T: DeserializeOwned>(&self, statement: Statement) -> Result<Vec<T>> {
-        typed(within(self.request_deadline, self.patient(self.database.query(statement, Reader::Search))).await?)
+        typed(
+            within(
+                self.request_deadline,
+                self.patient(self.database.query(statement, Reader::Search)),
+            )
+            .await?,
+        )
     }
 
     pub(super) async fn read<T: DeserializeOwned>(&self, statement: Statement) -> Result<Vec<T>> {
@@ -188,30 +238,63 @@ impl Access {
     }
 
     pub(super) async fn rows(&self, statement: Statement) -> Result<Vec<Row>> {
-        self.patient(self.database.query(statement, Reader::Browser)).await
+        self.patient(self.database.query(statement, Reader::Browser))
+            .await
     }
 
-    pub(super) async fn write(&self, statements: Vec<Statement>, durability: Durability) -> Result<Vec<u64>> {
-        let result = self.patient(self.database.transact(statements, durability)).await;
-        let failure = result.as_ref().err().filter(|error| !crate::db::is_bad_record(error));
-        if let (Some(error), false) = (failure, self.health.writes_fail.swap(failure.is_some(), Relaxed)) {
-            self.note_failure(error, "the store takes no writes; recent state is held in memory");
+    pub(super) async fn write(
+        &self,
+        statements: Vec<Statement>,
+        durability: Durability,
+    ) -> Result<Vec<u64>> {
+        let result = self
+            .patient(self.database.transact(statements, durability))
+            .await;
+        let failure = result
+            .as_ref()
+            .err()
+            .filter(|error| !crate::db::is_bad_record(error));
+        if let (Some(error), false) = (
+            failure,
+            self.health.writes_fail.swap(failure.is_some(), Relaxed),
+        ) {
+            self.note_failure(
+                error,
+                "the store takes no writes; recent state is held in memory",
+            );
         }
         result
     }
 
     /// For statements that may change nothing, and so say nothing of whether the store takes writes.
     pub(super) async fn tidy(&self, statements: Vec<Statement>) -> Result<Vec<u64>> {
-        self.patient(self.database.transact(statements, Durability::Written)).await
+        self.patient(self.database.transact(statements, Durability::Written))
+            .await
     }
 
     /// Deletes the rows that meet `condition`, a few at a time, `between` two statements each. Returns their number.
-    pub(super) async fn delete(&self, table: &str, condition: &Statement, between: [&[Statement]; 2]) -> Result<u64> {
-        let some = format!("SELECT id FROM {table} WHERE {} LIMIT {ROWS_AT_ONCE}", condition.sql);
+    pub(super) async fn delete(
+        &self,
+        table: &str,
+        condition: &Statement,
+        between: [&[Statement]; 2],
+    ) -> Result<u64> {
+        let some = format!(
+            "SELECT id FROM {table} WHERE {} LIMIT {ROWS_AT_ONCE}",
+            condition.sql
+        );
         // As an array, the ids keep PostgreSQL from reading the whole table to join them.
-        let among = if self.is_shared() { format!("= ANY(ARRAY({some}))") } else { format!("IN ({some})") };
-        let statements =
-            [between[0], &[condition.reworded(format!("DELETE FROM {table} WHERE id {among}"))], between[1]].concat();
+        let among = if self.is_shared() {
+            format!("= ANY(ARRAY({some}))")
+        } else {
+            format!("IN ({some})")
+        };
+        let statements = [
+            between[0],
+            &[condition.reworded(format!("DELETE FROM {table} WHERE id {among}"))],
+            between[1],
+        ]
+        .concat();
         let mut total = 0;
         loop {
             let deleted = self.tidy(statements.clone()).await?[between[0].len()];
@@ -247,7 +330,13 @@ impl Access {
     /// has to survive a crash, which is worth a few milliseconds and no more.
     pub async fn settle(&self) {
         if self.is_healthy() {
-            self.queue.settle(if self.is_shared() { self.request_deadline } else { Duration::from_millis(20) }).await;
+            self.queue
+                .settle(if self.is_shared() {
+                    self.request_deadline
+                } else {
+                    Duration::from_millis(20)
+                })
+                .await;
         }
     }
 }
@@ -256,11 +345,20 @@ fn typed<T: DeserializeOwned>(rows: Vec<Row>) -> Result<Vec<T>> {
     Ok(rows.into_iter().map(Row::read).collect::<Result<_, _>>()?)
 }
 
-pub(super) async fn within<T>(deadline: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::time::timeout(deadline, work).await.unwrap_or_else(|_| Err(anyhow!("no answer within {deadline:?}")))
+pub(super) async fn within<T>(
+    deadline: Duration,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    tokio::time::timeout(deadline, work)
+        .await
+        .unwrap_or_else(|_| Err(anyhow!("no answer within {deadline:?}")))
 }
 
 /// The first line alone: PostgreSQL's details quote the row.
 pub fn describe(error: &anyhow::Error) -> String {
-    format!("{error:#}").lines().next().unwrap_or_default().to_owned()
+    format!("{error:#}")
+        .lines()
+        .next()
+        .unwrap_or_default()
+        .to_owned()
 }

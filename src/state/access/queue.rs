@@ -60,11 +60,18 @@ pub struct Queue {
 impl Queue {
     /// `make` runs on the writer's thread, so that decoding and compressing stay off a request's path.
     /// Returns whether there was room.
-    pub(in crate::state) fn push(&self, bytes: usize, make: impl FnOnce() -> Writes + Send + 'static) -> bool {
+    pub(in crate::state) fn push(
+        &self,
+        bytes: usize,
+        make: impl FnOnce() -> Writes + Send + 'static,
+    ) -> bool {
         self.add(bytes, |batch| batch.writes.push(Box::new(make)))
     }
 
-    pub(in crate::state) fn push_update(&self, make: BoxFuture<'static, anyhow::Result<Writes>>) -> bool {
+    pub(in crate::state) fn push_update(
+        &self,
+        make: BoxFuture<'static, anyhow::Result<Writes>>,
+    ) -> bool {
         self.add(0, |batch| batch.updates.push(make))
     }
 
@@ -79,8 +86,8 @@ impl Queue {
 
     fn add(&self, bytes: usize, add: impl FnOnce(&mut Batch)) -> bool {
         let mut batch = self.batch.lock();
-        let is_full =
-            batch.writes.len() + batch.updates.len() >= MOST_WRITES || (bytes > 0 && batch.bytes > MOST_BYTES);
+        let is_full = batch.writes.len() + batch.updates.len() >= MOST_WRITES
+            || (bytes > 0 && batch.bytes > MOST_BYTES);
         if is_full || !self.is_open.load(Relaxed) {
             self.dropped.fetch_add(1, Relaxed);
             return false;
@@ -119,7 +126,10 @@ impl Queue {
         self.has_work.notified().await;
         let _ = tokio::time::timeout(LINGER, self.is_awaited.notified()).await;
         let batch = std::mem::take(&mut *self.batch.lock());
-        if batch.bytes > 0 && self.grown.fetch_add(batch.bytes, Relaxed) + batch.bytes > self.sweep_at.load(Relaxed) {
+        if batch.bytes > 0
+            && self.grown.fetch_add(batch.bytes, Relaxed) + batch.bytes
+                > self.sweep_at.load(Relaxed)
+        {
             self.sweep_due.notify_one();
         }
         batch

@@ -22,17 +22,32 @@ const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
 const RECEIPT_MILLISECONDS: i64 = 3_600_000;
 
 pub async fn write_forever(access: Arc<Access>) {
-    let writer = Writer { name: format!("writer {}", Digest::random()), access };
+    let writer = Writer {
+        name: format!("writer {}", Digest::random()),
+        access,
+    };
     loop {
-        let Batch { writes, updates, waiting, .. } = writer.access.queue.next().await;
+        let Batch {
+            writes,
+            updates,
+            waiting,
+            ..
+        } = writer.access.queue.next().await;
         let (count, mut all) = (writes.len(), Writes::new());
         for update in updates {
-            all.extend(update.await.inspect_err(|_| writer.count_lost(1)).unwrap_or_default());
+            all.extend(
+                update
+                    .await
+                    .inspect_err(|_| writer.count_lost(1))
+                    .unwrap_or_default(),
+            );
         }
         let ordered = move || {
             all.extend(writes.into_iter().flat_map(|make| make()));
             all.sort_by(|a, b| a.0.cmp(&b.0));
-            all.into_iter().map(|(_, statement)| statement).collect::<Vec<_>>()
+            all.into_iter()
+                .map(|(_, statement)| statement)
+                .collect::<Vec<_>>()
         };
         match tokio::task::spawn_blocking(ordered).await {
             Ok(statements) => writer.write_all(&statements).await,
@@ -50,7 +65,10 @@ struct Writer {
 
 impl Writer {
     async fn write_all(&self, statements: &[Statement]) {
-        let mut parts: Vec<&[Statement]> = statements.chunks(STATEMENTS_PER_TRANSACTION).rev().collect();
+        let mut parts: Vec<&[Statement]> = statements
+            .chunks(STATEMENTS_PER_TRANSACTION)
+            .rev()
+            .collect();
         let mut pauses = PAUSES.build();
         while let Some(part) = parts.pop() {
             let (receipt, mut is_retry) = (Digest::random(), false);
@@ -63,7 +81,8 @@ impl Writer {
                     tokio::time::sleep(pause).await;
                     continue;
                 } else {
-                    self.access.note_failure(&error, "a write to the store is lost");
+                    self.access
+                        .note_failure(&error, "a write to the store is lost");
                     self.count_lost(part.len());
                 }
                 break;
@@ -75,15 +94,24 @@ impl Writer {
     async fn write_once(&self, receipt: Digest, part: &[Statement], is_retry: bool) -> Result<()> {
         let (name, expires) = (&*self.name, now() + RECEIPT_MILLISECONDS);
         if is_retry {
-            let check = sql!("UPDATE leases SET expires = $3 WHERE name = $1 AND holder = $2", name, receipt, expires);
+            let check = sql!(
+                "UPDATE leases SET expires = $3 WHERE name = $1 AND holder = $2",
+                name,
+                receipt,
+                expires
+            );
             if self.access.tidy(vec![check]).await? == [1] {
                 self.access.health.writes_fail.store(false, Relaxed);
                 return Ok(());
             }
         }
         let sign = "INSERT INTO leases VALUES ($1, $2, $3) ON CONFLICT (name) DO UPDATE SET holder = $2, expires = $3";
-        let statements = std::iter::once(sql!(sign, name, receipt, expires)).chain(part.iter().cloned());
-        self.access.write(statements.collect(), Durability::Written).await.map(drop)
+        let statements =
+            std::iter::once(sql!(sign, name, receipt, expires)).chain(part.iter().cloned());
+        self.access
+            .write(statements.collect(), Durability::Written)
+            .await
+            .map(drop)
     }
 
     fn count_lost(&self, writes: usize) {

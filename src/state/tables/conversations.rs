@@ -15,7 +15,8 @@ use crate::state::access::Order;
 use crate::state::{Access, Origin, Owner, gate};
 
 /// The columns before the counters, in the order in which they are written.
-const HEADING: &str = "id, tenant, person, route, model, title, started, updated, messages, shown, unit, held_out";
+const HEADING: &str =
+    "id, tenant, person, route, model, title, started, updated, messages, shown, unit, held_out";
 const HEADING_LENGTH: usize = 12;
 /// The trial goes by this many of its latest conversations.
 const MOST_IN_TRIAL: usize = 100_000;
@@ -57,17 +58,45 @@ impl Activity {
                 ledger::additions("conversations", &COLUMNS[..OF_CONVERSATION])
             )
         });
-        let Origin { owner, conversation, .. } = &*self.origin;
-        let shown = self.shown.map(|digest| digest.to_string()).unwrap_or_default();
-        let texts: [&str; 6] = [conversation, &owner.tenant, &owner.user, &self.route, &self.model, &self.title];
+        let Origin {
+            owner,
+            conversation,
+            ..
+        } = &*self.origin;
+        let shown = self
+            .shown
+            .map(|digest| digest.to_string())
+            .unwrap_or_default();
+        let texts: [&str; 6] = [
+            conversation,
+            &owner.tenant,
+            &owner.user,
+            &self.route,
+            &self.model,
+            &self.title,
+        ];
         let heading = texts.map(Into::into).into_iter();
-        let heading = heading.chain([self.at.into(), self.at.into(), self.messages.into(), shown.as_str().into()]);
-        let unit = self.group.map(|group| group.unit.to_string()).unwrap_or_default();
-        let heading = heading
-            .chain([unit.as_str().into(), usize::from(self.group.is_some_and(|group| group.is_held_out)).into()]);
-        let parameters =
-            heading.chain(self.tally.values().take(OF_CONVERSATION)).chain(self.origin.gate_parameters(false));
-        Statement { sql: TEXT.as_str().into(), parameters: parameters.collect() }
+        let heading = heading.chain([
+            self.at.into(),
+            self.at.into(),
+            self.messages.into(),
+            shown.as_str().into(),
+        ]);
+        let unit = self
+            .group
+            .map(|group| group.unit.to_string())
+            .unwrap_or_default();
+        let heading = heading.chain([
+            unit.as_str().into(),
+            usize::from(self.group.is_some_and(|group| group.is_held_out)).into(),
+        ]);
+        let parameters = heading
+            .chain(self.tally.values().take(OF_CONVERSATION))
+            .chain(self.origin.gate_parameters(false));
+        Statement {
+            sql: TEXT.as_str().into(),
+            parameters: parameters.collect(),
+        }
     }
 }
 
@@ -130,7 +159,10 @@ pub struct Cursor {
 impl Cursor {
     pub fn parse(text: &str) -> Option<Self> {
         let (updated, id) = text.split_once('-')?;
-        Some(Self { updated: updated.parse().ok()?, id: id.to_owned() })
+        Some(Self {
+            updated: updated.parse().ok()?,
+            id: id.to_owned(),
+        })
     }
 }
 
@@ -147,33 +179,58 @@ impl Summary {
 
 /// The pattern for `LIKE … ESCAPE '!'`.
 fn holding(text: &str) -> String {
-    format!("%{}%", text.replace('!', "!!").replace('%', "!%").replace('_', "!_"))
+    format!(
+        "%{}%",
+        text.replace('!', "!!")
+            .replace('%', "!%")
+            .replace('_', "!_")
+    )
 }
 
 pub struct Conversations(pub Arc<Access>);
 
 impl Conversations {
     pub fn add(&self, activity: Activity) {
-        self.0
-            .queue
-            .push(0, move || vec![(Order::Conversation(activity.origin.conversation.clone()), activity.statement())]);
+        self.0.queue.push(0, move || {
+            vec![(
+                Order::Conversation(activity.origin.conversation.clone()),
+                activity.statement(),
+            )]
+        });
     }
 
     /// The most recently active first.
     pub async fn list(
         &self,
-        Filter { owner: Owner { tenant, user }, phrase, model, day }: &Filter,
+        Filter {
+            owner: Owner { tenant, user },
+            phrase,
+            model,
+            day,
+        }: &Filter,
         after: Option<Cursor>,
         limit: usize,
         offset: usize,
     ) -> Result<Vec<Summary>> {
-        let (filter, after) = (super::of_user(user), after.unwrap_or(Cursor { updated: i64::MAX, id: String::new() }));
+        let (filter, after) = (
+            super::of_user(user),
+            after.unwrap_or(Cursor {
+                updated: i64::MAX,
+                id: String::new(),
+            }),
+        );
         // PostgreSQL in the C locale lowers only ASCII letters, so the phrase is tried as it was typed too.
-        let holds = |column: &str| format!("LOWER({column}) LIKE $10 ESCAPE '!' OR {column} LIKE $11 ESCAPE '!'");
+        let holds = |column: &str| {
+            format!("LOWER({column}) LIKE $10 ESCAPE '!' OR {column} LIKE $11 ESCAPE '!'")
+        };
         let holds_phrase = match phrase.is_empty() {
             true => "CAST($10 AS TEXT) = $11".to_owned(),
             false => {
-                format!("{} OR id IN (SELECT conversation FROM passages WHERE {})", holds("title"), holds("words"))
+                format!(
+                    "{} OR id IN (SELECT conversation FROM passages WHERE {})",
+                    holds("title"),
+                    holds("words")
+                )
             }
         };
         let text = format!(
@@ -182,7 +239,8 @@ impl Conversations {
  ORDER BY updated DESC, id LIMIT $2 OFFSET $3",
             *ALL_COLUMNS
         );
-        let [model, lowered, typed] = [&model.to_lowercase(), &phrase.to_lowercase(), phrase].map(|text| holding(text));
+        let [model, lowered, typed] =
+            [&model.to_lowercase(), &phrase.to_lowercase(), phrase].map(|text| holding(text));
         let (from, until) = day.map_or((i64::MIN, i64::MAX), |start| (start, start + 86_400_000));
         self.0
             .read(sql!(
@@ -203,20 +261,43 @@ impl Conversations {
     }
 
     pub async fn get(&self, id: &str) -> Result<Option<Summary>> {
-        Ok(self.0.read(sql!(format!("SELECT {} FROM conversations WHERE id = $1", *ALL_COLUMNS), id)).await?.pop())
+        Ok(self
+            .0
+            .read(sql!(
+                format!("SELECT {} FROM conversations WHERE id = $1", *ALL_COLUMNS),
+                id
+            ))
+            .await?
+            .pop())
     }
 
     /// Its passages outlive its row.
     pub async fn owner_of(&self, id: &str) -> Result<Option<Owner>> {
-        let tables = ["conversations WHERE id", "passages WHERE conversation", "records WHERE conversation"];
-        let selects = tables.map(|rows| format!("SELECT tenant, person AS \"user\" FROM {rows} = $1"));
-        Ok(self.0.read(sql!(format!("{} LIMIT 1", selects.join(" UNION ALL ")), id)).await?.pop())
+        let tables = [
+            "conversations WHERE id",
+            "passages WHERE conversation",
+            "records WHERE conversation",
+        ];
+        let selects =
+            tables.map(|rows| format!("SELECT tenant, person AS \"user\" FROM {rows} = $1"));
+        Ok(self
+            .0
+            .read(sql!(format!("{} LIMIT 1", selects.join(" UNION ALL ")), id))
+            .await?
+            .pop())
     }
 
     /// The sum of those that are still stored, or of those among them that have a user.
     pub async fn total(&self, only_of_users: bool) -> Result<Tally> {
-        let filter = if only_of_users { "WHERE person <> ''" } else { "" };
-        let text = format!("SELECT {} FROM conversations {filter}", ledger::sums(&COLUMNS[..OF_CONVERSATION]));
+        let filter = if only_of_users {
+            "WHERE person <> ''"
+        } else {
+            ""
+        };
+        let text = format!(
+            "SELECT {} FROM conversations {filter}",
+            ledger::sums(&COLUMNS[..OF_CONVERSATION])
+        );
         Ok(self.0.read(sql!(text)).await?.pop().unwrap_or_default())
     }
 
@@ -259,16 +340,30 @@ impl Conversations {
 
     /// The tenants that know a user of this name.
     pub async fn tenants_of(&self, user: &str) -> Result<Vec<String>> {
-        let tables =
-            ["profiles", "conversations", "records"].into_iter().chain((self.0.format() > 1).then_some("passages"));
-        let selects: Vec<String> =
-            tables.map(|table| format!("SELECT tenant FROM {table} WHERE person = $1 AND person <> ''")).collect();
-        let rows = self.0.read(sql!(format!("{} ORDER BY 1 LIMIT 20", selects.join(" UNION ")), user)).await?;
+        let tables = ["profiles", "conversations", "records"]
+            .into_iter()
+            .chain((self.0.format() > 1).then_some("passages"));
+        let selects: Vec<String> = tables
+            .map(|table| format!("SELECT tenant FROM {table} WHERE person = $1 AND person <> ''"))
+            .collect();
+        let rows = self
+            .0
+            .read(sql!(
+                format!("{} ORDER BY 1 LIMIT 20", selects.join(" UNION ")),
+                user
+            ))
+            .await?;
         Ok(rows.into_iter().map(|(tenant,)| tenant).collect())
     }
 
     /// The users of whom anything is stored and whose name holds `part`, by name, beginning at `from`.
-    pub async fn people(&self, from: &str, part: &str, limit: usize, offset: usize) -> Result<Vec<Owner>> {
+    pub async fn people(
+        &self,
+        from: &str,
+        part: &str,
+        limit: usize,
+        offset: usize,
+    ) -> Result<Vec<Owner>> {
         let first_of = |table: &str| {
             format!(
                 "SELECT person AS \"user\", tenant FROM (SELECT DISTINCT person, tenant FROM {table} WHERE person <> '' AND person >= $1 \
@@ -276,7 +371,9 @@ impl Conversations {
                  ORDER BY person, tenant LIMIT $2 + $3) AS in_{table}"
             )
         };
-        let all = ["profiles", "conversations", "passages"].map(first_of).join(" UNION ");
+        let all = ["profiles", "conversations", "passages"]
+            .map(first_of)
+            .join(" UNION ");
         self.0
             .read(sql!(
                 format!("{all} ORDER BY 1, 2 LIMIT $2 OFFSET $3"),

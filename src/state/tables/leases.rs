@@ -16,6 +16,10 @@ impl Leases {
             WHERE leases.holder = $2 OR leases.expires < $4";
         let claim = sql!(text, name, holder, now() + time.as_millis() as i64, now());
         !self.0.is_shared()
-            || self.0.write(vec![claim], Durability::Written).await.map_or(true, |changed| changed == [1])
+            || self
+                .0
+                .write(vec![claim], Durability::Written)
+                .await
+                .map_or(true, |changed| changed == [1])
     }
 }

@@ -169,7 +169,9 @@ struct WouldSave {
 impl Tally {
     pub fn of(counters: &[(Counter, usize)]) -> Self {
         let mut tally = Self::default();
-        counters.iter().for_each(|(counter, value)| tally[*counter] = *value as i64);
+        counters
+            .iter()
+            .for_each(|(counter, value)| tally[*counter] = *value as i64);
         tally
     }
 
@@ -196,7 +198,8 @@ impl Tally {
     pub fn billed_usage(&self) -> Usage {
         use Counter::*;
         let [uncached, cached, written, output] =
-            [BilledInput, BilledCacheRead, BilledCacheWrite, BilledOutput].map(|counter| self[counter] as usize);
+            [BilledInput, BilledCacheRead, BilledCacheWrite, BilledOutput]
+                .map(|counter| self[counter] as usize);
         Usage {
             input: uncached.saturating_add(cached).saturating_add(written),
             cached,
@@ -213,9 +216,12 @@ impl Tally {
     /// As a route that only observes would have it: what `self` saves is what it would have saved.
     pub fn observed(mut self) -> Self {
         use Counter::*;
-        (self[Observed], self[WouldCompact], self[Compactions]) = (self[Requests], self[Compactions], 0);
-        (self[WouldSaveTokens], self[Forwarded]) = (self[Received] - self[Forwarded], self[Received]);
-        (self[WouldSaveCost], self[CostForwarded]) = (self[CostDirect] - self[CostForwarded], self[CostDirect]);
+        (self[Observed], self[WouldCompact], self[Compactions]) =
+            (self[Requests], self[Compactions], 0);
+        (self[WouldSaveTokens], self[Forwarded]) =
+            (self[Received] - self[Forwarded], self[Received]);
+        (self[WouldSaveCost], self[CostForwarded]) =
+            (self[CostDirect] - self[CostForwarded], self[CostDirect]);
         self
     }
 
@@ -232,7 +238,8 @@ impl Tally {
     }
 
     pub fn dollars_saved(&self) -> f64 {
-        (self[Counter::CostDirect] - self[Counter::CostForwarded] - self[Counter::CostOwn]) as f64 / DOLLAR
+        (self[Counter::CostDirect] - self[Counter::CostForwarded] - self[Counter::CostOwn]) as f64
+            / DOLLAR
     }
 
     pub fn has_price(&self) -> bool {
@@ -249,7 +256,8 @@ impl Tally {
 impl From<Tally> for Figures {
     fn from(tally: Tally) -> Self {
         use Counter::*;
-        let [direct, forwarded, own] = [CostDirect, CostForwarded, CostOwn].map(|counter| tally.dollars(counter));
+        let [direct, forwarded, own] =
+            [CostDirect, CostForwarded, CostOwn].map(|counter| tally.dollars(counter));
         Figures {
             requests: tally[Requests],
             compactions: tally[Compactions],
@@ -258,7 +266,12 @@ impl From<Tally> for Figures {
             own_tokens: tally.own_tokens(),
             tokens_saved: tally.tokens_saved(),
             unpriced_calls: tally[Unpriced],
-            cost: tally.has_price().then(|| Cost { direct, forwarded, own, saved: tally.dollars_saved() }),
+            cost: tally.has_price().then(|| Cost {
+                direct,
+                forwarded,
+                own,
+                saved: tally.dollars_saved(),
+            }),
             billed: self::Billed {
                 input: tally[BilledInput],
                 cache_read: tally[BilledCacheRead],
@@ -269,7 +282,10 @@ impl From<Tally> for Figures {
                 estimated_calls: tally[GuessedCalls],
                 estimated_dollars: tally.dollars(GuessedCost),
             },
-            pings: self::Pings { calls: tally[Counter::Pings], dollars: tally.dollars(CostPings) },
+            pings: self::Pings {
+                calls: tally[Counter::Pings],
+                dollars: tally.dollars(CostPings),
+            },
             would_save: (tally[Observed] > 0).then(|| WouldSave {
                 requests: tally[Observed],
                 compactions: tally[WouldCompact],
@@ -285,9 +301,14 @@ impl TryFrom<BTreeMap<String, i64>> for Tally {
     type Error = String;
 
     fn try_from(columns: BTreeMap<String, i64>) -> Result<Self, String> {
-        match columns.keys().find(|name| !COLUMNS.contains(&name.as_str())) {
+        match columns
+            .keys()
+            .find(|name| !COLUMNS.contains(&name.as_str()))
+        {
             Some(unknown) => Err(format!("`{unknown}` is no counter")),
-            None => Ok(Self(COLUMNS.map(|name| columns.get(name).copied().unwrap_or(0)))),
+            None => Ok(Self(
+                COLUMNS.map(|name| columns.get(name).copied().unwrap_or(0)),
+            )),
         }
     }
 }
@@ -308,7 +329,10 @@ impl IndexMut<Counter> for Tally {
 
 impl AddAssign for Tally {
     fn add_assign(&mut self, other: Self) {
-        self.0.iter_mut().zip(other.0).for_each(|(total, value)| *total = total.saturating_add(value));
+        self.0
+            .iter_mut()
+            .zip(other.0)
+            .for_each(|(total, value)| *total = total.saturating_add(value));
     }
 }
 
@@ -316,7 +340,9 @@ impl Sub for Tally {
     type Output = Self;
 
     fn sub(self, other: Self) -> Self {
-        Self(std::array::from_fn(|column| self.0[column].saturating_sub(other.0[column])))
+        Self(std::array::from_fn(|column| {
+            self.0[column].saturating_sub(other.0[column])
+        }))
     }
 }
 
@@ -332,9 +358,16 @@ impl Account {
             crate::db::places(4 + COLUMNS.len()),
             additions("ledger", &COLUMNS)
         );
-        let day =
-            jiff::Timestamp::from_millisecond(self.day * DAY_MILLISECONDS).unwrap_or_default().strftime("%Y-%m-%d");
-        let mut statement = sql!(text, &*day.to_string(), &*self.route, &*self.model, &*self.tenant);
+        let day = jiff::Timestamp::from_millisecond(self.day * DAY_MILLISECONDS)
+            .unwrap_or_default()
+            .strftime("%Y-%m-%d");
+        let mut statement = sql!(
+            text,
+            &*day.to_string(),
+            &*self.route,
+            &*self.model,
+            &*self.tenant
+        );
         statement.parameters.extend(tally.values());
         statement
     }
@@ -342,7 +375,11 @@ impl Account {
 
 /// For `ON CONFLICT … DO UPDATE SET`.
 pub(super) fn additions(table: &str, columns: &[&str]) -> String {
-    columns.iter().map(|name| format!("{name} = {table}.{name} + excluded.{name}")).collect::<Vec<_>>().join(", ")
+    columns
+        .iter()
+        .map(|name| format!("{name} = {table}.{name} + excluded.{name}"))
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 pub(super) fn sums(columns: &[&str]) -> String {
@@ -370,7 +407,10 @@ pub struct Ledger {
 
 impl Ledger {
     pub(in crate::state) fn new(access: Arc<Access>) -> Self {
-        Self { access, pending: Arc::default() }
+        Self {
+            access,
+            pending: Arc::default(),
+        }
     }
 
     pub fn add(&self, account: Account, tally: Tally) {
@@ -401,7 +441,12 @@ impl Ledger {
     }
 
     /// Days come newest first, and the others by what they received.
-    pub async fn grouped(&self, by: Grouping, limit: usize, offset: usize) -> Result<Vec<(String, Tally)>> {
+    pub async fn grouped(
+        &self,
+        by: Grouping,
+        limit: usize,
+        offset: usize,
+    ) -> Result<Vec<(String, Tally)>> {
         let (key, order) = match by {
             Grouping::Day => ("day", "day DESC"),
             Grouping::Route => ("route", "3 DESC, 1"),
@@ -419,13 +464,18 @@ impl Ledger {
             sums(&COLUMNS)
         );
         let groups: Vec<Group> = self.access.read(sql!(text, limit, offset)).await?;
-        Ok(groups.into_iter().map(|group| (group.name, group.tally)).collect())
+        Ok(groups
+            .into_iter()
+            .map(|group| (group.name, group.tally))
+            .collect())
     }
 
     pub async fn format_1_totals(&self) -> Result<BTreeMap<String, Format1Totals>> {
         let mut routes: BTreeMap<String, Format1Totals> = BTreeMap::new();
-        for (route, name, value) in
-            self.access.read::<(String, String, i64)>(sql!("SELECT route, name, value FROM totals")).await?
+        for (route, name, value) in self
+            .access
+            .read::<(String, String, i64)>(sql!("SELECT route, name, value FROM totals"))
+            .await?
         {
             let totals = routes.entry(route).or_default();
             match (&*name, COLUMNS.iter().position(|column| *column == name)) {

@@ -32,7 +32,17 @@ fn in_dollars<S: Serializer>(cost: &i64, serializer: S) -> Result<S::Ok, S::Erro
 pub struct Misses(pub Arc<Access>);
 
 impl Misses {
-    pub fn add(&self, route: &str, Missed { cause, place, requests, tokens, cost }: Missed) {
+    pub fn add(
+        &self,
+        route: &str,
+        Missed {
+            cause,
+            place,
+            requests,
+            tokens,
+            cost,
+        }: Missed,
+    ) {
         let text = format!(
             "INSERT INTO misses VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (route, cause) DO UPDATE SET place = excluded.place, {}",
             ledger::additions("misses", &COUNTERS)
@@ -59,11 +69,15 @@ impl Missed {
         match &*self.cause {
             "pause" => "A pause outlasted the cache. --keep-warm renews it in short pauses.",
             "compaction" => "weir compacted the history. The saving is net of this.",
-            "system" => "The system prompt changed. Move what changes, such as the time, into the newest message.",
+            "system" => {
+                "The system prompt changed. Move what changes, such as the time, into the newest message."
+            }
             "tools" => "The list of tools changed. Keep it the same, and in the same order.",
             "history" => "The app changed an earlier message. Add to the history only at its end.",
             "model" => "The conversation moved to another model, which has a cache of its own.",
-            _ => "Nothing had changed. The upstream may not cache, or may need cache markers: see `cache_markers`.",
+            _ => {
+                "Nothing had changed. The upstream may not cache, or may need cache markers: see `cache_markers`."
+            }
         }
     }
 }

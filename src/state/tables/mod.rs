@@ -16,7 +16,11 @@ pub mod vectors;
 
 /// The condition for the rows of the user `$1`, or all for an empty one. An OR of the two would use no index.
 fn of_user(user: &str) -> &'static str {
-    if user.is_empty() { "$1 = ''" } else { "person = $1 AND person <> ''" }
+    if user.is_empty() {
+        "$1 = ''"
+    } else {
+        "person = $1 AND person <> ''"
+    }
 }
 
 /// For `IN (…)`, which may not be empty.

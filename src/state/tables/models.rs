@@ -18,7 +18,10 @@ impl Record for ModelProfile {
     const KIND: &'static str = "model";
 
     fn decode(body: &[u8]) -> anyhow::Result<Self> {
-        Ok(taught(super::records::decode(body)?, &crate::state::older::refusals_of_tools(body)))
+        Ok(taught(
+            super::records::decode(body)?,
+            &crate::state::older::refusals_of_tools(body),
+        ))
     }
 }
 
@@ -31,11 +34,18 @@ pub struct Models {
 
 impl Models {
     pub(in crate::state) fn new(access: Arc<Access>, records: Arc<Records>) -> Self {
-        Self { access, records, lessons: Arc::default() }
+        Self {
+            access,
+            records,
+            lessons: Arc::default(),
+        }
     }
 
     pub async fn get(&self, key: Digest) -> ModelProfile {
-        let blank = || self.records.hold_unless_newer(&nobodys(), key, Arc::new(ModelProfile::new(now())));
+        let blank = || {
+            self.records
+                .hold_unless_newer(&nobodys(), key, Arc::new(ModelProfile::new(now())))
+        };
         unless_outdated(Some(*self.records.get(key).await.unwrap_or_else(blank)))
     }
 
@@ -59,7 +69,10 @@ impl Models {
         self.access.queue.push_update(Box::pin(async move {
             let (all, mut writes) = (std::mem::take(&mut *pending.lock()), Vec::new());
             for (key, lessons) in all {
-                let model = taught(unless_outdated(records.read(&key.to_string()).await?), &lessons);
+                let model = taught(
+                    unless_outdated(records.read(&key.to_string()).await?),
+                    &lessons,
+                );
                 writes.push(Encoded::new(key, &model).upsert(&nobodys(), now()));
             }
             Ok(writes)
@@ -72,7 +85,9 @@ fn nobodys() -> Arc<Origin> {
 }
 
 fn unless_outdated(model: Option<ModelProfile>) -> ModelProfile {
-    model.filter(|model| now() - model.since < KEPT_FOR.as_millis() as i64).unwrap_or_else(|| ModelProfile::new(now()))
+    model
+        .filter(|model| now() - model.since < KEPT_FOR.as_millis() as i64)
+        .unwrap_or_else(|| ModelProfile::new(now()))
 }
 
 fn taught(mut model: ModelProfile, lessons: &[Lesson]) -> ModelProfile {

@@ -35,22 +35,52 @@ pub struct Index {
 /// Deletes passages. SQLite's index wipes each deleted term where it stands, which takes a hundred times as long as
 /// copying one. So where many go, it only notes them, and [`purge`] rewrites it.
 pub async fn delete(access: &Access, condition: &Statement) -> Result<u64> {
-    let going = format!("SELECT COUNT(*) AS going FROM passages WHERE {}", condition.sql);
-    let is_much = format!("SELECT 1 FROM ({going}) WHERE going > 20 AND going * 100 > (SELECT COUNT(*) FROM passages)");
+    let going = format!(
+        "SELECT COUNT(*) AS going FROM passages WHERE {}",
+        condition.sql
+    );
+    let is_much = format!(
+        "SELECT 1 FROM ({going}) WHERE going > 20 AND going * 100 > (SELECT COUNT(*) FROM passages)"
+    );
     if access.is_shared() || access.rows(condition.reworded(is_much)).await?.is_empty() {
         return access.delete_where("passages", condition).await;
     }
-    let wipes = |on: usize| sql!("INSERT INTO passage_index (passage_index, rank) VALUES ('secure-delete', $1)", on);
-    let note = sql!("INSERT OR REPLACE INTO settings VALUES ('index_has_traces', $1)", Digest::random());
-    access.delete("passages", condition, [&[wipes(0)], &[wipes(1), note]]).await
+    let wipes = |on: usize| {
+        sql!(
+            "INSERT INTO passage_index (passage_index, rank) VALUES ('secure-delete', $1)",
+            on
+        )
+    };
+    let note = sql!(
+        "INSERT OR REPLACE INTO settings VALUES ('index_has_traces', $1)",
+        Digest::random()
+    );
+    access
+        .delete("passages", condition, [&[wipes(0)], &[wipes(1), note]])
+        .await
 }
 
 pub async fn purge(access: &Access) -> Result<()> {
-    let Database::Sqlite(sqlite) = &access.database else { return Ok(()) };
-    for (note,) in access.read::<(Digest,)>(sql!("SELECT value FROM settings WHERE name = 'index_has_traces'")).await? {
+    let Database::Sqlite(sqlite) = &access.database else {
+        return Ok(());
+    };
+    for (note,) in access
+        .read::<(Digest,)>(sql!(
+            "SELECT value FROM settings WHERE name = 'index_has_traces'"
+        ))
+        .await?
+    {
         let mut is_first = true;
-        while access.patient(sqlite.merge_index(std::mem::take(&mut is_first))).await? {}
-        access.tidy(vec![sql!("DELETE FROM settings WHERE name = 'index_has_traces' AND value = $1", note)]).await?;
+        while access
+            .patient(sqlite.merge_index(std::mem::take(&mut is_first)))
+            .await?
+        {}
+        access
+            .tidy(vec![sql!(
+                "DELETE FROM settings WHERE name = 'index_has_traces' AND value = $1",
+                note
+            )])
+            .await?;
     }
     Ok(())
 }
@@ -72,7 +102,10 @@ pub async fn renew_terms(access: &Access) -> Result<bool> {
         last = Some(passage.id);
     }
     writes.push(match last {
-        Some(id) => sql!(format!("UPDATE retention SET value = $1 WHERE {CURSOR}"), id),
+        Some(id) => sql!(
+            format!("UPDATE retention SET value = $1 WHERE {CURSOR}"),
+            id
+        ),
         None => sql!(format!("DELETE FROM retention WHERE {CURSOR}")),
     });
     access.tidy(writes).await.map(|_| last.is_some())
@@ -82,20 +115,31 @@ impl Index {
     pub(super) fn new(access: Arc<Access>) -> Self {
         Self {
             access,
-            log_sizes: moka::sync::Cache::builder().max_capacity(10_000).time_to_live(Duration::from_hours(24)).build(),
+            log_sizes: moka::sync::Cache::builder()
+                .max_capacity(10_000)
+                .time_to_live(Duration::from_hours(24))
+                .build(),
         }
     }
 
     /// The best first, of the `most` likeliest matches and their neighbours. The query's period narrows the search,
     /// unless nothing was said of the subject in it.
-    pub async fn search(&self, scope: Within<'_>, query: &Query, most: usize) -> Result<Vec<Ranked>> {
+    pub async fn search(
+        &self,
+        scope: Within<'_>,
+        query: &Query,
+        most: usize,
+    ) -> Result<Vec<Ranked>> {
         if query.words.is_empty() {
             return Ok(Vec::new());
         }
         let terms: Vec<String> = query.terms().map(|stem| term(scope.owner, stem)).collect();
         let mut period = query.period.clone().unwrap_or(0..i64::MAX);
         let mut matches = self.matches(scope, query, &terms, &period).await?;
-        if query.period.is_some() && matches.holders.iter().all(Vec::is_empty) && query.nearest.is_empty() {
+        if query.period.is_some()
+            && matches.holders.iter().all(Vec::is_empty)
+            && query.nearest.is_empty()
+        {
             period = 0..i64::MAX;
             matches = self.matches(scope, query, &terms, &period).await?;
         }
@@ -112,8 +156,14 @@ impl Index {
         period: &std::ops::Range<i64>,
     ) -> Result<Matches<'a>> {
         let required = scope.project.required();
-        let tags: Vec<String> = required.iter().map(|(key, value)| tag_term(scope.owner, key, value)).collect();
-        let log = (Digest::of([&*scope.owner.tenant, &scope.owner.user]), self.access.gate.erased_at(scope.owner));
+        let tags: Vec<String> = required
+            .iter()
+            .map(|(key, value)| tag_term(scope.owner, key, value))
+            .collect();
+        let log = (
+            Digest::of([&*scope.owner.tenant, &scope.owner.user]),
+            self.access.gate.erased_at(scope.owner),
+        );
         let known_total = self.log_sizes.get(&log);
         let count = match known_total {
             Some(_) => "CAST(0 AS BIGINT) WHERE $1 = '' AND $2 = ''",
@@ -143,14 +193,24 @@ impl Index {
                     " AND ",
                 ),
             };
-            let part =
-                format!(" UNION ALL SELECT {nth}, id FROM (SELECT {holders} DESC LIMIT {MOST_HOLDERS}) AS term{nth}");
+            let part = format!(
+                " UNION ALL SELECT {nth}, id FROM (SELECT {holders} DESC LIMIT {MOST_HOLDERS}) AS term{nth}"
+            );
             statement.sql.to_mut().push_str(&part);
-            statement.parameters.push(Value::Text(tags.iter().fold(term.clone(), |all, tag| all + and + tag)));
+            statement.parameters.push(Value::Text(
+                tags.iter().fold(term.clone(), |all, tag| all + and + tag),
+            ));
         }
-        let mut matches = Matches { holders: vec![Vec::new(); terms.len()], total: known_total.unwrap_or(0), query };
+        let mut matches = Matches {
+            holders: vec![Vec::new(); terms.len()],
+            total: known_total.unwrap_or(0),
+            query,
+        };
         for (term, number) in self.access.search::<(i64, i64)>(statement).await? {
-            match usize::try_from(term).ok().and_then(|nth| matches.holders.get_mut(nth)) {
+            match usize::try_from(term)
+                .ok()
+                .and_then(|nth| matches.holders.get_mut(nth))
+            {
                 Some(holders) => holders.push(number),
                 None => matches.total = number as usize,
             }
@@ -162,7 +222,12 @@ impl Index {
     }
 
     /// Each of the passages `ids` with the two before and the two after it.
-    async fn runs(&self, scope: Within<'_>, terms: &[String], ids: &[i64]) -> Result<Vec<Vec<Candidate>>> {
+    async fn runs(
+        &self,
+        scope: Within<'_>,
+        terms: &[String],
+        ids: &[i64],
+    ) -> Result<Vec<Vec<Candidate>>> {
         #[derive(Deserialize)]
         struct Neighbour {
             #[serde(flatten)]
@@ -173,18 +238,35 @@ impl Index {
         if ids.is_empty() {
             return Ok(Vec::new());
         }
-        let new_columns = if self.access.format() < 3 { "p.size" } else { NEW_COLUMNS };
+        let new_columns = if self.access.format() < 3 {
+            "p.size"
+        } else {
+            NEW_COLUMNS
+        };
         let text = format!(
             "SELECT {COLUMNS}, {new_columns}, p.terms, c.id AS run FROM passages c JOIN passages p ON p.thread = c.thread \
              AND p.place BETWEEN {SECOND_BEFORE} AND {SECOND_AFTER} WHERE c.id IN ({})",
             list(ids.iter().copied())
         );
         let mut runs: HashMap<i64, Vec<Candidate>> = HashMap::default();
-        for Neighbour { row, terms: held, run } in self.access.search(sql!(text)).await? {
-            let counts = terms.iter().map(|term| held.split(' ').filter(|held| held == term).count() as u32).collect();
-            runs.entry(run).or_default().extend(scope.admit(row).map(|passage| Candidate { passage, counts }));
+        for Neighbour {
+            row,
+            terms: held,
+            run,
+        } in self.access.search(sql!(text)).await?
+        {
+            let counts = terms
+                .iter()
+                .map(|term| held.split(' ').filter(|held| held == term).count() as u32)
+                .collect();
+            runs.entry(run).or_default().extend(
+                scope
+                    .admit(row)
+                    .map(|passage| Candidate { passage, counts }),
+            );
         }
-        runs.values_mut().for_each(|run| run.sort_by_key(|candidate| candidate.passage.position));
+        runs.values_mut()
+            .for_each(|run| run.sort_by_key(|candidate| candidate.passage.position));
         Ok(runs.into_values().collect())
     }
 }
@@ -192,8 +274,15 @@ impl Index {
 /// What the index holds of a passage.
 pub fn terms(owner: &Owner, passage: &Passage) -> String {
     let text = format!("{} {}", passage.speaker, passage.text);
-    let tags = passage.tags.iter().map(|(key, value)| tag_term(owner, key, value));
-    query::terms(&text, &passage.borrowed).map(|stem| term(owner, &stem)).chain(tags).collect::<Vec<_>>().join(" ")
+    let tags = passage
+        .tags
+        .iter()
+        .map(|(key, value)| tag_term(owner, key, value));
+    query::terms(&text, &passage.borrowed)
+        .map(|stem| term(owner, &stem))
+        .chain(tags)
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 fn tag_term(owner: &Owner, key: &str, value: &str) -> String {
@@ -202,6 +291,10 @@ fn tag_term(owner: &Owner, key: &str, value: &str) -> String {
 
 /// Eight lower-case letters, which every tokenizer takes for one word. Two that collide cost only a wasted read.
 fn term(owner: &Owner, stem: &str) -> String {
-    let number = Digest::of([&*owner.tenant, &owner.user, stem]).reference().number();
-    (0..8).map(|place| char::from(b'a' + (number / 26_i64.pow(place) % 26) as u8)).collect()
+    let number = Digest::of([&*owner.tenant, &owner.user, stem])
+        .reference()
+        .number();
+    (0..8)
+        .map(|place| char::from(b'a' + (number / 26_i64.pow(place) % 26) as u8))
+        .collect()
 }

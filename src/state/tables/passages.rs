@@ -64,7 +64,10 @@ pub struct Row {
 
 impl Row {
     pub(super) fn owner(&self) -> Owner {
-        Owner { tenant: self.tenant.clone(), user: self.person.clone() }
+        Owner {
+            tenant: self.tenant.clone(),
+            user: self.person.clone(),
+        }
     }
 }
 
@@ -84,7 +87,11 @@ impl From<Row> for Passage {
             uses: row.uses,
             used_at: row.used_at,
             imported_at: row.imported_at,
-            sources: row.sources.split(' ').filter_map(Reference::parse).collect(),
+            sources: row
+                .sources
+                .split(' ')
+                .filter_map(Reference::parse)
+                .collect(),
             borrowed: row.borrowed,
         }
     }
@@ -100,16 +107,28 @@ impl Within<'_> {
 
 impl Passages {
     pub(in crate::state) fn new(access: Arc<Access>) -> Self {
-        Self { index: Index::new(access.clone()), access }
+        Self {
+            index: Index::new(access.clone()),
+            access,
+        }
     }
 
     /// Returns the bytes of text that it adds.
     pub fn log(
         &self,
         origin: &Arc<Origin>,
-        Update { thread, passages, withheld, supersedes, repeats }: Update,
+        Update {
+            thread,
+            passages,
+            withheld,
+            supersedes,
+            repeats,
+        }: Update,
     ) -> usize {
-        let (bytes, origin) = (passages.iter().map(|entry| entry.passage.text.len()).sum(), origin.clone());
+        let (bytes, origin) = (
+            passages.iter().map(|entry| entry.passage.text.len()).sum(),
+            origin.clone(),
+        );
         let key = self.access.key();
         self.access.queue.push(bytes, move || {
             let place = |entry: &Entry| format!(", ({}, {})", entry.passage.position, entry.passage.reference.number());
@@ -147,10 +166,17 @@ impl Passages {
 
     /// Adds a chat from elsewhere. Returns how many of its passages were new.
     pub async fn import(&self, origin: &Origin, entries: Vec<Entry>) -> Result<u64> {
-        let inserts = entries.into_iter().map(|entry| insert(origin, &with_new_id(entry), Some(self.access.key())));
+        let inserts = entries
+            .into_iter()
+            .map(|entry| insert(origin, &with_new_id(entry), Some(self.access.key())));
         let mut added = 0;
         for batch in inserts.collect::<Vec<_>>().chunks(ROWS_AT_ONCE) {
-            added += self.access.write(batch.to_vec(), Durability::Written).await?.iter().sum::<u64>();
+            added += self
+                .access
+                .write(batch.to_vec(), Durability::Written)
+                .await?
+                .iter()
+                .sum::<u64>();
         }
         Ok(added)
     }
@@ -161,25 +187,57 @@ impl Passages {
             "SELECT {COLUMNS} FROM quotes q JOIN passages p ON p.id = q.passage \
              WHERE q.person = $1 AND q.tenant = $2 AND q.conversation = $3 ORDER BY q.at DESC LIMIT {MOST_LISTED}"
         );
-        let query = sql!(text, &*origin.owner.user, &*origin.owner.tenant, &*origin.conversation);
-        Ok(self.access.search::<Row>(query).await?.into_iter().map(Into::into).collect())
+        let query = sql!(
+            text,
+            &*origin.owner.user,
+            &*origin.owner.tenant,
+            &*origin.conversation
+        );
+        Ok(self
+            .access
+            .search::<Row>(query)
+            .await?
+            .into_iter()
+            .map(Into::into)
+            .collect())
     }
 
     /// For passages that a conversation was shown.
     pub fn note_use(&self, origin: &Arc<Origin>, ids: &[i64]) {
-        let text =
-            format!("UPDATE passages SET uses = uses + 1, used_at = $1 WHERE id IN ({})", list(ids.iter().copied()));
-        let (count, origin, ids) = ((Order::Memory, sql!(text, now())), origin.clone(), ids.to_vec());
-        self.access.queue.push(0, move || ids.iter().map(|id| quotes::add(&origin, *id, "")).chain([count]).collect());
+        let text = format!(
+            "UPDATE passages SET uses = uses + 1, used_at = $1 WHERE id IN ({})",
+            list(ids.iter().copied())
+        );
+        let (count, origin, ids) = (
+            (Order::Memory, sql!(text, now())),
+            origin.clone(),
+            ids.to_vec(),
+        );
+        self.access.queue.push(0, move || {
+            ids.iter()
+                .map(|id| quotes::add(&origin, *id, ""))
+                .chain([count])
+                .collect()
+        });
     }
 
     /// Those of `ids` that the log still has.
-    pub async fn by_id(&self, within: Within<'_>, ids: impl Iterator<Item = i64>) -> Result<Vec<Passage>> {
+    pub async fn by_id(
+        &self,
+        within: Within<'_>,
+        ids: impl Iterator<Item = i64>,
+    ) -> Result<Vec<Passage>> {
         let rows = self
             .access
-            .search(sql!(format!("SELECT {COLUMNS}, {NEW_COLUMNS} FROM passages p WHERE p.id IN ({})", list(ids))))
+            .search(sql!(format!(
+                "SELECT {COLUMNS}, {NEW_COLUMNS} FROM passages p WHERE p.id IN ({})",
+                list(ids)
+            )))
             .await?;
-        Ok(rows.into_iter().filter_map(|row| within.admit(row)).collect())
+        Ok(rows
+            .into_iter()
+            .filter_map(|row| within.admit(row))
+            .collect())
     }
 
     /// The latest passage with this reference, with those just before it and those that follow in its thread.
@@ -188,9 +246,19 @@ impl Passages {
             "SELECT {COLUMNS}, {NEW_COLUMNS} FROM passages c JOIN passages p ON p.thread = c.thread AND p.place >= {SECOND_BEFORE} \
              WHERE c.id = (SELECT MAX(id + 0) FROM passages WHERE person = $1 AND tenant = $2 AND reference = $3) ORDER BY p.place LIMIT 64"
         );
-        let rows =
-            self.access.search(sql!(text, &*within.owner.user, &*within.owner.tenant, reference.number())).await?;
-        Ok(rows.into_iter().filter_map(|row| within.admit(row)).collect())
+        let rows = self
+            .access
+            .search(sql!(
+                text,
+                &*within.owner.user,
+                &*within.owner.tenant,
+                reference.number()
+            ))
+            .await?;
+        Ok(rows
+            .into_iter()
+            .filter_map(|row| within.admit(row))
+            .collect())
     }
 
     /// For a person, the newest first.
@@ -201,7 +269,10 @@ impl Passages {
         let text = format!(
             "SELECT {COLUMNS} FROM passages p WHERE person = $1 AND tenant = $2 ORDER BY at DESC, place DESC, id DESC LIMIT $3 OFFSET $4"
         );
-        let rows: Vec<Row> = self.access.read(sql!(text, &*owner.user, &*owner.tenant, limit, offset)).await?;
+        let rows: Vec<Row> = self
+            .access
+            .read(sql!(text, &*owner.user, &*owner.tenant, limit, offset))
+            .await?;
         Ok(rows.into_iter().map(Into::into).collect())
     }
 
@@ -210,8 +281,19 @@ impl Passages {
         if self.access.format() < 2 {
             return Ok(Vec::new());
         }
-        let query = Query::of(words, now(), jiff::tz::Offset::UTC).unwrap_or_else(|| Query::literal(words));
-        let ranked = self.index.search(Within { owner, project: Project::ANY }, &query, MOST_LISTED).await?;
+        let query =
+            Query::of(words, now(), jiff::tz::Offset::UTC).unwrap_or_else(|| Query::literal(words));
+        let ranked = self
+            .index
+            .search(
+                Within {
+                    owner,
+                    project: Project::ANY,
+                },
+                &query,
+                MOST_LISTED,
+            )
+            .await?;
         Ok(ranked
             .into_iter()
             .filter(|ranked| ranked.holds_a_term)
@@ -229,19 +311,48 @@ pub(in crate::state) fn with_new_id(mut entry: Entry) -> Entry {
 /// Does nothing for a history that is sent again, nor, with the store's `key`, for one that was erased.
 pub(in crate::state) fn insert(
     origin: &Origin,
-    Entry { passage, follows, is_newest }: &Entry,
+    Entry {
+        passage,
+        follows,
+        is_newest,
+    }: &Entry,
     key: Option<Digest>,
 ) -> Statement {
-    let (owner, Passage { id, conversation, thread, position, at, speaker, uses, used_at, text, .. }) =
-        (&origin.owner, passage);
+    let (
+        owner,
+        Passage {
+            id,
+            conversation,
+            thread,
+            position,
+            at,
+            speaker,
+            uses,
+            used_at,
+            text,
+            ..
+        },
+    ) = (&origin.owner, passage);
     let columns = format!(
         "INSERT INTO passages (id, tenant, person, reference, conversation, thread, place, at, voice, speaker, tags, \
          uses, used_at, size, words, terms, follows, sources, borrowed, imported_at) SELECT {}",
         places(20)
     );
-    let mut insert =
-        sql!(columns, *id, &*owner.tenant, &*owner.user, passage.reference.number(), &**conversation, &**thread);
-    insert.parameters.extend([(*position).into(), (*at).into(), passage.voice.name().into(), speaker.as_str().into()]);
+    let mut insert = sql!(
+        columns,
+        *id,
+        &*owner.tenant,
+        &*owner.user,
+        passage.reference.number(),
+        &**conversation,
+        &**thread
+    );
+    insert.parameters.extend([
+        (*position).into(),
+        (*at).into(),
+        passage.voice.name().into(),
+        speaker.as_str().into(),
+    ]);
     insert.parameters.extend([
         passage.tags.to_string().as_str().into(),
         (*uses).into(),
@@ -252,10 +363,19 @@ pub(in crate::state) fn insert(
         text.as_str().into(),
         passage_index::terms(owner, passage).as_str().into(),
         (*follows).into(),
-        passage.sources.iter().map(Reference::to_string).collect::<Vec<_>>().join(" ").as_str().into(),
+        passage
+            .sources
+            .iter()
+            .map(Reference::to_string)
+            .collect::<Vec<_>>()
+            .join(" ")
+            .as_str()
+            .into(),
         passage.borrowed.as_str().into(),
         passage.imported_at.into(),
-        key.and_then(|key| erased::bar(key, owner, passage, *follows, *is_newest)).unwrap_or_default().into(),
+        key.and_then(|key| erased::bar(key, owner, passage, *follows, *is_newest))
+            .unwrap_or_default()
+            .into(),
     ]);
     let unless_known = match (is_newest, *follows == OPENING) {
         (true, _) => "",
@@ -265,7 +385,9 @@ pub(in crate::state) fn insert(
              AND ABS(at - $8) < 86400000 AND thread <> $6)"
         }
         // A client may have dropped what came before.
-        (_, true) => "AND NOT EXISTS (SELECT 1 FROM passages WHERE person = $3 AND tenant = $2 AND reference = $4)",
+        (_, true) => {
+            "AND NOT EXISTS (SELECT 1 FROM passages WHERE person = $3 AND tenant = $2 AND reference = $4)"
+        }
         _ => {
             "AND NOT EXISTS (SELECT 1 FROM passages WHERE person = $3 AND tenant = $2 AND reference = $4 AND follows IN (0, $17))"
         }

@@ -56,7 +56,14 @@ impl Tools {
     }
 
     /// For one request, whose history ends on calls of these tools.
-    pub fn count(&self, route: &str, is_deferred: bool, tokens: Tokens, cost: i64, called: Vec<String>) {
+    pub fn count(
+        &self,
+        route: &str,
+        is_deferred: bool,
+        tokens: Tokens,
+        cost: i64,
+        called: Vec<String>,
+    ) {
         let route = route.to_owned();
         self.0.queue.push(0, move || {
             let add = ledger::additions("tool_lists", &["requests", "tokens", "cost"]);
@@ -79,14 +86,27 @@ impl Tools {
         }
         let sums: Vec<(String, i64, i64, i64, i64)> = self
             .0
-            .read(sql!("SELECT route, is_deferred, requests, tokens, cost FROM tool_lists ORDER BY route"))
+            .read(sql!(
+                "SELECT route, is_deferred, requests, tokens, cost FROM tool_lists ORDER BY route"
+            ))
             .await?;
         let mut all = Vec::new();
         for rows in sums.chunk_by(|a, b| a.0 == b.0) {
-            let mut of_route = OfRoute { route: rows[0].0.clone(), ..OfRoute::default() };
+            let mut of_route = OfRoute {
+                route: rows[0].0.clone(),
+                ..OfRoute::default()
+            };
             for (_, is_deferred, requests, tokens, cost) in rows {
-                let saving = if *is_deferred == 1 { &mut of_route.saved } else { &mut of_route.could_save };
-                *saving = Saving { requests: *requests, tokens: *tokens, dollars: *cost as f64 / DOLLAR };
+                let saving = if *is_deferred == 1 {
+                    &mut of_route.saved
+                } else {
+                    &mut of_route.could_save
+                };
+                *saving = Saving {
+                    requests: *requests,
+                    tokens: *tokens,
+                    dollars: *cost as f64 / DOLLAR,
+                };
             }
             let text = format!(
                 "SELECT name, tokens, calls FROM tools WHERE route = $1 ORDER BY tokens DESC, name LIMIT {MOST_TOOLS}"
@@ -107,11 +127,26 @@ impl Tools {
 
 impl OfRoute {
     fn in_words(&self) -> String {
-        let sentence = |opening: &str, Saving { requests, tokens, dollars: worth }: &Saving| {
-            let worth =
-                if *worth > 0.0 { format!(", worth {} as cached input", dollars(*worth)) } else { String::new() };
-            let (tokens, count) = (grouped(*tokens as usize), counted(*requests as usize, "request"));
-            if *requests > 0 { format!("{opening} {tokens} tokens out of {count}{worth}. ") } else { String::new() }
+        let sentence = |opening: &str,
+                        Saving {
+                            requests,
+                            tokens,
+                            dollars: worth,
+                        }: &Saving| {
+            let worth = if *worth > 0.0 {
+                format!(", worth {} as cached input", dollars(*worth))
+            } else {
+                String::new()
+            };
+            let (tokens, count) = (
+                grouped(*tokens as usize),
+                counted(*requests as usize, "request"),
+            );
+            if *requests > 0 {
+                format!("{opening} {tokens} tokens out of {count}{worth}. ")
+            } else {
+                String::new()
+            }
         };
         format!(
             "{}: {}{}Never called: {} of {}.",

@@ -42,22 +42,36 @@ pub struct Vectors {
 
 impl Vectors {
     pub(in crate::state) fn new(access: Arc<Access>) -> Self {
-        let held = Cache::builder().max_capacity(HELD_BYTES).time_to_live(HELD_FOR);
+        let held = Cache::builder()
+            .max_capacity(HELD_BYTES)
+            .time_to_live(HELD_FOR);
         Self {
             access,
-            held: held.weigher(|_, (_, bytes): &(_, u32)| (*bytes).max(512)).build(),
+            held: held
+                .weigher(|_, (_, bytes): &(_, u32)| (*bytes).max(512))
+                .build(),
             // Another process may import old chats.
-            embedded_until: Cache::builder().max_capacity(100_000).time_to_live(LOOKED_OVER_FOR).build(),
+            embedded_until: Cache::builder()
+                .max_capacity(100_000)
+                .time_to_live(LOOKED_OVER_FOR)
+                .build(),
         }
     }
 
     /// For passages with this time, once they are queued.
     pub fn expect(&self, owner: &Owner, model: &str, at: i64) {
-        self.embedded_until.get(&set_name(owner, model)).inspect(|until| _ = until.fetch_min(at, Relaxed));
+        self.embedded_until
+            .get(&set_name(owner, model))
+            .inspect(|until| _ = until.fetch_min(at, Relaxed));
     }
 
     /// The newest passages that `model` has not embedded, each with its id. An echo is found through its source.
-    pub async fn unembedded(&self, owner: &Owner, model: &str, limit: usize) -> Result<Vec<(i64, String)>> {
+    pub async fn unembedded(
+        &self,
+        owner: &Owner,
+        model: &str,
+        limit: usize,
+    ) -> Result<Vec<(i64, String)>> {
         let text = "SELECT id, words FROM passages WHERE person = $1 AND tenant = $2 AND at >= $5 AND borrowed = '' AND NOT EXISTS \
             (SELECT 1 FROM vectors WHERE passage = passages.id AND shelf = $3) ORDER BY at DESC, place DESC LIMIT $4";
         let name = set_name(owner, model);
@@ -66,18 +80,30 @@ impl Vectors {
         // Taken before the flush, so that what is expected after it lowers the time again.
         let since = until.swap(i64::MAX, Relaxed);
         self.access.flush(FLUSH_TIME).await;
-        let rows = self.access.read(sql!(text, &*owner.user, &*owner.tenant, name, limit, since)).await;
+        let rows = self
+            .access
+            .read(sql!(text, &*owner.user, &*owner.tenant, name, limit, since))
+            .await;
         if !rows.as_ref().is_ok_and(Vec::is_empty) {
             until.fetch_min(since, Relaxed);
         }
         rows
     }
 
-    pub async fn put(&self, owner: &Owner, model: &str, vectors: impl Iterator<Item = (i64, Vector)>) -> Result<()> {
+    pub async fn put(
+        &self,
+        owner: &Owner,
+        model: &str,
+        vectors: impl Iterator<Item = (i64, Vector)>,
+    ) -> Result<()> {
         let text = "INSERT INTO vectors SELECT id, $2, $3, $4 FROM passages WHERE id = $1 \
                     ON CONFLICT (passage) DO UPDATE SET shelf = $2, at = $3, vector = $4";
-        let puts = vectors.map(|(id, vector)| sql!(text, id, set_name(owner, model), now(), vector.to_bytes()));
-        self.access.write(puts.collect(), Durability::Written).await.map(drop)
+        let puts = vectors
+            .map(|(id, vector)| sql!(text, id, set_name(owner, model), now(), vector.to_bytes()));
+        self.access
+            .write(puts.collect(), Durability::Written)
+            .await
+            .map(drop)
     }
 
     /// The passages of `period` that are nearest in meaning, each with its likeness. A call that is given up leaves
@@ -90,18 +116,21 @@ impl Vectors {
         period: Option<Range<i64>>,
     ) -> Result<Vec<(i64, f32)>> {
         let name = set_name(scope.owner, model);
-        let key = name.with(&scope.project.required().to_string()).with(&format!(
-            "{:?} {}",
-            scope.project.keys,
-            self.access.gate.erased_at(scope.owner)
-        ));
+        let key = name
+            .with(&scope.project.required().to_string())
+            .with(&format!(
+                "{:?} {}",
+                scope.project.keys,
+                self.access.gate.erased_at(scope.owner)
+            ));
         let (held, bytes_before) = self.held.get_with(key, Default::default);
         let (mut set, began) = (held.lock().await, now());
         loop {
             let text = "SELECT v.at, v.passage, v.vector, p.tags FROM vectors v JOIN passages p ON p.id = v.passage \
                         WHERE v.shelf = $1 AND (v.at, v.passage) > ($2, $3) ORDER BY v.at, v.passage LIMIT $4";
             let query = sql!(text, name, set.read_until.0, set.read_until.1, ROWS_AT_ONCE);
-            let rows: Vec<(i64, i64, serde_bytes::ByteBuf, String)> = self.access.search(query).await?;
+            let rows: Vec<(i64, i64, serde_bytes::ByteBuf, String)> =
+                self.access.search(query).await?;
             for (at, passage, vector, tags) in &rows {
                 set.read_until = (*at, *passage);
                 if scope.project.admits(&Tags::parse(tags).unwrap_or_default()) {
@@ -117,8 +146,13 @@ impl Vectors {
         if bytes > bytes_before {
             self.held.insert(key, (held.clone(), bytes));
         }
-        let ids = period.map_or(0..i64::MAX, |period| first_id(period.start)..first_id(period.end));
-        Ok(meaning::nearest(query, set.vectors.iter().filter(|(id, _)| ids.contains(id))))
+        let ids = period.map_or(0..i64::MAX, |period| {
+            first_id(period.start)..first_id(period.end)
+        });
+        Ok(meaning::nearest(
+            query,
+            set.vectors.iter().filter(|(id, _)| ids.contains(id)),
+        ))
     }
 }
 

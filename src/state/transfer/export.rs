@@ -22,7 +22,14 @@ pub struct Selection {
 /// Returns the number of rows.
 pub async fn export(access: &Access, selection: &Selection, out: &mut impl Write) -> Result<usize> {
     let key = (!selection.omits_key).then(|| access.key());
-    writeln!(out, "{}", json!(Heading { weir_export: MIGRATIONS.len(), key }))?;
+    writeln!(
+        out,
+        "{}",
+        json!(Heading {
+            weir_export: MIGRATIONS.len(),
+            key
+        })
+    )?;
     let mut rows = 0;
     for table in TABLES.iter().filter(|table| table.since <= access.format()) {
         if let Some(filters) = selection.filters(table) {
@@ -31,7 +38,11 @@ pub async fn export(access: &Access, selection: &Selection, out: &mut impl Write
     }
     if access.format() < 3 && key.is_some() {
         let (name, value) = crate::state::retention::grace_from(now());
-        writeln!(out, "{}", json!({"table": "retention", "name": name, "value": value}))?;
+        writeln!(
+            out,
+            "{}",
+            json!({"table": "retention", "name": name, "value": value})
+        )?;
         rows += 1;
     }
     writeln!(out, "{}", json!(Ending { rows }))?;
@@ -44,7 +55,11 @@ async fn export_table(
     filters: &[(&str, &String)],
     out: &mut impl Write,
 ) -> Result<usize> {
-    let columns = || table.columns().filter(|(name, _)| table.had(name, access.format()));
+    let columns = || {
+        table
+            .columns()
+            .filter(|(name, _)| table.had(name, access.format()))
+    };
     let key = names(columns().take(table.key_length));
     let conditions =
         filters.iter().zip(table.key_length + 1..).map(|((column, _), place)| match (table.name, *column) {
@@ -62,11 +77,26 @@ async fn export_table(
         places(table.key_length),
         conditions.collect::<String>(),
     );
-    let lowest = |(_, kind): (&str, Type)| if kind == Type::Number { Value::Number(0) } else { "".into() };
-    let (mut from, mut count): (Vec<Value>, _) = (columns().take(table.key_length).map(lowest).collect(), 0);
+    let lowest = |(_, kind): (&str, Type)| {
+        if kind == Type::Number {
+            Value::Number(0)
+        } else {
+            "".into()
+        }
+    };
+    let (mut from, mut count): (Vec<Value>, _) =
+        (columns().take(table.key_length).map(lowest).collect(), 0);
     loop {
-        let parameters = from.into_iter().chain(filters.iter().map(|(_, value)| value.as_str().into())).collect();
-        let rows = access.rows(Statement { sql: query.clone().into(), parameters }).await?;
+        let parameters = from
+            .into_iter()
+            .chain(filters.iter().map(|(_, value)| value.as_str().into()))
+            .collect();
+        let rows = access
+            .rows(Statement {
+                sql: query.clone().into(),
+                parameters,
+            })
+            .await?;
         for row in rows.iter().take(ROWS_AT_ONCE) {
             let mut line = json!({"table": table.name});
             for ((name, _), value) in columns().zip(&row.values) {
@@ -80,7 +110,9 @@ async fn export_table(
             writeln!(out, "{line}")?;
             count += 1;
         }
-        let Some(next) = rows.get(ROWS_AT_ONCE) else { return Ok(count) };
+        let Some(next) = rows.get(ROWS_AT_ONCE) else {
+            return Ok(count);
+        };
         from = next.values[..table.key_length].to_vec();
     }
 }
@@ -88,13 +120,25 @@ async fn export_table(
 impl Selection {
     /// Columns with the values that they must have. `None` where the table has no rows of this selection.
     fn filters(&self, table: &Table) -> Option<Vec<(&'static str, &String)>> {
-        let has = |column: &'static str| table.columns().any(|(name, _)| name == column).then_some(column);
-        let of_conversation = if table.name == "conversations" { Some("id") } else { has("conversation") };
+        let has = |column: &'static str| {
+            table
+                .columns()
+                .any(|(name, _)| name == column)
+                .then_some(column)
+        };
+        let of_conversation = if table.name == "conversations" {
+            Some("id")
+        } else {
+            has("conversation")
+        };
         let all = [
             (has("person").and(has("tenant")), &self.tenant),
             (has("person"), &self.user),
             (of_conversation, &self.conversation),
         ];
-        all.into_iter().filter(|(_, value)| !value.is_empty()).map(|(column, value)| Some((column?, value))).collect()
+        all.into_iter()
+            .filter(|(_, value)| !value.is_empty())
+            .map(|(column, value)| Some((column?, value)))
+            .collect()
     }
 }

@@ -47,7 +47,13 @@ struct Table {
 }
 
 const TABLES: [Table; 13] = [
-    Table { name: "profiles", since: 1, columns: "tenant person #version body", key_length: 2, counters: &[] },
+    Table {
+        name: "profiles",
+        since: 1,
+        columns: "tenant person #version body",
+        key_length: 2,
+        counters: &[],
+    },
     Table {
         name: "conversations",
         since: 1,
@@ -69,7 +75,13 @@ const TABLES: [Table; 13] = [
         key_length: 3,
         counters: &[],
     },
-    Table { name: "holders", since: 3, columns: "conversation record tenant person #at", key_length: 2, counters: &[] },
+    Table {
+        name: "holders",
+        since: 3,
+        columns: "conversation record tenant person #at",
+        key_length: 2,
+        counters: &[],
+    },
     // Their terms and vectors are made anew.
     Table {
         name: "passages",
@@ -79,7 +91,13 @@ const TABLES: [Table; 13] = [
         key_length: 1,
         counters: &[],
     },
-    Table { name: "ledger", since: 2, columns: "day route model tenant", key_length: 4, counters: &ledger::COLUMNS },
+    Table {
+        name: "ledger",
+        since: 2,
+        columns: "day route model tenant",
+        key_length: 4,
+        counters: &ledger::COLUMNS,
+    },
     Table {
         name: "misses",
         since: 3,
@@ -87,8 +105,20 @@ const TABLES: [Table; 13] = [
         key_length: 2,
         counters: &[],
     },
-    Table { name: "totals", since: 1, columns: "route name #value", key_length: 2, counters: &[] },
-    Table { name: "tools", since: 3, columns: "route name #tokens #calls #at", key_length: 2, counters: &[] },
+    Table {
+        name: "totals",
+        since: 1,
+        columns: "route name #value",
+        key_length: 2,
+        counters: &[],
+    },
+    Table {
+        name: "tools",
+        since: 3,
+        columns: "route name #tokens #calls #at",
+        key_length: 2,
+        counters: &[],
+    },
     Table {
         name: "tool_lists",
         since: 3,
@@ -96,32 +126,68 @@ const TABLES: [Table; 13] = [
         key_length: 2,
         counters: &[],
     },
-    Table { name: "erasures", since: 3, columns: "name #at", key_length: 1, counters: &[] },
-    Table { name: "retention", since: 3, columns: "name #value", key_length: 1, counters: &[] },
+    Table {
+        name: "erasures",
+        since: 3,
+        columns: "name #at",
+        key_length: 1,
+        counters: &[],
+    },
+    Table {
+        name: "retention",
+        since: 3,
+        columns: "name #value",
+        key_length: 1,
+        counters: &[],
+    },
 ];
 
 impl Table {
     fn columns(&self) -> impl Iterator<Item = (&'static str, Type)> {
         let typed = |name: &'static str| match name.strip_prefix('#') {
             Some(name) => (name, Type::Number),
-            None => (name, if name == "body" { Type::Body } else { Type::Text }),
+            None => (
+                name,
+                if name == "body" {
+                    Type::Body
+                } else {
+                    Type::Text
+                },
+            ),
         };
-        self.columns.split(' ').map(typed).chain(self.counters.iter().map(|name| (*name, Type::Number)))
+        self.columns
+            .split(' ')
+            .map(typed)
+            .chain(self.counters.iter().map(|name| (*name, Type::Number)))
     }
 
     /// Whether the table had this column in `format`.
     fn had(&self, column: &str, format: usize) -> bool {
         let is_first_counter = ledger::COLUMNS[..4].contains(&column);
-        let is_later = self.counters.contains(&column) && !is_first_counter || matches!(column, "messages" | "shown");
-        let is_latest = matches!(column, "follows" | "sources" | "borrowed" | "imported_at" | "unit" | "held_out")
-            || ledger::COLUMNS[ledger::SINCE_FORMAT_3].contains(&column);
-        format >= if is_latest { 3 } else { 1 + usize::from(is_later) }
+        let is_later = self.counters.contains(&column) && !is_first_counter
+            || matches!(column, "messages" | "shown");
+        let is_latest = matches!(
+            column,
+            "follows" | "sources" | "borrowed" | "imported_at" | "unit" | "held_out"
+        ) || ledger::COLUMNS[ledger::SINCE_FORMAT_3].contains(&column);
+        format
+            >= if is_latest {
+                3
+            } else {
+                1 + usize::from(is_later)
+            }
     }
 
     /// Fills in what a row of an older format lacks, as the migrations do.
     fn upgrade(&self, line: &mut Json, format: usize) {
-        if let Some(place) = line["place"].as_i64().filter(|_| self.name == "passages" && format < 3) {
-            line["place"] = (place / 64).saturating_mul(POSITIONS as i64).saturating_add(place % 64).into();
+        if let Some(place) = line["place"]
+            .as_i64()
+            .filter(|_| self.name == "passages" && format < 3)
+        {
+            line["place"] = (place / 64)
+                .saturating_mul(POSITIONS as i64)
+                .saturating_add(place % 64)
+                .into();
         }
         for (name, kind) in self.columns().filter(|(name, _)| !self.had(name, format)) {
             line[name] = match kind {

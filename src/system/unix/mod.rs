@@ -50,7 +50,11 @@ pub fn private_file() -> OpenOptions {
 /// Makes a file that everyone may read its owner's alone. One that is shared with a group only stays so.
 pub fn shut_out_others(file: &Path) -> io::Result<()> {
     let mode = file.metadata()?.permissions().mode();
-    if mode & 0o007 == 0 { Ok(()) } else { std::fs::set_permissions(file, PermissionsExt::from_mode(mode & 0o700)) }
+    if mode & 0o007 == 0 {
+        Ok(())
+    } else {
+        std::fs::set_permissions(file, PermissionsExt::from_mode(mode & 0o700))
+    }
 }
 
 pub fn private_folder() -> DirBuilder {

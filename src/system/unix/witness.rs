@@ -43,14 +43,27 @@ pub struct Witness {
 impl Witness {
     pub fn start(signals: &[i32]) -> io::Result<Self> {
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", SCRIPT, "sh"]).args(signals.iter().map(i32::to_string));
+        shell
+            .args(["-c", SCRIPT, "sh"])
+            .args(signals.iter().map(i32::to_string));
         let mut shell = shell.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        let (lines, (sender, reports)) = (shell.stdout.take().map(|out| BufReader::new(out).lines()), sync_channel(64));
+        let (lines, (sender, reports)) = (
+            shell.stdout.take().map(|out| BufReader::new(out).lines()),
+            sync_channel(64),
+        );
         std::thread::spawn(move || {
-            let numbers = lines.into_iter().flatten().map_while(Result::ok).filter_map(|line| line.parse().ok());
+            let numbers = lines
+                .into_iter()
+                .flatten()
+                .map_while(Result::ok)
+                .filter_map(|line| line.parse().ok());
             numbers.for_each(|signal| _ = sender.try_send(signal));
         });
-        let mut witness = Self { shell, reports, early: Vec::new() };
+        let mut witness = Self {
+            shell,
+            reports,
+            early: Vec::new(),
+        };
         witness.call_roll();
         Ok(witness)
     }
@@ -70,18 +83,31 @@ impl Witness {
         std::thread::sleep(SKEW);
         self.early.retain(|(_, at)| at.elapsed() < PATIENCE);
         self.call_roll();
-        self.early.iter().position(|(had, _)| *had == signal).map(|place| self.early.remove(place)).is_some()
+        self.early
+            .iter()
+            .position(|(had, _)| *had == signal)
+            .map(|place| self.early.remove(place))
+            .is_some()
     }
 
     fn call_roll(&mut self) {
         self.order("call");
-        while let Some(signal) = self.reports.recv_timeout(PATIENCE).ok().filter(|report| *report != PRESENT) {
+        while let Some(signal) = self
+            .reports
+            .recv_timeout(PATIENCE)
+            .ok()
+            .filter(|report| *report != PRESENT)
+        {
             self.early.push((signal, Instant::now()));
         }
     }
 
     fn order(&mut self, line: &str) {
-        let _ = self.shell.stdin.as_mut().map(|orders| orders.write_all(format!("{line}\n").as_bytes()));
+        let _ = self
+            .shell
+            .stdin
+            .as_mut()
+            .map(|orders| orders.write_all(format!("{line}\n").as_bytes()));
     }
 }
 

@@ -28,36 +28,63 @@ pub struct Exporter {
 }
 
 fn variable(name: &str) -> Option<String> {
-    std::env::var(format!("OTEL_{name}")).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+    std::env::var(format!("OTEL_{name}"))
+        .ok()
+        .map(|value| value.trim().to_owned())
+        .filter(|value| !value.is_empty())
 }
 
 /// A setting for traces, or else for all signals.
 fn setting(name: &str) -> Option<String> {
-    variable(&format!("EXPORTER_OTLP_TRACES_{name}")).or_else(|| variable(&format!("EXPORTER_OTLP_{name}")))
+    variable(&format!("EXPORTER_OTLP_TRACES_{name}"))
+        .or_else(|| variable(&format!("EXPORTER_OTLP_{name}")))
 }
 
 impl Exporter {
     /// `None` unless the variables ask for OTLP.
     pub fn from_variables(ca_file: Option<PathBuf>) -> Result<Option<Self>> {
         let is_asked = variable("TRACES_EXPORTER").map_or(setting("ENDPOINT").is_some(), |names| {
-            names.split(',').any(|name| name.trim().eq_ignore_ascii_case("otlp"))
+            names
+                .split(',')
+                .any(|name| name.trim().eq_ignore_ascii_case("otlp"))
         });
-        if !is_asked || variable("SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
+        if !is_asked
+            || variable("SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true"))
+        {
             return Ok(None);
         }
         let ca_file = setting("CERTIFICATE").map(PathBuf::from).or(ca_file);
         // 0 asks for no limit, but every wait has one.
-        let time = setting("TIMEOUT").and_then(|ms| ms.parse().ok()).filter(|ms| *ms > 0);
+        let time = setting("TIMEOUT")
+            .and_then(|ms| ms.parse().ok())
+            .filter(|ms| *ms > 0);
         let time = time.map_or(USUAL_TIMEOUT, Duration::from_millis);
-        let exporter = match setting("PROTOCOL").map(|name| name.to_lowercase()).as_deref() {
+        let exporter = match setting("PROTOCOL")
+            .map(|name| name.to_lowercase())
+            .as_deref()
+        {
             Some("grpc") => {
-                let own = ca_file.as_deref().map(crate::files::read_text).transpose().map_err(anyhow::Error::msg)?;
-                let tls = ClientTlsConfig::new().with_enabled_roots().ca_certificates(own.map(Certificate::from_pem));
-                SpanExporter::builder().with_tonic().with_timeout(time).with_tls_config(tls).build()?
+                let own = ca_file
+                    .as_deref()
+                    .map(crate::files::read_text)
+                    .transpose()
+                    .map_err(anyhow::Error::msg)?;
+                let tls = ClientTlsConfig::new()
+                    .with_enabled_roots()
+                    .ca_certificates(own.map(Certificate::from_pem));
+                SpanExporter::builder()
+                    .with_tonic()
+                    .with_timeout(time)
+                    .with_tls_config(tls)
+                    .build()?
             }
             None | Some("http/protobuf") => {
-                let client =
-                    Client::new(&ClientSettings { ca_file, connect_time: time, reply_time: time, stream_idle: time })?;
+                let client = Client::new(&ClientSettings {
+                    ca_file,
+                    connect_time: time,
+                    reply_time: time,
+                    stream_idle: time,
+                })?;
                 SpanExporter::builder()
                     .with_http()
                     .with_timeout(time)
@@ -66,20 +93,31 @@ impl Exporter {
             }
             Some(_) => bail!("OTEL_EXPORTER_OTLP_PROTOCOL has to be http/protobuf or grpc"),
         };
-        let is_named = variable("RESOURCE_ATTRIBUTES").is_some_and(|all| all.contains("service.name"));
-        let resource = match variable("SERVICE_NAME").or_else(|| (!is_named).then(|| "weir".into())) {
+        let is_named =
+            variable("RESOURCE_ATTRIBUTES").is_some_and(|all| all.contains("service.name"));
+        let resource = match variable("SERVICE_NAME").or_else(|| (!is_named).then(|| "weir".into()))
+        {
             Some(name) => Resource::builder().with_service_name(name),
             None => Resource::builder(),
         };
-        let exporter = Logged { exporter, is_failing: AtomicBool::new(false) };
-        let provider =
-            SdkTracerProvider::builder().with_resource(resource.build()).with_batch_exporter(exporter).build();
-        Ok(Some(Self { tracer: provider.tracer("weir"), provider }))
+        let exporter = Logged {
+            exporter,
+            is_failing: AtomicBool::new(false),
+        };
+        let provider = SdkTracerProvider::builder()
+            .with_resource(resource.build())
+            .with_batch_exporter(exporter)
+            .build();
+        Ok(Some(Self {
+            tracer: provider.tracer("weir"),
+            provider,
+        }))
     }
 
     pub async fn finish(&self) {
         let provider = self.provider.clone();
-        let _ = tokio::task::spawn_blocking(move || provider.shutdown_with_timeout(FLUSH_TIME)).await;
+        let _ =
+            tokio::task::spawn_blocking(move || provider.shutdown_with_timeout(FLUSH_TIME)).await;
     }
 }
 
@@ -120,8 +158,14 @@ impl HttpClient for Sender {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
         let ((head, body), client) = (request.into_parts(), self.0.clone());
         let sending = async move {
-            let (head, mut answer) = client.post(&Target::new(head.uri, head.headers), body).await?.into_parts();
-            Ok(Response::from_parts(head, answer.whole(LONGEST_ANSWER).await?.unwrap_or_default()))
+            let (head, mut answer) = client
+                .post(&Target::new(head.uri, head.headers), body)
+                .await?
+                .into_parts();
+            Ok(Response::from_parts(
+                head,
+                answer.whole(LONGEST_ANSWER).await?.unwrap_or_default(),
+            ))
         };
         self.1.spawn(sending).await?
     }

@@ -27,21 +27,37 @@ pub struct Span(Option<std::sync::Arc<(SdkTracer, Context)>>);
 impl Span {
     /// Continues the caller's trace.
     pub fn of_request(tracer: Option<&SdkTracer>, head: &hyper::http::request::Parts) -> Self {
-        let Some(tracer) = tracer else { return Self::default() };
-        let caller =
-            TraceContextPropagator::new().extract_with_context(&Context::new(), &HeaderExtractor(&head.headers));
+        let Some(tracer) = tracer else {
+            return Self::default();
+        };
+        let caller = TraceContextPropagator::new()
+            .extract_with_context(&Context::new(), &HeaderExtractor(&head.headers));
         let method = one_line(head.method.as_str(), 20);
-        let span = Self::start(tracer, &caller, SpanBuilder::from_name(method.clone()).with_kind(SpanKind::Server));
+        let span = Self::start(
+            tracer,
+            &caller,
+            SpanBuilder::from_name(method.clone()).with_kind(SpanKind::Server),
+        );
         span.set("http.request.method", || method);
         span
     }
 
     fn start(tracer: &SdkTracer, parent: &Context, span: SpanBuilder) -> Self {
-        Self(Some((tracer.clone(), parent.with_span(span.start_with_context(tracer, parent))).into()))
+        Self(Some(
+            (
+                tracer.clone(),
+                parent.with_span(span.start_with_context(tracer, parent)),
+            )
+                .into(),
+        ))
     }
 
     fn below(&self, span: impl FnOnce() -> SpanBuilder) -> Self {
-        self.0.as_deref().map_or_else(Self::default, |(tracer, parent)| Self::start(tracer, parent, span()))
+        self.0
+            .as_deref()
+            .map_or_else(Self::default, |(tracer, parent)| {
+                Self::start(tracer, parent, span())
+            })
     }
 
     pub fn step(&self, name: impl Into<Cow<'static, str>>, began: SystemTime) -> Self {
@@ -53,7 +69,12 @@ impl Span {
         let call = self.below(|| {
             let host = target.uri.host().unwrap_or_default();
             let mut attributes = vec![KeyValue::new("server.address", host.to_owned())];
-            attributes.extend(target.uri.port_u16().map(|port| KeyValue::new("server.port", i64::from(port))));
+            attributes.extend(
+                target
+                    .uri
+                    .port_u16()
+                    .map(|port| KeyValue::new("server.port", i64::from(port))),
+            );
             let name = asked.map_or("relay".into(), |(api, model)| {
                 let (operation, model) = (api.operation(), one_line(model, LONGEST_NAME));
                 attributes.extend([
@@ -63,7 +84,9 @@ impl Span {
                 ]);
                 format!("{operation} {model}")
             });
-            SpanBuilder::from_name(name).with_kind(SpanKind::Client).with_attributes(attributes)
+            SpanBuilder::from_name(name)
+                .with_kind(SpanKind::Client)
+                .with_attributes(attributes)
         });
         call.pass_on(&mut target.headers);
         call
@@ -72,14 +95,18 @@ impl Span {
     fn pass_on(&self, headers: &mut HeaderMap) {
         if let Some(context) = self.context() {
             TraceContextPropagator::new().inject_context(context, &mut HeaderInjector(headers));
-            if headers.get("tracestate").is_some_and(|state| state.is_empty()) {
+            if headers
+                .get("tracestate")
+                .is_some_and(|state| state.is_empty())
+            {
                 headers.remove("tracestate");
             }
         }
     }
 
     pub fn trace_id(&self) -> Option<String> {
-        self.context().map(|context| context.span().span_context().trace_id().to_string())
+        self.context()
+            .map(|context| context.span().span_context().trace_id().to_string())
     }
 
     fn context(&self) -> Option<&Context> {
@@ -87,7 +114,8 @@ impl Span {
     }
 
     pub fn set<V: Into<Value>>(&self, key: &'static str, value: impl FnOnce() -> V) {
-        self.context().inspect(|context| context.span().set_attribute(KeyValue::new(key, value())));
+        self.context()
+            .inspect(|context| context.span().set_attribute(KeyValue::new(key, value())));
     }
 
     pub fn count(&self, key: &'static str, count: usize) {
@@ -95,7 +123,8 @@ impl Span {
     }
 
     pub fn rename(&self, name: impl FnOnce() -> String) {
-        self.context().inspect(|context| context.span().update_name(name()));
+        self.context()
+            .inspect(|context| context.span().update_name(name()));
     }
 
     /// For a call, which any error of the upstream's fails.
@@ -117,7 +146,9 @@ impl Span {
     }
 
     pub fn used(&self, usage: impl FnOnce() -> Option<Usage>) {
-        let Some(usage) = self.0.as_ref().and_then(|_| usage()).map(Usage::bounded) else { return };
+        let Some(usage) = self.0.as_ref().and_then(|_| usage()).map(Usage::bounded) else {
+            return;
+        };
         self.count("gen_ai.usage.input_tokens", usage.input);
         self.count("gen_ai.usage.output_tokens", usage.output);
         self.count("gen_ai.usage.cache_read.input_tokens", usage.cached);
@@ -126,7 +157,8 @@ impl Span {
 
     pub fn fail(&self, kind: impl ToString) {
         self.set("error.type", || kind.to_string());
-        self.context().inspect(|context| context.span().set_status(Status::error("")));
+        self.context()
+            .inspect(|context| context.span().set_status(Status::error("")));
     }
 
     pub fn end(&self) {

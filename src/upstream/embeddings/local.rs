@@ -17,7 +17,8 @@ use crate::upstream::Client;
 
 /// The ONNX export of sentence-transformers/all-MiniLM-L6-v2 (Apache-2.0), at a fixed revision.
 const USUAL_NAME: &str = "all-MiniLM-L6-v2";
-const USUAL_SOURCE: &str = "Xenova/all-MiniLM-L6-v2/resolve/751bff37182d3f1213fa05d7196b954e230abad9";
+const USUAL_SOURCE: &str =
+    "Xenova/all-MiniLM-L6-v2/resolve/751bff37182d3f1213fa05d7196b954e230abad9";
 const TOKENIZER: &str = "tokenizer.json";
 /// The first is the one that is fetched.
 const WEIGHTS: [&str; 3] = ["onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx"];
@@ -34,12 +35,20 @@ pub struct LocalModel {
 
 impl LocalModel {
     pub fn usual(data_dir: &Path) -> Self {
-        Self { name: format!("local {USUAL_NAME}"), folder: data_dir.join("models").join(USUAL_NAME), is_fetched: true }
+        Self {
+            name: format!("local {USUAL_NAME}"),
+            folder: data_dir.join("models").join(USUAL_NAME),
+            is_fetched: true,
+        }
     }
 
     pub fn in_folder(folder: PathBuf) -> Self {
         let name = format!("local {}", folder.file_name().unwrap_or_default().display());
-        Self { name, folder, is_fetched: false }
+        Self {
+            name,
+            folder,
+            is_fetched: false,
+        }
     }
 }
 
@@ -67,14 +76,30 @@ impl LocalModels {
     }
 
     /// Fetches and loads it, unless that is done.
-    pub async fn load(&self, client: &Client, model: &LocalModel, shows_progress: bool) -> Result<Running> {
-        let cell = self.0.lock().entry(model.folder.clone()).or_default().clone();
+    pub async fn load(
+        &self,
+        client: &Client,
+        model: &LocalModel,
+        shows_progress: bool,
+    ) -> Result<Running> {
+        let cell = self
+            .0
+            .lock()
+            .entry(model.folder.clone())
+            .or_default()
+            .clone();
         let load = async || {
-            for name in
-                [TOKENIZER, WEIGHTS[0]].into_iter().filter(|name| model.is_fetched && !model.folder.join(name).exists())
+            for name in [TOKENIZER, WEIGHTS[0]]
+                .into_iter()
+                .filter(|name| model.is_fetched && !model.folder.join(name).exists())
             {
-                download::fetch(client, &format!("{USUAL_SOURCE}/{name}"), &model.folder.join(name), shows_progress)
-                    .await?;
+                download::fetch(
+                    client,
+                    &format!("{USUAL_SOURCE}/{name}"),
+                    &model.folder.join(name),
+                    shows_progress,
+                )
+                .await?;
             }
             let running = tokio::task::block_in_place(|| Running::start(&model.folder))?;
             running.embed("Ready.", Urgency::Request).await?;
@@ -87,25 +112,42 @@ impl LocalModels {
 
 impl Running {
     fn start(folder: &Path) -> Result<Self> {
-        let weights = WEIGHTS.iter().map(|name| folder.join(name)).find(|file| file.exists());
-        let weights = weights.with_context(|| format!("{} holds no {}", folder.display(), WEIGHTS[1]))?;
-        let model =
-            Model::load_file(&weights).map_err(|error| anyhow!("cannot load {}: {error}", weights.display()))?;
-        let (model, vocabulary) =
-            (Arc::new(model), crate::files::read_text(&folder.join(TOKENIZER)).map_err(anyhow::Error::msg)?);
+        let weights = WEIGHTS
+            .iter()
+            .map(|name| folder.join(name))
+            .find(|file| file.exists());
+        let weights =
+            weights.with_context(|| format!("{} holds no {}", folder.display(), WEIGHTS[1]))?;
+        let model = Model::load_file(&weights)
+            .map_err(|error| anyhow!("cannot load {}: {error}", weights.display()))?;
+        let (model, vocabulary) = (
+            Arc::new(model),
+            crate::files::read_text(&folder.join(TOKENIZER)).map_err(anyhow::Error::msg)?,
+        );
         let worker = || {
             let (sender, mut tasks) = mpsc::channel::<Task>(MOST_WAITING);
             let (model, vocabulary) = (model.clone(), vocabulary.clone());
-            std::thread::Builder::new().name("embeddings".into()).spawn(move || {
-                let (tokenizer, pool) = (Tokenizer::from_json(&vocabulary), Arc::new(ThreadPool::with_num_threads(1)));
-                while let Some((text, answer)) = tasks.blocking_recv() {
-                    if !answer.is_closed() {
-                        let tokenizer = tokenizer.as_ref().map_err(|error| anyhow!("cannot read {TOKENIZER}: {error}"));
-                        let run = std::panic::AssertUnwindSafe(|| embedding(&model, tokenizer?, &pool, &text));
-                        let _ = answer.send(std::panic::catch_unwind(run).unwrap_or_else(|_| Ok(Vec::new())));
+            std::thread::Builder::new()
+                .name("embeddings".into())
+                .spawn(move || {
+                    let (tokenizer, pool) = (
+                        Tokenizer::from_json(&vocabulary),
+                        Arc::new(ThreadPool::with_num_threads(1)),
+                    );
+                    while let Some((text, answer)) = tasks.blocking_recv() {
+                        if !answer.is_closed() {
+                            let tokenizer = tokenizer
+                                .as_ref()
+                                .map_err(|error| anyhow!("cannot read {TOKENIZER}: {error}"));
+                            let run = std::panic::AssertUnwindSafe(|| {
+                                embedding(&model, tokenizer?, &pool, &text)
+                            });
+                            let _ = answer.send(
+                                std::panic::catch_unwind(run).unwrap_or_else(|_| Ok(Vec::new())),
+                            );
+                        }
                     }
-                }
-            })?;
+                })?;
             anyhow::Ok(sender)
         };
         Ok(Self([worker()?, worker()?]))
@@ -113,26 +155,57 @@ impl Running {
 
     pub async fn embed(&self, text: &str, urgency: Urgency) -> Result<Vec<f32>> {
         let (answer, answered) = oneshot::channel();
-        self.0[urgency as usize].send((text.to_owned(), answer)).await.ok().context("the model has stopped")?;
+        self.0[urgency as usize]
+            .send((text.to_owned(), answer))
+            .await
+            .ok()
+            .context("the model has stopped")?;
         answered.await?
     }
 }
 
 /// The sum of the model's states for each token, which points where their mean does.
-fn embedding(model: &Model, tokenizer: &Tokenizer, pool: &Arc<ThreadPool>, text: &str) -> Result<Vec<f32>> {
-    let options = EncodeOptions { max_chunk_len: Some(MOST_TOKENS), ..EncodeOptions::default() };
-    let Ok(encoded) = tokenizer.encode(text, Some(options)) else { return Ok(Vec::new()) };
-    let (ids, shape) =
-        (encoded.token_ids().iter().map(|id| *id as i32).collect::<Vec<_>>(), [1, encoded.token_ids().len()]);
+fn embedding(
+    model: &Model,
+    tokenizer: &Tokenizer,
+    pool: &Arc<ThreadPool>,
+    text: &str,
+) -> Result<Vec<f32>> {
+    let options = EncodeOptions {
+        max_chunk_len: Some(MOST_TOKENS),
+        ..EncodeOptions::default()
+    };
+    let Ok(encoded) = tokenizer.encode(text, Some(options)) else {
+        return Ok(Vec::new());
+    };
+    let (ids, shape) = (
+        encoded
+            .token_ids()
+            .iter()
+            .map(|id| *id as i32)
+            .collect::<Vec<_>>(),
+        [1, encoded.token_ids().len()],
+    );
     let inputs = [
         ("input_ids", NdTensor::from_data(shape, ids)),
         ("attention_mask", NdTensor::full(shape, 1)),
         ("token_type_ids", NdTensor::zeros(shape)),
     ];
-    let inputs =
-        inputs.into_iter().filter_map(|(name, tensor)| Some((model.find_node(name)?, tensor.into()))).collect();
-    let output = *model.output_ids().first().context("the model has no output")?;
-    let [states] = model.run_n(inputs, [output], Some(RunOptions::default().with_thread_pool(Some(pool.clone()))))?;
+    let inputs = inputs
+        .into_iter()
+        .filter_map(|(name, tensor)| Some((model.find_node(name)?, tensor.into())))
+        .collect();
+    let output = *model
+        .output_ids()
+        .first()
+        .context("the model has no output")?;
+    let [states] = model.run_n(
+        inputs,
+        [output],
+        Some(RunOptions::default().with_thread_pool(Some(pool.clone()))),
+    )?;
     let states: NdTensor<f32, 3> = states.try_into()?;
-    Ok((0..states.size(2)).map(|dimension| states.slice((0, .., dimension)).iter().sum()).collect())
+    Ok((0..states.size(2))
+        .map(|dimension| states.slice((0, .., dimension)).iter().sum())
+        .collect())
 }

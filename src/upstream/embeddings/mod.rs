@@ -17,7 +17,11 @@ const MOST_DIMENSIONS: usize = 8192;
 
 #[derive(Clone, Debug)]
 pub enum Embedder {
-    Server { uri: Uri, model: String, api_key: Option<Secret> },
+    Server {
+        uri: Uri,
+        model: String,
+        api_key: Option<Secret>,
+    },
     Local(LocalModel),
 }
 
@@ -66,20 +70,38 @@ impl Client {
         texts: &[&str],
     ) -> Result<Vec<Vec<f32>>> {
         let mut target = Target::new(uri.clone(), HeaderMap::new());
-        target.headers.insert(CONTENT_TYPE, HeaderValue::from_static(crate::http::JSON));
-        target.headers.insert("x-weir-purpose", HeaderValue::from_static("embeddings"));
+        target
+            .headers
+            .insert(CONTENT_TYPE, HeaderValue::from_static(crate::http::JSON));
+        target
+            .headers
+            .insert("x-weir-purpose", HeaderValue::from_static("embeddings"));
         if let Some(key) = api_key {
             headers::set_credential(&mut target.headers, key, None);
         }
         let body = serde_json::json!({"model": model, "input": texts}).to_string();
-        let mut response = self.post(&target, body.into()).await.map_err(|error| anyhow!(error.message()))?;
+        let mut response = self
+            .post(&target, body.into())
+            .await
+            .map_err(|error| anyhow!(error.message()))?;
         // Servers refuse a text in many ways: llama.cpp answers 500 to one that is too long, and others 200.
         let status = response.status();
-        ensure!(!matches!(status.as_u16(), 401 | 404 | 429 | 502..=504), "the answer was {status}");
-        let answer = response.body_mut().whole(LONGEST_ANSWER).await.map_err(|error| anyhow!(error.message()))?;
-        let Answer { mut data } = serde_json::from_slice(&answer.unwrap_or_default()).map_err(|_| Refused(status))?;
+        ensure!(
+            !matches!(status.as_u16(), 401 | 404 | 429 | 502..=504),
+            "the answer was {status}"
+        );
+        let answer = response
+            .body_mut()
+            .whole(LONGEST_ANSWER)
+            .await
+            .map_err(|error| anyhow!(error.message()))?;
+        let Answer { mut data } =
+            serde_json::from_slice(&answer.unwrap_or_default()).map_err(|_| Refused(status))?;
         let is_sound = |item: &Item| (1..=MOST_DIMENSIONS).contains(&item.embedding.len());
-        ensure!(data.len() == texts.len() && data.iter().all(is_sound), Refused(status));
+        ensure!(
+            data.len() == texts.len() && data.iter().all(is_sound),
+            Refused(status)
+        );
         data.sort_by_key(|item| item.index);
         Ok(data.into_iter().map(|item| item.embedding).collect())
     }

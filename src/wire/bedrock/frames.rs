@@ -29,14 +29,32 @@ impl Framing for Frames {
         let (kind, header, name, payload) = match name {
             "error" => {
                 let message = Object::of(data).object("error").text("message");
-                ("exception", ":exception-type", "internalServerException", json!({"message": message}))
+                (
+                    "exception",
+                    ":exception-type",
+                    "internalServerException",
+                    json!({"message": message}),
+                )
             }
-            _ => ("event", ":event-type", "chunk", json!({"bytes": STANDARD.encode(data)})),
+            _ => (
+                "event",
+                ":event-type",
+                "chunk",
+                json!({"bytes": STANDARD.encode(data)}),
+            ),
         };
-        let headers = [(header, name), (":content-type", "application/json"), (":message-type", kind)];
-        let headers = headers.map(|(name, value)| Header::new(name, HeaderValue::String(value.into())));
+        let headers = [
+            (header, name),
+            (":content-type", "application/json"),
+            (":message-type", kind),
+        ];
+        let headers =
+            headers.map(|(name, value)| Header::new(name, HeaderValue::String(value.into())));
         // It fails only for a frame of gigabytes.
-        let _ = write_message_to(&Message::new_from_parts(headers.into(), payload.to_string()), out);
+        let _ = write_message_to(
+            &Message::new_from_parts(headers.into(), payload.to_string()),
+            out,
+        );
     }
 
     fn filler(&self) -> &'static [u8] {
@@ -69,15 +87,18 @@ impl Iterator for Reader {
     fn next(&mut self) -> Option<Event> {
         let length = u32::from_be_bytes(*self.buffer.first_chunk()?) as usize;
         self.is_broken |= !(SHORTEST_FRAME..=MAX_EVENT_BYTES).contains(&length);
-        let framed = (!self.is_broken && length <= self.buffer.len()).then(|| self.buffer.split_to(length))?;
+        let framed = (!self.is_broken && length <= self.buffer.len())
+            .then(|| self.buffer.split_to(length))?;
         let Ok(message) = read_message_from(&framed[..]) else {
             self.is_broken = true;
             return None;
         };
         let payload = String::from_utf8_lossy(message.payload());
         let payload = Object::of(&payload);
-        let exception =
-            message.headers().iter().find(|header| matches!(header.name().as_str(), ":exception-type" | ":error-code"));
+        let exception = message
+            .headers()
+            .iter()
+            .find(|header| matches!(header.name().as_str(), ":exception-type" | ":error-code"));
         let data = match exception.and_then(|header| header.value().as_string().ok()) {
             Some(kind) => {
                 json!({"type": "error", "error": {"type": kind.as_str(), "message": payload.text("message")}})
@@ -85,6 +106,9 @@ impl Iterator for Reader {
             }
             None => String::from_utf8_lossy(&STANDARD.decode(payload.text("bytes")).unwrap_or_default()).into_owned(),
         };
-        Some(Event { data, framed: framed.into() })
+        Some(Event {
+            data,
+            framed: framed.into(),
+        })
     }
 }

@@ -13,8 +13,13 @@ use super::{Answered, FieldNames, Format, RequestCodec, content};
 use crate::json::{self, Object};
 use crate::model::{Decode, Envelope, Message, Turn, Usage};
 
-pub(super) static FORMAT: Format =
-    Format { path: "/chat/completions", counting_path: None, requests: &Chat, replies: &Chat, framing: &Sse };
+pub(super) static FORMAT: Format = Format {
+    path: "/chat/completions",
+    counting_path: None,
+    requests: &Chat,
+    replies: &Chat,
+    framing: &Sse,
+};
 
 struct Chat;
 
@@ -47,10 +52,16 @@ impl RequestCodec for Chat {
             serde_json::json!({"role": "tool", "tool_call_id": answer.call_id, "content": answer.text}).to_string()
         };
         // Only a user's message can hold an attachment.
-        let attachments: Vec<String> = answers.iter().filter_map(|answer| answer.attachment.clone()).collect();
+        let attachments: Vec<String> = answers
+            .iter()
+            .filter_map(|answer| answer.attachment.clone())
+            .collect();
         let caption = content::text_block("text", "[Not a new message: what weir_read returned.]");
         let shown = (!attachments.is_empty()).then(|| {
-            format!(r#"{{"role":"user","content":{}}}"#, json::array([caption].into_iter().chain(attachments)))
+            format!(
+                r#"{{"role":"user","content":{}}}"#,
+                json::array([caption].into_iter().chain(attachments))
+            )
         });
         answers.iter().map(result).chain(shown).collect()
     }
@@ -68,12 +79,21 @@ impl RequestCodec for Chat {
 
     fn make_ping(&self, fields: &mut Object<'_>) -> Option<()> {
         let is_openais = Provider::of_model(&fields.text("model")) == Some(Provider::OpenAi);
-        let used = request::LIMIT_FIELDS.into_iter().find(|key| fields.has(key));
+        let used = request::LIMIT_FIELDS
+            .into_iter()
+            .find(|key| fields.has(key));
         request::LIMIT_FIELDS
             .into_iter()
             .chain(["n", "stream", "stream_options", "store", "metadata"])
             .for_each(|key| fields.remove(key));
-        fields.set(used.unwrap_or(if is_openais { "max_completion_tokens" } else { "max_tokens" }), "16");
+        fields.set(
+            used.unwrap_or(if is_openais {
+                "max_completion_tokens"
+            } else {
+                "max_tokens"
+            }),
+            "16",
+        );
         Some(())
     }
 }
@@ -94,8 +114,9 @@ impl ReplyCodec for Chat {
     fn progress(&self, data: &str) -> Progress {
         let chunk = Object::of(data);
         // Not every upstream ends on `[DONE]`.
-        let is_last =
-            data == "[DONE]" || chunk.has("usage") || crate::text::pattern!(r#""finish_reason": *"\w"#).is_match(data);
+        let is_last = data == "[DONE]"
+            || chunk.has("usage")
+            || crate::text::pattern!(r#""finish_reason": *"\w"#).is_match(data);
         if chunk.has("error") {
             Progress::Failed
         } else if is_last {

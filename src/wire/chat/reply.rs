@@ -25,14 +25,19 @@ pub fn is_cut_off(finish_reason: &str) -> bool {
 /// Whether a field of a reply's message belongs in a later request. Strict servers refuse the others,
 /// even those that they wrote themselves. Reasoning goes by many names, and some servers need it back.
 pub fn is_replayed(key: &str) -> bool {
-    matches!(key, "role" | "content" | "refusal" | "tool_calls" | "extra_content")
-        || ["reasoning", "think", "thought", "signature"].iter().any(|word| key.contains(word))
+    matches!(
+        key,
+        "role" | "content" | "refusal" | "tool_calls" | "extra_content"
+    ) || ["reasoning", "think", "thought", "signature"]
+        .iter()
+        .any(|word| key.contains(word))
 }
 
 /// A reply's message as a request may hold it: without empty or foreign fields, and with an id on each call.
 pub fn as_history(message: Object<'_>) -> String {
-    let is_kept =
-        |(key, value): &(&str, &str)| *key == "content" || (is_replayed(key) && !matches!(*value, "null" | "[]"));
+    let is_kept = |(key, value): &(&str, &str)| {
+        *key == "content" || (is_replayed(key) && !matches!(*value, "null" | "[]"))
+    };
     let mut kept: Object<'_> = message.fields().filter(is_kept).collect();
     kept.set("role", r#""assistant""#);
     let as_sent = |raw: &str| {
@@ -40,12 +45,22 @@ pub fn as_history(message: Object<'_>) -> String {
         call.remove("index");
         if call.word("id").is_empty() {
             // Nine letters and digits are the one form that every provider takes.
-            call.set("id", json::quote(&std::iter::repeat_with(fastrand::alphanumeric).take(9).collect::<String>()));
+            call.set(
+                "id",
+                json::quote(
+                    &std::iter::repeat_with(fastrand::alphanumeric)
+                        .take(9)
+                        .collect::<String>(),
+                ),
+            );
         }
         call.json()
     };
     if kept.has("tool_calls") {
-        kept.set("tool_calls", json::array(message.items("tool_calls").into_iter().map(as_sent)));
+        kept.set(
+            "tool_calls",
+            json::array(message.items("tool_calls").into_iter().map(as_sent)),
+        );
     }
     kept.json()
 }
@@ -53,22 +68,34 @@ pub fn as_history(message: Object<'_>) -> String {
 pub fn usage(json: &str) -> Option<Usage> {
     let usage = Object::of(json);
     let details = usage.object("prompt_tokens_details");
-    let cached = details.number("cached_tokens").or(usage.number("prompt_cache_hit_tokens"));
+    let cached = details
+        .number("cached_tokens")
+        .or(usage.number("prompt_cache_hit_tokens"));
     Some(Usage {
         input: usage.number("prompt_tokens")?,
         cached: cached.unwrap_or(0),
-        written: details.number("cache_write_tokens").or(usage.number("cache_creation_input_tokens")).unwrap_or(0),
+        written: details
+            .number("cache_write_tokens")
+            .or(usage.number("cache_creation_input_tokens"))
+            .unwrap_or(0),
         written_for_long: 0,
-        reasoning: usage.object("completion_tokens_details").number("reasoning_tokens").unwrap_or(0),
+        reasoning: usage
+            .object("completion_tokens_details")
+            .number("reasoning_tokens")
+            .unwrap_or(0),
         tells_of_cache: cached.is_some(),
         output: usage.number("completion_tokens").unwrap_or(0),
     })
 }
 
 pub fn merge(bodies: &[Object<'_>], &Joining { hides, usage, .. }: &Joining) -> String {
-    let choices: Vec<Object<'_>> =
-        bodies.iter().map(|body| Object::of(body.items("choices").first().unwrap_or(&""))).collect();
-    let (Some(body), Some(choice)) = (bodies.last(), choices.last()) else { return String::new() };
+    let choices: Vec<Object<'_>> = bodies
+        .iter()
+        .map(|body| Object::of(body.items("choices").first().unwrap_or(&"")))
+        .collect();
+    let (Some(body), Some(choice)) = (bodies.last(), choices.last()) else {
+        return String::new();
+    };
     let last = choice.object("message");
     let mut message = last.clone();
     for key in REASONING_FIELDS.into_iter().chain(["content"]) {
@@ -92,7 +119,10 @@ pub fn merge(bodies: &[Object<'_>], &Joining { hides, usage, .. }: &Joining) -> 
     } else {
         message.set("tool_calls", json::array(calls));
     }
-    let mut body = body.clone().with("choices", json::array([choice.with("message", message.json()).json()]));
+    let mut body = body.clone().with(
+        "choices",
+        json::array([choice.with("message", message.json()).json()]),
+    );
     if let Some(usage) = usage.total(bodies.iter().filter_map(|body| body.get("usage"))) {
         body.set("usage", usage);
     }

@@ -63,11 +63,14 @@ impl ChatSplice {
     }
 
     fn send(&self, mut chunk: Object<'_>, out: &mut Output) {
-        self.identity.fields().for_each(|(key, value)| chunk.set(key, value.to_owned()));
-        if let Some(usage) = chunk
-            .get("usage")
-            .and_then(|own| self.joining.usage.total(self.earlier_usage.iter().map(String::as_str).chain([own])))
-        {
+        self.identity
+            .fields()
+            .for_each(|(key, value)| chunk.set(key, value.to_owned()));
+        if let Some(usage) = chunk.get("usage").and_then(|own| {
+            self.joining
+                .usage
+                .total(self.earlier_usage.iter().map(String::as_str).chain([own]))
+        }) {
             chunk.set("usage", usage);
         }
         out.unnamed(&chunk.json());
@@ -89,8 +92,10 @@ impl ChatSplice {
         self.round.message.add(delta);
         let fragments = delta.items("tool_calls");
         if !fragments.is_empty() {
-            let visible: Vec<String> =
-                fragments.iter().filter_map(|raw| self.round.call_fragment(raw, self.joining.hides)).collect();
+            let visible: Vec<String> = fragments
+                .iter()
+                .filter_map(|raw| self.round.call_fragment(raw, self.joining.hides))
+                .collect();
             is_whole = visible == fragments;
             match visible.is_empty() {
                 true => shown.remove("tool_calls"),
@@ -110,11 +115,18 @@ impl Splice for ChatSplice {
         }
         let Some(chunk) = Object::parse(data).filter(|chunk| !chunk.has("error")) else {
             out.pass(event);
-            return if Object::of(data).has("error") { Progress::Failed } else { Progress::Going };
+            return if Object::of(data).has("error") {
+                Progress::Failed
+            } else {
+                Progress::Going
+            };
         };
         if self.identity.is_empty() && !chunk.word("id").is_empty() {
-            self.identity =
-                chunk.fields().filter(|(key, _)| matches!(*key, "id" | "created")).collect::<Object<'_>>().into_owned();
+            self.identity = chunk
+                .fields()
+                .filter(|(key, _)| matches!(*key, "id" | "created"))
+                .collect::<Object<'_>>()
+                .into_owned();
         }
         if let Some(usage) = chunk.get("usage") {
             self.round.usage = Some(usage.to_owned());
@@ -126,31 +138,45 @@ impl Splice for ChatSplice {
         // A request for several choices has none of weir's tools. Its turn is the first choice.
         if !choices.iter().all(|choice| is_first(&choice)) {
             self.round.message.add(&delta);
-            self.round.finish_reason.push_str(choice.word("finish_reason"));
+            self.round
+                .finish_reason
+                .push_str(choice.word("finish_reason"));
             out.pass(event);
             return Progress::Going;
         }
         let (shown, is_whole) = self.filter(&delta);
-        let with_choice = |choice: Object<'_>| chunk.clone().with("choices", json::array([choice.json()]));
+        let with_choice =
+            |choice: Object<'_>| chunk.clone().with("choices", json::array([choice.json()]));
         let reason = choice.word("finish_reason");
         if self.round.frame.is_empty() && !delta.is_empty() {
             self.round.frame = chunk.clone().into_owned();
             self.round.frame.remove("usage");
         }
-        let has_news = shown.fields().any(|(_, value)| !matches!(value, "null" | r#""""#));
-        let is_ending = !reason.is_empty() || !self.round.held.is_empty() || (choice.is_empty() && chunk.has("usage"));
+        let has_news = shown
+            .fields()
+            .any(|(_, value)| !matches!(value, "null" | r#""""#));
+        let is_ending = !reason.is_empty()
+            || !self.round.held.is_empty()
+            || (choice.is_empty() && chunk.has("usage"));
         if !reason.is_empty() {
             reason.clone_into(&mut self.round.finish_reason);
         }
         if is_ending && !has_news && is_whole {
             self.round.held.push(data.clone());
         } else if is_ending {
-            let mut news = with_choice(choice.clone().with("delta", shown.json()).with("finish_reason", "null"));
+            let mut news = with_choice(
+                choice
+                    .clone()
+                    .with("delta", shown.json())
+                    .with("finish_reason", "null"),
+            );
             news.remove("usage");
             if has_news {
                 self.send(news, out);
             }
-            self.round.held.push(with_choice(choice.clone().with("delta", "{}")).json());
+            self.round
+                .held
+                .push(with_choice(choice.clone().with("delta", "{}")).json());
         } else if is_whole && self.rounds_closed == 0 {
             out.pass(event);
         } else if has_news {
@@ -165,7 +191,11 @@ impl Splice for ChatSplice {
             return None;
         }
         let calls = json::array(round.calls.iter().map(|call| call.whole().json()));
-        for call in round.calls.iter_mut().filter(|call| call.shown_as.is_none()) {
+        for call in round
+            .calls
+            .iter_mut()
+            .filter(|call| call.shown_as.is_none())
+        {
             if let Some(own) = self.joining.reveal(&call.function.json()) {
                 call.function = Object::of(&own).into_owned();
             }
@@ -175,8 +205,10 @@ impl Splice for ChatSplice {
             .filter_map(|index| round.show(index, |name| self.joining.hides.call(name)))
             .collect();
         if !late.is_empty() {
-            let choice =
-                format!(r#"[{{"index":0,"delta":{{"tool_calls":{}}},"finish_reason":null}}]"#, json::array(late));
+            let choice = format!(
+                r#"[{{"index":0,"delta":{{"tool_calls":{}}},"finish_reason":null}}]"#,
+                json::array(late)
+            );
             self.send(round.frame.clone().with("choices", choice), out);
         }
         let mut message = round.message.message();
@@ -203,8 +235,14 @@ impl Splice for ChatSplice {
         for data in &round.held {
             let mut chunk = Object::of(data);
             let choice = Object::of(chunk.items("choices").first().unwrap_or(&"")).into_owned();
-            if round.shown_calls == 0 && !round.calls.is_empty() && choice.word("finish_reason") == "tool_calls" {
-                chunk.set("choices", json::array([choice.with("finish_reason", r#""stop""#).json()]));
+            if round.shown_calls == 0
+                && !round.calls.is_empty()
+                && choice.word("finish_reason") == "tool_calls"
+            {
+                chunk.set(
+                    "choices",
+                    json::array([choice.with("finish_reason", r#""stop""#).json()]),
+                );
             } else if self.rounds_closed == 1 {
                 out.unnamed(data);
                 continue;
@@ -229,18 +267,28 @@ impl Arriving {
         let position = self.position_of(&fragment, &function);
         let call = &mut self.calls[position];
         let is_new = call.fields.is_empty() && call.function.is_empty();
-        for (key, value) in fragment.fields().filter(|(_, value)| !matches!(*value, "null" | r#""""#)) {
+        for (key, value) in fragment
+            .fields()
+            .filter(|(_, value)| !matches!(*value, "null" | r#""""#))
+        {
             if !matches!(key, "index" | "function") {
                 call.fields.set(key, value.to_owned());
             }
         }
-        if let Some(name) = function.get("name").filter(|name| call.function.get("name") != Some(name)) {
+        if let Some(name) = function
+            .get("name")
+            .filter(|name| call.function.get("name") != Some(name))
+        {
             call.function.append("name", name);
         }
         if let Some(arguments) = function.get("arguments") {
             call.function.append(
                 "arguments",
-                &if arguments.starts_with('"') { arguments.into() } else { json::quote(arguments) },
+                &if arguments.starts_with('"') {
+                    arguments.into()
+                } else {
+                    json::quote(arguments)
+                },
             );
         }
         let is_custom = call.fields.has("custom");
@@ -251,7 +299,11 @@ impl Arriving {
             return whole;
         }
         let has_hidden_calls = self.shown_calls < self.calls.len();
-        Some(if has_hidden_calls { fragment.with("index", shown_as.to_string()).json() } else { raw.to_owned() })
+        Some(if has_hidden_calls {
+            fragment.with("index", shown_as.to_string()).json()
+        } else {
+            raw.to_owned()
+        })
     }
 
     /// Releases a call that was held back, unless `holds` says otherwise, and returns all of it so far.
@@ -262,21 +314,34 @@ impl Arriving {
         }
         call.shown_as = Some(self.shown_calls);
         self.shown_calls += 1;
-        Some(call.whole().with("index", (self.shown_calls - 1).to_string()).json())
+        Some(
+            call.whole()
+                .with("index", (self.shown_calls - 1).to_string())
+                .json(),
+        )
     }
 
     fn position_of(&mut self, fragment: &Object<'_>, function: &Object<'_>) -> usize {
         let (index, id) = (fragment.number("index"), fragment.word("id"));
-        let looks_whole = !function.word("name").is_empty() && !function.word("arguments").is_empty();
+        let looks_whole =
+            !function.word("name").is_empty() && !function.word("arguments").is_empty();
         let latest = self.calls.iter().rposition(|call| {
-            (index.is_none() || call.index == index) && (id.is_empty() || [id, ""].contains(&call.fields.word("id")))
+            (index.is_none() || call.index == index)
+                && (id.is_empty() || [id, ""].contains(&call.fields.word("id")))
         });
         // Where indexes and ids tell nothing, a whole call after complete arguments is the next one.
-        let is_complete = |position: &usize| Object::parse(&self.calls[*position].function.text("arguments")).is_some();
-        latest.filter(|position| !(looks_whole && is_complete(position))).unwrap_or_else(|| {
-            self.calls.push(Call { index, ..Call::default() });
-            self.calls.len() - 1
-        })
+        let is_complete = |position: &usize| {
+            Object::parse(&self.calls[*position].function.text("arguments")).is_some()
+        };
+        latest
+            .filter(|position| !(looks_whole && is_complete(position)))
+            .unwrap_or_else(|| {
+                self.calls.push(Call {
+                    index,
+                    ..Call::default()
+                });
+                self.calls.len() - 1
+            })
     }
 }
 
@@ -288,7 +353,11 @@ impl Call {
         }
         match self.fields.has("custom") {
             true => self.fields.clone(),
-            false => self.fields.clone().with("type", r#""function""#).with("function", function.json()),
+            false => self
+                .fields
+                .clone()
+                .with("type", r#""function""#)
+                .with("function", function.json()),
         }
     }
 }

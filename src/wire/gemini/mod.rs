@@ -11,15 +11,22 @@ use crate::json::Object;
 use crate::model::Api;
 use crate::text::pattern;
 
-pub(super) static FORMAT: Format =
-    Format { path: "/generateContent", counting_path: None, requests: &Gemini, replies: &Gemini, framing: &Sse };
+pub(super) static FORMAT: Format = Format {
+    path: "/generateContent",
+    counting_path: None,
+    requests: &Gemini,
+    replies: &Gemini,
+    framing: &Sse,
+};
 
 pub(super) static DOOR: Door = Door {
     api: Api::Gemini,
     name: "generateContent",
     framing: &Sse,
     path: || {
-        pattern!(r"/(?:models|tunedModels|endpoints)/(?<model>[^/:]+):(?<verb>generateContent|streamGenerateContent)$")
+        pattern!(
+            r"/(?:models|tunedModels|endpoints)/(?<model>[^/:]+):(?<verb>generateContent|streamGenerateContent)$"
+        )
     },
     takes: |_, _| true,
     whole: "generateContent",
@@ -35,13 +42,24 @@ pub(super) fn path_for(model: &str) -> String {
 
 /// A field's name as `object` spells it, and in camel case where it lacks the field.
 fn key(object: &Object<'_>, camel: &'static str) -> String {
-    let is_it = |name: &&str| name.contains('_') && name.replace('_', "").eq_ignore_ascii_case(camel);
-    if object.has(camel) { camel } else { object.fields().map(|(name, _)| name).find(is_it).unwrap_or(camel) }
-        .to_owned()
+    let is_it =
+        |name: &&str| name.contains('_') && name.replace('_', "").eq_ignore_ascii_case(camel);
+    if object.has(camel) {
+        camel
+    } else {
+        object
+            .fields()
+            .map(|(name, _)| name)
+            .find(is_it)
+            .unwrap_or(camel)
+    }
+    .to_owned()
 }
 
 fn get<'a>(object: &'a Object<'_>, camel: &'static str) -> Option<&'a str> {
-    object.get(camel).or_else(|| object.get(&key(object, camel)))
+    object
+        .get(camel)
+        .or_else(|| object.get(&key(object, camel)))
 }
 
 fn inner<'a>(object: &'a Object<'_>, camel: &'static str) -> Object<'a> {

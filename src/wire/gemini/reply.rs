@@ -21,13 +21,22 @@ impl ReplyCodec for Gemini {
     }
 
     fn merge(&self, bodies: &[Object<'_>], joining: &Joining) -> String {
-        let Some(last) = bodies.last() else { return String::new() };
-        let all: Vec<String> = bodies.iter().flat_map(|body| shown(parts_of(body), joining)).collect();
+        let Some(last) = bodies.last() else {
+            return String::new();
+        };
+        let all: Vec<String> = bodies
+            .iter()
+            .flat_map(|body| shown(parts_of(body), joining))
+            .collect();
         with_total(with_parts(last, &all), bodies, joining).json()
     }
 
     fn splice(&self, joining: Joining) -> Box<dyn Splice> {
-        Box::new(GeminiSplice { joining, endings: Vec::new(), round: Arriving::default() })
+        Box::new(GeminiSplice {
+            joining,
+            endings: Vec::new(),
+            round: Arriving::default(),
+        })
     }
 
     fn progress(&self, data: &str) -> Progress {
@@ -80,20 +89,31 @@ fn candidate<'a>(body: &'a Object<'_>) -> Object<'a> {
 }
 
 fn is_last(chunk: &Object<'_>) -> bool {
-    !candidate(chunk).word("finishReason").is_empty() || chunk.object("promptFeedback").has("blockReason")
+    !candidate(chunk).word("finishReason").is_empty()
+        || chunk.object("promptFeedback").has("blockReason")
 }
 
 fn parts_of(body: &Object<'_>) -> Vec<String> {
-    parts(candidate(body).get("content").unwrap_or_default()).into_iter().map(str::to_owned).collect()
+    parts(candidate(body).get("content").unwrap_or_default())
+        .into_iter()
+        .map(str::to_owned)
+        .collect()
 }
 
 fn with_parts(body: &Object<'_>, parts: &[String]) -> Object<'static> {
-    let parts = if parts.is_empty() { r#"[{"text":""}]"#.into() } else { json::array(parts) };
-    let mut changed = candidate(body).with("content", format!(r#"{{"role":"model","parts":{parts}}}"#));
+    let parts = if parts.is_empty() {
+        r#"[{"text":""}]"#.into()
+    } else {
+        json::array(parts)
+    };
+    let mut changed =
+        candidate(body).with("content", format!(r#"{{"role":"model","parts":{parts}}}"#));
     if names_weir(&changed) {
         changed.remove(EXPLANATION);
     }
-    body.clone().with("candidates", json::array([changed.json()])).into_owned()
+    body.clone()
+        .with("candidates", json::array([changed.json()]))
+        .into_owned()
 }
 
 fn names_weir(candidate: &Object<'_>) -> bool {
@@ -101,8 +121,14 @@ fn names_weir(candidate: &Object<'_>) -> bool {
 }
 
 fn with_total(last: Object<'static>, endings: &[Object<'_>], joining: &Joining) -> Object<'static> {
-    let total = joining.usage.total(endings.iter().filter_map(|ending| ending.get("usageMetadata")));
-    total.into_iter().fold(last, |last, total| last.with("usageMetadata", total))
+    let total = joining.usage.total(
+        endings
+            .iter()
+            .filter_map(|ending| ending.get("usageMetadata")),
+    );
+    total
+        .into_iter()
+        .fold(last, |last, total| last.with("usageMetadata", total))
 }
 
 fn is_call(part: &str) -> bool {
@@ -147,7 +173,10 @@ fn turn_of(ending: &Object<'_>, parts: &[String]) -> Turn {
             _ => kept.push(part),
         }
     }
-    let content = format!(r#"{{"role":"model","parts":{}}}"#, json::array(kept.iter().map(Object::json)));
+    let content = format!(
+        r#"{{"role":"model","parts":{}}}"#,
+        json::array(kept.iter().map(Object::json))
+    );
     Turn {
         id: ending.text("responseId"),
         messages: Vec::from_iter((!kept.is_empty()).then_some(content)),
@@ -181,15 +210,26 @@ impl Splice for GeminiSplice {
         let (chunk, round) = (Object::of(&event.data), &mut self.round);
         let (parts, hides_nothing) = (parts_of(&chunk), !self.joining.hides.might(""));
         round.parts.extend(parts.iter().cloned());
-        round.usage = chunk.get("usageMetadata").map(str::to_owned).or(round.usage.take());
-        let first_held =
-            if round.held.is_empty() { parts.iter().position(|part| is_call(part)).unwrap_or(parts.len()) } else { 0 };
+        round.usage = chunk
+            .get("usageMetadata")
+            .map(str::to_owned)
+            .or(round.usage.take());
+        let first_held = if round.held.is_empty() {
+            parts
+                .iter()
+                .position(|part| is_call(part))
+                .unwrap_or(parts.len())
+        } else {
+            0
+        };
         if chunk.has("error") {
             out.pass(event);
             return Progress::Failed;
         } else if hides_nothing {
             // Other candidates may go on after the first has ended.
-            round.ending = is_last(&chunk).then(|| chunk.clone().into_owned()).or(round.ending.take());
+            round.ending = is_last(&chunk)
+                .then(|| chunk.clone().into_owned())
+                .or(round.ending.take());
             out.pass(event);
         } else if is_last(&chunk) {
             round.held.extend(parts);
@@ -207,18 +247,40 @@ impl Splice for GeminiSplice {
     }
 
     fn end_round(&mut self, out: &mut Output) -> Option<Turn> {
-        let Arriving { parts, held, usage, ending } = std::mem::take(&mut self.round);
-        let ending = usage.into_iter().fold(ending?, |ending, usage| ending.with("usageMetadata", usage));
+        let Arriving {
+            parts,
+            held,
+            usage,
+            ending,
+        } = std::mem::take(&mut self.round);
+        let ending = usage
+            .into_iter()
+            .fold(ending?, |ending, usage| ending.with("usageMetadata", usage));
         let (turn, own) = (turn_of(&ending, &parts), shown(held, &self.joining));
-        let is_hiding = own.iter().all(|part| !is_call(part)) && parts.iter().any(|part| is_call(part));
-        let has_news = |part: &String| !Object::of(part).has("text") || !Object::of(part).word("text").is_empty();
+        let is_hiding =
+            own.iter().all(|part| !is_call(part)) && parts.iter().any(|part| is_call(part));
+        let has_news = |part: &String| {
+            !Object::of(part).has("text") || !Object::of(part).word("text").is_empty()
+        };
         if is_hiding && own.iter().any(has_news) {
             let mut unfinished = candidate(&ending);
             unfinished.remove("finishReason");
-            out.unnamed(&with_parts(&ending.clone().with("candidates", json::array([unfinished.json()])), &own).json());
+            out.unnamed(
+                &with_parts(
+                    &ending
+                        .clone()
+                        .with("candidates", json::array([unfinished.json()])),
+                    &own,
+                )
+                .json(),
+            );
         }
         let rest = if is_hiding { &[] } else { &own[..] };
-        self.endings.push(if ending.has("candidates") { with_parts(&ending, rest) } else { ending });
+        self.endings.push(if ending.has("candidates") {
+            with_parts(&ending, rest)
+        } else {
+            ending
+        });
         Some(turn)
     }
 

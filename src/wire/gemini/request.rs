@@ -16,7 +16,12 @@ impl Decode for Gemini {
 
 impl RequestCodec for Gemini {
     fn names(&self) -> &'static FieldNames {
-        &FieldNames { history: "contents", system: "systemInstruction", counted: &["tools"], limits: &[] }
+        &FieldNames {
+            history: "contents",
+            system: "systemInstruction",
+            counted: &["tools"],
+            limits: &[],
+        }
     }
 
     fn bare_history(&self, json: &str) -> Option<String> {
@@ -25,32 +30,56 @@ impl RequestCodec for Gemini {
 
     fn joins_next(&self, raw: &str, rest: &str) -> bool {
         let mut rest = Cursor(rest);
-        contents::is_models(raw) && rest.take(',').and_then(|()| rest.value()).is_some_and(contents::is_models)
+        contents::is_models(raw)
+            && rest
+                .take(',')
+                .and_then(|()| rest.value())
+                .is_some_and(contents::is_models)
     }
 
     fn envelope(&self, fields: &Object<'_>) -> Envelope {
-        let (config, tool_config) = (inner(fields, "generationConfig"), inner(fields, "toolConfig"));
+        let (config, tool_config) = (
+            inner(fields, "generationConfig"),
+            inner(fields, "toolConfig"),
+        );
         let calling = inner(&tool_config, "functionCallingConfig");
-        let number = |name: &'static str| get(&config, name)?.parse::<u32>().ok().map(|number| number as usize);
+        let number = |name: &'static str| {
+            get(&config, name)?
+                .parse::<u32>()
+                .ok()
+                .map(|number| number as usize)
+        };
         let is_built_in = |tool: &str| {
-            json::fields(tool).iter().any(|(name, value)| !tools::FUNCTION_LISTS.contains(name) && *value != "null")
+            json::fields(tool)
+                .iter()
+                .any(|(name, value)| !tools::FUNCTION_LISTS.contains(name) && *value != "null")
         };
         let has_hosted_tools = fields.items("tools").into_iter().any(is_built_in);
-        let (is_cached, mode) = (get(fields, "cachedContent").is_some(), calling.word("mode").to_uppercase());
+        let (is_cached, mode) = (
+            get(fields, "cachedContent").is_some(),
+            calling.word("mode").to_uppercase(),
+        );
         Envelope {
             max_output: number("maxOutputTokens"),
             has_hosted_tools,
             has_unseen_input: has_hosted_tools || is_cached,
             forces_tool: mode == "ANY",
             pins_tool_choice: mode == "NONE" || get(&calling, "allowedFunctionNames").is_some(),
-            wants_structure: get(&config, "responseMimeType").is_some_and(|kind| kind != r#""text/plain""#)
-                || get(&config, "responseModalities")
-                    .is_some_and(|kinds| ["IMAGE", "AUDIO"].iter().any(|kind| kinds.to_uppercase().contains(kind))),
+            wants_structure: get(&config, "responseMimeType")
+                .is_some_and(|kind| kind != r#""text/plain""#)
+                || get(&config, "responseModalities").is_some_and(|kinds| {
+                    ["IMAGE", "AUDIO"]
+                        .iter()
+                        .any(|kind| kinds.to_uppercase().contains(kind))
+                }),
             excludes_tools: is_cached
-                || (has_hosted_tools && get(&tool_config, "includeServerSideToolInvocations") != Some("true"))
+                || (has_hosted_tools
+                    && get(&tool_config, "includeServerSideToolInvocations") != Some("true"))
                 || number("candidateCount").is_some_and(|count| count > 1)
                 || get(&calling, "streamFunctionCallArguments") == Some("true")
-                || fields.get("tools").is_some_and(|tools| !tools.starts_with('[')),
+                || fields
+                    .get("tools")
+                    .is_some_and(|tools| !tools.starts_with('[')),
             excludes_system: is_cached,
             most_tools: Some(512),
             ..tools::envelope(fields)
@@ -83,40 +112,66 @@ impl RequestCodec for Gemini {
 
     fn results(&self, answers: &[Answered<'_>]) -> Vec<String> {
         let result = |answer: &Answered<'_>| {
-            let mut result = serde_json::json!({"name": answer.tool, "response": {"output": answer.text}});
+            let mut result =
+                serde_json::json!({"name": answer.tool, "response": {"output": answer.text}});
             if !answer.call_id.is_empty() {
                 result["id"] = answer.call_id.into();
             }
             format!(r#"{{"functionResponse":{result}}}"#)
         };
         // Nothing may follow the results in their content.
-        let attachments = answers.iter().filter_map(|answer| answer.attachment.clone());
-        vec![format!("{RESULTS_OPENING}{}}}", json::array(attachments.chain(answers.iter().map(result))))]
+        let attachments = answers
+            .iter()
+            .filter_map(|answer| answer.attachment.clone());
+        vec![format!(
+            "{RESULTS_OPENING}{}}}",
+            json::array(attachments.chain(answers.iter().map(result)))
+        )]
     }
 
     fn tool(&self, name: &str, description: &str, parameters: &str) -> String {
-        format!(r#"{{"name":"{name}","description":{},"parametersJsonSchema":{parameters}}}"#, json::quote(description))
+        format!(
+            r#"{{"name":"{name}","description":{},"parametersJsonSchema":{parameters}}}"#,
+            json::quote(description)
+        )
     }
 
     /// A second list of functions can be refused.
     fn add_tools(&self, fields: &mut Object<'_>, added: Vec<String>) {
-        let mut all: Vec<Object<'static>> =
-            fields.items("tools").into_iter().map(|tool| Object::of(tool).into_owned()).collect();
-        let place = all.iter().rposition(|tool| get(tool, "functionDeclarations").is_some()).unwrap_or_else(|| {
-            all.push(Object::default());
-            all.len() - 1
-        });
+        let mut all: Vec<Object<'static>> = fields
+            .items("tools")
+            .into_iter()
+            .map(|tool| Object::of(tool).into_owned())
+            .collect();
+        let place = all
+            .iter()
+            .rposition(|tool| get(tool, "functionDeclarations").is_some())
+            .unwrap_or_else(|| {
+                all.push(Object::default());
+                all.len() - 1
+            });
         let name = key(&all[place], "functionDeclarations");
         all[place].extend(&name, added);
         fields.set("tools", json::array(all.iter().map(Object::json)));
     }
 
     fn finish(&self, draft: &mut Draft<'_>) {
-        let Draft { view, extras, fields, history, .. } = draft;
+        let Draft {
+            view,
+            extras,
+            fields,
+            history,
+            ..
+        } = draft;
         if let Some(facts) = &view.facts {
             let own = get(fields, "systemInstruction").unwrap_or("{}");
             let parts = json::string(own).map_or_else(
-                || contents::parts(own).into_iter().map(str::to_owned).collect(),
+                || {
+                    contents::parts(own)
+                        .into_iter()
+                        .map(str::to_owned)
+                        .collect()
+                },
                 |text| vec![text_part(&text)],
             );
             set_within(
@@ -126,19 +181,29 @@ impl RequestCodec for Gemini {
             );
         }
         if view.forbids_tools {
-            set_within(fields, ["toolConfig", "functionCallingConfig"], r#"{"mode":"NONE"}"#.into());
+            set_within(
+                fields,
+                ["toolConfig", "functionCallingConfig"],
+                r#"{"mode":"NONE"}"#.into(),
+            );
         }
         if let Some(limit) = view.max_output {
             self.set_limit(fields, &Object::default(), limit);
         }
-        if extras.instruction.is_some() && get(&inner(fields, "generationConfig"), "stopSequences").is_some() {
+        if extras.instruction.is_some()
+            && get(&inner(fields, "generationConfig"), "stopSequences").is_some()
+        {
             set_within(fields, ["generationConfig", "stopSequences"], "[]".into());
         }
         contents::join_results(history);
     }
 
     fn set_limit(&self, fields: &mut Object<'_>, _like: &Object<'_>, limit: Tokens) {
-        set_within(fields, ["generationConfig", "maxOutputTokens"], limit.to_string());
+        set_within(
+            fields,
+            ["generationConfig", "maxOutputTokens"],
+            limit.to_string(),
+        );
     }
 
     /// Nothing is known to renew Gemini's implicit cache.
@@ -147,6 +212,10 @@ impl RequestCodec for Gemini {
     }
 
     fn finish_prompt<'a>(&self, fields: &mut Object<'a>, prompt: &Prompt<'a>) {
-        prompt.like.get("labels").into_iter().for_each(|labels| fields.set("labels", labels));
+        prompt
+            .like
+            .get("labels")
+            .into_iter()
+            .for_each(|labels| fields.set("labels", labels));
     }
 }

@@ -30,14 +30,23 @@ struct Messages;
 
 /// Whether a body has something that only this format has.
 pub fn recognises(body: &Object<'_>) -> bool {
-    let is_ours =
-        |block: &str| matches!(Object::of(block).word("type"), "tool_use" | "tool_result" | "thinking" | "image");
+    let is_ours = |block: &str| {
+        matches!(
+            Object::of(block).word("type"),
+            "tool_use" | "tool_result" | "thinking" | "image"
+        )
+    };
     body.has("system")
-        || body.items("tools").into_iter().any(|tool| Object::of(tool).has("input_schema"))
         || body
-            .items("messages")
+            .items("tools")
             .into_iter()
-            .any(|message| Object::of(message).items("content").into_iter().any(is_ours))
+            .any(|tool| Object::of(tool).has("input_schema"))
+        || body.items("messages").into_iter().any(|message| {
+            Object::of(message)
+                .items("content")
+                .into_iter()
+                .any(is_ours)
+        })
 }
 
 impl Decode for Messages {
@@ -61,7 +70,9 @@ impl RequestCodec for Messages {
     }
 
     fn system_prompt(&self, fields: &Object<'_>) -> Option<String> {
-        fields.get("system").map(|system| content::read(Kind::Text, Some(system)).text)
+        fields
+            .get("system")
+            .map(|system| content::read(Kind::Text, Some(system)).text)
     }
 
     fn edit(&self, piece: &Piece<'_>) -> String {
@@ -71,16 +82,27 @@ impl RequestCodec for Messages {
     fn results(&self, answers: &[Answered<'_>]) -> Vec<String> {
         let block = |answer: &Answered<'_>| {
             let content = match &answer.attachment {
-                Some(attachment) => json::array([&content::text_block("text", answer.text), attachment]),
+                Some(attachment) => {
+                    json::array([&content::text_block("text", answer.text), attachment])
+                }
                 None => json::quote(answer.text),
             };
-            format!(r#"{{"type":"tool_result","tool_use_id":{},"content":{content}}}"#, json::quote(answer.call_id))
+            format!(
+                r#"{{"type":"tool_result","tool_use_id":{},"content":{content}}}"#,
+                json::quote(answer.call_id)
+            )
         };
-        vec![format!("{RESULTS_OPENING}{}}}", json::array(answers.iter().map(block)))]
+        vec![format!(
+            "{RESULTS_OPENING}{}}}",
+            json::array(answers.iter().map(block))
+        )]
     }
 
     fn tool(&self, name: &str, description: &str, parameters: &str) -> String {
-        format!(r#"{{"name":"{name}","description":{},"input_schema":{parameters}}}"#, json::quote(description))
+        format!(
+            r#"{{"name":"{name}","description":{},"input_schema":{parameters}}}"#,
+            json::quote(description)
+        )
     }
 
     fn finish(&self, draft: &mut Draft<'_>) {
@@ -99,8 +121,18 @@ impl RequestCodec for Messages {
 
     fn finish_prompt<'a>(&self, fields: &mut Object<'a>, prompt: &Prompt<'a>) {
         // Claude Code's headers go with this block, which says which program is calling.
-        let is_attribution = |block: &&str| Object::of(block).word("text").starts_with("x-anthropic-billing-header:");
-        if let Some(attribution) = prompt.like.items("system").first().copied().filter(is_attribution) {
+        let is_attribution = |block: &&str| {
+            Object::of(block)
+                .word("text")
+                .starts_with("x-anthropic-billing-header:")
+        };
+        if let Some(attribution) = prompt
+            .like
+            .items("system")
+            .first()
+            .copied()
+            .filter(is_attribution)
+        {
             fields.set("system", json::array([attribution]));
         }
     }

@@ -9,11 +9,22 @@ use crate::wire::content;
 pub fn join_results(history: &mut Vec<Cow<'_, str>>) {
     history.dedup_by(|next, results| {
         // What has been joined is written without this spelling, so it is not joined again.
-        let message = if results.starts_with(super::RESULTS_OPENING) { Object::of(next) } else { Object::default() };
+        let message = if results.starts_with(super::RESULTS_OPENING) {
+            Object::of(next)
+        } else {
+            Object::default()
+        };
         let theirs = message.items("content");
-        let joins = theirs.first().is_some_and(|block| Object::of(block).word("type") == "tool_result");
+        let joins = theirs
+            .first()
+            .is_some_and(|block| Object::of(block).word("type") == "tool_result");
         if joins {
-            let content = json::array(Object::of(results).items("content").into_iter().chain(theirs));
+            let content = json::array(
+                Object::of(results)
+                    .items("content")
+                    .into_iter()
+                    .chain(theirs),
+            );
             *results = message.clone().with("content", content).json().into();
         }
         joins
@@ -27,7 +38,8 @@ pub fn place_system_messages(history: &mut Vec<Cow<'_, str>>) {
     for raw in std::mem::take(history) {
         let role = Object::of(&raw).text("role");
         if role == "system" {
-            waiting = Some(waiting.map_or_else(|| raw.clone(), |earlier| joined(&earlier, &raw).into()));
+            waiting =
+                Some(waiting.map_or_else(|| raw.clone(), |earlier| joined(&earlier, &raw).into()));
             continue;
         }
         history.extend(waiting.take_if(|_| follows_user && role == "assistant"));
@@ -39,11 +51,15 @@ pub fn place_system_messages(history: &mut Vec<Cow<'_, str>>) {
 
 fn joined(earlier: &str, later: &str) -> String {
     let (earlier, later) = (Object::of(earlier), Object::of(later));
-    let blocks = [&earlier, &later].into_iter().flat_map(|message| content::blocks(message.get("content"), "text"));
+    let blocks = [&earlier, &later]
+        .into_iter()
+        .flat_map(|message| content::blocks(message.get("content"), "text"));
     let content = json::array(blocks);
     later
         .fields()
-        .fold(earlier.clone(), |message, (key, value)| message.with(key, value))
+        .fold(earlier.clone(), |message, (key, value)| {
+            message.with(key, value)
+        })
         .with("content", content)
         .json()
 }

@@ -59,9 +59,18 @@ impl MessagesSplice {
             let shown_as = (!is_hidden(&fields, self.joining.hides)).then_some(self.shown_blocks);
             self.shown_blocks += usize::from(shown_as.is_some());
             self.has_shown_call |= shown_as.is_some() && fields.word("type") == "tool_use";
-            self.round.blocks.insert(index, Block { fields, input: Object::default(), shown_as });
+            self.round.blocks.insert(
+                index,
+                Block {
+                    fields,
+                    input: Object::default(),
+                    shown_as,
+                },
+            );
         }
-        let Some(block) = self.round.blocks.get_mut(&index) else { return out.pass(event) };
+        let Some(block) = self.round.blocks.get_mut(&index) else {
+            return out.pass(event);
+        };
         for (key, value) in data.object("delta").fields() {
             match key {
                 "text" | "thinking" | "signature" | "content" => block.fields.append(key, value),
@@ -91,7 +100,9 @@ impl Splice for MessagesSplice {
                     out.pass(event);
                 }
             }
-            "content_block_start" | "content_block_delta" | "content_block_stop" => self.block_event(&data, event, out),
+            "content_block_start" | "content_block_delta" | "content_block_stop" => {
+                self.block_event(&data, event, out)
+            }
             "message_delta" => {
                 let usage = data.object("usage");
                 usage
@@ -134,10 +145,14 @@ impl Splice for MessagesSplice {
             .filter_map(|block| self.joining.reveal(&whole(block)))
         {
             let (call, index) = (Object::of(&own), self.shown_blocks);
-            let (opening, input) =
-                (call.clone().with("input", "{}").json(), json::quote(call.get("input").unwrap_or("{}")));
+            let (opening, input) = (
+                call.clone().with("input", "{}").json(),
+                json::quote(call.get("input").unwrap_or("{}")),
+            );
             for event in [
-                format!(r#"{{"type":"content_block_start","index":{index},"content_block":{opening}}}"#),
+                format!(
+                    r#"{{"type":"content_block_start","index":{index},"content_block":{opening}}}"#
+                ),
                 format!(
                     r#"{{"type":"content_block_delta","index":{index},"delta":{{"type":"input_json_delta","partial_json":{input}}}}}"#
                 ),
@@ -151,7 +166,9 @@ impl Splice for MessagesSplice {
         Some(Turn {
             is_garbled: false,
             id: self.id.clone().unwrap_or_default(),
-            messages: vec![assistant_message(round.blocks.values().map(whole).collect())],
+            messages: vec![assistant_message(
+                round.blocks.values().map(whole).collect(),
+            )],
             item_ids: Vec::new(),
             usage: usage(&round.usage.json()),
             is_cut_off: round
@@ -164,10 +181,17 @@ impl Splice for MessagesSplice {
     fn finish(&mut self, out: &mut Output) {
         if let Some(mut ending) = self.closed.ending.take() {
             if !self.has_shown_call && ending.object("delta").word("stop_reason") == "tool_use" {
-                ending.set("delta", ending.object("delta").with("stop_reason", r#""end_turn""#).json());
+                ending.set(
+                    "delta",
+                    ending
+                        .object("delta")
+                        .with("stop_reason", r#""end_turn""#)
+                        .json(),
+                );
             }
-            if let Some(usage) = total_usage(self.joining.usage, self.usages.iter().map(String::as_str))
-                .filter(|_| self.usages.len() > 1)
+            if let Some(usage) =
+                total_usage(self.joining.usage, self.usages.iter().map(String::as_str))
+                    .filter(|_| self.usages.len() > 1)
             {
                 ending.set("usage", usage);
             }
@@ -177,7 +201,11 @@ impl Splice for MessagesSplice {
     }
 
     fn fail(&mut self, code: &str, message: &str, out: &mut Output) {
-        out.named(&Object::of(&super::Messages.error(StatusCode::BAD_GATEWAY, code, message)));
+        out.named(&Object::of(&super::Messages.error(
+            StatusCode::BAD_GATEWAY,
+            code,
+            message,
+        )));
     }
 
     fn keep_alive(&self, out: &mut Output) {

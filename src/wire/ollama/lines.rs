@@ -54,8 +54,13 @@ impl Iterator for Reader {
 
     fn next(&mut self) -> Option<Event> {
         let from = std::mem::replace(&mut self.scanned, self.buffer.len());
-        let line = self.buffer.split_to(from + memchr::memchr(b'\n', &self.buffer[from..])? + 1);
+        let line = self
+            .buffer
+            .split_to(from + memchr::memchr(b'\n', &self.buffer[from..])? + 1);
         self.scanned = 0;
-        Some(Event { data: String::from_utf8_lossy(&line).trim().to_owned(), framed: line.into() })
+        Some(Event {
+            data: String::from_utf8_lossy(&line).trim().to_owned(),
+            framed: line.into(),
+        })
     }
 }

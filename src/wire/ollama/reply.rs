@@ -23,21 +23,32 @@ impl ReplyCodec for Ollama {
     }
 
     fn merge(&self, bodies: &[Object<'_>], joining: &Joining) -> String {
-        let Some(last) = bodies.last() else { return String::new() };
+        let Some(last) = bodies.last() else {
+            return String::new();
+        };
         let mut message = shown(last.object("message"), joining);
         for key in TEXTS {
-            let texts =
-                bodies.iter().map(|body| body.object("message").word(key).to_owned()).filter(|text| !text.is_empty());
+            let texts = bodies
+                .iter()
+                .map(|body| body.object("message").word(key).to_owned())
+                .filter(|text| !text.is_empty());
             let joined = texts.collect::<Vec<_>>().join(r"\n\n");
             if !joined.is_empty() {
                 message.set(key, format!("\"{joined}\""));
             }
         }
-        with_total(last.clone(), bodies, joining).with("message", message.json()).json()
+        with_total(last.clone(), bodies, joining)
+            .with("message", message.json())
+            .json()
     }
 
     fn splice(&self, joining: Joining) -> Box<dyn Splice> {
-        Box::new(OllamaSplice { joining, endings: Vec::new(), has_shown_text: false, round: Arriving::default() })
+        Box::new(OllamaSplice {
+            joining,
+            endings: Vec::new(),
+            has_shown_text: false,
+            round: Arriving::default(),
+        })
     }
 
     fn progress(&self, data: &str) -> Progress {
@@ -68,9 +79,12 @@ impl ReplyCodec for Ollama {
 /// A message with only the calls that are the client's.
 fn shown(message: Object<'_>, joining: &Joining) -> Object<'static> {
     let own = message.items("tool_calls").into_iter().filter_map(|raw| {
-        joining
-            .reveal(raw)
-            .or_else(|| (!joining.hides.call(Object::of(raw).object("function").word("name"))).then(|| raw.to_owned()))
+        joining.reveal(raw).or_else(|| {
+            (!joining
+                .hides
+                .call(Object::of(raw).object("function").word("name")))
+            .then(|| raw.to_owned())
+        })
     });
     let (calls, mut message) = (json::array(own), message.into_owned());
     if calls == "[]" {
@@ -91,8 +105,13 @@ fn with_total<'a>(last: Object<'a>, endings: &[Object<'_>], joining: &Joining) -
             .json()
     };
     let each: Vec<String> = endings.iter().map(figures).collect();
-    let total = joining.usage.total(each.iter().map(String::as_str)).unwrap_or_default();
-    Object::of(&total).fields().fold(last, |last, (key, value)| last.with(key, value.to_owned()))
+    let total = joining
+        .usage
+        .total(each.iter().map(String::as_str))
+        .unwrap_or_default();
+    Object::of(&total)
+        .fields()
+        .fold(last, |last, (key, value)| last.with(key, value.to_owned()))
 }
 
 struct OllamaSplice {
@@ -122,23 +141,46 @@ impl Splice for OllamaSplice {
         {
             own.set("content", format!(r#""\n\n{}""#, message.word("content")));
         }
-        TEXTS.iter().for_each(|key| message.get(key).into_iter().for_each(|text| round.texts.append(key, text)));
-        round.calls.extend(message.items("tool_calls").into_iter().map(str::to_owned));
+        TEXTS.iter().for_each(|key| {
+            message
+                .get(key)
+                .into_iter()
+                .for_each(|text| round.texts.append(key, text))
+        });
+        round
+            .calls
+            .extend(message.items("tool_calls").into_iter().map(str::to_owned));
         let has_news = own.has("tool_calls") || TEXTS.iter().any(|key| !own.word(key).is_empty());
         if progress == Progress::Ended {
-            round.ending = Some(line.clone().with("message", r#"{"role":"assistant","content":""}"#).into_owned());
+            round.ending = Some(
+                line.clone()
+                    .with("message", r#"{"role":"assistant","content":""}"#)
+                    .into_owned(),
+            );
         }
         if progress != Progress::Ended && own.fields().eq(message.fields()) {
             out.pass(event);
         } else if has_news {
-            let opening: Object<'_> = line.fields().filter(|(key, _)| matches!(*key, "model" | "created_at")).collect();
-            out.unnamed(&opening.with("message", own.json()).with("done", "false").json());
+            let opening: Object<'_> = line
+                .fields()
+                .filter(|(key, _)| matches!(*key, "model" | "created_at"))
+                .collect();
+            out.unnamed(
+                &opening
+                    .with("message", own.json())
+                    .with("done", "false")
+                    .json(),
+            );
         }
         progress
     }
 
     fn end_round(&mut self, _out: &mut Output) -> Option<Turn> {
-        let Arriving { mut texts, calls, ending } = std::mem::take(&mut self.round);
+        let Arriving {
+            mut texts,
+            calls,
+            ending,
+        } = std::mem::take(&mut self.round);
         if !calls.is_empty() {
             texts.set("tool_calls", json::array(calls));
         }
@@ -148,9 +190,9 @@ impl Splice for OllamaSplice {
     }
 
     fn finish(&mut self, out: &mut Output) {
-        self.endings
-            .last()
-            .inspect(|last| out.unnamed(&with_total((*last).clone(), &self.endings, &self.joining).json()));
+        self.endings.last().inspect(|last| {
+            out.unnamed(&with_total((*last).clone(), &self.endings, &self.joining).json())
+        });
     }
 
     fn fail(&mut self, code: &str, message: &str, out: &mut Output) {

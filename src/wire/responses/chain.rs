@@ -25,8 +25,14 @@ pub struct Sent(Box<blake3::Hasher>);
 impl Sent {
     pub fn held_as(&self, id: String, output: &[String]) -> Held {
         let mut all = self.0.clone();
-        output.iter().for_each(|item| _ = all.update(b",").update(item.as_bytes()));
-        Held { id, bytes: all.count() as usize, digest: all.finalize().into() }
+        output
+            .iter()
+            .for_each(|item| _ = all.update(b",").update(item.as_bytes()));
+        Held {
+            id,
+            bytes: all.count() as usize,
+            digest: all.finalize().into(),
+        }
     }
 }
 
@@ -43,7 +49,10 @@ pub fn items(parsed: &Parsed) -> String {
 
 /// The request with this whole history, and without its link.
 pub fn unlinked<'a>(parsed: &Parsed, history: impl Iterator<Item = &'a str>) -> String {
-    let mut fields = parsed.fields().with(HISTORY, json::array(history.filter(|items| !items.is_empty())));
+    let mut fields = parsed.fields().with(
+        HISTORY,
+        json::array(history.filter(|items| !items.is_empty())),
+    );
     fields.remove(LINK);
     fields.json()
 }
@@ -51,16 +60,27 @@ pub fn unlinked<'a>(parsed: &Parsed, history: impl Iterator<Item = &'a str>) -> 
 /// Takes a body that weir has written. Where it opens with all that is `held`, also gives it with a link in place of that.
 pub fn link(body: &str, held: Option<&Held>) -> (Sent, Option<String>) {
     let fields = Object::of(body);
-    let items = fields.get(HISTORY).and_then(|list| list.strip_prefix('[')?.strip_suffix(']')).unwrap_or_default();
+    let items = fields
+        .get(HISTORY)
+        .and_then(|list| list.strip_prefix('[')?.strip_suffix(']'))
+        .unwrap_or_default();
     let mut hasher = Box::new(blake3::Hasher::new());
-    let (opening, rest) = held.and_then(|held| items.split_at_checked(held.bytes)).unwrap_or((items, ""));
+    let (opening, rest) = held
+        .and_then(|held| items.split_at_checked(held.bytes))
+        .unwrap_or((items, ""));
     let opening = Digest::from(hasher.update(opening.as_bytes()).finalize());
     hasher.update(rest.as_bytes());
-    let linked = held.filter(|held| held.digest == opening).zip(rest.strip_prefix(','));
+    let linked = held
+        .filter(|held| held.digest == opening)
+        .zip(rest.strip_prefix(','));
     (
         Sent(hasher),
         linked.map(|(held, new)| {
-            fields.clone().with(HISTORY, format!("[{new}]")).with(LINK, json::quote(&held.id)).json()
+            fields
+                .clone()
+                .with(HISTORY, format!("[{new}]"))
+                .with(LINK, json::quote(&held.id))
+                .json()
         }),
     )
 }

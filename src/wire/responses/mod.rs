@@ -39,7 +39,8 @@ impl RequestCodec for Responses {
     }
 
     fn bare_history(&self, json: &str) -> Option<String> {
-        json.starts_with('"').then(|| format!(r#"{{"role":"user","content":{json}}}"#))
+        json.starts_with('"')
+            .then(|| format!(r#"{{"role":"user","content":{json}}}"#))
     }
 
     fn joins_next(&self, raw: &str, _rest: &str) -> bool {
@@ -61,10 +62,15 @@ impl RequestCodec for Responses {
     fn results(&self, answers: &[Answered<'_>]) -> Vec<String> {
         let result = |answer: &Answered<'_>| {
             let output = match &answer.attachment {
-                Some(attachment) => json::array([&content::text_block("input_text", answer.text), attachment]),
+                Some(attachment) => {
+                    json::array([&content::text_block("input_text", answer.text), attachment])
+                }
                 None => json::quote(answer.text),
             };
-            format!(r#"{{"type":"function_call_output","call_id":{},"output":{output}}}"#, json::quote(answer.call_id))
+            format!(
+                r#"{{"type":"function_call_output","call_id":{},"output":{output}}}"#,
+                json::quote(answer.call_id)
+            )
         };
         answers.iter().map(result).collect()
     }
@@ -81,7 +87,9 @@ impl RequestCodec for Responses {
     }
 
     fn make_ping(&self, fields: &mut Object<'_>) -> Option<()> {
-        ["stream", "stream_options", "background"].iter().for_each(|key| fields.remove(key));
+        ["stream", "stream_options", "background"]
+            .iter()
+            .for_each(|key| fields.remove(key));
         fields.set("store", "false");
         fields.set("max_output_tokens", "16");
         Some(())
@@ -126,13 +134,17 @@ impl ReplyCodec for Responses {
     }
 
     fn is_preamble(&self, event: &Object<'_>) -> bool {
-        matches!(event.word("type"), "" | "response.created" | "response.queued" | "response.in_progress")
-            && !event.has("error")
+        matches!(
+            event.word("type"),
+            "" | "response.created" | "response.queued" | "response.in_progress"
+        ) && !event.has("error")
     }
 
     fn stream_error(&self, event: &Object<'_>) -> Option<String> {
-        let nested =
-            event.get("error").map(str::to_owned).or_else(|| event.object("response").get("error").map(str::to_owned));
+        let nested = event
+            .get("error")
+            .map(str::to_owned)
+            .or_else(|| event.object("response").get("error").map(str::to_owned));
         nested.or_else(|| (event.word("type") == "error").then(|| event.json()))
     }
 

@@ -54,8 +54,11 @@ impl ResponsesSplice {
         if data.has("response") {
             let mut response = data.object("response");
             hide_additions(&mut response, &self.joining);
-            for (key, value) in
-                self.opening.iter().flat_map(Object::fields).filter(|(key, _)| matches!(*key, "id" | "created_at"))
+            for (key, value) in self
+                .opening
+                .iter()
+                .flat_map(Object::fields)
+                .filter(|(key, _)| matches!(*key, "id" | "created_at"))
             {
                 response.set(key, value);
             }
@@ -66,19 +69,37 @@ impl ResponsesSplice {
 
     fn send_call(&mut self, raw: &str, out: &mut Output) {
         let (call, index) = (Object::of(raw), self.shown_items.to_string());
-        let (arguments, id) = (call.get("arguments").unwrap_or(r#""""#), call.get("id").unwrap_or(r#""""#));
-        let opening = call.clone().with("arguments", r#""""#).with("status", r#""in_progress""#).json();
+        let (arguments, id) = (
+            call.get("arguments").unwrap_or(r#""""#),
+            call.get("id").unwrap_or(r#""""#),
+        );
+        let opening = call
+            .clone()
+            .with("arguments", r#""""#)
+            .with("status", r#""in_progress""#)
+            .json();
         for (kind, fields) in [
             ("output_item.added", vec![("item", &*opening)]),
-            ("function_call_arguments.delta", vec![("item_id", id), ("delta", arguments)]),
+            (
+                "function_call_arguments.delta",
+                vec![("item_id", id), ("delta", arguments)],
+            ),
             (
                 "function_call_arguments.done",
-                vec![("item_id", id), ("name", call.get("name").unwrap_or("null")), ("arguments", arguments)],
+                vec![
+                    ("item_id", id),
+                    ("name", call.get("name").unwrap_or("null")),
+                    ("arguments", arguments),
+                ],
             ),
             ("output_item.done", vec![("item", raw)]),
         ] {
             let kind = format!(r#""response.{kind}""#);
-            let opening = [("type", &*kind), ("sequence_number", "0"), ("output_index", &index)];
+            let opening = [
+                ("type", &*kind),
+                ("sequence_number", "0"),
+                ("output_index", &index),
+            ];
             self.send(opening.into_iter().chain(fields).collect(), out);
         }
         self.shown_items += 1;
@@ -87,9 +108,13 @@ impl ResponsesSplice {
     fn item_event(&mut self, data: Object<'_>, index: usize, out: &mut Output) {
         let (hides, shown_items) = (self.joining.hides, &mut self.shown_items);
         let shown_as = *self.round.shown_as.entry(index).or_insert_with(|| {
-            (!is_hidden(&data.object("item"), hides)).then(|| std::mem::replace(shown_items, *shown_items + 1))
+            (!is_hidden(&data.object("item"), hides))
+                .then(|| std::mem::replace(shown_items, *shown_items + 1))
         });
-        if let Some(item) = data.get("item").filter(|_| data.word("type") == "response.output_item.done") {
+        if let Some(item) = data
+            .get("item")
+            .filter(|_| data.word("type") == "response.output_item.done")
+        {
             self.round.done.insert(index, item.to_owned());
         }
         match shown_as {
@@ -109,11 +134,16 @@ impl Splice for ResponsesSplice {
         match data.word("type") {
             "" => {
                 out.pass(event);
-                return if data.has("error") { Progress::Failed } else { Progress::Going };
+                return if data.has("error") {
+                    Progress::Failed
+                } else {
+                    Progress::Going
+                };
             }
             "response.created" | "response.queued" | "response.in_progress" => {
                 if self.responses.is_empty() {
-                    self.opening.get_or_insert_with(|| data.object("response").into_owned());
+                    self.opening
+                        .get_or_insert_with(|| data.object("response").into_owned());
                     self.send(data, out);
                 }
             }
@@ -123,8 +153,10 @@ impl Splice for ResponsesSplice {
             }
             "error" => self.send(data, out),
             "response.failed" => {
-                let response =
-                    merge(&[&self.responses[..], &[data.object("response").into_owned()]].concat(), &self.joining);
+                let response = merge(
+                    &[&self.responses[..], &[data.object("response").into_owned()]].concat(),
+                    &self.joining,
+                );
                 self.send(data.with("response", response), out);
                 return Progress::Failed;
             }
@@ -132,8 +164,8 @@ impl Splice for ResponsesSplice {
             kind => match data.number("output_index") {
                 Some(index) => self.item_event(data, index, out),
                 None if data.has("item") || data.has("item_id") => {
-                    let is_open =
-                        kind != "response.output_item.added" && self.round.shown_as.len() > self.round.done.len();
+                    let is_open = kind != "response.output_item.added"
+                        && self.round.shown_as.len() > self.round.done.len();
                     self.item_event(data, self.round.shown_as.len() - usize::from(is_open), out);
                 }
                 None => self.send(data, out),
@@ -151,8 +183,11 @@ impl Splice for ResponsesSplice {
             response.set("output", json::array(round.done.values()));
         }
         let turn = turn_of(&response, &response.items("output"));
-        let revealed: Vec<String> =
-            response.items("output").into_iter().filter_map(|item| self.joining.reveal(item)).collect();
+        let revealed: Vec<String> = response
+            .items("output")
+            .into_iter()
+            .filter_map(|item| self.joining.reveal(item))
+            .collect();
         revealed.iter().for_each(|call| self.send_call(call, out));
         // They come last, as they did in the stream. The calls that they stand for are hidden.
         response.extend("output", revealed);
@@ -161,7 +196,8 @@ impl Splice for ResponsesSplice {
     }
 
     fn finish(&mut self, out: &mut Output) {
-        let ending = std::mem::take(&mut self.ending).with("response", merge(&self.responses, &self.joining));
+        let ending = std::mem::take(&mut self.ending)
+            .with("response", merge(&self.responses, &self.joining));
         self.send(ending, out);
     }
 
@@ -169,10 +205,18 @@ impl Splice for ResponsesSplice {
         let error = json!({"type": "error", "sequence_number": 0, "code": code, "message": message, "param": null,
             "error": {"type": "server_error", "code": code, "message": message}});
         self.send(Object::of(&error.to_string()), out);
-        let response = self.opening.clone().unwrap_or_default().with("status", r#""failed""#);
-        let response = response.with("error", json!({"code": "server_error", "message": message}).to_string());
+        let response = self
+            .opening
+            .clone()
+            .unwrap_or_default()
+            .with("status", r#""failed""#);
+        let response = response.with(
+            "error",
+            json!({"code": "server_error", "message": message}).to_string(),
+        );
         self.send(
-            Object::of(r#"{"type":"response.failed","sequence_number":0}"#).with("response", response.json()),
+            Object::of(r#"{"type":"response.failed","sequence_number":0}"#)
+                .with("response", response.json()),
             out,
         );
     }

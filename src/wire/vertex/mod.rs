@@ -9,7 +9,11 @@ pub(super) static DOOR: Door = Door {
     api: Api::Messages,
     name: "vertex",
     framing: &Sse,
-    path: || pattern!(r"/publishers/anthropic/models/(?<model>[^/:]+):(?<verb>rawPredict|streamRawPredict)$"),
+    path: || {
+        pattern!(
+            r"/publishers/anthropic/models/(?<model>[^/:]+):(?<verb>rawPredict|streamRawPredict)$"
+        )
+    },
     takes: |_, _| true,
     whole: "rawPredict",
     framed_by: None,

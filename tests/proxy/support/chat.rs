@@ -22,7 +22,11 @@ impl Api {
     }
 
     pub fn history(self) -> &'static str {
-        if self == Self::Responses { "input" } else { "messages" }
+        if self == Self::Responses {
+            "input"
+        } else {
+            "messages"
+        }
     }
 
     /// The field that asks for JSON.
@@ -35,7 +39,11 @@ impl Api {
     }
 
     pub fn limit(self) -> &'static str {
-        if self == Self::Responses { "max_output_tokens" } else { "max_tokens" }
+        if self == Self::Responses {
+            "max_output_tokens"
+        } else {
+            "max_tokens"
+        }
     }
 }
 
@@ -62,7 +70,11 @@ impl Chat {
 
     /// With a system prompt and one tool, `shell`.
     pub fn agent(api: Api) -> Self {
-        Self { system: Some("You are an agent.".into()), ..Self::new(api) }.tool("shell", "", json!({"type": "object"}))
+        Self {
+            system: Some("You are an agent.".into()),
+            ..Self::new(api)
+        }
+        .tool("shell", "", json!({"type": "object"}))
     }
 
     pub fn tool(mut self, name: &str, description: &str, schema: Value) -> Self {
@@ -70,7 +82,11 @@ impl Chat {
         if description.is_empty() {
             function.as_object_mut().unwrap().remove("description");
         }
-        function[if self.api == Api::Messages { "input_schema" } else { "parameters" }] = schema;
+        function[if self.api == Api::Messages {
+            "input_schema"
+        } else {
+            "parameters"
+        }] = schema;
         let tool = match self.api {
             Api::Chat => json!({"type": "function", "function": function}),
             Api::Responses => {
@@ -79,7 +95,11 @@ impl Chat {
             }
             Api::Messages => function,
         };
-        self.fields["tools"] = list(&self.fields["tools"]).iter().cloned().chain([tool]).collect();
+        self.fields["tools"] = list(&self.fields["tools"])
+            .iter()
+            .cloned()
+            .chain([tool])
+            .collect();
         self
     }
 
@@ -87,7 +107,11 @@ impl Chat {
     pub fn with_many_tools(self) -> Self {
         let schema = json!({"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]});
         (0..60).fold(self, |chat, nth| {
-            chat.tool(&format!("depot_job{nth}"), &format!("Runs errand{nth}. {}", words(nth, 70)), schema.clone())
+            chat.tool(
+                &format!("depot_job{nth}"),
+                &format!("Runs errand{nth}. {}", words(nth, 70)),
+                schema.clone(),
+            )
         })
     }
 
@@ -123,7 +147,9 @@ impl Chat {
     pub fn results(&mut self, results: &[(&str, &str)]) -> &mut Self {
         let each = results.iter().map(|(id, text)| match self.api {
             Api::Chat => json!({"role": "tool", "tool_call_id": id, "content": text}),
-            Api::Responses => json!({"type": "function_call_output", "call_id": id, "output": text}),
+            Api::Responses => {
+                json!({"type": "function_call_output", "call_id": id, "output": text})
+            }
             Api::Messages => json!({"type": "tool_result", "tool_use_id": id, "content": text}),
         });
         let each: Vec<Value> = each.collect();
@@ -138,15 +164,23 @@ impl Chat {
     /// One step with a call for each output. Ids repeat from step to step, as some models' do.
     pub fn step(&mut self, command: &str, outputs: &[&str]) -> &mut Self {
         let ids: Vec<String> = (0..outputs.len()).map(|nth| format!("call{nth}")).collect();
-        let turn = ids.iter().fold(Turn::default(), |turn, id| turn.call(id, "shell", json!({"command": command})));
-        self.reply(&turn).results(&ids.iter().map(String::as_str).zip(outputs.iter().copied()).collect::<Vec<_>>())
+        let turn = ids.iter().fold(Turn::default(), |turn, id| {
+            turn.call(id, "shell", json!({"command": command}))
+        });
+        self.reply(&turn).results(
+            &ids.iter()
+                .map(String::as_str)
+                .zip(outputs.iter().copied())
+                .collect::<Vec<_>>(),
+        )
     }
 
     /// Turns of small talk, each of about `tokens` tokens.
     pub fn talk(&mut self, turns: usize, tokens: usize) -> &mut Self {
         for _ in 0..turns {
             let seed = self.history.len();
-            self.user(&words(seed, tokens / 2)).reply(&Turn::say(&words(seed + 1, tokens / 2)));
+            self.user(&words(seed, tokens / 2))
+                .reply(&Turn::say(&words(seed + 1, tokens / 2)));
         }
         self
     }
@@ -154,13 +188,18 @@ impl Chat {
     pub fn image(&mut self, text: &str, base64: &str) -> &mut Self {
         let url = format!("data:image/png;base64,{base64}");
         let content = match self.api {
-            Api::Chat => json!([{"type": "text", "text": text}, {"type": "image_url", "image_url": {"url": url}}]),
-            Api::Responses => json!([{"type": "input_text", "text": text}, {"type": "input_image", "image_url": url}]),
+            Api::Chat => {
+                json!([{"type": "text", "text": text}, {"type": "image_url", "image_url": {"url": url}}])
+            }
+            Api::Responses => {
+                json!([{"type": "input_text", "text": text}, {"type": "input_image", "image_url": url}])
+            }
             Api::Messages => {
                 json!([{"type": "text", "text": text}, {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": base64}}])
             }
         };
-        self.history.push(json!({"role": "user", "content": content}));
+        self.history
+            .push(json!({"role": "user", "content": content}));
         self
     }
 
@@ -168,7 +207,9 @@ impl Chat {
         let (mut body, mut history) = (self.fields.clone(), self.history.clone());
         match (&self.system, self.api) {
             (None, _) => {}
-            (Some(system), Api::Chat) => history.insert(0, json!({"role": "system", "content": system})),
+            (Some(system), Api::Chat) => {
+                history.insert(0, json!({"role": "system", "content": system}))
+            }
             (Some(system), Api::Responses) => body["instructions"] = json!(system),
             (Some(system), Api::Messages) => body["system"] = json!(system),
         }
@@ -178,13 +219,28 @@ impl Chat {
 
     pub async fn try_send(&self, weir: &Weir) -> Reply {
         let Some(dialect) = Dialect::spoken().filter(|dialect| dialect.base() == self.api) else {
-            return weir.request("POST", self.api.path(), &self.headers, self.body().to_string()).await;
+            return weir
+                .request(
+                    "POST",
+                    self.api.path(),
+                    &self.headers,
+                    self.body().to_string(),
+                )
+                .await;
         };
         let (path, body) = dialect.request(self.body());
-        let response = weir.open("POST", &path, &self.headers, body.to_string()).await;
+        let response = weir
+            .open("POST", &path, &self.headers, body.to_string())
+            .await;
         let is_good = response.status().is_success();
-        Reply::of(response, |body| if is_good { dialect.read(body) } else { String::from_utf8_lossy(body).into() })
-            .await
+        Reply::of(response, |body| {
+            if is_good {
+                dialect.read(body)
+            } else {
+                String::from_utf8_lossy(body).into()
+            }
+        })
+        .await
     }
 
     pub async fn send(&self, weir: &Weir) -> Reply {

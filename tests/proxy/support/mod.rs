@@ -65,18 +65,27 @@ pub async fn scripted(
 }
 
 pub fn settings(upstream: &Upstream, budget: usize, route: &str) -> String {
-    format!("overview = 'extract'\n[[routes]]\nupstream = '{}/v1'\nbudget = {budget}\n{route}", upstream.url)
+    format!(
+        "overview = 'extract'\n[[routes]]\nupstream = '{}/v1'\nbudget = {budget}\n{route}",
+        upstream.url
+    )
 }
 
 /// About `tokens` tokens of words, different for each seed.
 pub fn words(seed: usize, tokens: usize) -> String {
     const WORDS: [&str; 16] = [
-        "river", "stone", "water", "light", "house", "green", "north", "paper", "table", "music", "cloud", "field",
-        "train", "glass", "bread", "night",
+        "river", "stone", "water", "light", "house", "green", "north", "paper", "table", "music",
+        "cloud", "field", "train", "glass", "bread", "night",
     ];
     let mut random = fastrand::Rng::with_seed(seed as u64);
     (0..tokens)
-        .map(|nth| format!("{}{}", WORDS[random.usize(..16)], if nth % 24 == 23 { ".\n" } else { " " }))
+        .map(|nth| {
+            format!(
+                "{}{}",
+                WORDS[random.usize(..16)],
+                if nth % 24 == 23 { ".\n" } else { " " }
+            )
+        })
         .collect::<String>()
         .trim_end()
         .to_owned()
@@ -84,13 +93,18 @@ pub fn words(seed: usize, tokens: usize) -> String {
 
 pub fn count(text: &str) -> usize {
     let slices = text.as_bytes().chunks(20_000).map(String::from_utf8_lossy);
-    slices.map(|slice| tiktoken_rs::o200k_base_singleton().count_ordinary(&slice)).sum()
+    slices
+        .map(|slice| tiktoken_rs::o200k_base_singleton().count_ordinary(&slice))
+        .sum()
 }
 
 pub fn references(text: &str) -> Vec<String> {
     static REFERENCE: std::sync::LazyLock<regex::Regex> =
         std::sync::LazyLock::new(|| regex::Regex::new("weir:[a-z0-9]+").unwrap());
-    REFERENCE.find_iter(text).map(|found| found.as_str().to_owned()).collect()
+    REFERENCE
+        .find_iter(text)
+        .map(|found| found.as_str().to_owned())
+        .collect()
 }
 
 /// Asks again until something that happens in the background has happened.

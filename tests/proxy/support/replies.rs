@@ -15,15 +15,22 @@ pub struct Turn {
 
 impl Turn {
     pub fn say(text: &str) -> Self {
-        Self { text: text.into(), ..Self::default() }
+        Self {
+            text: text.into(),
+            ..Self::default()
+        }
     }
 
     pub fn thinking(self, reasoning: &str) -> Self {
-        Self { reasoning: reasoning.into(), ..self }
+        Self {
+            reasoning: reasoning.into(),
+            ..self
+        }
     }
 
     pub fn call(mut self, id: &str, name: &str, arguments: Value) -> Self {
-        self.calls.push((id.into(), name.into(), arguments.to_string()));
+        self.calls
+            .push((id.into(), name.into(), arguments.to_string()));
         self
     }
 
@@ -36,7 +43,8 @@ impl Turn {
         });
         match api {
             Api::Chat => {
-                let mut message = json!({"role": "assistant", "content": has_text.then_some(&self.text)});
+                let mut message =
+                    json!({"role": "assistant", "content": has_text.then_some(&self.text)});
                 if has_reasoning {
                     message["reasoning_content"] = json!(self.reasoning);
                 }
@@ -48,23 +56,36 @@ impl Turn {
             Api::Responses => {
                 let reasoning = json!({"type": "reasoning", "summary": [{"type": "summary_text", "text": self.reasoning}], "encrypted_content": "sealed"});
                 let text = json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": self.text}]});
-                has_reasoning.then_some(reasoning).into_iter().chain(has_text.then_some(text)).chain(calls).collect()
+                has_reasoning
+                    .then_some(reasoning)
+                    .into_iter()
+                    .chain(has_text.then_some(text))
+                    .chain(calls)
+                    .collect()
             }
             Api::Messages => {
-                let thinking = json!({"type": "thinking", "thinking": self.reasoning, "signature": "signed"});
+                let thinking =
+                    json!({"type": "thinking", "thinking": self.reasoning, "signature": "signed"});
                 let blocks = has_reasoning
                     .then_some(thinking)
                     .into_iter()
                     .chain(has_text.then(|| json!({"type": "text", "text": self.text})));
-                vec![json!({"role": "assistant", "content": blocks.chain(calls).collect::<Value>()})]
+                vec![
+                    json!({"role": "assistant", "content": blocks.chain(calls).collect::<Value>()}),
+                ]
             }
         }
     }
 
     pub fn whole(&self, api: Api, id: &str, request: &Value) -> Value {
         let (messages, input) = (self.messages(api), self.input_tokens);
-        let ending =
-            |reasons: [&'static str; 3]| reasons[if self.is_cut_off { 2 } else { usize::from(!self.calls.is_empty()) }];
+        let ending = |reasons: [&'static str; 3]| {
+            reasons[if self.is_cut_off {
+                2
+            } else {
+                usize::from(!self.calls.is_empty())
+            }]
+        };
         match api {
             Api::Chat => {
                 json!({"id": id, "choices": [{"index": 0, "message": messages[0], "finish_reason": ending(["stop", "tool_calls", "length"])}],
@@ -83,15 +104,20 @@ impl Turn {
 
     pub fn events(&self, api: Api, id: &str, request: &Value) -> Vec<String> {
         let whole = self.whole(api, id, request);
-        let halves =
-            |text: &str| <[&str; 2]>::from(text.split_at(text.floor_char_boundary(text.len() / 2))).map(str::to_owned);
+        let halves = |text: &str| {
+            <[&str; 2]>::from(text.split_at(text.floor_char_boundary(text.len() / 2)))
+                .map(str::to_owned)
+        };
         let mut events = Vec::new();
         match api {
             Api::Chat => {
                 let mut deltas = vec![json!({"role": "assistant"})];
-                for (key, text) in [("reasoning_content", &self.reasoning), ("content", &self.text)]
-                    .into_iter()
-                    .filter(|(_, text)| !text.is_empty())
+                for (key, text) in [
+                    ("reasoning_content", &self.reasoning),
+                    ("content", &self.text),
+                ]
+                .into_iter()
+                .filter(|(_, text)| !text.is_empty())
                 {
                     deltas.extend(halves(text).map(|half| json!({key: half})));
                 }
@@ -127,7 +153,10 @@ impl Turn {
                     events.push(json!({"type": "response.output_item.done", "output_index": index, "item": item}));
                 }
                 events.push(json!({"type": "response.completed", "response": whole}));
-                events.iter_mut().enumerate().for_each(|(nth, event)| event["sequence_number"] = nth.into());
+                events
+                    .iter_mut()
+                    .enumerate()
+                    .for_each(|(nth, event)| event["sequence_number"] = nth.into());
             }
             Api::Messages => {
                 events.push(
@@ -135,16 +164,21 @@ impl Turn {
                 );
                 for (index, block) in list(&whole["content"]).iter().enumerate() {
                     let (opening, deltas) = match text(&block["type"]) {
-                        "text" => {
-                            (json!({"type": "text", "text": ""}), halves(&self.text).map(|half| json!({"text": half})))
-                        }
+                        "text" => (
+                            json!({"type": "text", "text": ""}),
+                            halves(&self.text).map(|half| json!({"text": half})),
+                        ),
                         "thinking" => (
                             json!({"type": "thinking", "thinking": ""}),
-                            [json!({"thinking": self.reasoning}), json!({"signature": "signed"})],
+                            [
+                                json!({"thinking": self.reasoning}),
+                                json!({"signature": "signed"}),
+                            ],
                         ),
                         _ => (
                             json!({"type": "tool_use", "id": block["id"], "name": block["name"], "input": {}}),
-                            halves(&block["input"].to_string()).map(|half| json!({"partial_json": half})),
+                            halves(&block["input"].to_string())
+                                .map(|half| json!({"partial_json": half})),
                         ),
                     };
                     events.push(json!({"type": "content_block_start", "index": index, "content_block": opening}));
@@ -157,44 +191,75 @@ impl Turn {
                 events.push(json!({"type": "message_stop"}));
             }
         }
-        events.iter().map(|event| format!("event: {}\ndata: {event}\n\n", text(&event["type"]))).collect()
+        events
+            .iter()
+            .map(|event| format!("event: {}\ndata: {event}\n\n", text(&event["type"])))
+            .collect()
     }
 
     /// Panics unless `body` is one well-formed reply without a trace of weir.
     pub fn read(api: Api, body: &str) -> Self {
-        assert!(!body.contains("weir_") && !body.contains("<weir-"), "the client sees weir: {body}");
+        assert!(
+            !body.contains("weir_") && !body.contains("<weir-"),
+            "the client sees weir: {body}"
+        );
         let whole = serde_json::from_str(body).unwrap_or_else(|_| assemble(api, body));
         let mut turn = Self::default();
         let message = &whole["choices"][0]["message"];
-        (turn.text, turn.reasoning) = (text(&message["content"]).into(), text(&message["reasoning_content"]).into());
-        for item in [&message["tool_calls"], &whole["output"], &whole["content"]].into_iter().flat_map(list) {
-            let call =
-                |id: &Value, name: &Value, arguments: &str| (text(id).into(), text(name).into(), arguments.into());
+        (turn.text, turn.reasoning) = (
+            text(&message["content"]).into(),
+            text(&message["reasoning_content"]).into(),
+        );
+        for item in [&message["tool_calls"], &whole["output"], &whole["content"]]
+            .into_iter()
+            .flat_map(list)
+        {
+            let call = |id: &Value, name: &Value, arguments: &str| {
+                (text(id).into(), text(name).into(), arguments.into())
+            };
             match text(&item["type"]) {
-                "function" => {
-                    turn.calls.push(call(&item["id"], &item["function"]["name"], text(&item["function"]["arguments"])))
+                "function" => turn.calls.push(call(
+                    &item["id"],
+                    &item["function"]["name"],
+                    text(&item["function"]["arguments"]),
+                )),
+                "function_call" => turn.calls.push(call(
+                    &item["call_id"],
+                    &item["name"],
+                    text(&item["arguments"]),
+                )),
+                "tool_use" => {
+                    turn.calls
+                        .push(call(&item["id"], &item["name"], &item["input"].to_string()))
                 }
-                "function_call" => turn.calls.push(call(&item["call_id"], &item["name"], text(&item["arguments"]))),
-                "tool_use" => turn.calls.push(call(&item["id"], &item["name"], &item["input"].to_string())),
-                "reasoning" | "thinking" => {
-                    turn.reasoning.extend([text(&item["summary"][0]["text"]), text(&item["thinking"])])
-                }
-                _ => turn.text.extend([text(&item["content"][0]["text"]), text(&item["text"])]),
+                "reasoning" | "thinking" => turn
+                    .reasoning
+                    .extend([text(&item["summary"][0]["text"]), text(&item["thinking"])]),
+                _ => turn
+                    .text
+                    .extend([text(&item["content"][0]["text"]), text(&item["text"])]),
             }
         }
-        let reason = [&whole["choices"][0]["finish_reason"], &whole["stop_reason"]].map(text).concat();
+        let reason = [&whole["choices"][0]["finish_reason"], &whole["stop_reason"]]
+            .map(text)
+            .concat();
         assert!(
             api == Api::Responses || reason.starts_with("tool_") != turn.calls.is_empty(),
             "the finish reason disagrees: {body}"
         );
-        turn.input_tokens =
-            whole["usage"]["prompt_tokens"].as_u64().or(whole["usage"]["input_tokens"].as_u64()).unwrap_or(0);
+        turn.input_tokens = whole["usage"]["prompt_tokens"]
+            .as_u64()
+            .or(whole["usage"]["input_tokens"].as_u64())
+            .unwrap_or(0);
         turn
     }
 }
 
 pub fn data_of(stream: &str) -> Vec<Value> {
-    stream.lines().filter_map(|line| serde_json::from_str(line.strip_prefix("data:")?).ok()).collect()
+    stream
+        .lines()
+        .filter_map(|line| serde_json::from_str(line.strip_prefix("data:")?).ok())
+        .collect()
 }
 
 fn assemble(api: Api, stream: &str) -> Value {
@@ -203,12 +268,16 @@ fn assemble(api: Api, stream: &str) -> Value {
     let append = |to: &mut Value, more: &Value| *to = json!(format!("{}{}", text(to), text(more)));
     match api {
         Api::Chat => {
-            assert!(stream.matches("[DONE]").count() == 1 && stream.trim_end().ends_with("[DONE]"), "{stream}");
+            assert!(
+                stream.matches("[DONE]").count() == 1 && stream.trim_end().ends_with("[DONE]"),
+                "{stream}"
+            );
             assert!(
                 events.iter().all(|event| event["id"] == events[events.len() - 1]["id"] || event["id"] == ""),
                 "the id changes: {stream}"
             );
-            let (mut whole, mut calls) = (json!({"choices": [{"message": {}}]}), Vec::<Value>::new());
+            let (mut whole, mut calls) =
+                (json!({"choices": [{"message": {}}]}), Vec::<Value>::new());
             for event in &events {
                 let (choice, own) = (&event["choices"][0], &mut whole["choices"][0]);
                 ["content", "reasoning_content"]
@@ -220,29 +289,41 @@ fn assemble(api: Api, stream: &str) -> Value {
                     if index == calls.len() {
                         calls.push(json!({"type": "function", "id": piece["id"]}));
                     }
-                    ["name", "arguments"]
-                        .into_iter()
-                        .for_each(|key| append(&mut calls[index]["function"][key], &piece["function"][key]));
+                    ["name", "arguments"].into_iter().for_each(|key| {
+                        append(&mut calls[index]["function"][key], &piece["function"][key])
+                    });
                 }
                 if event["usage"].is_object() {
                     whole["usage"] = event["usage"].clone();
                 }
             }
             assert!(
-                ["stop", "tool_calls", "length"].contains(&text(&whole["choices"][0]["finish_reason"])),
+                ["stop", "tool_calls", "length"]
+                    .contains(&text(&whole["choices"][0]["finish_reason"])),
                 "not one finish reason: {stream}"
             );
             whole["choices"][0]["message"]["tool_calls"] = calls.into();
             whole
         }
         Api::Responses => {
-            assert!(events.iter().enumerate().all(|(nth, event)| event["sequence_number"] == nth), "{stream}");
             assert!(
-                of_type("response.output_item.done").enumerate().all(|(nth, event)| event["output_index"] == nth),
+                events
+                    .iter()
+                    .enumerate()
+                    .all(|(nth, event)| event["sequence_number"] == nth),
+                "{stream}"
+            );
+            assert!(
+                of_type("response.output_item.done")
+                    .enumerate()
+                    .all(|(nth, event)| event["output_index"] == nth),
                 "{stream}"
             );
             assert_eq!(
-                (of_type("response.created").count(), of_type("response.completed").count()),
+                (
+                    of_type("response.created").count(),
+                    of_type("response.completed").count()
+                ),
                 (1, 1),
                 "{stream}"
             );
@@ -250,19 +331,28 @@ fn assemble(api: Api, stream: &str) -> Value {
             assert_eq!(whole["id"], events[0]["response"]["id"]);
             assert_eq!(
                 whole["output"],
-                of_type("response.output_item.done").map(|event| event["item"].clone()).collect::<Value>()
+                of_type("response.output_item.done")
+                    .map(|event| event["item"].clone())
+                    .collect::<Value>()
             );
             whole
         }
         Api::Messages => {
             assert_eq!(
-                ["message_start", "message_delta", "message_stop"].map(|kind| of_type(kind).count()),
+                ["message_start", "message_delta", "message_stop"]
+                    .map(|kind| of_type(kind).count()),
                 [1; 3],
                 "{stream}"
             );
-            assert!(of_type("content_block_start").enumerate().all(|(nth, event)| event["index"] == nth), "{stream}");
-            let mut blocks: Vec<Value> =
-                of_type("content_block_start").map(|event| event["content_block"].clone()).collect();
+            assert!(
+                of_type("content_block_start")
+                    .enumerate()
+                    .all(|(nth, event)| event["index"] == nth),
+                "{stream}"
+            );
+            let mut blocks: Vec<Value> = of_type("content_block_start")
+                .map(|event| event["content_block"].clone())
+                .collect();
             for event in of_type("content_block_delta") {
                 let block = &mut blocks[event["index"].as_u64().unwrap() as usize];
                 event["delta"]
@@ -273,10 +363,15 @@ fn assemble(api: Api, stream: &str) -> Value {
                     .for_each(|(key, more)| append(&mut block[key], more));
             }
             blocks.iter_mut().for_each(|block| {
-                block["input"] = serde_json::from_str(text(&block["partial_json"])).unwrap_or_default()
+                block["input"] =
+                    serde_json::from_str(text(&block["partial_json"])).unwrap_or_default()
             });
             let ending = of_type("message_delta").next().unwrap();
-            let usage = if ending["usage"]["input_tokens"].is_null() { &events[0]["message"] } else { ending };
+            let usage = if ending["usage"]["input_tokens"].is_null() {
+                &events[0]["message"]
+            } else {
+                ending
+            };
             json!({"content": blocks, "stop_reason": ending["delta"]["stop_reason"], "usage": usage["usage"]})
         }
     }

@@ -28,23 +28,38 @@ macro_rules! on_both_stores {
 }
 
 pub fn server_url() -> String {
-    std::env::var("WEIR_TEST_POSTGRES").expect("set WEIR_TEST_POSTGRES, as in postgres://postgres@127.0.0.1:5432")
+    std::env::var("WEIR_TEST_POSTGRES")
+        .expect("set WEIR_TEST_POSTGRES, as in postgres://postgres@127.0.0.1:5432")
 }
 
 /// The line of settings for a new, empty store.
 pub async fn new_store(kind: Kind) -> String {
-    let Kind::Postgres = kind else { return String::new() };
+    let Kind::Postgres = kind else {
+        return String::new();
+    };
     let (client, connection) =
-        tokio_postgres::connect(&format!("{}/postgres", server_url()), tokio_postgres::NoTls).await.unwrap();
+        tokio_postgres::connect(&format!("{}/postgres", server_url()), tokio_postgres::NoTls)
+            .await
+            .unwrap();
     tokio::spawn(connection);
     let name = format!("weir_test_{}", fastrand::u64(..));
-    client.batch_execute(&format!("CREATE DATABASE {name}")).await.unwrap();
+    client
+        .batch_execute(&format!("CREATE DATABASE {name}"))
+        .await
+        .unwrap();
     format!("store = '{}/{name}'\n", server_url())
 }
 
 pub async fn start(kind: Kind, top: &str, route: &str) -> (Weir, Upstream) {
     let upstream = Upstream::start(|_| Answer::say("ok")).await;
-    (Weir::start(&format!("{}{top}\n{}", new_store(kind).await, settings(&upstream, 4000, route))), upstream)
+    (
+        Weir::start(&format!(
+            "{}{top}\n{}",
+            new_store(kind).await,
+            settings(&upstream, 4000, route)
+        )),
+        upstream,
+    )
 }
 
 pub async fn exported(weir: &Weir, flags: &[&str]) -> String {
@@ -63,7 +78,9 @@ impl Backdoor {
         let Some(url) = address(weir) else {
             return Self::Sqlite(rusqlite::Connection::open(weir.file("data/weir.db")).unwrap());
         };
-        let (client, connection) = tokio_postgres::connect(&url, tokio_postgres::NoTls).await.unwrap();
+        let (client, connection) = tokio_postgres::connect(&url, tokio_postgres::NoTls)
+            .await
+            .unwrap();
         tokio::spawn(connection);
         Self::Postgres(client)
     }
@@ -96,7 +113,9 @@ impl Backdoor {
 
 /// The URL of its PostgreSQL, if it has one.
 pub fn address(weir: &Weir) -> Option<String> {
-    settings_of(weir).strip_prefix("store = '").map(|rest| rest.split('\'').next().unwrap().to_owned())
+    settings_of(weir)
+        .strip_prefix("store = '")
+        .map(|rest| rest.split('\'').next().unwrap().to_owned())
 }
 
 /// A second weir on the same store.
@@ -107,7 +126,9 @@ pub fn replica_of(weir: &Weir) -> Weir {
 /// Whether any file in the data directory holds `text`.
 pub fn is_on_disk(weir: &Weir, text: &str) -> bool {
     let mut files = std::fs::read_dir(weir.file("data")).into_iter().flatten();
-    files.any(|file| String::from_utf8_lossy(&std::fs::read(file.unwrap().path()).unwrap()).contains(text))
+    files.any(|file| {
+        String::from_utf8_lossy(&std::fs::read(file.unwrap().path()).unwrap()).contains(text)
+    })
 }
 
 fn settings_of(weir: &Weir) -> String {

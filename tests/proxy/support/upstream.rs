@@ -53,7 +53,11 @@ impl Answer {
     }
 
     pub fn error(status: u16, message: &str) -> Self {
-        Self::Raw(status, Vec::new(), json!({"error": {"message": message}}).to_string())
+        Self::Raw(
+            status,
+            Vec::new(),
+            json!({"error": {"message": message}}).to_string(),
+        )
     }
 
     pub fn events(events: &[String]) -> Self {
@@ -87,7 +91,11 @@ impl Upstream {
         script: impl Fn(&Seen) -> Answer + Send + Sync + 'static,
     ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url = format!("{}://{}", if tls.is_some() { "https" } else { "http" }, listener.local_addr().unwrap());
+        let url = format!(
+            "{}://{}",
+            if tls.is_some() { "https" } else { "http" },
+            listener.local_addr().unwrap()
+        );
         let (feeds, receiver) = mpsc::unbounded_channel();
         let shared = Arc::new(Shared {
             script: Mutex::new(Box::new(script)),
@@ -101,18 +109,27 @@ impl Upstream {
                 stream.set_nodelay(true).unwrap();
                 let (state, tls) = (state.clone(), tls.clone());
                 tokio::spawn(async move {
-                    let service = hyper::service::service_fn(move |request| respond(state.clone(), request));
+                    let service =
+                        hyper::service::service_fn(move |request| respond(state.clone(), request));
                     let server = hyper_util::server::conn::auto::Builder::new(TokioExecutor::new());
                     match tls {
-                        Some(tls) => {
-                            server.serve_connection(TokioIo::new(tls.accept(stream).await.ok()?), service).await.ok()
-                        }
-                        None => server.serve_connection(TokioIo::new(stream), service).await.ok(),
+                        Some(tls) => server
+                            .serve_connection(TokioIo::new(tls.accept(stream).await.ok()?), service)
+                            .await
+                            .ok(),
+                        None => server
+                            .serve_connection(TokioIo::new(stream), service)
+                            .await
+                            .ok(),
                     }
                 });
             }
         });
-        Self { url, shared, feeds: receiver.into() }
+        Self {
+            url,
+            shared,
+            feeds: receiver.into(),
+        }
     }
 
     pub fn script(&self, script: impl Fn(&Seen) -> Answer + Send + Sync + 'static) {
@@ -122,7 +139,13 @@ impl Upstream {
     /// Gives these answers in order, and then says "ok".
     pub fn answer(&self, answers: impl IntoIterator<Item = Answer>) {
         let answers = Mutex::new(answers.into_iter().collect::<Vec<_>>().into_iter());
-        self.script(move |_| answers.lock().unwrap().next().unwrap_or_else(|| Answer::say("ok")));
+        self.script(move |_| {
+            answers
+                .lock()
+                .unwrap()
+                .next()
+                .unwrap_or_else(|| Answer::say("ok"))
+        });
     }
 
     pub fn list_models(&self, models: Value) {
@@ -131,7 +154,12 @@ impl Upstream {
 
     /// The clients' calls since the last look.
     pub fn take(&self) -> Vec<Seen> {
-        self.shared.seen.lock().unwrap().extract_if(.., |seen| seen.purpose().is_empty()).collect()
+        self.shared
+            .seen
+            .lock()
+            .unwrap()
+            .extract_if(.., |seen| seen.purpose().is_empty())
+            .collect()
     }
 
     pub fn last(&self) -> Seen {
@@ -140,7 +168,14 @@ impl Upstream {
 
     /// All calls that weir made for itself.
     pub fn jobs(&self) -> Vec<Seen> {
-        self.shared.seen.lock().unwrap().iter().filter(|seen| !seen.purpose().is_empty()).cloned().collect()
+        self.shared
+            .seen
+            .lock()
+            .unwrap()
+            .iter()
+            .filter(|seen| !seen.purpose().is_empty())
+            .cloned()
+            .collect()
     }
 
     pub async fn next_feed(&self) -> Feed {
@@ -150,10 +185,20 @@ impl Upstream {
 
 type Outgoing = http_body_util::combinators::UnsyncBoxBody<Bytes, std::io::Error>;
 
-async fn respond(shared: Arc<Shared>, request: Request<Incoming>) -> Result<Response<Outgoing>, std::io::Error> {
+async fn respond(
+    shared: Arc<Shared>,
+    request: Request<Incoming>,
+) -> Result<Response<Outgoing>, std::io::Error> {
     let (head, body) = request.into_parts();
-    let raw = body.collect().await.map_err(std::io::Error::other)?.to_bytes();
-    let (sent, dialect) = (serde_json::from_slice(&raw).unwrap_or_default(), Dialect::of(head.uri.path()));
+    let raw = body
+        .collect()
+        .await
+        .map_err(std::io::Error::other)?
+        .to_bytes();
+    let (sent, dialect) = (
+        serde_json::from_slice(&raw).unwrap_or_default(),
+        Dialect::of(head.uri.path()),
+    );
     let (body, fault) = match dialect.map(|dialect| dialect.understand(head.uri.path(), &sent)) {
         Some(Ok(body)) => (body, None),
         refused => (sent, refused.and_then(Result::err)),
@@ -166,14 +211,19 @@ async fn respond(shared: Arc<Shared>, request: Request<Incoming>) -> Result<Resp
         raw,
         body,
     };
-    let asks_of_models = seen.method == "GET" && (seen.uri.contains("/models") || seen.uri.ends_with("/api/ps"));
+    let asks_of_models =
+        seen.method == "GET" && (seen.uri.contains("/models") || seen.uri.ends_with("/api/ps"));
     let (answer, id) = if asks_of_models || seen.uri.ends_with("/api/show") {
-        (Answer::Raw(200, Vec::new(), shared.models.lock().unwrap().to_string()), 0)
+        (
+            Answer::Raw(200, Vec::new(), shared.models.lock().unwrap().to_string()),
+            0,
+        )
     } else {
         shared.seen.lock().unwrap().push(seen.clone());
-        let answer = fault
-            .or_else(|| seen.fault())
-            .map_or_else(|| shared.script.lock().unwrap()(&seen), |fault| Answer::error(418, &fault));
+        let answer = fault.or_else(|| seen.fault()).map_or_else(
+            || shared.script.lock().unwrap()(&seen),
+            |fault| Answer::error(418, &fault),
+        );
         (answer, fastrand::u32(..))
     };
     if let Answer::After(gate, _) = &answer {
@@ -185,43 +235,71 @@ async fn respond(shared: Arc<Shared>, request: Request<Incoming>) -> Result<Resp
             let id = format!("id{id}");
             match dialect.map(|dialect| dialect.reply(&turn, &id, &seen.body)) {
                 Some((kind, pieces)) => Answer::Typed(kind, pieces),
-                None if seen.body["stream"] == true => Answer::events(&turn.events(seen.api(), &id, &seen.body)),
-                None => Answer::Raw(200, Vec::new(), turn.whole(seen.api(), &id, &seen.body).to_string()),
+                None if seen.body["stream"] == true => {
+                    Answer::events(&turn.events(seen.api(), &id, &seen.body))
+                }
+                None => Answer::Raw(
+                    200,
+                    Vec::new(),
+                    turn.whole(seen.api(), &id, &seen.body).to_string(),
+                ),
             }
         }
         other => other,
     };
     let (feed, mut frames) = mpsc::unbounded_channel();
-    let kind = if let Answer::Typed(kind, _) = &answer { *kind } else { "text/event-stream" };
+    let kind = if let Answer::Typed(kind, _) = &answer {
+        *kind
+    } else {
+        "text/event-stream"
+    };
     match answer {
         Answer::Raw(status, headers, body) => {
-            let response = headers
-                .iter()
-                .fold(Response::builder().status(status), |response, (name, value)| response.header(*name, value));
+            let response = headers.iter().fold(
+                Response::builder().status(status),
+                |response, (name, value)| response.header(*name, value),
+            );
             let body = http_body_util::Full::from(body).map_err(|never: Infallible| match never {});
-            return Ok(response.header("content-type", "application/json").body(body.boxed_unsync()).unwrap());
+            return Ok(response
+                .header("content-type", "application/json")
+                .body(body.boxed_unsync())
+                .unwrap());
         }
-        Answer::Pieces(pieces) | Answer::Typed(_, pieces) => {
-            pieces.into_iter().for_each(|piece| feed.send(Ok(piece)).unwrap())
-        }
+        Answer::Pieces(pieces) | Answer::Typed(_, pieces) => pieces
+            .into_iter()
+            .for_each(|piece| feed.send(Ok(piece)).unwrap()),
         Answer::Fed => shared.feeds.send(feed).unwrap(),
         Answer::Hang => std::future::pending().await,
-        Answer::Reset | Answer::Turn(_) | Answer::After(..) => return Err(std::io::ErrorKind::ConnectionReset.into()),
+        Answer::Reset | Answer::Turn(_) | Answer::After(..) => {
+            return Err(std::io::ErrorKind::ConnectionReset.into());
+        }
     }
     let frames = futures_util::stream::poll_fn(move |context| {
-        frames.poll_recv(context).map(|piece| piece.map(|piece| piece.map(Frame::data)))
+        frames
+            .poll_recv(context)
+            .map(|piece| piece.map(|piece| piece.map(Frame::data)))
     });
-    Ok(Response::builder().header("content-type", kind).body(StreamBody::new(frames).boxed_unsync()).unwrap())
+    Ok(Response::builder()
+        .header("content-type", kind)
+        .body(StreamBody::new(frames).boxed_unsync())
+        .unwrap())
 }
 
 impl Seen {
     pub fn api(&self) -> Api {
-        let written = || Api::ALL.into_iter().find(|api| self.uri.contains(&api.path()[3..])).unwrap_or(Api::Chat);
+        let written = || {
+            Api::ALL
+                .into_iter()
+                .find(|api| self.uri.contains(&api.path()[3..]))
+                .unwrap_or(Api::Chat)
+        };
         Dialect::of(&self.uri).map_or_else(written, Dialect::base)
     }
 
     pub fn header(&self, name: &str) -> &str {
-        self.headers.get(name).map_or("", |value| value.to_str().unwrap())
+        self.headers
+            .get(name)
+            .map_or("", |value| value.to_str().unwrap())
     }
 
     pub fn purpose(&self) -> &str {
@@ -234,17 +312,30 @@ impl Seen {
 
     /// All that the model reads, tools aside.
     pub fn text(&self) -> String {
-        ["system", "instructions", self.api().history()].map(|key| readable(&self.body[key])).join("\n")
+        ["system", "instructions", self.api().history()]
+            .map(|key| readable(&self.body[key]))
+            .join("\n")
     }
 
     pub fn system(&self) -> String {
-        let leading = self.history().iter().take_while(|message| message["role"] == "system");
-        [&self.body["system"], &self.body["instructions"]].into_iter().chain(leading).map(readable).collect()
+        let leading = self
+            .history()
+            .iter()
+            .take_while(|message| message["role"] == "system");
+        [&self.body["system"], &self.body["instructions"]]
+            .into_iter()
+            .chain(leading)
+            .map(readable)
+            .collect()
     }
 
     /// Counted independently of weir, with an image at 1,000.
     pub fn tokens(&self) -> usize {
-        let tools = if self.body["tools"].is_null() { 0 } else { count(&self.body["tools"].to_string()) };
+        let tools = if self.body["tools"].is_null() {
+            0
+        } else {
+            count(&self.body["tools"].to_string())
+        };
         let images = String::from_utf8_lossy(&self.raw).matches("base64").count();
         tools
             + count(&self.system())
@@ -260,13 +351,20 @@ impl Seen {
     pub fn tools(&self) -> Vec<&str> {
         list(&self.body["tools"])
             .iter()
-            .map(|tool| tool["name"].as_str().unwrap_or(text(&tool["function"]["name"])))
+            .map(|tool| {
+                tool["name"]
+                    .as_str()
+                    .unwrap_or(text(&tool["function"]["name"]))
+            })
             .collect()
     }
 
     /// The text of each tool result.
     pub fn results(&self) -> Vec<String> {
-        self.items().filter(|item| result_id(item).is_some()).map(readable).collect()
+        self.items()
+            .filter(|item| result_id(item).is_some())
+            .map(readable)
+            .collect()
     }
 
     pub fn last_result(&self) -> String {
@@ -283,21 +381,28 @@ impl Seen {
 
     /// Whether a prefix cache that holds `earlier` would serve all of it.
     pub fn extends(&self, earlier: &Self) -> bool {
-        ["tools", "system", "instructions"].iter().all(|key| self.body[key] == earlier.body[key])
+        ["tools", "system", "instructions"]
+            .iter()
+            .all(|key| self.body[key] == earlier.body[key])
             && self.history().starts_with(earlier.history())
     }
 
     /// Each message, followed by its calls and blocks.
     fn items(&self) -> impl Iterator<Item = &Value> {
         self.history().iter().flat_map(|message| {
-            [message].into_iter().chain(list(&message["content"])).chain(list(&message["tool_calls"]))
+            [message]
+                .into_iter()
+                .chain(list(&message["content"]))
+                .chain(list(&message["tool_calls"]))
         })
     }
 
     fn fault(&self) -> Option<String> {
         let (mut open, mut hosted): (Vec<&Value>, Vec<&Value>) = Default::default();
         for item in self.items() {
-            let arguments = item["arguments"].as_str().or(item["function"]["arguments"].as_str());
+            let arguments = item["arguments"]
+                .as_str()
+                .or(item["function"]["arguments"].as_str());
             if arguments.is_some_and(|arguments| serde_json::from_str::<Value>(arguments).is_err())
                 || (item["type"] == "tool_use" && !item["input"].is_object())
             {
@@ -309,8 +414,14 @@ impl Seen {
                 if !hosted.contains(&&item["tool_use_id"]) {
                     return Some("a server tool's result without its call".into());
                 }
-            } else if ["function", "function_call", "custom_tool_call", "tool_use"].contains(&text(&item["type"])) {
-                open.push(if item["call_id"].is_null() { &item["id"] } else { &item["call_id"] });
+            } else if ["function", "function_call", "custom_tool_call", "tool_use"]
+                .contains(&text(&item["type"]))
+            {
+                open.push(if item["call_id"].is_null() {
+                    &item["id"]
+                } else {
+                    &item["call_id"]
+                });
             } else if let Some(id) = result_id(item) {
                 match open.iter().position(|call| *call == id) {
                     Some(position) => drop(open.remove(position)),
@@ -318,7 +429,9 @@ impl Seen {
                     None => return Some("a result without its call".into()),
                 }
             } else if !open.is_empty()
-                && (item["role"] == "assistant" || item["content"].is_string() || item["type"] == "text")
+                && (item["role"] == "assistant"
+                    || item["content"].is_string()
+                    || item["type"] == "text")
             {
                 return Some("a call without its result".into());
             }
@@ -331,9 +444,10 @@ impl Seen {
                 || ["configuration_update", "novelty"].contains(&text(&item["type"]))
         };
         let first = self.history().iter().find(|item| !is_aside(item));
-        let opens_badly =
-            first.is_some_and(|first| first["role"] != "user") && self.body["previous_response_id"].is_null();
-        (!open.is_empty() || opens_badly).then(|| "a call without its result, or no user message first".into())
+        let opens_badly = first.is_some_and(|first| first["role"] != "user")
+            && self.body["previous_response_id"].is_null();
+        (!open.is_empty() || opens_badly)
+            .then(|| "a call without its result, or no user message first".into())
     }
 }
 
@@ -346,8 +460,13 @@ fn result_id(item: &Value) -> Option<&Value> {
 }
 
 fn readable(value: &Value) -> String {
-    let joined =
-        |values: Vec<String>| values.into_iter().filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n");
+    let joined = |values: Vec<String>| {
+        values
+            .into_iter()
+            .filter(|text| !text.is_empty())
+            .collect::<Vec<_>>()
+            .join("\n")
+    };
     match value {
         Value::String(text) => text.clone(),
         Value::Array(items) => joined(items.iter().map(readable).collect()),

@@ -49,7 +49,9 @@ impl Reply {
     }
 
     pub fn header(&self, name: &str) -> &str {
-        self.headers.get(name).map_or("", |value| value.to_str().unwrap())
+        self.headers
+            .get(name)
+            .map_or("", |value| value.to_str().unwrap())
     }
 
     pub fn action(&self) -> &str {
@@ -58,21 +60,43 @@ impl Reply {
 }
 
 /// Runs a command to its end, in `folder`. Gives its output, or its error message.
-pub fn run(folder: &Path, arguments: &[&str], variables: &[(&str, &str)]) -> Result<String, String> {
-    let output = command(folder).args(arguments).envs(variables.iter().copied()).output().unwrap();
+pub fn run(
+    folder: &Path,
+    arguments: &[&str],
+    variables: &[(&str, &str)],
+) -> Result<String, String> {
+    let output = command(folder)
+        .args(arguments)
+        .envs(variables.iter().copied())
+        .output()
+        .unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
+    if output.status.success() {
+        Ok(text(output.stdout))
+    } else {
+        Err(text(output.stderr))
+    }
 }
 
 pub fn signal(process: u32, name: &str) {
     assert!(
-        Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, name, &process.to_string()]).status().unwrap().success()
+        Command::new("sh")
+            .args(["-c", r#"kill -s "$0" "$1""#, name, &process.to_string()])
+            .status()
+            .unwrap()
+            .success()
     );
 }
 
 pub fn command(folder: &Path) -> Command {
-    let mut command = Command::new(std::env::var_os("WEIR_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_weir").into()));
-    command.current_dir(folder).env_clear().env("WEIR_DATA_DIR", folder.join("data")).stdin(Stdio::null());
+    let mut command = Command::new(
+        std::env::var_os("WEIR_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_weir").into()),
+    );
+    command
+        .current_dir(folder)
+        .env_clear()
+        .env("WEIR_DATA_DIR", folder.join("data"))
+        .stdin(Stdio::null());
     command
 }
 
@@ -90,29 +114,54 @@ impl Weir {
             .envs(variables.iter().copied());
         let mut process = process.stderr(Stdio::piped()).spawn().unwrap();
         let (log, (sender, addresses)) = (Arc::new(Mutex::new(String::new())), mpsc::channel());
-        let (lines, written) = (BufReader::new(process.stderr.take().unwrap()).lines(), log.clone());
+        let (lines, written) = (
+            BufReader::new(process.stderr.take().unwrap()).lines(),
+            log.clone(),
+        );
         std::thread::spawn(move || {
             for line in lines.map_while(Result::ok) {
                 written.lock().unwrap().extend([&line, "\n"]);
-                if let Some((_, address)) =
-                    line.split_once("listening on http").and_then(|(_, url)| url.split_once("://"))
+                if let Some((_, address)) = line
+                    .split_once("listening on http")
+                    .and_then(|(_, url)| url.split_once("://"))
                 {
-                    sender.send(address.trim_end_matches(['"', '}']).to_owned()).unwrap();
+                    sender
+                        .send(address.trim_end_matches(['"', '}']).to_owned())
+                        .unwrap();
                 }
             }
         });
-        let address = addresses.recv().unwrap_or_else(|_| panic!("weir did not start: {}", log.lock().unwrap()));
-        let variables = variables.iter().map(|(name, value)| ((*name).into(), (*value).into())).collect();
-        Self { address, folder, process, variables, log, client: Client::builder(TokioExecutor::new()).build_http() }
+        let address = addresses
+            .recv()
+            .unwrap_or_else(|_| panic!("weir did not start: {}", log.lock().unwrap()));
+        let variables = variables
+            .iter()
+            .map(|(name, value)| ((*name).into(), (*value).into()))
+            .collect();
+        Self {
+            address,
+            folder,
+            process,
+            variables,
+            log,
+            client: Client::builder(TokioExecutor::new()).build_http(),
+        }
     }
 
     /// Kills it without warning, and starts it again on the same data.
     pub fn crash_and_restart(&mut self) {
         self.process.kill().unwrap();
         self.process.wait().unwrap();
-        let variables: Vec<(&str, &str)> = self.variables.iter().map(|(name, value)| (&**name, &**value)).collect();
-        *self =
-            Self::start_in(self.folder.clone(), &std::fs::read_to_string(self.file("weir.toml")).unwrap(), &variables);
+        let variables: Vec<(&str, &str)> = self
+            .variables
+            .iter()
+            .map(|(name, value)| (&**name, &**value))
+            .collect();
+        *self = Self::start_in(
+            self.folder.clone(),
+            &std::fs::read_to_string(self.file("weir.toml")).unwrap(),
+            &variables,
+        );
     }
 
     /// A request waits only briefly for its writes, and a busy machine may take longer. The admin API flushes them.
@@ -134,7 +183,11 @@ impl Weir {
     }
 
     pub fn run(&self, arguments: &[&str]) -> Result<String, String> {
-        run(self.folder.path(), &[arguments, &["--config", "weir.toml"]].concat(), &[])
+        run(
+            self.folder.path(),
+            &[arguments, &["--config", "weir.toml"]].concat(),
+            &[],
+        )
     }
 
     pub fn log(&self) -> String {
@@ -152,13 +205,29 @@ impl Weir {
         headers: &[(&str, String)],
         body: impl Into<Bytes>,
     ) -> Response<Incoming> {
-        let request = Request::builder().method(method).uri(format!("http://{}{path}", self.address));
-        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, value));
-        self.client.request(request.body(Full::new(body.into())).unwrap()).await.unwrap()
+        let request = Request::builder()
+            .method(method)
+            .uri(format!("http://{}{path}", self.address));
+        let request = headers.iter().fold(request, |request, (name, value)| {
+            request.header(*name, value)
+        });
+        self.client
+            .request(request.body(Full::new(body.into())).unwrap())
+            .await
+            .unwrap()
     }
 
-    pub async fn request(&self, method: &str, path: &str, headers: &[(&str, String)], body: impl Into<Bytes>) -> Reply {
-        Reply::of(self.open(method, path, headers, body).await, |body| String::from_utf8_lossy(body).into()).await
+    pub async fn request(
+        &self,
+        method: &str,
+        path: &str,
+        headers: &[(&str, String)],
+        body: impl Into<Bytes>,
+    ) -> Reply {
+        Reply::of(self.open(method, path, headers, body).await, |body| {
+            String::from_utf8_lossy(body).into()
+        })
+        .await
     }
 
     pub async fn get(&self, path: &str) -> Reply {
@@ -178,12 +247,22 @@ impl Weir {
 
     pub async fn fact_texts(&self, user: &str) -> Vec<String> {
         let facts = self.facts("GET", &format!("?user={user}"), "").await.json();
-        facts["data"].as_array().unwrap().iter().map(|fact| fact["text"].as_str().unwrap().to_owned()).collect()
+        facts["data"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|fact| fact["text"].as_str().unwrap().to_owned())
+            .collect()
     }
 
     pub async fn admin(&self, method: &str, path: &str) -> Value {
         let reply = self
-            .request(method, &format!("/_weir/api/{path}"), &[("authorization", format!("Bearer {ADMIN_TOKEN}"))], "")
+            .request(
+                method,
+                &format!("/_weir/api/{path}"),
+                &[("authorization", format!("Bearer {ADMIN_TOKEN}"))],
+                "",
+            )
             .await;
         assert_eq!(reply.status, 200, "{}", reply.body);
         reply.json()
@@ -201,7 +280,10 @@ impl Weir {
     }
 
     pub async fn finish_jobs(&self) {
-        eventually("the jobs end", async || self.metric("weir_jobs_open").await == 0.0).await;
+        eventually("the jobs end", async || {
+            self.metric("weir_jobs_open").await == 0.0
+        })
+        .await;
     }
 }
 
@@ -209,7 +291,11 @@ impl Drop for Weir {
     fn drop(&mut self) {
         let _ = self.process.kill();
         let _ = self.process.wait();
-        assert!(std::thread::panicking() || !self.log().contains("internal fault"), "weir panicked: {}", self.log());
+        assert!(
+            std::thread::panicking() || !self.log().contains("internal fault"),
+            "weir panicked: {}",
+            self.log()
+        );
     }
 }
 
@@ -217,7 +303,10 @@ impl Drop for Weir {
 pub async fn read_until(body: &mut Incoming, text: &str) -> String {
     let mut read = String::new();
     while !read.contains(text) {
-        let frame = body.frame().await.unwrap_or_else(|| panic!("the stream ended before {text:?}: {read}"));
+        let frame = body
+            .frame()
+            .await
+            .unwrap_or_else(|| panic!("the stream ended before {text:?}: {read}"));
         read.push_str(&String::from_utf8_lossy(frame.unwrap().data_ref().unwrap()));
     }
     read
