@@ -12,6 +12,11 @@ crate::on_both_stores!(each_released_store_and_export_opens_with_its_notes_in_us
 const NOTED: &str = "Only the old writer knew this.";
 const TURNS: usize = 16;
 const BOAT: &str = "My rowing boat is called Marigold.";
+const DELETED_FACT: &str = "Keeps three ferrets.";
+const ERASED: &str = "I was told last spring that I have lupus.";
+const REPEATED: &str = "My pottery kiln is a Rohde.";
+const ECHO: &str = "Your pottery kiln is a Rohde.";
+const ONLY_RELATED: &str = "A Rohde reaches 1320 degrees within eight hours.";
 
 fn fixture(name: &str) -> String {
     format!("{}/tests/fixtures/{name}", env!("CARGO_MANIFEST_DIR"))
@@ -56,6 +61,7 @@ async fn make_fixtures() {
         assert!(upstream.last().overview().contains(NOTED));
     }
     Chat::new(Api::Chat).of("bea").ask(&weir, BOAT).await;
+    leave_traces_of_erasures(&weir, &upstream).await;
     weir.signal("TERM");
     weir.process.wait().unwrap();
     std::fs::write(format!("{stem}.jsonl"), weir.run(&["export"]).unwrap()).unwrap();
@@ -65,8 +71,25 @@ async fn make_fixtures() {
         .unwrap();
 }
 
+/// Cleo has a deleted fact, an erased passage, and a passage that a reply has repeated.
+async fn leave_traces_of_erasures(weir: &Weir, upstream: &Upstream) {
+    weir.facts("POST", "?user=cleo", DELETED_FACT).await;
+    weir.facts("DELETE", "?user=cleo", "").await;
+    cleo().ask(weir, ERASED).await;
+    weir.admin("DELETE", "memory?user=cleo").await;
+    cleo().ask(weir, REPEATED).await;
+    upstream.answer([Answer::say(ECHO), Answer::say(ONLY_RELATED)]);
+    cleo().ask(weir, "Which kiln do I own?").await;
+    cleo().ask(weir, "How hot does my kiln get?").await;
+    weir.admin("GET", "routes").await;
+}
+
+fn cleo() -> Chat {
+    Chat::new(Api::Chat).of("cleo")
+}
+
 async fn each_released_store_and_export_opens_with_its_notes_in_use(kind: Kind) {
-    for (format, is_export) in [(1, false), (1, true), (2, false), (2, true)] {
+    for (format, is_export) in (1..=3).flat_map(|format| [(format, false), (format, true)]) {
         let (export, store) = (
             fixture(&format!("notes-{format}.jsonl")),
             fixture(&format!("notes-{format}.db")),
@@ -122,7 +145,7 @@ async fn each_released_store_and_export_opens_with_its_notes_in_use(kind: Kind) 
                 .as_array()
                 .unwrap()
                 .len(),
-            1 + format
+            [2, 3, 7][format - 1]
         );
         Chat::new(Api::Chat)
             .of("bea")
