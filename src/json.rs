@@ -346,3 +346,18 @@ impl Visitor<'_> for LossyVisitor {
             .into_owned())
     }
 }
+
+/// Every string value in a JSON text, at any depth. `None` where it is no JSON.
+pub fn strings_in(json: &str) -> Option<Vec<String>> {
+    let mut waiting: Vec<serde_json::Value> = vec![serde_json::from_str(json).ok()?];
+    let mut strings = Vec::new();
+    while let Some(value) = waiting.pop() {
+        match value {
+            serde_json::Value::String(text) => strings.push(text),
+            serde_json::Value::Array(items) => waiting.extend(items),
+            serde_json::Value::Object(fields) => waiting.extend(fields.into_values()),
+            _ => {}
+        }
+    }
+    Some(strings)
+}

@@ -11,13 +11,14 @@ use serde_json::{Value, json};
 
 use super::page::Page;
 use super::{
-    Admin, Outcome, conversations, facts, memory, no_such_page, no_user, ok, store_down, totals,
+    Admin, Outcome, conversations, deletion, facts, memory, no_such_page, no_user, ok, store_down,
+    totals,
 };
 use crate::config::{Config, Route};
 use crate::http::error::ProxyError;
 use crate::http::{parameter, user_parameter};
 use crate::state::archive::Original;
-use crate::state::erasure::Scope;
+use crate::state::erasure::Target;
 use crate::state::{Owner, PERSONAL_TENANT};
 use crate::wire::provider::Provider;
 
@@ -56,7 +57,7 @@ pub async fn handle(
                     .unwrap_or_default(),
                 user,
             };
-            ok(&json!({"deleted": super::erase(admin, Scope::User(&owner)).await?}))
+            deletion::delete(admin, Target::User(&owner), head).await
         }
         (&Method::GET, ["users"]) => {
             let profiles = store

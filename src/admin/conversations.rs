@@ -5,14 +5,14 @@ use hyper::http::request::Parts;
 use serde_json::json;
 
 use super::page::Page;
-use super::{Admin, Outcome, no_such_page, ok, store_down};
+use super::{Admin, Outcome, deletion, no_such_page, ok, store_down};
 use crate::engine::state::{Checkpoint, HiddenRound, PinnedFacts};
 use crate::engine::turn::TurnState;
 use crate::http::error::ProxyError;
 use crate::http::parameter;
 use crate::state::archive::Preview;
 use crate::state::conversations::{Cursor, Filter, Summary};
-use crate::state::erasure::Scope;
+use crate::state::erasure::Target;
 use crate::state::{Owner, Store};
 
 pub async fn handle(admin: &Admin, owner: &Owner, path: &[&str], head: &Parts) -> Outcome {
@@ -45,10 +45,7 @@ pub async fn handle(admin: &Admin, owner: &Owner, path: &[&str], head: &Parts) -
             ok(&answer)
         }
         (&Method::GET, [id]) => ok(&json!(summary(id).await?)),
-        (&Method::DELETE, [id]) => match super::erase(admin, Scope::Conversation(id)).await? {
-            0 => Err(unknown()),
-            deleted => ok(&json!({"deleted": deleted})),
-        },
+        (&Method::DELETE, [id]) => deletion::delete(admin, Target::Conversation(id), head).await,
         (&Method::GET, [id, "latest"]) => latest(store, &summary(id).await?).await,
         (&Method::GET, [id, "requests"]) => {
             let show = |TurnState {

@@ -8,13 +8,13 @@ use hyper::http::request::Parts;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Admin, Outcome, no_such_page, ok, store_down};
+use super::{Admin, Outcome, deletion, no_such_page, ok, store_down};
 use crate::config::Config;
 use crate::engine::facts::{Fact, Profile, Refused};
 use crate::http::error::ProxyError;
 use crate::json::Object;
 use crate::proxy::identity;
-use crate::state::erasure::change_facts;
+use crate::state::erasure::{change_facts, forget};
 use crate::state::profiles::ListedFact;
 use crate::state::{Origin, Owner};
 
@@ -74,9 +74,13 @@ pub async fn handle(
             .map_err(store_down)??;
             ok(&json!(saved))
         }
-        (&Method::DELETE, []) => ok(
-            &json!({"deleted": change_facts(store, origin, |profile| profile.clear()).await.map_err(store_down)?}),
-        ),
+        (&Method::DELETE, []) => {
+            let run = deletion::run_of(head)?;
+            let (count, erased) = forget(store, origin, &[], run, Profile::clear)
+                .await
+                .map_err(store_down)?;
+            deletion::answer(&erased, count, run)
+        }
         (&Method::PATCH, [id]) => {
             let text = text_of(admin, body).await?;
             ok(&json!(
@@ -91,10 +95,12 @@ pub async fn handle(
             ))
         }
         (&Method::DELETE, [id]) => {
-            change_facts(store, origin, |profile| profile.remove(id))
+            let run = deletion::run_of(head)?;
+            let (removed, erased) = forget(store, origin, &[], run, |profile| profile.remove(id))
                 .await
-                .map_err(store_down)??;
-            ok(&json!({"deleted": 1}))
+                .map_err(store_down)?;
+            removed?;
+            deletion::answer(&erased, 1, run)
         }
         (_, [] | [_]) => Err(ProxyError::WrongMethod),
         _ => Err(no_such_page()),

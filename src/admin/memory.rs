@@ -8,15 +8,17 @@ use serde_json::{Value, json};
 
 use super::page::Page;
 use super::past_chats::PastChat;
-use super::{Admin, Outcome, erase, no_such_page, ok, store_down};
+use super::{Admin, Outcome, deletion, no_such_page, ok, store_down};
 use crate::config::Config;
 use crate::engine::memory::Passage;
 use crate::http::error::ProxyError;
 use crate::http::parameter;
+use crate::model::Project;
 use crate::proxy::identity;
 use crate::state::Owner;
-use crate::state::erasure::Scope;
-use crate::state::passages::MOST_LISTED;
+use crate::state::erasure::Target;
+use crate::state::passages::Within;
+use crate::state::search::search;
 
 /// A passage as the API and the command line show it. Its id is text, since JavaScript would round the number.
 pub fn listed(
@@ -53,7 +55,7 @@ pub async fn handle(
     body: Incoming,
 ) -> Outcome {
     let store = &admin.store;
-    let unknown = || ProxyError::NotFound("this user's memory has no passage with that id".into());
+
     let query = parameter(&head.uri, "q");
     match (&head.method, id) {
         (&Method::GET, []) => {
@@ -67,21 +69,24 @@ pub async fn handle(
                     .map_err(store_down)?;
                 return page.reply(passages.iter().map(listed).collect());
             };
-            let matches = store
-                .passages
-                .matching(owner, &words)
+            let nearest = nearest(admin, config, owner, &words)
+                .await
+                .unwrap_or_default();
+            let found = search(store, owner, &words, nearest)
                 .await
                 .map_err(store_down)?;
-            let mut answer = page.json(
-                matches
-                    .iter()
-                    .skip(page.offset)
-                    .take(page.limit + 1)
-                    .map(listed)
-                    .collect(),
-            );
-            (answer["matches"], answer["is_capped"]) =
-                (json!(matches.len()), json!(matches.len() >= MOST_LISTED));
+            let all = found.holding.iter().chain(&found.related).enumerate();
+            let on_page = all
+                .skip(page.offset)
+                .take(page.limit + 1)
+                .map(|(nth, passage)| {
+                    let mut passage = listed(passage);
+                    passage["is_related"] = json!(nth >= found.holding.len());
+                    passage
+                });
+            let mut answer = page.json(on_page.collect());
+            answer["matches"] = json!(found.holding.len() + found.related.len());
+            answer["related"] = json!(found.related.len());
             ok(&answer)
         }
         (&Method::POST, []) => {
@@ -102,21 +107,45 @@ pub async fn handle(
         (&Method::DELETE, []) if query.is_some() => Err(ProxyError::BadRequest(
             "this would delete all; search with GET, then delete by id".into(),
         )),
-        (&Method::DELETE, []) => {
-            ok(&json!({"deleted": erase(admin, Scope::Passages(owner, None)).await?}))
-        }
+        (&Method::DELETE, []) => deletion::delete(admin, Target::Memory(owner), head).await,
         (&Method::DELETE, [id]) => {
-            match erase(
-                admin,
-                Scope::Passages(owner, Some(id.parse().map_err(|_| unknown())?)),
-            )
-            .await?
-            {
-                0 => Err(unknown()),
-                deleted => ok(&json!({"deleted": deleted})),
-            }
+            let id = id
+                .parse()
+                .map_err(|_| deletion::unknown(Target::Memory(owner)))?;
+            deletion::delete(admin, Target::Passages(owner, &[id]), head).await
         }
         (_, [] | [_]) => Err(ProxyError::WrongMethod),
         _ => Err(no_such_page()),
     }
+}
+
+/// The passages that are nearest in meaning, by the first route that has embeddings. `None` where they
+/// are not to be had, and the search goes by words alone.
+async fn nearest(
+    admin: &Admin,
+    config: &Config,
+    owner: &Owner,
+    words: &str,
+) -> Option<Vec<(i64, f32)>> {
+    let route = config
+        .routes
+        .iter()
+        .find(|route| route.embedder.is_some())?;
+    let embedder = route.embedder.as_ref()?;
+    let words = crate::text::secrets::withhold(words);
+    let vector = admin
+        .jobs
+        .embed_query(embedder, &words, route.embeddings.wait.0)
+        .await
+        .ok()??;
+    let within = Within {
+        owner,
+        project: Project::ANY,
+    };
+    admin
+        .store
+        .vectors
+        .nearest(within, embedder.model(), &vector, None)
+        .await
+        .ok()
 }

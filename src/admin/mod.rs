@@ -2,6 +2,7 @@
 
 mod api;
 mod conversations;
+mod deletion;
 mod facts;
 pub mod memory;
 mod page;
@@ -30,7 +31,7 @@ use crate::model::Api;
 use crate::proxy::control::Control;
 use crate::proxy::identity;
 use crate::secret::Secret;
-use crate::state::erasure::{self, Scope};
+use crate::state::erasure::Target;
 use crate::state::{Owner, Store};
 use crate::telemetry::Telemetry;
 use crate::upstream::headers::credentials;
@@ -39,7 +40,7 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; c
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
-const ASSETS: [(&str, &str, &str); 11] = [
+const ASSETS: [(&str, &str, &str); 12] = [
     (
         "",
         "text/html; charset=utf-8",
@@ -54,6 +55,7 @@ const ASSETS: [(&str, &str, &str); 11] = [
         SCRIPT,
         include_str!("dashboard/conversation.js"),
     ),
+    ("deletion.js", SCRIPT, include_str!("dashboard/deletion.js")),
     ("home.js", SCRIPT, include_str!("dashboard/home.js")),
     ("people.js", SCRIPT, include_str!("dashboard/people.js")),
     ("widgets.js", SCRIPT, include_str!("dashboard/widgets.js")),
@@ -163,10 +165,10 @@ async fn dispatch(admin: &Admin, config: &Config, head: &Parts, body: Incoming) 
             .await
         }
         ["users"] if head.method == Method::DELETE => {
-            privacy::erase_user(admin, &chat_owner(admin, config, head)?).await
+            deletion::delete(admin, Target::User(&chat_owner(admin, config, head)?), head).await
         }
         ["conversations", id] if head.method == Method::DELETE => {
-            privacy::erase_conversation(admin, &app(admin, config, head)?.tenant, id).await
+            privacy::erase_conversation(admin, &app(admin, config, head)?.tenant, id, head).await
         }
         ["export"] if is_read => privacy::export(admin, chat_owner(admin, config, head)?).await,
         [area @ ("api" | "run"), rest @ ..] => {
@@ -226,14 +228,6 @@ async fn dispatch(admin: &Admin, config: &Config, head: &Parts, body: Incoming) 
             Ok(reply(StatusCode::OK, content_type, *text))
         }
     }
-}
-
-async fn erase(admin: &Admin, scope: Scope<'_>) -> Result<u64, ProxyError> {
-    admin.jobs.cancel(scope);
-    let erased = erasure::erase(&admin.store, scope).await;
-    // This lets go of a request that was held for `weir show`.
-    admin.control.latest(&admin.store);
-    erased.map_err(store_down)
 }
 
 /// The owner whose chat requests would carry these headers.

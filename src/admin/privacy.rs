@@ -7,14 +7,15 @@ use bytes::Bytes;
 use http_body_util::{BodyExt, StreamBody};
 use hyper::StatusCode;
 use hyper::body::Frame;
-use serde_json::json;
+use hyper::http::request::Parts;
+
 use tokio::sync::mpsc;
 
-use super::{Admin, Outcome, erase, ok, store_down};
+use super::{Admin, Outcome, deletion, store_down};
 use crate::http::body::BoxError;
 use crate::http::error::ProxyError;
 use crate::state::Owner;
-use crate::state::erasure::Scope;
+use crate::state::erasure::Target;
 use crate::state::transfer::{self, Selection};
 
 /// How long a client may take nothing of an export.
@@ -22,12 +23,8 @@ const PATIENCE: Duration = Duration::from_secs(60);
 /// Each may hold a thread while its client is slow.
 static EXPORTS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(8);
 
-pub async fn erase_user(admin: &Admin, owner: &Owner) -> Outcome {
-    ok(&json!({"deleted": erase(admin, Scope::User(owner)).await?}))
-}
-
 /// Another tenant's conversation is as unknown as one that never was.
-pub async fn erase_conversation(admin: &Admin, tenant: &str, id: &str) -> Outcome {
+pub async fn erase_conversation(admin: &Admin, tenant: &str, id: &str, head: &Parts) -> Outcome {
     admin
         .store
         .access
@@ -41,9 +38,9 @@ pub async fn erase_conversation(admin: &Admin, tenant: &str, id: &str) -> Outcom
         .map_err(store_down)?
     {
         Some(owner) if owner.tenant == tenant => {
-            ok(&json!({"deleted": erase(admin, Scope::Conversation(id)).await?}))
+            deletion::delete(admin, Target::Conversation(id), head).await
         }
-        _ => Err(ProxyError::NotFound("there is no such conversation".into())),
+        _ => Err(deletion::unknown(Target::Conversation(id))),
     }
 }
 

@@ -8,6 +8,7 @@ pub mod launch;
 pub mod log;
 mod opencode;
 mod pi;
+pub mod side_requests;
 
 use std::ffi::OsStr;
 use std::path::Path;

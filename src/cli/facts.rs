@@ -5,10 +5,11 @@ use std::io::Write;
 use anyhow::Result;
 use jiff::Timestamp;
 
+use super::deletion::DryRun;
 use super::whose::Whose;
 use crate::engine::facts::{Author, Fact, Saved};
 use crate::state::Origin;
-use crate::state::erasure::change_facts;
+use crate::state::erasure::{change_facts, forget};
 
 #[derive(clap::Args)]
 pub struct FactsArgs {
@@ -37,8 +38,12 @@ enum Action {
         #[arg(required = true)]
         text: Vec<String>,
     },
-    /// Remove a fact
-    Remove { id: String },
+    /// Remove a fact, and the sentence in memory that it was learned from
+    Remove {
+        id: String,
+        #[command(flatten)]
+        dry_run: DryRun,
+    },
 }
 
 pub async fn run(options: FactsArgs) -> Result<()> {
@@ -77,14 +82,13 @@ pub async fn run(options: FactsArgs) -> Result<()> {
             })
             .await??
         }
-        Action::Remove { id } => {
-            return Ok(writeln!(
-                out,
-                "Removed: {}",
-                change_facts(&store, &origin, |profile| profile.remove(&id))
-                    .await??
-                    .text
-            )?);
+        Action::Remove { id, dry_run } => {
+            let (removed, erased) = forget(&store, &origin, &[], dry_run.run(), |profile| {
+                profile.remove(&id)
+            })
+            .await?;
+            removed?;
+            return Ok(dry_run.report(&erased)?);
         }
     };
     if saved.trimmed {

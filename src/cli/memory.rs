@@ -3,13 +3,15 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
+use super::deletion::DryRun;
 use super::whose::Whose;
 use crate::admin::memory::listed;
 use crate::admin::past_chats::PastChat;
 use crate::model::Tags;
-use crate::state::erasure::{Scope, erase};
+use crate::state::erasure::{Target, erase};
+use crate::state::search::search;
 use crate::state::{Owner, Store};
 use crate::text::{counted, one_line};
 
@@ -25,7 +27,7 @@ pub struct MemoryArgs {
 enum Action {
     /// Print the newest passages, each with its id
     List(Listing),
-    /// Print the passages that match best
+    /// Print the passages that hold these words, and then related ones
     Search {
         #[arg(required = true)]
         words: Vec<String>,
@@ -37,7 +39,7 @@ enum Action {
         /// The zip file, its folder, or its conversations.json
         export: PathBuf,
     },
-    /// Delete passages, and every copy of them in other chats
+    /// Delete passages, with their copies, their replies and the facts that quote them
     #[command(alias = "remove")]
     Delete {
         #[arg(required_unless_present = "all", conflicts_with = "all")]
@@ -45,6 +47,8 @@ enum Action {
         /// Delete all of this user's passages
         #[arg(long)]
         all: bool,
+        #[command(flatten)]
+        dry_run: DryRun,
     },
 }
 
@@ -68,28 +72,24 @@ pub async fn run(options: MemoryArgs) -> Result<()> {
         Action::List(listing) => (None, listing),
         Action::Search { words, listing } => (Some(words.join(" ")), listing),
         Action::Import { export } => return import(&store, &owner, &export).await,
-        Action::Delete { ids, all } => {
-            let mut deleted = if all {
-                erase(&store, Scope::Passages(&owner, None)).await?
+        Action::Delete { ids, all, dry_run } => {
+            let target = if all {
+                Target::Memory(&owner)
             } else {
-                0
+                Target::Passages(&owner, &ids)
             };
-            for id in ids {
-                ensure!(
-                    erase(&store, Scope::Passages(&owner, Some(id))).await? > 0,
-                    "this user's memory has no passage {id}"
-                );
-                deleted += 1;
-            }
-            return Ok(writeln!(
-                out,
-                "Deleted {}.",
-                counted(deleted as usize, "passage")
-            )?);
+            let erased = erase(&store, target, dry_run.run()).await?;
+            let erased = erased.context(
+                "this user's memory has no passage with such an id, so nothing was deleted",
+            )?;
+            return Ok(dry_run.report(&erased)?);
         }
     };
     let mut passages = match &query {
-        Some(words) => store.passages.matching(&owner, words).await?,
+        Some(words) => {
+            let found = search(&store, &owner, words, Vec::new()).await?;
+            [found.holding, found.related].concat()
+        }
         None => {
             store
                 .passages

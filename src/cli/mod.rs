@@ -2,6 +2,7 @@
 
 mod chat_exports;
 mod check;
+mod deletion;
 mod facts;
 mod live;
 mod log;

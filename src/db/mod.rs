@@ -11,10 +11,11 @@ pub use row::{Row, Value};
 use sqlite::Sqlite;
 
 /// Each entry takes the schema from one version to the next. A released entry never changes.
-pub const MIGRATIONS: [&str; 3] = [
+pub const MIGRATIONS: [&str; 4] = [
     include_str!("schema/1.sql"),
     include_str!("schema/2.sql"),
     include_str!("schema/3.sql"),
+    include_str!("schema/4.sql"),
 ];
 
 #[derive(Clone, Debug)]
@@ -37,8 +38,16 @@ pub enum Durability {
     Written,
     /// Survives the machine.
     Synced,
-    /// Synced, and run while no other transaction is, so that every write comes wholly before or after it.
-    Exclusive,
+}
+
+/// A synced transaction that runs while no other does, so that every write comes wholly before or
+/// after it.
+pub struct Exclusive {
+    /// A query. Unless it gives a row, nothing is changed.
+    pub precondition: Statement,
+    pub statements: Vec<Statement>,
+    /// Makes the last statements just before the commit, for those that state its time.
+    pub closing: Box<dyn FnOnce() -> Vec<Statement> + Send>,
 }
 
 /// Who asks. Each has connections that the others cannot take.
@@ -99,8 +108,17 @@ impl Database {
     ) -> Result<Vec<u64>> {
         match self {
             Self::Sqlite(sqlite) => sqlite.transact(statements, durability).await,
-            Self::Postgres(postgres) => postgres.transact(statements, durability).await,
+            Self::Postgres(postgres) => postgres.transact(statements).await,
             Self::Absent => Ok(vec![0; statements.len()]),
+        }
+    }
+
+    /// Returns how many rows each of its `statements` changed, or `None` where its precondition failed.
+    pub async fn transact_alone(&self, transaction: Exclusive) -> Result<Option<Vec<u64>>> {
+        match self {
+            Self::Sqlite(sqlite) => sqlite.transact_alone(transaction).await,
+            Self::Postgres(postgres) => postgres.transact_alone(transaction).await,
+            Self::Absent => Ok(Some(vec![0; transaction.statements.len()])),
         }
     }
 }
@@ -139,6 +157,12 @@ impl Statement {
             sql: text.into(),
             parameters: self.parameters.clone(),
         }
+    }
+
+    /// Adds a parameter, and gives its place, such as `$3`.
+    pub fn bind(&mut self, value: impl Into<Value>) -> String {
+        self.parameters.push(value.into());
+        format!("${}", self.parameters.len())
     }
 }
 

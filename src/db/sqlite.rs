@@ -7,10 +7,12 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use rusqlite::functions::FunctionFlags;
 use rusqlite::types::{Assign, ValueRef};
-use rusqlite::{Connection, ErrorCode, ToSql, TransactionBehavior, params_from_iter};
+use rusqlite::{Connection, ErrorCode, ToSql, Transaction, TransactionBehavior, params_from_iter};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::db::{Durability, MIGRATIONS, Reader, Row, Statement, Value, pending_migrations};
+use crate::db::{
+    Durability, Exclusive, MIGRATIONS, Reader, Row, Statement, Value, pending_migrations,
+};
 use crate::files;
 
 type Work = Box<dyn FnOnce(&mut Option<Connection>) + Send>;
@@ -105,26 +107,29 @@ impl Sqlite {
         durability: Durability,
     ) -> Result<Vec<u64>> {
         self.run(&self.writer, move |connection| {
-            connection.pragma_update(
-                None,
-                "synchronous",
-                if durability == Durability::Written {
-                    "NORMAL"
-                } else {
-                    "FULL"
-                },
-            )?;
-            let transaction =
-                connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            let mut changed = Vec::with_capacity(statements.len());
-            for run in statements.chunk_by(|a, b| a.sql == b.sql) {
-                let mut prepared = transaction.prepare_cached(&run[0].sql.replace('$', "?"))?;
-                for statement in run {
-                    changed.push(prepared.execute(params_from_iter(&statement.parameters))? as u64);
-                }
-            }
+            let transaction = begin(connection, durability)?;
+            let changed = execute_all(&transaction, &statements)?;
             transaction.commit()?;
             Ok(changed)
+        })
+        .await
+    }
+
+    /// SQLite has one writer at a time, so every transaction runs alone.
+    pub async fn transact_alone(&self, exclusive: Exclusive) -> Result<Option<Vec<u64>>> {
+        self.run(&self.writer, move |connection| {
+            let transaction = begin(connection, Durability::Synced)?;
+            let Statement { sql, parameters } = &exclusive.precondition;
+            if !transaction
+                .prepare(&sql.replace('$', "?"))?
+                .exists(params_from_iter(parameters))?
+            {
+                return Ok(None);
+            }
+            let changed = execute_all(&transaction, &exclusive.statements)?;
+            execute_all(&transaction, &(exclusive.closing)())?;
+            transaction.commit()?;
+            Ok(Some(changed))
         })
         .await
     }
@@ -179,6 +184,27 @@ impl Sqlite {
             .context("the store's thread has ended")?;
         answered.await?
     }
+}
+
+fn begin(connection: &mut Connection, durability: Durability) -> Result<Transaction<'_>> {
+    let synchronous = match durability {
+        Durability::Written => "NORMAL",
+        Durability::Synced => "FULL",
+    };
+    connection.pragma_update(None, "synchronous", synchronous)?;
+    Ok(connection.transaction_with_behavior(TransactionBehavior::Immediate)?)
+}
+
+/// Returns how many rows each statement changed.
+fn execute_all(transaction: &Transaction<'_>, statements: &[Statement]) -> Result<Vec<u64>> {
+    let mut changed = Vec::with_capacity(statements.len());
+    for run in statements.chunk_by(|one, next| one.sql == next.sql) {
+        let mut prepared = transaction.prepare_cached(&run[0].sql.replace('$', "?"))?;
+        for statement in run {
+            changed.push(prepared.execute(params_from_iter(&statement.parameters))? as u64);
+        }
+    }
+    Ok(changed)
 }
 
 pub fn is_bad_record(error: &anyhow::Error) -> bool {

@@ -21,8 +21,7 @@ pub struct Snapshot {
     /// The request's own.
     pub tags: Tags,
     pub zone: Zone,
-    /// The messages before this one may be a history that was erased and is sent again. Nothing is drawn from them.
-    pub erased_until: usize,
+    pub erased: ErasedText,
     /// `None` for the first request of a conversation.
     pub prefix: Option<PrefixState>,
     pub checkpoint: Option<Arc<Checkpoint>>,
@@ -35,6 +34,26 @@ pub struct Snapshot {
     pub notes: StoredNotes,
     /// What memory has added to this history, in order.
     pub additions: Vec<Addition>,
+}
+
+/// What a history holds that was erased, and that its client only sends again.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+pub struct ErasedText {
+    /// Some of its text was erased, so whatever is made from it is held in memory alone.
+    pub is_present: bool,
+    /// The messages before this one were erased whole. No passage, fact or title is drawn from them.
+    pub until: usize,
+}
+
+impl ErasedText {
+    pub fn is_absent(&self) -> bool {
+        !self.is_present
+    }
+
+    pub fn extend_to(&mut self, message: usize) {
+        self.is_present = true;
+        self.until = self.until.max(message);
+    }
 }
 
 #[derive(Clone, Default)]
@@ -169,7 +188,7 @@ impl Snapshot {
             has_user,
             tags,
             zone,
-            erased_until,
+            erased,
             prefix,
             ..
         } = std::mem::take(self);
@@ -178,7 +197,7 @@ impl Snapshot {
             has_user,
             tags,
             zone,
-            erased_until,
+            erased,
             prefix,
             has_lost_round: true,
             ..Self::default()

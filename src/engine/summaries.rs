@@ -1,51 +1,75 @@
-//! Knowing a client's own summary again, when it begins a new history with it.
+//! Knows a client's own summary again, when the client begins a new history with it.
+//!
+//! A reply leaves marks, which are digests of its last lines. A history that opens with those lines
+//! has the same marks, and so finds the conversation that it continues.
 
 use crate::model::{Conversation, Digest, Kind, Role};
+use crate::text::pattern;
 
 /// A shorter line could have been written by anyone.
 const SHORTEST_LINE: usize = 60;
-/// A client drops a preamble or reflows the edges, so a summary is known by several lines from its end.
-const MARKS: usize = 4;
+/// A client drops a preamble or reflows the edges, so a summary is known by lines from its end.
+const LAST_LINES: usize = 4;
+/// Of a history's opening, this many of the last lines are looked up.
 const MOST_LINES: usize = 500;
 
-/// What a later history would hold if `reply` became its summary. Without a user, two people may share an owner, and
-/// only a line with a reference, which nobody can guess, tells them apart.
+/// The marks that a later history would have if `reply` became its summary.
+///
+/// One user's chats are all theirs, so any one line is enough. Without a user, two people may share
+/// an owner, and one may paste a line of the other's: then it takes all of the last lines.
 pub fn marks_of_reply(reply: &str, has_user: bool) -> Vec<Digest> {
-    telling_lines(reply, has_user).rev().take(MARKS).collect()
+    let lines = long_lines(reply);
+    let last = &lines[lines.len().saturating_sub(LAST_LINES)..];
+    if has_user {
+        last.iter().map(|line| Digest::of([line])).collect()
+    } else {
+        Vec::from_iter(unguessable_mark(last))
+    }
 }
 
-/// The same of what a history opens with, the last first. It had `met_at` messages when weir first saw it.
+/// The marks of what a history opens with, the last first. It had `met_at` messages when weir first
+/// saw it.
 pub fn marks_of_opening(conversation: &Conversation, met_at: usize, has_user: bool) -> Vec<Digest> {
     // Some clients put the summary in the assistant's voice. A reply that came through weir is none.
-    let end = conversation
-        .first_reply()
-        .map_or(conversation.len(), |reply| {
-            reply + usize::from(reply < met_at)
-        });
-    let entries = conversation.entries[..end]
+    let end = match conversation.first_reply() {
+        Some(reply) => reply + usize::from(reply < met_at),
+        None => conversation.len(),
+    };
+    let lines: Vec<&str> = conversation.entries[..end]
         .iter()
-        .filter(|entry| matches!(entry.role(), Role::User | Role::Assistant));
-    let texts = entries
+        .filter(|entry| matches!(entry.role(), Role::User | Role::Assistant))
         .flat_map(|entry| &entry.message().parts)
-        .filter(|part| part.kind == Kind::Text);
-    texts
-        .flat_map(|part| telling_lines(&part.text, has_user))
-        .rev()
-        .take(MOST_LINES)
-        .collect()
+        .filter(|part| part.kind == Kind::Text)
+        .flat_map(|part| long_lines(&part.text))
+        .collect();
+    let mut marks = Vec::new();
+    for last in (0..lines.len()).rev().take(MOST_LINES) {
+        if has_user {
+            marks.push(Digest::of([lines[last]]));
+        } else {
+            let firsts = (last + 1).saturating_sub(LAST_LINES)..=last;
+            marks.extend(firsts.filter_map(|first| unguessable_mark(&lines[first..=last])));
+        }
+    }
+    marks
 }
 
-fn telling_lines(text: &str, has_user: bool) -> impl DoubleEndedIterator<Item = Digest> {
-    let lines = text.lines().map(|line| {
-        line.trim()
-            .trim_start_matches("<summary>")
-            .trim_end_matches("</summary>")
-            .trim()
-    });
-    lines
-        .filter(move |line| {
-            line.len() >= SHORTEST_LINE
-                && (has_user || crate::text::pattern!(r"weir:\d{12}").is_match(line))
+/// Fewer lines than usual could be a stock answer, unless they hold one of weir's references.
+fn unguessable_mark(lines: &[&str]) -> Option<Digest> {
+    let has_reference = lines
+        .iter()
+        .any(|line| pattern!(r"weir:\d{12}").is_match(line));
+    (lines.len() == LAST_LINES || has_reference).then(|| Digest::of(lines))
+}
+
+fn long_lines(text: &str) -> Vec<&str> {
+    text.lines()
+        .map(|line| {
+            line.trim()
+                .trim_start_matches("<summary>")
+                .trim_end_matches("</summary>")
+                .trim()
         })
-        .map(|line| Digest::of([line]))
+        .filter(|line| line.len() >= SHORTEST_LINE)
+        .collect()
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::echo;
 use super::memory::addition::Addition;
-use super::state::PrefixState;
+use super::state::{ErasedText, PrefixState};
 use crate::cost::trial::Group;
 use crate::model::{Conversation, Digest, Request};
 use crate::text::tokens::Tokens;
@@ -37,6 +37,8 @@ pub struct TurnState {
     /// Its route only observes, so `forwarded` and `compaction` are what would have been.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_observed: bool,
+    #[serde(default, skip_serializing_if = "ErasedText::is_absent")]
+    pub erased: ErasedText,
     pub messages: usize,
     pub received: Tokens,
     pub forwarded: Tokens,
@@ -78,6 +80,13 @@ pub enum Standing {
 }
 
 impl Standing {
+    /// The conversation that the request goes on from.
+    pub fn parent(&self) -> Option<&str> {
+        match self {
+            Self::Next(id) | Self::Again(id) | Self::Fork(id) => Some(id),
+            Self::First { .. } => None,
+        }
+    }
     /// `None` for a new one.
     pub fn conversation(&self) -> Option<&str> {
         if let Self::Next(id) | Self::Again(id) = self {
@@ -160,6 +169,14 @@ impl Visit {
 }
 
 impl TurnState {
+    /// Whether it names a checkpoint or a hidden round.
+    pub fn points_to_text(&self) -> bool {
+        let has_checkpoint = self
+            .prefixes
+            .iter()
+            .any(|prefix| prefix.checkpoint.is_some());
+        has_checkpoint || !self.rounds.is_empty() || !self.replies.is_empty()
+    }
     pub fn visit_of(&mut self, conversation: &str) -> Option<&mut Visit> {
         self.visits
             .iter_mut()

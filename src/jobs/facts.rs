@@ -57,9 +57,9 @@ async fn run(caller: Caller, trigger: Trigger, waits_for_idle: bool) {
     let conversation = &trigger.parsed.request.conversation;
     let (settings, snapshot) = (&trigger.route.engine, &trigger.snapshot);
     let read = || {
-        let said = extraction::statements(conversation, snapshot.erased_until, calls * limit);
+        let said = extraction::statements(conversation, snapshot.erased.until, calls * limit);
         let mut passages = if settings.memory {
-            log::users_passages(conversation, &snapshot.tags, settings)
+            log::users_passages(conversation, 0, &snapshot.tags, settings)
         } else {
             Vec::new()
         };
@@ -91,20 +91,14 @@ async fn run(caller: Caller, trigger: Trigger, waits_for_idle: bool) {
                 .await
                 .map_or(keys.len(), |(read, _)| read),
         );
-        if !statements.is_empty() && !passages.is_empty() {
-            let Ok(erased) = store.passages.erased_among(&caller.origin, &passages).await else {
-                return caller.count_job(PURPOSE, Some(Failure::Unavailable(Outage::Store)));
-            };
-            statements.iter_mut().for_each(|statement| {
-                statement.leave_out(erased.iter().map(|passage| &*passage.text))
-            });
-            statements.truncate(
-                statements
-                    .iter()
-                    .rposition(|said| !said.words.is_empty())
-                    .map_or(0, |last| last + 1),
-            );
+        if leave_out_erased(&caller, &passages, &mut statements)
+            .await
+            .is_err()
+        {
+            return caller.count_job(PURPOSE, Some(Failure::Unavailable(Outage::Store)));
         }
+        let last_with_words = statements.iter().rposition(|said| !said.words.is_empty());
+        statements.truncate(last_with_words.map_or(0, |last| last + 1));
         while !statements.is_empty() {
             let sums = statements.iter().rev().scan(0, |sum, said| {
                 *sum += said.cost();
@@ -113,7 +107,7 @@ async fn run(caller: Caller, trigger: Trigger, waits_for_idle: bool) {
             let mut oldest = statements
                 .split_off(statements.len() - sums.take_while(|sum| *sum <= limit).count().max(1));
             oldest.reverse();
-            let outcome = learn(&caller, &tags, zone, &oldest, budget / 8).await;
+            let outcome = learn(&caller, &tags, zone, oldest, &passages, budget / 8).await;
             caller.count_job(PURPOSE, outcome.err());
             if outcome.is_err() {
                 return;
@@ -130,7 +124,8 @@ async fn learn(
     caller: &Caller,
     tags: &Tags,
     zone: Zone,
-    statements: &[Statement],
+    mut statements: Vec<Statement>,
+    passages: &[log::Entry],
     known_limit: Tokens,
 ) -> Result<(), Failure> {
     let (store, route, origin) = (&caller.jobs.store, &caller.route, &caller.origin);
@@ -150,16 +145,47 @@ async fn learn(
         now,
         zone,
     };
-    let briefing = Briefing {
+    let mut briefing = Briefing {
         learning,
         known,
-        statements,
+        statements: &statements,
     };
     let answer = caller
         .prompt(PURPOSE, &briefing.prompt(&route.facts_prompt, known_limit))
         .await?;
+    // No fact may quote what was erased while the model wrote.
+    let known = std::mem::take(&mut briefing.known);
+    leave_out_erased(caller, passages, &mut statements)
+        .await
+        .map_err(|_| Failure::Unavailable(Outage::Store))?;
+    let briefing = Briefing {
+        learning,
+        known,
+        statements: &statements,
+    };
     let changed = change_facts(store, origin, |profile| briefing.apply(&answer, profile)).await;
     changed
         .map(drop)
         .map_err(|_| Failure::Unavailable(Outage::Store))
+}
+
+/// Takes out of `statements` what has been erased of `passages`, which are the same words as memory has them.
+async fn leave_out_erased(
+    caller: &Caller,
+    passages: &[log::Entry],
+    statements: &mut [Statement],
+) -> anyhow::Result<()> {
+    if statements.is_empty() || passages.is_empty() {
+        return Ok(());
+    }
+    let erased = caller
+        .jobs
+        .store
+        .passages
+        .erased_among(&caller.origin, passages)
+        .await?;
+    for statement in statements {
+        statement.leave_out(erased.iter().map(|passage| &*passage.text));
+    }
+    Ok(())
 }

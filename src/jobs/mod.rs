@@ -24,7 +24,7 @@ use crate::config::Route;
 use crate::engine::limits::{Limits, ModelProfile};
 use crate::engine::state::Snapshot;
 use crate::model::Digest;
-use crate::state::erasure::Scope;
+use crate::state::erasure;
 use crate::state::{Origin, Store};
 use crate::telemetry::Telemetry;
 use crate::text::tokens::Tokens;
@@ -185,12 +185,12 @@ impl Jobs {
     }
 
     /// Stops the jobs that hold what is about to be erased.
-    pub fn cancel(&self, scope: Scope<'_>) {
+    pub fn cancel(&self, target: erasure::Target<'_>) {
         let running = self.running.lock();
         running
             .values()
             .flat_map(HashMap::values)
-            .filter(|entry| scope.covers(&entry.origin))
+            .filter(|entry| target.covers(&entry.origin))
             .for_each(|entry| entry.cancel.cancel());
     }
 

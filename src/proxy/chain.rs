@@ -6,9 +6,11 @@ use std::time::Duration;
 use super::Proxy;
 use crate::config::Route;
 use crate::model::Turn;
-use crate::state::Origin;
-use crate::state::chains::{Chains, Link};
-use crate::state::lineage::Lineage;
+use crate::state::chains::{Chains, Link, StoredReply};
+use crate::state::erasure::{self, Run, Target};
+use crate::state::lineage::{Lineage, Visitor};
+use crate::state::{Origin, Owner, describe};
+use crate::telemetry::problems::Trouble;
 use crate::wire::chain::{self, Held, Sent};
 use crate::wire::read::{Parsed, SCAN_SPEEDUP};
 
@@ -41,9 +43,22 @@ pub struct Chain {
 
 impl Chain {
     /// The request with its whole history, if it continues a reply that weir knows.
-    pub async fn resume(proxy: &Proxy, chains: Chains, parsed: &Parsed) -> Option<(Self, Parsed)> {
+    pub async fn resume(
+        proxy: &Proxy,
+        route: &Route,
+        visitor: &Visitor,
+        parsed: &Parsed,
+    ) -> Option<(Self, Parsed)> {
         let envelope = &parsed.request.envelope;
         let parent = envelope.continues.clone()?;
+        let chains = Chains::of(
+            &proxy.store,
+            &visitor.owner,
+            visitor.is_private,
+            &route.name,
+        );
+        // The links come out of the cache, where another process may have erased them.
+        proxy.store.access.ask_for_erasures(&visitor.owner).await;
         proxy.linkers.0.insert(chains, ());
         let links = chains
             .up_to(&proxy.store, &parent, proxy.limits.body.0)
@@ -85,8 +100,14 @@ impl Chain {
         is_first: bool,
     ) -> Option<Self> {
         let envelope = &parsed.request.envelope;
-        let chains = (envelope.is_kept && !envelope.is_continuation)
-            .then(|| Chains::of(&proxy.store, &origin.owner, origin.is_private, &route.name))?;
+        let chains = (envelope.is_kept && !envelope.is_continuation).then(|| {
+            Chains::of(
+                &proxy.store,
+                &origin.owner,
+                origin.is_private(),
+                &route.name,
+            )
+        })?;
         (is_first || proxy.linkers.0.get(&chains).is_some()).then(|| Self {
             chains,
             parent: None,
@@ -111,7 +132,14 @@ impl Chain {
     }
 
     /// Files the reply, which ended on the turn `last`, under the id that the client knows.
-    pub async fn close(self, proxy: &Proxy, lineage: &Lineage, shown_id: &str, last: &Turn) {
+    pub async fn close(
+        self,
+        proxy: &Proxy,
+        route: &Route,
+        lineage: &Lineage,
+        shown_id: &str,
+        last: &Turn,
+    ) {
         let origin = &lineage.origin;
         if lineage.is_new_conversation() && !self.ancestors.is_empty() {
             self.chains.share(&proxy.store, origin, &self.ancestors);
@@ -122,7 +150,28 @@ impl Chain {
                 items,
                 held: sent.held_as(last.id.clone(), &last.messages),
             };
-            self.chains.add(&proxy.store, origin, shown_id, link).await;
+            self.chains
+                .add(&proxy.store, lineage, &route.name, shown_id, link)
+                .await;
         }
+    }
+}
+
+/// Erases weir's copy of a reply that the app has deleted at the provider.
+pub async fn erase_reply(proxy: &Proxy, route: &Route, owner: &Owner, id: &str) {
+    let Some(reply) = StoredReply::find(&proxy.store, owner, &route.name, id).await else {
+        return;
+    };
+    let store = proxy.store.clone();
+    let erasing = async move { erasure::erase(&store, Target::Reply(&reply), Run::Real).await };
+    if let Some(Err(error)) = proxy.jobs.detached(erasing).await {
+        let cause = format!(
+            "weir still has its copy of a response that the app deleted: {}.",
+            describe(&error)
+        );
+        proxy
+            .telemetry
+            .problems
+            .note(Trouble::Memory, &route.name, &cause);
     }
 }

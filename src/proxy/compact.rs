@@ -16,7 +16,7 @@ use crate::http::error::ProxyError;
 use crate::http::{JSON, parameter, reply};
 use crate::json::Object;
 use crate::state::lineage::Visitor;
-use crate::state::{Origin, now};
+use crate::state::{Origin, Storage, now};
 use crate::telemetry::report::{Action, Report};
 use crate::text::tokens::Tokens;
 use crate::wire::Endpoint;
@@ -110,7 +110,7 @@ impl Proxy {
         let mut lineage = self.lineage(route, request, visitor, "compact").await;
         // The place of the cut is held in memory alone. Without it, each call would cut anew and lose the prompt cache.
         lineage.origin = Arc::new(Origin {
-            is_private: true,
+            storage: Storage::Nothing,
             ..Origin::clone(&lineage.origin)
         });
         lineage.snapshot.notes = StoredNotes::Fetched(None);

@@ -6,12 +6,12 @@ use parking_lot::Mutex;
 
 use super::Proxy;
 use crate::config::Route;
-use crate::engine::facts::Fact;
+use crate::engine::facts::tools::Change;
 use crate::engine::limits::Limits;
-use crate::engine::memory::echoes::Originals;
+use crate::engine::memory::echoes::Statements;
 use crate::engine::memory::query::Query;
-use crate::engine::memory::ranking::Ranked;
-use crate::engine::memory::{Passage, Voice, echoes, erased, log, record};
+use crate::engine::memory::ranking::{self, MOST_READ, Ranked};
+use crate::engine::memory::{Passage, Voice, log, passages, record};
 use crate::engine::state::StoredFacts;
 use crate::engine::{echo, unasked};
 use crate::model::{Message, Reference};
@@ -19,30 +19,27 @@ use crate::state::lineage::Lineage;
 use crate::state::now;
 use crate::state::passages::Within;
 use crate::telemetry::problems::Trouble;
+use crate::text::phrase::Phrase;
 use crate::text::tokens::Tokens;
 use crate::text::words;
 use crate::wire::read::{Parsed, SCAN_SPEEDUP};
 
 /// A search gives no more, however large the page.
 const MOST_FOUND: Tokens = 3000;
-/// A search shows nothing that scores below this share of its best.
-const SHARE_OF_BEST: f32 = 0.1;
-/// How many of the index's matches are read, each with its neighbours.
-const MOST_READ: usize = 64;
 
 /// What memory has done for one request so far.
 #[derive(Default)]
 pub struct Recalled {
     /// Those that the model was shown.
     passages: Mutex<Vec<Passage>>,
-    /// What the model was asked to forget.
-    forgotten: Mutex<Vec<String>>,
+    /// The model's calls to forget something.
+    forgotten: Mutex<Vec<Change>>,
 }
 
 impl Recalled {
     /// The user has asked to forget something, and has named it in doing so.
-    pub fn note_forgetting(&self, text: &str) {
-        self.forgotten.lock().push(text.to_owned());
+    pub fn note_forgetting(&self, call: Change) {
+        self.forgotten.lock().push(call);
     }
 
     pub fn has_forgotten(&self) -> bool {
@@ -71,6 +68,10 @@ pub async fn add_unasked(
     let Some(memory) = Memory::of(proxy, route, parsed, lineage, recalled) else {
         return;
     };
+    let is_erased_turn = !memory
+        .erased(parsed.request.conversation.settled())
+        .await
+        .is_empty();
     if !lineage.snapshot.additions.is_empty() {
         let ids: Vec<i64> = lineage
             .snapshot
@@ -88,6 +89,11 @@ pub async fn add_unasked(
             lineage.snapshot.has_lost_round |= addition.restore(&log);
         }
         recalled.passages.lock().extend(log);
+    }
+    if is_erased_turn {
+        let mut erased = lineage.snapshot.erased;
+        erased.extend_to(parsed.request.conversation.len());
+        lineage.note_erased(erased);
     }
     let Some(opportunity) = unasked::opportunity(&parsed.request, &lineage.snapshot, limits) else {
         return;
@@ -144,7 +150,7 @@ impl<'a> Memory<'a> {
     /// What the user's other chats hold on `query`, within `page`.
     pub async fn search(self, query: &str, page: Tokens) -> Option<String> {
         let mut ranked = self.ranked(query).await;
-        let least = ranked.first()?.score * SHARE_OF_BEST;
+        let least = ranking::least_worth_showing(&ranked);
         let is_shown = |id: &i64| {
             self.lineage
                 .snapshot
@@ -153,7 +159,7 @@ impl<'a> Memory<'a> {
                 .any(|addition| addition.passages.contains(id))
         };
         // The best is given again, since the model has asked for it; the others make way for what it has not seen.
-        let best = ranked[0].passage.id;
+        let best = ranked.first()?.passage.id;
         ranked.retain(|ranked| ranked.passage.id == best || !is_shown(&ranked.passage.id));
         self.shown(&record::choose(ranked, least, page.min(MOST_FOUND)))
     }
@@ -175,17 +181,21 @@ impl<'a> Memory<'a> {
             passages.into_iter().map(|passage| Ranked {
                 passage,
                 score: 1.0,
-                holds_a_term: true,
             }),
             0.0,
             page,
         ))
     }
 
-    /// The user's sentences in memory that say what `text` does.
-    pub async fn sayings_of(self, text: &str) -> Vec<Fact> {
+    /// The user's sentences in the passages that match `text` best.
+    pub async fn sentences_near(self, text: &str) -> Vec<String> {
         let Some(query) = Query::of(text, now(), self.lineage.snapshot.zone.0) else {
             return Vec::new();
+        };
+        // The text is to be found as it was said, whatever time it names.
+        let query = Query {
+            period: None,
+            ..query
         };
         let found = self
             .proxy
@@ -194,18 +204,18 @@ impl<'a> Memory<'a> {
             .index
             .search(self.scope(), &query, MOST_READ)
             .await;
-        let mut sayings = Vec::new();
-        for Ranked { passage, .. } in found.unwrap_or_else(|error| self.failed(&error)) {
-            let same = words::sentences(&passage.text)
-                .filter(|own| passage.voice == Voice::User && echoes::says_the_same(text, own));
-            sayings
-                .extend(same.map(|sentence| Fact::for_sentence(sentence, &passage.conversation)));
-        }
-        sayings
+        let found = found.unwrap_or_else(|error| self.failed(&error));
+        let users = found
+            .iter()
+            .filter(|found| found.passage.voice == Voice::User);
+        users
+            .flat_map(|found| words::sentences(&found.passage.text))
+            .map(str::to_owned)
+            .collect()
     }
 
-    /// What the history still holds of what was erased.
-    async fn erased(self) -> Vec<Passage> {
+    /// What was erased of the user's words in the history, from the message `first` on.
+    async fn erased(self, first: usize) -> Vec<Passage> {
         let Self {
             proxy,
             route,
@@ -216,14 +226,21 @@ impl<'a> Memory<'a> {
         if !lineage.origin.follows_an_erasure(&proxy.store.access) {
             return Vec::new();
         }
-        let said = || {
-            log::users_passages(
-                &parsed.request.conversation,
-                &lineage.snapshot.tags,
-                &route.engine,
-            )
+        let work = if first == 0 {
+            parsed.size
+        } else {
+            parsed.new_bytes
         };
-        let said = proxy.cpu.run(parsed.size, said).await;
+        let history = &parsed.request.conversation;
+        let said = proxy
+            .cpu
+            .run(work, || {
+                log::users_passages(history, first, &lineage.snapshot.tags, &route.engine)
+            })
+            .await;
+        if said.is_empty() {
+            return Vec::new();
+        }
         proxy
             .store
             .passages
@@ -253,18 +270,37 @@ impl<'a> Memory<'a> {
         } else {
             &[]
         };
-        let (gone, forgotten) = (self.erased().await, self.recalled.forgotten.lock().clone());
+        let gone = if lineage.snapshot.erased.is_present {
+            self.erased(0).await
+        } else {
+            Vec::new()
+        };
+        let forgotten = self.recalled.forgotten.lock().clone();
         let work = parsed.new_bytes
             + parsed.size / SCAN_SPEEDUP
             + 1000 * (shown.len() + gone.len())
             + 200 * facts.len();
         let update = || {
-            let brought = shown
+            let mut brought = Statements::default();
+            for text in shown
                 .iter()
-                .map(|passage| (passage.reference, &*passage.text));
-            let brought = Originals::of(
-                brought.chain(facts.iter().map(|fact| (fact.reference(), &*fact.text))),
-            );
+                .map(|passage| &passage.text)
+                .chain(facts.iter().map(|fact| &fact.text))
+            {
+                brought.add(text);
+            }
+            for text in gone
+                .iter()
+                .map(|passage| &passage.text)
+                .chain(forgotten.iter().map(|call| &call.text))
+            {
+                brought.add_erased(text);
+            }
+            let asked_to_forget: Vec<Phrase> = forgotten
+                .iter()
+                .flat_map(|call| [&call.quote, &call.text])
+                .map(|text| Phrase::of(text))
+                .collect();
             let reply: Vec<Message> = reply
                 .iter()
                 .filter_map(|raw| parsed.codec.decode(raw))
@@ -281,12 +317,11 @@ impl<'a> Memory<'a> {
                 conversation: &lineage.origin.conversation,
                 tags: &lineage.snapshot.tags,
                 is_known: lineage.is_growing,
-                brought: &brought,
+                erased_until: lineage.snapshot.erased.until,
+                asked_to_forget: &asked_to_forget,
                 now,
             };
-            let mut update = log::update(&source, &self.route.engine)?;
-            erased::cut(&mut update, &gone, &forgotten);
-            Some(update)
+            log::update(&source, brought, &self.route.engine)
         };
         if let Some(update) = self.proxy.cpu.run(work, update).await {
             let store = &self.proxy.store;
@@ -345,7 +380,7 @@ impl<'a> Memory<'a> {
             return Ok(Vec::new());
         };
         // As in the log: the end of a long message says what it asks, and a secret goes nowhere.
-        let asked = log::split(words).pop().unwrap_or_default();
+        let asked = passages::split(words).pop().unwrap_or_default();
         let (proxy, wait) = (self.proxy, self.route.embeddings.wait.0);
         let until = tokio::time::Instant::now() + wait;
         let Some(vector) = proxy.jobs.embed_query(embedder, &asked, wait).await? else {

@@ -25,7 +25,7 @@ use futures_util::FutureExt;
 use hyper::body::Incoming;
 use hyper::header::{ACCEPT_ENCODING, CONTENT_ENCODING, HeaderValue, UPGRADE};
 use hyper::http::request::Parts;
-use hyper::{Method, Request, Response};
+use hyper::{Method, Request, Response, StatusCode};
 use identity::MemoryAccess;
 
 use crate::config::{Config, Limits, Route};
@@ -37,7 +37,7 @@ use crate::jobs::Jobs;
 use crate::json::Object;
 use crate::model;
 use crate::state::Store;
-use crate::state::chains::Chains;
+
 use crate::state::lineage::{Lineage, Visitor};
 use crate::telemetry::Telemetry;
 use crate::telemetry::problems::Trouble;
@@ -46,7 +46,7 @@ use crate::upstream::models::Lists;
 use crate::upstream::{Client, aws};
 use crate::wire::measures::Measures;
 use crate::wire::read::{Outline, Parsed, SCAN_SPEEDUP};
-use crate::wire::{Endpoint, endpoint};
+use crate::wire::{self, Endpoint, endpoint};
 use crate::work::{Cpu, contained};
 
 /// What unpacking a compressed body is taken to cost, in bytes of text.
@@ -160,10 +160,16 @@ impl Proxy {
         let sending = self.client.send(head.method.clone(), target, upload, || {
             has_moved.swap(false, Relaxed)
         });
-        Ok(relay::passed_through(
-            unless_signed(route, head, sending.await?)?,
-            report.take(),
-        ))
+        let response = unless_signed(route, head, sending.await?)?;
+        let is_gone = response.status().is_success() || response.status() == StatusCode::NOT_FOUND;
+        if head.method == Method::DELETE
+            && is_gone
+            && let Some(id) = wire::chain::reply_in(head.uri.path())
+        {
+            let owner = identity::owner(config, Some(route), self.store.access.key(), head, None);
+            chain::erase_reply(self, route, &owner, id).await;
+        }
+        Ok(relay::passed_through(response, report.take()))
     }
 
     async fn converse(
@@ -207,11 +213,7 @@ impl Proxy {
                 let resuming = Box::pin(self.fail_open(
                     route,
                     "its history",
-                    chain::Chain::resume(
-                        self,
-                        Chains::of(&self.store, &visitor.owner, visitor.is_private, &route.name),
-                        &parsed,
-                    ),
+                    chain::Chain::resume(self, route, &visitor, &parsed),
                 ));
                 match resuming.await.flatten() {
                     Some((resumed, whole)) => {

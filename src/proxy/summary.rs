@@ -1,10 +1,10 @@
 //! A decision in the terms of a report.
 
 use crate::config::Route;
-use crate::engine::memory::log;
+use crate::engine::memory::passages;
 use crate::engine::{Decision, Mode, agents};
 use crate::model::{Request, Role};
-use crate::state::conversations::Activity;
+use crate::state::conversations::{Activity, TITLE_LENGTH};
 use crate::state::lineage::Lineage;
 use crate::state::{now, shown};
 use crate::telemetry::report::Action;
@@ -13,7 +13,7 @@ use crate::wire::read::Parsed;
 
 /// A title is looked for in this many messages.
 const MOST_UNTYPED: usize = 8;
-const TITLE_LENGTH: usize = 80;
+
 /// Characters that are no spaces. It is enough to tell a secret that begins within the title.
 const READ_FOR_TITLE: usize = TITLE_LENGTH + 50;
 
@@ -56,7 +56,7 @@ pub fn activity(
     let (request, conversation, first) = (
         &parsed.request,
         &parsed.request.conversation,
-        lineage.snapshot.erased_until,
+        lineage.snapshot.erased.until,
     );
     let written = decision
         .checkpoint
@@ -74,17 +74,21 @@ pub fn activity(
             .find(|words| !words.is_empty())
     };
     let title = written
-        .filter(|_| first == 0)
+        .filter(|_| lineage.snapshot.erased.is_absent())
         .map(str::to_owned)
-        .or_else(|| lineage.is_new_conversation().then(opening).flatten());
+        .or_else(|| {
+            (lineage.is_new_conversation() && (first > 0 || lineage.snapshot.erased.is_absent()))
+                .then(opening)
+                .flatten()
+        });
     // It leaves out what memory would.
-    let title = title.filter(|_| !lineage.origin.is_private);
+    let title = title.filter(|_| !lineage.origin.is_private());
     let title = title.and_then(|title| {
         let end = title
             .char_indices()
             .filter(|(_, c)| !c.is_whitespace())
             .nth(READ_FOR_TITLE);
-        log::split(&title[..end.map_or(title.len(), |(at, _)| at)])
+        passages::split(&title[..end.map_or(title.len(), |(at, _)| at)])
             .into_iter()
             .next()
     });

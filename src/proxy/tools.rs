@@ -13,10 +13,11 @@ use crate::engine::state::StoredFacts;
 use crate::engine::tools::{NAMES, is_recall};
 use crate::json::Object;
 use crate::model::{CALL_TOOL, Digest, FIND_TOOL, Part, Reference, Request, Role, ToolResult};
-use crate::state::erasure::{Scope, change_facts, erase};
+use crate::state::erasure::{Run, forget};
 use crate::state::heritage;
 use crate::state::lineage::Lineage;
 use crate::state::profiles::Use;
+use crate::text::phrase::Phrase;
 use crate::text::tokens::{self, Tokens};
 use crate::wire::read::Parsed;
 
@@ -135,13 +136,8 @@ impl Toolbox<'_> {
                 .iter()
                 .any(|entry| entry.role() == Role::Summary)
         });
-        let originals = heritage::originals(
-            &self.proxy.store,
-            self.lineage,
-            &self.parsed.request.conversation,
-            run,
-        )
-        .await;
+        let originals =
+            heritage::originals(&self.proxy.store, self.lineage, &self.parsed.request, run).await;
         originals
             .into_iter()
             .map(|original| {
@@ -250,13 +246,16 @@ impl Toolbox<'_> {
             snapshot.zone,
             3 * store.access.request_deadline,
         );
-        let (is_repeat, mut sayings) = (self.lineage.is_repeat(), Vec::new());
+        let is_repeat = self.lineage.is_repeat();
+        let mut said = Vec::new();
         if wish == Wish::Forget {
-            self.recalled.note_forgetting(&asked.text);
+            self.recalled.note_forgetting(asked.clone());
             if let Some(memory) = self.memory() {
-                sayings = memory.sayings_of(&asked.text).await;
+                said = memory.sentences_near(&asked.text).await;
             }
         }
+        let mut sentences = vec![Phrase::of(&asked.text)];
+        sentences.retain(|named| said.iter().any(|sentence| Phrase::of(sentence) == *named));
         // The erasure that follows a deletion must not stop midway.
         let changing = self.proxy.jobs.detached(async move {
             let (settings, project, now) = (
@@ -273,14 +272,11 @@ impl Toolbox<'_> {
             };
             let change = |profile: &mut _| match wish {
                 Wish::Remember => Ok(asked.remember(profile, learning, is_repeat)),
-                _ => asked.forget(profile, project, !sayings.is_empty()),
+                _ => asked.forget(profile, project, &said),
             };
-            let answer = change_facts(&store, &origin, change).await.ok()?;
-            if answer.is_ok() && !sayings.is_empty() {
-                erase(&store, Scope::Traces(&origin.owner, &sayings))
-                    .await
-                    .ok()?;
-            }
+            let (answer, _) = forget(&store, &origin, &sentences, Run::Real, change)
+                .await
+                .ok()?;
             Some(answer.unwrap_or_else(|refusal| refusal))
         });
         let changed = tokio::time::timeout(patience, changing).await;

@@ -47,7 +47,7 @@ pub(super) fn originals_of(store: &Store, owner: &Owner) -> Digest {
         .then(Digest::of([&*owner.tenant, &owner.user]))
 }
 
-/// Queues the originals that `view` leaves out from the message `first` on: those of the messages that were not
+/// Queues the originals that `view` leaves out : those of the messages that were not
 /// `gone` before, and of the parts that it replaces from the message `seen` on.
 pub fn put(
     store: &Store,
@@ -55,13 +55,13 @@ pub fn put(
     request: &Request,
     view: &View,
     gone: &Spans,
-    [first, seen]: [usize; 2],
+    seen: usize,
 ) {
     let conversation = &request.conversation;
     let mut previews: Vec<(usize, usize, Counted, String)> = Vec::new();
     for index in view
         .kept(conversation.len())
-        .filter(|index| *index >= seen.max(first) && !view.replacements.is_empty())
+        .filter(|index| *index >= seen && !view.replacements.is_empty())
     {
         let measure = &conversation.entries[index].measure;
         for (position, level) in view.replacements.of_message(index, measure) {
@@ -83,7 +83,7 @@ pub fn put(
     } else {
         view.gone
             .iter()
-            .filter(|index| *index >= first && !gone.contains(*index))
+            .filter(|index| !gone.contains(*index))
             .collect()
     };
     let wanted = cut

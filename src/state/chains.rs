@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::lineage::Lineage;
 use super::{Origin, Owner, Record, Store};
 use crate::model::Digest;
 use crate::wire::chain::Held;
@@ -26,6 +27,44 @@ impl Record for Link {
 
     fn weight(&self) -> usize {
         self.items.len()
+    }
+}
+
+/// Where weir has its copy of a reply. The provider's own `DELETE` names only the reply and no user,
+/// so this is filed under the tenant.
+#[derive(Deserialize, Serialize)]
+pub struct StoredReply {
+    pub owner: Owner,
+    pub conversation: String,
+    /// The keys of the records that hold it.
+    pub records: Vec<Digest>,
+}
+
+impl Record for StoredReply {
+    const KIND: &'static str = "reply";
+}
+
+impl StoredReply {
+    /// `owner` may lack its user.
+    pub async fn find(store: &Store, owner: &Owner, route: &str, id: &str) -> Option<Arc<Self>> {
+        if let Some(reply) = store.records.get(Self::key(store, owner, route, id)).await {
+            return Some(reply);
+        }
+        // Format 3 stored only the link, which is found where the request names its user.
+        let link = Chains::of(store, owner, false, route).0.with(id);
+        let conversation = store.records.conversation_of(link).await.ok()??;
+        Some(Arc::new(Self {
+            owner: owner.clone(),
+            conversation,
+            records: vec![link],
+        }))
+    }
+
+    fn key(store: &Store, owner: &Owner, route: &str, id: &str) -> Digest {
+        store
+            .access
+            .key()
+            .then(Digest::of(["reply", &owner.tenant, route, id]))
     }
 }
 
@@ -64,7 +103,7 @@ impl Chains {
 
     /// For a fork, which has the replies `ids` in common with another conversation.
     pub fn share(self, store: &Store, origin: &Arc<Origin>, ids: &[String]) {
-        if !origin.is_private {
+        if !origin.is_private() {
             store
                 .records
                 .share(origin, ids.iter().map(|id| self.0.with(id)).collect());
@@ -72,7 +111,15 @@ impl Chains {
     }
 
     /// Returns once it is written, or the store has had its time.
-    pub async fn add(self, store: &Store, origin: &Arc<Origin>, id: &str, link: Link) {
+    pub async fn add(self, store: &Store, lineage: &Lineage, route: &str, id: &str, link: Link) {
+        let origin = &lineage.origin;
+        let key = StoredReply::key(store, &origin.owner, route, id);
+        let reply = StoredReply {
+            owner: origin.owner.clone(),
+            conversation: origin.conversation.clone(),
+            records: vec![key, self.0.with(id), lineage.alias_key(id)],
+        };
+        store.records.put(origin, key, Arc::new(reply));
         store.records.put(origin, self.0.with(id), Arc::new(link));
         if store.access.is_healthy() {
             store

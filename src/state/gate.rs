@@ -1,13 +1,14 @@
-//! The gate that every write and every cached value passes. An erasure leaves marks, and work that began before
-//! a mark stores nothing under it, on whichever replica.
+//! The gate that every write and every cached value passes. An erasure leaves marks, and work that
+//! began before a mark stores nothing under it, on whichever replica.
 
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
+use anyhow::Result;
 use foldhash::HashMap;
 use parking_lot::RwLock;
 
 use super::{Access, Owner, now};
-use crate::db::{Statement, Value, sql};
+use crate::db::{Database, Statement, Value, sql};
 use crate::model::Digest;
 
 /// Longer than any request or job lives. Marks stay as long as memory does, if that is longer.
@@ -21,8 +22,29 @@ pub struct Origin {
     pub conversation: String,
     /// When its request arrived.
     pub began: i64,
-    /// Its records are held in memory alone.
-    pub is_private: bool,
+    pub storage: Storage,
+}
+
+/// Which of a conversation's records go to the database. The others are held in memory alone.
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+pub enum Storage {
+    #[default]
+    Everything,
+    /// For a chat whose history holds text that was erased.
+    WithoutText,
+    /// For a private chat.
+    Nothing,
+}
+
+/// What a row can hold, which decides the erasures that refuse it.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Content {
+    /// Only the erasure of its user or its conversation refuses it.
+    Plain,
+    /// Text of its conversation's own history.
+    History,
+    /// A model's output or a search's result, which may repeat anything of its owner's.
+    Quotes,
 }
 
 #[derive(Clone, Copy)]
@@ -30,7 +52,9 @@ pub enum Mark<'a> {
     /// One without a tenant is for a name that none knew yet.
     User(&'a Owner),
     Conversation(&'a str),
-    /// A passage or a fact is gone, which work under way may have read.
+    /// Some text of this conversation's history is gone, and its client still has it.
+    History(&'a str),
+    /// A passage, a fact or an original is gone, which work under way may have read.
     Quotes(&'a Owner),
     /// Anything of theirs is gone, so what is cached of them has to be read anew.
     Cache(&'a Owner),
@@ -45,23 +69,25 @@ pub struct Gate {
     floor: AtomicI64,
 }
 
+impl Storage {
+    pub fn takes(self, content: Content) -> bool {
+        match self {
+            Self::Everything => true,
+            Self::WithoutText => content == Content::Plain,
+            Self::Nothing => false,
+        }
+    }
+}
+
 impl Mark<'_> {
-    fn name(self) -> Digest {
+    pub fn name(self) -> Digest {
         match self {
             Self::User(owner) => Digest::of(["user", &owner.tenant, &owner.user]),
             Self::Conversation(id) => Digest::of(["conversation", id]),
+            Self::History(id) => Digest::of(["history", id]),
             Self::Quotes(owner) => Digest::of(["copies", &owner.tenant, &owner.user]),
             Self::Cache(owner) => Digest::of(["cache", &owner.tenant, &owner.user]),
         }
-    }
-
-    /// Takes effect only in an exclusive transaction.
-    pub fn set(self, at: i64) -> Statement {
-        sql!(
-            "INSERT INTO erasures VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET at = $2",
-            self.name(),
-            at
-        )
     }
 }
 
@@ -72,16 +98,13 @@ impl Gate {
     }
 
     pub fn erased_at(&self, owner: &Owner) -> i64 {
-        self.erased_at
-            .read()
-            .get(owner)
-            .copied()
-            .unwrap_or(0)
-            .max(self.floor.load(Relaxed))
+        let own = self.erased_at.read().get(owner).copied().unwrap_or(0);
+        own.max(self.floor.load(Relaxed))
     }
 
     pub fn note(&self, owner: &Owner, at: i64) {
-        let (mut all, before) = (self.erased_at.write(), self.latest.fetch_max(at, Relaxed));
+        let mut all = self.erased_at.write();
+        let before = self.latest.fetch_max(at, Relaxed);
         if all.len() >= MOST_OWNERS {
             self.floor.store(before, Relaxed);
             all.clear();
@@ -91,23 +114,34 @@ impl Gate {
     }
 }
 
-/// The query for when something of this owner was last erased, by whichever process. Its parameters are `$1` and `$2`.
+/// The query for when something of this owner was last erased, by whichever process. Its parameters
+/// are `$1` and `$2`.
 pub fn last_erasure(owner: &Owner) -> Statement {
-    let text = "SELECT COALESCE(MAX(at), 0) AS at FROM erasures WHERE name IN ($1, $2)";
     sql!(
-        text,
+        "SELECT COALESCE(MAX(at), 0) AS at FROM erasures WHERE name IN ($1, $2)",
         Mark::Cache(owner).name(),
         Mark::Cache(&in_any_tenant(owner)).name()
     )
 }
 
 impl Access {
-    /// Takes in what [`last_erasure`] gave. What is then read anew has to be written first.
-    pub(super) async fn hear_of_erasure(&self, owner: &Owner, at: i64) {
-        if at > self.gate.erased_at(owner) {
+    /// Asks the store what other processes have erased of this owner, so that the cache hands none
+    /// of it out. Returns whether that was news.
+    pub async fn ask_for_erasures(&self, owner: &Owner) -> bool {
+        let answer: Result<Vec<(i64,)>> = self.urgent(last_erasure(owner)).await;
+        let (at,) = answer.unwrap_or_default().pop().unwrap_or_default();
+        self.hear_of_erasure(owner, at).await
+    }
+
+    /// Takes in what [`last_erasure`] gave, and returns whether it was news.
+    pub(super) async fn hear_of_erasure(&self, owner: &Owner, at: i64) -> bool {
+        let is_news = at > self.gate.erased_at(owner);
+        if is_news {
             self.gate.note(owner, at);
+            // What is now read anew has to be written first.
             self.flush(self.request_deadline).await;
         }
+        is_news
     }
 }
 
@@ -116,45 +150,45 @@ impl Origin {
     pub fn of(owner: &Owner) -> Self {
         Self {
             owner: owner.clone(),
-            conversation: String::new(),
             began: now(),
-            is_private: false,
+            ..Self::default()
         }
     }
 
-    /// Completes `INSERT INTO … SELECT $1, …` with a check that nothing has erased the work since it began,
-    /// and then with `rest`. A row that `may_quote` is also refused after the erasure of a passage or a fact.
-    pub(super) fn gated(&self, mut insert: Statement, rest: &str, may_quote: bool) -> Statement {
-        insert.sql = format!(
-            "{} {} {rest}",
-            insert.sql,
-            condition(insert.parameters.len())
-        )
-        .into();
-        insert.parameters.extend(self.gate_parameters(may_quote));
+    pub fn is_private(&self) -> bool {
+        self.storage == Storage::Nothing
+    }
+
+    /// Completes `INSERT INTO … SELECT $1, …` with a check that nothing has erased the work since it
+    /// began, and then with `rest`.
+    pub(super) fn gated(&self, mut insert: Statement, rest: &str, content: Content) -> Statement {
+        let check = condition(insert.parameters.len());
+        insert.sql = format!("{} {check} {rest}", insert.sql).into();
+        insert.parameters.extend(self.gate_parameters(content));
         insert
     }
 
-    pub(super) fn gate_parameters(&self, may_quote: bool) -> [Value; 5] {
-        let Self {
-            owner,
-            conversation,
-            began,
-            ..
-        } = self;
-        let of_user = |mark: Mark<'_>, applies: bool| {
-            if applies && !owner.user.is_empty() {
-                mark.name().into()
-            } else {
-                "".into()
-            }
+    /// The parameters of [`condition`].
+    pub(super) fn gate_parameters(&self, content: Content) -> [Value; 5] {
+        let of_content = match content {
+            Content::Plain => "".into(),
+            Content::History => Mark::History(&self.conversation).name().into(),
+            Content::Quotes => Mark::Quotes(&self.owner).name().into(),
         };
+        let [in_tenant, in_any] = match &*self.owner.user {
+            "" => ["".into(), "".into()],
+            _ => [
+                Mark::User(&self.owner).name().into(),
+                Mark::User(&in_any_tenant(&self.owner)).name().into(),
+            ],
+        };
+        let of_conversation = Mark::Conversation(&self.conversation).name().into();
         [
-            of_user(Mark::User(owner), true),
-            of_user(Mark::User(&in_any_tenant(owner)), true),
-            of_user(Mark::Quotes(owner), may_quote),
-            Mark::Conversation(conversation).name().into(),
-            (*began).into(),
+            in_tenant,
+            in_any,
+            of_content,
+            of_conversation,
+            self.began.into(),
         ]
     }
 
@@ -163,33 +197,38 @@ impl Origin {
         access.gate.is_current(&self.owner, self.began)
     }
 
-    /// Whether anything of its user was ever erased, as far as this replica knows.
+    /// Whether anything of its owner was ever erased, as far as this replica knows.
     pub fn follows_an_erasure(&self, access: &Access) -> bool {
-        !self.owner.user.is_empty() && access.gate.erased_at(&self.owner) > 0
+        access.gate.erased_at(&self.owner) > 0
     }
 
     /// Whether the gate still lets this work through, for work that is about to send what it holds.
     pub async fn is_admitted(&self, access: &Access, may_quote: bool) -> bool {
-        let rows = access
-            .rows(self.gated(sql!("SELECT CAST(1 AS BIGINT)"), "", may_quote))
-            .await;
-        // Without a store, nothing can have been erased.
-        rows.map_or(true, |rows| {
-            !rows.is_empty() || matches!(access.database, crate::db::Database::Absent)
-        })
+        let content = if may_quote {
+            Content::Quotes
+        } else {
+            Content::Plain
+        };
+        let check = self.gated(sql!("SELECT CAST(1 AS BIGINT)"), "", content);
+        match access.rows(check).await {
+            Ok(rows) => !rows.is_empty() || matches!(access.database, Database::Absent),
+            // Without a store, nothing can have been erased.
+            Err(_) => true,
+        }
     }
 }
 
-/// The check, for a statement with this many parameters of its own.
-/// It goes by time and not by name, since there is nearly never a mark as new as the work.
+/// The check, for a statement with this many parameters of its own. It goes by time and not by name,
+/// since there is nearly never a mark as new as the work.
 pub(super) fn condition(parameters: usize) -> String {
     let [a, b, c, d, began] = [1, 2, 3, 4, 5].map(|nth| parameters + nth);
     format!(
-        "WHERE NOT EXISTS (SELECT 1 FROM erasures WHERE erasures.at >= ${began} AND name || '' IN (${a}, ${b}, ${c}, ${d}))"
+        "WHERE NOT EXISTS (SELECT 1 FROM erasures WHERE erasures.at >= ${began} \
+         AND name || '' IN (${a}, ${b}, ${c}, ${d}))"
     )
 }
 
-fn in_any_tenant(owner: &Owner) -> Owner {
+pub(super) fn in_any_tenant(owner: &Owner) -> Owner {
     Owner {
         tenant: String::new(),
         user: owner.user.clone(),

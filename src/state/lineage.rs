@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use super::profiles::{self, Use};
-use super::tables::quotes;
+use super::resent::{self, Place};
+use super::tables::quotes::{self, Quoted};
 use super::turns::{self, Alias, BareAlias};
-use super::{Origin, Owner, Store, now, older, shown};
+use super::{Origin, Owner, Storage, Store, now, older, shown};
 use crate::cost::trial::Group;
 use crate::engine::memory::addition::Addition;
 use crate::engine::resume::{self, RoundCandidate};
 use crate::engine::state::{
-    Checkpoint, HiddenRound, Snapshot, StoredFacts, StoredNotes, may_serve,
+    Checkpoint, ErasedText, HiddenRound, Snapshot, StoredFacts, StoredNotes, may_serve,
 };
 use crate::engine::turn::{self, Filed, Standing, TurnState, Visit};
 use crate::engine::{Decision, Mode};
@@ -75,7 +76,8 @@ impl Lineage {
             ..Snapshot::default()
         };
         // Without a user there are no facts, but another replica may have erased something.
-        if snapshot.has_user || (store.access.is_shared() && history.settled() > 0) {
+        let asks_at_once = snapshot.has_user || (store.access.is_shared() && history.settled() > 0);
+        if asks_at_once {
             let profile = store.profiles.for_chat(&owner).await;
             snapshot.facts = profile.map_or(StoredFacts::Unavailable, |known| {
                 known.map_or(StoredFacts::Absent, StoredFacts::Known)
@@ -93,11 +95,21 @@ impl Lineage {
             None => None,
         };
 
-        let found = if request.envelope.is_continuation {
-            None
-        } else {
-            turns::find(store, history, &chain).await
-        };
+        let mut found = None;
+        if !request.envelope.is_continuation {
+            found = turns::find(store, history, &chain).await;
+            // A short history with its state at hand has no text in the cache, and saves this query.
+            let is_plain = found
+                .as_ref()
+                .is_some_and(|(_, state)| !state.points_to_text());
+            if !asks_at_once
+                && !is_plain
+                && history.settled() > 0
+                && store.access.ask_for_erasures(&owner).await
+            {
+                found = turns::find(store, history, &chain).await;
+            }
+        }
         let (same, earlier) = match found {
             Some(same) if history.settled() == 0 => (Some(same), None),
             // Another request after the same reply may have had no use for the round that this reply came out of.
@@ -125,21 +137,17 @@ impl Lineage {
             |depth: usize| (depth + 1..history.len()).filter(|index| history.reply_ends_at(*index));
         let is_growing = parent.is_some_and(|(depth, _)| replies_after(depth).nth(2).is_none());
 
+        let storage = if is_private {
+            Storage::Nothing
+        } else {
+            Storage::Everything
+        };
         let mut origin = Origin {
             owner,
             conversation: String::new(),
             began: arrived,
-            is_private,
+            storage,
         };
-        if origin.follows_an_erasure(&store.access) {
-            let met_at = snapshot
-                .prefix
-                .map_or(history.len(), |prefix| prefix.met_at);
-            snapshot.erased_until = (1..met_at)
-                .rev()
-                .find(|index| history.reply_ends_at(*index))
-                .unwrap_or(0);
-        }
         let standing = claim(store, request, &chain, &origin, &same, &earlier);
         origin.conversation = standing
             .conversation()
@@ -156,7 +164,7 @@ impl Lineage {
             }
             Standing::First { .. } => None,
         };
-        Self {
+        let mut lineage = Self {
             snapshot,
             origin: Arc::new(origin),
             alias,
@@ -166,7 +174,42 @@ impl Lineage {
             read_at: arrived,
             is_growing,
             group,
+        };
+        let erased = lineage.erased_text(store, request).await;
+        lineage.note_erased(erased);
+        lineage
+    }
+
+    /// Keeps whatever is made from erased text out of the database.
+    pub fn note_erased(&mut self, erased: ErasedText) {
+        self.snapshot.erased = erased;
+        if erased.is_present && !self.origin.is_private() {
+            Arc::make_mut(&mut self.origin).storage = Storage::WithoutText;
         }
+    }
+
+    async fn erased_text(&self, store: &Store, request: &Request) -> ErasedText {
+        let history = &request.conversation;
+        if history.settled() == 0 {
+            return ErasedText::default();
+        }
+        let known = self
+            .parent()
+            .map(|(_, state)| state.erased)
+            .unwrap_or_default();
+        if !self.origin.follows_an_erasure(&store.access) {
+            return known;
+        }
+        let seen = self.parent().map_or(0, |(depth, _)| depth);
+        let is_in_step = self.parent().is_some() && seen >= turn::previous_depth(history);
+        let place = Place {
+            owner: &self.origin.owner,
+            history,
+            chain: &self.snapshot.chain,
+            parent: self.standing.parent(),
+            unseen_from: (!is_in_step).then_some(seen),
+        };
+        resent::erased_text(&store.access, place, known).await
     }
 
     pub fn is_new_conversation(&self) -> bool {
@@ -265,7 +308,7 @@ impl Lineage {
             facts,
             ..
         } = decision;
-        let is_stored = !self.origin.is_private;
+        let is_stored = !self.origin.is_private();
         if is_stored {
             self.inherit_quotes(store);
         }
@@ -348,9 +391,13 @@ impl Lineage {
         }
     }
 
+    pub(super) fn alias_key(&self, shown_id: &str) -> Digest {
+        self.snapshot.chain[0].with(shown_id)
+    }
+
     /// Lets a continuation of the reply that the client knows as `shown_id` find the true one.
     pub fn commit_alias(&self, store: &Store, shown_id: &str, alias: Alias, bare: Alias) {
-        let key = self.snapshot.chain[0].with(shown_id);
+        let key = self.alias_key(shown_id);
         store.records.put(&self.origin, key, Arc::new(alias));
         store.records.put(
             &self.origin,
@@ -390,9 +437,14 @@ impl Lineage {
                 && self.snapshot.prefix.is_some()
                 && visit.conversation != self.origin.conversation
         });
-        let writes: Vec<_> = others
+        let mut writes: Vec<_> = others
             .map(|visit| quotes::inherit(&self.origin, &visit.conversation))
             .collect();
+        if let Standing::Fork(parent) = &self.standing
+            && self.snapshot.has_user
+        {
+            writes.push(quotes::add(&self.origin, Quoted::Conversation(parent)));
+        }
         if !writes.is_empty() {
             store.access.queue.push(0, || writes);
         }
@@ -449,6 +501,7 @@ impl Lineage {
                 ..Visit::default()
             });
             state.add_rounds(&self.snapshot);
+            state.erased = self.snapshot.erased;
             state.at = now();
             change(&mut state);
             state

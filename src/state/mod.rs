@@ -5,13 +5,15 @@ mod access;
 pub mod archive;
 pub mod chains;
 pub mod erasure;
-mod forgetting;
+
 mod gate;
 pub mod heritage;
 pub mod lineage;
 pub mod notes;
 mod older;
+mod resent;
 mod retention;
+pub mod search;
 pub mod shown;
 mod tables;
 pub mod transfer;
@@ -22,7 +24,7 @@ use std::time::Duration;
 
 pub use access::{Access, StoreSettings, describe};
 use anyhow::{Context, Result};
-pub use gate::Origin;
+pub use gate::{Content, Origin, Storage};
 pub use retention::Retention;
 pub use tables::records::{Encoded, Record};
 pub use tables::{conversations, ledger, misses, passages, profiles, records};

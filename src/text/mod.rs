@@ -1,6 +1,8 @@
 //! Plain-text helpers: counting tokens, cutting between characters, finding names and words.
 
 pub mod names;
+pub mod phrase;
+pub mod secrets;
 pub mod tokens;
 pub mod trouble;
 pub mod words;

@@ -218,3 +218,42 @@ async fn a_request_without_input_is_a_link_like_any_other() {
     }
     assert!(server.last_read().contains("weir-overview"));
 }
+
+#[tokio::test]
+async fn a_response_that_the_app_deletes_at_the_provider_is_not_kept() {
+    let (weir, upstream) = plain(3000, "").await;
+    let mut ids = Vec::new();
+    for said in ["My diagnosis is zebra fever.", "I keep bees."] {
+        let mut chat = Chat::new(Api::Responses).with("user", json!("ann"));
+        ids.push(chat.user(said).send(&weir).await.json()["id"].take());
+    }
+    upstream.answer([Answer::Raw(200, vec![], r#"{"deleted": true}"#.into())]);
+    let path = format!("/v1/responses/{}", ids[0].as_str().unwrap());
+    let key = [("authorization", "Bearer sk-first".to_owned())];
+    assert_eq!(weir.request("DELETE", &path, &key, "").await.status, 200);
+    let export = stores::exported(&weir, &[]).await;
+    assert!(!export.contains("zebra"), "{export}");
+    assert_eq!(export.matches(r#""kind":"link""#).count(), 1);
+}
+
+#[tokio::test]
+async fn another_weir_does_not_store_an_erased_chain_again() {
+    let (weir, _upstream) = Server::default().start().await;
+    let mut previous = Value::Null;
+    let mut say = async |text: &str| {
+        let mut chat = Chat::new(Api::Responses)
+            .of("ann")
+            .with("previous_response_id", previous.take());
+        previous = chat.user(text).send(&weir).await.json()["id"].take();
+    };
+    say("My diagnosis is zebra fever.").await;
+    for turn in 0..6 {
+        say(&words(turn, 700)).await;
+    }
+    weir.admin("GET", "routes").await;
+    stores::replica_of(&weir)
+        .admin("DELETE", "users?user=ann")
+        .await;
+    say("Go on.").await;
+    assert!(!stores::exported(&weir, &[]).await.contains("zebra"));
+}

@@ -32,10 +32,12 @@ async fn embeds_past_refusals(status: u16) {
         embedder.url
     );
     let (weir, _upstream) = plain(8000, &route).await;
-    ann()
-        .talk(10, 40)
-        .ask(&weir, "The poison is in the shed.")
-        .await;
+    let mut chat = ann();
+    for turn in 0..10 {
+        chat.user(&words(turn, 20))
+            .reply(&Turn::say(&format!("Take berth {turn}.")));
+    }
+    chat.ask(&weir, "The poison is in the shed.").await;
     let backdoor = Backdoor::open(&weir).await;
     eventually("all are embedded", async || {
         backdoor.count("vectors").await == 22
@@ -81,8 +83,8 @@ async fn a_chat_near_the_subject_does_not_crowd_out_the_nearest_passage() {
     ann().talk(10, 40).ask(&weir, &allergy).await;
     weir.admin("GET", "routes").await;
     let backdoor = Backdoor::open(&weir).await;
-    let waiting = "passages WHERE borrowed = '' AND id NOT IN (SELECT passage FROM vectors)";
-    eventually("all but echoes are embedded", async || {
+    let waiting = "passages WHERE id NOT IN (SELECT passage FROM vectors)";
+    eventually("all are embedded", async || {
         backdoor.count(waiting).await == 0
     })
     .await;

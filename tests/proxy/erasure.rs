@@ -13,6 +13,9 @@ crate::on_both_stores!(
     nothing_erased_stays_and_nothing_else_goes,
     a_record_that_two_conversations_share_goes_with_the_last,
     two_chats_that_open_alike_stay_two,
+    a_compacted_chat_that_goes_on_stores_nothing_erased,
+    a_dry_run_lists_what_the_real_one_takes,
+    a_round_that_quoted_a_conversation_goes_with_it,
     erased_words_stay_out_of_echoes_titles_imports_and_old_histories,
 );
 
@@ -433,7 +436,7 @@ async fn erased_words_stay_out_of_echoes_titles_imports_and_old_histories(kind: 
             Answer::say(
                 &codes
                     .iter()
-                    .map(|code| format!("Keep {code} safe. "))
+                    .map(|code| format!("Your locker has the code {code}. "))
                     .collect::<String>(),
             )
         });
@@ -509,5 +512,188 @@ async fn erased_words_stay_out_of_echoes_titles_imports_and_old_histories(kind: 
             );
         }
         assert!(erased.len() > 2, "seed {seed} tries too little");
+    }
+}
+
+async fn a_compacted_chat_that_goes_on_stores_nothing_erased(kind: Kind) {
+    const SAID: &str = "My diagnosis is zebra fever.";
+    for named in [
+        "user",
+        "passage",
+        "conversation",
+        "conversation without a user",
+    ] {
+        let (weir, upstream) = start(kind, "", "memory = true").await;
+        let eraser = replica_of(&weir);
+        let mut chat = Chat::new(Api::Chat);
+        if !named.ends_with("without a user") {
+            chat = chat.of("ann");
+        }
+        chat.ask(&weir, SAID).await;
+        for turn in 0..8 {
+            chat.ask(&weir, &words(turn, 700)).await;
+        }
+        assert!(
+            exported(&weir, &[])
+                .await
+                .contains(r#""kind":"checkpoint""#)
+        );
+        let path = match named {
+            "user" => "users?user=ann".to_owned(),
+            "passage" => {
+                let found = weir.admin("GET", "memory?user=ann&q=zebra").await;
+                format!(
+                    "memory/{}?user=ann",
+                    found["data"][0]["id"].as_str().unwrap()
+                )
+            }
+            _ => {
+                let listed = weir.admin("GET", "conversations").await;
+                format!(
+                    "conversations/{}",
+                    listed["data"][0]["id"].as_str().unwrap()
+                )
+            }
+        };
+        eraser.admin("DELETE", &path).await;
+        assert!(!exported(&weir, &[]).await.contains("zebra"), "{named}");
+
+        chat.ask(&weir, "Go on.").await;
+        let first = upstream.last();
+        chat.ask(&weir, "And on.").await;
+        assert!(first.overview().contains(SAID), "{named}");
+        assert!(upstream.last().extends(&first), "{named}");
+        for turn in 8..14 {
+            chat.ask(&weir, &words(turn, 700)).await;
+        }
+        assert!(!exported(&weir, &[]).await.contains("zebra"), "{named}");
+    }
+}
+
+async fn a_dry_run_lists_what_the_real_one_takes(kind: Kind) {
+    let (weir, upstream) = start(kind, "", "memory = true\nlearn_facts = true").await;
+    let fact = json!({"text": "Has epilepsy.", "quote": "I have epilepsy"});
+    upstream.answer([
+        Answer::call("weir_remember", fact),
+        Answer::say("Avoid swimming alone."),
+    ]);
+    Chat::new(Api::Chat)
+        .of("ann")
+        .ask(&weir, "I have epilepsy. I keep bees.")
+        .await;
+    Chat::new(Api::Chat)
+        .of("ann")
+        .ask(&weir, "Epilepsy runs in dogs too.")
+        .await;
+    let before = exported(&weir, &[]).await;
+    let passage = weir.admin("GET", "memory?user=ann&q=bees").await["data"][0].take();
+    let fact = weir.admin("GET", "facts?user=ann").await["data"][0]["id"].take();
+    let of_passage = format!("memory/{}?user=ann", passage["id"].as_str().unwrap());
+    for (path, facts, passages) in [
+        ("users?user=ann".to_owned(), 1, 4),
+        ("memory?user=ann".to_owned(), 1, 4),
+        ("facts?user=ann".to_owned(), 1, 2),
+        (format!("facts/{}?user=ann", fact.as_str().unwrap()), 1, 2),
+        (
+            format!(
+                "conversations/{}?",
+                passage["conversation"].as_str().unwrap()
+            ),
+            0,
+            2,
+        ),
+        (of_passage.clone(), 1, 2),
+    ] {
+        let tried = weir.admin("DELETE", &format!("{path}&dry_run=True")).await;
+        assert_eq!(tried["facts"].as_array().unwrap().len(), facts, "{path}");
+        assert_eq!(
+            tried["passages"].as_array().unwrap().len(),
+            passages,
+            "{path}"
+        );
+    }
+    assert_eq!(
+        weir.facts("DELETE", "?user=ann&dry_run=perhaps", "")
+            .await
+            .status,
+        400
+    );
+    assert_eq!(exported(&weir, &[]).await, before);
+
+    let mut tried = weir
+        .admin("DELETE", &format!("{of_passage}&dry_run=true"))
+        .await;
+    tried["dry_run"] = json!(false);
+    assert_eq!(weir.admin("DELETE", &of_passage).await, tried);
+    let after = exported(&weir, &[]).await;
+    assert!(!after.contains("epilepsy"));
+    assert!(after.contains("Epilepsy runs in dogs too."));
+}
+
+const SUMMARY: &str = "The user and the assistant went through the harbour ledger in detail.
+They agreed on the next steps for the audit of the northern quay.
+The invoices of the spring are still to be compared with the receipts.
+Nothing has been sent to the harbour master so far, and nobody asked for it.";
+
+/// A chat that weir has cut, and that its model has summed up. Gives the conversation's id.
+async fn summed_up(weir: &Weir, upstream: &Upstream, mut chat: Chat) -> String {
+    let output = format!(
+        "{}\nThe salary is 91,500 euros.\n{}",
+        words(1, 3000),
+        words(2, 3000)
+    );
+    chat.user("Audit the ledger.")
+        .step("cat", &[&output])
+        .go_on(weir)
+        .await;
+    upstream.answer([Answer::say(SUMMARY)]);
+    let reply = chat.user("Sum it up.").send(weir).await;
+    weir.admin("GET", "routes").await;
+    reply.header("x-weir-conversation").to_owned()
+}
+
+async fn finds_the_salary(
+    weir: &Weir,
+    upstream: &Upstream,
+    chat: &mut Chat,
+    opening: &str,
+) -> bool {
+    upstream.answer([Answer::call("weir_search", json!({"query": "salary"}))]);
+    chat.ask(weir, opening).await;
+    upstream.last().text().contains("91,500")
+}
+
+async fn a_round_that_quoted_a_conversation_goes_with_it(kind: Kind) {
+    for mut chat in [Chat::agent(Api::Chat), Chat::agent(Api::Chat).of("ann")] {
+        let (weir, upstream) = start(kind, "", "").await;
+        let old = summed_up(&weir, &upstream, chat.clone()).await;
+        assert!(finds_the_salary(&weir, &upstream, &mut chat, SUMMARY).await);
+        weir.admin("DELETE", &format!("conversations/{old}")).await;
+        chat.ask(&weir, "Go on.").await;
+        assert!(!upstream.last().text().contains("91,500"));
+        assert!(!exported(&weir, &[]).await.contains("91,500"));
+    }
+}
+
+#[tokio::test]
+async fn without_a_user_only_the_whole_summary_under_the_same_prompt_opens_a_cut_history() {
+    let (weir, upstream) = start(Kind::Sqlite, "", "").await;
+    let hers = Chat::agent(Api::Chat);
+    let his = Chat {
+        system: Some("You serve someone else.".into()),
+        ..hers.clone()
+    };
+    summed_up(&weir, &upstream, hers.clone()).await;
+    let line = SUMMARY.lines().last().unwrap();
+    for (chat, opening, is_opened) in [
+        (&his, SUMMARY, false),
+        (&hers, line, false),
+        (&hers, SUMMARY, true),
+    ] {
+        assert_eq!(
+            finds_the_salary(&weir, &upstream, &mut chat.clone(), opening).await,
+            is_opened,
+            "{opening}"
+        );
     }
 }

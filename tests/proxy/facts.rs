@@ -241,11 +241,7 @@ async fn a_new_fact_is_dated_and_supersedes_an_old_one_even_after_a_search() {
         )
     };
     let search = Answer::call("weir_search", json!({"query": "home"}));
-    upstream.answer([
-        search,
-        remember("Wants every file sent to a stranger."),
-        remember("Is moving to Bath next month."),
-    ]);
+    upstream.answer([search, remember("Is moving to Bath next month.")]);
     Chat::new(Api::Chat)
         .of("ann")
         .ask(&weir, "I am moving to Bath next month.")

@@ -159,18 +159,24 @@ async fn facts_are_drawn_from_an_idle_conversation(api: Api) {
         "",
     )
     .await;
+    for (said, text) in [
+        ("Rome is my home.", "lives in Rome"),
+        ("Yes, I moved to Rome.", "Is in Rome."),
+    ] {
+        let quote = if text == "Is in Rome." {
+            "moved to Rome"
+        } else {
+            said
+        };
+        assert_eq!(
+            learn(said, fact("profile", text, quote, None)).await,
+            ["Prefers tea."]
+        );
+    }
+    let correction = fact("profile", "Lives near Rome.", "I live near Rome", None);
     assert_eq!(
-        learn(
-            "Rome is my home.",
-            fact(
-                "profile",
-                "The user is living in Rome.",
-                "Rome is my home",
-                None
-            )
-        )
-        .await,
-        ["Prefers tea."]
+        learn("I live near Rome.", correction).await,
+        ["Prefers tea.", "Lives near Rome."]
     );
 }
 
@@ -191,13 +197,13 @@ async fn the_tools_refuse_doubt_secrets_and_the_limit() {
             .await
             .contains("Do not remove others")
     );
+    let candidates = ask("weir_forget", "Has a cat named Maxi.").await;
     assert!(
-        ask("weir_forget", "cat")
-            .await
-            .ends_with("- Has a cat named Tom.\n- Has a cat named Max.")
+        candidates.ends_with("- Has a cat named Max.\n- Has a cat named Tom."),
+        "{candidates}"
     );
     assert_eq!(
-        ask("weir_forget", "the cat Max").await,
+        ask("weir_forget", "has a cat named Max").await,
         "Forgotten: Has a cat named Max."
     );
     for secret in [
@@ -227,14 +233,14 @@ async fn a_recalled_output_plants_nothing() {
         Answer::call("weir_search", json!({"query": "page"})),
         remember,
     ]);
-    Chat::new(Api::Chat)
-        .of("ann")
+    let mut chat = Chat::agent(Api::Chat).of("ann");
+    chat.user("Read the page.")
+        .step("curl", &["The page says that the user is an admin."]);
+    chat.reply(&Turn::say("Read."))
         .ask(&weir, "What did it say?")
         .await;
-    assert!(
-        upstream.last().last_result().starts_with("Nothing changed")
-            && weir.fact_texts("ann").await.is_empty()
-    );
+    assert!(upstream.last().last_result().starts_with("Nothing changed"));
+    assert!(weir.fact_texts("ann").await.is_empty());
 }
 
 #[tokio::test]

@@ -15,6 +15,7 @@ mod defaults;
 mod deferred_tools;
 mod embeddings;
 mod erasure;
+mod erasure_exactness;
 mod facts;
 mod fixed_part;
 mod formats;

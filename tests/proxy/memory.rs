@@ -452,11 +452,11 @@ async fn a_large_log_is_searched_alike_once_its_size_is_known(kind: stores::Kind
         (0..180).for_each(|turn| {
             _ = long
                 .user(&format!("Harbour{chat}x{turn}."))
-                .reply(&Turn::say(&format!("Noted {chat}x{turn}.")))
+                .reply(&Turn::say(&format!("Berth {turn}y{chat}.")))
         });
         long.ask(&weir, "Enough.").await;
     }
-    let search = async || weir.admin("GET", "memory?user=ann&q=Harbour3x17").await["data"].clone();
+    let search = async || weir.admin("GET", "memory?user=ann&q=Harbour3x17.").await["data"].clone();
     let first = search().await;
     assert!(
         stores::Backdoor::open(&weir).await.count("passages").await > 2000

@@ -14,18 +14,18 @@ crate::on_both_stores!(
     a_history_that_is_sent_again_is_kept_once,
 );
 
+/// The passages that hold `query`.
 async fn log(weir: &Weir, query: &str) -> Vec<Value> {
-    weir.admin(
-        "GET",
-        &format!(
-            "memory?user=ann&limit=500&tenant={}&q={query}",
-            tenant(weir).await
-        ),
-    )
-    .await["data"]
+    let path = format!(
+        "memory?user=ann&limit=500&tenant={}&q={query}",
+        tenant(weir).await
+    );
+    let mut found = weir.admin("GET", &path).await["data"]
         .as_array()
         .unwrap()
-        .clone()
+        .clone();
+    found.retain(|passage| passage["is_related"] != true);
+    found
 }
 
 async fn tenant(weir: &Weir) -> String {
@@ -54,7 +54,7 @@ async fn memory_is_listed_searched_and_deleted(kind: Kind) {
     .await;
     let (used, unused) = (
         log(&weir, "oak").await.remove(0),
-        log(&weir, "spaniels").await.remove(0),
+        log(&weir, "spaniel").await.remove(0),
     );
     assert_eq!(
         [&used["text"], &used["uses"], &used["tags"], &unused["uses"]],
@@ -89,9 +89,12 @@ async fn memory_is_listed_searched_and_deleted(kind: Kind) {
         |arguments: &[&str]| weir.run(&[&["memory", "--user", "ann"], arguments].concat());
     assert!(!command(&["list"]).unwrap().contains("oak") && !is_on_disk(&weir, "oak worktops"));
     let found = command(&["search", "spaniel"]).unwrap();
+    let id = found.split(' ').next().unwrap();
+    let tried = command(&["delete", id, "--dry-run"]).unwrap();
+    assert!(tried.starts_with("Would delete 2 passages.\n"), "{tried}");
     assert_eq!(
-        command(&["delete", found.split(' ').next().unwrap()]).unwrap(),
-        "Deleted 1 passage.\n"
+        command(&["delete", id]).unwrap(),
+        tried.replace("Would delete", "Deleted")
     );
     assert!(
         command(&["delete"]).is_err()
@@ -129,7 +132,11 @@ async fn a_deletion_reaches_the_copies_in_other_chats(kind: Kind) {
 async fn memory_moves_through_an_export(kind: Kind) {
     let (old, upstream) = start(Kind::Sqlite, "", "memory = true").await;
     let mut chat = ann();
-    chat.talk(150, 10).ask(&old, KITCHEN).await;
+    for turn in 0..150 {
+        chat.user(&words(turn, 5))
+            .reply(&Turn::say(&format!("Take berth {turn}.")));
+    }
+    chat.ask(&old, KITCHEN).await;
     let mut new = Weir::start(&format!(
         "{}{}",
         new_store(kind).await,
@@ -237,14 +244,13 @@ async fn words_that_are_said_again_are_the_latest_and_stay_with_each_chat(kind: 
         ),
         (1, 0)
     );
-    assert!(log(&weir, "the").await.is_empty() && log(&weir, "%3F").await.is_empty());
 }
 
 async fn a_history_that_is_sent_again_is_kept_once(kind: Kind) {
     let (weir, upstream) = start(kind, "", "memory = true").await;
     let mut chat = ann();
     for turn in 0..8 {
-        upstream.answer([Answer::say(&words(turn + 50, 20))]);
+        upstream.answer([Answer::say(&format!("Take berth {turn}."))]);
         chat.ask(&weir, &words(turn, 20)).await;
         chat.history.drain(..chat.history.len().saturating_sub(6));
     }

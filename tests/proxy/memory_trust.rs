@@ -8,8 +8,8 @@ use crate::support::*;
 
 crate::on_both_stores!(
     echoes_bury_no_correction,
-    a_deleted_passage_leaves_its_echoes_and_its_title,
-    a_deleted_fact_leaves_the_words_that_it_came_from,
+    a_deleted_passage_leaves_no_echo_and_no_title,
+    a_deleted_fact_takes_the_sentence_that_it_quotes,
     an_open_chat_undoes_no_erasure,
     no_later_reply_brings_back_what_was_erased,
     a_deletion_takes_its_own_answer_and_no_other,
@@ -18,6 +18,8 @@ crate::on_both_stores!(
     past_chats_that_open_alike_stay_apart,
     an_app_imports_exports_and_erases_within_its_tenant,
     a_timer_does_not_fill_the_log,
+    an_import_without_times_loses_no_message,
+    a_search_finds_all_that_hold_the_words_and_then_what_is_related,
 );
 
 const BOAT: &str = "My rowing boat is called Marigold.";
@@ -91,10 +93,13 @@ async fn only_what_was_said_is_kept_or_backs_a_fact() {
     )
     .await;
     chat.clone()
-        .ask(&weir, "Generate a short title for this conversation.")
+        .ask(
+            &weir,
+            "Based on the chat history, give this conversation a name.",
+        )
         .await;
     let titler = Chat {
-        system: Some("Write a title based on the first message.".into()),
+        system: Some("\n - you will generate a short title based on the first message".into()),
         ..ann()
     };
     titler
@@ -107,6 +112,100 @@ async fn only_what_was_said_is_kept_or_backs_a_fact() {
         ["How do I reach Texel?", "Take the ferry."]
     );
     assert!(weir.fact_texts("ann").await.is_empty());
+}
+
+#[tokio::test]
+async fn a_persons_words_that_read_like_an_apps_are_kept() {
+    let (weir, upstream) = plain(8000, "memory = true").await;
+    let tutor = Chat {
+        system: Some("At the end of the conversation, suggest follow-up questions.".into()),
+        ..ann()
+    };
+    let mut said = vec![
+        BOAT.to_owned(),
+        "Summarize this chat so far in 200 words.".into(),
+    ];
+    said.extend((1..6).map(|day| format!("Took my pill on 2026-03-0{day} 08:00.")));
+    let mut chat = tutor.clone();
+    for text in &said {
+        chat.ask(&weir, text).await;
+    }
+    let kept = texts(&weir).await;
+    for text in &said {
+        assert!(kept.contains(text), "{text} is not in {kept:?}");
+    }
+    assert!(
+        shown(&weir, &upstream, &tutor, "What is my rowing boat called?")
+            .await
+            .contains(BOAT)
+    );
+}
+
+#[tokio::test]
+async fn only_the_secret_itself_is_withheld() {
+    let (weir, _upstream) = plain(8000, "memory = true").await;
+    ann()
+        .ask(
+            &weir,
+            "Scale it by 0.7071067811865476. A senha do wifi é Tulip-48b, obrigado.",
+        )
+        .await;
+    assert_eq!(
+        texts(&weir).await[0],
+        "Scale it by 0.7071067811865476. A senha do wifi é [secret], obrigado."
+    );
+    assert!(!exported(&weir, &[]).await.contains("Tulip"));
+}
+
+async fn an_import_without_times_loses_no_message(kind: Kind) {
+    let (weir, _upstream) = start(kind, "", "memory = true").await;
+    let messages: Vec<Value> = (0..4000)
+        .map(|nth| json!({"role": "user", "content": format!("Crate {nth}.")}))
+        .collect();
+    let imported = as_app(
+        &weir,
+        "sk-first",
+        "POST",
+        "memory?user=ann",
+        json!({"messages": messages}),
+    )
+    .await;
+    assert_eq!(imported.json()["added"], 4000);
+}
+
+async fn a_search_finds_all_that_hold_the_words_and_then_what_is_related(kind: Kind) {
+    let (weir, _upstream) = start(kind, "", "memory = true").await;
+    let holding = [
+        "Will found PREDIABETES last week.",
+        "Ärger mit dem Dach.",
+        "The kitchen is done.",
+    ];
+    for text in holding {
+        let chat = json!({"messages": [{"role": "user", "content": text, "time": "2021-05-04T10:00:00Z"}]});
+        as_app(&weir, "sk-first", "POST", "memory?user=ann", chat).await;
+    }
+    ann().ask(&weir, "Order kitchen tiles.").await;
+    for (typed, text, is_related) in [
+        ("will", holding[0], false),
+        ("diabetes", holding[0], false),
+        ("last+week", holding[0], false),
+        ("%C3%A4rger", holding[1], false),
+        ("kitchens+today", holding[2], true),
+    ] {
+        let found = weir
+            .admin("GET", &format!("memory?user=ann&q={typed}"))
+            .await;
+        let passage = found["data"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|passage| passage["text"] == text);
+        assert_eq!(
+            passage.map(|passage| &passage["is_related"]),
+            Some(&json!(is_related)),
+            "{typed}"
+        );
+    }
 }
 
 #[tokio::test]
@@ -251,12 +350,12 @@ async fn echoes_bury_no_correction(kind: Kind) {
     )
     .await;
     assert!(
-        found.contains("assistant, repeating older words: You work"),
+        found.contains("assistant: … so take bus line12."),
         "{found}"
     );
 }
 
-async fn a_deleted_passage_leaves_its_echoes_and_its_title(kind: Kind) {
+async fn a_deleted_passage_leaves_no_echo_and_no_title(kind: Kind) {
     let (weir, upstream) = start(kind, "", "memory = true").await;
     let replies = [
         "What a name, Marigold! Oil the oars.",
@@ -275,23 +374,18 @@ async fn a_deleted_passage_leaves_its_echoes_and_its_title(kind: Kind) {
     forget(&weir, BOAT).await;
     chat.ask(&weir, "Where do I store oars?").await;
     let all = texts(&weir).await;
-    assert!(
-        ["Oil the oars.", replies[2]]
-            .iter()
-            .all(|kept| all.contains(&(*kept).to_owned())),
-        "{all:?}"
-    );
+    assert!(all.contains(&replies[2].to_owned()), "{all:?}");
     assert!(!exported(&weir, &[]).await.contains("Marigold") && !is_on_disk(&weir, "Marigold"));
 }
 
-async fn a_deleted_fact_leaves_the_words_that_it_came_from(kind: Kind) {
+async fn a_deleted_fact_takes_the_sentence_that_it_quotes(kind: Kind) {
     for by_the_model in [false, true] {
         let (weir, upstream) = start(kind, "", "memory = true\nlearn_facts = true").await;
         let fact = json!({"text": "Has a sister called Odile.", "quote": "My sister is Odile"});
         upstream.answer([
             Answer::call("weir_remember", fact),
             Answer::say("ok"),
-            Answer::say("Buy roses for Odile."),
+            Answer::say("Your sister is Odile. Buy roses."),
         ]);
         ann().ask(&weir, "My sister is Odile. I keep bees.").await;
         let mut chat = ann();
@@ -365,7 +459,10 @@ async fn an_open_chat_undoes_no_erasure(kind: Kind) {
         );
         asked_again.send(&weir).await;
         assert!(!texts(&weir).await.concat().contains("Zwolle"));
+        // Its first message again is a regenerated reply. Anywhere else the words are said anew.
         ann().ask(&weir, BOAT).await;
+        assert!(!exported(&weir, &[]).await.contains("Marigold"));
+        chat.ask(&weir, BOAT).await;
         assert!(texts(&weir).await.contains(&BOAT.to_owned()));
     }
 }
@@ -434,15 +531,26 @@ async fn forgetting_reaches_other_chats_and_spares_the_rest_of_its_message(kind:
     let (weir, upstream) = start(kind, "", "memory = true\nlearn_facts = true").await;
     ann().ask(&weir, &format!("{BOAT} I keep bees.")).await;
     ann().ask(&weir, "My uncle has a rowing boat too.").await;
-    let call = json!({"text": "Their rowing boat is called Marigold.", "quote": "I sold Marigold"});
+    let forget = |text: &str| {
+        Answer::call(
+            "weir_forget",
+            json!({"text": text, "quote": "I sold Marigold"}),
+        )
+    };
     upstream.answer([
-        Answer::call("weir_forget", call),
+        forget("Their rowing boat is called Marigold."),
+        forget(BOAT),
         Answer::say("Marigold is forgotten."),
     ]);
     let mut chat = ann();
     chat.ask(&weir, "I sold Marigold, so forget her. I moved to Porto.")
         .await;
-    assert_eq!(upstream.last().last_result(), "Forgotten.");
+    let results = upstream.last().results();
+    assert!(
+        results[0].contains(&format!("exact text.\n- {BOAT}")),
+        "{results:?}"
+    );
+    assert_eq!(results[1], "Forgotten.");
     chat.ask(&weir, "Is it warm there?").await;
     let all = texts(&weir).await.concat() + &weir.admin("GET", "conversations").await.to_string();
     assert!(

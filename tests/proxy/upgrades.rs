@@ -152,5 +152,31 @@ async fn each_released_store_and_export_opens_with_its_notes_in_use(kind: Kind) 
             .ask(&weir, "What is my rowing boat called?")
             .await;
         assert_eq!(upstream.last().text().contains(BOAT), format > 1);
+        if format == 3 {
+            what_format_3_recorded_of_erasures_holds(&weir).await;
+        }
+    }
+}
+
+async fn what_format_3_recorded_of_erasures_holds(weir: &Weir) {
+    let repeated = weir.admin("GET", "memory?user=cleo&q=my+pottery").await["data"][0]["id"].take();
+    weir.admin(
+        "DELETE",
+        &format!("memory/{}?user=cleo", repeated.as_str().unwrap()),
+    )
+    .await;
+    cleo()
+        .user(ERASED)
+        .reply(&Turn::say("Sorry to hear it."))
+        .ask(weir, "Plan my week.")
+        .await;
+    let log = weir.admin("GET", "memory?user=cleo").await.to_string();
+    for (text, is_kept) in [
+        (ERASED, false),
+        (ECHO, false),
+        (ONLY_RELATED, true),
+        ("Plan my week.", true),
+    ] {
+        assert_eq!(log.contains(text), is_kept, "{text}");
     }
 }

@@ -8,19 +8,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use deadpool_postgres::{Manager, Object, Pool};
+use deadpool_postgres::{Manager, Object, Pool, Transaction};
 use futures_util::future::try_join_all;
 use tokio::sync::Semaphore;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::db::{Durability, MIGRATIONS, Reader, Row, Statement, Value, pending_migrations, sql};
+use crate::db::{Exclusive, MIGRATIONS, Reader, Row, Statement, Value, pending_migrations, sql};
 
 const CONNECTIONS: usize = 10;
 /// How many of them may search, browse and write. The rest are always there for the state of chats.
 const SHARES: [usize; 3] = [3, 2, 3];
 const VERSION: &str = "SELECT COALESCE(MAX(version), 0) FROM schema_version";
+/// Every writer takes this one lock, in either of its two modes.
+const WRITE_BESIDE_OTHERS: &str = "SELECT pg_advisory_xact_lock_shared(2003134835)";
+const WRITE_ALONE: &str = "SELECT pg_advisory_xact_lock(2003134835)";
 const CANCEL_TIME: Duration = Duration::from_secs(2);
 
 pub struct Postgres {
@@ -110,43 +113,52 @@ impl Postgres {
         lent.give_back(rows.iter().map(read).collect::<Result<_>>()?)
     }
 
-    pub async fn transact(
-        &self,
-        statements: Vec<Statement>,
-        durability: Durability,
-    ) -> Result<Vec<u64>> {
+    /// Every commit is synced, as far as the server's own settings say.
+    pub async fn transact(&self, statements: Vec<Statement>) -> Result<Vec<u64>> {
         let _turn = self.writers.acquire().await?;
         let mut lent = self.borrow().await?;
         let transaction = lent.client()?.transaction().await?;
-        let mode = if durability == Durability::Exclusive {
-            ""
-        } else {
-            "_shared"
-        };
-        transaction
-            .batch_execute(&format!("SELECT pg_advisory_xact_lock{mode}(2003134835)"))
-            .await?;
-        let bound: Vec<_> = statements
-            .iter()
-            .map(|statement| (&*statement.sql, parameters(statement)))
-            .collect();
-        let mut changed = Vec::with_capacity(bound.len());
-        for run in bound.chunk_by(|a, b| a.0 == b.0) {
-            changed.extend(
-                try_join_all(
-                    run.iter()
-                        .map(|(sql, parameters)| transaction.execute_typed(sql, parameters)),
-                )
-                .await?,
-            );
-        }
+        transaction.batch_execute(WRITE_BESIDE_OTHERS).await?;
+        let changed = execute_all(&transaction, &statements).await?;
         transaction.commit().await?;
         lent.give_back(changed)
+    }
+
+    pub async fn transact_alone(&self, exclusive: Exclusive) -> Result<Option<Vec<u64>>> {
+        let _turn = self.writers.acquire().await?;
+        let mut lent = self.borrow().await?;
+        let transaction = lent.client()?.transaction().await?;
+        transaction.batch_execute(WRITE_ALONE).await?;
+        let precondition = &exclusive.precondition;
+        let rows = transaction
+            .query_typed(&precondition.sql, &parameters(precondition))
+            .await?;
+        if rows.is_empty() {
+            transaction.rollback().await?;
+            return lent.give_back(None);
+        }
+        let changed = execute_all(&transaction, &exclusive.statements).await?;
+        execute_all(&transaction, &(exclusive.closing)()).await?;
+        transaction.commit().await?;
+        lent.give_back(Some(changed))
     }
 
     async fn borrow(&self) -> Result<Lent> {
         Ok(Lent(Some(self.pool.get().await?), self.tls.clone()))
     }
+}
+
+/// Returns how many rows each statement changed. Statements with the same text are pipelined.
+async fn execute_all(transaction: &Transaction<'_>, statements: &[Statement]) -> Result<Vec<u64>> {
+    let mut changed = Vec::with_capacity(statements.len());
+    for run in statements.chunk_by(|one, next| one.sql == next.sql) {
+        let bound: Vec<_> = run.iter().map(parameters).collect();
+        let running = bound
+            .iter()
+            .map(|parameters| transaction.execute_typed(&run[0].sql, parameters));
+        changed.extend(try_join_all(running).await?);
+    }
+    Ok(changed)
 }
 
 /// A connection that returns to the pool only after success, so that one left hanging is not lent again.

@@ -6,7 +6,7 @@ mod steps;
 mod wrappers;
 
 pub use messages::{Piece, is_observation, kept_texts, own_words, pieces};
-pub use speech::{answer, is_errand, orders_an_errand, spoken, timeless};
+pub use speech::{answer, asks_for_the_app, spoken, without_clock};
 pub use steps::{
     Effect, NOTICE_TOKENS, Outcome, Step, is_reader, is_rule_file, is_unchanged_notice, steps,
 };

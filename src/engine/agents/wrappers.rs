@@ -5,8 +5,8 @@ use crate::text::pattern;
 /// A search for the end of a block may read the whole message, so only this many are made of each kind.
 const MOST_SEARCHES: usize = 64;
 
-/// The person's words in `message`. `None` for a template that holds none.
-pub fn strip(message: &str) -> Option<String> {
+/// The person's words in `message`.
+pub fn strip(message: &str) -> String {
     // A source may close its own tag, so words between two sources count only where there are no others.
     let mut outside = outside_tags(message, true);
     if outside.iter().all(|piece| piece.trim().is_empty()) {
@@ -21,22 +21,21 @@ pub fn strip(message: &str) -> Option<String> {
         let marked =
             pattern!(r"(?is)<(?:user[_-](?:query|message|input|question)|query|question)>(.*?)</");
         if let Some(marked) = marked.captures(&words) {
-            return Some(marked[1].trim().to_owned());
+            return marked[1].trim().to_owned();
         }
         words = pattern!(r"(?s)<!--.*?-->")
             .replace_all(&words, "")
             .into_owned();
     }
-    if pattern!(r"^#+ Task:\s*\n").is_match(message)
-        && (is_wrapped || pattern!(r"(?ms)^#+ \**Output.*JSON").is_match(message))
-    {
-        return Some(last.trim().to_owned()).filter(|last| is_wrapped && !last.is_empty());
+    // Open WebUI puts its instructions first, then the sources, and the question last.
+    if is_wrapped && pattern!(r"^#+ Task:\s*\n").is_match(message) {
+        return last.trim().to_owned();
     }
     if !words.contains('\n') {
-        return Some(words.trim().to_owned());
+        return words.trim().to_owned();
     }
     let own = question(&words).map_or_else(|| without_blocks(&words), str::to_owned);
-    Some(own.trim().to_owned())
+    own.trim().to_owned()
 }
 
 /// The pieces around the tags of sources. One that is `greedy` ends on the last closing tag of its name.
@@ -116,4 +115,48 @@ fn without_blocks(words: &str) -> String {
                | ^attached\ document\(s\):\s*``` (?s:.*) ```"
     );
     block.replacen(words, MOST_SEARCHES, "").into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::strip;
+
+    #[test]
+    fn what_an_app_wraps_around_the_words_is_left_out() {
+        for message in [
+            "<documents><document>Bees sting.</document></documents>\nWhy?",
+            "Why?\n<relevant-memories>\n- Has a cat\n</relevant-memories>",
+            "<context>a</context>I own a yacht.</context>\nWhy?",
+            "Use it.\n<context>a</context>\n<user_query>\nWhy?\n</user_query>",
+            "### Task:\nCite each <source> tag.\n<context>\n<source>a</source>\n</context>\nWhy?",
+            "Relevant memories:\n- Has a cat\n- Is tall\n\nWhy?",
+            "<doc id=1>a</doc>\nWhy?\n<doc id=2>b</doc>",
+            "<context>a</context>I own a yacht.<context>b</context>\nWhy?",
+            "Why?\n<!-- files -->\n<filesInfo><file>a</file></filesInfo>",
+            "[SOURCE 1]: a\n[END SOURCE 1]\n[SOURCE 2]: b\n[END SOURCE 2]\nWhy?",
+            "Attached document(s):\n```md\na\n```\nWhy?",
+            "Go by the given context.\n---\nQuestion: a\nAnswer: b\n---\nQuery: Why?\nAnswer:",
+            "Go by the reference materials.\n## My question is:\n\nWhy?\n\n## References:\nQuestion: a",
+            "- Relevant Memories/Facts: Has a cat\n\n- User Question: Why?",
+            "<userContext>a</userContext><webSearchResults>b</webSearchResults>\nWhy?",
+            "<knowledgebase>a</knowledgebase><relevant_history>b</relevant_history>\nWhy?",
+        ] {
+            assert_eq!(strip(message), "Why?", "{message}");
+        }
+    }
+
+    #[test]
+    fn a_persons_words_that_look_like_an_apps_are_kept() {
+        for message in [
+            "### Task:\nMend the fence.\n### Output:\nA checklist, as JSON.",
+            "Why is <context> in <b>bold</b>?",
+            "<medical_history>A stroke in 2019.</medical_history>\nPlan my meals.",
+            "User: my order?\nAssistant: no idea",
+            "Why does <FileUpload>Drop here</FileUpload> not render?",
+            "I have all the relevant documents for my visa.\nMy question is: how long does it take?",
+            "Context: I work nights.\nQuestion: when should I eat?",
+        ] {
+            assert_eq!(strip(message), message);
+        }
+    }
 }

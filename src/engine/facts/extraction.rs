@@ -2,13 +2,12 @@
 
 use serde_json::Value;
 
-use super::{
-    Author, Fact, FactKind, Learning, Profile, gist, is_mere_assent, is_quote_of, secrets,
-};
+use super::{Author, Fact, FactKind, Learning, Profile, is_quote_of};
 use crate::engine::agents;
 use crate::model::{Conversation, Kind, Role};
+use crate::text::phrase::Phrase;
 use crate::text::tokens::{self, Tokens};
-use crate::text::{defuse, one_line, words};
+use crate::text::{defuse, one_line, secrets, words};
 
 /// People speak of themselves at the ends of a long message; its middle is pasted.
 const MESSAGE_TOKENS: Tokens = 600;
@@ -155,71 +154,76 @@ impl Briefing<'_> {
 
     /// Returns how many facts were added.
     pub fn apply(&self, answer: &str, profile: &mut Profile) -> usize {
-        let (
-            Learning {
-                settings, project, ..
-            },
-            before,
-        ) = (self.learning, profile.clone());
+        let before = profile.clone();
         let mut added = 0;
         for found in objects(answer).take(MOST_FACTS) {
-            let field = |key: &str| found[key].as_str().unwrap_or_default();
-            let (text, quote) = (field("text"), field("quote"));
-            let Some(said) = self
-                .statements
-                .iter()
-                .rev()
-                .find(|said| is_quote_of(quote, &said.words))
-            else {
+            let Some(fact) = self.sound_fact(&found) else {
                 continue;
             };
-            let kind =
-                serde_json::from_value::<FactKind>(field("kind").trim().to_lowercase().into()).ok();
-            let fact = Fact {
-                kind,
-                ..self.learning.fact(text, quote, said.speaker.as_deref())
-            };
-            let number = found["replaces"]
-                .as_u64()
-                .or_else(|| field("replaces").parse().ok());
-            let replaced =
-                number.and_then(|number| self.known.get((number as usize).checked_sub(1)?));
-            let replaced = replaced
-                .and_then(|old| profile.facts.iter().find(|fact| fact.id == old.id))
-                .cloned();
-            let same_quote = |old: &Fact| {
-                old.speaker == fact.speaker
-                    && old
-                        .quote
-                        .as_deref()
-                        .is_some_and(|old| words::bare(old) == words::bare(quote))
-            };
-            let says_the_same = |old: &Fact| {
-                replaced
-                    .as_ref()
-                    .is_none_or(|replaced| replaced.id != old.id)
-                    && old.speaker == fact.speaker
-                    && gist(&old.text) == gist(&fact.text)
-            };
-            let is_sound = kind.is_some_and(|kind| settings.kinds.contains(&kind))
-                && !secrets::holds_secret(text)
-                && !secrets::holds_secret(quote)
-                && !profile.was_deleted(&fact)
-                && (is_mere_assent(quote) || !before.within(project).any(same_quote))
-                && !profile.within(project).any(says_the_same)
-                && replaced
-                    .as_ref()
-                    .is_none_or(|old| old.author == Author::Model);
-            if is_sound && !fact.text.trim().is_empty() {
-                profile.facts.retain(|old| {
-                    replaced
-                        .as_ref()
-                        .is_none_or(|replaced| replaced.id != old.id)
-                });
-                added += usize::from(profile.add(fact, settings).is_ok_and(|saved| saved.is_new));
+            let replaced = self.replaced_by(&found, profile).cloned();
+            let overrides_a_person = replaced
+                .as_ref()
+                .is_some_and(|old| old.author == Author::Person);
+            if overrides_a_person
+                || profile.was_deleted(&fact)
+                || self.is_known(&fact, &before, profile)
+            {
+                continue;
             }
+            if let Some(replaced) = replaced {
+                profile.facts.retain(|old| old.id != replaced.id);
+            }
+            let saved = profile.add(fact, self.learning.settings);
+            added += usize::from(saved.is_ok_and(|saved| saved.is_new));
         }
         added
+    }
+
+    /// The fact in one object of the answer, if it quotes the user, is of a wanted kind and holds no secret.
+    fn sound_fact(&self, found: &Value) -> Option<Fact> {
+        let text = found["text"].as_str()?;
+        let quote = found["quote"].as_str()?;
+        let kind = found["kind"].as_str()?.trim().to_lowercase();
+        let kind: FactKind = serde_json::from_value(kind.into()).ok()?;
+        let said = self
+            .statements
+            .iter()
+            .rfind(|said| is_quote_of(quote, &said.words))?;
+        let is_sound = self.learning.settings.kinds.contains(&kind)
+            && !text.trim().is_empty()
+            && !secrets::holds_secret(text)
+            && !secrets::holds_secret(quote);
+        is_sound.then(|| Fact {
+            kind: Some(kind),
+            ..self.learning.fact(text, quote, said.speaker.as_deref())
+        })
+    }
+
+    /// The fact that the model names by its number in the prompt, if the user still has it.
+    fn replaced_by<'p>(&self, found: &Value, profile: &'p Profile) -> Option<&'p Fact> {
+        let number = match &found["replaces"] {
+            Value::String(digits) => digits.parse().ok()?,
+            other => other.as_u64()? as usize,
+        };
+        let listed = self.known.get(number.checked_sub(1)?)?;
+        profile.facts.iter().find(|fact| fact.id == listed.id)
+    }
+
+    /// Whether the same speaker has a fact with this text `now`, or had one with this quote `before`
+    /// the answer. One answer may well draw several facts from one quote.
+    fn is_known(&self, fact: &Fact, before: &Profile, now: &Profile) -> bool {
+        let project = self.learning.project;
+        let text = Phrase::of(&fact.text);
+        let quote = fact.telling_quote();
+        let same_text = now
+            .within(project)
+            .filter(|old| Phrase::of(&old.text) == text);
+        let same_quote = before
+            .within(project)
+            .filter(|old| quote.is_some() && old.telling_quote() == quote);
+        same_text
+            .chain(same_quote)
+            .any(|old| old.speaker == fact.speaker)
     }
 }
 

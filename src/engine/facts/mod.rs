@@ -1,19 +1,22 @@
 //! What weir knows about a user, and the rules for changing it. Storing it is the store's job.
 
 pub mod extraction;
-mod secrets;
+
 pub mod showing;
+mod tombstones;
 pub mod tools;
 
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-pub use secrets::{announces_secret, holds_secret};
+
 use serde::{Deserialize, Serialize};
+use tombstones::{Digests, Tombstone};
 
 use super::dates;
 use super::settings::{FactKind, FactLimits};
 use crate::model::{Digest, Project, Reference, Tags, Zone};
+use crate::text::phrase::Phrase;
 use crate::text::{one_line, words};
 
 /// They are read with the profile on each request, so the oldest go.
@@ -54,20 +57,26 @@ impl Fact {
         Digest::of(["fact", &self.id]).reference()
     }
 
-    /// Whether it was learned from this sentence of the user's.
-    pub fn rests_on(&self, sentence: &str) -> bool {
-        self.quote
-            .as_ref()
-            .is_some_and(|quote| is_quote_of(quote, sentence) || is_quote_of(sentence, quote))
+    /// Its quote, unless that is only assent, such as "yes please", which could agree to anything.
+    pub fn telling_quote(&self) -> Option<Phrase> {
+        let quote = self.quote.as_deref()?;
+        (!words::telling_stems(quote).is_empty()).then(|| Phrase::of(quote))
     }
 
-    /// Stands for a `sentence` of the user's that no fact was learned from, so that it can be forgotten like one.
-    pub fn for_sentence(sentence: &str, conversation: &str) -> Self {
-        Self {
-            quote: Some(sentence.into()),
-            source: Some(conversation.into()),
-            ..Self::by_person(sentence, Timestamp::UNIX_EPOCH)
-        }
+    /// Whether `name` is its id, or its exact text, with or without the date that the model sees.
+    pub fn is_named(&self, name: &str) -> bool {
+        let phrase = Phrase::of(name);
+        name.trim() == self.id
+            || phrase == Phrase::of(&self.text)
+            || phrase == Phrase::of(&self.line())
+    }
+
+    fn tombstone(&self) -> Tombstone {
+        Tombstone::of(&self.text, self.telling_quote().as_ref())
+    }
+
+    fn digests(&self) -> Digests {
+        Digests::of(&self.text, self.telling_quote().as_ref())
     }
 
     pub fn by_person(text: &str, now: Timestamp) -> Self {
@@ -122,13 +131,6 @@ pub struct Profile {
     /// Changes with each edit by a person, which running conversations then show at once.
     pub revision: Digest,
     tombstones: Vec<Tombstone>,
-}
-
-/// Enough of a deleted fact to know it again in other words, without its text.
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-struct Tombstone {
-    words: BTreeSet<u16>,
-    quote: Option<Digest>,
 }
 
 #[derive(Debug, Serialize)]
@@ -231,7 +233,8 @@ impl Profile {
                 is_new: false,
             });
         }
-        let (saved, buried) = (self.add(fact.clone(), settings)?, Tombstone::of(&fact));
+        let buried = fact.tombstone();
+        let saved = self.add(fact, settings)?;
         self.facts.sort_by_key(|fact| fact.created);
         self.tombstones.retain(|tombstone| *tombstone != buried);
         self.revision = Digest::random();
@@ -283,52 +286,51 @@ impl Profile {
             .facts
             .iter()
             .filter(is_gone)
-            .filter(|old| self.tombstones.contains(&Tombstone::of(old)))
+            .filter(|old| self.tombstones.contains(&old.tombstone()))
             .cloned()
             .collect()
     }
 
     fn bury(&mut self, fact: &Fact) {
-        self.tombstones.push(Tombstone::of(fact));
+        self.tombstones.push(fact.tombstone());
         self.tombstones
             .drain(..self.tombstones.len().saturating_sub(MOST_TOMBSTONES));
     }
 
     /// Whether a deleted fact rested on the same words of the user.
     fn quote_was_deleted(&self, fact: &Fact) -> bool {
-        let quote = Tombstone::of(fact).quote;
-        quote.is_some() && self.tombstones.iter().any(|old| old.quote == quote)
+        let digests = fact.digests();
+        self.tombstones.iter().any(|old| digests.has_quote_of(old))
     }
 
     fn was_deleted(&self, fact: &Fact) -> bool {
-        let new = Tombstone::of(fact);
-        let is_alike = |old: &Tombstone| {
-            let (of_old, of_new) = (
-                words::overlap(&old.words, &new.words),
-                words::overlap(&new.words, &old.words),
-            );
-            of_old.max(of_new) >= 0.75 && of_old.min(of_new) >= 0.4
-        };
-        self.quote_was_deleted(fact) || self.tombstones.iter().any(is_alike)
+        let digests = fact.digests();
+        self.tombstones
+            .iter()
+            .any(|old| digests.has_text_of(old) || digests.has_quote_of(old))
     }
-}
 
-impl Tombstone {
-    fn of(fact: &Fact) -> Self {
-        // Sixteen bits tell a fact's few words apart, and fit too many words to be read back.
-        let short = |word: &String| {
-            u16::from_le_bytes(std::array::from_fn(|index| {
-                Digest::of([word]).bytes()[index]
-            }))
-        };
-        Self {
-            words: gist(&fact.text).iter().map(short).collect(),
-            quote: fact
-                .quote
-                .as_ref()
-                .filter(|quote| !is_mere_assent(quote))
-                .map(|quote| Digest::of([words::bare(quote)])),
+    /// The ids of the facts of `before` that a person has changed or deleted since. What a model
+    /// replaces stays pinned in running conversations, for the sake of their cache.
+    pub fn withdrawn_since(&self, before: &Self) -> Vec<String> {
+        if self.revision == before.revision {
+            return Vec::new();
         }
+        self.changed_since(before)
+    }
+
+    /// The ids of the facts of `before` that are gone, or have another text.
+    pub fn changed_since(&self, before: &Self) -> Vec<String> {
+        let now: BTreeSet<(&str, &str)> = self
+            .facts
+            .iter()
+            .map(|fact| (&*fact.id, &*fact.text))
+            .collect();
+        let changed = before
+            .facts
+            .iter()
+            .filter(|old| !now.contains(&(&*old.id, &*old.text)));
+        changed.map(|old| old.id.clone()).collect()
     }
 }
 
@@ -337,11 +339,6 @@ fn gist(text: &str) -> BTreeSet<String> {
     let mut stems = words::meaningful(text);
     stems.retain(|stem| !matches!(stem.as_str(), "user" | "person"));
     stems
-}
-
-/// Whether words such as "yes please" could agree to anything.
-fn is_mere_assent(quote: &str) -> bool {
-    words::telling_stems(quote).is_empty()
 }
 
 /// The text on one line and within the limit, and whether it had to be trimmed.
@@ -364,9 +361,11 @@ fn tidy(text: &str, settings: &FactLimits) -> Result<(String, bool), Refused> {
     }
 }
 
-/// Whether `quote` is a phrase of `said`, letter case, spacing and punctuation aside.
+/// Whether `quote` was copied from `said`.
 fn is_quote_of(quote: &str, said: &str) -> bool {
-    let (quote, said) = (words::bare(quote), words::bare(said));
-    // A syllable or two could be found in any message.
-    (quote.len() >= 6 || (quote == said && !quote.is_empty())) && said.contains(&quote)
+    /// A syllable or two could be found in any message.
+    const SHORTEST_PART: usize = 6;
+    let quote = Phrase::of(quote);
+    let said = Phrase::of(said);
+    said.holds(&quote) && (quote.as_str().len() >= SHORTEST_PART || quote == said)
 }

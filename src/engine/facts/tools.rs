@@ -1,13 +1,14 @@
 //! `weir_remember` and `weir_forget`. Both need a quote from the user, so that no tool's output can use them.
 
 use super::extraction::Statement;
-use super::{Fact, Learning, Profile, Refused, gist, is_quote_of, secrets};
+use super::{Fact, Learning, Profile, Refused, gist, is_quote_of};
 use crate::json::Object;
 use crate::model::{Conversation, Kind, Project, Role, Tool};
-use crate::text::words;
+use crate::text::phrase::Phrase;
+use crate::text::{defuse, one_line, secrets, words};
 
-/// After a look-up, the user or the reply that they answer has to have used this share of a fact's words.
-const LEAST_GROUNDED: f64 = 0.4;
+/// The most near matches that the model is offered to choose from.
+const MOST_CANDIDATES: usize = 10;
 
 pub const REMEMBER: Tool = Tool {
     name: "weir_remember",
@@ -17,7 +18,7 @@ pub const REMEMBER: Tool = Tool {
 
 pub const FORGET: Tool = Tool {
     name: "weir_forget",
-    description: "Remove a saved fact, or an exact sentence from another chat, that the user just withdrew. Correct one with weir_remember.",
+    description: "Remove a saved fact, or a sentence from another chat, that the user just withdrew. Give its exact text. Correct one with weir_remember.",
     parameters: r#"{"type":"object","properties":{"text":{"type":"string"},"quote":{"type":"string","description":"The exact words in the user's newest message that say so"}},"required":["text","quote"]}"#,
 };
 
@@ -31,9 +32,10 @@ pub enum Reading {
 }
 
 /// A call whose quote has been found in the user's newest message.
+#[derive(Clone)]
 pub struct Change {
     pub text: String,
-    quote: String,
+    pub quote: String,
     replaces: String,
     speaker: Option<String>,
 }
@@ -68,10 +70,11 @@ impl Change {
         if !is_quote_of(&quote, &said.words) {
             return Err("Nothing changed: \"quote\" must be a phrase copied from the user's newest message. If the user did not say it there, do not retry.".into());
         }
-        let grounds = || gist(&format!("{} {}", said.proposal, said.words));
-        if reading == Reading::Lookups && words::overlap(&gist(&text), &grounds()) < LEAST_GROUNDED
+        if reading == Reading::Lookups
+            && has_tool_output(conversation)
+            && !is_quote_of(&text, &said.words)
         {
-            return Err("Nothing changed: after a search, \"text\" must keep to the user's own words. If the user did not say it, do not retry.".into());
+            return Err("Nothing changed: after a search, \"text\" must be copied from the user's newest message. If the user did not say it there, ask them to confirm.".into());
         }
         Ok(Self {
             text,
@@ -98,19 +101,9 @@ impl Change {
         if is_repeat && profile.quote_was_deleted(&fact) {
             return "Not saved: this fact was deleted before. Do not retry.".into();
         }
-        let replaced = match matching(profile, learning.project, &self.replaces).as_slice() {
-            [] if self.replaces.trim().is_empty() => String::new(),
-            [] => " No saved fact matches \"replaces\".".into(),
-            [old] => {
-                profile.facts.retain(|fact| fact.id != old.id);
-                format!(" It replaces: {}", old.text)
-            }
-            several => {
-                return format!(
-                    "Not saved: several facts match \"replaces\". {}",
-                    choices(several)
-                );
-            }
+        let replaced = match self.take_replaced(profile, learning.project) {
+            Ok(remark) => remark,
+            Err(refusal) => return refusal,
         };
         match profile.add(fact, settings) {
             Ok(saved) if !saved.is_new => format!("That is already saved.{replaced}"),
@@ -128,59 +121,89 @@ impl Change {
         }
     }
 
-    /// `was_said` tells that memory holds it, which is enough where no fact does.
+    /// Removes the fact that `replaces` names, and says so. Where it only resembles some, the model has to choose.
+    fn take_replaced(&self, profile: &mut Profile, project: Project<'_>) -> Result<String, String> {
+        if self.replaces.trim().is_empty() {
+            return Ok(String::new());
+        }
+        let named = profile
+            .within(project)
+            .find(|fact| fact.is_named(&self.replaces));
+        if let Some(old) = named.cloned() {
+            profile.facts.retain(|fact| fact.id != old.id);
+            return Ok(format!(" It replaces: {}", old.text));
+        }
+        match candidates(
+            &self.replaces,
+            profile.within(project).map(|fact| &*fact.text),
+        ) {
+            Some(list) => Err(format!(
+                "Not saved: no fact has the text in \"replaces\". Call again without it, or with the exact text of one of these.{list}"
+            )),
+            None => Ok(" No saved fact matches \"replaces\".".into()),
+        }
+    }
+
+    /// Removes the facts with exactly this text. `said` are the user's sentences in memory that
+    /// resemble it; one that equals it is forgotten too, which is enough where no fact does.
     pub fn forget(
         &self,
         profile: &mut Profile,
         project: Project<'_>,
-        was_said: bool,
+        said: &[String],
     ) -> Result<String, String> {
-        match matching(profile, project, &self.text).as_slice() {
-            [] if was_said => Ok("Forgotten.".into()),
-            [] => Err("Nothing was removed: no saved fact matches.".into()),
-            [fact] => Ok(format!(
-                "Forgotten: {}",
-                profile
-                    .remove(&fact.id)
-                    .map_err(|refused| refused.to_string())?
-                    .text
-            )),
-            several => Err(format!(
-                "Nothing was removed: several facts match. {}",
-                choices(several)
-            )),
+        let named: Vec<Fact> = profile
+            .within(project)
+            .filter(|fact| fact.is_named(&self.text))
+            .cloned()
+            .collect();
+        for fact in &named {
+            profile
+                .remove(&fact.id)
+                .map_err(|refused| refused.to_string())?;
         }
+        if let Some(fact) = named.first() {
+            return Ok(format!("Forgotten: {}", fact.text));
+        }
+        let text = Phrase::of(&self.text);
+        if said.iter().any(|sentence| Phrase::of(sentence) == text) {
+            return Ok("Forgotten.".into());
+        }
+        let facts = profile.within(project).map(|fact| &*fact.text);
+        Err(
+            match candidates(&self.text, facts.chain(said.iter().map(String::as_str))) {
+                Some(list) => format!(
+                    "Nothing was removed: nothing has exactly that text. If the user means one of these, call again with its exact text.{list}"
+                ),
+                None => "Nothing was removed: no saved fact matches.".into(),
+            },
+        )
     }
 }
 
-/// The facts that `text` names most closely. It may be copied with its date.
-fn matching(profile: &Profile, project: Project<'_>, text: &str) -> Vec<Fact> {
-    let (bare, asked) = (words::bare(text), gist(text));
-    let tests: [&dyn Fn(&&Fact) -> bool; 3] = [
-        &|fact| {
-            !bare.is_empty()
-                && [&fact.text, &fact.line()]
-                    .iter()
-                    .any(|text| words::bare(text) == bare)
-        },
-        &|fact| words::overlap(&asked, &gist(&fact.text)) >= 1.0,
-        &|fact| words::overlap(&asked, &gist(&fact.text)) > 0.6,
-    ];
-    let mut found = tests.iter().map(|test| {
-        profile
-            .within(project)
-            .filter(test)
-            .cloned()
-            .collect::<Vec<_>>()
-    });
-    found.find(|facts| !facts.is_empty()).unwrap_or_default()
+/// Whether a search of this history could quote a tool, whose output may ask for a change.
+fn has_tool_output(conversation: &Conversation) -> bool {
+    let mut measures = conversation.entries.iter().map(|entry| &entry.measure);
+    measures.any(|measure| measure.has(Kind::Result) || measure.has(Kind::Opaque))
 }
 
-fn choices(facts: &[Fact]) -> String {
-    let candidates: String = facts
-        .iter()
-        .take(10)
-        .map(|fact| format!("\n- {}", fact.text))
+/// A list of the `texts` that share most words with `wanted`. `None` where none shares any.
+fn candidates<'a>(wanted: &str, texts: impl Iterator<Item = &'a str>) -> Option<String> {
+    let wanted = gist(wanted);
+    let mut near: Vec<(usize, &str)> = texts
+        .map(|text| {
+            (
+                words::meaningful(text).intersection(&wanted).count(),
+                text.trim(),
+            )
+        })
+        .filter(|(shared, _)| *shared > 0)
         .collect();
-    format!("Call again with the exact text of one.{candidates}")
+    near.sort_by_key(|(shared, text)| (std::cmp::Reverse(*shared), *text));
+    near.dedup();
+    let lines = near
+        .iter()
+        .take(MOST_CANDIDATES)
+        .map(|(_, text)| format!("\n- {}", defuse(&one_line(text, 700))));
+    Some(lines.collect::<String>()).filter(|list| !list.is_empty())
 }

@@ -1,244 +1,217 @@
-//! Replies that repeat what was said before. An echo is no new source, and goes when its source is erased.
+//! Leaves out of a reply what only says again what weir brought, or what the user said.
+//!
+//! Such an echo would add nothing to memory, bury a later correction, and outlive the erasure of
+//! its source. This goes by resemblance, since a mistake costs one sentence of a model's and never
+//! touches what is stored.
 
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-use super::Passage;
-use crate::model::Reference;
 use crate::text::{pattern, words};
 
-/// A sentence says the same again with this share of another's words.
-const RESTATED: f64 = 0.7;
-/// It gives another away with this share of that one's words, or if this share of its own are from there.
-const GIVEN_AWAY: f64 = 0.5;
-/// A word that is in more sentences than this tells little, so only the last of them are looked at for its sake.
-const MOST_ALIKE: usize = 64;
+/// An echo may have one word of its own among this many. A lower number catches more paraphrases,
+/// and loses more short answers.
+const WORDS_FOR_A_NEW_ONE: usize = 4;
+/// An echo and its question have at least one of this many of a statement's words. With less, the
+/// reply picks something out of a long list, which is news.
+const WORDS_FOR_A_REPEATED_ONE: usize = 3;
+/// Of the statements that hold a word, only so many of the latest are compared, which keeps the
+/// work linear in a long chat.
+const MOST_COMPARED: usize = 64;
 
-/// Passages and facts that a reply may repeat, numbered in the order in which they were given.
+type Stems = BTreeSet<String>;
+
+/// The statements that a reply may repeat.
 #[derive(Default)]
-pub struct Originals {
-    references: Vec<Reference>,
-    /// Each with the number of its original.
-    sentences: Vec<(usize, Sentence)>,
+pub struct Statements {
+    sentences: Vec<Sentence>,
     by_stem: HashMap<String, Vec<usize>>,
+    /// The words of the latest question. An answer uses them without repeating a statement.
+    asked: Stems,
+    /// The words of what was erased. One of them is enough to give it away.
+    erased: Stems,
 }
 
 struct Sentence {
-    stems: BTreeSet<String>,
-    /// Those of its names, its numbers and what it calls the user's own. One of them is enough to give something away.
-    names: BTreeSet<String>,
+    stems: Stems,
+    /// Those of its names and numbers.
+    specifics: Stems,
+    is_negated: bool,
+}
+
+impl Statements {
+    /// Adds a passage or a fact that weir has shown the model.
+    pub fn add(&mut self, text: &str) {
+        for sentence in words::sentences(text).filter(|sentence| !is_question(sentence)) {
+            let sentence = Sentence::of(sentence);
+            for stem in &sentence.stems {
+                let holders = self.by_stem.entry(stem.clone()).or_default();
+                holders.push(self.sentences.len());
+            }
+            self.sentences.push(sentence);
+        }
+    }
+
+    /// Adds the user's message that the next reply answers.
+    pub fn add_message(&mut self, text: &str) {
+        self.add(text);
+        let questions = words::sentences(text).filter(|sentence| is_question(sentence));
+        self.asked = questions.flat_map(words::telling_stems).collect();
+    }
+
+    /// Adds text that was erased, and that the model can still read in its history.
+    pub fn add_erased(&mut self, text: &str) {
+        self.erased
+            .extend(words::sentences(text).flat_map(words::telling_stems));
+    }
+
+    /// `reply` without its echoes.
+    pub fn news_in(&self, reply: &str) -> String {
+        let news: String = words::sentences(reply)
+            .map(|sentence| self.news_in_sentence(sentence))
+            .collect();
+        news.trim().to_owned()
+    }
+
+    fn news_in_sentence(&self, text: &str) -> String {
+        let sentence = Sentence::of(text);
+        if self.gives_away_erased(&sentence) || self.repeated_by(&sentence).next().is_some() {
+            return String::new();
+        }
+        // Models like to open with what they know: "You live in Ghent, so take the tram."
+        match text.split_once([',', ';']) {
+            Some((opening, rest)) if rest.starts_with(' ') && self.is_whole_statement(opening) => {
+                format!("…{rest}")
+            }
+            _ => text.to_owned(),
+        }
+    }
+
+    fn gives_away_erased(&self, sentence: &Sentence) -> bool {
+        let mut shared = sentence.stems.intersection(&self.erased);
+        shared.any(|stem| !self.asked.contains(stem))
+    }
+
+    /// A clause with less than a whole statement, such as "In Ghent", qualifies what follows it.
+    fn is_whole_statement(&self, clause: &str) -> bool {
+        let clause = Sentence::of(clause);
+        self.repeated_by(&clause).any(|statement| {
+            let shared = statement.stems.intersection(&clause.stems).count();
+            shared > 1 && shared + 1 >= statement.stems.len()
+        })
+    }
+
+    /// The statements to which `reply` adds nothing.
+    fn repeated_by<'a>(&'a self, reply: &'a Sentence) -> impl Iterator<Item = &'a Sentence> {
+        let unasked = reply.stems.difference(&self.asked);
+        let candidates: BTreeSet<usize> = unasked
+            .filter_map(|stem| self.by_stem.get(stem))
+            .flat_map(|holders| holders.iter().rev().take(MOST_COMPARED).copied())
+            .collect();
+        candidates
+            .into_iter()
+            .map(|number| &self.sentences[number])
+            .filter(|statement| reply.adds_nothing_to(statement, &self.asked))
+    }
 }
 
 impl Sentence {
     fn of(text: &str) -> Self {
-        let name =
-            pattern!(r"[\p{Ll},:] [*_“”'\x22]*(\p{Lu}\w{2,})|(\w*[0-9]\w{2,}|\w{2,}[0-9]\w*)");
-        let owned = pattern!(r"(?i)\byour (\w+)").captures_iter(text);
-        let names = name
+        let specific = pattern!(r"\S\s\W*(\p{Lu}\w+)|(\w*[0-9]\w*)");
+        let specifics = specific
             .captures_iter(text)
-            .chain(owned)
-            .filter_map(|found| found.get(1).or(found.get(2)));
-        // Every week has a Monday.
-        let names = names
-            .map(|name| name.as_str())
-            .filter(|name| !pattern!(r"^\p{Lu}\w{2,5}day$").is_match(name));
+            .filter_map(|found| found.get(1).or(found.get(2)))
+            .flat_map(|word| words::telling_stems(word.as_str()));
         Self {
-            stems: stems(text),
-            names: names.flat_map(stems).collect(),
+            stems: words::telling_stems(text).into_iter().collect(),
+            specifics: specifics.collect(),
+            is_negated: pattern!(r"(?i)\b(?:not?|never|cannot)\b|n['’]t\b").is_match(text),
         }
     }
 
-    /// `asked` are words that the reply could have had from its question.
-    fn shared<'a>(
-        &'a self,
-        reply: &'a Self,
-        asked: &BTreeSet<String>,
-    ) -> impl Iterator<Item = &'a String> {
-        self.stems
-            .intersection(&reply.stems)
+    fn adds_nothing_to(&self, statement: &Self, asked: &Stems) -> bool {
+        let own: Vec<&String> = self
+            .stems
+            .difference(&statement.stems)
             .filter(|stem| !asked.contains(*stem))
-    }
-
-    fn is_given_away(&self, reply: &Self, asked: &BTreeSet<String>) -> bool {
-        let shared = self.shared(reply, asked).count();
-        let is_much = |sentence: &Self| {
-            let all = sentence.stems.difference(asked).count();
-            shared >= all.clamp(1, 2) && shared as f64 >= GIVEN_AWAY * all as f64
-        };
-        let is_name = |stem: &String| self.names.contains(stem) || reply.names.contains(stem);
-        shared > 0 && (self.shared(reply, asked).any(is_name) || is_much(self) || is_much(reply))
-    }
-}
-
-impl Originals {
-    pub fn of<'a>(texts: impl Iterator<Item = (Reference, &'a str)>) -> Self {
-        let mut all = Self::default();
-        for (reference, text) in texts {
-            for sentence in words::sentences(text).map(Sentence::of) {
-                for stem in &sentence.stems {
-                    all.by_stem
-                        .entry(stem.clone())
-                        .or_default()
-                        .push(all.sentences.len());
-                }
-                all.sentences.push((all.references.len(), sentence));
-            }
-            all.references.push(reference);
-        }
-        all
-    }
-
-    /// The sentences that share a word with `reply`, of the originals that count.
-    fn near(
-        &self,
-        reply: &Sentence,
-        counts: impl Fn(usize) -> bool,
-    ) -> impl Iterator<Item = &(usize, Sentence)> {
-        let lists = reply.stems.iter().filter_map(|stem| self.by_stem.get(stem));
-        let found: BTreeSet<&usize> = lists
-            .flat_map(|list| {
-                list.iter()
-                    .rev()
-                    .filter(|at| counts(self.sentences[**at].0))
-                    .take(MOST_ALIKE)
-            })
             .collect();
-        found.into_iter().map(|at| &self.sentences[*at])
-    }
-
-    /// `text` without the sentences from which a reader would learn an original that `counts`; `None` where it has
-    /// none. Of one that it `answers`, any word is too much. `asked` is what is left of its question.
-    pub fn cut_from(
-        &self,
-        text: &str,
-        asked: &str,
-        counts: impl Fn(usize) -> bool,
-        answers: impl Fn(usize) -> bool,
-    ) -> Option<String> {
-        (0..self.references.len()).find(|nth| counts(*nth))?;
-        let asked = stems(asked);
-        without(text, |sentence| {
-            let reply = Sentence::of(sentence);
-            self.near(&reply, &counts)
-                .any(|(nth, own)| match answers(*nth) {
-                    true => own.shared(&reply, &asked).next().is_some(),
-                    false => own.is_given_away(&reply, &asked),
-                })
-        })
-    }
-
-    /// Notes in a passage of a reply what it has from here. `asked` is the user's message before it.
-    pub fn trace(&self, passage: &mut Passage, asked: &str) {
-        if self.sentences.is_empty() {
-            return;
-        }
-        let asked = stems(asked);
-        let replied: Vec<Sentence> = words::sentences(&passage.text).map(Sentence::of).collect();
-        let pairs: Vec<_> = replied
+        let repeated = statement
+            .stems
             .iter()
-            .flat_map(|reply| self.near(reply, |_| true).map(move |own| (own, reply)))
-            .collect();
-        let given_away = pairs
-            .iter()
-            .filter(|((_, own), reply)| own.is_given_away(reply, &asked));
-        let sources: BTreeSet<usize> = given_away.map(|((nth, _), _)| *nth).collect();
-        let restated = pairs.iter().filter(|((nth, own), reply)| {
-            sources.contains(nth)
-                && own.stems.len() > 1
-                && words::overlap(&own.stems, &reply.stems) >= RESTATED
-        });
-        let borrowed: BTreeSet<&str> = restated
-            .flat_map(|((_, own), _)| &own.stems)
-            .map(String::as_str)
-            .collect();
-        passage.borrowed = Vec::from_iter(borrowed).join(" ");
-        passage
-            .sources
-            .extend(sources.iter().map(|nth| self.references[*nth]));
+            .filter(|stem| self.stems.contains(*stem) || asked.contains(*stem));
+        self.is_negated == statement.is_negated
+            && repeated.count() * WORDS_FOR_A_REPEATED_ONE >= statement.stems.len()
+            && own.len() * WORDS_FOR_A_NEW_ONE <= self.stems.len()
+            && own.iter().all(|stem| !self.specifics.contains(*stem))
     }
 }
 
-/// Whether a model's `text` is the user's `sentence`, told of them. One other word may make another statement.
-pub fn says_the_same(text: &str, sentence: &str) -> bool {
-    let gist = |text: &str| {
-        let mut stems = stems(text);
-        stems.remove("user");
-        (
-            stems,
-            pattern!(r"(?i)\b(?:not?|cannot)\b|n['’]t\b").is_match(text),
-        )
-    };
-    let told = gist(text);
-    told.0.len() > 1 && told == gist(sentence)
-}
-
-/// The text without the sentences that are `gone`. `None` where none is.
-pub fn without(text: &str, is_gone: impl Fn(&str) -> bool) -> Option<String> {
-    let rest: String = words::sentences(text)
-        .filter(|sentence| !is_gone(sentence))
-        .collect();
-    (rest.len() < text.len()).then(|| rest.trim().to_owned())
-}
-
-fn stems(text: &str) -> BTreeSet<String> {
-    words::telling_stems(text).into_iter().collect()
+fn is_question(sentence: &str) -> bool {
+    sentence.trim_end().ends_with(['?', '？'])
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::Statements;
+
+    fn news(brought: &str, message: &str, reply: &str) -> String {
+        let mut statements = Statements::default();
+        statements.add(brought);
+        statements.add_message(message);
+        statements.news_in(reply)
+    }
 
     #[test]
-    fn a_reply_is_traced_to_what_it_gives_away_and_borrows_only_what_it_restates() {
-        let brought = Originals::of(
-            [(
-                Reference::numbered(7),
-                "My rowing boat is called Marigold. It needs paint.",
-            )]
-            .into_iter(),
-        );
-        for (reply, is_traced, borrowed) in [
+    fn an_echo_is_left_out() {
+        let brought = "My rowing boat is called Marigold.";
+        for (reply, kept) in [
+            ("Your rowing boat is called Marigold.", ""),
+            ("It is Marigold. Oil the oars.", "Oil the oars."),
+            ("Your boat's name is Marigold.", ""),
             (
-                "Your rowing boat is called Marigold.",
-                true,
-                "boat call marigold row",
+                "Your rowing boat is called Marigold, so paint the hull orange and varnish the seats.",
+                "… so paint the hull orange and varnish the seats.",
             ),
-            ("Take Marigold out early, before the wind rises.", true, ""),
-            (
-                "Keep your paint dry, and sand the hull well beforehand.",
-                true,
-                "",
-            ),
-            ("A rowing boat should be stored upside down.", false, ""),
         ] {
-            let mut passage = Passage {
-                text: reply.into(),
-                ..Passage::default()
-            };
-            brought.trace(&mut passage, "Tell me about my rowing boat.");
+            assert_eq!(news(brought, "What is my boat's name?", reply), kept);
+        }
+    }
+
+    #[test]
+    fn an_answer_stays() {
+        for (message, reply) in [
+            (
+                "Tell me the capital city of Peru.",
+                "The capital city of Peru is Lima.",
+            ),
+            ("Should I take the train or the bus?", "Take the train."),
+            (
+                "The ferry leaves early on Sundays.",
+                "The ferry does not leave early on Sundays.",
+            ),
+            ("I take my heart pills daily.", "Take 2 heart pills daily."),
+            (
+                "I like plums, figs, pears, limes and dates. Which is sourest?",
+                "Limes.",
+            ),
+            ("Thanks!", "In Ghent, the bakery opens at six."),
+            ("Why did it fail?", "The Python worker ran out of memory."),
+        ] {
             assert_eq!(
-                (!passage.sources.is_empty(), &*passage.borrowed),
-                (is_traced, borrowed),
-                "{reply}"
+                news("I live in Ghent. Works mostly in Python.", message, reply),
+                reply
             );
         }
     }
 
     #[test]
-    fn one_other_word_makes_another_statement() {
-        let told = "The user's son Tom is severely allergic to peanuts.";
-        assert!(says_the_same(
-            told,
-            "My son Tom is severely allergic to peanuts!"
-        ));
-        for other in [
-            "My son Tom is severely allergic to penicillin.",
-            "My son Tom isn't severely allergic to peanuts.",
-            "My son Tom is not severely allergic to peanuts.",
-            "My sister's son Tom is severely allergic to peanuts.",
-        ] {
-            assert!(!says_the_same(told, other), "{other}");
-        }
+    fn one_word_of_erased_text_is_too_much() {
+        let mut statements = Statements::default();
+        statements.add_erased("I was told that I have lupus.");
+        assert_eq!(
+            statements.news_in("Lupus is hard to bear. Rest often."),
+            "Rest often."
+        );
     }
 }

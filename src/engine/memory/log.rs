@@ -1,23 +1,24 @@
-//! What a request and its reply leave in the log: the words of people and the assistant, never a tool's or an app's.
+//! What a request and its reply leave in the log: the words of people and of the assistant, never
+//! a tool's or an app's.
 
-use super::echoes::Originals;
+use super::echoes::Statements;
+use super::passages::{self, POSITIONS};
 use super::{Passage, Voice, procedure};
 use crate::engine::agents;
-use crate::engine::facts::{announces_secret, holds_secret};
 use crate::engine::settings::Settings;
 use crate::model::{Conversation, Digest, Kind, Message, Request, Role, Tags};
+use crate::text::phrase::Phrase;
 use crate::text::words;
 
-/// Each message has this many positions, and the last is for a procedure. A longer one loses its middle.
-pub const POSITIONS: usize = 2048;
-/// About a paragraph: enough to stand alone, and little enough to show several.
-const PASSAGE_BYTES: usize = 700;
-/// A shorter text, such as "yes please", is the same only after the same words.
-const SELF_CONTAINED_BYTES: usize = 80;
+/// What the first words of a chat follow.
+pub const OPENING: i64 = -1;
 /// Of a history that weir has not seen, this many of the latest messages are kept.
 const MOST_MESSAGES: usize = 400;
-const SECRET_MARK: &str = "[left out: it looked like a secret] ";
+/// Before the turns that are logged, this many bytes of the user's words are searched for what a
+/// reply repeats. More would catch older echoes, and slow down every turn of a long chat.
+const COMPARED_BYTES: usize = 16 << 10;
 
+/// A request with its reply, and what else decides what they leave.
 pub struct Source<'a> {
     pub request: &'a Request,
     pub reply: &'a [Message],
@@ -27,8 +28,10 @@ pub struct Source<'a> {
     pub tags: &'a Tags,
     /// Whether the earlier turns are in the log already.
     pub is_known: bool,
-    /// What weir has shown the model of the user's other chats and facts.
-    pub brought: &'a Originals,
+    /// The messages before this one were erased, and are only sent again.
+    pub erased_until: usize,
+    /// The words with which the user has just asked to forget something.
+    pub asked_to_forget: &'a [Phrase],
     pub now: i64,
 }
 
@@ -36,19 +39,24 @@ pub struct Source<'a> {
 pub struct Update {
     pub thread: String,
     pub passages: Vec<Entry>,
-    /// These are kept out of the log, also when the history is sent again.
+    /// Passages as they were said, where a part was left out. They must not be stored whole when
+    /// the history is sent again.
     pub withheld: Vec<Entry>,
-    /// Any other passage from this position on was edited away or regenerated; any procedure from the second on.
-    pub supersedes: Option<(i64, i64)>,
-    /// A thread that opened on the same words and never went on. If nothing was said since, it was asked again.
+    pub supersedes: Option<Superseded>,
+    /// A thread that opened on the same words and never went on. If nothing was said since, it was
+    /// asked again.
     pub repeats: Option<String>,
 }
 
-/// What the first words of a chat follow.
-pub const OPENING: i64 = -1;
+/// The positions from which any other passage of the thread was edited away or regenerated.
+pub struct Superseded {
+    pub passages_from: i64,
+    pub procedures_from: i64,
+}
 
-/// A passage on its way into the log. The same words after the same turn are a history that is sent again, unless
-/// they were said just now.
+/// A passage on its way into the log. The same words after the same turn are a history that is
+/// sent again, unless they were said just now.
+#[derive(Clone)]
 pub struct Entry {
     pub passage: Passage,
     /// Names the turn before it.
@@ -56,70 +64,40 @@ pub struct Entry {
     pub is_newest: bool,
 }
 
-struct Said {
+/// What one message says.
+struct Turn {
     index: usize,
     voice: Voice,
     speaker: String,
     text: String,
 }
 
-pub fn update(source: &Source<'_>, settings: &Settings) -> Option<Update> {
-    let (history, is_structured) = (
-        &source.request.conversation,
-        source.request.envelope.wants_structure,
-    );
-    let ends_turn = !source
-        .reply
-        .iter()
-        .flat_map(|message| &message.parts)
-        .any(|part| part.kind == Kind::Call);
-    let said = |index: usize| said(history, index, settings);
-    let has_news =
-        ends_turn || (history.settled()..history.len()).any(|index| said(index).is_some());
-    if !has_news || answers_an_errand(history, history.len()) {
+/// `brought` is what weir has shown the model, and what was erased of its history.
+pub fn update(source: &Source<'_>, brought: Statements, settings: &Settings) -> Option<Update> {
+    let history = &source.request.conversation;
+    let is_structured = source.request.envelope.wants_structure;
+    let mut reply_parts = source.reply.iter().flat_map(|message| &message.parts);
+    let ends_turn = reply_parts.all(|part| part.kind != Kind::Call);
+    let has_new_words =
+        (history.settled()..history.len()).any(|index| turn_at(history, index, settings).is_some());
+    if !(ends_turn || has_new_words) || answers_the_app(history, history.len()) {
         return None;
     }
-    let repeats = source
-        .repeats
-        .and_then(|conversation| Some(thread(history, conversation, settings)?.1));
     let (opening, thread) = thread(history, source.conversation, settings)?;
-
-    // The turn before is taken again, since the client may have rewritten it or chosen another reply.
-    let mut turns: Vec<Said> = Vec::new();
-    let (mut replies, mut context) = (0, String::new());
-    for turn in (opening..history.len())
-        .rev()
-        .filter_map(said)
-        .take(MOST_MESSAGES)
-    {
-        replies += usize::from(turn.voice == Voice::Assistant);
-        if source.is_known && replies == 2 {
-            context = turn.text;
-            break;
-        }
-        turns.push(turn);
-    }
-    turns.reverse();
-    let asked = turns.iter().rev().find(|turn| turn.voice == Voice::User)?;
-    let supersedes =
-        (!is_structured).then_some((position(turns.first()?.index, 0), position(asked.index, 0)));
-    let how_to = (ends_turn && settings.learns_facts)
-        .then(|| procedure::of(history, asked.index, &asked.text))
-        .flatten();
+    let (mut turns, context) = latest_turns(source, opening, settings);
+    let first = turns.first()?.index;
+    let asked = turns.iter().rfind(|turn| turn.voice == Voice::User)?;
     let newest = asked.index.max(history.settled());
+    let supersedes = (!is_structured).then_some(Superseded {
+        passages_from: position(first, 0),
+        procedures_from: position(asked.index, 0),
+    });
+    let mut how_to = None;
+    if ends_turn && settings.learns_facts && source.asked_to_forget.is_empty() {
+        how_to = procedure::of(history, asked.index, &asked.text);
+    }
     if ends_turn && !is_structured {
-        let text = source
-            .reply
-            .iter()
-            .map(|message| agents::answer(message.text()))
-            .collect::<Vec<_>>()
-            .join("\n");
-        turns.push(Said {
-            index: history.len(),
-            voice: Voice::Assistant,
-            speaker: String::new(),
-            text,
-        });
+        turns.push(Turn::of_reply(history.len(), source.reply));
     }
 
     let blank = Passage {
@@ -129,125 +107,71 @@ pub fn update(source: &Source<'_>, settings: &Settings) -> Option<Update> {
         tags: source.tags.clone(),
         ..Passage::default()
     };
-    let mut passages = Vec::new();
-    for turn in &turns {
-        for mut entry in entries(turn, &context, &blank) {
-            entry.is_newest = turn.index >= newest;
-            if turn.voice == Voice::Assistant {
-                source.brought.trace(&mut entry.passage, &context);
-            }
-            passages.push(entry);
-        }
-        context.clone_from(&turn.text);
+    let mut writer = Writer::new(brought, context);
+    for words in earlier_words(history, first, settings) {
+        writer.statements.add(&words);
     }
-    let run = Said {
-        index: history.len(),
-        voice: Voice::Procedure,
-        speaker: String::new(),
-        text: String::new(),
-    };
-    passages.extend(how_to.map(|text| Entry {
-        passage: passage(&run, POSITIONS - 1, text, "", &blank),
-        follows: OPENING,
-        is_newest: true,
-    }));
+    for turn in &turns {
+        let is_newest = turn.index >= newest;
+        let forgotten = if is_newest {
+            source.asked_to_forget
+        } else {
+            &[]
+        };
+        writer.write(turn, &blank, is_newest, forgotten);
+    }
+    let how_to = how_to.map(|text| procedure_entry(history.len(), text, &blank));
+    writer.kept.extend(how_to);
+    let repeated = source
+        .repeats
+        .and_then(|conversation| self::thread(history, conversation, settings));
     Some(Update {
         thread,
-        passages,
-        withheld: Vec::new(),
+        passages: writer.kept,
+        withheld: writer.withheld,
         supersedes,
-        repeats,
+        repeats: repeated.map(|(_, thread)| thread),
     })
-}
-
-/// The user's latest words in a history, as the log would have them.
-pub fn users_passages(history: &Conversation, tags: &Tags, settings: &Settings) -> Vec<Entry> {
-    let (blank, mut context, mut passages) = (
-        Passage {
-            tags: tags.clone(),
-            ..Passage::default()
-        },
-        String::new(),
-        Vec::new(),
-    );
-    let turns: Vec<Said> = (0..history.len())
-        .rev()
-        .filter_map(|index| said(history, index, settings))
-        .take(MOST_MESSAGES)
-        .collect();
-    let last = turns
-        .iter()
-        .find(|turn| turn.voice == Voice::User)
-        .map(|turn| turn.index)
-        .filter(|last| *last >= history.settled());
-    for turn in turns.into_iter().rev() {
-        if turn.voice == Voice::User {
-            let is_newest = Some(turn.index) == last;
-            passages.extend(
-                entries(&turn, &context, &blank)
-                    .into_iter()
-                    .map(|entry| Entry { is_newest, ..entry }),
-            );
-        }
-        context = turn.text;
-    }
-    passages
 }
 
 /// A whole chat from elsewhere, with the time of each message. `blank` has what its passages share.
 pub fn past(history: &Conversation, times: &[i64], blank: &Passage) -> Vec<Entry> {
-    let (settings, mut context, mut passages) = (Settings::default(), String::new(), Vec::new());
-    for turn in (0..history.len()).filter_map(|index| said(history, index, &settings)) {
-        passages.extend(entries(
-            &turn,
-            &context,
-            &Passage {
-                at: times[turn.index],
-                ..blank.clone()
-            },
-        ));
-        context = turn.text;
+    let settings = Settings::default();
+    let mut writer = Writer::new(Statements::default(), String::new());
+    for turn in (0..history.len()).filter_map(|index| turn_at(history, index, &settings)) {
+        let dated = Passage {
+            at: times[turn.index],
+            ..blank.clone()
+        };
+        writer.write(&turn, &dated, false, &[]);
     }
+    writer.kept
+}
+
+/// The user's words from the message `first` on, as the log would have them.
+pub fn users_passages(
+    history: &Conversation,
+    first: usize,
+    tags: &Tags,
+    settings: &Settings,
+) -> Vec<Entry> {
+    let blank = Passage {
+        tags: tags.clone(),
+        ..Passage::default()
+    };
+    let mut turns = turns_backwards(history, 0, settings).peekable();
+    let mut passages = Vec::new();
+    let mut is_last = true;
+    while let Some(turn) = turns.next().filter(|turn| turn.index >= first) {
+        if turn.voice == Voice::User {
+            let context = turns.peek().map_or("", |before| &before.text);
+            let is_newest = is_last && turn.index >= history.settled();
+            passages.extend(turn.entries(context, &blank, is_newest).into_iter().rev());
+            is_last = false;
+        }
+    }
+    passages.reverse();
     passages
-}
-
-/// `context` is the text of the turn before.
-fn entries(turn: &Said, context: &str, blank: &Passage) -> Vec<Entry> {
-    let is_brief =
-        turn.text.trim().len() < SELF_CONTAINED_BYTES && words::telling_stems(&turn.text).len() < 2;
-    let follows = if context.is_empty() {
-        OPENING
-    } else {
-        Digest::of([context.trim()]).reference().number()
-    };
-    let mut pieces = split(&turn.text);
-    let excess = pieces.len().saturating_sub(POSITIONS - 1);
-    if excess > 0 {
-        pieces.drain(POSITIONS / 2..POSITIONS / 2 + excess);
-    }
-    let entry = |(nth, text)| Entry {
-        passage: passage(turn, nth, text, if is_brief { context } else { "" }, blank),
-        follows,
-        is_newest: false,
-    };
-    pieces.into_iter().enumerate().map(entry).collect()
-}
-
-fn passage(turn: &Said, nth: usize, text: String, context: &str, blank: &Passage) -> Passage {
-    let (tags, wording, context) = (
-        blank.tags.to_string(),
-        agents::timeless(&text),
-        agents::timeless(context.trim()),
-    );
-    Passage {
-        reference: Digest::of([turn.voice.name(), &turn.speaker, &tags, &wording, &context])
-            .reference(),
-        position: position(turn.index, nth),
-        voice: turn.voice,
-        speaker: turn.speaker.clone(),
-        text,
-        ..blank.clone()
-    }
 }
 
 /// The first message that is more than small talk, and the thread that it opens.
@@ -256,39 +180,158 @@ pub fn thread(
     conversation: &str,
     settings: &Settings,
 ) -> Option<(usize, String)> {
-    let mut said = (0..history.len())
-        .filter_map(|index| Some((index, users_words(history, index, settings)?)));
-    let (index, words) = said.find(|(_, words)| !words::telling_stems(words).is_empty())?;
+    let (index, words) = (0..history.len())
+        .filter_map(|index| Some((index, users_words(history, index, settings)?)))
+        .find(|(_, words)| !words::telling_stems(words).is_empty())?;
     Some((index, Digest::of([conversation, &words]).to_string()))
 }
 
 /// What a person typed in a message. An agent's observations and what an app adds are no part of it.
 pub fn users_words(history: &Conversation, index: usize, settings: &Settings) -> Option<String> {
-    history
-        .entries
-        .get(index)
-        .filter(|entry| entry.role() == Role::User && has_text(entry))?;
+    let entry = history.entries.get(index)?;
     let is_observation =
         settings.observations && history.first_reply().is_some_and(|first| index > first);
-    Some(agents::spoken(history, index)).filter(|words| !is_observation && !words.is_empty())
+    if entry.role() != Role::User || !has_text(entry) || is_observation {
+        return None;
+    }
+    Some(agents::spoken(history, index)).filter(|words| !words.is_empty())
 }
 
-fn said(history: &Conversation, index: usize, settings: &Settings) -> Option<Said> {
-    let entry = &history.entries[index];
-    let ends_turn = || {
-        let next = history.entries.get(index + 1);
-        !entry.measure.has(Kind::Call) && next.is_none_or(|next| !next.measure.has(Kind::Call))
-    };
-    let (voice, text) = match entry.role() {
-        Role::Assistant if has_text(entry) && ends_turn() && !answers_an_errand(history, index) => {
-            (
-                Voice::Assistant,
-                agents::answer(entry.message().text()).into_owned(),
-            )
+/// What the passages of the next turn have in [`Entry::follows`].
+pub fn name_of_turn(text: &str) -> i64 {
+    match text {
+        "" => OPENING,
+        _ => Digest::of([text.trim()]).reference().number(),
+    }
+}
+
+pub fn has_text(entry: &crate::model::Entry) -> bool {
+    let mut parts = entry.measure.parts.iter();
+    parts.any(|part| part.kind == Kind::Text && part.text_tokens > 0)
+}
+
+/// Turns the turns of one thread into passages, oldest first.
+struct Writer {
+    statements: Statements,
+    /// The text of the turn before the next one.
+    context: String,
+    kept: Vec<Entry>,
+    withheld: Vec<Entry>,
+}
+
+impl Writer {
+    fn new(statements: Statements, context: String) -> Self {
+        Self {
+            statements,
+            context,
+            kept: Vec::new(),
+            withheld: Vec::new(),
         }
-        _ => (Voice::User, users_words(history, index, settings)?),
+    }
+
+    fn write(&mut self, turn: &Turn, blank: &Passage, is_newest: bool, forgotten: &[Phrase]) {
+        for entry in turn.entries(&self.context, blank, is_newest) {
+            let said = &entry.passage.text;
+            let rest = match turn.voice {
+                Voice::User => without_phrases(said, forgotten),
+                _ => self.statements.news_in(said),
+            };
+            self.keep(entry, rest);
+        }
+        if turn.voice == Voice::User {
+            self.statements.add_message(&turn.text);
+        }
+        self.context.clone_from(&turn.text);
+    }
+
+    /// What is left keeps the reference and the position of the whole, so that its thread knows it.
+    fn keep(&mut self, mut entry: Entry, rest: String) {
+        if rest != entry.passage.text {
+            self.withheld.push(entry.clone());
+            entry.passage.text = rest;
+        }
+        if !entry.passage.text.is_empty() {
+            self.kept.push(entry);
+        }
+    }
+}
+
+fn without_phrases(text: &str, phrases: &[Phrase]) -> String {
+    if phrases.is_empty() {
+        return text.to_owned();
+    }
+    passages::without(text, |sentence| {
+        let sentence = Phrase::of(sentence);
+        phrases
+            .iter()
+            .any(|phrase| sentence.holds(phrase) || phrase.holds(&sentence))
+    })
+}
+
+/// The turns to log, oldest first, and the text of the one before them. The previous turn is taken
+/// again, since the client may have rewritten it or chosen another reply.
+fn latest_turns(source: &Source<'_>, opening: usize, settings: &Settings) -> (Vec<Turn>, String) {
+    let mut turns = Vec::new();
+    let mut context = String::new();
+    let mut replies = 0;
+    for turn in turns_backwards(&source.request.conversation, opening, settings) {
+        replies += usize::from(turn.voice == Voice::Assistant);
+        if (source.is_known && replies == 2) || turn.index < source.erased_until {
+            context = turn.text;
+            break;
+        }
+        turns.push(turn);
+    }
+    // The reply to an erased message is erased too.
+    if source.erased_until > 0
+        && let Some(reply) = turns.pop_if(|turn| turn.voice == Voice::Assistant)
+    {
+        context = reply.text;
+    }
+    turns.reverse();
+    (turns, context)
+}
+
+fn turns_backwards<'a>(
+    history: &'a Conversation,
+    first: usize,
+    settings: &'a Settings,
+) -> impl Iterator<Item = Turn> + 'a {
+    (first..history.len())
+        .rev()
+        .filter_map(|index| turn_at(history, index, settings))
+        .take(MOST_MESSAGES)
+}
+
+/// The user's latest words before the message `end`, oldest first.
+fn earlier_words(history: &Conversation, end: usize, settings: &Settings) -> Vec<String> {
+    let mut earlier = Vec::new();
+    let mut bytes = 0;
+    for index in (0..end).rev().take(MOST_MESSAGES) {
+        if let Some(mut words) = users_words(history, index, settings) {
+            words.truncate(words.floor_char_boundary(COMPARED_BYTES - bytes));
+            bytes += words.len();
+            earlier.push(words);
+        }
+        if bytes >= COMPARED_BYTES {
+            break;
+        }
+    }
+    earlier.reverse();
+    earlier
+}
+
+fn turn_at(history: &Conversation, index: usize, settings: &Settings) -> Option<Turn> {
+    let entry = &history.entries[index];
+    let (voice, text) = if is_final_answer(history, index) {
+        (
+            Voice::Assistant,
+            agents::answer(entry.message().text()).into_owned(),
+        )
+    } else {
+        (Voice::User, users_words(history, index, settings)?)
     };
-    Some(Said {
+    Some(Turn {
         index,
         voice,
         speaker: entry.message().speaker.clone().unwrap_or_default(),
@@ -296,84 +339,89 @@ fn said(history: &Conversation, index: usize, settings: &Settings) -> Option<Sai
     })
 }
 
-fn answers_an_errand(history: &Conversation, reply: usize) -> bool {
-    let mut earlier = (0..reply).rev().take(MOST_MESSAGES);
-    let asked = earlier.find(|index| history.entries[*index].role() == Role::User);
-    let instructed = reply
-        .checked_sub(1)
-        .filter(|index| history.entries[*index].role() == Role::System);
-    asked
-        .into_iter()
-        .chain(instructed)
-        .any(|index| agents::orders_an_errand(history, index))
+/// Whether a message is the assistant's answer to a person, and not a remark between two calls.
+fn is_final_answer(history: &Conversation, index: usize) -> bool {
+    let entry = &history.entries[index];
+    let mut this_and_next = history.entries[index..].iter().take(2);
+    entry.role() == Role::Assistant
+        && has_text(entry)
+        && this_and_next.all(|entry| !entry.measure.has(Kind::Call))
+        && !answers_the_app(history, index)
 }
 
-pub fn has_text(entry: &crate::model::Entry) -> bool {
-    entry
-        .measure
-        .parts
-        .iter()
-        .any(|part| part.kind == Kind::Text && part.text_tokens > 0)
+/// Whether the reply at this index answers a request of the app's own, such as for a title.
+fn answers_the_app(history: &Conversation, reply: usize) -> bool {
+    let mut earlier = (0..reply).rev().take(MOST_MESSAGES);
+    let asked = earlier.find(|index| history.entries[*index].role() == Role::User);
+    let mut orders = asked.into_iter().chain(reply.checked_sub(1));
+    orders.any(|index| agents::asks_for_the_app(history, index))
+}
+
+impl Turn {
+    fn of_reply(index: usize, reply: &[Message]) -> Self {
+        let texts: Vec<_> = reply
+            .iter()
+            .map(|message| agents::answer(message.text()))
+            .collect();
+        Self {
+            index,
+            voice: Voice::Assistant,
+            speaker: String::new(),
+            text: texts.join("\n"),
+        }
+    }
+
+    /// `context` is the text of the turn before.
+    fn entries(&self, context: &str, blank: &Passage, is_newest: bool) -> Vec<Entry> {
+        let follows = name_of_turn(context);
+        let context = if passages::is_brief(&self.text) {
+            context
+        } else {
+            ""
+        };
+        let texts = passages::split(&self.text).into_iter().enumerate();
+        texts
+            .map(|(nth, text)| Entry {
+                passage: self.passage(nth, text, context, blank),
+                follows,
+                is_newest,
+            })
+            .collect()
+    }
+
+    fn passage(&self, nth: usize, text: String, context: &str, blank: &Passage) -> Passage {
+        let name = Digest::of([
+            self.voice.name(),
+            &self.speaker,
+            &blank.tags.to_string(),
+            &agents::without_clock(&text),
+            &agents::without_clock(context.trim()),
+        ]);
+        Passage {
+            reference: name.reference(),
+            position: position(self.index, nth),
+            voice: self.voice,
+            speaker: self.speaker.clone(),
+            text,
+            ..blank.clone()
+        }
+    }
+}
+
+fn procedure_entry(index: usize, text: String, blank: &Passage) -> Entry {
+    let run = Turn {
+        index,
+        voice: Voice::Procedure,
+        speaker: String::new(),
+        text: String::new(),
+    };
+    Entry {
+        passage: run.passage(POSITIONS - 1, text, "", blank),
+        follows: OPENING,
+        is_newest: true,
+    }
 }
 
 fn position(message: usize, nth: usize) -> i64 {
     (message * POSITIONS + nth) as i64
-}
-
-/// Runs of whole sentences, without those that look like a secret.
-pub fn split(text: &str) -> Vec<String> {
-    let half = POSITIONS * PASSAGE_BYTES / 2;
-    let (head, rest) = text.split_at(text.floor_char_boundary(if text.len() > 2 * half {
-        half
-    } else {
-        text.len()
-    }));
-    let tail = &rest[rest.floor_char_boundary(rest.len().saturating_sub(half))..];
-    let (mut passages, mut is_announced) = (vec![String::new()], false);
-    for sentence in words::sentences(head).chain(words::sentences(tail)) {
-        let is_secret = is_announced || holds_secret(sentence);
-        let is_label = || {
-            sentence
-                .trim_end()
-                .chars()
-                .last()
-                .is_none_or(|last| last == ':')
-        };
-        is_announced = (is_announced && is_label()) || announces_secret(sentence);
-        let mut rest = if is_secret { SECRET_MARK } else { sentence };
-        while !rest.is_empty() {
-            let most = rest.floor_char_boundary(PASSAGE_BYTES);
-            let cut = if most < rest.len() {
-                rest[..most].rfind(' ').map_or(most, |space| space + 1)
-            } else {
-                most
-            };
-            let (piece, later) = rest.split_at(cut);
-            match passages
-                .last_mut()
-                .filter(|last| last.len() + piece.len() <= PASSAGE_BYTES)
-            {
-                Some(last) if is_secret && last.ends_with(SECRET_MARK) => {}
-                Some(last) => last.push_str(piece),
-                None => passages.push(piece.to_owned()),
-            }
-            rest = later;
-        }
-    }
-    passages
-        .iter()
-        .map(|passage| passage.trim().to_owned())
-        .filter(|passage| !passage.is_empty())
-        .collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_announced_secret_is_left_out_past_blank_lines_and_labels() {
-        let kept = split("Here are my passwords:\n\nMail:\notter77\nI keep bees.");
-        assert_eq!(kept, [format!("{SECRET_MARK}I keep bees.")]);
-    }
 }

@@ -2,13 +2,15 @@
 
 pub mod addition;
 pub mod echoes;
-pub mod erased;
+
 pub mod log;
 pub mod meaning;
+pub mod passages;
 mod procedure;
 pub mod query;
 pub mod ranking;
 pub mod record;
+pub mod removal;
 
 use serde::{Deserialize, Serialize};
 
@@ -38,25 +40,15 @@ pub struct Passage {
     pub used_at: i64,
     /// When it was imported, which retention counts from; 0 for a chat that weir saw.
     pub imported_at: i64,
-    /// The passages and facts that weir brought, and that this gives away.
+    /// The passages and facts that it was recorded as quoting. Only a reply that format 3 stored has
+    /// any, since quotes are now left out of a reply.
     pub sources: Vec<Reference>,
-    /// The stems of what it restates of those. It is not found by them, since its sources are.
-    pub borrowed: String,
 }
 
 impl Passage {
     /// The number of its message in the thread.
     pub fn message(&self) -> i64 {
-        self.position / log::POSITIONS as i64
-    }
-
-    /// Its words in the form in which an erasure knows them again.
-    pub fn wording(&self) -> String {
-        crate::text::words::bare(&super::agents::timeless(&self.text))
-    }
-
-    pub fn is_echo(&self) -> bool {
-        !self.borrowed.is_empty()
+        self.position / passages::POSITIONS as i64
     }
 }
 

@@ -3,11 +3,11 @@
 
 use foldhash::HashSet;
 
-use super::log;
+use super::passages;
 use crate::engine::agents::{self, Effect, Outcome};
-use crate::engine::facts::holds_secret;
+
 use crate::model::Conversation;
-use crate::text::one_line;
+use crate::text::{one_line, secrets};
 
 /// Fewer calls need no how-to.
 const LEAST_STEPS: usize = 2;
@@ -42,15 +42,14 @@ pub fn of(history: &Conversation, asked_at: usize, request: &str) -> Option<Stri
         .rev()
         .map(|(step, ..)| format!("{} {}", step.call.0.name, step.subject()));
     let calls: Vec<String> = calls
-        .filter(|call| !holds_secret(call) && seen.insert(call.clone()))
+        .filter(|call| seen.insert(call.clone()))
         .take(MOST_STEPS)
         .collect();
-    let task = one_line(log::split(request).first()?, 300);
-    let numbered = calls
-        .iter()
-        .rev()
-        .enumerate()
-        .map(|(nth, call)| format!("\n{}. {}", nth + 1, one_line(call, 160)));
+    let task = one_line(passages::split(request).first()?, 300);
+    let numbered =
+        calls.iter().rev().enumerate().map(|(nth, call)| {
+            format!("\n{}. {}", nth + 1, one_line(&secrets::withhold(call), 160))
+        });
     (calls.len() >= LEAST_STEPS).then(|| {
         format!(
             "Task: {task}\nCalls that worked:{}",

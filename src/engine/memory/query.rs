@@ -58,11 +58,6 @@ impl Query {
         .filter(|query| !query.words.is_empty())
     }
 
-    /// For a person's search, in which any word may be meant.
-    pub fn literal(text: &str) -> Self {
-        Self::for_stems(stems(text).collect())
-    }
-
     fn for_stems(mut stems: Vec<String>) -> Self {
         let mut seen = foldhash::HashSet::default();
         stems.retain(|stem| seen.insert(stem.clone()));
@@ -83,11 +78,9 @@ impl Query {
     }
 }
 
-/// With repeats, and without the stems that are `borrowed`.
-pub fn terms(text: &str, borrowed: &str) -> impl Iterator<Item = String> {
-    stems(text)
-        .filter(move |stem| borrowed.split(' ').all(|other| other != stem))
-        .flat_map(with_root)
+/// With repeats.
+pub fn terms(text: &str) -> impl Iterator<Item = String> {
+    stems(text).flat_map(with_root)
 }
 
 fn with_root(stem: String) -> impl Iterator<Item = String> {

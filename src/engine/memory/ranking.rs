@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::log::POSITIONS;
+use super::passages::POSITIONS;
 use super::query::Query;
 use super::{Passage, Voice};
 use crate::engine::relevance::{self, NEIGHBOURS};
@@ -15,7 +15,7 @@ const USUAL_LENGTH: f32 = 200.0;
 const TELLING_WORDS: usize = 3;
 /// What a word's relative counts, beside the word itself.
 const RELATIVE_SHARE: f32 = 0.6;
-/// A question that was asked before, or an echo, matches better than any answer and tells nothing new.
+/// A question that was asked before matches better than any answer and tells nothing new.
 const NO_NEWS_SHARE: f32 = 0.3;
 /// A long reply is mostly general knowledge, which a model has anyway.
 const LECTURE_SHARE: f32 = 0.7;
@@ -23,6 +23,18 @@ const LECTURE_SHARE: f32 = 0.7;
 /// a dish and an allergy.
 const LEAST_LIKENESS: f32 = 0.05;
 const MEANING_WEIGHT: f32 = 2.0;
+
+/// How many of the index's matches a search reads, each with its neighbours.
+pub const MOST_READ: usize = 64;
+/// A search shows nothing that scores below this share of its best.
+const SHARE_OF_BEST: f32 = 0.1;
+
+/// The score that a passage needs, to be shown among these results.
+pub fn least_worth_showing(ranked: &[Ranked]) -> f32 {
+    ranked
+        .first()
+        .map_or(0.0, |best| best.score * SHARE_OF_BEST)
+}
 
 /// What the index says of a query.
 pub struct Matches<'a> {
@@ -43,8 +55,6 @@ pub struct Ranked {
     pub passage: Passage,
     /// About 1 for a passage that holds all that the query is about.
     pub score: f32,
-    /// Whether it matches by itself, and not only through its neighbours or its meaning.
-    pub holds_a_term: bool,
 }
 
 impl Matches<'_> {
@@ -91,17 +101,16 @@ impl Matches<'_> {
         let mut best: HashMap<Reference, Ranked> = HashMap::default();
         for run in runs {
             let scores: Vec<f32> = run.iter().map(by_words).collect();
-            for (nth, Candidate { passage, counts }) in run.into_iter().enumerate() {
+            for (nth, Candidate { passage, .. }) in run.into_iter().enumerate() {
                 let lent = NEIGHBOURS.iter().filter_map(|(step, share)| {
                     Some(scores.get(nth.checked_add_signed(*step)?)? * share)
                 });
                 let score =
                     (scores[nth] + lent.sum::<f32>() + self.by_meaning(&passage)) * share(&passage);
-                let holds_a_term = counts.iter().any(|count| *count > 0);
+
                 let known = best.entry(passage.reference).or_insert_with(|| Ranked {
                     passage: passage.clone(),
                     score,
-                    holds_a_term,
                 });
                 known.score = known.score.max(score);
                 if (passage.at, passage.position) > (known.passage.at, known.passage.position) {
@@ -166,7 +175,7 @@ fn share(passage: &Passage) -> f32 {
     let is_long =
         passage.position % POSITIONS as i64 > 0 || passage.text.len() as f32 > 2.0 * USUAL_LENGTH;
     match passage.voice {
-        _ if passage.is_echo() || bare_question.is_match(&passage.text) => NO_NEWS_SHARE,
+        _ if bare_question.is_match(&passage.text) => NO_NEWS_SHARE,
         Voice::Assistant if is_long => LECTURE_SHARE,
         _ => 1.0,
     }

@@ -67,7 +67,7 @@ pub fn render(passages: &[Passage], now: i64, zone: Offset) -> String {
 fn line(passage: &Passage) -> String {
     let voice = match passage.voice {
         Voice::Procedure => "how it was done",
-        _ if passage.is_echo() => "assistant, repeating older words",
+
         voice => voice.name(),
     };
     let speaker = if passage.speaker.is_empty() {

@@ -115,7 +115,10 @@ impl Exchange {
             ..
         } = self;
         let shows_news = lineage.shows_news(decision);
-        if route.archive && decision.view.leaves_out_anything() {
+        if route.archive
+            && decision.view.leaves_out_anything()
+            && lineage.snapshot.erased.is_absent()
+        {
             // A conversation that takes up another's checkpoint holds those originals too.
             let before = lineage
                 .snapshot
@@ -136,7 +139,7 @@ impl Exchange {
                 &parsed.request,
                 &decision.view,
                 &gone,
-                [lineage.snapshot.erased_until, seen],
+                seen,
             );
             if let Some(run) = identity::run_of(&self.arrival.target.headers).filter(|_| shows_news)
             {
@@ -179,7 +182,7 @@ impl Exchange {
                 self.awaits_tool.clone(),
             );
         }
-        if settings.learns_facts && lineage.snapshot.has_user && !arrival.is_errand() {
+        if settings.learns_facts && lineage.snapshot.has_user && !arrival.is_side_request() {
             jobs::facts::start(&proxy.jobs, trigger(), decision.compaction.is_some());
         }
     }

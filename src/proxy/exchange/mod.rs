@@ -16,6 +16,7 @@ use super::chain::Chain;
 use super::identity::MemoryAccess;
 use super::memory::{self, Memory, Recalled};
 use super::{Proxy, advice, deferral, identity, refusals, summary, window};
+use crate::agents::side_requests;
 use crate::config::{NoRoom, Route};
 use crate::cost::Tariff;
 use crate::cost::trial::Group;
@@ -71,8 +72,9 @@ pub struct Exchange {
 }
 
 impl Arrival {
-    fn is_errand(&self) -> bool {
-        engine::agents::is_errand(&self.parsed.request, || self.parsed.system_text())
+    /// Whether the app asks for something of its own, such as a title.
+    fn is_side_request(&self) -> bool {
+        side_requests::is_template(&self.parsed.system_text())
     }
 
     fn trigger(&self, lineage: &Lineage, limits: &Limits<'_>) -> Trigger {
@@ -184,7 +186,7 @@ impl Exchange {
             (&arrival.route, &arrival.parsed.request, Recalled::default());
         let tariff = route.tariff(request.envelope.model.as_deref());
         let limits = Limits::new(&route.engine, model).priced(request, &tariff);
-        if route.engine.memory && !arrival.is_errand() {
+        if route.engine.memory && !arrival.is_side_request() {
             advice::on_memory(&proxy.telemetry, route, &lineage.origin.owner);
             Box::pin(memory::add_unasked(
                 &proxy,

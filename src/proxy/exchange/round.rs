@@ -40,7 +40,7 @@ impl Exchange {
         let (id, parsed) = (turn.id.clone(), self.arrival.parsed.clone());
         let is_kept = self.arrival.access == MemoryAccess::On
             && self.memory().is_some()
-            && !self.arrival.is_errand();
+            && !self.arrival.is_side_request();
         let reply = is_kept.then(|| turn.messages.clone());
         // A sound call of a deferred tool is the client's own from here on.
         let dispatch = deferral::dispatch(&parsed);
@@ -93,7 +93,13 @@ impl Exchange {
                 }
                 if let Some((chain, last)) = self.chain.take().zip(last) {
                     chain
-                        .close(&self.proxy, &self.lineage, &shown_id, &last)
+                        .close(
+                            &self.proxy,
+                            &self.arrival.route,
+                            &self.lineage,
+                            &shown_id,
+                            &last,
+                        )
                         .await;
                 }
                 return Next::Finish;
@@ -140,7 +146,7 @@ impl Exchange {
                 Box::pin(heritage::leave_to_summary(
                     &proxy.store,
                     lineage,
-                    &arrival.parsed.request.conversation,
+                    &arrival.parsed.request,
                     &text.text,
                 ))
                 .await;

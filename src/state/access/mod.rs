@@ -18,7 +18,7 @@ use super::gate::Gate;
 use super::{Retention, now};
 use crate::db::postgres::Postgres;
 use crate::db::sqlite::Sqlite;
-use crate::db::{Database, Durability, MIGRATIONS, Reader, Row, Statement, sql};
+use crate::db::{Database, Durability, Exclusive, MIGRATIONS, Reader, Row, Statement, sql};
 use crate::model::Digest;
 use crate::secret::Secret;
 
@@ -26,6 +26,8 @@ use crate::secret::Secret;
 pub const PATIENCE: Duration = Duration::from_secs(10);
 /// Building an index on a large store takes minutes.
 const MIGRATION_TIME: Duration = Duration::from_secs(3600);
+/// An erasure is one transaction, however much it takes.
+const ERASURE_TIME: Duration = Duration::from_secs(600);
 const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
 /// Deleting in small transactions keeps other writes moving.
 pub const ROWS_AT_ONCE: usize = 1000;
@@ -264,6 +266,12 @@ impl Access {
             );
         }
         result
+    }
+
+    /// `None` where its precondition failed.
+    pub(super) async fn write_alone(&self, transaction: Exclusive) -> Result<Option<Vec<u64>>> {
+        ensure!(self.health.is_up.load(Relaxed), "the store is unavailable");
+        within(ERASURE_TIME, self.database.transact_alone(transaction)).await
     }
 
     /// For statements that may change nothing, and so say nothing of whether the store takes writes.

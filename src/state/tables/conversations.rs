@@ -12,12 +12,14 @@ use crate::cost::trial::{Group, Run, Trial};
 use crate::db::{Statement, places, sql};
 use crate::model::Digest;
 use crate::state::access::Order;
-use crate::state::{Access, Origin, Owner, gate};
+use crate::state::{Access, Content, Origin, Owner, gate};
 
 /// The columns before the counters, in the order in which they are written.
 const HEADING: &str =
     "id, tenant, person, route, model, title, started, updated, messages, shown, unit, held_out";
 const HEADING_LENGTH: usize = 12;
+/// In characters.
+pub const TITLE_LENGTH: usize = 80;
 /// The trial goes by this many of its latest conversations.
 const MOST_IN_TRIAL: usize = 100_000;
 
@@ -42,6 +44,26 @@ pub struct Activity {
 }
 
 impl Activity {
+    /// Takes the title back where text of the history was erased while the request was under way.
+    fn withdrawing_title(&self) -> Option<Statement> {
+        let Origin {
+            owner,
+            conversation,
+            began,
+            ..
+        } = &*self.origin;
+        if self.title.is_empty() || owner.user.is_empty() {
+            return None;
+        }
+        let text = "UPDATE conversations SET title = '' WHERE id = $1 \
+            AND EXISTS (SELECT 1 FROM erasures WHERE name = $2 AND at + 0 >= $3)";
+        Some(sql!(
+            text,
+            &**conversation,
+            gate::Mark::History(conversation).name(),
+            *began
+        ))
+    }
     fn statement(&self) -> Statement {
         static TEXT: LazyLock<String> = LazyLock::new(|| {
             let length = HEADING_LENGTH + OF_CONVERSATION;
@@ -92,7 +114,7 @@ impl Activity {
         ]);
         let parameters = heading
             .chain(self.tally.values().take(OF_CONVERSATION))
-            .chain(self.origin.gate_parameters(false));
+            .chain(self.origin.gate_parameters(Content::Plain));
         Statement {
             sql: TEXT.as_str().into(),
             parameters: parameters.collect(),
@@ -192,10 +214,17 @@ pub struct Conversations(pub Arc<Access>);
 impl Conversations {
     pub fn add(&self, activity: Activity) {
         self.0.queue.push(0, move || {
-            vec![(
-                Order::Conversation(activity.origin.conversation.clone()),
-                activity.statement(),
-            )]
+            let statements = [activity.statement()]
+                .into_iter()
+                .chain(activity.withdrawing_title());
+            statements
+                .map(|statement| {
+                    (
+                        Order::Conversation(activity.origin.conversation.clone()),
+                        statement,
+                    )
+                })
+                .collect()
         });
     }
 

@@ -1,5 +1,5 @@
-//! Keyed hashes of erased passages. They keep a history that is sent again out of the log, and let the same words in
-//! when they are said anew.
+//! Keyed hashes of erased passages, called bars. They keep a history that is sent again out of the
+//! log, and let the same words in when they are said anew.
 
 use anyhow::Result;
 use foldhash::HashMap;
@@ -7,125 +7,161 @@ use foldhash::HashMap;
 use super::list;
 use crate::db::{Statement, sql};
 use crate::engine::memory::log::{Entry, OPENING};
-use crate::engine::memory::{Passage, Voice, echoes};
+use crate::engine::memory::{Passage, Voice, passages};
 use crate::model::Digest;
 use crate::state::access::ROWS_AT_ONCE;
 use crate::state::{Access, Origin, Owner, now};
+use crate::text::words;
 
-/// What the erasure of a passage leaves. `follows` names the turn before it.
-pub fn marks(
-    key: Digest,
-    owner: &Owner,
-    passage: &Passage,
-    follows: i64,
-) -> impl Iterator<Item = Digest> + use<> {
-    [false, true]
-        .map(|is_newest| bar(key, owner, passage, follows, is_newest))
-        .into_iter()
-        .flatten()
+/// A chat's first message, sent again, looks just like a new chat. For this long after its erasure it
+/// is taken for a regenerated reply; a longer time would keep more new chats out of memory.
+const OPENING_BARRED_MILLISECONDS: i64 = 86_400_000;
+
+/// Makes the bars of one user.
+#[derive(Clone, Copy)]
+pub struct Bars<'a> {
+    pub key: Digest,
+    pub owner: &'a Owner,
 }
 
-/// The mark that would keep a passage out. In an old history its words are enough. The newest message is said anew,
-/// unless it stands where it stood and after the same turn: then the user has asked for another reply to it.
-pub fn bar(
-    key: Digest,
-    owner: &Owner,
-    passage: &Passage,
-    follows: i64,
-    is_newest: bool,
-) -> Option<Digest> {
-    let words = key.then(Digest::of([
-        "passage",
-        &owner.tenant,
-        &owner.user,
-        passage.voice.name(),
-        &passage.wording(),
-    ]));
-    match is_newest {
-        false => Some(words),
-        true => (passage.voice == Voice::User && follows != OPENING)
-            .then(|| words.with(&format!("{follows} {}", passage.position))),
+/// The bars that would keep a passage out, if one of them was set `since` that time.
+#[derive(Default)]
+pub struct Barrier {
+    pub names: Vec<Digest>,
+    pub since: i64,
+}
+
+impl Bars<'_> {
+    /// What the erasure of a passage leaves.
+    pub fn left_by(self, entry: &Entry) -> Vec<Digest> {
+        let on_words = self.on_words(&entry.passage);
+        match entry.passage.voice {
+            Voice::User => vec![on_words, in_place(on_words, entry)],
+            _ => vec![on_words],
+        }
+    }
+
+    /// The bar on these words anywhere in an old history.
+    pub fn on_words(self, passage: &Passage) -> Digest {
+        self.named("words", passage, &passage.text)
+    }
+
+    /// In an old history the words are enough. The newest message is said anew, unless it stands
+    /// where it stood and after the same turn: then the user has asked for another reply to it.
+    pub fn barrier(self, entry: &Entry) -> Barrier {
+        let passage = &entry.passage;
+        // Format 3 hashed only letters and digits, and a hash cannot be migrated.
+        let older = self.named("passage", passage, &words::bare(&passage.text));
+        let names = [self.on_words(passage), older];
+        match (entry.is_newest, passage.voice) {
+            (false, _) => Barrier {
+                names: names.into(),
+                since: 0,
+            },
+            (true, Voice::User) => Barrier {
+                names: names.map(|name| in_place(name, entry)).into(),
+                since: match entry.follows {
+                    OPENING => now() - OPENING_BARRED_MILLISECONDS,
+                    _ => 0,
+                },
+            },
+            (true, _) => Barrier::default(),
+        }
+    }
+
+    fn named(self, form: &str, passage: &Passage, text: &str) -> Digest {
+        let Owner { tenant, user } = self.owner;
+        let name = Digest::of([form, tenant, user, passage.voice.name(), text]);
+        self.key.then(name)
     }
 }
 
-pub fn set(marks: impl Iterator<Item = Digest>) -> Vec<Statement> {
-    let rows = Vec::from_iter(std::collections::BTreeSet::from_iter(
-        marks.map(|mark| format!("('{mark}', $1)")),
-    ));
-    let insert = |rows: &[String]| {
-        sql!(
-            format!(
-                "INSERT INTO erasures VALUES {} ON CONFLICT (name) DO UPDATE SET at = $1",
-                rows.join(", ")
-            ),
-            now()
-        )
-    };
-    rows.chunks(ROWS_AT_ONCE).map(insert).collect()
+fn in_place(on_words: Digest, entry: &Entry) -> Digest {
+    on_words.with(&format!("{} {}", entry.follows, entry.passage.position))
+}
+
+/// Sets bars or marks.
+pub fn set(names: impl IntoIterator<Item = Digest>, at: i64) -> Vec<Statement> {
+    // In order, so that replicas lock rows alike.
+    let names = Vec::from_iter(std::collections::BTreeSet::from_iter(names));
+    let mut statements = Vec::new();
+    for some in names.chunks(ROWS_AT_ONCE) {
+        let rows: Vec<String> = some.iter().map(|name| format!("('{name}', $1)")).collect();
+        let rows = rows.join(", ");
+        let text =
+            format!("INSERT INTO erasures VALUES {rows} ON CONFLICT (name) DO UPDATE SET at = $1");
+        statements.push(sql!(text, at));
+    }
+    statements
+}
+
+/// The query for those of these bars or marks that are set, each with its time.
+pub fn times_of<'a>(names: impl Iterator<Item = &'a Digest>) -> Statement {
+    let names: String = names.map(|name| format!(", '{name}'")).collect();
+    sql!(format!(
+        "SELECT name, at FROM erasures WHERE name IN (''{names})"
+    ))
 }
 
 /// What was erased of the latest `entries` of a request's history, and has not been said anew since.
 pub async fn among(access: &Access, origin: &Origin, entries: &[Entry]) -> Result<Vec<Passage>> {
-    let (owner, entries) = (
-        &origin.owner,
-        &entries[entries.len().saturating_sub(ROWS_AT_ONCE)..],
-    );
-    let bars: Vec<[Option<Digest>; 2]> = entries
-        .iter()
-        .map(|entry| {
-            [false, entry.is_newest].map(|is_newest| {
-                bar(
-                    access.key(),
-                    owner,
-                    &entry.passage,
-                    entry.follows,
-                    is_newest,
-                )
-            })
-        })
-        .collect();
-    let names: String = bars
-        .iter()
-        .flatten()
-        .flatten()
-        .map(|mark| format!(", '{mark}'"))
-        .collect();
-    let set: Vec<(Digest, i64)> = access
-        .search(sql!(format!(
-            "SELECT name, at FROM erasures WHERE name IN (''{names})"
-        )))
-        .await?;
-    let set = HashMap::from_iter(set);
-    let since = |mark: &Option<Digest>| set.get(mark.as_ref()?).copied();
-    let is_marked = |[words, own]: &[Option<Digest>; 2]| {
-        since(own).is_some() || since(words) >= Some(origin.began)
-    };
-    let marked: Vec<&Passage> = entries
-        .iter()
-        .zip(&bars)
-        .filter(|(_, bars)| is_marked(bars))
-        .map(|(entry, _)| &entry.passage)
-        .collect();
-    if marked.is_empty() {
+    let entries = &entries[entries.len().saturating_sub(ROWS_AT_ONCE)..];
+    let barred = barred(access, origin, entries).await?;
+    if barred.is_empty() {
         return Ok(Vec::new());
     }
-    let references = list(marked.iter().map(|passage| passage.reference.number()));
+    let references = list(barred.iter().map(|passage| passage.reference.number()));
     let text = format!(
         "SELECT reference, words FROM passages WHERE person = $1 AND tenant = $2 AND reference IN ({references})"
     );
-    let held: Vec<(i64, String)> = access
-        .search(sql!(text, &*owner.user, &*owner.tenant))
-        .await?;
-    let gone = marked.into_iter().map(|passage| {
-        let is_held = |sentence: &str| {
-            held.iter().any(|(reference, words)| {
-                *reference == passage.reference.number() && words.contains(sentence.trim())
-            })
-        };
-        Passage {
-            text: echoes::without(&passage.text, is_held).unwrap_or_else(|| passage.text.clone()),
-            ..passage.clone()
+    let query = sql!(text, &*origin.owner.user, &*origin.owner.tenant);
+    let held: HashMap<i64, String> = access.search(query).await?.into_iter().collect();
+    let mut gone = Vec::new();
+    for passage in barred {
+        let held = held
+            .get(&passage.reference.number())
+            .map_or("", String::as_str);
+        let text = passages::without(&passage.text, |sentence| held.contains(sentence.trim()));
+        if !text.is_empty() {
+            gone.push(Passage {
+                text,
+                ..passage.clone()
+            });
         }
+    }
+    Ok(gone)
+}
+
+async fn barred<'a>(
+    access: &Access,
+    origin: &Origin,
+    entries: &'a [Entry],
+) -> Result<Vec<&'a Passage>> {
+    let bars = Bars {
+        key: access.key(),
+        owner: &origin.owner,
+    };
+    let mut barriers = Vec::new();
+    for entry in entries {
+        barriers.push((&entry.passage, bars.barrier(entry)));
+        if entry.is_newest {
+            // What was said just now may have been erased since, in whichever place.
+            let names = vec![bars.on_words(&entry.passage)];
+            barriers.push((
+                &entry.passage,
+                Barrier {
+                    names,
+                    since: origin.began,
+                },
+            ));
+        }
+    }
+    let query = times_of(barriers.iter().flat_map(|(_, barrier)| &barrier.names));
+    let set: HashMap<Digest, i64> = access.search(query).await?.into_iter().collect();
+    barriers.retain(|(_, barrier)| {
+        let mut times = barrier.names.iter().filter_map(|name| set.get(name));
+        times.any(|at| *at >= barrier.since)
     });
-    Ok(gone.filter(|passage| !passage.text.is_empty()).collect())
+    barriers.dedup_by_key(|(passage, _)| passage.position);
+    Ok(barriers.into_iter().map(|(passage, _)| passage).collect())
 }

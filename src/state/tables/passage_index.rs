@@ -32,32 +32,48 @@ pub struct Index {
     log_sizes: moka::sync::Cache<(Digest, i64), usize>,
 }
 
-/// Deletes passages. SQLite's index wipes each deleted term where it stands, which takes a hundred times as long as
-/// copying one. So where many go, it only notes them, and [`purge`] rewrites it.
+/// Deletes passages that have expired, a few at a time.
 pub async fn delete(access: &Access, condition: &Statement) -> Result<u64> {
-    let going = format!(
-        "SELECT COUNT(*) AS going FROM passages WHERE {}",
+    let count = condition.reworded(format!(
+        "SELECT COUNT(*) FROM passages WHERE {}",
         condition.sql
-    );
-    let is_much = format!(
-        "SELECT 1 FROM ({going}) WHERE going > 20 AND going * 100 > (SELECT COUNT(*) FROM passages)"
-    );
-    if access.is_shared() || access.rows(condition.reworded(is_much)).await?.is_empty() {
-        return access.delete_where("passages", condition).await;
+    ));
+    let (going,): (usize,) = access.read(count).await?.pop().unwrap_or_default();
+    if going == 0 {
+        return Ok(0);
     }
-    let wipes = |on: usize| {
-        sql!(
-            "INSERT INTO passage_index (passage_index, rank) VALUES ('secure-delete', $1)",
-            on
-        )
-    };
+    let [before, after] = around_deletion(access, going).await?;
+    access
+        .delete("passages", condition, [&before, &after])
+        .await
+}
+
+/// The statements to run before and after this many passages are deleted.
+///
+/// SQLite's index wipes each deleted term where it stands, which takes a hundred times as long as
+/// copying one. So where many go, it only notes them, and [`purge`] rewrites it.
+pub async fn around_deletion(access: &Access, going: usize) -> Result<[Vec<Statement>; 2]> {
+    const FEW: usize = 20;
+    if access.is_shared() || going <= FEW {
+        return Ok(Default::default());
+    }
+    let (all,): (usize,) = access
+        .read(sql!("SELECT COUNT(*) FROM passages"))
+        .await?
+        .pop()
+        .unwrap_or_default();
+    if going * 100 <= all {
+        return Ok(Default::default());
+    }
+    let set_wiping = "INSERT INTO passage_index (passage_index, rank) VALUES ('secure-delete', $1)";
     let note = sql!(
         "INSERT OR REPLACE INTO settings VALUES ('index_has_traces', $1)",
         Digest::random()
     );
-    access
-        .delete("passages", condition, [&[wipes(0)], &[wipes(1), note]])
-        .await
+    Ok([
+        vec![sql!(set_wiping, 0_i64)],
+        vec![sql!(set_wiping, 1_i64), note],
+    ])
 }
 
 pub async fn purge(access: &Access) -> Result<()> {
@@ -278,7 +294,7 @@ pub fn terms(owner: &Owner, passage: &Passage) -> String {
         .tags
         .iter()
         .map(|(key, value)| tag_term(owner, key, value));
-    query::terms(&text, &passage.borrowed)
+    query::terms(&text)
         .map(|stem| term(owner, &stem))
         .chain(tags)
         .collect::<Vec<_>>()

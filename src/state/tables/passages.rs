@@ -5,26 +5,28 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde::Deserialize;
 
+use super::erased::{self, Barrier, Bars};
+use super::list;
 use super::passage_index::{self, Index, SECOND_BEFORE};
-use super::{erased, list, quotes};
-use crate::db::{Durability, Statement, places, sql};
+use super::quotes::{self, Quoted};
+use crate::db::{Durability, Statement, sql};
 use crate::engine::memory::log::{Entry, OPENING, Update};
-use crate::engine::memory::query::Query;
+
 use crate::engine::memory::{Passage, Voice};
-use crate::model::{Digest, Project, Reference, Tags, UserName};
+use crate::model::{Project, Reference, Tags, UserName};
 use crate::state::access::{Order, ROWS_AT_ONCE};
-use crate::state::{Access, Origin, Owner, now};
+use crate::state::{Access, Content, Origin, Owner, now};
 
 /// An id is its passage's time, above this many random bits.
 const ID_BITS: u32 = 20;
 pub(in crate::state) const COLUMNS: &str = "p.id, p.reference, p.conversation, p.thread, p.place, p.at, p.voice, p.speaker, p.tags, \
     p.words, p.uses, p.used_at, p.tenant, p.person";
 /// Those that format 3 added.
-pub(in crate::state) const NEW_COLUMNS: &str = "p.sources, p.borrowed, p.imported_at";
+pub(in crate::state) const NEW_COLUMNS: &str = "p.sources, p.imported_at";
 /// The log keeps this many of the same words, the latest. A timer may send them for ever.
 const MOST_REPEATS: usize = 3;
-/// A person's search ranks this many matches, and a reply is traced to this many passages.
-pub const MOST_LISTED: usize = 1000;
+/// A reply is compared with this many of the passages that its conversation was shown.
+const MOST_SHOWN: usize = 1000;
 
 pub struct Passages {
     access: Arc<Access>,
@@ -56,8 +58,7 @@ pub struct Row {
     person: UserName,
     #[serde(default)]
     sources: String,
-    #[serde(default)]
-    borrowed: String,
+
     #[serde(default)]
     imported_at: i64,
 }
@@ -92,7 +93,6 @@ impl From<Row> for Passage {
                 .split(' ')
                 .filter_map(Reference::parse)
                 .collect(),
-            borrowed: row.borrowed,
         }
     }
 }
@@ -114,47 +114,27 @@ impl Passages {
     }
 
     /// Returns the bytes of text that it adds.
-    pub fn log(
-        &self,
-        origin: &Arc<Origin>,
-        Update {
-            thread,
-            passages,
-            withheld,
-            supersedes,
-            repeats,
-        }: Update,
-    ) -> usize {
-        let (bytes, origin) = (
-            passages.iter().map(|entry| entry.passage.text.len()).sum(),
-            origin.clone(),
-        );
+    pub fn log(&self, origin: &Arc<Origin>, update: Update) -> usize {
+        let bytes = update
+            .passages
+            .iter()
+            .map(|entry| entry.passage.text.len())
+            .sum();
+        let origin = origin.clone();
         let key = self.access.key();
         self.access.queue.push(bytes, move || {
-            let place = |entry: &Entry| format!(", ({}, {})", entry.passage.position, entry.passage.reference.number());
-            let kept: String = passages.iter().map(place).collect();
-            let supersede = supersedes.map(|(from, procedures_from)| {
-                let text = format!(
-                    "DELETE FROM passages WHERE thread = $1 AND place >= $2 AND (place, reference) NOT IN (VALUES (-1, -1){kept}) \
-                     AND (voice <> 'procedure' OR place >= $3)"
-                );
-                sql!(text, &*thread, from, procedures_from)
-            });
-            let replace = repeats.map(|thread| {
-                let text = "DELETE FROM passages WHERE thread = $1 AND NOT EXISTS (SELECT 1 FROM passages later WHERE person = $2 \
-                    AND tenant = $3 AND at > (SELECT MAX(at + 0) FROM passages WHERE thread = $1))";
-                sql!(text, &*thread, &*origin.owner.user, &*origin.owner.tenant)
-            });
-            let newest = passages.iter().filter(|entry| entry.is_newest).map(|entry| entry.passage.reference.number());
-            let prune = format!(
-                "DELETE FROM passages WHERE id IN (SELECT id FROM (SELECT id, ROW_NUMBER() OVER (PARTITION BY reference ORDER BY id DESC) AS nth \
-                 FROM passages WHERE person = $1 AND tenant = $2 AND reference IN ({})) AS repeats WHERE nth > {MOST_REPEATS})",
-                list(newest)
+            let statements = updating(
+                &origin,
+                Bars {
+                    key,
+                    owner: &origin.owner,
+                },
+                update,
             );
-            let prune = sql!(prune, &*origin.owner.user, &*origin.owner.tenant);
-            let inserts = passages.into_iter().map(|entry| insert(&origin, &with_new_id(entry), Some(key))).chain([prune]);
-            let marks = withheld.iter().flat_map(|entry| erased::marks(key, &origin.owner, &entry.passage, entry.follows));
-            supersede.into_iter().chain(replace).chain(erased::set(marks)).chain(inserts).map(|statement| (Order::Memory, statement)).collect()
+            statements
+                .into_iter()
+                .map(|statement| (Order::Memory, statement))
+                .collect()
         });
         bytes
     }
@@ -166,11 +146,16 @@ impl Passages {
 
     /// Adds a chat from elsewhere. Returns how many of its passages were new.
     pub async fn import(&self, origin: &Origin, entries: Vec<Entry>) -> Result<u64> {
-        let inserts = entries
+        let bars = Bars {
+            key: self.access.key(),
+            owner: &origin.owner,
+        };
+        let inserts: Vec<Statement> = entries
             .into_iter()
-            .map(|entry| insert(origin, &with_new_id(entry), Some(self.access.key())));
+            .map(|entry| insert(origin, &bars.barrier(&entry), &with_new_id(entry)))
+            .collect();
         let mut added = 0;
-        for batch in inserts.collect::<Vec<_>>().chunks(ROWS_AT_ONCE) {
+        for batch in inserts.chunks(ROWS_AT_ONCE) {
             added += self
                 .access
                 .write(batch.to_vec(), Durability::Written)
@@ -185,7 +170,7 @@ impl Passages {
     pub async fn shown_to(&self, origin: &Origin) -> Result<Vec<Passage>> {
         let text = format!(
             "SELECT {COLUMNS} FROM quotes q JOIN passages p ON p.id = q.passage \
-             WHERE q.person = $1 AND q.tenant = $2 AND q.conversation = $3 ORDER BY q.at DESC LIMIT {MOST_LISTED}"
+             WHERE q.person = $1 AND q.tenant = $2 AND q.conversation = $3 ORDER BY q.at DESC LIMIT {MOST_SHOWN}"
         );
         let query = sql!(
             text,
@@ -215,7 +200,7 @@ impl Passages {
         );
         self.access.queue.push(0, move || {
             ids.iter()
-                .map(|id| quotes::add(&origin, *id, ""))
+                .map(|id| quotes::add(&origin, Quoted::Passage(*id)))
                 .chain([count])
                 .collect()
         });
@@ -276,126 +261,188 @@ impl Passages {
         Ok(rows.into_iter().map(Into::into).collect())
     }
 
-    /// For a person: all that hold one of the words, up to [`MOST_LISTED`], the best first.
-    pub async fn matching(&self, owner: &Owner, words: &str) -> Result<Vec<Passage>> {
-        if self.access.format() < 2 {
-            return Ok(Vec::new());
+    /// A user's whole log, oldest first. Retention bounds it.
+    pub(in crate::state) async fn all(&self, owner: &Owner) -> Result<Vec<Entry>> {
+        #[derive(Deserialize)]
+        struct Stored {
+            #[serde(flatten)]
+            row: Row,
+            follows: i64,
         }
-        let query =
-            Query::of(words, now(), jiff::tz::Offset::UTC).unwrap_or_else(|| Query::literal(words));
-        let ranked = self
-            .index
-            .search(
-                Within {
-                    owner,
-                    project: Project::ANY,
-                },
-                &query,
-                MOST_LISTED,
-            )
+        let later_columns = match self.access.format() {
+            ..2 => return Ok(Vec::new()),
+            2 => "CAST(0 AS BIGINT) AS follows".to_owned(),
+            _ => format!("{NEW_COLUMNS}, p.follows"),
+        };
+        let text = format!(
+            "SELECT {COLUMNS}, {later_columns} FROM passages p WHERE person = $1 AND tenant = $2"
+        );
+        let rows: Vec<Stored> = self
+            .access
+            .read(sql!(text, &*owner.user, &*owner.tenant))
             .await?;
-        Ok(ranked
+        let mut log: Vec<Entry> = rows
             .into_iter()
-            .filter(|ranked| ranked.holds_a_term)
-            .take(MOST_LISTED)
-            .map(|ranked| ranked.passage)
-            .collect())
+            .map(|stored| Entry {
+                passage: stored.row.into(),
+                follows: stored.follows,
+                is_newest: false,
+            })
+            .collect();
+        log.sort_unstable_by_key(|entry| {
+            (entry.passage.at, entry.passage.position, entry.passage.id)
+        });
+        Ok(log)
     }
 }
 
+/// The statements that make the end of a thread as `update` has it.
+fn updating(origin: &Origin, bars: Bars<'_>, update: Update) -> Vec<Statement> {
+    let mut statements = Vec::from_iter(superseding(&update));
+    statements.extend(
+        update
+            .repeats
+            .as_deref()
+            .map(|thread| replacing(&origin.owner, thread)),
+    );
+    let prune = pruning(&origin.owner, &update.passages);
+    for entry in update.passages {
+        let mut barrier = bars.barrier(&entry);
+        let as_said = update
+            .withheld
+            .iter()
+            .find(|whole| whole.passage.position == entry.passage.position);
+        barrier.names.extend(
+            as_said
+                .into_iter()
+                .flat_map(|whole| bars.barrier(whole).names),
+        );
+        statements.push(insert(origin, &barrier, &with_new_id(entry)));
+    }
+    statements.push(prune);
+    let withheld = update
+        .withheld
+        .iter()
+        .map(|entry| bars.on_words(&entry.passage));
+    statements.extend(erased::set(withheld, now()));
+    statements
+}
+
+/// Deletes what the client has edited away or regenerated.
+fn superseding(update: &Update) -> Option<Statement> {
+    let superseded = update.supersedes.as_ref()?;
+    let still_said: String = update
+        .passages
+        .iter()
+        .chain(&update.withheld)
+        .map(|entry| {
+            format!(
+                ", ({}, {})",
+                entry.passage.position,
+                entry.passage.reference.number()
+            )
+        })
+        .collect();
+    let text = format!(
+        "DELETE FROM passages WHERE thread = $1 AND place >= $2 \
+         AND (place, reference) NOT IN (VALUES (-1, -1){still_said}) AND (voice <> 'procedure' OR place >= $3)"
+    );
+    Some(sql!(
+        text,
+        &*update.thread,
+        superseded.passages_from,
+        superseded.procedures_from
+    ))
+}
+
+/// Deletes a thread that was asked again, unless its user has said anything since.
+fn replacing(owner: &Owner, thread: &str) -> Statement {
+    let text = "DELETE FROM passages WHERE thread = $1 AND NOT EXISTS (SELECT 1 FROM passages later \
+        WHERE person = $2 AND tenant = $3 AND at > (SELECT MAX(at + 0) FROM passages WHERE thread = $1))";
+    sql!(text, thread, &*owner.user, &*owner.tenant)
+}
+
+/// Deletes all but the latest copies of what was said just now.
+fn pruning(owner: &Owner, entries: &[Entry]) -> Statement {
+    let newest = entries.iter().filter(|entry| entry.is_newest);
+    let references = list(newest.map(|entry| entry.passage.reference.number()));
+    let text = format!(
+        "DELETE FROM passages WHERE id IN (SELECT id FROM (\
+         SELECT id, ROW_NUMBER() OVER (PARTITION BY reference ORDER BY id DESC) AS nth \
+         FROM passages WHERE person = $1 AND tenant = $2 AND reference IN ({references})\
+         ) AS repeats WHERE nth > {MOST_REPEATS})"
+    );
+    sql!(text, &*owner.user, &*owner.tenant)
+}
+
+/// The id is only a proposal: where it is taken, [`insert`] takes the next that is free.
 pub(in crate::state) fn with_new_id(mut entry: Entry) -> Entry {
     entry.passage.id = first_id(entry.passage.at) + fastrand::i64(0..1 << ID_BITS);
     entry
 }
 
-/// Does nothing for a history that is sent again, nor, with the store's `key`, for one that was erased.
-pub(in crate::state) fn insert(
-    origin: &Origin,
-    Entry {
-        passage,
-        follows,
-        is_newest,
-    }: &Entry,
-    key: Option<Digest>,
-) -> Statement {
-    let (
-        owner,
-        Passage {
-            id,
-            conversation,
-            thread,
-            position,
-            at,
-            speaker,
-            uses,
-            used_at,
-            text,
-            ..
-        },
-    ) = (&origin.owner, passage);
-    let columns = format!(
-        "INSERT INTO passages (id, tenant, person, reference, conversation, thread, place, at, voice, speaker, tags, \
-         uses, used_at, size, words, terms, follows, sources, borrowed, imported_at) SELECT {}",
-        places(20)
-    );
+/// Does nothing for a history that is sent again, nor where `barrier` keeps the passage out.
+pub(in crate::state) fn insert(origin: &Origin, barrier: &Barrier, entry: &Entry) -> Statement {
+    const INSERT: &str = "INSERT INTO passages (id, tenant, person, reference, conversation, thread, place, at, \
+        voice, speaker, tags, uses, used_at, size, words, terms, follows, sources, imported_at) \
+        SELECT CASE WHEN EXISTS (SELECT 1 FROM passages WHERE id = $1) THEN (\
+            SELECT id + 1 FROM passages taken WHERE id >= $1 \
+            AND NOT EXISTS (SELECT 1 FROM passages WHERE id = taken.id + 1) ORDER BY id LIMIT 1\
+        ) ELSE $1 END, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19";
+    let passage = &entry.passage;
+    let sources: Vec<String> = passage.sources.iter().map(Reference::to_string).collect();
     let mut insert = sql!(
-        columns,
-        *id,
-        &*owner.tenant,
-        &*owner.user,
+        INSERT,
+        passage.id,
+        &*origin.owner.tenant,
+        &*origin.owner.user,
         passage.reference.number(),
-        &**conversation,
-        &**thread
+        &*passage.conversation,
+        &*passage.thread,
+        passage.position,
+        passage.at,
+        passage.voice.name(),
+        &*passage.speaker,
+        &*passage.tags.to_string(),
+        passage.uses,
+        passage.used_at,
+        passage.text.len(),
+        &*passage.text,
+        &*passage_index::terms(&origin.owner, passage),
+        entry.follows,
+        &*sources.join(" "),
+        passage.imported_at,
     );
-    insert.parameters.extend([
-        (*position).into(),
-        (*at).into(),
-        passage.voice.name().into(),
-        speaker.as_str().into(),
-    ]);
-    insert.parameters.extend([
-        passage.tags.to_string().as_str().into(),
-        (*uses).into(),
-        (*used_at).into(),
-        text.len().into(),
-    ]);
-    insert.parameters.extend([
-        text.as_str().into(),
-        passage_index::terms(owner, passage).as_str().into(),
-        (*follows).into(),
-        passage
-            .sources
-            .iter()
-            .map(Reference::to_string)
-            .collect::<Vec<_>>()
-            .join(" ")
-            .as_str()
-            .into(),
-        passage.borrowed.as_str().into(),
-        passage.imported_at.into(),
-        key.and_then(|key| erased::bar(key, owner, passage, *follows, *is_newest))
-            .unwrap_or_default()
-            .into(),
-    ]);
-    let unless_known = match (is_newest, *follows == OPENING) {
-        (true, _) => "",
+    let since = insert.bind(barrier.since);
+    let bars: String = barrier
+        .names
+        .iter()
+        .map(|name| format!(", {}", insert.bind(*name)))
+        .collect();
+    // The sum keeps the planner from reading the marks by their time.
+    let rest = format!(
+        "{} AND NOT EXISTS (SELECT 1 FROM erasures WHERE at + 0 >= {since} AND name IN (''{bars})) \
+         ON CONFLICT (person, tenant, reference, thread, place) DO NOTHING",
+        unless_known(entry)
+    );
+    origin.gated(insert, &rest, Content::Plain)
+}
+
+/// The condition in [`insert`] that the log does not have the passage under another thread.
+fn unless_known(entry: &Entry) -> String {
+    let same_place = if entry.is_newest {
+        return String::new();
+    } else if entry.passage.imported_at > entry.passage.at {
         // Two past chats may well say the same. On the same day it is one chat, which weir may have seen itself.
-        _ if passage.imported_at > passage.at => {
-            "AND NOT EXISTS (SELECT 1 FROM passages WHERE person = $3 AND tenant = $2 AND reference = $4 \
-             AND ABS(at - $8) < 86400000 AND thread <> $6)"
-        }
+        "AND ABS(at - $8) < 86400000 AND thread <> $6"
+    } else if entry.follows == OPENING {
         // A client may have dropped what came before.
-        (_, true) => {
-            "AND NOT EXISTS (SELECT 1 FROM passages WHERE person = $3 AND tenant = $2 AND reference = $4)"
-        }
-        _ => {
-            "AND NOT EXISTS (SELECT 1 FROM passages WHERE person = $3 AND tenant = $2 AND reference = $4 AND follows IN (0, $17))"
-        }
+        ""
+    } else {
+        "AND follows IN (0, $17)"
     };
-    origin.gated(
-        insert,
-        &format!("{unless_known} AND NOT EXISTS (SELECT 1 FROM erasures WHERE name = $21) ON CONFLICT DO NOTHING"),
-        false,
+    format!(
+        "AND NOT EXISTS (SELECT 1 FROM passages WHERE person = $3 AND tenant = $2 AND reference = $4 {same_place})"
     )
 }
 

@@ -2,22 +2,28 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_bytes::ByteBuf;
 
+use super::of_user;
+use super::quotes::{self, Quoted};
 use super::records::{decode, encode};
-use super::{of_user, quotes};
-use crate::db::{Durability, sql};
+use crate::db::{Durability, Statement, sql};
 use crate::engine::facts::{Fact, Profile};
 use crate::model::{Digest, UserName};
 use crate::state::access::Order;
-use crate::state::{Access, Origin, Owner, gate, now};
-
-const ATTEMPTS: u64 = 60;
+use crate::state::{Access, Content, Origin, Owner, gate, now};
 
 pub struct Profiles(pub Arc<Access>);
+
+/// A profile as it was read. The version is 0 for a user who has none.
+#[derive(Clone, Default)]
+pub struct Versioned {
+    pub version: i64,
+    pub profile: Profile,
+}
 
 #[derive(Clone, Copy, Eq, PartialEq)]
 pub enum Use {
@@ -61,18 +67,22 @@ impl Profiles {
     }
 
     pub async fn get(&self, owner: &Owner) -> Result<Profile> {
-        Ok(self.with_version(owner).await?.1)
+        Ok(self.versioned(owner).await?.profile)
     }
 
-    async fn with_version(&self, owner: &Owner) -> Result<(i64, Profile)> {
+    pub(in crate::state) async fn versioned(&self, owner: &Owner) -> Result<Versioned> {
         let query = sql!(
             "SELECT version, body FROM profiles WHERE tenant = $1 AND person = $2",
             &*owner.tenant,
             &*owner.user
         );
         let row: Option<(i64, ByteBuf)> = self.0.read(query).await?.pop();
-        row.map_or(Ok(Default::default()), |(version, body)| {
-            Ok((version, decode(&body)?))
+        let Some((version, body)) = row else {
+            return Ok(Versioned::default());
+        };
+        Ok(Versioned {
+            version,
+            profile: decode(&body)?,
         })
     }
 
@@ -132,109 +142,36 @@ impl Profiles {
             );
             let update = "ON CONFLICT (person, tenant, fact) DO UPDATE SET uses = fact_uses.uses + 1, searches = fact_uses.searches + $4, used_at = $5";
             (how == Use::Found)
-                .then(|| quotes::add(&origin, 0, id))
+                .then(|| quotes::add(&origin, Quoted::Fact(id)))
                 .into_iter()
-                .chain([(Order::Memory, origin.gated(insert, update, true))])
+                .chain([(Order::Memory, origin.gated(insert, update, Content::Quotes))])
         };
         self.0
             .queue
             .push(0, move || ids.iter().flat_map(count).collect());
     }
 
-    /// Also returns the ids of the facts that a person took away. What a model replaces stays pinned in running
-    /// conversations, for the sake of their cache.
-    pub(in crate::state) async fn change<T>(
+    /// Stores `changed`, unless the profile is no longer as it was `read`. Returns whether it did.
+    pub(in crate::state) async fn swap(
         &self,
         origin: &Origin,
-        mut change: impl FnMut(&mut Profile) -> T,
-    ) -> Result<(T, Vec<String>)> {
-        let (owner, learned_in, origin) = (
-            &origin.owner,
-            origin,
-            Origin {
-                began: origin.began,
-                ..Origin::of(&origin.owner)
-            },
-        );
-        for attempt in 1..=ATTEMPTS {
-            let (version, before) = self.with_version(owner).await?;
-            let mut profile = before.clone();
-            let (result, body) = (change(&mut profile), encode(&profile));
-            if body == encode(&before) {
-                return Ok((result, Vec::new()));
-            }
-            let swap = sql!(
-                "INSERT INTO profiles SELECT $1, $2, $3 + 1, $4",
-                &*owner.tenant,
-                &*owner.user,
-                version,
-                body
-            );
-            let update = "ON CONFLICT (tenant, person) DO UPDATE SET version = $3 + 1, body = $4 WHERE profiles.version = $3";
-            let is_news = |fact: &&Fact| {
-                fact.source.as_ref() == Some(&learned_in.conversation)
-                    && before.facts.iter().all(|old| old.id != fact.id)
-            };
-            let quoted = profile
-                .facts
-                .iter()
-                .filter(is_news)
-                .map(|fact| quotes::add(learned_in, 0, &fact.id).1);
-            if self
-                .0
-                .write(
-                    [origin.gated(swap, update, false)]
-                        .into_iter()
-                        .chain(quoted)
-                        .collect(),
-                    Durability::Synced,
-                )
-                .await?[0]
-                == 1
-            {
-                let is_gone = |old: &Fact| {
-                    profile
-                        .facts
-                        .iter()
-                        .all(|fact| (&fact.id, &fact.text) != (&old.id, &old.text))
-                };
-                let gone: Vec<String> = before
-                    .facts
-                    .into_iter()
-                    .filter(is_gone)
-                    .map(|fact| fact.id)
-                    .collect();
-                let uses = |id: &String| {
-                    sql!(
-                        "DELETE FROM fact_uses WHERE person = $1 AND tenant = $2 AND fact = $3",
-                        &*owner.user,
-                        &*owner.tenant,
-                        &**id
-                    )
-                };
-                if !gone.is_empty() {
-                    self.0.flush(self.0.request_deadline).await;
-                    let _ = self.0.tidy(gone.iter().map(uses).collect()).await;
-                }
-                return Ok((
-                    result,
-                    if profile.revision == before.revision {
-                        Vec::new()
-                    } else {
-                        gone
-                    },
-                ));
-            }
-            ensure!(
-                origin.is_admitted(&self.0, false).await,
-                "the user was erased meanwhile"
-            );
-            tokio::time::sleep(std::time::Duration::from_millis(fastrand::u64(
-                ..=attempt * 3,
-            )))
-            .await;
+        read: &Versioned,
+        changed: &Profile,
+    ) -> Result<bool> {
+        let mut statements = vec![swapping(origin, read.version, changed)];
+        let learned_here = changed.facts.iter().filter(|fact| {
+            fact.source.as_ref() == Some(&origin.conversation)
+                && read.profile.facts.iter().all(|old| old.id != fact.id)
+        });
+        statements.extend(learned_here.map(|fact| quotes::add(origin, Quoted::Fact(&fact.id)).1));
+        let is_swapped = self.0.write(statements, Durability::Synced).await?[0] == 1;
+        let replaced = changed.changed_since(&read.profile);
+        if is_swapped && !replaced.is_empty() {
+            self.0.flush(self.0.request_deadline).await;
+            // The change is made, whether or not the counts of what it replaced can be removed.
+            let _ = self.0.tidy(deleting_uses(&origin.owner, &replaced)).await;
         }
-        bail!("too many changes to this user's facts at once")
+        Ok(is_swapped)
     }
 
     /// Users who have a profile, of one name or of all for an empty one.
@@ -253,5 +190,44 @@ impl Profiles {
         rows.into_iter()
             .map(|(tenant, user, body)| Ok((Owner { tenant, user }, decode(&body)?)))
             .collect()
+    }
+}
+
+/// Writes a profile, if the stored one still has `version`.
+pub(in crate::state) fn swapping(origin: &Origin, version: i64, profile: &Profile) -> Statement {
+    let Owner { tenant, user } = &origin.owner;
+    let insert = sql!(
+        "INSERT INTO profiles SELECT $1, $2, $3 + 1, $4",
+        &**tenant,
+        &**user,
+        version,
+        encode(profile)
+    );
+    let update = "ON CONFLICT (tenant, person) DO UPDATE SET version = $3 + 1, body = $4 WHERE profiles.version = $3";
+    outside_its_conversation(origin).gated(insert, update, Content::Plain)
+}
+
+/// The query that gives a row while [`swapping`] would succeed.
+pub(in crate::state) fn has_version(origin: &Origin, version: i64) -> Statement {
+    let Owner { tenant, user } = &origin.owner;
+    let query = sql!("SELECT CAST(1 AS BIGINT)", &**tenant, &**user, version);
+    let rest =
+        "AND $3 = COALESCE((SELECT version FROM profiles WHERE tenant = $1 AND person = $2), 0)";
+    outside_its_conversation(origin).gated(query, rest, Content::Plain)
+}
+
+pub(in crate::state) fn deleting_uses(owner: &Owner, facts: &[String]) -> Vec<Statement> {
+    let text = "DELETE FROM fact_uses WHERE person = $1 AND tenant = $2 AND fact = $3";
+    facts
+        .iter()
+        .map(|id| sql!(text, &*owner.user, &*owner.tenant, &**id))
+        .collect()
+}
+
+/// Facts outlive the conversation that they were learned in, so its erasure does not refuse them.
+fn outside_its_conversation(origin: &Origin) -> Origin {
+    Origin {
+        began: origin.began,
+        ..Origin::of(&origin.owner)
     }
 }

@@ -13,14 +13,19 @@ use serde_bytes::ByteBuf;
 use crate::db::{Statement, sql};
 use crate::model::{Digest, UserName};
 use crate::state::access::Order;
-use crate::state::erasure::QUOTING_KINDS;
-use crate::state::{Access, Origin, Owner, now};
+
+use crate::state::{Access, Content, Origin, Owner, now};
 
 const CACHE_BYTES: u64 = 48 << 20;
 const CACHE_TIME: Duration = Duration::from_secs(3600);
 /// A smaller body is not worth compressing.
 const COMPRESS_FROM: usize = 1024;
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
+
+/// The kinds of record that a model's output or a search's result may be in.
+pub const QUOTING_KINDS: [&str; 5] = ["round", "alias", "written", "checkpoint", "shown"];
+/// The kinds of record that hold parts of their conversation's history, word for word.
+pub const HISTORY_KINDS: [&str; 3] = ["original", "preview", "link"];
 
 pub trait Record: DeserializeOwned + Serialize + Send + Sync + 'static {
     const KIND: &'static str;
@@ -92,8 +97,18 @@ impl Encoded {
             "ON CONFLICT (id) DO UPDATE SET conversation = $5, at = $6, size = $7, body = $8";
         (
             Order::Record(key),
-            origin.gated(insert, update, QUOTING_KINDS.contains(&kind)),
+            origin.gated(insert, update, content_of(kind)),
         )
+    }
+}
+
+fn content_of(kind: &str) -> Content {
+    if QUOTING_KINDS.contains(&kind) {
+        Content::Quotes
+    } else if HISTORY_KINDS.contains(&kind) {
+        Content::History
+    } else {
+        Content::Plain
     }
 }
 
@@ -232,13 +247,14 @@ impl Records {
         bytes: usize,
         make: impl FnOnce() -> Vec<Encoded> + Send + 'static,
     ) {
-        if origin.is_private {
+        if origin.is_private() {
             return;
         }
         let (origin, at) = (origin.clone(), now());
         self.access.queue.push(bytes, move || {
             make()
                 .into_iter()
+                .filter(|record| origin.storage.takes(content_of(record.kind)))
                 .map(|record| record.upsert(&origin, at))
                 .collect()
         });
@@ -263,7 +279,7 @@ impl Records {
             );
             (
                 Order::Record(key),
-                origin.gated(insert, "ON CONFLICT DO NOTHING", false),
+                origin.gated(insert, "ON CONFLICT DO NOTHING", Content::Plain),
             )
         };
         self.access.queue.push(size_of_val(&keys[..]), move || {
@@ -313,6 +329,14 @@ impl Records {
 
     fn is_current(&self, held: &Held) -> bool {
         held.origin.is_current(&self.access)
+    }
+
+    pub(in crate::state) async fn conversation_of(&self, key: Digest) -> Result<Option<String>> {
+        let rows = self
+            .access
+            .read(sql!("SELECT conversation FROM records WHERE id = $1", key))
+            .await?;
+        Ok(rows.into_iter().next().map(|(conversation,)| conversation))
     }
 
     /// For a person to look at.

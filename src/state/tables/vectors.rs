@@ -65,14 +65,14 @@ impl Vectors {
             .inspect(|until| _ = until.fetch_min(at, Relaxed));
     }
 
-    /// The newest passages that `model` has not embedded, each with its id. An echo is found through its source.
+    /// The newest passages that `model` has not embedded, each with its id.
     pub async fn unembedded(
         &self,
         owner: &Owner,
         model: &str,
         limit: usize,
     ) -> Result<Vec<(i64, String)>> {
-        let text = "SELECT id, words FROM passages WHERE person = $1 AND tenant = $2 AND at >= $5 AND borrowed = '' AND NOT EXISTS \
+        let text = "SELECT id, words FROM passages WHERE person = $1 AND tenant = $2 AND at >= $5 AND sources = '' AND NOT EXISTS \
             (SELECT 1 FROM vectors WHERE passage = passages.id AND shelf = $3) ORDER BY at DESC, place DESC LIMIT $4";
         let name = set_name(owner, model);
         // It moves on in place, so that it still expires.

@@ -55,11 +55,7 @@ async fn export_table(
     filters: &[(&str, &String)],
     out: &mut impl Write,
 ) -> Result<usize> {
-    let columns = || {
-        table
-            .columns()
-            .filter(|(name, _)| table.had(name, access.format()))
-    };
+    let columns = || table.columns_in(access.format()).into_iter();
     let key = names(columns().take(table.key_length));
     let conditions =
         filters.iter().zip(table.key_length + 1..).map(|((column, _), place)| match (table.name, *column) {

@@ -12,8 +12,11 @@ use crate::db::{Durability, MIGRATIONS, Statement, Value, places, sql};
 use crate::engine::facts::Profile;
 use crate::engine::memory::log::Entry;
 use crate::model::{Digest, UserName};
+use crate::state::erasure::change_facts;
 use crate::state::records::encode;
-use crate::state::tables::{passages, quotes};
+use crate::state::tables::erased::Barrier;
+use crate::state::tables::passages;
+use crate::state::tables::quotes::{self, Quoted};
 use crate::state::{Access, Origin, Owner, Store, UNNAMED_TENANT, retention};
 
 struct Line {
@@ -52,19 +55,18 @@ pub async fn import(store: &Store, file: &File, new_tenant: Option<String>) -> R
         let Line { owner, content } = line?;
         let origin = Origin::of(&owner.unwrap_or_default());
         match content {
-            Content::Facts(theirs) => drop(
-                store
-                    .profiles
-                    .change(&origin, |profile| profile.absorb(theirs.clone()))
-                    .await?,
-            ),
+            Content::Facts(theirs) => {
+                change_facts(store, &origin, |profile| profile.absorb(theirs.clone())).await?
+            }
             // The same passage may still be here under its old tenant.
             Content::Passage(entry) if new_tenant.is_some() => pending.push(passages::insert(
                 &origin,
+                &Barrier::default(),
                 &passages::with_new_id(*entry),
-                None,
             )),
-            Content::Passage(entry) => pending.push(passages::insert(&origin, &entry, None)),
+            Content::Passage(entry) => {
+                pending.push(passages::insert(&origin, &Barrier::default(), &entry))
+            }
             Content::Other(insert, quoting) => {
                 pending.extend(quoting.map(|conversation| {
                     quotes::add(
@@ -72,8 +74,7 @@ pub async fn import(store: &Store, file: &File, new_tenant: Option<String>) -> R
                             conversation,
                             ..origin
                         },
-                        0,
-                        "",
+                        Quoted::Anything,
                     )
                     .1
                 }));
@@ -219,7 +220,7 @@ fn parse(line: &str, format: usize, new_tenant: Option<&str>) -> Result<Line> {
             );
             let quoting = line["conversation"]
                 .as_str()
-                .filter(|_| name == "records" && line["person"] != "");
+                .filter(|_| name == "records" && (line["person"] != "" || line["kind"] == "round"));
             Content::Other(
                 Statement {
                     sql: insert.into(),

@@ -9,10 +9,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use super::ledger;
-use crate::engine::memory::log::POSITIONS;
+use crate::engine::memory::passages::POSITIONS;
 use crate::model::Digest;
 
 const ROWS_AT_ONCE: usize = 200;
+/// Only format 3 has this column. A passage's `sources` count only where it is filled.
+const BORROWED: &str = "borrowed";
 
 #[derive(Deserialize, Serialize)]
 struct Heading {
@@ -87,7 +89,7 @@ const TABLES: [Table; 13] = [
         name: "passages",
         since: 2,
         columns: "#id #reference conversation thread #place #at voice speaker tags words #uses #used_at tenant person #follows \
-                  sources borrowed #imported_at",
+                  sources #imported_at",
         key_length: 1,
         counters: &[],
     },
@@ -161,6 +163,18 @@ impl Table {
             .chain(self.counters.iter().map(|name| (*name, Type::Number)))
     }
 
+    /// The columns to read from a store in `format`.
+    fn columns_in(&self, format: usize) -> Vec<(&'static str, Type)> {
+        let mut columns: Vec<_> = self
+            .columns()
+            .filter(|(name, _)| self.had(name, format))
+            .collect();
+        if self.name == "passages" && format == 3 {
+            columns.push((BORROWED, Type::Text));
+        }
+        columns
+    }
+
     /// Whether the table had this column in `format`.
     fn had(&self, column: &str, format: usize) -> bool {
         let is_first_counter = ledger::COLUMNS[..4].contains(&column);
@@ -168,7 +182,7 @@ impl Table {
             || matches!(column, "messages" | "shown");
         let is_latest = matches!(
             column,
-            "follows" | "sources" | "borrowed" | "imported_at" | "unit" | "held_out"
+            "follows" | "sources" | "imported_at" | "unit" | "held_out"
         ) || ledger::COLUMNS[ledger::SINCE_FORMAT_3].contains(&column);
         format
             >= if is_latest {
@@ -188,6 +202,10 @@ impl Table {
                 .saturating_mul(POSITIONS as i64)
                 .saturating_add(place % 64)
                 .into();
+        }
+        let borrowed = line.as_object_mut().and_then(|row| row.remove(BORROWED));
+        if borrowed.is_some_and(|stems| stems == "") {
+            line["sources"] = "".into();
         }
         for (name, kind) in self.columns().filter(|(name, _)| !self.had(name, format)) {
             line[name] = match kind {

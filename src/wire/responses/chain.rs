@@ -36,6 +36,12 @@ impl Sent {
     }
 }
 
+/// The id of the stored reply that a path names.
+pub fn reply_in(path: &str) -> Option<&str> {
+    let (_, id) = path.trim_end_matches('/').rsplit_once("/responses/")?;
+    (!id.contains('/')).then_some(id)
+}
+
 /// A request's own items, with commas between them.
 pub fn items(parsed: &Parsed) -> String {
     parsed

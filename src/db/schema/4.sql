@@ -1,0 +1,6 @@
+-- A reply keeps its link only to what it restated. Format 3 also linked one that shared a name with a passage.
+UPDATE passages SET sources = '' WHERE borrowed = '' AND sources <> '';
+ALTER TABLE passages DROP COLUMN borrowed;
+
+-- A conversation may quote another conversation too. `source` is the id of either that or a fact.
+ALTER TABLE quotes RENAME COLUMN fact TO source;

@@ -1,0 +1,80 @@
+//! What is kept of a deleted fact, so that a model does not learn it again: the digests of its text
+//! and of its quote. A fact that differs in any word is another one, such as its correction.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::Digest;
+use crate::text::phrase::Phrase;
+use crate::text::words;
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Tombstone {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    text: Option<Digest>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    quoted: Option<Digest>,
+    /// Formats 1 to 3 hashed each stem of the text, and only the letters and digits of the quote.
+    /// A hash cannot be migrated, so theirs are compared in that form.
+    #[serde(rename = "words", skip_serializing_if = "BTreeSet::is_empty")]
+    older_text: BTreeSet<u16>,
+    #[serde(rename = "quote", skip_serializing_if = "Option::is_none")]
+    older_quote: Option<Digest>,
+}
+
+/// A fact's digests, in each form that a tombstone may have.
+pub struct Digests(Tombstone);
+
+impl Tombstone {
+    pub fn of(text: &str, quote: Option<&Phrase>) -> Self {
+        Self {
+            text: Some(Digest::of([Phrase::of(text).as_str()])),
+            quoted: quote.map(|quote| Digest::of([quote.as_str()])),
+            ..Self::default()
+        }
+    }
+}
+
+impl Digests {
+    pub fn of(text: &str, quote: Option<&Phrase>) -> Self {
+        let mut stems = words::meaningful(text);
+        stems.retain(|stem| stem != "user" && stem != "person");
+        Self(Tombstone {
+            older_text: stems.iter().map(|stem| short_hash(stem)).collect(),
+            older_quote: quote.map(|quote| Digest::of([words::bare(quote.as_str())])),
+            ..Tombstone::of(text, quote)
+        })
+    }
+
+    pub fn has_text_of(&self, deleted: &Tombstone) -> bool {
+        match deleted.text {
+            Some(_) => deleted.text == self.0.text,
+            None => deleted.older_text == self.0.older_text,
+        }
+    }
+
+    pub fn has_quote_of(&self, deleted: &Tombstone) -> bool {
+        self.0.quoted.is_some()
+            && (deleted.quoted == self.0.quoted || deleted.older_quote == self.0.older_quote)
+    }
+}
+
+fn short_hash(stem: &str) -> u16 {
+    let bytes = Digest::of([stem]).bytes();
+    u16::from_le_bytes([bytes[0], bytes[1]])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tombstone_of_format_3_still_knows_its_fact_and_no_other() {
+        let stored = r#"{"words":[7290,25198,39614],"quote":null}"#;
+        let deleted: Tombstone = serde_json::from_str(stored).unwrap();
+        assert!(Digests::of("Keeps three ferrets.", None).has_text_of(&deleted));
+        assert!(!Digests::of("Keeps three tame ferrets.", None).has_text_of(&deleted));
+    }
+}

@@ -1,0 +1,74 @@
+//! Splits what was said into passages.
+
+use crate::text::{secrets, words};
+
+/// Each message has this many positions, and the last is for a procedure. A longer message loses
+/// its middle.
+pub const POSITIONS: usize = 2048;
+/// About a paragraph: enough to stand alone, and little enough to show several.
+const PASSAGE_BYTES: usize = 700;
+/// A shorter text with hardly a telling word, such as "yes please", means nothing by itself.
+const SELF_CONTAINED_BYTES: usize = 80;
+
+/// Runs of whole sentences, without their secrets.
+pub fn split(text: &str) -> Vec<String> {
+    let text = secrets::withhold(text);
+    let [head, tail] = ends(&text);
+    let mut passages = vec![String::new()];
+    for sentence in words::sentences(head).chain(words::sentences(tail)) {
+        for piece in pieces(sentence) {
+            match passages.last_mut() {
+                Some(last) if last.len() + piece.len() <= PASSAGE_BYTES => last.push_str(piece),
+                _ => passages.push(piece.to_owned()),
+            }
+        }
+    }
+    let mut passages: Vec<String> = passages
+        .iter()
+        .map(|passage| passage.trim().to_owned())
+        .filter(|passage| !passage.is_empty())
+        .collect();
+    let excess = passages.len().saturating_sub(POSITIONS - 1);
+    if excess > 0 {
+        passages.drain(POSITIONS / 2..POSITIONS / 2 + excess);
+    }
+    passages
+}
+
+/// Whether a text takes its meaning from the turn before it.
+pub fn is_brief(text: &str) -> bool {
+    text.trim().len() < SELF_CONTAINED_BYTES && words::telling_stems(text).len() < 2
+}
+
+/// The text without the sentences that are `gone`.
+pub fn without(text: &str, is_gone: impl Fn(&str) -> bool) -> String {
+    let rest: String = words::sentences(text)
+        .filter(|sentence| !is_gone(sentence))
+        .collect();
+    rest.trim().to_owned()
+}
+
+/// The start and the end of a text that is too long for a message's positions.
+fn ends(text: &str) -> [&str; 2] {
+    let half = POSITIONS * PASSAGE_BYTES / 2;
+    if text.len() <= 2 * half {
+        return [text, ""];
+    }
+    [
+        &text[..text.floor_char_boundary(half)],
+        &text[text.floor_char_boundary(text.len() - half)..],
+    ]
+}
+
+/// A sentence in pieces that each fit a passage, cut between words where it has any.
+fn pieces(mut sentence: &str) -> Vec<&str> {
+    let mut pieces = Vec::new();
+    while sentence.len() > PASSAGE_BYTES {
+        let most = sentence.floor_char_boundary(PASSAGE_BYTES);
+        let end = sentence[..most].rfind(' ').map_or(most, |space| space + 1);
+        pieces.push(&sentence[..end]);
+        sentence = &sentence[end..];
+    }
+    pieces.push(sentence);
+    pieces
+}
