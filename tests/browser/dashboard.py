@@ -79,8 +79,18 @@ def conversations(page: Page, folder: Path) -> None:
         page.go_back()
     page.get_by_role("link", name="Hello").click()
     page.get_by_role("button", name="Delete this conversation").click()
+    confirm(page, "1 conversation", "Hello")
     expect(page.get_by_role("link", name=HOSTILE)).to_be_visible()
     expect(page.get_by_role("link", name="Hello")).to_have_count(0)
+
+
+def confirm(page: Page, *listed: str) -> None:
+    """Checks what the page says will go, and agrees."""
+    dialog = page.get_by_role("dialog")
+    for text in ("tenant: ", *listed):
+        expect(dialog).to_contain_text(text)
+    dialog.get_by_role("button", name="Delete").click()
+    expect(dialog).to_have_count(0)
 
 
 def finding(page: Page) -> None:
@@ -167,6 +177,7 @@ def user(page: Page, address: str, folder: Path) -> None:
     expect(facts.first).to_be_focused()
     expect(facts.nth(1)).to_have_value("Half typed")
     page.get_by_role("button", name="Delete").first.dblclick(delay=150)
+    confirm(page, "1 fact", "Prefers dry runs.")
     expect(page.locator("del")).to_have_text(["Prefers dry runs."])
     page.get_by_role("button", name="Undo").click()
     expect(facts.first).to_have_value("Prefers dry runs.")
@@ -189,16 +200,23 @@ def user(page: Page, address: str, folder: Path) -> None:
     page.get_by_label("Search the memory").fill("birch")
     page.keyboard.press("Enter")
     for shown in (25, 50):
-        expect(page.get_by_text(f"{shown} of 70 matching passages")).to_be_visible()
+        expect(page.get_by_text("70 passages with those words")).to_be_visible()
+        expect(page.locator(".text")).to_have_count(shown)
         page.get_by_role("button", name="Show more").first.click()
     expect(page.locator(".text")).to_have_count(70)
 
     page.get_by_label("Search the memory").fill("worktops")
     page.keyboard.press("Enter")
-    expect(page.locator(".text")).to_have_text([re.compile("oak worktops")])
-    page.get_by_role("button", name="Forget", exact=True).click()
+    expect(page.locator(".text").first).to_contain_text("oak worktops")
+    page.get_by_role("button", name="Forget", exact=True).first.click()
+    page.get_by_role("dialog").get_by_role("button", name="Cancel").click()
+    page.get_by_role("button", name="Forget", exact=True).first.click()
+    expect(page.get_by_role("dialog")).to_be_visible()
+    page.screenshot(path=folder / "deletion.png")
+    confirm(page, "oak worktops", "This cannot be undone.")
     expect(page.get_by_text("No passage holds those words.")).to_be_visible()
     page.get_by_role("button", name="Erase this user").click()
+    confirm(page, "4 facts", "Shelf 69")
     expect(page.get_by_text("No request has named")).to_be_visible()
     names(page, address, folder)
     page.get_by_role("button", name="Sign out").click()
@@ -255,7 +273,7 @@ def main() -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1200, "height": 900})
-        page.on("dialog", lambda dialog: (dialog.type == "confirm" or faults.append("a script ran"), dialog.accept()))
+        page.on("dialog", lambda dialog: (faults.append("a script ran"), dialog.accept()))
         page.on("pageerror", lambda error: faults.append(error.message))
         page.on(
             "console", lambda line: line.type != "error" or "Failed to load" in line.text or faults.append(line.text)

@@ -1,6 +1,7 @@
 // What did the model see?
 
 import { api, firstRows } from "./api.js";
+import { confirmAndDelete } from "./deletion.js";
 import { tokensByRequest } from "./charts.js";
 import { personLink } from "./people.js";
 import { box, button, counted, details, figures, fold, heading, live, paged, piece, quoted, title, when, whole } from "./widgets.js";
@@ -81,9 +82,7 @@ export function conversation(id) {
     ];
   });
   const remove = async () => {
-    if (!confirm("Delete this conversation, with its archive and what it left in memory? This cannot be undone.")) return;
-    await api(path, {}, "DELETE");
-    location.hash = "#/";
+    if (await confirmAndDelete("Delete this conversation, with its archive and what it left in memory?", path)) location.hash = "#/";
   };
   /** @type {(round: Item) => HTMLElement} */
   const lookups = (round) => box("", ...round.calls.map((/** @type {Item} */ call) => fold(`${call.tool} ${call.arguments}`, () => quoted(when(round.at), call.result))));

@@ -2,6 +2,7 @@
 
 import { keep, setting } from "./address.js";
 import { api } from "./api.js";
+import { canBeUndone, confirmAndDelete } from "./deletion.js";
 import { box, button, counted, details, element, field, form, heading, live, paged, piece, title, when, wrappingField } from "./widgets.js";
 
 /** @typedef {import("./api.js").Item} Item */
@@ -55,6 +56,9 @@ export function people() {
   return [title("Users"), box("card", form(list.refresh, part), list), heading("A new user"), box("card", form(open, user, tenants, element("button", {}, "Open"), hint))];
 }
 
+/** A deletion in one list may take items of the others too. @type {() => Promise<unknown>} */
+const refreshAll = () => Promise.all([...document.querySelectorAll(".live")].map((list) => /** @type {import("./widgets.js").Live} */ (list).refresh()));
+
 /** @type {(owner: Owner) => HTMLElement} */
 function facts(owner) {
   /** Those that were deleted on this page, and can be put back. @type {Map<string, Item>} */
@@ -68,7 +72,11 @@ function facts(owner) {
     const text = wrappingField("Fact", fact.text);
     const saved = () => (text.removeAttribute("data-typed"), (saves[fact.id] = (saves[fact.id] ?? 0) + 1));
     const save = () => change(fact, "PATCH", { text: text.value }, saved);
-    const remove = button("Delete", () => change(fact, "DELETE", undefined, () => deleted.set(fact.id, fact)));
+    const remove = button("Delete", async () => {
+      const gone = await confirmAndDelete("Delete this fact?", `facts/${encodeURIComponent(fact.id)}`, owner);
+      if (gone && canBeUndone(gone)) deleted.set(fact.id, fact);
+      await refreshAll();
+    });
     return form(save, text, element("button", {}, "Save"), remove);
   };
   /** @type {(fact: Item) => HTMLElement} */
@@ -108,12 +116,12 @@ function memory(owner) {
   const words = field("Search the memory", { required: false, type: "search" });
   let asked = "";
   /** @type {(path: string, question: string) => () => Promise<unknown>} */
-  const remove = (path, question) => async () => confirm(`${question} This cannot be undone.`) && api(path, owner, "DELETE").then(list.refresh);
+  const remove = (path, question) => () => confirmAndDelete(question, path, owner).then(refreshAll);
   /** @type {(passage: Item) => HTMLElement} */
   const draw = (passage) =>
     box(
       "line actions",
-      box("text", passage.text, details(passage.speaker ?? passage.voice, when(passage.at), ...tags(passage), `used ${counted(passage.uses, "time")}`)),
+      box("text", passage.text, details(passage.is_related && "related, without these words", passage.speaker ?? passage.voice, when(passage.at), ...tags(passage), `used ${counted(passage.uses, "time")}`)),
       button("Forget", remove(`memory/${passage.id}`, "Forget this passage?")),
     );
   const empty = async () => {
@@ -122,8 +130,8 @@ function memory(owner) {
     return isOn ? "Nothing is remembered of this user." : "Nothing. weir remembers chats only with --memory.";
   };
   /** @type {(page: Item) => string} */
-  const count = ({ matches, is_capped, data }) =>
-    matches ? `${data.length} of ${is_capped ? "the best " : ""}${counted(matches, "matching passage")}` : "";
+  const count = ({ matches, related }) =>
+    matches ? `${counted(matches - related, "passage")} with those words${related ? `, then ${related} that the model would be brought too` : ""}` : "";
   const list = paged({ path: "memory", query: () => ({ ...owner, q: asked }), key: (passage) => passage.id, draw, empty, count });
   const search = form(() => ((asked = words.value), list.refresh()), words, element("button", {}, "Search"));
   return box("card", search, list, box("actions", button("Forget everything", remove("memory", `Forget all that ${owner.user} said?`))));
@@ -132,9 +140,7 @@ function memory(owner) {
 /** @type {(owner: Owner, conversations: HTMLElement) => HTMLElement[]} */
 export function person(owner, conversations) {
   const erase = async () => {
-    if (!confirm(`Erase the facts, memory and conversations of ${owner.user}? This cannot be undone.`)) return;
-    await api("users", owner, "DELETE");
-    location.hash = "#/users";
+    if (await confirmAndDelete(`Erase the facts, memory and conversations of ${owner.user}?`, "users", owner)) location.hash = "#/users";
   };
   return [
     title(owner.user),
