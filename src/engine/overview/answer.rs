@@ -32,7 +32,6 @@ impl Answer {
     /// Numbers name the items of the notes as the writer was `shown` them.
     pub fn parse(text: &str, prompt: &str, shown: &Notes) -> Option<Self> {
         let text = text.rsplit("</think>").next().unwrap_or(text);
-        let template = words::bare(prompt);
         let mut answer = Self::default();
         let mut is_open = false;
         for line in text
@@ -60,32 +59,19 @@ impl Answer {
                 LONGEST_ITEM,
             );
             let open = answer.changes.last_mut().filter(|_| is_open);
-            if let Some(found) =
-                pattern!(r"^\W{0,2}\[([0-9]{1,4})\]\W{0,3}?\s+(.+)").captures(&item)
-            {
-                let (old, new) = (
-                    found[1].parse().ok().and_then(|number| shown.item(number)),
-                    found[2].trim(),
-                );
-                let new = (!pattern!(r"(?i)^\W*(?:deleted?|removed?)\W*$").is_match(new))
-                    .then(|| new.to_owned());
-                answer
-                    .corrections
-                    .extend(old.map(|(section, old)| Correction {
-                        section,
-                        old: old.to_owned(),
-                        new,
-                    }));
+            let open_section = open.as_ref().map(|(section, ..)| *section);
+            if let Some(correction) = correction(&item, open_section, shown) {
+                answer.corrections.push(correction);
                 // A section in which single items are addressed is not given whole.
-                open.into_iter()
-                    .for_each(|(_, mode, _)| *mode = Mode::Append);
+                if let Some((_, mode, _)) = open {
+                    *mode = Mode::Append;
+                }
                 continue;
             }
             let Some((_, mode, items)) = open else {
                 continue;
             };
             let bare = words::bare(&item);
-            let is_placeholder = pattern!(r"^(?:<[^>]*>|\[[^\]]*\]|\{[^}]*\})\.?$").is_match(&item);
             match bare.as_str() {
                 "update" | "append" if items.is_empty() => {
                     *mode = if bare == "append" {
@@ -96,7 +82,7 @@ impl Answer {
                 }
                 "" | "none" | "na" | "keep" | "unchanged" | "nochange" | "nochanges"
                 | "nothing" | "tbd" => {}
-                _ if is_placeholder || (bare.len() >= 16 && template.contains(&bare)) => {}
+                _ if is_template(&item, prompt) || is_stray_deletion(&item) => {}
                 _ => items.push(item),
             }
         }
@@ -114,6 +100,48 @@ impl Answer {
         });
         lists.for_each(|(_, mode, _)| *mode = Mode::Append);
     }
+}
+
+/// The number that opens a line, as in `[12] new text`, and the text after it.
+fn numbered(line: &str) -> Option<(usize, &str)> {
+    let found = pattern!(r"^\W{0,2}\[([0-9]{1,4})\]\W{0,3}?\s+(.+)").captures(line)?;
+    Some((found[1].parse().ok()?, found.get(2)?.as_str().trim()))
+}
+
+fn says_delete(text: &str) -> bool {
+    pattern!(r"(?i)^\W*(?:deleted?|removed?)\W*$").is_match(text)
+}
+
+/// `None` unless `line` addresses an item that the writer was shown.
+///
+/// Under a heading, the number must be that of an item of that section. Any other is text, such as a year or a footnote.
+fn correction(line: &str, open: Option<Section>, shown: &Notes) -> Option<Correction> {
+    let (number, text) = numbered(line)?;
+    let (section, old) = shown.item(number)?;
+    let is_deletion = says_delete(text);
+    if !is_deletion && open.is_some_and(|open| open != section) {
+        return None;
+    }
+    Some(Correction {
+        section,
+        old: old.to_owned(),
+        new: (!is_deletion).then(|| text.to_owned()),
+    })
+}
+
+/// Whether `line` would remove an item, had there been one with its number.
+fn is_stray_deletion(line: &str) -> bool {
+    numbered(line).is_some_and(|(_, text)| says_delete(text))
+}
+
+/// Whether `item` is a placeholder such as `<the goal>`, or repeats a line of the prompt, with or without its label.
+fn is_template(item: &str, prompt: &str) -> bool {
+    let is_repeated = |line: &str| {
+        let line = line.trim().trim_start_matches("- ");
+        let unlabelled = line.split_once(": ").map_or(line, |(_, rest)| rest);
+        item.eq_ignore_ascii_case(line) || item.eq_ignore_ascii_case(unlabelled)
+    };
+    pattern!(r"^[<\[{][\p{L} ,_'’]*[>\]}]\.?$").is_match(item) || prompt.lines().any(is_repeated)
 }
 
 /// A section's name at the start of a line, its mode if given, and any text after them.

@@ -1,6 +1,6 @@
 //! What the user said, and how the assistant ended each turn.
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 
 use super::quotes::{Quote, sounds_like_a_rule};
 use crate::engine::agents::{self, Effect, Outcome, Step};
@@ -11,8 +11,8 @@ use crate::text::{one_line, pattern};
 /// The first request and the latest ones are the likeliest to be the task.
 const TASK_WEIGHT: usize = 4;
 const LATEST_REQUESTS: usize = 2;
-/// A longer text that comes again word for word is a program's nudge.
-const NUDGE_BYTES: usize = 80;
+/// A shorter text, such as "yes", means something else in each place, so it is quoted each time that it comes.
+const SHORTEST_REPEAT_BYTES: usize = 80;
 /// A remark between calls is a finding, and not an announcement, from this length on.
 const FINDING_BYTES: usize = 120;
 
@@ -40,14 +40,11 @@ pub fn gather(
         conclusions: Vec::new(),
         findings: Vec::new(),
     };
-    let mut said = HashSet::default();
     for (at, entry) in entries.iter().enumerate() {
         match entry.role() {
             Role::User | Role::Tool if !(entry.role() == Role::User && is_observation(at)) => {
                 let words = agents::own_words(conversation, at) + &attachments(entry);
-                if !words.trim().is_empty()
-                    && (words.len() < NUDGE_BYTES || said.insert(words.clone()))
-                {
+                if !words.trim().is_empty() {
                     dialogue.user.push(Quote::new(
                         at,
                         "<weir-user>\n".into(),
@@ -97,6 +94,7 @@ pub fn gather(
         }
     }
     dialogue.user.sort_by_key(|quote| quote.at);
+    drop_earlier_repeats(&mut dialogue.user, conversation.settled());
     let latest = dialogue.user.len().saturating_sub(LATEST_REQUESTS + 1);
     for (nth, quote) in dialogue.user.iter_mut().enumerate() {
         quote.weight = if quote.at < first_reply || nth >= latest {
@@ -130,6 +128,19 @@ pub fn by_importance<'a>(words: impl DoubleEndedIterator<Item = &'a Quote>) -> V
     let mut words: Vec<&Quote> = words.rev().collect();
     words.sort_by_cached_key(|quote| (quote.weight == 1, !sounds_like_a_rule(&quote.text)));
     words
+}
+
+/// Of quotes with equal text the last one stays, since a rule that is given again overrides what came between.
+///
+/// A quote from the message `tail` on displaces none, because the client may yet take it back.
+fn drop_earlier_repeats(quotes: &mut Vec<Quote>, tail: usize) {
+    let mut last_places: HashMap<String, usize> = HashMap::default();
+    for quote in quotes.iter() {
+        if quote.at < tail && quote.text.len() >= SHORTEST_REPEAT_BYTES {
+            last_places.insert(quote.text.clone(), quote.at);
+        }
+    }
+    quotes.retain(|quote| last_places.get(&quote.text).is_none_or(|last| quote.at >= *last));
 }
 
 /// A remark without its code and its announcement of the next step, if enough is left.

@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Folder, outputs, section, take_within};
+use super::{Folder, section, take_within};
 use crate::engine::agents::{self, Effect, Outcome, Step};
 use crate::engine::preview::{self, Spec};
 use crate::text::one_line;
@@ -158,7 +158,7 @@ fn actions(steps: &Steps<'_>, noted: usize, folder: &Folder, mut limit: Tokens) 
     )
 }
 
-/// It says only what is known: an exit status, an error flag, a quoted line. A client's stock answer is `quoted` once.
+/// It says only what is known: an exit status, an error flag, a quoted line. A result that comes again is `quoted` once.
 fn action(
     step: &Step<'_>,
     outcome: Outcome,
@@ -187,7 +187,7 @@ fn action(
         }
         Outcome::Done if !result.is_empty() => {
             let is_quoted = result.len() <= STOCK_ANSWER_BYTES
-                || (result.len() <= SHORT_RESULT_BYTES && quoted.insert(outputs::shape(result)));
+                || (result.len() <= SHORT_RESULT_BYTES && quoted.insert(result.to_owned()));
             format!(
                 " → {}",
                 if is_quoted {

@@ -2,20 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::answer::{Answer, Correction, Mode};
 use super::{section, take_within};
 use crate::model::{Digest, Reference};
 use crate::text::tokens::{self, Tokens};
-use crate::text::{names, pattern, words};
+use crate::text::{names, pattern};
 
-/// Past either of these, key facts have to be consolidated.
+/// Past either of these, the writer is asked to consolidate the key facts.
 const CROWDED_FACTS: (usize, Tokens) = (25, 1500);
-/// Until they are, only a few more come in.
-const FACTS_ADDED_WHEN_CROWDED: usize = 5;
-/// The shares of its items, and of its dates, numbers and names, that an update of the key facts must keep.
-const FACTS_KEPT: (f64, f64) = (0.15, 0.7);
 /// The oldest items of a longer section go for good; the messages that they came from stay searchable.
 const MOST_ITEMS: usize = 500;
 
@@ -135,40 +132,16 @@ impl Notes {
         }
         for (section, mode, new) in &answer.changes {
             let old = self.items(*section);
-            let replaces = *mode == Mode::Update;
-            let mut merged = match section {
-                Section::Title => {
-                    let is_related = |old: &String| {
-                        new.iter()
-                            .take(1)
-                            .any(|new| !words::meaningful(old).is_disjoint(&words::meaningful(new)))
-                    };
-                    if old.iter().all(is_related) {
-                        new.iter().take(1).cloned().collect()
-                    } else {
-                        old.to_vec()
-                    }
+            let mut merged = match (section, mode) {
+                (Section::Title, _) => new.iter().take(1).cloned().collect(),
+                (Section::Goal | Section::CurrentState | Section::Timeline, Mode::Update) => {
+                    joined(&[], new)
                 }
-                Section::KeyFacts if replaces && keeps_facts(old, new) => {
-                    added(&[], new, usize::MAX)
-                }
-                Section::KeyFacts => added(
-                    old,
-                    new,
-                    if self.is_crowded() {
-                        FACTS_ADDED_WHEN_CROWDED
-                    } else {
-                        usize::MAX
-                    },
-                ),
-                Section::Files if replaces && paths(old).is_subset(&paths(new)) => {
-                    added(&[], new, usize::MAX)
-                }
-                Section::Files => files(old, new, replaces),
-                Section::OpenIssues if replaces => self.open_issues(new, answer),
-                Section::OpenIssues => still_open(old, new),
-                Section::Errors | Section::StandingInstructions => added(old, new, usize::MAX),
-                _ => added(if replaces { &[] } else { old }, new, usize::MAX),
+                (Section::Files, Mode::Update) => joined(&with_lost_paths(old, new), new),
+                (Section::OpenIssues, Mode::Update) => self.update_open_issues(new),
+                (Section::OpenIssues, Mode::Append) => without_closed(old, new),
+                // A fact, a rule or a correction goes only by its number.
+                _ => joined(old, new),
             };
             merged.drain(..merged.len().saturating_sub(MOST_ITEMS));
             self.sections.insert(*section, merged);
@@ -238,83 +211,52 @@ impl Notes {
         self.sections.get(&section).map_or(&[], Vec::as_slice)
     }
 
-    fn open_issues(&mut self, new: &[String], answer: &Answer) -> Vec<String> {
-        let says_done = pattern!(
-            r"(?i)^(?:done|\[x\])|\b(?:done|resolved|fixed|closed|completed|finished|solved)\b|完成|解决|完了|解決"
-        );
-        let elsewhere = answer
-            .changes
-            .iter()
-            .flat_map(|(_, _, items)| items)
-            .filter(|item| says_done.is_match(item));
-        let mentions: Vec<BTreeSet<String>> = new
-            .iter()
-            .chain(elsewhere)
-            .map(|item| words::meaningful(item))
-            .collect();
-        let has_vanished = |item: &&String| {
-            let own = words::meaningful(item);
-            !self.restored.contains(item)
-                && mentions
-                    .iter()
-                    .all(|mention| words::overlap(&own, mention) < 0.6)
-        };
-        let vanished: Vec<String> = self
-            .items(Section::OpenIssues)
-            .iter()
-            .filter(has_vanished)
-            .cloned()
-            .collect();
-        let open: Vec<String> = new
-            .iter()
-            .filter(|item| !is_closed(item))
-            .cloned()
-            .collect();
-        let merged = added(&vanished, &open, usize::MAX);
-        self.restored.extend(vanished);
-        self.restored.retain(|item| merged.contains(item));
+    /// An issue that an update leaves out, and does not call done, is put back once.
+    fn update_open_issues(&mut self, new: &[String]) -> Vec<String> {
+        let old = self.items(Section::OpenIssues);
+        let mut merged = without_closed(old, new);
+        merged.retain(|issue| new.contains(issue) || !(self.restored.contains(issue) || is_closed(issue)));
+        self.restored = merged.clone();
+        self.restored.retain(|issue| !new.contains(issue));
         merged
     }
 }
 
+fn done_mark() -> &'static Regex {
+    pattern!(r"(?i)^\W*(?:done\b|resolved\b|x\])[\s:*—–-]*|\s*\((?:done|resolved)\)")
+}
+
 fn is_closed(issue: &str) -> bool {
-    pattern!(r"(?i)^\W*(?:done\b|resolved\b|x\])|\((?:done|resolved)\)").is_match(issue)
+    done_mark().is_match(issue)
 }
 
-/// The issues that `new` does not call done, and its own open ones.
-fn still_open(old: &[String], new: &[String]) -> Vec<String> {
-    let (closed, open): (Vec<String>, Vec<String>) =
-        new.iter().cloned().partition(|item| is_closed(item));
-    let closed: Vec<BTreeSet<String>> = closed.iter().map(|item| words::meaningful(item)).collect();
-    let is_open = |item: &&String| {
-        closed
-            .iter()
-            .all(|done| words::overlap(&words::meaningful(item), done) < 0.6)
-    };
-    added(
-        &old.iter().filter(is_open).cloned().collect::<Vec<_>>(),
-        &open,
-        usize::MAX,
-    )
+/// Whether `report` is the text of `issue` with a mark that calls it done.
+fn closes(report: &str, issue: &str) -> bool {
+    let unmarked = done_mark().replace(report, "");
+    is_closed(report)
+        && unmarked
+            .trim_end_matches('.')
+            .eq_ignore_ascii_case(issue.trim_end_matches('.'))
 }
 
-/// A new item about the same files takes the old one's place. A forgetful update adds nothing but items with paths.
-fn files(old: &[String], new: &[String], is_update: bool) -> Vec<String> {
-    fn of(item: &String) -> BTreeSet<&str> {
-        paths(std::slice::from_ref(item))
+/// Both lists, without each issue that is called done in its own words. A report in other words stays beside its issue.
+fn without_closed(old: &[String], new: &[String]) -> Vec<String> {
+    let mut issues = joined(old, new);
+    for report in new.iter().filter(|item| is_closed(item)) {
+        if let Some(issue) = old.iter().find(|issue| closes(report, issue)) {
+            issues.retain(|item| item != issue && item != report);
+        }
     }
-    let new: Vec<String> = new
-        .iter()
-        .filter(|item| !is_update || !of(item).is_empty())
+    issues
+}
+
+/// The items of `old` that name a path which `new` lacks.
+fn with_lost_paths(old: &[String], new: &[String]) -> Vec<String> {
+    let kept: BTreeSet<&str> = new.iter().flat_map(|item| paths(item)).collect();
+    old.iter()
+        .filter(|item| paths(item).any(|path| !kept.contains(path)))
         .cloned()
-        .collect();
-    let is_current =
-        |item: &&String| of(item).is_empty() || new.iter().all(|later| of(later) != of(item));
-    added(
-        &old.iter().filter(is_current).cloned().collect::<Vec<_>>(),
-        &new,
-        usize::MAX,
-    )
+        .collect()
 }
 
 fn lines(items: &[String]) -> impl DoubleEndedIterator<Item = String> {
@@ -325,45 +267,19 @@ fn reference(items: &[String]) -> Reference {
     Digest::of(items).reference()
 }
 
-/// `old`, and at most `most` of the items that it does not have yet.
-fn added(old: &[String], new: &[String], most: usize) -> Vec<String> {
-    let mut seen: BTreeSet<String> = old.iter().map(|item| words::bare(item)).collect();
-    old.iter()
-        .chain(
-            new.iter()
-                .filter(|item| seen.insert(words::bare(item)))
-                .take(most),
-        )
-        .cloned()
-        .collect()
-}
-
-fn paths(items: &[String]) -> BTreeSet<&str> {
+/// `old` and then `new`. Of items with equal text, the last one stays.
+fn joined(old: &[String], new: &[String]) -> Vec<String> {
+    let mut seen = BTreeSet::new();
+    let mut items = Vec::new();
+    for item in old.iter().chain(new).rev() {
+        if seen.insert(item) {
+            items.push(item.clone());
+        }
+    }
+    items.reverse();
     items
-        .iter()
-        .flat_map(|item| names::find(item))
-        .filter(|name| names::is_path(name))
-        .collect()
 }
 
-fn keeps_facts(old: &[String], new: &[String]) -> bool {
-    let is_specific = |(nth, word): &(usize, &str)| {
-        word.contains(|c: char| c.is_ascii_digit())
-            || (*nth > 0 && word.starts_with(char::is_uppercase))
-    };
-    let word = pattern!(r"[0-9](?:[0-9.,:/-]*[0-9])?|\p{Lu}[\p{Lu}\p{Ll}]+|[\p{Ll}\p{Lo}]+");
-    let split = |item| word.find_iter(item).map(|found| found.as_str()).enumerate();
-    let specifics: BTreeSet<&str> = old
-        .iter()
-        .flat_map(|item| split(item))
-        .filter(is_specific)
-        .map(|(_, word)| word)
-        .collect();
-    let kept: BTreeSet<&str> = new
-        .iter()
-        .flat_map(|item| split(item))
-        .map(|(_, word)| word)
-        .collect();
-    new.len() as f64 >= FACTS_KEPT.0 * old.len() as f64
-        && (specifics.is_empty() || words::overlap(&specifics, &kept) >= FACTS_KEPT.1)
+fn paths(item: &str) -> impl Iterator<Item = &str> {
+    names::find(item).filter(|name| names::is_path(name))
 }

@@ -24,8 +24,9 @@ pub fn choose(
     user: &[Quote],
     mut limit: Tokens,
 ) -> Vec<(usize, String)> {
-    let (mut asked, mut openings, mut edited) =
-        (HashSet::default(), HashSet::default(), HashSet::default());
+    let mut asked = HashSet::default();
+    let mut texts = HashSet::default();
+    let mut edited = HashSet::default();
     let mut candidates = Vec::new();
     for (nth, (step, effect)) in later.iter().rev().chain(steps.iter().rev()).enumerate() {
         let (output, measure) = step.result;
@@ -43,7 +44,7 @@ pub fn choose(
         };
         if is_current
             && is_short
-            && openings.insert(shape(&output.text))
+            && texts.insert(output.text.trim())
             && nth >= later.len()
             && step.outcome(effect) == Outcome::Done
         {
@@ -89,11 +90,4 @@ fn claim(step: &Step<'_>, effect: &Effect, user: &[Quote]) -> usize {
     let opens_the_work =
         request.is_some_and(|request| step.called_at <= request.at + OPENING_MESSAGES);
     2 * usize::from(was_named) + 2 * usize::from(is_list) + usize::from(opens_the_work)
-}
-
-/// The same for a client's stock answers, which differ only in their ids and numbers.
-pub fn shape(text: &str) -> String {
-    pattern!(r"\S*\d\S*")
-        .replace_all(text.trim(), "0")
-        .into_owned()
 }

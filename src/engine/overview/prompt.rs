@@ -6,7 +6,7 @@ use crate::model::{Conversation, Kind, View};
 use crate::text::defuse;
 use crate::text::tokens::{self, Tokens};
 
-const CONSOLIDATE: &str = " Key facts has grown too long. Give it as an UPDATE that merges its items and keeps their dates, numbers and names.";
+const CONSOLIDATE: &str = " Key facts has grown too long. Merge its items with numbered lines: rewrite one to hold the dates, numbers and names of others, and DELETE those.";
 /// At most this many previewed outputs are shown at greater length.
 const MOST_OUTPUTS: usize = 4;
 
@@ -105,7 +105,8 @@ impl Brief<'_> {
                 "\n\nEach item of the notes has a number. To change single items, begin your answer with one line for each, before any \
  heading: `[12] new text` replaces item 12, and `[12] DELETE` removes it. Those lines are applied first. You may then \
  APPEND to the same section. An UPDATE replaces its whole section, so write no numbered line for that section, and no \
- numbers in it."
+ numbers in it. Items of Key facts, Standing instructions, and Errors and corrections change only by their numbers, and an \
+ open issue is closed by its number too."
             }
         };
         format!(

@@ -21,17 +21,16 @@ pub fn gather(
     let mut topics: HashSet<String> = HashSet::default();
     let mut quotes = Vec::new();
     let first_reply = conversation.first_reply().unwrap_or(conversation.len());
-    let messages = |role: Role| {
+    let messages = |roles: &'static [Role]| {
         conversation
             .entries
             .iter()
             .enumerate()
             .rev()
-            .filter(move |(_, entry)| entry.role() == role)
+            .filter(move |(_, entry)| roles.contains(&entry.role()))
     };
 
-    for (at, entry) in messages(Role::User)
-        .chain(messages(Role::Tool))
+    for (at, entry) in messages(&[Role::User, Role::Tool])
         .filter(|(at, _)| !settings.observations || *at < first_reply)
     {
         for piece in agents::pieces(entry.message().text()).into_iter().rev() {
@@ -88,7 +87,7 @@ pub fn gather(
     }
     // These are here only if they did not fit in their own role.
     for (at, entry) in
-        messages(Role::System).filter(|(_, entry)| !entry.message().text().is_empty())
+        messages(&[Role::System]).filter(|(_, entry)| !entry.message().text().is_empty())
     {
         if topics.insert(entry.measure.digest.to_string()) {
             quotes.push(Quote::new(
