@@ -172,6 +172,12 @@ pub fn read_turn(api: Api, reply: &str) -> Option<Turn> {
     let (mut events, mut out) = (api.framing().splitter(), Output::new(api.framing()));
     events.push(reply.as_bytes());
     events.close();
-    events.find(|event| splice.event(event, &mut out) != Progress::Going);
+    for event in events {
+        match splice.event(&event, &mut out) {
+            Progress::Going => {}
+            Progress::Ended => break,
+            Progress::Failed => return None,
+        }
+    }
     splice.end_round(&mut out)
 }

@@ -27,10 +27,11 @@ pub fn assistant_message(mut blocks: Vec<impl AsRef<str>>) -> String {
     )
 }
 
+/// Any reason but those of a whole reply. Gateways also use OpenAI's two.
 pub fn is_cut_off(stop_reason: &str) -> bool {
-    matches!(
+    !matches!(
         stop_reason,
-        "max_tokens" | "refusal" | "model_context_window_exceeded" | "pause_turn"
+        "" | "end_turn" | "stop_sequence" | "tool_use" | "stop" | "tool_calls"
     )
 }
 

@@ -36,7 +36,8 @@ pub fn turn_of(response: &Object<'_>, output: &[&str]) -> Turn {
             .filter_map(|item| Object::of(item).string("id"))
             .collect(),
         usage: response.get("usage").and_then(usage),
-        is_cut_off: matches!(response.word("status"), "incomplete" | "failed")
+        is_cut_off: !matches!(response.word("status"), "" | "completed")
+            || output.iter().any(|item| Object::of(item).word("status") == "incomplete")
             || output.iter().any(is_refusal),
     }
 }
