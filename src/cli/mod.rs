@@ -124,7 +124,7 @@ struct SettingFlags {
     /// How overviews are made, for routes that do not say [default: model]
     #[arg(long, ignore_case = true)]
     overview: Option<OverviewMode>,
-    /// Treat every request as this user's, whatever its credential
+    /// For a weir of your own: the user of each request that names none, whatever its credential
     #[arg(long, value_name = "NAME")]
     user: Option<String>,
     /// Let the model save facts about users

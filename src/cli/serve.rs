@@ -95,7 +95,7 @@ fn announce(config: &Config, address: SocketAddr, token_place: &str) {
     tracing::info!("dashboard at {scheme}://{address}/_weir/ (its token is {token_place})");
     if config.user.is_some() && !config.listen.0.ip().is_loopback() {
         tracing::warn!(
-            "the user is fixed, so whoever can reach {} is that user",
+            "`user` is set, so whoever can reach {} is that user, or any other that they name",
             config.listen.0
         );
     }

@@ -44,7 +44,7 @@ pub struct Config {
     observe: Option<bool>,
     price: Option<Price>,
     prices: Vec<prices::GivenPrices>,
-    /// Fixes the user and the tenant, for a personal sidecar.
+    /// For a personal sidecar: the user of each request that names none. It also fixes the tenant.
     pub user: Option<crate::model::UserName>,
     data_dir: Option<PathBuf>,
     pub store: Option<Secret>,

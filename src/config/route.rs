@@ -54,6 +54,8 @@ pub struct Route {
     observe: Option<bool>,
     pub archive: bool,
     pub user_header: Option<String>,
+    /// The tenant of its requests whatever their credential, for tokens that are renewed.
+    pub tenant: Option<String>,
     user_messages: UserMessages,
     pub no_room: NoRoom,
     pub cache_markers: bool,
@@ -121,6 +123,7 @@ impl Default for Route {
             observe: None,
             archive: true,
             user_header: None,
+            tenant: None,
             user_messages: UserMessages::People,
             no_room: NoRoom::Forward,
             cache_markers: false,
@@ -583,6 +586,18 @@ impl Route {
                 !is_header(&self.user_header),
                 "user_header",
                 "it must be a header's name, such as \"x-user-id\"",
+            ),
+            (
+                self.tenant
+                    .as_ref()
+                    .is_some_and(|name| name.trim().is_empty()),
+                "tenant",
+                "it must be a name, such as \"my-project\"",
+            ),
+            (
+                is_open && self.tenant.is_some(),
+                "tenant",
+                "anyone who can reach weir would get this tenant's data; name tenants under [[routes.clients]] instead, or listen on 127.0.0.1",
             ),
             (
                 !is_header(&self.api_key_header),

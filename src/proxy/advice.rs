@@ -52,10 +52,14 @@ pub fn on_decision(
 }
 
 pub fn on_memory(telemetry: &Telemetry, route: &Route, owner: &Owner) {
-    if owner.user.is_empty() {
+    if owner.user.is_empty()
+        && let Some(header) = &route.user_header
+    {
+        telemetry.advise_once(&route.name, "no user", || format!("memory is on, but a request lacks the route's `user_header`, {header}, and so has none"));
+    } else if owner.user.is_empty() {
         telemetry.advise_once(&route.name, "no user", || "memory is on, but a request names no user and so has none; send `user` or the header x-weir-user, or start weir with --user".into());
     } else if owner.tenant.starts_with(UNNAMED_TENANT) {
-        telemetry.advise_once(&route.name, "unnamed tenant", || "memory is kept under a hash of the client's key, so a new key would hide it; name the tenant under [[routes.clients]], or start weir with --user".into());
+        telemetry.advise_once(&route.name, "unnamed tenant", || "memory is kept under a hash of the client's key, so a new key would hide it; name the tenant under [[routes.clients]], or give the route a `tenant`".into());
     }
 }
 

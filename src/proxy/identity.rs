@@ -3,6 +3,7 @@
 use hyper::HeaderMap;
 use hyper::http::request::Parts;
 
+use crate::agents::Agent;
 use crate::config::{Config, Route};
 use crate::http::error::ProxyError;
 use crate::model::{Digest, Tags, UserName, Zone};
@@ -67,34 +68,52 @@ pub fn owner(
     head: &Parts,
     stated: Option<&str>,
 ) -> Owner {
-    let headers = &head.headers;
-    let names = ["x-weir-user"]
-        .into_iter()
-        .chain(route.and_then(|route| route.user_header.as_deref()));
-    let in_headers = names
-        .filter_map(|name| headers.get(name))
-        .map(UserName::parse);
-    let own = config.own_tenant.as_ref().map(|_| OWN_USER);
-    let mut users = config
-        .user
-        .clone()
-        .into_iter()
-        .chain(in_headers)
-        .chain(stated.into_iter().chain(own).map(UserName::parse));
-    let user = users.find(|user| !user.is_empty()).unwrap_or_default();
+    let credentials = identifying(&head.headers, head.uri.query());
     Owner {
-        tenant: tenant(config, key, identifying(headers, head.uri.query())),
-        user,
+        tenant: tenant_on(config, route, key, credentials),
+        user: user(config, route, &head.headers, stated),
     }
+}
+
+fn user(
+    config: &Config,
+    route: Option<&Route>,
+    headers: &HeaderMap,
+    stated: Option<&str>,
+) -> UserName {
+    // A gateway vouches for its own header alone, and passes on whatever else its clients send.
+    if let Some(name) = route.and_then(|route| route.user_header.as_deref()) {
+        return headers.get(name).map(UserName::parse).unwrap_or_default();
+    }
+    // A coding agent serves one person. The id in its body is its installation's, which `--user` gives a name.
+    let is_installation = config.user.is_some() && agent_of(headers).is_some();
+    let in_body = if is_installation { None } else { stated };
+    let names = [
+        headers.get("x-weir-user").map(UserName::parse),
+        in_body.map(UserName::parse),
+        config.user.clone(),
+        config
+            .own_tenant
+            .is_some()
+            .then(|| UserName::parse(OWN_USER)),
+    ];
+    names
+        .into_iter()
+        .flatten()
+        .find(|name| !name.is_empty())
+        .unwrap_or_default()
+}
+
+fn agent_of(headers: &HeaderMap) -> Option<&'static Agent> {
+    let program = headers.get(hyper::header::USER_AGENT)?.as_bytes();
+    crate::agents::KNOWN
+        .into_iter()
+        .find(|agent| program.starts_with(agent.user_agent.as_bytes()))
 }
 
 /// The id that a known agent gives its run, with all its sub-agents.
 pub fn run_of(headers: &HeaderMap) -> Option<&[u8]> {
-    let program = headers.get(hyper::header::USER_AGENT)?.as_bytes();
-    let agent = crate::agents::KNOWN
-        .into_iter()
-        .find(|agent| program.starts_with(agent.user_agent.as_bytes()))?;
-    agent
+    agent_of(headers)?
         .run_headers
         .iter()
         .find_map(|name| Some(headers.get(*name)?.as_bytes()).filter(|id| !id.is_empty()))
@@ -110,7 +129,21 @@ pub fn tags(headers: &HeaderMap) -> Result<Tags, ProxyError> {
         .map_err(|problem| ProxyError::BadRequest(format!("x-weir-tags: {problem}")))
 }
 
-pub fn tenant(config: &Config, key: Digest, mut credentials: Vec<&[u8]>) -> String {
+/// The tenant of credentials that come by no route, as on the command line.
+pub fn tenant(config: &Config, key: Digest, credentials: Vec<&[u8]>) -> String {
+    tenant_on(config, None, key, credentials)
+}
+
+fn tenant_on(
+    config: &Config,
+    route: Option<&Route>,
+    key: Digest,
+    mut credentials: Vec<&[u8]>,
+) -> String {
+    let of_route = match route {
+        Some(route) => route.tenant.as_deref(),
+        None => tenant_of_all_routes(config),
+    };
     credentials.dedup();
     let named = || {
         config.routes.iter().find_map(|route| {
@@ -119,11 +152,20 @@ pub fn tenant(config: &Config, key: Digest, mut credentials: Vec<&[u8]>) -> Stri
                 .find_map(|credential| route.tenant_of(credential))
         })
     };
-    match named() {
+    match named().or(of_route) {
         _ if config.user.is_some() => PERSONAL_TENANT.into(),
         Some(name) => name.into(),
         None if let Some(own) = &config.own_tenant => own.clone(),
         None if credentials.is_empty() => "anonymous".into(),
         None => format!("{UNNAMED_TENANT}{}", key.then(Digest::of(credentials))),
     }
+}
+
+fn tenant_of_all_routes(config: &Config) -> Option<&str> {
+    let first = config.routes.first()?.tenant.as_deref()?;
+    let is_shared = config
+        .routes
+        .iter()
+        .all(|route| route.tenant.as_deref() == Some(first));
+    is_shared.then_some(first)
 }

@@ -140,7 +140,11 @@ fn drop_earlier_repeats(quotes: &mut Vec<Quote>, tail: usize) {
             last_places.insert(quote.text.clone(), quote.at);
         }
     }
-    quotes.retain(|quote| last_places.get(&quote.text).is_none_or(|last| quote.at >= *last));
+    quotes.retain(|quote| {
+        last_places
+            .get(&quote.text)
+            .is_none_or(|last| quote.at >= *last)
+    });
 }
 
 /// A remark without its code and its announcement of the next step, if enough is left.

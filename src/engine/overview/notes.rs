@@ -215,7 +215,9 @@ impl Notes {
     fn update_open_issues(&mut self, new: &[String]) -> Vec<String> {
         let old = self.items(Section::OpenIssues);
         let mut merged = without_closed(old, new);
-        merged.retain(|issue| new.contains(issue) || !(self.restored.contains(issue) || is_closed(issue)));
+        merged.retain(|issue| {
+            new.contains(issue) || !(self.restored.contains(issue) || is_closed(issue))
+        });
         self.restored = merged.clone();
         self.restored.retain(|issue| !new.contains(issue));
         merged

@@ -11,7 +11,10 @@ pub fn turn(body: &Object<'_>) -> Option<Turn> {
     Some(Turn {
         is_garbled: false,
         id: body.text("id"),
-        is_cut_off: is_cut_off(choice.word("finish_reason")) || !message.word("refusal").is_empty() || choice.has("error") || body.has("error"),
+        is_cut_off: is_cut_off(choice.word("finish_reason"))
+            || !message.word("refusal").is_empty()
+            || choice.has("error")
+            || body.has("error"),
         messages: vec![as_history(message)],
         item_ids: Vec::new(),
         usage: body.get("usage").and_then(usage),
@@ -21,10 +24,23 @@ pub fn turn(body: &Object<'_>) -> Option<Turn> {
 /// Servers have many words for a reply that broke off, so it is the others that are listed.
 pub fn is_cut_off(finish_reason: &str) -> bool {
     const WHOLE: [&str; 13] = [
-        "", "stop", "tool_calls", "function_call", "tool_call", "tool_use", "eos", "eos_token", "end", "end_turn",
-        "stop_sequence", "complete", "completed",
+        "",
+        "stop",
+        "tool_calls",
+        "function_call",
+        "tool_call",
+        "tool_use",
+        "eos",
+        "eos_token",
+        "end",
+        "end_turn",
+        "stop_sequence",
+        "complete",
+        "completed",
     ];
-    !WHOLE.iter().any(|whole| whole.eq_ignore_ascii_case(finish_reason))
+    !WHOLE
+        .iter()
+        .any(|whole| whole.eq_ignore_ascii_case(finish_reason))
 }
 
 /// Whether a field of a reply's message belongs in a later request. Strict servers refuse the others,

@@ -17,7 +17,8 @@ impl ReplyCodec for Ollama {
             is_garbled: false,
             messages: vec![message.with("role", r#""assistant""#).json()],
             usage: self.usage(body),
-            is_cut_off: body.get("done") == Some("false") || !matches!(body.word("done_reason"), "" | "stop"),
+            is_cut_off: body.get("done") == Some("false")
+                || !matches!(body.word("done_reason"), "" | "stop"),
             ..Turn::default()
         })
     }

@@ -37,7 +37,9 @@ pub fn turn_of(response: &Object<'_>, output: &[&str]) -> Turn {
             .collect(),
         usage: response.get("usage").and_then(usage),
         is_cut_off: !matches!(response.word("status"), "" | "completed")
-            || output.iter().any(|item| Object::of(item).word("status") == "incomplete")
+            || output
+                .iter()
+                .any(|item| Object::of(item).word("status") == "incomplete")
             || output.iter().any(is_refusal),
     }
 }
