@@ -142,12 +142,10 @@ impl Caller {
             .and_then(|upstream| upstream.join(&path, None))
         {
             caller.has_model_in_body = Endpoint::of(&path).is_none_or(Endpoint::has_model_in_body);
-            // Nothing of the client's, least of all its credential, goes to another upstream.
-            (caller.target, caller.api, caller.like) = (
-                Target::new(uri, HeaderMap::new()),
-                writer.api,
-                Arc::default(),
-            );
+            // Neither the client's credential nor its terms of billing hold on another upstream.
+            caller.target = Target::new(uri, HeaderMap::new());
+            caller.api = writer.api;
+            caller.like = Arc::new(write::opt_out_of(&caller.like));
             if writer.api == Api::Messages {
                 caller
                     .target

@@ -101,6 +101,32 @@ pub struct FieldNames {
     pub counted: &'static [&'static str],
     /// Those that the output limit goes by, the usual one first. Empty where it stands within another.
     pub limits: &'static [&'static str],
+    /// Those that say how a call is stored or billed, who makes it and where it may go. weir's own calls keep them.
+    pub terms: &'static [&'static str],
+    /// The terms that a job may leave out where its writer, unlike the client's model, does not know them.
+    pub dispensable_terms: &'static [&'static str],
+}
+
+/// The terms that gateways take in any format: OpenRouter's, Vercel's, LiteLLM's and vLLM's.
+const GATEWAY_TERMS: [&str; 12] = [
+    "user",
+    "provider",
+    "session_id",
+    "trace",
+    "providerOptions",
+    "no-log",
+    "turn_off_message_logging",
+    "litellm_metadata",
+    "litellm_session_id",
+    "tags",
+    "cache",
+    "cache_salt",
+];
+
+impl FieldNames {
+    fn is_term(&self, key: &str) -> bool {
+        self.terms.contains(&key) || GATEWAY_TERMS.contains(&key)
+    }
 }
 
 pub trait RequestCodec: Decode {

@@ -18,7 +18,7 @@ pub struct Extras<'a> {
     pub continues: Option<&'a str>,
     /// Only this many of the conversation's messages are written.
     pub until: Option<usize>,
-    /// Makes the request one of weir's own jobs: it ends on this text, and its reply is whole and unstored.
+    /// Makes the request one of weir's own jobs: it ends on this text, and its reply is whole.
     pub instruction: Option<&'a str>,
     /// It is over the model's window even at its smallest, so an upstream that would cut it by itself is left to.
     pub overflows: bool,
@@ -308,13 +308,22 @@ pub fn with_empty_arguments(
     }
 }
 
-/// A copy of a request's small fields, for [`Prompt::like`].
+/// A copy of a request's terms and small fields, for [`Prompt::like`].
 pub fn settings_of(parsed: &Parsed) -> Object<'static> {
     const LONGEST: usize = 2048;
+    const LONGEST_TERM: usize = 64 << 10;
+    let names = parsed.codec.names();
     let fields = parsed.fields();
     let mut settings: Object<'_> = fields
         .fields()
-        .filter(|(_, value)| value.len() <= LONGEST)
+        .filter(|(key, value)| {
+            value.len()
+                <= if names.is_term(key) {
+                    LONGEST_TERM
+                } else {
+                    LONGEST
+                }
+        })
         .collect();
     if let Some(first) = fields
         .items("system")
@@ -326,16 +335,16 @@ pub fn settings_of(parsed: &Parsed) -> Object<'static> {
     settings.into_owned()
 }
 
+/// What a writer on another upstream gets of the client's `settings`: only its wish not to be stored.
+pub fn opt_out_of(settings: &Object<'_>) -> Object<'static> {
+    let mut opt_out = Object::default();
+    if settings.get("store") == Some("false") {
+        opt_out.set("store", "false");
+    }
+    opt_out
+}
+
 pub fn prompt(codec: &dyn RequestCodec, prompt: &Prompt<'_>) -> String {
-    /// These say who is calling and where the call may be sent.
-    const CARRIED: [&str; 6] = [
-        "anthropic_version",
-        "anthropic_beta",
-        "user",
-        "safety_identifier",
-        "provider",
-        "inference_geo",
-    ];
     let mut fields = Object::default();
     if let Some(model) = prompt.model {
         fields.set("model", json::quote(model));
@@ -344,11 +353,11 @@ pub fn prompt(codec: &dyn RequestCodec, prompt: &Prompt<'_>) -> String {
         codec.names().history,
         json::array([codec.user_message(prompt.text)]),
     );
-    prompt
-        .like
-        .fields()
-        .filter(|(key, _)| CARRIED.contains(key))
-        .for_each(|(key, value)| fields.set(key, value.to_owned()));
+    for (key, value) in prompt.like.fields() {
+        if codec.names().is_term(key) {
+            fields.set(key, value.to_owned());
+        }
+    }
     codec.set_limit(&mut fields, prompt.like, prompt.max_output);
     codec.finish_prompt(&mut fields, prompt);
     fields.json()
@@ -369,6 +378,21 @@ pub fn amend(
     .is_match(error)
     {
         return (!fields.is_true("stream")).then(|| fields.with("stream", "true").json());
+    }
+    let is_unknown = |term: &str| {
+        fields.has(term)
+            && error.contains(term)
+            && pattern!(r"(?i)unknown|unrecognized|not permitted|unsupported|not support")
+                .is_match(error)
+    };
+    if let Some(term) = codec
+        .names()
+        .dispensable_terms
+        .iter()
+        .find(|term| is_unknown(term))
+    {
+        fields.remove(term);
+        return Some(fields.json());
     }
     let names = codec.names().limits;
     let (used, limit) = names

@@ -36,6 +36,17 @@ impl RequestCodec for Chat {
             system: "",
             counted: &["tools", "functions", "response_format"],
             limits: &request::LIMIT_FIELDS,
+            terms: &[
+                "store",
+                "metadata",
+                "safety_identifier",
+                "service_tier",
+                "prompt_cache_key",
+                "prompt_cache_retention",
+                "prompt_cache_options",
+                "inference_geo",
+            ],
+            dispensable_terms: &["store"],
         }
     }
 
@@ -84,7 +95,7 @@ impl RequestCodec for Chat {
             .find(|key| fields.has(key));
         request::LIMIT_FIELDS
             .into_iter()
-            .chain(["n", "stream", "stream_options", "store", "metadata"])
+            .chain(["n", "stream", "stream_options"])
             .for_each(|key| fields.remove(key));
         fields.set(
             used.unwrap_or(if is_openais {

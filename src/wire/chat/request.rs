@@ -203,7 +203,7 @@ pub fn finish(draft: &mut Draft<'_>) {
         }
     }
     if extras.instruction.is_some() {
-        ["n", "stream", "stream_options", "stop", "store", "metadata"]
+        ["n", "stream", "stream_options", "stop"]
             .iter()
             .for_each(|key| fields.remove(key));
     }

@@ -5,7 +5,7 @@ use super::{Gemini, get, inner, key, set_within};
 use crate::json::{self, Cursor, Object};
 use crate::model::{Decode, Digest, Envelope, Message};
 use crate::text::tokens::Tokens;
-use crate::wire::write::{Draft, Piece, Prompt};
+use crate::wire::write::{Draft, Piece};
 use crate::wire::{Answered, FieldNames, RequestCodec, tools};
 
 impl Decode for Gemini {
@@ -21,6 +21,8 @@ impl RequestCodec for Gemini {
             system: "systemInstruction",
             counted: &["tools"],
             limits: &[],
+            terms: &["store", "labels", "serviceTier", "service_tier"],
+            dispensable_terms: &["store"],
         }
     }
 
@@ -209,13 +211,5 @@ impl RequestCodec for Gemini {
     /// Nothing is known to renew Gemini's implicit cache.
     fn make_ping(&self, _fields: &mut Object<'_>) -> Option<()> {
         None
-    }
-
-    fn finish_prompt<'a>(&self, fields: &mut Object<'a>, prompt: &Prompt<'a>) {
-        prompt
-            .like
-            .get("labels")
-            .into_iter()
-            .for_each(|labels| fields.set("labels", labels));
     }
 }

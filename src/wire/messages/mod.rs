@@ -62,6 +62,16 @@ impl RequestCodec for Messages {
             system: "system",
             counted: &["tools", "output_config", "output_format"],
             limits: &["max_tokens"],
+            terms: &[
+                "anthropic_version",
+                "anthropic_beta",
+                "metadata",
+                "billing_policy",
+                "service_tier",
+                "speed",
+                "inference_geo",
+            ],
+            dispensable_terms: &["speed"],
         }
     }
 

@@ -72,6 +72,8 @@ impl RequestCodec for Ollama {
             system: "",
             counted: &["tools"],
             limits: &[],
+            terms: &["keep_alive"],
+            dispensable_terms: &[],
         }
     }
 
@@ -217,7 +219,7 @@ impl RequestCodec for Ollama {
         for (key, value) in prompt
             .like
             .fields()
-            .filter(|(key, _)| matches!(*key, "keep_alive" | "think" | "shift"))
+            .filter(|(key, _)| matches!(*key, "think" | "shift"))
         {
             fields.set(key, value);
         }

@@ -35,6 +35,18 @@ impl RequestCodec for Responses {
             system: "instructions",
             counted: &["tools", "text"],
             limits: &["max_output_tokens"],
+            terms: &[
+                "store",
+                "metadata",
+                "safety_identifier",
+                "service_tier",
+                "prompt_cache_key",
+                "prompt_cache_retention",
+                "prompt_cache_options",
+                "storage_routing",
+                "access_programs",
+            ],
+            dispensable_terms: &[],
         }
     }
 
@@ -96,6 +108,7 @@ impl RequestCodec for Responses {
     }
 
     fn finish_prompt<'a>(&self, fields: &mut Object<'a>, prompt: &Prompt<'a>) {
+        // The client never learns this response's id, so it could not delete a stored one.
         fields.set("store", "false");
         // Codex's headers are refused without these.
         if let Some(context) = prompt.like.object("reasoning").get("context") {
