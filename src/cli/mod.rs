@@ -121,7 +121,7 @@ struct SettingFlags {
     /// The input that a reply reports after weir's own lookups: of all calls, or of the last [default: summed]
     #[arg(long, ignore_case = true, value_parser = ["summed", "context"])]
     usage: Option<String>,
-    /// How overviews are made, for routes that do not say [default: model]
+    /// How overviews are made, for routes that do not say [default: model, but extract with a subscription's token]
     #[arg(long, ignore_case = true)]
     overview: Option<OverviewMode>,
     /// For a weir of your own: the user of each request that names none, whatever its credential

@@ -225,6 +225,19 @@ impl Route {
         self.overview.unwrap_or_default()
     }
 
+    /// Whether `overview = "model"` was given, and is not merely the default.
+    pub fn was_told_to_write_notes(&self) -> bool {
+        self.overview == Some(OverviewMode::Model)
+    }
+
+    /// The route for a request whose credential no writer may use.
+    pub fn without_notes(&self) -> Self {
+        let mut route = self.clone();
+        route.overview = Some(OverviewMode::Extract);
+        route.engine.writes_notes = false;
+        route
+    }
+
     pub fn observes(&self) -> bool {
         self.observe == Some(true)
     }

@@ -2,6 +2,7 @@
 //! for as long as it lasts. One that is lost in a crash is started again by the next request.
 
 mod caller;
+pub mod consent;
 pub mod embeddings;
 pub mod facts;
 pub mod notes;

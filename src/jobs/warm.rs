@@ -5,10 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use super::caller::Failure;
-use super::{Caller, Jobs, Kind, Trigger, notes};
+use super::{Caller, Jobs, Kind, Trigger, consent, notes};
 use crate::engine::{Decision, forecast, turn};
 use crate::state::{now, turns};
-use crate::wire::provider;
 use crate::wire::write::{self, Extras};
 
 pub const PURPOSE: &str = "keep-warm";
@@ -43,8 +42,8 @@ pub fn start(jobs: &Arc<Jobs>, trigger: Trigger, decision: Decision, awaits_tool
         decision.economy.terms.lifetime,
     );
     let size = u32::try_from(trigger.parsed.size).unwrap_or(u32::MAX);
-    let is_possible =
-        is_worth_renewing(lifetime) && !provider::is_subscription(&trigger.target.headers);
+    let is_possible = is_worth_renewing(lifetime)
+        && !consent::is_subscription(&trigger.route, &trigger.target.headers);
     let held = jobs
         .held_bytes
         .clone()

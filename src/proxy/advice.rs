@@ -63,6 +63,12 @@ pub fn on_memory(telemetry: &Telemetry, route: &Route, owner: &Owner) {
     }
 }
 
+pub fn on_subscription(telemetry: &Telemetry, route: &Route) {
+    telemetry.advise_once(&route.name, "subscription", || {
+        "a request has a subscription's token, so no model writes its notes; give the route's `writer` a key of its own, or allow the token with --overview model".into()
+    });
+}
+
 /// `cost` is that of the list in one request.
 pub fn on_large_list(telemetry: &Telemetry, route: &Route, catalog: &Catalog, cost: i64) {
     telemetry.advise_once(&route.name, "tools", || {

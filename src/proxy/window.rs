@@ -7,6 +7,7 @@ use super::Proxy;
 use super::exchange::Arrival;
 use crate::config::Route;
 use crate::engine::limits::{Lesson, ModelProfile};
+use crate::jobs::consent;
 use crate::model::{Api, Digest, Request};
 use crate::text::tokens::Tokens;
 use crate::upstream::models::Lookup;
@@ -47,6 +48,7 @@ pub async fn model(
     if route.engine.window.is_none()
         && may_overflow(&parsed.request)
         && has_list
+        && consent::may_use_credential(route, &target.headers)
         && proxy.lists.claim(key)
     {
         let (shared, like, url) = (

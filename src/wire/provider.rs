@@ -1,8 +1,10 @@
 //! Which provider a request is meant for, and which one an upstream or a model belongs to.
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use hyper::HeaderMap;
 
 use super::Endpoint;
+use crate::json::Object;
 use crate::model::Api;
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -74,20 +76,29 @@ impl Provider {
     }
 }
 
-/// Whether the credential is a login of Claude's or of ChatGPT's, which is not for weir to spend in a pause.
-pub fn is_subscription(headers: &HeaderMap) -> bool {
-    let holds = |name: &str, mark: &str| {
-        headers
-            .get_all(name)
-            .iter()
-            .any(|value| value.to_str().is_ok_and(|value| value.contains(mark)))
-    };
+/// Whether a credential is the login of a subscription: Claude's, ChatGPT's or GitHub Copilot's.
+pub fn is_subscription_token(credential: &[u8]) -> bool {
+    const OPENINGS: [&[u8]; 4] = [b"sk-ant-oat", b"tid=", b"gho_", b"ghu_"];
+    OPENINGS
+        .iter()
+        .any(|opening| credential.starts_with(opening))
+        || (credential.starts_with(b"eyJ") && !has_other_issuer(credential))
+}
+
+/// ChatGPT's login is a JSON Web Token, but so are the tokens of Azure and of many gateways.
+fn has_other_issuer(token: &[u8]) -> bool {
+    let encoded = token.split(|byte| *byte == b'.').nth(1).unwrap_or_default();
+    let decoded = BASE64_URL_SAFE_NO_PAD.decode(encoded).unwrap_or_default();
+    let claims = String::from_utf8_lossy(&decoded);
+    Object::of(&claims).has("iss") && !claims.contains("auth.openai.com")
+}
+
+/// Whether a client says beside its credential that this is a subscription's login.
+pub fn declares_subscription(headers: &HeaderMap) -> bool {
+    let mut betas = headers.get_all("anthropic-beta").iter();
     headers.contains_key("chatgpt-account-id")
-        || holds("anthropic-beta", "oauth")
-        || ["authorization", "x-api-key"]
-            .into_iter()
-            .any(|name| holds(name, "sk-ant-oat"))
-        || holds("authorization", " eyJ")
+        || headers.contains_key("copilot-integration-id")
+        || betas.any(|value| value.to_str().is_ok_and(|names| names.contains("oauth")))
 }
 
 impl Addressee {

@@ -1,20 +1,39 @@
 //! One call to the upstream: its body, and what is changed after a refusal.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use hyper::{Method, Response};
 
 use super::{Arrival, Exchange};
+use crate::config::OverviewMode;
 use crate::engine::Mode;
 use crate::engine::limits::Lesson;
 use crate::engine::retry::{Attempt, Verdict};
 use crate::engine::tool_loop::Stage;
 use crate::http::body::Watched;
 use crate::http::error::ProxyError;
+use crate::jobs::consent;
 use crate::model::{Insertion, Overflow, Refusal, View};
-use crate::proxy::window;
+use crate::proxy::{advice, window};
+use crate::telemetry::Telemetry;
 use crate::telemetry::report::Report;
 use crate::upstream::headers;
 use crate::wire::write::{self, Extras};
+
+impl Arrival {
+    pub(super) fn may_call_writer(&self) -> bool {
+        consent::may_call_writer(&self.route, &self.target.headers)
+    }
+
+    /// The engine must neither wait for notes nor count their price where none will be written.
+    pub(super) fn forgo_notes_without_consent(&mut self, telemetry: &Telemetry) {
+        if self.route.overview() == OverviewMode::Model && !self.may_call_writer() {
+            advice::on_subscription(telemetry, &self.route);
+            self.route = Arc::new(self.route.without_notes());
+        }
+    }
+}
 
 impl Exchange {
     /// `None` where the client's own body goes. After a fault of weir's, it does from then on.
