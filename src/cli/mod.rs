@@ -118,7 +118,7 @@ struct SettingFlags {
     /// Let this share of conversations through unchanged, such as 50%, to measure the saving; see `weir report`
     #[arg(long, value_name = "SHARE")]
     holdout: Option<String>,
-    /// The input that a reply reports after weir's own lookups: of all calls, or of the last [default: summed]
+    /// The input that a reply reports after weir's own lookups: of all calls, or of the last [default: context]
     #[arg(long, ignore_case = true, value_parser = ["summed", "context"])]
     usage: Option<String>,
     /// How overviews are made, for routes that do not say [default: model, but extract with a subscription's token]

@@ -396,9 +396,6 @@ impl Route {
         self.serves_one_program = config.serves_one_program;
         self.keep_warm = self.keep_warm.or(config.keep_warm);
         self.usage = self.usage.or(config.usage);
-        if config.serves_one_program {
-            self.usage = self.usage.or(Some(UsageMode::Context));
-        }
         self.observe = self.observe.or(config.observe);
         self.holdout = self
             .holdout

@@ -17,9 +17,9 @@ const USAGE_DEPTH: usize = 3;
 #[serde(rename_all = "lowercase")]
 pub enum UsageMode {
     /// Of all calls, which is what was billed.
-    #[default]
     Summed,
-    /// Of the last call, which is what an agent's context meter needs.
+    /// Of the last call, which apps take for the size of their context.
+    #[default]
     Context,
 }
 
@@ -122,6 +122,17 @@ pub trait Splice: Send {
 }
 
 impl UsageMode {
+    /// [`Self::total`], for a format whose clients take a field that they do not know: `weir` has the sum of all calls.
+    pub fn total_with_sum<'a>(self, calls: impl IntoIterator<Item = &'a str>) -> Option<String> {
+        let calls: Vec<&str> = calls.into_iter().collect();
+        let total = self.total(calls.iter().copied())?;
+        if self == Self::Summed || calls.len() == 1 {
+            return Some(total);
+        }
+        let sum = Self::Summed.total(calls)?;
+        Some(Object::of(&total).with("weir", sum).json())
+    }
+
     /// The usage of a whole reply from that of each call, as JSON.
     pub fn total<'a>(self, calls: impl IntoIterator<Item = &'a str>) -> Option<String> {
         let calls: Vec<&str> = calls.into_iter().collect();

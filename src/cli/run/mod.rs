@@ -30,7 +30,6 @@ const MOST_PROBLEMS: usize = 3;
     mut_arg("upstream", |flag| flag.help("The base URL to forward to [default: where the program would send its requests]")),
     mut_arg("budget", |flag| flag.help("The most input tokens in one request [default: 128k with --history auto, or else none]")),
     mut_arg("history", |flag| flag.help("`auto` to compact whenever that pays, or the most tokens of history on top of the system prompt and tools [default: auto, or none with --budget]")),
-    mut_arg("usage", |flag| flag.help("The input that a reply reports after weir's own lookups: of all calls, or of the last [default: context]")),
     mut_arg("user", |flag| flag.help("The user of each request that names none [default: me]")),
 )]
 pub struct RunArgs {

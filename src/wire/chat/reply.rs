@@ -144,7 +144,7 @@ pub fn merge(bodies: &[Object<'_>], &Joining { hides, usage, .. }: &Joining) -> 
         "choices",
         json::array([choice.with("message", message.json()).json()]),
     );
-    if let Some(usage) = usage.total(bodies.iter().filter_map(|body| body.get("usage"))) {
+    if let Some(usage) = usage.total_with_sum(bodies.iter().filter_map(|body| body.get("usage"))) {
         body.set("usage", usage);
     }
     body.json()

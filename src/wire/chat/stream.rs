@@ -69,7 +69,7 @@ impl ChatSplice {
         if let Some(usage) = chunk.get("usage").and_then(|own| {
             self.joining
                 .usage
-                .total(self.earlier_usage.iter().map(String::as_str).chain([own]))
+                .total_with_sum(self.earlier_usage.iter().map(String::as_str).chain([own]))
         }) {
             chunk.set("usage", usage);
         }

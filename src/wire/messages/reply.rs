@@ -68,7 +68,7 @@ pub fn total_usage<'a>(
     calls: impl IntoIterator<Item = &'a str>,
 ) -> Option<String> {
     let calls: Vec<&str> = calls.into_iter().collect();
-    let total = mode.total(calls.iter().copied())?;
+    let total = mode.total_with_sum(calls.iter().copied())?;
     let iterations = |call: &&str| {
         let usage = Object::of(call);
         let counts: Object<'_> = usage

@@ -102,7 +102,7 @@ pub fn merge(bodies: &[Object<'_>], joining: &Joining) -> String {
         .flat_map(|body| body.items("output"))
         .filter(|item| !is_hidden(&Object::of(item), hides));
     merged.set("output", json::array(output));
-    if let Some(usage) = usage.total(bodies.iter().filter_map(|body| body.get("usage"))) {
+    if let Some(usage) = usage.total_with_sum(bodies.iter().filter_map(|body| body.get("usage"))) {
         merged.set("usage", usage);
     }
     if let Some(choice) = bodies.first().and_then(|first| first.get("tool_choice")) {
