@@ -1,9 +1,8 @@
-//! Tools on demand: which are deferred, how the model finds them, and whether its call of one is sound.
+//! Tools on demand: which are deferred, how the model finds them, and which call of the client's a `weir_call` stands for.
 
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use serde_json::Value;
 use wildmatch::WildMatch;
 
 use super::relevance;
@@ -26,6 +25,9 @@ const NAME_WEIGHT: u32 = 3;
 pub const WRAPPING: Tokens = 12;
 /// A compaction keeps the declarations of this many tools, the last that were used.
 const MOST_STANDING: usize = 8;
+
+/// What the client is told was called, where the model gave no name that a tool could have.
+const NAMELESS_TOOL: &str = "unknown_tool";
 
 const FIND_PARAMETERS: &str = r#"{"type":"object","properties":{"query":{"type":"string","description":"Full names, or words for what you need"}},"required":["query"]}"#;
 const CALL_DESCRIPTION: &str = "Call one of the tools that weir_tools lists. Get its declaration there first, unless you have it already.";
@@ -293,72 +295,81 @@ fn stems(text: &str) -> impl Iterator<Item = String> + use<> {
 
 /// The name and the arguments of the call that a `weir_call` stands for, or else what to tell the model.
 /// `others` are the client's tools that are not deferred.
+///
+/// The arguments are the client's to judge. weir answers only what shows that the model has not read the declaration.
 pub fn dispatch(
     catalog: &Catalog,
     others: &[String],
     wrapped: &str,
 ) -> Result<(String, String), String> {
-    let mut call = Object::parse(wrapped)
-        .ok_or("The arguments were not a JSON object. Call again with valid JSON.")?;
-    let name = call
-        .string("name")
-        .ok_or(r#"Give the tool's name as "name", and its own arguments as "arguments"."#)?;
-    call.remove("name");
-    // Models also give the arguments as a string, or beside the name.
-    let arguments = call
-        .string("arguments")
-        .or(call.get("arguments").map(str::to_owned))
-        .unwrap_or_else(|| call.json());
-    let value = json::value(if arguments.trim().is_empty() {
-        "{}"
-    } else {
-        &arguments
-    })
-    .filter(Value::is_object);
-    let (Some(tool), Some(value)) = (catalog.get(&name), &value) else {
-        return match (named(catalog, &name), value) {
-            (_, Some(value)) if others.contains(&name) => Ok((name, value.to_string())),
-            (Some(tool), _) => Err(mistake(
+    let (name, arguments) = unwrap_call(wrapped);
+    if let Some(tool) = catalog.get(&name) {
+        let missing = missing_arguments(tool, &arguments);
+        if !missing.is_empty() {
+            let names = one_line(&missing.join(", "), 200);
+            return Err(mistake(
                 tool,
-                "Give its full name, and an object as its arguments.",
-            )),
-            (None, _) => Err(no_such_tool(catalog, &name)),
-        };
-    };
-    // The client may understand a schema that the library does not.
-    let validator = json::value(&tool.schema).and_then(|mut schema| {
-        admit_nulls(&mut schema);
-        jsonschema::validator_for(&schema).ok()
-    });
-    let describe = |error: jsonschema::ValidationError<'_>| {
-        one_line(
-            &format!("arguments{}: {error}.", error.instance_path()),
-            200,
-        )
-    };
-    let faults: Vec<String> = validator
-        .iter()
-        .flat_map(|validator| validator.iter_errors(value))
-        .take(3)
-        .map(describe)
-        .collect();
-    if faults.is_empty() {
-        Ok((name, value.to_string()))
-    } else {
-        Err(mistake(tool, &faults.join(" ")))
+                &format!("These required arguments are missing: {names}."),
+            ));
+        }
+    } else if !others.contains(&name) {
+        return Err(match named(catalog, &name) {
+            Some(tool) => mistake(tool, "Give its full name."),
+            None if name.is_empty() => {
+                r#"Give the tool's name as "name", and its own arguments as "arguments", in valid JSON."#.into()
+            }
+            None => no_such_tool(catalog, &name),
+        });
     }
+    Ok((name, arguments))
 }
 
-/// OpenAPI, and so Gemini, says `nullable` where JSON Schema has a second type.
-fn admit_nulls(schema: &mut Value) {
-    match schema {
-        Value::Array(items) => items.iter_mut().for_each(admit_nulls),
-        Value::Object(fields) => fields.values_mut().for_each(admit_nulls),
-        _ => {}
-    }
-    if schema["nullable"] == true {
-        *schema = serde_json::json!({"if": {"type": "null"}, "else": schema.take()});
-    }
+/// The call that a `weir_call` stands for, however wrong it is. The client answers it as it would without weir.
+pub fn dispatch_unchecked(wrapped: &str) -> (String, String) {
+    let (name, arguments) = unwrap_call(wrapped);
+    // Providers refuse a history that holds a call with any other name.
+    let is_possible =
+        pattern!(r"^[A-Za-z0-9_.:-]{1,128}$").is_match(&name) && !name.starts_with(OWN_TOOL_PREFIX);
+    let name = if is_possible {
+        name
+    } else {
+        NAMELESS_TOOL.into()
+    };
+    (name, arguments)
+}
+
+/// The name, or an empty one, and the arguments. Those may be anything that the model wrote.
+fn unwrap_call(wrapped: &str) -> (String, String) {
+    let Some(mut call) = Object::parse(wrapped) else {
+        let opening =
+            pattern!(r#"(?s)^\s*\{\s*"name"\s*:\s*"([^"\\]*)"\s*,\s*(?:"arguments"\s*:\s*)?(.*)"#);
+        return match opening.captures(wrapped) {
+            Some(found) => (found[1].to_owned(), found[2].to_owned()),
+            None => (String::new(), wrapped.to_owned()),
+        };
+    };
+    let name = call.text("name");
+    // Models also give the arguments as a string, or beside the name.
+    let given = call
+        .string("arguments")
+        .or(call.get("arguments").map(str::to_owned));
+    call.remove("name");
+    call.remove("arguments");
+    let arguments = given
+        .filter(|given| !given.trim().is_empty())
+        .unwrap_or_else(|| call.json());
+    (name, json::compact(&arguments))
+}
+
+/// The names that the top of a tool's schema requires, and `arguments` lacks.
+fn missing_arguments(tool: &Declared, arguments: &str) -> Vec<String> {
+    let given = Object::of(arguments);
+    let schema = Object::of(&tool.schema);
+    let required = schema.items("required").into_iter();
+    required
+        .filter(|name| given.fields().all(|(key, _)| key != json::escaped(name)))
+        .filter_map(json::string)
+        .collect()
 }
 
 fn mistake(tool: &Declared, fault: &str) -> String {

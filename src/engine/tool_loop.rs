@@ -7,7 +7,8 @@ use super::facts::tools::Reading;
 use super::state::{AnsweredCall, HiddenRound};
 use super::tools;
 use crate::model::{
-    ATTACHMENT_TOKENS, Digest, FRAME_TOKENS, Hides, Insertion, Kind, Part, ToolResult, View,
+    ATTACHMENT_TOKENS, CALL_TOOL, Digest, FRAME_TOKENS, Hides, Insertion, Kind, Part, ToolResult,
+    View,
 };
 use crate::text::tokens::{self, Tokens};
 
@@ -17,6 +18,8 @@ const SMALLEST_PAGE: Tokens = 96;
 const TURN_TOKENS: Tokens = 60;
 /// A round that outgrows this share of the room is not worth a compaction.
 const LARGEST_ROUND: f64 = 0.7;
+/// In one reply, so many turns with a wrong call of a deferred tool are answered. The next reaches the client.
+const MOST_CORRECTIONS: usize = 3;
 const LAST_LOOKUP: &str =
     "\n\n[That was the last use of weir's tools in this reply. Go on with what you have.]";
 const NO_MORE: &str = "Not run: weir's tools are used up for this reply. Go on with what you have.";
@@ -78,6 +81,7 @@ pub struct ToolLoop {
     most_turns: usize,
     stage: Stage,
     turns: usize,
+    corrections: usize,
     /// What a compaction was asked to hold free for the round. That happens once.
     reserve: Option<Tokens>,
     messages: Vec<String>,
@@ -97,6 +101,7 @@ impl ToolLoop {
             most_turns,
             stage: Stage::Open,
             turns: 0,
+            corrections: 0,
             reserve: None,
             messages: Vec::new(),
             stale: 0,
@@ -118,6 +123,11 @@ impl ToolLoop {
 
     pub fn has_begun(&self) -> bool {
         self.turns > 0
+    }
+
+    /// Whether a wrong call of a deferred tool would still be answered with its declaration.
+    pub fn may_correct(&self) -> bool {
+        self.stage == Stage::Open && self.corrections < MOST_CORRECTIONS
     }
 
     pub fn tokens(&self) -> Tokens {
@@ -184,6 +194,13 @@ impl ToolLoop {
             } else {
                 Step::Deliver
             };
+        }
+        if self
+            .hidden_calls(turn)
+            .iter()
+            .any(|call| call.name == CALL_TOOL)
+        {
+            self.corrections += 1;
         }
         match self.stage {
             Stage::Open => Step::Answer,

@@ -10,7 +10,6 @@ use crate::config::Route;
 use crate::engine::catalog;
 use crate::model::{Catalog, Digest};
 use crate::text::tokens;
-use crate::wire::calls::Dispatch;
 use crate::wire::read::Parsed;
 use crate::wire::tools;
 
@@ -109,12 +108,4 @@ impl Deferral {
     pub fn apply(self, parsed: &Parsed) -> Parsed {
         parsed.deferring(self.catalog, self.list)
     }
-}
-
-/// `None` for a request without deferred tools.
-pub fn dispatch(parsed: &Arc<Parsed>) -> Option<Dispatch> {
-    let (catalog, parsed) = (parsed.request.catalog.clone()?, parsed.clone());
-    Some(Dispatch(Arc::new(move |wrapped| {
-        catalog::dispatch(&catalog, &parsed.request.envelope.tools, wrapped).ok()
-    })))
 }

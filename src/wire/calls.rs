@@ -27,7 +27,7 @@ const DEEPEST: usize = 8;
 pub type Change<'a> = &'a dyn Fn(&str, &str) -> Changed;
 type Changed = Option<(String, String)>;
 
-/// From the arguments of a `weir_call` to the client's own call, if they are sound.
+/// From the arguments of a `weir_call` to the client's own call. `None` where weir answers it itself.
 #[derive(Clone)]
 pub struct Dispatch(pub Arc<dyn Fn(&str) -> Changed + Send + Sync>);
 
@@ -98,8 +98,11 @@ fn within(json: &str, change: Change<'_>, depth: usize) -> Option<String> {
             key.unwrap_or("args"),
             if given.starts_with('"') {
                 json::quote(&arguments)
-            } else {
+            } else if Object::parse(&arguments).is_some() {
                 arguments
+            } else {
+                // This format holds nothing but an object here.
+                format!(r#"{{"invalid_arguments":{}}}"#, json::quote(&arguments))
             },
         );
         return Some(new.with("name", json::quote(&name)).json());

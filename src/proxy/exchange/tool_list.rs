@@ -1,13 +1,16 @@
 //! Defers a request's tools where its route says so, and books what that saves or would save.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::{Arrival, Exchange};
+use crate::engine::catalog;
 use crate::engine::state::Snapshot;
 use crate::engine::tools::MOST_REFUSALS;
 use crate::model::{Catalog, Kind, Usage};
 use crate::proxy::deferral::Deferrals;
 use crate::proxy::{Proxy, advice};
+use crate::wire::calls::Dispatch;
 use crate::wire::read::Parsed;
 
 /// A list that weir defers, or could.
@@ -15,6 +18,8 @@ pub struct LargeList {
     catalog: Arc<Catalog>,
     /// The request with all of its tools.
     pub whole: Arc<Parsed>,
+    /// Whether the model's next turn reaches the client however wrong its calls are. The relay reads it as that turn arrives.
+    passes_any_call: Arc<AtomicBool>,
 }
 
 impl Arrival {
@@ -42,11 +47,39 @@ impl Arrival {
         {
             self.parsed = Arc::new(deferral.apply(&whole));
         }
-        Some(LargeList { catalog, whole })
+        Some(LargeList {
+            catalog,
+            whole,
+            passes_any_call: Arc::default(),
+        })
     }
 }
 
 impl Exchange {
+    /// `None` for a request without deferred tools.
+    pub(super) fn dispatch(&self) -> Option<Dispatch> {
+        let parsed = self.arrival.parsed.clone();
+        let deferred = parsed.request.catalog.clone()?;
+        let passes_any_call = self.large_list.as_ref()?.passes_any_call.clone();
+        Some(Dispatch(Arc::new(move |wrapped| {
+            match catalog::dispatch(&deferred, &parsed.request.envelope.tools, wrapped) {
+                Ok(call) => Some(call),
+                Err(_) if passes_any_call.load(Ordering::Relaxed) => {
+                    Some(catalog::dispatch_unchecked(wrapped))
+                }
+                Err(_) => None,
+            }
+        })))
+    }
+
+    /// Comes before each call to the model, so that the relay and the hidden round judge its turn alike.
+    pub(super) fn settle_dispatch(&self) {
+        if let Some(list) = &self.large_list {
+            list.passes_any_call
+                .store(!self.tool_loop.may_correct(), Ordering::Relaxed);
+        }
+    }
+
     pub(super) fn book_tools(&self) {
         let Some(LargeList { catalog, .. }) = &self.large_list else {
             return;

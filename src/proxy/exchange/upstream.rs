@@ -93,6 +93,7 @@ impl Exchange {
             headers::for_new_body(&mut target.headers);
         }
         self.calls += 1;
+        self.settle_dispatch();
         let body = body.map_or_else(|| self.arrival.sent.clone(), Bytes::from);
         let request = &self.arrival.parsed.request;
         let call = report.begin_call(
