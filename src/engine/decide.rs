@@ -272,7 +272,9 @@ impl<'a> Frame<'a> {
             None
         } else if is_cold && plan.tokens > least_to_cut(input) {
             Some(Cause::CacheExpired)
-        } else if plan.tokens > settings.compaction.trigger.of(input.room) && economy.repays_a_cut()
+        } else if !input.fills_room()
+            && plan.tokens > settings.compaction.trigger.of(input.room)
+            && economy.repays_a_cut()
         {
             Some(Cause::PastTrigger)
         } else if is_due_by_price(input, economy) {
@@ -645,6 +647,9 @@ impl<'a> Frame<'a> {
 
 /// A smaller history is not cut for its price, nor for a cold cache.
 fn least_to_cut(input: &PlanInput<'_>) -> Tokens {
+    if input.fills_room() {
+        return input.room;
+    }
     let share = if input.settings.cuts_by_price {
         LEFT_ALONE
     } else {
@@ -712,6 +717,12 @@ impl Decision {
 
     pub fn attachments(&self, request: &Request) -> usize {
         plan::attachments(request, &self.view.gone, &self.view.replacements)
+    }
+
+    /// Whether something is left out that the model has no way to read back.
+    pub fn cuts_beyond_recall(&self, request: &Request) -> bool {
+        self.view.leaves_out_anything()
+            && (self.view.tools.is_empty() || request.envelope.pins_tool_choice)
     }
 
     pub fn has_previews(&self) -> bool {

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use super::facts::tools::{FORGET, REMEMBER};
 use super::limits::Limits;
 use super::recall::{READ, SEARCH, SEARCH_WITH_MEMORY};
-use crate::model::{CALL_TOOL, FIND_TOOL, Hides, Request, Tool};
+use crate::model::{CALL_TOOL, Envelope, FIND_TOOL, Hides, Request, Tool};
 use crate::text::tokens::{self, Tokens};
 
 static TOOLS: [Tool; 4] = [SEARCH, READ, REMEMBER, FORGET];
@@ -45,15 +45,22 @@ pub fn available(
         || refusals >= MOST_REFUSALS
         || (limits.model.refuses_tools(request.api) && envelope.tools.is_empty());
     let can_offer = limits.settings.recall.enabled
-        && !(is_refused
-            || envelope.excludes_tools
-            || envelope.wants_structure
-            || envelope.is_continuation)
+        && !(is_refused || are_ruled_out(envelope) || envelope.is_continuation)
         && left >= LEAST_ROOM
         && envelope.tools.len() - envelope.deferred_tools + tools.len()
             <= envelope.most_tools.unwrap_or(USUAL_MOST_TOOLS)
         && !envelope.tools.iter().any(|name| NAMES.contains(&&**name));
     if can_offer { tools } else { &[] }
+}
+
+/// Whether the answer that a request asks for leaves no place for weir's tools.
+pub fn are_ruled_out(envelope: &Envelope) -> bool {
+    // Not every upstream takes tools beside a schema. A client that sends both shows that this one does.
+    let has_schema_alone = envelope.wants_structure && envelope.tools.is_empty();
+    // The older way to ask for JSON is to force the only tool.
+    let forces_only_tool =
+        envelope.forces_tool && envelope.pins_tool_choice && envelope.tools.len() == 1;
+    envelope.excludes_tools || has_schema_alone || forces_only_tool
 }
 
 /// What one of the sets costs.

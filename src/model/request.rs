@@ -106,9 +106,9 @@ pub struct Envelope {
     pub forces_tool: bool,
     /// The model may call no tool, or only those that the request names.
     pub pins_tool_choice: bool,
-    /// The reply has a form of its own, such as JSON or speech, which mixes neither with weir's tools nor with a job.
+    /// The reply has a form of its own, such as JSON or speech, which does not mix with a job.
     pub wants_structure: bool,
-    /// Something else keeps weir's tools out, such as several choices.
+    /// Something else keeps weir's tools out, such as several choices, speech or a grammar.
     pub excludes_tools: bool,
     /// It may have no system prompt, so facts have no place.
     pub excludes_system: bool,

@@ -2,7 +2,7 @@
 
 use crate::config::Route;
 use crate::cost::DOLLAR;
-use crate::engine::Decision;
+use crate::engine::{Decision, tools};
 use crate::model::{Catalog, Request, Zone};
 use crate::state::{Owner, UNNAMED_TENANT};
 use crate::telemetry::Telemetry;
@@ -49,6 +49,27 @@ pub fn on_decision(
             format!("the system prompt and tools take {fixed} tokens of a budget of {budget}, which leaves {left} for the history; {remedy}")
         });
     }
+}
+
+pub fn on_cut_beyond_recall(
+    telemetry: &Telemetry,
+    route: &Route,
+    request: &Request,
+    conversation: &str,
+) {
+    let reason = if !route.engine.recall.enabled {
+        "recall is turned off"
+    } else if tools::are_ruled_out(&request.envelope) || request.envelope.pins_tool_choice {
+        "the request asks for an answer that rules out weir's tools, such as JSON or a forced tool"
+    } else {
+        "the upstream takes no more tools, or the budget has no room for them"
+    };
+    let cause = format!(
+        "The model answered from a shortened history and could not read back the rest, since {reason}."
+    );
+    telemetry
+        .problems
+        .note_in(Trouble::BeyondRecall, &route.name, conversation, &cause);
 }
 
 pub fn on_memory(telemetry: &Telemetry, route: &Route, owner: &Owner) {

@@ -17,6 +17,8 @@ pub enum Trouble {
     /// weir turned a request away.
     Refused,
     NoRoom,
+    /// A request was cut, and the model had no way to read back what left.
+    BeyondRecall,
     /// A request passed through as it came, since weir cannot shorten its kind.
     Unbudgeted,
     Job,
@@ -62,6 +64,9 @@ impl Trouble {
             }
             Self::Refused => "Change the request, or the setting that the message names.",
             Self::NoRoom => "Raise the route's budget, or shorten the system prompt and tools.",
+            Self::BeyondRecall => {
+                "Raise the route's budget or history, or send the app's tools with the request and force none of them."
+            }
             Self::Unbudgeted => {
                 "It works, but is neither shortened nor counted. docs/clients.md lists the APIs that are."
             }

@@ -64,6 +64,9 @@ pub trait ReplyCodec: Send + Sync {
     /// One reply made of the replies to all calls.
     fn merge(&self, bodies: &[Object<'_>], joining: &Joining) -> String;
 
+    /// The field of a whole reply that holds what the model said.
+    fn answer_field(&self) -> &'static str;
+
     fn splice(&self, joining: Joining) -> Box<dyn Splice>;
 
     /// How far a stream has come with the event that has this data.

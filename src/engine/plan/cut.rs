@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use super::previews::Outputs;
 use super::{Costs, PlanInput, carried};
 use crate::engine::overview::{self, Material};
-use crate::model::{Entry, Kind, Role, Spans};
+use crate::model::{Entry, FRAME_TOKENS, Kind, Role, Spans};
 use crate::text::tokens::Tokens;
 
 /// A cut between turns is preferred if it keeps this share of what a cut between steps would.
@@ -85,6 +85,25 @@ impl<'a> Cuts<'a> {
             .rfind(|other| self.cost(other) >= self.cost(&cut) + more)
             .or(shallower().next())
             .copied()
+    }
+
+    /// The cut that keeps the most within `limit`, with its overview and what is carried over it.
+    pub fn shallowest_within(&self, limit: Tokens, material: &Material<'_>) -> Cut {
+        let carried = carried::choose(self.costs.input, self.deepest);
+        let overview = material.claim(&self.deepest.gone(&carried)).whole + FRAME_TOKENS;
+        let in_place: Tokens = carried
+            .into_iter()
+            .map(|index| self.costs.message(index))
+            .sum();
+        let fits = |cut: &Cut| {
+            let beside = if cut.removes_any() {
+                overview + in_place
+            } else {
+                0
+            };
+            self.cost(cut) + beside <= limit
+        };
+        self.cuts.iter().copied().find(fits).unwrap_or(self.deepest)
     }
 
     /// The cut that keeps the most within the target, and what the overview has to give up for it. The notes cover the

@@ -127,6 +127,9 @@ impl<'a> Fitter<'a> {
                     .saturating_sub(most);
             self.drop_attachments(surplus, |slot, _| slot.part.attachments);
         }
+        if !input.recall && input.fill() < input.room {
+            self.make_room_to_grow();
+        }
         // Recall needs room for a page. Without it, all that fits is worth keeping.
         let mut goal = if input.recall {
             input.settings.compaction.trigger.of(input.room)
@@ -215,6 +218,17 @@ impl<'a> Fitter<'a> {
             parts(Class::Request, 0.0),
         ];
         self.concede(input.room, last_resorts);
+    }
+
+    /// Shortens the outputs of earlier steps until the whole is within [`PlanInput::fill`], though not below a preview.
+    fn make_room_to_grow(&mut self) {
+        let newest = self.input.request.conversation.settled();
+        let mut slots = self.slots();
+        slots.retain(|slot| slot.class == Class::Output && slot.message < newest);
+        let total: Tokens = slots.iter().map(|slot| slot.tokens).sum();
+        let excess = self.size().saturating_sub(self.input.fill());
+        let cap = common_cap(&slots, total.saturating_sub(excess));
+        self.cap(&slots, cap.max(previews::size(self.input)));
     }
 
     fn concede(&mut self, goal: Tokens, concessions: impl IntoIterator<Item = Concession>) {
@@ -319,15 +333,7 @@ impl<'a> Fitter<'a> {
     fn shrink(&mut self, class: Class, total: Tokens) {
         let mut slots = self.slots();
         slots.retain(|slot| slot.class == class);
-        let largest = slots.iter().map(|slot| slot.tokens).max().unwrap_or(0);
-        let cap = tokens::largest(largest, |cap| {
-            slots
-                .iter()
-                .map(|slot| slot.tokens.min(cap))
-                .sum::<Tokens>()
-                <= total
-        });
-        self.cap(&slots, cap);
+        self.cap(&slots, common_cap(&slots, total));
     }
 
     fn cap(&mut self, slots: &[Slot<'_>], cap: Tokens) {
@@ -474,4 +480,16 @@ impl<'a> Fitter<'a> {
         self.draft.replacements = self.draft.replacements.overlaid(replacements);
         self.draft.frozen = self.draft.frozen.overlaid(replacements);
     }
+}
+
+/// The largest size for each of `slots` that keeps them within `total` together.
+fn common_cap(slots: &[Slot<'_>], total: Tokens) -> Tokens {
+    let largest = slots.iter().map(|slot| slot.tokens).max().unwrap_or(0);
+    tokens::largest(largest, |cap| {
+        slots
+            .iter()
+            .map(|slot| slot.tokens.min(cap))
+            .sum::<Tokens>()
+            <= total
+    })
 }

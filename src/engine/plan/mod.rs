@@ -25,6 +25,10 @@ const MOST_UNNOTED: f64 = 0.5;
 const LEAST_KEPT: f64 = 0.375;
 /// The share of the target that the newest steps and the record take beside much standing text.
 const BESIDE_THE_CORE: f64 = 0.6;
+/// The share of the room that is filled in a conversation that goes on without recall.
+///
+/// The rest lets the next requests extend this one. With none, each would be cut anew and miss the cache.
+const FILLED_WHILE_GROWING: f64 = 0.75;
 
 #[derive(Clone, Copy)]
 pub struct PlanInput<'a> {
@@ -88,6 +92,19 @@ impl PlanInput<'_> {
                     notes.covers.min(conversation.len())..conversation.len(),
                 ) < self.share_of_base(MOST_UNNOTED)
         })
+    }
+
+    /// Whether the request's own form rules out recall, so that as little leaves as the room allows.
+    pub fn fills_room(&self) -> bool {
+        super::tools::are_ruled_out(&self.request.envelope)
+    }
+
+    /// How much a compaction without recall may keep. The first takes the whole room, since it is often a run's last call.
+    fn fill(&self) -> Tokens {
+        match self.checkpoint {
+            Some(earlier) if !earlier.recall => self.share(FILLED_WHILE_GROWING),
+            _ => self.room,
+        }
     }
 
     fn share(&self, share: f64) -> Tokens {
@@ -189,14 +206,29 @@ pub fn expected_size(input: &PlanInput<'_>, core: Tokens) -> Tokens {
 pub fn compact(input: &PlanInput<'_>, notes: Option<&Notes>) -> Plan {
     let blank = Checkpoint::default();
     let earlier = input.checkpoint.map_or(&blank, |checkpoint| checkpoint);
-    let previews = previews::replacements(input, &earlier.gone);
+    // What left while it could be read back returns, if it no longer can.
+    let stays_gone = if input.fills_room() && earlier.recall {
+        &blank.gone
+    } else {
+        &earlier.gone
+    };
+    let previews = previews::with_previews(input, stays_gone);
     let costs = Costs {
         input,
         replacements: &previews,
         rounds_from: earlier.rounds_from,
     };
     let material = Material::gather(input.request, notes, input.settings, input.room, input.base);
-    let cuts = Cuts::new(&costs, earlier.gone.end());
+    let cuts = Cuts::new(&costs, stays_gone.end());
+    if input.fills_room() {
+        return make(
+            input,
+            &material,
+            notes,
+            cuts.shallowest_within(input.fill(), &material),
+            0,
+        );
+    }
     let noted = notes.map_or(0, |notes| notes.covers);
     let (mut cut, yielded) = cuts.choose(
         &material,

@@ -46,10 +46,50 @@ struct Output {
 }
 
 /// The replacements that follow from what is gone and from the settings alone.
+///
+/// An output is previewed only where the model can read it back. Otherwise it stays whole until it has to be fitted.
 pub fn replacements(input: &PlanInput<'_>, gone: &Spans) -> Replacements {
+    if input.recall {
+        with_previews(input, gone)
+    } else {
+        orphaned_results(input, gone).into_iter().collect()
+    }
+}
+
+/// The same with large outputs as previews in any case. A cut goes by these, so that no step leaves for the size of its output.
+pub fn with_previews(input: &PlanInput<'_>, gone: &Spans) -> Replacements {
+    let entries = &input.request.conversation.entries;
+    let outputs = Outputs::new(input);
+    let mut replacements = orphaned_results(input, gone);
+    let mut step = Vec::new();
+    for message in gone
+        .others(input.whole_from)
+        .filter(|index| !input.request.is_fixed(*index))
+    {
+        let entry = &entries[message];
+        if entry.role() == Role::Assistant {
+            preview_step(input, &mut step, &mut replacements);
+        }
+        for (part, measure) in entry.measure.parts.iter().enumerate() {
+            if outputs.is_output(message, entry.role(), measure.kind) {
+                let output = Output {
+                    message,
+                    part,
+                    tokens: measure.text_tokens,
+                };
+                replacements.extend(pointer(input, gone, &output));
+                step.push(output);
+            }
+        }
+    }
+    preview_step(input, &mut step, &mut replacements);
+    replacements.into_iter().collect()
+}
+
+/// A message that follows a gap has lost the calls that its results answer.
+fn orphaned_results(input: &PlanInput<'_>, gone: &Spans) -> Vec<Replacement> {
     let entries = &input.request.conversation.entries;
     let mut replacements = Vec::new();
-    // A message that follows a gap has lost the calls that its results answer.
     for message in gone.runs().iter().map(|run| run.end) {
         let results = entries
             .get(message)
@@ -62,34 +102,7 @@ pub fn replacements(input: &PlanInput<'_>, gone: &Spans) -> Replacements {
             level: Level::Gone,
         }));
     }
-    if input.recall {
-        let (outputs, mut step) = (Outputs::new(input), Vec::new());
-        for message in gone
-            .others(input.whole_from)
-            .filter(|index| !input.request.is_fixed(*index))
-        {
-            let entry = &entries[message];
-            if entry.role() == Role::Assistant {
-                preview_step(input, &mut step, &mut replacements);
-            }
-            let parts = entry
-                .measure
-                .parts
-                .iter()
-                .enumerate()
-                .filter(|(_, part)| outputs.is_output(message, entry.role(), part.kind));
-            for output in parts.map(|(part, measure)| Output {
-                message,
-                part,
-                tokens: measure.text_tokens,
-            }) {
-                replacements.extend(pointer(input, gone, &output));
-                step.push(output);
-            }
-        }
-        preview_step(input, &mut step, &mut replacements);
-    }
-    replacements.into_iter().collect()
+    replacements
 }
 
 pub fn size(input: &PlanInput<'_>) -> Tokens {
@@ -171,7 +184,8 @@ fn pointer(input: &PlanInput<'_>, gone: &Spans, output: &Output) -> Option<Repla
         )
     };
     let measure = &conversation.entries[output.message].measure.parts[output.part];
-    if gone.is_empty()
+    if !input.recall
+        || gone.is_empty()
         || output.tokens > NOTICE_TOKENS
         || !agents::is_reader(conversation.tool_name(output.message, &measure.id)?)
     {

@@ -108,6 +108,21 @@ impl Exchange {
             .client
             .send_whole(Method::POST, target, body)
             .await;
+        let is_accepted = answer
+            .as_ref()
+            .is_ok_and(|response| response.status().is_success());
+        if is_accepted
+            && self.arrival.mode == Mode::Shape
+            && !self.tool_loop.has_begun()
+            && self.decision.cuts_beyond_recall(request)
+        {
+            advice::on_cut_beyond_recall(
+                &self.proxy.telemetry,
+                &self.arrival.route,
+                request,
+                &self.lineage.origin.conversation,
+            );
+        }
         match &answer {
             Ok(response) => call.answered(response.status()),
             Err(error) => call.fail(error.status_and_code().1),

@@ -9,7 +9,7 @@ use super::{Delivery, Ending, rounds, unread};
 use crate::http::body::{Body, Watched, full};
 use crate::http::error::ProxyError;
 use crate::json::Object;
-use crate::model::Turn;
+use crate::model::{Api, Kind, Turn};
 use crate::proxy::Proxy;
 use crate::proxy::exchange::Exchange;
 use crate::telemetry::report::Report;
@@ -39,6 +39,14 @@ pub async fn relay(
     if let Ending::Other(response) = rounds(&mut exchange, &mut whole, response, report).await? {
         return Ok(unread(response, report.take()));
     }
+    let request = &exchange.arrival.parsed.request;
+    if request.envelope.wants_structure
+        && let Some((_, earlier)) = whole.bodies.split_last_mut()
+    {
+        for body in earlier {
+            drop_remark(request.api, body);
+        }
+    }
     let revealed = whole
         .bodies
         .last_mut()
@@ -57,6 +65,23 @@ pub async fn relay(
         crate::upstream::headers::for_new_body(whole.last.headers_mut());
     }
     Ok(report.stamp(whole.last).map(full))
+}
+
+/// Takes out of a hidden turn what the model said before its look-up. Joined to a structured answer, it would break that.
+fn drop_remark(api: Api, body: &mut String) {
+    let mut fields = Object::of(body);
+    let turn = api.replies().turn(&fields).unwrap_or_default();
+    let messages = turn
+        .messages
+        .iter()
+        .filter_map(|raw| api.requests().decode(raw));
+    let has_text = messages
+        .flat_map(|message| message.parts)
+        .any(|part| part.kind == Kind::Text && !part.text.trim().is_empty());
+    if has_text {
+        fields.remove(api.replies().answer_field());
+        *body = fields.json();
+    }
 }
 
 impl Delivery for Whole {

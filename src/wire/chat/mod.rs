@@ -118,6 +118,10 @@ impl ReplyCodec for Chat {
         reply::merge(bodies, joining)
     }
 
+    fn answer_field(&self) -> &'static str {
+        "choices"
+    }
+
     fn splice(&self, joining: Joining) -> Box<dyn Splice> {
         Box::new(stream::ChatSplice::new(joining))
     }

@@ -8,10 +8,20 @@ use crate::wire::{markers, tools};
 
 pub const REASONING_FIELDS: [&str; 2] = ["reasoning_content", "reasoning"];
 pub const LIMIT_FIELDS: [&str; 2] = ["max_tokens", "max_completion_tokens"];
+/// Each of these gives the reply a form that leaves no place for a hidden round.
+const FIXED_FORMS: [&str; 6] = [
+    "audio",
+    "prediction",
+    "grammar",
+    "json_schema",
+    "guided_json",
+    "structured_outputs",
+];
 
 pub fn envelope(fields: &Object<'_>) -> Envelope {
     let tools = tools::envelope(fields);
     let choice = fields.object("tool_choice");
+    let has_fixed_form = FIXED_FORMS.iter().any(|key| fields.has(key));
     Envelope {
         model: fields.string("model"),
         user: crate::wire::openai_user(fields),
@@ -20,22 +30,14 @@ pub fn envelope(fields: &Object<'_>) -> Envelope {
         has_hosted_tools: tools.has_hosted_tools || fields.has("web_search_options"),
         forces_tool: matches!(fields.word("tool_choice"), "required" | "any") || !choice.is_empty(),
         pins_tool_choice: fields.word("tool_choice") == "none" || !choice.is_empty(),
-        excludes_tools: fields.has("functions")
+        excludes_tools: has_fixed_form
+            || fields.has("functions")
             || fields.number("n").is_some_and(|choices| choices > 1),
-        wants_structure: fields
-            .object("response_format")
-            .word("type")
-            .starts_with("json")
-            || [
-                "audio",
-                "prediction",
-                "grammar",
-                "json_schema",
-                "guided_json",
-                "structured_outputs",
-            ]
-            .iter()
-            .any(|key| fields.has(key)),
+        wants_structure: has_fixed_form
+            || fields
+                .object("response_format")
+                .word("type")
+                .starts_with("json"),
         ..tools
     }
 }

@@ -31,6 +31,10 @@ impl ReplyCodec for Gemini {
         with_total(with_parts(last, &all), bodies, joining).json()
     }
 
+    fn answer_field(&self) -> &'static str {
+        "candidates"
+    }
+
     fn splice(&self, joining: Joining) -> Box<dyn Splice> {
         Box::new(GeminiSplice {
             joining,

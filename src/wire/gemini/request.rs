@@ -61,6 +61,11 @@ impl RequestCodec for Gemini {
             get(fields, "cachedContent").is_some(),
             calling.word("mode").to_uppercase(),
         );
+        let wants_media = get(&config, "responseModalities").is_some_and(|kinds| {
+            ["IMAGE", "AUDIO"]
+                .iter()
+                .any(|kind| kinds.to_uppercase().contains(kind))
+        });
         Envelope {
             max_output: number("maxOutputTokens"),
             has_hosted_tools,
@@ -69,12 +74,9 @@ impl RequestCodec for Gemini {
             pins_tool_choice: mode == "NONE" || get(&calling, "allowedFunctionNames").is_some(),
             wants_structure: get(&config, "responseMimeType")
                 .is_some_and(|kind| kind != r#""text/plain""#)
-                || get(&config, "responseModalities").is_some_and(|kinds| {
-                    ["IMAGE", "AUDIO"]
-                        .iter()
-                        .any(|kind| kinds.to_uppercase().contains(kind))
-                }),
+                || wants_media,
             excludes_tools: is_cached
+                || wants_media
                 || (has_hosted_tools
                     && get(&tool_config, "includeServerSideToolInvocations") != Some("true"))
                 || number("candidateCount").is_some_and(|count| count > 1)

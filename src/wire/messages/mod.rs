@@ -157,6 +157,10 @@ impl ReplyCodec for Messages {
         reply::merge(bodies, joining)
     }
 
+    fn answer_field(&self) -> &'static str {
+        "content"
+    }
+
     fn splice(&self, joining: Joining) -> Box<dyn Splice> {
         Box::new(stream::MessagesSplice::new(joining))
     }

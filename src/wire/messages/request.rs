@@ -26,6 +26,7 @@ pub fn envelope(fields: &Object<'_>) -> Envelope {
         wants_structure: fields.has("output_format")
             || fields.has("prefill")
             || fields.object("output_config").has("format"),
+        excludes_tools: fields.has("prefill"),
         is_continuation: fields.has("thread"),
         ..tools
     }

@@ -43,6 +43,10 @@ impl ReplyCodec for Ollama {
             .json()
     }
 
+    fn answer_field(&self) -> &'static str {
+        "message"
+    }
+
     fn splice(&self, joining: Joining) -> Box<dyn Splice> {
         Box::new(OllamaSplice {
             joining,

@@ -127,6 +127,10 @@ impl ReplyCodec for Responses {
         reply::merge(bodies, joining)
     }
 
+    fn answer_field(&self) -> &'static str {
+        "output"
+    }
+
     fn splice(&self, joining: Joining) -> Box<dyn Splice> {
         Box::new(stream::ResponsesSplice::new(joining))
     }

@@ -28,7 +28,7 @@ pub fn envelope(fields: &Object<'_>) -> Envelope {
             .starts_with("json")
             || fields.is_true("background"),
         // A stored prompt may bring tools that weir's would replace.
-        excludes_tools: fields.has("prompt"),
+        excludes_tools: fields.has("prompt") || fields.is_true("background"),
         is_continuation: fields.has("previous_response_id") || fields.has("conversation"),
         continues: fields.string("previous_response_id"),
         is_kept: fields.get("store") != Some("false")
