@@ -1,16 +1,18 @@
 //! Gemini CLI. It keeps its logs under `~/.gemini/tmp`, as records that later ones replace or take back.
 
+mod startup;
+
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use startup::Startup;
+
 use super::Agent;
 use super::habits::{self, Habits, Tag};
-use super::launch::{self, BaseUrls, Launch, Launcher};
+use super::launch::{BaseUrls, Launch, Launcher};
 use super::log::{Call, Compaction, Logs, Rows, Thread, leave, tokens};
 use crate::model::Api;
 
-const BASE_URL: &str = "GOOGLE_GEMINI_BASE_URL";
-const VERTEX_URL: &str = "GOOGLE_VERTEX_BASE_URL";
 /// Each is a copy of the history. Any further ones are passed over.
 const MOST_EDITS: usize = 128;
 
@@ -37,16 +39,16 @@ pub static AGENT: Agent = Agent {
         ..habits::NONE
     },
     launcher: Launcher {
-        base_urls: |_| {
+        base_urls: |arguments| {
             Ok(BaseUrls {
-                google: Some(base_url()),
+                google: Some(Startup::expected(arguments).checked_base_url()?),
                 ..BaseUrls::default()
             })
         },
         redirect,
     },
     logs: Logs {
-        places: || vec![home().join("tmp")],
+        places: || vec![startup::home().join(".gemini/tmp")],
         api: Api::Gemini,
         read: |row, rows, _| {
             (row["sessionId"].is_string() && row["projectHash"].is_string()).then(|| threads(rows))
@@ -55,44 +57,14 @@ pub static AGENT: Agent = Agent {
     },
 };
 
-fn home() -> std::path::PathBuf {
-    launch::folder("GEMINI_CLI_HOME", "").join(".gemini")
-}
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name)
-        .ok()
-        .filter(|value| !value.trim().is_empty())
-}
-
-fn uses_vertex() -> bool {
-    variable("GOOGLE_GENAI_USE_VERTEXAI").as_deref() == Some("true")
-}
-
-fn base_url() -> String {
-    let region = variable("GOOGLE_CLOUD_LOCATION")
-        .filter(|region| region != "global" && variable("GOOGLE_API_KEY").is_none());
-    match uses_vertex() {
-        true => variable(VERTEX_URL).unwrap_or(format!(
-            "https://{}aiplatform.googleapis.com",
-            region.map(|region| region + "-").unwrap_or_default()
-        )),
-        false => variable(BASE_URL).unwrap_or("https://generativelanguage.googleapis.com".into()),
-    }
-}
-
 fn redirect(launch: &mut Launch, weir: &BaseUrls<String>) -> Result<()> {
-    launch.set(
-        if uses_vertex() { VERTEX_URL } else { BASE_URL },
-        &weir.google,
-    );
+    let startup = Startup::expected(&launch.arguments);
+    launch.set(startup.base_url_variable(), &weir.google);
+    if let Some(key) = startup.key_to_pin() {
+        launch.set(startup::KEY, key);
+    }
     // With a base URL it no longer concludes from the key how to sign in. The user's own choice stays.
-    let has_chosen = crate::files::read_text(&home().join("settings.json"))
-        .is_ok_and(|own| own.contains("selectedType"));
-    let uses_key = variable("GEMINI_API_KEY").is_some()
-        && variable("GOOGLE_GENAI_USE_GCA").is_none()
-        && !uses_vertex();
-    if uses_key && !has_chosen {
+    if startup.would_choose_key() {
         launch.set("GEMINI_CLI_AUTH_OVERRIDE", "gemini-api-key");
     }
     Ok(())

@@ -1,0 +1,317 @@
+//! What Gemini CLI 0.72 makes of its variables, its `.env` file and its settings when it starts.
+//!
+//! It loads one `.env` file, and never over a variable that is set. In a folder that the user does not trust, it looks in
+//! fewer places and takes only keys from the file.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use serde_json::Value;
+
+use crate::agents::launch;
+use crate::text::pattern;
+
+pub const KEY: &str = "GEMINI_API_KEY";
+const BASE_URL: &str = "GOOGLE_GEMINI_BASE_URL";
+const VERTEX_URL: &str = "GOOGLE_VERTEX_BASE_URL";
+const TAKEN_WITHOUT_TRUST: [&str; 4] = [
+    KEY,
+    "GOOGLE_API_KEY",
+    "GOOGLE_CLOUD_PROJECT",
+    "GOOGLE_CLOUD_LOCATION",
+];
+
+pub struct Startup {
+    environment: Environment,
+    /// The `.env` file, if it moves the base URL and Gemini CLI has yet to ask whether its folder is trusted.
+    doubtful_file: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Eq, PartialEq)]
+enum Trust {
+    Given,
+    Denied,
+}
+
+/// What Gemini CLI goes by under one answer to the question of trust.
+struct Environment {
+    settings: Settings,
+    file: Option<PathBuf>,
+    from_file: HashMap<String, String>,
+}
+
+/// The files of settings, the strongest first.
+struct Settings(Vec<Value>);
+
+impl Startup {
+    pub fn expected(arguments: &[OsString]) -> Self {
+        let folder = std::env::current_dir().unwrap_or_default();
+        if let Some(trust) = trust(&folder, arguments) {
+            return Self {
+                environment: Environment::load(&folder, arguments, trust),
+                doubtful_file: None,
+            };
+        }
+        let trusted = Environment::load(&folder, arguments, Trust::Given);
+        let untrusted = Environment::load(&folder, arguments, Trust::Denied);
+        let moves_base_url = trusted.base_url() != untrusted.base_url();
+        Self {
+            doubtful_file: trusted
+                .file
+                .clone()
+                .filter(|file| moves_base_url && !is_users_own(file)),
+            environment: trusted,
+        }
+    }
+
+    /// Fails where a folder that nobody has trusted would get a credential that is not its own.
+    pub fn checked_base_url(&self) -> Result<String> {
+        if let Some(file) = &self.doubtful_file
+            && self.key_to_pin().is_none()
+        {
+            bail!(
+                "{} changes the base URL, which holds only once you have told Gemini CLI to trust this folder",
+                file.display()
+            );
+        }
+        Ok(self.environment.base_url())
+    }
+
+    /// The key of a doubtful file. Once it is set, no other can go to that file's base URL, whatever the user answers.
+    pub fn key_to_pin(&self) -> Option<&str> {
+        self.doubtful_file.as_ref()?;
+        if std::env::var_os(KEY).is_some() || self.environment.uses_vertex() {
+            return None;
+        }
+        let key = self.environment.from_file.get(KEY)?;
+        (!key.trim().is_empty()).then_some(key)
+    }
+
+    pub fn base_url_variable(&self) -> &'static str {
+        if self.environment.uses_vertex() {
+            VERTEX_URL
+        } else {
+            BASE_URL
+        }
+    }
+
+    /// Whether no way to sign in is chosen, and a key is all that there is.
+    pub fn would_choose_key(&self) -> bool {
+        let environment = &self.environment;
+        environment.sign_in().is_none() && environment.variable(KEY).is_some()
+    }
+}
+
+/// The folder that holds the user's `.gemini`.
+pub fn home() -> PathBuf {
+    launch::folder("GEMINI_CLI_HOME", "")
+}
+
+impl Environment {
+    fn load(folder: &Path, arguments: &[OsString], trust: Trust) -> Self {
+        let settings = Settings::load(folder, trust);
+        let ignores_local =
+            has_flag(arguments, "--ignore-env") || settings.get("/advanced/ignoreLocalEnv") == true;
+        let file = find_env_file(folder, trust, ignores_local);
+        let mut from_file = file.as_deref().map(read_env_file).unwrap_or_default();
+        if trust == Trust::Denied {
+            from_file.retain(|name, _| TAKEN_WITHOUT_TRUST.contains(&name.as_str()));
+        }
+        let is_projects = file
+            .as_ref()
+            .is_some_and(|file| !file.to_string_lossy().contains(".gemini"));
+        if is_projects && let Some(excluded) = settings.get("/advanced/excludedEnvVars").as_array()
+        {
+            from_file.retain(|name, _| excluded.iter().all(|other| other != name));
+        }
+        Self {
+            settings,
+            file,
+            from_file,
+        }
+    }
+
+    fn variable(&self, name: &str) -> Option<String> {
+        let value = std::env::var(name)
+            .ok()
+            .or_else(|| self.from_file.get(name).cloned())?;
+        (!value.trim().is_empty()).then_some(value)
+    }
+
+    /// The way to sign in that the settings or a variable choose.
+    fn sign_in(&self) -> Option<String> {
+        let is_on = |name: &str| self.variable(name).as_deref() == Some("true");
+        let chosen = self.settings.get("/security/auth/selectedType").as_str();
+        std::env::var("GEMINI_CLI_AUTH_OVERRIDE")
+            .ok()
+            .or(chosen.map(str::to_owned))
+            .or_else(|| is_on("GOOGLE_GENAI_USE_GCA").then(|| "oauth-personal".into()))
+            .or_else(|| is_on("GOOGLE_GENAI_USE_VERTEXAI").then(|| "vertex-ai".into()))
+    }
+
+    fn uses_vertex(&self) -> bool {
+        self.sign_in().as_deref() == Some("vertex-ai")
+    }
+
+    fn base_url(&self) -> String {
+        if self.uses_vertex() {
+            self.variable(VERTEX_URL)
+                .unwrap_or_else(|| self.vertex_host())
+        } else {
+            self.variable(BASE_URL)
+                .unwrap_or_else(|| "https://generativelanguage.googleapis.com".into())
+        }
+    }
+
+    fn vertex_host(&self) -> String {
+        let location = self.variable("GOOGLE_CLOUD_LOCATION").unwrap_or_default();
+        // Anything else could name another host.
+        let is_region = pattern!(r"^[a-z0-9-]+$").is_match(&location) && location != "global";
+        if location == "us" || location == "eu" {
+            format!("https://aiplatform.{location}.rep.googleapis.com")
+        } else if is_region && self.variable("GOOGLE_API_KEY").is_none() {
+            format!("https://{location}-aiplatform.googleapis.com")
+        } else {
+            "https://aiplatform.googleapis.com".into()
+        }
+    }
+}
+
+impl Settings {
+    fn load(folder: &Path, trust: Trust) -> Self {
+        let system = path_in("GEMINI_CLI_SYSTEM_SETTINGS_PATH")
+            .unwrap_or_else(|| system_folder().join("settings.json"));
+        let defaults = path_in("GEMINI_CLI_SYSTEM_DEFAULTS_PATH")
+            .unwrap_or_else(|| system.with_file_name("system-defaults.json"));
+        let mut files = vec![system];
+        if trust == Trust::Given {
+            files.push(folder.join(".gemini/settings.json"));
+        }
+        files.extend([home().join(".gemini/settings.json"), defaults]);
+        Self(files.iter().map(|file| read_json(file)).collect())
+    }
+
+    fn get(&self, pointer: &str) -> &Value {
+        self.0
+            .iter()
+            .find_map(|file| file.pointer(pointer))
+            .unwrap_or(&Value::Null)
+    }
+}
+
+/// `None` where Gemini CLI would ask.
+fn trust(folder: &Path, arguments: &[OsString]) -> Option<Trust> {
+    let says = |name: &str, value: &str| std::env::var(name).is_ok_and(|given| given == value);
+    let settings = Settings::load(folder, Trust::Denied);
+    if says("GEMINI_RESTRICTED_MODE", "true") {
+        Some(Trust::Denied)
+    } else if has_flag(arguments, "--skip-trust") || says("GEMINI_CLI_TRUST_WORKSPACE", "true") {
+        Some(Trust::Given)
+    } else if says("GEMINI_CLI_TRUST_WORKSPACE", "false") {
+        Some(Trust::Denied)
+    } else if settings.get("/security/folderTrust/enabled") == false {
+        Some(Trust::Given)
+    } else {
+        recorded_trust(folder)
+    }
+}
+
+/// By the longest rule that covers `folder`.
+fn recorded_trust(folder: &Path) -> Option<Trust> {
+    let file = path_in("GEMINI_CLI_TRUSTED_FOLDERS_PATH")
+        .unwrap_or_else(|| home().join(".gemini/trustedFolders.json"));
+    let rules = read_json(&file);
+    let covers = |(path, level): &(&String, &Value)| {
+        let path = Path::new(path);
+        let covered = if *level == "TRUST_PARENT" {
+            path.parent().unwrap_or(path)
+        } else {
+            path
+        };
+        real(folder).starts_with(real(covered))
+    };
+    let (_, level) = rules
+        .as_object()?
+        .iter()
+        .filter(covers)
+        .max_by_key(|(path, _)| path.len())?;
+    match level.as_str()? {
+        "TRUST_FOLDER" | "TRUST_PARENT" => Some(Trust::Given),
+        "DO_NOT_TRUST" => Some(Trust::Denied),
+        _ => None,
+    }
+}
+
+/// The nearest from `folder` upwards, or else the one at home.
+fn find_env_file(folder: &Path, trust: Trust, ignores_local: bool) -> Option<PathBuf> {
+    let home = real(&home());
+    let mut candidates = Vec::new();
+    for place in folder.ancestors().chain([home.as_path()]) {
+        if trust == Trust::Given {
+            candidates.push(place.join(".gemini/.env"));
+        }
+        if !ignores_local || place == home {
+            candidates.push(place.join(".env"));
+        }
+    }
+    candidates.into_iter().find(|file| file.exists())
+}
+
+fn is_users_own(env_file: &Path) -> bool {
+    let home = real(&home());
+    env_file == home.join(".env") || env_file == home.join(".gemini/.env")
+}
+
+/// By the grammar of npm's `dotenv`. Rust's readers expand `$NAME` and stop at lines that it passes over.
+fn read_env_file(file: &Path) -> HashMap<String, String> {
+    let line = pattern!(
+        r#"(?m)^\s*(?:export\s+)?([\w.-]+)(?:\s*=\s*?|:\s+?)(\s*'(?:\\'|[^'])*'|\s*"(?:\\"|[^"])*"|\s*`(?:\\`|[^`])*`|[^#\n]+)?\s*(?:#.*)?$"#
+    );
+    let text = crate::files::read_text(file)
+        .unwrap_or_default()
+        .replace("\r\n", "\n")
+        .replace('\r', "\n");
+    let mut variables = HashMap::new();
+    for found in line.captures_iter(&text) {
+        let value = found.get(2).map_or("", |value| value.as_str().trim());
+        let unquoted = ['\'', '"', '`']
+            .into_iter()
+            .find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote));
+        variables.insert(found[1].to_owned(), unquoted.unwrap_or(value).to_owned());
+    }
+    variables
+}
+
+/// JSON with comments. A file that is missing or broken says nothing; Gemini CLI reports a broken one itself.
+fn read_json(file: &Path) -> Value {
+    let text = crate::files::read_text(file).unwrap_or_default();
+    let plain = pattern!(r#"("(?:[^"\\]|\\.)*")|//.*|(?s:/\*.*?\*/)"#).replace_all(&text, "$1");
+    serde_json::from_str(&plain).unwrap_or_default()
+}
+
+fn system_folder() -> PathBuf {
+    match std::env::consts::OS {
+        "macos" => "/Library/Application Support/GeminiCli".into(),
+        "windows" => r"C:\ProgramData\gemini-cli".into(),
+        _ => "/etc/gemini-cli".into(),
+    }
+}
+
+fn path_in(variable: &str) -> Option<PathBuf> {
+    std::env::var_os(variable)
+        .filter(|path| !path.is_empty())
+        .map(PathBuf::from)
+}
+
+fn has_flag(arguments: &[OsString], flag: &str) -> bool {
+    arguments
+        .iter()
+        .take_while(|argument| *argument != "--")
+        .any(|argument| argument == flag)
+}
+
+fn real(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+}
