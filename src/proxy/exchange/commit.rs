@@ -179,7 +179,11 @@ impl Exchange {
                 self.awaits_tool.clone(),
             );
         }
-        if settings.learns_facts && lineage.snapshot.has_user && !arrival.is_errand() {
+        if settings.learns_facts
+            && lineage.snapshot.has_user
+            && !arrival.is_errand()
+            && arrival.may_call_writer()
+        {
             jobs::facts::start(&proxy.jobs, trigger(), decision.compaction.is_some());
         }
     }

@@ -15,7 +15,7 @@ pub use round::Next;
 use super::chain::Chain;
 use super::identity::MemoryAccess;
 use super::memory::{self, Memory, Recalled};
-use super::{Proxy, advice, deferral, identity, refusals, summary, window};
+use super::{Proxy, advice, identity, refusals, summary, window};
 use crate::config::{NoRoom, Route};
 use crate::cost::Tariff;
 use crate::cost::trial::Group;
@@ -149,6 +149,7 @@ impl Exchange {
         visitor: Visitor,
         chain: Option<Chain>,
     ) -> Self {
+        arrival.forgo_notes_without_consent(&proxy.telemetry);
         let (route, request) = (&arrival.route, &arrival.parsed.request);
         let (model_key, model) =
             window::model(&proxy, &arrival, &visitor.owner.tenant, false).await;
@@ -329,7 +330,7 @@ impl Exchange {
                 .and_then(|chain| chain.parent.as_ref())
                 .map(|id| (wire::chain::LINK, json::quote(id).into()));
             Joining {
-                dispatch: deferral::dispatch(parsed),
+                dispatch: self.dispatch(),
                 echoed: own_tools
                     .filter(|_| parsed.request.catalog.is_some())
                     .map(|tools| ("tools", tools))

@@ -10,7 +10,6 @@ use crate::engine::facts::tools::Reading;
 use crate::engine::tool_loop::{ModelTurn, Space, Step};
 use crate::json::Object;
 use crate::model::{Kind, Measure, Message, Part, ToolResult, Turn};
-use crate::proxy::deferral;
 use crate::proxy::identity::{self, MemoryAccess};
 use crate::proxy::tools::{self, Toolbox};
 use crate::state::heritage;
@@ -43,7 +42,7 @@ impl Exchange {
             && !self.arrival.is_errand();
         let reply = is_kept.then(|| turn.messages.clone());
         // A sound call of a deferred tool is the client's own from here on.
-        let dispatch = deferral::dispatch(&parsed);
+        let dispatch = self.dispatch();
         let revealed = |raw: &str| dispatch.as_ref().and_then(|dispatch| dispatch.reveal(raw));
         let decoded = turn.messages.iter().map(|raw| {
             parsed
