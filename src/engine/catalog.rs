@@ -367,8 +367,8 @@ fn missing_arguments(tool: &Declared, arguments: &str) -> Vec<String> {
     let schema = Object::of(&tool.schema);
     let required = schema.items("required").into_iter();
     required
-        .filter(|name| given.fields().all(|(key, _)| key != json::escaped(name)))
         .filter_map(json::string)
+        .filter(|name| given.fields().all(|(key, _)| key != name))
         .collect()
 }
 

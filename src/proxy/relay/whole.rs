@@ -51,6 +51,11 @@ pub async fn relay(
         .bodies
         .last_mut()
         .and_then(|last| joining.reveal(last).map(|own| *last = own));
+    // The calls of earlier turns were answered by weir, and stay hidden even where the last turn's have passed.
+    let joining = Joining {
+        dispatch: None,
+        ..joining
+    };
     if exchange.has_hidden_turns() || codec.are_kept() || revealed.is_some() {
         *whole.last.body_mut() = codec
             .merge(
