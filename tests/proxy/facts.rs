@@ -55,13 +55,12 @@ async fn facts_end_the_system_prompt_and_edits_show_at_once(api: Api) {
 }
 
 #[tokio::test]
-async fn a_user_is_named_in_any_of_five_ways_within_one_credential() {
-    let (weir, _upstream) = plain(4000, "user_header = 'X-OpenWebUI-User-Id'").await;
+async fn a_user_is_named_in_any_of_four_ways_within_one_credential() {
+    let (weir, _upstream) = plain(4000, "").await;
     weir.facts("POST", "?user=ann%20lee", "Likes tea.").await;
     let chat = || Chat::new(Api::Chat);
     for (mut chat, action) in [
         (chat().of("ann lee").with("user", json!("bob")), "facts"),
-        (chat().header("x-openwebui-user-id", "ann lee"), "facts"),
         (chat().with("safety_identifier", json!("ann lee")), "facts"),
         (chat().with("user", json!("ann lee")), "facts"),
         (
