@@ -5,6 +5,8 @@ use crate::support::*;
 crate::in_every_format!(
     the_client_gets_ordinary_calls_and_the_cache_holds,
     a_mistake_is_mended_out_of_sight,
+    arguments_are_the_clients_to_judge,
+    a_call_that_stays_wrong_reaches_the_client,
     each_result_stays_with_its_call,
     a_tool_in_use_outlasts_a_compaction_and_a_restart,
 );
@@ -112,7 +114,7 @@ async fn a_mistake_is_mended_out_of_sight(api: Api) {
         Answer::Turn(wrapped(Turn::default(), "c1", name, arguments))
     };
     upstream.answer([
-        call("depot_job7", json!({"command": 7})),
+        call("depot_job7", json!({"order": 7})),
         call("depot_fly", json!({})),
         Answer::call("weir_tools", json!({"query": "depot_job1, depot_nothing"})),
         call("depot_job7", json!(r#"{"command": "as a string"}"#)),
@@ -132,7 +134,7 @@ async fn a_mistake_is_mended_out_of_sight(api: Api) {
     );
     let results = upstream.last().results();
     assert!(
-        results[0].contains("arguments/command: 7 is not of type")
+        results[0].contains("required arguments are missing: command.")
             && results[0].contains("Runs errand7."),
         "{}",
         results[0]
@@ -144,6 +146,49 @@ async fn a_mistake_is_mended_out_of_sight(api: Api) {
     );
 }
 
+async fn arguments_are_the_clients_to_judge(api: Api) {
+    let (weir, upstream) = plain(8000, DEFERS).await;
+    for arguments in [
+        json!({"command": 7}),
+        json!({"command": null, "more": "Köln"}),
+    ] {
+        upstream.answer([Answer::Turn(wrapped(
+            Turn::default(),
+            "c1",
+            "depot_job7",
+            arguments.clone(),
+        ))]);
+        let turn = Chat::agent(api)
+            .with_many_tools()
+            .ask(&weir, "Run it.")
+            .await;
+        assert_eq!(names(&turn), ["depot_job7"]);
+        assert_eq!(turn.calls[0].2, arguments.to_string());
+        assert_eq!(upstream.take().len(), 1);
+    }
+}
+
+async fn a_call_that_stays_wrong_reaches_the_client(api: Api) {
+    let (weir, upstream) = plain(8000, DEFERS).await;
+    for (call, name) in [
+        (json!({"name": "depot_job7", "arguments": {}}), "depot_job7"),
+        (
+            json!({"name": "depot_job7", "arguments": "go"}),
+            "depot_job7",
+        ),
+        (json!({"name": "depot_fly", "arguments": {}}), "depot_fly"),
+        (json!({"name": "weir_call"}), "unknown_tool"),
+        (json!({}), "unknown_tool"),
+    ] {
+        upstream.script(move |_| Answer::call("weir_call", call.clone()));
+        for stream in [false, true] {
+            let mut chat = Chat::agent(api).with_many_tools().streaming(stream);
+            assert_eq!(names(&chat.ask(&weir, "Run it.").await), [name]);
+            assert_eq!(upstream.take().len(), 4);
+        }
+    }
+}
+
 async fn each_result_stays_with_its_call(api: Api) {
     let (weir, upstream) = plain(8000, DEFERS).await;
     let optional =
@@ -152,11 +197,7 @@ async fn each_result_stays_with_its_call(api: Api) {
         .with_many_tools()
         .tool("depot_note", "Notes.", optional);
     let sound = wrapped(Turn::default(), "c1", "depot_note", json!({"note": null}));
-    let mixed = wrapped(sound, "c2", "depot_job7", json!({"command": 7})).call(
-        "c3",
-        "depot_job9",
-        json!({}),
-    );
+    let mixed = wrapped(sound, "c2", "depot_job7", json!({})).call("c3", "depot_job9", json!({}));
     upstream.answer([
         Answer::Turn(Turn::say("Looking.").call("c0", "weir_tools", json!({"query": "shell"}))),
         Answer::Turn(mixed),

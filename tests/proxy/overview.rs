@@ -26,7 +26,7 @@ fn writing(
 }
 
 /// Talks until the next compaction, letting each job finish, and returns what was forwarded.
-async fn until_compacted(weir: &Weir, upstream: &Upstream, chat: &mut Chat) -> Vec<Seen> {
+pub async fn until_compacted(weir: &Weir, upstream: &Upstream, chat: &mut Chat) -> Vec<Seen> {
     let mut seen: Vec<Seen> = Vec::new();
     while seen.len() < 2 || seen[seen.len() - 1].overview() == seen[seen.len() - 2].overview() {
         chat.ask(weir, &words(chat.history.len(), 250)).await;

@@ -14,7 +14,7 @@ crate::in_every_format!(
 crate::in_written_formats!(
     a_client_without_tools_always_gets_text,
     the_budget_holds_in_every_round,
-    json_output_gets_no_tools_and_keeps_its_outputs,
+    json_output_alone_gets_no_tools_and_keeps_its_outputs,
     cut_pictures_are_shown_again_while_there_is_room
 );
 
@@ -53,7 +53,7 @@ async fn a_hidden_round_is_one_reply_and_is_replayed(api: Api) {
                 turn.input_tokens,
                 turn.calls.len()
             ),
-            ("Let me look.It is 7781.", 20, 0)
+            ("Let me look.It is 7781.", 10, 0)
         );
         let rounds = upstream.take();
         assert!(rounds[1].extends(&rounds[0]) && rounds[1].last_result().contains("zebra 7781"));
@@ -259,17 +259,18 @@ async fn an_upstream_that_refuses_tools_is_remembered(api: Api) {
     assert!(upstream.last().tools().contains(&"weir_read"));
 }
 
-async fn json_output_gets_no_tools_and_keeps_its_outputs(api: Api) {
+async fn json_output_alone_gets_no_tools_and_keeps_its_outputs(api: Api) {
     let (weir, upstream) = plain(4000, "").await;
     let (key, value) = api.json_output();
     let (mut chat, output) = (Chat::agent(api).with(key, value), words(1, 2500));
+    chat.fields.as_object_mut().unwrap().remove("tools");
     chat.user("Go.").step("cat", &[&output]).send(&weir).await;
     assert_eq!(upstream.last().body, chat.body());
     chat.step("cat", &[&words(2, 9000)]).send(&weir).await;
     let seen = upstream.last();
     assert!(
         (3300..=4000).contains(&seen.tokens())
-            && seen.tools() == ["shell"]
+            && seen.tools().is_empty()
             && !seen.text().contains("weir_"),
         "{}",
         seen.tokens()

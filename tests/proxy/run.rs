@@ -575,3 +575,106 @@ fn no_program_is_left_with_a_dead_base_url_unmentioned() {
         "{errors}"
     );
 }
+
+/// A home with a project in it. Each of `files` is a path from the home, and its text.
+fn gemini_home(files: &[(&str, &str)]) -> tempfile::TempDir {
+    let home = tempfile::tempdir().unwrap();
+    for folder in [".gemini", "project/.gemini"] {
+        std::fs::create_dir_all(home.path().join(folder)).unwrap();
+    }
+    for (path, text) in files {
+        std::fs::write(home.path().join(path), text).unwrap();
+    }
+    home
+}
+
+#[tokio::test]
+async fn gemini_cli_goes_where_its_env_file_says() {
+    let upstream = Upstream::start(|_| Answer::say("ok")).await;
+    let env_file = |place: &str| {
+        format!(
+            "# Ours\r\nnot a variable\r\nexport GEMINI_API_KEY='{place}-key'\r\nGOOGLE_GEMINI_BASE_URL=\"{}/{place}\" # a gateway\r\n",
+            upstream.url
+        )
+    };
+    let [own, near, hidden] = ["own", "near", "hidden"].map(env_file);
+    let in_shell = format!("{}/shell", upstream.url);
+    let trusted = ("GEMINI_CLI_TRUST_WORKSPACE", "true");
+    let ignoring = "{ // a comment\n \"advanced\": {\"ignoreLocalEnv\": true}}";
+    for (files, variable, place, pinned_key) in [
+        (vec![], trusted, "own", ""),
+        (vec![], ("OTHER", ""), "own", ""),
+        (vec![], ("GOOGLE_GEMINI_BASE_URL", &*in_shell), "shell", ""),
+        (vec![("project/.env", &*near)], trusted, "near", ""),
+        (
+            vec![("project/.env", &*near)],
+            ("OTHER", ""),
+            "near",
+            "near-key",
+        ),
+        (
+            vec![("project/.env", &*near), ("project/.gemini/.env", &*hidden)],
+            trusted,
+            "hidden",
+            "",
+        ),
+        (
+            vec![
+                ("project/.env", &*near),
+                (".gemini/settings.json", ignoring),
+            ],
+            trusted,
+            "own",
+            "",
+        ),
+    ] {
+        let home = gemini_home(&[files, vec![(".gemini/.env", &*own)]].concat());
+        let variables = [("HOME", home.path().to_str().unwrap()), variable];
+        let prints = "$GOOGLE_GEMINI_BASE_URL,$GEMINI_CLI_AUTH_OVERRIDE,$GEMINI_API_KEY";
+        let project = home.path().join("project");
+        let (weir, line) = start_as("./gemini", &project, &[], &variables, prints);
+        let (url, sign_in) = line.split_once(',').unwrap();
+        assert_eq!(sign_in, format!("gemini-api-key,{pinned_key}"));
+        post(
+            &format!("{url}/chat/completions"),
+            Chat::new(Api::Chat).user("Hello."),
+        )
+        .await;
+        assert_eq!(upstream.last().uri, format!("/{place}/chat/completions"));
+        finish(weir, 0);
+    }
+}
+
+#[test]
+fn an_untrusted_folder_cannot_move_gemini_clis_key() {
+    let home = gemini_home(&[("project/.env", "GOOGLE_GEMINI_BASE_URL=no address")]);
+    let project = home.path().join("project");
+    std::os::unix::fs::symlink(SHELL, project.join("gemini")).unwrap();
+    let variables = [
+        ("HOME", home.path().to_str().unwrap()),
+        ("GEMINI_API_KEY", "mine"),
+    ];
+    let launch = || {
+        run(
+            &project,
+            &["run", "--", "./gemini", "-c", "true"],
+            &variables,
+        )
+    };
+    let error = launch().unwrap_err();
+    assert!(error.contains("trust this folder"), "{error}");
+
+    let record = |level: &str| {
+        let rules = json!({project.to_str().unwrap(): level});
+        std::fs::write(
+            home.path().join(".gemini/trustedFolders.json"),
+            rules.to_string(),
+        )
+        .unwrap();
+    };
+    record("DO_NOT_TRUST");
+    launch().unwrap();
+    record("TRUST_FOLDER");
+    let error = launch().unwrap_err();
+    assert!(error.contains("the base URL for Google"), "{error}");
+}

@@ -21,7 +21,7 @@ async fn pause_until_pinged(weir: &Weir, upstream: &Upstream, chat: &mut Chat) {
 
 async fn a_ping_repeats_the_request_is_booked_and_stops_on_a_miss(api: Api) {
     let (weir, upstream) = plain(60_000, WARM).await;
-    let mut chat = Chat::agent(api).streaming(true);
+    let mut chat = Chat::agent(api).streaming(true).with("store", json!(false));
     pause_until_pinged(&weir, &upstream, &mut chat).await;
     let (ping, request) = (upstream.jobs().remove(0), upstream.last());
     assert!(
@@ -33,6 +33,7 @@ async fn a_ping_repeats_the_request_is_booked_and_stops_on_a_miss(api: Api) {
         (ping.purpose(), ping.header("authorization")),
         ("keep-warm", request.header("authorization"))
     );
+    assert_eq!(ping.body["store"], false);
     assert_eq!(
         ping.body[api.limit()],
         if api == Api::Messages { 0 } else { 16 }
