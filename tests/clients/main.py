@@ -11,6 +11,7 @@ from agent_cases import long_run
 from coding_agents import AGENTS
 from command_cases import COMMANDS, LOGS, log_is_replayed, under_weir_run
 from format_cases import chained, outgrows_ollama, signed_anew
+from langchain_cases import last_call_gets_a_full_room, reads_back_beside_a_schema
 from litellm_cases import compacts_through_the_hook, thinking_survives
 from real_model_cases import compacts, outgrows_window
 from sdk_cases import echoed_by_reference, hidden_round, second_chat
@@ -51,6 +52,8 @@ def scripted_cases() -> Cases:
     cases |= {f"steer-{name}": partial(steered, name) for name in STEERED}
     cases |= {f"chained-{mode}": partial(chained, streamed) for mode, streamed in MODES.items()}
     cases["bedrock-signed"] = signed_anew
+    cases["langchain-agent"] = reads_back_beside_a_schema
+    cases["langchain-last-call"] = last_call_gets_a_full_room
     cases["litellm"] = thinking_survives
     cases["litellm-hook"] = compacts_through_the_hook
     cases["tls"] = across_a_renewal
