@@ -16,6 +16,7 @@ crate::in_written_formats!(
 
 async fn usage_can_tell_the_contexts_size(api: Api) {
     let (weir, upstream) = plain(4000, "").await;
+    let sum = regex::Regex::new(r#""weir":\{"(input|prompt)_tokens":230"#).unwrap();
     for stream in [false, true] {
         let turns = [
             Turn {
@@ -33,7 +34,6 @@ async fn usage_can_tell_the_contexts_size(api: Api) {
             .send(&weir)
             .await;
         assert_eq!(Turn::read(api, &reply.body).input_tokens, 130);
-        let sum = regex::Regex::new(r#""weir":\{"(input|prompt)_tokens":230"#).unwrap();
         let takes_another_field =
             !matches!(Dialect::spoken(), Some(Dialect::Gemini | Dialect::Ollama));
         assert_eq!(

@@ -102,7 +102,7 @@ fn scores(
                 match scored.get_mut(name) {
                     Some((score, _)) => *score += gain,
                     None if order < MOST_NAMES => {
-                        drop(scored.insert(name.to_owned(), (gain, order)))
+                        scored.insert(name.to_owned(), (gain, order));
                     }
                     None => {}
                 }
