@@ -119,13 +119,13 @@ struct SettingFlags {
     /// Let this share of conversations through unchanged, such as 50%, to measure the saving; see `weir report`
     #[arg(long, value_name = "SHARE")]
     holdout: Option<String>,
-    /// The input that a reply reports after weir's own lookups: of all calls, or of the last [default: summed]
+    /// The input that a reply reports after weir's own lookups: of all calls, or of the last [default: context]
     #[arg(long, ignore_case = true, value_parser = ["summed", "context"])]
     usage: Option<String>,
-    /// How overviews are made, for routes that do not say [default: model]
+    /// How overviews are made, for routes that do not say [default: model, but extract with a subscription's token]
     #[arg(long, ignore_case = true)]
     overview: Option<OverviewMode>,
-    /// Treat every request as this user's, whatever its credential
+    /// For a weir of your own: the user of each request that names none, whatever its credential
     #[arg(long, value_name = "NAME")]
     user: Option<String>,
     /// Let the model save facts about users

@@ -54,6 +54,8 @@ pub struct Route {
     observe: Option<bool>,
     pub archive: bool,
     pub user_header: Option<String>,
+    /// The tenant of its requests whatever their credential, for tokens that are renewed.
+    pub tenant: Option<String>,
     user_messages: UserMessages,
     pub no_room: NoRoom,
     pub cache_markers: bool,
@@ -121,6 +123,7 @@ impl Default for Route {
             observe: None,
             archive: true,
             user_header: None,
+            tenant: None,
             user_messages: UserMessages::People,
             no_room: NoRoom::Forward,
             cache_markers: false,
@@ -220,6 +223,19 @@ impl Route {
 
     pub fn overview(&self) -> OverviewMode {
         self.overview.unwrap_or_default()
+    }
+
+    /// Whether `overview = "model"` was given, and is not merely the default.
+    pub fn was_told_to_write_notes(&self) -> bool {
+        self.overview == Some(OverviewMode::Model)
+    }
+
+    /// The route for a request whose credential no writer may use.
+    pub fn without_notes(&self) -> Self {
+        let mut route = self.clone();
+        route.overview = Some(OverviewMode::Extract);
+        route.engine.writes_notes = false;
+        route
     }
 
     pub fn observes(&self) -> bool {
@@ -380,9 +396,6 @@ impl Route {
         self.serves_one_program = config.serves_one_program;
         self.keep_warm = self.keep_warm.or(config.keep_warm);
         self.usage = self.usage.or(config.usage);
-        if config.serves_one_program {
-            self.usage = self.usage.or(Some(UsageMode::Context));
-        }
         self.observe = self.observe.or(config.observe);
         self.holdout = self
             .holdout
@@ -583,6 +596,18 @@ impl Route {
                 !is_header(&self.user_header),
                 "user_header",
                 "it must be a header's name, such as \"x-user-id\"",
+            ),
+            (
+                self.tenant
+                    .as_ref()
+                    .is_some_and(|name| name.trim().is_empty()),
+                "tenant",
+                "it must be a name, such as \"my-project\"",
+            ),
+            (
+                is_open && self.tenant.is_some(),
+                "tenant",
+                "anyone who can reach weir would get this tenant's data; name tenants under [[routes.clients]] instead, or listen on 127.0.0.1",
             ),
             (
                 !is_header(&self.api_key_header),

@@ -2,7 +2,7 @@
 
 use crate::config::Route;
 use crate::cost::DOLLAR;
-use crate::engine::Decision;
+use crate::engine::{Decision, tools};
 use crate::model::{Catalog, Request, Zone};
 use crate::state::{Owner, UNNAMED_TENANT};
 use crate::telemetry::Telemetry;
@@ -51,12 +51,43 @@ pub fn on_decision(
     }
 }
 
+pub fn on_cut_beyond_recall(
+    telemetry: &Telemetry,
+    route: &Route,
+    request: &Request,
+    conversation: &str,
+) {
+    let reason = if !route.engine.recall.enabled {
+        "recall is turned off"
+    } else if tools::are_ruled_out(&request.envelope) || request.envelope.pins_tool_choice {
+        "the request asks for an answer that rules out weir's tools, such as JSON or a forced tool"
+    } else {
+        "the upstream takes no more tools, or the budget has no room for them"
+    };
+    let cause = format!(
+        "The model answered from a shortened history and could not read back the rest, since {reason}."
+    );
+    telemetry
+        .problems
+        .note_in(Trouble::BeyondRecall, &route.name, conversation, &cause);
+}
+
 pub fn on_memory(telemetry: &Telemetry, route: &Route, owner: &Owner) {
-    if owner.user.is_empty() {
+    if owner.user.is_empty()
+        && let Some(header) = &route.user_header
+    {
+        telemetry.advise_once(&route.name, "no user", || format!("memory is on, but a request lacks the route's `user_header`, {header}, and so has none"));
+    } else if owner.user.is_empty() {
         telemetry.advise_once(&route.name, "no user", || "memory is on, but a request names no user and so has none; send `user` or the header x-weir-user, or start weir with --user".into());
     } else if owner.tenant.starts_with(UNNAMED_TENANT) {
-        telemetry.advise_once(&route.name, "unnamed tenant", || "memory is kept under a hash of the client's key, so a new key would hide it; name the tenant under [[routes.clients]], or start weir with --user".into());
+        telemetry.advise_once(&route.name, "unnamed tenant", || "memory is kept under a hash of the client's key, so a new key would hide it; name the tenant under [[routes.clients]], or give the route a `tenant`".into());
     }
+}
+
+pub fn on_subscription(telemetry: &Telemetry, route: &Route) {
+    telemetry.advise_once(&route.name, "subscription", || {
+        "a request has a subscription's token, so no model writes its notes; give the route's `writer` a key of its own, or allow the token with --overview model".into()
+    });
 }
 
 /// `cost` is that of the list in one request.

@@ -1,5 +1,6 @@
 //! Plain-text helpers: counting tokens, cutting between characters, finding names and words.
 
+pub mod allowance;
 pub mod names;
 pub mod phrase;
 pub mod secrets;

@@ -17,9 +17,9 @@ const USAGE_DEPTH: usize = 3;
 #[serde(rename_all = "lowercase")]
 pub enum UsageMode {
     /// Of all calls, which is what was billed.
-    #[default]
     Summed,
-    /// Of the last call, which is what an agent's context meter needs.
+    /// Of the last call, which apps take for the size of their context.
+    #[default]
     Context,
 }
 
@@ -63,6 +63,9 @@ pub trait ReplyCodec: Send + Sync {
 
     /// One reply made of the replies to all calls.
     fn merge(&self, bodies: &[Object<'_>], joining: &Joining) -> String;
+
+    /// The field of a whole reply that holds what the model said.
+    fn answer_field(&self) -> &'static str;
 
     fn splice(&self, joining: Joining) -> Box<dyn Splice>;
 
@@ -122,6 +125,17 @@ pub trait Splice: Send {
 }
 
 impl UsageMode {
+    /// [`Self::total`], for a format whose clients take a field that they do not know: `weir` has the sum of all calls.
+    pub fn total_with_sum<'a>(self, calls: impl IntoIterator<Item = &'a str>) -> Option<String> {
+        let calls: Vec<&str> = calls.into_iter().collect();
+        let total = self.total(calls.iter().copied())?;
+        if self == Self::Summed || calls.len() == 1 {
+            return Some(total);
+        }
+        let sum = Self::Summed.total(calls)?;
+        Some(Object::of(&total).with("weir", sum).json())
+    }
+
     /// The usage of a whole reply from that of each call, as JSON.
     pub fn total<'a>(self, calls: impl IntoIterator<Item = &'a str>) -> Option<String> {
         let calls: Vec<&str> = calls.into_iter().collect();
@@ -172,6 +186,12 @@ pub fn read_turn(api: Api, reply: &str) -> Option<Turn> {
     let (mut events, mut out) = (api.framing().splitter(), Output::new(api.framing()));
     events.push(reply.as_bytes());
     events.close();
-    events.find(|event| splice.event(event, &mut out) != Progress::Going);
+    for event in events {
+        match splice.event(&event, &mut out) {
+            Progress::Going => {}
+            Progress::Ended => break,
+            Progress::Failed => return None,
+        }
+    }
     splice.end_round(&mut out)
 }

@@ -29,7 +29,7 @@ function listed({ counts, facts, passages, conversations, titles }) {
     ...section(counted(counts.facts, "fact"), counts.facts, facts.map((/** @type {Item} */ fact) => line(fact.text))),
     ...section(counted(counts.passages, "passage"), counts.passages, passages.map(passageLine)),
     ...section(counted(counts.conversations, "conversation"), counts.conversations, conversations.map(named)),
-    ...section(`${counted(counts.titles, "title")} of conversations`, counts.titles, titles.map(named)),
+    ...section(counted(counts.titles, "conversation title"), counts.titles, titles.map(named)),
     ...(counts.records ? [box("faint", records)] : []),
   ];
   return all.length ? all : [box("faint", "Nothing is stored that this would take.")];
@@ -50,6 +50,8 @@ function ask(question, plan) {
   );
   const list = element("div", { className: "going", tabIndex: 0 }, ...listed(plan));
   const dialog = element("dialog", { ariaLabel: question }, element("h2", {}, question), whose, list, ...warning, choices);
+  // The second click of a double click may land on a button that was not there for the first.
+  dialog.addEventListener("click", (event) => event.detail > 1 && event.preventDefault());
   document.body.append(dialog);
   dialog.showModal();
   return new Promise((resolve) =>

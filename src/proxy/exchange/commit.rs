@@ -182,7 +182,11 @@ impl Exchange {
                 self.awaits_tool.clone(),
             );
         }
-        if settings.learns_facts && lineage.snapshot.has_user && !arrival.is_side_request() {
+        if settings.learns_facts
+            && lineage.snapshot.has_user
+            && !arrival.is_side_request()
+            && arrival.may_call_writer()
+        {
             jobs::facts::start(&proxy.jobs, trigger(), decision.compaction.is_some());
         }
     }

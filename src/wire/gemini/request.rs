@@ -5,7 +5,7 @@ use super::{Gemini, get, inner, key, set_within};
 use crate::json::{self, Cursor, Object};
 use crate::model::{Decode, Digest, Envelope, Message};
 use crate::text::tokens::Tokens;
-use crate::wire::write::{Draft, Piece, Prompt};
+use crate::wire::write::{Draft, Piece};
 use crate::wire::{Answered, FieldNames, RequestCodec, tools};
 
 impl Decode for Gemini {
@@ -21,6 +21,8 @@ impl RequestCodec for Gemini {
             system: "systemInstruction",
             counted: &["tools"],
             limits: &[],
+            terms: &["store", "labels", "serviceTier", "service_tier"],
+            dispensable_terms: &["store"],
         }
     }
 
@@ -59,6 +61,11 @@ impl RequestCodec for Gemini {
             get(fields, "cachedContent").is_some(),
             calling.word("mode").to_uppercase(),
         );
+        let wants_media = get(&config, "responseModalities").is_some_and(|kinds| {
+            ["IMAGE", "AUDIO"]
+                .iter()
+                .any(|kind| kinds.to_uppercase().contains(kind))
+        });
         Envelope {
             max_output: number("maxOutputTokens"),
             has_hosted_tools,
@@ -67,12 +74,9 @@ impl RequestCodec for Gemini {
             pins_tool_choice: mode == "NONE" || get(&calling, "allowedFunctionNames").is_some(),
             wants_structure: get(&config, "responseMimeType")
                 .is_some_and(|kind| kind != r#""text/plain""#)
-                || get(&config, "responseModalities").is_some_and(|kinds| {
-                    ["IMAGE", "AUDIO"]
-                        .iter()
-                        .any(|kind| kinds.to_uppercase().contains(kind))
-                }),
+                || wants_media,
             excludes_tools: is_cached
+                || wants_media
                 || (has_hosted_tools
                     && get(&tool_config, "includeServerSideToolInvocations") != Some("true"))
                 || number("candidateCount").is_some_and(|count| count > 1)
@@ -209,13 +213,5 @@ impl RequestCodec for Gemini {
     /// Nothing is known to renew Gemini's implicit cache.
     fn make_ping(&self, _fields: &mut Object<'_>) -> Option<()> {
         None
-    }
-
-    fn finish_prompt<'a>(&self, fields: &mut Object<'a>, prompt: &Prompt<'a>) {
-        prompt
-            .like
-            .get("labels")
-            .into_iter()
-            .for_each(|labels| fields.set("labels", labels));
     }
 }

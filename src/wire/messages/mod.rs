@@ -62,6 +62,16 @@ impl RequestCodec for Messages {
             system: "system",
             counted: &["tools", "output_config", "output_format"],
             limits: &["max_tokens"],
+            terms: &[
+                "anthropic_version",
+                "anthropic_beta",
+                "metadata",
+                "billing_policy",
+                "service_tier",
+                "speed",
+                "inference_geo",
+            ],
+            dispensable_terms: &["speed"],
         }
     }
 
@@ -145,6 +155,10 @@ impl ReplyCodec for Messages {
 
     fn merge(&self, bodies: &[Object<'_>], joining: &Joining) -> String {
         reply::merge(bodies, joining)
+    }
+
+    fn answer_field(&self) -> &'static str {
+        "content"
     }
 
     fn splice(&self, joining: Joining) -> Box<dyn Splice> {

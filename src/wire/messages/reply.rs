@@ -27,10 +27,11 @@ pub fn assistant_message(mut blocks: Vec<impl AsRef<str>>) -> String {
     )
 }
 
+/// Any reason but those of a whole reply. Gateways also use OpenAI's two.
 pub fn is_cut_off(stop_reason: &str) -> bool {
-    matches!(
+    !matches!(
         stop_reason,
-        "max_tokens" | "refusal" | "model_context_window_exceeded" | "pause_turn"
+        "" | "end_turn" | "stop_sequence" | "tool_use" | "stop" | "tool_calls"
     )
 }
 
@@ -67,7 +68,7 @@ pub fn total_usage<'a>(
     calls: impl IntoIterator<Item = &'a str>,
 ) -> Option<String> {
     let calls: Vec<&str> = calls.into_iter().collect();
-    let total = mode.total(calls.iter().copied())?;
+    let total = mode.total_with_sum(calls.iter().copied())?;
     let iterations = |call: &&str| {
         let usage = Object::of(call);
         let counts: Object<'_> = usage

@@ -17,7 +17,8 @@ impl ReplyCodec for Ollama {
             is_garbled: false,
             messages: vec![message.with("role", r#""assistant""#).json()],
             usage: self.usage(body),
-            is_cut_off: body.word("done_reason") == "length",
+            is_cut_off: body.get("done") == Some("false")
+                || !matches!(body.word("done_reason"), "" | "stop"),
             ..Turn::default()
         })
     }
@@ -40,6 +41,10 @@ impl ReplyCodec for Ollama {
         with_total(last.clone(), bodies, joining)
             .with("message", message.json())
             .json()
+    }
+
+    fn answer_field(&self) -> &'static str {
+        "message"
     }
 
     fn splice(&self, joining: Joining) -> Box<dyn Splice> {

@@ -36,7 +36,10 @@ pub fn turn_of(response: &Object<'_>, output: &[&str]) -> Turn {
             .filter_map(|item| Object::of(item).string("id"))
             .collect(),
         usage: response.get("usage").and_then(usage),
-        is_cut_off: matches!(response.word("status"), "incomplete" | "failed")
+        is_cut_off: !matches!(response.word("status"), "" | "completed")
+            || output
+                .iter()
+                .any(|item| Object::of(item).word("status") == "incomplete")
             || output.iter().any(is_refusal),
     }
 }
@@ -99,7 +102,7 @@ pub fn merge(bodies: &[Object<'_>], joining: &Joining) -> String {
         .flat_map(|body| body.items("output"))
         .filter(|item| !is_hidden(&Object::of(item), hides));
     merged.set("output", json::array(output));
-    if let Some(usage) = usage.total(bodies.iter().filter_map(|body| body.get("usage"))) {
+    if let Some(usage) = usage.total_with_sum(bodies.iter().filter_map(|body| body.get("usage"))) {
         merged.set("usage", usage);
     }
     if let Some(choice) = bodies.first().and_then(|first| first.get("tool_choice")) {
