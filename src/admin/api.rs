@@ -173,7 +173,7 @@ fn status(admin: &Admin, config: &Config) -> Value {
         "store": {"ok": admin.store.access.is_healthy(), "last_failure": failure, "dropped_writes": admin.store.access.queue.dropped()},
         "problems": admin.telemetry.problems.list(),
         "routes": config.routes.iter().map(route).collect::<Vec<_>>(),
-        "tenants": named.chain(config.user.as_ref().map(|_| PERSONAL_TENANT)).chain(config.own_tenant.as_deref()).collect::<BTreeSet<_>>(),
+        "tenants": named.chain(config.routes.iter().filter_map(|route| route.tenant.as_deref())).chain(config.user.as_ref().map(|_| PERSONAL_TENANT)).chain(config.own_tenant.as_deref()).collect::<BTreeSet<_>>(),
         "price_table": crate::cost::catalog::DATE,
     })
 }
