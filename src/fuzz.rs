@@ -74,8 +74,10 @@ fn request(api: Api, body: &str, room: usize) {
     // weir offers its tools only where there is some room.
     let history = Some(if recall.enabled { room + 900 } else { room });
     let settings = Settings {
-        budget: None,
-        history,
+        policy: crate::engine::policy::Policy::Limit {
+            budget: None,
+            history,
+        },
         recall,
         ..Settings::default()
     };

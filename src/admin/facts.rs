@@ -118,9 +118,10 @@ fn reaching_the_model<'a>(config: &Config, profile: &'a Profile) -> HashSet<&'a 
         .map(|route| &route.engine);
     let shown = routes.flat_map(|settings| {
         let room = settings
-            .history
+            .policy
+            .history()
             .into_iter()
-            .chain(settings.budget)
+            .chain(settings.policy.budget())
             .min()
             .unwrap_or_default();
         tags.iter().flat_map(move |tags| {

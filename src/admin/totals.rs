@@ -195,9 +195,9 @@ fn savings(route: &Route, tally: Tally) -> Value {
     let mut savings = json!({
         "name": route.name,
         "upstream": route.upstream.to_string(),
-        "budget": route.engine.budget,
-        "history": route.engine.history,
-    "cuts_by_price": route.engine.cuts_by_price,
+        "budget": route.engine.policy.budget(),
+        "history": route.engine.policy.history(),
+    "cuts_by_price": route.engine.policy.cuts_by_price(),
     "keep_warm": route.keeps_warm(),
     "holdout": route.holdout.map(|share| share.0),
         "observe": route.observes(),

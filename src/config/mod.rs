@@ -68,12 +68,12 @@ pub struct Config {
     #[serde(skip)]
     pub own_tenant: Option<String>,
     #[serde(skip)]
-    pub bystanders: Option<Bystanders>,
+    pub child_programs: Option<ChildPrograms>,
 }
 
 /// The programs that an agent starts. They inherit its base URL, and their requests pass untouched.
 #[derive(Debug)]
-pub struct Bystanders {
+pub struct ChildPrograms {
     /// Opens the `User-Agent` of the agent's own requests.
     pub agent: &'static str,
     pub routes: Vec<Arc<Route>>,

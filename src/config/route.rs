@@ -11,9 +11,8 @@ use super::callees::{Aws, Embeddings, Writer};
 use super::keys::{Client, secret};
 use super::prices::GivenPrices;
 use super::{Config, Upstream};
-use crate::engine::settings::{
-    AUTO_BUDGET, Compaction, DEFAULT_BUDGET, FactLimits, Previews, RecallLimits, Settings,
-};
+use crate::engine::policy::Policy;
+use crate::engine::settings::{Compaction, FactLimits, Previews, RecallLimits, Settings};
 
 use crate::files::read_text;
 use crate::secret::Secret;
@@ -243,13 +242,13 @@ impl Route {
     }
 
     pub fn keeps_warm(&self) -> bool {
-        self.keep_warm == Some(true) && !self.observes() && !self.engine.is_hands_off
+        self.keep_warm == Some(true) && !self.observes() && !self.engine.policy.is_window_only()
     }
 
     /// The route for a conversation that is held out of the trial, and for all while weir is paused.
-    pub fn hands_off(&self) -> Self {
+    pub fn window_only(&self) -> Self {
         Self {
-            engine: self.engine.hands_off(),
+            engine: self.engine.window_only(),
             ..self.clone()
         }
     }
@@ -283,14 +282,15 @@ impl Route {
     /// Such as `budget 64,000` or `history 32,000`.
     pub fn allowance(&self) -> String {
         let given = [
-            ("history", self.engine.history),
-            ("budget", self.engine.budget),
+            ("history", self.engine.policy.history()),
+            ("budget", self.engine.policy.budget()),
         ];
         let described = given
             .into_iter()
             .filter_map(|(name, tokens)| Some(format!("{name} {}", grouped(tokens?))));
         self.engine
-            .cuts_by_price
+            .policy
+            .cuts_by_price()
             .then(|| "history auto".to_owned())
             .into_iter()
             .chain(described)
@@ -477,24 +477,17 @@ impl Route {
 
     fn engine_settings(&self) -> Settings {
         let observations = self.user_messages == UserMessages::Observations;
-        let (history, cuts_by_price) = (
-            self.history.and_then(History::tokens),
-            self.history == Some(History::Auto),
-        );
-        let default_budget = if cuts_by_price {
-            AUTO_BUDGET
-        } else {
-            DEFAULT_BUDGET
+        let budget = self.budget.map(|budget| budget.0);
+        let policy = match self.history {
+            Some(History::Auto) => Policy::ByPrice { ceiling: budget },
+            None if budget.is_none() => Policy::DefaultLimit,
+            history => Policy::Limit {
+                budget,
+                history: history.and_then(History::tokens),
+            },
         };
         Settings {
-            budget: self
-                .budget
-                .map(|budget| budget.0)
-                .or(history.is_none().then_some(default_budget)),
-            history,
-            cuts_by_price,
-            is_hands_off: false,
-            is_default_budget: self.budget.is_none() && history.is_none(),
+            policy,
             window: self.window.map(|window| window.0),
             reply_reserve: self.reply_reserve.0,
             reply_reserve_limit: self.reply_reserve_limit,
@@ -547,7 +540,8 @@ impl Route {
             ),
             (
                 self.engine
-                    .history
+                    .policy
+                    .history()
                     .is_some_and(|history| history < SMALLEST_BUDGET),
                 "history",
                 BUDGET_RULE,

@@ -49,7 +49,8 @@ pub fn may_defer(request: &Request, settings: &Settings) -> bool {
 
 fn least_deferred(settings: &Settings) -> Tokens {
     settings
-        .budget
+        .policy
+        .budget()
         .into_iter()
         .chain(settings.window)
         .map(|limit| limit / 4)

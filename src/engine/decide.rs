@@ -140,7 +140,7 @@ impl<'a> Frame<'a> {
     fn new(request: &'a Request, snapshot: &'a Snapshot, limits: &'a Limits<'a>, now: i64) -> Self {
         let first = PrefixState {
             met_at: request.conversation.len(),
-            is_hands_off: limits.settings.is_hands_off,
+            is_hands_off: limits.settings.policy.is_window_only(),
             ..PrefixState::default()
         };
         let (settings, before, budget) = (
@@ -159,8 +159,8 @@ impl<'a> Frame<'a> {
         let drops_additions = addition::tokens(&additions) > left / 5;
         additions.retain(|_| !drops_additions);
         // A budget that nobody chose gives way to a newest message that the model could not read back.
-        let keeps_tail =
-            settings.is_default_budget && (tools.is_empty() || request.envelope.pins_tool_choice);
+        let keeps_tail = settings.policy.has_default_budget()
+            && (tools.is_empty() || request.envelope.pins_tool_choice);
         let whole_from = if keeps_tail {
             request.conversation.settled()
         } else {
@@ -168,7 +168,7 @@ impl<'a> Frame<'a> {
         };
         let is_prefix_lost = snapshot.has_lost_round
             || drops_additions
-            || before.is_hands_off != settings.is_hands_off
+            || before.is_hands_off != settings.policy.is_window_only()
             || (before.checkpoint.is_some() && snapshot.checkpoint.is_none());
         let miss = forecast::miss(request, &before, limits, before.used_at(), now);
         Self {
@@ -189,7 +189,7 @@ impl<'a> Frame<'a> {
 
     /// weir has been paused, or resumed, since the last request. Nothing of that one's view holds.
     fn has_switched(&self) -> bool {
-        self.before.is_hands_off != self.limits.settings.is_hands_off
+        self.before.is_hands_off != self.limits.settings.policy.is_window_only()
     }
 
     /// Where the cache does not serve, the history is paid for in full.
@@ -254,7 +254,7 @@ impl<'a> Frame<'a> {
         // Of a history that weir meets halfway, the cache holds nothing in the form that weir sends.
         let is_cold = matches!(self.miss, Some(Miss::Pause | Miss::Model))
             || self.has_switched()
-            || (settings.cuts_by_price
+            || (settings.policy.cuts_by_price()
                 && self.snapshot.prefix.is_none()
                 && self.request.conversation.settled() > 0);
         if input.request.envelope.is_continuation {
@@ -268,7 +268,7 @@ impl<'a> Frame<'a> {
             Some(Cause::ToolsChanged)
         } else if plan.tokens > input.room {
             Some(Cause::OverBudget)
-        } else if settings.is_hands_off {
+        } else if settings.policy.is_window_only() {
             None
         } else if is_cold && plan.tokens > least_to_cut(input) {
             Some(Cause::CacheExpired)
@@ -300,10 +300,10 @@ impl<'a> Frame<'a> {
         let by_price = is_due_by_price(input, economy);
         let by_pause = self.miss == Some(Miss::Pause)
             && plan.tokens as f64 > BEFORE_A_COLD_CUT * least as f64
-            && (!settings.cuts_by_price || economy.credit >= economy.price_of_notes());
+            && (!settings.policy.cuts_by_price() || economy.credit >= economy.price_of_notes());
         // Notes on a long history that came all at once take many calls, and have to be begun early.
         let has_backlog = settings.writes_notes
-            && !settings.cuts_by_price
+            && !settings.policy.cuts_by_price()
             && compaction.is_some()
             && plan.checkpoint.as_ref().is_some_and(|checkpoint| {
                 let end = checkpoint.gone.end();
@@ -457,7 +457,7 @@ impl<'a> Frame<'a> {
         );
         let has_use = (self.snapshot.has_user && (settings.learns_facts || settings.memory))
             || has_more_facts
-            || !(self.request.envelope.tools.is_empty() || settings.is_hands_off)
+            || !(self.request.envelope.tools.is_empty() || settings.policy.is_window_only())
             || chosen.plan.leaves_out_anything();
         chosen.input.recall && (self.before.offers_tools || has_use)
     }
@@ -567,7 +567,7 @@ impl<'a> Frame<'a> {
             is_structured: request.envelope.wants_structure,
             room: chosen.input.prefix_room,
             base: chosen.input.prefix_base,
-            is_hands_off: self.limits.settings.is_hands_off,
+            is_hands_off: self.limits.settings.policy.is_window_only(),
             messages: request.conversation.len(),
             model: forecast::model_digest(request),
             system_digest: request.system_digest,
@@ -650,7 +650,7 @@ fn least_to_cut(input: &PlanInput<'_>) -> Tokens {
     if input.fills_room() {
         return input.room;
     }
-    let share = if input.settings.cuts_by_price {
+    let share = if input.settings.policy.cuts_by_price() {
         LEFT_ALONE
     } else {
         input.settings.compaction.target.0 + LEAST_SAVING
@@ -659,7 +659,9 @@ fn least_to_cut(input: &PlanInput<'_>) -> Tokens {
 }
 
 fn is_due_by_price(input: &PlanInput<'_>, economy: &Economy) -> bool {
-    input.settings.cuts_by_price && economy.history > least_to_cut(input) && economy.repays_a_cut()
+    input.settings.policy.cuts_by_price()
+        && economy.history > least_to_cut(input)
+        && economy.repays_a_cut()
 }
 
 fn is_worth_it(cause: Cause, extended: &Choice<'_>, compacted: &Plan, economy: &Economy) -> bool {

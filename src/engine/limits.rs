@@ -10,6 +10,8 @@ use crate::cost::cache::Experience;
 use crate::model::{Api, Request};
 use crate::text::tokens::Tokens;
 
+/// More than any request has, and small enough to add to. It holds where nothing else bounds one.
+const LARGEST_BUDGET: Tokens = 1 << 31;
 /// The counts of a model that the upstream counts higher are scaled by at most this.
 const LARGEST_SCALE: f64 = 2.0;
 /// Where weir cuts by price, previews, the overview and the kept steps are sized as for this much room.
@@ -168,7 +170,7 @@ impl<'a> Limits<'a> {
 
     /// What the shares in the settings are taken of.
     pub fn base(&self, room: Tokens) -> Tokens {
-        if self.settings.cuts_by_price {
+        if self.settings.policy.cuts_by_price() {
             room.min(self.unscaled(AUTO_BASE))
         } else {
             room
@@ -192,24 +194,27 @@ impl<'a> Limits<'a> {
     pub fn budget(&self, request: &Request) -> Tokens {
         let by_history = self
             .settings
-            .history
+            .policy
+            .history()
             .map(|history| request.fixed_tokens + self.unscaled(history));
         let by_budget = self
             .settings
-            .budget
+            .policy
+            .budget()
             .map(|budget| self.unscaled(budget))
             .map(|budget| {
                 // A budget that nobody chose leaves some room beside any fixed part.
-                if self.settings.is_default_budget {
+                if self.settings.policy.has_default_budget() {
                     budget.max(request.fixed_tokens + budget / 4)
                 } else {
                     budget
                 }
             });
-        by_history
-            .into_iter()
-            .chain(by_budget)
-            .fold(self.ceiling(request.envelope.max_output), Tokens::min)
+        by_history.into_iter().chain(by_budget).fold(
+            self.ceiling(request.envelope.max_output)
+                .min(LARGEST_BUDGET),
+            Tokens::min,
+        )
     }
 
     /// The most input that the model allows.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::echo::Likeness;
+use super::fingerprint::Recognition;
 use super::state::{HiddenRound, PlacedRound, PrefixState, Snapshot, may_serve};
 use super::turn::{Filed, TurnState};
 use crate::model::{Conversation, Digest, Kind, Part, Request};
@@ -90,13 +90,13 @@ pub fn place_rounds(
         let Some(round) = round.clone().filter(|_| is_open) else {
             continue;
         };
-        let likeness = || {
+        let recognise = || {
             round
                 .echo
-                .likeness(snapshot.chain[*at], &reply_parts(conversation, *at))
+                .recognise(snapshot.chain[*at], &reply_parts(conversation, *at))
         };
-        let serves = may_serve(round.bound_to, request) || likeness() == Likeness::Proven;
-        if serves && (*is_certain || likeness() != Likeness::Different) {
+        let serves = may_serve(round.bound_to, request) || recognise() == Recognition::Proven;
+        if serves && (*is_certain || recognise() != Recognition::Different) {
             rounds.push(PlacedRound {
                 at: *at,
                 key: *key,

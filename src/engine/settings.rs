@@ -5,27 +5,14 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
+use super::policy::Policy;
 use crate::model::{Project, Tags};
 use crate::text::tokens::Tokens;
 use crate::units::{Count, Share, Span};
 
-/// It fits most hosted models' windows, with room for a reply.
-pub const DEFAULT_BUDGET: Tokens = 64_000;
-/// Where weir cuts by price, and no budget is given.
-pub const AUTO_BUDGET: Tokens = 128_000;
-
 #[derive(Clone, Debug)]
 pub struct Settings {
-    /// For all input.
-    pub budget: Option<Tokens>,
-    /// For all input beyond the fixed part.
-    pub history: Option<Tokens>,
-    /// `--history auto`: compact whenever that repays itself, however far off the limits are.
-    pub cuts_by_price: bool,
-    /// Nobody chose a limit.
-    pub is_default_budget: bool,
-    /// The history is changed only where it would overflow the window.
-    pub is_hands_off: bool,
+    pub policy: Policy,
     pub window: Option<Tokens>,
     /// Held free in the window for the reply to a request that sets no limit.
     pub reply_reserve: Tokens,
@@ -58,20 +45,14 @@ impl Settings {
     }
 
     /// The same facts and memory, and no more than that while the request fits the window.
-    pub fn hands_off(&self) -> Self {
-        /// No request is this large.
-        const UNBOUNDED: Tokens = 1 << 31;
+    pub fn window_only(&self) -> Self {
         let previews = Previews {
             above: Share(1.0),
             step_above: Share(1.0),
             ..self.previews.clone()
         };
         Self {
-            budget: Some(UNBOUNDED),
-            history: None,
-            cuts_by_price: false,
-            is_default_budget: false,
-            is_hands_off: true,
+            policy: Policy::WindowOnly,
             defers_tools: false,
             writes_notes: false,
             previews,
@@ -92,11 +73,7 @@ impl Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self {
-            budget: Some(DEFAULT_BUDGET),
-            history: None,
-            cuts_by_price: false,
-            is_default_budget: false,
-            is_hands_off: false,
+            policy: Policy::DefaultLimit,
             window: None,
             reply_reserve: 4096,
             reply_reserve_limit: Share(0.25),

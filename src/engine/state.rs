@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::echo::Echo;
 use super::facts::Profile;
 pub use super::facts::showing::PinnedFacts;
+use super::fingerprint::Fingerprint;
 use super::memory::addition::Addition;
 use super::overview::Notes;
 use crate::model::{Counted, Digest, Reference, Replacements, Request, Spans, Tags, Zone};
@@ -103,7 +103,6 @@ pub struct PrefixState {
     pub system_digest: Digest,
     /// How many messages the history had when weir first met it.
     pub met_at: usize,
-    /// See [`Settings::is_hands_off`](super::settings::Settings::is_hands_off).
     pub is_hands_off: bool,
     /// When a ping last renewed the provider's cache of it.
     pub warmed_at: i64,
@@ -154,7 +153,7 @@ pub struct HiddenRound {
     /// See [`Snapshot::binding`].
     pub bound_to: Option<Digest>,
     #[serde(default)]
-    pub echo: Echo,
+    pub echo: Fingerprint,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]

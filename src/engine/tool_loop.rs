@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::echo::Echo;
 use super::facts::tools::Reading;
+use super::fingerprint::Fingerprint;
 use super::state::{AnsweredCall, HiddenRound};
 use super::tools;
 use crate::model::{
@@ -359,7 +359,7 @@ impl ToolLoop {
             tokens: self.tokens,
             calls: std::mem::take(&mut self.calls),
             bound_to,
-            echo: Echo::of(history, &self.shown, std::mem::take(&mut self.item_ids)),
+            echo: Fingerprint::of(history, &self.shown, std::mem::take(&mut self.item_ids)),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::echo;
+use super::fingerprint;
 use super::memory::addition::Addition;
 use super::state::{ErasedText, PrefixState};
 use crate::cost::trial::Group;
@@ -156,7 +156,7 @@ impl Visit {
     fn leads_to(&self, history: &Conversation, chain: &[Digest]) -> bool {
         self.history.is_none_or(|(length, link)| {
             let echoed = || {
-                echo::text_of(
+                fingerprint::text_of(
                     history
                         .reply_at(length)
                         .iter()

@@ -275,7 +275,8 @@ async fn prepare(
             )
         };
         // Sending again what left without notes would cost most of what its cut saved. The writer sees its overview.
-        let is_left_to_the_overview = cached_call.is_some() && trigger.route.engine.cuts_by_price;
+        let is_left_to_the_overview =
+            cached_call.is_some() && trigger.route.engine.policy.cuts_by_price();
         let uncached = if is_left_to_the_overview {
             Vec::new()
         } else {

@@ -23,7 +23,7 @@ pub fn on_decision(
             true => {
                 "The system prompt and tools leave no room in the budget. Use --history in place of --budget."
             }
-            false if route.engine.is_default_budget => {
+            false if route.engine.policy.has_default_budget() => {
                 "The newest message is over the default budget, and went whole, since the model could not have read it back."
             }
             false => {
@@ -37,11 +37,12 @@ pub fn on_decision(
     // A small history that was asked for is no surprise.
     let is_as_asked = route
         .engine
-        .history
+        .policy
+        .history()
         .is_some_and(|history| left >= history / 2);
     if left < budget / 5 && !is_as_asked {
         telemetry.advise_once(&route.name, "room", || {
-            let remedy = match route.engine.budget.filter(|given| *given <= 2 * budget) {
+            let remedy = match route.engine.policy.budget().filter(|given| *given <= 2 * budget) {
                 Some(_) => "use --history 32k in place of --budget, which sets the room on top of them",
                 None => "the model's window allows no more, even with --history, so shorten them or use a larger window",
             };

@@ -8,7 +8,7 @@ use crate::config::Route;
 use crate::model::Turn;
 use crate::state::chains::{Chains, Link, StoredReply};
 use crate::state::erasure::{self, Run, Target};
-use crate::state::lineage::{Lineage, Visitor};
+use crate::state::lineage::{Lineage, Sender};
 use crate::state::{Origin, Owner, describe};
 use crate::telemetry::problems::Trouble;
 use crate::wire::chain::{self, Held, Sent};
@@ -46,19 +46,14 @@ impl Chain {
     pub async fn resume(
         proxy: &Proxy,
         route: &Route,
-        visitor: &Visitor,
+        sender: &Sender,
         parsed: &Parsed,
     ) -> Option<(Self, Parsed)> {
         let envelope = &parsed.request.envelope;
         let parent = envelope.continues.clone()?;
-        let chains = Chains::of(
-            &proxy.store,
-            &visitor.owner,
-            visitor.is_private,
-            &route.name,
-        );
+        let chains = Chains::of(&proxy.store, &sender.owner, sender.is_private, &route.name);
         // The links come out of the cache, where another process may have erased them.
-        proxy.store.access.ask_for_erasures(&visitor.owner).await;
+        proxy.store.access.ask_for_erasures(&sender.owner).await;
         proxy.linkers.0.insert(chains, ());
         let links = chains
             .up_to(&proxy.store, &parent, proxy.limits.body.0)

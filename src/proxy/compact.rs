@@ -15,7 +15,7 @@ use crate::http::body::Body;
 use crate::http::error::ProxyError;
 use crate::http::{JSON, parameter, reply};
 use crate::json::Object;
-use crate::state::lineage::Visitor;
+use crate::state::lineage::Sender;
 use crate::state::{Origin, Storage, now};
 use crate::telemetry::report::{Action, Report};
 use crate::text::tokens::Tokens;
@@ -55,14 +55,14 @@ impl Proxy {
         let (shaped, forwarded, actions) =
             match parsed.filter(|_| mode == Mode::Shape && !is_paused) {
                 Some(parsed) => {
-                    let (visitor, _) = self.visitor(config, route, &head, &parsed, arrived)?;
+                    let (sender, _) = self.sender(config, route, &head, &parsed, arrived)?;
                     let path = super::routing::target(route, &head)?.uri;
                     self.shape(
                         &route.for_one_call(),
                         &parsed,
                         endpoint,
                         path.path(),
-                        visitor,
+                        sender,
                     )
                     .await?
                 }
@@ -96,7 +96,7 @@ impl Proxy {
         parsed: &Parsed,
         endpoint: Endpoint,
         path: &str,
-        visitor: Visitor,
+        sender: Sender,
     ) -> Result<(Option<String>, Tokens, Vec<Action>), ProxyError> {
         let request = &parsed.request;
         let key = window::key(
@@ -104,10 +104,10 @@ impl Proxy {
             route,
             request,
             window::base(endpoint, path),
-            &visitor.owner.tenant,
+            &sender.owner.tenant,
         );
         let model = window::as_asked(self.store.models.get(key).await, request);
-        let mut lineage = self.lineage(route, request, visitor, "compact").await;
+        let mut lineage = self.lineage(route, request, sender, "compact").await;
         // The place of the cut is held in memory alone. Without it, each call would cut anew and lose the prompt cache.
         lineage.origin = Arc::new(Origin {
             storage: Storage::Nothing,

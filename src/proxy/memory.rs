@@ -13,7 +13,7 @@ use crate::engine::memory::query::Query;
 use crate::engine::memory::ranking::{self, MOST_READ, Ranked};
 use crate::engine::memory::{Passage, Voice, log, passages, record};
 use crate::engine::state::StoredFacts;
-use crate::engine::{echo, unasked};
+use crate::engine::{fingerprint, unasked};
 use crate::model::{Message, Reference};
 use crate::state::lineage::Lineage;
 use crate::state::now;
@@ -308,7 +308,7 @@ impl<'a> Memory<'a> {
             lineage.note_reply(
                 &self.proxy.store,
                 &parsed.request,
-                echo::text_of(reply.iter().flat_map(|message| &message.parts)),
+                fingerprint::text_of(reply.iter().flat_map(|message| &message.parts)),
             );
             let source = log::Source {
                 repeats: lineage.repeats(),

@@ -38,7 +38,7 @@ use crate::json::Object;
 use crate::model;
 use crate::state::Store;
 
-use crate::state::lineage::{Lineage, Visitor};
+use crate::state::lineage::{Lineage, Sender};
 use crate::telemetry::Telemetry;
 use crate::telemetry::problems::Trouble;
 use crate::telemetry::report::Report;
@@ -103,9 +103,9 @@ impl Proxy {
         request: Request<Incoming>,
     ) -> Response<Body> {
         let (head, body) = request.into_parts();
-        let is_bystanders = routing::of_bystander(config, &head).is_some();
-        let endpoint =
-            Endpoint::of(head.uri.path()).filter(|_| head.method == Method::POST && !is_bystanders);
+        let is_child_programs = routing::of_child_program(config, &head).is_some();
+        let endpoint = Endpoint::of(head.uri.path())
+            .filter(|_| head.method == Method::POST && !is_child_programs);
         let mut report = Report::new(&self.telemetry, &head, endpoint);
         let is_websocket = head
             .headers
@@ -133,15 +133,15 @@ impl Proxy {
         body: Incoming,
         report: &mut Report,
     ) -> Result<Response<Body>, ProxyError> {
-        let of_bystander = routing::of_bystander(config, head);
-        let route = of_bystander.map_or_else(|| routing::choose(config, head, None), Ok)?;
+        let of_child_program = routing::of_child_program(config, head);
+        let route = of_child_program.map_or_else(|| routing::choose(config, head, None), Ok)?;
         identity::admit(route, head)?;
         report.route(&route.name);
-        if wants_bypass(head) || of_bystander.is_some() {
+        if wants_bypass(head) || of_child_program.is_some() {
             report.describe(Mode::Bypass, Vec::new(), 0, 0);
         }
         if let Some(kind) = endpoint::unbudgeted(head.uri.path())
-            .filter(|_| head.method == Method::POST && of_bystander.is_none())
+            .filter(|_| head.method == Method::POST && of_child_program.is_none())
         {
             advice::on_unbudgeted(&self.telemetry, route, kind);
         }
@@ -207,13 +207,13 @@ impl Proxy {
             }
         };
         if let Some(mut parsed) = parsed.filter(|_| mode.changes_request() || mode.is_booked()) {
-            let (visitor, access) = self.visitor(config, route, head, &parsed, arrived)?;
+            let (sender, access) = self.sender(config, route, head, &parsed, arrived)?;
             let mut chain = None;
             if parsed.request.envelope.is_continuation && mode.changes_request() {
                 let resuming = Box::pin(self.fail_open(
                     route,
                     "its history",
-                    chain::Chain::resume(self, route, &visitor, &parsed),
+                    chain::Chain::resume(self, route, &sender, &parsed),
                 ));
                 match resuming.await.flatten() {
                     Some((resumed, whole)) => {
@@ -250,7 +250,7 @@ impl Proxy {
                 .fail_open(
                     route,
                     "planning it",
-                    Exchange::open(self.clone(), arrival, visitor, chain),
+                    Exchange::open(self.clone(), arrival, sender, chain),
                 )
                 .await
             {
@@ -268,19 +268,19 @@ impl Proxy {
         ))
     }
 
-    fn visitor(
+    fn sender(
         &self,
         config: &Config,
         route: &Route,
         head: &Parts,
         parsed: &Parsed,
         arrived: i64,
-    ) -> Result<(Visitor, MemoryAccess), ProxyError> {
+    ) -> Result<(Sender, MemoryAccess), ProxyError> {
         let (user, access) = (
             parsed.request.envelope.user.as_deref(),
             identity::memory_access(&head.headers)?,
         );
-        let visitor = Visitor {
+        let sender = Sender {
             owner: identity::owner(config, Some(route), self.store.access.key(), head, user),
             tags: identity::tags(&head.headers)?,
             zone: identity::zone(&head.headers)
@@ -288,7 +288,7 @@ impl Proxy {
             is_private: access == MemoryAccess::Off,
             arrived,
         };
-        Ok((visitor, access))
+        Ok((sender, access))
     }
 
     /// Each `kind` of use has its own state. So does each project, since a conversation's state holds what it recalled.
@@ -296,14 +296,14 @@ impl Proxy {
         &self,
         route: &Route,
         request: &model::Request,
-        visitor: Visitor,
+        sender: Sender,
         kind: &str,
     ) -> Lineage {
-        let project = route.engine.project(&visitor.tags).required().to_string();
+        let project = route.engine.project(&sender.tags).required().to_string();
         let mut space = vec![&*route.name, request.api.path(), kind];
         space.extend((!project.is_empty()).then_some(&*project));
-        space.extend(visitor.is_private.then_some("\0private"));
-        Lineage::load(&self.store, request, visitor, &space).await
+        space.extend(sender.is_private.then_some("\0private"));
+        Lineage::load(&self.store, request, sender, &space).await
     }
 
     /// The body as it was sent, and unpacked.

@@ -7,15 +7,15 @@ use hyper::header::USER_AGENT;
 use hyper::http::request::Parts;
 
 use super::identity;
-use crate::config::{Bystanders, Config, Route};
+use crate::config::{ChildPrograms, Config, Route};
 use crate::http::error::ProxyError;
 use crate::text::one_line;
 use crate::upstream::{Target, headers};
 use crate::wire::provider::Addressee;
 
 /// The route of a request that comes from a program which the agent has started.
-pub fn of_bystander<'a>(config: &'a Config, head: &Parts) -> Option<&'a Arc<Route>> {
-    let Bystanders { agent, routes } = config.bystanders.as_ref()?;
+pub fn of_child_program<'a>(config: &'a Config, head: &Parts) -> Option<&'a Arc<Route>> {
+    let ChildPrograms { agent, routes } = config.child_programs.as_ref()?;
     let is_agents = head
         .headers
         .get(USER_AGENT)

@@ -13,8 +13,8 @@ use crate::engine::state::StoredFacts;
 use crate::engine::tools::{NAMES, is_recall};
 use crate::json::Object;
 use crate::model::{CALL_TOOL, Digest, FIND_TOOL, Part, Reference, Request, Role, ToolResult};
+use crate::state::ancestry;
 use crate::state::erasure::{Run, forget};
-use crate::state::heritage;
 use crate::state::lineage::Lineage;
 use crate::state::profiles::Use;
 use crate::text::phrase::Phrase;
@@ -137,7 +137,7 @@ impl Toolbox<'_> {
                 .any(|entry| entry.role() == Role::Summary)
         });
         let originals =
-            heritage::originals(&self.proxy.store, self.lineage, &self.parsed.request, run).await;
+            ancestry::originals(&self.proxy.store, self.lineage, &self.parsed.request, run).await;
         originals
             .into_iter()
             .map(|original| {

@@ -26,7 +26,7 @@ pub fn demo(options: &DemoArgs) -> Result<()> {
         None,
         vec![("budget", options.budget.clone()), ("price", PRICE.into())],
     )?;
-    let budget = config.routes[0].engine.budget.unwrap_or_default();
+    let budget = config.routes[0].engine.policy.budget().unwrap_or_default();
     let recording = input::parse("demo".into(), &generated::conversation(), &|_| None)?;
     let mut out = std::io::stdout();
     writeln!(

@@ -250,7 +250,13 @@ impl ReplayArgs {
             _ if !asked.is_empty() => asked.iter().copied().map(Some).collect(),
             Some(_) => vec![None],
             None if first.agent.is_none() => {
-                vec![config.routes[0].engine.budget.map(Allowance::Budget)]
+                vec![
+                    config.routes[0]
+                        .engine
+                        .policy
+                        .budget()
+                        .map(Allowance::Budget),
+                ]
             }
             None if self.show.is_some() => vec![Some(Allowance::Auto)],
             None => {

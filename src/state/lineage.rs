@@ -18,7 +18,7 @@ use crate::engine::{Decision, Mode};
 use crate::model::{Digest, Request, Tags, Zone};
 
 /// Who sent a request, and when.
-pub struct Visitor {
+pub struct Sender {
     pub owner: Owner,
     pub tags: Tags,
     pub zone: Zone,
@@ -52,13 +52,13 @@ impl Lineage {
     pub async fn load(
         store: &Store,
         request: &Request,
-        Visitor {
+        Sender {
             owner,
             tags,
             zone,
             is_private,
             arrived,
-        }: Visitor,
+        }: Sender,
         space: &[&str],
     ) -> Self {
         let (history, records) = (&request.conversation, &store.records);

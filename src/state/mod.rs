@@ -6,8 +6,8 @@ pub mod archive;
 pub mod chains;
 pub mod erasure;
 
+pub mod ancestry;
 mod gate;
-pub mod heritage;
 pub mod lineage;
 pub mod notes;
 mod older;

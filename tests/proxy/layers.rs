@@ -147,7 +147,7 @@ fn the_engine_knows_no_runtime_socket_file_or_clock() {
 }
 
 /// Each of the engine's modules may use only those before it.
-const ENGINE_ORDER: &str = "settings summaries dates relevance catalog echo limits agents preview facts memory overview state recall tools retry \
+const ENGINE_ORDER: &str = "policy settings summaries dates relevance catalog fingerprint limits agents preview facts memory overview state recall tools retry \
     calls tool_loop pinning unasked plan forecast economy decide schedule turn resume mode tests";
 
 #[test]

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use super::{SettingFlags, load_with_routes, log, serve, steer};
 use crate::admin::token;
 use crate::agents::launch::{BY_VARIABLES, Launch};
-use crate::config::{Bystanders, Sources};
+use crate::config::{ChildPrograms, Sources};
 use crate::model::Digest;
 use crate::secret::Secret;
 use crate::server::{self, App};
@@ -100,9 +100,9 @@ pub async fn run(
         .is_some_and(|route| route.host_provider() == Some(Provider::Anthropic));
     (launcher.redirect)(&mut launch, &routes::base_urls(&config, &origin))?;
     let inherited = routes::for_bystanders(&config, &launch)?;
-    config.bystanders = agent
+    config.child_programs = agent
         .filter(|_| !inherited.is_empty())
-        .map(|agent| Bystanders {
+        .map(|agent| ChildPrograms {
             agent: agent.user_agent,
             routes: inherited,
         });

@@ -233,9 +233,9 @@ pub fn compact(input: &PlanInput<'_>, notes: Option<&Notes>) -> Plan {
     let (mut cut, yielded) = cuts.choose(
         &material,
         noted,
-        input.settings.cuts_by_price && input.has_fresh(notes),
+        input.settings.policy.cuts_by_price() && input.has_fresh(notes),
     );
-    let least = if input.settings.cuts_by_price {
+    let least = if input.settings.policy.cuts_by_price() {
         input.share_of_base(LEAST_KEPT)
     } else {
         0

@@ -1,6 +1,6 @@
 use proptest::prelude::*;
 
-use super::{Rig, words};
+use super::{Policy, Rig, words};
 use crate::engine::decide::Cause;
 use crate::engine::limits::{Lesson, Limits};
 use crate::engine::state::Snapshot;
@@ -76,10 +76,18 @@ fn only_a_compaction_asks_for_the_notes() {
 #[test]
 fn history_is_room_on_top_of_the_fixed_part_and_only_a_budget_or_a_window_caps_it() {
     let mut rig = Rig::new(0);
-    (rig.settings.budget, rig.settings.history, rig.fixed) = (None, Some(8000), 90_000);
+    let history = Some(8000);
+    rig.settings.policy = Policy::Limit {
+        budget: None,
+        history,
+    };
+    rig.fixed = 90_000;
     rig.say(Role::User, "Go.").say(Role::System, &words(1, 996));
     assert!((99_000..99_010).contains(&rig.send().budget));
-    rig.settings.budget = Some(95_000);
+    rig.settings.policy = Policy::Limit {
+        budget: Some(95_000),
+        history,
+    };
     assert_eq!(rig.send().budget, 95_000);
     rig.model.learn(Lesson::Window(96_000));
     assert_eq!(rig.send().budget, 96_000 - 4096);

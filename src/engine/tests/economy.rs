@@ -2,20 +2,22 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 
-use super::{Rig, words};
+use super::{Policy, Rig, words};
 use crate::cost::Terms;
 use crate::engine::Decision;
 use crate::engine::decide::Cause;
 use crate::engine::economy::{NOTES_OUTPUT, NOTES_PROMPT};
 use crate::engine::limits::Lesson;
 use crate::engine::overview::Notes;
-use crate::engine::settings::AUTO_BUDGET;
+
 use crate::model::Role;
 
 fn auto(read: f64, write: f64) -> Rig {
-    let mut rig = Rig::new(AUTO_BUDGET);
-    (rig.settings.cuts_by_price, rig.terms) = (
-        true,
+    let mut rig = Rig::new(128_000);
+    (rig.settings.policy, rig.terms) = (
+        Policy::ByPrice {
+            ceiling: Some(128_000),
+        },
         Terms {
             read,
             write,

@@ -1,4 +1,4 @@
-use crate::engine::echo::{Echo, Likeness};
+use crate::engine::fingerprint::{Fingerprint, Recognition};
 use crate::engine::limits::{Lesson, ModelProfile};
 use crate::engine::retry::{Attempt, Remedy, Retry, Verdict};
 use crate::engine::tool_loop::{ModelTurn, Space, Stage, Step, ToolLoop};
@@ -96,29 +96,29 @@ fn a_stubborn_model_is_pressed_harder_at_each_stage() {
 fn an_echo_may_add_arguments_but_not_change_them() {
     let call = |id: &str, arguments: &str| Part::call(id.into(), "edit".into(), arguments.into());
     let (history, other) = (Digest::of(["one"]), Digest::of(["another"]));
-    let likeness = |id: &str, history, echoed: &str| {
-        Echo::of(
+    let recognise = |id: &str, history, echoed: &str| {
+        Fingerprint::of(
             Digest::of(["one"]),
             &[call(id, r#"{"edits":[{"old":"a"}]}"#)],
             Vec::new(),
         )
-        .likeness(history, &[&call(id, echoed)])
+        .recognise(history, &[&call(id, echoed)])
     };
     let filled_in = r#"{"all":false,"edits":[{"all":false,"old":"a"}]}"#;
-    assert_eq!(likeness("c1", history, filled_in), Likeness::Same);
+    assert_eq!(recognise("c1", history, filled_in), Recognition::Same);
     assert_eq!(
-        likeness("c1", history, r#"{"edits":[{"old":"b"}]}"#),
-        Likeness::Different
+        recognise("c1", history, r#"{"edits":[{"old":"b"}]}"#),
+        Recognition::Different
     );
-    assert_eq!(likeness("c1", other, filled_in), Likeness::Different);
+    assert_eq!(recognise("c1", other, filled_in), Recognition::Different);
     assert_eq!(
-        likeness("toolu_01AbCdEfGhIjKlMn", other, filled_in),
-        Likeness::Proven
+        recognise("toolu_01AbCdEfGhIjKlMn", other, filled_in),
+        Recognition::Proven
     );
     let said = Part::new(Kind::Text, "It is\n\n7781.".into());
     assert_eq!(
-        Echo::of(history, &[said], Vec::new())
-            .likeness(history, &[&Part::new(Kind::Text, "It is 7781.".into())]),
-        Likeness::Same
+        Fingerprint::of(history, &[said], Vec::new())
+            .recognise(history, &[&Part::new(Kind::Text, "It is 7781.".into())]),
+        Recognition::Same
     );
 }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use super::limits::{Limits, ModelProfile, RetryLimits};
 use super::overview::Notes;
+use super::policy::Policy;
 use super::settings::Settings;
 use super::state::{Snapshot, StoredNotes};
 use super::{Decision, decide};
@@ -32,7 +33,10 @@ impl Rig {
     fn new(budget: usize) -> Self {
         Self {
             settings: Settings {
-                budget: Some(budget),
+                policy: Policy::Limit {
+                    budget: Some(budget),
+                    history: None,
+                },
                 ..Settings::default()
             },
             model: ModelProfile::default(),

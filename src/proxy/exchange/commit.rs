@@ -6,7 +6,7 @@ use crate::engine::{Mode, turn};
 use crate::jobs;
 use crate::proxy::control::Latest;
 use crate::proxy::{identity, summary};
-use crate::state::{archive, heritage, shown};
+use crate::state::{ancestry, archive, shown};
 use crate::telemetry::account::Account;
 use crate::telemetry::report::{Call, Report};
 
@@ -143,7 +143,7 @@ impl Exchange {
             );
             if let Some(run) = identity::run_of(&self.arrival.target.headers).filter(|_| shows_news)
             {
-                heritage::leave_to_run(&proxy.store, lineage, run);
+                ancestry::leave_to_run(&proxy.store, lineage, run);
             }
         }
         if shows_news {

@@ -31,7 +31,7 @@ use crate::jobs::warm::AwaitsTool;
 use crate::jobs::{self, Trigger};
 use crate::json;
 use crate::model::Digest;
-use crate::state::lineage::{Lineage, Visitor};
+use crate::state::lineage::{Lineage, Sender};
 use crate::state::now;
 use crate::telemetry::report::Report;
 use crate::telemetry::traces::Span;
@@ -148,24 +148,23 @@ impl Exchange {
     pub async fn open(
         proxy: Arc<Proxy>,
         mut arrival: Arrival,
-        visitor: Visitor,
+        sender: Sender,
         chain: Option<Chain>,
     ) -> Self {
         arrival.forgo_notes_without_consent(&proxy.telemetry);
         let (route, request) = (&arrival.route, &arrival.parsed.request);
-        let (model_key, model) =
-            window::model(&proxy, &arrival, &visitor.owner.tenant, false).await;
+        let (model_key, model) = window::model(&proxy, &arrival, &sender.owner.tenant, false).await;
         // An observing route keeps its own state, since none of it was ever sent.
         let kind = if arrival.mode.is_observed() {
             "observed"
         } else {
             ""
         };
-        let mut lineage = proxy.lineage(route, request, visitor, kind).await;
+        let mut lineage = proxy.lineage(route, request, sender, kind).await;
         arrival.join_trial(&proxy, &mut lineage);
         let is_paused = proxy.control.is_paused();
         if is_paused || lineage.group.is_some_and(|group| group.is_held_out) {
-            arrival.route = Arc::new(arrival.route.hands_off());
+            arrival.route = Arc::new(arrival.route.window_only());
         }
         let chain = chain.or_else(|| {
             let begin = || {

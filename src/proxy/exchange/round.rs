@@ -12,7 +12,7 @@ use crate::json::Object;
 use crate::model::{Kind, Measure, Message, Part, ToolResult, Turn};
 use crate::proxy::identity::{self, MemoryAccess};
 use crate::proxy::tools::{self, Toolbox};
-use crate::state::heritage;
+use crate::state::ancestry;
 use crate::state::turns::Alias;
 use crate::text::tokens;
 use crate::wire::write;
@@ -142,7 +142,7 @@ impl Exchange {
                 .rfind(|part| part.kind == Kind::Text)
                 .filter(|_| parts.iter().all(|part| part.kind != Kind::Call))
             {
-                Box::pin(heritage::leave_to_summary(
+                Box::pin(ancestry::leave_to_summary(
                     &proxy.store,
                     lineage,
                     &arrival.parsed.request,

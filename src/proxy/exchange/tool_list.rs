@@ -29,7 +29,8 @@ impl Arrival {
         snapshot: &Snapshot,
     ) -> Option<LargeList> {
         let (route, whole) = (&self.route, self.parsed.clone());
-        let key = Deferrals::key(&whole, route).filter(|_| !route.engine.is_hands_off)?;
+        let key =
+            Deferrals::key(&whole, route).filter(|_| !route.engine.policy.is_window_only())?;
         let deferral = match proxy.deferrals.known(key) {
             Some(known) => known?,
             None => {

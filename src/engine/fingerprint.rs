@@ -15,7 +15,7 @@ const MOST_VALUES: usize = 64;
 
 /// What the client was given, without its text.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub struct Echo {
+pub struct Fingerprint {
     /// The history that the reply answered.
     history: Digest,
     text: Digest,
@@ -32,14 +32,14 @@ struct Call {
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Likeness {
+pub enum Recognition {
     Different,
     Same,
     /// It has ids that only the client who got the reply can know.
     Proven,
 }
 
-impl Echo {
+impl Fingerprint {
     pub fn of(history: Digest, shown: &[Part], item_ids: Vec<String>) -> Self {
         let call = |part: &Part| {
             let mut values = values(part);
@@ -64,7 +64,7 @@ impl Echo {
     }
 
     /// Compares it with a `reply` that follows `history`.
-    pub fn likeness(&self, history: Digest, reply: &[&Part]) -> Likeness {
+    pub fn recognise(&self, history: Digest, reply: &[&Part]) -> Recognition {
         let references: Vec<&String> = reply
             .iter()
             .filter_map(|part| part.refers_to.as_ref())
@@ -91,15 +91,15 @@ impl Echo {
             .into_iter()
             .chain(calls.iter().map(|call| &call.id));
         if !is_complete || !calls.iter().all(was_given) {
-            Likeness::Different
+            Recognition::Different
         } else if ids.any(|id| id.len() >= UNIQUE_ID) {
-            Likeness::Proven
+            Recognition::Proven
         } else if history == self.history
             || (text.len() >= UNIQUE_TEXT && self.text == Digest::of([&text]))
         {
-            Likeness::Same
+            Recognition::Same
         } else {
-            Likeness::Different
+            Recognition::Different
         }
     }
 }
