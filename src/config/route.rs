@@ -242,7 +242,7 @@ impl Route {
     }
 
     pub fn keeps_warm(&self) -> bool {
-        self.keep_warm == Some(true) && !self.observes() && !self.engine.policy.is_window_only()
+        self.engine.keeps_warm
     }
 
     /// The route for a conversation that is held out of the trial, and for all while weir is paused.
@@ -502,6 +502,7 @@ impl Route {
             defers_tools: self.defer_tools == Some(true),
             core_tools: self.core_tools.clone(),
             writes_notes: self.overview() == OverviewMode::Model && !self.observes(),
+            keeps_warm: self.keep_warm == Some(true) && !self.observes(),
             previews: self.previews.clone(),
             compaction: self.compaction.clone(),
             recall: self.recall.clone(),

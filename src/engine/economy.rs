@@ -1,38 +1,42 @@
-//! When a cut repays itself. Keeping a history costs a little on each request, and cutting it a lot once. Nobody knows
-//! how long a run will go on, so weir cuts when keeping has cost as much as cutting would: the rent-or-buy rule.
-//! All sums are in tokens of plain input.
+//! When a cut repays itself.
+//!
+//! Keeping a history costs a little on each request, which is called rent here. Cutting it costs a
+//! lot once. Nobody knows how long a run will go on, so weir cuts when the rent has come to the price
+//! of a cut: the rent-or-buy rule. It also needs credit for that, so that a short run never ends up
+//! much dearer than without weir. All sums are in tokens of plain input.
 
+use super::carryover::Balance;
 use super::forecast::Forecast;
-use super::state::PrefixState;
 use crate::cost::Terms;
 use crate::text::tokens::Tokens;
 
-/// What a job for notes adds to the request that it reads, and what it writes.
+/// The assumed size of a job for notes: the instruction that it adds to a cached request, and its
+/// answer. Larger values put cuts off.
 pub const NOTES_PROMPT: Tokens = 1200;
 pub const NOTES_OUTPUT: Tokens = 700;
-/// What the model reads again after a cut, on average.
+/// How much the model is assumed to read again after a cut. A larger value puts cuts off. Chosen by
+/// judgement.
 const READ_AGAIN: Tokens = 1000;
-/// weir stakes no more on a cut than it has saved, and this share of the bill so far.
-const STAKE: f64 = 0.12;
-/// What a cut saves on so many requests, this one included, is counted on and is no stake.
-const SURE_REQUESTS: f64 = 3.0;
-/// A cut waits for its notes until keeping has cost this multiple of its price.
-const PATIENCE: f64 = 2.0;
-/// The chance that a pause of five minutes ends within five more. For the nth ping it is an nth of that.
-const RETURN_OF_A_PERSON: f64 = 0.2;
-const RETURN_OF_A_TOOL: f64 = 0.6;
-const MOST_PINGS: [usize; 2] = [3, 8];
+/// Credit grows by what weir saves, and by this share of the bill that the client alone would have
+/// had. So this is about the most that a run can lose. Less delays the first cut of every run.
+const CREDIT_SHARE: f64 = 0.12;
+/// How many requests are assumed to follow a cut, this one included. The saving on these counts as
+/// certain, and needs no credit. A higher value cuts earlier, and makes short runs dearer.
+const ASSUMED_REMAINING_REQUESTS: f64 = 3.0;
+/// A cut waits for its notes until the rent has come to this multiple of its price. Waiting longer
+/// costs more where the writer is slow or fails. Chosen by judgement.
+const PATIENCE_FOR_NOTES: f64 = 2.0;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Economy {
-    /// With the price that this request pays for the history that it repeats.
+    /// The prices, with the one that this request pays for the history that it repeats as `read`.
     pub terms: Terms,
     pub fixed: Tokens,
     pub history: Tokens,
-    /// What a cut would leave of the history.
+    /// The size of the history after a cut.
     pub kept: Tokens,
     pub writes_notes: bool,
-    /// See [`PrefixState`].
+    /// See [`Balance`].
     pub rent: f64,
     pub credit: f64,
 }
@@ -42,91 +46,82 @@ impl Economy {
         self.history.saturating_sub(self.kept)
     }
 
+    pub fn repays_a_cut(&self) -> bool {
+        let certain_saving = ASSUMED_REMAINING_REQUESTS * self.terms.read * self.removable() as f64;
+        let at_risk = self.price_of_cut() - certain_saving;
+        self.rent_with_this_request() >= self.price_of_cut() && self.credit >= at_risk
+    }
+
+    pub fn has_waited_enough(&self) -> bool {
+        self.rent_with_this_request() >= PATIENCE_FOR_NOTES * self.price_of_cut()
+    }
+
+    /// The price of reading the whole request from the cache, as a ping does.
+    pub fn price_of_reading(&self) -> f64 {
+        self.terms.read * (self.fixed + self.history) as f64
+    }
+
     pub fn price_of_notes(&self) -> f64 {
-        if self.writes_notes {
-            self.price_of_ping()
-                + self.terms.write * NOTES_PROMPT as f64
-                + self.terms.output * NOTES_OUTPUT as f64
-        } else {
-            0.0
+        if !self.writes_notes {
+            return 0.0;
+        }
+        self.price_of_reading()
+            + self.terms.write * NOTES_PROMPT as f64
+            + self.terms.output * NOTES_OUTPUT as f64
+    }
+
+    /// `terms` are the provider's own, whether or not this request finds the cache cold.
+    pub fn balance_after_a_cut(
+        &self,
+        terms: &Terms,
+        forecast: &Forecast,
+        before: Balance,
+    ) -> Balance {
+        // The job for the notes ran earlier, while the cache was warm.
+        let notes = Self {
+            terms: *terms,
+            ..*self
+        }
+        .price_of_notes();
+        Balance {
+            rent: 0,
+            credit: (self.credit_after(terms, forecast) - notes) as i64,
+            ..before
         }
     }
 
+    pub fn balance_after_keeping(
+        &self,
+        terms: &Terms,
+        forecast: &Forecast,
+        before: Balance,
+    ) -> Balance {
+        let mut rent = self.rent_with_this_request();
+        // The patience for notes begins to run only once there is credit for the cut.
+        if !self.repays_a_cut() {
+            rent = rent.min(self.price_of_cut());
+        }
+        Balance {
+            rent: rent as i64,
+            credit: self.credit_after(terms, forecast) as i64,
+            ..before
+        }
+    }
+
+    /// A cut writes what it keeps to the cache anew, in place of reading it.
     fn price_of_cut(&self) -> f64 {
         let Terms { read, write, .. } = self.terms;
         (write - read) * self.kept as f64 + write * READ_AGAIN as f64 + self.price_of_notes()
     }
 
-    /// With this request's share.
-    fn rent(&self) -> f64 {
+    fn rent_with_this_request(&self) -> f64 {
         self.rent + self.terms.read * self.removable() as f64
     }
 
-    pub fn repays_a_cut(&self) -> bool {
-        let stake = self.price_of_cut() - SURE_REQUESTS * self.terms.read * self.removable() as f64;
-        self.rent() >= self.price_of_cut() && self.credit >= stake
-    }
-
-    pub fn has_waited_enough(&self) -> bool {
-        self.rent() >= PATIENCE * self.price_of_cut()
-    }
-
-    /// Carries the sums over to the next request.
-    pub fn settle(
-        &self,
-        terms: &Terms,
-        forecast: &Forecast,
-        is_cut: bool,
-        prefix: &mut PrefixState,
-    ) {
-        let [alone, forwarded] = [forecast.alone, forecast.forwarded]
-            .map(|prompt| terms.of_input(prompt.tokens, prompt.cached));
-        let notes = if is_cut {
-            Self {
-                terms: *terms,
-                ..*self
-            }
-            .price_of_notes()
-        } else {
-            0.0
-        };
-        // The wait for notes begins only when the cut can be staked.
-        let rent = if self.repays_a_cut() {
-            self.rent()
-        } else {
-            self.rent().min(self.price_of_cut())
-        };
-        prefix.rent = if is_cut { 0 } else { rent as i64 };
-        prefix.credit = (self.credit + (1.0 + STAKE) * alone - forwarded - notes) as i64;
-    }
-
-    pub fn price_of_ping(&self) -> f64 {
-        self.terms.read * (self.fixed + self.history) as f64
-    }
-
-    /// Notes in a pause may never be read, so they take only a small part of what has been saved.
-    pub fn affords_notes_in_a_pause(&self) -> bool {
-        self.writes_notes && self.credit >= 8.0 * self.price_of_notes()
-    }
-
-    /// How many pings are likely to repay themselves. `cold_cut` says that a cold cache would bring a cut, which then
-    /// writes less and clears the rent.
-    pub fn pings(&self, cold_cut: bool, awaits_tool: bool) -> usize {
-        let (history, rent) = if cold_cut {
-            (self.kept.min(self.history), self.rent)
-        } else {
-            (self.history, 0.0)
-        };
-        let gain = self.terms.write * (self.fixed + history) as f64 - self.price_of_ping() - rent;
-        let chance = if awaits_tool {
-            RETURN_OF_A_TOOL
-        } else {
-            RETURN_OF_A_PERSON
-        };
-        // One who has been away for an hour is less likely to come back at all.
-        let chance = chance * (300.0 / self.terms.lifetime.as_secs_f64()).sqrt().min(1.0);
-        let affordable = (chance * gain).min(self.credit) / self.price_of_ping().max(1.0);
-        (affordable as usize).min(MOST_PINGS[usize::from(awaits_tool)])
+    fn credit_after(&self, terms: &Terms, forecast: &Forecast) -> f64 {
+        let alone = terms.of_input(forecast.alone.tokens, forecast.alone.cached);
+        let with_weir = terms.of_input(forecast.forwarded.tokens, forecast.forwarded.cached);
+        self.credit + (1.0 + CREDIT_SHARE) * alone - with_weir
     }
 }
 

@@ -1,12 +1,16 @@
 //! Every decision that weir makes about a conversation, as pure functions and state machines.
-//! The engine knows no socket, clock, store or wire format. Start at [`decide`].
-//! Its modules have an order of their own, which `tests/proxy/layers.rs` gives and holds.
+//!
+//! The engine knows no socket, clock, store or wire format. Start at [`driver`], which takes a
+//! conversation from one request to the next, and then read `decide`. The modules have an order of
+//! their own, which `tests/proxy/layers.rs` gives and holds.
 
 pub mod agents;
 pub mod calls;
+pub mod carryover;
 pub mod catalog;
 mod dates;
 mod decide;
+pub mod driver;
 pub mod economy;
 pub mod facts;
 pub mod fingerprint;
@@ -15,14 +19,16 @@ pub mod limits;
 pub mod memory;
 mod mode;
 pub mod overview;
+pub mod pings;
 mod pinning;
 mod plan;
 pub mod policy;
 pub mod preview;
 pub mod recall;
+pub mod relation;
 mod relevance;
-pub mod resume;
 pub mod retry;
+mod rounds;
 pub mod schedule;
 pub mod settings;
 pub mod state;

@@ -1,20 +1,20 @@
-//! What weir does with a request. It is decided once, on arrival.
+//! How weir treats a request as a whole. The mode is chosen once, on arrival.
 
 use crate::model::Request;
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Mode {
-    /// All of weir.
+    /// The usual one: weir shortens the request, adds to it, and keeps its state.
     Shape,
-    /// The upstream only counts the request, which is shaped as it would be and leaves nothing behind.
+    /// The upstream only counts the request's tokens. It is shaped as usual, and leaves nothing behind.
     Count,
     /// The history is on the upstream's side, so weir can only add to it.
     Continue,
-    /// It goes as it came, and weir keeps the state and the books of what it would have done.
+    /// The request goes as it came. weir keeps the state and the account of what it would have done.
     Observe,
-    /// The same for a continuation, which has books alone.
+    /// An observed continuation, which has an account and no state.
     ObserveContinuation,
-    /// It goes as it came, as do the next two, and weir plans nothing.
+    /// An observed count. In this mode and the next two, weir plans nothing.
     ObserveCount,
     Bypass,
     Unreadable,
@@ -23,22 +23,28 @@ pub enum Mode {
 impl Mode {
     /// For a request that weir has read.
     pub fn of(request: &Request, route_observes: bool, counts_only: bool) -> Self {
-        match (
-            route_observes,
-            counts_only,
-            request.envelope.is_continuation,
-        ) {
-            (false, true, _) => Self::Count,
-            (false, _, true) => Self::Continue,
-            (false, ..) => Self::Shape,
-            (_, true, _) => Self::ObserveCount,
-            (.., true) => Self::ObserveContinuation,
+        let shaping = if counts_only {
+            Self::Count
+        } else if request.envelope.is_continuation {
+            Self::Continue
+        } else {
+            Self::Shape
+        };
+        match shaping {
+            _ if !route_observes => shaping,
+            Self::Count => Self::ObserveCount,
+            Self::Continue => Self::ObserveContinuation,
             _ => Self::Observe,
         }
     }
 
     pub fn changes_request(self) -> bool {
         matches!(self, Self::Shape | Self::Count | Self::Continue)
+    }
+
+    /// Whether the engine is asked about the request.
+    pub fn is_planned(self) -> bool {
+        self.changes_request() || self.is_booked()
     }
 
     /// Whether a refusal can be mended.
@@ -50,6 +56,7 @@ impl Mode {
         matches!(self, Self::Shape | Self::Observe)
     }
 
+    /// Whether its cost goes into the ledger.
     pub fn is_booked(self) -> bool {
         matches!(
             self,

@@ -1,52 +1,50 @@
-//! A conversation shows its user's facts as they were when it last set its prefix.
+//! A conversation shows its user's facts as they were when its prefix was set, so that a fact which a
+//! model learns meanwhile does not empty the provider's cache.
 
 use std::sync::Arc;
 
-use crate::engine::limits::Limits;
-use crate::engine::state::{PinnedFacts, Snapshot, StoredFacts};
+use super::limits::Limits;
+use super::state::{PinnedFacts, Snapshot, StoredFacts};
 use crate::model::FRAME_TOKENS;
 use crate::text::tokens::Tokens;
 
+/// New facts get one part in this many of what the fixed part leaves.
+const ROOM_PER_FRESH: Tokens = 4;
+/// Pinned facts stay until the room has shrunk so far that they take one part in this many.
+const ROOM_PER_PINNED: Tokens = 2;
+
 type Facts = Option<Arc<PinnedFacts>>;
 
-/// The pinned facts, unless a person has edited them, or the pinned copy is gone or no longer fits.
-/// `left` is what the fixed part leaves of the budget.
-pub fn in_force(snapshot: &Snapshot, limits: &Limits<'_>, left: Tokens) -> Facts {
-    let pinned = &snapshot.pinned_facts;
-    let holds = snapshot.prefix.is_some_and(|prefix| {
-        let is_edited = match &snapshot.facts {
-            StoredFacts::Known(profile) => profile.revision != prefix.facts_revision,
-            StoredFacts::Absent => prefix.facts.is_some(),
-            StoredFacts::Unavailable => false,
-        };
-        !is_edited
-            && !limits.model.refuses_system
-            && prefix.facts.is_some() == pinned.is_some()
-            && tokens(pinned) <= left / 2
-    });
-    if holds {
-        pinned.clone()
+/// The pinned facts, or else fresh ones. `beyond_fixed` is what the fixed part leaves of the budget.
+pub fn in_force(snapshot: &Snapshot, limits: &Limits<'_>, beyond_fixed: Tokens) -> Facts {
+    let fits = tokens(&snapshot.pinned_facts) <= beyond_fixed / ROOM_PER_PINNED;
+    if fits && !limits.model.refuses_system && are_up_to_date(snapshot) {
+        snapshot.pinned_facts.clone()
     } else {
-        fresh(snapshot, limits, left)
+        fresh(snapshot, limits, beyond_fixed)
     }
 }
 
-/// The user's facts as they are now, in at most a quarter of `left`.
-pub fn fresh(snapshot: &Snapshot, limits: &Limits<'_>, left: Tokens) -> Facts {
+/// The user's facts as they are now.
+pub fn fresh(snapshot: &Snapshot, limits: &Limits<'_>, beyond_fixed: Tokens) -> Facts {
+    if limits.model.refuses_system {
+        return None;
+    }
     match &snapshot.facts {
-        _ if limits.model.refuses_system => None,
-        StoredFacts::Known(profile) => profile
-            .block(
-                limits.settings.project(&snapshot.tags),
-                &limits.settings.facts,
-                left / 4,
-            )
-            .map(|block| Arc::new(PinnedFacts(block.into()))),
         StoredFacts::Absent => None,
-        StoredFacts::Unavailable => snapshot
-            .pinned_facts
-            .clone()
-            .filter(|facts| facts.0.tokens <= left / 2),
+        StoredFacts::Known(profile) => {
+            let project = limits.settings.project(&snapshot.tags);
+            let block = profile.block(
+                project,
+                &limits.settings.facts,
+                beyond_fixed / ROOM_PER_FRESH,
+            )?;
+            Some(Arc::new(PinnedFacts(block.into())))
+        }
+        StoredFacts::Unavailable => {
+            let pinned = snapshot.pinned_facts.clone()?;
+            (pinned.0.tokens <= beyond_fixed / ROOM_PER_PINNED).then_some(pinned)
+        }
     }
 }
 
@@ -54,4 +52,18 @@ pub fn tokens(facts: &Facts) -> Tokens {
     facts
         .as_ref()
         .map_or(0, |facts| facts.0.tokens + FRAME_TOKENS)
+}
+
+/// Whether the pinned copy is still stored, and no person has edited the facts since it was made.
+fn are_up_to_date(snapshot: &Snapshot) -> bool {
+    let Some(previous) = &snapshot.previous else {
+        return false;
+    };
+    let prefix = &previous.prefix;
+    let is_edited = match &snapshot.facts {
+        StoredFacts::Known(profile) => profile.revision != prefix.facts_revision,
+        StoredFacts::Absent => prefix.facts.is_some(),
+        StoredFacts::Unavailable => false,
+    };
+    !is_edited && prefix.facts.is_some() == snapshot.pinned_facts.is_some()
 }

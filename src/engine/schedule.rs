@@ -1,67 +1,73 @@
 //! When notes are worth writing, and how far they may reach.
 
+use super::Decision;
 use super::overview::transcript;
-use crate::engine::Decision;
 use crate::model::{Conversation, Kind, Request, Role};
 use crate::text::tokens::Tokens;
 
-/// A job is worth its cost once this share of the base has not been seen by a writer.
+/// A job is worth its cost once this share of the base has not been seen by a writer. A lower share
+/// pays for more jobs, and a higher one leaves more to go without notes. Chosen by judgement.
 const LEAST_NEWS: f64 = 0.25;
+/// Notes, and running jobs, are looked for at this many places of a history, the latest first.
+const MOST_BORDERS: usize = 384;
 
-/// How many messages a job should cover now, if there is enough that is new. Writers have had the first `covered` already.
+/// How many messages a job should cover now, if enough of them are new. Writers have been given the
+/// first `covered` already.
 pub fn due(request: &Request, decision: &Decision, covered: usize) -> Option<usize> {
-    let reach = reach(&request.conversation);
-    is_news(
-        &request.conversation,
-        covered.max(in_use(decision)),
-        reach,
-        least_news(decision, covered),
-    )
-    .then_some(reach)
+    let history = &request.conversation;
+    let reach = reach(history);
+    let from = covered.max(covered_by_overview(decision));
+    is_news(history, from, reach, least_news(decision, covered)).then_some(reach)
 }
 
-fn in_use(decision: &Decision) -> usize {
-    decision
-        .checkpoint
-        .as_ref()
-        .map_or(0, |checkpoint| checkpoint.noted())
-}
-
-/// While notes on the first `covered` messages still wait for their compaction, another job takes twice as much.
+/// While notes on the first `covered` messages still wait for their compaction, another job takes
+/// twice as much news.
 pub fn least_news(decision: &Decision, covered: usize) -> Tokens {
-    let are_waiting = covered > in_use(decision).max(decision.view.gone.end());
-    (decision.base as f64 * LEAST_NEWS) as Tokens * if are_waiting { 2 } else { 1 }
+    let least = (decision.base as f64 * LEAST_NEWS) as Tokens;
+    let are_waiting = covered > covered_by_overview(decision).max(decision.view.gone.end());
+    if are_waiting { 2 * least } else { least }
 }
 
-pub fn is_news(conversation: &Conversation, from: usize, until: usize, least: Tokens) -> bool {
-    from < until && transcript::weight(conversation, from..until) >= least
+pub fn is_news(history: &Conversation, from: usize, until: usize, least: Tokens) -> bool {
+    from < until && transcript::weight(history, from..until) >= least
 }
 
-/// The longest opening of the history that a writer may see. It stops short of the tail, which the client
-/// may rewrite, and ends on an answer or on tool results, so that the instruction is a message of its own.
-pub fn reach(conversation: &Conversation) -> usize {
-    let ends_well = |length: &usize| match (
-        &conversation.entries[length - 1],
-        conversation.entries[*length].role(),
-    ) {
-        (_, Role::Tool) => false,
-        (last, _) if last.role() == Role::Tool => true,
-        (last, _) => {
-            let has_calls = last.measure.has(Kind::Call)
-                || conversation.entries[*length].measure.has(Kind::Result);
-            conversation.reply_ends_at(*length) && !has_calls
-        }
-    };
-    (1..=conversation.settled())
-        .rev()
-        .find(ends_well)
+/// The longest opening of the history that a writer may see. It stops short of the tail, which the
+/// client may rewrite.
+pub fn reach(history: &Conversation) -> usize {
+    let mut lengths = (1..=history.settled()).rev();
+    lengths
+        .find(|length| may_end_at(history, *length))
         .unwrap_or(0)
 }
 
 /// The lengths that notes can have been filed under, longest first.
-pub fn borders(conversation: &Conversation) -> impl Iterator<Item = usize> {
-    let role = |index: usize| conversation.entries.get(index).map(|entry| entry.role());
-    (1..=conversation.len())
+pub fn borders(history: &Conversation) -> impl Iterator<Item = usize> {
+    (1..=history.len())
         .rev()
-        .filter(move |length| role(length - 1) != role(*length))
+        .filter(|length| role_at(history, length - 1) != role_at(history, *length))
+        .take(MOST_BORDERS)
+}
+
+/// A writer's history ends on an answer or on a whole step, so that its instruction can follow as a
+/// message of its own.
+fn may_end_at(history: &Conversation, length: usize) -> bool {
+    let last = &history.entries[length - 1];
+    let next = &history.entries[length];
+    if next.role() == Role::Tool {
+        return false;
+    }
+    let is_within_a_step = last.measure.has(Kind::Call) || next.measure.has(Kind::Result);
+    last.role() == Role::Tool || (history.reply_ends_at(length) && !is_within_a_step)
+}
+
+fn role_at(history: &Conversation, index: usize) -> Option<Role> {
+    history.entries.get(index).map(|entry| entry.role())
+}
+
+fn covered_by_overview(decision: &Decision) -> usize {
+    decision
+        .checkpoint
+        .as_ref()
+        .map_or(0, |checkpoint| checkpoint.noted())
 }

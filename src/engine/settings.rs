@@ -1,4 +1,4 @@
-//! What a route tells the engine. Shares are of the room: what the fixed part, facts and weir's tools leave.
+//! A route's settings, as far as the engine needs them. `docs/configuration.md` has each key.
 
 use std::time::Duration;
 
@@ -16,6 +16,7 @@ pub struct Settings {
     pub window: Option<Tokens>,
     /// Held free in the window for the reply to a request that sets no limit.
     pub reply_reserve: Tokens,
+    /// The largest share of the window that is held free for a reply.
     pub reply_reserve_limit: Share,
     /// How long the provider keeps a prompt in its cache, where the route says so.
     pub cache_lifetime: Option<Duration>,
@@ -27,8 +28,10 @@ pub struct Settings {
     /// The tags in which a request has to agree with what it recalls. `None` for all.
     pub match_tags: Option<Vec<String>>,
     pub writes_notes: bool,
+    /// Ping the provider in a pause, so that its cache stays.
+    pub keeps_warm: bool,
     pub defers_tools: bool,
-    /// Those that are never deferred, beside an agent's own; `*` matches anything.
+    /// The tools that are never deferred, beside an agent's own; `*` matches anything.
     pub core_tools: Vec<String>,
     pub previews: Previews,
     pub compaction: Compaction,
@@ -44,7 +47,8 @@ impl Settings {
         }
     }
 
-    /// The same facts and memory, and no more than that while the request fits the window.
+    /// The settings that still add facts and memory, and change nothing else while a request fits
+    /// the window.
     pub fn window_only(&self) -> Self {
         let previews = Previews {
             above: Share(1.0),
@@ -55,6 +59,7 @@ impl Settings {
             policy: Policy::WindowOnly,
             defers_tools: false,
             writes_notes: false,
+            keeps_warm: false,
             previews,
             ..self.clone()
         }
@@ -85,6 +90,7 @@ impl Default for Settings {
             defers_tools: false,
             core_tools: Vec::new(),
             writes_notes: false,
+            keeps_warm: false,
             previews: Previews::default(),
             compaction: Compaction::default(),
             recall: RecallLimits::default(),
@@ -96,8 +102,11 @@ impl Default for Settings {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Previews {
+    /// An output larger than this share of the base is previewed.
     pub above: Share,
+    /// So are the largest outputs of a step whose outputs together pass this share.
     pub step_above: Share,
+    /// The tokens of one preview.
     pub size: Count,
     /// Tools whose outputs are never previewed; `*` matches anything.
     pub exempt: Vec<String>,
@@ -117,12 +126,18 @@ impl Default for Previews {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Compaction {
+    /// Notes are asked for once the history takes this share of the room.
     pub write_at: Share,
+    /// Past this share of the room, the history is cut if that repays itself.
     pub trigger: Share,
+    /// The share of the base that a cut aims to leave, the overview included.
     pub target: Share,
+    /// The share of the base for the overview, and its limit in tokens.
     pub overview: Share,
     pub overview_limit: Count,
+    /// The tokens of one section of the notes.
     pub section_limit: Count,
+    /// How many of the newest turns, and of the newest messages, a cut tries to keep whole.
     pub keep_turns: usize,
     pub keep_messages: usize,
     /// Tools whose steps are standing text; `*` matches anything.
@@ -152,7 +167,9 @@ impl Default for Compaction {
 #[serde(default, deny_unknown_fields)]
 pub struct RecallLimits {
     pub enabled: bool,
+    /// The share of the base that one look-up may bring.
     pub page: Share,
+    /// How often the model may call weir's tools before one reply.
     pub rounds: usize,
 }
 

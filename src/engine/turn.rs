@@ -1,44 +1,53 @@
-//! What the requests after one reply leave for later ones, and which conversation a request belongs to.
+//! The state that is kept for each turn of a history, and where it is filed.
+//!
+//! A turn state is filed under the hash of the history up to the end of the last reply, because many
+//! clients rewrite what follows that. A first request has only its whole history to go by. The number
+//! of messages in that hash is the state's depth.
+
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::fingerprint;
+use super::carryover::Carryover;
 use super::memory::addition::Addition;
-use super::state::{ErasedText, PrefixState};
+use super::state::{ErasedText, Snapshot, may_serve};
 use crate::cost::trial::Group;
 use crate::model::{Conversation, Digest, Request};
 use crate::text::tokens::Tokens;
 
 /// So many conversations may wait at one turn. An earlier one goes on under a new id.
 const MOST_VISITS: usize = 8;
+/// A history is kept ready for this many kinds of request, such as a router's beside the chat's own.
+const MOST_KINDS: usize = 3;
+/// A client may come back with any of this many regenerated replies.
+const MOST_REPLIES: usize = 4;
+/// A request that branches off further back than this many places starts afresh.
+const MOST_DEPTHS: usize = 2048;
 
-/// It is filed under the history up to the end of that reply, because many clients rewrite what follows it.
-/// A first request has only its whole history to go by.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct TurnState {
-    /// The conversations that have come to this turn, the latest last. Chats that open alike share their turns.
-    #[serde(default)]
+    /// The conversations that have come to this turn, the latest last. Chats that open alike share
+    /// their turns.
     pub visits: Vec<Visit>,
+    /// When it was last changed, in Unix milliseconds.
     pub at: i64,
     /// One for each kind of request that is made of this history, the latest first.
-    pub prefixes: Vec<PrefixState>,
-    /// The hidden rounds to replay, each with the index of its reply.
+    #[serde(rename = "prefixes")]
+    pub carryovers: Vec<Carryover>,
+    /// The keys of the hidden rounds to replay, each with the index of its reply.
     pub rounds: Vec<(usize, Digest)>,
-    /// The hidden rounds that this turn's replies came out of, the latest first.
+    /// The keys of the hidden rounds that this turn's replies came out of, the latest first.
     pub replies: Vec<Digest>,
-    /// Format 1 filed such a round under its reply instead.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub has_unlisted_reply: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub additions: Vec<Addition>,
-    /// Names what the latest request showed the model.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub shown: Option<Digest>,
-    /// Its route only observes, so `forwarded` and `compaction` are what would have been.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_observed: bool,
     #[serde(default, skip_serializing_if = "ErasedText::is_absent")]
     pub erased: ErasedText,
+    /// Names the view of the latest request. This field and those below are for the dashboard.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shown: Option<Digest>,
+    /// The route only observes, so `forwarded` and `compaction` are what would have been.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_observed: bool,
     pub messages: usize,
     pub received: Tokens,
     pub forwarded: Tokens,
@@ -46,178 +55,185 @@ pub struct TurnState {
     pub compaction: Option<String>,
 }
 
+/// One conversation's latest request at a turn.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Visit {
     pub conversation: String,
-    /// The length of its request, and the link that names all of that.
+    /// The length of the request's history, and the link of the hash chain that names all of it.
     pub history: Option<(usize, Digest)>,
-    /// Names the reply that it got, where weir read that.
+    /// Names the reply that the request got, where weir read that.
     pub reply: Option<Digest>,
-    /// weir had seen none of its earlier turns.
+    /// weir had seen none of the conversation's earlier turns.
     pub is_first: bool,
-    /// A request that goes on from another reply is then a fork.
+    /// The conversation has had its next turn, so another request that goes on from here is a fork.
     pub has_gone_on: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub group: Option<Group>,
-    /// A request that is under way goes on from it.
+    /// A request that is under way goes on from this visit.
     #[serde(skip)]
     pub is_claimed: bool,
 }
 
-/// A state, with the number of messages that it is filed under.
-pub type Filed<'a> = (usize, &'a TurnState);
-
-#[derive(Clone, Debug, Eq, PartialEq)]
-pub enum Standing {
-    /// It is the next turn of this conversation.
-    Next(String),
-    /// It is this conversation's turn again, perhaps with another tail.
-    Again(String),
-    /// It branches off this conversation.
-    Fork(String),
-    /// It opens a chat, perhaps just as one did that has not gone on.
-    First { repeats: Option<String> },
+/// A turn state with its depth.
+#[derive(Clone)]
+pub struct Filed {
+    pub depth: usize,
+    pub state: Arc<TurnState>,
 }
 
-impl Standing {
-    /// The conversation that the request goes on from.
-    pub fn parent(&self) -> Option<&str> {
-        match self {
-            Self::Next(id) | Self::Again(id) | Self::Fork(id) => Some(id),
-            Self::First { .. } => None,
-        }
-    }
-    /// `None` for a new one.
-    pub fn conversation(&self) -> Option<&str> {
-        if let Self::Next(id) | Self::Again(id) = self {
-            Some(id)
-        } else {
-            None
-        }
+/// The turn states that were found for a request.
+#[derive(Clone, Default)]
+pub struct Turns {
+    /// The state of the request's own turn, if that has been asked for before.
+    pub same: Option<Filed>,
+    /// The state of the latest turn before it.
+    pub earlier: Option<Filed>,
+}
+
+/// The depth of a request's own turn.
+pub fn depth(history: &Conversation) -> usize {
+    match history.settled() {
+        0 => history.len(),
+        settled => settled,
     }
 }
 
-/// `same` is the state of the request's own turn, and `earlier` that of the latest turn before it.
-pub fn standing(
-    request: &Request,
-    chain: &[Digest],
-    same: Option<&TurnState>,
-    earlier: Option<Filed<'_>>,
-) -> Standing {
-    let (history, id) = (&request.conversation, |visit: &Visit| {
-        visit.conversation.clone()
-    });
-    let is_here = |visit: &Visit| {
-        same.iter()
-            .flat_map(|same| &same.visits)
-            .any(|here| here.conversation == visit.conversation)
+/// The depth of the turn that the last reply answered.
+pub fn previous_depth(history: &Conversation) -> usize {
+    let earlier_end = (1..history.settled())
+        .rev()
+        .find(|at| history.reply_ends_at(*at));
+    earlier_end.or(history.first_reply()).unwrap_or(0)
+}
+
+/// The depths at which this history may have a turn state, the deepest first.
+pub fn possible_depths(history: &Conversation) -> impl Iterator<Item = usize> {
+    let shallowest = if history.settled() == 0 {
+        history.len()
+    } else {
+        1
     };
-    let earlier_visits = earlier.map_or(&[][..], |(_, state)| &state.visits);
-    // Where it fits none of them, the client has rewritten its tail or the reply.
-    let fits_any = same.is_some()
-        || earlier_visits
-            .iter()
-            .any(|visit| visit.leads_to(history, chain));
-    let waiting = earlier_visits.iter().filter(|visit| {
-        !visit.has_gone_on && !is_here(visit) && (!fits_any || visit.leads_to(history, chain))
-    });
-    if let Some(visit) = waiting.max_by_key(|visit| !visit.is_claimed) {
-        return Standing::Next(id(visit));
-    }
-    let Some(same) = same else {
-        return earlier_visits
-            .last()
-            .map_or(Standing::First { repeats: None }, |visit| {
-                Standing::Fork(id(visit))
-            });
-    };
-
-    let identical = same
-        .visits
-        .iter()
-        .rfind(|visit| visit.history == Some((history.len(), chain[history.len()])));
-    let is_other_kind = same
-        .prefixes
-        .iter()
-        .all(|prefix| prefix.is_structured != request.envelope.wants_structure);
-    // Two people may well write the same opening, but not the same several turns.
-    let is_long = || history.request_lengths().nth(2).is_some();
-    match identical.or(same.visits.last()) {
-        Some(visit) if !visit.is_first || is_other_kind || (identical.is_some() && is_long()) => {
-            Standing::Again(id(visit))
-        }
-        _ => Standing::First {
-            repeats: identical.filter(|visit| !visit.has_gone_on).map(id),
-        },
-    }
-}
-
-impl Visit {
-    fn leads_to(&self, history: &Conversation, chain: &[Digest]) -> bool {
-        self.history.is_none_or(|(length, link)| {
-            let echoed = || {
-                fingerprint::text_of(
-                    history
-                        .reply_at(length)
-                        .iter()
-                        .flat_map(|entry| &entry.message().parts),
-                )
-            };
-            chain.get(length) == Some(&link) && self.reply.is_none_or(|reply| reply == echoed())
+    (shallowest..=history.len())
+        .rev()
+        // A first request ended where a reply now starts.
+        .filter(|at| {
+            *at == history.len() || history.reply_ends_at(*at) || history.reply_starts_at(*at)
         })
+        .take(MOST_DEPTHS)
+}
+
+impl Turns {
+    /// Sorts the `deepest` state of a history into its place. Where that is the request's own turn,
+    /// the caller adds the state at [`Self::missing_depth`].
+    pub fn of(history: &Conversation, deepest: Option<Filed>) -> Self {
+        match deepest {
+            Some(same) if same.depth >= history.settled() => Self {
+                same: Some(same),
+                earlier: None,
+            },
+            earlier => Self {
+                same: None,
+                earlier,
+            },
+        }
+    }
+
+    /// The earlier turn is needed beside the request's own, since it lists the hidden round that the
+    /// last reply came out of. Another request after that reply may have had no use for the round.
+    pub fn missing_depth(&self, history: &Conversation) -> Option<usize> {
+        (self.same.is_some() && history.settled() > 0).then(|| previous_depth(history))
+    }
+
+    /// The state that the request takes up.
+    pub fn parent(&self) -> Option<&Filed> {
+        self.same.as_ref().or(self.earlier.as_ref())
+    }
+
+    pub fn visits(&self) -> impl Iterator<Item = &Visit> {
+        self.same
+            .iter()
+            .chain(&self.earlier)
+            .flat_map(|filed| &filed.state.visits)
     }
 }
 
 impl TurnState {
     /// Whether it names a checkpoint or a hidden round.
     pub fn points_to_text(&self) -> bool {
-        let has_checkpoint = self
-            .prefixes
-            .iter()
-            .any(|prefix| prefix.checkpoint.is_some());
-        has_checkpoint || !self.rounds.is_empty() || !self.replies.is_empty()
+        let mut carryovers = self.carryovers.iter();
+        carryovers.any(|carryover| carryover.prefix.checkpoint.is_some())
+            || !self.rounds.is_empty()
+            || !self.replies.is_empty()
     }
+
+    /// The carryover of this kind of request, or else that of the nearest kind.
+    pub fn carryover_for(&self, request: &Request) -> Option<Carryover> {
+        let mut nearest = *self.carryovers.iter().min_by_key(|carryover| {
+            let differs_in_structure =
+                carryover.last.is_structured != request.envelope.wants_structure;
+            (differs_in_structure, !is_same_kind(carryover, request))
+        })?;
+        nearest.last.fixed_part_varies |= !may_serve(Some(nearest.last.fixed_digest), request);
+        Some(nearest)
+    }
+
+    /// Takes the place of the carryover of the same kind of request.
+    pub fn add_carryover(&mut self, request: &Request, carryover: Carryover) {
+        self.carryovers
+            .retain(|other| !is_same_kind(other, request));
+        self.carryovers.insert(0, carryover);
+        self.carryovers.truncate(MOST_KINDS);
+    }
+
+    pub fn add_reply(&mut self, round: Digest) {
+        self.replies.insert(0, round);
+        self.replies.truncate(MOST_REPLIES);
+    }
+
+    /// Only adds, so that a request which cannot replay a round does not take it from those that can.
+    pub fn add_rounds(&mut self, snapshot: &Snapshot) {
+        self.rounds
+            .extend(snapshot.rounds.iter().map(|placed| (placed.at, placed.key)));
+        self.rounds.retain(|(at, _)| *at >= snapshot.rounds_from());
+        self.rounds.sort_unstable();
+        self.rounds.dedup();
+    }
+
     pub fn visit_of(&mut self, conversation: &str) -> Option<&mut Visit> {
         self.visits
             .iter_mut()
             .find(|visit| visit.conversation == conversation)
     }
 
-    /// It takes the place of its conversation's earlier one.
+    /// Puts the visit last. Of a conversation that was here before, only the history is renewed.
     pub fn add_visit(&mut self, mut visit: Visit) {
-        if let Some(at) = self
+        let known = self
             .visits
             .iter()
-            .position(|known| known.conversation == visit.conversation)
-        {
-            let known = self.visits.remove(at);
+            .position(|known| known.conversation == visit.conversation);
+        if let Some(place) = known {
             visit = Visit {
                 history: visit.history,
-                ..known
+                ..self.visits.remove(place)
             };
         } else if self.visits.len() >= MOST_VISITS {
-            self.visits.remove(
-                self.visits
-                    .iter()
-                    .position(|known| known.has_gone_on)
-                    .unwrap_or(0),
-            );
+            let gone_on = self.visits.iter().position(|known| known.has_gone_on);
+            self.visits.remove(gone_on.unwrap_or(0));
         }
         self.visits.push(visit);
     }
+
+    /// Notes that a ping has repeated the latest request.
+    pub fn note_ping(&mut self, at: i64, price: i64) {
+        self.at = at;
+        if let Some(latest) = self.carryovers.first_mut() {
+            latest.note_ping(at, price);
+        }
+    }
 }
 
-/// The number of messages that a request's turn state is filed under.
-pub fn depth(conversation: &Conversation) -> usize {
-    Some(conversation.settled())
-        .filter(|settled| *settled > 0)
-        .unwrap_or(conversation.len())
-}
-
-/// The same for the request that the last reply answered.
-pub fn previous_depth(conversation: &Conversation) -> usize {
-    let earlier_end = (1..conversation.settled())
-        .rev()
-        .find(|at| conversation.reply_ends_at(*at));
-    earlier_end.or(conversation.first_reply()).unwrap_or(0)
+/// Requests are of one kind if both or neither ask for JSON, and they have the same fixed part.
+fn is_same_kind(carryover: &Carryover, request: &Request) -> bool {
+    carryover.last.is_structured == request.envelope.wants_structure
+        && may_serve(Some(carryover.last.fixed_digest), request)
 }

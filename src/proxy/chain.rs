@@ -1,44 +1,32 @@
-//! A request that sends only what is new. weir plans it with its whole history, and links it again wherever the
-//! upstream already holds the opening of what is to be sent.
-
-use std::time::Duration;
+//! A request that sends only what is new, and names an earlier reply for the rest.
+//!
+//! weir plans it with its whole history, and links it again wherever the upstream already holds the
+//! opening of what is to be sent.
 
 use super::Proxy;
 use crate::config::Route;
-use crate::model::Turn;
 use crate::state::chains::{Chains, Link, StoredReply};
 use crate::state::erasure::{self, Run, Target};
 use crate::state::lineage::{Lineage, Sender};
-use crate::state::{Origin, Owner, describe};
+use crate::state::{Owner, describe};
 use crate::telemetry::problems::Trouble;
 use crate::wire::chain::{self, Held, Sent};
 use crate::wire::read::{Parsed, SCAN_SPEEDUP};
 
-/// The owners that have sent a link lately. Of others, only the first request of a conversation is kept.
-pub struct Linkers(moka::sync::Cache<Chains, ()>);
-
-impl Default for Linkers {
-    fn default() -> Self {
-        Self(
-            moka::sync::Cache::builder()
-                .max_capacity(100_000)
-                .time_to_idle(Duration::from_hours(7 * 24))
-                .build(),
-        )
-    }
-}
-
 pub struct Chain {
     chains: Chains,
-    /// The id that the client continues.
+    /// The id of the reply that the client continues.
     pub parent: Option<String>,
-    /// That one, and all before it.
+    /// That id, and all before it.
     ancestors: Vec<String>,
-    /// What the upstream holds for that id.
+    /// The history that the upstream holds for `parent`.
     held: Option<Held>,
-    /// The client's new input, and then what it is given. `None` where the reply is not kept.
+    /// The client's new input, and then the items of the reply. `None` where the reply is not kept.
     items: Option<String>,
+    /// The latest call to the upstream.
     sent: Option<Sent>,
+    /// The upstream's id for the model's latest turn, and that turn's messages.
+    last_turn: (String, Vec<String>),
 }
 
 impl Chain {
@@ -54,63 +42,53 @@ impl Chain {
         let chains = Chains::of(&proxy.store, &sender.owner, sender.is_private, &route.name);
         // The links come out of the cache, where another process may have erased them.
         proxy.store.access.ask_for_erasures(&sender.owner).await;
-        proxy.linkers.0.insert(chains, ());
+        proxy.linkers.add(chains);
         let links = chains
             .up_to(&proxy.store, &parent, proxy.limits.body.0)
             .await?;
+
         let new = chain::items(parsed);
         let body = chain::unlinked(parsed, links.iter().map(|link| &*link.items).chain([&*new]));
-        let work = new.len() + body.len() / (SCAN_SPEEDUP / 4);
+        // The old items have been measured before, but a new body has to be scanned more than once.
+        let work = new.len() + 4 * body.len() / SCAN_SPEEDUP;
         let whole = proxy
             .cpu
             .run(work, || {
                 Parsed::from_bytes(parsed.request.api, body.into(), &proxy.measures)
             })
             .await?;
-        let held = links.last().map(|link| link.held.clone());
-        let ancestors = links
+
+        let mut ancestors: Vec<String> = links
             .iter()
             .filter_map(|link| link.parent.clone())
-            .chain([parent.clone()])
             .collect();
-        Some((
-            Self {
-                chains,
-                parent: Some(parent),
-                ancestors,
-                held,
-                items: envelope.is_kept.then_some(new),
-                sent: None,
-            },
-            whole,
-        ))
+        ancestors.push(parent.clone());
+        let chain = Self {
+            parent: Some(parent),
+            ancestors,
+            held: links.last().map(|link| link.held.clone()),
+            ..Self::new(chains, envelope.is_kept.then_some(new))
+        };
+        Some((chain, whole))
     }
 
     /// For a request with a whole history, which a later one may continue.
-    pub fn begin(
-        proxy: &Proxy,
-        route: &Route,
-        origin: &Origin,
-        parsed: &Parsed,
-        is_first: bool,
-    ) -> Option<Self> {
+    pub fn begin(proxy: &Proxy, route: &Route, lineage: &Lineage, parsed: &Parsed) -> Option<Self> {
         let envelope = &parsed.request.envelope;
-        let chains = (envelope.is_kept && !envelope.is_continuation).then(|| {
-            Chains::of(
-                &proxy.store,
-                &origin.owner,
-                origin.is_private(),
-                &route.name,
-            )
-        })?;
-        (is_first || proxy.linkers.0.get(&chains).is_some()).then(|| Self {
-            chains,
-            parent: None,
-            ancestors: Vec::new(),
-            held: None,
-            items: Some(chain::items(parsed)),
-            sent: None,
-        })
+        if !envelope.is_kept || envelope.is_continuation {
+            return None;
+        }
+        let origin = &lineage.origin;
+        let chains = Chains::of(
+            &proxy.store,
+            &origin.owner,
+            origin.is_private(),
+            &route.name,
+        );
+        if !lineage.driver.relation.is_first() && !proxy.linkers.has(&chains) {
+            return None;
+        }
+        Some(Self::new(chains, Some(chain::items(parsed))))
     }
 
     /// Notes a call's body. Returns it with a link, where that can stand for its opening.
@@ -120,34 +98,52 @@ impl Chain {
         linked
     }
 
-    pub fn add_shown(&mut self, item: &str) {
-        self.items
-            .iter_mut()
-            .for_each(|items| items.extend([if items.is_empty() { "" } else { "," }, item]));
+    /// Notes a turn of the model as the upstream now holds it.
+    pub fn note_turn(&mut self, id: &str, messages: &[String]) {
+        self.last_turn = (id.to_owned(), messages.to_vec());
     }
 
-    /// Files the reply, which ended on the turn `last`, under the id that the client knows.
-    pub async fn close(
-        self,
-        proxy: &Proxy,
-        route: &Route,
-        lineage: &Lineage,
-        shown_id: &str,
-        last: &Turn,
-    ) {
-        let origin = &lineage.origin;
-        if lineage.is_new_conversation() && !self.ancestors.is_empty() {
-            self.chains.share(&proxy.store, origin, &self.ancestors);
+    /// Adds an item that the client is given.
+    pub fn add_shown(&mut self, item: &str) {
+        if let Some(items) = &mut self.items {
+            if !items.is_empty() {
+                items.push(',');
+            }
+            items.push_str(item);
         }
-        if let Some((items, sent)) = self.items.zip(self.sent).filter(|_| !shown_id.is_empty()) {
+    }
+
+    /// Files the reply under the id that the client knows.
+    pub async fn close(self, proxy: &Proxy, route: &Route, lineage: &Lineage, shown_id: &str) {
+        if lineage.is_new_conversation() && !self.ancestors.is_empty() {
+            self.chains
+                .share(&proxy.store, &lineage.origin, &self.ancestors);
+        }
+        if let Some(items) = self.items
+            && let Some(sent) = self.sent
+            && !shown_id.is_empty()
+        {
+            let (id, messages) = self.last_turn;
             let link = Link {
                 parent: self.parent,
                 items,
-                held: sent.held_as(last.id.clone(), &last.messages),
+                held: sent.held_as(id, &messages),
             };
             self.chains
                 .add(&proxy.store, lineage, &route.name, shown_id, link)
                 .await;
+        }
+    }
+
+    fn new(chains: Chains, items: Option<String>) -> Self {
+        Self {
+            chains,
+            parent: None,
+            ancestors: Vec::new(),
+            held: None,
+            items,
+            sent: None,
+            last_turn: Default::default(),
         }
     }
 }

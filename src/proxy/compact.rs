@@ -4,24 +4,31 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use hyper::body::Incoming;
-use hyper::{Method, Request, Response, StatusCode};
+use hyper::{Method, Request, Response, StatusCode, Uri};
 
-use super::{Proxy, window};
-use crate::config::{Config, NoRoom, Route};
+use super::arrival::{Arrival, Purpose};
+use super::{Proxy, summary, window};
+use crate::config::{Config, NoRoom};
+use crate::engine::Mode;
 use crate::engine::limits::Limits;
-use crate::engine::state::StoredNotes;
-use crate::engine::{self, Mode};
 use crate::http::body::Body;
 use crate::http::error::ProxyError;
 use crate::http::{JSON, parameter, reply};
 use crate::json::Object;
+use crate::state::Storage;
 use crate::state::lineage::Sender;
-use crate::state::{Origin, Storage, now};
 use crate::telemetry::report::{Action, Report};
+use crate::telemetry::traces::Span;
 use crate::text::tokens::Tokens;
 use crate::wire::Endpoint;
-use crate::wire::read::Parsed;
 use crate::wire::write::{self, Extras};
+
+struct Outcome {
+    /// `None` where nothing changes.
+    body: Option<String>,
+    tokens: Tokens,
+    actions: Vec<Action>,
+}
 
 impl Proxy {
     pub async fn compact(
@@ -33,113 +40,103 @@ impl Proxy {
         if head.method != Method::POST {
             return Err(ProxyError::WrongMethod);
         }
-        let path = parameter(&head.uri, "path").and_then(|path| path.parse::<hyper::Uri>().ok());
-        let named = path.and_then(|path| Some((Endpoint::of(path.path())?, path)));
-        let (endpoint, path) = named.ok_or_else(|| {
-            ProxyError::BadRequest(
-                "name the path of a chat API that weir reads, such as ?path=/v1/chat/completions"
-                    .into(),
-            )
-        })?;
-        head.uri = path;
-        let arrived = now();
-        let (_, body) = self.receive(config, &head, body).await?;
-        let (route, parsed) = self.read(config, &head, endpoint, body.clone()).await?;
-        let received = parsed.as_ref().map_or(0, |parsed| parsed.request.tokens);
-        let mode = match &parsed {
-            Some(parsed) => Mode::of(&parsed.request, route.observes(), endpoint.counts_only),
-            None if super::wants_bypass(&head) => Mode::Bypass,
-            None => Mode::Unreadable,
+        let Some((path, endpoint)) = named_path(&head.uri) else {
+            let advice =
+                "name the path of a chat API that weir reads, such as ?path=/v1/chat/completions";
+            return Err(ProxyError::BadRequest(advice.into()));
         };
-        let is_paused = self.control.is_paused();
-        let (shaped, forwarded, actions) =
-            match parsed.filter(|_| mode == Mode::Shape && !is_paused) {
-                Some(parsed) => {
-                    let (sender, _) = self.sender(config, route, &head, &parsed, arrived)?;
-                    let path = super::routing::target(route, &head)?.uri;
-                    self.shape(
-                        &route.for_one_call(),
-                        &parsed,
-                        endpoint,
-                        path.path(),
-                        sender,
-                    )
-                    .await?
-                }
-                None => (
-                    None,
-                    received,
-                    Vec::from_iter(is_paused.then_some(Action::Paused)),
-                ),
-            };
-        let body = shaped.map(Bytes::from).or(body).unwrap_or_default();
-        let body = std::str::from_utf8(&body)
-            .ok()
-            .filter(|body| Object::parse(body).is_some());
-        let body =
-            body.ok_or_else(|| ProxyError::BadRequest("the body is no JSON object".into()))?;
-        let answer = format!(
-            r#"{{"body":{body},"tokens_received":{received},"tokens_forwarded":{forwarded}}}"#
-        );
+        head.uri = path;
+        let received = self.receive(config, &head, body, endpoint).await?;
+        let mode = received.mode(&head);
+        let tokens = received
+            .parsed
+            .as_ref()
+            .map_or(0, |parsed| parsed.request.tokens);
+
+        let mut outcome = Outcome {
+            body: None,
+            tokens,
+            actions: Vec::new(),
+        };
+        if self.control.is_paused() {
+            outcome.actions.push(Action::Paused);
+        } else if let Some(parsed) = &received.parsed
+            && mode == Mode::Shape
+        {
+            let mut arrival =
+                Arrival::new(&head, &received, parsed.clone(), mode, Span::default())?;
+            let sender = self.sender(config, &head, &arrival)?;
+            arrival.route = Arc::new(arrival.route.for_one_call());
+            outcome = self.shape(&arrival, sender).await?;
+        }
+
+        let body = outcome
+            .body
+            .map(Bytes::from)
+            .or(received.unpacked)
+            .unwrap_or_default();
+        let answer = answer(&body, tokens, outcome.tokens)?;
         let mut report = Report::default();
-        report.describe(mode, actions, received, forwarded);
-        let mut answer = report.stamp(reply(StatusCode::OK, JSON, answer));
+        report.describe(mode, outcome.actions, tokens, outcome.tokens);
+        let mut response = report.stamp(reply(StatusCode::OK, JSON, answer));
         // An observing route plans nothing here.
-        answer.headers_mut().remove("x-weir-tokens-planned");
-        Ok(answer)
+        response.headers_mut().remove("x-weir-tokens-planned");
+        Ok(response)
     }
 
-    /// The new body unless nothing changes, its size, and what was done to it.
-    async fn shape(
-        &self,
-        route: &Route,
-        parsed: &Parsed,
-        endpoint: Endpoint,
-        path: &str,
-        sender: Sender,
-    ) -> Result<(Option<String>, Tokens, Vec<Action>), ProxyError> {
+    /// Takes the steps of a live request, as if the upstream had accepted it.
+    async fn shape(&self, arrival: &Arrival, sender: Sender) -> Result<Outcome, ProxyError> {
+        let route = &arrival.route;
+        let parsed = &arrival.parsed;
         let request = &parsed.request;
-        let key = window::key(
-            self,
-            route,
-            request,
-            window::base(endpoint, path),
-            &sender.owner.tenant,
-        );
-        let model = window::as_asked(self.store.models.get(key).await, request);
-        let mut lineage = self.lineage(route, request, sender, "compact").await;
-        // The place of the cut is held in memory alone. Without it, each call would cut anew and lose the prompt cache.
-        lineage.origin = Arc::new(Origin {
-            storage: Storage::Nothing,
-            ..Origin::clone(&lineage.origin)
-        });
-        lineage.snapshot.notes = StoredNotes::Fetched(None);
+        let model = window::known(self, arrival, &sender.owner.tenant).await;
+        let mut lineage = arrival.load(self, sender, Purpose::HandedBack).await;
+        // The place of the cut is held in memory alone. Without it, each call would cut anew and lose
+        // the prompt cache.
+        Arc::make_mut(&mut lineage.origin).storage = Storage::Nothing;
+
         let tariff = route.tariff(request.envelope.model.as_deref());
-        let limits = Limits::new(&route.engine, model).priced(request, &tariff);
-        let plan = || {
-            let decision = engine::decide(request, &lineage.snapshot, &limits, now()).ok()?;
-            let extras = Extras {
-                marks_cache: route.cache_markers,
-                ..Extras::default()
-            };
-            Some((write::render(parsed, &decision.view, extras), decision))
-        };
-        let Some((body, decision)) = self.cpu.run(parsed.size, plan).await else {
-            return Ok((None, request.tokens, Vec::new()));
-        };
-        if route.no_room == NoRoom::Refuse && super::summary::is_over_budget(request, &decision) {
+        let limits = Limits::new(&route.engine, model.profile).priced(request, &tariff);
+        let decision = arrival.step(self, &mut lineage, &limits).await.decision;
+        if route.no_room == NoRoom::Refuse && summary::is_over_budget(request, &decision) {
             return Err(ProxyError::NoRoom {
                 needed: decision.tokens,
                 budget: decision.budget,
             });
         }
+        let extras = Extras {
+            marks_cache: route.cache_markers,
+            ..Extras::default()
+        };
+        let body = self
+            .cpu
+            .run(parsed.size, || {
+                write::render(parsed, &decision.view, extras)
+            })
+            .await;
         lineage
             .commit(&self.store, request, &decision, Mode::Shape)
             .await;
-        Ok((
+        Ok(Outcome {
             body,
-            decision.tokens,
-            super::summary::actions(request, &lineage, &decision, false),
-        ))
+            tokens: decision.tokens,
+            actions: summary::actions(request, &lineage, &decision, false),
+        })
+    }
+}
+
+/// The path that the gateway would send the body to.
+fn named_path(uri: &Uri) -> Option<(Uri, Endpoint)> {
+    let path: Uri = parameter(uri, "path")?.parse().ok()?;
+    let endpoint = Endpoint::of(path.path())?;
+    Some((path, endpoint))
+}
+
+fn answer(body: &[u8], received: Tokens, forwarded: Tokens) -> Result<String, ProxyError> {
+    match std::str::from_utf8(body) {
+        Ok(body) if Object::parse(body).is_some() => Ok(format!(
+            r#"{{"body":{body},"tokens_received":{received},"tokens_forwarded":{forwarded}}}"#
+        )),
+        _ => Err(ProxyError::BadRequest("the body is no JSON object".into())),
     }
 }

@@ -62,11 +62,12 @@ impl Latest {
         let pinged = store
             .records
             .recent::<TurnState>(self.turn)
-            .and_then(|state| Some(state.prefixes.first()?.warmed_at));
+            .and_then(|state| Some(state.carryovers.first()?.last.warmed_at));
         let lifetime =
             i64::try_from(self.decision.economy.terms.lifetime.as_millis()).unwrap_or(i64::MAX);
         self.decision
-            .prefix
+            .next
+            .last
             .at
             .max(pinged.unwrap_or(0))
             .saturating_add(lifetime)

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use moka::sync::Cache;
 
+use crate::engine::carryover::LastRequest;
 use crate::engine::forecast::{Forecast, Miss};
-use crate::engine::state::PrefixState;
 use crate::model::Digest;
 use crate::text::tokens::Tokens;
 use crate::wire::read::Parsed;
@@ -40,7 +40,7 @@ impl Outlines {
     pub fn first_difference(
         &self,
         parsed: &Parsed,
-        before: Option<&PrefixState>,
+        before: Option<&LastRequest>,
         forecast: &Forecast,
     ) -> String {
         let request = &parsed.request;

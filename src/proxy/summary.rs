@@ -34,7 +34,7 @@ pub fn actions(
         (!decision.view.gone.is_empty(), Action::Compacted),
         (is_over_budget(request, decision), Action::OverBudget),
         (
-            lineage.group.is_some_and(|group| group.is_held_out),
+            lineage.driver.group.is_some_and(|group| group.is_held_out),
             Action::HeldOut,
         ),
         (is_paused, Action::Paused),
@@ -56,7 +56,7 @@ pub fn activity(
     let (request, conversation, first) = (
         &parsed.request,
         &parsed.request.conversation,
-        lineage.snapshot.erased.until,
+        lineage.snapshot().erased.until,
     );
     let written = decision
         .checkpoint
@@ -74,10 +74,10 @@ pub fn activity(
             .find(|words| !words.is_empty())
     };
     let title = written
-        .filter(|_| lineage.snapshot.erased.is_absent())
+        .filter(|_| lineage.snapshot().erased.is_absent())
         .map(str::to_owned)
         .or_else(|| {
-            (lineage.is_new_conversation() && (first > 0 || lineage.snapshot.erased.is_absent()))
+            (lineage.is_new_conversation() && (first > 0 || lineage.snapshot().erased.is_absent()))
                 .then(opening)
                 .flatten()
         });
@@ -100,7 +100,7 @@ pub fn activity(
         at: now(),
         messages: request.leading_messages + conversation.len(),
         shown: shown::name(decision).filter(|_| !mode.is_observed()),
-        group: lineage.group,
+        group: lineage.driver.group,
         ..Activity::default()
     }
 }

@@ -1,88 +1,116 @@
-//! What is known of a request's model, after a look at the upstream's list where that is due.
+//! Finds what is known of a request's model, and asks the upstream for its window where that is due.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::task::JoinHandle;
+
 use super::Proxy;
-use super::exchange::Arrival;
-use crate::config::Route;
+use super::arrival::Arrival;
 use crate::engine::limits::{Lesson, ModelProfile};
 use crate::jobs::consent;
 use crate::model::{Api, Digest, Request};
 use crate::text::tokens::Tokens;
 use crate::upstream::models::Lookup;
-use crate::wire::Endpoint;
 
-/// A smaller request fits any model's window.
+/// A smaller request fits any model's window, so it need not wait for anything.
 const FITS_ANY_WINDOW: Tokens = 1024;
-/// How long the first large request for a model waits for the upstream's list of models.
+/// How long a request waits for the upstream's list of models. Without the list it may overflow and be
+/// sent again, which usually takes longer than this. Chosen by judgement.
 const LIST_WAIT: Duration = Duration::from_millis(800);
+
+pub struct KnownModel {
+    /// Its key in the store.
+    pub key: Digest,
+    pub profile: ModelProfile,
+}
+
+/// Which requests wait for the list, as long as the window is unknown.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub enum Wait {
+    /// Only the first large request for a model.
+    Once,
+    /// This one in any case, since it has overflowed.
+    Again,
+}
 
 pub fn may_overflow(request: &Request) -> bool {
     request.tokens + request.envelope.max_output.unwrap_or(0) > FITS_ANY_WINDOW
 }
 
-/// The model's key in the store, and its profile. A request that `has_overflowed` waits for the list even if another did.
-pub async fn model(
+/// From the store and the request alone.
+pub async fn known(proxy: &Proxy, arrival: &Arrival, tenant: &str) -> KnownModel {
+    let key = key(proxy, arrival, tenant);
+    let stored = proxy.store.models.get(key).await;
+    KnownModel {
+        key,
+        profile: as_asked(stored, &arrival.parsed.request),
+    }
+}
+
+/// Like [`known`], after a look at the upstream's list of models where that is due.
+pub async fn look_up(
     proxy: &Arc<Proxy>,
     arrival: &Arrival,
     tenant: &str,
-    has_overflowed: bool,
-) -> (Digest, ModelProfile) {
-    let Arrival {
-        route,
-        parsed,
-        target,
-        endpoint,
-        ..
-    } = arrival;
-    let (Request { api, envelope, .. }, base) =
-        (&parsed.request, base(*endpoint, target.uri.path()));
-    let name = envelope.model.as_deref().unwrap_or_default();
-    let key = key(proxy, route, &parsed.request, base, tenant);
-    let mut known = proxy.store.models.get(key).await;
-
-    // Bedrock and Vertex list no windows.
-    let has_list =
-        endpoint.has_model_in_body() || !(*api == Api::Messages || base.contains("/publishers/"));
-    if route.engine.window.is_none()
-        && may_overflow(&parsed.request)
-        && has_list
-        && consent::may_use_credential(route, &target.headers)
-        && proxy.lists.claim(key)
-    {
-        let (shared, like, url) = (
-            proxy.clone(),
-            target.clone(),
-            format!("{}{base}", route.upstream.origin()),
-        );
-        let (api, name, asked) = (*api, name.to_owned(), envelope.window);
-        let looked_up = tokio::spawn(async move {
-            let lookup = Lookup {
-                client: &shared.client,
-                api,
-                base: &url,
-                like: &like,
-                key,
-                name: &name,
-                asked,
-            };
-            let window = shared.lists.window(lookup).await;
-            shared
-                .store
-                .models
-                .learn(key, window.map(Lesson::ListedWindow));
-        });
-        if known.window().is_none() && (has_overflowed || !known.has_been_listed) {
-            let _ = tokio::time::timeout(LIST_WAIT, looked_up).await;
-            known = proxy.store.models.learn(key, [Lesson::Listed]);
+    wait: Wait,
+) -> KnownModel {
+    let key = key(proxy, arrival, tenant);
+    let mut stored = proxy.store.models.get(key).await;
+    if may_ask_for_list(arrival) && proxy.lists.claim(key) {
+        let asking = ask_for_list(proxy.clone(), arrival, key);
+        if stored.window().is_none() && (wait == Wait::Again || !stored.has_been_listed) {
+            let _ = tokio::time::timeout(LIST_WAIT, asking).await;
+            stored = proxy.store.models.learn(key, [Lesson::Listed]);
         }
     }
-    (key, as_asked(known, &parsed.request))
+    KnownModel {
+        key,
+        profile: as_asked(stored, &arrival.parsed.request),
+    }
 }
 
-/// The path of the upstream's base URL, from that of a call to it.
-pub fn base(endpoint: Endpoint, path: &str) -> &str {
+fn may_ask_for_list(arrival: &Arrival) -> bool {
+    let request = &arrival.parsed.request;
+    let is_bedrock_or_vertex = !arrival.endpoint.has_model_in_body()
+        && (request.api == Api::Messages || base_path(arrival).contains("/publishers/"));
+    arrival.route.engine.window.is_none()
+        && may_overflow(request)
+        // These two list no windows.
+        && !is_bedrock_or_vertex
+        && consent::may_use_credential(&arrival.route, &arrival.target.headers)
+}
+
+/// Runs on its own, so that a late answer still serves the next request.
+fn ask_for_list(proxy: Arc<Proxy>, arrival: &Arrival, key: Digest) -> JoinHandle<()> {
+    let request = &arrival.parsed.request;
+    let api = request.api;
+    let name = request.envelope.model.clone().unwrap_or_default();
+    let asked = request.envelope.window;
+    let base = format!("{}{}", arrival.route.upstream.origin(), base_path(arrival));
+    let like = arrival.target.clone();
+    tokio::spawn(async move {
+        let lookup = Lookup {
+            client: &proxy.client,
+            api,
+            base: &base,
+            like: &like,
+            key,
+            name: &name,
+            asked,
+        };
+        let window = proxy.lists.window(lookup).await;
+        proxy
+            .store
+            .models
+            .learn(key, window.map(Lesson::ListedWindow));
+    })
+}
+
+/// The path of the upstream's base URL.
+fn base_path(arrival: &Arrival) -> &str {
+    let endpoint = arrival.endpoint;
+    let path = arrival.target.uri.path();
     let own = if endpoint.has_model_in_body() {
         endpoint.api.path()
     } else {
@@ -91,31 +119,30 @@ pub fn base(endpoint: Endpoint, path: &str) -> &str {
     path.rsplit_once(own).map_or(path, |(base, _)| base)
 }
 
-pub fn key(
-    proxy: &Proxy,
-    route: &Route,
-    Request { envelope, .. }: &Request,
-    base: &str,
-    tenant: &str,
-) -> Digest {
+fn key(proxy: &Proxy, arrival: &Arrival, tenant: &str) -> Digest {
+    let envelope = &arrival.parsed.request.envelope;
     let name = envelope.model.as_deref().unwrap_or_default();
-    let key =
-        proxy
-            .store
-            .access
-            .key()
-            .then(Digest::of([tenant, route.upstream.origin(), base, name]));
-    // What is learned under one window says nothing of another.
-    envelope
-        .window
-        .map_or(key, |window| key.with(&window.to_string()))
+    let model = Digest::of([
+        tenant,
+        arrival.route.upstream.origin(),
+        base_path(arrival),
+        name,
+    ]);
+    let key = proxy.store.access.key().then(model);
+    // A lesson that was learned under one window says nothing of another.
+    match envelope.window {
+        Some(window) => key.with(&window.to_string()),
+        None => key,
+    }
 }
 
-/// With what the request itself says of its model.
-pub fn as_asked(mut known: ModelProfile, Request { envelope, .. }: &Request) -> ModelProfile {
-    if let Some(asked) = envelope.window.filter(|_| known.window().is_none()) {
-        known.learn(Lesson::Window(asked));
+/// Adds what the request itself says of its model.
+fn as_asked(mut profile: ModelProfile, request: &Request) -> ModelProfile {
+    if let Some(asked) = request.envelope.window
+        && profile.window().is_none()
+    {
+        profile.learn(Lesson::Window(asked));
     }
-    known.refuses_system |= envelope.excludes_system;
-    known
+    profile.refuses_system |= request.envelope.excludes_system;
+    profile
 }

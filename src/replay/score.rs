@@ -1,4 +1,4 @@
-//! What a replay adds up.
+//! The sums of a replay, with weir and without.
 
 use serde_json::{Value, json};
 
@@ -32,10 +32,15 @@ pub struct Score {
 
 impl Side {
     pub fn count(&mut self, tokens: Tokens) {
-        (self.tokens, self.largest) = (self.tokens + tokens, self.largest.max(tokens));
+        self.tokens += tokens;
+        self.largest = self.largest.max(tokens);
     }
 
-    pub fn charge(&mut self, tariff: &Tariff, usage: &Usage, times: f64) {
+    pub fn charge(&mut self, tariff: &Tariff, usage: &Usage) {
+        self.charge_times(tariff, usage, 1.0);
+    }
+
+    pub fn charge_times(&mut self, tariff: &Tariff, usage: &Usage, times: f64) {
         self.weighted += times * tariff.at(usage.input).weighted(usage);
         self.dollars += times * tariff.cost(usage) as f64 / DOLLAR;
     }
@@ -66,30 +71,36 @@ impl Score {
 
     /// The cost with weir, as a share of that without.
     pub fn bill(&self) -> f64 {
-        match (self.direct, self.proxied) {
-            (direct, proxied) if self.has_price() && self.unpriced == 0 => {
-                proxied.dollars / direct.dollars
-            }
-            (direct, proxied) if direct.weighted > 0.0 => proxied.weighted / direct.weighted,
-            _ => 1.0,
+        if self.has_price() && self.unpriced == 0 {
+            self.proxied.dollars / self.direct.dollars
+        } else if self.direct.weighted > 0.0 {
+            self.proxied.weighted / self.direct.weighted
+        } else {
+            1.0
         }
     }
 
     pub fn json(&self, name: &str) -> Value {
-        let Self {
-            requests,
-            over,
-            edits,
-            unpriced,
-            direct,
-            proxied,
-        } = self;
-        let cost = json!({"direct": direct.dollars, "with_weir": proxied.dollars, "saved": direct.dollars - proxied.dollars});
+        let cost = json!({
+            "direct": self.direct.dollars,
+            "with_weir": self.proxied.dollars,
+            "saved": self.direct.dollars - self.proxied.dollars,
+        });
         json!({
-            "name": name, "requests": requests, "sent": direct.tokens, "forwarded": proxied.tokens, "largest": proxied.largest,
-            "compactions": proxied.compactions, "over": over, "bill": self.bill(), "cost": self.has_price().then_some(cost),
-            "unpriced_requests": unpriced, "edits": edits, "edits_out_of_view": proxied.blind_edits,
-            "own_compactions": direct.compactions, "own_edits_out_of_view": direct.blind_edits,
+            "name": name,
+            "requests": self.requests,
+            "sent": self.direct.tokens,
+            "forwarded": self.proxied.tokens,
+            "largest": self.proxied.largest,
+            "compactions": self.proxied.compactions,
+            "over": self.over,
+            "bill": self.bill(),
+            "cost": self.has_price().then_some(cost),
+            "unpriced_requests": self.unpriced,
+            "edits": self.edits,
+            "edits_out_of_view": self.proxied.blind_edits,
+            "own_compactions": self.direct.compactions,
+            "own_edits_out_of_view": self.direct.blind_edits,
         })
     }
 }

@@ -1,4 +1,4 @@
-//! What weir had cut from a conversation stays within reach after its client has replaced the history
+//! The text that weir had cut from a conversation stays within reach after its client has replaced the history
 //! with a summary. The link is filed under the owner, the route and the project, like all state, and
 //! under the same binding as notes. It leads to the archive.
 
@@ -37,14 +37,14 @@ impl Ancestors {
 
 /// For a reply that may be a summary.
 pub async fn leave_to_summary(store: &Store, lineage: &Lineage, request: &Request, reply: &str) {
-    let marks = summaries::marks_of_reply(reply, lineage.snapshot.has_user);
+    let marks = summaries::marks_of_reply(reply, lineage.snapshot().has_user);
     if marks.is_empty() {
         return;
     }
     let earlier = ancestors(store, lineage, request, None).await;
     let all = Arc::new(earlier.with(&lineage.origin.conversation));
     for mark in marks {
-        let key = key(lineage, mark, lineage.snapshot.binding(request));
+        let key = key(lineage, mark, lineage.snapshot().binding(request));
         store.records.put(&lineage.origin, key, all.clone());
     }
 }
@@ -59,7 +59,7 @@ pub fn leave_to_run(store: &Store, lineage: &Lineage, run: &[u8]) {
         });
 }
 
-/// What weir cut from the conversations that this one goes on from, the newest first. Give `run` only
+/// The originals that weir cut from the conversations that this one goes on from, the newest first. Give `run` only
 /// where the history has a sealed summary.
 pub async fn originals(
     store: &Store,
@@ -105,8 +105,10 @@ async fn ancestors(
     request: &Request,
     run: Option<&[u8]>,
 ) -> Arc<Ancestors> {
-    let snapshot = &lineage.snapshot;
-    let met_at = snapshot.prefix.map_or(0, |prefix| prefix.met_at);
+    let snapshot = lineage.snapshot();
+    let met_at = snapshot
+        .previous
+        .map_or(0, |previous| previous.prefix.met_at);
     // A client may ask for its summary without its tools.
     let mut bindings = vec![snapshot.binding(request)];
     if !snapshot.has_user && request.system_digest != request.fixed_digest {
@@ -121,6 +123,6 @@ async fn ancestors(
 }
 
 fn key(lineage: &Lineage, mark: Digest, binding: Option<Digest>) -> Digest {
-    let unbound = lineage.snapshot.chain[0].with("ancestors").then(mark);
+    let unbound = lineage.snapshot().chain[0].with("ancestors").then(mark);
     binding.map_or(unbound, |binding| unbound.then(binding))
 }

@@ -1,5 +1,7 @@
-//! What weir keeps: facts, the state of conversations, and an archive. A request never fails because
-//! of the store: reads have a deadline, writes are queued, and recent state is held in memory too.
+//! The store: facts, memory, the state of conversations, and an archive.
+//!
+//! A request never fails because of the store. Reads have a deadline, writes are queued, and recent
+//! state is held in memory too.
 
 mod access;
 pub mod archive;
@@ -9,8 +11,9 @@ pub mod erasure;
 pub mod ancestry;
 mod gate;
 pub mod lineage;
+mod migration;
 pub mod notes;
-mod older;
+
 mod resent;
 mod retention;
 pub mod search;
@@ -35,6 +38,9 @@ pub use crate::model::Owner;
 pub const PERSONAL_TENANT: &str = "personal";
 /// Opens the name of a tenant that is known only by its key.
 pub const UNNAMED_TENANT: &str = "key-";
+
+/// A server waits this long for its store at its start, and then begins without it.
+const FIRST_CONNECTION_TIME: Duration = Duration::from_secs(3);
 
 pub struct Store {
     pub access: Arc<Access>,
@@ -86,16 +92,18 @@ impl Store {
 
     /// For the server, which goes on without the store and keeps trying.
     pub async fn start(settings: &StoreSettings) -> Result<Arc<Self>> {
-        let (store, (first_try, tried)) =
-            (Self::new(settings, false)?, tokio::sync::oneshot::channel());
-        let (access, sweeper) = (store.access.clone(), store.sweeper.clone());
+        let store = Self::new(settings, false)?;
+        let access = store.access.clone();
+        let sweeper = store.sweeper.clone();
+        let (first_try, tried) = tokio::sync::oneshot::channel();
         tokio::spawn(async move {
-            // Another weir may sweep at any time, so what this one was told is stored before it serves.
-            let _ = first_try
-                .send(async { access.connect().await.and(sweeper.agree().await.map(drop)) }.await);
+            let connected = access.connect().await;
+            // Another weir may sweep at any time, so this one stores its retention before it serves.
+            let agreed = sweeper.agree().await.map(drop);
+            let _ = first_try.send(connected.and(agreed));
             access.reconnect_forever().await;
         });
-        if let Err(error) = access::within(Duration::from_secs(3), async { tried.await? }).await {
+        if let Err(error) = access::within(FIRST_CONNECTION_TIME, async { tried.await? }).await {
             store.access.note_failure(
                 &error,
                 "the store is unavailable; requests go through without it",

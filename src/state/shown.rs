@@ -49,7 +49,7 @@ impl Record for Shown {
 
 /// Tells one view of a conversation from another. `None` where the view changes no text.
 pub fn name(decision: &Decision) -> Option<Digest> {
-    let (view, prefix) = (&decision.view, &decision.prefix);
+    let (view, prefix) = (&decision.view, &decision.next.prefix);
     (view.leaves_out_anything() || view.facts.is_some() || !view.additions.is_empty()).then(|| {
         let replaced = view
             .replacements
@@ -153,7 +153,7 @@ pub fn put(
             .iter()
             .map(|(index, text)| (request.number_of(*index), text.clone()))
             .collect(),
-        facts: decision.prefix.facts,
+        facts: decision.next.prefix.facts,
     };
     let (key, bytes) = (
         key(&origin.conversation),

@@ -1,32 +1,163 @@
-//! The records that carry a conversation from one request to the next.
+//! The records that carry a conversation from one request to the next, and how they are found.
 
 use std::sync::Arc;
 
-use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::records::decode;
-use super::{Origin, Record, Store, older};
-use crate::engine::state::{Checkpoint, HiddenRound, PinnedFacts, PrefixState};
-use crate::engine::turn::TurnState;
-use crate::model::{Conversation, Digest};
+use super::{Origin, Record, Store};
+use crate::engine::carryover::Carryover;
+use crate::engine::driver::newer;
+use crate::engine::relation::Relation;
+use crate::engine::state::{Checkpoint, HiddenRound, PinnedFacts};
+use crate::engine::turn::{self, Filed, TurnState, Turns};
+use crate::model::{Conversation, Digest, Request};
 
-/// A request that branches off further back than this many borders of replies starts afresh.
-const MOST_CANDIDATES: usize = 2048;
-
-/// For a client that continues a reply on the upstream's side: the reply's true id, and weir's results that it still lacks.
+/// For a client that continues a reply on the upstream's side: the reply's true id, and the results of
+/// weir's tools that the upstream still lacks.
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Alias {
     pub id: String,
     pub results: Arc<[String]>,
 }
 
-/// The same with results that say nothing, so that a chain goes on when what they quoted is erased.
+/// An alias whose results say nothing, so that a chain goes on when what they quoted is erased.
 #[derive(Deserialize, Serialize)]
-pub struct BareAlias(pub Arc<Alias>);
+struct BareAlias(Arc<Alias>);
 
-impl Record for BareAlias {
-    const KIND: &'static str = "bare alias";
+/// The turn states of a history.
+pub async fn find(store: &Store, history: &Conversation, chain: &[Digest]) -> Turns {
+    let mut turns = Turns::of(history, deepest(store, history, chain).await);
+    if let Some(depth) = turns.missing_depth(history) {
+        turns.earlier = store
+            .records
+            .get(chain[depth])
+            .await
+            .map(|state| Filed { depth, state });
+    }
+    turns
+}
+
+/// Tells which conversation a request belongs to. Where several wait at a turn, it claims one, so that
+/// two requests which come at once do not take the same.
+pub fn claim(
+    store: &Store,
+    request: &Request,
+    chain: &[Digest],
+    origin: &Origin,
+    turns: &Turns,
+) -> Relation {
+    let Some(earlier) = turns
+        .earlier
+        .as_ref()
+        .filter(|earlier| earlier.state.visits.len() > 1)
+    else {
+        return Relation::of(request, chain, turns);
+    };
+    let key = chain[earlier.depth];
+    let _lock = store.records.lock(key);
+    let held = store.records.recent::<TurnState>(key);
+    let mut state = newer(held.as_deref(), &earlier.state).clone();
+    let latest = Turns {
+        same: turns.same.clone(),
+        earlier: Some(Filed {
+            depth: earlier.depth,
+            state: Arc::new(state.clone()),
+        }),
+    };
+    let relation = Relation::of(request, chain, &latest);
+    if let Some(visit) = relation.conversation().and_then(|id| state.visit_of(id)) {
+        visit.is_claimed = true;
+    }
+    store
+        .records
+        .hold(&Arc::new(origin.clone()), key, Arc::new(state));
+    relation
+}
+
+/// Whether the conversation has had a request after the turn that is filed under `key`.
+pub async fn has_gone_on(store: &Store, key: Digest, conversation: &str) -> bool {
+    let Some((_, state, _)) = store.records.first_stored::<TurnState>(&[key]).await else {
+        return false;
+    };
+    let mut visits = state.visits.iter();
+    visits.any(|visit| visit.conversation == conversation && visit.has_gone_on)
+}
+
+pub fn note_ping(store: &Store, origin: &Arc<Origin>, key: Digest, at: i64, price: i64) {
+    let Some(known) = store.records.recent::<TurnState>(key) else {
+        return;
+    };
+    store.records.update(origin, key, |held| {
+        let mut state = Arc::unwrap_or_clone(held.unwrap_or(known));
+        state.note_ping(at, price);
+        state
+    });
+}
+
+pub async fn alias(store: &Store, key: Digest) -> Option<Arc<Alias>> {
+    match store.records.get(key).await {
+        Some(alias) => Some(alias),
+        None => Some(
+            store
+                .records
+                .get::<BareAlias>(key.with("bare"))
+                .await?
+                .0
+                .clone(),
+        ),
+    }
+}
+
+/// `bare` takes the place of `alias` once that is erased.
+pub fn put_alias(store: &Store, origin: &Arc<Origin>, key: Digest, alias: Alias, bare: Alias) {
+    store.records.put(origin, key, Arc::new(alias));
+    store.records.put(
+        origin,
+        key.with("bare"),
+        Arc::new(BareAlias(Arc::new(bare))),
+    );
+}
+
+/// Ids sort by time, which keeps the store's indexes compact.
+pub fn new_conversation_id(now: i64) -> String {
+    format!("{now:011x}{:013x}", fastrand::u64(..) >> 12)
+}
+
+/// The deepest turn state on this history. The database is asked only where it may have a deeper or a
+/// newer one than the cache.
+async fn deepest(store: &Store, history: &Conversation, chain: &[Digest]) -> Option<Filed> {
+    let cached = turn::possible_depths(history).find_map(|depth| {
+        let state = store.records.recent(chain[depth])?;
+        Some(Filed { depth, state })
+    });
+    let settled = history.settled();
+    let known = cached.as_ref().map_or(0, |cached| cached.depth);
+    let has_turn_between = (known + 1..settled).any(|at| history.reply_ends_at(at));
+    let is_latest = cached.is_some() && !has_turn_between && !store.access.is_shared();
+    if settled == 0 || is_latest {
+        return cached;
+    }
+    let depths: Vec<usize> = turn::possible_depths(history)
+        .take_while(|depth| *depth >= known)
+        .collect();
+    let keys: Vec<Digest> = depths.iter().map(|depth| chain[*depth]).collect();
+    let stored = store.records.first_stored(&keys).await;
+    let stored = stored.map(|(position, state, _)| Filed {
+        depth: depths[position],
+        state,
+    });
+    stored.into_iter().chain(cached).max_by_key(progress)
+}
+
+/// Orders two copies of a state. Going on and adding a reply do not always move its time.
+fn progress(filed: &Filed) -> impl Ord + use<> {
+    let state = &filed.state;
+    let gone_on = state
+        .visits
+        .iter()
+        .filter(|visit| visit.has_gone_on)
+        .count();
+    (filed.depth, state.at, gone_on, state.replies.len())
 }
 
 impl Record for TurnState {
@@ -35,11 +166,7 @@ impl Record for TurnState {
     fn weight(&self) -> usize {
         (self.rounds.len() + 2 * self.visits.len()) * 48
             + self.additions.len() * 256
-            + self.prefixes.len() * size_of::<PrefixState>()
-    }
-
-    fn decode(body: &[u8]) -> Result<Self> {
-        older::turn_state(body)
+            + self.carryovers.len() * size_of::<Carryover>()
     }
 }
 
@@ -47,17 +174,15 @@ impl Record for Checkpoint {
     const KIND: &'static str = "checkpoint";
 
     fn weight(&self) -> usize {
-        let texts = self
+        let shortened = self
             .replacements
             .iter()
-            .filter_map(|replacement| replacement.level.text())
-            .chain(&self.overview);
-        texts.map(|text| text.text.len()).sum::<usize>()
-            + self.notes.as_ref().map_or(0, Record::weight)
-    }
-
-    fn decode(body: &[u8]) -> Result<Self> {
-        decode(body).or_else(|_| decode::<older::SavedCheckpoint>(body).map(Into::into))
+            .filter_map(|replacement| replacement.level.text());
+        let texts: usize = shortened
+            .chain(&self.overview)
+            .map(|text| text.text.len())
+            .sum();
+        texts + self.notes.as_ref().map_or(0, Record::weight)
     }
 }
 
@@ -73,6 +198,7 @@ impl Record for HiddenRound {
     const KIND: &'static str = "round";
 
     fn weight(&self) -> usize {
+        // The results stand in the messages, and once more in the answered calls.
         2 * self.messages.iter().map(String::len).sum::<usize>()
     }
 }
@@ -85,84 +211,6 @@ impl Record for Alias {
     }
 }
 
-/// The deepest turn state on this history, with its depth.
-pub async fn find(
-    store: &Store,
-    conversation: &Conversation,
-    chain: &[Digest],
-) -> Option<(usize, Arc<TurnState>)> {
-    let (length, settled) = (conversation.len(), conversation.settled());
-    if settled == 0 {
-        return store
-            .records
-            .recent(chain[length])
-            .map(|state| (length, state));
-    }
-    // A first request, and each request in format 1, ended where a reply now starts.
-    let is_border = |at: &usize| {
-        *at == length || conversation.reply_ends_at(*at) || conversation.reply_starts_at(*at)
-    };
-    let depths = || (1..=length).rev().filter(is_border).take(MOST_CANDIDATES);
-    let recent = depths().find_map(|at| Some((at, store.records.recent::<TurnState>(chain[at])?)));
-    let known = recent.as_ref().map_or(0, |(at, _)| *at);
-    // No turn can lie between this one and the one that it directly follows, unless another replica took it.
-    if recent.is_some()
-        && !store.access.is_shared()
-        && !(known + 1..settled).any(|at| conversation.reply_ends_at(at))
-    {
-        return recent;
-    }
-    let deeper: Vec<usize> = depths().take_while(|at| *at >= known).collect();
-    let keys: Vec<Digest> = deeper.iter().map(|at| chain[*at]).collect();
-    let stored = store
-        .records
-        .first_stored::<TurnState>(&keys)
-        .await
-        .map(|(position, state, _)| (deeper[position], state));
-    let gone_on = |state: &TurnState| {
-        state
-            .visits
-            .iter()
-            .filter(|visit| visit.has_gone_on)
-            .count()
-    };
-    stored
-        .into_iter()
-        .chain(recent)
-        .max_by_key(|(at, state)| (*at, state.at, gone_on(state), state.replies.len()))
-}
-
-/// Whether the conversation has had a request after the turn that is filed under `key`.
-pub async fn has_gone_on(store: &Store, key: Digest, conversation: &str) -> bool {
-    let stored = store
-        .records
-        .first_stored::<TurnState>(&[key])
-        .await
-        .map(|(_, state, _)| state);
-    stored.is_some_and(|state| {
-        state
-            .visits
-            .iter()
-            .any(|visit| visit.conversation == conversation && visit.has_gone_on)
-    })
-}
-
-/// Moves the clock of the provider's cache, and takes the ping's price out of what weir may stake.
-pub fn note_ping(store: &Store, origin: &Arc<Origin>, key: Digest, at: i64, price: i64) {
-    let Some(known) = store.records.recent::<TurnState>(key) else {
-        return;
-    };
-    store.records.update(origin, key, |held| {
-        let mut state = Arc::unwrap_or_clone(held.unwrap_or(known));
-        state.at = at;
-        if let Some(prefix) = state.prefixes.first_mut() {
-            (prefix.warmed_at, prefix.credit) = (at, prefix.credit - price);
-        }
-        state
-    });
-}
-
-/// Ids sort by time, which keeps the store's indexes compact.
-pub fn new_conversation_id(now: i64) -> String {
-    format!("{now:011x}{:013x}", fastrand::u64(..) >> 12)
+impl Record for BareAlias {
+    const KIND: &'static str = "bare alias";
 }

@@ -1,8 +1,9 @@
-//! What one request comes to: its bill as the provider reported it, and by estimate its cost with weir and without.
+//! The account of one request: its bill as the provider reported it, and by estimate its cost with weir
+//! and without. Live requests and `weir replay` are priced by this one type.
 
 use crate::cost::{Tariff, expected_usage};
 use crate::engine::economy::{NOTES_OUTPUT, NOTES_PROMPT};
-use crate::engine::forecast::{Forecast, Miss, Prompt, SUMMARY_TOKENS};
+use crate::engine::forecast::{Forecast, Inputs, Miss, Prompt, SUMMARY_TOKENS};
 use crate::model::Usage;
 use crate::state::ledger::{Counter, Tally};
 use crate::state::misses::Missed;
@@ -12,146 +13,168 @@ pub struct Account {
     pub tariff: Tariff,
     pub forecast: Forecast,
     pub received: Tokens,
+    /// The request went as the client sent it, and the side with weir is the estimate.
     pub is_observed: bool,
-    /// A job for notes would have preceded it, if weir did not only observe.
+    /// A job for notes would have preceded the request, if weir did not only observe.
     pub lacks_notes: bool,
-    /// Where it first differs from the request before it, if it does.
+    /// Where the request first differs from the one before it, if it does.
     pub place: String,
     /// The input of each call, in weir's count, and its usage. All but the first answer weir's own tools.
     pub calls: Vec<(Tokens, Option<Usage>)>,
 }
 
+/// The usage of a request's first call on both sides, without the output, which they share.
+pub struct Sides {
+    pub alone: Usage,
+    pub with_weir: Usage,
+}
+
 impl Account {
-    /// The request as it really went, and as it would have gone on the other side.
-    fn sides(&self) -> (Prompt, Prompt) {
-        let Forecast {
-            forwarded, alone, ..
-        } = self.forecast;
+    pub fn sides(&self) -> Sides {
+        let Inputs { sent, other } = self.inputs();
         if self.is_observed {
-            (alone, forwarded)
+            Sides {
+                alone: sent,
+                with_weir: other,
+            }
         } else {
-            (forwarded, alone)
+            Sides {
+                alone: other,
+                with_weir: sent,
+            }
         }
     }
 
-    fn inputs(&self) -> [Usage; 2] {
-        let (sent, other) = self.sides();
-        self.forecast.compare(
-            &sent,
-            self.calls.first().and_then(|(_, usage)| usage.as_ref()),
-            &other,
-        )
+    /// The call in which the client alone would first have had its history summarised.
+    pub fn summary_call(&self, output: Tokens) -> Option<Usage> {
+        let prompt = self.forecast.summary?;
+        Some(self.forecast.expected(&prompt, output))
     }
 
     pub fn tally(&self, is_compacted: bool) -> Tally {
-        let Self {
-            tariff,
-            forecast,
-            calls,
-            ..
-        } = self;
-        let reported = || calls.iter().filter_map(|(_, usage)| *usage);
-        let mut tally = Tally::of(&[
-            (Counter::Requests, 1),
-            (Counter::HiddenRounds, calls.len().saturating_sub(1)),
-            (Counter::Compactions, is_compacted.into()),
-            (Counter::Received, self.received),
-            (
-                Counter::Forwarded,
-                calls.iter().map(|(tokens, _)| tokens).sum(),
-            ),
-            (
-                Counter::ReportedInput,
-                reported().map(|usage| usage.input).sum(),
-            ),
-            (
-                Counter::ReportedCached,
-                reported().map(|usage| usage.cached).sum(),
-            ),
-            (Counter::Unpriced, (!tariff.is_priced).into()),
-        ]);
-        let [sent, other] = self.inputs();
-        let (alone, mut with_weir) = if self.is_observed {
-            (sent, tariff.cost(&other))
-        } else {
-            (other, tariff.cost(&sent))
-        };
-        let summary = forecast
-            .summary
-            .filter(|_| !self.is_observed)
-            .map_or(0, |prompt| {
-                tariff.cost(&forecast.expected(&prompt, SUMMARY_TOKENS))
-            });
-        tally.bill(tariff, calls.first().and_then(|(_, usage)| *usage), sent);
-        for pair in calls.windows(2) {
-            let [(earlier, asking), (tokens, usage)] = [pair[0], pair[1]];
-            let prompt = Prompt {
-                tokens,
-                cached: earlier.min(tokens),
-                ..Prompt::default()
-            };
-            let [input, _] = forecast.compare(&prompt, usage.as_ref(), &prompt);
-            tally.bill(tariff, usage, input);
-            // What the model wrote to ask for the round is weir's doing too.
-            with_weir += tariff.cost(&Usage {
-                output: asking.map_or(0, |usage| usage.output),
-                ..input
-            });
-        }
+        let tariff = &self.tariff;
+        let sides = self.sides();
+        let mut tally = self.counts(is_compacted);
+        tally.bill(tariff, self.first_usage().copied(), self.inputs().sent);
+        let of_rounds = self.bill_hidden_rounds(&mut tally);
+        tally[Counter::CostDirect] = tariff.cost(&sides.alone);
+        tally[Counter::CostForwarded] = tariff.cost(&sides.with_weir) + of_rounds;
         if self.lacks_notes {
-            let history = forecast
-                .forwarded
-                .tokens
-                .max(self.received.min(2 * forecast.forwarded.tokens));
-            with_weir += tariff.cost(&forecast.expected(
-                &Prompt {
-                    tokens: history + NOTES_PROMPT,
-                    cached: history,
-                    ..Prompt::default()
-                },
-                NOTES_OUTPUT,
-            ));
+            tally[Counter::CostForwarded] += tariff.cost(&self.missing_notes_call());
         }
-        (tally[Counter::CostDirect], tally[Counter::CostForwarded]) =
-            (tariff.cost(&alone) + summary, with_weir);
         if self.is_observed {
-            tally.observed()
-        } else {
-            tally
+            // An observed client really asks for its summaries, and those requests are booked as they come.
+            return tally.observed();
         }
+        if let Some(summary) = self.summary_call(SUMMARY_TOKENS) {
+            tally[Counter::CostDirect] += tariff.cost(&summary);
+        }
+        tally
     }
 
-    /// Where the provider does not say what it cached, this is the forecast's miss.
+    /// The cache miss of the request as it was sent. Where the provider does not say what it cached, this
+    /// is the forecast's miss.
     pub fn missed(&self) -> Option<Missed> {
-        let ((prompt, _), [usage, _]) = (self.sides(), self.inputs());
-        let tokens = Forecast::missed(&prompt, &usage)?;
-        let cause = match prompt.miss {
-            Some(Miss::Model) => "model",
-            Some(Miss::System) => "system",
-            Some(Miss::Tools) => "tools",
-            Some(Miss::Pause) => "pause",
-            Some(Miss::Compaction) => "compaction",
-            Some(Miss::History) => "history",
-            None => "unknown",
-        };
+        let prompt = self.sent_prompt();
+        let usage = self.inputs().sent;
+        let tokens = Forecast::missed(prompt, &usage)?;
         let hit = expected_usage(
             self.forecast.is_dearer,
             usage.input,
             usage.cached + tokens,
             0,
         );
+        // A hit would not have written more, or for longer, than the miss did.
         let hit = Usage {
             written: hit.written.min(usage.written),
             written_for_long: hit.written.min(usage.written_for_long),
             ..hit
         };
-        let cost = (self.tariff.cost(&usage) - self.tariff.cost(&hit)).max(0);
         Some(Missed {
-            cause: cause.into(),
+            cause: prompt.miss.map_or("unknown", Miss::name).into(),
             place: self.place.clone(),
             requests: 1,
             tokens: tokens as i64,
-            cost,
+            cost: (self.tariff.cost(&usage) - self.tariff.cost(&hit)).max(0),
         })
     }
+
+    fn sent_prompt(&self) -> &Prompt {
+        if self.is_observed {
+            &self.forecast.alone
+        } else {
+            &self.forecast.forwarded
+        }
+    }
+
+    fn inputs(&self) -> Inputs {
+        let other = if self.is_observed {
+            &self.forecast.forwarded
+        } else {
+            &self.forecast.alone
+        };
+        self.forecast
+            .compare(self.sent_prompt(), self.first_usage(), other)
+    }
+
+    fn first_usage(&self) -> Option<&Usage> {
+        let (_, usage) = self.calls.first()?;
+        usage.as_ref()
+    }
+
+    fn counts(&self, is_compacted: bool) -> Tally {
+        let reported = self.calls.iter().filter_map(|(_, usage)| *usage);
+        Tally::of(&[
+            (Counter::Requests, 1),
+            (Counter::HiddenRounds, self.calls.len().saturating_sub(1)),
+            (Counter::Compactions, is_compacted.into()),
+            (Counter::Received, self.received),
+            (
+                Counter::Forwarded,
+                self.calls.iter().map(|(tokens, _)| tokens).sum(),
+            ),
+            (
+                Counter::ReportedInput,
+                reported.clone().map(|usage| usage.input).sum(),
+            ),
+            (
+                Counter::ReportedCached,
+                reported.map(|usage| usage.cached).sum(),
+            ),
+            (Counter::Unpriced, (!self.tariff.is_priced).into()),
+        ])
+    }
+
+    /// Adds the calls after the first to the bill. Returns what they cost beyond the final reply.
+    fn bill_hidden_rounds(&self, tally: &mut Tally) -> i64 {
+        let mut cost = 0;
+        for pair in self.calls.windows(2) {
+            let (earlier_tokens, earlier_usage) = pair[0];
+            let (tokens, usage) = pair[1];
+            let prompt = Prompt {
+                cached: earlier_tokens.min(tokens),
+                ..Prompt::uncached(tokens)
+            };
+            let input = self.forecast.compare(&prompt, usage.as_ref(), &prompt).sent;
+            tally.bill(&self.tariff, usage, input);
+            // The output with which the model asked for the round is weir's doing too.
+            let output = earlier_usage.map_or(0, |usage| usage.output);
+            cost += self.tariff.cost(&Usage { output, ..input });
+        }
+        cost
+    }
+
+    /// The job would have read the history before its cut, which is taken to be twice the one after.
+    fn missing_notes_call(&self) -> Usage {
+        let after_cut = self.forecast.forwarded.tokens;
+        notes_call(
+            &self.forecast,
+            self.received.clamp(after_cut, 2 * after_cut),
+        )
+    }
+}
+
+/// The expected usage of a job for notes that reads a request of this size from the cache.
+pub fn notes_call(forecast: &Forecast, request: Tokens) -> Usage {
+    forecast.expected(&Prompt::repeating(request, NOTES_PROMPT), NOTES_OUTPUT)
 }

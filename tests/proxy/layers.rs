@@ -1,8 +1,9 @@
 //! The direction of the modules, as `docs/architecture.md` gives it.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use regex::Regex;
+use walkdir::WalkDir;
 
 /// Each module may use only those before it.
 const ORDER: [&str; 25] = [
@@ -33,156 +34,143 @@ const ORDER: [&str; 25] = [
     "cli",
 ];
 
-fn sources(path: &Path) -> Vec<PathBuf> {
-    match std::fs::read_dir(path) {
-        Ok(entries) => entries
-            .flat_map(|entry| sources(&entry.unwrap().path()))
-            .collect(),
-        Err(_) => path
-            .extension()
-            .filter(|extension| *extension == "rs")
-            .map(|_| path.to_owned())
-            .into_iter()
-            .collect(),
-    }
+/// Each of the engine's modules may use only those before it.
+const ENGINE_ORDER: &str = "policy settings carryover summaries dates relevance catalog fingerprint limits \
+    agents preview facts memory overview state recall tools retry calls tool_loop pinning \
+    unasked plan forecast economy decide schedule pings turn relation rounds driver mode tests";
+
+/// The engine and the model may use these, which do no I/O either.
+const PURE: [&str; 7] = ["engine", "agents", "cost", "model", "text", "json", "units"];
+
+struct Source {
+    /// Below `src`.
+    path: String,
+    module: String,
+    /// Without comments.
+    code: String,
 }
 
-/// Each file with its module and its code.
-fn modules() -> Vec<(String, PathBuf, String)> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    let described = |file: PathBuf| {
-        let top = file
-            .strip_prefix(&root)
-            .unwrap()
-            .iter()
-            .next()
-            .unwrap()
-            .to_str()
-            .unwrap()
-            .trim_end_matches(".rs")
-            .to_owned();
-        let text = std::fs::read_to_string(&file).unwrap();
-        let code = text
-            .lines()
-            .filter(|line| !line.trim_start().starts_with("//"))
-            .collect::<Vec<_>>()
-            .join("\n");
-        (top, file, code)
-    };
-    sources(&root)
-        .into_iter()
-        .map(described)
-        .filter(|(top, ..)| !["lib", "main", "fuzz"].contains(&&**top))
-        .collect()
-}
-
-fn used(code: &str) -> Vec<&str> {
-    let paths = Regex::new(r"crate::(\{[^;]*|\w+)").unwrap();
-    let names = paths
-        .captures_iter(code)
-        .flat_map(|found| found.get(1).unwrap().as_str().split([',', '{']));
-    names
-        .filter_map(|name| name.trim().split([':', '}']).next())
-        .filter(|name| ORDER.contains(name))
-        .collect()
+#[test]
+fn imports_are_found_in_groups_and_in_paths() {
+    let code = "use crate::{state, text::x};\ncrate::db::y";
+    assert_eq!(modules_used(code), ["state", "text", "db"]);
 }
 
 #[test]
 fn modules_depend_one_way() {
-    let place = |module: &str| {
-        ORDER
-            .iter()
-            .position(|known| *known == module)
-            .unwrap_or_else(|| panic!("{module} has no layer"))
-    };
-    assert_eq!(
-        used("use crate::{state, text::x};\ncrate::db::y"),
-        ["state", "text", "db"]
-    );
-    for (module, file, code) in modules() {
-        for other in used(&code) {
+    let place = |module: &str| ORDER.iter().position(|known| *known == module);
+    for source in sources() {
+        let Source { path, module, code } = &source;
+        assert!(place(module).is_some(), "{module} has no place in ORDER");
+        for other in modules_used(code) {
             assert!(
-                place(other) <= place(&module),
-                "{} uses {other}, which stands above it",
-                file.display()
+                place(other) <= place(module),
+                "{path} uses {other}, which stands above it"
             );
-            let is_sideways = ["wire", "db"].contains(&&*module)
-                && ["engine", "wire"].contains(&other)
-                && other != module;
-            assert!(
-                !is_sideways,
-                "{} uses {other}, which stands beside it",
-                file.display()
+            let is_sideways = matches!(
+                (&**module, other),
+                ("wire" | "db", "engine") | ("db", "wire")
             );
+            assert!(!is_sideways, "{path} uses {other}, which stands beside it");
         }
     }
 }
 
 #[test]
 fn the_engine_knows_no_runtime_socket_file_or_clock() {
-    let outside = Regex::new(
-        r"\b(tokio|hyper|moka|rusqlite|tracing|async fn|await|std::(fs|net|thread)|(Instant|SystemTime|Timestamp)::now)\b",
-    )
+    let outside = Regex::new(concat!(
+        r"\b(tokio|hyper|moka|rusqlite|tracing|async fn|await|agents::launch",
+        r"|std::(fs|net|thread)|(Instant|SystemTime|Timestamp)::now)\b",
+    ))
     .unwrap();
-    for (_, file, code) in modules()
-        .into_iter()
-        .filter(|(module, ..)| ["engine", "model"].contains(&&**module))
-    {
-        assert!(
-            outside.find(&code).is_none(),
-            "{} uses {:?}",
-            file.display(),
-            outside.find(&code)
-        );
-        assert!(!code.contains("agents::launch"), "{}", file.display());
-        assert!(
-            used(&code).iter().all(|other| [
-                "engine", "agents", "cost", "model", "text", "json", "units"
-            ]
-            .contains(other)),
-            "{}",
-            file.display()
-        );
+    for source in sources().filter(|source| ["engine", "model"].contains(&&*source.module)) {
+        let found = outside.find(&source.code).map(|found| found.as_str());
+        assert_eq!(found, None, "in {}", source.path);
+        for other in modules_used(&source.code) {
+            assert!(PURE.contains(&other), "{} uses {other}", source.path);
+        }
     }
 }
-
-/// Each of the engine's modules may use only those before it.
-const ENGINE_ORDER: &str = "policy settings summaries dates relevance catalog fingerprint limits agents preview facts memory overview state recall tools retry \
-    calls tool_loop pinning unasked plan forecast economy decide schedule turn resume mode tests";
 
 #[test]
 fn the_engine_depends_one_way_too() {
     let place = |module: &str| ENGINE_ORDER.split(' ').position(|known| known == module);
     let mut edges = 0;
-    for (_, file, code) in modules()
-        .into_iter()
-        .filter(|(module, file, _)| module == "engine" && !file.ends_with("engine/mod.rs"))
-    {
-        let path = file.to_str().unwrap().rsplit_once("src/engine/").unwrap().1;
-        let own = path.split(['/', '.']).next().unwrap();
+    for source in sources() {
+        let Some(path) = source
+            .path
+            .strip_prefix("engine/")
+            .filter(|path| *path != "mod.rs")
+        else {
+            continue;
+        };
+        let own = top_module(path);
+        assert!(place(own).is_some(), "{own} has no place in ENGINE_ORDER");
         // Below a folder's own file, `super` is that folder.
-        let is_at_top = !path.contains('/') || path.ends_with("/mod.rs");
-        let paths = Regex::new(if is_at_top {
-            r"(?:engine|super)::(\{[^;]*|\w+)"
+        let is_at_top = !path.contains('/') || path == format!("{own}/mod.rs");
+        let engine = if is_at_top {
+            "(?:engine|super)"
         } else {
-            r"engine::(\{[^;]*|\w+)"
-        })
-        .unwrap();
-        let names = paths
-            .captures_iter(&code)
-            .flat_map(|found| found.get(1).unwrap().as_str().split([',', '{']));
-        for name in names.filter_map(|name| name.trim().split([':', '}']).next()) {
+            "engine"
+        };
+        for name in names_after(engine, &source.code) {
             let other = match name {
                 "Decision" | "NeedsNotes" => "decide",
                 "Mode" => "mode",
                 module => module,
             };
             edges += usize::from(place(other).is_some());
-            assert!(
-                place(other) <= Some(place(own).unwrap_or_else(|| panic!("{own} has no place"))),
-                "{path} uses {other}"
-            );
+            assert!(place(other) <= place(own), "{path} uses {other}");
         }
     }
-    assert!(edges > 50);
+    assert!(edges > 50, "only {edges} imports were found");
+}
+
+fn sources() -> impl Iterator<Item = Source> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let mut sources = Vec::new();
+    for entry in WalkDir::new(&root) {
+        let file = entry.unwrap().into_path();
+        let path = file
+            .strip_prefix(&root)
+            .unwrap()
+            .to_str()
+            .unwrap()
+            .replace('\\', "/");
+        let module = top_module(&path).to_owned();
+        if path.ends_with(".rs") && !["lib", "main", "fuzz"].contains(&&*module) {
+            let text = std::fs::read_to_string(&file).unwrap();
+            let lines: Vec<&str> = text
+                .lines()
+                .filter(|line| !line.trim_start().starts_with("//"))
+                .collect();
+            sources.push(Source {
+                path,
+                module,
+                code: lines.join("\n"),
+            });
+        }
+    }
+    sources.into_iter()
+}
+
+fn top_module(path: &str) -> &str {
+    path.split(['/', '.']).next().unwrap()
+}
+
+fn modules_used(code: &str) -> Vec<&str> {
+    let mut names = names_after("crate", code);
+    names.retain(|name| ORDER.contains(name));
+    names
+}
+
+/// The first name of each path that opens with `prefix`, a pattern.
+fn names_after<'a>(prefix: &str, code: &'a str) -> Vec<&'a str> {
+    let paths = Regex::new(&format!(r"{prefix}::(\{{[^;]*|\w+)")).unwrap();
+    let mut names = Vec::new();
+    for found in paths.captures_iter(code) {
+        let items = found.get(1).unwrap().as_str().split([',', '{']);
+        names.extend(items.filter_map(|item| item.trim().split([':', '}']).next()));
+    }
+    names
 }

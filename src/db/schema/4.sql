@@ -4,3 +4,6 @@ ALTER TABLE passages DROP COLUMN borrowed;
 
 -- A conversation may quote another conversation too. `source` is the id of either that or a fact.
 ALTER TABLE quotes RENAME COLUMN fact TO source;
+
+-- Records in the shapes of formats 1 and 2 are rewritten by state/migration.rs, which this row tells to.
+INSERT INTO settings SELECT 'older_records_after', '' FROM settings WHERE name = 'key';

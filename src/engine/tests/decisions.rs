@@ -1,10 +1,12 @@
+//! When a request is compacted, and what a compaction keeps in place.
+
 use proptest::prelude::*;
 
 use super::{Policy, Rig, words};
-use crate::engine::decide::Cause;
+use crate::engine::NeedsNotes;
+use crate::engine::decide::{Cause, decide};
 use crate::engine::limits::{Lesson, Limits};
 use crate::engine::state::Snapshot;
-use crate::engine::{NeedsNotes, decide};
 use crate::model::{Digest, Kind, Level, Message, Part, Role, Tenure, Ties};
 
 #[test]
@@ -17,13 +19,14 @@ fn a_cut_that_cannot_repay_itself_waits_for_the_limit_and_is_then_extended() {
         .position(|decision| decision.compaction.is_some())
         .unwrap();
     assert_eq!(decisions[first].compaction, Some(Cause::OverBudget));
-    assert!(decisions[first - 1].tokens > 3750 && decisions[first].tokens < 2100);
+    assert!(decisions[first - 1].tokens > 3750);
+    assert!(decisions[first].tokens < 2100);
     assert!(
         decisions[first + 1..]
             .iter()
-            .all(|later| later.extends(&decisions[first].prefix))
+            .all(|later| later.extends(&decisions[first].next))
     );
-    assert_eq!(decisions[21].prefix.at, 22_000);
+    assert_eq!(decisions[21].next.last.at, 22_000);
 }
 
 #[test]
@@ -47,7 +50,7 @@ fn an_expired_cache_is_the_moment_to_compact_what_is_worth_it() {
             decision.compaction, cause,
             "{steps} steps, {minutes} minutes"
         );
-        assert!(rig.work(1).send().extends(&decision.prefix));
+        assert!(rig.work(1).send().extends(&decision.next));
     }
 }
 
@@ -189,13 +192,15 @@ fn a_part_keeps_its_own_replacement_when_another_part_is_dropped() {
     ]);
     rig.send();
     rig.messages[1].parts.remove(0);
-    let (decision, request) = (rig.send(), rig.request());
+    let decision = rig.send();
+    let request = rig.request();
     let levels: Vec<_> = decision
         .view
         .replacements
         .of_message(1, &request.conversation.entries[1].measure)
         .collect();
-    assert!(decision.compaction.is_none() && levels.len() == 2);
+    assert_eq!(decision.compaction, None);
+    assert_eq!(levels.len(), 2);
     for ((_, level), path) in levels.into_iter().zip(["a", "bb"]) {
         assert!(
             matches!(level, Level::Shortened(text) if text.text.starts_with(&format!(r#"{{"path":"{path}""#)))
@@ -243,7 +248,7 @@ proptest! {
             };
             let decision = rig.send();
             prop_assert!(decision.tokens <= budget, "{} over {budget} at {nth}", decision.tokens);
-            prop_assert!(decision.compaction.is_some() || decision.extends(&before.prefix));
+            prop_assert!(decision.compaction.is_some() || decision.extends(&before.next));
             before = decision;
         }
     }

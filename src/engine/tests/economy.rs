@@ -1,3 +1,5 @@
+//! When a cut by price comes, and that it pays.
+
 use std::time::Duration;
 
 use proptest::prelude::*;
@@ -8,22 +10,19 @@ use crate::engine::Decision;
 use crate::engine::decide::Cause;
 use crate::engine::economy::{NOTES_OUTPUT, NOTES_PROMPT};
 use crate::engine::limits::Lesson;
-use crate::engine::overview::Notes;
 
 use crate::model::Role;
 
 fn auto(read: f64, write: f64) -> Rig {
     let mut rig = Rig::new(128_000);
-    (rig.settings.policy, rig.terms) = (
-        Policy::ByPrice {
-            ceiling: Some(128_000),
-        },
-        Terms {
-            read,
-            write,
-            ..Terms::USUAL
-        },
-    );
+    rig.settings.policy = Policy::ByPrice {
+        ceiling: Some(128_000),
+    };
+    rig.terms = Terms {
+        read,
+        write,
+        ..Terms::USUAL
+    };
     rig.say(Role::User, "Go.");
     rig
 }
@@ -45,12 +44,6 @@ impl Rig {
             .find(is_over)
             .expect("it never came to that")
     }
-
-    fn write_notes(&mut self) {
-        let mut notes = Notes::default();
-        notes.covers = self.messages.len() - 2;
-        self.notes = Some(notes);
-    }
 }
 
 #[test]
@@ -64,10 +57,11 @@ fn the_cheaper_a_cached_token_the_later_the_cut_and_it_leaves_enough() {
             "{}",
             decision.economy.history
         );
-        decision.prefix.received
+        decision.next.last.received
     });
+    assert!(cuts[0] > 24_000, "{cuts:?}");
     assert!(
-        24_000 < cuts[0] && cuts[0] < cuts[1] && cuts[1] < cuts[2],
+        cuts.is_sorted_by(|earlier, later| earlier < later),
         "{cuts:?}"
     );
 }
@@ -82,28 +76,35 @@ fn a_cold_cache_brings_a_cut_at_once_unless_the_history_is_short() {
     }
 }
 
+/// A run up to the request after which notes are asked for, and how many messages they should cover.
+fn until_notes_are_due() -> (Rig, usize) {
+    let mut rig = auto(0.1, 1.25);
+    rig.settings.writes_notes = true;
+    let asked = rig.run_until(|decision| decision.is_cut_near || decision.compaction.is_some());
+    assert_eq!(asked.compaction, None);
+    let covers = rig.due_notes(&asked).unwrap();
+    (rig, covers)
+}
+
 #[test]
 fn a_cut_waits_for_its_notes_and_removes_only_what_they_cover() {
-    for delay in [Some(0), Some(4), None] {
-        let mut rig = auto(0.1, 1.25);
-        rig.settings.writes_notes = true;
-        let asked = rig.run_until(|decision| decision.is_cut_near || decision.compaction.is_some());
-        assert_eq!(asked.compaction, None);
-        rig.write_notes();
-        let notes = rig.notes.take();
-        assert!((0..delay.unwrap_or(4)).all(|_| rig.run(1500).compaction.is_none()));
-        rig.notes = notes.filter(|_| delay.is_some());
-        let cut = if delay.is_some() {
-            rig.run(1500)
-        } else {
-            rig.run_until(|decision| decision.compaction.is_some())
-        };
+    for delay in [0, 4] {
+        let (mut rig, covers) = until_notes_are_due();
+        for _ in 0..delay {
+            assert_eq!(rig.run(1500).compaction, None);
+        }
+        rig.write_notes(covers);
+        let cut = rig.run(1500);
         assert_eq!(cut.compaction, Some(Cause::Price));
-        assert!(
-            rig.notes
-                .is_none_or(|notes| cut.view.gone.end() <= notes.covers)
-        );
+        assert!(cut.view.gone.end() <= covers);
     }
+}
+
+#[test]
+fn a_cut_comes_in_the_end_without_notes() {
+    let (mut rig, _) = until_notes_are_due();
+    let cut = rig.run_until(|decision| decision.compaction.is_some());
+    assert_eq!(cut.compaction, Some(Cause::Price));
 }
 
 #[test]
@@ -111,7 +112,8 @@ fn under_a_limit_a_cut_comes_at_the_trigger_where_it_repays_itself() {
     let mut rig = Rig::new(100_000);
     rig.say(Role::User, "Go.").terms.read = 0.5;
     let decision = rig.run_until(|decision| decision.compaction.is_some());
-    assert!(decision.compaction == Some(Cause::PastTrigger) && decision.prefix.received > 89_000);
+    assert_eq!(decision.compaction, Some(Cause::PastTrigger));
+    assert!(decision.next.last.received > 89_000);
 }
 
 #[test]
@@ -152,20 +154,31 @@ proptest! {
         steps in prop::collection::vec((50usize..3000, prop::bool::weighted(0.03)), 20..70),
     ) {
         let mut rig = auto(read, write);
-        (rig.fixed, rig.settings.writes_notes) = (fixed, true);
+        rig.fixed = fixed;
+        rig.settings.writes_notes = true;
         rig.say(Role::User, &words(0, opening));
-        let (mut alone, mut with_weir, mut before) = (0.0, 0.0, None::<Decision>);
+        let terms = rig.terms;
+        let mut alone = 0.0;
+        let mut with_weir = 0.0;
+        let mut before: Option<Decision> = None;
         for (tokens, pauses) in steps {
-            rig.clock += if pauses { 3_600_000 } else { 0 };
-            let (decision, terms) = (rig.run(tokens), rig.terms);
-            let warm = before.filter(|_| !pauses);
-            alone += terms.of_input(decision.prefix.received, warm.as_ref().map_or(0, |before| before.prefix.received));
-            let cached = warm.map_or(0, |before| if decision.compaction.is_some() { fixed } else { before.tokens });
+            if pauses {
+                rig.clock += 3_600_000;
+                before = None;
+            }
+            let decision = rig.run(tokens);
+            let cached_alone = before.as_ref().map_or(0, |before| before.next.last.received);
+            alone += terms.of_input(decision.next.last.received, cached_alone);
+            let cached = match &before {
+                None => 0,
+                Some(_) if decision.compaction.is_some() => fixed,
+                Some(before) => before.tokens,
+            };
             with_weir += terms.of_input(decision.tokens, cached);
-            let covered = rig.notes.as_ref().map_or(0, |notes| notes.covers);
-            if decision.is_cut_near && crate::engine::schedule::due(&rig.request(), &decision, covered).is_some() {
-                with_weir += terms.of_input(decision.tokens + NOTES_PROMPT, decision.tokens) + terms.output * NOTES_OUTPUT as f64;
-                rig.write_notes();
+            if let Some(covers) = rig.due_notes(&decision) {
+                with_weir += terms.of_input(decision.tokens + NOTES_PROMPT, decision.tokens);
+                with_weir += terms.output * NOTES_OUTPUT as f64;
+                rig.write_notes(covers);
             }
             // A run may end after any request. The margin is for weir's own tools.
             prop_assert!(with_weir <= 1.2 * alone + 1000.0, "{with_weir} against {alone}");

@@ -6,26 +6,26 @@ mod machines;
 
 use std::sync::Arc;
 
-use super::limits::{Limits, ModelProfile, RetryLimits};
+use super::driver::{DueJobs, Local};
+use super::limits::{Limits, ModelProfile};
 use super::overview::Notes;
 use super::policy::Policy;
 use super::settings::Settings;
-use super::state::{Snapshot, StoredNotes};
-use super::{Decision, decide};
+use super::{Decision, schedule};
 use crate::cost::Terms;
 use crate::model::{Api, Conversation, Digest, Envelope, Kind, Message, Part, Request, Role};
 
-/// A client, and the state that its accepted requests have left.
+/// A client, and the state that its requests have left.
 struct Rig {
     settings: Settings,
     model: ModelProfile,
-    retry: RetryLimits,
     terms: Terms,
     messages: Vec<Message>,
-    /// What the system prompt and the tools cost.
+    /// The tokens of the system prompt and the tools.
     fixed: usize,
-    notes: Option<Notes>,
-    snapshot: Snapshot,
+    weir: Local,
+    /// The jobs that were due after the latest request.
+    jobs: DueJobs,
     clock: i64,
 }
 
@@ -40,23 +40,17 @@ impl Rig {
                 ..Settings::default()
             },
             model: ModelProfile::default(),
-            retry: RetryLimits::default(),
             terms: Terms::USUAL,
             messages: Vec::new(),
             fixed: 100,
-            notes: None,
-            snapshot: Snapshot::default(),
+            weir: Local::default(),
+            jobs: DueJobs::default(),
             clock: 0,
         }
     }
 
     fn say(&mut self, role: Role, text: &str) -> &mut Self {
-        self.messages.push(Message {
-            role,
-            parts: vec![Part::new(Kind::Text, text.into())],
-            ..Message::default()
-        });
-        self
+        self.push(role, Part::new(Kind::Text, text.into()))
     }
 
     fn step(&mut self, tool: &str, arguments: &str, output: &str) -> &mut Self {
@@ -66,12 +60,15 @@ impl Rig {
             id,
             ..Part::new(Kind::Result, output.into())
         };
-        let messages = [(Role::Assistant, call), (Role::Tool, result)];
-        self.messages.extend(messages.map(|(role, part)| Message {
+        self.push(Role::Assistant, call).push(Role::Tool, result)
+    }
+
+    fn push(&mut self, role: Role, part: Part) -> &mut Self {
+        self.messages.push(Message {
             role,
             parts: vec![part],
             ..Message::default()
-        }));
+        });
         self
     }
 
@@ -117,34 +114,47 @@ impl Rig {
         }
     }
 
-    /// Decides a second later, and keeps the state as if the upstream had accepted.
+    /// Sends the history a second after the previous request.
     fn send(&mut self) -> Decision {
-        let (request, snapshot) = (self.request(), &mut self.snapshot);
-        snapshot.chain = request.conversation.chain(Digest::default()).into();
-        snapshot
-            .checkpoint
-            .take_if(|checkpoint| !checkpoint.serves(&request, &snapshot.chain));
-        snapshot.notes = StoredNotes::Fetched(self.notes.clone().map(Arc::new));
-        self.clock += 1000;
+        let request = self.request();
         let limits = Limits {
-            retry: self.retry,
             terms: self.terms,
             ..Limits::new(&self.settings, self.model)
         };
-        let decision = decide(&request, snapshot, &limits, self.clock).unwrap();
-        (snapshot.prefix, snapshot.checkpoint) =
-            (Some(decision.prefix), decision.checkpoint.clone());
-        decision
+        self.clock += 1000;
+        let step = self
+            .weir
+            .send(&request, chain(&request), &limits, self.clock);
+        self.jobs = step.jobs;
+        step.decision
     }
+
+    /// How many messages a job for notes would cover after `decision`, if one is due.
+    fn due_notes(&self, decision: &Decision) -> Option<usize> {
+        let request = self.request();
+        let written = self
+            .weir
+            .newest_notes(&request.conversation, &chain(&request));
+        let reach = schedule::due(&request, decision, written.map_or(0, |notes| notes.covers));
+        if self.jobs.notes { reach } else { None }
+    }
+
+    fn write_notes(&mut self, covers: usize) {
+        let mut notes = Notes::default();
+        notes.covers = covers;
+        self.weir.put_notes(chain(&self.request())[covers], notes);
+    }
+}
+
+fn chain(request: &Request) -> Arc<[Digest]> {
+    request.conversation.chain(Digest::default()).into()
 }
 
 /// About `tokens` tokens, different for each seed.
 fn words(seed: usize, tokens: usize) -> String {
+    const WORDS: [&str; 8] = [
+        "river ", "stone ", "water ", "light ", "house ", "green ", "north ", "paper ",
+    ];
     let mut random = fastrand::Rng::with_seed(seed as u64);
-    let word = |_| {
-        [
-            "river ", "stone ", "water ", "light ", "house ", "green ", "north ", "paper ",
-        ][random.usize(..8)]
-    };
-    (0..tokens).map(word).collect()
+    (0..tokens).map(|_| WORDS[random.usize(..8)]).collect()
 }

@@ -1,9 +1,11 @@
-//! What a call leaves once the upstream has accepted it: its count, its lessons, its state and its jobs.
+//! Stores what a call leaves once the upstream has accepted it: its count, its lessons, its state and
+//! its jobs.
 
-use super::{Arrival, Exchange};
+use super::Exchange;
 use crate::config::OverviewMode;
-use crate::engine::{Mode, turn};
+use crate::engine::Mode;
 use crate::jobs;
+use crate::model::Spans;
 use crate::proxy::control::Latest;
 use crate::proxy::{identity, summary};
 use crate::state::{ancestry, archive, shown};
@@ -17,177 +19,193 @@ impl Exchange {
         if !lessons.is_empty() {
             self.proxy.store.models.learn(self.model_key, lessons);
         }
-        if std::mem::replace(&mut self.is_committed, true) || !self.arrival.mode.leaves_state() {
+        let mode = self.arrival.mode;
+        if self.is_committed || !mode.leaves_state() {
             return;
         }
-        if self.arrival.mode == Mode::Shape {
-            self.keep_for_people();
+        self.is_committed = true;
+
+        // These two compare the decision with the state before it, so they come before the commit.
+        if mode == Mode::Shape {
+            self.keep_view();
         }
-        let Self {
-            proxy,
-            arrival:
-                Arrival {
-                    route,
-                    parsed,
-                    mode,
-                    ..
-                },
-            lineage,
-            decision,
-            ..
-        } = self;
-        if decision.has_newer_notes_than(lineage.snapshot.checkpoint.as_deref()) {
-            proxy
+        if self
+            .decision
+            .has_newer_notes_than(self.lineage.snapshot().checkpoint.as_deref())
+        {
+            self.proxy
                 .jobs
-                .notes_were_used(route, &lineage.origin.owner.tenant);
+                .notes_were_used(&self.arrival.route, &self.lineage.origin.owner.tenant);
         }
-        lineage
-            .commit(&proxy.store, &parsed.request, decision, *mode)
+        self.lineage
+            .commit(
+                &self.proxy.store,
+                &self.arrival.parsed.request,
+                &self.decision,
+                mode,
+            )
             .await;
-        if route.serves_one_program && *mode == Mode::Shape {
-            proxy.control.note(Latest {
-                origin: lineage.origin.clone(),
-                parsed: parsed.clone(),
-                decision: decision.clone(),
-                turn: lineage.snapshot.chain[turn::depth(&parsed.request.conversation)],
-            });
+        self.file_activity(report);
+        if mode != Mode::Shape {
+            return;
         }
-        report.file(summary::activity(route, *mode, parsed, lineage, decision));
-        if !self.tool_loop.has_begun() && *mode == Mode::Shape {
-            self.memory()
-                .inspect(|memory| memory.note_shown(&self.decision.view.additions));
+        self.note_for_status();
+        if !self.tool_loop.has_begun() {
+            if let Some(memory) = self.memory() {
+                memory.note_shown(&self.decision.view.additions);
+            }
             self.start_jobs();
         }
     }
 
+    pub(super) fn file_activity(&self, report: &mut Report) {
+        let arrival = &self.arrival;
+        report.file(summary::activity(
+            &arrival.route,
+            arrival.mode,
+            &arrival.parsed,
+            &self.lineage,
+            &self.decision,
+        ));
+    }
+
     fn count_call(&self, report: &mut Report) {
-        let Self {
-            proxy,
-            arrival:
-                Arrival {
-                    route,
-                    parsed,
-                    mode,
-                    ..
-                },
-            lineage,
-            decision,
-            ..
-        } = self;
-        let (request, tokens) = (&parsed.request, decision.tokens + self.tool_loop.tokens());
+        let arrival = &self.arrival;
         if !self.tool_loop.has_begun() {
-            let account = Account {
-                tariff: self.tariff.clone(),
-                forecast: decision.forecast,
-                received: request.tokens,
-                is_observed: mode.is_observed(),
-                lacks_notes: mode.is_observed()
-                    && decision.compaction.is_some()
-                    && route.overview() == OverviewMode::Model,
-                place: proxy.outlines.first_difference(
-                    parsed,
-                    lineage.snapshot.prefix.as_ref(),
-                    &decision.forecast,
-                ),
-                calls: Vec::new(),
-            };
-            report.charge_to(&lineage.origin, account);
-            self.book_tools();
+            report.charge_to(&self.lineage.origin, self.open_account());
+            if let Some(list) = &self.large_list {
+                list.book(&self.proxy, arrival, &self.tariff);
+            }
         }
+        let tokens = self.input_tokens();
+        let is_as_planned = arrival.mode.changes_request();
+        let is_sample = is_as_planned && self.decision.is_scale_sample(&arrival.parsed.request);
         report.count_call(Call {
             tokens,
-            compaction: decision.compaction.map(|cause| cause.name()),
-            sample_of: (mode.changes_request() && decision.is_scale_sample(request))
-                .then_some(self.model_key),
+            compaction: self.decision.compaction.map(|cause| cause.name()),
+            sample_of: is_sample.then_some(self.model_key),
         });
-        if mode.changes_request() {
-            proxy.jobs.earn(route, &lineage.origin.owner.tenant, tokens);
+        if is_as_planned {
+            self.proxy
+                .jobs
+                .earn(&arrival.route, &self.lineage.origin.owner.tenant, tokens);
         }
     }
 
-    /// What the dashboard shows of it.
-    fn keep_for_people(&self) {
-        let Self {
-            proxy,
-            arrival: Arrival { route, parsed, .. },
-            lineage,
-            decision,
-            ..
-        } = self;
-        let shows_news = lineage.shows_news(decision);
-        if route.archive
-            && decision.view.leaves_out_anything()
-            && lineage.snapshot.erased.is_absent()
+    fn open_account(&self) -> Account {
+        let arrival = &self.arrival;
+        let decision = &self.decision;
+        let is_observed = arrival.mode.is_observed();
+        let before = self
+            .lineage
+            .snapshot()
+            .previous
+            .as_ref()
+            .map(|previous| &previous.last);
+        Account {
+            tariff: self.tariff.clone(),
+            forecast: decision.forecast,
+            received: arrival.parsed.request.tokens,
+            is_observed,
+            lacks_notes: is_observed
+                && decision.compaction.is_some()
+                && arrival.route.overview() == OverviewMode::Model,
+            place: self.proxy.outlines.first_difference(
+                &arrival.parsed,
+                before,
+                &decision.forecast,
+            ),
+            calls: Vec::new(),
+        }
+    }
+
+    /// Stores what the model was shown, and the originals of what it was not, for the dashboard and for
+    /// conversations that go on from this one.
+    fn keep_view(&self) {
+        let store = &self.proxy.store;
+        let lineage = &self.lineage;
+        let keeps_text = self.arrival.route.archive;
+        let shows_news = lineage.shows_news(&self.decision);
+        if keeps_text
+            && self.decision.view.leaves_out_anything()
+            && lineage.snapshot().erased.is_absent()
         {
-            // A conversation that takes up another's checkpoint holds those originals too.
-            let before = lineage
-                .snapshot
-                .checkpoint
-                .as_ref()
-                .filter(|_| lineage.known_messages() > 0);
-            let gone = before
-                .map(|checkpoint| checkpoint.gone.clone())
-                .unwrap_or_default();
-            let seen = if decision.compaction.is_some() {
-                0
-            } else {
-                lineage.known_messages()
-            };
-            archive::put(
-                &proxy.store,
-                &lineage.origin,
-                &parsed.request,
-                &decision.view,
-                &gone,
-                seen,
-            );
-            if let Some(run) = identity::run_of(&self.arrival.target.headers).filter(|_| shows_news)
-            {
-                ancestry::leave_to_run(&proxy.store, lineage, run);
+            self.archive_originals();
+            if shows_news && let Some(run) = identity::run_of(&self.arrival.target.headers) {
+                ancestry::leave_to_run(store, lineage, run);
             }
         }
         if shows_news {
             shown::put(
-                &proxy.store,
+                store,
                 &lineage.origin,
-                &parsed.request,
-                decision,
-                route.archive,
+                &self.arrival.parsed.request,
+                &self.decision,
+                keeps_text,
             );
         }
     }
 
-    fn start_jobs(&self) {
-        let Self {
-            proxy,
-            arrival,
-            lineage,
-            decision,
-            ..
-        } = self;
-        let (settings, trigger) = (&arrival.route.engine, || {
-            arrival.trigger(lineage, &self.limits())
-        });
-        // A structured request cannot read the cache for a job, so it leaves that to its plain twin.
-        let has_twin =
-            arrival.parsed.request.envelope.wants_structure && lineage.has_plain_requests();
-        if settings.writes_notes && decision.is_cut_near && !decision.has_no_room && !has_twin {
-            jobs::notes::start_if_due(&proxy.jobs, &trigger(), decision);
+    /// Skips what an earlier request of this conversation has archived. One that takes up another
+    /// conversation's checkpoint has archived nothing yet.
+    fn archive_originals(&self) {
+        let lineage = &self.lineage;
+        let known = lineage.known_messages();
+        let gone_before = match &lineage.snapshot().checkpoint {
+            Some(checkpoint) if known > 0 => checkpoint.gone.clone(),
+            _ => Spans::default(),
+        };
+        // A compaction may have shortened any message.
+        let unchanged = if self.decision.compaction.is_some() {
+            0
+        } else {
+            known
+        };
+        let request = &self.arrival.parsed.request;
+        archive::put(
+            &self.proxy.store,
+            &lineage.origin,
+            request,
+            &self.decision.view,
+            &gone_before,
+            unchanged,
+        );
+    }
+
+    /// `weir status` and its kin tell of the latest request of the program that `weir run` started.
+    fn note_for_status(&self) {
+        if self.arrival.route.serves_one_program {
+            self.proxy.control.note(Latest {
+                origin: self.lineage.origin.clone(),
+                parsed: self.arrival.parsed.clone(),
+                decision: self.decision.clone(),
+                turn: self.lineage.driver.turn_key(&self.arrival.parsed.request),
+            });
         }
-        if arrival.route.keeps_warm() {
+    }
+
+    fn start_jobs(&self) {
+        let runner = &self.proxy.jobs;
+        let arrival = &self.arrival;
+        let decision = &self.decision;
+        if self.due_jobs.notes {
+            jobs::notes::start_if_due(runner, &self.trigger(), decision);
+        }
+        if let Some(pings) = self.due_jobs.pings {
             jobs::warm::start(
-                &proxy.jobs,
-                trigger(),
+                runner,
+                self.trigger(),
                 decision.clone(),
+                pings,
                 self.awaits_tool.clone(),
             );
         }
-        if settings.learns_facts
-            && lineage.snapshot.has_user
-            && !arrival.is_side_request()
-            && arrival.may_call_writer()
-        {
-            jobs::facts::start(&proxy.jobs, trigger(), decision.compaction.is_some());
+        if self.due_jobs.facts && !arrival.is_side_request() && arrival.may_call_writer() {
+            jobs::facts::start(runner, self.trigger(), decision.compaction.is_some());
         }
+    }
+
+    fn trigger(&self) -> jobs::Trigger {
+        self.arrival.trigger(&self.lineage, &self.limits())
     }
 }

@@ -1,162 +1,186 @@
-//! The hidden round: answering the model's calls of weir's tools, and storing them at its end.
+//! Follows each turn of the model. A turn that calls weir's tools is answered and leads to another
+//! call; that is the hidden round. The last turn ends the exchange, and is stored with its round.
 
 use std::sync::atomic::Ordering;
-use std::time::SystemTime;
 
-use super::Exchange;
-use crate::engine::calls;
+use super::answers::Attachments;
+use super::{Exchange, Next};
 use crate::engine::catalog;
 use crate::engine::facts::tools::Reading;
-use crate::engine::tool_loop::{ModelTurn, Space, Step};
+use crate::engine::tool_loop::{ModelTurn, Step};
 use crate::json::Object;
 use crate::model::{Kind, Measure, Message, Part, ToolResult, Turn};
-use crate::proxy::identity::{self, MemoryAccess};
-use crate::proxy::tools::{self, Toolbox};
+use crate::proxy::identity::MemoryAccess;
 use crate::state::ancestry;
-use crate::state::turns::Alias;
-use crate::text::tokens;
+use crate::state::turns::{self, Alias};
 use crate::wire::write;
 
-/// What follows a turn of the model.
-pub enum Next {
-    Ask,
-    Finish,
-    /// The model will not answer, and has said nothing yet.
-    GiveUp,
+/// The two ids of a reply. They differ where it took several calls.
+struct ReplyIds {
+    /// The one that the client knows.
+    shown: String,
+    /// The upstream's for the last turn.
+    last: String,
 }
 
 impl Exchange {
-    /// `shown_id` is the id by which the client knows the reply, where that is not the last turn's.
+    /// `shown_id` is the id by which the client knows the reply, where that is not this turn's.
     pub async fn after_turn(&mut self, turn: Turn, shown_id: Option<String>) -> Next {
-        let (proxy, route) = (self.proxy.clone(), self.arrival.route.clone());
-        proxy
+        let proxy = self.proxy.clone();
+        let route = self.arrival.route.clone();
+        let next = proxy
             .fail_open(&route, "a hidden round", self.follow(turn, shown_id))
-            .await
-            .unwrap_or(Next::Finish)
+            .await;
+        next.unwrap_or(Next::Finish)
     }
 
-    async fn follow(&mut self, turn: Turn, shown_id: Option<String>) -> Next {
-        let (id, parsed) = (turn.id.clone(), self.arrival.parsed.clone());
-        let is_kept = self.arrival.access == MemoryAccess::On
-            && self.memory().is_some()
-            && !self.arrival.is_side_request();
-        let reply = is_kept.then(|| turn.messages.clone());
-        // A sound call of a deferred tool is the client's own from here on.
-        let dispatch = self.dispatch();
-        let revealed = |raw: &str| dispatch.as_ref().and_then(|dispatch| dispatch.reveal(raw));
-        let decoded = turn.messages.iter().map(|raw| {
-            parsed
-                .codec
-                .decode(revealed(raw).as_deref().unwrap_or(raw))
-                .unwrap_or_default()
-        });
-        let decoded: Vec<Message> = decoded.collect();
-        self.note_summary(&decoded).await;
-        let hides = self.tool_loop.hides();
-        let last = self.chain.as_mut().map(|chain| {
-            let is_shown = |message: &Message| {
-                !message
-                    .parts
-                    .iter()
-                    .any(|part| part.kind == Kind::Call && hides.call(&part.name))
-            };
-            let shown = turn
-                .messages
-                .iter()
-                .zip(&decoded)
-                .filter(|(_, message)| is_shown(message));
-            shown.for_each(|(raw, _)| chain.add_shown(revealed(raw).as_deref().unwrap_or(raw)));
-            Turn {
-                id: id.clone(),
-                messages: turn.messages.clone(),
-                ..Turn::default()
-            }
-        });
-        // A later request wraps them again, together with their results.
-        let messages = turn
+    async fn follow(&mut self, mut turn: Turn, shown_id: Option<String>) -> Next {
+        let ids = ReplyIds {
+            shown: shown_id.unwrap_or_else(|| turn.id.clone()),
+            last: turn.id.clone(),
+        };
+        let for_memory = self.keeps_reply().then(|| turn.messages.clone());
+        if let Some(chain) = &mut self.chain {
+            chain.note_turn(&turn.id, &turn.messages);
+        }
+        self.unwrap_deferred_calls(&mut turn.messages);
+        let codec = self.arrival.parsed.codec;
+        let decoded: Vec<Message> = turn
             .messages
             .iter()
-            .map(|raw| revealed(raw).unwrap_or_else(|| raw.clone()))
+            .map(|raw| codec.decode(raw).unwrap_or_default())
             .collect();
-        let turn = self.understand(Turn { messages, ..turn }, decoded);
+        self.note_turn(&turn.messages, &decoded).await;
+
+        let turn = self.understand(turn, decoded);
         match self.tool_loop.on(&turn) {
             Step::GiveUp => return Next::GiveUp,
-            Step::Press => {}
             step @ (Step::Deliver | Step::Close { .. }) => {
-                if let Some((memory, reply)) = self.memory().zip(reply) {
-                    Box::pin(memory.keep(&reply)).await;
-                }
-                let shown_id = shown_id.unwrap_or_else(|| id.clone());
-                if self.tool_loop.has_begun() {
-                    self.close(step, turn, shown_id.clone(), id).await;
-                }
-                if let Some((chain, last)) = self.chain.take().zip(last) {
-                    chain
-                        .close(
-                            &self.proxy,
-                            &self.arrival.route,
-                            &self.lineage,
-                            &shown_id,
-                            &last,
-                        )
-                        .await;
-                }
+                self.finish(step, turn, ids, for_memory).await;
                 return Next::Finish;
             }
-            step @ (Step::Answer | Step::Decline) => {
-                let results = match step {
-                    Step::Answer => {
-                        let mut space = self.space_for(&turn);
-                        if self.tool_loop.asks_for_room(&turn, space) {
-                            self.decide_again(turn.messages.len()).await;
-                            space = self.space_for(&turn);
-                        }
-                        self.answer(&turn, self.tool_loop.page(&turn, space), true)
-                            .await
-                    }
-                    _ => self.tool_loop.declined(&turn),
-                };
-                self.tool_loop
-                    .record(turn, results, self.space(), |results| {
-                        write::results(&parsed, results)
-                    });
+            Step::Answer => {
+                let results = self.answer_with_room(&turn).await;
+                self.record(turn, results);
             }
+            Step::Decline => {
+                let results = self.tool_loop.declined(&turn);
+                self.record(turn, results);
+            }
+            Step::Press => {}
         }
         self.drop_what_was_erased().await;
         Next::Ask
     }
 
-    /// Any reply without a call may be the summary that its client goes on from.
-    async fn note_summary(&self, reply: &[Message]) {
-        let Self {
-            proxy,
-            arrival,
-            lineage,
-            decision,
-            ..
-        } = self;
-        if arrival.route.archive && decision.view.leaves_out_anything() {
-            let parts: Vec<&Part> = reply.iter().flat_map(|message| &message.parts).collect();
-            if let Some(text) = parts
-                .iter()
-                .rfind(|part| part.kind == Kind::Text)
-                .filter(|_| parts.iter().all(|part| part.kind != Kind::Call))
-            {
-                Box::pin(ancestry::leave_to_summary(
-                    &proxy.store,
-                    lineage,
-                    &arrival.parsed.request,
-                    &text.text,
-                ))
-                .await;
+    fn keeps_reply(&self) -> bool {
+        self.arrival.access == MemoryAccess::On
+            && self.memory().is_some()
+            && !self.arrival.is_side_request()
+    }
+
+    /// A sound call of a deferred tool is the client's own from here on. A later request wraps it again,
+    /// together with its result.
+    fn unwrap_deferred_calls(&self, messages: &mut [String]) {
+        let Some(dispatch) = self.dispatch() else {
+            return;
+        };
+        for message in messages {
+            if let Some(unwrapped) = dispatch.reveal(message) {
+                *message = unwrapped;
             }
         }
     }
 
+    /// Tells the pings, the chain and the archive what they need to know of a turn.
+    async fn note_turn(&mut self, raw: &[String], decoded: &[Message]) {
+        let hides = self.tool_loop.hides();
+        let calls_the_client = decoded
+            .iter()
+            .flat_map(calls_in)
+            .any(|call| !hides.call(&call.name));
+        self.awaits_tool.store(calls_the_client, Ordering::Relaxed);
+        if let Some(chain) = &mut self.chain {
+            for (raw, message) in raw.iter().zip(decoded) {
+                if !calls_in(message).any(|call| hides.call(&call.name)) {
+                    chain.add_shown(raw);
+                }
+            }
+        }
+        // Any reply without a call may be the summary that its client goes on from.
+        if self.arrival.route.archive
+            && self.decision.view.leaves_out_anything()
+            && let Some(text) = closing_text(decoded)
+        {
+            let request = &self.arrival.parsed.request;
+            Box::pin(ancestry::leave_to_summary(
+                &self.proxy.store,
+                &self.lineage,
+                request,
+                text,
+            ))
+            .await;
+        }
+    }
+
+    /// The turn as the tool loop needs it. Outside a hidden round, that has no use for its messages.
+    fn understand(&self, turn: Turn, decoded: Vec<Message>) -> ModelTurn {
+        let mut understood = ModelTurn {
+            item_ids: turn.item_ids,
+            is_cut_off: turn.is_cut_off,
+            is_garbled: turn.is_garbled,
+            ..ModelTurn::default()
+        };
+        let has_hidden_call = decoded
+            .iter()
+            .flat_map(|message| &message.parts)
+            .any(|part| self.is_hidden_call(part));
+        if !self.tool_loop.has_begun() && !has_hidden_call {
+            return understood;
+        }
+        let request = &self.arrival.parsed.request;
+        for (raw, message) in turn.messages.iter().zip(decoded) {
+            let wrapped = message
+                .parts
+                .iter()
+                .filter(|part| request.defers(&part.name))
+                .count();
+            understood.tokens += Measure::of(&message).tokens + wrapped * catalog::WRAPPING;
+            understood
+                .messages
+                .push(self.fit_to_send_back(raw, &message));
+            understood.parts.extend(message.parts);
+        }
+        understood
+    }
+
+    fn is_hidden_call(&self, part: &Part) -> bool {
+        part.kind == Kind::Call && self.tool_loop.hides().call(&part.name)
+    }
+
+    /// Upstreams refuse a history with a call whose arguments are no JSON object.
+    fn fit_to_send_back(&self, raw: &str, message: &Message) -> String {
+        let parts = message.parts.iter().enumerate();
+        let broken = parts
+            .filter(|(_, part)| self.is_hidden_call(part) && Object::parse(&part.text).is_none());
+        write::with_empty_arguments(
+            self.arrival.parsed.codec,
+            raw,
+            broken.map(|(position, _)| position),
+        )
+    }
+
+    fn record(&mut self, turn: ModelTurn, results: Vec<ToolResult>) {
+        let space = self.space();
+        let parsed = &self.arrival.parsed;
+        self.tool_loop.record(turn, results, space, |results| {
+            write::results(parsed, results)
+        });
+    }
+
     /// The next call must not repeat what was erased while the model wrote.
     async fn drop_what_was_erased(&mut self) {
-        let (lineage, store) = (&mut self.lineage, &self.proxy.store);
-        if lineage.snapshot.has_user && lineage.renew(store).await {
+        if self.lineage.snapshot().has_user && self.lineage.renew(&self.proxy.store).await {
             // The model's own call to forget something has to stay, or it would call again.
             if !self.recalled.has_forgotten() || self.tool_loop.reading() == Reading::Lookups {
                 self.tool_loop.discard();
@@ -165,167 +189,85 @@ impl Exchange {
         }
     }
 
-    fn space(&self) -> Space {
-        let (free, room) = (
-            self.decision.budget.saturating_sub(self.decision.tokens),
-            self.decision.room,
-        );
-        Space {
-            free,
-            room,
-            page: self.arrival.route.engine.recall.page.of(self.decision.base),
+    async fn finish(
+        &mut self,
+        step: Step,
+        last: ModelTurn,
+        ids: ReplyIds,
+        for_memory: Option<Vec<String>>,
+    ) {
+        if let Some(reply) = for_memory
+            && let Some(memory) = self.memory()
+        {
+            Box::pin(memory.keep(&reply)).await;
+        }
+        if self.tool_loop.has_begun() {
+            self.close_round(step, last, &ids).await;
+        }
+        if let Some(chain) = self.chain.take() {
+            chain
+                .close(&self.proxy, &self.arrival.route, &self.lineage, &ids.shown)
+                .await;
         }
     }
 
-    /// A declaration is of no use in pages, so its page is as large as it needs.
-    fn space_for(&self, turn: &ModelTurn) -> Space {
-        let (space, calls) = (self.space(), self.tool_loop.hidden_calls(turn));
-        let whole = |call: &&Part| {
-            tools::about_tools(&self.arrival.parsed.request, call, space.room / 2)
-                .map(|answer| tokens::count(&answer))
-        };
-        let largest = calls
-            .iter()
-            .take(calls::MOST_CALLS)
-            .filter_map(whole)
-            .max()
-            .map_or(0, |tokens| tokens + 200);
-        Space {
-            page: space.page.max((largest * calls.len()).min(space.room / 2)),
-            ..space
-        }
-    }
-
-    fn understand(&self, turn: Turn, decoded: Vec<Message>) -> ModelTurn {
-        let (codec, hides) = (self.arrival.parsed.codec, self.tool_loop.hides());
-        let mut understood = ModelTurn {
-            item_ids: turn.item_ids,
-            is_cut_off: turn.is_cut_off,
-            is_garbled: turn.is_garbled,
-            ..ModelTurn::default()
-        };
-        let is_hidden = |part: &Part| part.kind == Kind::Call && hides.call(&part.name);
-        let is_in_round = self.tool_loop.has_begun()
-            || decoded
-                .iter()
-                .flat_map(|message| &message.parts)
-                .any(is_hidden);
-        let calls_the_client = decoded
-            .iter()
-            .flat_map(|message| &message.parts)
-            .any(|part| part.kind == Kind::Call && !is_hidden(part));
-        self.awaits_tool.store(calls_the_client, Ordering::Relaxed);
-        for (raw, message) in turn.messages.iter().zip(decoded).filter(|_| is_in_round) {
-            let broken = message
-                .parts
-                .iter()
-                .enumerate()
-                .filter(|(_, part)| is_hidden(part) && Object::parse(&part.text).is_none());
-            understood.messages.push(write::with_empty_arguments(
-                codec,
-                raw,
-                broken.map(|(position, _)| position),
-            ));
-            let wrapped = message
-                .parts
-                .iter()
-                .filter(|part| self.arrival.parsed.request.defers(&part.name))
-                .count();
-            understood.tokens += Measure::of(&message).tokens + wrapped * catalog::WRAPPING;
-            understood.parts.extend(message.parts);
-        }
-        understood
-    }
-
-    async fn answer(
-        &self,
-        turn: &ModelTurn,
-        page: usize,
-        can_show_attachments: bool,
-    ) -> Vec<ToolResult> {
-        let Self {
-            proxy,
-            arrival,
-            lineage,
-            decision,
-            tool_loop,
-            ..
-        } = self;
-        let attachment_room = if can_show_attachments {
-            self.space()
-                .free
-                .saturating_sub(tool_loop.tokens() + turn.tokens)
-        } else {
-            0
-        };
-        let (route, parsed, reading) = (&arrival.route, &arrival.parsed, tool_loop.reading());
-        let (calls, span) = (
-            tool_loop.hidden_calls(turn),
-            arrival.span.step("hidden round", SystemTime::now()),
-        );
-        span.set("gen_ai.operation.name", || "execute_tool");
-        // The name of any other tool is the model's own text.
-        let offered = decision
-            .view
-            .tools
-            .iter()
-            .filter(|tool| calls.iter().any(|call| call.name == tool.name));
-        span.set("gen_ai.tool.name", || {
-            offered.map(|tool| tool.name).collect::<Vec<_>>().join(",")
-        });
-        Toolbox {
-            proxy,
-            route,
-            parsed,
-            lineage,
-            recalled: &self.recalled,
-            run: identity::run_of(&arrival.target.headers),
-            decision,
-            reading,
-            attachment_room,
-        }
-        .answer(&calls, page)
-        .await
-    }
-
-    /// Stores the round, with its `last` turn where that takes the place of the client's echo.
-    async fn close(&mut self, step: Step, last: ModelTurn, shown_id: String, id: String) {
-        let (parsed, replaces_reply) = (
-            self.arrival.parsed.clone(),
-            step == Step::Close {
+    /// Stores the round, with its `last` turn where that takes the place of the client's copy.
+    async fn close_round(&mut self, step: Step, last: ModelTurn, ids: &ReplyIds) {
+        let parsed = self.arrival.parsed.clone();
+        let request = &parsed.request;
+        let replaces_reply = step
+            == Step::Close {
                 replaces_reply: true,
-            },
-        );
+            };
         let declined = write::results(&parsed, &self.tool_loop.declined(&last));
         let mut owed = declined.clone();
         if replaces_reply {
-            let results = self
-                .answer(
-                    &last,
-                    self.tool_loop.last_page(&last, self.space_for(&last)),
-                    false,
-                )
-                .await;
+            let page = self.tool_loop.last_page(&last, self.space_for(&last));
+            let results = self.answer(&last, page, Attachments::LeftOut).await;
             owed = write::results(&parsed, &results);
             self.tool_loop.add(last, results, owed.clone());
         }
-        let (store, request, snapshot) =
-            (&self.proxy.store, &parsed.request, &self.lineage.snapshot);
+
+        let store = &self.proxy.store;
+        let lineage = &self.lineage;
         if request.api.replies().are_kept() {
-            let [alias, bare] = [owed, declined].map(|results| Alias {
-                id: id.clone(),
-                results: results.into(),
-            });
-            self.lineage.commit_alias(store, &shown_id, alias, bare);
+            let alias = Alias {
+                id: ids.last.clone(),
+                results: owed.into(),
+            };
+            let bare = Alias {
+                id: ids.last.clone(),
+                results: declined.into(),
+            };
+            turns::put_alias(
+                store,
+                &lineage.origin,
+                lineage.alias_key(&ids.shown),
+                alias,
+                bare,
+            );
         }
         if step == Step::Deliver {
             return store.access.settle().await;
         }
-        let round = self.tool_loop.close(
-            replaces_reply,
-            snapshot.chain[request.conversation.len()],
-            snapshot.binding(request),
-        );
-        self.lineage.commit_round(store, request, round).await;
+        let snapshot = lineage.snapshot();
+        let history = snapshot.chain[request.conversation.len()];
+        let round = self
+            .tool_loop
+            .close(replaces_reply, history, snapshot.binding(request));
+        lineage.commit_round(store, request, round).await;
     }
+}
+
+fn calls_in(message: &Message) -> impl Iterator<Item = &Part> {
+    message.parts.iter().filter(|part| part.kind == Kind::Call)
+}
+
+/// The last text of a reply that calls nothing.
+fn closing_text(reply: &[Message]) -> Option<&str> {
+    if reply.iter().flat_map(calls_in).next().is_some() {
+        return None;
+    }
+    let mut parts = reply.iter().flat_map(|message| &message.parts);
+    Some(&parts.rfind(|part| part.kind == Kind::Text)?.text)
 }

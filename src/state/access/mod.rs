@@ -158,6 +158,9 @@ impl Access {
             self.upgrade_notice()
                 .inspect(|notice| tracing::info!("{notice}"));
         }
+        if !self.is_read_only {
+            within(MIGRATION_TIME, super::migration::finish(&self.database)).await?;
+        }
         within(PATIENCE, self.take_key()).await
     }
 

@@ -16,13 +16,6 @@ const KEPT_FOR: Duration = Duration::from_secs(7 * 86_400);
 
 impl Record for ModelProfile {
     const KIND: &'static str = "model";
-
-    fn decode(body: &[u8]) -> anyhow::Result<Self> {
-        Ok(taught(
-            super::records::decode(body)?,
-            &crate::state::older::refusals_of_tools(body),
-        ))
-    }
 }
 
 pub struct Models {

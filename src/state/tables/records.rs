@@ -34,11 +34,6 @@ pub trait Record: DeserializeOwned + Serialize + Send + Sync + 'static {
     fn weight(&self) -> usize {
         0
     }
-
-    /// From a stored body, which an earlier release may have written.
-    fn decode(body: &[u8]) -> Result<Self> {
-        decode(body)
-    }
 }
 
 pub struct Records {
@@ -203,7 +198,7 @@ impl Records {
                 };
                 Some((
                     skipped + position,
-                    Arc::new(T::decode(body).ok()?),
+                    Arc::new(decode::<T>(body).ok()?),
                     Arc::new(origin),
                 ))
             };
@@ -350,7 +345,7 @@ impl Records {
             ))
             .await?;
         rows.first()
-            .map(|(body,): &(ByteBuf,)| T::decode(body))
+            .map(|(body,): &(ByteBuf,)| decode::<T>(body))
             .transpose()
     }
 
@@ -368,7 +363,7 @@ impl Records {
             .read(sql!(text, id, T::KIND, limit, offset))
             .await?;
         rows.iter()
-            .map(|(at, body)| Ok((*at, T::decode(body)?)))
+            .map(|(at, body)| Ok((*at, decode::<T>(body)?)))
             .collect()
     }
 }

@@ -203,6 +203,10 @@ impl Table {
                 .saturating_add(place % 64)
                 .into();
         }
+        if self.name == "records" && format < 3 {
+            let kind = line["kind"].as_str().unwrap_or_default().to_owned();
+            super::migration::upgrade_record(&kind, &mut line["body"]);
+        }
         let borrowed = line.as_object_mut().and_then(|row| row.remove(BORROWED));
         if borrowed.is_some_and(|stems| stems == "") {
             line["sources"] = "".into();

@@ -1,0 +1,154 @@
+//! The bounds on one request: from the route's settings, from what is known of the model, and from the
+//! refusals that the request has run into so far. Sizes here are in weir's own count of tokens.
+
+mod model;
+
+use std::time::Duration;
+
+pub use model::{Lesson, ModelProfile};
+
+use super::settings::Settings;
+use crate::cost::{Tariff, Terms};
+use crate::model::Request;
+use crate::text::tokens::Tokens;
+
+/// More than any request has, and small enough to add to. It holds where nothing else bounds one.
+const LARGEST_BUDGET: Tokens = 1 << 31;
+/// Under `--history auto`, previews, the overview and the kept steps are sized as for this much room.
+/// A larger base keeps more after a cut, and makes every later request dearer. It is the history that
+/// the default shares were chosen for.
+const AUTO_BASE: Tokens = 32_000;
+/// The input at which Claude Code, and Codex, summarise a history by themselves, by a part of the
+/// model's name.
+const CLIENTS_LIMITS: [(&str, Tokens); 2] = [("claude", 165_000), ("gpt-", 245_000)];
+
+#[derive(Clone, Copy)]
+pub struct Limits<'a> {
+    pub settings: &'a Settings,
+    pub model: ModelProfile,
+    pub retry: RetryLimits,
+    /// The prices of the provider's cache, and its lifetime.
+    pub terms: Terms,
+    /// Held free for the hidden round in progress.
+    pub reserve: Tokens,
+}
+
+/// The limits that the upstream's refusals of this request have added.
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+pub struct RetryLimits {
+    pub input: Option<Tokens>,
+    pub attachments: Option<usize>,
+    /// Above zero, this request goes without weir's tools. The number also counts toward the refusals
+    /// after which its whole conversation does.
+    pub tool_refusals: u8,
+    /// All signed reasoning so far is void.
+    pub without_reasoning: bool,
+}
+
+impl<'a> Limits<'a> {
+    pub fn new(settings: &'a Settings, model: ModelProfile) -> Self {
+        Self {
+            settings,
+            model,
+            retry: RetryLimits::default(),
+            terms: Terms::USUAL,
+            reserve: 0,
+        }
+    }
+
+    /// With the prices of `tariff`, and the lifetime that the route gives or the model has shown.
+    pub fn priced(self, request: &Request, tariff: &Tariff) -> Self {
+        let lifetime = match self.settings.cache_lifetime {
+            // Zero stands for no cache. A route that gives it means that the cache is always cold.
+            Some(given) => given.max(Duration::from_nanos(1)),
+            None => self.model.cache.lifetime(request),
+        };
+        Self {
+            terms: Terms::of(request, tariff, lifetime),
+            ..self
+        }
+    }
+
+    /// The input that `request` may have.
+    pub fn budget(&self, request: &Request) -> Tokens {
+        let policy = self.settings.policy;
+        let mut budget = self
+            .ceiling(request.envelope.max_output)
+            .min(LARGEST_BUDGET);
+        if let Some(history) = policy.history() {
+            budget = budget.min(request.fixed_tokens + self.unscaled(history));
+        }
+        if let Some(given) = policy.budget() {
+            let mut given = self.unscaled(given);
+            // A budget that nobody chose leaves a quarter of itself beside any fixed part.
+            if policy.has_default_budget() {
+                given = given.max(request.fixed_tokens + given / 4);
+            }
+            budget = budget.min(given);
+        }
+        budget
+    }
+
+    /// The size that the shares in the settings are taken of. Under `--history auto` the room is far
+    /// larger than a cut should leave, so it is capped.
+    pub fn base(&self, room: Tokens) -> Tokens {
+        if self.settings.policy.cuts_by_price() {
+            room.min(self.unscaled(AUTO_BASE))
+        } else {
+            room
+        }
+    }
+
+    /// The most input that the model allows, beside a reply of `max_output`.
+    pub fn ceiling(&self, max_output: Option<Tokens>) -> Tokens {
+        let by_window = self.window().map(|window| {
+            let reply = max_output.unwrap_or(self.settings.reply_reserve);
+            self.unscaled(window - reply.min(self.settings.reply_reserve_limit.of(window)))
+        });
+        let limits = [by_window, self.model.input_limit, self.retry.input];
+        limits.into_iter().flatten().min().unwrap_or(Tokens::MAX)
+    }
+
+    /// The input past which the client, without weir, would have compacted by itself.
+    pub fn of_client_alone(&self, request: &Request) -> Tokens {
+        let model = request.envelope.model.as_deref().unwrap_or_default();
+        let of_family = CLIENTS_LIMITS
+            .into_iter()
+            .find(|(family, _)| model.contains(family));
+        let limits = [of_family.map(|(_, limit)| limit), self.window()];
+        match limits.into_iter().flatten().min() {
+            // The client could have sent whatever weir may forward.
+            Some(limit) => self.unscaled(limit).max(self.budget(request)),
+            None => Tokens::MAX,
+        }
+    }
+
+    /// A lower output limit, where `max_output` and the input would overflow the window together.
+    pub fn lowered_output(&self, input: Tokens, max_output: Option<Tokens>) -> Option<Tokens> {
+        let window = self.window()?;
+        let asked = max_output?;
+        let input = (input as f64 * self.model.scale()).ceil() as Tokens;
+        // The margin of 2% covers a chat template that weir cannot count.
+        let with_margin = window.saturating_sub(input + input / 50);
+        let reserved = self
+            .settings
+            .reply_reserve_limit
+            .of(window)
+            .min(window.saturating_sub(input));
+        let left = with_margin.max(reserved);
+        (input + asked > window && left > 0).then_some(left)
+    }
+
+    fn window(&self) -> Option<Tokens> {
+        self.settings
+            .window
+            .into_iter()
+            .chain(self.model.window())
+            .min()
+    }
+
+    /// Turns the upstream's count into weir's.
+    fn unscaled(&self, tokens: Tokens) -> Tokens {
+        (tokens as f64 / self.model.scale()) as Tokens
+    }
+}
