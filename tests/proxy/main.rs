@@ -2,6 +2,7 @@
 
 mod admin;
 mod agent_logs;
+mod agreement;
 mod anthropic;
 mod backups;
 mod billing;

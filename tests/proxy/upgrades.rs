@@ -32,7 +32,9 @@ fn config(upstream: &Upstream) -> String {
 /// One with a user, and one whose notes are bound to its system prompt.
 fn chats(turns: usize) -> [Chat; 2] {
     [Chat::agent(Api::Messages).of("ann"), Chat::agent(Api::Chat)].map(|mut chat| {
-        (0..turns).for_each(|turn| _ = chat.user(&words(turn, 300)).reply(&Turn::say("ok")));
+        for turn in 0..turns {
+            chat.user(&words(turn, 300)).reply(&Turn::say("ok"));
+        }
         chat
     })
 }
@@ -88,73 +90,102 @@ fn cleo() -> Chat {
     Chat::new(Api::Chat).of("cleo")
 }
 
+#[derive(Clone, Copy, Debug)]
+enum Source {
+    Store,
+    Export,
+}
+
 async fn each_released_store_and_export_opens_with_its_notes_in_use(kind: Kind) {
-    for (format, is_export) in (1..=3).flat_map(|format| [(format, false), (format, true)]) {
-        let (export, store) = (
-            fixture(&format!("notes-{format}.jsonl")),
-            fixture(&format!("notes-{format}.db")),
-        );
-        let (upstream, folder) = (
-            Upstream::start(|_| Answer::say("ok")).await,
-            Arc::new(tempfile::tempdir().unwrap()),
-        );
-        let line = new_store(kind).await;
-        let url = line.split('\'').nth(1);
-        let variables = Vec::from_iter(url.map(|url| ("WEIR_STORE", url)));
-        if is_export {
+    for format in 1..=3 {
+        for source in [Source::Store, Source::Export] {
+            let case = format!("{source:?} of format {format}");
+            let upstream = Upstream::start(|_| Answer::say("ok")).await;
+            let weir = open(kind, format, source, &upstream).await;
+            assert_eq!(weir.fact_texts("ann").await, ["Likes tea."], "{case}");
+            old_notes_outlast_a_new_cut(&weir, &upstream, &case).await;
+
+            let conversations = weir.admin("GET", "conversations").await["data"].take();
+            assert_eq!(
+                conversations.as_array().unwrap().len(),
+                [2, 3, 7][format - 1],
+                "{case}"
+            );
+            // Format 1 had no memory across chats.
+            Chat::new(Api::Chat)
+                .of("bea")
+                .ask(&weir, "What is my rowing boat called?")
+                .await;
+            assert_eq!(upstream.last().text().contains(BOAT), format > 1, "{case}");
+            if format == 3 {
+                what_format_3_recorded_of_erasures_holds(&weir).await;
+            }
+        }
+    }
+}
+
+/// A weir on a copy of the fixture, which has to export as many rows as its release did.
+async fn open(kind: Kind, format: usize, source: Source, upstream: &Upstream) -> Weir {
+    let export = fixture(&format!("notes-{format}.jsonl"));
+    let folder = Arc::new(tempfile::tempdir().unwrap());
+    let setting = new_store(kind).await;
+    let url = setting.split('\'').nth(1);
+    let variables = Vec::from_iter(url.map(|url| ("WEIR_STORE", url)));
+    match (source, url) {
+        (Source::Export, _) => {
             run(folder.path(), &["import", &export], &variables).unwrap();
-        } else if let Some(url) = url {
+        }
+        (Source::Store, Some(url)) => {
             let (client, connection) = tokio_postgres::connect(url, tokio_postgres::NoTls)
                 .await
                 .unwrap();
             tokio::spawn(connection);
-            client
-                .batch_execute(
-                    &std::fs::read_to_string(fixture(&format!("notes-{format}.sql"))).unwrap(),
-                )
-                .await
-                .unwrap();
-        } else {
-            std::fs::create_dir(folder.path().join("data")).unwrap();
-            std::fs::copy(store, folder.path().join("data/weir.db")).unwrap();
+            let dump = std::fs::read_to_string(fixture(&format!("notes-{format}.sql"))).unwrap();
+            client.batch_execute(&dump).await.unwrap();
         }
-        let rows = |export: String| {
-            export
-                .lines()
-                .filter(|line| line.contains(r#""tenant":"#))
-                .count()
-        };
-        assert_eq!(
-            rows(run(folder.path(), &["export"], &variables).unwrap()),
-            rows(std::fs::read_to_string(export).unwrap())
-        );
-        let weir = Weir::start_in(folder, &config(&upstream), &variables);
-        assert_eq!(weir.fact_texts("ann").await, ["Likes tea."]);
-        for mut chat in chats(TURNS) {
-            for turn in 0..12 {
-                chat.ask(&weir, &words(turn + 99, 300)).await;
-            }
-            let seen = upstream.take();
+        (Source::Store, None) => {
+            std::fs::create_dir(folder.path().join("data")).unwrap();
+            std::fs::copy(
+                fixture(&format!("notes-{format}.db")),
+                folder.path().join("data/weir.db"),
+            )
+            .unwrap();
+        }
+    }
+    let exported_now = run(folder.path(), &["export"], &variables).unwrap();
+    let exported_then = std::fs::read_to_string(export).unwrap();
+    assert_eq!(
+        rows_of_tenants(&exported_now),
+        rows_of_tenants(&exported_then),
+        "{source:?} of format {format}"
+    );
+    Weir::start_in(folder, &config(upstream), &variables)
+}
+
+fn rows_of_tenants(export: &str) -> usize {
+    export
+        .lines()
+        .filter(|line| line.contains(r#""tenant":"#))
+        .count()
+}
+
+async fn old_notes_outlast_a_new_cut(weir: &Weir, upstream: &Upstream, case: &str) {
+    for mut chat in chats(TURNS) {
+        for turn in 0..12 {
+            chat.ask(weir, &words(turn + 99, 300)).await;
+        }
+        let seen = upstream.take();
+        for (turn, request) in seen.iter().enumerate() {
             assert!(
-                seen.iter().all(|seen| seen.overview().contains(NOTED))
-                    && seen[0].overview() != seen[11].overview()
+                request.overview().contains(NOTED),
+                "{case}: turn {turn} lacks the notes"
             );
         }
-        assert_eq!(
-            weir.admin("GET", "conversations").await["data"]
-                .as_array()
-                .unwrap()
-                .len(),
-            [2, 3, 7][format - 1]
+        assert_ne!(
+            seen[0].overview(),
+            seen[11].overview(),
+            "{case}: no new cut"
         );
-        Chat::new(Api::Chat)
-            .of("bea")
-            .ask(&weir, "What is my rowing boat called?")
-            .await;
-        assert_eq!(upstream.last().text().contains(BOAT), format > 1);
-        if format == 3 {
-            what_format_3_recorded_of_erasures_holds(&weir).await;
-        }
     }
 }
 
