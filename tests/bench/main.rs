@@ -1,5 +1,6 @@
-//! Benchmarks through the front door: `cargo bench -- [start] [throughput] [scale] [search] [burst] [streams] [memory]
-//! [dashboard] [soak]`.
+//! Benchmarks through the front door: `cargo bench -- [NAME…]`, with the names `start`,
+//! `throughput`, `scale`, `search`, `burst`, `streams`, `memory`, `dashboard` and `soak`.
+//!
 //! Without a name, all but the soak run. They need Linux, and `throughput` needs nginx and wrk.
 
 mod rig;
@@ -50,8 +51,14 @@ async fn main() {
     }
 }
 
+/// A new chat of about a kilobyte, of one of fifty users.
 fn small(nth: usize) -> String {
-    json!({"model": "m", "user": format!("u{}", nth % 50), "messages": [{"role": "user", "content": rig::text(nth as u64, 220)}]}).to_string()
+    json!({
+        "model": "m",
+        "user": format!("u{}", nth % 50),
+        "messages": [{"role": "user", "content": rig::text(nth as u64, 220)}],
+    })
+    .to_string()
 }
 
 async fn start() {
@@ -74,13 +81,14 @@ async fn start() {
 async fn throughput() {
     let rig = Rig::start().await;
     let nginx = rig.nginx().await;
-    let mut rates = [Vec::new(), Vec::new()];
+    let mut theirs = Vec::new();
+    let mut ours = Vec::new();
     for _ in 0..3 {
-        for (rates, address) in rates.iter_mut().zip([&nginx.address, &rig.address]) {
-            rates.push(rig.wrk(address).await);
-        }
+        theirs.push(rig.wrk(&nginx.address).await);
+        ours.push(rig.wrk(&rig.address).await);
     }
-    let [theirs, ours] = rates.map(median);
+    let theirs = median(theirs);
+    let ours = median(ours);
     println!(
         "throughput: nginx {theirs} requests/s, weir {ours}, which is {:.2} of it",
         ours as f64 / theirs as f64
@@ -125,7 +133,8 @@ async fn scale() {
         }
         let peak = rig.megabytes("VmHWM");
         println!(
-            "scale: {millions:2}M tokens, cold {cold:.1?}, warm {:.0?}, peak {peak} MB, slowest small request beside it {slowest:.0?}",
+            "scale: {millions:2}M tokens, cold {cold:.1?}, warm {:.0?}, peak {peak} MB, slowest \
+             small request beside it {slowest:.0?}",
             median(warm)
         );
     }
@@ -152,7 +161,8 @@ async fn search() {
         "src/kato_17.rs".to_owned(),
         format!("when did the {} happen?", rig::text(5, 8)),
     ] {
-        let (mut times, mut slowest) = (Vec::new(), Duration::ZERO);
+        let mut times = Vec::new();
+        let mut slowest = Duration::ZERO;
         for _ in 0..7 {
             let (time, other) = beside_small_ones(&rig, body(&format!("search {query}"))).await;
             times.push(time.saturating_sub(without));
@@ -160,7 +170,8 @@ async fn search() {
         }
         let time = median(times);
         println!(
-            "search: {query:?} takes {time:.0?}, {:.1} times a parse of {parse:.1?}; slowest small request beside it {slowest:.0?}",
+            "search: {query:?} takes {time:.0?}, {:.1} times a parse of {parse:.1?}; slowest \
+             small request beside it {slowest:.0?}",
             time.div_duration_f64(parse)
         );
     }
@@ -172,7 +183,8 @@ async fn burst() {
     let large: Vec<String> = (0..150)
         .map(|nth| json!({"model": "m", "messages": history(nth, 100_000)}).to_string())
         .collect();
-    let (began, mut times) = (Instant::now(), Vec::new());
+    let began = Instant::now();
+    let mut times = Vec::new();
     let chats = async {
         for nth in 0.. {
             times.push(rig.post(small(nth)).await);
@@ -183,7 +195,8 @@ async fn burst() {
         () = chats => unreachable!(),
     }
     times.sort();
-    let (count, whole) = (times.len(), began.elapsed());
+    let count = times.len();
+    let whole = began.elapsed();
     println!(
         "burst: over in {whole:.1?}; {count} small chats, median {:.1?}, p99 {:.0?}",
         times[count / 2],
@@ -198,8 +211,13 @@ async fn streams() {
     let mut open = Vec::new();
     for batch in 0..20 {
         let body = |nth: u64| {
-            json!({"model": "endless", "stream": true, "tools": tools, "messages": history(batch * 50 + nth, 8000)})
-                .to_string()
+            json!({
+                "model": "endless",
+                "stream": true,
+                "tools": tools,
+                "messages": history(batch * 50 + nth, 8000),
+            })
+            .to_string()
         };
         open.extend(join_all((0..50).map(|nth| rig.open(body(nth)))).await);
     }
@@ -212,8 +230,10 @@ async fn streams() {
 
 /// Growing conversations with compactions and searches, between new small chats.
 async fn soak() {
-    let (rig, began) = (Rig::start().await, Instant::now());
-    let (mut requests, mut readings) = (0, Vec::new());
+    let rig = Rig::start().await;
+    let began = Instant::now();
+    let mut requests = 0;
+    let mut readings = Vec::new();
     let mut pace = tokio::time::interval(Duration::from_millis(20));
     for seed in 0.. {
         let messages = history(seed, 60_000);

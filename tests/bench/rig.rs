@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http_body_util::{BodyExt, Either, Full, StreamBody};
-use hyper::body::{Frame, Incoming};
+use hyper::body::{Body, Frame, Incoming};
 use hyper::{Request, Response};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
@@ -15,19 +15,26 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
 
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Makes each request of wrk's a new chat.
 const WRK_SCRIPT: &str = r#"
 local nth = math.floor(os.time() % 100000) * 10000000
 request = function()
-  nth = nth + 1
-  local body = '{"model":"m","messages":[{"role":"user","content":"' .. string.format("%d", nth) .. ' TEXT"}]}'
-  return wrk.format("POST", "/v1/chat/completions", {["content-type"] = "application/json", authorization = "Bearer k"}, body)
+  nth += 1
+  local body = '{"model":"m","messages":[{"role":"user","content":"'
+    .. string.format("%d", nth) .. ' TEXT"}]}'
+  local headers = {["content-type"] = "application/json", authorization = "Bearer k"}
+  return wrk.format("POST", "/v1/chat/completions", headers, body)
 end"#;
 
 const NGINX: &str = "daemon off; worker_processes auto; pid nginx.pid; error_log stderr; events {}
 http { access_log off; keepalive_requests 1000000;
   upstream model { server UPSTREAM; keepalive 64; keepalive_requests 1000000; }
-  server { listen ADDRESS; location / { proxy_pass http://model; proxy_http_version 1.1; proxy_set_header Connection ''; } } }";
+  server { listen ADDRESS; location / { proxy_pass http://model; proxy_http_version 1.1; \
+  proxy_set_header Connection ''; } } }";
 
+/// A process that listens on a free port, until it is dropped.
 pub struct Server {
     pub address: String,
     process: Child,
@@ -65,6 +72,7 @@ impl Drop for Server {
     }
 }
 
+/// A weir before the upstream of [`respond`], and a client for it.
 pub struct Rig {
     pub address: String,
     weir: Server,
@@ -79,15 +87,16 @@ impl Rig {
     }
 
     pub async fn with(settings: &str) -> Self {
-        let (listener, folder) = (
-            TcpListener::bind("127.0.0.1:0").await.unwrap(),
-            tempfile::tempdir().unwrap(),
-        );
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let folder = tempfile::tempdir().unwrap();
         let upstream = listener.local_addr().unwrap().to_string();
         tokio::spawn(serve(listener));
         std::fs::write(
             folder.path().join("weir.toml"),
-            format!("budget = 32000\noverview = 'extract'\nadmin_token = 't'\nlimits.drain_time = '0s'\n{settings}"),
+            format!(
+                "budget = 32000\noverview = 'extract'\nadmin_token = 't'\n\
+                limits.drain_time = '0s'\n{settings}"
+            ),
         )
         .unwrap();
         let weir = Server::start(|address| {
@@ -116,6 +125,7 @@ impl Rig {
         }
     }
 
+    /// A plain reverse proxy before the same upstream, to compare with.
     pub async fn nginx(&self) -> Server {
         Server::start(|address| {
             std::fs::write(
@@ -149,10 +159,8 @@ impl Rig {
                 .await
                 .unwrap();
         let report = String::from_utf8(output.stdout).unwrap();
-        assert!(
-            !report.contains("Non-2xx") && !report.contains("Socket errors"),
-            "{report}"
-        );
+        assert!(!report.contains("Non-2xx"), "{report}");
+        assert!(!report.contains("Socket errors"), "{report}");
         report
             .lines()
             .find_map(|line| line.strip_prefix("Requests/sec:"))
@@ -171,12 +179,14 @@ impl Rig {
         response
     }
 
+    /// Times a chat request, to the end of its reply.
     pub async fn post(&self, body: String) -> Duration {
         let began = Instant::now();
         self.open(body).await.collect().await.unwrap();
         began.elapsed()
     }
 
+    /// Times a call of the admin API.
     pub async fn admin(&self, method: &str, path: &str) -> Duration {
         let request = Request::builder()
             .method(method)
@@ -214,26 +224,7 @@ impl Rig {
     }
 }
 
-/// The model's name is the script: `endless` opens a stream that never ends, and `search QUERY` searches once.
 async fn serve(listener: TcpListener) {
-    let respond = |request: Request<Incoming>| async {
-        let body = request.collect().await.unwrap().to_bytes();
-        let body = std::str::from_utf8(&body).unwrap();
-        let model = body.split('"').nth(3).unwrap_or_default();
-        let message = match model.strip_prefix("search ") {
-            Some(query) if body.contains("weir_search") && !body.contains("\"found\"") => {
-                json!({"tool_calls": [{"id": "found", "function": {"name": "weir_search", "arguments": json!({"query": query}).to_string()}}]}).to_string()
-            }
-            _ if model == "endless" => {
-                let first = Ok::<_, Infallible>(Frame::data(Bytes::from("data: {\"choices\":[{\"delta\":{\"content\":\"Hi\"}}]}\n\n")));
-                return Response::builder().header("content-type", "text/event-stream").body(Either::Left(StreamBody::new(stream::iter([first]).chain(stream::pending()))));
-            }
-            _ => r#"{"content":"ok"}"#.to_owned(),
-        };
-        let answer =
-            format!(r#"{{"choices":[{{"message":{message}}}],"usage":{{"prompt_tokens":1}}}}"#);
-        Response::builder().body(Either::Right(Full::<Bytes>::from(answer)))
-    };
     while let Ok((stream, _)) = listener.accept().await {
         stream.set_nodelay(true).unwrap();
         tokio::spawn(
@@ -241,6 +232,35 @@ async fn serve(listener: TcpListener) {
                 .serve_connection(TokioIo::new(stream), hyper::service::service_fn(respond)),
         );
     }
+}
+
+/// The model's name is the script: `endless` opens a stream that never ends, and `search QUERY`
+/// searches once.
+async fn respond(
+    request: Request<Incoming>,
+) -> hyper::http::Result<Response<impl Body<Data = Bytes, Error = BoxError>>> {
+    let body = request.collect().await.unwrap().to_bytes();
+    let body = std::str::from_utf8(&body).unwrap();
+    let model = body.split('"').nth(3).unwrap_or_default();
+    if model == "endless" {
+        let event = "data: {\"choices\":[{\"delta\":{\"content\":\"Hi\"}}]}\n\n";
+        let first = Ok::<_, Infallible>(Frame::data(Bytes::from(event)));
+        let events = StreamBody::new(stream::iter([first]).chain(stream::pending()));
+        return Response::builder()
+            .header("content-type", "text/event-stream")
+            .body(Either::Left(events));
+    }
+    let message = match model.strip_prefix("search ") {
+        Some(query) if body.contains("weir_search") && !body.contains("\"found\"") => {
+            let arguments = json!({"query": query}).to_string();
+            let function = json!({"name": "weir_search", "arguments": arguments});
+            json!({"tool_calls": [{"id": "found", "function": function}]}).to_string()
+        }
+        _ => r#"{"content":"ok"}"#.to_owned(),
+    };
+    let answer =
+        format!(r#"{{"choices":[{{"message":{message}}}],"usage":{{"prompt_tokens":1}}}}"#);
+    Response::builder().body(Either::Right(Full::<Bytes>::from(answer)))
 }
 
 /// About `tokens` tokens: common words, a long tail of made-up ones, and now and then a path.
@@ -270,7 +290,14 @@ pub fn text(seed: u64, tokens: usize) -> String {
 pub fn history(seed: u64, tokens: usize) -> Vec<Value> {
     let step = |nth: u64| {
         let seed = (seed << 32) + 2 * nth;
-        let call = json!({"id": "c", "type": "function", "function": {"name": "shell", "arguments": json!({"command": text(seed, 40)}).to_string()}});
+        let call = json!({
+            "id": "c",
+            "type": "function",
+            "function": {
+                "name": "shell",
+                "arguments": json!({"command": text(seed, 40)}).to_string(),
+            },
+        });
         [
             json!({"role": "assistant", "tool_calls": [call]}),
             json!({"role": "tool", "tool_call_id": "c", "content": text(seed + 1, 750)}),

@@ -31,7 +31,8 @@ impl Store {
                 .unwrap();
             return (rig, Self::Sqlite(connection));
         };
-        let (name, admin) = ("weir_bench", connect(&format!("{server}/postgres")).await);
+        let name = "weir_bench";
+        let admin = connect(&format!("{server}/postgres")).await;
         admin
             .batch_execute(&format!("DROP DATABASE IF EXISTS {name} WITH (FORCE)"))
             .await
@@ -77,6 +78,12 @@ impl Store {
         }
     }
 
+    /// `rows` is what follows `FROM`.
+    async fn count(&self, rows: &str) -> i64 {
+        let sql = format!("SELECT COUNT(*) FROM {rows}");
+        self.number(&sql, &sql).await
+    }
+
     async fn bytes(&self) -> i64 {
         let pages = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
         self.number(pages, "SELECT pg_database_size(current_database())")
@@ -84,6 +91,7 @@ impl Store {
     }
 }
 
+/// `None` for SQLite, and then the URL of the PostgreSQL server if there is one.
 fn servers() -> impl Iterator<Item = Option<String>> {
     [None]
         .into_iter()
@@ -108,61 +116,75 @@ fn chat(user: &str, messages: &[Value]) -> String {
     json!({"model": "m", "user": user, "messages": messages}).to_string()
 }
 
-/// One user's turns come through weir. The other users' are copies with terms of their own.
+/// Sends ann's turns through weir, a hundred to a chat.
+async fn fill_memory(rig: &Rig) {
+    for first in (0..TURNS).step_by(100) {
+        let mut messages = Vec::new();
+        for nth in first..first + 99 {
+            let role = if nth.is_multiple_of(2) {
+                "user"
+            } else {
+                "assistant"
+            };
+            messages.push(json!({"role": role, "content": prose(nth, 30)}));
+        }
+        rig.post(chat("ann", &messages)).await;
+        rig.admin("GET", "routes").await;
+    }
+}
+
+/// Gives each other user a copy of ann's passages, with terms of their own.
+async fn copy_to_other_users(store: &Store) {
+    store.on_postgres("DROP INDEX passage_index").await;
+    for nth in 1..USERS {
+        let copy = format!(
+            "INSERT INTO passages (id, tenant, person, reference, conversation, thread, place, \
+             at, voice, speaker, tags, uses, used_at, size, words, terms) \
+             SELECT id - CAST({nth} AS BIGINT) * 2000000000 * 1000, tenant, 'u{nth}', reference, \
+             '{nth}' || conversation, '{nth}' || thread, place, at, voice, speaker, tags, uses, \
+             used_at, size, words, replace(' ' || terms, ' ', ' u{nth}') \
+             FROM passages WHERE person = 'ann' ORDER BY id"
+        );
+        store.run(&copy).await;
+    }
+    let index = "CREATE INDEX passage_index ON passages USING gin (to_tsvector('simple', \
+        terms)) WITH (fastupdate = off)";
+    for step in [
+        "SET maintenance_work_mem = '1GB'",
+        index,
+        "VACUUM ANALYZE",
+        "CHECKPOINT",
+    ] {
+        store.on_postgres(step).await;
+    }
+}
+
+/// Times a question of a user with a large memory, of a new user, and of nobody.
 pub async fn memory() {
     for server in servers() {
         let (rig, store) = Store::open(server.as_deref(), "memory = true").await;
         let empty = store.bytes().await;
-        for first in (0..TURNS).step_by(100) {
-            let turn = |nth: usize| json!({"role": if nth.is_multiple_of(2) { "user" } else { "assistant" }, "content": prose(nth, 30)});
-            rig.post(chat(
-                "ann",
-                &(first..first + 99).map(turn).collect::<Vec<_>>(),
-            ))
-            .await;
-            rig.admin("GET", "routes").await;
-        }
+        fill_memory(&rig).await;
         let per_turn = (store.bytes().await - empty) / TURNS as i64;
-        store.on_postgres("DROP INDEX passage_index").await;
-        for nth in 1..USERS {
-            store
-                .run(&format!(
-                    "INSERT INTO passages (id, tenant, person, reference, conversation, thread, place, at, voice, speaker, tags, \
-                     uses, used_at, size, words, terms) \
-                     SELECT id - CAST({nth} AS BIGINT) * 2000000000 * 1000, tenant, 'u{nth}', reference, \
-                     '{nth}' || conversation, '{nth}' || thread, place, at, voice, speaker, tags, uses, used_at, size, words, \
-                     replace(' ' || terms, ' ', ' u{nth}') FROM passages WHERE person = 'ann' ORDER BY id"
-                ))
-                .await;
-        }
-        let index = "CREATE INDEX passage_index ON passages USING gin (to_tsvector('simple', terms)) WITH (fastupdate = off)";
-        for step in [
-            "SET maintenance_work_mem = '1GB'",
-            index,
-            "VACUUM ANALYZE",
-            "CHECKPOINT",
-        ] {
-            store.on_postgres(step).await;
-        }
-        let (mut with, mut newcomer, mut without) = (Vec::new(), Vec::new(), Vec::new());
+        copy_to_other_users(&store).await;
+        let mut with = Vec::new();
+        let mut newcomer = Vec::new();
+        let mut without = Vec::new();
         for nth in 0..200 {
             let question = [json!({"role": "user", "content": prose(TURNS + nth, 8)})];
             with.push(rig.post(chat("ann", &question)).await);
             newcomer.push(rig.post(chat(&format!("new{nth}"), &question)).await);
             without.push(rig.post(chat("", &question)).await);
         }
-        let count = async |rows: &str| {
-            let sql = format!("SELECT COUNT(*) FROM {rows}");
-            store.number(&sql, &sql).await
-        };
-        assert!(
-            count("passages WHERE uses > 0").await > 200,
-            "nothing was recalled"
-        );
-        let (with, turns) = (median(with), count("passages").await);
-        let [recall, added] = [newcomer, without].map(|other| with.saturating_sub(median(other)));
+        let recalled = store.count("passages WHERE uses > 0").await;
+        assert!(recalled > 200, "only {recalled} passages were recalled");
+        let with = median(with);
+        let turns = store.count("passages").await;
+        let recall = with.saturating_sub(median(newcomer));
+        let added = with.saturating_sub(median(without));
         println!(
-            "memory on {}: adds {added:.1?} among {turns} turns, {recall:.1?} more than for a new user; {per_turn} bytes for a turn of 209",
+            "memory on {}: adds {added:.1?} among {turns} turns, {recall:.1?} more than for a \
+             new user; {per_turn} bytes for a turn of 209",
             store.name()
         );
     }
@@ -175,10 +197,14 @@ pub async fn dashboard() {
         let now = jiff::Timestamp::now().as_millisecond();
         store
             .run(&format!(
-                "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {CONVERSATIONS}) \
-                 INSERT INTO conversations (id, tenant, person, route, model, title, started, updated, requests, received, forwarded, compactions) \
-                 SELECT 'c' || n, 't', 'u' || (n % 100000), '/v1', 'm', 'A title', {now}, {now} - n, 1, 1, 1, 0 FROM numbers; \
-                 INSERT INTO records SELECT id, 'read', tenant, person, id, updated, 2, '{{}}' FROM conversations"
+                "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL \
+                 SELECT n + 1 FROM numbers WHERE n < {CONVERSATIONS}) \
+                 INSERT INTO conversations (id, tenant, person, route, model, title, started, \
+                 updated, requests, received, forwarded, compactions) \
+                 SELECT 'c' || n, 't', 'u' || (n % 100000), '/v1', 'm', 'A title', {now}, {now} \
+                 - n, 1, 1, 1, 0 FROM numbers; \
+                 INSERT INTO records SELECT id, 'read', tenant, person, id, updated, 2, '{{}}' \
+                 FROM conversations"
             ))
             .await;
         store.on_postgres("VACUUM ANALYZE").await;
