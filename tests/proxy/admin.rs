@@ -1,13 +1,14 @@
-//! What an operator sees and controls, and what strangers do not.
+//! The operator's API, logs and signals, and the guards that keep strangers out.
 
 use crate::recall::search;
 use crate::support::weir::{raw_exchange, read_until};
 use crate::support::*;
 
-#[tokio::test]
-async fn the_api_shows_a_conversation_and_needs_the_token() {
+/// A weir that has seen a chat with a preview, a compaction and a search, and one fork of it.
+async fn with_a_forked_chat() -> Weir {
     let (weir, upstream) = plain(4000, "prices.input = 2.5").await;
-    let (mut chat, output) = (Chat::agent(Api::Chat), words(1, 3000));
+    let mut chat = Chat::agent(Api::Chat);
+    let output = words(1, 3000);
     chat.user("Find the leak.")
         .step("cat", &[&output])
         .go_on(&weir)
@@ -25,23 +26,33 @@ async fn the_api_shows_a_conversation_and_needs_the_token() {
         weir.admin("GET", "routes").await["data"][0]["requests"] == 4
     })
     .await;
-    let (first, second) = (
-        weir.admin("GET", "conversations?limit=1").await,
-        weir.admin("GET", "conversations?limit=1&offset=1").await,
-    );
-    assert_eq!(
-        (&first["next_offset"], &second["has_more"]),
-        (&json!(1), &json!(false))
-    );
+    weir
+}
+
+#[tokio::test]
+async fn conversations_are_listed_in_pages() {
+    let weir = with_a_forked_chat().await;
+    let first = weir.admin("GET", "conversations?limit=1").await;
+    let second = weir.admin("GET", "conversations?limit=1&offset=1").await;
+    assert_eq!(first["next_offset"], 1);
+    assert_eq!(second["has_more"], false);
     let main = [&first, &second]
         .into_iter()
         .map(|page| &page["data"][0])
         .find(|found| found["requests"] == 3)
         .unwrap();
-    assert_eq!(
-        (&main["title"], &main["compactions"]),
-        (&json!("Find the leak."), &json!(1))
-    );
+    assert_eq!(main["title"], "Find the leak.");
+    assert_eq!(main["compactions"], 1);
+}
+
+#[tokio::test]
+async fn the_api_shows_each_part_of_a_conversation() {
+    let weir = with_a_forked_chat().await;
+    let listed = weir.admin("GET", "conversations").await;
+    let main = replies::list(&listed["data"])
+        .iter()
+        .find(|found| found["requests"] == 3)
+        .unwrap();
     let part = async |name: &str| {
         weir.admin(
             "GET",
@@ -51,44 +62,46 @@ async fn the_api_shows_a_conversation_and_needs_the_token() {
             .clone()
     };
     assert_eq!(part("requests").await.as_array().unwrap().len(), 3);
-    assert!(
-        part("overviews").await[0]["text"]
-            .as_str()
-            .unwrap()
-            .contains("Find the leak.")
+    assert_contains!(
+        part("overviews").await[0]["text"].as_str().unwrap(),
+        "Find the leak."
     );
     assert_eq!(part("recalls").await[0]["calls"][0]["tool"], "weir_search");
-    assert_eq!(
-        weir.admin(
-            "GET",
-            &format!(
-                "originals/{}",
-                part("previews").await[0]["original"].as_str().unwrap()
-            )
-        )
-        .await["text"],
-        output
-    );
-    let route = &weir.admin("GET", "routes").await["data"][0];
-    assert!(route["reported_cache_hit_rate"] == 0.5 && route["cost"]["saved"].as_f64() > Some(0.0));
-    for headers in [vec![], chat.headers.clone()] {
-        assert_eq!(
-            weir.request("GET", "/_weir/api/conversations", &headers, "")
-                .await
-                .status,
-            401
-        );
-    }
-    assert!(
-        weir.get("/_weir/")
-            .await
-            .header("content-security-policy")
-            .starts_with("default-src 'none'")
-    );
+    let previews = part("previews").await;
+    let path = format!("originals/{}", previews[0]["original"].as_str().unwrap());
+    assert_eq!(weir.admin("GET", &path).await["text"], words(1, 3000));
 }
 
 #[tokio::test]
-async fn logs_metrics_and_the_store_hold_no_credential_and_logs_no_text() {
+async fn a_route_shows_its_cache_hits_and_its_saving() {
+    let weir = with_a_forked_chat().await;
+    let route = &weir.admin("GET", "routes").await["data"][0];
+    assert_eq!(route["reported_cache_hit_rate"], 0.5);
+    assert_gt!(route["cost"]["saved"].as_f64(), Some(0.0));
+}
+
+#[tokio::test]
+async fn the_api_needs_the_admin_token() {
+    let (weir, _upstream) = plain(4000, "").await;
+    for headers in [vec![], Chat::new(Api::Chat).headers] {
+        let reply = weir
+            .request("GET", "/_weir/api/conversations", &headers, "")
+            .await;
+        assert_eq!(reply.status, 401, "{headers:?}");
+    }
+}
+
+#[tokio::test]
+async fn the_dashboard_forbids_other_sources() {
+    let (weir, _upstream) = plain(4000, "").await;
+    assert_starts_with!(
+        weir.get("/_weir/").await.header("content-security-policy"),
+        "default-src 'none'"
+    );
+}
+
+/// A weir that logs JSON, after two requests in which every name and text says "private".
+async fn after_private_requests() -> Weir {
     let upstream = Upstream::start(|_| Answer::say("private answer")).await;
     let weir = Weir::start(&format!(
         "log_format = 'json'\n{}",
@@ -113,60 +126,72 @@ async fn logs_metrics_and_the_store_hold_no_credential_and_logs_no_text() {
         weir.metric("weir_requests_total").await == 2.0
     })
     .await;
-    let metrics = weir.get("/_weir/metrics").await.body;
-    assert!(
-        metrics.contains(r#"weir_requests_total{route="/v1",status="200"} 1"#)
-            && metrics
-                .lines()
-                .all(|line| line.starts_with('#') || line.starts_with("weir_"))
-    );
-    assert!(
-        weir.log()
-            .lines()
-            .all(|line| serde_json::from_str::<Value>(line).is_ok())
-    );
-    assert!(
-        ["private", "sk-first", weir::ADMIN_TOKEN]
-            .iter()
-            .all(|text| !weir.log().contains(text) && !metrics.contains(text))
-    );
-    weir.admin("GET", "routes").await;
-    assert!(!weir.run(&["export"]).unwrap().contains("sk-first"));
+    weir
 }
 
 #[tokio::test]
-async fn a_route_holds_the_key_and_admits_only_its_clients() {
+async fn metrics_and_json_logs_keep_their_formats() {
+    let weir = after_private_requests().await;
+    let metrics = weir.get("/_weir/metrics").await.body;
+    assert_contains!(
+        metrics,
+        r#"weir_requests_total{route="/v1",status="200"} 1"#
+    );
+    for sample in metrics.lines().filter(|line| !line.starts_with('#')) {
+        assert_starts_with!(sample, "weir_");
+    }
+    for line in weir.log().lines() {
+        assert!(line.parse::<Value>().is_ok(), "not JSON: {line}");
+    }
+}
+
+#[tokio::test]
+async fn logs_metrics_and_the_store_hold_no_credential_and_logs_no_text() {
+    let weir = after_private_requests().await;
+    let metrics = weir.get("/_weir/metrics").await.body;
+    for text in ["private", "sk-first", weir::ADMIN_TOKEN] {
+        assert_lacks!(weir.log(), text);
+        assert_lacks!(metrics, text);
+    }
+    weir.flush().await;
+    assert_lacks!(weir.run(&["export"]).unwrap(), "sk-first");
+}
+
+async fn holding_a_key() -> (Weir, Upstream) {
     let upstream = Upstream::start(|_| Answer::say("ok")).await;
     let folder = std::sync::Arc::new(tempfile::tempdir().unwrap());
     std::fs::write(folder.path().join("key"), "\u{feff}sk-held\r\n").unwrap();
-    let route = "api_key_file = 'key'\nclients = [{tenant = 'acme', key = 'sk-first'}, {tenant = 'acme', key_env = 'NEXT'}]";
+    let route = "api_key_file = 'key'\n\
+        clients = [{tenant = 'acme', key = 'sk-first'}, {tenant = 'acme', key_env = 'NEXT'}]";
     let weir = Weir::start_in(
         folder,
         &settings(&upstream, 4000, route),
         &[("NEXT", "sk-next")],
     );
+    (weir, upstream)
+}
+
+#[tokio::test]
+async fn a_route_puts_its_own_key_in_place_of_each_key_of_a_tenant() {
+    let (weir, upstream) = holding_a_key().await;
     weir.facts("POST", "?user=ann", "Likes tea.").await;
     let mut rotated = Chat::new(Api::Chat)
         .of("ann")
         .header("authorization", "bearer sk-next");
-    assert_eq!(
-        (
-            rotated.user("Hi.").send(&weir).await.action(),
-            upstream.last().header("authorization")
-        ),
-        ("facts", "Bearer sk-held")
-    );
-    let stranger = rotated
+    assert_eq!(rotated.user("Hi.").send(&weir).await.action(), "facts");
+    assert_eq!(upstream.last().header("authorization"), "Bearer sk-held");
+}
+
+#[tokio::test]
+async fn a_route_with_clients_admits_nobody_else() {
+    let (weir, upstream) = holding_a_key().await;
+    let mut stranger = Chat::new(Api::Chat)
+        .of("ann")
         .header("authorization", "Bearer sk-held")
         .header("x-weir-bypass", "1");
-    assert_eq!(
-        [
-            stranger.try_send(&weir).await.status,
-            weir.get("/v1/files").await.status,
-            weir.get("/_weir/facts?user=ann").await.status
-        ],
-        [401; 3]
-    );
+    assert_eq!(stranger.user("Hi.").try_send(&weir).await.status, 401);
+    assert_eq!(weir.get("/v1/files").await.status, 401);
+    assert_eq!(weir.get("/_weir/facts?user=ann").await.status, 401);
     assert!(upstream.take().is_empty());
 }
 
@@ -209,10 +234,7 @@ async fn web_pages_and_climbing_paths_are_refused() {
             &format!("GET {path} HTTP/1.1\r\n{headers}\r\nconnection: close\r\n\r\n"),
         )
         .await;
-        assert!(
-            answer.starts_with(&format!("HTTP/1.1 {status}")),
-            "{path} {headers}: {answer}"
-        );
+        assert_starts_with!(answer, &format!("HTTP/1.1 {status}"), "{path} {headers}");
         assert_eq!(upstream.take().len(), usize::from(status == 200));
     }
 }
@@ -232,26 +254,24 @@ async fn sighup_reloads_and_a_bad_config_changes_nothing() {
         std::fs::write(weir.file("weir.toml"), text).unwrap();
         weir.signal("HUP");
         weir.logged(logged).await;
-        assert_eq!(
-            (
-                chat.send(&weir).await.action(),
-                weir.metric("weir_config_ok").await
-            ),
-            ("compacted", is_ok)
-        );
+        assert_eq!(chat.send(&weir).await.action(), "compacted");
+        assert_eq!(weir.metric("weir_config_ok").await, is_ok);
     }
+}
+
+#[tokio::test]
+async fn a_new_weir_is_healthy_and_ready() {
+    let (weir, _upstream) = plain(4000, "").await;
+    assert_eq!(weir.get("/_weir/healthz").await.status, 200);
+    assert_eq!(
+        weir.get("/_weir/readyz").await.json(),
+        json!({"status": "ready", "store": "ok"})
+    );
 }
 
 #[tokio::test]
 async fn sigterm_lets_a_stream_finish_and_flushes() {
     let (mut weir, upstream) = scripted(4000, "", |_| Answer::Fed).await;
-    assert_eq!(
-        (
-            weir.get("/_weir/healthz").await.status,
-            weir.get("/_weir/readyz").await.json()
-        ),
-        (200, json!({"status": "ready", "store": "ok"}))
-    );
     let body = Chat::agent(Api::Chat)
         .streaming(true)
         .user("Last words.")
@@ -277,7 +297,7 @@ async fn sigterm_lets_a_stream_finish_and_flushes() {
             .is_some_and(|status| status.success())
     })
     .await;
-    assert!(weir.run(&["export"]).unwrap().contains("Last words."));
+    assert_contains!(weir.run(&["export"]).unwrap(), "Last words.");
 }
 
 #[tokio::test]

@@ -1,4 +1,5 @@
-//! `weir replay` on the logs of coding agents, in the shapes that they write. `tests/clients` replays real ones.
+//! `weir replay` on the logs of coding agents, in the shapes that they write.
+//! `tests/clients` replays real ones.
 
 use crate::support::*;
 
@@ -14,7 +15,7 @@ fn page(step: usize) -> String {
     )
 }
 
-/// Each step but the first edits a line of the page that was read ten steps before, or of the first.
+/// The line that a step edits: one of the page read ten steps before, or of the first page.
 fn old_text(step: usize) -> String {
     format!("let only_on_page_{} = 1;", step.saturating_sub(10))
 }
@@ -27,58 +28,110 @@ fn claude_code() -> Vec<Value> {
     for step in 0..STEPS {
         if step == COMPACTS_AT {
             rows.push(json!({"type": "system", "subtype": "compact_boundary"}));
-            rows.push(json!({"type": "user", "isCompactSummary": true, "message": {"content": words(1, 500)}}));
+            rows.push(json!({
+                "type": "user",
+                "isCompactSummary": true,
+                "message": {"content": words(1, 500)},
+            }));
         }
-        let call = json!({"type": "tool_use", "id": format!("c{step}"), "name": "Edit", "input": {"old_string": old_text(step)}});
+        let call = json!({
+            "type": "tool_use",
+            "id": format!("c{step}"),
+            "name": "Edit",
+            "input": {"old_string": old_text(step)},
+        });
         for block in [json!({"type": "text", "text": "Next."}), call] {
             let usage = json!({"input_tokens": 10, "cache_creation_input_tokens": FIXED});
-            rows.push(json!({"type": "assistant", "message": {"id": step, "model": "claude-opus-4-5", "content": [block], "usage": usage}}));
+            rows.push(json!({
+                "type": "assistant",
+                "message": {
+                    "id": step,
+                    "model": "claude-opus-4-5",
+                    "content": [block],
+                    "usage": usage,
+                },
+            }));
         }
         rows.push(
             json!({"type": "user", "isSidechain": true, "message": {"content": words(2, 9000)}}),
         );
-        rows.push(json!({"type": "user", "message": {"content": [{"type": "tool_result", "tool_use_id": format!("c{step}"), "content": page(step)}]}}));
+        rows.push(json!({
+            "type": "user",
+            "message": {
+                "content": [
+                    {
+                        "type": "tool_result",
+                        "tool_use_id": format!("c{step}"),
+                        "content": page(step),
+                    },
+                ],
+            },
+        }));
     }
-    rows.iter_mut()
-        .enumerate()
-        .for_each(|(nth, row)| row["uuid"] = json!(nth.to_string()));
+    for (nth, row) in rows.iter_mut().enumerate() {
+        row["uuid"] = json!(nth.to_string());
+    }
     rows
 }
 
+fn codex_row(kind: &str, payload: Value) -> Value {
+    json!({"type": kind, "payload": payload})
+}
+
 fn codex() -> Vec<Value> {
-    let row = |kind: &str, payload: Value| json!({"type": kind, "payload": payload});
-    let said = |role: &str, kind: &str, text: &str| json!({"type": "message", "role": role, "content": [{"type": kind, "text": text}]});
+    let said = |role: &str, kind: &str, text: &str| {
+        json!({
+            "type": "message",
+            "role": role,
+            "content": [{"type": kind, "text": text}],
+        })
+    };
     let mut rows = vec![
-        row("session_meta", json!({})),
-        row("turn_context", json!({"model": "gpt-5.5"})),
+        codex_row("session_meta", json!({})),
+        codex_row("turn_context", json!({"model": "gpt-5.5"})),
     ];
-    rows.push(row("response_item", said("user", "input_text", "Tidy üp.")));
+    rows.push(codex_row(
+        "response_item",
+        said("user", "input_text", "Tidy üp."),
+    ));
     for step in 0..STEPS {
         if step == COMPACTS_AT {
-            rows.push(row(
+            rows.push(codex_row(
                 "response_item",
                 said("assistant", "output_text", &words(1, 500)),
             ));
-            rows.push(row(
+            rows.push(codex_row(
                 "compacted",
-                json!({"message": words(1, 500), "replacement_history": [said("user", "input_text", &words(1, 500))]}),
+                json!({
+                    "message": words(1, 500),
+                    "replacement_history": [said("user", "input_text", &words(1, 500))],
+                }),
             ));
         }
         let patch = format!(
             "*** Begin Patch\n*** Update File: a.rs\n-{}\n+new\n*** End Patch",
             old_text(step)
         );
-        rows.push(row(
+        rows.push(codex_row(
             "response_item",
-            json!({"type": "custom_tool_call", "call_id": format!("c{step}"), "name": "apply_patch", "input": patch}),
+            json!({
+                "type": "custom_tool_call",
+                "call_id": format!("c{step}"),
+                "name": "apply_patch",
+                "input": patch,
+            }),
         ));
-        rows.push(row(
+        rows.push(codex_row(
             "event_msg",
             json!({"type": "token_count", "info": {"last_token_usage": {"input_tokens": FIXED}}}),
         ));
-        rows.push(row(
+        rows.push(codex_row(
             "response_item",
-            json!({"type": "custom_tool_call_output", "call_id": format!("c{step}"), "output": page(step)}),
+            json!({
+                "type": "custom_tool_call_output",
+                "call_id": format!("c{step}"),
+                "output": page(step),
+            }),
         ));
     }
     rows
@@ -88,18 +141,37 @@ fn pi() -> Vec<Value> {
     let message = |message: Value| json!({"type": "message", "message": message});
     let mut rows = vec![json!({"type": "session", "cwd": "/", "id": "top"})];
     let mut taken_back = message(json!({"role": "user", "content": words(2, 9000)}));
-    (taken_back["id"], taken_back["parentId"]) = (json!("a"), json!("top"));
+    taken_back["id"] = json!("a");
+    taken_back["parentId"] = json!("top");
     rows.extend([
         taken_back,
-        json!({"type": "message", "parentId": "top", "message": {"role": "user", "content": "Tidy üp."}}),
+        json!({
+            "type": "message",
+            "parentId": "top",
+            "message": {"role": "user", "content": "Tidy üp."},
+        }),
     ]);
     for step in 0..STEPS {
-        rows.extend(
-            (step == COMPACTS_AT).then(|| json!({"type": "compaction", "summary": words(1, 500)})),
-        );
-        let call = json!({"type": "toolCall", "id": format!("c{step}"), "name": "edit", "arguments": {"edits": [{"oldText": old_text(step)}]}});
-        rows.push(message(json!({"role": "assistant", "model": "gpt-5.4", "content": [call], "usage": {"input": 10, "cacheRead": FIXED}})));
-        rows.push(message(json!({"role": "toolResult", "toolCallId": format!("c{step}"), "content": [{"type": "text", "text": page(step)}]})));
+        if step == COMPACTS_AT {
+            rows.push(json!({"type": "compaction", "summary": words(1, 500)}));
+        }
+        let call = json!({
+            "type": "toolCall",
+            "id": format!("c{step}"),
+            "name": "edit",
+            "arguments": {"edits": [{"oldText": old_text(step)}]},
+        });
+        rows.push(message(json!({
+            "role": "assistant",
+            "model": "gpt-5.4",
+            "content": [call],
+            "usage": {"input": 10, "cacheRead": FIXED},
+        })));
+        rows.push(message(json!({
+            "role": "toolResult",
+            "toolCallId": format!("c{step}"),
+            "content": [{"type": "text", "text": page(step)}],
+        })));
     }
     rows
 }
@@ -124,40 +196,36 @@ fn a_log_is_replayed_with_its_fixed_part_against_its_own_compaction() {
             &[],
         )
         .unwrap();
-        let [small, large] =
-            [0, 1].map(|nth| serde_json::from_str::<Value>(out.lines().nth(nth).unwrap()).unwrap());
+        let mut results = out.lines().map(|line| line.parse::<Value>().unwrap());
+        let small = results.next().unwrap();
+        let large = results.next().unwrap();
         let number = |row: &Value, key: &str| row[key].as_u64().unwrap() as usize;
-        assert!(
-            small["requests"] == STEPS
-                && small["own_compactions"] == 1
-                && small["edits"] == STEPS - 1,
-            "{out}"
-        );
-        assert!(
-            (FIXED + 5000..FIXED + 8100).contains(&number(&small, "largest")),
+        assert_eq!(small["requests"], STEPS, "{out}");
+        assert_eq!(small["own_compactions"], 1, "{out}");
+        assert_eq!(small["edits"], STEPS - 1, "{out}");
+        assert_within!(
+            number(&small, "largest"),
+            FIXED + 5000..FIXED + 8100,
             "{out}"
         );
         // The agent sent thirty requests that grew from nothing, and ten more that did.
         let own = STEPS * FIXED + (435 + 45) * 1300;
-        assert!(number(&small, "sent").abs_diff(own) < own / 20, "{out}");
-        assert!(
-            number(&small, "compactions") > number(&large, "compactions")
-                && small["own_edits_out_of_view"] == 10,
+        assert_lt!(number(&small, "sent").abs_diff(own), own / 20, "{out}");
+        assert_gt!(
+            number(&small, "compactions"),
+            number(&large, "compactions"),
             "{out}"
         );
-        assert!(
-            number(&small, "edits_out_of_view") > 20 && number(&large, "edits_out_of_view") < 6,
-            "{out}"
-        );
-        assert!(
-            small["cost"]["direct"] == large["cost"]["direct"]
-                && small["cost"]["direct"].as_f64() > Some(0.1)
-        );
+        assert_eq!(small["own_edits_out_of_view"], 10, "{out}");
+        assert_gt!(number(&small, "edits_out_of_view"), 20, "{out}");
+        assert_lt!(number(&large, "edits_out_of_view"), 6, "{out}");
+        assert_eq!(small["cost"]["direct"], large["cost"]["direct"]);
+        assert_gt!(small["cost"]["direct"].as_f64(), Some(0.1));
     }
 }
 
-#[test]
-fn a_folder_of_logs_ends_in_dollars_and_a_recommendation() {
+/// A folder whose `logs` holds a short log, an empty one and a file that is no log.
+fn with_short_logs() -> tempfile::TempDir {
     let folder = tempfile::tempdir().unwrap();
     let mut rows = claude_code();
     rows.retain(|row| row["isCompactSummary"] != true);
@@ -169,13 +237,21 @@ fn a_folder_of_logs_ends_in_dollars_and_a_recommendation() {
     ] {
         std::fs::write(folder.path().join("logs/project").join(name), text).unwrap();
     }
+    folder
+}
+
+#[test]
+fn a_folder_of_short_logs_ends_in_dollars_but_no_recommendation() {
+    let folder = with_short_logs();
     let out = run(folder.path(), &["replay", "logs/"], &[]).unwrap();
-    assert!(
-        out.contains("--history auto --keep-warm")
-            && out.contains('$')
-            && out.contains("too little to go by"),
-        "{out}"
-    );
+    assert_contains!(out, "--history auto --keep-warm");
+    assert_contains!(out, '$');
+    assert_contains!(out, "too little to go by");
+}
+
+#[test]
+fn the_agents_own_logs_are_found_and_end_in_a_recommendation() {
+    let folder = tempfile::tempdir().unwrap();
     std::fs::create_dir_all(folder.path().join("claude/projects")).unwrap();
     std::fs::write(
         folder.path().join("claude/projects/long.jsonl"),
@@ -192,51 +268,84 @@ fn a_folder_of_logs_ends_in_dollars_and_a_recommendation() {
         ],
     )
     .unwrap();
-    assert!(
-        out.contains("which saves") && out.ends_with(" claude\n"),
-        "{out}"
-    );
+    assert_contains!(out, "which saves");
+    assert_ends_with!(out, " claude\n");
+}
+
+#[test]
+fn a_history_that_saves_nothing_is_not_recommended() {
+    let folder = with_short_logs();
     let out = run(
         folder.path(),
         &["replay", "logs", "--history", "100,000"],
         &[],
     )
     .unwrap();
-    assert!(
-        out.contains("--history 100k") && out.contains("none of these"),
-        "{out}"
-    );
+    assert_contains!(out, "--history 100k");
+    assert_contains!(out, "none of these");
 }
 
-/// A log of Claude Code with the usage of a provider that counts half as much again as weir, and its cost in dollars.
-/// It has an hour's cache, and a day's pause before every `pauses`th request.
+/// A log of Claude Code with the usage of a provider that counts half as much again as weir, and
+/// its cost in dollars. It has an hour's cache, and a day's pause before every `pauses`th request.
 fn billed_run(steps: usize, pauses: usize) -> (Vec<Value>, f64) {
     let mut rows = vec![json!({"type": "user", "message": {"content": "Read on."}})];
-    let (mut context, mut cached, mut seconds, mut dollars) = (15_000, 0, 1_790_000_000, 0.0);
+    let mut context = 15_000;
+    let mut cached = 0;
+    let mut seconds = 1_790_000_000;
+    let mut dollars = 0.0;
     for step in 0..steps {
         if pauses > 0 && step % pauses == pauses - 1 {
-            (cached, seconds) = (0, seconds + 86_400);
+            cached = 0;
+            seconds += 86_400;
         }
         seconds += 5;
         let written = json!({"ephemeral_1h_input_tokens": context - cached});
-        let usage = json!({"input_tokens": 0, "cache_read_input_tokens": cached, "cache_creation_input_tokens": context - cached, "cache_creation": written, "output_tokens": 50});
+        let usage = json!({
+            "input_tokens": 0,
+            "cache_read_input_tokens": cached,
+            "cache_creation_input_tokens": context - cached,
+            "cache_creation": written,
+            "output_tokens": 50,
+        });
         dollars += 5.0 * (0.1 * cached as f64 + 2.0 * (context - cached) as f64 + 250.0) / 1e6;
         let call =
             json!({"type": "tool_use", "id": format!("c{step}"), "name": "Bash", "input": {}});
-        let message = json!({"id": format!("m{step}"), "model": "claude-opus-4-5", "content": [call], "usage": usage});
-        rows.push(json!({"type": "assistant", "timestamp": jiff::Timestamp::from_second(seconds).unwrap().to_string(), "message": message}));
-        rows.push(json!({"type": "user", "message": {"content": [{"type": "tool_result", "tool_use_id": format!("c{step}"), "content": words(step, 600)}]}}));
-        (cached, context) = (context, context + 930);
+        let message = json!({
+            "id": format!("m{step}"),
+            "model": "claude-opus-4-5",
+            "content": [call],
+            "usage": usage,
+        });
+        rows.push(json!({
+            "type": "assistant",
+            "timestamp": jiff::Timestamp::from_second(seconds).unwrap().to_string(),
+            "message": message,
+        }));
+        rows.push(json!({
+            "type": "user",
+            "message": {
+                "content": [
+                    {
+                        "type": "tool_result",
+                        "tool_use_id": format!("c{step}"),
+                        "content": words(step, 600),
+                    },
+                ],
+            },
+        }));
+        cached = context;
+        context += 930;
     }
-    rows.iter_mut()
-        .enumerate()
-        .for_each(|(nth, row)| row["uuid"] = json!(nth.to_string()));
+    for (nth, row) in rows.iter_mut().enumerate() {
+        row["uuid"] = json!(nth.to_string());
+    }
     (rows, dollars)
 }
 
 #[test]
 fn a_replay_costs_what_the_logs_record_and_counts_a_copy_once() {
-    let (folder, (rows, dollars)) = (tempfile::tempdir().unwrap(), billed_run(30, 7));
+    let folder = tempfile::tempdir().unwrap();
+    let (rows, dollars) = billed_run(30, 7);
     std::fs::write(folder.path().join("a.jsonl"), lines(&rows[..41])).unwrap();
     std::fs::write(
         folder.path().join("fork.jsonl.zst"),
@@ -251,54 +360,43 @@ fn a_replay_costs_what_the_logs_record_and_counts_a_copy_once() {
     )
     .unwrap();
     let all: Value = serde_json::from_str(out.lines().last().unwrap()).unwrap();
-    let [direct, with_weir] =
-        ["direct", "with_weir"].map(|side| all["cost"][side].as_f64().unwrap() / dollars);
-    assert!(
-        all["requests"] == 30 && (direct - 1.0).abs() < 1e-6 && (1.0..1.03).contains(&with_weir),
-        "{dollars}: {out}"
-    );
+    let direct = all["cost"]["direct"].as_f64().unwrap() / dollars;
+    let with_weir = all["cost"]["with_weir"].as_f64().unwrap() / dollars;
+    assert_eq!(all["requests"], 30, "{dollars}: {out}");
+    assert_lt!((direct - 1.0).abs(), 1e-6, "{dollars}: {out}");
+    assert_within!(with_weir, 1.0..1.03, "{dollars}: {out}");
+}
+
+/// The rows of one turn in a log of Codex's.
+fn codex_turn(text: &str) -> [Value; 4] {
+    let usage = json!({"last_token_usage": {"input_tokens": 900}});
+    [
+        codex_row(
+            "response_item",
+            json!({"type": "message", "role": "user", "content": text}),
+        ),
+        codex_row("event_msg", json!({"type": "user_message"})),
+        codex_row(
+            "response_item",
+            json!({"type": "message", "role": "assistant", "content": "Read."}),
+        ),
+        codex_row("event_msg", json!({"type": "token_count", "info": usage})),
+    ]
 }
 
 #[test]
 fn turns_that_were_rolled_back_are_billed_and_leave_the_history() {
-    let row = |kind: &str, payload: Value| json!({"type": kind, "payload": payload});
-    let turn = |text: &str| {
-        [
-            row(
-                "response_item",
-                json!({"type": "message", "role": "user", "content": text}),
-            ),
-            row("event_msg", json!({"type": "user_message"})),
-            row(
-                "response_item",
-                json!({"type": "message", "role": "assistant", "content": "Read."}),
-            ),
-            row(
-                "event_msg",
-                json!({"type": "token_count", "info": {"last_token_usage": {"input_tokens": 900}}}),
-            ),
-        ]
-    };
-    let back = row(
+    let mut parent = vec![codex_row("session_meta", json!({"id": "first"}))];
+    parent.extend(codex_turn("apples"));
+    parent.extend(codex_turn("plums"));
+    parent.push(codex_row(
         "event_msg",
         json!({"type": "thread_rolled_back", "num_turns": 1}),
-    );
-    let parent = [
-        &[row("session_meta", json!({"id": "first"}))][..],
-        &turn("apples"),
-        &turn("plums"),
-        &[back],
-        &turn("pears"),
-    ]
-    .concat();
-    let fork = [
-        &[row(
-            "session_meta",
-            json!({"id": "second", "history_base": {"thread_id": "first"}}),
-        )][..],
-        &turn("figs"),
-    ]
-    .concat();
+    ));
+    parent.extend(codex_turn("pears"));
+    let meta = json!({"id": "second", "history_base": {"thread_id": "first"}});
+    let mut fork = vec![codex_row("session_meta", meta)];
+    fork.extend(codex_turn("figs"));
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("rollout-first.jsonl"), lines(&parent)).unwrap();
     std::fs::write(folder.path().join("rollout-second.jsonl"), lines(&fork)).unwrap();
@@ -310,31 +408,32 @@ fn turns_that_were_rolled_back_are_billed_and_leave_the_history() {
         )
         .unwrap()
     };
-    assert!(
-        replay("--json")
-            .lines()
-            .last()
-            .unwrap()
-            .contains(r#""requests":4"#)
-    );
+    assert_contains!(replay("--json").lines().last().unwrap(), r#""requests":4"#);
     let shown = replay("--show");
-    assert!(
-        shown.matches("apples").count() == 2 && shown.contains("figs") && !shown.contains("plums"),
-        "{shown}"
-    );
+    assert_eq!(shown.matches("apples").count(), 2, "{shown}");
+    assert_contains!(shown, "figs");
+    assert_lacks!(shown, "plums");
 }
 
-#[test]
-fn opencodes_database_is_a_log() {
-    let folder = tempfile::tempdir().unwrap();
-    let database = rusqlite::Connection::open(folder.path().join("opencode.db")).unwrap();
+/// Writes a run of two replies, as opencode stores it.
+fn write_opencode_database(file: &std::path::Path) {
+    let database = rusqlite::Connection::open(file).unwrap();
     database
         .execute_batch(
             "CREATE TABLE message (id, session_id, data); CREATE TABLE part (id, message_id, data)",
         )
         .unwrap();
-    let reply = json!({"role": "assistant", "modelID": "gpt-5", "tokens": {"input": 8000, "output": 0, "cache": {"read": 0}}});
-    let step = json!({"type": "tool", "tool": "bash", "callID": "a", "state": {"input": {"command": "ls"}, "output": "berths.txt"}});
+    let reply = json!({
+        "role": "assistant",
+        "modelID": "gpt-5",
+        "tokens": {"input": 8000, "output": 0, "cache": {"read": 0}},
+    });
+    let step = json!({
+        "type": "tool",
+        "tool": "bash",
+        "callID": "a",
+        "state": {"input": {"command": "ls"}, "output": "berths.txt"},
+    });
     let said = |text: &str| json!({"type": "text", "text": text});
     for (nth, (message, part)) in [
         (json!({"role": "user"}), said("List it.")),
@@ -357,6 +456,12 @@ fn opencodes_database_is_a_log() {
             )
             .unwrap();
     }
+}
+
+#[test]
+fn opencodes_database_is_a_log() {
+    let folder = tempfile::tempdir().unwrap();
+    write_opencode_database(&folder.path().join("opencode.db"));
     let replay = |flag: &str| {
         run(
             folder.path(),
@@ -365,13 +470,9 @@ fn opencodes_database_is_a_log() {
         )
         .unwrap()
     };
-    let (figures, shown): (Value, Value) = (
-        replay("--json").parse().unwrap(),
-        replay("--show").parse().unwrap(),
-    );
-    assert!(
-        figures["requests"] == 2 && figures["cost"]["direct"] == 0.02,
-        "{figures}"
-    );
+    let figures: Value = replay("--json").parse().unwrap();
+    let shown: Value = replay("--show").parse().unwrap();
+    assert_eq!(figures["requests"], 2, "{figures}");
+    assert_eq!(figures["cost"]["direct"], 0.02, "{figures}");
     assert_eq!(shown["messages"][2]["content"][0]["content"], "berths.txt");
 }

@@ -1,4 +1,4 @@
-//! What is particular to Anthropic's Messages.
+//! The particulars of Anthropic's Messages.
 
 use crate::support::*;
 
@@ -19,22 +19,16 @@ async fn cache_markers_survive_a_cut_and_never_exceed_four() {
         json!([marked("attribution")[0], marked("rules")[0]]),
     );
     chat.talk(3, 100).user("now");
-    (chat.history[0]["content"], chat.history[2]["content"]) = (marked("one"), marked("two"));
+    chat.history[0]["content"] = marked("one");
+    chat.history[2]["content"] = marked("two");
     chat.send(&weir).await;
     let seen = upstream.last();
-    assert_eq!(
-        (
-            markers(&seen),
-            &seen.body["system"][0],
-            &seen.body["system"][1]
-        ),
-        (4, &marked("attribution")[0], &marked("rules")[0])
-    );
-    assert!(
-        seen.body["system"][2]["text"]
-            .as_str()
-            .unwrap()
-            .contains("Likes tea.")
+    assert_eq!(markers(&seen), 4);
+    assert_eq!(seen.body["system"][0], marked("attribution")[0]);
+    assert_eq!(seen.body["system"][1], marked("rules")[0]);
+    assert_contains!(
+        seen.body["system"][2]["text"].as_str().unwrap(),
+        "Likes tea."
     );
     chat.reply(&Turn::say("ok"))
         .talk(30, 200)
@@ -42,10 +36,13 @@ async fn cache_markers_survive_a_cut_and_never_exceed_four() {
         .send(&weir)
         .await;
     let seen = upstream.last();
-    assert_eq!(
-        (markers(&seen), &seen.history().last().unwrap()["content"]),
-        (3, &marked("later"))
-    );
+    assert_eq!(markers(&seen), 3);
+    assert_eq!(seen.history().last().unwrap()["content"], marked("later"));
+}
+
+#[tokio::test]
+async fn a_request_without_cache_markers_gets_two() {
+    let (weir, upstream) = plain(4000, "cache_markers = true").await;
     Chat::agent(Api::Messages)
         .user("none of its own")
         .send(&weir)
@@ -68,12 +65,8 @@ async fn a_message_with_results_and_text_is_never_split_from_its_call() {
         }
         chat.send(&weir).await;
         let seen = upstream.last();
-        assert!(
-            seen.tokens() <= 3000
-                && seen
-                    .text()
-                    .contains(&format!("Also do task {}.", step / 9 * 9))
-        );
+        assert_le!(seen.tokens(), 3000);
+        assert_contains!(seen.text(), &format!("Also do task {}.", step / 9 * 9));
     }
 }
 
@@ -82,12 +75,28 @@ async fn server_tools_and_documents_pass_whole() {
     let (weir, upstream) = plain(6000, "").await;
     let mut chat = Chat::agent(Api::Messages);
     chat.talk(40, 200).history.extend([
-        json!({"role": "user", "content": [{"type": "document", "source": {"type": "text", "media_type": "text/plain", "data": "The deed."}}, {"type": "text", "text": "Check."}]}),
-        json!({"role": "assistant", "content": [{"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}}, {"type": "web_search_tool_result", "tool_use_id": "s", "content": []}, {"type": "text", "text": "Done.", "citations": []}]}),
+        json!({
+            "role": "user",
+            "content": [
+                {
+                    "type": "document",
+                    "source": {"type": "text", "media_type": "text/plain", "data": "The deed."},
+                },
+                {"type": "text", "text": "Check."},
+            ],
+        }),
+        json!({
+            "role": "assistant",
+            "content": [
+                {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}},
+                {"type": "web_search_tool_result", "tool_use_id": "s", "content": []},
+                {"type": "text", "text": "Done.", "citations": []},
+            ],
+        }),
         json!({"role": "user", "content": "Thanks."}),
     ]);
     chat.send(&weir).await;
-    assert!(upstream.last().history().ends_with(&chat.history[80..]));
+    assert_ends_with!(upstream.last().history(), &chat.history[80..]);
 }
 
 #[tokio::test]
@@ -123,7 +132,7 @@ async fn stale_thinking_is_dropped_after_a_compaction_or_an_error() {
         "Expected `thinking` or `redacted_thinking`, but found `tool_use`",
     )]);
     chat.ask(&weir, "an older model").await;
-    assert!(thinking(&upstream.last()) > 0);
+    assert_gt!(thinking(&upstream.last()), 0);
 }
 
 #[tokio::test]
@@ -149,10 +158,9 @@ async fn count_tokens_counts_what_would_be_forwarded_and_stores_nothing() {
         r#"{"input_tokens":7}"#
     );
     let counted = upstream.last();
-    assert!(
-        upstream.jobs().is_empty() && weir.admin("GET", "conversations").await["data"] == json!([])
-    );
-    assert!(!weir.run(&["export"]).unwrap().contains("checkpoint"));
+    assert!(upstream.jobs().is_empty());
+    assert_eq!(weir.admin("GET", "conversations").await["data"], json!([]));
+    assert_lacks!(weir.run(&["export"]).unwrap(), "checkpoint");
     weir.request("POST", "/v1/messages", &[], body).await;
     assert_eq!(upstream.last().body, counted.body);
 }
@@ -174,6 +182,12 @@ async fn the_user_is_the_part_of_the_id_that_stays() {
         };
         assert_eq!(chat.user("Hi.").send(&weir).await.action(), action);
     }
+}
+
+#[tokio::test]
+async fn the_id_of_another_app_is_not_taken_apart() {
+    let (weir, _upstream) = plain(4000, "").await;
+    weir.facts("POST", "?user=d1", "Likes tea.").await;
     for id in [
         r#"{"app":"d1","requester":"bob"}"#,
         r#"{"account_uuid":"d1","user_id":42}"#,
@@ -207,10 +221,7 @@ async fn only_claude_codes_own_ids_lose_their_session() {
                 .await;
         }
     }
-    eventually("all are listed", async || {
-        weir.admin("GET", "totals").await["total"]["requests"] == 8
-    })
-    .await;
+    weir.counted(8).await;
     assert_eq!(
         weir.admin("GET", "people").await["data"]
             .as_array()
@@ -243,5 +254,5 @@ async fn a_server_tools_late_result_keeps_its_call() {
         json!({"type": "code_execution_tool_result", "tool_use_id": "s", "content": {}}),
     );
     assert_eq!(chat.send(&weir).await.action(), "compacted");
-    assert!(upstream.last().history().ends_with(&chat.history[19..]));
+    assert_ends_with!(upstream.last().history(), &chat.history[19..]);
 }

@@ -7,7 +7,10 @@ use crate::support::replies::{list, text};
 use crate::support::stores::{self, Kind};
 use crate::support::*;
 
-crate::in_written_formats!(what_the_provider_reports_is_what_is_billed);
+crate::in_written_formats!(
+    what_the_provider_reports_is_what_is_billed,
+    a_call_without_a_usage_is_estimated_apart
+);
 crate::on_both_stores!(
     each_miss_has_its_cause_and_its_place,
     a_conversation_keeps_its_group_in_the_trial
@@ -27,102 +30,119 @@ fn with_usage(seen: &Seen, turn: Turn, usage: Value) -> Answer {
 fn caching(reply: fn(&Seen) -> Turn) -> impl Fn(&Seen) -> Answer + Send + Sync {
     let known = Mutex::new(HashSet::new());
     move |seen| {
-        let (mut prefix, mut input, mut cached) = (seen.body["model"].to_string(), 0, 0);
+        let mut prefix = seen.body["model"].to_string();
+        let mut input = 0;
+        let mut cached = 0;
         for piece in [&seen.body["tools"]].into_iter().chain(seen.history()) {
             let tokens = count(piece["content"].as_str().unwrap_or(&piece.to_string())) + 4;
             prefix += &piece.to_string();
-            (input, cached) = (
-                input + tokens,
-                cached
-                    + if known.lock().unwrap().insert(prefix.clone()) {
-                        0
-                    } else {
-                        tokens
-                    },
-            );
+            input += tokens;
+            let is_new = known.lock().unwrap().insert(prefix.clone());
+            if !is_new {
+                cached += tokens;
+            }
         }
         with_usage(
             seen,
             reply(seen),
-            json!({"prompt_tokens": input, "completion_tokens": 5, "prompt_tokens_details": {"cached_tokens": cached}}),
+            json!({
+                "prompt_tokens": input,
+                "completion_tokens": 5,
+                "prompt_tokens_details": {"cached_tokens": cached},
+            }),
         )
     }
 }
 
 async fn counted(weir: &Weir, requests: usize, path: &str) -> Value {
-    eventually("all is counted", async || {
-        weir.admin("GET", "totals").await["total"]["requests"] == requests
-    })
-    .await;
+    weir.counted(requests).await;
     weir.admin("GET", path).await
 }
 
-async fn what_the_provider_reports_is_what_is_billed(api: Api) {
-    let (weir, upstream) = plain(
-        4000,
-        "prices = { input = 10, cache_read = 0.1, cache_write = 2, output = 5 }",
-    )
-    .await;
+/// A usage of 1,000 tokens in, of which 600 are read from the cache and 300 written, and 40 out.
+fn usage_in(api: Api) -> Value {
     let details = json!({"cached_tokens": 600, "cache_write_tokens": 300});
-    let usage = match api {
+    match api {
         Api::Chat => {
-            json!({"prompt_tokens": 1000, "completion_tokens": 40, "prompt_tokens_details": details})
+            json!({
+                "prompt_tokens": 1000,
+                "completion_tokens": 40,
+                "prompt_tokens_details": details,
+            })
         }
         Api::Responses => {
             json!({"input_tokens": 1000, "output_tokens": 40, "input_tokens_details": details})
         }
         Api::Messages => {
-            json!({"input_tokens": 100, "cache_read_input_tokens": 600, "cache_creation_input_tokens": 300, "output_tokens": 40})
+            json!({
+                "input_tokens": 100,
+                "cache_read_input_tokens": 600,
+                "cache_creation_input_tokens": 300,
+                "output_tokens": 40,
+            })
         }
-    };
-    upstream.script(move |seen| match seen.results().is_empty() {
-        _ if seen.text().contains("Say nothing of it.") => {
+    }
+}
+
+/// A weir that has billed one request of ann's, in two calls. The reply to "Say nothing of it." has
+/// no usage.
+async fn after_two_billed_calls(api: Api) -> Weir {
+    let (weir, upstream) = plain(
+        4000,
+        "prices = { input = 10, cache_read = 0.1, cache_write = 2, output = 5 }",
+    )
+    .await;
+    upstream.script(move |seen| {
+        if seen.text().contains("Say nothing of it.") {
             with_usage(seen, Turn::say("ok"), Value::Null)
+        } else if seen.results().is_empty() {
+            let search = Turn::default().call("a", "weir_search", json!({"query": "river"}));
+            with_usage(seen, search, usage_in(api))
+        } else {
+            with_usage(seen, Turn::say("ok"), usage_in(api))
         }
-        true => with_usage(
-            seen,
-            Turn::default().call("a", "weir_search", json!({"query": "river"})),
-            usage.clone(),
-        ),
-        false => with_usage(seen, Turn::say("ok"), usage.clone()),
     });
     Chat::agent(api).of("ann").ask(&weir, "Look it up.").await;
-    let row = counted(&weir, 1, "totals?by=user").await["data"][0].clone();
-    let billed = [
-        "input",
-        "cache_read",
-        "cache_write",
-        "output",
-        "estimated_calls",
-    ]
-    .map(|kind| row["billed"][kind].as_u64().unwrap());
-    assert_eq!(
-        (&row["key"], billed),
-        (&json!("ann"), [200, 1200, 600, 80, 0])
-    );
-    assert_eq!(row["billed"]["dollars"], json!(0.0192));
+    weir
+}
 
+async fn what_the_provider_reports_is_what_is_billed(api: Api) {
+    let weir = after_two_billed_calls(api).await;
+    let row = counted(&weir, 1, "totals?by=user").await["data"][0].clone();
+    assert_eq!(row["key"], "ann");
+    let billed = &row["billed"];
+    assert_eq!(billed["input"], 200);
+    assert_eq!(billed["cache_read"], 1200);
+    assert_eq!(billed["cache_write"], 600);
+    assert_eq!(billed["output"], 80);
+    assert_eq!(billed["estimated_calls"], 0);
+    assert_eq!(billed["dollars"], json!(0.0192));
+}
+
+async fn a_call_without_a_usage_is_estimated_apart(api: Api) {
+    let weir = after_two_billed_calls(api).await;
     Chat::agent(api).ask(&weir, "Say nothing of it.").await;
     let total = counted(&weir, 2, "totals").await["total"]["billed"].clone();
-    assert!(
-        total["estimated_calls"] == 1
-            && total["estimated_dollars"].as_f64() > Some(0.0)
-            && total["input"] == 200,
-        "{total}"
-    );
+    assert_eq!(total["estimated_calls"], 1, "{total}");
+    assert_gt!(total["estimated_dollars"].as_f64(), Some(0.0), "{total}");
+    assert_eq!(total["input"], 200, "{total}");
+    let report = weir.run(&["report"]).unwrap();
+    assert_contains!(report, "1 call without a usage");
+    assert_contains!(report, "weir lost");
+    assert_contains!(report, "--holdout");
+}
+
+#[tokio::test]
+async fn an_erased_users_bill_stays_without_the_name() {
+    let api = Api::Chat;
+    let weir = after_two_billed_calls(api).await;
+    Chat::agent(api).ask(&weir, "Say nothing of it.").await;
+    let total = counted(&weir, 2, "totals").await["total"]["billed"].clone();
     weir.admin("DELETE", "users?user=ann").await;
     let rows = weir.admin("GET", "totals?by=user").await["data"].clone();
-    assert!(
-        list(&rows).len() == 1 && rows[0]["key"].is_null() && rows[0]["billed"] == total,
-        "{rows}"
-    );
-    let report = weir.run(&["report"]).unwrap();
-    assert!(
-        report.contains("1 call without a usage")
-            && report.contains("weir lost")
-            && report.contains("--holdout"),
-        "{report}"
-    );
+    assert_eq!(list(&rows).len(), 1, "{rows}");
+    assert!(rows[0]["key"].is_null(), "{rows}");
+    assert_eq!(rows[0]["billed"], total, "{rows}");
 }
 
 async fn each_miss_has_its_cause_and_its_place(kind: Kind) {
@@ -147,13 +167,8 @@ async fn each_miss_has_its_cause_and_its_place(kind: Kind) {
         |_| {},
         |chat| chat.fields["model"] = json!("another"),
     ];
-    let (mut chat, mut requests) = (
-        Chat {
-            system: Some("Be brief.\nIt is morning.".into()),
-            ..Chat::agent(Api::Chat)
-        },
-        0,
-    );
+    let mut chat = Chat::agent(Api::Chat).with_system("Be brief.\nIt is morning.");
+    let mut requests = 0;
     for change in changes {
         change(&mut chat);
         for _ in 0..if requests == 0 { 5 } else { 1 } {
@@ -175,16 +190,13 @@ async fn each_miss_has_its_cause_and_its_place(kind: Kind) {
         ("tools", "tool 2 in the list"),
     ];
     assert_eq!(found, expected);
-    assert!(
-        list(&misses["data"])
-            .iter()
-            .all(|row| row["requests"] == 1 && row["dollars"].as_f64() > Some(0.0)),
-        "{misses}"
-    );
-    assert!(
-        stores::exported(&weir, &[])
-            .await
-            .contains("line 2 of the system prompt")
+    for row in list(&misses["data"]) {
+        assert_eq!(row["requests"], 1, "{misses}");
+        assert_gt!(row["dollars"].as_f64(), Some(0.0), "{misses}");
+    }
+    assert_contains!(
+        stores::exported(&weir, &[]).await,
+        "line 2 of the system prompt"
     );
 }
 
@@ -202,11 +214,9 @@ async fn a_conversation_keeps_its_group_in_the_trial(kind: Kind) {
             .await
             .action()
             .contains("held-out");
-        assert!(
-            chats
-                .last()
-                .is_none_or(|(_, parents)| nth % 2 == 0 || *parents == is_held_out)
-        );
+        if nth % 2 == 1 {
+            assert_eq!(is_held_out, chats[nth - 1].1, "run {} is split", nth / 2);
+        }
         chats.push((chat, is_held_out));
     }
     counted(&weir, 40, "trial").await;
@@ -219,13 +229,8 @@ async fn a_conversation_keeps_its_group_in_the_trial(kind: Kind) {
             .user("And now?")
             .send(&weir)
             .await;
-        assert_eq!(
-            (
-                reply.action().contains("held-out"),
-                upstream.last().body == chat.body()
-            ),
-            (*is_held_out, *is_held_out)
-        );
+        assert_eq!(reply.action().contains("held-out"), *is_held_out);
+        assert_eq!(upstream.last().body == chat.body(), *is_held_out);
     }
     upstream.answer([Answer::error(500, "No.")]);
     chats[0].0.try_send(&weir).await;
@@ -234,66 +239,63 @@ async fn a_conversation_keeps_its_group_in_the_trial(kind: Kind) {
         weir.admin("GET", "trial").await[group]["errors"] == 1.0
     })
     .await;
-    let (trial, held_out) = (
-        weir.admin("GET", "trial").await,
-        chats.iter().filter(|(_, is_held_out)| *is_held_out).count() / 2,
-    );
-    assert!(
-        (1..20).contains(&held_out)
-            && trial["held_out"]["conversations"] == held_out
-            && trial["with_weir"]["conversations"] == 20 - held_out,
+    let trial = weir.admin("GET", "trial").await;
+    let held_out = chats.iter().filter(|(_, is_held_out)| *is_held_out).count() / 2;
+    assert_within!(held_out, 1..20, "{trial}");
+    assert_eq!(trial["held_out"]["conversations"], held_out, "{trial}");
+    assert_eq!(
+        trial["with_weir"]["conversations"],
+        20 - held_out,
         "{trial}"
     );
-    assert!(
-        trial["verdict"] == "too_early"
-            && weir.run(&["report"]).unwrap().contains("too early to tell")
-    );
+    assert_eq!(trial["verdict"], "too_early");
+    assert_contains!(weir.run(&["report"]).unwrap(), "too early to tell");
+}
+
+fn live_check(upstream: &Upstream) -> Result<String, String> {
+    let folder = tempfile::tempdir().unwrap();
+    let keys = [("WEIR_KEY", "sk-mine"), ("OPENAI_API_KEY", "sk-not-for-it")];
+    let url = format!("{}/v1", upstream.url);
+    run(
+        folder.path(),
+        &["check", "--live", "--model", "gpt-5", "--upstream", &url],
+        &keys,
+    )
+}
+
+/// A provider with a cache, whose model searches once when it is told to.
+async fn obedient_provider() -> Upstream {
+    Upstream::start(caching(|seen| {
+        if seen.text().contains("Call weir_search") && seen.results().is_empty() {
+            Turn::default().call("a", "weir_search", json!({"query": "crate 7"}))
+        } else {
+            Turn::say("ok")
+        }
+    }))
+    .await
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_live_check_says_what_was_accepted_and_names_what_is_wrong() {
-    let upstream = Upstream::start(caching(|seen| {
-        match seen.text().contains("Call weir_search") && seen.results().is_empty() {
-            true => Turn::default().call("a", "weir_search", json!({"query": "crate 7"})),
-            false => Turn::say("ok"),
-        }
-    }))
-    .await;
-    let folder = tempfile::tempdir().unwrap();
-    let check = || {
-        let keys = [("WEIR_KEY", "sk-mine"), ("OPENAI_API_KEY", "sk-not-for-it")];
-        run(
-            folder.path(),
-            &[
-                "check",
-                "--live",
-                "--model",
-                "gpt-5",
-                "--upstream",
-                &format!("{}/v1", upstream.url),
-            ],
-            &keys,
-        )
-    };
-    let out = check().unwrap();
-    assert!(
-        [
-            "at most $",
-            "a compacted history",
-            "1 hidden round",
-            "Cached: ",
-            "That is $"
-        ]
-        .iter()
-        .all(|part| out.contains(part)),
-        "{out}"
-    );
-    assert!(
-        upstream
-            .take()
-            .iter()
-            .all(|seen| seen.header("authorization") == "Bearer sk-mine")
-    );
+async fn a_live_check_says_what_was_accepted() {
+    let upstream = obedient_provider().await;
+    let out = live_check(&upstream).unwrap();
+    for part in [
+        "at most $",
+        "a compacted history",
+        "1 hidden round",
+        "Cached: ",
+        "That is $",
+    ] {
+        assert_contains!(out, part);
+    }
+    for seen in upstream.take() {
+        assert_eq!(seen.header("authorization"), "Bearer sk-mine");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_live_check_names_the_cause_of_a_refusal_but_not_the_key() {
+    let upstream = obedient_provider().await;
     for (status, message, cause) in [
         (401, "Bad key sk-mine", "refused the key"),
         (
@@ -303,12 +305,15 @@ async fn a_live_check_says_what_was_accepted_and_names_what_is_wrong() {
         ),
     ] {
         upstream.answer([Answer::error(status, message)]);
-        let error = check().unwrap_err();
-        assert!(
-            error.contains(cause) && !error.contains("sk-mine"),
-            "{error}"
-        );
+        let error = live_check(&upstream).unwrap_err();
+        assert_contains!(error, cause);
+        assert_lacks!(error, "sk-mine");
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_live_check_names_a_cache_that_is_never_read() {
+    let upstream = obedient_provider().await;
     upstream.script(|seen| {
         with_usage(
             seen,
@@ -316,5 +321,5 @@ async fn a_live_check_says_what_was_accepted_and_names_what_is_wrong() {
             json!({"prompt_tokens": 5000, "prompt_tokens_details": {"cached_tokens": 0}}),
         )
     });
-    assert!(check().unwrap().contains("never read from a cache"));
+    assert_contains!(live_check(&upstream).unwrap(), "never read from a cache");
 }

@@ -35,24 +35,25 @@ impl Server {
             return Answer::error(400, "No tool output found.");
         }
         let newest = items[items.len() - 1].to_string();
-        let turn = match () {
-            () if newest.contains("zebra 7781") && newest.contains("function_call_output") => {
-                Turn::say("It is 7781.")
-            }
-            () if newest.contains("The code?") => search("locker"),
-            () => Turn::say("Noted."),
+        let turn = if newest.contains("zebra 7781") && newest.contains("function_call_output") {
+            Turn::say("It is 7781.")
+        } else if newest.contains("The code?") {
+            search("locker")
+        } else {
+            Turn::say("Noted.")
         };
         self.read.lock().unwrap().push(json!(items).to_string());
         let id = format!("resp_{}", stored.len());
         items.extend(turn.messages(Api::Responses));
         stored.insert(id.clone(), items);
-        match seen.body["stream"] == true {
-            true => Answer::events(&turn.events(Api::Responses, &id, &seen.body)),
-            false => Answer::Raw(
+        if seen.body["stream"] == true {
+            Answer::events(&turn.events(Api::Responses, &id, &seen.body))
+        } else {
+            Answer::Raw(
                 200,
                 Vec::new(),
                 turn.whole(Api::Responses, &id, &seen.body).to_string(),
-            ),
+            )
         }
     }
 
@@ -72,10 +73,9 @@ async fn say(weir: &Weir, client: &Chat, link: &str, text: &str) -> (String, Str
     let whole = data_of(&reply.body)
         .pop()
         .map_or_else(|| reply.json(), |last| last["response"].clone());
-    assert!(
-        link.is_empty() || whole["previous_response_id"] == link,
-        "{whole}"
-    );
+    if !link.is_empty() {
+        assert_eq!(whole["previous_response_id"], link, "{whole}");
+    }
     (
         whole["id"].as_str().unwrap().to_owned(),
         Turn::read(Api::Responses, &reply.body).text,
@@ -99,48 +99,53 @@ async fn long_chain(weir: &Weir, client: &Chat) -> Vec<String> {
 }
 
 #[tokio::test]
-async fn a_chain_keeps_its_link_until_a_cut_and_leads_on_after_a_hidden_round() {
+async fn a_chain_keeps_its_link_until_a_cut() {
     for stream in [false, true] {
-        let (server, client) = (
-            Server::default(),
-            Chat::new(Api::Responses).streaming(stream),
-        );
-        let (mut weir, upstream) = server.start().await;
-        let ids = long_chain(&weir, &client).await;
+        let server = Server::default();
+        let (weir, upstream) = server.start().await;
+        long_chain(&weir, &Chat::new(Api::Responses).streaming(stream)).await;
         let seen = upstream.take();
         let (linked, whole): (Vec<&Seen>, Vec<&Seen>) = seen[1..]
             .iter()
             .partition(|seen| seen.body["previous_response_id"].is_string());
-        assert!(linked.iter().all(|seen| seen.history().len() == 1) && linked.len() > 15);
-        assert!(whole.len() >= 2 && whole.iter().all(|seen| !seen.overview().is_empty()));
-        assert!(
-            server
-                .read
-                .lock()
-                .unwrap()
-                .iter()
-                .all(|read| count(read) < 3600)
-        );
+        assert_gt!(linked.len(), 15);
+        for seen in &linked {
+            assert_eq!(seen.history().len(), 1);
+        }
+        assert_ge!(whole.len(), 2);
+        for seen in &whole {
+            assert!(!seen.overview().is_empty());
+        }
+        for read in server.read.lock().unwrap().iter() {
+            assert_lt!(count(read), 3600);
+        }
+    }
+}
 
+#[tokio::test]
+async fn a_chain_leads_on_after_a_hidden_round_and_forks_from_before_its_cut() {
+    for stream in [false, true] {
+        let server = Server::default();
+        let client = Chat::new(Api::Responses).streaming(stream);
+        let (mut weir, _upstream) = server.start().await;
+        let ids = long_chain(&weir, &client).await;
         let (answered, text) = say(&weir, &client, &ids[25], "The code?").await;
         assert_eq!(text, "It is 7781.");
         weir.crash_and_restart();
         say(&weir, &client, &answered, "Thanks.").await;
         assert_eq!(server.last_read().matches("It is 7781.").count(), 1);
-
         say(&weir, &client, &ids[1], "Another way.").await;
         let fork = server.last_read();
-        assert!(
-            fork.contains("zebra 7781")
-                && fork.matches("Noted.").count() == 2
-                && !fork.contains("weir-overview")
-        );
+        assert_contains!(fork, "zebra 7781");
+        assert_eq!(fork.matches("Noted.").count(), 2);
+        assert_lacks!(fork, "weir-overview");
     }
 }
 
 #[tokio::test]
 async fn a_link_that_is_unknown_anothers_or_erased_is_relayed() {
-    let (server, client) = (Server::default(), Chat::new(Api::Responses).of("ann"));
+    let server = Server::default();
+    let client = Chat::new(Api::Responses).of("ann");
     let (weir, upstream) = server.start().await;
     let ids = long_chain(&weir, &client).await;
     let is_relayed = async |client: Chat, link: &str| {
@@ -172,10 +177,11 @@ async fn a_link_that_is_unknown_anothers_or_erased_is_relayed() {
 
 #[tokio::test]
 async fn a_fork_keeps_its_history_when_the_other_branch_is_erased() {
-    let (server, client) = (Server::default(), Chat::new(Api::Responses).of("ann"));
+    let server = Server::default();
+    let client = Chat::new(Api::Responses).of("ann");
     let (weir, _upstream) = server.start().await;
     let ids = long_chain(&weir, &client).await;
-    weir.admin("GET", "routes").await;
+    weir.flush().await;
     let trunk = weir.admin("GET", "conversations").await["data"][0]["id"].take();
     let fork = say(&weir, &client, &ids[20], "Another way.").await.0;
     let fork = say(&weir, &client, &fork, "Go on.").await.0;
@@ -188,12 +194,13 @@ async fn a_fork_keeps_its_history_when_the_other_branch_is_erased() {
         say(&weir, &client, &fork, "The code?").await.1,
         "It is 7781."
     );
-    assert!(server.last_read().contains("weir-overview"));
+    assert_contains!(server.last_read(), "weir-overview");
 }
 
 #[tokio::test]
 async fn a_request_without_input_is_a_link_like_any_other() {
-    let (server, client) = (Server::default(), Chat::new(Api::Responses));
+    let server = Server::default();
+    let client = Chat::new(Api::Responses);
     let (weir, _upstream) = server.start().await;
     let mut id = say(&weir, &client, "", "Hello.").await.0;
     for link in ["resp_unknown".to_owned(), id.clone()] {
@@ -216,7 +223,7 @@ async fn a_request_without_input_is_a_link_like_any_other() {
     for turn in 0..15 {
         id = say(&weir, &client, &id, &words(turn, 300)).await.0;
     }
-    assert!(server.last_read().contains("weir-overview"));
+    assert_contains!(server.last_read(), "weir-overview");
 }
 
 #[tokio::test]
@@ -232,7 +239,7 @@ async fn a_response_that_the_app_deletes_at_the_provider_is_not_kept() {
     let key = [("authorization", "Bearer sk-first".to_owned())];
     assert_eq!(weir.request("DELETE", &path, &key, "").await.status, 200);
     let export = stores::exported(&weir, &[]).await;
-    assert!(!export.contains("zebra"), "{export}");
+    assert_lacks!(export, "zebra");
     assert_eq!(export.matches(r#""kind":"link""#).count(), 1);
 }
 
@@ -250,10 +257,10 @@ async fn another_weir_does_not_store_an_erased_chain_again() {
     for turn in 0..6 {
         say(&words(turn, 700)).await;
     }
-    weir.admin("GET", "routes").await;
+    weir.flush().await;
     stores::replica_of(&weir)
         .admin("DELETE", "users?user=ann")
         .await;
     say("Go on.").await;
-    assert!(!stores::exported(&weir, &[]).await.contains("zebra"));
+    assert_lacks!(stores::exported(&weir, &[]).await, "zebra");
 }

@@ -1,6 +1,6 @@
 //! Settings, as `weir check` reports them.
 
-use crate::support::run;
+use crate::support::*;
 
 const ROUTE: &str = "[[routes]]\nupstream = 'http://127.0.0.1:1/v1'\n";
 
@@ -25,7 +25,7 @@ fn every_example_loads() {
         .unwrap()
         .map(|entry| entry.unwrap().path())
         .collect();
-    assert!(files.len() >= 5);
+    assert_ge!(files.len(), 5);
     for file in files {
         check(
             std::fs::read(&file).unwrap(),
@@ -59,15 +59,13 @@ fn flags_beat_variables_which_beat_the_file() {
         ("WEIR_LEARN_FACTS", "true"),
         ("WEIR_PORT", "tcp://set-by-kubernetes"),
     ];
-    assert!(
-        check(&file, &[], &[])
-            .unwrap()
-            .contains("budget 1,000; overview model")
+    assert_contains!(
+        check(&file, &[], &[]).unwrap(),
+        "budget 1,000; overview model"
     );
-    assert!(
-        check(&file, &[], &variables)
-            .unwrap()
-            .contains("budget 2,000; overview model; learns facts")
+    assert_contains!(
+        check(&file, &[], &variables).unwrap(),
+        "budget 2,000; overview model; learns facts"
     );
     let out = check(
         &file,
@@ -75,12 +73,14 @@ fn flags_beat_variables_which_beat_the_file() {
         &variables,
     )
     .unwrap();
-    assert!(out.contains("budget 3,000; overview extract") && out.contains("budget 5,000"));
+    assert_contains!(out, "budget 3,000; overview extract");
+    assert_contains!(out, "budget 5,000");
 }
 
 #[test]
 fn a_file_works_as_people_save_and_type_it() {
-    let clean = "[[routes]]\npath = \"/v1\"\nupstream = \"https://example.com/v1\"\nbudget = 32000\noverview = \"extract\"\nmodels = [\"a\"]\n";
+    let clean = "[[routes]]\npath = \"/v1\"\nupstream = \"https://example.com/v1\"\n\
+        budget = 32000\noverview = \"extract\"\nmodels = [\"a\"]\n";
     let utf16: Vec<u8> = format!("\u{feff}{clean}")
         .encode_utf16()
         .flat_map(u16::to_le_bytes)
@@ -140,32 +140,33 @@ fn an_error_names_the_file_the_key_and_the_fix() {
         ("[[routes]]", "routes.1.upstream", "add a line"),
     ] {
         let error = check(format!("{ROUTE}{more}"), &[], &[]).unwrap_err();
-        assert!(
-            ["my.toml", key, fix]
-                .iter()
-                .all(|part| error.contains(part)),
-            "{error}"
-        );
+        for part in ["my.toml", key, fix] {
+            assert_contains!(error, part);
+        }
     }
-    assert!(
-        check(ROUTE, &[], &[("WEIR_BUDGET", "lots")])
-            .unwrap_err()
-            .contains("WEIR_BUDGET")
+}
+
+#[test]
+fn an_error_in_a_variable_names_the_variable() {
+    assert_contains!(
+        check(ROUTE, &[], &[("WEIR_BUDGET", "lots")]).unwrap_err(),
+        "WEIR_BUDGET"
     );
-    assert!(check("", &[], &[]).unwrap_err().contains("--upstream"));
+}
+
+#[test]
+fn an_empty_file_asks_for_an_upstream() {
+    assert_contains!(check("", &[], &[]).unwrap_err(), "--upstream");
 }
 
 #[test]
 fn a_held_key_is_not_lent_to_all_comers() {
-    let (file, key) = (
-        format!("{ROUTE}api_key_env = 'KEY'\n"),
-        [("KEY", "sk-held")],
-    );
+    let file = format!("{ROUTE}api_key_env = 'KEY'\n");
+    let key = [("KEY", "sk-held")];
     assert!(check(&file, &[], &key).is_ok());
-    assert!(
-        check(&file, &["--listen", "0.0.0.0:8484"], &key)
-            .unwrap_err()
-            .contains("[[routes.clients]]")
+    assert_contains!(
+        check(&file, &["--listen", "0.0.0.0:8484"], &key).unwrap_err(),
+        "[[routes.clients]]"
     );
     assert!(
         check(
@@ -201,24 +202,20 @@ fn a_variable_that_seems_meant_for_weir_gets_a_warning() {
             .output()
             .unwrap();
         let warning = String::from_utf8(output.stderr).unwrap();
-        assert!(
-            output.status.success()
-                && warning.contains(advice)
-                && warning.is_empty() == advice.is_empty(),
-            "{name}: {warning}"
-        );
+        assert!(output.status.success(), "{name}: {warning}");
+        assert_contains!(warning, advice, "{name}");
+        assert_eq!(warning.is_empty(), advice.is_empty(), "{name}: {warning}");
     }
 }
 
 #[test]
 fn a_token_is_made_only_on_request() {
     let folder = tempfile::tempdir().unwrap();
-    assert!(
-        run(folder.path(), &["token"], &[])
-            .unwrap_err()
-            .contains("--data-dir")
-            && !folder.path().join("data").exists()
+    assert_contains!(
+        run(folder.path(), &["token"], &[]).unwrap_err(),
+        "--data-dir"
     );
+    assert!(!folder.path().join("data").exists());
     let made = run(folder.path(), &["token", "--create"], &[]).unwrap();
     assert_eq!(run(folder.path(), &["token"], &[]), Ok(made));
 }

@@ -1,4 +1,4 @@
-//! What is neither lost nor leaked where nobody has set anything.
+//! Default settings lose nothing and leak nothing.
 
 use crate::memory::{KITCHEN, QUESTION, ann, shown};
 use crate::support::stores::*;
@@ -6,21 +6,29 @@ use crate::support::*;
 
 crate::in_written_formats!(
     a_budget_that_nobody_chose_cuts_no_newest_message_beyond_recall,
+    a_budget_that_nobody_chose_cuts_a_newest_message_that_can_be_read_back,
+    a_budget_that_nobody_chose_leaves_room_beside_a_huge_prompt,
     a_document_that_was_cut_is_shown_again
 );
 crate::on_both_stores!(
     a_name_that_two_tenants_know_needs_its_tenant,
     retention_belongs_to_the_store,
-    an_import_stores_all_of_a_file_that_can_be_found_or_nothing,
+    an_import_stores_all_of_a_file_that_can_be_found_or_nothing
 );
 
-async fn a_budget_that_nobody_chose_cuts_no_newest_message_beyond_recall(api: Api) {
+async fn without_a_budget() -> (Weir, Upstream) {
     let upstream = Upstream::start(|_| Answer::say("ok")).await;
     let weir = Weir::start(&format!(
         "overview = 'extract'\nupstream = '{}/v1'",
         upstream.url
     ));
-    let ((field, format), contract) = (api.json_output(), words(1, 80_000));
+    (weir, upstream)
+}
+
+async fn a_budget_that_nobody_chose_cuts_no_newest_message_beyond_recall(api: Api) {
+    let (weir, upstream) = without_a_budget().await;
+    let (field, format) = api.json_output();
+    let contract = words(1, 80_000);
     let none = if api == Api::Messages {
         json!({"type": "none"})
     } else {
@@ -31,17 +39,24 @@ async fn a_budget_that_nobody_chose_cuts_no_newest_message_beyond_recall(api: Ap
         Chat::agent(api).with("tool_choice", none),
     ] {
         let reply = chat.talk(30, 2000).user(&contract).send(&weir).await;
-        assert!(
-            upstream.last().text().contains(&contract) && reply.action() == "compacted,over-budget"
-        );
+        assert_contains!(upstream.last().text(), &contract);
+        assert_eq!(reply.action(), "compacted,over-budget");
     }
+}
+
+async fn a_budget_that_nobody_chose_cuts_a_newest_message_that_can_be_read_back(api: Api) {
+    let (weir, upstream) = without_a_budget().await;
+    let contract = words(1, 80_000);
     Chat::new(api).user(&contract).send(&weir).await;
     let seen = upstream.last();
-    assert!(seen.tokens() <= 64_000 && seen.tools().contains(&"weir_read"));
-    let mut chat = Chat {
-        system: Some(contract),
-        ..Chat::new(api)
-    };
+    assert_le!(seen.tokens(), 64_000);
+    assert_contains!(seen.tools(), &"weir_read");
+}
+
+async fn a_budget_that_nobody_chose_leaves_room_beside_a_huge_prompt(api: Api) {
+    let (weir, _upstream) = without_a_budget().await;
+    let contract = words(1, 80_000);
+    let mut chat = Chat::new(api).with_system(contract);
     assert_eq!(
         chat.talk(3, 200).user("Well?").send(&weir).await.action(),
         "none"
@@ -50,13 +65,17 @@ async fn a_budget_that_nobody_chose_cuts_no_newest_message_beyond_recall(api: Ap
 
 async fn a_document_that_was_cut_is_shown_again(api: Api) {
     let (weir, upstream) = plain(8000, "").await;
-    let (data, mut chat) = ("JVBERi0x".repeat(99), Chat::new(api));
+    let data = "JVBERi0x".repeat(99);
+    let mut chat = Chat::new(api);
     let url = format!("data:application/pdf;base64,{data}");
     let block = match api {
         Api::Chat => json!({"type": "file", "file": {"file_data": url}}),
         Api::Responses => json!({"type": "input_file", "file_data": url}),
         Api::Messages => {
-            json!({"type": "document", "source": {"type": "base64", "media_type": "application/pdf", "data": data}})
+            json!({
+                "type": "document",
+                "source": {"type": "base64", "media_type": "application/pdf", "data": data},
+            })
         }
     };
     chat.history
@@ -68,17 +87,11 @@ async fn a_document_that_was_cut_is_shown_again(api: Api) {
         .await;
     let seen = upstream.last();
     let overview = seen.overview();
-    assert!(!seen.body.to_string().contains(&data));
+    assert_lacks!(seen.body.to_string(), &data);
     let reference = references(overview.split_once("[document").unwrap().1).remove(0);
     upstream.answer([Answer::call("weir_read", json!({"ref": reference}))]);
     chat.send(&weir).await;
-    assert!(
-        upstream
-            .last()
-            .body
-            .to_string()
-            .contains(&block.to_string())
-    );
+    assert_contains!(upstream.last().body.to_string(), &block.to_string());
 }
 
 async fn a_name_that_two_tenants_know_needs_its_tenant(kind: Kind) {
@@ -99,20 +112,17 @@ async fn a_name_that_two_tenants_know_needs_its_tenant(kind: Kind) {
             .status,
         400
     );
-    assert!(
-        weir.run(&["export", "--user", "ann"])
-            .unwrap_err()
-            .contains("--tenant")
+    assert_contains!(
+        weir.run(&["export", "--user", "ann"]).unwrap_err(),
+        "--tenant"
     );
     let tenant = weir.admin("GET", "conversations").await["data"][0]["tenant"]
         .as_str()
         .unwrap()
         .to_owned();
     let own = exported(&weir, &["--user", "ann", "--tenant", &tenant]).await;
-    assert!(
-        own.contains("biopsy") != own.contains("oak")
-            && own.lines().next().unwrap().contains(r#""key":null"#)
-    );
+    assert_ne!(own.contains("biopsy"), own.contains("oak"));
+    assert_contains!(own.lines().next().unwrap(), r#""key":null"#);
 }
 
 async fn retention_belongs_to_the_store(kind: Kind) {
@@ -124,7 +134,8 @@ async fn retention_belongs_to_the_store(kind: Kind) {
         weir.admin("GET", "conversations").await["data"][1].is_object()
     })
     .await;
-    let aged = "UPDATE conversations SET updated = updated - CASE WHEN title LIKE 'Forty%' THEN 3456000000 ELSE 34560000000 END";
+    let aged = "UPDATE conversations SET updated = updated - CASE WHEN title LIKE 'Forty%' THEN \
+        3456000000 ELSE 34560000000 END";
     Backdoor::open(&weir).await.run(aged).await;
     let settings = std::fs::read_to_string(weir.file("weir.toml")).unwrap();
     std::fs::write(
@@ -144,10 +155,8 @@ async fn retention_belongs_to_the_store(kind: Kind) {
 }
 
 async fn an_import_stores_all_of_a_file_that_can_be_found_or_nothing(kind: Kind) {
-    let ((old, _upstream), (used, upstream)) = (
-        start(Kind::Sqlite, "", "memory = true").await,
-        start(kind, "", "memory = true").await,
-    );
+    let (old, _upstream) = start(Kind::Sqlite, "", "memory = true").await;
+    let (used, upstream) = start(kind, "", "memory = true").await;
     ann().ask(&old, KITCHEN).await;
     Chat::new(Api::Chat)
         .of("bob")
@@ -159,11 +168,7 @@ async fn an_import_stores_all_of_a_file_that_can_be_found_or_nothing(kind: Kind)
         std::fs::write(used.file("in.jsonl"), text).unwrap();
         used.run(&[&["import", "in.jsonl"], flags].concat())
     };
-    assert!(
-        import(&whole, &[])
-            .unwrap_err()
-            .contains("no request would find it")
-    );
+    assert_contains!(import(&whole, &[]).unwrap_err(), "no request would find it");
     for lost in 1..whole.lines().count() {
         let rest: Vec<&str> = whole
             .lines()
@@ -171,19 +176,14 @@ async fn an_import_stores_all_of_a_file_that_can_be_found_or_nothing(kind: Kind)
             .filter(|(nth, _)| *nth != lost)
             .map(|(_, line)| line)
             .collect();
-        assert!(
-            import(&rest.join("\n"), &["--key", "sk-first"])
-                .unwrap_err()
-                .contains("incomplete")
+        assert_contains!(
+            import(&rest.join("\n"), &["--key", "sk-first"]).unwrap_err(),
+            "incomplete"
         );
     }
-    assert!(!exported(&used, &[]).await.contains("oak"));
+    assert_lacks!(exported(&used, &[]).await, "oak");
     import(&whole, &["--key", "sk-first"]).unwrap();
-    assert!(
-        shown(&used, &upstream, &ann(), QUESTION)
-            .await
-            .contains(KITCHEN)
-    );
+    assert_contains!(shown(&used, &upstream, &ann(), QUESTION).await, KITCHEN);
 }
 
 #[test]
@@ -201,7 +201,7 @@ fn a_command_that_only_reads_leaves_an_older_store_as_it_is() {
         )
         .unwrap();
         let printed = |words: &[&str]| run(folder.path(), words, &[]).unwrap();
-        assert!(printed(&["facts", "list", "--user", "ann"]).contains("Likes tea."));
+        assert_contains!(printed(&["facts", "list", "--user", "ann"]), "Likes tea.");
         assert_eq!(
             printed(&["memory", "search", "boat", "--user", "bea"]).contains("Marigold"),
             format == 2
@@ -214,15 +214,15 @@ fn a_command_that_only_reads_leaves_an_older_store_as_it_is() {
         );
         assert_eq!(version, Ok(format));
         printed(&["import", "all.jsonl", "--data-dir", "new"]);
-        assert!(
-            printed(&["facts", "list", "--user", "ann", "--data-dir", "new"])
-                .contains("Likes tea.")
+        assert_contains!(
+            printed(&["facts", "list", "--user", "ann", "--data-dir", "new"]),
+            "Likes tea."
         );
     }
 }
 
 #[tokio::test]
-async fn tags_keep_memory_apart_and_a_title_holds_no_secret() {
+async fn tags_keep_memory_apart() {
     let (weir, upstream) = plain(8000, "memory = true").await;
     let of = |project: &str| ann().header("x-weir-tags", project);
     of("project=home")
@@ -231,17 +231,28 @@ async fn tags_keep_memory_apart_and_a_title_holds_no_secret() {
             &format!("Why is sk-proj-Zq81mWx7Lr42Tb95 refused? {KITCHEN}"),
         )
         .await;
-    assert!(
-        !shown(&weir, &upstream, &of("project=work"), QUESTION)
-            .await
-            .contains("oak")
+    assert_lacks!(
+        shown(&weir, &upstream, &of("project=work"), QUESTION).await,
+        "oak"
     );
-    assert!(
-        shown(&weir, &upstream, &of("project=home"), QUESTION)
-            .await
-            .contains("oak")
+    assert_contains!(
+        shown(&weir, &upstream, &of("project=home"), QUESTION).await,
+        "oak"
     );
-    assert!(!exported(&weir, &[]).await.contains("Zq81"));
+}
+
+#[tokio::test]
+async fn a_title_holds_no_secret() {
+    let (weir, _upstream) = plain(8000, "memory = true").await;
+    let of = |project: &str| ann().header("x-weir-tags", project);
+    of("project=home")
+        .ask(
+            &weir,
+            &format!("Why is sk-proj-Zq81mWx7Lr42Tb95 refused? {KITCHEN}"),
+        )
+        .await;
+    weir.counted(1).await;
+    assert_lacks!(exported(&weir, &[]).await, "Zq81");
 }
 
 #[tokio::test]
@@ -259,10 +270,10 @@ async fn a_search_shows_no_frame_from_a_tools_output() {
         upstream.answer([Answer::call("weir_search", json!({"query": query}))]);
         chat.send(&weir).await;
         let answer = upstream.last().last_result();
-        assert!(
-            (query.is_empty() || answer.contains("Eve")) && !answer.contains("<weir-"),
-            "{answer}"
-        );
+        if !query.is_empty() {
+            assert_contains!(answer, "Eve");
+        }
+        assert_lacks!(answer, "<weir-");
     }
 }
 
@@ -271,7 +282,8 @@ fn a_flag_takes_no_requests_from_a_route_with_client_keys() {
     let folder = tempfile::tempdir().unwrap();
     let check = |path: &str| {
         let route = format!(
-            "name = 'paid'\npath = '{path}'\nupstream = 'http://a.example'\nclients = [{{tenant = 'a', key = 'k'}}]"
+            "name = 'paid'\npath = '{path}'\nupstream = 'http://a.example'\n\
+             clients = [{{tenant = 'a', key = 'k'}}]"
         );
         std::fs::write(
             folder.path().join("weir.toml"),
@@ -285,11 +297,9 @@ fn a_flag_takes_no_requests_from_a_route_with_client_keys() {
         )
     };
     for path in ["/v1", "/", "/v1/team"] {
-        assert!(
-            ["--upstream", "`paid`", "weir.toml"]
-                .iter()
-                .all(|name| check(path).unwrap_err().contains(name))
-        );
+        for name in ["--upstream", "`paid`", "weir.toml"] {
+            assert_contains!(check(path).unwrap_err(), name);
+        }
     }
     check("/other").unwrap();
 }
@@ -304,7 +314,9 @@ async fn an_erasure_goes_on_when_its_caller_hangs_up() {
     let token = [("authorization", format!("Bearer {}", weir::ADMIN_TOKEN))];
     tokio::select! {
         biased;
-        _ = weir.request("DELETE", "/_weir/api/users?user=ann", &token, "") => panic!("the store is locked"),
+        _ = weir.request("DELETE", "/_weir/api/users?user=ann", &token, "") => {
+            panic!("the store is locked")
+        }
         () = async { for _ in 0..50 { weir.get("/_weir/healthz").await; } } => {}
     }
     backdoor.run("COMMIT").await;
@@ -340,9 +352,8 @@ fn replay_reads_half_an_emoji_names_what_is_damaged_and_prints_no_escapes() {
     let folder = tempfile::tempdir().unwrap();
     let row = |nth: usize| {
         let role = ["user", "assistant"][nth % 2];
-        format!(
-            r#"{{"type":"{role}","uuid":"{nth}","message":{{"role":"{role}","content":"Bee \ud83d\udc1d \\ud83d \ud83d"}}}}"#
-        )
+        let message = format!(r#"{{"role":"{role}","content":"Bee \ud83d\udc1d \\ud83d \ud83d"}}"#);
+        format!(r#"{{"type":"{role}","uuid":"{nth}","message":{message}}}"#)
     };
     let log: Vec<String> = (0..6).map(row).collect();
     std::fs::write(folder.path().join("good.jsonl"), log.join("\n")).unwrap();
@@ -356,17 +367,12 @@ fn replay_reads_half_an_emoji_names_what_is_damaged_and_prints_no_escapes() {
         .env("TMPDIR", "/nowhere")
         .output()
         .unwrap();
-    let (shown, errors) = (
-        String::from_utf8(output.stdout).unwrap(),
-        String::from_utf8(output.stderr).unwrap(),
-    );
+    let shown = String::from_utf8(output.stdout).unwrap();
+    let errors = String::from_utf8(output.stderr).unwrap();
     assert_eq!(
         shown.matches("Bee 🐝 \\\\ud83d \u{fffd}").count(),
         5,
         "{shown}{errors}"
     );
-    assert!(
-        errors.contains("bad\u{fffd}[2J.jsonl.gz: it is damaged"),
-        "{errors}"
-    );
+    assert_contains!(errors, "bad\u{fffd}[2J.jsonl.gz: it is damaged");
 }

@@ -8,7 +8,7 @@ crate::in_every_format!(
     arguments_are_the_clients_to_judge,
     a_call_that_stays_wrong_reaches_the_client,
     each_result_stays_with_its_call,
-    a_tool_in_use_outlasts_a_compaction_and_a_restart,
+    a_tool_in_use_outlasts_a_compaction_and_a_restart
 );
 
 const DEFERS: &str = "defer_tools = true";
@@ -35,43 +35,52 @@ fn answer_all(chat: &mut Chat, turn: &Turn) {
     );
 }
 
+/// Four requests, in which the model finds a tool, calls it through `weir_call` alone and beside
+/// another, and calls one by its own name. Gives the turns that the client got.
+async fn run_tools(weir: &Weir, upstream: &Upstream, api: Api, stream: bool) -> Vec<Turn> {
+    let mut chat = Chat::agent(api).with_many_tools().streaming(stream);
+    let beside = Turn::say("Both.").call("own", "shell", json!({}));
+    upstream.answer([
+        Answer::call("weir_tools", json!({"query": "errand7"})),
+        Answer::Turn(wrapped(
+            Turn::default(),
+            "c1",
+            "depot_job7",
+            json!({"command": "go"}),
+        )),
+        Answer::Turn(wrapped(
+            beside,
+            "c2",
+            "depot_job7",
+            json!({"command": "on"}),
+        )),
+        Answer::Turn(Turn::default().call("c3", "depot_job9", json!({"command": "direct"}))),
+    ]);
+    chat.user("Run it.");
+    let mut turns = Vec::new();
+    for _ in 0..4 {
+        let turn = chat.go_on(weir).await;
+        answer_all(&mut chat, &turn);
+        turns.push(turn);
+    }
+    turns
+}
+
 async fn the_client_gets_ordinary_calls_and_the_cache_holds(api: Api) {
     for stream in [false, true] {
         let (weir, upstream) = plain(8000, DEFERS).await;
-        let mut chat = Chat::agent(api).with_many_tools().streaming(stream);
-        let beside = Turn::say("Both.").call("own", "shell", json!({}));
-        upstream.answer([
-            Answer::call("weir_tools", json!({"query": "errand7"})),
-            Answer::Turn(wrapped(
-                Turn::default(),
-                "c1",
-                "depot_job7",
-                json!({"command": "go"}),
-            )),
-            Answer::Turn(wrapped(
-                beside,
-                "c2",
-                "depot_job7",
-                json!({"command": "on"}),
-            )),
-            Answer::Turn(Turn::default().call("c3", "depot_job9", json!({"command": "direct"}))),
-        ]);
-        chat.user("Run it.");
-        for expected in [
-            &["depot_job7"][..],
-            &["shell", "depot_job7"],
-            &["depot_job9"],
-            &[],
-        ] {
-            let turn = chat.go_on(&weir).await;
-            assert_eq!(names(&turn), expected);
-            assert!(
-                turn.calls
-                    .iter()
-                    .all(|(id, _, arguments)| id != "c1" || arguments == r#"{"command":"go"}"#)
-            );
-            answer_all(&mut chat, &turn);
-        }
+        let turns = run_tools(&weir, &upstream, api, stream).await;
+        assert_eq!(
+            turns[0].calls,
+            [(
+                "c1".into(),
+                "depot_job7".into(),
+                r#"{"command":"go"}"#.into()
+            )]
+        );
+        assert_eq!(names(&turns[1]), ["shell", "depot_job7"]);
+        assert_eq!(names(&turns[2]), ["depot_job9"]);
+        assert_eq!(turns[3].calls, []);
         let seen = upstream.take();
         assert_eq!(
             seen[0].tools(),
@@ -83,29 +92,33 @@ async fn the_client_gets_ordinary_calls_and_the_cache_holds(api: Api) {
                 "weir_read"
             ]
         );
-        assert!(seen[0].tokens() < 1000 && seen[0].body["tools"].to_string().contains(" job59"));
-        assert!(
-            seen[1]
-                .last_result()
-                .contains(r#"{"name":"depot_job7","description":"Runs errand7."#)
+        assert_lt!(seen[0].tokens(), 1000);
+        assert_contains!(seen[0].body["tools"].to_string(), " job59");
+        assert_contains!(
+            seen[1].last_result(),
+            r#"{"name":"depot_job7","description":"Runs errand7."#
         );
-        assert!(seen.windows(2).all(|pair| pair[1].extends(&pair[0])));
+        assert_eq!(cache_breaks(&seen), 0);
+        let history = Value::from(seen[4].history()).to_string();
         assert_eq!(
-            Value::from(seen[4].history())
-                .to_string()
-                .matches(r#""name":"weir_call""#)
-                .count(),
-            3
+            history.matches(r#""name":"weir_call""#).count(),
+            3,
+            "{history}"
         );
-
-        eventually("it is booked", async || {
-            weir.admin("GET", "tools").await["data"][0]["saved"]["requests"] == 4
-        })
-        .await;
-        let books = weir.admin("GET", "tools").await["data"][0].take();
-        assert!(books["saved"]["tokens"].as_u64().unwrap() > 4 * 5000 && books["declared"] == 60);
-        assert_eq!(books["never_called"].as_array().unwrap().len(), 58);
+        assert_run_is_booked(&weir).await;
     }
+}
+
+/// Checks the books after [`run_tools`]. They count calls as each format's reply gives them.
+async fn assert_run_is_booked(weir: &Weir) {
+    eventually("it is booked", async || {
+        weir.admin("GET", "tools").await["data"][0]["saved"]["requests"] == 4
+    })
+    .await;
+    let books = weir.admin("GET", "tools").await["data"][0].take();
+    assert_gt!(books["saved"]["tokens"].as_u64().unwrap(), 4 * 5000);
+    assert_eq!(books["declared"], 60);
+    assert_eq!(books["never_called"].as_array().unwrap().len(), 58);
 }
 
 async fn a_mistake_is_mended_out_of_sight(api: Api) {
@@ -133,17 +146,11 @@ async fn a_mistake_is_mended_out_of_sight(api: Api) {
         )]
     );
     let results = upstream.last().results();
-    assert!(
-        results[0].contains("required arguments are missing: command.")
-            && results[0].contains("Runs errand7."),
-        "{}",
-        results[0]
-    );
-    assert!(results[1].starts_with(r#"There is no tool named "depot_fly"."#));
-    assert!(
-        results[2].contains(r#"no tool named "depot_nothing""#)
-            && results[2].matches("Runs errand").count() == 1
-    );
+    assert_contains!(results[0], "required arguments are missing: command.");
+    assert_contains!(results[0], "Runs errand7.");
+    assert_starts_with!(results[1], r#"There is no tool named "depot_fly"."#);
+    assert_contains!(results[2], r#"no tool named "depot_nothing""#);
+    assert_eq!(results[2].matches("Runs errand").count(), 1);
 }
 
 async fn arguments_are_the_clients_to_judge(api: Api) {
@@ -207,29 +214,24 @@ async fn each_result_stays_with_its_call(api: Api) {
     chat.results(&[("c1", "Noted."), ("c3", "Ran.")])
         .go_on(&weir)
         .await;
-    let (seen, is_by_order) = (
-        upstream.last(),
-        matches!(Dialect::spoken(), Some(Dialect::Gemini | Dialect::Ollama)),
-    );
+    let seen = upstream.last();
+    let is_by_order = matches!(Dialect::spoken(), Some(Dialect::Gemini | Dialect::Ollama));
     let results: Vec<String> = seen
         .results()
         .iter()
         .map(|result| result[..4].to_owned())
         .collect();
-    assert!(
-        !is_by_order || results == ["shel", "Note", "Not ", "Ran."],
-        "{results:?}"
-    );
-    assert!(seen.results()[0].starts_with("shell is among your tools"));
+    if is_by_order {
+        assert_eq!(results, ["shel", "Note", "Not ", "Ran."]);
+    }
+    assert_starts_with!(seen.results()[0], "shell is among your tools");
     let history = Value::from(seen.history()).to_string();
     assert_eq!(
-        (
-            history.matches(r#""name":"weir_call""#).count(),
-            results.len()
-        ),
-        (3, 4),
+        history.matches(r#""name":"weir_call""#).count(),
+        3,
         "{history}"
     );
+    assert_eq!(results.len(), 4, "{history}");
 }
 
 async fn a_tool_in_use_outlasts_a_compaction_and_a_restart(api: Api) {
@@ -258,49 +260,57 @@ async fn a_tool_in_use_outlasts_a_compaction_and_a_restart(api: Api) {
     upstream.answer([call()]);
     assert_eq!(names(&chat.ask(&weir, "Now.").await), ["depot_job7"]);
     let last = upstream.last();
-    assert!(
-        !last.overview().is_empty()
-            && last.text().contains("Runs errand7.")
-            && last.tokens() <= 5000
-    );
+    assert!(!last.overview().is_empty());
+    assert_contains!(last.text(), "Runs errand7.");
+    assert_le!(last.tokens(), 5000);
     assert_eq!(last.body["tools"], first.body["tools"]);
 }
 
-#[tokio::test]
-async fn some_tools_and_some_clients_are_left_alone() {
-    let (weir, upstream) = plain(8000, "defer_tools = true\ncore_tools = 'depot_job1?'").await;
-    let many = Chat::agent(Api::Responses)
+const WITH_CORE_TOOLS: &str = "defer_tools = true\ncore_tools = 'depot_job1?'";
+
+fn many_tools() -> Chat {
+    Chat::agent(Api::Responses)
         .with_many_tools()
-        .tool("bash", "", json!({}));
-    let with_tool = |tool: Value| {
-        many.clone().with(
-            "tools",
-            [&replies::list(&many.fields["tools"]).to_vec()[..], &[tool]]
-                .concat()
-                .into(),
-        )
-    };
+        .tool("bash", "", json!({}))
+}
+
+fn with_tool(tool: Value) -> Chat {
+    let mut chat = many_tools();
+    chat.fields["tools"].as_array_mut().unwrap().push(tool);
+    chat
+}
+
+#[tokio::test]
+async fn core_forced_and_hosted_tools_stay_declared() {
+    let (weir, upstream) = plain(8000, WITH_CORE_TOOLS).await;
     let forcing = with_tool(json!({"type": "web_search"})).with(
         "tool_choice",
         json!({"type": "function", "name": "depot_job5"}),
     );
     let reply = forcing.clone().user("Go.").send(&weir).await;
     let seen = upstream.last();
-    assert!(
-        ["bash", "depot_job5", "depot_job12", "", "weir_call"]
-            .iter()
-            .all(|name| seen.tools().contains(name))
-    );
-    assert!(
-        !seen.tools().contains(&"depot_job6") && reply.json()["tools"] == forcing.fields["tools"]
-    );
+    // A hosted tool has no name.
+    for name in ["bash", "depot_job5", "depot_job12", "", "weir_call"] {
+        assert_contains!(seen.tools(), &name);
+    }
+    assert_lacks!(seen.tools(), &"depot_job6");
+    assert_eq!(reply.json()["tools"], forcing.fields["tools"]);
+}
 
+#[tokio::test]
+async fn a_client_with_its_own_tool_search_is_left_alone() {
+    let (weir, upstream) = plain(8000, WITH_CORE_TOOLS).await;
     with_tool(json!({"type": "tool_search"}))
         .user("Go.")
         .send(&weir)
         .await;
-    assert!(!upstream.last().tools().contains(&"weir_call"));
+    assert_lacks!(upstream.last().tools(), &"weir_call");
+}
 
+#[tokio::test]
+async fn an_upstream_that_refuses_weir_call_gets_the_clients_tools() {
+    let (weir, upstream) = plain(8000, WITH_CORE_TOOLS).await;
+    let many = many_tools();
     upstream.script(|seen| {
         if seen.tools().contains(&"weir_call") {
             Answer::error(400, "a description is too long")
@@ -312,46 +322,49 @@ async fn some_tools_and_some_clients_are_left_alone() {
     assert_eq!(upstream.last().body["tools"], many.fields["tools"]);
 }
 
-#[tokio::test]
-async fn a_large_list_is_named_with_its_price_and_replayed() {
-    let (weir, upstream) = plain(20_000, "").await;
+/// A chat that has called one of its sixty tools.
+fn after_one_call() -> Chat {
     let mut chat = Chat::agent(Api::Chat)
         .with_many_tools()
         .with("model", json!("gpt-4o"));
     chat.user("Go.")
         .reply(&Turn::default().call("c1", "depot_job7", json!({})))
-        .results(&[("c1", "Done.")])
-        .send(&weir)
-        .await;
+        .results(&[("c1", "Done.")]);
+    chat
+}
+
+#[tokio::test]
+async fn a_large_list_is_named_with_its_price() {
+    let (weir, upstream) = plain(20_000, "").await;
+    after_one_call().send(&weir).await;
     assert_eq!(upstream.last().tools().len(), 63);
     weir.logged("--defer-tools would load 60 tools on demand")
         .await;
-    weir.admin("GET", "routes").await;
+    weir.flush().await;
     let report = weir.run(&["report"]).unwrap();
-    assert!(
-        report.contains("--defer-tools would have kept")
-            && report.contains("Never called: 59 of 60"),
-        "{report}"
-    );
+    assert_contains!(report, "--defer-tools would have kept");
+    assert_contains!(report, "Never called: 59 of 60");
+}
 
-    (0..8).for_each(|_| _ = chat.step("ls", &["a"]));
-    std::fs::write(weir.file("run.json"), chat.body().to_string()).unwrap();
+#[test]
+fn a_replay_prices_a_large_list_with_and_without_deferral() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut chat = after_one_call();
+    for _ in 0..8 {
+        chat.step("ls", &["a"]);
+    }
+    std::fs::write(folder.path().join("run.json"), chat.body().to_string()).unwrap();
     let replay = |flags: &[&str]| -> Value {
-        serde_json::from_str(
-            &run(
-                weir.folder.path(),
-                &[&["replay", "run.json", "--json"], flags].concat(),
-                &[],
-            )
-            .unwrap(),
-        )
-        .unwrap()
+        let arguments = [&["replay", "run.json", "--json"], flags].concat();
+        run(folder.path(), &arguments, &[])
+            .unwrap()
+            .parse()
+            .unwrap()
     };
-    let (whole, deferred) = (replay(&[]), replay(&["--defer-tools"]));
-    assert!(
-        whole["bill"].as_f64().unwrap() >= 1.0 && deferred["bill"].as_f64().unwrap() < 0.3,
-        "{deferred}"
-    );
+    let whole = replay(&[]);
+    let deferred = replay(&["--defer-tools"]);
+    assert_ge!(whole["bill"].as_f64().unwrap(), 1.0, "{deferred}");
+    assert_lt!(deferred["bill"].as_f64().unwrap(), 0.3, "{deferred}");
     assert_eq!(
         deferred["tools"]["never_called"].as_array().unwrap().len(),
         59

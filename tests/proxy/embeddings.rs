@@ -46,26 +46,24 @@ async fn embeds_past_refusals(status: u16) {
     assert_eq!(backdoor.count("vectors WHERE length(vector) = 0").await, 1);
 }
 
-#[tokio::test]
-async fn a_chat_near_the_subject_does_not_crowd_out_the_nearest_passage() {
-    let embedder = Upstream::start(|seen| {
-        let vector = |text: &str| match text {
-            _ if text.contains("satay") => [5, 0],
-            _ if text.contains("peanuts") => [4, 3],
-            _ if text.contains("noodles") => [3, 4],
+/// An embedder for which peanuts are nearest to satay, and noodles come next.
+fn embed_dishes(seen: &Seen) -> Answer {
+    let mut data = Vec::new();
+    for (index, text) in replies::list(&seen.body["input"]).iter().enumerate() {
+        let vector = match text.as_str().unwrap() {
+            text if text.contains("satay") => [5, 0],
+            text if text.contains("peanuts") => [4, 3],
+            text if text.contains("noodles") => [3, 4],
             _ => [0, 5],
         };
-        let texts = seen.body["input"].as_array().unwrap().iter().enumerate();
-        let data = texts.map(
-            |(index, text)| json!({"index": index, "embedding": vector(text.as_str().unwrap())}),
-        );
-        Answer::Raw(
-            200,
-            vec![],
-            json!({"data": data.collect::<Vec<_>>()}).to_string(),
-        )
-    })
-    .await;
+        data.push(json!({"index": index, "embedding": vector}));
+    }
+    Answer::Raw(200, vec![], json!({"data": data}).to_string())
+}
+
+#[tokio::test]
+async fn a_chat_near_the_subject_does_not_crowd_out_the_nearest_passage() {
+    let embedder = Upstream::start(embed_dishes).await;
     let route = format!(
         "memory = true\nembeddings = {{ upstream = '{}/v1', model = 'e', wait = '10s' }}",
         embedder.url
@@ -81,7 +79,7 @@ async fn a_chat_near_the_subject_does_not_crowd_out_the_nearest_passage() {
     cooking.ask(&weir, "That will do for today.").await;
     let allergy = format!("I am severely allergic to peanuts. {}", words(300, 30));
     ann().talk(10, 40).ask(&weir, &allergy).await;
-    weir.admin("GET", "routes").await;
+    weir.flush().await;
     let backdoor = Backdoor::open(&weir).await;
     let waiting = "passages WHERE id NOT IN (SELECT passage FROM vectors)";
     eventually("all are embedded", async || {
@@ -95,10 +93,8 @@ async fn a_chat_near_the_subject_does_not_crowd_out_the_nearest_passage() {
         "Give me a recipe for chicken satay.",
     )
     .await;
-    assert!(
-        told.contains("peanuts") && told.contains("noodles"),
-        "{told}"
-    );
+    assert_contains!(told, "peanuts");
+    assert_contains!(told, "noodles");
 }
 
 #[tokio::test]
@@ -120,23 +116,24 @@ async fn memory_goes_by_words_while_the_local_model_is_missing() {
     );
     weir.logged("answered 503").await;
     ann().ask(&weir, KITCHEN).await;
-    assert!(
-        shown(&weir, &upstream, &ann(), QUESTION)
-            .await
-            .contains(KITCHEN)
-    );
+    assert_contains!(shown(&weir, &upstream, &ann(), QUESTION).await, KITCHEN);
+}
+
+#[test]
+fn embeddings_need_memory() {
+    let folder = tempfile::tempdir().unwrap();
     let refusal = run(
-        weir.folder.path(),
+        folder.path(),
         &[
             "check",
             "--upstream",
-            &upstream.url,
+            "http://127.0.0.1:1",
             "--embeddings",
             "local",
         ],
         &[],
     );
-    assert!(refusal.unwrap_err().contains("add --memory"));
+    assert_contains!(refusal.unwrap_err(), "add --memory");
 }
 
 #[tokio::test]
@@ -173,9 +170,7 @@ async fn the_local_model_finds_what_shares_no_word() {
             "Give me a recipe for chicken satay.",
         )
         .await;
-        assert!(
-            told.contains("peanuts") && !told.contains("tax return"),
-            "{told}"
-        );
+        assert_contains!(told, "peanuts");
+        assert_lacks!(told, "tax return");
     }
 }

@@ -10,13 +10,12 @@ crate::on_both_stores!(
     a_request_in_flight_pins_no_deleted_fact,
     another_replica_replays_nothing_of_an_erased_user,
     a_job_on_another_replica_stores_no_fact_of_an_erased_user,
-    nothing_erased_stays_and_nothing_else_goes,
     a_record_that_two_conversations_share_goes_with_the_last,
     two_chats_that_open_alike_stay_two,
     a_compacted_chat_that_goes_on_stores_nothing_erased,
+    a_dry_run_lists_what_would_go_and_takes_nothing,
     a_dry_run_lists_what_the_real_one_takes,
-    a_round_that_quoted_a_conversation_goes_with_it,
-    erased_words_stay_out_of_echoes_titles_imports_and_old_histories,
+    a_round_that_quoted_a_conversation_goes_with_it
 );
 
 /// Runs `erase` while the upstream holds back its reply to `chat`.
@@ -34,12 +33,13 @@ async fn meanwhile(weir: &Weir, upstream: &Upstream, chat: &Chat, erase: impl Fu
         weir.metric("weir_requests_total").await > count
     })
     .await;
-    weir.admin("GET", "routes").await;
+    weir.flush().await;
 }
 
 async fn a_request_in_flight_brings_back_no_user(kind: Kind) {
     let (weir, upstream) = start(kind, "", "memory = true").await;
-    let (other, (mut chat, _)) = (replica_of(&weir), fill(&weir, &upstream, "annabel").await);
+    let other = replica_of(&weir);
+    let (mut chat, _) = fill(&weir, &upstream, "annabel").await;
     meanwhile(
         &weir,
         &upstream,
@@ -47,7 +47,8 @@ async fn a_request_in_flight_brings_back_no_user(kind: Kind) {
         other.admin("DELETE", "users?user=annabel"),
     )
     .await;
-    assert!(!exported(&weir, &[]).await.contains("annabel") && !is_on_disk(&weir, "heron"));
+    assert_lacks!(exported(&weir, &[]).await, "annabel");
+    assert!(!is_on_disk(&weir, "heron"));
     Chat::new(Api::Chat)
         .of("annabel")
         .ask(&weir, "A new start.")
@@ -77,7 +78,8 @@ async fn a_request_in_flight_brings_back_no_conversation(kind: Kind) {
         weir.admin("DELETE", &format!("conversations/{id}")),
     )
     .await;
-    assert!(!exported(&weir, &[]).await.contains(&id) && !is_on_disk(&weir, "heron"));
+    assert_lacks!(exported(&weir, &[]).await, &id);
+    assert!(!is_on_disk(&weir, "heron"));
 }
 
 async fn a_request_in_flight_pins_no_deleted_fact(kind: Kind) {
@@ -91,7 +93,8 @@ async fn a_request_in_flight_pins_no_deleted_fact(kind: Kind) {
         other.facts("DELETE", "?user=ann", ""),
     )
     .await;
-    assert!(!exported(&weir, &[]).await.contains("ferrets") && !is_on_disk(&weir, "ferrets"));
+    assert_lacks!(exported(&weir, &[]).await, "ferrets");
+    assert!(!is_on_disk(&weir, "ferrets"));
 }
 
 async fn another_replica_replays_nothing_of_an_erased_user(kind: Kind) {
@@ -104,19 +107,16 @@ async fn another_replica_replays_nothing_of_an_erased_user(kind: Kind) {
             .to_string()
             .contains(r#""name":"weir_search""#)
     };
-    assert!(has_round(&last) && !has_round(&upstream.last()));
+    assert!(has_round(&last));
+    assert!(!has_round(&upstream.last()));
 }
 
 async fn a_job_on_another_replica_stores_no_fact_of_an_erased_user(kind: Kind) {
     let (weir, upstream) = start(kind, "", "learn_facts = true\nfacts.idle = '0s'").await;
-    let (other, gate) = (
-        replica_of(&weir),
-        std::sync::Arc::new(tokio::sync::Notify::new()),
-    );
-    let (held, found) = (
-        gate.clone(),
-        r#"{"kind": "entity", "text": "Keeps ferrets.", "quote": "I keep ferrets"}"#,
-    );
+    let other = replica_of(&weir);
+    let gate = std::sync::Arc::new(tokio::sync::Notify::new());
+    let held = gate.clone();
+    let found = r#"{"kind": "entity", "text": "Keeps ferrets.", "quote": "I keep ferrets"}"#;
     upstream.script(move |seen| {
         if seen.purpose().is_empty() {
             Answer::say("ok")
@@ -132,7 +132,7 @@ async fn a_job_on_another_replica_stores_no_fact_of_an_erased_user(kind: Kind) {
     other.admin("DELETE", "users?user=ann").await;
     gate.notify_one();
     weir.finish_jobs().await;
-    assert!(!exported(&weir, &[]).await.contains("ferrets"));
+    assert_lacks!(exported(&weir, &[]).await, "ferrets");
 }
 
 #[tokio::test]
@@ -159,192 +159,8 @@ async fn a_name_with_a_wide_space_is_another_user() {
         weir.admin("DELETE", &format!("users?user={name}")).await;
     }
     let left = weir.admin("GET", "people").await;
-    assert!(left["data"][0]["user"] == "ann" && left["data"][1].is_null());
-}
-
-/// A client's chat, with the words that are its own.
-struct Talker {
-    chat: Chat,
-    user: usize,
-    words: Vec<String>,
-}
-
-/// Requests with hidden searches, jobs for notes, and erasures while a round is under way.
-async fn nothing_erased_stays_and_nothing_else_goes(kind: Kind) {
-    let marked = regex::Regex::new("zq[0-9]+x").unwrap();
-    let words_in = move |text: &str| {
-        marked
-            .find_iter(text)
-            .map(|word| word.as_str().to_owned())
-            .collect::<Vec<_>>()
-    };
-    for seed in 0..std::env::var("WEIR_TEST_CASES").map_or(2, |cases| cases.parse().unwrap()) {
-        let (weir, upstream) = start(kind, "", "memory = true\noverview = 'model'").await;
-        let quoted = words_in.clone();
-        upstream.script(move |seen| match seen.purpose() {
-            "" => Answer::say("ok"),
-            _ => Answer::say(&format!(
-                "## Key facts: APPEND\n- Saw {}.",
-                quoted(&seen.text()).join(" ")
-            )),
-        });
-        let (mut random, mut talkers) = (fastrand::Rng::with_seed(seed), Vec::<Talker>::new());
-        let (mut kept, mut erased) = (Vec::<String>::new(), Vec::<(String, String)>::new());
-        let key = |user: usize| [("authorization", format!("Bearer sk-{}", user / 2))];
-        let passages = async |user: usize| {
-            let path = format!("/_weir/memory?limit=500&user=u{}", user % 2);
-            weir.request("GET", &path, &key(user), "").await.json()["data"]
-                .as_array()
-                .unwrap()
-                .clone()
-        };
-        for step in 0..60 {
-            if talkers.len() < 6 {
-                let user = random.usize(..4);
-                let chat = Chat::new(Api::ALL[step % 3])
-                    .of(&format!("u{}", user % 2))
-                    .header("authorization", &key(user)[0].1);
-                talkers.push(Talker {
-                    chat,
-                    user,
-                    words: Vec::new(),
-                });
-            }
-            let (word, at, victim) = (
-                format!("zq{step}x"),
-                random.usize(..talkers.len()),
-                random.usize(..talkers.len()),
-            );
-            let (user, first_word) = (talkers[victim].user, talkers[victim].words.first().cloned());
-            let holds_it = |passage: &Value| {
-                first_word
-                    .as_ref()
-                    .is_some_and(|word| passage["text"].as_str().unwrap().contains(word))
-            };
-            let passage = passages(user)
-                .await
-                .into_iter()
-                .find(holds_it)
-                .filter(|_| random.usize(..4) == 0);
-            let (how, gate) = (
-                random.usize(..3),
-                std::sync::Arc::new(tokio::sync::Notify::new()),
-            );
-            let search =
-                |id: &str| Turn::default().call(id, "weir_search", json!({"query": "locker code"}));
-            weir.finish_jobs().await;
-            upstream.answer([
-                Answer::Turn(search("a")),
-                Answer::After(gate.clone(), search("b")),
-            ]);
-            talkers[at].words.push(word.clone());
-            kept.push(word.clone());
-            let text = format!("My locker code is {word}. {}", words(step, 700));
-            let (_, earlier) = tokio::join!(talkers[at].chat.ask(&weir, &text), async {
-                let mut earlier = Vec::new();
-                eventually("the round is under way", async || {
-                    earlier.extend(upstream.take());
-                    earlier.len() >= 2
-                })
-                .await;
-                if let Some(passage) = &passage {
-                    let id = passage["conversation"].as_str().unwrap();
-                    let tenant = weir.admin("GET", &format!("conversations/{id}")).await["tenant"]
-                        .as_str()
-                        .unwrap()
-                        .to_owned();
-                    let whose = format!("?user=u{}&tenant={tenant}", user % 2);
-                    let paths = [
-                        format!("users{whose}"),
-                        format!("conversations/{id}"),
-                        format!("memory/{}{whose}", passage["id"].as_str().unwrap()),
-                    ];
-                    weir.admin("DELETE", &paths[how]).await;
-                }
-                gate.notify_one();
-                earlier
-            });
-            let shows_erased = |seen: &Seen, erased: &[(String, String)]| {
-                erased.iter().any(|(word, _)| seen.text().contains(word))
-            };
-            assert!(
-                !earlier.iter().any(|seen| shows_erased(seen, &erased)),
-                "seed {seed}, step {step}"
-            );
-            let sends_it_itself = talkers[at].words.clone();
-            if let Some(passage) = passage {
-                // A passage leaves the rest of its conversation, which still holds its words.
-                let home = if how == 2 {
-                    passage["conversation"].as_str().unwrap()
-                } else {
-                    "none"
-                };
-                let gone = talkers
-                    .iter()
-                    .enumerate()
-                    .filter(|(nth, talker)| *nth == victim || (how == 0 && talker.user == user));
-                let gone: Vec<usize> = gone.map(|(nth, _)| nth).collect();
-                let left: Vec<String> = passages(user)
-                    .await
-                    .iter()
-                    .flat_map(|passage| words_in(passage["text"].as_str().unwrap()))
-                    .collect();
-                for talker in gone.into_iter().rev().map(|nth| talkers.remove(nth)) {
-                    erased.extend(
-                        talker
-                            .words
-                            .into_iter()
-                            .take(if how == 2 { 1 } else { usize::MAX })
-                            .map(|word| (word, home.to_owned())),
-                    );
-                }
-                if how == 0 {
-                    assert!(left.is_empty(), "seed {seed}, step {step}");
-                    kept.retain(|word| talkers.iter().any(|talker| talker.words.contains(word)));
-                }
-            }
-            let of_others: Vec<_> = erased
-                .iter()
-                .filter(|(word, _)| !sends_it_itself.contains(word))
-                .cloned()
-                .collect();
-            assert!(
-                !upstream
-                    .take()
-                    .iter()
-                    .any(|seen| shows_erased(seen, &of_others)),
-                "seed {seed}, step {step}"
-            );
-            kept.retain(|word| {
-                erased.iter().all(|(gone, _)| gone != word)
-                    && (talkers.iter().any(|talker| talker.words.contains(word))
-                        || !sends_it_itself.contains(word))
-            });
-        }
-        weir.finish_jobs().await;
-        let export = exported(&weir, &[]).await;
-        assert!(
-            erased.len() > 3 && !upstream.jobs().is_empty(),
-            "seed {seed} tries too little: {erased:?}"
-        );
-        for (word, home) in erased {
-            assert_eq!(
-                export
-                    .lines()
-                    .find(|row| row.contains(&word) && !row.contains(&home)),
-                None,
-                "seed {seed}: {word}"
-            );
-        }
-        for word in kept {
-            assert!(
-                export
-                    .lines()
-                    .any(|row| row.contains("\"passages\"") && row.contains(&word)),
-                "seed {seed}: {word}"
-            );
-        }
-    }
+    assert_eq!(left["data"][0]["user"], "ann");
+    assert!(left["data"][1].is_null());
 }
 
 async fn a_record_that_two_conversations_share_goes_with_the_last(kind: Kind) {
@@ -365,10 +181,9 @@ async fn a_record_that_two_conversations_share_goes_with_the_last(kind: Kind) {
         let listed = weir.admin("GET", "conversations").await;
         for (nth, originals) in order.into_iter().zip([1, 0]) {
             let id = listed["data"][nth]["id"].as_str().unwrap();
-            assert!(
-                exported(&weir, &["--conversation", id])
-                    .await
-                    .contains(r#""kind":"original""#)
+            assert_contains!(
+                exported(&weir, &["--conversation", id]).await,
+                r#""kind":"original""#
             );
             weir.admin("DELETE", &format!("conversations/{id}")).await;
             assert_eq!(
@@ -397,121 +212,22 @@ async fn two_chats_that_open_alike_stay_two(kind: Kind) {
                 chat.ask(&weir, &format!("Bed {turn} has {plant}.")).await;
             }
         }
-        eventually("all are counted", async || {
-            weir.admin("GET", "totals").await["total"]["requests"] == 6
-        })
-        .await;
+        weir.counted(6).await;
         let listed = weir.admin("GET", "conversations").await;
-        assert_eq!(
-            [0, 1, 2].map(|nth| listed["data"][nth]["requests"].as_u64()),
-            [Some(3), Some(3), None]
-        );
+        assert_eq!(listed["data"].as_array().unwrap().len(), 2, "{listed}");
+        assert_eq!(listed["data"][0]["requests"], 3);
+        assert_eq!(listed["data"][1]["requests"], 3);
         let id = weir.admin("GET", "memory?user=ann&q=tulips").await["data"][0]["conversation"]
             .as_str()
             .unwrap()
             .to_owned();
         weir.admin("DELETE", &format!("conversations/{id}")).await;
         let left = exported(&weir, &[]).await;
-        assert!(!left.contains("tulips"), "{left}");
+        assert_lacks!(left, "tulips");
         // Memory holds an opening that is sent twice in a row once, since a retry looks the same.
         for text in ["Bed 0 has nettles", "Bed 1 has nettles"] {
-            assert!(left.contains(text), "{text} is not in {left}");
+            assert_contains!(left, text);
         }
-    }
-}
-
-/// The model repeats all that it is shown, and each client goes on sending its history after an erasure.
-async fn erased_words_stay_out_of_echoes_titles_imports_and_old_histories(kind: Kind) {
-    let marked = regex::Regex::new("zq[0-9]+x").unwrap();
-    for seed in 0..std::env::var("WEIR_TEST_CASES").map_or(2, |cases| cases.parse().unwrap()) {
-        let (weir, upstream) = start(kind, "", "memory = true").await;
-        let quoted = marked.clone();
-        upstream.script(move |seen| {
-            // What weir brought for the newest message, and that message itself.
-            let newest = seen.history().last().unwrap().to_string();
-            let codes: std::collections::BTreeSet<&str> = quoted
-                .find_iter(&newest)
-                .map(|code| code.as_str())
-                .collect();
-            Answer::say(
-                &codes
-                    .iter()
-                    .map(|code| format!("Your locker has the code {code}. "))
-                    .collect::<String>(),
-            )
-        });
-        let key = [("authorization", "Bearer sk-first".to_owned())];
-        let listed = async || {
-            weir.admin("GET", "memory?user=ann&limit=500").await["data"]
-                .as_array()
-                .unwrap()
-                .clone()
-        };
-        let (mut random, mut imports) = (fastrand::Rng::with_seed(seed), Vec::new());
-        let mut chats = Api::ALL.map(|api| Chat::new(api).of("ann"));
-        let (mut kept, mut erased) = (Vec::<String>::new(), Vec::<String>::new());
-        for step in 0..30 {
-            let said = format!("The locker has the code zq{step}x.");
-            if step % 5 == 4 {
-                imports.push(json!({"messages": [{"role": "user", "content": said, "time": "2024-01-01T00:00:00Z"}]}));
-            } else {
-                random.choice(&mut chats).unwrap().ask(&weir, &said).await;
-            }
-            for import in &imports {
-                weir.request("POST", "/_weir/memory?user=ann", &key, import.to_string())
-                    .await;
-            }
-            kept.push(said);
-            if random.usize(..4) == 0 {
-                let own: Vec<Value> = listed()
-                    .await
-                    .into_iter()
-                    .filter(|passage| passage["voice"] == "user")
-                    .collect();
-                let (victim, how) = (random.choice(&own).unwrap(), random.usize(..5));
-                let (path, field) = match how {
-                    0 => ("users?user=ann".to_owned(), "voice"),
-                    1 => (
-                        format!("conversations/{}", victim["conversation"].as_str().unwrap()),
-                        "conversation",
-                    ),
-                    _ => (
-                        format!("memory/{}?user=ann", victim["id"].as_str().unwrap()),
-                        "id",
-                    ),
-                };
-                assert_eq!(
-                    weir.request("DELETE", &format!("/_weir/{path}"), &key, "")
-                        .await
-                        .status,
-                    200
-                );
-                let gone = |said: &mut String| {
-                    own.iter()
-                        .any(|one| one["text"] == *said && one[field] == victim[field])
-                };
-                erased.extend(kept.extract_if(.., gone));
-            }
-            let (log, titles) = (
-                weir.request("GET", "/_weir/memory?user=ann&limit=500", &key, "")
-                    .await
-                    .body,
-                weir.admin("GET", "conversations").await,
-            );
-            for said in &erased {
-                let code = marked.find(said).unwrap().as_str();
-                assert!(
-                    !log.contains(code) && !titles.to_string().contains(code),
-                    "seed {seed}, step {step}: {code} in {log}"
-                );
-            }
-            assert_eq!(
-                kept.iter().find(|said| !log.contains(*said)),
-                None,
-                "seed {seed}, step {step}"
-            );
-        }
-        assert!(erased.len() > 2, "seed {seed} tries too little");
     }
 }
 
@@ -533,11 +249,7 @@ async fn a_compacted_chat_that_goes_on_stores_nothing_erased(kind: Kind) {
         for turn in 0..8 {
             chat.ask(&weir, &words(turn, 700)).await;
         }
-        assert!(
-            exported(&weir, &[])
-                .await
-                .contains(r#""kind":"checkpoint""#)
-        );
+        assert_contains!(exported(&weir, &[]).await, r#""kind":"checkpoint""#);
         let path = match named {
             "user" => "users?user=ann".to_owned(),
             "passage" => {
@@ -556,21 +268,22 @@ async fn a_compacted_chat_that_goes_on_stores_nothing_erased(kind: Kind) {
             }
         };
         eraser.admin("DELETE", &path).await;
-        assert!(!exported(&weir, &[]).await.contains("zebra"), "{named}");
+        assert_lacks!(exported(&weir, &[]).await, "zebra", "{named}");
 
         chat.ask(&weir, "Go on.").await;
         let first = upstream.last();
         chat.ask(&weir, "And on.").await;
-        assert!(first.overview().contains(SAID), "{named}");
+        assert_contains!(first.overview(), SAID, "{named}");
         assert!(upstream.last().extends(&first), "{named}");
         for turn in 8..14 {
             chat.ask(&weir, &words(turn, 700)).await;
         }
-        assert!(!exported(&weir, &[]).await.contains("zebra"), "{named}");
+        assert_lacks!(exported(&weir, &[]).await, "zebra", "{named}");
     }
 }
 
-async fn a_dry_run_lists_what_the_real_one_takes(kind: Kind) {
+/// A weir with two chats of ann's, and a fact that quotes the first. Gives the quoted passage too.
+async fn with_a_quoted_passage(kind: Kind) -> (Weir, Value) {
     let (weir, upstream) = start(kind, "", "memory = true\nlearn_facts = true").await;
     let fact = json!({"text": "Has epilepsy.", "quote": "I have epilepsy"});
     upstream.answer([
@@ -585,8 +298,13 @@ async fn a_dry_run_lists_what_the_real_one_takes(kind: Kind) {
         .of("ann")
         .ask(&weir, "Epilepsy runs in dogs too.")
         .await;
-    let before = exported(&weir, &[]).await;
     let passage = weir.admin("GET", "memory?user=ann&q=bees").await["data"][0].take();
+    (weir, passage)
+}
+
+async fn a_dry_run_lists_what_would_go_and_takes_nothing(kind: Kind) {
+    let (weir, passage) = with_a_quoted_passage(kind).await;
+    let before = exported(&weir, &[]).await;
     let fact = weir.admin("GET", "facts?user=ann").await["data"][0]["id"].take();
     let of_passage = format!("memory/{}?user=ann", passage["id"].as_str().unwrap());
     for (path, facts, passages) in [
@@ -619,15 +337,19 @@ async fn a_dry_run_lists_what_the_real_one_takes(kind: Kind) {
         400
     );
     assert_eq!(exported(&weir, &[]).await, before);
+}
 
+async fn a_dry_run_lists_what_the_real_one_takes(kind: Kind) {
+    let (weir, passage) = with_a_quoted_passage(kind).await;
+    let of_passage = format!("memory/{}?user=ann", passage["id"].as_str().unwrap());
     let mut tried = weir
         .admin("DELETE", &format!("{of_passage}&dry_run=true"))
         .await;
     tried["dry_run"] = json!(false);
     assert_eq!(weir.admin("DELETE", &of_passage).await, tried);
     let after = exported(&weir, &[]).await;
-    assert!(!after.contains("epilepsy"));
-    assert!(after.contains("Epilepsy runs in dogs too."));
+    assert_lacks!(after, "epilepsy");
+    assert_contains!(after, "Epilepsy runs in dogs too.");
 }
 
 const SUMMARY: &str = "The user and the assistant went through the harbour ledger in detail.
@@ -648,7 +370,7 @@ async fn summed_up(weir: &Weir, upstream: &Upstream, mut chat: Chat) -> String {
         .await;
     upstream.answer([Answer::say(SUMMARY)]);
     let reply = chat.user("Sum it up.").send(weir).await;
-    weir.admin("GET", "routes").await;
+    weir.flush().await;
     reply.header("x-weir-conversation").to_owned()
 }
 
@@ -670,8 +392,8 @@ async fn a_round_that_quoted_a_conversation_goes_with_it(kind: Kind) {
         assert!(finds_the_salary(&weir, &upstream, &mut chat, SUMMARY).await);
         weir.admin("DELETE", &format!("conversations/{old}")).await;
         chat.ask(&weir, "Go on.").await;
-        assert!(!upstream.last().text().contains("91,500"));
-        assert!(!exported(&weir, &[]).await.contains("91,500"));
+        assert_lacks!(upstream.last().text(), "91,500");
+        assert_lacks!(exported(&weir, &[]).await, "91,500");
     }
 }
 
@@ -679,10 +401,7 @@ async fn a_round_that_quoted_a_conversation_goes_with_it(kind: Kind) {
 async fn without_a_user_only_the_whole_summary_under_the_same_prompt_opens_a_cut_history() {
     let (weir, upstream) = start(Kind::Sqlite, "", "").await;
     let hers = Chat::agent(Api::Chat);
-    let his = Chat {
-        system: Some("You serve someone else.".into()),
-        ..hers.clone()
-    };
+    let his = hers.clone().with_system("You serve someone else.");
     summed_up(&weir, &upstream, hers.clone()).await;
     let line = SUMMARY.lines().last().unwrap();
     for (chat, opening, is_opened) in [

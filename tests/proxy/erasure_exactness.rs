@@ -1,7 +1,7 @@
 //! An erasure takes exactly what was named and what goes with it, whatever else happens meanwhile.
 //!
-//! The test keeps a model of the store. Two replicas erase at once, one is sometimes killed within an
-//! erasure, and all rows that the model still has must be there byte for byte.
+//! The test keeps a model of the store. Two replicas erase at once, one is sometimes killed within
+//! an erasure, and all rows that the model still has must be there byte for byte.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -37,7 +37,7 @@ struct Erasure {
 }
 
 impl Erasure {
-    /// What is certain to be gone if this one comes second.
+    /// The rows that are certain to be gone if this erasure comes second.
     fn certain_after(&self, first: &Self) -> BTreeSet<String> {
         match &self.through {
             Some(passage) if first.takes.contains(passage) => first.takes.clone(),
@@ -53,8 +53,7 @@ fn assert_same(found: &Rows, expected: &Rows, context: &str) {
 }
 
 async fn overlapping_erasures_and_kills_take_exactly_what_was_named(kind: Kind) {
-    let seeds = std::env::var("WEIR_TEST_CASES").map_or(2, |cases| cases.parse().unwrap());
-    for seed in 0..seeds {
+    for seed in 0..generated_cases() {
         let mut random = fastrand::Rng::with_seed(seed);
         let (first, upstream) = start(
             kind,
@@ -69,47 +68,58 @@ async fn overlapping_erasures_and_kills_take_exactly_what_was_named(kind: Kind) 
                 let weir = &replicas[chat % 2];
                 all_said.extend(talk(weir, &upstream, &mut random, round * 10 + chat).await);
             }
-            let before = rows(&replicas).await;
-            let mut expected = before.clone();
-            if round % 2 == 1 {
-                let killed = erasure(&mut random, &before, &all_said);
-                kill_within(&mut replicas[0], &killed.path, random.usize(..4)).await;
-                let after = rows(&replicas).await;
-                // It is whole, or was not begun.
-                if after != before {
-                    expected.retain(|name, _| !killed.takes.contains(name));
-                }
-                assert_same(
-                    &after,
-                    &expected,
-                    &format!("seed {seed}, round {round}: {}", killed.path),
-                );
-                continue;
+            let place = format!("seed {seed}, round {round}");
+            if round % 2 == 0 {
+                check_two_at_once(&replicas, &mut random, &all_said, &place).await;
+            } else {
+                check_a_killed_one(&mut replicas, &mut random, &all_said, &place).await;
             }
-            let [one, other] = [(); 2].map(|()| erasure(&mut random, &before, &all_said));
-            let statuses = tokio::join!(
-                delete(&replicas[0], &one.path),
-                delete(&replicas[1], &other.path)
-            );
-            let context = format!(
-                "seed {seed}, round {round}: {} and {} gave {statuses:?}",
-                one.path, other.path
-            );
-            let after = rows(&replicas).await;
-            // Either may come second, and find what it names, or the link to its copies, already gone.
-            let certain = one
-                .certain_after(&other)
-                .intersection(&other.certain_after(&one))
-                .cloned()
-                .collect::<BTreeSet<_>>();
-            assert!(statuses.0 == 200 || statuses.1 == 200, "{context}");
-            expected.retain(|name, _| {
-                let may_go = one.takes.contains(name) || other.takes.contains(name);
-                !certain.contains(name) && (!may_go || after.contains_key(name))
-            });
-            assert_same(&after, &expected, &context);
         }
     }
+}
+
+/// Each replica erases something at the same time.
+async fn check_two_at_once(
+    replicas: &[Weir; 2],
+    random: &mut fastrand::Rng,
+    all_said: &[Said],
+    place: &str,
+) {
+    let mut expected = rows(replicas).await;
+    let one = erasure(random, &expected, all_said);
+    let other = erasure(random, &expected, all_said);
+    let statuses: [u16; 2] = tokio::join!(
+        delete(&replicas[0], &one.path),
+        delete(&replicas[1], &other.path)
+    )
+    .into();
+    let context = format!("{place}: {} and {} gave {statuses:?}", one.path, other.path);
+    let after = rows(replicas).await;
+    // Either may come second, and find what it names, or the link to its copies, already gone.
+    assert_contains!(statuses, &200, "{context}");
+    let certain = &one.certain_after(&other) & &other.certain_after(&one);
+    expected.retain(|name, _| {
+        let may_go = one.takes.contains(name) || other.takes.contains(name);
+        !certain.contains(name) && (!may_go || after.contains_key(name))
+    });
+    assert_same(&after, &expected, &context);
+}
+
+/// An erasure whose replica is killed is either whole, or was not begun.
+async fn check_a_killed_one(
+    replicas: &mut [Weir; 2],
+    random: &mut fastrand::Rng,
+    all_said: &[Said],
+    place: &str,
+) {
+    let mut expected = rows(replicas).await;
+    let killed = erasure(random, &expected, all_said);
+    kill_within(&mut replicas[0], &killed.path, random.usize(..4)).await;
+    let after = rows(replicas).await;
+    if after != expected {
+        expected.retain(|name, _| !killed.takes.contains(name));
+    }
+    assert_same(&after, &expected, &format!("{place}: {}", killed.path));
 }
 
 /// One chat. Its messages differ from others in a sign or a word, and some are exact copies.
@@ -169,7 +179,7 @@ impl Said {
     }
 }
 
-/// What the design says goes with a user, a conversation, a passage or a fact.
+/// Picks a user, a conversation, a passage or a fact, with the rows that by design go with it.
 fn erasure(random: &mut fastrand::Rng, rows: &Rows, all_said: &[Said]) -> Erasure {
     let stored: Vec<&Said> = all_said
         .iter()
@@ -225,14 +235,14 @@ fn erasure(random: &mut fastrand::Rng, rows: &Rows, all_said: &[Said]) -> Erasur
 }
 
 async fn rows(replicas: &[Weir; 2]) -> Rows {
-    replicas[0].admin("GET", "routes").await;
+    replicas[0].flush().await;
     let mut rows = Rows::new();
     for line in exported(&replicas[1], &[]).await.lines() {
         let mut row: Value = serde_json::from_str(line).unwrap();
         let text = |field: &str| row[field].as_str().unwrap().to_owned();
         match row["table"].as_str() {
             Some("passages") => {
-                drop(rows.insert(passage_name(&text("conversation"), &text("words")), row))
+                rows.insert(passage_name(&text("conversation"), &text("words")), row);
             }
             Some("conversations") => {
                 let name = format!("conversation {}", text("id"));

@@ -1,4 +1,4 @@
-//! What is not history, and so outlives every cut.
+//! The fixed part of a request, which is not history and so outlives every cut.
 
 use crate::support::replies::list;
 use crate::support::*;
@@ -26,40 +26,37 @@ fn assert_order(seen: &Seen) {
             && roles[at - 1] == "user"
             && roles.get(at + 1).is_none_or(|next| *next == "assistant")
     };
-    assert!(
-        seen.api() != Api::Messages
-            || (0..roles.len()).all(|at| roles[at] != "system" || is_placed(at)),
-        "{roles:?}"
-    );
+    for (at, role) in roles.iter().enumerate() {
+        if seen.api() == Api::Messages && *role == "system" {
+            assert!(is_placed(at), "message {at} of {roles:?}");
+        }
+    }
 }
 
 async fn later_system_messages_stay_whole_and_once(api: Api) {
     let (weir, upstream) = plain(5000, "").await;
-    let (environment, mut chat) = (
-        format!("Today is Friday. {}", words(7, 700)),
-        Chat::agent(api),
-    );
+    let environment = format!("Today is Friday. {}", words(7, 700));
+    let mut chat = Chat::agent(api);
     chat.user("Go.").history.push(system(api, &environment));
     for step in 0..40 {
         chat.step("ls", &[&words(step, 300)]);
         match step {
             3 | 6 => chat.history.push(system(api, "Plan mode is on.")),
-            9 | 25 => _ = chat.reply(&Turn::say("Done.")).user("Go on."),
+            9 | 25 => {
+                chat.reply(&Turn::say("Done.")).user("Go on.");
+            }
             _ => {}
         }
         chat.send(&weir).await;
     }
     let seen = upstream.take();
-    seen.iter().for_each(assert_order);
-    assert!(
-        seen.iter()
-            .all(|seen| seen.text().contains(&environment) && seen.tokens() <= 5000)
-    );
+    for seen in &seen {
+        assert_order(seen);
+        assert_contains!(seen.text(), &environment);
+        assert_le!(seen.tokens(), 5000);
+    }
     assert_eq!(seen[39].text().matches("Plan mode is on.").count(), 1);
-    let breaks = seen
-        .windows(2)
-        .filter(|pair| !pair[1].extends(&pair[0]))
-        .count() as f64;
+    let breaks = cache_breaks(&seen) as f64;
     eventually("each break is a compaction", async || {
         weir.metric("weir_compactions_total").await == breaks
     })
@@ -73,10 +70,7 @@ async fn history_is_the_room_whatever_the_prompt_takes(api: Api) {
         upstream.url
     ));
     let prompt = words(0, 70_000);
-    let mut chat = Chat {
-        system: Some(prompt.clone()),
-        ..Chat::new(api)
-    };
+    let mut chat = Chat::new(api).with_system(prompt.clone());
     assert_eq!(
         chat.clone()
             .talk(10, 200)
@@ -90,15 +84,13 @@ async fn history_is_the_room_whatever_the_prompt_takes(api: Api) {
         chat.talk(30, 200).user("Long.").send(&weir).await.action(),
         "compacted"
     );
-    assert!(upstream.last().tokens() <= count(&prompt) + 3000 && !weir.log().contains("--history"));
+    assert_le!(upstream.last().tokens(), count(&prompt) + 3000);
+    assert_lacks!(weir.log(), "--history");
 }
 
 async fn a_budget_that_leaves_little_room_is_reported_once(api: Api) {
     let (weir, _upstream) = plain(4000, "").await;
-    let mut chat = Chat {
-        system: Some(words(0, 3300)),
-        ..Chat::new(api)
-    };
+    let mut chat = Chat::new(api).with_system(words(0, 3300));
     for _ in 0..3 {
         chat.ask(&weir, "Hi.").await;
     }
@@ -106,17 +98,21 @@ async fn a_budget_that_leaves_little_room_is_reported_once(api: Api) {
         weir.log().matches("status=200").count() == 3
     })
     .await;
-    assert!(
-        weir.log().matches("--history").count() == 1 && weir.log().contains("of a budget of 4,000"),
-        "{}",
-        weir.log()
-    );
+    assert_eq!(weir.log().matches("--history").count(), 1, "{}", weir.log());
+    assert_contains!(weir.log(), "of a budget of 4,000");
 }
 
 async fn deferred_tools_take_no_room_and_count_toward_no_limit(api: Api) {
     let (weir, upstream) = plain(3000, "").await;
     let mut chat = Chat::agent(api);
-    let deferred = |nth: usize| json!({"type": "function", "name": format!("t{nth}"), "description": words(nth, 100), "defer_loading": true});
+    let deferred = |nth: usize| {
+        json!({
+            "type": "function",
+            "name": format!("t{nth}"),
+            "description": words(nth, 100),
+            "defer_loading": true,
+        })
+    };
     chat.fields["tools"]
         .as_array_mut()
         .unwrap()
@@ -125,19 +121,19 @@ async fn deferred_tools_take_no_room_and_count_toward_no_limit(api: Api) {
         chat.talk(5, 200).user("Hi.").send(&weir).await.action(),
         "none"
     );
-    assert!(upstream.last().tools().contains(&"weir_search"));
+    assert_contains!(upstream.last().tools(), &"weir_search");
 }
 
 #[tokio::test]
 async fn tools_and_settings_in_the_input_stay_and_their_calls_reach_the_client() {
     let (weir, upstream) = plain(3000, "").await;
     weir.facts("POST", "?user=ann", "Likes tea.").await;
-    let tools = json!([{"type": "namespace", "name": "functions", "tools": [{"type": "function", "name": "wait"}]}]);
+    let tools = json!([
+        {"type": "namespace", "name": "functions", "tools": [{"type": "function", "name": "wait"}]},
+    ]);
     let declared = json!({"type": "additional_tools", "role": "developer", "tools": tools});
-    let (setting, unknown) = (
-        json!({"type": "configuration_update", "reasoning": {"effort": "low"}}),
-        json!({"type": "novelty"}),
-    );
+    let setting = json!({"type": "configuration_update", "reasoning": {"effort": "low"}});
+    let unknown = json!({"type": "novelty"});
     let mut chat = Chat::new(Api::Responses).of("ann");
     chat.history.extend([
         system(Api::Responses, "You are an agent."),
@@ -152,18 +148,21 @@ async fn tools_and_settings_in_the_input_stay_and_their_calls_reach_the_client()
         "wait"
     );
     let seen = upstream.last();
-    assert!(
-        seen.history()[1..4] == [declared, setting, unknown]
-            && seen.text().contains("Likes tea.")
-            && !seen.overview().is_empty()
-    );
+    assert_eq!(seen.history()[1..4], [declared, setting, unknown]);
+    assert_contains!(seen.text(), "Likes tea.");
+    assert!(!seen.overview().is_empty());
 }
 
 #[tokio::test]
 async fn a_loaded_tool_stays_loaded_and_then_counts() {
     let (weir, upstream) = plain(5000, "").await;
     let mut chat = Chat::agent(Api::Messages);
-    let deferred = json!({"name": "deploy", "description": words(1, 1000), "input_schema": {}, "defer_loading": true});
+    let deferred = json!({
+        "name": "deploy",
+        "description": words(1, 1000),
+        "input_schema": {},
+        "defer_loading": true,
+    });
     chat.fields["tools"].as_array_mut().unwrap().push(deferred);
     let received = |reply: Reply| {
         reply
@@ -174,18 +173,16 @@ async fn a_loaded_tool_stays_loaded_and_then_counts() {
     let before = received(chat.user("Go.").step("find", &["x"]).send(&weir).await);
     let reference = json!({"type": "tool_reference", "tool_name": "deploy"});
     chat.history[2]["content"][0]["content"] = json!([reference]);
-    assert!(received(chat.send(&weir).await) > before + 1000);
+    assert_gt!(received(chat.send(&weir).await), before + 1000);
     chat.reply(&Turn::say("Loaded."))
         .talk(40, 200)
         .user("Deploy.")
         .send(&weir)
         .await;
     let seen = upstream.last();
-    assert!(
-        seen.history()[2]["content"][0]["content"][0] == reference
-            && !seen.overview().is_empty()
-            && seen.tokens() <= 5000
-    );
+    assert_eq!(seen.history()[2]["content"][0]["content"][0], reference);
+    assert!(!seen.overview().is_empty());
+    assert_le!(seen.tokens(), 5000);
 }
 
 #[tokio::test]
@@ -195,14 +192,17 @@ async fn a_compaction_block_stays_the_first_block() {
     let mut chat = Chat::agent(Api::Messages);
     chat.history
         .push(json!({"role": "user", "content": [block, {"type": "text", "text": "Go on."}]}));
-    (0..20).for_each(|step| _ = chat.step("ls", &[&words(step, 300)]));
+    for step in 0..20 {
+        chat.step("ls", &[&words(step, 300)]);
+    }
     chat.reply(&Turn::say("Done."))
         .talk(20, 200)
         .user("More.")
         .send(&weir)
         .await;
     let seen = upstream.last();
-    assert!(seen.history()[0]["content"][0] == block && !seen.overview().is_empty());
+    assert_eq!(seen.history()[0]["content"][0], block);
+    assert!(!seen.overview().is_empty());
 }
 
 #[tokio::test]
@@ -215,7 +215,11 @@ async fn a_citation_keeps_its_document_or_goes_with_it() {
         chat.history.push(
             json!({"role": "user", "content": [document, {"type": "text", "text": "Read."}]}),
         );
-        let cited = json!({"type": "text", "text": "A river.", "citations": [{"type": "char_location", "document_index": 0}]});
+        let cited = json!({
+            "type": "text",
+            "text": "A river.",
+            "citations": [{"type": "char_location", "document_index": 0}],
+        });
         chat.reply(&Turn::say("Read."))
             .talk(30, 200)
             .user("Where?")
@@ -229,10 +233,16 @@ async fn a_citation_keeps_its_document_or_goes_with_it() {
             .flat_map(|message| list(&message["content"]))
             .collect();
         assert_eq!(
-            [&document, &cited].map(|block| blocks.contains(&block)),
-            [stays; 2]
+            blocks.contains(&&document),
+            stays,
+            "the document of {size} tokens"
         );
-        assert!(seen.text().contains("A river."));
+        assert_eq!(
+            blocks.contains(&&cited),
+            stays,
+            "the citation of {size} tokens"
+        );
+        assert_contains!(seen.text(), "A river.");
     }
 }
 
@@ -259,6 +269,6 @@ async fn omitted_thinking_costs_what_its_signature_implies() {
             .header("x-weir-tokens-received")
             .parse()
             .unwrap();
-        assert!((3000..6000).contains(&received), "{received}");
+        assert_within!(received, 3000..6000);
     }
 }

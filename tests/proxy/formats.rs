@@ -1,4 +1,5 @@
-//! What is particular to Ollama, Gemini, Bedrock and Vertex. Tests that run `in_every_format` cover the rest.
+//! The particulars of Ollama, Gemini, Bedrock and Vertex. Tests that run `in_every_format` cover
+//! the rest.
 
 use std::sync::Arc;
 
@@ -32,17 +33,14 @@ async fn ollama_gets_no_more_than_its_window_and_keeps_its_model_loaded() {
             chat.ask(&weir, &words(turn, 300)).await;
             weir.finish_jobs().await;
         }
-        let (calls, jobs) = (upstream.take(), upstream.jobs().split_off(earlier));
+        let calls = upstream.take();
+        let jobs = upstream.jobs().split_off(earlier);
         let largest = calls.iter().chain(&jobs).map(Seen::tokens).max().unwrap();
-        assert!(
-            (window / 2..window).contains(&largest) && !jobs.is_empty(),
-            "{largest}"
-        );
+        assert_within!(largest, window / 2..window);
+        assert!(!jobs.is_empty(), "{largest}");
         for body in calls.iter().chain(&jobs).map(sent) {
-            assert_eq!(
-                (&body["options"]["num_ctx"], &body["truncate"]),
-                (&options["num_ctx"], &json!(false))
-            );
+            assert_eq!(body["options"]["num_ctx"], options["num_ctx"]);
+            assert_eq!(body["truncate"], false);
         }
     }
 }
@@ -82,7 +80,7 @@ async fn each_overflow_is_mended() {
         let [refused, smaller] = &upstream.take()[..] else {
             panic!("{dialect:?}: not one retry")
         };
-        assert!(smaller.tokens() < refused.tokens());
+        assert_lt!(smaller.tokens(), refused.tokens());
     }
 }
 
@@ -141,24 +139,34 @@ async fn a_bare_upstream_serves_each_format_at_its_own_path() {
     }
 }
 
-#[tokio::test]
-async fn a_clients_signature_is_replaced_or_refused_with_a_reason() {
-    let signed = "AWS4-HMAC-SHA256 Credential=AKIDCLIENT/20260101/us-east-1/bedrock/aws4_request, Signature=00";
+/// A chat with Bedrock that weir has to cut, though the client has signed it.
+fn signed_chat() -> Chat {
+    let signed = "AWS4-HMAC-SHA256 \
+        Credential=AKIDCLIENT/20260101/us-east-1/bedrock/aws4_request, Signature=00";
     let mut chat = long_chat(Chat::new(Dialect::Bedrock.speak()).header("authorization", signed));
+    chat.user("Go.");
+    chat
+}
+
+#[tokio::test]
+async fn a_refusal_of_a_clients_signature_gets_its_reason() {
     let (weir, upstream) = plain(3000, "").await;
     upstream.answer([Answer::error(
         403,
         "The request signature we calculated does not match.",
     )]);
-    let refused = chat.user("Go.").try_send(&weir).await;
-    assert!(
-        refused.json()["message"]
-            .as_str()
-            .unwrap()
-            .contains("routes.aws"),
+    let refused = signed_chat().try_send(&weir).await;
+    assert_contains!(
+        refused.json()["message"].as_str().unwrap(),
+        "routes.aws",
         "{refused:?}"
     );
+}
 
+#[tokio::test]
+async fn a_clients_signature_is_replaced_with_the_routes() {
+    let upstream = Upstream::start(|_| Answer::say("ok")).await;
+    let chat = signed_chat();
     let keys = [
         ("AWS_ACCESS_KEY_ID", "AKIDROUTE"),
         ("AWS_SECRET_ACCESS_KEY", "secret"),
@@ -169,10 +177,8 @@ async fn a_clients_signature_is_replaced_or_refused_with_a_reason() {
     assert_eq!(chat.send(&weir).await.action(), "compacted");
     let seen = upstream.last();
     let signature = seen.header("authorization");
-    assert!(
-        signature.contains("Credential=AKIDROUTE/") && signature.contains("/eu-west-1/bedrock/"),
-        "{signature}"
-    );
+    assert_contains!(signature, "Credential=AKIDROUTE/");
+    assert_contains!(signature, "/eu-west-1/bedrock/");
     assert_eq!(seen.header("x-amz-security-token"), "session");
 }
 
@@ -218,26 +224,27 @@ async fn what_passes_unbudgeted_is_reported_once() {
         "{}",
         weir.log()
     );
-    assert!(
-        weir.admin("GET", "status")
-            .await
-            .to_string()
-            .contains("unbudgeted")
-    );
+    assert_contains!(weir.admin("GET", "status").await.to_string(), "unbudgeted");
 }
 
 #[tokio::test]
 async fn a_call_that_gemini_could_not_read_is_asked_for_again() {
-    let ending = json!({"finishReason": "MALFORMED_FUNCTION_CALL", "finishMessage": "Malformed: weir_search(query="});
+    let ending = json!({
+        "finishReason": "MALFORMED_FUNCTION_CALL",
+        "finishMessage": "Malformed: weir_search(query=",
+    });
     let body = json!({"candidates": [ending]});
     for stream in [false, true] {
         let (weir, upstream) = plain(3000, "").await;
-        let garbled = || match stream {
-            true => Answer::Typed(
-                "text/event-stream",
-                vec![format!("data: {body}\n\n").into()],
-            ),
-            false => Answer::Raw(200, Vec::new(), body.to_string()),
+        let garbled = || {
+            if stream {
+                Answer::Typed(
+                    "text/event-stream",
+                    vec![format!("data: {body}\n\n").into()],
+                )
+            } else {
+                Answer::Raw(200, Vec::new(), body.to_string())
+            }
         };
         let mut chat = long_chat(Chat::new(Dialect::Gemini.speak()).streaming(stream));
         upstream.answer([garbled()]);
@@ -270,13 +277,14 @@ async fn ollama_refuses_no_request_that_it_would_have_served() {
     upstream.script(move |seen| {
         lists
             .list_models(json!({"models": [{"name": seen.body["model"], "context_length": 3000}]}));
-        match seen.tokens() > 3000 && sent(seen)["truncate"] == false {
-            true => Answer::Raw(
+        if seen.tokens() > 3000 && sent(seen)["truncate"] == false {
+            Answer::Raw(
                 400,
                 Vec::new(),
                 json!({"error": "the input length exceeds the context length"}).to_string(),
-            ),
-            false => Answer::say("ok"),
+            )
+        } else {
+            Answer::say("ok")
         }
     });
     let mut chat = client.clone();
@@ -284,22 +292,22 @@ async fn ollama_refuses_no_request_that_it_would_have_served() {
         .history
         .insert(2, json!({"role": "control", "content": "thinking"}));
     chat.ask(&weir, "Go.").await;
-    assert!(upstream.last().tokens() < 3000);
-    Chat {
-        system: Some(words(2, 4000)),
-        ..client
-    }
-    .ask(&weir, "Go.")
-    .await;
+    assert_lt!(upstream.last().tokens(), 3000);
+    client.with_system(words(2, 4000)).ask(&weir, "Go.").await;
 }
 
 #[tokio::test]
-async fn googles_clients_keep_their_paths_and_may_put_the_key_in_the_query() {
+async fn googles_clients_keep_their_paths() {
     let upstream = Upstream::start(|_| Answer::Raw(200, Vec::new(), "{}".into())).await;
     let bare = Weir::start(&format!("upstream = '{}'", upstream.url));
     bare.request("POST", "/v1/files", &[("x-goog-api-key", "k".into())], "{}")
         .await;
     assert_eq!(upstream.last().uri, "/v1/files");
+}
+
+#[tokio::test]
+async fn googles_clients_may_put_the_key_in_the_query() {
+    let upstream = Upstream::start(|_| Answer::Raw(200, Vec::new(), "{}".into())).await;
     let keys =
         "api_key_env = 'HELD'\nclients = [{ tenant = 'shop', key = 'of-the-client-0123456789' }]";
     let folder = Arc::new(tempfile::tempdir().unwrap());
@@ -317,8 +325,6 @@ async fn googles_clients_keep_their_paths_and_may_put_the_key_in_the_query() {
     );
     weir.request("POST", path, &[], "{}").await;
     let seen = upstream.last();
-    assert_eq!(
-        (&*seen.uri, seen.header("x-goog-api-key")),
-        ("/v1/models/m:streamGenerateContent?alt=sse", "of-the-route")
-    );
+    assert_eq!(seen.uri, "/v1/models/m:streamGenerateContent?alt=sse");
+    assert_eq!(seen.header("x-goog-api-key"), "of-the-route");
 }

@@ -20,17 +20,17 @@ async fn limited(limits: &str, script: fn(&Seen) -> Answer) -> (Weir, Upstream) 
 
 fn head(length: usize) -> String {
     format!(
-        "POST /v1/chat/completions HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n"
+        "POST /v1/chat/completions HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n\
+         content-length: {length}\r\n\r\n"
     )
 }
 
 #[tokio::test]
 async fn a_body_past_64_mib_is_refused_at_once_compressed_or_not() {
     let (weir, upstream) = plain(4000, "").await;
-    assert!(
-        raw_exchange(&weir.address, &head((64 << 20) + 1))
-            .await
-            .starts_with("HTTP/1.1 413")
+    assert_starts_with!(
+        raw_exchange(&weir.address, &head((64 << 20) + 1)).await,
+        "HTTP/1.1 413"
     );
     for (length, status) in [(64 << 20, 200), ((64 << 20) + 1, 413)] {
         let packed = zstd::encode_all(&vec![b'x'; length][..], 1).unwrap();
@@ -60,10 +60,8 @@ async fn bytes_buffered_in_all_are_bounded() {
             .await
             .status
     };
-    assert_eq!(
-        (post(100 << 10).await, post((100 << 10) + 1).await),
-        (200, 413)
-    );
+    assert_eq!(post(100 << 10).await, 200);
+    assert_eq!(post((100 << 10) + 1).await, 413);
     let mut holder = None;
     eventually("the memory is taken", async || {
         let stream = holder.insert(TcpStream::connect(&weir.address).await.unwrap());
@@ -87,13 +85,12 @@ async fn connections_are_bounded() {
         )
         .await
     };
-    let open = (
-        TcpStream::connect(&weir.address).await.unwrap(),
-        TcpStream::connect(&weir.address).await.unwrap(),
-    );
+    let first = TcpStream::connect(&weir.address).await.unwrap();
+    let _second = TcpStream::connect(&weir.address).await.unwrap();
     let refusal = ask().await;
-    assert!(refusal.starts_with("HTTP/1.1 503") && refusal.contains("limit of connections"));
-    drop(open.0);
+    assert_starts_with!(refusal, "HTTP/1.1 503");
+    assert_contains!(refusal, "limit of connections");
+    drop(first);
     eventually("there is room again", async || {
         ask().await.starts_with("HTTP/1.1 200")
     })
@@ -108,10 +105,9 @@ async fn headers_are_bounded() {
             "GET /_weir/healthz HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\nx: {}\r\n\r\n",
             "x".repeat(length)
         );
-        assert!(
-            raw_exchange(&weir.address, &request)
-                .await
-                .starts_with(&format!("HTTP/1.1 {status}"))
+        assert_starts_with!(
+            raw_exchange(&weir.address, &request).await,
+            &format!("HTTP/1.1 {status}")
         );
     }
 }
@@ -123,16 +119,11 @@ async fn silent_clients_are_let_go() {
     })
     .await;
     for unfinished in ["", "PRI * HT", "GET / HTTP/1.1\r\nhost: l"] {
-        assert!(
-            !raw_exchange(&weir.address, unfinished)
-                .await
-                .contains("200")
-        );
+        assert_lacks!(raw_exchange(&weir.address, unfinished).await, "200");
     }
-    assert!(
-        raw_exchange(&weir.address, &(head(10) + "{"))
-            .await
-            .starts_with("HTTP/1.1 408")
+    assert_starts_with!(
+        raw_exchange(&weir.address, &(head(10) + "{")).await,
+        "HTTP/1.1 408"
     );
 }
 
@@ -182,7 +173,7 @@ async fn deep_nesting_is_carried_as_it_is() {
             .action(),
         "compacted"
     );
-    assert!(String::from_utf8_lossy(&upstream.last().raw).contains(&deep));
+    assert_contains!(String::from_utf8_lossy(&upstream.last().raw), &deep);
 }
 
 #[tokio::test]

@@ -1,4 +1,5 @@
-//! weir through its front door: the real binary, a real listener, and a scripted upstream on port 0.
+//! weir through its front door: the real binary, a real listener, and a scripted upstream on port
+//! 0.
 
 mod admin;
 mod agent_logs;
@@ -16,6 +17,7 @@ mod deferred_tools;
 mod embeddings;
 mod erasure;
 mod erasure_exactness;
+mod erasure_generated;
 mod facts;
 mod fixed_part;
 mod formats;

@@ -10,23 +10,25 @@ crate::in_every_format!(
     a_new_chat_is_told_what_an_earlier_one_said,
     a_reply_that_was_regenerated_or_edited_away_is_forgotten,
     nothing_crosses_a_user_a_tenant_or_a_required_tag,
-    a_run_leaves_a_procedure_and_no_output,
+    a_run_leaves_a_procedure_and_no_output
 );
 crate::on_both_stores!(
     search_is_dated_and_narrows_to_a_period,
     any_language_is_found,
     a_lost_index_costs_only_the_memory,
-    embeddings_find_other_words_and_fall_back_to_keywords,
+    embeddings_find_other_words,
+    memory_falls_back_to_keywords_while_the_embedder_hangs,
+    an_erasure_takes_the_vectors
 );
 
 pub fn ann() -> Chat {
     Chat::new(Api::Chat).of("ann")
 }
 
-/// What the model is shown of a new message.
+/// All that the model is shown if `chat` goes on with `text`.
 pub async fn shown(weir: &Weir, upstream: &Upstream, chat: &Chat, text: &str) -> String {
     // On a busy machine a reply does not wait for its words to be written.
-    weir.admin("GET", "routes").await;
+    weir.flush().await;
     chat.clone().ask(weir, text).await;
     upstream.last().text()
 }
@@ -38,7 +40,7 @@ pub async fn tool_result(
     tool: &str,
     arguments: Value,
 ) -> String {
-    weir.admin("GET", "routes").await;
+    weir.flush().await;
     upstream.answer([Answer::call(tool, arguments)]);
     chat.clone().ask(weir, "Hello!").await;
     upstream.last().last_result()
@@ -51,25 +53,22 @@ async fn a_new_chat_is_told_what_an_earlier_one_said(api: Api) {
         upstream.answer([Answer::say("Oil the kitchen worktops twice a year.")]);
         chat.clone().ask(&weir, KITCHEN).await;
         assert_eq!(upstream.last().tools(), ["weir_search", "weir_read"]);
-        assert!(
-            !shown(&weir, &upstream, &chat, "Good morning, how are you?")
-                .await
-                .contains("weir-memory")
+        assert_lacks!(
+            shown(&weir, &upstream, &chat, "Good morning, how are you?").await,
+            "weir-memory"
         );
-
         chat.ask(&weir, QUESTION).await;
         let first = upstream.last();
         let today = jiff::Timestamp::now().strftime("%Y-%m-%d").to_string();
-        assert!(
-            [KITCHEN, "assistant: Oil the kitchen", &today]
-                .iter()
-                .all(|text| first.text().contains(text))
-        );
-        assert!(!first.system().contains("oak"));
+        for text in [KITCHEN, "assistant: Oil the kitchen", &today] {
+            assert_contains!(first.text(), text);
+        }
+        assert_lacks!(first.system(), "oak");
         chat.ask(&weir, "And the kitchen worktops, once more?")
             .await;
         let second = upstream.last();
-        assert!(second.extends(&first) && second.text().matches(KITCHEN).count() == 1);
+        assert!(second.extends(&first));
+        assert_eq!(second.text().matches(KITCHEN).count(), 1);
     }
 }
 
@@ -128,7 +127,8 @@ async fn nothing_crosses_a_user_a_tenant_or_a_required_tag(api: Api) {
     home.clone().ask(&weir, KITCHEN).await;
     let same = home.clone().header("x-weir-tags", "Project=Home");
     let told = shown(&weir, &upstream, &same, QUESTION).await;
-    assert!(told.contains(KITCHEN) && told.contains("Has oak worktops."));
+    assert_contains!(told, KITCHEN);
+    assert_contains!(told, "Has oak worktops.");
     let reference = references(&told).remove(0);
     let mut untagged = home.clone();
     untagged.headers.retain(|(name, _)| *name != "x-weir-tags");
@@ -162,11 +162,9 @@ async fn nothing_crosses_a_user_a_tenant_or_a_required_tag(api: Api) {
             )
             .await,
         ];
-        assert_eq!(
-            ways.each_ref().map(|text| text.contains("oak")),
-            [may_know; 3],
-            "{ways:?}"
-        );
+        for text in ways {
+            assert_eq!(text.contains("oak"), may_know, "{:?}: {text}", chat.headers);
+        }
     }
 }
 
@@ -183,51 +181,41 @@ async fn a_run_leaves_a_procedure_and_no_output(api: Api) {
         .step("make clean", &["fine"])
         .step("cargo test", &["error: 2 tests failed\nExit code 1"]);
     failed.go_on(&weir).await;
-    weir.admin("GET", "routes").await;
+    weir.flush().await;
     agent
         .clone()
         .ask(&weir, "How do I deploy the staging site?")
         .await;
     let seen = upstream.last();
-    assert!(
-        seen.text().contains("make upload") && !seen.system().contains("make"),
-        "{}",
-        seen.text()
-    );
+    assert_contains!(seen.text(), "make upload");
+    assert_lacks!(seen.system(), "make", "{}", seen.text());
     let log = weir.admin("GET", "memory?user=ann").await.to_string();
-    assert!(
-        ["zebra", "hunter22", "make clean"]
-            .iter()
-            .all(|text| !log.contains(text)),
-        "{log}"
-    );
+    for text in ["zebra", "hunter22", "make clean"] {
+        assert_lacks!(log, text);
+    }
+}
+
+/// Makes every passage eight days older. That takes an export, since the index holds the old id.
+async fn age_passages(weir: &Weir) {
+    const EIGHT_DAYS: i64 = 8 * 86_400_000;
+    let mut aged = String::new();
+    for line in stores::exported(weir, &[]).await.lines() {
+        let mut row: Value = serde_json::from_str(line).unwrap();
+        if row["table"] == "passages" {
+            row["at"] = (row["at"].as_i64().unwrap() - EIGHT_DAYS).into();
+            row["id"] = (row["id"].as_i64().unwrap() - (EIGHT_DAYS << 20)).into();
+        }
+        aged += &format!("{row}\n");
+    }
+    std::fs::write(weir.file("aged.jsonl"), aged).unwrap();
+    Backdoor::open(weir).await.run("DELETE FROM passages").await;
+    weir.run(&["import", "aged.jsonl"]).unwrap();
 }
 
 async fn search_is_dated_and_narrows_to_a_period(kind: Kind) {
     let (weir, upstream) = start(kind, "", "memory = true").await;
-    let backdoor = Backdoor::open(&weir).await;
     ann().ask(&weir, "The kitchen will be yellow.").await;
-    weir.admin("GET", "routes").await;
-    // Through an export, since the index holds the old id.
-    let aged = |line: &str| {
-        let mut row: Value = serde_json::from_str(line).unwrap();
-        if row["table"] == "passages" {
-            row["at"] = (row["at"].as_i64().unwrap() - 8 * 86_400_000).into();
-            row["id"] = (row["id"].as_i64().unwrap() - ((8 * 86_400_000) << 20)).into();
-        }
-        format!("{row}\n")
-    };
-    std::fs::write(
-        weir.file("aged.jsonl"),
-        weir.run(&["export"])
-            .unwrap()
-            .lines()
-            .map(aged)
-            .collect::<String>(),
-    )
-    .unwrap();
-    backdoor.run("DELETE FROM passages").await;
-    weir.run(&["import", "aged.jsonl"]).unwrap();
+    age_passages(&weir).await;
     ann().ask(&weir, "The kitchen will be green.").await;
     let search = async |query: &str| {
         tool_result(
@@ -240,19 +228,18 @@ async fn search_is_dated_and_narrows_to_a_period(kind: Kind) {
         .await
     };
     let both = search("kitchen").await;
-    assert!(
-        both.find("yellow").unwrap() < both.find("green").unwrap()
-            && both.matches("\n## ").count() == 2,
+    assert_lt!(
+        both.find("yellow").unwrap(),
+        both.find("green").unwrap(),
         "{both}"
     );
-    let (earlier, later) = (
-        search("the kitchen last week").await,
-        search("the kitchen today").await,
-    );
-    assert_eq!(
-        [earlier, later].map(|text| [text.contains("yellow"), text.contains("green")]),
-        [[true, false], [false, true]]
-    );
+    assert_eq!(both.matches("\n## ").count(), 2, "{both}");
+    let earlier = search("the kitchen last week").await;
+    let later = search("the kitchen today").await;
+    assert_contains!(earlier, "yellow");
+    assert_lacks!(earlier, "green");
+    assert_contains!(later, "green");
+    assert_lacks!(later, "yellow");
 }
 
 async fn any_language_is_found(kind: Kind) {
@@ -273,10 +260,7 @@ async fn any_language_is_found(kind: Kind) {
         ),
     ] {
         ann().ask(&weir, said).await;
-        assert!(
-            shown(&weir, &upstream, &ann(), asked).await.contains(said),
-            "{said}"
-        );
+        assert_contains!(shown(&weir, &upstream, &ann(), asked).await, said);
     }
 }
 
@@ -289,7 +273,7 @@ async fn a_lost_index_costs_only_the_memory(kind: Kind) {
         .await;
     for _ in 0..2 {
         ann().ask(&weir, QUESTION).await;
-        assert!(upstream.last().system().contains("Lives in Bath."));
+        assert_contains!(upstream.last().system(), "Lives in Bath.");
     }
     assert_eq!(weir.metric("weir_memory_failures").await, 2.0);
     weir.facts("POST", "?user=ann", "Has a cat.").await;
@@ -305,31 +289,23 @@ async fn a_lost_index_costs_only_the_memory(kind: Kind) {
     .await;
 }
 
-async fn embeddings_find_other_words_and_fall_back_to_keywords(kind: Kind) {
-    let embedder = Upstream::start(|seen| {
-        let about = |text: &Value| {
-            [["spaniel", "dog"], ["oak", "timber"]].map(|words| {
-                u8::from(
-                    words
-                        .iter()
-                        .any(|word| text.as_str().unwrap().contains(word)),
-                )
-            })
-        };
-        let data = seen.body["input"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(about)
-            .enumerate();
-        let data: Vec<Value> = data
-            .map(|(index, [a, b])| json!({"index": index, "embedding": [a, b, 1 - a - b]}))
-            .collect();
-        Answer::Raw(200, vec![], json!({"data": data}).to_string())
-    })
-    .await;
+/// An embedder that knows of dogs, of wood, and of all else.
+fn embed_by_subject(seen: &Seen) -> Answer {
+    let mut data = Vec::new();
+    for (index, text) in replies::list(&seen.body["input"]).iter().enumerate() {
+        let text = text.as_str().unwrap();
+        let dog = u8::from(text.contains("spaniel") || text.contains("dog"));
+        let wood = u8::from(text.contains("oak") || text.contains("timber"));
+        data.push(json!({"index": index, "embedding": [dog, wood, 1 - dog - wood]}));
+    }
+    Answer::Raw(200, vec![], json!({"data": data}).to_string())
+}
+
+/// A weir that has embedded a chat about a spaniel and one about oak.
+async fn with_embedded_chats(kind: Kind, embedder: &Upstream) -> (Weir, Upstream) {
     let route = format!(
-        "memory = true\nembeddings = {{ upstream = '{}/v1/embeddings/', model = 'e', wait = '3s' }}",
+        "memory = true\n\
+         embeddings = {{ upstream = '{}/v1/embeddings/', model = 'e', wait = '3s' }}",
         embedder.url
     );
     let (weir, upstream) = start(kind, "", &route).await;
@@ -337,33 +313,48 @@ async fn embeddings_find_other_words_and_fall_back_to_keywords(kind: Kind) {
         ann().ask(&weir, said).await;
         weir.finish_jobs().await;
     }
+    (weir, upstream)
+}
+
+async fn embeddings_find_other_words(kind: Kind) {
+    let embedder = Upstream::start(embed_by_subject).await;
+    let (weir, upstream) = with_embedded_chats(kind, &embedder).await;
     let told = shown(&weir, &upstream, &ann(), "What name does the dog have?").await;
-    assert!(told.contains("Biscuit") && !told.contains("oak"));
-    assert!(
-        !shown(
+    assert_contains!(told, "Biscuit");
+    assert_lacks!(told, "oak");
+    assert_lacks!(
+        shown(
             &weir,
             &upstream,
             &ann().of("bob"),
             "What name does the dog have?"
         )
-        .await
-        .contains("Biscuit")
+        .await,
+        "Biscuit"
     );
-    assert!(
-        embedder
-            .jobs()
-            .iter()
-            .all(|seen| seen.uri == "/v1/embeddings" && seen.header("authorization").is_empty())
-    );
-    weir.finish_jobs().await;
+    for seen in embedder.jobs() {
+        assert_eq!(seen.uri, "/v1/embeddings");
+        assert!(seen.header("authorization").is_empty());
+    }
+}
+
+async fn memory_falls_back_to_keywords_while_the_embedder_hangs(kind: Kind) {
+    let embedder = Upstream::start(embed_by_subject).await;
+    let (weir, upstream) = with_embedded_chats(kind, &embedder).await;
     embedder.script(|_| Answer::Hang);
-    assert!(
-        shown(&weir, &upstream, &ann(), QUESTION)
-            .await
-            .contains(KITCHEN)
-    );
+    assert_contains!(shown(&weir, &upstream, &ann(), QUESTION).await, KITCHEN);
+}
+
+async fn an_erasure_takes_the_vectors(kind: Kind) {
+    let embedder = Upstream::start(embed_by_subject).await;
+    let (weir, _upstream) = with_embedded_chats(kind, &embedder).await;
+    ann()
+        .of("bob")
+        .ask(&weir, "What name does the dog have?")
+        .await;
+    weir.finish_jobs().await;
     let backdoor = Backdoor::open(&weir).await;
-    assert!(backdoor.count("vectors").await >= 4);
+    assert_ge!(backdoor.count("vectors").await, 4);
     for user in ["ann", "bob"] {
         weir.admin("DELETE", &format!("users?user={user}")).await;
     }
@@ -388,16 +379,13 @@ async fn speakers_are_kept_apart_under_one_owner() {
         group.go_on(&weir).await;
     }
     let told = shown(&weir, &upstream, &ann(), "What is Tom allergic to?").await;
-    assert!(
-        [
-            "user (Tom): I am allergic to shellfish.",
-            "said by Maya",
-            "said by Tom"
-        ]
-        .iter()
-        .all(|text| told.contains(text)),
-        "{told}"
-    );
+    for text in [
+        "user (Tom): I am allergic to shellfish.",
+        "said by Maya",
+        "said by Tom",
+    ] {
+        assert_contains!(told, text);
+    }
 }
 
 #[tokio::test]
@@ -421,11 +409,9 @@ async fn additions_keep_to_a_tenth_of_the_room_and_stay_text() {
         .skip(1)
         .map(|rest| rest.split("</weir-memory>").next().unwrap())
         .collect();
-    assert!(
-        added.len() > 1
-            && count(&added.concat()) <= 600
-            && added.len() == text.matches("</weir-memory>").count()
-    );
+    assert_gt!(added.len(), 1);
+    assert_le!(count(&added.concat()), 600);
+    assert_eq!(added.len(), text.matches("</weir-memory>").count());
     let steady = regex::Regex::new(r"\w+ \d{4}-\d\d-\d\d( \d\d:\d\d)?|weir:\d+").unwrap();
     insta::assert_snapshot!(steady.replace_all(added[0], "…"));
 }
@@ -437,10 +423,10 @@ async fn a_set_up_that_would_lose_memory_is_named_once() {
         chat.clone().ask(&weir, KITCHEN).await;
     }
     weir.logged("a new key would hide it").await;
-    assert_eq!(
-        ["names no user", "a new key would hide it"].map(|text| weir.log().matches(text).count()),
-        [1, 1]
-    );
+    let log = weir.log();
+    for warning in ["names no user", "a new key would hide it"] {
+        assert_eq!(log.matches(warning).count(), 1, "{warning}: {log}");
+    }
 }
 
 crate::on_both_stores!(a_large_log_is_searched_alike_once_its_size_is_known);
@@ -449,18 +435,18 @@ async fn a_large_log_is_searched_alike_once_its_size_is_known(kind: stores::Kind
     let (weir, _upstream) = stores::start(kind, "", "memory = true").await;
     for chat in 0..6 {
         let mut long = ann();
-        (0..180).for_each(|turn| {
-            _ = long
-                .user(&format!("Harbour{chat}x{turn}."))
-                .reply(&Turn::say(&format!("Berth {turn}y{chat}.")))
-        });
+        for turn in 0..180 {
+            long.user(&format!("Harbour{chat}x{turn}."))
+                .reply(&Turn::say(&format!("Berth {turn}y{chat}.")));
+        }
         long.ask(&weir, "Enough.").await;
     }
     let search = async || weir.admin("GET", "memory?user=ann&q=Harbour3x17.").await["data"].clone();
     let first = search().await;
-    assert!(
-        stores::Backdoor::open(&weir).await.count("passages").await > 2000
-            && first[0]["text"] == "Harbour3x17."
+    assert_gt!(
+        stores::Backdoor::open(&weir).await.count("passages").await,
+        2000
     );
+    assert_eq!(first[0]["text"], "Harbour3x17.");
     assert_eq!(search().await, first);
 }

@@ -1,17 +1,19 @@
-//! What people can see of memory and take out of it, and what expires.
+//! Listing, deleting and moving memory, and its expiry.
 
 use crate::memory::{KITCHEN, QUESTION, ann, shown};
 use crate::support::stores::*;
 use crate::support::*;
 
 crate::on_both_stores!(
-    memory_is_listed_searched_and_deleted,
+    a_passage_is_listed_with_its_tags_and_uses,
+    an_app_sees_and_deletes_only_its_tenants_passages,
+    the_command_searches_and_deletes_one_passage_or_all,
     a_deletion_reaches_the_copies_in_other_chats,
     memory_moves_through_an_export,
     memory_outlives_its_conversation_and_then_expires,
     what_was_used_stays_at_the_size_limit,
     words_that_are_said_again_are_the_latest_and_stay_with_each_chat,
-    a_history_that_is_sent_again_is_kept_once,
+    a_history_that_is_sent_again_is_kept_once
 );
 
 /// The passages that hold `query`.
@@ -36,7 +38,8 @@ async fn tenant(weir: &Weir) -> String {
         .into()
 }
 
-async fn memory_is_listed_searched_and_deleted(kind: Kind) {
+/// A weir that knows of ann's kitchen, which it has recalled once, and of her spaniel.
+async fn with_kitchen_and_spaniel(kind: Kind) -> (Weir, Upstream) {
     let (weir, upstream) = start(kind, "", "memory = true").await;
     ann()
         .header("x-weir-tags", "project=home")
@@ -52,21 +55,28 @@ async fn memory_is_listed_searched_and_deleted(kind: Kind) {
         QUESTION,
     )
     .await;
-    let (used, unused) = (
-        log(&weir, "oak").await.remove(0),
-        log(&weir, "spaniel").await.remove(0),
-    );
-    assert_eq!(
-        [&used["text"], &used["uses"], &used["tags"], &unused["uses"]],
-        [
-            &json!(KITCHEN),
-            &json!(1),
-            &json!({"project": "home"}),
-            &json!(0)
-        ]
-    );
-    assert!(used["used_at"].is_string() && unused["used_at"].is_null());
+    (weir, upstream)
+}
 
+fn memory_command(weir: &Weir, arguments: &[&str]) -> Result<String, String> {
+    weir.run(&[&["memory", "--user", "ann"], arguments].concat())
+}
+
+async fn a_passage_is_listed_with_its_tags_and_uses(kind: Kind) {
+    let (weir, _upstream) = with_kitchen_and_spaniel(kind).await;
+    let used = log(&weir, "oak").await.remove(0);
+    let unused = log(&weir, "spaniel").await.remove(0);
+    assert_eq!(used["text"], json!(KITCHEN));
+    assert_eq!(used["uses"], 1);
+    assert_eq!(used["tags"], json!({"project": "home"}));
+    assert_eq!(unused["uses"], 0);
+    assert!(used["used_at"].is_string());
+    assert!(unused["used_at"].is_null());
+}
+
+async fn an_app_sees_and_deletes_only_its_tenants_passages(kind: Kind) {
+    let (weir, _upstream) = with_kitchen_and_spaniel(kind).await;
+    let used = log(&weir, "oak").await.remove(0);
     let by_app = async |method: &str, rest: &str, key: &str| {
         weir.request(
             method,
@@ -78,31 +88,32 @@ async fn memory_is_listed_searched_and_deleted(kind: Kind) {
     };
     let id = format!("/{}", used["id"].as_str().unwrap());
     assert_eq!(
-        (
-            by_app("GET", "", "sk-second").await.json()["data"].clone(),
-            by_app("DELETE", &id, "sk-second").await.status
-        ),
-        (json!([]), 404)
+        by_app("GET", "", "sk-second").await.json()["data"],
+        json!([])
     );
+    assert_eq!(by_app("DELETE", &id, "sk-second").await.status, 404);
     assert_eq!(by_app("DELETE", &id, "sk-first").await.status, 200);
-    let command =
-        |arguments: &[&str]| weir.run(&[&["memory", "--user", "ann"], arguments].concat());
-    assert!(!command(&["list"]).unwrap().contains("oak") && !is_on_disk(&weir, "oak worktops"));
-    let found = command(&["search", "spaniel"]).unwrap();
+    assert_lacks!(memory_command(&weir, &["list"]).unwrap(), "oak");
+    assert!(!is_on_disk(&weir, "oak worktops"));
+}
+
+async fn the_command_searches_and_deletes_one_passage_or_all(kind: Kind) {
+    let (weir, upstream) = with_kitchen_and_spaniel(kind).await;
+    weir.flush().await;
+    let found = memory_command(&weir, &["search", "spaniel"]).unwrap();
     let id = found.split(' ').next().unwrap();
-    let tried = command(&["delete", id, "--dry-run"]).unwrap();
-    assert!(tried.starts_with("Would delete 2 passages.\n"), "{tried}");
+    let tried = memory_command(&weir, &["delete", id, "--dry-run"]).unwrap();
+    assert_starts_with!(tried, "Would delete 2 passages.\n");
     assert_eq!(
-        command(&["delete", id]).unwrap(),
+        memory_command(&weir, &["delete", id]).unwrap(),
         tried.replace("Would delete", "Deleted")
     );
-    assert!(
-        command(&["delete"]).is_err()
-            && !shown(&weir, &upstream, &ann(), "What is my spaniel called?")
-                .await
-                .contains("Biscuit")
+    assert!(memory_command(&weir, &["delete"]).is_err());
+    assert_lacks!(
+        shown(&weir, &upstream, &ann(), "What is my spaniel called?").await,
+        "Biscuit"
     );
-    command(&["delete", "--all"]).unwrap();
+    memory_command(&weir, &["delete", "--all"]).unwrap();
     assert!(log(&weir, "worktops").await.is_empty());
 }
 
@@ -117,16 +128,14 @@ async fn a_deletion_reaches_the_copies_in_other_chats(kind: Kind) {
     upstream.answer([Answer::call("weir_search", json!({"query": "worktops"}))]);
     later.ask(&weir, QUESTION).await;
     assert_eq!(upstream.last().text().matches(KITCHEN).count(), 2);
-    weir.admin("GET", "routes").await;
+    weir.flush().await;
     replica_of(&weir)
         .admin("DELETE", &format!("conversations/{source}"))
         .await;
     later.ask(&weir, "Say it again.").await;
-    assert!(
-        !upstream.last().text().contains("oak")
-            && !exported(&weir, &[]).await.contains("oak w")
-            && !is_on_disk(&weir, "oak w")
-    );
+    assert_lacks!(upstream.last().text(), "oak");
+    assert_lacks!(exported(&weir, &[]).await, "oak w");
+    assert!(!is_on_disk(&weir, "oak w"));
 }
 
 async fn memory_moves_through_an_export(kind: Kind) {
@@ -147,16 +156,11 @@ async fn memory_moves_through_an_export(kind: Kind) {
         exported(&old, &["--user", "ann"]).await,
     )
     .unwrap();
-    assert!(
-        new.run(&["import", "ann.jsonl"])
-            .unwrap_err()
-            .contains("--key")
-    );
-    (0..2).for_each(|_| {
-        _ = new
-            .run(&["import", "ann.jsonl", "--key", "sk-first"])
-            .unwrap()
-    });
+    assert_contains!(new.run(&["import", "ann.jsonl"]).unwrap_err(), "--key");
+    for _ in 0..2 {
+        new.run(&["import", "ann.jsonl", "--key", "sk-first"])
+            .unwrap();
+    }
     new.crash_and_restart();
     let texts = async |weir: &Weir| {
         log(weir, "")
@@ -165,12 +169,9 @@ async fn memory_moves_through_an_export(kind: Kind) {
             .map(|one| one["text"].clone())
             .collect::<Vec<_>>()
     };
-    assert!(texts(&old).await.len() > 300 && texts(&new).await == texts(&old).await);
-    assert!(
-        shown(&new, &upstream, &ann(), QUESTION)
-            .await
-            .contains(KITCHEN)
-    );
+    assert_gt!(texts(&old).await.len(), 300);
+    assert_eq!(texts(&new).await, texts(&old).await);
+    assert_contains!(shown(&new, &upstream, &ann(), QUESTION).await, KITCHEN);
 }
 
 async fn memory_outlives_its_conversation_and_then_expires(kind: Kind) {
@@ -212,15 +213,16 @@ async fn what_was_used_stays_at_the_size_limit(kind: Kind) {
 
 async fn words_that_are_said_again_are_the_latest_and_stay_with_each_chat(kind: Kind) {
     let (weir, upstream) = start(kind, "", "memory = true").await;
-    let [lisbon, porto] =
-        ["Lisbon", "Porto"].map(|town| format!("Deliver my parcels to the {town} office."));
+    let lisbon = "Deliver my parcels to the Lisbon office.";
+    let porto = "Deliver my parcels to the Porto office.";
     let mut chat = ann();
-    for text in [&lisbon, &porto, &lisbon] {
+    for text in [lisbon, porto, lisbon] {
         chat.ask(&weir, text).await;
     }
     let told = shown(&weir, &upstream, &ann(), "Which office gets my parcels?").await;
-    assert!(
-        told.find("Porto").unwrap() < told.find("Lisbon").unwrap(),
+    assert_lt!(
+        told.find("Porto").unwrap(),
+        told.find("Lisbon").unwrap(),
         "{told}"
     );
 
@@ -231,19 +233,14 @@ async fn words_that_are_said_again_are_the_latest_and_stay_with_each_chat(kind: 
     ann()
         .user("I have moved house.")
         .reply(&Turn::say("Where to?"))
-        .user(&lisbon)
+        .user(lisbon)
         .reply(&Turn::say("Fine."))
         .ask(&weir, "Thanks.")
         .await;
     weir.admin("DELETE", &format!("conversations/{first}"))
         .await;
-    assert_eq!(
-        (
-            log(&weir, "Lisbon").await.len(),
-            log(&weir, "Porto").await.len()
-        ),
-        (1, 0)
-    );
+    assert_eq!(log(&weir, "Lisbon").await.len(), 1);
+    assert_eq!(log(&weir, "Porto").await.len(), 0);
 }
 
 async fn a_history_that_is_sent_again_is_kept_once(kind: Kind) {
@@ -273,7 +270,7 @@ async fn an_erasure_of_few_or_of_many_passages_leaves_none_of_their_terms_on_dis
                 "Zanzibar xylophones quiver beside marzipan obelisks.",
             )
             .await;
-        weir.admin("GET", "routes").await;
+        weir.flush().await;
         let Backdoor::Sqlite(store) = Backdoor::open(&weir).await else {
             unreachable!()
         };
@@ -293,12 +290,10 @@ async fn an_erasure_of_few_or_of_many_passages_leaves_none_of_their_terms_on_dis
         };
         assert_eq!(left(), 11, "six stems, and the roots of five");
         weir.admin("DELETE", "users?user=ann").await;
+        assert_eq!(left(), 0);
         assert_eq!(
-            (
-                left(),
-                weir.admin("GET", "memory?user=bob&q=oak").await["data"][0]["text"].clone()
-            ),
-            (0, json!(KITCHEN))
+            weir.admin("GET", "memory?user=bob&q=oak").await["data"][0]["text"],
+            json!(KITCHEN)
         );
     }
 }

@@ -14,12 +14,16 @@ crate::on_both_stores!(
     no_later_reply_brings_back_what_was_erased,
     a_deletion_takes_its_own_answer_and_no_other,
     forgetting_reaches_other_chats_and_spares_the_rest_of_its_message,
+    a_deleted_fact_comes_back_from_a_new_message_but_not_from_a_retry,
     a_waiting_job_learns_nothing_from_a_deleted_passage,
+    the_same_words_are_imported_for_each_time_that_they_were_said,
+    a_chat_that_weir_has_seen_is_not_imported_again,
     past_chats_that_open_alike_stay_apart,
-    an_app_imports_exports_and_erases_within_its_tenant,
+    an_import_is_stored_once_and_keeps_its_date,
+    an_app_exports_and_erases_within_its_tenant,
     a_timer_does_not_fill_the_log,
     an_import_without_times_loses_no_message,
-    a_search_finds_all_that_hold_the_words_and_then_what_is_related,
+    a_search_finds_all_that_hold_the_words_and_then_what_is_related
 );
 
 const BOAT: &str = "My rowing boat is called Marigold.";
@@ -98,15 +102,13 @@ async fn only_what_was_said_is_kept_or_backs_a_fact() {
             "Based on the chat history, give this conversation a name.",
         )
         .await;
-    let titler = Chat {
-        system: Some("\n - you will generate a short title based on the first message".into()),
-        ..ann()
-    };
+    let titler =
+        ann().with_system("\n - you will generate a short title based on the first message");
     titler
         .clone()
         .ask(&weir, "{\"text\": \"How do I reach Texel?\"}")
         .await;
-    assert!(!upstream.last().text().contains("weir-memory"));
+    assert_lacks!(upstream.last().text(), "weir-memory");
     assert_eq!(
         texts(&weir).await,
         ["How do I reach Texel?", "Take the ferry."]
@@ -117,10 +119,7 @@ async fn only_what_was_said_is_kept_or_backs_a_fact() {
 #[tokio::test]
 async fn a_persons_words_that_read_like_an_apps_are_kept() {
     let (weir, upstream) = plain(8000, "memory = true").await;
-    let tutor = Chat {
-        system: Some("At the end of the conversation, suggest follow-up questions.".into()),
-        ..ann()
-    };
+    let tutor = ann().with_system("At the end of the conversation, suggest follow-up questions.");
     let mut said = vec![
         BOAT.to_owned(),
         "Summarize this chat so far in 200 words.".into(),
@@ -132,12 +131,11 @@ async fn a_persons_words_that_read_like_an_apps_are_kept() {
     }
     let kept = texts(&weir).await;
     for text in &said {
-        assert!(kept.contains(text), "{text} is not in {kept:?}");
+        assert_contains!(kept, text);
     }
-    assert!(
-        shown(&weir, &upstream, &tutor, "What is my rowing boat called?")
-            .await
-            .contains(BOAT)
+    assert_contains!(
+        shown(&weir, &upstream, &tutor, "What is my rowing boat called?").await,
+        BOAT
     );
 }
 
@@ -154,7 +152,7 @@ async fn only_the_secret_itself_is_withheld() {
         texts(&weir).await[0],
         "Scale it by 0.7071067811865476. A senha do wifi é [secret], obrigado."
     );
-    assert!(!exported(&weir, &[]).await.contains("Tulip"));
+    assert_lacks!(exported(&weir, &[]).await, "Tulip");
 }
 
 async fn an_import_without_times_loses_no_message(kind: Kind) {
@@ -181,7 +179,9 @@ async fn a_search_finds_all_that_hold_the_words_and_then_what_is_related(kind: K
         "The kitchen is done.",
     ];
     for text in holding {
-        let chat = json!({"messages": [{"role": "user", "content": text, "time": "2021-05-04T10:00:00Z"}]});
+        let chat = json!({
+            "messages": [{"role": "user", "content": text, "time": "2021-05-04T10:00:00Z"}],
+        });
         as_app(&weir, "sk-first", "POST", "memory?user=ann", chat).await;
     }
     ann().ask(&weir, "Order kitchen tiles.").await;
@@ -230,10 +230,10 @@ async fn two_choices_reach_the_client_and_one_is_kept() {
         .user("My hallway is dark.")
         .send(&weir)
         .await;
-    assert!(
-        pieces.iter().all(|(_, text, _)| reply.body.contains(text))
-            && reply.body.matches("stop").count() == 2
-    );
+    for (_, text, _) in &pieces {
+        assert_contains!(reply.body, text);
+    }
+    assert_eq!(reply.body.matches("stop").count(), 2);
     assert_eq!(texts(&weir).await, ["My hallway is dark.", "Paint it."]);
 }
 
@@ -255,7 +255,7 @@ async fn a_long_message_is_kept_to_its_end_and_a_word_is_found_by_its_relatives(
         ("집이?", "키웁니다"),
         ("Как кухня?", "Ремонт"),
     ] {
-        assert!(
+        assert_contains!(
             tool_result(
                 &weir,
                 &upstream,
@@ -263,8 +263,8 @@ async fn a_long_message_is_kept_to_its_end_and_a_word_is_found_by_its_relatives(
                 "weir_search",
                 json!({"query": asked})
             )
-            .await
-            .contains(found),
+            .await,
+            found,
             "{asked}"
         );
     }
@@ -291,12 +291,16 @@ async fn dates_are_in_the_users_zone() {
                 .strftime("Flies on %-d %B %Y.")
                 .to_string()]
         );
-        assert!(
-            shown(&weir, &upstream, &chat, "When is Oslo?")
-                .await
-                .contains(&format!("{today} (weir:"))
+        assert_contains!(
+            shown(&weir, &upstream, &chat, "When is Oslo?").await,
+            &format!("{today} (weir:")
         );
     }
+}
+
+#[tokio::test]
+async fn an_unknown_zone_is_logged() {
+    let (weir, _upstream) = plain(8000, "memory = true\nlearn_facts = true").await;
     ann()
         .header("x-weir-timezone", "Atlantis")
         .ask(&weir, "Hi.")
@@ -317,10 +321,8 @@ async fn a_timer_does_not_fill_the_log(kind: Kind) {
             .await;
     }
     let all = texts(&weir).await.concat();
-    assert_eq!(
-        [all.matches("inbox").count(), all.matches("weigh").count()],
-        [3, 12]
-    );
+    assert_eq!(all.matches("inbox").count(), 3);
+    assert_eq!(all.matches("weigh").count(), 12);
 }
 
 async fn echoes_bury_no_correction(kind: Kind) {
@@ -332,14 +334,13 @@ async fn echoes_bury_no_correction(kind: Kind) {
             Answer::call("weir_search", json!({"query": "where I work"})),
             Answer::say(&echo),
         ]);
-        weir.admin("GET", "routes").await;
+        weir.flush().await;
         ann().ask(&weir, &format!("Plan trip{nth}.")).await;
     }
     ann().ask(&weir, "These days I work in Delft.").await;
-    assert!(
-        shown(&weir, &upstream, &ann(), "Do I work at a bakery?")
-            .await
-            .contains("Delft")
+    assert_contains!(
+        shown(&weir, &upstream, &ann(), "Do I work at a bakery?").await,
+        "Delft"
     );
     let found = tool_result(
         &weir,
@@ -349,10 +350,7 @@ async fn echoes_bury_no_correction(kind: Kind) {
         json!({"query": "line12"}),
     )
     .await;
-    assert!(
-        found.contains("assistant: … so take bus line12."),
-        "{found}"
-    );
+    assert_contains!(found, "assistant: … so take bus line12.");
 }
 
 async fn a_deleted_passage_leaves_no_echo_and_no_title(kind: Kind) {
@@ -365,17 +363,17 @@ async fn a_deleted_passage_leaves_no_echo_and_no_title(kind: Kind) {
     upstream.answer(replies.map(Answer::say));
     let mut chat = ann();
     chat.ask(&weir, BOAT).await;
-    assert!(
-        shown(&weir, &upstream, &ann(), "What is my rowing boat called?")
-            .await
-            .contains(BOAT)
+    assert_contains!(
+        shown(&weir, &upstream, &ann(), "What is my rowing boat called?").await,
+        BOAT
     );
     ann().ask(&weir, "List orange flowers.").await;
     forget(&weir, BOAT).await;
     chat.ask(&weir, "Where do I store oars?").await;
     let all = texts(&weir).await;
-    assert!(all.contains(&replies[2].to_owned()), "{all:?}");
-    assert!(!exported(&weir, &[]).await.contains("Marigold") && !is_on_disk(&weir, "Marigold"));
+    assert_contains!(all, &replies[2].to_owned());
+    assert_lacks!(exported(&weir, &[]).await, "Marigold");
+    assert!(!is_on_disk(&weir, "Marigold"));
 }
 
 async fn a_deleted_fact_takes_the_sentence_that_it_quotes(kind: Kind) {
@@ -396,18 +394,17 @@ async fn a_deleted_fact_takes_the_sentence_that_it_quotes(kind: Kind) {
                 json!({"text": "Has a sister called Odile.", "quote": "Forget Odile"}),
             )]);
             chat.ask(&weir, "Forget Odile, please.").await;
-            assert!(upstream.last().last_result().starts_with("Forgotten"));
+            assert_starts_with!(upstream.last().last_result(), "Forgotten");
         } else {
             weir.facts("DELETE", "?user=ann", "").await;
         }
         chat.ask(&weir, "Let us talk about honey.").await;
-        assert!(!upstream.last().system().contains("Odile"));
+        assert_lacks!(upstream.last().system(), "Odile");
         let all =
             texts(&weir).await.concat() + &weir.admin("GET", "conversations").await.to_string();
-        assert!(
-            all.contains("I keep bees.") && all.contains("honey") && !all.contains("Odile"),
-            "{all}"
-        );
+        assert_contains!(all, "I keep bees.");
+        assert_contains!(all, "honey");
+        assert_lacks!(all, "Odile");
     }
 }
 
@@ -446,24 +443,20 @@ async fn an_open_chat_undoes_no_erasure(kind: Kind) {
         chat.ask(&weir, "And on Mondays.").await;
         weir.finish_jobs().await;
         let export = exported(&weir, &[]).await;
-        assert!(
-            export.contains("Sundays")
-                && !export.contains("Marigold")
-                && !export.contains("Zwolle"),
-            "{export}"
-        );
-        assert!(
-            upstream.jobs()[earlier_jobs..]
-                .iter()
-                .all(|job| !job.text().contains("Marigold"))
-        );
+        assert_contains!(export, "Sundays");
+        assert_lacks!(export, "Marigold");
+        assert_lacks!(export, "Zwolle");
+        for job in &upstream.jobs()[earlier_jobs..] {
+            assert_lacks!(job.text(), "Marigold");
+        }
         asked_again.send(&weir).await;
-        assert!(!texts(&weir).await.concat().contains("Zwolle"));
-        // Its first message again is a regenerated reply. Anywhere else the words are said anew.
+        assert_lacks!(texts(&weir).await.concat(), "Zwolle");
+        // The chat's first message again is a regenerated reply. Anywhere else the words are said
+        // anew.
         ann().ask(&weir, BOAT).await;
-        assert!(!exported(&weir, &[]).await.contains("Marigold"));
+        assert_lacks!(exported(&weir, &[]).await, "Marigold");
         chat.ask(&weir, BOAT).await;
-        assert!(texts(&weir).await.contains(&BOAT.to_owned()));
+        assert_contains!(texts(&weir).await, &BOAT.to_owned());
     }
 }
 
@@ -490,13 +483,10 @@ async fn no_later_reply_brings_back_what_was_erased(kind: Kind) {
         .ask(&weir, "I row on Sundays.")
         .await;
     let all = texts(&weir).await.concat().to_lowercase();
-    assert!(
-        all.contains("sand first")
-            && all.contains("sundays")
-            && !all.contains("marigold")
-            && !all.contains("lupus"),
-        "{all}"
-    );
+    assert_contains!(all, "sand first");
+    assert_contains!(all, "sundays");
+    assert_lacks!(all, "marigold");
+    assert_lacks!(all, "lupus");
 }
 
 async fn a_deletion_takes_its_own_answer_and_no_other(kind: Kind) {
@@ -546,21 +536,20 @@ async fn forgetting_reaches_other_chats_and_spares_the_rest_of_its_message(kind:
     chat.ask(&weir, "I sold Marigold, so forget her. I moved to Porto.")
         .await;
     let results = upstream.last().results();
-    assert!(
-        results[0].contains(&format!("exact text.\n- {BOAT}")),
-        "{results:?}"
-    );
+    assert_contains!(results[0], &format!("exact text.\n- {BOAT}"), "{results:?}");
     assert_eq!(results[1], "Forgotten.");
     chat.ask(&weir, "Is it warm there?").await;
     let all = texts(&weir).await.concat() + &weir.admin("GET", "conversations").await.to_string();
-    assert!(
-        ["bees", "uncle", "Porto"]
-            .iter()
-            .all(|kept| all.contains(kept))
-            && !all.contains("Marigold"),
-        "{all}"
-    );
+    for kept in ["bees", "uncle", "Porto"] {
+        assert_contains!(all, kept);
+    }
+    assert_lacks!(all, "Marigold");
+}
 
+async fn a_deleted_fact_comes_back_from_a_new_message_but_not_from_a_retry(kind: Kind) {
+    let (weir, upstream) = start(kind, "", "memory = true\nlearn_facts = true").await;
+    let mut chat = ann();
+    chat.ask(&weir, "Is it warm there?").await;
     let remember = || {
         Answer::call(
             "weir_remember",
@@ -575,7 +564,7 @@ async fn forgetting_reaches_other_chats_and_spares_the_rest_of_its_message(kind:
     ] {
         upstream.answer([remember()]);
         chat.send(&weir).await;
-        assert!(upstream.last().last_result().starts_with(answer));
+        assert_starts_with!(upstream.last().last_result(), answer);
         weir.facts("DELETE", "?user=ann", "").await;
     }
 }
@@ -590,46 +579,64 @@ async fn a_waiting_job_learns_nothing_from_a_deleted_passage(kind: Kind) {
     weir.signal("TERM");
     eventually("it has ended", async || weir.has_ended()).await;
     let read: String = upstream.jobs().iter().map(|job| job.text()).collect();
-    assert!(
-        read.contains("I keep bees.") && !read.contains("Marigold"),
-        "{read}"
-    );
+    assert_contains!(read, "I keep bees.");
+    assert_lacks!(read, "Marigold");
 }
 
-async fn past_chats_that_open_alike_stay_apart(kind: Kind) {
-    let (weir, _upstream) = start(kind, "", "memory = true").await;
-    let import = async |messages: Value| {
-        as_app(
-            &weir,
-            "sk-first",
-            "POST",
-            "memory?user=ann",
-            json!({"messages": messages}),
-        )
+async fn import_chat(weir: &Weir, messages: Value) -> Value {
+    let body = json!({"messages": messages});
+    as_app(weir, "sk-first", "POST", "memory?user=ann", body)
         .await
         .json()
-    };
+}
+
+async fn the_same_words_are_imported_for_each_time_that_they_were_said(kind: Kind) {
+    let (weir, _upstream) = start(kind, "", "memory = true").await;
     for (year, town) in [(2022, "Ghent"), (2023, "Porto"), (2025, "Ghent")] {
-        let said = json!([{"role": "user", "content": format!("I live in {town}."), "time": format!("{year}-01-01T00:00:00Z")}]);
-        assert_eq!(import(said).await["added"], 1);
+        let said = json!([
+            {
+                "role": "user",
+                "content": format!("I live in {town}."),
+                "time": format!("{year}-01-01T00:00:00Z"),
+            },
+        ]);
+        assert_eq!(import_chat(&weir, said).await["added"], 1);
     }
+}
+
+async fn a_chat_that_weir_has_seen_is_not_imported_again(kind: Kind) {
+    let (weir, _upstream) = start(kind, "", "memory = true").await;
     ann().ask(&weir, "I keep hens.").await;
     let just_now = (jiff::Timestamp::now() - jiff::SignedDuration::from_mins(1)).to_string();
     for time in [json!(just_now), Value::Null] {
         assert_eq!(
-            import(json!([{"role": "user", "content": "I keep hens.", "time": time}])).await["added"],
+            import_chat(
+                &weir,
+                json!([{"role": "user", "content": "I keep hens.", "time": time}])
+            )
+            .await["added"],
             0
         );
     }
-    let after_greeting = |text: &str| json!([{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello!"}, {"role": "user", "content": text}]);
+}
+
+async fn past_chats_that_open_alike_stay_apart(kind: Kind) {
+    let (weir, _upstream) = start(kind, "", "memory = true").await;
+    let after_greeting = |text: &str| {
+        json!([
+            {"role": "user", "content": "Hi"},
+            {"role": "assistant", "content": "Hello!"},
+            {"role": "user", "content": text},
+        ])
+    };
     assert_ne!(
-        import(after_greeting(BOAT)).await["conversation"],
-        import(after_greeting("I keep bees.")).await["conversation"]
+        import_chat(&weir, after_greeting(BOAT)).await["conversation"],
+        import_chat(&weir, after_greeting("I keep bees.")).await["conversation"]
     );
 }
 
-#[tokio::test]
-async fn a_private_chat_leaves_no_text_and_a_reading_one_adds_nothing() {
+/// A weir with a fact and a passage of ann's, and with every job that could store more.
+async fn knowing_bath_and_boat() -> (Weir, Upstream) {
     let (weir, upstream) = plain(
         3000,
         "memory = true\nlearn_facts = true\nfacts.idle = '0s'\noverview = 'model'",
@@ -637,6 +644,12 @@ async fn a_private_chat_leaves_no_text_and_a_reading_one_adds_nothing() {
     .await;
     weir.facts("POST", "?user=ann", "Lives in Bath.").await;
     ann().ask(&weir, BOAT).await;
+    (weir, upstream)
+}
+
+#[tokio::test]
+async fn a_private_chat_is_told_nothing_and_leaves_no_text() {
+    let (weir, upstream) = knowing_bath_and_boat().await;
     let mut private = ann().header("x-weir-memory", "Off");
     private
         .user("My biopsy is on Monday.")
@@ -648,14 +661,17 @@ async fn a_private_chat_leaves_no_text_and_a_reading_one_adds_nothing() {
     )]);
     private.ask(&weir, "What is my rowing boat called?").await;
     let seen = upstream.last();
-    assert!(
-        seen.last_result().contains("biopsy")
-            && !seen.text().contains("Marigold")
-            && !seen.text().contains("Bath")
-    );
+    assert_contains!(seen.last_result(), "biopsy");
+    assert_lacks!(seen.text(), "Marigold");
+    assert_lacks!(seen.text(), "Bath");
     weir.finish_jobs().await;
-    assert!(!exported(&weir, &[]).await.contains("biopsy") && !is_on_disk(&weir, "biopsy"));
+    assert_lacks!(exported(&weir, &[]).await, "biopsy");
+    assert!(!is_on_disk(&weir, "biopsy"));
+}
 
+#[tokio::test]
+async fn a_reading_chat_is_told_all_and_adds_nothing() {
+    let (weir, upstream) = knowing_bath_and_boat().await;
     let told = shown(
         &weir,
         &upstream,
@@ -663,18 +679,18 @@ async fn a_private_chat_leaves_no_text_and_a_reading_one_adds_nothing() {
         "I limp. What is my rowing boat called?",
     )
     .await;
-    assert!(
-        told.contains("Marigold")
-            && told.contains("Bath")
-            && !texts(&weir).await.concat().contains("limp")
-    );
+    assert_contains!(told, "Marigold");
+    assert_contains!(told, "Bath");
+    assert_lacks!(texts(&weir).await.concat(), "limp");
     weir.finish_jobs().await;
-    assert!(
-        upstream
-            .jobs()
-            .iter()
-            .all(|job| !job.text().contains("limp"))
-    );
+    for job in upstream.jobs() {
+        assert_lacks!(job.text(), "limp");
+    }
+}
+
+#[tokio::test]
+async fn an_unknown_mode_of_memory_is_refused() {
+    let (weir, _upstream) = plain(3000, "memory = true").await;
     assert_eq!(
         ann()
             .header("x-weir-memory", "of")
@@ -686,35 +702,41 @@ async fn a_private_chat_leaves_no_text_and_a_reading_one_adds_nothing() {
     );
 }
 
-async fn an_app_imports_exports_and_erases_within_its_tenant(kind: Kind) {
+/// Imports a chat of 2021 about ann's boat.
+async fn import_boat(weir: &Weir) -> Value {
+    import_chat(
+        weir,
+        json!([
+            {"role": "user", "content": BOAT, "time": "2021-05-04T23:00:00+02:00"},
+            {"role": "assistant", "content": "Keep her dry."},
+        ]),
+    )
+    .await
+}
+
+async fn an_import_is_stored_once_and_keeps_its_date(kind: Kind) {
     let (mut weir, upstream) = start(kind, "", "memory = true").await;
-    let past = json!({"messages": [
-        {"role": "user", "content": BOAT, "time": "2021-05-04T23:00:00+02:00"},
-        {"role": "assistant", "content": "Keep her dry."},
-    ]});
-    let import = async |weir: &Weir, body: &Value| {
-        as_app(weir, "sk-first", "POST", "memory?user=ann", body.clone()).await
-    };
-    let first = import(&weir, &past).await.json();
-    assert_eq!(
-        [&first["added"], &import(&weir, &past).await.json()["added"]],
-        [2, 0]
-    );
-    let untimed = json!({"messages": [{"role": "user", "content": "x", "time": "May"}]});
-    assert!(
-        import(&weir, &untimed)
-            .await
-            .body
-            .contains("message 1: write its time")
-    );
+    assert_eq!(import_boat(&weir).await["added"], 2);
+    assert_eq!(import_boat(&weir).await["added"], 0);
     // A start sweeps what is past its retention.
     weir.settle_and_crash().await;
-    assert!(
-        shown(&weir, &upstream, &ann(), "What is my rowing boat called?")
-            .await
-            .contains("Tue 2021-05-04")
+    assert_contains!(
+        shown(&weir, &upstream, &ann(), "What is my rowing boat called?").await,
+        "Tue 2021-05-04"
     );
+}
 
+#[tokio::test]
+async fn an_import_names_a_time_that_it_cannot_read() {
+    let (weir, _upstream) = plain(4000, "memory = true").await;
+    let untimed = json!({"messages": [{"role": "user", "content": "x", "time": "May"}]});
+    let reply = as_app(&weir, "sk-first", "POST", "memory?user=ann", untimed).await;
+    assert_contains!(reply.body, "message 1: write its time");
+}
+
+async fn an_app_exports_and_erases_within_its_tenant(kind: Kind) {
+    let (weir, _upstream) = start(kind, "", "memory = true").await;
+    let first = import_boat(&weir).await;
     let conversation = format!("conversations/{}", first["conversation"].as_str().unwrap());
     assert_eq!(
         as_app(&weir, "sk-other", "DELETE", &conversation, Value::Null)
@@ -727,12 +749,9 @@ async fn an_app_imports_exports_and_erases_within_its_tenant(kind: Kind) {
         let export = as_app(&weir, key, "GET", "export?user=ann", Value::Null)
             .await
             .body;
-        assert!(
-            export.contains(BOAT) == has_it
-                && export.contains("\"key\":null")
-                && export.contains("{\"rows\":"),
-            "{export}"
-        );
+        assert_eq!(export.contains(BOAT), has_it, "{export}");
+        assert_contains!(export, "\"key\":null");
+        assert_contains!(export, "{\"rows\":");
     }
     assert_eq!(
         as_app(&weir, "sk-first", "DELETE", &conversation, Value::Null)
@@ -740,19 +759,25 @@ async fn an_app_imports_exports_and_erases_within_its_tenant(kind: Kind) {
             .status,
         200
     );
-    assert_eq!(import(&weir, &past).await.json()["added"], 0);
+    assert_eq!(import_boat(&weir).await["added"], 0);
 }
 
-#[tokio::test]
-async fn the_exports_of_chatgpt_and_claude_are_imported() {
-    let (weir, _upstream) = start(Kind::Sqlite, "", "memory = true").await;
+/// ChatGPT's zip file, whose one chat has a regenerated reply, a tool's output and citation marks.
+fn write_chatgpt_export(weir: &Weir) {
     let node = |parent: Option<&str>, role: &str, text: &str| {
-        json!({"parent": parent, "message": {"author": {"role": role}, "create_time": 1_700_000_000.5,
+        json!({"parent": parent, "message": {"author": {
+            "role": role,
+        }, "create_time": 1_700_000_000.5,
             "content": {"content_type": "text", "parts": [text]}, "recipient": "all"}})
     };
-    let mapping = json!({"root": {"parent": null, "message": null}, "a": node(Some("root"), "user", BOAT),
-        "b": node(Some("a"), "assistant", "A regenerated reply."), "c": node(Some("a"), "tool", "A tool's output."),
-        "d": node(Some("c"), "assistant", "Keep \u{e200}entity\u{e202}[\"boat\",\"her\",0]\u{e201} dry.\u{e200}cite\u{e201}")});
+    let cited = "Keep \u{e200}entity\u{e202}[\"boat\",\"her\",0]\u{e201} dry.\u{e200}cite\u{e201}";
+    let mapping = json!({
+        "root": {"parent": null, "message": null},
+        "a": node(Some("root"), "user", BOAT),
+        "b": node(Some("a"), "assistant", "A regenerated reply."),
+        "c": node(Some("a"), "tool", "A tool's output."),
+        "d": node(Some("c"), "assistant", cited),
+    });
     let mut zip = zip::ZipWriter::new(std::fs::File::create(weir.file("chatgpt.zip")).unwrap());
     zip.start_file(
         "conversations-000.json",
@@ -766,22 +791,52 @@ async fn the_exports_of_chatgpt_and_claude_are_imported() {
     )
     .unwrap();
     zip.finish().unwrap();
-    let claude = json!([{"chat_messages": [
-        {"sender": "human", "text": "I keep bears.", "uuid": "a", "parent_message_uuid": "root"},
-        {"sender": "human", "text": "I keep bees.", "content": [], "created_at": "2025-02-01T10:00:00.123456Z",
-         "uuid": "b", "parent_message_uuid": "root"},
-        {"sender": "assistant", "text": "Hm. Feed them.", "created_at": "2025-02-01T10:00:05Z", "parent_message_uuid": "b",
-         "content": [{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": "Feed them."}]},
-    ]}]);
+}
+
+/// Claude's file, whose one chat has an edited message and thinking.
+fn write_claude_export(weir: &Weir) {
+    let edited_away = json!({
+        "sender": "human",
+        "text": "I keep bears.",
+        "uuid": "a",
+        "parent_message_uuid": "root",
+    });
+    let said = json!({
+        "sender": "human",
+        "text": "I keep bees.",
+        "content": [],
+        "created_at": "2025-02-01T10:00:00.123456Z",
+        "uuid": "b",
+        "parent_message_uuid": "root",
+    });
+    let reply = json!({
+        "sender": "assistant",
+        "text": "Hm. Feed them.",
+        "created_at": "2025-02-01T10:00:05Z",
+        "parent_message_uuid": "b",
+        "content": [
+            {"type": "thinking", "thinking": "Hm."},
+            {"type": "text", "text": "Feed them."},
+        ],
+    });
+    let claude = json!([{"chat_messages": [edited_away, said, reply]}]);
     std::fs::write(weir.file("conversations.json"), format!("\u{feff}{claude}")).unwrap();
-    let import = |file: &str| {
-        weir.run(&[
-            "memory", "import", file, "--user", "ann", "--key", "sk-first",
-        ])
-    };
+}
+
+fn import_file(weir: &Weir, file: &str) -> Result<String, String> {
+    weir.run(&[
+        "memory", "import", file, "--user", "ann", "--key", "sk-first",
+    ])
+}
+
+#[tokio::test]
+async fn the_exports_of_chatgpt_and_claude_are_imported() {
+    let (weir, _upstream) = start(Kind::Sqlite, "", "memory = true").await;
+    write_chatgpt_export(&weir);
+    write_claude_export(&weir);
     for (file, added) in [("chatgpt.zip", 2), ("conversations.json", 2), (".", 0)] {
         assert_eq!(
-            import(file).unwrap(),
+            import_file(&weir, file).unwrap(),
             format!("Read 1 chat, and added {added} passages.\n")
         );
     }
@@ -789,21 +844,29 @@ async fn the_exports_of_chatgpt_and_claude_are_imported() {
         texts(&weir).await,
         [BOAT, "Keep her dry.", "I keep bees.", "Feed them."]
     );
-    assert!(
-        passages(&weir).await[0]["at"]
-            .as_str()
-            .unwrap()
-            .starts_with("2023-11-14")
+    assert_starts_with!(
+        passages(&weir).await[0]["at"].as_str().unwrap(),
+        "2023-11-14"
     );
-    assert!(
-        import("weir.toml")
-            .unwrap_err()
-            .contains("no export of ChatGPT's or Claude's")
+}
+
+#[tokio::test]
+async fn a_file_that_is_no_export_is_refused() {
+    let (weir, _upstream) = start(Kind::Sqlite, "", "memory = true").await;
+    assert_contains!(
+        import_file(&weir, "weir.toml").unwrap_err(),
+        "no export of ChatGPT's or Claude's"
     );
-    let odd = r#"[{"mapping": null}, {"chat_messages": [{"sender": "human", "text": "Half an emoji: \ud83d"}]}]"#;
+}
+
+#[tokio::test]
+async fn an_import_leaves_out_only_the_chats_that_it_cannot_read() {
+    let (weir, _upstream) = start(Kind::Sqlite, "", "memory = true").await;
+    let odd = r#"[{"mapping": null},
+        {"chat_messages": [{"sender": "human", "text": "Half an emoji: \ud83d"}]}]"#;
     std::fs::write(weir.file("odd.json"), odd).unwrap();
     assert_eq!(
-        import("odd.json").unwrap(),
+        import_file(&weir, "odd.json").unwrap(),
         "Read 1 chat, and added 1 passage.\nLeft out 1 chat that could not be read.\n"
     );
 }

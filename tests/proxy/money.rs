@@ -16,10 +16,7 @@ async fn long_chat(weir: &Weir, model: &str, key: &str) {
 }
 
 async fn totals(weir: &Weir, by: &str, requests: usize) -> Value {
-    eventually("all is counted", async || {
-        weir.admin("GET", "totals").await["total"]["requests"] == requests
-    })
-    .await;
+    weir.counted(requests).await;
     weir.admin("GET", &format!("totals?by={by}")).await
 }
 
@@ -32,9 +29,16 @@ fn sum(totals: &Value, pointer: &str) -> f64 {
         .sum()
 }
 
-crate::on_both_stores!(totals_add_up_however_they_are_grouped);
+crate::on_both_stores!(
+    totals_add_up_however_they_are_grouped,
+    a_model_without_a_price_saves_tokens_but_no_dollars,
+    totals_move_through_an_export,
+    metrics_agree_with_the_totals_and_name_only_known_models
+);
 
-async fn totals_add_up_however_they_are_grouped(kind: Kind) {
+/// A weir after three long chats with notes, of 42 requests in all. They have two tenants and three
+/// models, of which one has no price. One of the chats is erased.
+async fn after_three_chats(kind: Kind) -> Weir {
     let (weir, upstream) = stores::start(kind, "", "overview = 'model'").await;
     upstream.script(|seen| {
         Answer::say(if seen.purpose().is_empty() {
@@ -56,6 +60,11 @@ async fn totals_add_up_however_they_are_grouped(kind: Kind) {
         .to_owned();
     weir.admin("DELETE", &format!("conversations/{erased}"))
         .await;
+    weir
+}
+
+async fn totals_add_up_however_they_are_grouped(kind: Kind) {
+    let weir = after_three_chats(kind).await;
     for (by, rows) in [
         ("route", 1),
         ("model", 3),
@@ -64,10 +73,10 @@ async fn totals_add_up_however_they_are_grouped(kind: Kind) {
         ("day", 0),
     ] {
         let totals = totals(&weir, by, 42).await;
-        assert!(
-            rows == 0 || totals["data"].as_array().unwrap().len() == rows,
-            "{totals}"
-        );
+        // The run may cross midnight.
+        if by != "day" {
+            assert_eq!(totals["data"].as_array().unwrap().len(), rows, "{totals}");
+        }
         for figure in [
             "/requests",
             "/tokens_saved",
@@ -78,12 +87,18 @@ async fn totals_add_up_however_they_are_grouped(kind: Kind) {
             "/cost/saved",
         ] {
             let total = totals["total"].pointer(figure).unwrap().as_f64().unwrap();
-            assert!(
-                total != 0.0 && (sum(&totals, figure) - total).abs() < 1e-9,
+            assert_ne!(total, 0.0, "{figure} by {by}: {totals}");
+            assert_lt!(
+                (sum(&totals, figure) - total).abs(),
+                1e-9,
                 "{figure} by {by}: {totals}"
             );
         }
     }
+}
+
+async fn a_model_without_a_price_saves_tokens_but_no_dollars(kind: Kind) {
+    let weir = after_three_chats(kind).await;
     let by_model = totals(&weir, "model", 42).await;
     let unknown = by_model["data"]
         .as_array()
@@ -91,21 +106,12 @@ async fn totals_add_up_however_they_are_grouped(kind: Kind) {
         .iter()
         .find(|row| row["key"] == "private-model")
         .unwrap();
-    assert!(unknown["cost"].is_null() && unknown["tokens_saved"].as_i64() > Some(0));
-    let saved = weir.metric("weir_cost_direct").await
-        - weir.metric("weir_cost_forwarded").await
-        - weir.metric("weir_cost_own").await;
-    assert!((saved - sum(&by_model, "/cost/saved")).abs() < 1e-9);
-    assert_eq!(
-        weir.metric("weir_direct_tokens").await - weir.metric("weir_spent_tokens").await,
-        sum(&by_model, "/tokens_saved")
-    );
-    let metrics = weir.get("/_weir/metrics").await.body;
-    assert!(
-        metrics.contains(r#"{route="/v1",model="claude-sonnet-4-5",tenant="unnamed"}"#)
-            && !metrics.contains("private")
-    );
+    assert!(unknown["cost"].is_null());
+    assert_gt!(unknown["tokens_saved"].as_i64(), Some(0));
+}
 
+async fn totals_move_through_an_export(kind: Kind) {
+    let weir = after_three_chats(kind).await;
     let file = weir.file("all.jsonl");
     std::fs::write(&file, stores::exported(&weir, &[]).await).unwrap();
     let (copy, _) = stores::start(kind, "", "").await;
@@ -116,9 +122,29 @@ async fn totals_add_up_however_they_are_grouped(kind: Kind) {
     );
 }
 
+async fn metrics_agree_with_the_totals_and_name_only_known_models(kind: Kind) {
+    let weir = after_three_chats(kind).await;
+    let by_model = totals(&weir, "model", 42).await;
+    let saved = weir.metric("weir_cost_direct").await
+        - weir.metric("weir_cost_forwarded").await
+        - weir.metric("weir_cost_own").await;
+    assert_lt!((saved - sum(&by_model, "/cost/saved")).abs(), 1e-9);
+    assert_eq!(
+        weir.metric("weir_direct_tokens").await - weir.metric("weir_spent_tokens").await,
+        sum(&by_model, "/tokens_saved")
+    );
+    let metrics = weir.get("/_weir/metrics").await.body;
+    assert_contains!(
+        metrics,
+        r#"{route="/v1",model="claude-sonnet-4-5",tenant="unnamed"}"#
+    );
+    assert_lacks!(metrics, "private");
+}
+
 #[tokio::test]
 async fn a_price_comes_from_the_config_and_then_from_the_table() {
-    let top = "[[prices]]\nmodels = 'Mine-*'\ninput = '$2'\n[[prices]]\nmodels = ['gpt-4o']\ncache_write = 2";
+    let top = "[[prices]]\nmodels = 'Mine-*'\ninput = '$2'\n[[prices]]\nmodels = ['gpt-4o']\n\
+        cache_write = 2";
     for (route, model, dollars_a_million) in [
         ("", "mine-7b", Some(2.0 * 1.25)),
         ("", PRICED, Some(3.0 * 1.25)),
@@ -146,8 +172,8 @@ async fn a_price_comes_from_the_config_and_then_from_the_table() {
     }
 }
 
-#[tokio::test]
-async fn what_an_observing_route_would_save_is_never_counted_as_saved() {
+/// A weir that only observes, after a chat that it would have cut.
+async fn after_observing() -> (Weir, Upstream) {
     let upstream = Upstream::start(|_| Answer::say("ok")).await;
     let folder = std::sync::Arc::new(tempfile::tempdir().unwrap());
     let weir = Weir::start_in(
@@ -156,50 +182,21 @@ async fn what_an_observing_route_would_save_is_never_counted_as_saved() {
         &[("WEIR_OBSERVE", "true")],
     );
     long_chat(&weir, PRICED, "Bearer a").await;
-    assert!(
-        upstream
-            .take()
-            .iter()
-            .all(|seen| seen.overview().is_empty())
-    );
-    let total = totals(&weir, "day", 14).await["total"].clone();
-    let conversation = weir.admin("GET", "conversations").await["data"][0].clone();
-    for figures in [
-        &total,
-        &conversation,
-        &weir.admin("GET", "routes").await["data"][0],
-    ] {
-        assert!(
-            figures["tokens_saved"] == 0
-                && figures["compactions"] == 0
-                && figures["cost"]["saved"] == 0.0,
-            "{figures}"
-        );
-        assert!(
-            ["tokens", "cost", "compactions"]
-                .iter()
-                .all(|key| figures["would_save"][key].as_f64().unwrap() != 0.0)
-        );
+    weir.counted(14).await;
+    (weir, upstream)
+}
+
+#[tokio::test]
+async fn an_observing_route_forwards_all_and_shows_no_cut() {
+    let (weir, upstream) = after_observing().await;
+    for seen in upstream.take() {
+        assert!(seen.overview().is_empty());
     }
+    let conversation = weir.admin("GET", "conversations").await["data"][0].clone();
     let received = weir.metric("weir_tokens_received").await;
-    assert_eq!(
-        [
-            weir.metric("weir_tokens_forwarded").await,
-            weir.metric("weir_compactions").await
-        ],
-        [received, 0.0]
-    );
-    assert_eq!(
-        json!((received - weir.metric("weir_planned_tokens").await) as i64),
-        total["would_save"]["tokens"]
-    );
-    assert!(
-        !weir
-            .get("/_weir/metrics")
-            .await
-            .body
-            .contains("\"compacted\"")
-    );
+    assert_eq!(weir.metric("weir_tokens_forwarded").await, received);
+    assert_eq!(weir.metric("weir_compactions").await, 0.0);
+    assert_lacks!(weir.get("/_weir/metrics").await.body, "\"compacted\"");
     let part = async |name: &str| {
         weir.admin(
             "GET",
@@ -210,9 +207,31 @@ async fn what_an_observing_route_would_save_is_never_counted_as_saved() {
         )
         .await
     };
-    assert!(
-        part("latest").await["gone"] == json!([])
-            && sum(&part("requests").await, "/forwarded") == received
+    assert_eq!(part("latest").await["gone"], json!([]));
+    assert_eq!(sum(&part("requests").await, "/forwarded"), received);
+}
+
+#[tokio::test]
+async fn what_an_observing_route_would_save_is_never_counted_as_saved() {
+    let (weir, _upstream) = after_observing().await;
+    let total = totals(&weir, "day", 14).await["total"].clone();
+    let conversation = weir.admin("GET", "conversations").await["data"][0].clone();
+    for figures in [
+        &total,
+        &conversation,
+        &weir.admin("GET", "routes").await["data"][0],
+    ] {
+        assert_eq!(figures["tokens_saved"], 0, "{figures}");
+        assert_eq!(figures["compactions"], 0, "{figures}");
+        assert_eq!(figures["cost"]["saved"], 0.0, "{figures}");
+        for key in ["tokens", "cost", "compactions"] {
+            assert_ne!(figures["would_save"][key].as_f64().unwrap(), 0.0);
+        }
+    }
+    let received = weir.metric("weir_tokens_received").await;
+    assert_eq!(
+        json!((received - weir.metric("weir_planned_tokens").await) as i64),
+        total["would_save"]["tokens"]
     );
 }
 
@@ -230,13 +249,11 @@ async fn problems_are_listed_with_their_cause_and_count() {
     for _ in 0..3 {
         chat.clone().user("Hi.").try_send(&weir).await;
     }
-    Chat {
-        system: Some(words(1, 3000)),
-        ..chat.clone()
-    }
-    .user("Hi.")
-    .send(&weir)
-    .await;
+    chat.clone()
+        .with_system(words(1, 3000))
+        .user("Hi.")
+        .send(&weir)
+        .await;
     upstream.script(|seen| {
         if seen.purpose().is_empty() {
             Answer::say("ok")
@@ -267,33 +284,36 @@ async fn problems_are_listed_with_their_cause_and_count() {
         problems[3]["cause"],
         "The upstream answered 429 Too Many Requests (rate_limit_error)."
     );
+}
 
+#[tokio::test]
+async fn a_store_that_cannot_be_opened_is_listed_with_the_cause() {
+    let upstream = Upstream::start(|_| Answer::say("ok")).await;
     let lost = Weir::start(&format!(
         "store = 'sqlite:/dev/null/weir.db'\n{}",
         settings(&upstream, 2000, "")
     ));
     let store = &lost.admin("GET", "status").await["store"];
-    assert!(
-        store["ok"] == false
-            && store["last_failure"]["cause"]
-                .as_str()
-                .unwrap()
-                .contains("cannot open")
+    assert_eq!(store["ok"], false);
+    assert_contains!(
+        store["last_failure"]["cause"].as_str().unwrap(),
+        "cannot open"
     );
 }
 
 #[tokio::test]
 async fn a_route_whose_cache_has_expired_compacts_early_and_counts_no_discount() {
     let (weir, _upstream) = plain(4000, "cache_lifetime = '0s'\nprices.input = 1").await;
-    let (mut chat, mut requests) = (Chat::new(Api::Chat), 0);
+    let mut chat = Chat::new(Api::Chat);
+    let mut requests = 0;
     while !weir.log().contains("cache-expired") {
         requests += 1;
         chat.ask(&weir, &words(requests, 100)).await;
-        assert!(requests < 33);
+        assert_lt!(requests, 33);
     }
     let total = &totals(&weir, "day", requests).await["total"];
-    assert!(
-        total["cost"]["direct"].as_f64().unwrap() * 1e6
-            > total["tokens_received"].as_f64().unwrap()
+    assert_gt!(
+        total["cost"]["direct"].as_f64().unwrap() * 1e6,
+        total["tokens_received"].as_f64().unwrap()
     );
 }

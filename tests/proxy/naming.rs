@@ -61,8 +61,9 @@ async fn a_routes_tenant_outlasts_a_token_and_keeps_users_apart() {
 #[test]
 fn a_routes_tenant_is_refused_where_strangers_could_reach_it() {
     let folder = tempfile::tempdir().unwrap();
-    let config = "listen = '0.0.0.0:8484'\n[[routes]]\nupstream = 'http://127.0.0.1:1/v1'\ntenant = 'vertex'";
+    let config = "listen = '0.0.0.0:8484'\n[[routes]]\nupstream = 'http://127.0.0.1:1/v1'\n\
+        tenant = 'vertex'";
     std::fs::write(folder.path().join("weir.toml"), config).unwrap();
     let error = run(folder.path(), &["check", "--config", "weir.toml"], &[]).unwrap_err();
-    assert!(error.contains("this tenant's data"), "{error}");
+    assert_contains!(error, "this tenant's data");
 }

@@ -25,7 +25,8 @@ async fn start(route: &str) -> (Weir, Upstream) {
     )
 }
 
-/// Sends a history of so many turns, and lets its jobs end. Eight nearly fill the room, and thirty need a transcript.
+/// Sends a history of so many turns, and lets its jobs end. Eight nearly fill the room, and thirty
+/// need a transcript.
 async fn send_turns(weir: &Weir, chat: &Chat, turns: usize) {
     chat.clone()
         .talk(turns, 750)

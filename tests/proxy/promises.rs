@@ -1,4 +1,5 @@
-//! The promises, over generated conversations in every format. Each case is a seed, which a failure names.
+//! The promises, over generated conversations in every format. Each case is a seed, which a failure
+//! names.
 
 use fastrand::Rng;
 
@@ -32,7 +33,8 @@ fn text(random: &mut Rng, most: usize) -> String {
     )
 }
 
-/// Adds what a client adds between two requests, and returns the user's message if there is a new one.
+/// Adds what a client adds between two requests, and returns the user's message if there is a new
+/// one.
 fn grow(chat: &mut Chat, random: &mut Rng, tools: &[&str]) -> Option<String> {
     let said = Turn::say(&text(random, 60)).thinking(&if random.u8(..4) == 0 {
         text(random, 20)
@@ -67,7 +69,6 @@ fn grow(chat: &mut Chat, random: &mut Rng, tools: &[&str]) -> Option<String> {
 }
 
 async fn requests_fit_stay_valid_and_extend(api: Api) {
-    let cases: u64 = std::env::var("WEIR_TEST_CASES").map_or(2, |cases| cases.parse().unwrap());
     for (budget, route) in [
         (700, ""),
         (2500, ""),
@@ -75,58 +76,63 @@ async fn requests_fit_stay_valid_and_extend(api: Api) {
         (3000, "recall.enabled = false"),
         (4000, "defer_tools = true"),
     ] {
-        let (agent, tools) = match route.contains("defer") {
-            true => (
-                Chat::agent(api).with_many_tools(),
-                &["shell", "depot_job3", "depot_job40"][..],
-            ),
-            false => (Chat::agent(api), &["shell"][..]),
-        };
+        let mut agent = Chat::agent(api);
+        let mut tools = vec!["shell"];
+        if route.contains("defer") {
+            agent = agent.with_many_tools();
+            tools.extend(["depot_job3", "depot_job40"]);
+        }
         let (weir, upstream) = plain(budget, route).await;
-        for seed in (0..cases).map(|case| case * 100_000 + budget as u64) {
-            let (mut random, mut chat, mut previous) =
-                (Rng::with_seed(seed), agent.clone(), None::<Seen>);
-            let mut breaks = 0;
-            for step in 0..25 {
-                let asked = grow(&mut chat, &mut random, tools);
-                // The upstream refuses an invalid request, which fails `send`.
-                let reply = chat.send(&weir).await;
-                let seen = upstream.last();
-                let place = format!("seed {seed}, step {step}");
-                // Encrypted reasoning cannot be shortened, so in a tiny room it may force the flag.
-                let is_excused = api == Api::Responses
-                    && budget < 1000
-                    && reply.action().contains("over-budget");
-                assert!(
-                    is_excused
-                        || (seen.tokens() <= budget && !reply.action().contains("over-budget")),
-                    "{place}: {}",
-                    seen.tokens()
-                );
-                assert!(
-                    asked
-                        .filter(|asked| count(asked) < budget / 2)
-                        .is_none_or(|asked| seen.text().contains(&asked)),
-                    "{place}"
-                );
-                assert_eq!(seen.system(), "You are an agent.", "{place}");
-                breaks += usize::from(
-                    previous
-                        .replace(seen.clone())
-                        .is_some_and(|previous| !seen.extends(&previous)),
-                );
-            }
-            let newest = async || weir.admin("GET", "conversations").await["data"][0].clone();
-            eventually("all requests are counted", async || {
-                newest().await["requests"] == 25
-            })
-            .await;
-            assert!(
-                breaks as u64 <= newest().await["compactions"].as_u64().unwrap(),
-                "seed {seed}: the prefix changed without a compaction"
-            );
+        for case in 0..generated_cases() {
+            let seed = case * 100_000 + budget as u64;
+            check_conversation(&weir, &upstream, agent.clone(), &tools, budget, seed).await;
         }
     }
+}
+
+/// Grows `chat` by 25 requests, each of which has to keep the promises.
+async fn check_conversation(
+    weir: &Weir,
+    upstream: &Upstream,
+    mut chat: Chat,
+    tools: &[&str],
+    budget: usize,
+    seed: u64,
+) {
+    let mut random = Rng::with_seed(seed);
+    let mut forwarded = Vec::new();
+    for step in 0..25 {
+        let asked = grow(&mut chat, &mut random, tools);
+        // The upstream refuses an invalid request, which fails `send`.
+        let reply = chat.send(weir).await;
+        let seen = upstream.last();
+        let place = format!("seed {seed}, step {step}");
+        // Encrypted reasoning cannot be shortened, so in a tiny room it may force the flag.
+        let is_excused =
+            chat.api == Api::Responses && budget < 1000 && reply.action().contains("over-budget");
+        if !is_excused {
+            assert_le!(seen.tokens(), budget, "{place}");
+            assert_lacks!(reply.action(), "over-budget", "{place}");
+        }
+        if let Some(asked) = asked
+            && count(&asked) < budget / 2
+        {
+            assert_contains!(seen.text(), &asked, "{place}");
+        }
+        assert_eq!(seen.system(), "You are an agent.", "{place}");
+        forwarded.push(seen);
+    }
+    let newest = async || weir.admin("GET", "conversations").await["data"][0].clone();
+    eventually("all requests are counted", async || {
+        newest().await["requests"] == 25
+    })
+    .await;
+    let compactions = newest().await["compactions"].as_u64().unwrap();
+    assert_le!(
+        cache_breaks(&forwarded) as u64,
+        compactions,
+        "seed {seed}: the prefix changed without a compaction"
+    );
 }
 
 async fn paging_gives_back_the_original(api: Api) {
@@ -145,7 +151,8 @@ async fn paging_gives_back_the_original(api: Api) {
         let mut chat = Chat::agent(api).streaming(random.bool());
         chat.user("Go.").step("cat", &[&original]).send(&weir).await;
         let reference = references(&upstream.last().last_result()).remove(0);
-        let (mut read, mut offset) = (String::new(), Some(0));
+        let mut read = String::new();
+        let mut offset = Some(0);
         while let Some(from) = offset {
             upstream.answer([Answer::call(
                 "weir_read",
@@ -163,25 +170,32 @@ async fn paging_gives_back_the_original(api: Api) {
     }
 }
 
+/// A model that says "ok", and a writer of notes that repeats every secret that it is shown.
+fn parrot(seen: &Seen) -> Answer {
+    if seen.purpose().is_empty() {
+        return Answer::say("ok");
+    }
+    let secrets: String = seen
+        .text()
+        .split_whitespace()
+        .filter(|word| word.starts_with("secret"))
+        .map(|word| format!(" {word}"))
+        .take(9)
+        .collect();
+    Answer::say(&format!("## Key facts: APPEND\n- Seen{secrets}"))
+}
+
+fn assert_only_secret_of(person: usize, seen: &Seen) {
+    let text = seen.text();
+    for after_secret in text.split("secret").skip(1) {
+        assert_starts_with!(after_secret, &person.to_string(), "{text}");
+    }
+}
+
 async fn nothing_crosses_between_people(api: Api) {
-    // The summariser and the model repeat every secret that they are shown.
-    let parrot = |seen: &Seen| {
-        let secrets: String = seen
-            .text()
-            .split_whitespace()
-            .filter(|word| word.starts_with("secret"))
-            .map(|word| format!(" {word}"))
-            .take(9)
-            .collect();
-        Answer::say(&if seen.purpose().is_empty() {
-            "ok".into()
-        } else {
-            format!("## Key facts: APPEND\n- Seen{secrets}")
-        })
-    };
     let (weir, upstream) = scripted(3000, "overview = 'model'", parrot).await;
     let base = Chat::agent(api);
-    let people = [
+    let mut chats = [
         base.clone().of("ann"),
         base.clone().of("bob"),
         base.clone()
@@ -190,7 +204,7 @@ async fn nothing_crosses_between_people(api: Api) {
         base.clone(),
         base,
     ];
-    let mut chats: Vec<Chat> = people.into();
+
     weir.facts("POST", "?user=ann", "Has secret0").await;
     let mut random = Rng::with_seed(8);
     let mut handed_out = vec![Vec::new(); chats.len()];
@@ -212,28 +226,19 @@ async fn nothing_crosses_between_people(api: Api) {
                 .await;
             weir.finish_jobs().await;
             let seen = upstream.last();
-            assert!(
-                seen.text()
-                    .match_indices("secret")
-                    .all(|(at, _)| seen.text()[at + 6..].starts_with(&person.to_string())),
-                "{}",
-                seen.text()
-            );
+            assert_only_secret_of(person, &seen);
             handed_out[person] = references(&seen.last_result());
-            assert!(
-                step < 15
-                    || seen
-                        .overview()
-                        .contains(if person < 3 { "Seen secret" } else { "Seen" }),
-                "no written overview was in play"
-            );
+            if step == 15 {
+                let note = if person < 3 { "Seen secret" } else { "Seen" };
+                assert_contains!(seen.overview(), note, "no written overview was in play");
+            }
         }
     }
     for (person, chat) in chats.iter_mut().enumerate() {
         let theirs = &handed_out[(person + 1) % handed_out.len()][0];
         upstream.answer([Answer::call("weir_read", json!({"ref": theirs}))]);
         chat.ask(&weir, "Read.").await;
-        assert!(upstream.last().last_result().contains("Do not retry"));
+        assert_contains!(upstream.last().last_result(), "Do not retry");
         weir.finish_jobs().await;
     }
 }

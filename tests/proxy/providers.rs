@@ -1,4 +1,4 @@
-//! What real providers demand of hidden rounds, retries and jobs, and where a key may go.
+//! Real providers' demands on hidden rounds, retries and jobs, and where a key may go.
 
 use crate::recall::{long_chat, search};
 use crate::support::replies::{data_of, list};
@@ -82,16 +82,18 @@ async fn the_model_is_told_of_the_limit_before_its_tools_change(api: Api) {
     upstream.answer([(); 3].map(|()| Answer::Turn(search("locker"))));
     long_chat(Chat::agent(api)).ask(&weir, "Code?").await;
     let calls = upstream.take();
-    assert!(calls.len() == 4 && calls.windows(2).all(|pair| pair[1].extends(&pair[0])));
-    assert!(
-        calls[2].last_result().contains("the last use")
-            && calls[3].last_result().starts_with("Not run")
-    );
+    assert_eq!(calls.len(), 4);
+    assert_eq!(cache_breaks(&calls), 0);
+    assert_contains!(calls[2].last_result(), "the last use");
+    assert_starts_with!(calls[3].last_result(), "Not run");
 }
 
 async fn an_overflow_as_a_streams_first_event_is_retried(api: Api) {
     let (weir, upstream) = plain(64_000, "").await;
-    let error = json!({"type": "error", "error": {"message": "Cannot truncate prompt with n_keep (9000) >= n_ctx (4096)"}});
+    let error = json!({
+        "type": "error",
+        "error": {"message": "Cannot truncate prompt with n_keep (9000) >= n_ctx (4096)"},
+    });
     upstream.answer([Answer::events(&[
         ": processing\n\n".into(),
         format!("data: {error}\n\n"),
@@ -105,7 +107,7 @@ async fn an_overflow_as_a_streams_first_event_is_retried(api: Api) {
             .text,
         "ok"
     );
-    assert!(upstream.last().tokens() <= 4096);
+    assert_le!(upstream.last().tokens(), 4096);
 }
 
 async fn a_413_is_retried_with_fewer_pictures(api: Api) {
@@ -121,7 +123,7 @@ async fn a_413_is_retried_with_fewer_pictures(api: Api) {
     for nth in 0..8 {
         let picture = format!("pic{nth}").repeat(7000);
         chat.image("And this?", &picture).go_on(&weir).await;
-        assert!(upstream.last().body.to_string().contains(&picture));
+        assert_contains!(upstream.last().body.to_string(), &picture);
     }
 }
 
@@ -149,20 +151,20 @@ async fn a_job_keeps_to_the_clients_output_cap(api: Api) {
         .ask(&weir, "Now?")
         .await;
     weir.finish_jobs().await;
-    assert!(
-        !upstream.jobs().is_empty()
-            && upstream
-                .jobs()
-                .iter()
-                .all(|job| job.body[api.limit()] == 1024)
-    );
+    assert!(!upstream.jobs().is_empty());
+    for job in upstream.jobs() {
+        assert_eq!(job.body[api.limit()], 1024);
+    }
 }
 
 #[tokio::test]
 async fn a_refusal_of_tools_holds_for_its_own_api_alone() {
-    let picky = |seen: &Seen| match seen.api() == Api::Chat && !seen.tools().is_empty() {
-        true => Answer::error(400, "Function tools are not supported on this endpoint"),
-        false => Answer::say("ok"),
+    let picky = |seen: &Seen| {
+        if seen.api() == Api::Chat && !seen.tools().is_empty() {
+            Answer::error(400, "Function tools are not supported on this endpoint")
+        } else {
+            Answer::say("ok")
+        }
     };
     let (weir, upstream) = scripted(4000, "", picky).await;
     for (nth, api) in [Api::Chat, Api::Chat, Api::Responses]
@@ -183,48 +185,78 @@ async fn a_refusal_of_tools_holds_for_its_own_api_alone() {
     );
 }
 
-#[tokio::test]
-async fn a_streamed_turn_is_replayed_as_a_message() {
-    let (weir, upstream) = plain(4000, "").await;
-    let thinking =
-        |text: &str| json!([{"type": "thinking", "thinking": [{"type": "text", "text": text}]}]);
-    let call = json!({"index": 0, "id": "abcdefghi", "function": {"name": "weir_search", "arguments": "{}"}});
+fn thinking(text: &str) -> Value {
+    json!([{"type": "thinking", "thinking": [{"type": "text", "text": text}]}])
+}
+
+/// A stream of these deltas, which ends with its cost in dollars.
+fn priced_stream(deltas: &[Value], cost: f64) -> Answer {
+    let last = json!({
+        "choices": [{"delta": {}, "finish_reason": "stop"}],
+        "usage": {"prompt_tokens": 1, "cost": cost},
+    });
+    let events: Vec<String> = deltas
+        .iter()
+        .map(|delta| json!({"choices": [{"delta": delta}]}))
+        .chain([last])
+        .map(|chunk| format!("data: {chunk}\n\n"))
+        .collect();
+    Answer::events(&events)
+}
+
+/// A hidden search whose thinking comes in pieces, in two providers' forms at once.
+fn thoughtful_search() -> Vec<Value> {
+    let call = json!({
+        "index": 0,
+        "id": "abcdefghi",
+        "function": {"name": "weir_search", "arguments": "{}"},
+    });
     let deltas = [
         json!({"channel": "analysis", "content": thinking("I should ")}),
-        json!({"content": thinking("look."), "thinking_blocks": [{"type": "thinking", "index": 0, "thinking": "One "}]}),
-        json!({"content": "Looking", "thinking_blocks": [{"type": "thinking", "index": 0, "thinking": "moment."}]}),
-        json!({"content": " now.", "thinking_blocks": [{"type": "thinking", "index": 0, "thinking": "", "signature": "s"}]}),
+        json!({
+            "content": thinking("look."),
+            "thinking_blocks": [{"type": "thinking", "index": 0, "thinking": "One "}],
+        }),
+        json!({
+            "content": "Looking",
+            "thinking_blocks": [{"type": "thinking", "index": 0, "thinking": "moment."}],
+        }),
+        json!({
+            "content": " now.",
+            "thinking_blocks": [{"type": "thinking", "index": 0, "thinking": "", "signature": "s"}],
+        }),
         json!({"tool_calls": [call]}),
     ];
-    let cost = |cost: f64| json!({"choices": [{"delta": {}, "finish_reason": "stop"}], "usage": {"prompt_tokens": 1, "cost": cost}});
-    let stream = |chunks: Vec<Value>| {
-        Answer::events(
-            &chunks
-                .iter()
-                .map(|chunk| format!("data: {chunk}\n\n"))
-                .collect::<Vec<_>>(),
-        )
-    };
-    let chunks = deltas.map(|delta| json!({"choices": [{"delta": delta}]}));
+    deltas.into()
+}
+
+/// Streams a request whose two calls cost 0.1 and 0.2. Gives the reply, and the second call.
+async fn stream_two_calls() -> (Reply, Seen) {
+    let (weir, upstream) = plain(4000, "").await;
     upstream.answer([
-        stream([&chunks[..], &[cost(0.1)]].concat()),
-        stream(vec![cost(0.2)]),
+        priced_stream(&thoughtful_search(), 0.1),
+        priced_stream(&[], 0.2),
     ]);
     let reply = long_chat(Chat::new(Api::Chat).streaming(true))
         .user("Code?")
         .send(&weir)
         .await;
+    (reply, upstream.last())
+}
+
+#[tokio::test]
+async fn the_costs_of_hidden_rounds_add_up_exactly() {
+    let (reply, _) = stream_two_calls().await;
     assert_eq!(
         data_of(&reply.body).pop().unwrap()["usage"]["cost"].to_string(),
         "0.3"
     );
-    let mut replayed = upstream
-        .last()
-        .history()
-        .iter()
-        .nth_back(1)
-        .unwrap()
-        .clone();
+}
+
+#[tokio::test]
+async fn a_streamed_turn_is_replayed_as_a_message() {
+    let (_, seen) = stream_two_calls().await;
+    let mut replayed = seen.history().iter().nth_back(1).unwrap().clone();
     replayed.as_object_mut().unwrap().remove("tool_calls");
     let content = json!([thinking("I should look.")[0], {"type": "text", "text": "Looking now."}]);
     let blocks = json!([{"type": "thinking", "thinking": "One moment.", "signature": "s"}]);
@@ -266,12 +298,16 @@ async fn a_reply_that_is_echoed_by_reference_keeps_its_round() {
 #[tokio::test]
 async fn a_marker_follows_a_hidden_round_and_there_is_never_a_fifth() {
     let (weir, upstream) = plain(8000, "").await;
-    let marked = |text: &str| json!([{"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}]);
+    let marked = |text: &str| {
+        json!([
+            {"type": "text", "text": text, "cache_control": {"type": "ephemeral"}},
+        ])
+    };
     let mut chat = Chat::agent(Api::Messages);
     chat.talk(2, 50).user("");
-    [0, 1, 2, 4]
-        .into_iter()
-        .for_each(|index| chat.history[index]["content"] = marked("Hello."));
+    for index in [0, 1, 2, 4] {
+        chat.history[index]["content"] = marked("Hello.");
+    }
     upstream.answer([Answer::Turn(search("hello"))]);
     chat.send(&weir).await;
     let seen = upstream.last();
@@ -306,19 +342,17 @@ async fn a_transcript_job_brings_what_the_clients_headers_require() {
         json!({"context": "all_turns", "effort": "high"}),
     );
     chat.talk(25, 200).ask(&weir, "Now?").await;
-    assert!(upstream.last().overview().contains("Cross the river."));
-    assert!(
-        upstream
-            .jobs()
-            .iter()
-            .all(|job| job.body["reasoning"] == json!({"context": "all_turns"}))
-    );
+    assert_contains!(upstream.last().overview(), "Cross the river.");
+    for job in upstream.jobs() {
+        assert_eq!(job.body["reasoning"], json!({"context": "all_turns"}));
+    }
 }
 
 #[tokio::test]
 async fn a_key_goes_to_its_own_provider_or_nowhere() {
     let ok = |_: &Seen| Answer::Raw(200, vec![], "{}".into());
-    let (openai, anthropic) = (Upstream::start(ok).await, Upstream::start(ok).await);
+    let openai = Upstream::start(ok).await;
+    let anthropic = Upstream::start(ok).await;
     let route = |models: &str, upstream: &Upstream| {
         format!(
             "[[routes]]\nmodels = '{models}'\nupstream = '{}/v1'\n",
@@ -326,7 +360,7 @@ async fn a_key_goes_to_its_own_provider_or_nowhere() {
         )
     };
     let weir = Weir::start(&[route("gpt-*", &openai), route("claude-*", &anthropic)].concat());
-    for (path, (name, value), calls, status) in [
+    for (path, (name, value), [to_openai, to_anthropic], status) in [
         (
             "/v1/files",
             ("anthropic-version", "2023-06-01"),
@@ -345,14 +379,9 @@ async fn a_key_goes_to_its_own_provider_or_nowhere() {
         ("/v1/files", ("x-goog-api-key", "any"), [0, 0], 404),
     ] {
         let reply = weir.request("GET", path, &[(name, value.into())], "").await;
-        assert_eq!(
-            (
-                [&openai, &anthropic].map(|upstream| upstream.take().len()),
-                reply.status
-            ),
-            (calls, status),
-            "{path} {name}"
-        );
+        assert_eq!(openai.take().len(), to_openai, "{path} {name}");
+        assert_eq!(anthropic.take().len(), to_anthropic, "{path} {name}");
+        assert_eq!(reply.status, status, "{path} {name}");
         assert_eq!(reply.body.contains("meant for Google"), status == 404);
     }
 }

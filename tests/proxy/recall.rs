@@ -19,8 +19,7 @@ crate::in_written_formats!(
 );
 
 /// A conversation whose second message, with the code in it, has been cut.
-pub fn long_chat(chat: Chat) -> Chat {
-    let mut chat = chat;
+pub fn long_chat(mut chat: Chat) -> Chat {
     chat.user("Hello.")
         .reply(&Turn::say(&format!(
             "{} the locker opens with zebra 7781 {}",
@@ -47,32 +46,26 @@ async fn a_hidden_round_is_one_reply_and_is_replayed(api: Api) {
             Answer::Turn(Turn::say("It is 7781.").thinking("Second thought.")),
         ]);
         let turn = chat.ask(&weir, "What opens the locker?").await;
-        assert_eq!(
-            (
-                turn.text.replace('\n', "").as_str(),
-                turn.input_tokens,
-                turn.calls.len()
-            ),
-            ("Let me look.It is 7781.", 10, 0)
-        );
+        assert_eq!(turn.text.replace('\n', ""), "Let me look.It is 7781.");
+        assert_eq!(turn.input_tokens, 10);
+        assert_eq!(turn.calls.len(), 0);
         let rounds = upstream.take();
-        assert!(rounds[1].extends(&rounds[0]) && rounds[1].last_result().contains("zebra 7781"));
+        assert!(rounds[1].extends(&rounds[0]));
+        assert_contains!(rounds[1].last_result(), "zebra 7781");
         weir.settle_and_crash().await;
         chat.ask(&weir, "Thanks.").await;
         let next = upstream.last();
         assert!(next.extends(&rounds[1]));
         // Gemini is not given its thoughts back.
         let thoughts = usize::from(Dialect::spoken() != Some(Dialect::Gemini));
-        assert_eq!(
-            [
-                "Let me look.",
-                "First thought.",
-                "Second thought.",
-                "It is 7781."
-            ]
-            .map(|said| next.text().matches(said).count()),
-            [1, thoughts, thoughts, 1]
-        );
+        for (said, times) in [
+            ("Let me look.", 1),
+            ("First thought.", thoughts),
+            ("Second thought.", thoughts),
+            ("It is 7781.", 1),
+        ] {
+            assert_eq!(next.text().matches(said).count(), times, "{said}");
+        }
         chat.ask(&weir, "Bye.").await;
         assert!(upstream.last().extends(&next));
     }
@@ -110,7 +103,9 @@ async fn a_mixed_turn_is_restored(api: Api) {
         assert_eq!(upstream.take().len(), 1);
         chat.results(&[("own", "a.txt")]).send(&weir).await;
         let results = upstream.last().results();
-        assert!(results.len() == 2 && results[0].contains("zebra 7781") && results[1] == "a.txt");
+        assert_eq!(results.len(), 2);
+        assert_contains!(results[0], "zebra 7781");
+        assert_eq!(results[1], "a.txt");
     }
 }
 
@@ -128,7 +123,8 @@ async fn a_client_without_tools_always_gets_text(api: Api) {
         let turn = long_chat(Chat::new(api).streaming(stream))
             .ask(&weir, "Code?")
             .await;
-        assert_eq!((turn.text.as_str(), turn.calls.len()), ("Fine.", 0));
+        assert_eq!(turn.text, "Fine.");
+        assert_eq!(turn.calls.len(), 0);
         let forbids: Vec<bool> = upstream
             .take()
             .iter()
@@ -139,18 +135,17 @@ async fn a_client_without_tools_always_gets_text(api: Api) {
 }
 
 async fn the_budget_holds_in_every_round(api: Api) {
-    let greedy = |seen: &Seen| match references(&seen.text())
-        .last()
-        .filter(|_| seen.tools().contains(&"weir_read"))
-    {
-        Some(reference) => Answer::Turn((0..3).fold(Turn::default(), |turn, nth| {
-            turn.call(
-                &format!("r{nth}"),
-                "weir_read",
-                json!({"ref": reference, "offset": nth * 900}),
-            )
-        })),
-        None => Answer::Turn(Turn::default().call("own", "shell", json!({}))),
+    let greedy = |seen: &Seen| match references(&seen.text()).last() {
+        Some(reference) if seen.tools().contains(&"weir_read") => {
+            Answer::Turn((0..3).fold(Turn::default(), |turn, nth| {
+                turn.call(
+                    &format!("r{nth}"),
+                    "weir_read",
+                    json!({"ref": reference, "offset": nth * 900}),
+                )
+            }))
+        }
+        _ => Answer::Turn(Turn::default().call("own", "shell", json!({}))),
     };
     let (weir, upstream) = scripted(4000, "", greedy).await;
     let choice = if api == Api::Messages {
@@ -166,26 +161,23 @@ async fn the_budget_holds_in_every_round(api: Api) {
         .go_on(&weir)
         .await;
     let rounds = upstream.take();
-    assert!(
-        rounds.len() > 2
-            && rounds
-                .iter()
-                .all(|seen| seen.tokens() <= 4000 && seen.body["tool_choice"] == choice)
-    );
+    assert_gt!(rounds.len(), 2);
+    for seen in &rounds {
+        assert_le!(seen.tokens(), 4000);
+        assert_eq!(seen.body["tool_choice"], choice);
+    }
     assert_eq!(turn.calls[0].1, "shell");
     eventually("it compacted between rounds", async || {
         weir.metric("weir_compactions_total").await == 1.0
     })
     .await;
     let last = &rounds[rounds.len() - 1];
-    assert!(
-        last.results()[1..]
-            .iter()
-            .all(|page| !page.contains("Preview of"))
-    );
+    for page in &last.results()[1..] {
+        assert_lacks!(page, "Preview of");
+    }
     upstream.answer([]);
     chat.results(&[("own", "done")]).send(&weir).await;
-    assert!(upstream.last().tokens() <= 4000);
+    assert_le!(upstream.last().tokens(), 4000);
 }
 
 async fn wrong_calls_get_plain_answers(api: Api) {
@@ -219,10 +211,7 @@ async fn wrong_calls_get_plain_answers(api: Api) {
     ] {
         upstream.answer([Answer::call(tool, arguments)]);
         chat.send(&weir).await;
-        assert!(
-            upstream.last().last_result().contains(expected),
-            "{expected}"
-        );
+        assert_contains!(upstream.last().last_result(), expected);
     }
 }
 
@@ -245,7 +234,7 @@ async fn an_upstream_that_refuses_tools_is_remembered(api: Api) {
         chat.ask(&weir, "one").await;
         chat.ask(&weir, "two").await;
         let seen = upstream.take();
-        assert!(!seen[seen.len() - 1].text().contains("weir_"));
+        assert_lacks!(seen[seen.len() - 1].text(), "weir_");
         calls.push(seen.len());
     }
     assert_eq!(calls, [3, 3, 2]);
@@ -256,25 +245,22 @@ async fn an_upstream_that_refuses_tools_is_remembered(api: Api) {
     ]);
     assert_eq!(agent.user("three").try_send(&weir).await.status, 400);
     agent.send(&weir).await;
-    assert!(upstream.last().tools().contains(&"weir_read"));
+    assert_contains!(upstream.last().tools(), &"weir_read");
 }
 
 async fn json_output_alone_gets_no_tools_and_keeps_its_outputs(api: Api) {
     let (weir, upstream) = plain(4000, "").await;
     let (key, value) = api.json_output();
-    let (mut chat, output) = (Chat::agent(api).with(key, value), words(1, 2500));
+    let mut chat = Chat::agent(api).with(key, value);
+    let output = words(1, 2500);
     chat.fields.as_object_mut().unwrap().remove("tools");
     chat.user("Go.").step("cat", &[&output]).send(&weir).await;
     assert_eq!(upstream.last().body, chat.body());
     chat.step("cat", &[&words(2, 9000)]).send(&weir).await;
     let seen = upstream.last();
-    assert!(
-        (3300..=4000).contains(&seen.tokens())
-            && seen.tools().is_empty()
-            && !seen.text().contains("weir_"),
-        "{}",
-        seen.tokens()
-    );
+    assert_within!(seen.tokens(), 3300..=4000);
+    assert!(seen.tools().is_empty(), "{}", seen.tokens());
+    assert_lacks!(seen.text(), "weir_", "{}", seen.tokens());
 }
 
 async fn a_reference_outlives_the_store(api: Api) {
@@ -291,12 +277,7 @@ async fn a_reference_outlives_the_store(api: Api) {
         json!({"ref": reference, "limit": 10}),
     )]);
     chat.send(&elsewhere).await;
-    assert!(
-        upstream
-            .last()
-            .last_result()
-            .ends_with("next offset 10]\nfirst line")
-    );
+    assert_ends_with!(upstream.last().last_result(), "next offset 10]\nfirst line");
 }
 
 async fn earlier_rounds_stay_searchable(api: Api) {
@@ -308,12 +289,7 @@ async fn earlier_rounds_stay_searchable(api: Api) {
     assert!(upstream.last().results().is_empty());
     upstream.answer([Answer::Turn(search("quokka"))]);
     chat.ask(&weir, "What did you look for?").await;
-    assert!(
-        upstream
-            .last()
-            .last_result()
-            .contains("earlier weir_search")
-    );
+    assert_contains!(upstream.last().last_result(), "earlier weir_search");
 }
 
 #[tokio::test]
@@ -326,8 +302,9 @@ async fn searches_find_exact_strings_and_answer_questions() {
         "会議は来週の火曜日に延期されました。",
         "Моя сестра живёт в Казани.",
     ];
-    told.iter()
-        .for_each(|said| _ = chat.user(said).reply(&Turn::say("Noted.")).talk(2, 200));
+    for said in &told {
+        chat.user(said).reply(&Turn::say("Noted.")).talk(2, 200);
+    }
     chat.user("Run.")
         .step(
             "echo \"a/b\"\nmake deploy",
@@ -349,14 +326,9 @@ async fn searches_find_exact_strings_and_answer_questions() {
         chat.send(&weir).await;
         answers.push(format!("> {query:?}\n{}", upstream.last().last_result()));
     }
-    assert!(
-        answers.iter().zip(told).all(|(answer, said)| answer
-            .lines()
-            .nth(2)
-            .unwrap()
-            .contains(said)),
-        "{answers:#?}"
-    );
+    for (answer, said) in answers.iter().zip(told) {
+        assert_contains!(answer.lines().nth(2).unwrap(), said, "{answer}");
+    }
     insta::assert_snapshot!(answers.join("\n\n"));
 }
 
@@ -370,7 +342,8 @@ async fn a_search_gives_the_few_hits_that_matter() {
         .talk(3, 200)
         .user("Look.");
     for nth in 0..8 {
-        let code = "fn flush_ledger(cache: &Cache) { if cache.is_stale() { cache.evict(); } retry(cache, LIMIT); }";
+        let code = "fn flush_ledger(cache: &Cache) { if cache.is_stale() { cache.evict(); } \
+            retry(cache, LIMIT); }";
         chat.step("cat", &[&format!("{code} // read {nth}")]);
     }
     chat.step("env", &["shard_key_v2=9"]);
@@ -389,23 +362,20 @@ async fn a_search_gives_the_few_hits_that_matter() {
         chat.send(&weir).await;
         answers.push(upstream.last().last_result());
     }
-    assert!(
-        answers[0]
-            .lines()
-            .nth(1)
-            .unwrap()
-            .contains("because the clock"),
+    assert_contains!(
+        answers[0].lines().nth(1).unwrap(),
+        "because the clock",
         "{}",
         answers[0]
     );
-    assert!(answers[1].contains("8443"), "{}", answers[1]);
+    assert_contains!(answers[1], "8443");
     assert_eq!(
         answers[2].matches("fn flush_ledger").count(),
         1,
         "{}",
         answers[2]
     );
-    assert!(answers[3].contains("shard_key_v2=9"), "{}", answers[3]);
+    assert_contains!(answers[3], "shard_key_v2=9");
     insta::assert_snapshot!(answers.join("\n\n"));
 }
 
@@ -424,16 +394,13 @@ async fn a_question_that_was_asked_before_hides_no_answer() {
         .user("So?");
     upstream.answer([Answer::Turn(search(question))]);
     chat.send(&weir).await;
-    assert!(
-        upstream.last().last_result().contains("The Okafors"),
-        "{}",
-        upstream.last().last_result()
-    );
+    assert_contains!(upstream.last().last_result(), "The Okafors");
 }
 
 async fn cut_pictures_are_shown_again_while_there_is_room(api: Api) {
     let (weir, upstream) = plain(6000, "").await;
-    let (mut chat, picture) = (Chat::new(api), "iVBO".repeat(50));
+    let mut chat = Chat::new(api);
+    let picture = "iVBO".repeat(50);
     chat.image("My house.", &picture)
         .reply(&Turn::say("Nice."))
         .talk(40, 200)
@@ -441,7 +408,7 @@ async fn cut_pictures_are_shown_again_while_there_is_room(api: Api) {
         .send(&weir)
         .await;
     let before = upstream.last();
-    assert!(!before.body.to_string().contains(&picture));
+    assert_lacks!(before.body.to_string(), &picture);
     let overview = before.overview();
     let reference = references(&overview[overview.find("image/png").unwrap()..]).remove(0);
     let read = |turn: Turn, nth: usize| {
@@ -450,14 +417,10 @@ async fn cut_pictures_are_shown_again_while_there_is_room(api: Api) {
     upstream.answer([Answer::Turn((0..6).fold(Turn::default(), read))]);
     chat.send(&weir).await;
     let body = upstream.last().body.to_string();
-    let (shown, refused) = (
-        body.matches(&picture).count(),
-        body.matches("there is no room for it").count(),
-    );
-    assert!(
-        (1..5).contains(&shown) && shown + refused == 6,
-        "{shown} shown, {refused} refused"
-    );
+    let shown = body.matches(&picture).count();
+    let refused = body.matches("there is no room for it").count();
+    assert_within!(shown, 1..5, "{shown} shown, {refused} refused");
+    assert_eq!(shown + refused, 6, "{shown} shown, {refused} refused");
 }
 
 #[tokio::test]
@@ -466,7 +429,15 @@ async fn the_tools_are_cheap_and_follow_the_clients() {
     Chat::agent(Api::Chat).user("Hi.").send(&weir).await;
     let seen = upstream.last();
     assert_eq!(seen.tools(), ["shell", "weir_search", "weir_read"]);
-    assert!(count(&json!(seen.body["tools"].as_array().unwrap()[1..]).to_string()) < 250);
+    assert_lt!(
+        count(&json!(seen.body["tools"].as_array().unwrap()[1..]).to_string()),
+        250
+    );
+}
+
+#[tokio::test]
+async fn a_request_for_several_choices_gets_no_tools_of_weirs() {
+    let (weir, upstream) = plain(4000, "").await;
     Chat::agent(Api::Chat)
         .with("n", json!(2))
         .user("Hi.")
@@ -478,11 +449,9 @@ async fn the_tools_are_cheap_and_follow_the_clients() {
 #[tokio::test]
 async fn chats_with_the_same_opening_neither_lose_nor_share_a_round() {
     let (weir, upstream) = plain(4000, "").await;
-    let with = |system: &str| Chat {
-        system: Some(system.into()),
-        ..Chat::agent(Api::Chat)
-    };
-    let (mut ann, mut bob) = (with("You serve Ann."), with("You serve Bob."));
+    let with = |system: &str| Chat::agent(Api::Chat).with_system(system);
+    let mut ann = with("You serve Ann.");
+    let mut bob = with("You serve Bob.");
     upstream.answer([Answer::Turn(search("annabel"))]);
     ann.ask(&weir, "Hi.").await;
     bob.ask(&weir, "Hi.").await;

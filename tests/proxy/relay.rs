@@ -10,7 +10,8 @@ use crate::support::*;
 
 crate::in_written_formats!(
     an_upstreams_error_passes_whole,
-    unreadable_bodies_and_bypasses_are_forwarded_as_they_are,
+    unreadable_bodies_are_forwarded_as_they_are,
+    a_bypass_is_forwarded_as_it_is,
     own_errors_take_the_formats_shape
 );
 
@@ -28,18 +29,13 @@ async fn an_upstreams_error_passes_whole(api: Api) {
         .user("Hi.")
         .try_send(&weir)
         .await;
-    assert_eq!(
-        (
-            reply.status,
-            reply.header("retry-after"),
-            reply.body.as_str(),
-            upstream.take().len()
-        ),
-        (429, "7", "{\"error\": \"slow\"}", 1)
-    );
+    assert_eq!(reply.status, 429);
+    assert_eq!(reply.header("retry-after"), "7");
+    assert_eq!(reply.body, "{\"error\": \"slow\"}");
+    assert_eq!(upstream.take().len(), 1);
 }
 
-async fn unreadable_bodies_and_bypasses_are_forwarded_as_they_are(api: Api) {
+async fn unreadable_bodies_are_forwarded_as_they_are(api: Api) {
     let (weir, upstream) =
         scripted(1000, "", |_| Answer::error(400, "the upstream's own words")).await;
     let with = |history: &str| format!("{{\"{}\": {history}}}", api.history()).into_bytes();
@@ -54,10 +50,15 @@ async fn unreadable_bodies_and_bypasses_are_forwarded_as_they_are(api: Api) {
         with(&"[".repeat(100_000)),
     ] {
         let reply = weir.request("POST", api.path(), &[], body.clone()).await;
-        assert!(
-            reply.status >= 400 && reply.action() == "unreadable" && upstream.last().raw == body
-        );
+        assert_ge!(reply.status, 400);
+        assert_eq!(reply.action(), "unreadable");
+        assert_eq!(upstream.last().raw, body);
     }
+}
+
+async fn a_bypass_is_forwarded_as_it_is(api: Api) {
+    let (weir, upstream) =
+        scripted(1000, "", |_| Answer::error(400, "the upstream's own words")).await;
     let mut chat = Chat::agent(api).header("x-weir-bypass", "1");
     assert_eq!(
         chat.talk(20, 200)
@@ -93,12 +94,10 @@ async fn own_errors_take_the_formats_shape(api: Api) {
             .user("Hi.")
             .try_send(&weir)
             .await;
-        assert!(
-            reply.status == status
-                && reply.json()["error"]["message"]
-                    .as_str()
-                    .unwrap()
-                    .contains(cause),
+        assert_eq!(reply.status, status, "{reply:?}");
+        assert_contains!(
+            reply.json()["error"]["message"].as_str().unwrap(),
+            cause,
             "{reply:?}"
         );
         assert_eq!(reply.json()["type"] == "error", api == Api::Messages);
@@ -136,12 +135,12 @@ async fn headers_pass_but_weirs_own_stop() {
         .send(&weir)
         .await;
     let seen = upstream.last();
-    assert!(
-        passed
-            .iter()
-            .all(|(name, value)| seen.header(name) == *value)
-            && stopped.iter().all(|(name, _)| seen.header(name).is_empty())
-    );
+    for (name, value) in &passed {
+        assert_eq!(seen.header(name), *value);
+    }
+    for (name, _) in &stopped {
+        assert!(seen.header(name).is_empty());
+    }
     assert_eq!(format!("http://{}", seen.header("host")), upstream.url);
     weir.logged("0af7651916cd43dd8448eb211c80319c").await;
 }
@@ -184,10 +183,10 @@ async fn routes_match_on_path_and_model_and_other_paths_pass_unread() {
     ] {
         let reply = weir.request("POST", path, &[], body).await;
         let seen = upstream.last();
-        assert_eq!(
-            (reply.status, &*reply.body, &*seen.uri, &seen.raw[..]),
-            (201, "made", expected, body.as_bytes())
-        );
+        assert_eq!(reply.status, 201);
+        assert_eq!(reply.body, "made");
+        assert_eq!(seen.uri, expected);
+        assert_eq!(&seen.raw[..], body.as_bytes());
     }
     assert_eq!(weir.get("/v10/models").await.status, 404);
 }
@@ -200,14 +199,12 @@ async fn compressed_bodies_are_read() {
         encoder.write_all(bytes).unwrap();
         encoder.finish().unwrap()
     };
-    let (short, long) = (
-        Chat::new(Api::Chat).user("Hi.").body().to_string(),
-        Chat::new(Api::Chat)
-            .talk(30, 200)
-            .user("Hi.")
-            .body()
-            .to_string(),
-    );
+    let short = Chat::new(Api::Chat).user("Hi.").body().to_string();
+    let long = Chat::new(Api::Chat)
+        .talk(30, 200)
+        .user("Hi.")
+        .body()
+        .to_string();
     for (encoding, short, long) in [
         ("GZIP", gzip(short.as_bytes()), gzip(long.as_bytes())),
         (
@@ -220,10 +217,8 @@ async fn compressed_bodies_are_read() {
         weir.request("POST", Api::Chat.path(), &headers, short.clone())
             .await;
         let seen = upstream.last();
-        assert_eq!(
-            (seen.header("content-encoding"), &seen.raw[..]),
-            (encoding, &short[..])
-        );
+        assert_eq!(seen.header("content-encoding"), encoding);
+        assert_eq!(seen.raw[..], short[..]);
         assert_eq!(
             weir.request("POST", Api::Chat.path(), &headers, long)
                 .await
@@ -234,8 +229,8 @@ async fn compressed_bodies_are_read() {
     }
 }
 
-#[tokio::test]
-async fn tls_and_http2_work_through_an_https_proxy() {
+/// An upstream that speaks HTTP/2 over TLS, and the PEM of its self-signed certificate.
+async fn tls_upstream() -> (Upstream, String) {
     let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     let key = rustls::pki_types::PrivatePkcs8KeyDer::from(made.signing_key.serialize_der());
     let mut tls = rustls::ServerConfig::builder_with_provider(Arc::new(
@@ -248,37 +243,53 @@ async fn tls_and_http2_work_through_an_https_proxy() {
     .unwrap();
     tls.alpn_protocols = vec![b"h2".to_vec()];
     let upstream = Upstream::start_with(Some(Arc::new(tls).into()), |_| Answer::say("ok")).await;
+    (upstream, made.cert.pem())
+}
+
+/// An HTTPS proxy that takes one connection, which has to ask for `target`.
+async fn tunnel_once(proxy: TcpListener, target: String) {
+    let mut client = proxy.accept().await.unwrap().0;
+    let mut head = Vec::new();
+    while !head.ends_with(b"\r\n\r\n") {
+        head.push(client.read_u8().await.unwrap());
+    }
+    assert_starts_with!(
+        String::from_utf8_lossy(&head),
+        &format!("CONNECT {target} ")
+    );
+    client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.unwrap();
+    drop(proxy);
+    let mut server = TcpStream::connect(target).await.unwrap();
+    tokio::io::copy_bidirectional(&mut client, &mut server)
+        .await
+        .ok();
+}
+
+#[tokio::test]
+async fn an_upstream_with_an_unknown_certificate_is_refused() {
+    let (upstream, _) = tls_upstream().await;
     let untrusting = Weir::start(&settings(&upstream, 4000, ""));
-    assert!(
+    assert_contains!(
         Chat::new(Api::Chat)
             .user("Hi.")
             .try_send(&untrusting)
             .await
-            .body
-            .contains("certificate")
+            .body,
+        "certificate"
     );
+}
 
+#[tokio::test]
+async fn tls_and_http2_work_through_an_https_proxy() {
+    let (upstream, certificate) = tls_upstream().await;
+    let folder = Arc::new(tempfile::tempdir().unwrap());
+    std::fs::write(folder.path().join("ca.pem"), certificate).unwrap();
     let proxy = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    std::fs::write(untrusting.file("ca.pem"), made.cert.pem()).unwrap();
     let proxy_url = format!("http://{}", proxy.local_addr().unwrap());
-    let weir = Weir::start_in(
-        untrusting.folder.clone(),
-        &format!("ca_file = 'ca.pem'\n{}", settings(&upstream, 4000, "")),
-        &[("HTTPS_PROXY", &proxy_url)],
-    );
-    let target = upstream.url.replace("https://", "");
-    // It takes one connection, so the second request has to reuse it.
-    let tunnel = tokio::spawn(async move {
-        let (mut client, mut head) = (proxy.accept().await.unwrap().0, Vec::new());
-        while !head.ends_with(b"\r\n\r\n") {
-            head.push(client.read_u8().await.unwrap());
-        }
-        assert!(head.starts_with(format!("CONNECT {target} ").as_bytes()));
-        client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.unwrap();
-        drop(proxy);
-        tokio::io::copy_bidirectional(&mut client, &mut TcpStream::connect(target).await.unwrap())
-            .await
-    });
+    let settings = format!("ca_file = 'ca.pem'\n{}", settings(&upstream, 4000, ""));
+    let weir = Weir::start_in(folder, &settings, &[("HTTPS_PROXY", &proxy_url)]);
+    // The second request has to reuse the proxy's one connection.
+    let tunnel = tokio::spawn(tunnel_once(proxy, upstream.url.replace("https://", "")));
     let client = hyper_util::client::legacy::Client::builder(hyper_util::rt::TokioExecutor::new())
         .http2_only(true)
         .build_http::<String>();

@@ -39,8 +39,10 @@ async fn noted(answers: Vec<Answer>) -> String {
 
 #[tokio::test]
 async fn a_rule_that_is_given_again_stands_last() {
-    let staging = "From now on, run every migration against the staging database only, and never against production.";
-    let production = "Change of plan: from now on run every migration against the production database, staging is gone.";
+    let staging = "From now on, run every migration against the staging database only, and \
+        never against production.";
+    let production = "Change of plan: from now on run every migration against the production \
+        database, staging is gone.";
     let (weir, upstream) = plain(4000, "").await;
     let mut chat = Chat::new(Api::Chat);
     for rule in [staging, production, staging] {
@@ -49,15 +51,20 @@ async fn a_rule_that_is_given_again_stands_last() {
     chat.talk(12, 500).user("Run it.").send(&weir).await;
     let overview = upstream.last().overview();
     assert_eq!(overview.matches(staging).count(), 1, "{overview}");
-    assert!(overview.find(production).unwrap() < overview.find(staging).unwrap());
+    assert_lt!(
+        overview.find(production).unwrap(),
+        overview.find(staging).unwrap()
+    );
 }
 
 #[tokio::test]
 async fn items_that_only_look_alike_all_stay() {
-    let facts = "- Dose is 1.5 mg\n- Dose is 15 mg\n- Alert at < 0\n- Alert at > 0\n- [2024] Revenue was 3 million\n- {\"port\": 80}\n";
+    let facts = "- Dose is 1.5 mg\n- Dose is 15 mg\n- Alert at < 0\n- Alert at > 0\n\
+        - [2024] Revenue was 3 million\n- {\"port\": 80}\n";
     let overview = noted(vec![
         Answer::say(&format!(
-            "## Title\nDoses\n## Key facts\n{facts}## Open issues\n- Export of March invoices fails.\n- Export of April invoices fails."
+            "## Title\nDoses\n## Key facts\n{facts}## Open issues\n\
+             - Export of March invoices fails.\n- Export of April invoices fails."
         )),
         Answer::say(
             "## Key facts: UPDATE\n- [1] Smith gives 1.5 or 15 mg, at 0, in 2024: Revenue 3 on 80\n\
@@ -65,12 +72,9 @@ async fn items_that_only_look_alike_all_stay() {
         ),
     ])
     .await;
-    assert!(
-        overview.contains(&format!("{facts}- [1] Smith")),
-        "{overview}"
-    );
-    assert!(overview.contains("April invoices"), "{overview}");
-    assert!(!overview.contains("March invoices"), "{overview}");
+    assert_contains!(overview, &format!("{facts}- [1] Smith"));
+    assert_contains!(overview, "April invoices");
+    assert_lacks!(overview, "March invoices");
 }
 
 #[tokio::test]
@@ -78,9 +82,9 @@ async fn a_noted_rule_that_comes_again_moves_to_the_end() {
     let rules =
         "## Standing instructions: APPEND\n- Use staging.\n- Use production.\n- Use staging.";
     let overview = noted(vec![Answer::say(rules)]).await;
-    assert!(
-        overview.contains("instructions\n- Use production.\n- Use staging.\n"),
-        "{overview}"
+    assert_contains!(
+        overview,
+        "instructions\n- Use production.\n- Use staging.\n"
     );
 }
 

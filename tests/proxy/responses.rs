@@ -1,4 +1,4 @@
-//! What is particular to OpenAI's Responses.
+//! The particulars of OpenAI's Responses.
 
 use crate::recall::{long_chat, search};
 use crate::support::replies::data_of;
@@ -16,45 +16,57 @@ async fn input_may_be_a_string() {
         )
         .await
     };
-    assert_eq!(
-        (ask("Hi.").await.action(), upstream.last().body),
-        ("none", json!({"input": "Hi."}))
-    );
+    assert_eq!(ask("Hi.").await.action(), "none");
+    assert_eq!(upstream.last().body, json!({"input": "Hi."}));
     ask(&words(1, 9000)).await;
-    assert!((1500..=2000).contains(&upstream.last().tokens()));
+    assert_within!(upstream.last().tokens(), 1500..=2000);
 }
 
 #[tokio::test]
 async fn reasoning_stays_with_what_follows_it_and_unknown_items_pass() {
     let (weir, upstream) = plain(3000, "").await;
     let mut chat = Chat::agent(Api::Responses);
-    chat.history
-        .push(json!({"type": "message", "role": "developer", "content": [{"type": "input_text", "text": "Rules."}]}));
+    chat.history.push(json!({
+        "type": "message",
+        "role": "developer",
+        "content": [{"type": "input_text", "text": "Rules."}],
+    }));
     chat.user("Go.");
     for step in 0..25 {
         let id = format!("c{step}");
         chat.history.extend([
-            json!({"type": "reasoning", "id": id, "summary": [], "encrypted_content": "e".repeat(300)}),
+            json!({
+                "type": "reasoning",
+                "id": id,
+                "summary": [],
+                "encrypted_content": "e".repeat(300),
+            }),
             json!({"type": "web_search_call", "id": id, "status": "completed"}),
-            json!({"type": "custom_tool_call", "call_id": id, "name": "patch", "input": "*** not JSON"}),
+            json!({
+                "type": "custom_tool_call",
+                "call_id": id,
+                "name": "patch",
+                "input": "*** not JSON",
+            }),
             json!({"type": "novelty", "id": id}),
             json!({"type": "custom_tool_call_output", "call_id": id, "output": words(step, 200)}),
         ]);
         chat.send(&weir).await;
         let seen = upstream.last();
-        assert!(
-            seen.history()[0] == chat.history[0]
-                && seen.history()[2]["type"] == "reasoning"
-                && chat.history.ends_with(&seen.history()[2..])
-        );
+        assert_eq!(seen.history()[0], chat.history[0]);
+        assert_eq!(seen.history()[2]["type"], "reasoning");
+        assert_ends_with!(chat.history, &seen.history()[2..]);
     }
-    assert!(weir.metric("weir_compactions_total").await > 1.0);
+    assert_gt!(weir.metric("weir_compactions_total").await, 1.0);
 }
 
 #[tokio::test]
 async fn an_overflow_inside_a_stream_is_retried() {
     let (weir, upstream) = plain(64_000, "").await;
-    let error = json!({"code": "context_length_exceeded", "message": "Your input exceeds the context window of this model"});
+    let error = json!({
+        "code": "context_length_exceeded",
+        "message": "Your input exceeds the context window of this model",
+    });
     for (nth, failure) in [
         json!({"type": "response.failed", "response": {"error": error}}),
         json!({"type": "error", "error": error}),
@@ -74,7 +86,8 @@ async fn an_overflow_inside_a_stream_is_retried() {
             .with("model", json!(format!("m{nth}")));
         assert_eq!(chat.talk(50, 200).ask(&weir, "now").await.text, "ok");
         let seen = upstream.take();
-        assert!(seen.len() == 2 && seen[1].tokens() < seen[0].tokens());
+        assert_eq!(seen.len(), 2);
+        assert_lt!(seen[1].tokens(), seen[0].tokens());
     }
 }
 
@@ -88,7 +101,7 @@ async fn a_history_on_the_server_gets_facts_and_nothing_else() {
             .with(key, json!("earlier"));
         assert_eq!(chat.user(&words(1, 3000)).go_on(&weir).await.text, "ok");
         let mut seen = upstream.last();
-        assert!(seen.system().contains("Likes tea."));
+        assert_contains!(seen.system(), "Likes tea.");
         seen.body["instructions"] = chat.body()["instructions"].clone();
         chat.history.pop();
         assert_eq!(seen.body, chat.body());
@@ -118,7 +131,8 @@ async fn a_reply_from_a_hidden_round_can_be_continued_by_its_id() {
         .send(&weir)
         .await;
     let seen = upstream.last();
-    assert!(seen.body["previous_response_id"] == "second" && seen.results().len() == 2);
+    assert_eq!(seen.body["previous_response_id"], "second");
+    assert_eq!(seen.results().len(), 2);
 }
 
 #[tokio::test]
@@ -135,7 +149,8 @@ async fn a_websocket_is_declined() {
             "",
         )
         .await;
-    assert!(reply.status == 426 && upstream.take().is_empty());
+    assert_eq!(reply.status, 426);
+    assert!(upstream.take().is_empty());
 }
 
 #[tokio::test]
@@ -152,17 +167,9 @@ async fn references_stay_with_their_calls_and_a_providers_summary_is_never_cut()
         chat.step("ls", &[&words(step, 200)]).send(&weir).await;
     }
     let seen = upstream.take();
-    assert!(
-        seen.iter()
-            .all(|seen| seen.history()[..2] == chat.history[..2]
-                && seen.history()[3]["type"] == "item_reference")
-    );
-    assert!(
-        (2..6).contains(
-            &seen
-                .windows(2)
-                .filter(|pair| !pair[1].extends(&pair[0]))
-                .count()
-        )
-    );
+    for seen in &seen {
+        assert_eq!(seen.history()[..2], chat.history[..2]);
+        assert_eq!(seen.history()[3]["type"], "item_reference");
+    }
+    assert_within!(cache_breaks(&seen), 2..6);
 }

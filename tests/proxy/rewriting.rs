@@ -39,9 +39,8 @@ async fn context_in_the_newest_message_keeps_the_state(api: Api) {
             .await;
         chat.user("And?").reply(&Turn::say(&words(turn + 99, 250)));
     }
-    assert!(
-        (2..=4).contains(&compactions(&upstream.take())) && conversations(&weir, 50).await <= 2
-    );
+    assert_within!(compactions(&upstream.take()), 2..=4);
+    assert_le!(conversations(&weir, 50).await, 2);
 }
 
 async fn a_reminder_that_comes_and_goes_keeps_the_state(api: Api) {
@@ -55,7 +54,7 @@ async fn a_reminder_that_comes_and_goes_keeps_the_state(api: Api) {
             .send(&weir)
             .await;
     }
-    assert!((2..=5).contains(&compactions(&upstream.take())));
+    assert_within!(compactions(&upstream.take()), 2..=5);
 }
 
 async fn a_json_request_between_plain_ones_disturbs_neither(api: Api) {
@@ -75,14 +74,7 @@ async fn a_json_request_between_plain_ones_disturbs_neither(api: Api) {
         .into_iter()
         .partition(|seen| seen.body[key].is_object());
     for seen in [structured, ordinary] {
-        assert!(
-            (2..=6).contains(
-                &seen
-                    .windows(2)
-                    .filter(|pair| !pair[1].extends(&pair[0]))
-                    .count()
-            )
-        );
+        assert_within!(cache_breaks(&seen), 2..=6);
     }
     assert_eq!(conversations(&weir, 60).await, 1);
 }
@@ -132,17 +124,14 @@ async fn notes_stay_with_the_tools_and_never_see_the_tail(api: Api) {
             .reply(&Turn::say(&words(turn + 99, 200)));
     }
     let seen = upstream.take();
-    assert!(
-        seen.iter().all(|seen| secrets(seen) != [true; 2])
-            && seen[38].overview().contains("saw secret0.")
-    );
-    assert!(
-        upstream
-            .jobs()
-            .iter()
-            .all(|job| !job.text().contains("Passing context."))
-    );
-    assert!(compactions(seen.iter().step_by(2)) <= 4);
+    for seen in &seen {
+        assert_ne!(secrets(seen), [true; 2]);
+    }
+    assert_contains!(seen[38].overview(), "saw secret0.");
+    for job in upstream.jobs() {
+        assert_lacks!(job.text(), "Passing context.");
+    }
+    assert_le!(compactions(seen.iter().step_by(2)), 4);
 }
 
 async fn a_refused_request_leaves_nothing(api: Api) {
@@ -158,11 +147,9 @@ async fn a_refused_request_leaves_nothing(api: Api) {
             .status,
         429
     );
-    weir.admin("GET", "routes").await;
+    weir.flush().await;
     let export = weir.run(&["export"]).unwrap();
-    assert!(
-        ["checkpoint", "trail", "facts", "original"]
-            .iter()
-            .all(|kind| !export.contains(&format!(r#""kind":"{kind}""#)))
-    );
+    for kind in ["checkpoint", "trail", "facts", "original"] {
+        assert_lacks!(export, &format!(r#""kind":"{kind}""#));
+    }
 }

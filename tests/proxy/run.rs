@@ -51,10 +51,8 @@ fn start_as(
 fn finish(mut weir: Child, status: i32) -> String {
     writeln!(weir.stdin.as_mut().unwrap(), "{status}").unwrap();
     let output = weir.wait_with_output().unwrap();
-    assert_eq!(
-        (output.status.code(), &*output.stdout),
-        (Some(status), &b""[..])
-    );
+    assert_eq!(output.status.code(), Some(status));
+    assert_eq!(String::from_utf8_lossy(&output.stdout), "");
     String::from_utf8(output.stderr).unwrap()
 }
 
@@ -74,19 +72,15 @@ async fn post(url: &str, chat: &Chat) {
         &format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()),
     )
     .await;
-    assert!(answer.starts_with("HTTP/1.1 200"), "{answer}");
+    assert_starts_with!(answer, "HTTP/1.1 200");
 }
 
 #[tokio::test]
 async fn two_run_at_once_each_to_its_own_upstream_and_print_their_savings() {
-    let (folder, upstream) = (
-        tempfile::tempdir().unwrap(),
-        Upstream::start(|_| Answer::say("ok")).await,
-    );
-    let (openai, anthropic) = (
-        format!("{}/o/v1", upstream.url),
-        format!("{}/a/", upstream.url),
-    );
+    let folder = tempfile::tempdir().unwrap();
+    let upstream = Upstream::start(|_| Answer::say("ok")).await;
+    let openai = format!("{}/o/v1", upstream.url);
+    let anthropic = format!("{}/a/", upstream.url);
     let variables = [
         ("OPENAI_BASE_URL", &*openai),
         ("ANTHROPIC_BASE_URL", &anthropic),
@@ -109,31 +103,22 @@ async fn two_run_at_once_each_to_its_own_upstream_and_print_their_savings() {
         (first_url, Api::Chat, "gpt-5.4", "/o/v1/chat/completions"),
         (second_url, Api::Messages, "mine", "/a/v1/messages"),
     ] {
-        let mut chat = Chat {
-            system: Some(words(1, 40_000)),
-            ..Chat::new(api)
-        }
-        .with("model", json!(model));
+        let mut chat = Chat::new(api)
+            .with_system(words(1, 40_000))
+            .with("model", json!(model));
         post(&url, chat.talk(40, 2000).user("Well?")).await;
         let seen = upstream.last();
-        assert_eq!(
-            (&*seen.uri, seen.header("authorization")),
-            (path, "Bearer sk-first")
-        );
-        assert!(
-            (45_000..75_000).contains(&count(&seen.body.to_string()))
-                && !seen.overview().is_empty()
-        );
+        assert_eq!(seen.uri, path);
+        assert_eq!(seen.header("authorization"), "Bearer sk-first");
+        assert_within!(count(&seen.body.to_string()), 45_000..75_000);
+        assert!(!seen.overview().is_empty());
     }
-    let (first, second) = (finish(first, 0), finish(second, 3));
-    assert!(
-        first.contains("weir saved $0.") && first.contains("billed for 1 request"),
-        "{first}"
-    );
-    assert!(
-        second.contains("input tokens") && !second.contains('$'),
-        "{second}"
-    );
+    let first = finish(first, 0);
+    let second = finish(second, 3);
+    assert_contains!(first, "weir saved $0.");
+    assert_contains!(first, "billed for 1 request");
+    assert_contains!(second, "input tokens");
+    assert_lacks!(second, '$');
     assert_eq!(
         run(folder.path(), &["export"], &[])
             .unwrap()
@@ -146,14 +131,23 @@ async fn two_run_at_once_each_to_its_own_upstream_and_print_their_savings() {
 #[test]
 fn signals_and_the_way_of_ending_are_the_programs() {
     let folder = tempfile::tempdir().unwrap();
-    for (name, ending) in [("USR1", (Some(7), None)), ("TERM", (None, Some(15)))] {
+    for (name, code, ended_by) in [("USR1", Some(7), None), ("TERM", None, Some(15))] {
         let (mut weir, _) = start(folder.path(), &[], &[], "ready");
         let _open_input = weir.stdin.take();
         signal(weir.id(), name);
         let output = weir.wait_with_output().unwrap();
-        assert_eq!((output.status.code(), output.status.signal()), ending);
-        assert!(String::from_utf8_lossy(&output.stderr).contains("no request was answered"));
+        assert_eq!(output.status.code(), code, "{name}");
+        assert_eq!(output.status.signal(), ended_by, "{name}");
+        assert_contains!(
+            String::from_utf8_lossy(&output.stderr),
+            "no request was answered"
+        );
     }
+}
+
+#[test]
+fn a_program_that_is_not_there_ends_with_127() {
+    let folder = tempfile::tempdir().unwrap();
     assert_eq!(
         command(folder.path())
             .args(["run", "no-such-agent"])
@@ -165,37 +159,39 @@ fn signals_and_the_way_of_ending_are_the_programs() {
     );
 }
 
-#[test]
-fn each_agent_gets_its_own_arguments_and_what_points_it_at_weir() {
+/// A folder with the script `print`, which prints what an agent would be given.
+fn with_print_script() -> tempfile::TempDir {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(
         folder.path().join("print"),
         r#"echo "$ENABLE_TOOL_SEARCH|$ANTHROPIC_BASE_URL|$*""#,
     )
     .unwrap();
-    let printed = |agent: &str, arguments: &[&str]| {
-        let _ = std::os::unix::fs::symlink("/bin/sh", folder.path().join(agent));
-        let out = run(
-            folder.path(),
-            &[
-                &["run", "--history", "8k", &format!("./{agent}")],
-                arguments,
-            ]
-            .concat(),
-            &[],
-        )
-        .unwrap();
-        regex::Regex::new(r"http://127.0.0.1:\d+")
-            .unwrap()
-            .replace_all(out.trim(), "URL")
-            .into_owned()
-    };
-    let with_status_line = printed("claude", &["print", "-c", "--", "x"]);
-    assert!(
-        with_status_line.contains("|-c --settings={")
-            && with_status_line.contains("weir status\"")
-            && with_status_line.ends_with("} -- x")
-    );
+    folder
+}
+
+/// The output of a shell that is run under an agent's name, with `URL` for weir's address.
+fn printed(folder: &Path, agent: &str, arguments: &[&str]) -> String {
+    std::os::unix::fs::symlink(SHELL, folder.join(agent)).unwrap();
+    let program = format!("./{agent}");
+    let arguments = [&["run", "--history", "8k", &program], arguments].concat();
+    let out = run(folder, &arguments, &[]).unwrap();
+    let address = regex::Regex::new(r"http://127.0.0.1:\d+").unwrap();
+    address.replace_all(out.trim(), "URL").into_owned()
+}
+
+#[test]
+fn claude_code_gets_a_status_line() {
+    let folder = with_print_script();
+    let with_status_line = printed(folder.path(), "claude", &["print", "-c", "--", "x"]);
+    assert_contains!(with_status_line, "|-c --settings={");
+    assert_contains!(with_status_line, "weir status\"");
+    assert_ends_with!(with_status_line, "} -- x");
+}
+
+#[test]
+fn claude_code_keeps_its_own_status_line_and_arguments() {
+    let folder = with_print_script();
     std::fs::create_dir(folder.path().join(".claude")).unwrap();
     std::fs::write(
         folder.path().join(".claude/settings.local.json"),
@@ -203,41 +199,55 @@ fn each_agent_gets_its_own_arguments_and_what_points_it_at_weir() {
     )
     .unwrap();
     assert_eq!(
-        printed("claude", &["print", "-c", "--budget", "--", "x"]),
+        printed(
+            folder.path(),
+            "claude",
+            &["print", "-c", "--budget", "--", "x"]
+        ),
         "true|URL/anthropic|-c --budget -- x"
     );
-    assert_eq!(
-        run(
-            folder.path(),
-            &[
-                "run",
-                "--upstream",
-                "http://127.0.0.1:1",
-                "./claude",
-                "print"
-            ],
-            &[]
-        )
-        .unwrap()
-        .find('|'),
-        Some(0)
+}
+
+#[test]
+fn claude_code_gets_no_tool_search_before_another_upstream() {
+    let folder = with_print_script();
+    std::os::unix::fs::symlink(SHELL, folder.path().join("claude")).unwrap();
+    let out = run(
+        folder.path(),
+        &[
+            "run",
+            "--upstream",
+            "http://127.0.0.1:1",
+            "./claude",
+            "print",
+        ],
+        &[],
     );
+    assert_starts_with!(out.unwrap(), '|');
+}
+
+#[test]
+fn opencode_gets_a_base_url_with_its_version() {
+    let folder = with_print_script();
     assert_eq!(
-        printed("opencode", &["print", "--help"]),
+        printed(folder.path(), "opencode", &["print", "--help"]),
         "|URL/anthropic/v1|--help"
     );
+}
+
+#[test]
+fn codex_gets_its_base_url_as_an_argument() {
+    let folder = with_print_script();
     assert_eq!(
-        printed("codex", &["print", "-c", "a=1"]),
+        printed(folder.path(), "codex", &["print", "-c", "a=1"]),
         r#"||--config=openai_base_url="URL/openai/v1" -c a=1"#
     );
 }
 
 #[tokio::test]
 async fn a_key_or_a_subscription_goes_to_its_own_provider() {
-    let (folder, tunnels) = (
-        tempfile::tempdir().unwrap(),
-        Upstream::start(|_| Answer::error(403, "No.")).await,
-    );
+    let folder = tempfile::tempdir().unwrap();
+    let tunnels = Upstream::start(|_| Answer::error(403, "No.")).await;
     let (weir, line) = start(
         folder.path(),
         &[],
@@ -270,7 +280,7 @@ async fn a_key_or_a_subscription_goes_to_its_own_provider() {
         raw_exchange(address, &format!("{head}\r\ncontent-length: 2\r\n\r\n{{}}")).await;
         assert_eq!(tunnels.take().pop().unwrap().uri, host);
     }
-    assert!(finish(weir, 0).contains("cannot reach the upstream chatgpt.com"));
+    assert_contains!(finish(weir, 0), "cannot reach the upstream chatgpt.com");
 }
 
 #[test]
@@ -294,10 +304,9 @@ fn a_base_url_that_weir_overrides_becomes_its_upstream() {
             std::fs::write(folder.path().join(file), text).unwrap();
             run(folder.path(), &["run", agent], &[(variable, ".")]).unwrap_err()
         };
-        assert!(
-            error_with(text).contains("the base URL for") && error_with(text).contains("`no url")
-        );
-        assert!(error_with(&format!("{text} ?")).contains("--upstream"));
+        assert_contains!(error_with(text), "the base URL for");
+        assert_contains!(error_with(text), "`no url");
+        assert_contains!(error_with(&format!("{text} ?")), "--upstream");
     }
 }
 
@@ -329,26 +338,20 @@ fn codex_keeps_the_gateway_of_its_profile_and_no_variable_moves_its_key() {
         &["--profile=work"],
         &["--profile", "work"],
     ] {
-        assert!(error(flags).contains("`gateway`"), "{flags:?}");
+        assert_contains!(error(flags), "`gateway`", "{flags:?}");
     }
-    assert!(
-        error(&["-p", "other"]).contains("`base`")
-            && error(&["--", "-p", "work"]).contains("`base`")
-    );
-    assert!(error(&["-p", "work", "-p", "other"]).contains("--upstream"));
-    assert!(error(&["--ignore-user-config"]).contains("cannot run"));
+    assert_contains!(error(&["-p", "other"]), "`base`");
+    assert_contains!(error(&["--", "-p", "work"]), "`base`");
+    assert_contains!(error(&["-p", "work", "-p", "other"]), "--upstream");
+    assert_contains!(error(&["--ignore-user-config"]), "cannot run");
 }
 
 #[tokio::test]
 async fn a_program_that_the_agent_starts_gets_through_untouched_to_where_it_would_have_gone() {
-    let (folder, upstream) = (
-        tempfile::tempdir().unwrap(),
-        Upstream::start(|_| Answer::say("ok")).await,
-    );
-    let (agents, ambient) = (
-        format!("{}/agents/v1", upstream.url),
-        format!("{}/ambient", upstream.url),
-    );
+    let folder = tempfile::tempdir().unwrap();
+    let upstream = Upstream::start(|_| Answer::say("ok")).await;
+    let agents = format!("{}/agents/v1", upstream.url);
+    let ambient = format!("{}/ambient", upstream.url);
     for (agent, user_agent) in [
         ("./claude", "claude-cli/2.1"),
         ("./opencode", "opencode/1.19"),
@@ -370,27 +373,24 @@ async fn a_program_that_the_agent_starts_gets_through_untouched_to_where_it_woul
         )
         .await;
         let seen = upstream.last();
-        assert_eq!(
-            (&*seen.uri, seen.body),
-            ("/ambient/v1/messages", chat.body())
-        );
+        assert_eq!(seen.uri, "/ambient/v1/messages");
+        assert_eq!(seen.body, chat.body());
         post(
             &format!("{}/v1/messages", base.trim_end_matches("/v1")),
             &chat.header("user-agent", user_agent),
         )
         .await;
         let seen = upstream.last();
-        assert!(seen.uri == "/agents/v1/messages" && !seen.overview().is_empty());
+        assert_eq!(seen.uri, "/agents/v1/messages");
+        assert!(!seen.overview().is_empty());
         finish(weir, 0);
     }
 }
 
 #[tokio::test]
 async fn a_run_remembers_without_a_user_and_across_credentials() {
-    let (folder, upstream) = (
-        tempfile::tempdir().unwrap(),
-        Upstream::start(|_| Answer::say("ok")).await,
-    );
+    let folder = tempfile::tempdir().unwrap();
+    let upstream = Upstream::start(|_| Answer::say("ok")).await;
     for (key, text) in [
         ("Bearer monday", "My rowing boat is called Marigold."),
         ("Bearer tuesday", "What is my rowing boat called?"),
@@ -408,15 +408,11 @@ async fn a_run_remembers_without_a_user_and_across_credentials() {
         .await;
         finish(weir, 0);
     }
-    assert!(upstream.last().text().contains("Marigold"));
+    assert_contains!(upstream.last().text(), "Marigold");
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn a_run_can_be_seen_and_paused_from_another_terminal() {
-    let (folder, upstream) = (
-        tempfile::tempdir().unwrap(),
-        Upstream::start(|_| Answer::say("ok")).await,
-    );
+/// Starts a run with a small history. Its line gives its base URL and the file that names it.
+fn start_small(folder: &Path, upstream: &Upstream) -> (Child, String) {
     let flags = [
         "--upstream",
         &upstream.url,
@@ -425,53 +421,85 @@ async fn a_run_can_be_seen_and_paused_from_another_terminal() {
         "--overview",
         "extract",
     ];
-    let (weir, line) = start(folder.path(), &flags, &[], "$OPENAI_BASE_URL $WEIR_RUN");
-    let (url, file) = line.split_once(' ').unwrap();
-    let steer = |verb: &str| run(folder.path(), &[verb], &[]);
-    let mut chat = Chat::agent(Api::Chat);
-    let mut is_whole = async || {
-        post(
-            &format!("{url}/chat/completions"),
-            chat.talk(30, 200).user("Go on\u{1b}[2J."),
-        )
-        .await;
-        let is_whole = upstream.last().history().ends_with(&chat.history);
-        chat.reply(&Turn::say("ok"));
-        is_whole
-    };
-    assert!(!is_whole().await);
-    let (status, shown) = (steer("status").unwrap(), steer("show").unwrap());
-    assert!(
-        status.lines().count() == 1
-            && status.contains("k tokens")
-            && status.contains("cache cold in"),
-        "{status}"
-    );
-    assert!(
-        shown.contains("<weir-overview>")
-            && shown.contains("Left out, newest first")
-            && !shown.contains('\u{1b}'),
-        "{shown}"
-    );
-    steer("pause").unwrap();
-    assert!(is_whole().await && steer("status").unwrap().contains("paused"));
-    steer("resume").unwrap();
-    assert!(!is_whole().await);
+    start(folder, &flags, &[], "$OPENAI_BASE_URL $WEIR_RUN")
+}
 
-    let (other, _) = start(folder.path(), &flags, &[], "");
-    assert!(
-        steer("status").unwrap().matches("--run").count() == 2
-            && steer("pause").unwrap_err().contains("several runs")
-    );
-    assert!(
-        run(folder.path(), &["show"], &[("WEIR_RUN", file)])
+/// Adds more than fits to `chat` and sends it. Tells whether all of it reached the upstream.
+async fn arrives_whole(url: &str, upstream: &Upstream, chat: &mut Chat) -> bool {
+    post(
+        &format!("{url}/chat/completions"),
+        chat.talk(30, 200).user("Go on\u{1b}[2J."),
+    )
+    .await;
+    let is_whole = upstream.last().history().ends_with(&chat.history);
+    chat.reply(&Turn::say("ok"));
+    is_whole
+}
+
+/// Runs a command as from another terminal.
+fn steer(folder: &Path, verb: &str) -> Result<String, String> {
+    run(folder, &[verb], &[])
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_run_can_be_seen_from_another_terminal() {
+    let folder = tempfile::tempdir().unwrap();
+    let upstream = Upstream::start(|_| Answer::say("ok")).await;
+    let (weir, line) = start_small(folder.path(), &upstream);
+    let (url, _) = line.split_once(' ').unwrap();
+    let mut chat = Chat::agent(Api::Chat);
+    assert!(!arrives_whole(url, &upstream, &mut chat).await);
+    let status = steer(folder.path(), "status").unwrap();
+    let shown = steer(folder.path(), "show").unwrap();
+    assert_eq!(status.lines().count(), 1, "{status}");
+    assert_contains!(status, "k tokens");
+    assert_contains!(status, "cache cold in");
+    assert_contains!(shown, "<weir-overview>");
+    assert_contains!(shown, "Left out, newest first");
+    assert_lacks!(shown, '\u{1b}');
+    finish(weir, 0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_run_can_be_paused_from_another_terminal() {
+    let folder = tempfile::tempdir().unwrap();
+    let upstream = Upstream::start(|_| Answer::say("ok")).await;
+    let (weir, line) = start_small(folder.path(), &upstream);
+    let (url, _) = line.split_once(' ').unwrap();
+    let mut chat = Chat::agent(Api::Chat);
+    assert!(!arrives_whole(url, &upstream, &mut chat).await);
+    steer(folder.path(), "pause").unwrap();
+    assert!(arrives_whole(url, &upstream, &mut chat).await);
+    assert_contains!(steer(folder.path(), "status").unwrap(), "paused");
+    steer(folder.path(), "resume").unwrap();
+    assert!(!arrives_whole(url, &upstream, &mut chat).await);
+    finish(weir, 0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn one_of_several_runs_has_to_be_named() {
+    let folder = tempfile::tempdir().unwrap();
+    let upstream = Upstream::start(|_| Answer::say("ok")).await;
+    let (weir, line) = start_small(folder.path(), &upstream);
+    let (url, file) = line.split_once(' ').unwrap();
+    let mut chat = Chat::agent(Api::Chat);
+    assert!(!arrives_whole(url, &upstream, &mut chat).await);
+    let (other, _) = start_small(folder.path(), &upstream);
+    assert_eq!(
+        steer(folder.path(), "status")
             .unwrap()
-            .contains("Go on")
+            .matches("--run")
+            .count(),
+        2
     );
-    [weir, other]
-        .into_iter()
-        .for_each(|run| drop(finish(run, 0)));
-    assert!(steer("status").unwrap_err().contains("no `weir run`"));
+    assert_contains!(steer(folder.path(), "pause").unwrap_err(), "several runs");
+    assert_contains!(
+        run(folder.path(), &["show"], &[("WEIR_RUN", file)]).unwrap(),
+        "Go on"
+    );
+    finish(weir, 0);
+    finish(other, 0);
+    assert_contains!(steer(folder.path(), "status").unwrap_err(), "no `weir run`");
 }
 
 /// `weir run` around a script, in a process group of its own, with what the script prints.
@@ -504,7 +532,8 @@ fn launched(
 /// A shell's `wait` cannot miss a signal, as its `read` can.
 fn awaiting_a_line(script: &str) -> String {
     format!(
-        "exec 3<&0; trap '' USR1; {{ read -r word <&3; }} >/dev/null 2>&1 &\n{script}; until wait; do :; done"
+        "exec 3<&0; trap '' USR1; {{ read -r word <&3; }} >/dev/null 2>&1 &\n\
+         {script}; until wait; do :; done"
     )
 }
 
@@ -513,10 +542,8 @@ fn a_signal_arrives_once_and_an_ignored_one_not_at_all() {
     let script = &awaiting_a_line("trap 'echo one' USR1; trap 'echo two' USR2; echo $$");
     let folder = tempfile::tempdir().unwrap();
     let (mut weir, mut lines) = launched(folder.path(), "trap '' HUP", script);
-    let (program, group) = (
-        lines.next().unwrap().parse().unwrap(),
-        format!("-{}", weir.id()),
-    );
+    let program = lines.next().unwrap().parse().unwrap();
+    let group = format!("-{}", weir.id());
     let to_group = |name: &str| {
         assert!(
             std::process::Command::new("sh")
@@ -543,11 +570,12 @@ fn a_signal_arrives_once_and_an_ignored_one_not_at_all() {
     }
     signal(program, "CONT");
     writeln!(weir.stdin.as_mut().unwrap(), "end").unwrap();
-    assert!(weir.wait().unwrap().success() && lines.next().is_none());
+    assert!(weir.wait().unwrap().success());
+    assert!(lines.next().is_none());
 }
 
 #[test]
-fn no_program_is_left_with_a_dead_base_url_unmentioned() {
+fn a_program_ends_when_weir_is_killed() {
     let folder = tempfile::tempdir().unwrap();
     let (mut weir, mut lines) = launched(
         folder.path(),
@@ -562,7 +590,11 @@ fn no_program_is_left_with_a_dead_base_url_unmentioned() {
     weir.kill().unwrap();
     assert_eq!(lines.next().unwrap(), "ended");
     weir.wait().unwrap();
+}
 
+#[test]
+fn a_child_program_that_outlives_the_run_is_named() {
+    let folder = tempfile::tempdir().unwrap();
     let (mut weir, _lines) = launched(
         folder.path(),
         ":",
@@ -570,10 +602,9 @@ fn no_program_is_left_with_a_dead_base_url_unmentioned() {
     );
     let _input = weir.stdin.take();
     let errors = String::from_utf8(weir.wait_with_output().unwrap().stderr).unwrap();
-    assert!(
-        errors.contains("now dead: sh (") || !cfg!(target_os = "linux"),
-        "{errors}"
-    );
+    if cfg!(target_os = "linux") {
+        assert_contains!(errors, "now dead: sh (");
+    }
 }
 
 /// A home with a project in it. Each of `files` is a path from the home, and its text.
@@ -593,11 +624,14 @@ async fn gemini_cli_goes_where_its_env_file_says() {
     let upstream = Upstream::start(|_| Answer::say("ok")).await;
     let env_file = |place: &str| {
         format!(
-            "# Ours\r\nnot a variable\r\nexport GEMINI_API_KEY='{place}-key'\r\nGOOGLE_GEMINI_BASE_URL=\"{}/{place}\" # a gateway\r\n",
+            "# Ours\r\nnot a variable\r\nexport GEMINI_API_KEY='{place}-key'\r\n\
+             GOOGLE_GEMINI_BASE_URL=\"{}/{place}\" # a gateway\r\n",
             upstream.url
         )
     };
-    let [own, near, hidden] = ["own", "near", "hidden"].map(env_file);
+    let own = env_file("own");
+    let near = env_file("near");
+    let hidden = env_file("hidden");
     let in_shell = format!("{}/shell", upstream.url);
     let trusted = ("GEMINI_CLI_TRUST_WORKSPACE", "true");
     let ignoring = "{ // a comment\n \"advanced\": {\"ignoreLocalEnv\": true}}";
@@ -662,7 +696,7 @@ fn an_untrusted_folder_cannot_move_gemini_clis_key() {
         )
     };
     let error = launch().unwrap_err();
-    assert!(error.contains("trust this folder"), "{error}");
+    assert_contains!(error, "trust this folder");
 
     let record = |level: &str| {
         let rules = json!({project.to_str().unwrap(): level});
@@ -676,5 +710,5 @@ fn an_untrusted_folder_cannot_move_gemini_clis_key() {
     launch().unwrap();
     record("TRUST_FOLDER");
     let error = launch().unwrap_err();
-    assert!(error.contains("the base URL for Google"), "{error}");
+    assert_contains!(error, "the base URL for Google");
 }

@@ -30,26 +30,22 @@ async fn what_was_queued_while_writes_were_blocked_arrives_once(kind: Kind) {
             .of("ann")
             .ask(&weir, &format!("Chat {nth}."))
             .await;
-        assert!(upstream.last().system().contains("Lives in Bath."));
+        assert_contains!(upstream.last().system(), "Lives in Bath.");
     }
     weir.logged("takes no writes").await;
     backdoor.run("COMMIT").await;
     eventually("all arrive", async || listed(&weir).await == 20).await;
     assert_eq!(weir.admin("GET", "routes").await["data"][0]["requests"], 20);
-    assert_eq!(
-        (
-            weir.metric("weir_store_dropped_writes").await,
-            weir.metric("weir_store_up").await
-        ),
-        (0.0, 1.0)
-    );
+    assert_eq!(weir.metric("weir_store_dropped_writes").await, 0.0);
+    assert_eq!(weir.metric("weir_store_up").await, 1.0);
 }
 
 async fn one_bad_record_loses_no_other(kind: Kind) {
     let (weir, _upstream) = start(kind, "", "").await;
     let refusal = match kind {
         Kind::Sqlite => {
-            "CREATE TRIGGER picky BEFORE INSERT ON conversations WHEN new.title = 'Chat 7.' BEGIN SELECT RAISE(ABORT, 'no'); END"
+            "CREATE TRIGGER picky BEFORE INSERT ON conversations WHEN new.title = 'Chat 7.' \
+             BEGIN SELECT RAISE(ABORT, 'no'); END"
         }
         Kind::Postgres => "ALTER TABLE conversations ADD CHECK (title <> 'Chat 7.')",
     };
@@ -81,7 +77,7 @@ async fn a_replica_does_not_overwrite_what_another_has_learned(kind: Kind) {
         "This model's maximum context length is 2000 tokens. However, you requested 2900 tokens.",
     )]);
     long.send(&first).await;
-    first.admin("GET", "routes").await;
+    first.flush().await;
     upstream.answer([Answer::error(
         400,
         "registry.ollama.ai/library/m does not support tools",
@@ -89,7 +85,7 @@ async fn a_replica_does_not_overwrite_what_another_has_learned(kind: Kind) {
     crate::recall::long_chat(Chat::new(Api::Chat))
         .ask(&second, "And?")
         .await;
-    second.admin("GET", "routes").await;
+    second.flush().await;
     first.crash_and_restart();
     Chat::new(Api::Chat)
         .user("Another.")
@@ -98,8 +94,15 @@ async fn a_replica_does_not_overwrite_what_another_has_learned(kind: Kind) {
         .ask(&first, "Well?")
         .await;
     let seen = upstream.last();
+    assert_le!(
+        seen.tokens(),
+        2000,
+        "{} tokens, {:?}",
+        seen.tokens(),
+        seen.tools()
+    );
     assert!(
-        seen.tokens() <= 2000 && seen.tools().is_empty(),
+        seen.tools().is_empty(),
         "{} tokens, {:?}",
         seen.tokens(),
         seen.tools()
@@ -118,15 +121,11 @@ async fn a_burst_is_no_outage(kind: Kind) {
     };
     let chats: Vec<Chat> = (0..40).map(large).collect();
     join_all(chats.iter().map(|chat| chat.send(&weir))).await;
-    assert!(
-        upstream
-            .take()
-            .iter()
-            .all(|seen| seen.system().contains("Lives in Bath."))
-    );
-    assert!(
-        !weir.log().contains("the store") && weir.metric("weir_store_dropped_writes").await == 0.0
-    );
+    for seen in upstream.take() {
+        assert_contains!(seen.system(), "Lives in Bath.");
+    }
+    assert_lacks!(weir.log(), "the store");
+    assert_eq!(weir.metric("weir_store_dropped_writes").await, 0.0);
 }
 
 #[tokio::test]
@@ -134,7 +133,8 @@ async fn a_burst_is_no_outage(kind: Kind) {
 async fn a_locked_table_leaves_no_connections_behind() {
     let (weir, upstream) = start(Kind::Postgres, "limits.store_time = '50ms'", "").await;
     let (mut chat, _) = fill(&weir, &upstream, "ann").await;
-    let (locker, watcher) = (Backdoor::open(&weir).await, Backdoor::open(&weir).await);
+    let locker = Backdoor::open(&weir).await;
+    let watcher = Backdoor::open(&weir).await;
     locker.run("BEGIN; LOCK profiles, records").await;
     for round in 1..=30 {
         eventually("it tries again", async || {
@@ -146,7 +146,7 @@ async fn a_locked_table_leaves_no_connections_behind() {
     let open = watcher
         .count("pg_stat_activity WHERE application_name = 'weir' AND datname = current_database()")
         .await;
-    assert!(open <= 12, "{open} connections");
+    assert_le!(open, 12, "{open} connections");
 }
 
 /// `WEIR_TEST_PGBOUNCER` is the URL of a PgBouncer in transaction mode, before the same server.
@@ -171,20 +171,19 @@ async fn a_pooler_in_transaction_mode_serves_as_the_store() {
     }))
     .await;
     weir.admin("DELETE", "users?user=bob").await;
-    assert!(!weir.log().contains("the store"), "{}", weir.log());
+    assert_lacks!(weir.log(), "the store");
     weir.settle_and_crash().await;
     chat.ask(&weir, "Still there?").await;
     assert!(upstream.last().extends(&last));
 }
 
-/// The server lets the role `weir` in only by its certificate, which lies beside its own as `client.crt` and `client.key`.
+/// The server lets the role `weir` in only by its certificate, which lies beside its own as
+/// `client.crt` and `client.key`.
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn postgres_is_shown_a_client_certificate() {
-    let (folder, store) = (
-        tempfile::tempdir().unwrap(),
-        new_store(Kind::Postgres).await,
-    );
+    let folder = tempfile::tempdir().unwrap();
+    let store = new_store(Kind::Postgres).await;
     let url = store
         .split('\'')
         .nth(1)
@@ -204,11 +203,10 @@ async fn postgres_is_shown_a_client_certificate() {
     let stem = std::env::var("WEIR_TEST_POSTGRES_CA")
         .unwrap()
         .replace("server.crt", "client");
-    assert!(export("").unwrap_err().contains("certificate"));
-    assert!(
-        export(&format!("&sslcert={stem}.crt"))
-            .unwrap_err()
-            .contains("holds no key")
+    assert_contains!(export("").unwrap_err(), "certificate");
+    assert_contains!(
+        export(&format!("&sslcert={stem}.crt")).unwrap_err(),
+        "holds no key"
     );
     export(&format!("&sslcert={stem}.crt&sslkey={stem}.key")).unwrap();
 }

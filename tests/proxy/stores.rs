@@ -3,8 +3,11 @@
 
 use std::sync::Arc;
 
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::TokioExecutor;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 
 use crate::recall::{long_chat, search};
 use crate::support::stores::*;
@@ -14,12 +17,15 @@ crate::on_both_stores!(
     acknowledged_facts_survive_kills_under_load,
     all_state_moves_through_an_export,
     an_export_can_be_one_user_or_one_conversation,
+    an_import_names_the_line_that_it_cannot_read,
     one_call_erases_a_user,
     idle_conversations_expire_but_facts_do_not,
     the_archive_stores_once_and_keeps_to_its_cap,
+    an_archive_that_is_off_stores_nothing
 );
 
-/// Leaves a fact, a checkpoint, an archive and a hidden round behind, and returns the last call to the upstream.
+/// Leaves a fact, a checkpoint, an archive and a hidden round behind, and returns the last call to
+/// the upstream.
 pub async fn fill(weir: &Weir, upstream: &Upstream, user: &str) -> (Chat, Seen) {
     weir.facts(
         "POST",
@@ -42,56 +48,78 @@ pub async fn fill(weir: &Weir, upstream: &Upstream, user: &str) -> (Chat, Seen) 
     (chat, upstream.last())
 }
 
+/// Sends a request to a weir that may be killed meanwhile. Gives the status, if there is one.
+async fn try_post(client: &Client<HttpConnector, String>, url: String, body: Value) -> Option<u16> {
+    let request = hyper::Request::post(url)
+        .header("authorization", "Bearer sk-first")
+        .body(body.to_string());
+    let response = client.request(request.unwrap()).await.ok()?;
+    Some(response.status().as_u16())
+}
+
+/// Adds facts until weir is gone, and sends the user and the text of each that was acknowledged.
+async fn add_facts(
+    address: String,
+    user: String,
+    worker: usize,
+    acknowledged: mpsc::UnboundedSender<(String, String)>,
+) {
+    let client = Client::builder(TokioExecutor::new()).build_http();
+    for nth in 0..40 {
+        let url = format!("http://{address}/_weir/facts?user={user}");
+        let text = format!("Fact {worker} {nth}.");
+        match try_post(&client, url, json!({"text": text})).await {
+            Some(200) => acknowledged.send((user.clone(), text)).unwrap(),
+            Some(_) => {}
+            None => return,
+        }
+    }
+}
+
+/// Sends chats that need a compaction until weir is gone.
+async fn send_chats(address: String, user: String, worker: usize) {
+    let client = Client::builder(TokioExecutor::new()).build_http();
+    for nth in 0..40 {
+        let url = format!("http://{address}{}", Api::Chat.path());
+        let mut chat = Chat::new(Api::Chat).of(&user);
+        chat.user(&format!("Fact {worker} {nth}."))
+            .reply(&Turn::say("ok"))
+            .talk(25, 200)
+            .user("Hi.");
+        if try_post(&client, url, chat.body()).await.is_none() {
+            return;
+        }
+    }
+}
+
 async fn acknowledged_facts_survive_kills_under_load(kind: Kind) {
     let (mut weir, _upstream) = start(kind, "", "").await;
     let kills: usize = std::env::var("WEIR_TEST_KILLS").map_or(3, |kills| kills.parse().unwrap());
     let mut acknowledged = Vec::new();
     for kill in 0..kills {
-        let (sender, mut added) = tokio::sync::mpsc::unbounded_channel();
-        let load = |worker: usize| {
-            let (address, sender) = (weir.address.clone(), sender.clone());
-            tokio::spawn(async move {
-                let client = hyper_util::client::legacy::Client::builder(
-                    hyper_util::rt::TokioExecutor::new(),
-                )
-                .build_http::<String>();
-                for nth in 0..40 {
-                    let (user, text) = (format!("u{kill}"), format!("Fact {worker} {nth}."));
-                    let chat = Chat::new(Api::Chat)
-                        .of(&user)
-                        .user(&text)
-                        .reply(&Turn::say("ok"))
-                        .talk(25, 200)
-                        .user("Hi.")
-                        .body();
-                    let (path, body) = if worker < 3 {
-                        (format!("/_weir/facts?user={user}"), json!({"text": text}))
-                    } else {
-                        (Api::Chat.path().into(), chat)
-                    };
-                    let request = hyper::Request::post(format!("http://{address}{path}"))
-                        .header("authorization", "Bearer sk-first")
-                        .body(body.to_string());
-                    let Ok(response) = client.request(request.unwrap()).await else {
-                        return;
-                    };
-                    if worker < 3 && response.status() == 200 {
-                        sender.send((user, text)).unwrap();
-                    }
-                }
-            })
-        };
-        let workers: Vec<_> = (0..5).map(load).collect();
+        let (sender, mut added) = mpsc::unbounded_channel();
+        let mut workers = tokio::task::JoinSet::new();
+        for worker in 0..5 {
+            let address = weir.address.clone();
+            let user = format!("u{kill}");
+            if worker < 3 {
+                workers.spawn(add_facts(address, user, worker, sender.clone()));
+            } else {
+                workers.spawn(send_chats(address, user, worker));
+            }
+        }
         drop(sender);
         for _ in 0..5 + kill % 20 {
             acknowledged.push(added.recv().await.unwrap());
         }
         weir.crash_and_restart();
-        futures_util::future::join_all(workers).await;
-        acknowledged.extend(std::iter::from_fn(|| added.try_recv().ok()));
+        workers.join_all().await;
+        while let Ok(fact) = added.try_recv() {
+            acknowledged.push(fact);
+        }
     }
     for (user, text) in acknowledged {
-        assert!(weir.fact_texts(&user).await.contains(&text));
+        assert_contains!(weir.fact_texts(&user).await, &text);
     }
 }
 
@@ -110,7 +138,9 @@ async fn all_state_moves_through_an_export(kind: Kind) {
             format!("\u{feff}{}", export.replace('\n', "\r\n")),
         )
         .unwrap();
-        (0..2).for_each(|_| _ = new.run(&["import", "all.jsonl"]).unwrap());
+        for _ in 0..2 {
+            new.run(&["import", "all.jsonl"]).unwrap();
+        }
         assert_eq!(
             new.run(&["export"]).unwrap().lines().last(),
             export.lines().last()
@@ -130,17 +160,21 @@ async fn an_export_can_be_one_user_or_one_conversation(kind: Kind) {
         .as_str()
         .unwrap()
         .to_owned();
-    let holds = |export: String| {
-        ["Fact of ann", "\"ann\"", "Fact of bob", "\"bob\""].map(|text| export.contains(text))
-    };
-    assert_eq!(
-        holds(exported(&weir, &["--user", "ann"]).await),
-        [true, true, false, false]
-    );
-    assert_eq!(
-        holds(exported(&weir, &["--conversation", &id]).await),
-        [false, false, false, true]
-    );
+    let of_ann = exported(&weir, &["--user", "ann"]).await;
+    assert_contains!(of_ann, "Fact of ann");
+    assert_contains!(of_ann, "\"ann\"");
+    assert_lacks!(of_ann, "Fact of bob");
+    assert_lacks!(of_ann, "\"bob\"");
+    let of_bobs_chat = exported(&weir, &["--conversation", &id]).await;
+    assert_contains!(of_bobs_chat, "\"bob\"");
+    assert_lacks!(of_bobs_chat, "Fact of bob");
+    assert_lacks!(of_bobs_chat, "Fact of ann");
+    assert_lacks!(of_bobs_chat, "\"ann\"");
+}
+
+async fn an_import_names_the_line_that_it_cannot_read(kind: Kind) {
+    let (weir, upstream) = start(kind, "", "").await;
+    fill(&weir, &upstream, "ann").await;
     std::fs::write(
         weir.file("bad.jsonl"),
         exported(&weir, &["--no-key"])
@@ -148,11 +182,7 @@ async fn an_export_can_be_one_user_or_one_conversation(kind: Kind) {
             .replacen("\"tenant\"", "\"tenement\"", 1),
     )
     .unwrap();
-    assert!(
-        weir.run(&["import", "bad.jsonl"])
-            .unwrap_err()
-            .contains("line 2")
-    );
+    assert_contains!(weir.run(&["import", "bad.jsonl"]).unwrap_err(), "line 2");
 }
 
 async fn one_call_erases_a_user(kind: Kind) {
@@ -161,10 +191,11 @@ async fn one_call_erases_a_user(kind: Kind) {
     fill(&weir, &upstream, "bob").await;
     weir.admin("DELETE", "users?user=annabel").await;
     let export = exported(&weir, &[]).await;
-    assert!(!export.contains("annabel") && export.contains("Fact of bob."));
+    assert_lacks!(export, "annabel");
+    assert_contains!(export, "Fact of bob.");
     assert!(!is_on_disk(&weir, "annabel"));
     chat.ask(&weir, "Who am I?").await;
-    assert!(!upstream.last().text().contains("Fact of"));
+    assert_lacks!(upstream.last().text(), "Fact of");
 }
 
 async fn idle_conversations_expire_but_facts_do_not(kind: Kind) {
@@ -174,29 +205,27 @@ async fn idle_conversations_expire_but_facts_do_not(kind: Kind) {
         !exported(&weir, &[]).await.contains("\"records\"")
     })
     .await;
-    assert_eq!(
-        (
-            weir.admin("GET", "conversations").await["data"].clone(),
-            weir.fact_texts("ann").await.len()
-        ),
-        (json!([]), 1)
-    );
+    assert_eq!(weir.admin("GET", "conversations").await["data"], json!([]));
+    assert_eq!(weir.fact_texts("ann").await.len(), 1);
+}
+
+async fn originals(weir: &Weir) -> usize {
+    exported(weir, &[])
+        .await
+        .matches("\"kind\":\"original\"")
+        .count()
+}
+
+/// Begins a chat with an output that is too large to stay whole. Equal seeds give equal outputs.
+async fn read(weir: &Weir, task: &str, seed: usize) {
+    Chat::agent(Api::Chat)
+        .user(task)
+        .step("cat", &[&words(seed, 3000)])
+        .send(weir)
+        .await;
 }
 
 async fn the_archive_stores_once_and_keeps_to_its_cap(kind: Kind) {
-    let originals = async |weir: &Weir| {
-        exported(weir, &[])
-            .await
-            .matches("\"kind\":\"original\"")
-            .count()
-    };
-    let read = async |weir: &Weir, task: &str, seed: usize| {
-        Chat::agent(Api::Chat)
-            .user(task)
-            .step("cat", &[&words(seed, 3000)])
-            .send(weir)
-            .await
-    };
     let (weir, _upstream) = start(kind, "retention.archive = '20KB'", "").await;
     read(&weir, "One.", 0).await;
     read(&weir, "Two.", 0).await;
@@ -208,6 +237,9 @@ async fn the_archive_stores_once_and_keeps_to_its_cap(kind: Kind) {
         (1..10).contains(&originals(&weir).await)
     })
     .await;
+}
+
+async fn an_archive_that_is_off_stores_nothing(kind: Kind) {
     let (weir, _upstream) = start(kind, "", "archive = false").await;
     read(&weir, "One.", 0).await;
     assert_eq!(originals(&weir).await, 0);
@@ -217,10 +249,8 @@ async fn the_archive_stores_once_and_keeps_to_its_cap(kind: Kind) {
 async fn a_broken_file_fails_no_request_and_is_left_alone() {
     let upstream = Upstream::start(|_| Answer::say("ok")).await;
     let folder = Arc::new(tempfile::tempdir().unwrap());
-    let (file, rubbish) = (
-        folder.path().join("data/weir.db"),
-        "not a database, ".repeat(999),
-    );
+    let file = folder.path().join("data/weir.db");
+    let rubbish = "not a database, ".repeat(999);
     std::fs::create_dir(file.parent().unwrap()).unwrap();
     std::fs::write(&file, &rubbish).unwrap();
     let weir = Weir::start_in(folder, &settings(&upstream, 4000, ""), &[]);
@@ -228,13 +258,12 @@ async fn a_broken_file_fails_no_request_and_is_left_alone() {
     chat.ask(&weir, "One.").await;
     chat.ask(&weir, "Two.").await;
     let seen = upstream.take();
-    assert!(seen[1].tokens() <= 4000 && seen[1].extends(&seen[0]));
+    assert_le!(seen[1].tokens(), 4000);
+    assert!(seen[1].extends(&seen[0]));
+    assert_eq!(weir.facts("POST", "?user=ann", "x").await.status, 503);
     assert_eq!(
-        (
-            weir.facts("POST", "?user=ann", "x").await.status,
-            &weir.get("/_weir/readyz").await.json()["store"]
-        ),
-        (503, &json!("unavailable"))
+        weir.get("/_weir/readyz").await.json()["store"],
+        "unavailable"
     );
     assert_eq!(std::fs::read_to_string(&file).unwrap(), rubbish);
     std::fs::remove_file(&file).unwrap();
@@ -254,11 +283,10 @@ async fn the_data_is_its_owners_alone() {
     let files = std::fs::read_dir(weir.file("data"))
         .unwrap()
         .map(|file| file.unwrap().path());
-    assert!(
-        files
-            .chain([weir.file("data")])
-            .all(|file| file.metadata().unwrap().permissions().mode() & 0o077 == 0)
-    );
+    for file in files.chain([weir.file("data")]) {
+        let mode = file.metadata().unwrap().permissions().mode();
+        assert_eq!(mode & 0o077, 0, "{file:?}");
+    }
 }
 
 /// `fixtures/store-1.db` is what format 1 stored for `fill`.
@@ -303,20 +331,18 @@ async fn a_store_of_format_1_opens_whole() {
     );
     chat.ask(&weir, "Still there?").await;
     let text = upstream.last().text();
-    assert!(
-        [
-            &part("overviews").await["text"],
-            &part("recalls").await["calls"][0]["result"],
-            &json!("Fact of ann.")
-        ]
-        .iter()
-        .all(|stored| text.contains(stored.as_str().unwrap()))
+    assert_contains!(text, part("overviews").await["text"].as_str().unwrap());
+    assert_contains!(
+        text,
+        part("recalls").await["calls"][0]["result"]
+            .as_str()
+            .unwrap()
     );
+    assert_contains!(text, "Fact of ann.");
 }
 
-#[tokio::test]
-#[ignore = "needs PostgreSQL"]
-async fn replicas_share_checkpoints_rounds_facts_and_jobs() {
+/// Two weirs on one PostgreSQL, before a writer whose notes are never the same twice.
+async fn two_replicas() -> ([Weir; 2], Upstream) {
     let upstream = Upstream::start(|seen| {
         Answer::say(&format!(
             "## Goal\nNote {} of {}.",
@@ -331,28 +357,39 @@ async fn replicas_share_checkpoints_rounds_facts_and_jobs() {
         settings(&upstream, 4000, "overview = 'model'")
     );
     let replicas = [Weir::start(&text), Weir::start(&text)];
+    (replicas, upstream)
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn replicas_share_checkpoints_and_jobs() {
+    let (replicas, upstream) = two_replicas().await;
     let mut chat = Chat::agent(Api::Chat).of("ann");
-    let mut breaks = 0;
-    let mut previous: Option<Seen> = None;
+    let mut forwarded = Vec::new();
     for turn in 0..30 {
         chat.user(&words(turn, 300));
         tokio::join!(chat.send(&replicas[0]), chat.send(&replicas[1]));
         let seen = upstream.take();
         assert_eq!(seen[0].body, seen[1].body);
-        breaks += usize::from(
-            previous
-                .replace(seen[0].clone())
-                .is_some_and(|previous| !seen[0].extends(&previous)),
-        );
+        forwarded.push(seen[0].clone());
         chat.reply(&Turn::say("ok"));
         tokio::join!(replicas[0].finish_jobs(), replicas[1].finish_jobs());
     }
+    let breaks = cache_breaks(&forwarded);
     let jobs = (replicas[0].metric("weir_jobs_total").await
         + replicas[1].metric("weir_jobs_total").await) as usize;
-    assert!(
-        (3..=5).contains(&breaks) && (breaks..2 * breaks).contains(&jobs),
+    assert_within!(breaks, 3..=5, "{breaks} compactions, {jobs} jobs");
+    assert_within!(
+        jobs,
+        breaks..2 * breaks,
         "{breaks} compactions, {jobs} jobs"
     );
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn replicas_share_rounds_and_facts() {
+    let (replicas, upstream) = two_replicas().await;
     let (mut chat, last) = fill(&replicas[0], &upstream, "bob").await;
     chat.ask(&replicas[1], "On the other one.").await;
     assert!(upstream.last().extends(&last));
@@ -360,7 +397,7 @@ async fn replicas_share_checkpoints_rounds_facts_and_jobs() {
         .facts("POST", "?user=bob", "Edited there.")
         .await;
     chat.ask(&replicas[0], "And back.").await;
-    assert!(upstream.last().system().contains("Edited there."));
+    assert_contains!(upstream.last().system(), "Edited there.");
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -370,31 +407,33 @@ enum Link {
     Down,
 }
 
+/// Passes connections on to `server` while the link is up.
+async fn relay(listener: TcpListener, server: String, state: watch::Receiver<Link>) {
+    while let Ok((mut client, _)) = listener.accept().await {
+        let mut state = state.clone();
+        let server = server.clone();
+        tokio::spawn(async move {
+            let mut server = TcpStream::connect(server).await.unwrap();
+            tokio::select! {
+                biased;
+                _ = state.wait_for(|link| *link != Link::Up) => {}
+                _ = tokio::io::copy_bidirectional(&mut client, &mut server) => {}
+            }
+            let _ = state.wait_for(|link| *link != Link::Hanging).await;
+        });
+    }
+}
+
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn postgres_may_stop_or_hang_mid_run() {
-    let (listener, (link, state)) = (
-        TcpListener::bind("127.0.0.1:0").await.unwrap(),
-        watch::channel(Link::Up),
-    );
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (link, state) = watch::channel(Link::Up);
     let server = server_url().rsplit('@').next().unwrap().to_owned();
     let store = new_store(Kind::Postgres)
         .await
         .replace(&server, &listener.local_addr().unwrap().to_string());
-    tokio::spawn(async move {
-        while let Ok((mut client, _)) = listener.accept().await {
-            let (mut state, server) = (state.clone(), server.clone());
-            tokio::spawn(async move {
-                let mut server = TcpStream::connect(server).await.unwrap();
-                tokio::select! {
-                    biased;
-                    _ = state.wait_for(|link| *link != Link::Up) => {}
-                    _ = tokio::io::copy_bidirectional(&mut client, &mut server) => {}
-                }
-                let _ = state.wait_for(|link| *link != Link::Hanging).await;
-            });
-        }
-    });
+    tokio::spawn(relay(listener, server, state));
     let upstream = Upstream::start(|_| Answer::say("ok")).await;
     let weir = Weir::start(&format!("{store}{}", settings(&upstream, 4000, "")));
     eventually("it connects", async || {
@@ -407,12 +446,10 @@ async fn postgres_may_stop_or_hang_mid_run() {
         for turn in 0..12 {
             chat.ask(&weir, &words(turn, 400)).await;
         }
-        assert!(
-            upstream
-                .take()
-                .iter()
-                .all(|seen| seen.tokens() <= 4000 && seen.system().contains("Fact of ann."))
-        );
+        for seen in upstream.take() {
+            assert_le!(seen.tokens(), 4000);
+            assert_contains!(seen.system(), "Fact of ann.");
+        }
         assert_eq!(weir.metric("weir_store_up").await, 0.0);
         link.send(Link::Up).unwrap();
         eventually("it recovers", async || {
@@ -429,10 +466,8 @@ async fn postgres_may_stop_or_hang_mid_run() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn postgres_is_verified_where_the_url_asks_for_it() {
-    let (folder, store) = (
-        tempfile::tempdir().unwrap(),
-        new_store(Kind::Postgres).await,
-    );
+    let folder = tempfile::tempdir().unwrap();
+    let store = new_store(Kind::Postgres).await;
     let export = |options: &str| {
         run(
             folder.path(),
@@ -445,15 +480,9 @@ async fn postgres_is_verified_where_the_url_asks_for_it() {
         )
     };
     let root = std::env::var("WEIR_TEST_POSTGRES_CA").unwrap();
-    assert!(
-        export("sslmode=require").is_ok()
-            && export(&format!("sslmode=verify-full&sslrootcert={root}")).is_ok()
-    );
-    assert!(
-        export("sslmode=verify-full")
-            .unwrap_err()
-            .contains("certificate")
-    );
+    assert!(export("sslmode=require").is_ok());
+    assert!(export(&format!("sslmode=verify-full&sslrootcert={root}")).is_ok());
+    assert_contains!(export("sslmode=verify-full").unwrap_err(), "certificate");
 }
 
 /// A limit on the size of files stands in for a full disk.
@@ -476,23 +505,13 @@ async fn a_full_disk_fails_no_request() {
         chat.ask(&weir, &words(turn, 400)).await;
     }
     let seen = upstream.take();
-    assert!(
-        seen.iter()
-            .all(|seen| seen.tokens() <= 4000 && seen.system().contains("Fact of ann."))
-    );
-    assert!(
-        seen.windows(2)
-            .filter(|pair| !pair[1].extends(&pair[0]))
-            .count()
-            <= 3
-    );
-    assert_eq!(
-        (
-            weir.facts("POST", "?user=ann", "Lost.").await.status,
-            weir.metric("weir_store_up").await
-        ),
-        (503, 0.0)
-    );
+    for seen in &seen {
+        assert_le!(seen.tokens(), 4000);
+        assert_contains!(seen.system(), "Fact of ann.");
+    }
+    assert_le!(cache_breaks(&seen), 3);
+    assert_eq!(weir.facts("POST", "?user=ann", "Lost.").await.status, 503);
+    assert_eq!(weir.metric("weir_store_up").await, 0.0);
     limit_files(rlimit::INFINITY);
     eventually("it recovers", async || {
         weir.facts("POST", "?user=ann", "Kept.").await.status == 200

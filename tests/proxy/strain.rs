@@ -1,4 +1,5 @@
-//! What weir may cost, and what may not hold it up: background spend, stalled clients, broken streams, a drain.
+//! weir under strain: background spend, stalled clients, broken
+//! streams, a drain.
 
 use fastrand::Rng;
 use tokio::io::AsyncWriteExt;
@@ -81,8 +82,8 @@ async fn jobs_spend_no_more_than_they_earn(api: Api) {
         Habit::Regenerates,
         Habit::Masks,
     ] {
-        let ((weir, upstream), mut random) =
-            (scripted(4000, &route, writer).await, Rng::with_seed(7));
+        let (weir, upstream) = scripted(4000, &route, writer).await;
+        let mut random = Rng::with_seed(7);
         let mut forwarded = 0;
         for length in 12..26 {
             let reply = request(api, habit, length, &mut random).send(&weir).await;
@@ -92,8 +93,9 @@ async fn jobs_spend_no_more_than_they_earn(api: Api) {
                 .unwrap();
             weir.finish_jobs().await;
             let spent: usize = upstream.jobs().iter().map(Seen::tokens).sum();
-            assert!(
-                spent <= ALLOWANCE + forwarded / 2,
+            assert_le!(
+                spent,
+                ALLOWANCE + forwarded / 2,
                 "{habit:?}: {spent} for {forwarded} forwarded"
             );
         }
@@ -116,10 +118,8 @@ async fn notes_that_are_never_used_are_not_bought_again() {
             .await,
         8.0
     );
-    let (jobs, mut other) = (
-        upstream.jobs().len(),
-        Chat::new(Api::Chat).header("authorization", "Bearer sk-other"),
-    );
+    let jobs = upstream.jobs().len();
+    let mut other = Chat::new(Api::Chat).header("authorization", "Bearer sk-other");
     other.talk(30, 200).ask(&weir, "Next.").await;
     eventually("another tenant's job runs", async || {
         upstream.jobs().len() > jobs
@@ -136,10 +136,10 @@ async fn a_writer_that_ignores_the_format_is_asked_three_times() {
         weir.finish_jobs().await;
     }
     assert_eq!(weir.metric("weir_jobs_total").await, 3.0);
-    assert!(
+    assert_gt!(
         weir.metric(r#"weir_jobs_skipped_total{purpose="overview",reason="bad_writer"}"#)
-            .await
-            > 0.0
+            .await,
+        0.0
     );
 }
 
@@ -153,13 +153,8 @@ async fn forks_of_one_history_share_a_job() {
             .await;
         weir.finish_jobs().await;
     }
-    assert_eq!(
-        (
-            weir.metric("weir_jobs_total").await,
-            weir.metric("weir_jobs_skipped_total").await
-        ),
-        (1.0, 0.0)
-    );
+    assert_eq!(weir.metric("weir_jobs_total").await, 1.0);
+    assert_eq!(weir.metric("weir_jobs_skipped_total").await, 0.0);
 }
 
 #[tokio::test]
@@ -225,7 +220,7 @@ async fn a_client_that_stops_reading_gives_its_memory_back() {
         .streaming(true)
         .body()
         .to_string();
-    assert!(body.len() > 51 << 10);
+    assert_gt!(body.len(), 51 << 10);
     let mut stalled = tokio::net::TcpStream::connect(&weir.address).await.unwrap();
     let head = format!(
         "POST /v1/chat/completions HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}",
@@ -253,14 +248,16 @@ async fn a_broken_stream_is_logged_as_failed(api: Api) {
         (events[..1].to_vec(), 1),
         (vec![events[0].clone(), error], 1),
     ];
-    let (mut requests, mut failures) = (0, 0);
+    let mut requests = 0;
+    let mut failures = 0;
     for mut chat in [Chat::new(api), Chat::agent(api)] {
         let chat = chat.user("Hi.").clone().streaming(true);
         for (events, fails) in &streams {
             upstream.answer([Answer::events(events)]);
             weir.request("POST", api.path(), &[], chat.body().to_string())
                 .await;
-            (requests, failures) = (requests + 1, failures + fails);
+            requests += 1;
+            failures += fails;
             eventually("it is logged", async || {
                 weir.log().matches("status=200").count() == requests
             })
@@ -288,9 +285,6 @@ async fn headers_may_take_64_kib() {
             &format!("GET /_weir/metrics HTTP/1.1\r\n{head}\r\n\r\n"),
         )
         .await;
-        assert!(
-            answer.starts_with(&format!("HTTP/1.1 {status}")),
-            "{length}"
-        );
+        assert_starts_with!(answer, &format!("HTTP/1.1 {status}"), "{length}");
     }
 }

@@ -25,9 +25,9 @@ async fn text_flows_before_the_round_ends(api: Api) {
             .iter()
             .position(|event| event.contains("early-"))
             .unwrap();
-        events[..=early]
-            .iter()
-            .for_each(|event| feed.send(Ok(event.clone().into())).unwrap());
+        for event in &events[..=early] {
+            feed.send(Ok(event.clone().into())).unwrap();
+        }
         feed
     };
     let body = chat.user("Hi.").body().to_string();
@@ -65,7 +65,7 @@ async fn a_stream_may_be_split_at_any_byte(api: Api) {
                 .replace('\n', ""),
             "Hé 🙂語です"
         );
-        assert!(upstream.last().last_result().contains("zebra 7781"));
+        assert_contains!(upstream.last().last_result(), "zebra 7781");
     }
 }
 
@@ -74,14 +74,12 @@ async fn a_failure_at_any_step_is_an_error_in_the_stream(api: Api) {
     let weir = Weir::start(&settings(&upstream, 4000, ""));
     let mut chat = long_chat(Chat::new(api).streaming(true));
     chat.user("Code?");
-    let (first, second) = (
-        Turn {
-            text: "Wait.".into(),
-            ..search("locker")
-        }
-        .events(api, "a", &json!({})),
-        Turn::say("Done.").events(api, "b", &json!({})),
-    );
+    let first = Turn {
+        text: "Wait.".into(),
+        ..search("locker")
+    }
+    .events(api, "a", &json!({}));
+    let second = Turn::say("Done.").events(api, "b", &json!({}));
     let unfinished = |events: &[String]| events.len() - [3, 1, 2][api as usize];
     let mut failures = vec![
         vec![Answer::events(&first), Answer::error(429, "slow down")],
@@ -101,12 +99,11 @@ async fn a_failure_at_any_step_is_an_error_in_the_stream(api: Api) {
         } else {
             &last["error"]
         };
-        assert!(
-            error["message"].is_string()
-                && !body.contains("weir_")
-                && (nth > 0 || body.contains("slow down")),
-            "{body}"
-        );
+        assert!(error["message"].is_string(), "{body}");
+        assert_lacks!(body, "weir_");
+        if nth == 0 {
+            assert_contains!(body, "slow down");
+        }
     }
 }
 
@@ -170,70 +167,99 @@ fn chunks(choices: &[Value]) -> Answer {
     )
 }
 
-#[tokio::test]
-async fn every_chat_dialect_is_understood() {
+/// The choices of a chunk with these pieces of calls.
+fn with_calls(calls: Value) -> Value {
+    json!([{"index": 0, "delta": {"tool_calls": calls}}])
+}
+
+/// The choices of a last chunk.
+fn ending(reason: &str) -> Value {
+    json!([{"index": 0, "delta": {}, "finish_reason": reason}])
+}
+
+fn search_for(query: &str) -> Value {
+    json!({"name": "weir_search", "arguments": json!({"query": query}).to_string()})
+}
+
+fn signature() -> Value {
+    json!({"google": {"thought_signature": "c2ln"}})
+}
+
+/// Checks that weir reads a stream as two searches, and gives the first one's signature back.
+async fn assert_read_as_two_searches(stream: &[Value]) {
     let (weir, upstream) = plain(4000, "").await;
-    let calls = |calls: Value| json!([{"index": 0, "delta": {"tool_calls": calls}}]);
-    let end = |reason: &str| json!([{"index": 0, "delta": {}, "finish_reason": reason}]);
-    let function = |query: &str| json!({"name": "weir_search", "arguments": json!({"query": query}).to_string()});
-    let signature = json!({"google": {"thought_signature": "c2ln"}});
-    let dialects = [
-        // No index, whole calls, a delta with only a signature, and `stop`.
-        vec![
-            calls(json!([{"id": "x", "function": function("locker")}])),
-            calls(json!([{"extra_content": signature}])),
-            calls(json!([{"id": "y", "function": function("zebra")}])),
-            end("stop"),
-        ],
-        // Every call at index 0.
-        vec![
-            calls(
-                json!([{"index": 0, "id": "x", "function": function("locker"), "extra_content": signature}]),
-            ),
-            calls(json!([{"index": 0, "id": "y", "function": function("zebra")}])),
-            end("tool_calls"),
-        ],
-        // No ids, no choices, no delta, and the finish reason beside the calls.
-        vec![
-            json!([]),
-            json!([{"index": 0}]),
-            json!([{"delta": {"tool_calls": [{"function": function("locker"), "extra_content": signature}, {"function": function("zebra")}]}, "finish_reason": "tool_calls"}]),
-        ],
-        // Names in pieces, and calls interleaved.
-        vec![
-            calls(
-                json!([{"index": 0, "id": "x", "function": {"name": "we"}, "extra_content": signature}, {"index": 1, "id": "y", "function": {"name": "weir_search"}}]),
-            ),
-            calls(
-                json!([{"index": 0, "function": {"name": "ir_search", "arguments": "{\"query\":"}}, {"index": 1, "function": {"arguments": "{\"query\":\"zebra\"}"}}]),
-            ),
-            calls(json!([{"index": 0, "function": {"arguments": "\"locker\"}"}}])),
-            end("tool_calls"),
-        ],
-    ];
-    for dialect in dialects {
-        upstream.answer([chunks(&dialect), Answer::say("7781")]);
-        assert_eq!(
-            long_chat(Chat::agent(Api::Chat).streaming(true))
-                .ask(&weir, "Code?")
-                .await
-                .text,
-            "7781"
-        );
-        let seen = upstream.last();
-        assert!(
-            seen.results().len() == 2
-                && seen
-                    .results()
-                    .iter()
-                    .all(|result| result.contains("zebra 7781")),
-            "{dialect:?}"
-        );
-        assert_eq!(
-            seen.history()[seen.history().len() - 3]["tool_calls"][0]["extra_content"],
-            signature
-        );
+    upstream.answer([chunks(stream), Answer::say("7781")]);
+    let mut chat = long_chat(Chat::agent(Api::Chat).streaming(true));
+    assert_eq!(chat.ask(&weir, "Code?").await.text, "7781");
+    let seen = upstream.last();
+    assert_eq!(seen.results().len(), 2);
+    for result in seen.results() {
+        assert_contains!(result, "zebra 7781");
     }
+    let calls = &seen.history()[seen.history().len() - 3]["tool_calls"];
+    assert_eq!(calls[0]["extra_content"], signature());
+}
+
+#[tokio::test]
+async fn calls_may_lack_an_index_and_end_in_stop_and_a_signature_may_come_alone() {
+    assert_read_as_two_searches(&[
+        with_calls(json!([{"id": "x", "function": search_for("locker")}])),
+        with_calls(json!([{"extra_content": signature()}])),
+        with_calls(json!([{"id": "y", "function": search_for("zebra")}])),
+        ending("stop"),
+    ])
+    .await;
+}
+
+#[tokio::test]
+async fn every_call_may_have_index_0() {
+    let first = json!({
+        "index": 0,
+        "id": "x",
+        "function": search_for("locker"),
+        "extra_content": signature(),
+    });
+    let second = json!({"index": 0, "id": "y", "function": search_for("zebra")});
+    assert_read_as_two_searches(&[
+        with_calls(json!([first])),
+        with_calls(json!([second])),
+        ending("tool_calls"),
+    ])
+    .await;
+}
+
+#[tokio::test]
+async fn chunks_may_lack_ids_choices_and_deltas_and_the_finish_reason_may_come_with_the_calls() {
+    let calls = json!([
+        {"function": search_for("locker"), "extra_content": signature()},
+        {"function": search_for("zebra")},
+    ]);
+    assert_read_as_two_searches(&[
+        json!([]),
+        json!([{"index": 0}]),
+        json!([{"delta": {"tool_calls": calls}, "finish_reason": "tool_calls"}]),
+    ])
+    .await;
+}
+
+#[tokio::test]
+async fn names_may_come_in_pieces_and_calls_interleaved() {
+    let openings = json!([
+        {"index": 0, "id": "x", "function": {"name": "we"}, "extra_content": signature()},
+        {"index": 1, "id": "y", "function": {"name": "weir_search"}},
+    ]);
+    let middles = json!([
+        {"index": 0, "function": {"name": "ir_search", "arguments": "{\"query\":"}},
+        {"index": 1, "function": {"arguments": "{\"query\":\"zebra\"}"}},
+    ]);
+    let end = json!([{"index": 0, "function": {"arguments": "\"locker\"}"}}]);
+    assert_read_as_two_searches(&[
+        with_calls(openings),
+        with_calls(middles),
+        with_calls(end),
+        ending("tool_calls"),
+    ])
+    .await;
 }
 
 #[tokio::test]
@@ -244,7 +270,15 @@ async fn reasoning_details_and_broken_arguments_are_made_fit_to_return() {
     upstream.answer([chunks(&[
         detail(json!({"type": "reasoning.text", "index": 0, "text": "Let me "})),
         detail(json!({"type": "reasoning.text", "index": 0, "text": "look.", "signature": "c2ln"})),
-        delta(json!({"tool_calls": [{"index": 0, "id": "x", "function": {"name": "weir_search", "arguments": "{\"query"}}]})),
+        delta(json!({
+            "tool_calls": [
+                {
+                    "index": 0,
+                    "id": "x",
+                    "function": {"name": "weir_search", "arguments": "{\"query"},
+                },
+            ],
+        })),
     ])]);
     long_chat(Chat::new(Api::Chat).streaming(true))
         .ask(&weir, "Code?")
@@ -254,7 +288,7 @@ async fn reasoning_details_and_broken_arguments_are_made_fit_to_return() {
         seen.history()[seen.history().len() - 2]["reasoning_details"],
         json!([{"type": "reasoning.text", "index": 0, "text": "Let me look.", "signature": "c2ln"}])
     );
-    assert!(seen.last_result().contains("not a JSON object"));
+    assert_contains!(seen.last_result(), "not a JSON object");
 }
 
 #[tokio::test]

@@ -1,4 +1,5 @@
-//! Requests for JSON: recall where the upstream takes tools beside a schema, and a full room where it may not.
+//! Requests for JSON: recall where the upstream takes tools beside a schema, and a full room where
+//! it may not.
 
 use crate::support::*;
 
@@ -47,7 +48,7 @@ async fn a_clients_own_tools_bring_recall_beside_a_schema(api: Api) {
         Answer::say(r#"{"code":7731}"#),
     ]);
     let turn = chat.user("Go.").step("cat", &[&output]).go_on(&weir).await;
-    assert!(upstream.last().last_result().contains("7731"));
+    assert_contains!(upstream.last().last_result(), "7731");
     assert_eq!(turn.text, r#"{"code":7731}"#);
     assert_eq!(cuts_beyond_recall(&weir).await, 0);
 }
@@ -65,17 +66,14 @@ async fn a_last_call_for_json_fills_the_room_with_every_result(api: Api) {
     for_json(without_tools(chat)).send(&weir).await;
     let seen = upstream.last();
     for page in 0..3 {
-        assert!(
-            seen.text().contains(&format!("Page {page} opens here.")),
+        assert_contains!(
+            seen.text(),
+            &format!("Page {page} opens here."),
             "page {page}"
         );
     }
-    assert!(
-        (BUDGET * 8 / 10..=BUDGET).contains(&seen.tokens()),
-        "{}",
-        seen.tokens()
-    );
-    assert!(!seen.text().contains("weir_"));
+    assert_within!(seen.tokens(), BUDGET * 8 / 10..=BUDGET);
+    assert_lacks!(seen.text(), "weir_");
     assert_eq!(cuts_beyond_recall(&weir).await, 1);
 }
 
@@ -87,7 +85,7 @@ async fn a_forced_only_tool_is_a_call_for_json() {
     add_page(chat.user("Read."), 0);
     add_page(&mut chat, 1);
     chat.send(&weir).await;
-    assert!(upstream.last().tokens() > BUDGET * 8 / 10);
+    assert_gt!(upstream.last().tokens(), BUDGET * 8 / 10);
     assert_eq!(cuts_beyond_recall(&weir).await, 1);
 }
 
@@ -96,9 +94,9 @@ async fn what_an_earlier_cut_took_returns_where_it_fits() {
     let (weir, upstream) = plain(BUDGET, "").await;
     let mut chat = Chat::new(Api::Chat);
     chat.talk(40, 400).ask(&weir, "And?").await;
-    assert!(upstream.last().tokens() < BUDGET * 6 / 10);
+    assert_lt!(upstream.last().tokens(), BUDGET * 6 / 10);
     for_json(chat).user("As JSON.").send(&weir).await;
-    assert!(upstream.last().tokens() > BUDGET * 7 / 10);
+    assert_gt!(upstream.last().tokens(), BUDGET * 7 / 10);
 }
 
 #[tokio::test]
@@ -112,9 +110,8 @@ async fn a_conversation_without_recall_still_hits_the_cache() {
         chat.user(&words(turn, 200));
     }
     let seen = upstream.take();
-    let misses = seen.windows(2).filter(|pair| !pair[1].extends(&pair[0]));
-    assert!(misses.count() <= 3);
-    assert!(seen[19].text().contains("Page 0 opens here."));
+    assert_le!(cache_breaks(&seen), 3);
+    assert_contains!(seen[19].text(), "Page 0 opens here.");
 }
 
 #[tokio::test]

@@ -70,54 +70,70 @@ async fn ask(client: &Trusting, weir: &Weir) -> Option<(hyper::Version, u16)> {
         .ok()?
         .into_parts();
     let body = body.collect().await.unwrap().to_bytes();
-    assert!(
-        !head.status.is_success()
-            || Turn::read(Api::Chat, str::from_utf8(&body).unwrap()).text == "ok"
-    );
+    if head.status.is_success() {
+        assert_eq!(
+            Turn::read(Api::Chat, str::from_utf8(&body).unwrap()).text,
+            "ok"
+        );
+    }
     Some((head.version, head.status.as_u16()))
 }
 
-#[tokio::test]
-async fn a_renewed_certificate_serves_new_connections_and_half_of_one_does_not() {
-    let (folder, upstream) = (
-        Arc::new(tempfile::tempdir().unwrap()),
-        Upstream::start(|_| Answer::say("ok")).await,
-    );
+async fn serving_tls() -> (Weir, Upstream, CertificateDer<'static>) {
+    let folder = Arc::new(tempfile::tempdir().unwrap());
+    let upstream = Upstream::start(|_| Answer::say("ok")).await;
     let old = issue(folder.path(), &["cert.pem", "key.pem"]);
     let weir = Weir::start_in(
         folder.clone(),
         &format!("{FILES}{}", settings(&upstream, 3000, "")),
         &[],
     );
-    let open = trusting(&old, true);
-    assert_eq!(ask(&open, &weir).await, Some((hyper::Version::HTTP_2, 200)));
-    assert!(weir.get("/v1/models").await.body.contains("https://"));
+    (weir, upstream, old)
+}
 
+#[tokio::test]
+async fn plain_http_is_told_to_use_https() {
+    let (weir, _upstream, _) = serving_tls().await;
+    assert_contains!(weir.get("/v1/models").await.body, "https://");
+}
+
+#[tokio::test]
+async fn half_of_a_renewal_leaves_the_old_certificate_in_use() {
+    let (weir, _upstream, old) = serving_tls().await;
+    let folder = &weir.folder;
     std::fs::write(folder.path().join("cert.pem"), "").unwrap();
     assert!(ask(&trusting(&old, true), &weir).await.is_some());
     issue(folder.path(), &["cert.pem"]);
-    assert_eq!(
-        ask(&trusting(&old, false), &weir).await,
-        Some((hyper::Version::HTTP_11, 200))
-    );
+    let (version, status) = ask(&trusting(&old, false), &weir).await.unwrap();
+    assert_eq!(version, hyper::Version::HTTP_11);
+    assert_eq!(status, 200);
     weir.logged("is not the key of").await;
-    assert!(
-        weir.run(&["check"])
-            .unwrap_err()
-            .contains("is not the key of")
-    );
+    assert_contains!(weir.run(&["check"]).unwrap_err(), "is not the key of");
+}
 
+#[tokio::test]
+async fn a_renewed_certificate_serves_new_connections_and_open_ones_go_on() {
+    let (weir, _upstream, old) = serving_tls().await;
+    let folder = &weir.folder;
+    let open = trusting(&old, true);
+    let (version, status) = ask(&open, &weir).await.unwrap();
+    assert_eq!(version, hyper::Version::HTTP_2);
+    assert_eq!(status, 200);
+    // weir first meets a certificate without its key, as it may during any renewal.
+    issue(folder.path(), &["cert.pem"]);
+    let (version, status) = ask(&trusting(&old, false), &weir).await.unwrap();
+    assert_eq!(version, hyper::Version::HTTP_11);
+    assert_eq!(status, 200);
     let new = issue(folder.path(), &["cert.pem", "key.pem"]);
-    assert!(ask(&trusting(&new, true), &weir).await.is_some() && ask(&open, &weir).await.is_some());
+    assert!(ask(&trusting(&new, true), &weir).await.is_some());
+    assert!(ask(&open, &weir).await.is_some());
     assert_eq!(ask(&trusting(&old, true), &weir).await, None);
 }
 
 #[tokio::test]
 async fn a_connection_over_the_limit_is_told_so_over_tls() {
-    let (folder, upstream) = (
-        Arc::new(tempfile::tempdir().unwrap()),
-        Upstream::start(|_| Answer::say("ok")).await,
-    );
+    let folder = Arc::new(tempfile::tempdir().unwrap());
+    let upstream = Upstream::start(|_| Answer::say("ok")).await;
     let certificate = issue(folder.path(), &["cert.pem", "key.pem"]);
     let weir = Weir::start_in(
         folder,
@@ -137,14 +153,10 @@ async fn a_connection_over_the_limit_is_told_so_over_tls() {
 
 #[tokio::test]
 async fn one_file_may_hold_both_parts_and_an_expired_certificate_is_warned_of() {
-    let (folder, upstream) = (
-        Arc::new(tempfile::tempdir().unwrap()),
-        Upstream::start(|_| Answer::say("ok")).await,
-    );
-    let (mut expired, key) = (
-        rcgen::CertificateParams::default(),
-        rcgen::KeyPair::generate().unwrap(),
-    );
+    let folder = Arc::new(tempfile::tempdir().unwrap());
+    let upstream = Upstream::start(|_| Answer::say("ok")).await;
+    let mut expired = rcgen::CertificateParams::default();
+    let key = rcgen::KeyPair::generate().unwrap();
     expired.not_after = rcgen::date_time_ymd(2020, 1, 1);
     let both = format!(
         "\u{feff}{}\u{feff}{}",
@@ -176,5 +188,5 @@ fn a_certificate_needs_its_key() {
         ],
         &[],
     );
-    assert!(refusal.unwrap_err().contains("tls_key"));
+    assert_contains!(refusal.unwrap_err(), "tls_key");
 }

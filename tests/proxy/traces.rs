@@ -50,8 +50,18 @@ async fn start(collector: &Upstream) -> (Weir, Upstream) {
     )
 }
 
-#[tokio::test]
-async fn a_trace_continues_the_callers_and_holds_no_text_or_key() {
+/// The two sides of one traced chat: its calls, and its spans.
+struct Traced {
+    /// The client's calls to the upstream, in the request that had a hidden round.
+    calls: Vec<Seen>,
+    /// The exports that the collector got.
+    batches: Vec<Seen>,
+    /// The spans of those exports, in the order in which they began.
+    spans: Vec<Span>,
+}
+
+/// Traces a chat that has a compaction, a hidden round and a job.
+async fn traced_chat() -> Traced {
     let collector = Upstream::start(|_| Answer::Raw(200, Vec::new(), String::new())).await;
     let (weir, upstream) = start(&collector).await;
     let mut chat = long_chat(Chat::new(Api::Chat).streaming(true).of("annabel"));
@@ -63,65 +73,85 @@ async fn a_trace_continues_the_callers_and_holds_no_text_or_key() {
         weir.finish_jobs().await;
     }
     let mut spans = Vec::<Span>::new();
-    eventually("the job's span arrives", async || {
+    let mut batches = Vec::new();
+    eventually("the request's and the job's spans arrive", async || {
         for batch in collector.take() {
-            let sent = String::from_utf8_lossy(&batch.raw);
-            assert!(
-                !["zebra", "locker", "river", "sk-first", "annabel"]
-                    .iter()
-                    .any(|text| sent.contains(text))
-            );
-            assert_eq!(
-                (&*batch.uri, batch.header("x-team")),
-                ("/v1/traces", "ours")
-            );
-            let resources = ExportTraceServiceRequest::decode(batch.raw)
-                .unwrap()
-                .resource_spans;
-            spans.extend(
-                resources
-                    .into_iter()
-                    .flat_map(|of| of.scope_spans)
-                    .flat_map(|scope| scope.spans),
-            );
+            spans.extend(spans_in(&batch));
+            batches.push(batch);
         }
-        spans.iter().any(|span| span.name.starts_with("job "))
-            && spans.iter().any(|span| span.name == "POST /v1")
+        spans.iter().any(is_job) && spans.iter().any(|span| span.name == "POST /v1")
     })
     .await;
-    assert!(spans.iter().all(|span| hex(&span.trace_id) == TRACE));
     spans.sort_by_key(|span| span.start_time_unix_nano);
-    let below = |parent: &Span| {
-        spans
-            .iter()
-            .filter(|span| span.parent_span_id == parent.span_id)
-            .collect::<Vec<_>>()
-    };
-    let steps: Vec<&Span> = below(&spans[0])
+    Traced {
+        calls,
+        batches,
+        spans,
+    }
+}
+
+fn spans_in(batch: &Seen) -> Vec<Span> {
+    let export = ExportTraceServiceRequest::decode(batch.raw.clone()).unwrap();
+    export
+        .resource_spans
         .into_iter()
-        .filter(|span| !span.name.starts_with("job "))
-        .collect();
-    assert_eq!(
-        (&*spans[0].name, &*hex(&spans[0].parent_span_id)),
-        ("POST /v1", CALLER)
-    );
+        .flat_map(|resource| resource.scope_spans)
+        .flat_map(|scope| scope.spans)
+        .collect()
+}
+
+fn is_job(span: &Span) -> bool {
+    span.name.starts_with("job ")
+}
+
+fn children<'a>(spans: &'a [Span], parent: &Span) -> Vec<&'a Span> {
+    spans
+        .iter()
+        .filter(|span| span.parent_span_id == parent.span_id)
+        .collect()
+}
+
+#[tokio::test]
+async fn spans_go_where_the_variables_say_and_hold_no_text_or_key() {
+    for batch in traced_chat().await.batches {
+        assert_eq!(batch.uri, "/v1/traces");
+        assert_eq!(batch.header("x-team"), "ours");
+        for private in ["zebra", "locker", "river", "sk-first", "annabel"] {
+            assert_lacks!(String::from_utf8_lossy(&batch.raw), private);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_trace_continues_the_callers_with_a_span_for_each_step() {
+    let Traced { calls, spans, .. } = traced_chat().await;
+    for span in &spans {
+        assert_eq!(hex(&span.trace_id), TRACE);
+    }
+    assert_eq!(spans[0].name, "POST /v1");
+    assert_eq!(hex(&spans[0].parent_span_id), CALLER);
+    let mut steps = children(&spans, &spans[0]);
+    steps.retain(|span| !is_job(span));
     assert_eq!(
         steps.iter().map(|span| &*span.name).collect::<Vec<_>>(),
         ["compaction", "chat m", "hidden round", "chat m"]
     );
-    assert!(attribute(steps[2], "gen_ai.tool.name").contains("weir_search"));
+    assert_contains!(attribute(steps[2], "gen_ai.tool.name"), "weir_search");
     for (span, call) in [steps[1], steps[3]].into_iter().zip(calls) {
         assert_eq!(
             call.header("traceparent"),
             format!("00-{TRACE}-{}-01", hex(&span.span_id))
         );
-        assert!(attribute(span, "gen_ai.usage.input_tokens").contains("IntValue(10)"));
+        assert_contains!(attribute(span, "gen_ai.usage.input_tokens"), "IntValue(10)");
     }
-    let job = spans
-        .iter()
-        .find(|span| span.name.starts_with("job "))
-        .unwrap();
-    assert!(attribute(below(job)[0], "gen_ai.usage.output_tokens").contains("IntValue(1)"));
+}
+
+#[tokio::test]
+async fn a_jobs_call_is_a_span_with_its_usage() {
+    let spans = traced_chat().await.spans;
+    let job = spans.iter().find(|span| is_job(span)).unwrap();
+    let call = children(&spans, job)[0];
+    assert_contains!(attribute(call, "gen_ai.usage.output_tokens"), "IntValue(1)");
 }
 
 #[tokio::test]
@@ -146,14 +176,13 @@ async fn a_collector_that_refuses_is_named_in_the_log_as_is_a_new_trace() {
     let (weir, upstream) = start(&collector).await;
     Chat::new(Api::Chat).ask(&weir, "Hi.").await;
     weir.logged("spans do not reach the collector").await;
-    assert!(
-        weir.log().contains(
-            upstream
-                .last()
-                .header("traceparent")
-                .split('-')
-                .nth(1)
-                .unwrap()
-        )
+    assert_contains!(
+        weir.log(),
+        upstream
+            .last()
+            .header("traceparent")
+            .split('-')
+            .nth(1)
+            .unwrap()
     );
 }

@@ -23,15 +23,15 @@ async fn a_ping_repeats_the_request_is_booked_and_stops_on_a_miss(api: Api) {
     let (weir, upstream) = plain(60_000, WARM).await;
     let mut chat = Chat::agent(api).streaming(true).with("store", json!(false));
     pause_until_pinged(&weir, &upstream, &mut chat).await;
-    let (ping, request) = (upstream.jobs().remove(0), upstream.last());
-    assert!(
-        ping.extends(&request)
-            && ping.history() == request.history()
-            && ping.body["stream"].is_null()
-    );
+    let ping = upstream.jobs().remove(0);
+    let request = upstream.last();
+    assert!(ping.extends(&request));
+    assert_eq!(ping.history(), request.history());
+    assert!(ping.body["stream"].is_null());
+    assert_eq!(ping.purpose(), "keep-warm");
     assert_eq!(
-        (ping.purpose(), ping.header("authorization")),
-        ("keep-warm", request.header("authorization"))
+        ping.header("authorization"),
+        request.header("authorization")
     );
     assert_eq!(ping.body["store"], false);
     assert_eq!(
@@ -66,10 +66,7 @@ async fn a_login_a_request_that_must_think_and_an_erased_user_get_no_ping() {
     weir.admin("DELETE", "users?user=ann").await;
     // Theirs would have been due before this one's.
     pause_until_pinged(&weir, &upstream, &mut Chat::agent(Api::Chat)).await;
-    assert!(
-        upstream
-            .jobs()
-            .iter()
-            .all(|ping| ping.body["model"] != "quiet")
-    );
+    for ping in upstream.jobs() {
+        assert_ne!(ping.body["model"], "quiet");
+    }
 }

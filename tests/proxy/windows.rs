@@ -5,23 +5,26 @@ use crate::support::*;
 crate::in_every_format!(
     an_overflow_is_retried_smaller_and_remembered,
     the_reply_has_its_reserve,
+    a_reply_that_may_take_the_whole_window_gets_what_is_left,
     retries_end_after_two
 );
 
 fn window_of(window: usize, scale: f64) -> impl Fn(&Seen) -> Answer {
     move |seen| {
         let input = (seen.tokens() as f64 * scale) as usize;
-        match input + seen.body[seen.api().limit()].as_u64().unwrap_or(0) as usize > window {
-            true => Answer::error(
+        if input + seen.body[seen.api().limit()].as_u64().unwrap_or(0) as usize > window {
+            Answer::error(
                 400,
                 &format!(
-                    "maximum context length is {window} tokens. However, your messages resulted in {input} tokens"
+                    "maximum context length is {window} tokens. However, your messages resulted \
+                     in {input} tokens"
                 ),
-            ),
-            false => Answer::Turn(Turn {
+            )
+        } else {
+            Answer::Turn(Turn {
                 input_tokens: input as u64,
                 ..Turn::say("ok")
-            }),
+            })
         }
     }
 }
@@ -54,11 +57,16 @@ async fn the_reply_has_its_reserve(api: Api) {
             .collect::<Vec<_>>(),
         [2000]
     );
+}
+
+async fn a_reply_that_may_take_the_whole_window_gets_what_is_left(api: Api) {
+    let (weir, upstream) = scripted(64_000, "window = 8000", window_of(8000, 1.0)).await;
     let mut greedy = Chat::new(api).with(api.limit(), json!(8000));
     greedy.talk(10, 200).user("the whole window");
     assert_eq!(greedy.send(&weir).await.action(), "none");
     let seen = upstream.take();
-    assert!(seen.len() == 1 && (5000..6000).contains(&seen[0].body[api.limit()].as_u64().unwrap()));
+    assert_eq!(seen.len(), 1);
+    assert_within!(seen[0].body[api.limit()].as_u64().unwrap(), 5000..6000);
 }
 
 async fn retries_end_after_two(api: Api) {
@@ -72,22 +80,33 @@ async fn retries_end_after_two(api: Api) {
         .try_send(&weir)
         .await;
     let sizes: Vec<usize> = upstream.take().iter().map(Seen::tokens).collect();
-    assert!(reply.status == 400 && reply.body.contains("Input is too long"));
-    assert!(
-        sizes.len() == 3 && sizes.is_sorted_by(|a, b| a > b),
-        "{sizes:?}"
-    );
+    assert_eq!(reply.status, 400);
+    assert_contains!(reply.body, "Input is too long");
+    assert_eq!(sizes.len(), 3, "{sizes:?}");
+    assert!(sizes.is_sorted_by(|a, b| a > b), "{sizes:?}");
 }
 
 #[tokio::test]
 async fn the_window_is_read_from_each_kind_of_list() {
     let (weir, upstream) = plain(64_000, "").await;
     let lists = [
-        json!({"data": [{"id": "other", "max_model_len": 900_000}, {"id": "m0", "max_model_len": 4000}]}),
+        json!({
+            "data": [
+                {"id": "other", "max_model_len": 900_000},
+                {"id": "m0", "max_model_len": 4000},
+            ],
+        }),
         json!({"data": [{"id": "any.gguf", "meta": {"n_ctx": 4000}}]}),
-        json!({"data": [{"id": "m2", "context_length": 900_000, "top_provider": {"context_length": 4000}}]}),
+        json!({
+            "data": [
+                {"id": "m2", "context_length": 900_000, "top_provider": {"context_length": 4000}},
+            ],
+        }),
         json!({"data": [{"id": "m3", "max_input_tokens": 4000}]}),
-        json!({"data": [{"id": "m4:latest", "owned_by": "library"}], "models": [{"name": "m4:latest", "context_length": 4000}]}),
+        json!({
+            "data": [{"id": "m4:latest", "owned_by": "library"}],
+            "models": [{"name": "m4:latest", "context_length": 4000}],
+        }),
     ];
     for (nth, list) in lists.into_iter().enumerate() {
         upstream.list_models(list);
@@ -97,7 +116,7 @@ async fn the_window_is_read_from_each_kind_of_list() {
             chat.send(&weir).await.action() == "compacted"
         })
         .await;
-        assert!(upstream.last().tokens() <= 3000);
+        assert_le!(upstream.last().tokens(), 3000);
     }
 }
 
@@ -108,7 +127,9 @@ async fn counts_scale_up_to_the_upstreams_for_that_tenant_alone() {
     for _ in 0..30 {
         chat.talk(1, 300).ask(&weir, "next").await;
     }
-    assert!(upstream.take().iter().all(|seen| seen.tokens() <= 4000));
+    for seen in upstream.take() {
+        assert_le!(seen.tokens(), 4000);
+    }
     let reply = Chat::new(Api::Chat)
         .header("authorization", "Bearer another")
         .talk(22, 200)
@@ -133,11 +154,6 @@ async fn only_a_retry_that_passes_teaches_anything() {
     let echo =
         json!({"detail": [{"msg": "bad field", "input": "maximum context length is 512 tokens"}]});
     upstream.answer([Answer::Raw(422, vec![], echo.to_string())]);
-    assert_eq!(
-        (
-            chat.try_send(&weir).await.status,
-            chat.send(&weir).await.action()
-        ),
-        (422, "none")
-    );
+    assert_eq!(chat.try_send(&weir).await.status, 422);
+    assert_eq!(chat.send(&weir).await.action(), "none");
 }

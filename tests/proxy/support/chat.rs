@@ -1,8 +1,9 @@
 //! A client's conversation, in any format.
 
-use super::replies::list;
+use super::values::list;
 use super::{Dialect, Reply, Turn, Value, Weir, json, words};
 
+/// The formats that tests write by hand.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Api {
     Chat,
@@ -21,6 +22,7 @@ impl Api {
         }
     }
 
+    /// The field that holds the messages.
     pub fn history(self) -> &'static str {
         if self == Self::Responses {
             "input"
@@ -38,6 +40,7 @@ impl Api {
         }
     }
 
+    /// The field that caps the reply's tokens.
     pub fn limit(self) -> &'static str {
         if self == Self::Responses {
             "max_output_tokens"
@@ -47,6 +50,8 @@ impl Api {
     }
 }
 
+/// A client with its history. Methods that take `self` set it up, and those that take `&mut self`
+/// add to the history.
 #[derive(Clone)]
 pub struct Chat {
     pub api: Api,
@@ -68,7 +73,7 @@ impl Chat {
         }
     }
 
-    /// With a system prompt and one tool, `shell`.
+    /// A chat with a system prompt and one tool, `shell`.
     pub fn agent(api: Api) -> Self {
         Self {
             system: Some("You are an agent.".into()),
@@ -82,11 +87,12 @@ impl Chat {
         if description.is_empty() {
             function.as_object_mut().unwrap().remove("description");
         }
-        function[if self.api == Api::Messages {
+        let key = if self.api == Api::Messages {
             "input_schema"
         } else {
             "parameters"
-        }] = schema;
+        };
+        function[key] = schema;
         let tool = match self.api {
             Api::Chat => json!({"type": "function", "function": function}),
             Api::Responses => {
@@ -103,9 +109,14 @@ impl Chat {
         self
     }
 
-    /// Sixty tools of about a hundred tokens, `depot_job0` and on. Each takes the text `command`.
+    /// Declares sixty tools of about a hundred tokens, `depot_job0` and on. Each takes the text
+    /// `command`.
     pub fn with_many_tools(self) -> Self {
-        let schema = json!({"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]});
+        let schema = json!({
+            "type": "object",
+            "properties": {"command": {"type": "string"}},
+            "required": ["command"],
+        });
         (0..60).fold(self, |chat, nth| {
             chat.tool(
                 &format!("depot_job{nth}"),
@@ -115,8 +126,14 @@ impl Chat {
         })
     }
 
+    /// Sets a top-level field.
     pub fn with(mut self, key: &str, value: Value) -> Self {
         self.fields[key] = value;
+        self
+    }
+
+    pub fn with_system(mut self, system: impl Into<String>) -> Self {
+        self.system = Some(system.into());
         self
     }
 
@@ -130,10 +147,12 @@ impl Chat {
         self
     }
 
+    /// Names the user to weir.
     pub fn of(self, user: &str) -> Self {
         self.header("x-weir-user", user)
     }
 
+    /// Adds a user's message.
     pub fn user(&mut self, text: &str) -> &mut Self {
         self.history.push(json!({"role": "user", "content": text}));
         self
@@ -144,6 +163,7 @@ impl Chat {
         self
     }
 
+    /// Adds tool results, each as the id of its call and its text.
     pub fn results(&mut self, results: &[(&str, &str)]) -> &mut Self {
         let each = results.iter().map(|(id, text)| match self.api {
             Api::Chat => json!({"role": "tool", "tool_call_id": id, "content": text}),
@@ -189,13 +209,25 @@ impl Chat {
         let url = format!("data:image/png;base64,{base64}");
         let content = match self.api {
             Api::Chat => {
-                json!([{"type": "text", "text": text}, {"type": "image_url", "image_url": {"url": url}}])
+                json!([
+                    {"type": "text", "text": text},
+                    {"type": "image_url", "image_url": {"url": url}},
+                ])
             }
             Api::Responses => {
-                json!([{"type": "input_text", "text": text}, {"type": "input_image", "image_url": url}])
+                json!([
+                    {"type": "input_text", "text": text},
+                    {"type": "input_image", "image_url": url},
+                ])
             }
             Api::Messages => {
-                json!([{"type": "text", "text": text}, {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": base64}}])
+                json!([
+                    {"type": "text", "text": text},
+                    {
+                        "type": "image",
+                        "source": {"type": "base64", "media_type": "image/png", "data": base64},
+                    },
+                ])
             }
         };
         self.history
@@ -204,7 +236,8 @@ impl Chat {
     }
 
     pub fn body(&self) -> Value {
-        let (mut body, mut history) = (self.fields.clone(), self.history.clone());
+        let mut body = self.fields.clone();
+        let mut history = self.history.clone();
         match (&self.system, self.api) {
             (None, _) => {}
             (Some(system), Api::Chat) => {
@@ -217,6 +250,7 @@ impl Chat {
         body
     }
 
+    /// Sends the history, in the test's dialect if it speaks one.
     pub async fn try_send(&self, weir: &Weir) -> Reply {
         let Some(dialect) = Dialect::spoken().filter(|dialect| dialect.base() == self.api) else {
             return weir
@@ -232,17 +266,14 @@ impl Chat {
         let response = weir
             .open("POST", &path, &self.headers, body.to_string())
             .await;
-        let is_good = response.status().is_success();
-        Reply::of(response, |body| {
-            if is_good {
-                dialect.read(body)
-            } else {
-                String::from_utf8_lossy(body).into()
-            }
-        })
-        .await
+        if response.status().is_success() {
+            Reply::of(response, |body| dialect.read(body)).await
+        } else {
+            Reply::of(response, |body| String::from_utf8_lossy(body).into()).await
+        }
     }
 
+    /// Sends the history, which has to be answered with 200.
     pub async fn send(&self, weir: &Weir) -> Reply {
         let reply = self.try_send(weir).await;
         assert_eq!(reply.status, 200, "{}", reply.body);
@@ -254,6 +285,7 @@ impl Chat {
         self.user(text).go_on(weir).await
     }
 
+    /// Sends the history, and adds the answer to it.
     pub async fn go_on(&mut self, weir: &Weir) -> Turn {
         let turn = Turn::read(self.api, &self.send(weir).await.body);
         self.reply(&turn);

@@ -1,4 +1,4 @@
-//! Both stores, behind weir's back.
+//! Starts weir on either store, and looks into that store directly.
 
 use super::*;
 
@@ -34,9 +34,9 @@ pub fn server_url() -> String {
 
 /// The line of settings for a new, empty store.
 pub async fn new_store(kind: Kind) -> String {
-    let Kind::Postgres = kind else {
+    if kind == Kind::Sqlite {
         return String::new();
-    };
+    }
     let (client, connection) =
         tokio_postgres::connect(&format!("{}/postgres", server_url()), tokio_postgres::NoTls)
             .await
@@ -50,6 +50,7 @@ pub async fn new_store(kind: Kind) -> String {
     format!("store = '{}/{name}'\n", server_url())
 }
 
+/// A weir on a new store, with a budget of 4,000. `top` and `route` are more TOML.
 pub async fn start(kind: Kind, top: &str, route: &str) -> (Weir, Upstream) {
     let upstream = Upstream::start(|_| Answer::say("ok")).await;
     (
@@ -62,8 +63,9 @@ pub async fn start(kind: Kind, top: &str, route: &str) -> (Weir, Upstream) {
     )
 }
 
+/// The output of `weir export`, once all is written.
 pub async fn exported(weir: &Weir, flags: &[&str]) -> String {
-    weir.admin("GET", "routes").await;
+    weir.flush().await;
     weir.run(&[&["export"], flags].concat()).unwrap()
 }
 
@@ -101,7 +103,7 @@ impl Backdoor {
         }
     }
 
-    /// Until `COMMIT`.
+    /// Locks weir out of writing until the test runs `COMMIT`.
     pub async fn block_writes(&self) {
         self.run(match self {
             Self::Sqlite(_) => "BEGIN IMMEDIATE",
@@ -111,7 +113,7 @@ impl Backdoor {
     }
 }
 
-/// The URL of its PostgreSQL, if it has one.
+/// The URL of a weir's PostgreSQL, if it has one.
 pub fn address(weir: &Weir) -> Option<String> {
     settings_of(weir)
         .strip_prefix("store = '")

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, ChildStderr, Command, Stdio};
 use std::sync::{Arc, Mutex, mpsc};
 
 use bytes::Bytes;
@@ -14,10 +14,13 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 use tempfile::TempDir;
 
+use super::asserts::*;
 use super::{Value, eventually, json};
 
 pub const ADMIN_TOKEN: &str = "the-admin-token";
 
+/// A running `weir serve` with a folder of its own. Dropping it ends the process, and fails the
+/// test if weir panicked.
 pub struct Weir {
     pub address: String,
     pub folder: Arc<TempDir>,
@@ -27,6 +30,7 @@ pub struct Weir {
     client: Client<HttpConnector, Full<Bytes>>,
 }
 
+/// A response of weir's, read to its end.
 #[derive(Debug)]
 pub struct Reply {
     pub status: u16,
@@ -54,6 +58,7 @@ impl Reply {
             .map_or("", |value| value.to_str().unwrap())
     }
 
+    /// The steps that weir says it took, such as `compacted`.
     pub fn action(&self) -> &str {
         self.header("x-weir-action")
     }
@@ -70,24 +75,22 @@ pub fn run(
         .envs(variables.iter().copied())
         .output()
         .unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
     if output.status.success() {
-        Ok(text(output.stdout))
+        Ok(String::from_utf8(output.stdout).unwrap())
     } else {
-        Err(text(output.stderr))
+        Err(String::from_utf8(output.stderr).unwrap())
     }
 }
 
 pub fn signal(process: u32, name: &str) {
-    assert!(
-        Command::new("sh")
-            .args(["-c", r#"kill -s "$0" "$1""#, name, &process.to_string()])
-            .status()
-            .unwrap()
-            .success()
-    );
+    let status = Command::new("sh")
+        .args(["-c", r#"kill -s "$0" "$1""#, name, &process.to_string()])
+        .status()
+        .unwrap();
+    assert!(status.success(), "cannot send {name} to {process}");
 }
 
+/// The binary, without the variables of whoever runs the tests.
 pub fn command(folder: &Path) -> Command {
     let mut command = Command::new(
         std::env::var_os("WEIR_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_weir").into()),
@@ -101,6 +104,7 @@ pub fn command(folder: &Path) -> Command {
 }
 
 impl Weir {
+    /// Starts weir with `settings` as its config file, and waits until it listens.
     pub fn start(settings: &str) -> Self {
         Self::start_in(Arc::new(TempDir::new().unwrap()), settings, &[])
     }
@@ -113,25 +117,8 @@ impl Weir {
             .env("WEIR_ADMIN_TOKEN", ADMIN_TOKEN)
             .envs(variables.iter().copied());
         let mut process = process.stderr(Stdio::piped()).spawn().unwrap();
-        let (log, (sender, addresses)) = (Arc::new(Mutex::new(String::new())), mpsc::channel());
-        let (lines, written) = (
-            BufReader::new(process.stderr.take().unwrap()).lines(),
-            log.clone(),
-        );
-        std::thread::spawn(move || {
-            for line in lines.map_while(Result::ok) {
-                written.lock().unwrap().extend([&line, "\n"]);
-                if let Some((_, address)) = line
-                    .split_once("listening on http")
-                    .and_then(|(_, url)| url.split_once("://"))
-                {
-                    sender
-                        .send(address.trim_end_matches(['"', '}']).to_owned())
-                        .unwrap();
-                }
-            }
-        });
-        let address = addresses
+        let log = Arc::new(Mutex::new(String::new()));
+        let address = follow_log(process.stderr.take().unwrap(), log.clone())
             .recv()
             .unwrap_or_else(|_| panic!("weir did not start: {}", log.lock().unwrap()));
         let variables = variables
@@ -148,7 +135,7 @@ impl Weir {
         }
     }
 
-    /// Kills it without warning, and starts it again on the same data.
+    /// Kills weir without warning, and starts it again on the same data.
     pub fn crash_and_restart(&mut self) {
         self.process.kill().unwrap();
         self.process.wait().unwrap();
@@ -164,9 +151,23 @@ impl Weir {
         );
     }
 
-    /// A request waits only briefly for its writes, and a busy machine may take longer. The admin API flushes them.
-    pub async fn settle_and_crash(&mut self) {
+    /// Waits until all that is queued is in the store, which any call of the admin API does. A
+    /// request waits only briefly for its writes, and a busy machine may take longer.
+    pub async fn flush(&self) {
         self.admin("GET", "routes").await;
+    }
+
+    /// Waits until the totals count this many requests.
+    pub async fn counted(&self, requests: usize) {
+        eventually("all requests are counted", async || {
+            self.admin("GET", "totals").await["total"]["requests"] == requests
+        })
+        .await;
+    }
+
+    /// Kills weir once all is written, and starts it again.
+    pub async fn settle_and_crash(&mut self) {
+        self.flush().await;
         self.crash_and_restart();
     }
 
@@ -182,6 +183,7 @@ impl Weir {
         self.folder.path().join(name)
     }
 
+    /// Runs another command on this weir's config and store.
     pub fn run(&self, arguments: &[&str]) -> Result<String, String> {
         run(
             self.folder.path(),
@@ -194,10 +196,12 @@ impl Weir {
         self.log.lock().unwrap().clone()
     }
 
+    /// Waits until the log holds `text`.
     pub async fn logged(&self, text: &str) {
         eventually(text, async || self.log().contains(text)).await;
     }
 
+    /// Sends a request, and leaves the body of the response unread.
     pub async fn open(
         &self,
         method: &str,
@@ -205,12 +209,12 @@ impl Weir {
         headers: &[(&str, String)],
         body: impl Into<Bytes>,
     ) -> Response<Incoming> {
-        let request = Request::builder()
+        let mut request = Request::builder()
             .method(method)
             .uri(format!("http://{}{path}", self.address));
-        let request = headers.iter().fold(request, |request, (name, value)| {
-            request.header(*name, value)
-        });
+        for (name, value) in headers {
+            request = request.header(*name, value);
+        }
         self.client
             .request(request.body(Full::new(body.into())).unwrap())
             .await
@@ -255,6 +259,7 @@ impl Weir {
             .collect()
     }
 
+    /// Calls the admin API, which has to answer 200.
     pub async fn admin(&self, method: &str, path: &str) -> Value {
         let reply = self
             .request(
@@ -279,6 +284,7 @@ impl Weir {
             .sum()
     }
 
+    /// Waits until no background job is open.
     pub async fn finish_jobs(&self) {
         eventually("the jobs end", async || {
             self.metric("weir_jobs_open").await == 0.0
@@ -291,11 +297,9 @@ impl Drop for Weir {
     fn drop(&mut self) {
         let _ = self.process.kill();
         let _ = self.process.wait();
-        assert!(
-            std::thread::panicking() || !self.log().contains("internal fault"),
-            "weir panicked: {}",
-            self.log()
-        );
+        if !std::thread::panicking() {
+            assert_lacks!(self.log(), "internal fault", "weir panicked");
+        }
     }
 }
 
@@ -321,4 +325,25 @@ pub async fn raw_exchange(address: &str, request: &str) -> String {
     let mut answer = String::new();
     let _ = stream.read_to_string(&mut answer).await;
     answer
+}
+
+/// Copies weir's log as it is written, and sends the address once the log names it.
+fn follow_log(stderr: ChildStderr, log: Arc<Mutex<String>>) -> mpsc::Receiver<String> {
+    let (sender, addresses) = mpsc::channel();
+    std::thread::spawn(move || {
+        for line in BufReader::new(stderr).lines().map_while(Result::ok) {
+            log.lock().unwrap().extend([&line, "\n"]);
+            if let Some(address) = listening_address(&line) {
+                sender.send(address.to_owned()).unwrap();
+            }
+        }
+    });
+    addresses
+}
+
+/// Reads a line of the plain log or of the JSON one.
+fn listening_address(line: &str) -> Option<&str> {
+    let (_, url) = line.split_once("listening on http")?;
+    let (_, address) = url.split_once("://")?;
+    Some(address.trim_end_matches(['"', '}']))
 }
