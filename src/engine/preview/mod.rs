@@ -1,99 +1,62 @@
-//! Previews of oversized tool outputs. A preview depends only on the output and on its [`Spec`].
+//! Previews of tool outputs that are too large to show whole.
+//!
+//! Each kind of output has a module that recognises it, and offers the lines worth showing to a
+//! [`Sheet`](sheet::Sheet), each with a rank. The sheet then shows the best lines that fit. A
+//! preview depends only on the output and its [`Spec`], so it is the same in every request, and the
+//! provider's cache holds.
+//!
+//! The ranks, shares and lengths in these modules were chosen by judgement, on real outputs. The
+//! snapshots of `tests.rs` show what a change to one does.
 
 mod code;
+mod csv;
 mod diff;
-mod failing;
+mod html;
 mod json;
+mod kinds;
 mod log;
-mod markup;
+mod output;
 mod prose;
 mod search;
 mod sheet;
 mod shorten;
-mod table;
+mod spec;
+mod test_run;
+#[cfg(test)]
+mod tests;
+mod troubles;
+mod xml;
+mod yaml;
 
-use sheet::Sheet;
 pub use shorten::{shorten, shorten_arguments};
+pub use spec::{Spec, bare};
 
-use crate::model::Reference;
-use crate::text::counted;
-use crate::text::tokens::{self, Tokens};
-
-/// How many lines decide what kind of output it is.
-const SAMPLE_LINES: usize = 400;
-
-/// Makes a sheet of a text, if a sample of its lines shows it to be of one kind.
-type Recognise = fn(&str, &[&str]) -> Option<Sheet>;
-
-#[derive(Clone, Copy)]
-pub struct Spec {
-    pub reference: Reference,
-    pub limit: Tokens,
-    /// The model has weir's tools, so the text may point to them.
-    pub recall: bool,
-}
+use crate::text::allowance::Allowance;
+use crate::text::{counted, tokens};
 
 /// At most `spec.limit` tokens, or the bare reference where not even a heading fits.
 pub fn preview(output: &str, spec: Spec) -> String {
-    let plain = anstream::adapter::strip_str(output.trim_start_matches('\u{feff}')).to_string();
-    let sheet = json::sheet(&plain).unwrap_or_else(|| text_sheet(&plain));
-    let size = format!(
-        "{}, {}",
-        counted(output.lines().count(), "line"),
-        counted(output.chars().count(), "character")
-    );
+    let without_mark = output.trim_start_matches('\u{feff}');
+    let plain = anstream::adapter::strip_str(without_mark).to_string();
+    let sheet = json::sheet(&plain).unwrap_or_else(|| kinds::sheet(&plain));
+    let heading = heading(output, &sheet.kind, spec);
+    let mut allowance = Allowance::new(spec.limit);
+    // One token is spare, since texts may count for more when they are joined.
+    if allowance.try_spend(tokens::count(&heading) + 1) {
+        heading + &sheet.render(allowance.left())
+    } else {
+        bare(spec.reference)
+    }
+}
+
+fn heading(output: &str, kind: &str, spec: Spec) -> String {
+    let reference = spec.reference;
+    let lines = counted(output.lines().count(), "line");
+    let characters = counted(output.chars().count(), "character");
     let hint = if spec.recall {
         " Read or search all of it with weir_read or weir_search."
     } else {
         ""
     };
-    let heading = format!(
-        "[Preview of {}: {}; {size}.{hint}]",
-        spec.reference, sheet.kind
-    );
-    match spec.limit.checked_sub(tokens::count(&heading) + 1) {
-        Some(left) => heading + &sheet.render(&plain, left),
-        None => bare(spec.reference),
-    }
-}
-
-pub fn bare(reference: Reference) -> String {
-    format!("[left out: {reference}]")
-}
-
-/// Tries the kinds from the one with the surest signs to the one with the vaguest.
-fn text_sheet(text: &str) -> Sheet {
-    let step = text.lines().count().div_ceil(SAMPLE_LINES).max(1);
-    let sample: Vec<&str> = text
-        .lines()
-        .step_by(step)
-        .map(opening)
-        .filter(|line| !line.trim().is_empty())
-        .collect();
-    let kinds: [Recognise; 10] = [
-        markup::sheet,
-        log::test_run,
-        diff::sheet,
-        search::sheet,
-        table::delimited,
-        log::stamped,
-        code::sheet,
-        prose::yaml,
-        log::sheet,
-        table::aligned,
-    ];
-    kinds
-        .iter()
-        .find_map(|kind| kind(text, &sample))
-        .unwrap_or_else(|| prose::sheet(text))
-}
-
-/// As much of a line as any preview would show.
-fn opening(line: &str) -> &str {
-    &line[..line.floor_char_boundary(2000)]
-}
-
-/// The share of `lines` that `matches`.
-fn share(lines: &[&str], matches: impl Fn(&str) -> bool) -> f64 {
-    lines.iter().filter(|line| matches(line)).count() as f64 / lines.len().max(1) as f64
+    format!("[Preview of {reference}: {kind}; {lines}, {characters}.{hint}]")
 }

@@ -1,84 +1,62 @@
-//! YAML by its keys, and any other text by its headings, its opening and its end.
+//! Any text of no other kind: its headings or else its errors, its opening and its end.
 
-use pulldown_cmark::{Event, Tag};
+use pulldown_cmark::{Event, Parser, Tag};
 
-use super::{Sheet, log, opening, share};
-use crate::text::pattern;
+use super::sheet::{Ranks, Sheet, Style};
+use super::troubles;
 
-/// One line of this length is most of what a preview shows.
-const LONG_LINE: usize = 1500;
-/// The parser holds a tree of all that it reads.
+/// Bounds memory, since the Markdown parser holds a tree of all that it reads.
 const LONGEST_MARKDOWN: usize = 1 << 20;
+/// A preview clips a line of this many bytes, so the end of the text would not be seen.
+const LONG_LINE_BYTES: usize = 1500;
+/// So much of the end of such a line is offered as a line of its own.
+const ENDING_BYTES: usize = 240;
 
-pub fn yaml(text: &str, sample: &[&str]) -> Option<Sheet> {
-    let key = pattern!(r#"^\s*(?:- )?["']?[\w./-]+["']?:(?:\s|$)"#);
-    if share(sample, |line| key.is_match(line)) < 0.6
-        || share(sample, |line| line.starts_with(' ')) < 0.2
-    {
-        return None;
-    }
-    let mut sheet = Sheet::new("YAML, by its outer keys")
-        .marking_gaps()
-        .with_names(0.0);
-    log::put_troubles(&mut sheet, text, 6);
-    // For each depth: how many keys it has had, and the rank of the latest.
-    let mut levels = [(0, 0); 8];
-    for (place, line) in text
-        .lines()
-        .map(opening)
-        .enumerate()
-        .filter(|(_, line)| key.is_match(line))
-    {
-        let depth = (line.len() - line.trim_start_matches([' ', '-']).len()) / 2;
-        if depth < levels.len() {
-            let parent = levels[..depth]
-                .iter()
-                .map(|(_, rank)| *rank)
-                .max()
-                .unwrap_or(0);
-            let seen = levels[depth].0;
-            levels[depth] = (seen + 1, (depth * 8 + seen * (depth + 1)).max(parent + 1));
-            sheet.put(place, levels[depth].1, line);
-        }
-    }
-    Some(sheet)
-}
+const HEAD_RANKS: Ranks = Ranks { first: 0, step: 5 };
+const ENDING_RANK: usize = 3;
+const TAIL_RANKS: Ranks = Ranks { first: 4, step: 12 };
+const BEST_ERROR_RANK: usize = 8;
+/// The end of a document says less than its headings do.
+const DOCUMENT_TAIL_RANKS: Ranks = Ranks {
+    first: 30,
+    step: 30,
+};
 
 pub fn sheet(text: &str) -> Sheet {
-    let mut sheet = Sheet::new("text").marking_gaps();
-    let (mut headings, mut place, mut counted_to) = (0, 0, 0);
+    let mut sheet = Sheet::new("text", Style::Excerpt);
+    let is_document = put_headings(&mut sheet, text) >= 2;
+    sheet.put_head(text, HEAD_RANKS);
+    if is_document {
+        sheet.put_tail(text, DOCUMENT_TAIL_RANKS);
+    } else {
+        sheet.put_tail(text, TAIL_RANKS);
+        troubles::put(&mut sheet, text, BEST_ERROR_RANK);
+    }
+    if let Some(last) = text.lines().next_back()
+        && last.len() > LONG_LINE_BYTES
+    {
+        let ending = &last[last.ceil_char_boundary(last.len() - ENDING_BYTES)..];
+        sheet.push(ENDING_RANK, &format!("…{ending}"));
+    }
+    sheet
+}
+
+/// Offers Markdown's headings, the higher and the earlier first. Returns how many there are.
+fn put_headings(sheet: &mut Sheet, text: &str) -> usize {
     let markdown = &text[..text.floor_char_boundary(LONGEST_MARKDOWN)];
-    for (event, bytes) in pulldown_cmark::Parser::new(markdown).into_offset_iter() {
+    let mut headings = 0;
+    let mut place = 0;
+    let mut previous_start = 0;
+    for (event, bytes) in Parser::new(markdown).into_offset_iter() {
         // A line of dashes makes a heading of any output above it, so only those with `#` count.
         if let Event::Start(Tag::Heading { level, .. }) = event
             && text[bytes.start..].starts_with('#')
         {
-            place += text[std::mem::replace(&mut counted_to, bytes.start)..bytes.start]
-                .matches('\n')
-                .count();
-            sheet.put(
-                place,
-                level as usize * 3 + headings / 2,
-                text[bytes].trim_end(),
-            );
+            place += text[previous_start..bytes.start].matches('\n').count();
+            previous_start = bytes.start;
+            sheet.put(place, level as usize * 3 + headings / 2, &text[bytes]);
             headings += 1;
         }
     }
-    if headings < 2 {
-        log::put_troubles(&mut sheet, text, 8);
-    } else {
-        sheet = sheet.with_names(0.0);
-    }
-    sheet.put_ends(text, (0, 5), if headings < 2 { (4, 12) } else { (30, 30) });
-    if let Some(last) = text
-        .lines()
-        .next_back()
-        .filter(|last| last.len() > LONG_LINE)
-    {
-        sheet.push(
-            3,
-            &format!("…{}", &last[last.ceil_char_boundary(last.len() - 240)..]),
-        );
-    }
-    sheet
+    headings
 }

@@ -1,25 +1,47 @@
 //! Candidate lines for a preview, of which the best that fit are shown in their own order.
+//!
+//! A line has a place, which says where it stands, and a rank, which says how soon it is chosen.
+//! Rank 0 is the best. Ranks have no unit: they only interleave the sorts of line that one kind of
+//! preview offers, such as two first lines to each last one.
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
-
-use crate::text::names;
+use crate::text::allowance::Allowance;
 use crate::text::tokens::{self, Tokens};
 
-/// Only this many ranks can ever be shown, which bounds a sheet.
+/// No preview has room for a line of a worse rank. Dropping those bounds a sheet.
 const WORST_RANK: usize = 1200;
-/// Bounds memory on a huge output.
-const MOST_NAMES: usize = 50_000;
+/// Bounds the memory for one line.
+const LONGEST_LINE_BYTES: usize = 4000;
+/// A long line is clipped so that this many lines fit, if there are as many.
+const LEAST_LINES: usize = 3;
+/// A line that is clipped to fewer tokens would say nothing.
+const SHORTEST_LINE: Tokens = 12;
+/// The cost of a line's break, its ellipsis and a mark of a gap.
+const LINE_OVERHEAD: Tokens = 4;
+const GAP: &str = "\n…";
+const GAP_TOKENS: Tokens = 2;
 
 pub struct Sheet {
-    /// What the output is, such as `a diff of 3 files`.
+    /// The kind of output for the heading, such as `a diff of 3 files`.
     pub kind: String,
+    style: Style,
     lines: BTreeMap<usize, Line>,
-    /// The lines are quoted by their numbers, so a gap between two is marked.
-    marks_gaps: bool,
-    /// The share of the preview that goes to the output's commonest names.
-    names_share: f64,
+}
+
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub enum Style {
+    /// A place is the number of a line in the output, and gaps between lines are marked.
+    Excerpt,
+    /// Places only give the order.
+    Summary,
+}
+
+/// The ranks for a series of lines, each of which is `step` worse than the one before.
+#[derive(Clone, Copy)]
+pub struct Ranks {
+    pub first: usize,
+    pub step: usize,
 }
 
 struct Line {
@@ -28,186 +50,121 @@ struct Line {
     note: Option<String>,
 }
 
+impl Ranks {
+    pub fn nth(self, nth: usize) -> usize {
+        self.first + nth * self.step
+    }
+
+    /// The ranks that a sheet may accept.
+    fn useful(self) -> impl Iterator<Item = usize> {
+        (self.first..=WORST_RANK).step_by(self.step)
+    }
+}
+
 impl Sheet {
-    pub fn new(kind: impl Into<String>) -> Self {
+    pub fn new(kind: impl Into<String>, style: Style) -> Self {
         Self {
             kind: kind.into(),
+            style,
             lines: BTreeMap::new(),
-            marks_gaps: false,
-            names_share: 0.3,
         }
     }
 
-    pub fn marking_gaps(self) -> Self {
-        Self {
-            marks_gaps: true,
-            ..self
-        }
-    }
-
-    pub fn with_names(self, names_share: f64) -> Self {
-        Self {
-            names_share,
-            ..self
-        }
-    }
-
-    /// Offers a line for `place`. Lower ranks are shown first; a place keeps its best rank.
+    /// Offers a line for `place`. A place keeps its first text, and its best rank.
     pub fn put(&mut self, place: usize, rank: usize, text: &str) {
-        if rank <= WORST_RANK && !text.trim().is_empty() {
-            let line = self.lines.entry(place).or_insert_with(|| Line {
-                rank,
-                text: text[..text.floor_char_boundary(4000)].trim_end().to_owned(),
-                note: None,
-            });
-            line.rank = line.rank.min(rank);
+        if rank > WORST_RANK || text.trim().is_empty() {
+            return;
         }
+        let text = &text[..text.floor_char_boundary(LONGEST_LINE_BYTES)];
+        let line = self.lines.entry(place).or_insert_with(|| Line {
+            rank,
+            text: text.trim_end().to_owned(),
+            note: None,
+        });
+        line.rank = line.rank.min(rank);
     }
 
     /// Offers a line after all so far.
     pub fn push(&mut self, rank: usize, text: &str) {
-        self.put(
-            self.lines
-                .last_key_value()
-                .map_or(0, |(place, _)| place + 1),
-            rank,
-            text,
-        );
+        let last = self.lines.last_key_value();
+        self.put(last.map_or(0, |(place, _)| place + 1), rank, text);
     }
 
-    /// A remark that is shown under the line at `place`, if that is.
+    /// Adds a remark under the line at `place`, which is shown if the line is.
     pub fn note(&mut self, place: usize, note: String) {
         if let Some(line) = self.lines.get_mut(&place) {
             line.note = Some(note);
         }
     }
 
-    /// Offers the first and last lines of `text`. Each is `step` ranks worse than the one before it.
-    pub fn put_ends(
-        &mut self,
-        text: &str,
-        (head_rank, head_step): (usize, usize),
-        (tail_rank, tail_step): (usize, usize),
-    ) {
-        let total = text.lines().count();
-        let has_text = |(_, line): &(usize, &str)| line.chars().any(char::is_alphanumeric);
-        for (nth, (place, line)) in text
-            .lines()
-            .enumerate()
-            .filter(has_text)
-            .take(WORST_RANK / head_step)
-            .enumerate()
-        {
-            self.put(place, head_rank + nth * head_step, line);
-        }
-        for (nth, (back, line)) in text
-            .lines()
-            .rev()
-            .enumerate()
-            .filter(has_text)
-            .take(WORST_RANK / tail_step)
-            .enumerate()
-        {
-            self.put(total - 1 - back, tail_rank + nth * tail_step, line);
-        }
+    /// Offers the lines of `text` from its start on.
+    pub fn put_head(&mut self, text: &str, ranks: Ranks) {
+        self.put_series(text.lines().enumerate(), ranks);
     }
 
-    /// Each line after a line break, within `limit`.
-    pub fn render(&self, output: &str, limit: Tokens) -> String {
-        let common = if self.names_share > 0.0 {
-            commonest_names(output)
-        } else {
-            Vec::new()
-        };
-        let mut left = limit - ((limit as f64 * self.names_share) as Tokens).min(common.len() * 4);
-        let longest = (left / self.lines.len().clamp(1, 3)).max(12);
-        let mut ranked: Vec<_> = self.lines.iter().collect();
-        ranked.sort_by_key(|(_, line)| line.rank);
-        let mut chosen = BTreeMap::new();
-        let mut misses = 0;
-        for (place, line) in ranked {
-            let head = tokens::head(&line.text, longest - 4);
-            let note = line
-                .note
-                .as_ref()
-                .map(|note| format!("\n[{note}]"))
-                .unwrap_or_default();
-            let text = format!(
-                "\n{head}{}{note}",
-                if head.len() < line.text.len() {
-                    "…"
-                } else {
-                    ""
-                }
-            );
-            let follows_on = [place.wrapping_sub(1), place + 1]
-                .iter()
-                .any(|near| chosen.contains_key(near));
-            match left.checked_sub(
-                tokens::count(&text) + if self.marks_gaps && !follows_on { 2 } else { 0 },
-            ) {
-                Some(rest) => {
-                    left = rest;
-                    chosen.insert(*place, text);
-                }
-                None if misses < 3 => misses += 1,
-                None => break,
-            }
-        }
+    /// Offers the lines of `text` from its end back.
+    pub fn put_tail(&mut self, text: &str, ranks: Ranks) {
+        let places = 0..text.lines().count();
+        self.put_series(places.rev().zip(text.lines().rev()), ranks);
+    }
+
+    /// The best lines within `limit`, each after a line break.
+    pub fn render(&self, limit: Tokens) -> String {
         let mut shown = String::new();
         let mut next = 0;
-        for (place, text) in chosen {
-            shown.extend([
-                if self.marks_gaps && place > next + 1 {
-                    "\n…"
-                } else {
-                    ""
-                },
-                &text,
-            ]);
+        for (place, text) in self.choose(limit) {
+            // A gap of one line is mostly a blank line, and not worth its mark.
+            if self.style == Style::Excerpt && place > next + 1 {
+                shown += GAP;
+            }
+            shown += &text;
             next = place + 1;
         }
-        add_names(&mut shown, &common, limit);
         tokens::head(&shown, limit).to_owned()
     }
-}
 
-fn add_names(shown: &mut String, common: &[&str], limit: Tokens) {
-    let mut left = limit
-        .saturating_sub(tokens::count(shown) + 8)
-        .min(limit * 3 / 4);
-    let mut fits = |name: &&str| {
-        left.checked_sub(tokens::count(&format!(" {name}")))
-            .map(|rest| left = rest)
-            .is_some()
-    };
-    let in_view: foldhash::HashSet<&str> = names::find(shown).collect();
-    let listed: Vec<&str> = common
-        .iter()
-        .copied()
-        .filter(|name| !in_view.contains(name))
-        .filter(&mut fits)
-        .collect();
-    if !listed.is_empty() {
-        shown.push_str(&format!("\n[Also named: {}]", listed.join(" ")));
-    }
-}
-
-/// Names that recur, the commonest first.
-fn commonest_names(output: &str) -> Vec<&str> {
-    let mut seen: HashMap<&str, (usize, usize)> = HashMap::default();
-    for name in names::find(output)
-        .filter(|name| name.len() <= 80 && !name.starts_with(|c: char| c.is_ascii_digit()))
-    {
-        let order = seen.len();
-        if order < MOST_NAMES || seen.contains_key(name) {
-            seen.entry(name).or_insert((0, order)).0 += 1;
+    fn put_series<'a>(&mut self, lines: impl Iterator<Item = (usize, &'a str)>, ranks: Ranks) {
+        let with_words = lines.filter(|(_, line)| line.chars().any(char::is_alphanumeric));
+        for (rank, (place, line)) in ranks.useful().zip(with_words) {
+            self.put(place, rank, line);
         }
     }
-    let mut ranked: Vec<_> = seen
-        .into_iter()
-        .filter(|(_, (count, _))| *count > 1)
-        .collect();
-    ranked.sort_by_key(|(_, (count, order))| (std::cmp::Reverse(*count), *order));
-    ranked.into_iter().take(300).map(|(name, _)| name).collect()
+
+    /// Takes lines by rank until one does not fit. Returns their texts by place.
+    fn choose(&self, limit: Tokens) -> BTreeMap<usize, String> {
+        let per_line = (limit / self.lines.len().clamp(1, LEAST_LINES)).max(SHORTEST_LINE);
+        let mut ranked: Vec<(&usize, &Line)> = self.lines.iter().collect();
+        ranked.sort_by_key(|(_, line)| line.rank);
+        let mut allowance = Allowance::new(limit);
+        let mut chosen = BTreeMap::new();
+        for (&place, line) in ranked {
+            let text = line.render(per_line - LINE_OVERHEAD);
+            let has_neighbour = chosen
+                .range(place.saturating_sub(1)..=place + 1)
+                .next()
+                .is_some();
+            let opens_gap = self.style == Style::Excerpt && !has_neighbour;
+            let gap = if opens_gap { GAP_TOKENS } else { 0 };
+            if !allowance.try_spend(tokens::count(&text) + gap) {
+                break;
+            }
+            chosen.insert(place, text);
+        }
+        chosen
+    }
+}
+
+impl Line {
+    fn render(&self, limit: Tokens) -> String {
+        let head = tokens::head(&self.text, limit);
+        let ellipsis = if head.len() < self.text.len() {
+            "…"
+        } else {
+            ""
+        };
+        match &self.note {
+            Some(note) => format!("\n{head}{ellipsis}\n[{note}]"),
+            None => format!("\n{head}{ellipsis}"),
+        }
+    }
 }

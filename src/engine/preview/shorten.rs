@@ -2,63 +2,75 @@
 
 use serde_json::Value;
 
-use super::{Spec, bare};
+use super::spec::{Spec, bare};
+use crate::text::allowance::Allowance;
 use crate::text::grouped;
 use crate::text::tokens::{self, Tokens};
 
 /// The most that the note in the middle of a shortened text costs.
 const NOTE_TOKENS: Tokens = 44;
+/// A string up to this long costs little more than the bare reference that would replace it.
+const SHORT_STRING: Tokens = 16;
 
 /// At most `spec.limit` tokens, or the bare reference.
 pub fn shorten(text: &str, spec: Spec) -> String {
-    shorten_at(text, spec, spec.recall)
-}
-
-fn shorten_at(text: &str, spec: Spec, gives_offset: bool) -> String {
-    let Some(left) = spec.limit.checked_sub(NOTE_TOKENS) else {
+    let mut allowance = Allowance::new(spec.limit);
+    if !allowance.try_spend(NOTE_TOKENS) {
         return bare(spec.reference);
-    };
-    let head = tokens::head(text, left * 3 / 5);
-    let tail = tokens::tail(&text[head.len()..], left * 2 / 5);
+    }
+    // The start gets a little more, since it says what the text is.
+    let head = tokens::head(text, allowance.left() * 3 / 5);
+    let tail = tokens::tail(&text[head.len()..], allowance.left() * 2 / 5);
     let omitted = grouped(text[head.len()..text.len() - tail.len()].chars().count());
-    let hint = if gives_offset {
+    let hint = if spec.recall {
         format!("; weir_read it from offset {}", head.chars().count())
     } else {
         String::new()
     };
-    format!(
-        "{head}\n[… {omitted} characters left out: {}{hint} …]\n{tail}",
-        spec.reference
-    )
+    let reference = spec.reference;
+    format!("{head}\n[… {omitted} characters left out: {reference}{hint} …]\n{tail}")
 }
 
-/// A call's arguments with their long strings shortened. JSON stays JSON, and keeps its keys where it can.
+/// A call's arguments with their long strings shortened. JSON stays JSON, and keeps its keys where
+/// it can.
 pub fn shorten_arguments(arguments: &str, spec: Spec) -> String {
     if !arguments.trim_start().starts_with(['{', '[']) {
         return shorten(arguments, spec);
     }
-    let within_limit = |value: &Value| {
-        let at = |limit: Tokens| with_short_strings(value, Spec { limit, ..spec }).to_string();
-        let fits = |json: &str| tokens::count_within(json, spec.limit).is_some();
-        // Escapes make a string dearer inside JSON, so the limit per string is found by trying.
-        let limits = std::iter::successors(Some(spec.limit), |limit| {
-            (*limit > 0).then(|| limit * 3 / 4)
-        });
-        limits
-            .map(at)
-            .find(|json| fits(json) && json.contains("weir:"))
+    if let Ok(value) = serde_json::from_str(arguments)
+        && let Some(json) = shorten_json(&value, spec)
+    {
+        return json;
+    }
+    serde_json::json!({"left_out": spec.reference.to_string()}).to_string()
+}
+
+/// Escapes make a string dearer inside JSON, so the limit for each string is found by trying.
+fn shorten_json(value: &Value, spec: Spec) -> Option<String> {
+    // An offset within one string would be of no use for reading the arguments back.
+    let mut per_string = Spec {
+        recall: false,
+        ..spec
     };
-    let shortened = serde_json::from_str(arguments)
-        .ok()
-        .and_then(|value| within_limit(&value));
-    shortened
-        .unwrap_or_else(|| serde_json::json!({"left_out": spec.reference.to_string()}).to_string())
+    loop {
+        let json = with_short_strings(value, per_string).to_string();
+        let has_reference = json.contains("weir:");
+        if has_reference && tokens::count_within(&json, spec.limit).is_some() {
+            return Some(json);
+        }
+        if per_string.limit == 0 {
+            return None;
+        }
+        per_string.limit = per_string.limit * 3 / 4;
+    }
 }
 
 fn with_short_strings(value: &Value, spec: Spec) -> Value {
     match value {
-        Value::String(text) if tokens::count_within(text, spec.limit.max(16)).is_none() => {
-            shorten_at(text, spec, false).into()
+        Value::String(text)
+            if tokens::count_within(text, spec.limit.max(SHORT_STRING)).is_none() =>
+        {
+            shorten(text, spec).into()
         }
         Value::Array(items) => items
             .iter()
