@@ -1,6 +1,9 @@
-//! Which passages are added to a user's message without being asked for.
+//! Chooses the passages from memory that are added to a user's message without being asked for.
+//!
+//! The constants here trade what the model remembers unasked against tokens in every later request.
+//! They were set by judgement, with the questions of docs/measurements.md in view.
 
-use super::memory::addition::{Addition, texts, tokens};
+use super::memory::addition::{self, Addition};
 use super::memory::ranking::Ranked;
 use super::memory::{Passage, log, record};
 use crate::engine::limits::Limits;
@@ -10,20 +13,21 @@ use crate::engine::tools;
 use crate::model::{Conversation, Digest, FRAME_TOKENS, Request, Role};
 use crate::text::tokens::Tokens;
 
-/// Of the room, for all additions in view.
+/// The share of the room for all additions in view.
 const SHARE: f64 = 0.1;
-/// One message gets this share of what is left of that, so that later ones find some.
+/// One message gets this share of the unspent tokens, so that later messages find some.
 const SHARE_OF_REST: f64 = 0.5;
-/// More than a few passages distract from the question.
+/// The largest addition. More than a few passages distract from the question.
 const MOST_TOKENS: Tokens = 1500;
-/// The frame and one whole passage.
+/// The smallest useful addition: the frame and one whole passage.
 const LEAST_TOKENS: Tokens = 260;
-/// What the best passage has to score while none of the share is spent, and when all is. The rest is thus kept for
-/// a message that really asks about the past.
-const LEAST_SCORES: (f32, f32) = (0.2, 1.6);
-/// The others have to score this share of the best.
+/// The score that the best passage needs rises from the first of these to the second as the share
+/// is spent. The last tokens are thus kept for a message that really asks about the past.
+const LEAST_SCORE_AT_FIRST: f32 = 0.2;
+const LEAST_SCORE_AT_LAST: f32 = 1.6;
+/// The other passages need this share of the best one's score.
 const SHARE_OF_BEST: f32 = 0.2;
-/// So many of the latest messages are checked for what a passage would only repeat.
+/// Bounds the work of checking whether the history holds a passage already.
 const MOST_COMPARED: usize = 400;
 
 /// A message that passages could be added to.
@@ -44,27 +48,23 @@ pub fn opportunity(
     let (message, words) = (history.settled()..history.len())
         .rev()
         .find_map(|index| Some((index, log::users_words(history, index, limits.settings)?)))?;
-    let left = limits.budget(request).saturating_sub(request.fixed_tokens);
-    let room = left.saturating_sub(
-        tools::cost(tools::set(limits.settings.learns_facts, true))
-            + pinning::tokens(&pinning::in_force(snapshot, limits, left)),
-    );
-    let share = (room as f64 * SHARE) as Tokens;
-    let rest = share.checked_sub(tokens(&texts(&snapshot.additions)) + FRAME_TOKENS)?;
-    let limit = ((rest as f64 * SHARE_OF_REST) as Tokens)
-        .clamp(LEAST_TOKENS, MOST_TOKENS)
-        .min(rest);
-    let least_score =
-        LEAST_SCORES.1 - (LEAST_SCORES.1 - LEAST_SCORES.0) * rest as f32 / share as f32;
     let is_new = snapshot
         .additions
         .iter()
         .all(|addition| addition.message < message);
-    (is_new && !request.envelope.is_continuation).then_some(Opportunity {
+    if !is_new || request.envelope.is_continuation {
+        return None;
+    }
+    let share = (room(request, snapshot, limits) as f64 * SHARE) as Tokens;
+    let spent = addition::tokens(&addition::texts(&snapshot.additions));
+    let rest = share.checked_sub(spent + FRAME_TOKENS)?;
+    let wanted = ((rest as f64 * SHARE_OF_REST) as Tokens).clamp(LEAST_TOKENS, MOST_TOKENS);
+    let rise = LEAST_SCORE_AT_LAST - LEAST_SCORE_AT_FIRST;
+    Some(Opportunity {
         message,
         words,
-        limit,
-        least_score,
+        limit: wanted.min(rest),
+        least_score: LEAST_SCORE_AT_LAST - rise * rest as f32 / share as f32,
     })
 }
 
@@ -76,33 +76,24 @@ impl Opportunity {
         snapshot: &Snapshot,
         now: i64,
     ) -> Option<(Addition, Vec<Passage>)> {
-        let best = ranked
-            .first()
-            .map(|best| best.score)
-            .filter(|best| *best >= self.least_score)?;
-        ranked.retain(|ranked| {
-            snapshot
-                .additions
-                .iter()
-                .all(|addition| !addition.passages.contains(&ranked.passage.id))
-        });
+        let best = ranked.first()?.score;
+        let is_worth_adding = best >= self.least_score;
+        if !is_worth_adding {
+            return None;
+        }
+        ranked.retain(|ranked| !was_added(&ranked.passage, snapshot));
         let chosen = record::choose(ranked, best * SHARE_OF_BEST, self.limit);
-        let (message, passages) = (
-            self.message,
-            chosen.iter().map(|passage| passage.id).collect(),
-        );
-        let link = snapshot.chain[message + 1];
-        let zone = snapshot.zone.0.seconds();
         let mut addition = Addition {
-            message,
-            link,
-            passages,
+            message: self.message,
+            link: snapshot.chain[self.message + 1],
+            passages: chosen.iter().map(|passage| passage.id).collect(),
             at: now,
-            zone,
+            zone: snapshot.zone.0.seconds(),
             shown: Digest::default(),
             text: None,
         };
-        addition.restore(&chosen).then_some((addition, chosen))
+        let has_text = addition.restore(&chosen);
+        has_text.then_some((addition, chosen))
     }
 }
 
@@ -121,4 +112,17 @@ pub fn from_elsewhere(ranked: &mut Vec<Ranked>, history: &Conversation, thread: 
     ranked.retain(|Ranked { passage, .. }| {
         Some(&*passage.thread) != thread && !texts.iter().any(|text| text.contains(&passage.text))
     });
+}
+
+/// The budget less the fixed part, weir's tools and the user's facts.
+fn room(request: &Request, snapshot: &Snapshot, limits: &Limits<'_>) -> Tokens {
+    let left = limits.budget(request).saturating_sub(request.fixed_tokens);
+    let tools = tools::cost(tools::set(limits.settings.learns_facts, true));
+    let facts = pinning::tokens(&pinning::in_force(snapshot, limits, left));
+    left.saturating_sub(tools + facts)
+}
+
+fn was_added(passage: &Passage, snapshot: &Snapshot) -> bool {
+    let mut additions = snapshot.additions.iter();
+    additions.any(|addition| addition.passages.contains(&passage.id))
 }

@@ -1,5 +1,5 @@
-//! Passages that were added to a user's message. A conversation keeps only their ids, so a passage that is deleted
-//! leaves no copy.
+//! Passages that were added to a user's message. A conversation keeps only their ids, so a passage
+//! that is deleted leaves no copy.
 
 use jiff::tz::Offset;
 use serde::{Deserialize, Serialize};
@@ -8,25 +8,27 @@ use super::{Passage, record};
 use crate::model::{Counted, Digest, FRAME_TOKENS};
 use crate::text::tokens::Tokens;
 
-/// What was added to one message.
+/// The passages that were added to one message.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Addition {
     pub message: usize,
     /// Names the history up to and with that message.
     pub link: Digest,
     pub passages: Vec<i64>,
+    /// When they were added, in Unix milliseconds. The text gives this as today.
     pub at: i64,
     /// The user's distance from UTC at that time, in seconds.
     #[serde(default)]
     pub zone: i32,
-    /// Of the text as the latest request had it.
+    /// A digest of the text as the latest request had it.
     pub shown: Digest,
     #[serde(skip)]
     pub text: Option<Counted>,
 }
 
 impl Addition {
-    /// Writes the text from those of its passages that the log still has. Returns whether that changes it.
+    /// Writes the text from the passages that the log still has. Returns whether the text differs
+    /// from the one that was shown last.
     pub fn restore(&mut self, log: &[Passage]) -> bool {
         let own: Vec<Passage> = log
             .iter()
@@ -40,7 +42,9 @@ impl Addition {
             .as_ref()
             .map(|text| Digest::of([&*text.text]))
             .unwrap_or_default();
-        std::mem::replace(&mut self.shown, shown) != shown
+        let has_changed = shown != self.shown;
+        self.shown = shown;
+        has_changed
     }
 }
 

@@ -35,7 +35,7 @@ pub struct Statements {
 
 struct Sentence {
     stems: Stems,
-    /// Those of its names and numbers.
+    /// The stems of the sentence's names and numbers.
     specifics: Stems,
     is_negated: bool,
 }
@@ -170,7 +170,8 @@ mod tests {
             ("It is Marigold. Oil the oars.", "Oil the oars."),
             ("Your boat's name is Marigold.", ""),
             (
-                "Your rowing boat is called Marigold, so paint the hull orange and varnish the seats.",
+                "Your rowing boat is called Marigold, so paint the hull orange and varnish the \
+                 seats.",
                 "… so paint the hull orange and varnish the seats.",
             ),
         ] {

@@ -1,5 +1,5 @@
-//! What a request and its reply leave in the log: the words of people and of the assistant, never
-//! a tool's or an app's.
+//! Decides what a request and its reply leave in the log: the words of people and of the assistant,
+//! never a tool's or an app's.
 
 use super::echoes::Statements;
 use super::passages::{self, POSITIONS};
@@ -10,7 +10,7 @@ use crate::model::{Conversation, Digest, Kind, Message, Request, Role, Tags};
 use crate::text::phrase::Phrase;
 use crate::text::words;
 
-/// What the first words of a chat follow.
+/// The value of [`Entry::follows`] for the first words of a chat.
 pub const OPENING: i64 = -1;
 /// Of a history that weir has not seen, this many of the latest messages are kept.
 const MOST_MESSAGES: usize = 400;
@@ -64,7 +64,7 @@ pub struct Entry {
     pub is_newest: bool,
 }
 
-/// What one message says.
+/// The words of one message.
 struct Turn {
     index: usize,
     voice: Voice,
@@ -76,8 +76,7 @@ struct Turn {
 pub fn update(source: &Source<'_>, brought: Statements, settings: &Settings) -> Option<Update> {
     let history = &source.request.conversation;
     let is_structured = source.request.envelope.wants_structure;
-    let mut reply_parts = source.reply.iter().flat_map(|message| &message.parts);
-    let ends_turn = reply_parts.all(|part| part.kind != Kind::Call);
+    let ends_turn = !calls_a_tool(source.reply);
     let has_new_words =
         (history.settled()..history.len()).any(|index| turn_at(history, index, settings).is_some());
     if !(ends_turn || has_new_words) || answers_the_app(history, history.len()) {
@@ -100,13 +99,7 @@ pub fn update(source: &Source<'_>, brought: Statements, settings: &Settings) -> 
         turns.push(Turn::of_reply(history.len(), source.reply));
     }
 
-    let blank = Passage {
-        conversation: source.conversation.to_owned(),
-        thread: thread.clone(),
-        at: source.now,
-        tags: source.tags.clone(),
-        ..Passage::default()
-    };
+    let blank = source.blank_passage(&thread);
     let mut writer = Writer::new(brought, context);
     for words in earlier_words(history, first, settings) {
         writer.statements.add(&words);
@@ -186,7 +179,7 @@ pub fn thread(
     Some((index, Digest::of([conversation, &words]).to_string()))
 }
 
-/// What a person typed in a message. An agent's observations and what an app adds are no part of it.
+/// The words that a person typed in a message, without an agent's observations or what an app adds.
 pub fn users_words(history: &Conversation, index: usize, settings: &Settings) -> Option<String> {
     let entry = history.entries.get(index)?;
     let is_observation =
@@ -194,10 +187,11 @@ pub fn users_words(history: &Conversation, index: usize, settings: &Settings) ->
     if entry.role() != Role::User || !has_text(entry) || is_observation {
         return None;
     }
-    Some(agents::spoken(history, index)).filter(|words| !words.is_empty())
+    let words = agents::spoken(history, index);
+    (!words.is_empty()).then_some(words)
 }
 
-/// What the passages of the next turn have in [`Entry::follows`].
+/// The value that the passages of the next turn have in [`Entry::follows`].
 pub fn name_of_turn(text: &str) -> i64 {
     match text {
         "" => OPENING,
@@ -244,7 +238,7 @@ impl Writer {
         self.context.clone_from(&turn.text);
     }
 
-    /// What is left keeps the reference and the position of the whole, so that its thread knows it.
+    /// The `rest` keeps the reference and the position of the whole, so that its thread knows it.
     fn keep(&mut self, mut entry: Entry, rest: String) {
         if rest != entry.passage.text {
             self.withheld.push(entry.clone());
@@ -254,6 +248,24 @@ impl Writer {
             self.kept.push(entry);
         }
     }
+}
+
+impl Source<'_> {
+    /// A passage with only what all passages of this request share.
+    fn blank_passage(&self, thread: &str) -> Passage {
+        Passage {
+            conversation: self.conversation.to_owned(),
+            thread: thread.to_owned(),
+            at: self.now,
+            tags: self.tags.clone(),
+            ..Passage::default()
+        }
+    }
+}
+
+fn calls_a_tool(reply: &[Message]) -> bool {
+    let mut parts = reply.iter().flat_map(|message| &message.parts);
+    parts.any(|part| part.kind == Kind::Call)
 }
 
 fn without_phrases(text: &str, phrases: &[Phrase]) -> String {
@@ -323,13 +335,14 @@ fn earlier_words(history: &Conversation, end: usize, settings: &Settings) -> Vec
 
 fn turn_at(history: &Conversation, index: usize, settings: &Settings) -> Option<Turn> {
     let entry = &history.entries[index];
-    let (voice, text) = if is_final_answer(history, index) {
-        (
-            Voice::Assistant,
-            agents::answer(entry.message().text()).into_owned(),
-        )
+    let voice = if is_final_answer(history, index) {
+        Voice::Assistant
     } else {
-        (Voice::User, users_words(history, index, settings)?)
+        Voice::User
+    };
+    let text = match voice {
+        Voice::Assistant => agents::answer(entry.message().text()).into_owned(),
+        _ => users_words(history, index, settings)?,
     };
     Some(Turn {
         index,

@@ -1,8 +1,8 @@
 //! Embeddings: which passages mean what a query means, whatever their words.
 
-/// Half as many as are read for their words.
+/// How many passages a search reads for their meaning alone. Each costs a read from the store.
+/// Chosen by judgement.
 const MOST_NEAREST: usize = 24;
-
 /// A usual cosine below this is chance, in a model that gives unrelated texts about 0.
 const NOISE: f32 = 0.25;
 
@@ -37,6 +37,10 @@ impl Vector {
         self.parts.len()
     }
 
+    fn cosine(&self, other: &Self) -> f32 {
+        dot(&self.parts, &other.parts) / (self.norm * other.norm)
+    }
+
     fn new(parts: Box<[i8]>) -> Self {
         Self {
             norm: dot(&parts, &parts).sqrt().max(1.0),
@@ -45,26 +49,37 @@ impl Vector {
     }
 }
 
-/// Each with its likeness: 1 for the same meaning, and 0 for that of the log's usual passage. Models differ in how
-/// alike they find unrelated texts, so the cosine alone says little.
+/// The ids of the nearest passages, each with its likeness: 1 for the same meaning, and 0 for that
+/// of the log's usual passage. Models differ in how alike they find unrelated texts, so the cosine
+/// alone says little.
 pub fn nearest<'a>(
     query: &Vector,
     log: impl Iterator<Item = (&'a i64, &'a Vector)>,
 ) -> Vec<(i64, f32)> {
     let comparable = log.filter(|(_, vector)| vector.len() == query.len());
-    let cosine = |vector: &Vector| dot(&query.parts, &vector.parts) / (query.norm * vector.norm);
+
     let mut all: Vec<(i64, f32)> = comparable
-        .map(|(id, vector)| (*id, cosine(vector)))
+        .map(|(id, vector)| (*id, query.cosine(vector)))
         .collect();
-    all.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(b.0.cmp(&a.0)));
-    let usual = all
-        .get(all.len() * 3 / 4)
-        .filter(|(_, cosine)| all.len() > 1 && *cosine > NOISE)
-        .map_or(0.0, |(_, cosine)| *cosine);
+    sort_best_first(&mut all);
+    let usual = usual_cosine(&all);
     all.truncate(MOST_NEAREST);
     all.into_iter()
         .map(|(id, cosine)| (id, (cosine - usual) / (1.0 - usual).max(0.01)))
         .collect()
+}
+
+/// Sorts ids by their scores. Of equals, the newer is first.
+pub fn sort_best_first(scored: &mut [(i64, f32)]) {
+    scored.sort_unstable_by(|(a_id, a), (b_id, b)| b.total_cmp(a).then(b_id.cmp(a_id)));
+}
+
+/// The cosine of an unrelated passage, taken from three quarters down the `sorted` list.
+fn usual_cosine(sorted: &[(i64, f32)]) -> f32 {
+    match sorted.get(sorted.len() * 3 / 4) {
+        Some(&(_, cosine)) if sorted.len() > 1 && cosine > NOISE => cosine,
+        _ => 0.0,
+    }
 }
 
 fn dot(one: &[i8], other: &[i8]) -> f32 {

@@ -1,14 +1,82 @@
-//! Splits what was said into passages.
+//! The passage, which is the unit of memory, and how what was said is split into passages.
 
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Reference, Tags};
 use crate::text::{secrets, words};
 
 /// Each message has this many positions, and the last is for a procedure. A longer message loses
 /// its middle.
 pub const POSITIONS: usize = 2048;
-/// About a paragraph: enough to stand alone, and little enough to show several.
+/// About a paragraph: enough to stand alone, and little enough to show several. Chosen by
+/// judgement.
 const PASSAGE_BYTES: usize = 700;
 /// A shorter text with hardly a telling word, such as "yes please", means nothing by itself.
 const SELF_CONTAINED_BYTES: usize = 80;
+
+/// A few sentences of one turn, in the words in which they were said.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct Passage {
+    /// Sorts by time.
+    pub id: i64,
+    /// A digest of the words, so passages that say the same share it.
+    pub reference: Reference,
+    pub conversation: String,
+    /// The chat, as far as weir can tell: two that open on the same small talk may share a
+    /// conversation.
+    pub thread: String,
+    /// The passage's place in the thread.
+    pub position: i64,
+    /// Unix milliseconds, as is `used_at`.
+    pub at: i64,
+    pub voice: Voice,
+    /// Empty outside a group chat.
+    pub speaker: String,
+    pub tags: Tags,
+    pub text: String,
+    /// How often the passage was shown or read, and when last; 0 for never.
+    pub uses: i64,
+    pub used_at: i64,
+    /// The time of the import, which retention counts from; 0 for a chat that weir saw.
+    pub imported_at: i64,
+    /// The passages and facts that this one was recorded as quoting. Only a reply that format 3
+    /// stored has any, since quotes are now left out of a reply.
+    pub sources: Vec<Reference>,
+}
+
+impl Passage {
+    /// The number of its message in the thread.
+    pub fn message(&self) -> i64 {
+        self.position / POSITIONS as i64
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Voice {
+    #[default]
+    User,
+    Assistant,
+    /// A how-to, drawn from a run with tools.
+    Procedure,
+}
+
+impl Voice {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::User => "user",
+            Self::Assistant => "assistant",
+            Self::Procedure => "procedure",
+        }
+    }
+
+    pub fn named(name: &str) -> Self {
+        [Self::Assistant, Self::Procedure]
+            .into_iter()
+            .find(|voice| voice.name() == name)
+            .unwrap_or_default()
+    }
+}
 
 /// Runs of whole sentences, without their secrets.
 pub fn split(text: &str) -> Vec<String> {

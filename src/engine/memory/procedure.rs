@@ -1,59 +1,80 @@
-//! A how-to from a run that reached its goal. It holds the user's request and the assistant's own calls. Of a
-//! tool's output it uses only whether the call worked, so no output can write to it.
-
-use foldhash::HashSet;
+//! A how-to from a run that reached its goal: the user's request, and the assistant's own calls.
+//!
+//! Of a tool's output, only whether the call worked is used, so no output can write to memory.
 
 use super::passages;
 use crate::engine::agents::{self, Effect, Outcome};
-
 use crate::model::Conversation;
 use crate::text::{one_line, secrets};
 
 /// Fewer calls need no how-to.
 const LEAST_STEPS: usize = 2;
-/// A longer list is a transcript, not a how-to.
+/// A longer list is a transcript, not a how-to. Chosen by judgement, as are the lengths.
 const MOST_STEPS: usize = 12;
+const TASK_CHARACTERS: usize = 300;
+const STEP_CHARACTERS: usize = 160;
 
-/// For the run that began with `request` in the message `asked_at`, and has just ended.
+/// The how-to for the run that began with `request` in the message `asked_at`, and has just ended.
 pub fn of(history: &Conversation, asked_at: usize, request: &str) -> Option<String> {
-    let steps = agents::steps(history);
-    let run = steps
-        .iter()
-        .filter(|step| step.called_at > asked_at)
-        .map(|step| {
-            let effect = Effect::of(step.call.0);
-            (step, step.outcome(&effect) == Outcome::Done, effect)
-        });
-    let mut run: Vec<_> = run.collect();
-    let last_check = run
-        .iter()
-        .rev()
-        .find(|(.., effect)| *effect == Effect::Check);
-    if !run.last()?.1 || last_check.is_some_and(|(_, has_worked, _)| !has_worked) {
+    let calls = distinct_calls(history, asked_at);
+    if calls.len() < LEAST_STEPS {
         return None;
     }
-    run.retain(|(_, has_worked, _)| *has_worked);
-    if run.len() > MOST_STEPS {
-        run.retain(|(.., effect)| !matches!(effect, Effect::Read(_) | Effect::Lookup));
+    let task = one_line(passages::split(request).first()?, TASK_CHARACTERS);
+    let mut text = format!("Task: {task}\nCalls that worked:");
+    for (call, number) in calls.iter().zip(1..) {
+        let call = one_line(&secrets::withhold(call), STEP_CHARACTERS);
+        text += &format!("\n{number}. {call}");
     }
-    let mut seen = HashSet::default();
-    let calls = run
-        .iter()
-        .rev()
-        .map(|(step, ..)| format!("{} {}", step.call.0.name, step.subject()));
-    let calls: Vec<String> = calls
-        .filter(|call| seen.insert(call.clone()))
-        .take(MOST_STEPS)
-        .collect();
-    let task = one_line(passages::split(request).first()?, 300);
-    let numbered =
-        calls.iter().rev().enumerate().map(|(nth, call)| {
-            format!("\n{}. {}", nth + 1, one_line(&secrets::withhold(call), 160))
-        });
-    (calls.len() >= LEAST_STEPS).then(|| {
-        format!(
-            "Task: {task}\nCalls that worked:{}",
-            numbered.collect::<String>()
-        )
-    })
+    Some(text)
+}
+
+struct Call {
+    /// The index among the history's steps.
+    step: usize,
+    effect: Effect,
+    has_worked: bool,
+}
+
+/// The latest calls that worked, oldest first and each once. Empty if the run missed its goal.
+fn distinct_calls(history: &Conversation, asked_at: usize) -> Vec<String> {
+    let steps = agents::steps(history);
+    let mut run = Vec::new();
+    for (index, step) in steps.iter().enumerate() {
+        if step.called_at > asked_at {
+            let effect = Effect::of(step.call.0);
+            let has_worked = step.outcome(&effect) == Outcome::Done;
+            run.push(Call {
+                step: index,
+                effect,
+                has_worked,
+            });
+        }
+    }
+    if !has_reached_its_goal(&run) {
+        return Vec::new();
+    }
+    run.retain(|call| call.has_worked);
+    if run.len() > MOST_STEPS {
+        run.retain(|call| !matches!(call.effect, Effect::Read(_) | Effect::Lookup));
+    }
+    let mut lines = Vec::new();
+    for call in run.iter().rev() {
+        let step = &steps[call.step];
+        let line = format!("{} {}", step.call.0.name, step.subject());
+        if !lines.contains(&line) {
+            lines.push(line);
+        }
+        if lines.len() == MOST_STEPS {
+            break;
+        }
+    }
+    lines.reverse();
+    lines
+}
+
+/// The last call worked, and so did the last check, such as a test run, if there was one.
+fn has_reached_its_goal(run: &[Call]) -> bool {
+    let last_check = run.iter().rfind(|call| call.effect == Effect::Check);
+    run.last().is_some_and(|call| call.has_worked) && last_check.is_none_or(|call| call.has_worked)
 }

@@ -1,8 +1,8 @@
-//! What goes when a person names a passage, a fact or a sentence.
+//! Decides what goes when a person names a passage, a fact or a sentence.
 //!
 //! Only an id, exact text or a recorded link decides. With a passage go its exact copies, the reply
-//! of its own turn, and the facts and passages that were recorded as quoting it. With a learned fact
-//! goes the sentence that it quotes.
+//! of its own turn, and the facts and passages that were recorded as quoting it. With a learned
+//! fact goes the sentence that it quotes.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,7 @@ use crate::engine::facts::Fact;
 use crate::model::Reference;
 use crate::text::phrase::Phrase;
 
-/// What an erasure takes of one user's passages and facts.
+/// The passages and facts of one user that an erasure takes.
 #[derive(Default)]
 pub struct Removal {
     /// In the order of the log.
@@ -24,7 +24,7 @@ pub struct Removal {
 
 pub struct RemovedPassage {
     pub entry: Entry,
-    /// Its other sentences, which stay. Empty where it goes whole.
+    /// The passage's other sentences, which stay. Empty where it goes whole.
     pub rest: String,
 }
 
@@ -48,8 +48,10 @@ impl Removal {
     pub fn of_facts(log: &[Entry], facts: Vec<Fact>, sentences: &[Phrase]) -> Self {
         let mut selection = Selection::new(log);
         for (place, passage) in selection.passages() {
-            let is_near = |fact: &&Fact| fact.source.as_ref() == Some(&passage.conversation);
-            let near: Vec<&Fact> = facts.iter().filter(is_near).collect();
+            let near: Vec<&Fact> = facts
+                .iter()
+                .filter(|fact| fact.source.as_ref() == Some(&passage.conversation))
+                .collect();
             if passage.voice == Voice::User && !(near.is_empty() && sentences.is_empty()) {
                 let rest = passages::without(&passage.text, |sentence| {
                     let sentence = Phrase::of(sentence);
@@ -63,7 +65,7 @@ impl Removal {
         selection.complete(facts)
     }
 
-    /// For one conversation. What was said again in another stays there, and so do the facts.
+    /// For one conversation. Words that were said again in another stay there, and so do the facts.
     pub fn of_conversation(log: &[Entry], conversation: &str) -> Self {
         let mut selection = Selection::new(log);
         for (place, passage) in selection.passages() {
@@ -98,7 +100,7 @@ fn is_quoted(fact: &Fact, passage: &Passage, sentence: &Phrase) -> bool {
         && (sentence.holds(&quote) || is_within_quote)
 }
 
-/// What two copies of a passage have in common.
+/// Two passages are copies of each other if they have the same identity.
 #[derive(Eq, Hash, PartialEq)]
 enum Identity<'a> {
     /// The speaker and the text.
@@ -120,7 +122,7 @@ impl<'a> Identity<'a> {
 /// A removal while it is worked out.
 struct Selection<'a> {
     log: &'a [Entry],
-    /// What stays of each chosen passage, by its place in the log.
+    /// The text that stays of each chosen passage, by its place in the log.
     chosen: BTreeMap<usize, String>,
 }
 
@@ -198,15 +200,21 @@ impl<'a> Selection<'a> {
             .flatten()
             .map(|passage| Phrase::of(&passage.text))
             .collect();
-        let is_quoting = |fact: &&Fact| {
+        let mut quoting = Vec::new();
+        for fact in facts {
             let source = fact.source.as_deref().unwrap_or_default();
             let mut near = said_in.get(source).into_iter().flatten();
             // A chat that has branched learns under another id than its passages have.
-            fact.telling_quote()
-                .is_some_and(|quote| whole_texts.contains(&quote))
+            let quotes_a_whole = fact
+                .telling_quote()
+                .is_some_and(|quote| whole_texts.contains(&quote));
+            if quotes_a_whole
                 || near.any(|passage| is_quoted(fact, passage, &Phrase::of(&passage.text)))
-        };
-        facts.iter().filter(is_quoting).cloned().collect()
+            {
+                quoting.push(fact.clone());
+            }
+        }
+        quoting
     }
 
     /// Adds the replies to what is chosen, and the passages that quote it or one of `facts`.

@@ -1,21 +1,32 @@
 //! A stretch of an item that a search found, and how it is shown.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::Item;
+use super::library::Item;
 use crate::text::{defuse, one_line, pattern};
 
 #[derive(Clone)]
 pub struct Hit {
+    /// An index into the items that were searched.
     pub item: usize,
     pub bytes: Range<usize>,
-    /// A bit for each of the query's terms that it holds.
+    /// A bit for each of the query's terms that the stretch holds.
     pub terms: u64,
     pub is_exact: bool,
 }
 
 impl Hit {
+    pub fn exact(item: usize, bytes: Range<usize>) -> Self {
+        Self {
+            item,
+            bytes,
+            terms: 0,
+            is_exact: true,
+        }
+    }
+
     pub fn text<'a>(&self, items: &[&'a Item<'_>]) -> &'a str {
         &items[self.item].text[self.bytes.clone()]
     }
@@ -35,7 +46,8 @@ impl Hit {
         }
     }
 
-    /// Its pairs of words, which are the same in a file that was read, read with line numbers, or written.
+    /// The hit's pairs of words, which are the same in a file that was read, read with line
+    /// numbers, or written.
     pub fn wording(&self, items: &[&Item<'_>]) -> BTreeSet<String> {
         let text = pattern!(r"(?m)^ *[0-9]+[\t→]|\\[nrt]").replace_all(self.text(items), " ");
         let words: Vec<&str> = text
@@ -45,17 +57,15 @@ impl Hit {
         words.windows(2).map(|pair| pair.join(" ")).collect()
     }
 
-    /// One line, after a line break.
+    /// The hit as a line of the answer, after a line break.
     pub fn line(&self, items: &[&Item<'_>]) -> String {
-        let (item, text) = (items[self.item], self.text(items));
+        let item = items[self.item];
+        let mut text = Cow::Borrowed(self.text(items));
         // An exact match keeps the spelling that was asked for.
-        let excerpt = match item.text.starts_with(['{', '[']) && !self.is_exact {
-            true => one_line(
-                &pattern!(r#"\\(?:[nrt]|(["\\/]))"#).replace_all(text, unescaped),
-                usize::MAX,
-            ),
-            false => one_line(text, usize::MAX),
-        };
+        if item.text.starts_with(['{', '[']) && !self.is_exact {
+            text = without_json_escapes(self.text(items));
+        }
+        let excerpt = one_line(&text, usize::MAX);
         let before = if self.bytes.start > 0 { "…" } else { "" };
         let after = if self.bytes.end < item.text.len() {
             "…"
@@ -63,17 +73,20 @@ impl Hit {
             ""
         };
         let offset = item.text[..self.bytes.start].chars().count();
-        defuse(&format!(
+        let line = format!(
             "\n{} offset {offset} ({}): {before}{excerpt}{after}",
             item.reference, item.label
-        ))
-        .into_owned()
+        );
+        defuse(&line).into_owned()
     }
 }
 
-fn unescaped(escape: &regex::Captures<'_>) -> String {
-    escape
-        .get(1)
-        .map_or(" ", |character| character.as_str())
-        .to_owned()
+/// An escaped line break or tab becomes a space, and an escaped quote or slash becomes itself.
+fn without_json_escapes(text: &str) -> Cow<'_, str> {
+    pattern!(r#"\\(?:[nrt]|(["\\/]))"#).replace_all(text, |escape: &regex::Captures<'_>| {
+        escape
+            .get(1)
+            .map_or(" ", |itself| itself.as_str())
+            .to_owned()
+    })
 }

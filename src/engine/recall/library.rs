@@ -1,20 +1,29 @@
-//! Everything that a reference can name in one request.
+//! Everything that a reference can name in one request: the parts of its messages, and the few
+//! texts that only weir has.
 
 use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
-use crate::engine::state::{Checkpoint, HiddenRound};
-use crate::model::{Conversation, Digest, Kind, Level, Part, Reference, Role, View};
+use crate::engine::state::{AnsweredCall, Checkpoint, HiddenRound};
+use crate::model::{
+    Attachment, Conversation, Digest, Kind, Level, Part, PartMeasure, Reference, Role, View,
+};
 use crate::text::{counted, defuse, one_line};
 
-/// Whose own words an item is.
-#[derive(Clone, Copy, Eq, PartialEq)]
-pub enum Voice {
-    User,
-    Assistant,
-    Other,
+/// A tool's name is clipped to this many characters in a label.
+const NAME_CHARACTERS: usize = 40;
+/// The listing quotes this many characters of each item, enough to tell what it is.
+const OPENING_CHARACTERS: usize = 60;
+
+pub struct Library<'a> {
+    /// Oldest first.
+    items: Vec<Item<'a>>,
+    /// The overview's own reference names the listing.
+    listing_reference: Reference,
+    listing: OnceLock<Item<'a>>,
 }
 
+/// One text that the model can search or read.
 pub struct Item<'a> {
     pub reference: Reference,
     /// Such as `output of Bash, message 12`.
@@ -27,30 +36,12 @@ pub struct Item<'a> {
     is_left_out: bool,
 }
 
-impl<'a> Item<'a> {
-    /// Something that only weir has, such as an earlier hidden round.
-    fn aside(reference: Reference, label: String, text: impl Into<Cow<'a, str>>) -> Self {
-        Self {
-            reference,
-            label,
-            text: text.into(),
-            voice: Voice::Other,
-            attachment: None,
-            is_listing: false,
-            is_left_out: true,
-        }
-    }
-
-    pub fn is_said(&self) -> bool {
-        self.voice != Voice::Other
-    }
-}
-
-pub struct Library<'a> {
-    items: Vec<Item<'a>>,
-    /// The overview's own reference names the listing.
-    listing_reference: Reference,
-    listing: OnceLock<Item<'a>>,
+/// Whose own words an item is.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub enum Voice {
+    User,
+    Assistant,
+    Other,
 }
 
 impl<'a> Library<'a> {
@@ -62,93 +53,40 @@ impl<'a> Library<'a> {
         earlier: &[Arc<HiddenRound>],
         inherited: &'a [(Reference, String)],
     ) -> Self {
-        let before = |(reference, text): &'a (Reference, String)| {
-            Item::aside(*reference, "from before the summary".into(), &**text)
-        };
-        let mut items: Vec<Item<'a>> = inherited.iter().rev().map(before).collect();
-        for (index, entry) in conversation.entries.iter().enumerate() {
+        let mut items = Vec::new();
+        for (reference, text) in inherited.iter().rev() {
+            items.push(Item::new(
+                *reference,
+                "from before the summary".into(),
+                &**text,
+            ));
+        }
+        for (message, entry) in conversation.entries.iter().enumerate() {
             for (part, measure) in entry.parts() {
-                let level = view.replacements.level(index, measure);
-                let label = format!(
-                    "{}, message {}",
-                    describe(conversation, index, part),
-                    index + 1
-                );
-                let item = |reference: Reference,
-                            label: String,
-                            text: Cow<'a, str>,
-                            is_left_out: bool| Item {
-                    voice: match (part.kind, entry.role()) {
-                        (Kind::Text, Role::User) => Voice::User,
-                        (Kind::Text, Role::Assistant) => Voice::Assistant,
-                        _ => Voice::Other,
-                    },
-                    is_left_out,
-                    ..Item::aside(reference, label, text)
+                let source = Source {
+                    conversation,
+                    message,
+                    part,
+                    measure,
                 };
-                let is_left_out = view.gone.contains(index) || level.is_some();
-                // Escapes in arguments would hide their words from a search.
-                if part.kind == Kind::Call
-                    && (part.text.contains("\\u") || part.text.contains("\\/"))
-                {
-                    let reference = measure.content.with("decoded").reference();
-                    items.push(item(
-                        reference,
-                        format!("{label}, unescaped"),
-                        part.plain_text(),
-                        is_left_out,
-                    ));
-                }
-                for attachment in &part.attachments {
-                    let shown = attachment
-                        .text
-                        .is_none()
-                        .then_some((index, attachment.digest));
-                    let stand_in = || {
-                        format!(
-                            "This was an attachment: {}. weir_read shows it again.",
-                            attachment.label
-                        )
-                        .into()
-                    };
-                    let text = attachment
-                        .text
-                        .as_deref()
-                        .map_or_else(stand_in, Cow::Borrowed);
-                    let is_left_out = is_left_out && !matches!(level, Some(Level::Shortened(_)));
-                    let label = format!("attachment of {label}");
-                    items.push(Item {
-                        attachment: shown,
-                        ..item(attachment.digest.reference(), label, text, is_left_out)
-                    });
-                }
-                items.push(item(
-                    measure.reference(),
-                    label,
-                    Cow::Borrowed(&part.text),
-                    is_left_out && !part.text.is_empty(),
+                source.add_items(view, &mut items);
+            }
+        }
+        for notes in checkpoint.iter().flat_map(|checkpoint| &checkpoint.notes) {
+            for (title, reference, text) in notes.wholes() {
+                items.push(Item::new(
+                    reference,
+                    format!("overview section {title}"),
+                    text,
                 ));
             }
         }
-        let written = checkpoint
-            .iter()
-            .flat_map(|checkpoint| &checkpoint.notes)
-            .flat_map(|written| written.wholes());
-        items.extend(written.map(|(title, reference, text)| {
-            Item::aside(reference, format!("overview section {title}"), text)
-        }));
-        items.extend(earlier.iter().flat_map(|round| &round.calls).map(|call| {
-            let text = format!("{} {}\n{}", call.tool, call.arguments, call.result);
-            Item::aside(
-                Digest::of([&text]).reference(),
-                format!("earlier {}", one_line(&call.tool, 40)),
-                text,
-            )
-        }));
-        let listing_reference = checkpoint.map_or_else(
-            || Digest::of(["listing"]).reference(),
-            |checkpoint| checkpoint.reference,
-        );
+        let earlier_calls = earlier.iter().flat_map(|round| &round.calls);
+        items.extend(earlier_calls.map(Item::of_hidden_call));
+        let listing_reference = match checkpoint {
+            Some(checkpoint) => checkpoint.reference,
+            None => Digest::of(["listing"]).reference(),
+        };
         Self {
             items,
             listing_reference,
@@ -156,38 +94,35 @@ impl<'a> Library<'a> {
         }
     }
 
+    /// Where an attachment and a text share a reference, the attachment is meant.
     pub fn get(&self, reference: Reference) -> Option<&Item<'a>> {
-        match reference == self.listing_reference {
-            true => Some(self.listing()),
-            false => self
-                .items
-                .iter()
-                .filter(|item| item.reference == reference)
-                .min_by_key(|item| item.attachment.is_none()),
+        if reference == self.listing_reference {
+            return Some(self.listing());
         }
+        let named = self.items.iter().filter(|item| item.reference == reference);
+        named.min_by_key(|item| item.attachment.is_none())
     }
 
-    /// What the model cannot see, newest first, with each text once.
-    pub fn left_out(&self) -> impl Iterator<Item = &Item<'a>> {
+    /// The items that the model cannot see, newest first, with each text once.
+    pub fn left_out(&self) -> Vec<&Item<'a>> {
         let mut seen = foldhash::HashSet::default();
-        self.items
-            .iter()
-            .rev()
-            .filter(move |item| item.is_left_out && seen.insert(item.reference))
+        let mut left_out = Vec::new();
+        for item in self.items.iter().rev() {
+            if item.is_left_out && seen.insert(item.reference) {
+                left_out.push(item);
+            }
+        }
+        left_out
     }
 
+    /// A list of what is left out, as an item of its own, so that it can be read in pages.
     pub fn listing(&self) -> &Item<'a> {
         self.listing.get_or_init(|| {
-            let line = |item: &Item<'_>| {
-                format!(
-                    "{} ({}; {}): {}\n",
-                    item.reference,
-                    item.label,
-                    counted(item.text.chars().count(), "character"),
-                    one_line(&item.text, 60)
-                )
-            };
-            let lines: String = self.left_out().map(line).collect();
+            let lines: String = self
+                .left_out()
+                .into_iter()
+                .map(Item::line_in_listing)
+                .collect();
             let text = if lines.is_empty() {
                 "Nothing has been left out of this conversation.".into()
             } else {
@@ -195,27 +130,125 @@ impl<'a> Library<'a> {
             };
             Item {
                 is_listing: true,
-                ..Item::aside(self.listing_reference, "listing".into(), text)
+                ..Item::new(self.listing_reference, "listing".into(), text)
             }
         })
     }
 }
 
-fn describe(conversation: &Conversation, index: usize, part: &Part) -> String {
-    match (part.kind, conversation.entries[index].role()) {
-        (Kind::Call, _) => format!("call of {}", one_line(&part.name, 40)),
-        (Kind::Result, _) => {
-            format!(
-                "output of {}",
-                one_line(
-                    conversation.tool_name(index, &part.id).unwrap_or("a tool"),
-                    40
-                )
-            )
+impl<'a> Item<'a> {
+    /// Whether the user or the assistant said it.
+    pub fn is_said(&self) -> bool {
+        self.voice != Voice::Other
+    }
+
+    /// A text that is left out, and is nobody's own words.
+    fn new(reference: Reference, label: String, text: impl Into<Cow<'a, str>>) -> Self {
+        Self {
+            reference,
+            label,
+            text: text.into(),
+            voice: Voice::Other,
+            attachment: None,
+            is_listing: false,
+            is_left_out: true,
         }
-        (kind, _) if kind.is_reasoning() => "reasoning".into(),
-        (_, Role::User) => "user".into(),
-        (_, Role::Assistant) => "assistant".into(),
-        _ => "note".into(),
+    }
+
+    fn of_hidden_call(call: &AnsweredCall) -> Self {
+        let text = format!("{} {}\n{}", call.tool, call.arguments, call.result);
+        let label = format!("earlier {}", one_line(&call.tool, NAME_CHARACTERS));
+        Self::new(Digest::of([&text]).reference(), label, text)
+    }
+
+    fn line_in_listing(&self) -> String {
+        let size = counted(self.text.chars().count(), "character");
+        let opening = one_line(&self.text, OPENING_CHARACTERS);
+        format!("{} ({}; {size}): {opening}\n", self.reference, self.label)
+    }
+}
+
+/// A part of a message, which gives one item or more.
+struct Source<'a> {
+    conversation: &'a Conversation,
+    message: usize,
+    part: &'a Part,
+    measure: &'a PartMeasure,
+}
+
+impl<'a> Source<'a> {
+    fn add_items(&self, view: &View, items: &mut Vec<Item<'a>>) {
+        let part = self.part;
+        let level = view.replacements.level(self.message, self.measure);
+        let is_left_out = view.gone.contains(self.message) || level.is_some();
+        let label = format!("{}, message {}", self.description(), self.message + 1);
+        // Escapes in arguments would hide their words from a search.
+        if part.kind == Kind::Call && (part.text.contains("\\u") || part.text.contains("\\/")) {
+            let reference = self.measure.content.with("decoded").reference();
+            items.push(Item {
+                is_left_out,
+                ..Item::new(reference, format!("{label}, unescaped"), part.plain_text())
+            });
+        }
+        let keeps_attachments = matches!(level, Some(Level::Shortened(_)));
+        for attachment in &part.attachments {
+            items.push(Item {
+                is_left_out: is_left_out && !keeps_attachments,
+                ..self.attachment_item(attachment, &label)
+            });
+        }
+        items.push(Item {
+            voice: self.voice(),
+            is_left_out: is_left_out && !part.text.is_empty(),
+            ..Item::new(self.measure.reference(), label, &*part.text)
+        });
+    }
+
+    fn attachment_item(&self, attachment: &'a Attachment, part_label: &str) -> Item<'a> {
+        let text: Cow<'a, str> = match &attachment.text {
+            Some(text) => text.into(),
+            None => {
+                let label = &attachment.label;
+                format!("This was an attachment: {label}. weir_read shows it again.").into()
+            }
+        };
+        let label = format!("attachment of {part_label}");
+        Item {
+            voice: self.voice(),
+            attachment: attachment
+                .text
+                .is_none()
+                .then_some((self.message, attachment.digest)),
+            ..Item::new(attachment.digest.reference(), label, text)
+        }
+    }
+
+    fn role(&self) -> Role {
+        self.conversation.entries[self.message].role()
+    }
+
+    fn voice(&self) -> Voice {
+        match (self.part.kind, self.role()) {
+            (Kind::Text, Role::User) => Voice::User,
+            (Kind::Text, Role::Assistant) => Voice::Assistant,
+            _ => Voice::Other,
+        }
+    }
+
+    fn description(&self) -> String {
+        match (self.part.kind, self.role()) {
+            (Kind::Call, _) => format!("call of {}", one_line(&self.part.name, NAME_CHARACTERS)),
+            (Kind::Result, _) => {
+                let tool = self.conversation.tool_name(self.message, &self.part.id);
+                format!(
+                    "output of {}",
+                    one_line(tool.unwrap_or("a tool"), NAME_CHARACTERS)
+                )
+            }
+            (kind, _) if kind.is_reasoning() => "reasoning".into(),
+            (_, Role::User) => "user".into(),
+            (_, Role::Assistant) => "assistant".into(),
+            _ => "note".into(),
+        }
     }
 }

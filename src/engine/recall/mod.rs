@@ -1,4 +1,7 @@
-//! `weir_search` and `weir_read`, answered from the request in hand.
+//! Recall: the tools with which the model gets back what weir left out of a request.
+//!
+//! The client sends its whole history every time, so `weir_search` and `weir_read` are answered
+//! from the request in hand, without an index.
 
 mod exact;
 mod hit;
@@ -11,32 +14,42 @@ use library::Item;
 pub use library::Library;
 pub use search::NOTHING;
 
-use crate::json::Object;
+use crate::json::{self, Object};
 use crate::model::{Digest, Reference, Tool};
 use crate::text::tokens::{self, Tokens};
 use crate::text::{grouped, one_line};
 
 pub const SEARCH: Tool = Tool {
     name: "weir_search",
-    description: "Search the earlier messages and tool outputs that were left out of this conversation, for an exact string or a question. An empty query lists them.",
-    parameters: r#"{"type":"object","properties":{"query":{"type":"string"},"ref":{"type":"string","description":"Only this item"}},"required":["query"]}"#,
+    description: "Search the earlier messages and tool outputs that were left out of this \
+        conversation, for an exact string or a question. An empty query lists them.",
+    parameters: concat!(
+        r#"{"type":"object","properties":{"query":{"type":"string"},"#,
+        r#""ref":{"type":"string","description":"Only this item"}},"required":["query"]}"#,
+    ),
 };
 
 pub const SEARCH_WITH_MEMORY: Tool = Tool {
-    description: "Search what was left out of this conversation, and this user's earlier chats, for an exact string or a question. Words such as \"last week\" or \"in March\" narrow it to that time.",
+    description: "Search what was left out of this conversation, and this user's earlier chats, \
+        for an exact string or a question. Words such as \"last week\" or \"in March\" narrow it \
+        to that time.",
     ..SEARCH
 };
 
 pub const READ: Tool = Tool {
     name: "weir_read",
-    description: "Read the original behind a weir: reference, a page at a time. Offset and limit are in characters.",
-    parameters: r#"{"type":"object","properties":{"ref":{"type":"string"},"offset":{"type":"integer"},"limit":{"type":"integer"}},"required":["ref"]}"#,
+    description: "Read the original behind a weir: reference, a page at a time. Offset and limit \
+        are in characters.",
+    parameters: concat!(
+        r#"{"type":"object","properties":{"ref":{"type":"string"},"offset":{"type":"integer"},"#,
+        r#""limit":{"type":"integer"}},"required":["ref"]}"#,
+    ),
 };
 
 /// The most that the first line of a page costs.
 const PAGE_HEADING_TOKENS: Tokens = 48;
 
-/// What a tool answers.
+/// The answer of one of weir's tools.
 pub struct Found {
     pub text: String,
     /// An attachment that goes with the text: the index of its message, and its digest.
@@ -52,49 +65,36 @@ impl From<String> for Found {
     }
 }
 
+/// Answers `weir_search` within `page` tokens. An error is a message for the model.
 pub fn search(
     library: &Library<'_>,
     arguments: &Object<'_>,
     page: Tokens,
 ) -> Result<String, String> {
-    let query = match arguments.get("query") {
-        Some(json) if json.starts_with(['{', '[']) => {
-            return Err("\"query\" must be a string. Call weir_search again with one.".into());
-        }
-        Some(json) => crate::json::string(json).unwrap_or_else(|| json.to_owned()),
-        None => String::new(),
-    };
+    let query = query_argument(arguments)?;
     let reference = reference_argument(arguments).filter(|text| !text.trim().is_empty());
-    let within = reference
-        .map(|text| find(library, &text))
-        .transpose()?
-        .filter(|item| !item.is_listing);
+    let named = reference.map(|text| find(library, &text)).transpose()?;
+    let within = named.filter(|item| !item.is_listing);
     Ok(match (query.trim(), within) {
         ("", Some(item)) => page_of(item, 0, usize::MAX, page),
         ("", None) => page_of(library.listing(), 0, usize::MAX, page),
-        (query, Some(item)) => search::hits(&[item], query, page),
-        (query, None) => search::hits(&library.left_out().collect::<Vec<_>>(), query, page),
+        (query, Some(item)) => search::answer(&[item], query, page),
+        (query, None) => search::answer(&library.left_out(), query, page),
     })
 }
 
+/// Answers `weir_read` within `page` tokens. An error is a message for the model.
 pub fn read(library: &Library<'_>, arguments: &Object<'_>, page: Tokens) -> Result<Found, String> {
-    let text = reference_argument(arguments)
-        .ok_or("weir_read needs \"ref\", a reference that starts with weir:. weir_search finds references.")?;
-    let number = |key: &str| match arguments
-        .get(key)
-        .map(|json| json.trim_matches('"').parse::<f64>())
-    {
-        None => Ok(None),
-        Some(Ok(number)) if number >= 0.0 => Ok(Some(number as usize)),
-        Some(_) => Err(format!(
-            "\"{key}\" must be a number of characters, 0 or more."
-        )),
+    let reference = reference_argument(arguments).ok_or(
+        "weir_read needs \"ref\", a reference that starts with weir:. weir_search finds \
+         references.",
+    )?;
+    let limit = match number_argument(arguments, "limit")? {
+        None | Some(0) => usize::MAX,
+        Some(limit) => limit,
     };
-    let limit = number("limit")?
-        .filter(|limit| *limit > 0)
-        .unwrap_or(usize::MAX);
-    let offset = number("offset")?.unwrap_or(0);
-    let item = find(library, &text)?;
+    let offset = number_argument(arguments, "offset")?.unwrap_or(0);
+    let item = find(library, &reference)?;
     let text = match item.attachment {
         Some(_) => format!("[{}, the {}]", item.reference, item.label),
         None => page_of(item, offset, limit, page),
@@ -105,48 +105,71 @@ pub fn read(library: &Library<'_>, arguments: &Object<'_>, page: Tokens) -> Resu
     })
 }
 
+/// The argument `ref`, which models also give as a bare number.
 pub fn reference_argument(arguments: &Object<'_>) -> Option<String> {
     arguments
         .string("ref")
         .or_else(|| arguments.get("ref").map(str::to_owned))
 }
 
-fn find<'a, 'b>(library: &'a Library<'b>, text: &str) -> Result<&'a Item<'b>, String> {
-    Reference::parse(text).and_then(|reference| library.get(reference)).ok_or_else(|| {
+fn query_argument(arguments: &Object<'_>) -> Result<String, String> {
+    match arguments.get("query") {
+        Some(value) if value.starts_with(['{', '[']) => {
+            Err("\"query\" must be a string. Call weir_search again with one.".into())
+        }
+        Some(value) => Ok(json::string(value).unwrap_or_else(|| value.to_owned())),
+        None => Ok(String::new()),
+    }
+}
+
+/// A number of characters, which models also give in quotes or with a fraction.
+fn number_argument(arguments: &Object<'_>, key: &str) -> Result<Option<usize>, String> {
+    let Some(value) = arguments.get(key) else {
+        return Ok(None);
+    };
+    match value.trim_matches('"').parse::<f64>() {
+        Ok(number) if number >= 0.0 => Ok(Some(number as usize)),
+        _ => Err(format!(
+            "\"{key}\" must be a number of characters, 0 or more."
+        )),
+    }
+}
+
+fn find<'a, 'b>(library: &'a Library<'b>, reference: &str) -> Result<&'a Item<'b>, String> {
+    let item = Reference::parse(reference).and_then(|reference| library.get(reference));
+    item.ok_or_else(|| {
         format!(
-            "There is nothing under {:?} in this conversation. Do not retry it; weir_search lists what there is.",
-            one_line(text, 40)
+            "There is nothing under {:?} in this conversation. Do not retry it; weir_search lists \
+             what there is.",
+            one_line(reference, 40)
         )
     })
 }
 
-/// A heading line, and then the original's own characters to the end of the answer.
+/// A heading line, and then the original's own characters to the end of the answer. `offset` and
+/// `limit` are in characters.
 fn page_of(item: &Item<'_>, offset: usize, limit: usize, page: Tokens) -> String {
+    let reference = item.reference;
     let total = item.text.chars().count();
-    let byte_at = |text: &str, characters: usize| {
-        text.char_indices()
-            .nth(characters)
-            .map_or(text.len(), |(byte, _)| byte)
-    };
     if offset >= total && offset > 0 {
-        return format!(
-            "{} has {} characters, so offset {offset} is past its end.",
-            item.reference,
-            grouped(total)
-        );
+        let total = grouped(total);
+        return format!("{reference} has {total} characters, so offset {offset} is past its end.");
     }
-    let rest = &item.text[byte_at(&item.text, offset)..];
+    let rest = &item.text[bytes_of_first(&item.text, offset)..];
     let fitting = tokens::head(rest, page.saturating_sub(PAGE_HEADING_TOKENS));
-    // However small the page, it moves on.
-    let text = &rest[..byte_at(fitting, limit).max(byte_at(rest, 1))];
+    // However small the page, it has one character, so that paging ends.
+    let length = bytes_of_first(fitting, limit).max(bytes_of_first(rest, 1));
+    let text = &rest[..length];
     let end = offset + text.chars().count();
     let next = if end < total {
         format!("next offset {end}")
     } else {
         "the end".into()
     };
-    format!(
-        "[{}, characters {offset} to {end} of {total}; {next}]\n{text}",
-        item.reference
-    )
+    format!("[{reference}, characters {offset} to {end} of {total}; {next}]\n{text}")
+}
+
+fn bytes_of_first(text: &str, characters: usize) -> usize {
+    let next = text.char_indices().nth(characters);
+    next.map_or(text.len(), |(byte, _)| byte)
 }

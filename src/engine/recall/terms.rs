@@ -1,100 +1,87 @@
 //! The terms of a query, and where a text holds them.
+//!
+//! A term is the stem of a word, or a literal: an identifier or a quotation, which is looked for
+//! as it stands. Stemming a whole history would be slow, so a text is scanned for the openings of
+//! the stems, and only the words found there are stemmed.
 
-use std::cell::RefCell;
+use std::ops::Range;
 
-use aho_corasick::{AhoCorasick, MatchKind};
-use foldhash::HashMap;
+use aho_corasick::{AhoCorasick, Match, MatchKind};
+use foldhash::{HashMap, HashSet};
 
 use crate::text::{names, pattern, words};
 
-/// With the literals, these fit the bits of a `u64`.
+/// Stems and literals together have to fit the bits of `Hit::terms`.
 const MOST_STEMS: usize = 48;
 const MOST_LITERALS: usize = 6;
-/// Words that a question has for its own sake. They are rare in outputs, so they would count for much.
-const ASKING: &str = "actually already anything earlier ever exact exactly just kind never not once originally out \
-    please really remember remind should something still very whether";
+/// An English stem is cut to this length, so that a word finds its relatives. Fewer letters would
+/// confuse identifiers. Chosen by judgement.
+const STEM_LETTERS: usize = 6;
+/// Words that only make a sentence a question. Outputs seldom have them, so they would count for
+/// much.
+const QUESTION_WORDS: &str = "actually already anything earlier ever exact exactly just kind \
+    never not once originally out please really remember remind should something still very \
+    whether";
 
-/// The identifiers and quotations in a query, which are looked for as they stand.
+/// The identifiers and quotations in a query.
 pub fn literals(query: &str) -> Vec<&str> {
-    let quoted = pattern!(r#"`[^`]{3,}`|"[^"]{3,}""#)
+    let quotations = pattern!(r#"`[^`]{3,}`|"[^"]{3,}""#)
         .find_iter(query)
         .map(|found| &query[found.start() + 1..found.end() - 1]);
-    let mut seen = foldhash::HashSet::default();
-    quoted
-        .chain(names::find(query))
-        .filter(|literal| seen.insert(*literal))
-        .take(MOST_LITERALS)
-        .collect()
+    let mut seen = HashSet::default();
+    let mut literals = Vec::new();
+    for literal in quotations.chain(names::find(query)) {
+        if literals.len() < MOST_LITERALS && seen.insert(literal) {
+            literals.push(literal);
+        }
+    }
+    literals
 }
 
-/// The query's stems, and a finder for the openings of the words that may have them.
+/// The terms of one query. The stems are numbered first, and the literals after them.
 pub struct Terms {
     stems: Vec<String>,
-    finder: AhoCorasick,
-    /// Each literal is a term too, numbered after the stems.
+    /// Finds the places where a word may have one of the stems.
+    openings: AhoCorasick,
+    /// For each pattern of `openings`, the term that a match is without more checking. That is so
+    /// in scripts without spaces, which have no word to stem.
+    certain_terms: Vec<Option<usize>>,
     literals: AhoCorasick,
-    /// For each needle, the term that it is outright: scripts without spaces have no word to stem.
-    outright: Vec<Option<u8>>,
-    stemmed: RefCell<HashMap<String, Option<u8>>>,
+    /// The term of each word that has been stemmed so far, if it is one.
+    stemmed: HashMap<String, Option<usize>>,
 }
 
 impl Terms {
+    /// `None` for a query without a word.
     pub fn new(query: &str) -> Option<Self> {
-        let mut asked = words::split(query);
-        let tells = |word: &String| {
-            !words::is_common(word) && !ASKING.split(' ').any(|asking| asking == word)
-        };
-        if asked.iter().any(tells) {
-            asked.retain(tells);
-        }
-        let (mut stems, mut needles, mut outright) = (Vec::new(), Vec::new(), Vec::new());
-        for word in asked {
+        let mut stems = Vec::new();
+        let mut openings = Vec::new();
+        let mut certain_terms = Vec::new();
+        for word in telling_words(query) {
             let stem = term_of(&word);
             if stems.contains(&stem) || stems.len() == MOST_STEMS {
                 continue;
             }
-            // A stem may end otherwise than its words do: "studi" for "study", "make" for "making".
-            let opening = stem
-                .strip_suffix(['i', 'e'])
-                .filter(|opening| opening.len() > 2)
-                .unwrap_or(&stem);
-            let mut letters = opening.chars();
-            let capitalised: String = letters
-                .next()
-                .into_iter()
-                .flat_map(char::to_uppercase)
-                .chain(letters)
-                .collect();
-            for needle in [
-                opening.to_owned(),
-                capitalised,
-                opening.to_uppercase(),
-                word.clone(),
-            ] {
-                needles.push(needle);
-                outright.push(
-                    word.chars()
-                        .any(|c| !is_spaced(c))
-                        .then_some(stems.len() as u8),
-                );
+            let is_unspaced = !word.chars().all(is_spaced);
+            for opening in openings_of(&stem, word) {
+                openings.push(opening);
+                certain_terms.push(is_unspaced.then_some(stems.len()));
             }
             stems.push(stem);
         }
-        let finder = AhoCorasick::builder()
-            .match_kind(MatchKind::LeftmostLongest)
-            .build(&needles)
-            .ok()?;
-        let literals = AhoCorasick::builder()
-            .ascii_case_insensitive(true)
-            .match_kind(MatchKind::LeftmostLongest)
-            .build(literals(query))
-            .ok()?;
-        (!stems.is_empty()).then(|| Self {
+        if stems.is_empty() {
+            return None;
+        }
+        let mut builder = AhoCorasick::builder();
+        builder.match_kind(MatchKind::LeftmostLongest);
+        let openings = builder.build(&openings).ok()?;
+        builder.ascii_case_insensitive(true);
+        Some(Self {
             stems,
-            finder,
-            literals,
-            outright,
-            stemmed: RefCell::default(),
+            openings,
+            certain_terms,
+            literals: builder.build(literals(query)).ok()?,
+            stemmed: HashMap::default(),
         })
     }
 
@@ -102,68 +89,98 @@ impl Terms {
         self.stems.len() + self.literals.patterns_len()
     }
 
-    /// Each occurrence of a term, by the term's number.
-    pub fn find(&self, text: &str) -> Vec<u8> {
-        let mut stemmed = self.stemmed.borrow_mut();
-        let term_at = |found: aho_corasick::Match| {
-            if let Some(term) = self.outright[found.pattern()] {
-                return Some(term);
+    /// The term's number, for each occurrence of a term in `text`.
+    pub fn find(&mut self, text: &str) -> Vec<usize> {
+        let mut terms = Vec::new();
+        for found in self.openings.find_iter(text) {
+            if let Some(term) = self.certain_terms[found.pattern()] {
+                terms.push(term);
+            } else if starts_word(text, found.start()) {
+                let word = &text[whole_word(text, found)];
+                terms.extend(look_up(word, &self.stems, &mut self.stemmed));
             }
-            let (before, rest) = text.split_at(found.start());
-            let opens_hump =
-                |last: char| last.is_lowercase() && rest.starts_with(char::is_uppercase);
-            // In JSON, `\n` is a line break and no part of the next word.
-            let follows_escape = before.ends_with("\\n") || before.ends_with("\\t");
-            if !follows_escape
-                && before
-                    .chars()
-                    .next_back()
-                    .is_some_and(|last| is_spaced(last) && !opens_hump(last))
-            {
-                return None;
-            }
-            let is_shouted = rest[..found.len()].chars().all(|c| !c.is_lowercase());
-            let tail = &rest[found.len()..];
-            let word = &rest[..found.len()
-                + tail
-                    .find(|c: char| !is_spaced(c) || (c.is_uppercase() && !is_shouted))
-                    .unwrap_or(tail.len())];
-            stemmed.get(word).copied().unwrap_or_else(|| {
-                let stem = term_of(&word.to_lowercase());
-                *stemmed.entry(word.to_owned()).or_insert(
-                    self.stems
-                        .iter()
-                        .position(|known| *known == stem)
-                        .map(|term| term as u8),
-                )
-            })
-        };
-        let literals = self
-            .literals
-            .find_iter(text)
-            .map(|found| (self.stems.len() + found.pattern().as_usize()) as u8);
-        self.finder
-            .find_iter(text)
-            .filter_map(term_at)
-            .chain(literals)
-            .collect()
+        }
+        for found in self.literals.find_iter(text) {
+            terms.push(self.stems.len() + found.pattern().as_usize());
+        }
+        terms
     }
 }
 
-/// A word is found by its relatives. Identifiers need more of their letters to be told apart than prose does.
+/// The words that say what a query is about, or all of its words where none does.
+fn telling_words(query: &str) -> Vec<String> {
+    let mut words = words::split(query);
+    if words.iter().any(|word| is_telling(word)) {
+        words.retain(|word| is_telling(word));
+    }
+    words
+}
+
+fn is_telling(word: &str) -> bool {
+    !words::is_common(word) && !QUESTION_WORDS.split(' ').any(|listed| listed == word)
+}
+
+/// How a word with this stem may open: in lower case, capitalised, in capitals, or as it was asked.
+fn openings_of(stem: &str, word: String) -> [String; 4] {
+    // A stem may end otherwise than its words do: "studi" for "study", "make" for "making".
+    let opening = match stem.strip_suffix(['i', 'e']) {
+        Some(shorter) if shorter.len() > 2 => shorter,
+        _ => stem,
+    };
+    let (initial, rest) = opening.split_at(opening.ceil_char_boundary(1));
+    let capitalised = initial.to_uppercase() + rest;
+    [
+        opening.to_owned(),
+        capitalised,
+        opening.to_uppercase(),
+        word,
+    ]
+}
+
+/// Whether a word, or a part of a `camelCase` name, begins at this byte.
+fn starts_word(text: &str, at: usize) -> bool {
+    let (before, rest) = text.split_at(at);
+    // In JSON, `\n` is a line break and no part of the next word.
+    let follows_escape = before.ends_with("\\n") || before.ends_with("\\t");
+    let opens_hump = before.ends_with(char::is_lowercase) && rest.starts_with(char::is_uppercase);
+    follows_escape || opens_hump || !before.ends_with(is_spaced)
+}
+
+/// Extends an opening to the end of its word, or of its part of a `camelCase` name.
+fn whole_word(text: &str, opening: Match) -> Range<usize> {
+    let is_in_capitals = !text[opening.range()].contains(char::is_lowercase);
+    let rest = &text[opening.end()..];
+    let length = rest.find(|c: char| !is_spaced(c) || (c.is_uppercase() && !is_in_capitals));
+    opening.start()..opening.end() + length.unwrap_or(rest.len())
+}
+
+/// Which of `stems` a word has. Each word is stemmed only once.
+fn look_up(
+    word: &str,
+    stems: &[String],
+    stemmed: &mut HashMap<String, Option<usize>>,
+) -> Option<usize> {
+    if let Some(term) = stemmed.get(word) {
+        return *term;
+    }
+    let stem = term_of(&word.to_lowercase());
+    let term = stems.iter().position(|known| *known == stem);
+    stemmed.insert(word.to_owned(), term);
+    term
+}
+
 fn term_of(word: &str) -> String {
-    const LETTERS: usize = 6;
     let stem = words::stem(word);
     let is_english = stem.bytes().all(|byte| byte.is_ascii_alphabetic());
     if is_english {
-        &stem[..stem.len().min(LETTERS)]
+        stem[..stem.len().min(STEM_LETTERS)].to_owned()
     } else {
-        words::root(&stem)
+        words::root(&stem).to_owned()
     }
-    .to_owned()
 }
 
-/// Whether a character belongs to a word in a script that puts spaces around its words.
+/// Whether a character belongs to a word in a script that puts spaces around its words: one before
+/// Thai in Unicode, or extended Latin or Greek.
 fn is_spaced(c: char) -> bool {
     c.is_alphanumeric() && (c < '\u{0e00}' || ('\u{1e00}'..'\u{2000}').contains(&c))
 }
