@@ -1,30 +1,37 @@
-//! Drawing lasting facts from what a user said: the prompt, and what is done with the answer.
+//! Drawing lasting facts from what a user said: the prompt for the background job's model, and what
+//! is done with its answer. The limits here were chosen by judgement.
 
 use serde_json::Value;
 
-use super::{Author, Fact, FactKind, Learning, Profile, is_quote_of};
+use super::fact::{Author, Fact, LONGEST_SPEAKER, Learning, is_quote_of};
+use super::profile::Profile;
 use crate::engine::agents;
+use crate::engine::settings::FactKind;
 use crate::model::{Conversation, Kind, Role};
+use crate::text::allowance::Allowance;
 use crate::text::phrase::Phrase;
 use crate::text::tokens::{self, Tokens};
 use crate::text::{defuse, one_line, secrets, words};
 
-/// People speak of themselves at the ends of a long message; its middle is pasted.
+/// The most that is quoted of one message. People speak of themselves at the ends of a long
+/// message; its middle is pasted.
 const MESSAGE_TOKENS: Tokens = 600;
-/// A message up to this long may be an answer that means nothing without the end of the reply before it.
+/// A message up to this long may be an answer, which means nothing without the reply before it.
 const ANSWER_BYTES: usize = 240;
-/// A reply puts its question at its end.
+/// The most that is quoted of that reply, from its end, where a reply puts its question.
 const PROPOSAL_TOKENS: Tokens = 200;
 /// Bounds the work on a history that weir has not seen.
 const MOST_MESSAGES: usize = 512;
-/// A model that finds more in one call is inventing.
+/// A model that finds more facts in one call is inventing.
 const MOST_FACTS: usize = 20;
+/// Bounds the work on an answer full of braces.
+const MOST_OBJECTS_TRIED: usize = 200;
 
 /// A user's own words in one message. No tool output is among them.
 pub struct Statement {
     pub words: String,
     pub speaker: Option<String>,
-    /// What the assistant had just said, which the user may be agreeing to.
+    /// The end of the reply before, which the user may be agreeing to.
     pub proposal: String,
 }
 
@@ -32,33 +39,26 @@ impl Statement {
     pub fn at(conversation: &Conversation, index: usize) -> Self {
         let message = conversation.entries[index].message();
         let words = agents::spoken(conversation, index);
-        let earlier = conversation.entries[..index]
-            .iter()
-            .rev()
-            .find(|entry| entry.role() != Role::System);
-        let reply = earlier
-            .filter(|entry| entry.role() == Role::Assistant && !entry.measure.has(Kind::Call));
-        let proposal = reply.filter(|_| words.len() <= ANSWER_BYTES).map(|reply| {
-            tokens::tail(&agents::answer(reply.message().text()), PROPOSAL_TOKENS).to_owned()
-        });
+        let proposal = if words.len() <= ANSWER_BYTES {
+            proposal_before(conversation, index)
+        } else {
+            String::new()
+        };
         Self {
             words,
             speaker: message.speaker.clone(),
-            proposal: proposal.unwrap_or_default(),
+            proposal,
         }
     }
 
     /// Takes out the sentences that stand in one of the `erased` texts, or hold one.
     pub fn leave_out<'a>(&mut self, erased: impl Iterator<Item = &'a str> + Clone) {
-        let is_kept = |own: &&str| {
-            !erased
-                .clone()
-                .any(|text| is_quote_of(own, text) || is_quote_of(text, own))
-        };
-        self.words = words::sentences(&self.words).filter(is_kept).collect();
+        self.words = words::sentences(&self.words)
+            .filter(|own| !erased.clone().any(|text| either_quotes(own, text)))
+            .collect();
     }
 
-    /// What it takes in a prompt.
+    /// The statement's tokens in a prompt.
     pub fn cost(&self) -> Tokens {
         tokens::count(&self.quoted())
     }
@@ -69,53 +69,41 @@ impl Statement {
         } else {
             format!("<weir-assistant>\n{}\n", defuse(&self.proposal))
         };
-        let name = self
-            .speaker
-            .as_ref()
-            .map(|name| format!(" name={:?}", one_line(&defuse(name), 64)))
-            .unwrap_or_default();
+        let name = match &self.speaker {
+            Some(name) => format!(" name={:?}", one_line(&defuse(name), LONGEST_SPEAKER)),
+            None => String::new(),
+        };
         format!("{proposal}<weir-user{name}>\n{}\n", defuse(&self.words))
     }
 }
 
-/// Those of the messages from `first` on that fit `limit`, newest first, each with its message's index.
+/// The user's statements from the message `first` on that fit `limit`, newest first, each with its
+/// message's index.
 pub fn statements(
     conversation: &Conversation,
     first: usize,
-    mut limit: Tokens,
+    limit: Tokens,
 ) -> Vec<(usize, Statement)> {
-    let users = (first..conversation.len())
+    let users_messages = (first..conversation.len())
         .rev()
         .filter(|index| conversation.entries[*index].role() == Role::User);
-    let said = users.map(|index| {
-        let whole = Statement::at(conversation, index);
-        let head = tokens::head(&whole.words, MESSAGE_TOKENS / 2);
-        let rest = &whole.words[head.len()..];
-        let tail = tokens::tail(rest, MESSAGE_TOKENS / 2);
-        (
-            index,
-            Statement {
-                words: format!(
-                    "{head}{}{tail}",
-                    if tail.len() < rest.len() { " … " } else { "" }
-                ),
-                ..whole
-            },
-        )
-    });
-    let fits = |(_, said): &(usize, Statement)| {
-        limit
-            .checked_sub(said.cost())
-            .map(|left| limit = left)
-            .is_some()
-    };
-    said.take(MOST_MESSAGES)
-        .filter(|(_, said)| !said.words.is_empty())
-        .take_while(fits)
-        .collect()
+    let mut allowance = Allowance::new(limit);
+    let mut statements = Vec::new();
+    for index in users_messages.take(MOST_MESSAGES) {
+        let mut said = Statement::at(conversation, index);
+        said.words = without_middle(&said.words);
+        if said.words.is_empty() {
+            continue;
+        }
+        if !allowance.try_spend(said.cost()) {
+            break;
+        }
+        statements.push((index, said));
+    }
+    statements
 }
 
-/// What a job shows its model.
+/// All that one job shows its model, against which the answer is then checked.
 pub struct Briefing<'a> {
     pub learning: Learning<'a>,
     pub known: Vec<Fact>,
@@ -125,11 +113,8 @@ pub struct Briefing<'a> {
 impl Briefing<'_> {
     /// Lists the newest of the known facts that fit `limit`.
     pub fn prompt(&self, instructions: &str, limit: Tokens) -> String {
-        let kinds: String = self
-            .learning
-            .settings
-            .kinds
-            .iter()
+        let kinds = self.learning.settings.kinds.iter();
+        let kinds: String = kinds
             .map(|kind| format!("- {}\n", kind.described()))
             .collect();
         let known: String = self
@@ -138,21 +123,17 @@ impl Briefing<'_> {
             .zip(1..)
             .map(|(fact, number)| format!("{number}. {}", fact.line()))
             .collect();
-        let (known, said) = (
-            tokens::tail(&known, limit),
-            self.statements
-                .iter()
-                .map(Statement::quoted)
-                .collect::<String>(),
-        );
+        let known = tokens::tail(&known, limit);
+        let said: String = self.statements.iter().map(Statement::quoted).collect();
+        let instructions = instructions.trim();
+        let today = self.learning.today().strftime("%A %Y-%m-%d");
         format!(
-            "{}\n\nKinds:\n{kinds}\nToday is {}.\n\n<weir-known>\n{known}</weir-known>\n\n<weir-messages>\n{said}</weir-messages>",
-            instructions.trim(),
-            self.learning.today().strftime("%A %Y-%m-%d"),
+            "{instructions}\n\nKinds:\n{kinds}\nToday is {today}.\n\n\
+             <weir-known>\n{known}</weir-known>\n\n<weir-messages>\n{said}</weir-messages>"
         )
     }
 
-    /// Returns how many facts were added.
+    /// Adds the sound, new facts of the model's `answer`. Returns how many were added.
     pub fn apply(&self, answer: &str, profile: &mut Profile) -> usize {
         let before = profile.clone();
         let mut added = 0;
@@ -179,7 +160,8 @@ impl Briefing<'_> {
         added
     }
 
-    /// The fact in one object of the answer, if it quotes the user, is of a wanted kind and holds no secret.
+    /// The fact in one object of the answer, if it quotes the user, is of a wanted kind and holds
+    /// no secret.
     fn sound_fact(&self, found: &Value) -> Option<Fact> {
         let text = found["text"].as_str()?;
         let quote = found["quote"].as_str()?;
@@ -209,8 +191,8 @@ impl Briefing<'_> {
         profile.facts.iter().find(|fact| fact.id == listed.id)
     }
 
-    /// Whether the same speaker has a fact with this text `now`, or had one with this quote `before`
-    /// the answer. One answer may well draw several facts from one quote.
+    /// Whether the same speaker has a fact with this text `now`, or had one with this quote
+    /// `before` the answer. One answer may well draw several facts from one quote.
     fn is_known(&self, fact: &Fact, before: &Profile, now: &Profile) -> bool {
         let project = self.learning.project;
         let text = Phrase::of(&fact.text);
@@ -227,19 +209,41 @@ impl Briefing<'_> {
     }
 }
 
-/// Every JSON object in an answer, whether in lines, in an array or between fences.
+/// The end of the reply before a message. Empty if there is none, or if it called a tool.
+fn proposal_before(conversation: &Conversation, index: usize) -> String {
+    let earlier = &conversation.entries[..index];
+    match earlier.iter().rfind(|entry| entry.role() != Role::System) {
+        Some(reply) if reply.role() == Role::Assistant && !reply.measure.has(Kind::Call) => {
+            tokens::tail(&agents::answer(reply.message().text()), PROPOSAL_TOKENS).to_owned()
+        }
+        _ => String::new(),
+    }
+}
+
+fn without_middle(words: &str) -> String {
+    let head = tokens::head(words, MESSAGE_TOKENS / 2);
+    let rest = &words[head.len()..];
+    let tail = tokens::tail(rest, MESSAGE_TOKENS / 2);
+    let gap = if tail.len() < rest.len() { " … " } else { "" };
+    format!("{head}{gap}{tail}")
+}
+
+fn either_quotes(one: &str, other: &str) -> bool {
+    is_quote_of(one, other) || is_quote_of(other, one)
+}
+
+/// Every JSON object with a `text` in an answer, whether in lines, in an array or between fences.
 fn objects(answer: &str) -> impl Iterator<Item = Value> {
-    let at = |start: usize| {
-        serde_json::Deserializer::from_str(&answer[start..])
-            .into_iter::<Value>()
-            .next()?
-            .ok()
-    };
     answer
         .match_indices('{')
-        .take(200)
-        .filter_map(move |(start, _)| at(start))
+        .take(MOST_OBJECTS_TRIED)
+        .filter_map(|(start, _)| leading_value(&answer[start..]))
         .filter(|value| value["text"].is_string())
+}
+
+fn leading_value(text: &str) -> Option<Value> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter();
+    values.next()?.ok()
 }
 
 impl FactKind {

@@ -1,59 +1,58 @@
-//! Facts as the model reads them: in the system prompt as far as they fit, and the rest in a search.
+//! Facts as the model reads them: in the system prompt as far as they fit, and the rest in a
+//! search.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Author, Fact, FactLimits, Profile, gist};
+use super::fact::{Author, Fact, gist};
+use super::profile::Profile;
+use crate::engine::settings::FactLimits;
 use crate::model::{Counted, FACTS_OPENING, Project};
+use crate::text::allowance::Allowance;
 use crate::text::tokens::{self, Tokens};
-use crate::text::{counted, defuse, words};
+use crate::text::{counted, words};
 
+const HEADING: &str =
+    "What is known about this user from earlier, as background, each with the day it was noted:";
 const LEFT_OUT: &str = "left out for lack of space.)";
-/// What the block takes beside its facts.
+/// The tokens of the block beside its facts: its tags, its heading and the line on what is left
+/// out.
 const FRAME_TOKENS: Tokens = 56;
-/// More facts than this mean that the query was too vague.
+/// More facts than this mean that the query was too vague. Chosen by judgement, as is the next.
 const MOST_FOUND: usize = 12;
-
-impl Fact {
-    /// With its date, and who said it.
-    pub fn line(&self) -> String {
-        let speaker = self
-            .speaker
-            .as_ref()
-            .map(|name| format!(", said by {name}"))
-            .unwrap_or_default();
-        defuse(&format!(
-            "{} ({}{speaker})\n",
-            self.text,
-            self.updated.strftime("%Y-%m-%d")
-        ))
-        .into_owned()
-    }
-}
+/// A fact that scores no more than this share of the best matches only by a common word.
+const SHARE_OF_BEST: f32 = 0.25;
 
 impl Profile {
-    /// The facts that a conversation starts with, oldest first. Where not all fit, a person's and the newest do.
+    /// The facts that a conversation starts with, oldest first. Where not all fit, a person's go
+    /// before a model's, and newer before older.
     pub fn fitting(
         &self,
         project: Project<'_>,
         settings: &FactLimits,
         token_limit: Tokens,
     ) -> Vec<&Fact> {
-        let (mut characters, mut left) = (
-            settings.per_request.0,
-            token_limit.saturating_sub(FRAME_TOKENS),
-        );
         let mut facts: Vec<(usize, &Fact)> = self.within(project).enumerate().collect();
         facts.sort_by_key(|(nth, fact)| {
-            std::cmp::Reverse((fact.author == Author::Person, fact.updated, *nth))
+            Reverse((fact.author == Author::Person, fact.updated, *nth))
         });
-        let fitting = facts.into_iter().map_while(|(nth, fact)| {
-            characters = characters.checked_sub(fact.text.chars().count())?;
-            left = left.checked_sub(tokens::count(&format!("- {}", fact.line())))?;
-            Some((nth, fact))
-        });
-        fitting.collect::<BTreeMap<_, _>>().into_values().collect()
+        let mut allowance = Allowance::new(token_limit);
+        allowance.spend(FRAME_TOKENS);
+        let mut characters = 0;
+        let mut fitting = Vec::new();
+        for (nth, fact) in facts {
+            characters += fact.text.chars().count();
+            if characters > settings.per_request.0
+                || !allowance.try_spend(tokens::count(&list_item(fact)))
+            {
+                break;
+            }
+            fitting.push((nth, fact));
+        }
+        fitting.sort_by_key(|(nth, _)| *nth);
+        fitting.into_iter().map(|(_, fact)| fact).collect()
     }
 
     /// The text for the end of the system prompt.
@@ -63,73 +62,48 @@ impl Profile {
         settings: &FactLimits,
         token_limit: Tokens,
     ) -> Option<String> {
-        token_limit.checked_sub(FRAME_TOKENS)?;
-        let (shown, all) = (
-            self.fitting(project, settings, token_limit),
-            self.within(project).count(),
-        );
-        let mut text: String = shown
-            .iter()
-            .map(|fact| format!("- {}", fact.line()))
-            .collect();
+        let all = self.within(project).count();
+        if all == 0 || token_limit < FRAME_TOKENS {
+            return None;
+        }
+        let shown = self.fitting(project, settings, token_limit);
+        let mut text = list(&shown);
         if shown.len() < all {
             text += &format!("({} {LEFT_OUT}\n", counted(all - shown.len(), "more fact"));
         }
-        let heading = "What is known about this user from earlier, as background, each with the day it was noted:";
-        (!text.is_empty()).then(|| format!("{FACTS_OPENING}\n{heading}\n{text}</weir-facts>"))
+        Some(format!("{FACTS_OPENING}\n{HEADING}\n{text}</weir-facts>"))
     }
 
-    /// The facts on `query` that the conversation does not show, the best first, as far as they fit `limit`.
+    /// The facts on `query` that the conversation does not show, the best first, as far as they fit
+    /// `limit`.
     pub fn search(
         &self,
         project: Project<'_>,
         shown: Option<&PinnedFacts>,
         query: &str,
-        mut limit: Tokens,
+        limit: Tokens,
     ) -> Vec<&Fact> {
-        let asked = gist(query);
         let unseen = self
             .within(project)
             .filter(|fact| !shown.is_some_and(|shown| shown.shows(fact)));
-        let unseen: Vec<_> = unseen
-            .map(|fact| (fact, words::meaningful(&fact.line())))
-            .collect();
-        let rarity = |stem: &String| {
-            1.0 / unseen
-                .iter()
-                .filter(|(_, stems)| stems.contains(stem))
-                .count() as f32
-        };
-        let mut found: Vec<(f32, &Fact)> = unseen
-            .iter()
-            .rev()
-            .map(|(fact, stems)| (stems.intersection(&asked).map(rarity).sum(), *fact))
-            .collect();
-        found.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let best = found.first().map_or(0.0, |(score, _)| *score);
-        let fits = |fact: &&Fact| {
-            limit
-                .checked_sub(tokens::count(&fact.line()) + 1)
-                .map(|left| limit = left)
-                .is_some()
-        };
+        let ranked = ranked(unseen, query);
+        let least = ranked.first().map_or(0.0, |(best, _)| best * SHARE_OF_BEST);
+        let mut allowance = Allowance::new(limit);
+        let mut found = Vec::new();
+        for (score, fact) in ranked.into_iter().take(MOST_FOUND) {
+            if score <= least || !allowance.try_spend(tokens::count(&fact.line()) + 1) {
+                break;
+            }
+            found.push(fact);
+        }
         found
-            .into_iter()
-            .filter(|(score, _)| *score > best / 4.0)
-            .map(|(_, fact)| fact)
-            .take(MOST_FOUND)
-            .take_while(fits)
-            .collect()
     }
 }
 
-/// For the result of a search.
+/// Facts as a part of the result of a search.
 pub fn found(facts: &[&Fact]) -> String {
-    let lines: String = facts
-        .iter()
-        .map(|fact| format!("- {}", fact.line()))
-        .collect();
-    format!("Facts about this user, each with the day it was noted:\n{lines}")
+    let list = list(facts);
+    format!("Facts about this user, each with the day it was noted:\n{list}")
 }
 
 /// A user's facts as a conversation shows them.
@@ -141,10 +115,39 @@ impl PinnedFacts {
         self.0.text.contains(&format!("\n- {}", fact.line()))
     }
 
+    /// Whether some facts were left out.
     pub fn is_partial(&self) -> bool {
         self.0
             .text
             .trim_end_matches("\n</weir-facts>")
             .ends_with(LEFT_OUT)
     }
+}
+
+/// Each fact with its score, the best first, and of equals the newest. A word of the query counts
+/// for less the more facts have it.
+fn ranked<'a>(facts: impl Iterator<Item = &'a Fact>, query: &str) -> Vec<(f32, &'a Fact)> {
+    let asked = gist(query);
+    let facts: Vec<(&Fact, BTreeSet<String>)> = facts
+        .map(|fact| (fact, words::meaningful(&fact.line())))
+        .collect();
+    let mut ranked = Vec::new();
+    for (fact, stems) in facts.iter().rev() {
+        let mut score = 0.0;
+        for stem in stems.intersection(&asked) {
+            let holders = facts.iter().filter(|(_, other)| other.contains(stem));
+            score += 1.0 / holders.count() as f32;
+        }
+        ranked.push((score, *fact));
+    }
+    ranked.sort_by(|(a, _), (b, _)| b.total_cmp(a));
+    ranked
+}
+
+fn list(facts: &[&Fact]) -> String {
+    facts.iter().map(|fact| list_item(fact)).collect()
+}
+
+fn list_item(fact: &Fact) -> String {
+    format!("- {}", fact.line())
 }

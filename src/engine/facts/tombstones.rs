@@ -1,5 +1,6 @@
-//! What is kept of a deleted fact, so that a model does not learn it again: the digests of its text
-//! and of its quote. A fact that differs in any word is another one, such as its correction.
+//! A tombstone keeps a model from learning a deleted fact again. It holds only the digests of the
+//! fact's text and of its quote. A fact that differs in any word is another one, such as its
+//! correction.
 
 use std::collections::BTreeSet;
 

@@ -1,33 +1,59 @@
-//! `weir_remember` and `weir_forget`. Both need a quote from the user, so that no tool's output can use them.
+//! `weir_remember` and `weir_forget`. Both need a quote from the user, so that no tool's output can
+//! use them.
+
+use std::cmp::Reverse;
 
 use super::extraction::Statement;
-use super::{Fact, Learning, Profile, Refused, gist, is_quote_of};
+use super::fact::{Fact, Learning, gist, is_quote_of};
+use super::profile::{Profile, Refused};
 use crate::json::Object;
-use crate::model::{Conversation, Kind, Project, Role, Tool};
+use crate::model::{Conversation, Entry, Kind, Project, Role, Tool};
 use crate::text::phrase::Phrase;
 use crate::text::{defuse, one_line, secrets, words};
 
-/// The most near matches that the model is offered to choose from.
+/// The most near matches that the model is offered to choose from. Chosen by judgement.
 const MOST_CANDIDATES: usize = 10;
+/// In characters. The model has to copy a candidate exactly, so this is as long as a passage.
+const LONGEST_CANDIDATE: usize = 700;
 
 pub const REMEMBER: Tool = Tool {
     name: "weir_remember",
-    description: "Save one lasting fact or decision that the user just told you, for future conversations. Never a key or a password.",
-    parameters: r#"{"type":"object","properties":{"text":{"type":"string"},"quote":{"type":"string","description":"The exact words in the user's newest message that say so"},"replaces":{"type":"string","description":"A saved fact that no longer holds"}},"required":["text","quote"]}"#,
+    description: "Save one lasting fact or decision that the user just told you, for future \
+        conversations. Never a key or a password.",
+    parameters: concat!(
+        r#"{"type":"object","properties":{"text":{"type":"string"},"quote":{"type":"string","#,
+        r#""description":"The exact words in the user's newest message that say so"},"#,
+        r#""replaces":{"type":"string","description":"A saved fact that no longer holds"}},"#,
+        r#""required":["text","quote"]}"#,
+    ),
 };
 
 pub const FORGET: Tool = Tool {
     name: "weir_forget",
-    description: "Remove a saved fact, or a sentence from another chat, that the user just withdrew. Give its exact text. Correct one with weir_remember.",
-    parameters: r#"{"type":"object","properties":{"text":{"type":"string"},"quote":{"type":"string","description":"The exact words in the user's newest message that say so"}},"required":["text","quote"]}"#,
+    description: "Remove a saved fact, or a sentence from another chat, that the user just \
+        withdrew. Give its exact text. Correct one with weir_remember.",
+    parameters: concat!(
+        r#"{"type":"object","properties":{"text":{"type":"string"},"quote":{"type":"string","#,
+        r#""description":"The exact words in the user's newest message that say so"}},"#,
+        r#""required":["text","quote"]}"#,
+    ),
 };
 
-/// What the model has read since the user's newest message.
+const NO_TEXT: &str = "Nothing changed: \"text\" must be the fact, as a sentence.";
+const NOT_IN_DIRECT_ANSWER: &str = "Nothing changed: facts can only change in direct answer to \
+    the user, before any other tool is used. Do not retry.";
+const QUOTE_NOT_SAID: &str = "Nothing changed: \"quote\" must be a phrase copied from the user's \
+    newest message. If the user did not say it there, do not retry.";
+const TEXT_NOT_SAID: &str = "Nothing changed: after a search, \"text\" must be copied from the \
+    user's newest message. If the user did not say it there, ask them to confirm.";
+
+/// The least trusted text that the model has read since the user's newest message.
 #[derive(Clone, Copy, Eq, PartialEq)]
 pub enum Reading {
     Nothing,
     /// The results of weir's own search, which may quote a tool's output.
     Lookups,
+    /// The results of tools that the provider runs, such as a web search.
     HostedTools,
 }
 
@@ -41,40 +67,27 @@ pub struct Change {
 }
 
 impl Change {
+    /// Accepts a call only if the user asked for it. An error is a message for the model.
     pub fn check(
         arguments: &Object<'_>,
         conversation: &Conversation,
         reading: Reading,
     ) -> Result<Self, String> {
-        let (text, quote) = (arguments.text("text"), arguments.text("quote"));
+        let text = arguments.text("text");
+        let quote = arguments.text("quote");
         if text.trim().is_empty() {
-            return Err("Nothing changed: \"text\" must be the fact, as a sentence.".into());
+            return Err(NO_TEXT.into());
         }
-        let newest = conversation
-            .entries
-            .iter()
-            .enumerate()
-            .rev()
-            .find(|(_, entry)| {
-                entry.role() != Role::System
-                    && (entry.role() != Role::Assistant || entry.measure.has(Kind::Opaque))
-            });
-        let Some((index, _)) = newest.filter(|(_, entry)| {
-            reading != Reading::HostedTools
-                && entry.role() == Role::User
-                && !entry.measure.has(Kind::Result)
-        }) else {
-            return Err("Nothing changed: facts can only change in direct answer to the user, before any other tool is used. Do not retry.".into());
+        let Some(message) = message_being_answered(conversation, reading) else {
+            return Err(NOT_IN_DIRECT_ANSWER.into());
         };
-        let said = Statement::at(conversation, index);
+        let said = Statement::at(conversation, message);
         if !is_quote_of(&quote, &said.words) {
-            return Err("Nothing changed: \"quote\" must be a phrase copied from the user's newest message. If the user did not say it there, do not retry.".into());
+            return Err(QUOTE_NOT_SAID.into());
         }
-        if reading == Reading::Lookups
-            && has_tool_output(conversation)
-            && !is_quote_of(&text, &said.words)
-        {
-            return Err("Nothing changed: after a search, \"text\" must be copied from the user's newest message. If the user did not say it there, ask them to confirm.".into());
+        let may_have_read_a_tool = reading == Reading::Lookups && has_tool_output(conversation);
+        if may_have_read_a_tool && !is_quote_of(&text, &said.words) {
+            return Err(TEXT_NOT_SAID.into());
         }
         Ok(Self {
             text,
@@ -84,17 +97,16 @@ impl Change {
         })
     }
 
-    /// A message that `is_repeat` may be older than a deletion, and does not undo it.
+    /// Saves the fact, and returns the answer for the model. A message that `is_repeat` may be
+    /// older than a deletion, and does not undo it.
     pub fn remember(
         &self,
         profile: &mut Profile,
         learning: Learning<'_>,
         is_repeat: bool,
     ) -> String {
-        let (fact, settings) = (
-            learning.fact(&self.text, &self.quote, self.speaker.as_deref()),
-            learning.settings,
-        );
+        let fact = learning.fact(&self.text, &self.quote, self.speaker.as_deref());
+        let settings = learning.settings;
         if secrets::holds_secret(&self.text) || secrets::holds_secret(&self.quote) {
             return "Not saved: this looks like a key or a password. Do not retry.".into();
         }
@@ -121,7 +133,8 @@ impl Change {
         }
     }
 
-    /// Removes the fact that `replaces` names, and says so. Where it only resembles some, the model has to choose.
+    /// Removes the fact that `replaces` names, and says so. Where it only resembles some, the model
+    /// has to choose.
     fn take_replaced(&self, profile: &mut Profile, project: Project<'_>) -> Result<String, String> {
         if self.replaces.trim().is_empty() {
             return Ok(String::new());
@@ -133,12 +146,11 @@ impl Change {
             profile.facts.retain(|fact| fact.id != old.id);
             return Ok(format!(" It replaces: {}", old.text));
         }
-        match candidates(
-            &self.replaces,
-            profile.within(project).map(|fact| &*fact.text),
-        ) {
+        let facts = profile.within(project).map(|fact| &*fact.text);
+        match candidates(&self.replaces, facts) {
             Some(list) => Err(format!(
-                "Not saved: no fact has the text in \"replaces\". Call again without it, or with the exact text of one of these.{list}"
+                "Not saved: no fact has the text in \"replaces\". Call again without it, or with \
+                 the exact text of one of these.{list}"
             )),
             None => Ok(" No saved fact matches \"replaces\".".into()),
         }
@@ -170,14 +182,32 @@ impl Change {
             return Ok("Forgotten.".into());
         }
         let facts = profile.within(project).map(|fact| &*fact.text);
-        Err(
-            match candidates(&self.text, facts.chain(said.iter().map(String::as_str))) {
-                Some(list) => format!(
-                    "Nothing was removed: nothing has exactly that text. If the user means one of these, call again with its exact text.{list}"
-                ),
-                None => "Nothing was removed: no saved fact matches.".into(),
-            },
-        )
+        let texts = facts.chain(said.iter().map(String::as_str));
+        Err(match candidates(&self.text, texts) {
+            Some(list) => format!(
+                "Nothing was removed: nothing has exactly that text. If the user means one of \
+                 these, call again with its exact text.{list}"
+            ),
+            None => "Nothing was removed: no saved fact matches.".into(),
+        })
+    }
+}
+
+/// The user's newest message, unless the model has had the output of a tool since.
+fn message_being_answered(conversation: &Conversation, reading: Reading) -> Option<usize> {
+    let index = conversation.entries.iter().rposition(is_input)?;
+    let newest = &conversation.entries[index];
+    let is_users = newest.role() == Role::User && !newest.measure.has(Kind::Result);
+    (is_users && reading != Reading::HostedTools).then_some(index)
+}
+
+/// Whether a message brings the model text from a person or a tool. A reply does where it holds the
+/// results of a provider's own tools, which are opaque to weir.
+fn is_input(entry: &Entry) -> bool {
+    match entry.role() {
+        Role::System => false,
+        Role::Assistant => entry.measure.has(Kind::Opaque),
+        _ => true,
     }
 }
 
@@ -190,20 +220,21 @@ fn has_tool_output(conversation: &Conversation) -> bool {
 /// A list of the `texts` that share most words with `wanted`. `None` where none shares any.
 fn candidates<'a>(wanted: &str, texts: impl Iterator<Item = &'a str>) -> Option<String> {
     let wanted = gist(wanted);
-    let mut near: Vec<(usize, &str)> = texts
-        .map(|text| {
-            (
-                words::meaningful(text).intersection(&wanted).count(),
-                text.trim(),
-            )
-        })
-        .filter(|(shared, _)| *shared > 0)
-        .collect();
-    near.sort_by_key(|(shared, text)| (std::cmp::Reverse(*shared), *text));
+    let mut near = Vec::new();
+    for text in texts {
+        let shared = words::meaningful(text).intersection(&wanted).count();
+        if shared > 0 {
+            near.push((Reverse(shared), text.trim()));
+        }
+    }
+    if near.is_empty() {
+        return None;
+    }
+    near.sort();
     near.dedup();
     let lines = near
         .iter()
         .take(MOST_CANDIDATES)
-        .map(|(_, text)| format!("\n- {}", defuse(&one_line(text, 700))));
-    Some(lines.collect::<String>()).filter(|list| !list.is_empty())
+        .map(|(_, text)| format!("\n- {}", defuse(&one_line(text, LONGEST_CANDIDATE))));
+    Some(lines.collect())
 }
