@@ -1,26 +1,28 @@
 //! The model's calls of weir's own tools: which are answered, and how much the answers may take.
 
-use super::facts::tools::REMEMBER;
+use super::facts::tools::{FORGET, REMEMBER};
 use super::recall::{Found, READ, SEARCH};
-use super::tools::{NAMES, is_recall};
+use super::tools::is_recall;
 use crate::json::Object;
 use crate::model::{ATTACHMENT_TOKENS, CALL_TOOL, FIND_TOOL, Part, ToolResult};
+use crate::text::allowance::Allowance;
 use crate::text::one_line;
 use crate::text::tokens::{self, Tokens};
 
-/// Each call of a turn may search the whole history.
+/// Bounds the work of one turn, since each call may search the whole history.
 pub const MOST_CALLS: usize = 16;
-/// A smaller page is no answer.
+/// A smaller page would hold little more than its heading.
 const SMALLEST_PAGE: Tokens = 64;
-/// What a complaint, or the answer of a tool for facts, may take whatever the page.
+/// An error, or the answer of a tool for facts, may take this much however small the page is.
 const SHORT_ANSWER: Tokens = 96;
-/// What a result takes besides its text and its attachment.
+/// The tokens of a result besides its text and its attachment, estimated from above.
 const RESULT_FRAME: Tokens = 40;
-/// What attachments leave for the rest of the round.
+/// Attachments leave this much for the rest of the round: about one more short turn.
 const ATTACHMENT_MARGIN: Tokens = 160;
-const NO_ROOM_FOR_ATTACHMENT: &str = "This attachment cannot be shown again now: there is no room for it in this request. \
-    Go by what was said about it, or ask for it to be sent again.";
+const NO_ROOM_FOR_ATTACHMENT: &str = "This attachment cannot be shown again now: there is no room \
+    for it in this request. Go by what was said about it, or ask for it to be sent again.";
 
+/// Which of weir's tools a call is for.
 #[derive(Clone, Copy, Eq, PartialEq)]
 pub enum Wish {
     Search,
@@ -28,77 +30,75 @@ pub enum Wish {
     Remember,
     Forget,
     FindTools,
-    /// One that is sound has become the client's own call by now.
+    /// A faulty `weir_call`. A sound one has become the client's own call by now.
     CallTool,
 }
 
-/// What the `nth` call of a turn asks for, with its arguments, or else why it is not run.
-pub fn understand(nth: usize, call: &Part, page: Tokens) -> Result<(Wish, Object<'_>), String> {
-    match (
-        &*call.name,
-        Object::parse(if call.text.trim().is_empty() {
-            "{}"
-        } else {
-            &call.text
-        }),
-    ) {
-        _ if nth >= MOST_CALLS => Err("Too many calls at once.".into()),
-        (name, _) if !NAMES.contains(&name) => Err(format!(
-            "There is no tool named {:?}. Answer in words.",
-            one_line(name, 64)
-        )),
-        (_, None) => {
-            Err("The arguments were not a JSON object. Call again with valid JSON.".into())
-        }
-        (name, _) if is_recall(name) && page < SMALLEST_PAGE => {
-            Err("There is no room left to look anything up. Answer with what you have.".into())
-        }
-        (name, Some(arguments)) => {
-            let named = [
-                (SEARCH.name, Wish::Search),
-                (READ.name, Wish::Read),
-                (REMEMBER.name, Wish::Remember),
-                (FIND_TOOL, Wish::FindTools),
-                (CALL_TOOL, Wish::CallTool),
-            ];
-            Ok((
-                named
-                    .into_iter()
-                    .find(|(known, _)| *known == name)
-                    .map_or(Wish::Forget, |(_, wish)| wish),
-                arguments,
-            ))
-        }
+impl Wish {
+    fn named(name: &str) -> Option<Self> {
+        let tools = [
+            (SEARCH.name, Self::Search),
+            (READ.name, Self::Read),
+            (REMEMBER.name, Self::Remember),
+            (FORGET.name, Self::Forget),
+            (FIND_TOOL, Self::FindTools),
+            (CALL_TOOL, Self::CallTool),
+        ];
+        let (_, tool) = tools.into_iter().find(|(known, _)| *known == name)?;
+        Some(tool)
     }
 }
 
+/// The tool and the arguments of the `nth` call of a turn, or else why it is not run.
+pub fn understand(nth: usize, call: &Part, page: Tokens) -> Result<(Wish, Object<'_>), String> {
+    if nth >= MOST_CALLS {
+        return Err("Too many calls at once.".into());
+    }
+    let Some(tool) = Wish::named(&call.name) else {
+        let name = one_line(&call.name, 64);
+        return Err(format!("There is no tool named {name:?}. Answer in words."));
+    };
+    let json = if call.text.trim().is_empty() {
+        "{}"
+    } else {
+        &call.text
+    };
+    let Some(arguments) = Object::parse(json) else {
+        return Err("The arguments were not a JSON object. Call again with valid JSON.".into());
+    };
+    if is_recall(&call.name) && page < SMALLEST_PAGE {
+        return Err("There is no room left to look anything up. Answer with what you have.".into());
+    }
+    Ok((tool, arguments))
+}
+
+/// The result that the model gets for an answer or an error, cut to the page.
 pub fn result(call: &Part, answer: Result<Found, String>, page: Tokens) -> ToolResult {
-    let Found { text, attachment } = answer.unwrap_or_else(Found::from);
+    let found = answer.unwrap_or_else(Found::from);
+    let text = tokens::head(&found.text, page.max(SHORT_ANSWER));
     ToolResult {
-        attachment,
-        ..ToolResult::of(call, tokens::head(&text, page.max(SHORT_ANSWER)).to_owned())
+        attachment: found.attachment,
+        ..ToolResult::of(call, text.to_owned())
     }
 }
 
 /// Attachments get what the texts leave of `room`, in the order in which they were asked for.
 pub fn drop_attachments_without_room(results: &mut [ToolResult], room: Tokens) {
-    let text_of = |result: &ToolResult| {
-        tokens::count(if result.attachment.is_some() {
-            NO_ROOM_FOR_ATTACHMENT
-        } else {
-            &result.text
-        })
-    };
-    let texts: Tokens = results
-        .iter()
-        .map(|result| text_of(result) + RESULT_FRAME)
-        .sum();
-    let fitting = room.saturating_sub(texts + ATTACHMENT_MARGIN) / ATTACHMENT_TOKENS;
-    for result in results
-        .iter_mut()
-        .filter(|result| result.attachment.is_some())
-        .skip(fitting)
-    {
-        (result.text, result.attachment) = (NO_ROOM_FOR_ATTACHMENT.into(), None);
+    let mut allowance = Allowance::new(room);
+    allowance.spend(ATTACHMENT_MARGIN);
+    allowance.spend(results.iter().map(cost_without_attachment).sum());
+    for result in results {
+        if result.attachment.is_some() && !allowance.try_spend(ATTACHMENT_TOKENS) {
+            result.text = NO_ROOM_FOR_ATTACHMENT.into();
+            result.attachment = None;
+        }
     }
+}
+
+fn cost_without_attachment(result: &ToolResult) -> Tokens {
+    let text = match result.attachment {
+        Some(_) => NO_ROOM_FOR_ATTACHMENT,
+        None => &result.text,
+    };
+    tokens::count(text) + RESULT_FRAME
 }

@@ -6,14 +6,15 @@ use serde_json::Value;
 
 use crate::model::{Digest, Kind, Part};
 
-/// An id this long was made up by a provider for one reply; a shorter one may be a counter.
+/// An id of this many bytes was made up by a provider for one reply; a shorter one may be a
+/// counter. Chosen by judgement, as is the next.
 const UNIQUE_ID: usize = 16;
-/// A text this long is not the answer to some other question.
+/// A text of this many bytes is not also the answer to some other question.
 const UNIQUE_TEXT: usize = 80;
-/// So many arguments tell a call from any other.
+/// Bounds what is stored of a call. So many arguments tell it from any other.
 const MOST_VALUES: usize = 64;
 
-/// What the client was given, without its text.
+/// Identifies the reply that a client was given, without holding its text.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Fingerprint {
     /// The history that the reply answered.
@@ -27,7 +28,7 @@ pub struct Fingerprint {
 struct Call {
     id: String,
     name: String,
-    /// Each argument with its path.
+    /// A digest of each argument with its path.
     values: Vec<Digest>,
 }
 
@@ -35,35 +36,22 @@ struct Call {
 pub enum Recognition {
     Different,
     Same,
-    /// It has ids that only the client who got the reply can know.
+    /// The client's copy has ids that only whoever got the reply can know.
     Proven,
 }
 
 impl Fingerprint {
     pub fn of(history: Digest, shown: &[Part], item_ids: Vec<String>) -> Self {
-        let call = |part: &Part| {
-            let mut values = values(part);
-            values.truncate(MOST_VALUES);
-            Call {
-                id: part.id.clone(),
-                name: part.name.clone(),
-                values,
-            }
-        };
-        let calls = shown
-            .iter()
-            .filter(|part| part.kind == Kind::Call)
-            .map(call)
-            .collect();
+        let calls = shown.iter().filter(|part| part.kind == Kind::Call);
         Self {
             history,
             text: text_of(shown.iter()),
-            calls,
+            calls: calls.map(Call::of).collect(),
             item_ids,
         }
     }
 
-    /// Compares it with a `reply` that follows `history`.
+    /// Whether `reply`, which follows `history` in a client's request, is this one.
     pub fn recognise(&self, history: Digest, reply: &[&Part]) -> Recognition {
         let references: Vec<&String> = reply
             .iter()
@@ -74,32 +62,49 @@ impl Fingerprint {
             .copied()
             .filter(|part| part.kind == Kind::Call)
             .collect();
-        let was_given = |part: &&Part| {
-            let echoed = values(part);
-            let is_it = |call: &Call| call.id == part.id && call.name == part.name;
-            self.calls
-                .iter()
-                .any(|call| is_it(call) && call.values.iter().all(|value| echoed.contains(value)))
-        };
         let text = text(reply.iter().copied());
-        let is_complete = match (references.is_empty(), calls.is_empty()) {
-            (true, true) => self.calls.is_empty() && self.text == Digest::of([&text]),
-            (true, false) => calls.len() == self.calls.len(),
-            (false, _) => references.iter().all(|id| self.item_ids.contains(id)),
+        let has_same_text = self.text == Digest::of([&text]);
+        let is_complete = if !references.is_empty() {
+            references.iter().all(|id| self.item_ids.contains(id))
+        } else if !calls.is_empty() {
+            calls.len() == self.calls.len()
+        } else {
+            self.calls.is_empty() && has_same_text
         };
+        if !is_complete || !calls.iter().all(|call| self.has_call(call)) {
+            return Recognition::Different;
+        }
         let mut ids = references
             .into_iter()
             .chain(calls.iter().map(|call| &call.id));
-        if !is_complete || !calls.iter().all(was_given) {
-            Recognition::Different
-        } else if ids.any(|id| id.len() >= UNIQUE_ID) {
+        if ids.any(|id| id.len() >= UNIQUE_ID) {
             Recognition::Proven
-        } else if history == self.history
-            || (text.len() >= UNIQUE_TEXT && self.text == Digest::of([&text]))
-        {
+        } else if history == self.history || (has_same_text && text.len() >= UNIQUE_TEXT) {
             Recognition::Same
         } else {
             Recognition::Different
+        }
+    }
+
+    /// A client may add arguments to a call, but not change or drop one.
+    fn has_call(&self, resent: &Part) -> bool {
+        let values = values(resent);
+        self.calls.iter().any(|call| {
+            call.id == resent.id
+                && call.name == resent.name
+                && call.values.iter().all(|value| values.contains(value))
+        })
+    }
+}
+
+impl Call {
+    fn of(part: &Part) -> Self {
+        let mut values = values(part);
+        values.truncate(MOST_VALUES);
+        Self {
+            id: part.id.clone(),
+            name: part.name.clone(),
+            values,
         }
     }
 }
@@ -116,29 +121,32 @@ fn text<'a>(parts: impl Iterator<Item = &'a Part>) -> String {
         .collect()
 }
 
+/// A digest of each argument of a call. Arguments that are not JSON count as one string.
 fn values(call: &Part) -> Vec<Digest> {
-    fn collect(value: &Value, path: Digest, values: &mut Vec<Digest>) {
-        match value {
-            Value::Null => {}
-            Value::Object(fields) => fields
-                .iter()
-                .for_each(|(key, field)| collect(field, path.with(key), values)),
-            Value::Array(items) => items
-                .iter()
-                .enumerate()
-                .for_each(|(nth, item)| collect(item, path.with(&nth.to_string()), values)),
-            Value::String(text) => values.push(path.with(text.trim())),
-            other => values.push(path.with(&other.to_string())),
-        }
-    }
+    let arguments = match call.arguments() {
+        Some(arguments) => arguments,
+        None if call.text.trim().is_empty() => Value::Null,
+        None => call.text.as_str().into(),
+    };
     let mut values = Vec::new();
-    let arguments = call
-        .arguments()
-        .or_else(|| (!call.text.trim().is_empty()).then(|| call.text.as_str().into()));
-    collect(
-        &arguments.unwrap_or_default(),
-        Digest::default(),
-        &mut values,
-    );
+    collect_values(&arguments, Digest::default(), &mut values);
     values
+}
+
+fn collect_values(value: &Value, path: Digest, values: &mut Vec<Digest>) {
+    match value {
+        Value::Null => {}
+        Value::Object(fields) => {
+            for (key, field) in fields {
+                collect_values(field, path.with(key), values);
+            }
+        }
+        Value::Array(items) => {
+            for (nth, item) in items.iter().enumerate() {
+                collect_values(item, path.with(&nth.to_string()), values);
+            }
+        }
+        Value::String(text) => values.push(path.with(text.trim())),
+        other => values.push(path.with(&other.to_string())),
+    }
 }

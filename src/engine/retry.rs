@@ -1,30 +1,33 @@
-//! Asking again differently where the upstream's refusal says how. A call that was not refused is never repeated.
+//! Asks again differently where the upstream's refusal says how. A call that was not refused is
+//! never repeated.
 
 use super::limits::{Lesson, ModelProfile, RetryLimits};
 use super::tools::MOST_REFUSALS;
-use crate::model::{Api, Refusal};
+use crate::model::{Api, Overflow, Refusal};
 use crate::text::tokens::Tokens;
 
-/// What is left of a request after an overflow whose error does not say by how much.
+/// The share of a request that is kept after an overflow whose error gives no figures. A higher
+/// share loses less history, and is refused again more often. Chosen by judgement.
 const SHRINK: f64 = 0.7;
 
-/// What a call was like, as far as a refusal can be about it.
+/// A call to the upstream, as far as a refusal can be about it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Attempt {
     pub api: Api,
     pub input: Tokens,
     pub max_output: Tokens,
     pub attachments: usize,
-    /// It was all text, so the upstream's count of it says how the upstream counts.
+    /// The request was all text, so the upstream's count of it says how the upstream counts.
     pub is_scale_sample: bool,
-    /// It had weir's tools, and could do without.
+    /// The request had weir's tools, and could do without.
     pub can_drop_tools: bool,
     pub has_client_tools: bool,
     pub has_dropped_reasoning: bool,
-    /// weir gave it a system prompt, for the facts.
+    /// weir gave the request a system prompt, for the facts.
     pub has_added_system: bool,
 }
 
+/// How the next attempt differs from the one that was refused.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Remedy {
     Smaller,
@@ -35,17 +38,18 @@ pub enum Remedy {
     WithoutTools,
 }
 
+/// How far the mending of an overflow has come, with the attempt that overflowed.
 #[derive(Clone, Copy, Debug, Default)]
 enum State {
     #[default]
     Sending,
     /// The overflow's own figures have been applied; they may not have been enough.
     Shrinking(Attempt),
-    /// They were not, so the input is capped blindly.
+    /// The figures were not enough, so the input is capped blindly.
     Capping(Attempt),
 }
 
-/// What to do with the request as it has been decided again.
+/// The next move with a request that has been decided again.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Verdict {
     Send,
@@ -55,23 +59,50 @@ pub enum Verdict {
     Stop,
 }
 
+/// The retries of one request: what has been tried, and the limits that this has led to.
 #[derive(Debug, Default)]
 pub struct Retry {
     state: State,
     tried: Vec<Remedy>,
-    /// They count only once a changed request has passed.
+    /// Lessons about the model count only once a changed request has passed.
     lessons: Vec<Lesson>,
     model: ModelProfile,
     limits: RetryLimits,
 }
 
 impl Remedy {
+    /// The remedies that may help, in the order in which to try them.
+    fn for_refusal(refusal: Refusal, sent: &Attempt) -> &'static [Self] {
+        match refusal {
+            Refusal::Overflow(_) => &[Self::Smaller],
+            Refusal::TooLarge if sent.attachments > 1 => &[Self::FewerAttachments],
+            Refusal::StaleReasoning => &[Self::MendedReasoning],
+            Refusal::MissingReasoning if sent.has_dropped_reasoning => &[Self::MendedReasoning],
+            Refusal::NoSystemRole if sent.has_added_system => &[Self::WithoutFacts],
+            Refusal::GarbledCall if sent.can_drop_tools => &[Self::SameAgain, Self::WithoutTools],
+            Refusal::NoTools | Refusal::BadRequest if sent.can_drop_tools => &[Self::WithoutTools],
+            _ => &[],
+        }
+    }
+
+    /// Each try keeps the client waiting, so only a remedy with degrees gets more than one.
     fn most_tries(self) -> usize {
         match self {
             Self::FewerAttachments => 3,
             Self::Smaller => 2,
             _ => 1,
         }
+    }
+}
+
+impl Attempt {
+    fn is_smaller_than(&self, other: &Self) -> bool {
+        self.input + self.max_output < other.input + other.max_output
+    }
+
+    /// The limit on the input after this attempt has overflowed by an unknown amount.
+    fn blind_cap(&self) -> Tokens {
+        (self.input as f64 * SHRINK) as Tokens
     }
 }
 
@@ -93,41 +124,13 @@ impl Retry {
 
     /// Tightens the limits for another attempt. `None` where nothing could help.
     pub fn on(&mut self, refusal: Refusal, sent: &Attempt) -> Option<Remedy> {
-        let tries = |remedy: Remedy| self.tried.iter().filter(|tried| **tried == remedy).count();
-        let remedies: &[Remedy] = match refusal {
-            Refusal::Overflow(_) => &[Remedy::Smaller],
-            Refusal::TooLarge if sent.attachments > 1 => &[Remedy::FewerAttachments],
-            Refusal::StaleReasoning => &[Remedy::MendedReasoning],
-            Refusal::MissingReasoning if sent.has_dropped_reasoning => &[Remedy::MendedReasoning],
-            Refusal::NoSystemRole if sent.has_added_system => &[Remedy::WithoutFacts],
-            Refusal::GarbledCall if sent.can_drop_tools => {
-                &[Remedy::SameAgain, Remedy::WithoutTools]
-            }
-            Refusal::NoTools | Refusal::BadRequest if sent.can_drop_tools => {
-                &[Remedy::WithoutTools]
-            }
-            _ => &[],
-        };
-        let remedy = *remedies
+        let remedy = *Remedy::for_refusal(refusal, sent)
             .iter()
-            .find(|remedy| tries(**remedy) < remedy.most_tries())?;
+            .find(|remedy| self.tries_left(**remedy) > 0)?;
         match (remedy, refusal) {
-            (Remedy::Smaller, Refusal::Overflow(overflow)) => {
-                let reported = overflow.input.filter(|_| sent.is_scale_sample);
-                let scale = reported.map(|reported| Lesson::Scale {
-                    counted: sent.input,
-                    reported,
-                });
-                overflow
-                    .window
-                    .map(Lesson::Window)
-                    .into_iter()
-                    .chain(scale)
-                    .for_each(|lesson| self.learn(lesson));
-                self.state = State::Shrinking(*sent);
-            }
+            (Remedy::Smaller, Refusal::Overflow(overflow)) => self.shrink(overflow, sent),
             (Remedy::FewerAttachments, _) => {
-                let is_last_try = tries(remedy) + 1 == remedy.most_tries();
+                let is_last_try = self.tries_left(remedy) == 1;
                 self.limits.attachments = Some(if is_last_try { 1 } else { sent.attachments / 2 });
             }
             (Remedy::MendedReasoning, _) => {
@@ -135,16 +138,14 @@ impl Retry {
                 self.learn(Lesson::NeedsReasoning(refusal == Refusal::MissingReasoning));
             }
             (Remedy::WithoutFacts, _) => self.learn(Lesson::RefusesSystem),
-            (Remedy::WithoutTools, _) => {
-                self.limits.tool_refusals = if refusal == Refusal::NoTools {
-                    MOST_REFUSALS
-                } else {
-                    1
-                };
-                if refusal == Refusal::NoTools && !sent.has_client_tools {
+            (Remedy::WithoutTools, Refusal::NoTools) => {
+                self.limits.tool_refusals = MOST_REFUSALS;
+                if !sent.has_client_tools {
                     self.learn(Lesson::RefusesTools(sent.api));
                 }
             }
+            // Any other error may have had another cause than weir's tools.
+            (Remedy::WithoutTools, _) => self.limits.tool_refusals = 1,
             _ => {}
         }
         self.tried.push(remedy);
@@ -153,25 +154,24 @@ impl Retry {
 
     /// After an overflow, only a smaller request is worth sending.
     pub fn review(&mut self, next: &Attempt) -> Verdict {
-        let is_smaller =
-            |refused: &Attempt| next.input + next.max_output < refused.input + refused.max_output;
-        let capped = |refused: &Attempt| (refused.input as f64 * SHRINK) as Tokens;
         match std::mem::take(&mut self.state) {
-            State::Shrinking(refused) if !is_smaller(&refused) => {
-                (self.limits.input, self.state) = (Some(capped(&refused)), State::Capping(refused));
+            State::Shrinking(refused) if !next.is_smaller_than(&refused) => {
+                self.limits.input = Some(refused.blind_cap());
+                self.state = State::Capping(refused);
                 Verdict::DecideAgain
             }
-            State::Capping(refused) if !is_smaller(&refused) => Verdict::Stop,
+            State::Capping(refused) if !next.is_smaller_than(&refused) => Verdict::Stop,
             // Only text says something about the next request; an image's true price is unknown.
             State::Capping(refused) if refused.is_scale_sample => {
-                self.learn(Lesson::InputLimit(capped(&refused)));
+                self.learn(Lesson::InputLimit(refused.blind_cap()));
                 Verdict::Send
             }
             _ => Verdict::Send,
         }
     }
 
-    /// The upstream has accepted a call. Returns what that teaches, and allows the next call its own retries.
+    /// The upstream has accepted a call. Returns what that teaches, and allows the next call its
+    /// own retries.
     pub fn passed(&mut self) -> Vec<Lesson> {
         self.tried.clear();
         std::mem::take(&mut self.lessons)
@@ -180,5 +180,26 @@ impl Retry {
     pub fn learn(&mut self, lesson: Lesson) {
         self.model.learn(lesson);
         self.lessons.push(lesson);
+    }
+
+    fn tries_left(&self, remedy: Remedy) -> usize {
+        let tries = self.tried.iter().filter(|tried| **tried == remedy).count();
+        remedy.most_tries().saturating_sub(tries)
+    }
+
+    /// Applies the figures that an overflow error gives, if any.
+    fn shrink(&mut self, overflow: Overflow, sent: &Attempt) {
+        if let Some(window) = overflow.window {
+            self.learn(Lesson::Window(window));
+        }
+        if sent.is_scale_sample
+            && let Some(reported) = overflow.input
+        {
+            self.learn(Lesson::Scale {
+                counted: sent.input,
+                reported,
+            });
+        }
+        self.state = State::Shrinking(*sent);
     }
 }

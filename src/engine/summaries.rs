@@ -6,11 +6,12 @@
 use crate::model::{Conversation, Digest, Kind, Role};
 use crate::text::pattern;
 
-/// A shorter line could have been written by anyone.
+/// A line of fewer bytes could have been written by anyone. Chosen by judgement.
 const SHORTEST_LINE: usize = 60;
 /// A client drops a preamble or reflows the edges, so a summary is known by lines from its end.
+/// More lines survive more editing, and cost a stored mark each. Chosen by judgement.
 const LAST_LINES: usize = 4;
-/// Of a history's opening, this many of the last lines are looked up.
+/// Bounds the look-ups for a history's opening, of which the last lines are taken.
 const MOST_LINES: usize = 500;
 
 /// The marks that a later history would have if `reply` became its summary.
@@ -27,12 +28,14 @@ pub fn marks_of_reply(reply: &str, has_user: bool) -> Vec<Digest> {
     }
 }
 
-/// The marks of what a history opens with, the last first. It had `met_at` messages when weir first
-/// saw it.
+/// The marks of a history's opening, the last first. The history had `met_at` messages when weir
+/// first saw it.
 pub fn marks_of_opening(conversation: &Conversation, met_at: usize, has_user: bool) -> Vec<Digest> {
-    // Some clients put the summary in the assistant's voice. A reply that came through weir is none.
+    // Some clients put the summary in the assistant's voice. A reply that came through weir cannot
+    // be one.
     let end = match conversation.first_reply() {
-        Some(reply) => reply + usize::from(reply < met_at),
+        Some(reply) if reply < met_at => reply + 1,
+        Some(reply) => reply,
         None => conversation.len(),
     };
     let lines: Vec<&str> = conversation.entries[..end]

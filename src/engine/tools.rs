@@ -8,8 +8,10 @@ use super::recall::{READ, SEARCH, SEARCH_WITH_MEMORY};
 use crate::model::{CALL_TOOL, Envelope, FIND_TOOL, Hides, Request, Tool};
 use crate::text::tokens::{self, Tokens};
 
+/// The tools for recall come first, since a route that learns no facts offers only those.
 static TOOLS: [Tool; 4] = [SEARCH, READ, REMEMBER, FORGET];
 static WITH_MEMORY: [Tool; 4] = [SEARCH_WITH_MEMORY, READ, REMEMBER, FORGET];
+const RECALL_TOOLS: usize = 2;
 pub static NAMES: [&str; 6] = [
     SEARCH.name,
     READ.name,
@@ -18,18 +20,25 @@ pub static NAMES: [&str; 6] = [
     FIND_TOOL,
     CALL_TOOL,
 ];
-/// They are worth their place only where the history has several times their cost.
+/// weir's tools are worth their place only where the history has several times their cost.
 const LEAST_ROOM: Tokens = 900;
 
-/// OpenAI's limit.
+/// The most tools in a request whose format sets no limit of its own. This is OpenAI's.
 const USUAL_MOST_TOOLS: usize = 128;
-/// A conversation stops offering them once this many requests in a row have passed only without them.
+/// A conversation stops offering weir's tools once this many requests in a row have passed only
+/// without them. One such request may be chance.
 pub const MOST_REFUSALS: u8 = 2;
-/// What the wordiest format puts around a tool's name, description and schema.
+/// The tokens that the wordiest format puts around a tool's name, description and schema.
 const TOOL_FRAME_TOKENS: Tokens = 22;
 
+/// The tools that a route offers.
 pub fn set(learns_facts: bool, remembers: bool) -> &'static [Tool] {
-    &(if remembers { &WITH_MEMORY } else { &TOOLS })[..if learns_facts { 4 } else { 2 }]
+    let tools = if remembers { &WITH_MEMORY } else { &TOOLS };
+    if learns_facts {
+        tools
+    } else {
+        &tools[..RECALL_TOOLS]
+    }
 }
 
 /// `tools`, if `request` can have them. `left` is what its fixed part leaves of the budget.
@@ -44,18 +53,19 @@ pub fn available(
     let is_refused = limits.retry.tool_refusals > 0
         || refusals >= MOST_REFUSALS
         || (limits.model.refuses_tools(request.api) && envelope.tools.is_empty());
+    let declared = envelope.tools.len() - envelope.deferred_tools + tools.len();
+    let are_too_many = declared > envelope.most_tools.unwrap_or(USUAL_MOST_TOOLS);
     let can_offer = limits.settings.recall.enabled
-        && !(is_refused || are_ruled_out(envelope) || envelope.is_continuation)
         && left >= LEAST_ROOM
-        && envelope.tools.len() - envelope.deferred_tools + tools.len()
-            <= envelope.most_tools.unwrap_or(USUAL_MOST_TOOLS)
-        && !envelope.tools.iter().any(|name| NAMES.contains(&&**name));
+        && !(is_refused || are_too_many || are_ruled_out(envelope) || envelope.is_continuation)
+        && !uses_our_names(envelope);
     if can_offer { tools } else { &[] }
 }
 
 /// Whether the answer that a request asks for leaves no place for weir's tools.
 pub fn are_ruled_out(envelope: &Envelope) -> bool {
-    // Not every upstream takes tools beside a schema. A client that sends both shows that this one does.
+    // Not every upstream takes tools beside a schema. A client that sends both shows that this one
+    // does.
     let has_schema_alone = envelope.wants_structure && envelope.tools.is_empty();
     // The older way to ask for JSON is to force the only tool.
     let forces_only_tool =
@@ -63,22 +73,20 @@ pub fn are_ruled_out(envelope: &Envelope) -> bool {
     envelope.excludes_tools || has_schema_alone || forces_only_tool
 }
 
-/// What one of the sets costs.
+/// The tokens of a [`set`]. Each tool is counted only once in a process.
 pub fn cost(tools: &[Tool]) -> Tokens {
-    static COSTS: LazyLock<[[Tokens; 4]; 2]> = LazyLock::new(|| {
-        let cost = |tool: &Tool| {
-            [tool.name, tool.description, tool.parameters]
-                .map(tokens::count)
-                .iter()
-                .sum::<Tokens>()
-                + TOOL_FRAME_TOKENS
-        };
-        [&TOOLS, &WITH_MEMORY].map(|tools| tools.each_ref().map(cost))
-    });
+    static COSTS: LazyLock<[Tokens; 4]> = LazyLock::new(|| TOOLS.each_ref().map(cost_of));
+    static COSTS_WITH_MEMORY: LazyLock<[Tokens; 4]> =
+        LazyLock::new(|| WITH_MEMORY.each_ref().map(cost_of));
     let remembers = tools
         .first()
         .is_some_and(|search| search.description == SEARCH_WITH_MEMORY.description);
-    COSTS[usize::from(remembers)][..tools.len()].iter().sum()
+    let costs = if remembers {
+        &COSTS_WITH_MEMORY
+    } else {
+        &COSTS
+    };
+    costs[..tools.len()].iter().sum()
 }
 
 pub fn is_recall(tool: &str) -> bool {
@@ -87,9 +95,24 @@ pub fn is_recall(tool: &str) -> bool {
 
 /// Which of the model's calls the client must not get.
 pub fn hides(request: &Request, offered: &[Tool]) -> Hides {
-    match (offered, request.envelope.tools.as_slice()) {
-        ([], _) if request.catalog.is_none() => Hides::Named(&[]),
-        (_, []) => Hides::All,
-        _ => Hides::Named(&NAMES),
+    if offered.is_empty() && request.catalog.is_none() {
+        Hides::Named(&[])
+    } else if request.envelope.tools.is_empty() {
+        // A client without tools could not run a call of any name.
+        Hides::All
+    } else {
+        Hides::Named(&NAMES)
     }
+}
+
+fn uses_our_names(envelope: &Envelope) -> bool {
+    envelope
+        .tools
+        .iter()
+        .any(|name| NAMES.contains(&name.as_str()))
+}
+
+fn cost_of(tool: &Tool) -> Tokens {
+    let texts = [tool.name, tool.description, tool.parameters];
+    texts.into_iter().map(tokens::count).sum::<Tokens>() + TOOL_FRAME_TOKENS
 }

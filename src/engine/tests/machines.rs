@@ -1,83 +1,117 @@
+//! The engine's small state machines: retries, the tool loop, and knowing a reply again.
+
 use crate::engine::fingerprint::{Fingerprint, Recognition};
-use crate::engine::limits::{Lesson, ModelProfile};
+use crate::engine::limits::Lesson;
 use crate::engine::retry::{Attempt, Remedy, Retry, Verdict};
 use crate::engine::tool_loop::{ModelTurn, Space, Stage, Step, ToolLoop};
 use crate::model::{Api, Digest, Hides, Kind, Overflow, Part, Refusal, ToolResult};
+use crate::text::tokens::Tokens;
 
-#[test]
-fn an_overflow_without_figures_is_capped_and_teaches_only_once_it_has_passed() {
-    let sized = |input| Attempt {
+fn text_of_size(input: Tokens) -> Attempt {
+    Attempt {
         input,
         is_scale_sample: true,
         ..Attempt::default()
-    };
-    let mut retry = Retry::new(ModelProfile::default());
-    assert_eq!(
-        retry.on(Refusal::Overflow(Overflow::default()), &sized(1000)),
-        Some(Remedy::Smaller)
-    );
-    assert_eq!(
-        (retry.review(&sized(1000)), retry.limits().input),
-        (Verdict::DecideAgain, Some(700))
-    );
-    assert_eq!(
-        (retry.review(&sized(600)), retry.passed()),
-        (Verdict::Send, vec![Lesson::InputLimit(700)])
-    );
-    retry.on(Refusal::Overflow(Overflow::default()), &sized(600));
-    assert_eq!(
-        [(); 2].map(|()| retry.review(&sized(600))),
-        [Verdict::DecideAgain, Verdict::Stop]
-    );
+    }
+}
+
+/// A request of 1,000 tokens has overflowed, and the error gave no figures.
+fn after_a_blind_overflow() -> Retry {
+    let mut retry = Retry::default();
+    let remedy = retry.on(Refusal::Overflow(Overflow::default()), &text_of_size(1000));
+    assert_eq!(remedy, Some(Remedy::Smaller));
+    retry
 }
 
 #[test]
-fn only_an_error_that_says_so_teaches_that_tools_are_refused() {
+fn an_overflow_without_figures_caps_the_input() {
+    let mut retry = after_a_blind_overflow();
+    assert_eq!(retry.review(&text_of_size(1000)), Verdict::DecideAgain);
+    assert_eq!(retry.limits().input, Some(700));
+}
+
+#[test]
+fn a_cap_is_learned_once_a_smaller_request_has_passed() {
+    let mut retry = after_a_blind_overflow();
+    retry.review(&text_of_size(1000));
+    assert_eq!(retry.review(&text_of_size(600)), Verdict::Send);
+    assert_eq!(retry.passed(), [Lesson::InputLimit(700)]);
+}
+
+#[test]
+fn a_request_that_cannot_shrink_is_not_sent_again() {
+    let mut retry = after_a_blind_overflow();
+    assert_eq!(retry.review(&text_of_size(1000)), Verdict::DecideAgain);
+    assert_eq!(retry.review(&text_of_size(1000)), Verdict::Stop);
+}
+
+/// Repeats a refusal until no remedy is left, and checks what was tried and what was learned.
+#[track_caller]
+fn check_refusal(refusal: Refusal, remedies: &[Remedy], lessons: &[Lesson]) {
     let sent = Attempt {
         api: Api::Responses,
         can_drop_tools: true,
         ..Attempt::default()
     };
-    for (refusal, remedies, lessons) in [
-        (
-            Refusal::NoTools,
-            vec![Remedy::WithoutTools],
-            vec![Lesson::RefusesTools(Api::Responses)],
-        ),
-        (Refusal::BadRequest, vec![Remedy::WithoutTools], vec![]),
-        (
-            Refusal::GarbledCall,
-            vec![Remedy::SameAgain, Remedy::WithoutTools],
-            vec![],
-        ),
-        (Refusal::TooLarge, vec![], vec![]),
-    ] {
-        let mut retry = Retry::default();
-        assert_eq!(
-            std::iter::from_fn(|| retry.on(refusal, &sent)).collect::<Vec<_>>(),
-            remedies
-        );
-        assert_eq!(retry.passed(), lessons);
+    let mut retry = Retry::default();
+    let mut tried = Vec::new();
+    while let Some(remedy) = retry.on(refusal, &sent) {
+        tried.push(remedy);
+    }
+    assert_eq!(tried, remedies);
+    assert_eq!(retry.passed(), lessons);
+}
+
+#[test]
+fn an_error_that_says_so_teaches_that_tools_are_refused() {
+    check_refusal(
+        Refusal::NoTools,
+        &[Remedy::WithoutTools],
+        &[Lesson::RefusesTools(Api::Responses)],
+    );
+}
+
+#[test]
+fn a_vague_error_drops_the_tools_but_teaches_nothing() {
+    check_refusal(Refusal::BadRequest, &[Remedy::WithoutTools], &[]);
+}
+
+#[test]
+fn a_garbled_call_gets_a_second_chance_before_the_tools_go() {
+    check_refusal(
+        Refusal::GarbledCall,
+        &[Remedy::SameAgain, Remedy::WithoutTools],
+        &[],
+    );
+}
+
+#[test]
+fn a_body_that_is_too_large_without_attachments_has_no_remedy() {
+    check_refusal(Refusal::TooLarge, &[], &[]);
+}
+
+fn turn_that_reads() -> ModelTurn {
+    ModelTurn {
+        parts: vec![Part::call("c".into(), "weir_read".into(), "{}".into())],
+        tokens: 20,
+        ..ModelTurn::default()
     }
 }
 
 #[test]
 fn a_stubborn_model_is_pressed_harder_at_each_stage() {
-    let turn = || ModelTurn {
-        parts: vec![Part::call("c".into(), "weir_read".into(), "{}".into())],
-        tokens: 20,
-        ..ModelTurn::default()
-    };
     let space = Space {
         free: 5000,
         room: 8000,
         page: 800,
     };
-    let (mut tool_loop, mut walk) = (ToolLoop::new(Hides::All, 2), Vec::new());
+    let mut tool_loop = ToolLoop::new(Hides::All, 2);
+    let mut walk = Vec::new();
     for _ in 0..6 {
-        let step = tool_loop.on(&turn());
+        let step = tool_loop.on(&turn_that_reads());
         if matches!(step, Step::Answer | Step::Decline) {
-            tool_loop.record(turn(), vec![ToolResult::default()], space, |_| Vec::new());
+            let results = vec![ToolResult::default()];
+            tool_loop.record(turn_that_reads(), results, space, |_| Vec::new());
         }
         walk.push((step, tool_loop.stage()));
     }
@@ -92,33 +126,49 @@ fn a_stubborn_model_is_pressed_harder_at_each_stage() {
     assert_eq!(walk, expected);
 }
 
+const GIVEN: &str = r#"{"edits":[{"old":"a"}]}"#;
+
+/// A call with the arguments [`GIVEN`] answered the history "one". The client resends it with
+/// `arguments`, after `history`.
+fn recognise_call(id: &str, history: &str, arguments: &str) -> Recognition {
+    let given = Part::call(id.into(), "edit".into(), GIVEN.into());
+    let resent = Part::call(id.into(), "edit".into(), arguments.into());
+    let fingerprint = Fingerprint::of(Digest::of(["one"]), &[given], Vec::new());
+    fingerprint.recognise(Digest::of([history]), &[&resent])
+}
+
 #[test]
-fn an_echo_may_add_arguments_but_not_change_them() {
-    let call = |id: &str, arguments: &str| Part::call(id.into(), "edit".into(), arguments.into());
-    let (history, other) = (Digest::of(["one"]), Digest::of(["another"]));
-    let recognise = |id: &str, history, echoed: &str| {
-        Fingerprint::of(
-            Digest::of(["one"]),
-            &[call(id, r#"{"edits":[{"old":"a"}]}"#)],
-            Vec::new(),
-        )
-        .recognise(history, &[&call(id, echoed)])
-    };
+fn a_client_may_add_arguments_to_a_call() {
     let filled_in = r#"{"all":false,"edits":[{"all":false,"old":"a"}]}"#;
-    assert_eq!(recognise("c1", history, filled_in), Recognition::Same);
+    assert_eq!(recognise_call("c1", "one", filled_in), Recognition::Same);
+}
+
+#[test]
+fn a_call_with_a_changed_argument_is_another() {
+    let changed = r#"{"edits":[{"old":"b"}]}"#;
+    assert_eq!(recognise_call("c1", "one", changed), Recognition::Different);
+}
+
+#[test]
+fn after_another_history_only_a_long_id_proves_a_call() {
     assert_eq!(
-        recognise("c1", history, r#"{"edits":[{"old":"b"}]}"#),
+        recognise_call("c1", "another", GIVEN),
         Recognition::Different
     );
-    assert_eq!(recognise("c1", other, filled_in), Recognition::Different);
     assert_eq!(
-        recognise("toolu_01AbCdEfGhIjKlMn", other, filled_in),
+        recognise_call("toolu_01AbCdEfGhIjKlMn", "another", GIVEN),
         Recognition::Proven
     );
-    let said = Part::new(Kind::Text, "It is\n\n7781.".into());
+}
+
+#[test]
+fn a_client_may_space_a_text_otherwise() {
+    let history = Digest::of(["one"]);
+    let given = Part::new(Kind::Text, "It is\n\n7781.".into());
+    let resent = Part::new(Kind::Text, "It is 7781.".into());
+    let fingerprint = Fingerprint::of(history, &[given], Vec::new());
     assert_eq!(
-        Fingerprint::of(history, &[said], Vec::new())
-            .recognise(history, &[&Part::new(Kind::Text, "It is 7781.".into())]),
+        fingerprint.recognise(history, &[&resent]),
         Recognition::Same
     );
 }

@@ -1,6 +1,14 @@
 //! The hidden round in progress: what to do with each turn of the model, within the budget.
+//!
+//! While the model calls weir's own tools, weir answers and asks again. The client waits meanwhile,
+//! so when turns or tokens run out, each [`Stage`] presses harder for a reply. The constants here
+//! were chosen by judgement.
+
+mod steps;
 
 use std::sync::Arc;
+
+pub use steps::{ModelTurn, Stage, Step};
 
 use super::facts::tools::Reading;
 use super::fingerprint::Fingerprint;
@@ -10,87 +18,57 @@ use crate::model::{
     ATTACHMENT_TOKENS, CALL_TOOL, Digest, FRAME_TOKENS, Hides, Insertion, Kind, Part, ToolResult,
     View,
 };
+use crate::text::allowance::Allowance;
 use crate::text::tokens::{self, Tokens};
 
-/// A smaller page says nothing.
+/// A smaller page would say too little to be worth a turn.
 const SMALLEST_PAGE: Tokens = 96;
-/// What a turn with one call and a short answer is taken to cost.
+/// The assumed cost of a turn with one call and a short answer.
 const TURN_TOKENS: Tokens = 60;
-/// A round that outgrows this share of the room is not worth a compaction.
+/// The largest share of the room that a compaction frees for a round. More would leave the model
+/// without the history that the round is about.
 const LARGEST_ROUND: f64 = 0.7;
-/// In one reply, so many turns with a wrong call of a deferred tool are answered. The next reaches the client.
+/// In one reply, so many turns with a wrong call of a deferred tool are answered. The next reaches
+/// the client.
 const MOST_CORRECTIONS: usize = 3;
 const LAST_LOOKUP: &str =
     "\n\n[That was the last use of weir's tools in this reply. Go on with what you have.]";
 const NO_MORE: &str = "Not run: weir's tools are used up for this reply. Go on with what you have.";
 
-/// Each stage presses harder for an answer. The first three leave the prompt as it is, so that the cache holds.
-#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
-pub enum Stage {
-    /// weir answers the model's calls.
-    #[default]
-    Open,
-    /// The last result has said that no more will be answered.
-    Warned,
-    /// The model called again, and was turned down.
-    Declined,
-    /// The tool choice forbids calls. That is possible only where the client has no tools.
-    Forbidden,
-    /// weir's tools are taken away.
-    Withheld,
-}
-
-/// One turn of the model, as sent back to it and as understood.
-#[derive(Default)]
-pub struct ModelTurn {
-    pub messages: Vec<String>,
-    pub parts: Vec<Part>,
-    pub item_ids: Vec<String>,
-    pub tokens: Tokens,
-    pub is_cut_off: bool,
-    pub is_garbled: bool,
-}
-
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Step {
-    /// The reply is complete, and there is nothing to replay.
-    Deliver,
-    /// The reply is complete. Keep the round, with this turn and the answers to its calls where it `replaces_reply`.
-    Close { replaces_reply: bool },
-    /// Answer the calls, record them, and ask again.
-    Answer,
-    /// Record the calls as turned down, and ask again.
-    Decline,
-    /// Ask again at the next stage, without this turn.
-    Press,
-    /// The model will not answer, and has said nothing yet.
-    GiveUp,
-}
-
-/// What a decision leaves for the round.
+/// The tokens that a decision leaves for the round.
 #[derive(Clone, Copy)]
 pub struct Space {
     /// The budget less the request without the round.
     pub free: Tokens,
     pub room: Tokens,
+    /// The usual limit on one answer.
     pub page: Tokens,
 }
 
+impl Space {
+    /// The size of an answer where the round has room enough.
+    fn full_page(self) -> Tokens {
+        self.page.max(2 * SMALLEST_PAGE)
+    }
+}
+
+/// The state of the hidden round of one request.
 pub struct ToolLoop {
     hides: Hides,
     most_turns: usize,
     stage: Stage,
     turns: usize,
     corrections: usize,
-    /// What a compaction was asked to hold free for the round. That happens once.
+    /// The tokens that a compaction was asked to hold free for the round. That happens once.
     reserve: Option<Tokens>,
+    /// The turns so far and their results, in the wire format.
     messages: Vec<String>,
+    /// How many of `messages` have signed reasoning that is no longer valid.
     stale: usize,
     tokens: Tokens,
     calls: Vec<AnsweredCall>,
-    /// What the client has been given, and how much of that came before the latest turn.
+    /// The parts that the client has been given.
     shown: Vec<Part>,
-    shown_earlier: usize,
     item_ids: Vec<String>,
 }
 
@@ -108,7 +86,7 @@ impl ToolLoop {
             tokens: 0,
             calls: Vec::new(),
             shown: Vec::new(),
-            shown_earlier: 0,
+
             item_ids: Vec::new(),
         }
     }
@@ -134,7 +112,7 @@ impl ToolLoop {
         self.tokens
     }
 
-    /// What a decision has to hold free for the round.
+    /// The tokens that a decision has to hold free for the round.
     pub fn reserve(&self) -> Tokens {
         self.reserve.unwrap_or(0).max(self.tokens)
     }
@@ -156,12 +134,9 @@ impl ToolLoop {
             .collect()
     }
 
+    /// Takes note of a turn of the model, and says what to do next.
     pub fn on(&mut self, turn: &ModelTurn) -> Step {
-        let is_empty = turn
-            .parts
-            .iter()
-            .all(|part| is_blank(part) || part.kind.is_reasoning());
-        if turn.is_garbled && is_empty && self.hides.might("") && self.stage != Stage::Withheld {
+        if self.may_have_garbled_our_call(turn) {
             // The first time may be chance.
             if self.has_begun() {
                 self.press();
@@ -169,51 +144,22 @@ impl ToolLoop {
             self.turns += 1;
             return Step::Press;
         }
-        let has_hidden_calls = turn.parts.iter().any(|part| self.is_hidden(part));
-        if !has_hidden_calls && !self.has_begun() {
+        if !self.has_hidden_calls(turn) && !self.has_begun() {
             return Step::Deliver;
         }
-        let shown: Vec<Part> = turn
-            .parts
-            .iter()
-            .filter(|part| !self.is_hidden(part) && !is_blank(part))
-            .cloned()
-            .collect();
-        let is_last = !has_hidden_calls
-            || turn.is_cut_off
-            || shown.iter().any(|part| part.kind == Kind::Call);
-        (self.turns, self.shown_earlier) = (self.turns + 1, self.shown.len());
-        self.shown.extend(shown);
+        let step = if self.ends_reply(turn) {
+            self.closing_step(turn)
+        } else {
+            self.on_hidden_calls(turn)
+        };
+        self.turns += 1;
         self.item_ids.extend(turn.item_ids.iter().cloned());
-        if is_last {
-            // The client's echo will hold more than this turn said, or less.
-            let differs = self.shown_earlier > 0 || has_hidden_calls;
-            let replaces_reply = differs && !turn.is_cut_off && !turn.messages.is_empty();
-            return if replaces_reply || self.shown_earlier == 0 {
-                Step::Close { replaces_reply }
-            } else {
-                Step::Deliver
-            };
-        }
-        if self
-            .hidden_calls(turn)
-            .iter()
-            .any(|call| call.name == CALL_TOOL)
-        {
-            self.corrections += 1;
-        }
-        match self.stage {
-            Stage::Open => Step::Answer,
-            Stage::Warned => Step::Decline,
-            Stage::Declined | Stage::Forbidden => {
-                self.press();
-                Step::Press
+        for part in &turn.parts {
+            if self.is_shown(part) {
+                self.shown.push(part.clone());
             }
-            Stage::Withheld if self.shown.iter().any(|part| part.kind == Kind::Text) => {
-                Step::Deliver
-            }
-            Stage::Withheld => Step::GiveUp,
         }
+        step
     }
 
     /// Changes the prompt so that the model has to answer.
@@ -226,18 +172,17 @@ impl ToolLoop {
         };
     }
 
-    /// Whether the request should be decided again with a larger [`Self::reserve`], so that `turn` gets useful answers.
+    /// Whether the request should be decided again with a larger [`Self::reserve`], so that `turn`
+    /// gets useful answers.
     pub fn asks_for_room(&mut self, turn: &ModelTurn, space: Space) -> bool {
-        let (calls, most) = (
-            self.hidden_calls(turn).len(),
-            (space.room as f64 * LARGEST_ROUND) as Tokens,
-        );
+        let most = (space.room as f64 * LARGEST_ROUND) as Tokens;
         let spent = self.spent_with(turn);
         let is_tight = self.page(turn, space) < (space.page / 2).max(SMALLEST_PAGE);
         let asks = is_tight && self.reserve.is_none() && spent + SMALLEST_PAGE < most;
         if asks {
-            self.reserve =
-                Some((spent + space.page.max(2 * SMALLEST_PAGE) * (calls + 1)).min(most));
+            // A page for each call of this turn, and one for a turn after it.
+            let pages = self.hidden_calls(turn).len() + 1;
+            self.reserve = Some((spent + space.full_page() * pages).min(most));
         }
         asks
     }
@@ -247,24 +192,25 @@ impl ToolLoop {
         let left = space
             .free
             .saturating_sub(self.spent_with(turn) + TURN_TOKENS);
-        space
-            .page
-            .max(2 * SMALLEST_PAGE)
-            .min(left / self.hidden_calls(turn).len().max(1))
+        let calls = self.hidden_calls(turn).len().max(1);
+        space.full_page().min(left / calls)
     }
 
-    /// The same for a turn that ends the reply. The next request has yet to make room for these, as for any output.
+    /// The longest answer to each call of a turn that ends the reply. The next request has yet to
+    /// make room for these, as for any output.
     pub fn last_page(&self, turn: &ModelTurn, space: Space) -> Tokens {
         (space.page / self.hidden_calls(turn).len().max(1)).max(SMALLEST_PAGE)
     }
 
     pub fn declined(&self, turn: &ModelTurn) -> Vec<ToolResult> {
-        let decline = |call: &Part| ToolResult::of(call, NO_MORE.into());
-        self.hidden_calls(turn).into_iter().map(decline).collect()
+        let calls = self.hidden_calls(turn).into_iter();
+        calls
+            .map(|call| ToolResult::of(call, NO_MORE.into()))
+            .collect()
     }
 
-    /// Adds a turn that the model will be asked to go on from, and moves to the stage that the limits allow.
-    /// `write` puts results into the wire format.
+    /// Adds a turn that the model will be asked to go on from, and moves to the stage that the
+    /// limits allow. `write` puts results into the wire format.
     pub fn record(
         &mut self,
         turn: ModelTurn,
@@ -277,21 +223,19 @@ impl ToolLoop {
         } else {
             0
         };
-        let Some(left) = space
-            .free
-            .checked_sub(self.tokens + turn.tokens + cost(&results) + notice)
-        else {
+        let mut allowance = Allowance::new(space.free);
+        if !allowance.try_spend(self.tokens + turn.tokens + cost(&results) + notice) {
             return self.press();
-        };
-        let can_go_on = left >= 2 * TURN_TOKENS + SMALLEST_PAGE || self.reserve.is_none();
+        }
+        let may_ask_for_room = self.reserve.is_none();
+        let can_go_on = allowance.left() >= 2 * TURN_TOKENS + SMALLEST_PAGE || may_ask_for_room;
         if self.stage == Stage::Warned {
             self.stage = Stage::Declined;
         } else if !can_go_on || self.turns >= self.most_turns {
             self.stage = Stage::Warned;
-            results
-                .last_mut()
-                .into_iter()
-                .for_each(|last| last.text.push_str(LAST_LOOKUP));
+            if let Some(last) = results.last_mut() {
+                last.text.push_str(LAST_LOOKUP);
+            }
         }
         let messages = write(&results);
         self.add(turn, results, messages);
@@ -300,27 +244,27 @@ impl ToolLoop {
     /// Adds a turn with its results, and the `messages` that carry those.
     pub fn add(&mut self, turn: ModelTurn, results: Vec<ToolResult>, messages: Vec<String>) {
         self.tokens += turn.tokens + cost(&results);
-        let answered = |(call, result): (&Part, ToolResult)| AnsweredCall {
-            tool: call.name.clone(),
-            arguments: call.text.clone(),
-            result: result.text,
-        };
-        self.calls.extend(
-            self.hidden_calls(&turn)
-                .into_iter()
-                .zip(results)
-                .map(answered),
-        );
+        for (call, result) in self.hidden_calls(&turn).into_iter().zip(results) {
+            self.calls.push(AnsweredCall {
+                tool: call.name.clone(),
+                arguments: call.text.clone(),
+                result: result.text,
+            });
+        }
         self.messages
             .extend(turn.messages.into_iter().chain(messages));
     }
 
     /// Takes back what the round has read. Its turns still count.
     pub fn discard(&mut self) {
-        (self.messages, self.calls, self.stale, self.tokens) = Default::default();
+        self.messages.clear();
+        self.calls.clear();
+        self.stale = 0;
+        self.tokens = 0;
     }
 
-    /// What precedes the round has changed, which voids its signed reasoning so far and that of `more` messages to come.
+    /// Call this when the history before the round has changed. That voids the round's signed
+    /// reasoning so far, and that of `more` messages to come.
     pub fn void_reasoning(&mut self, more: usize) {
         self.stale = self.messages.len() + more;
     }
@@ -363,10 +307,74 @@ impl ToolLoop {
         }
     }
 
+    /// Whether the turn came out empty because of a malformed call, perhaps of one of weir's tools.
+    fn may_have_garbled_our_call(&self, turn: &ModelTurn) -> bool {
+        let is_empty = turn
+            .parts
+            .iter()
+            .all(|part| is_blank(part) || part.kind.is_reasoning());
+        turn.is_garbled && is_empty && self.hides.might("") && self.stage != Stage::Withheld
+    }
+
+    /// A call of the client's own tool ends the reply too, since only the client can answer it.
+    fn ends_reply(&self, turn: &ModelTurn) -> bool {
+        !self.has_hidden_calls(turn) || turn.is_cut_off || self.shows(turn, Kind::Call)
+    }
+
+    fn closing_step(&self, turn: &ModelTurn) -> Step {
+        let has_shown_earlier = !self.shown.is_empty();
+        // The client's copy of the reply will hold more than this turn said, or less.
+        let differs = has_shown_earlier || self.has_hidden_calls(turn);
+        let replaces_reply = differs && !turn.is_cut_off && !turn.messages.is_empty();
+        if replaces_reply || !has_shown_earlier {
+            Step::Close { replaces_reply }
+        } else {
+            Step::Deliver
+        }
+    }
+
+    fn on_hidden_calls(&mut self, turn: &ModelTurn) -> Step {
+        if self
+            .hidden_calls(turn)
+            .iter()
+            .any(|call| call.name == CALL_TOOL)
+        {
+            self.corrections += 1;
+        }
+        let has_spoken =
+            self.shows(turn, Kind::Text) || self.shown.iter().any(|part| part.kind == Kind::Text);
+        match self.stage {
+            Stage::Open => Step::Answer,
+            Stage::Warned => Step::Decline,
+            Stage::Declined | Stage::Forbidden => {
+                self.press();
+                Step::Press
+            }
+            Stage::Withheld if has_spoken => Step::Deliver,
+            Stage::Withheld => Step::GiveUp,
+        }
+    }
+
     fn is_hidden(&self, part: &Part) -> bool {
         part.kind == Kind::Call && self.hides.call(&part.name)
     }
 
+    fn is_shown(&self, part: &Part) -> bool {
+        !self.is_hidden(part) && !is_blank(part)
+    }
+
+    fn has_hidden_calls(&self, turn: &ModelTurn) -> bool {
+        turn.parts.iter().any(|part| self.is_hidden(part))
+    }
+
+    /// Whether the client gets a part of this kind from `turn`.
+    fn shows(&self, turn: &ModelTurn, kind: Kind) -> bool {
+        turn.parts
+            .iter()
+            .any(|part| part.kind == kind && self.is_shown(part))
+    }
+
+    /// The tokens of the round with `turn` and empty answers to its calls.
     fn spent_with(&self, turn: &ModelTurn) -> Tokens {
         self.tokens + turn.tokens + self.hidden_calls(turn).len() * 2 * FRAME_TOKENS
     }
@@ -377,13 +385,14 @@ fn is_blank(part: &Part) -> bool {
 }
 
 fn cost(results: &[ToolResult]) -> Tokens {
-    let attachment = |result: &ToolResult| {
-        result
-            .attachment
-            .map_or(0, |_| ATTACHMENT_TOKENS + TURN_TOKENS / 2)
+    results.iter().map(cost_of_result).sum()
+}
+
+fn cost_of_result(result: &ToolResult) -> Tokens {
+    let attachment = match result.attachment {
+        // With a margin for whatever a format puts around an attachment.
+        Some(_) => ATTACHMENT_TOKENS + TURN_TOKENS / 2,
+        None => 0,
     };
-    results
-        .iter()
-        .map(|result| tokens::count(&result.text) + attachment(result) + 2 * FRAME_TOKENS)
-        .sum()
+    tokens::count(&result.text) + attachment + 2 * FRAME_TOKENS
 }
