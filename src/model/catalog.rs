@@ -6,10 +6,11 @@ use foldhash::HashMap;
 
 use crate::text::tokens::Tokens;
 
-/// The tool that gives their declarations, and the one that calls them.
 /// Opens the name of each of weir's tools.
 pub const OWN_TOOL_PREFIX: &str = "weir_";
+/// The tool that gives the model the declarations of deferred tools.
 pub const FIND_TOOL: &str = "weir_tools";
+/// The tool through which the model calls a deferred tool.
 pub const CALL_TOOL: &str = "weir_call";
 
 /// A function that the client declares.
@@ -17,7 +18,7 @@ pub const CALL_TOOL: &str = "weir_call";
 pub struct Declared {
     pub name: String,
     pub description: String,
-    /// Of its arguments, as compact JSON.
+    /// The schema of the arguments, as compact JSON.
     pub schema: String,
     pub tokens: Tokens,
 }
@@ -25,10 +26,11 @@ pub struct Declared {
 #[derive(Debug)]
 pub struct Catalog {
     pub tools: Vec<Declared>,
-    /// What the prompt is shorter by.
+    /// The tokens by which deferring makes the prompt shorter.
     pub saved: Tokens,
     /// For each tool, its stems with their counts. The first search makes them.
     pub terms: OnceLock<Vec<HashMap<String, u32>>>,
+    /// The index in `tools` of each name.
     places: HashMap<String, usize>,
 }
 
@@ -53,10 +55,10 @@ impl Catalog {
 }
 
 impl Declared {
-    /// As the model reads it.
+    /// The declaration as the model reads it.
     pub fn json(&self) -> String {
-        let [name, description] =
-            [&self.name, &self.description].map(|text| crate::json::quote(text));
+        let name = crate::json::quote(&self.name);
+        let description = crate::json::quote(&self.description);
         format!(
             r#"{{"name":{name},"description":{description},"arguments":{}}}"#,
             self.schema

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 pub struct Digest(u128);
 
 impl Digest {
-    /// Pieces are framed by their lengths, so that moving a border changes the hash.
+    /// Each piece's length is hashed too, so that moving a border changes the hash.
     pub fn of<P: AsRef<[u8]>>(pieces: impl IntoIterator<Item = P>) -> Self {
         let mut hasher = blake3::Hasher::new();
         for piece in pieces {
@@ -27,7 +27,7 @@ impl Digest {
         blake3::hash([self.bytes(), next.bytes()].as_flattened()).into()
     }
 
-    /// A key of its own for something that belongs to this hash.
+    /// A key derived from this hash, for the thing that `label` names.
     pub fn with(self, label: &str) -> Self {
         Self::of([&self.bytes(), label.as_bytes()])
     }

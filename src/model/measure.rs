@@ -1,23 +1,26 @@
-//! What planning needs to know of a message without its text. Measures are cached across requests.
+//! The hashes and token counts of a message, which is all that planning needs of most messages.
+//! Measures are cached across requests, so a message is decoded and counted once.
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, Kind, Message, Part, Reference, Role, Ties};
+use super::{Attachment, Digest, Kind, Message, Part, Reference, Role, Ties};
 use crate::text::tokens::{self, Tokens};
 
-/// What providers add around a message, and around a call.
+/// The tokens that a provider's chat template adds around a message, and around a call. This is the
+/// usual estimate for OpenAI's models; the true number varies by model.
 pub const FRAME_TOKENS: Tokens = 4;
 
 #[derive(Debug)]
 pub struct Measure {
     pub role: Role,
-    /// Of the normal form: no cache markers, reasoning, key order or string-or-parts spelling.
+    /// The hash of the normal form: no cache markers, reasoning, key order or string-or-parts
+    /// spelling. Stored state is found by it, so it must not change.
     pub digest: Digest,
     pub tokens: Tokens,
-    /// Nothing in it is priced by a guess.
+    /// Nothing in the message is priced by a guess.
     pub is_all_text: bool,
     pub has_document: bool,
     pub ties: Ties,
@@ -29,15 +32,23 @@ pub struct PartMeasure {
     pub kind: Kind,
     pub id: Box<str>,
     pub name: Box<str>,
-    /// Of the text alone.
+    /// The hash of the text alone.
     pub content: Digest,
-    /// Of the kind, id and content. It names the part wherever in its message a client puts it.
+    /// The hash of the kind, id, text and attachments, which names the part wherever in its message
+    /// a client puts it.
     pub identity: Digest,
     pub text_tokens: Tokens,
     pub attachments: usize,
     pub attachment_tokens: Tokens,
     pub unreadable_tokens: Tokens,
-    preview: Mutex<Option<((Tokens, bool), Counted)>>,
+    preview: Mutex<Option<Preview>>,
+}
+
+/// The last preview that was made of a part.
+#[derive(Debug)]
+struct Preview {
+    key: (Tokens, bool),
+    text: Counted,
 }
 
 /// A text of weir's own, with its count.
@@ -60,59 +71,28 @@ impl Measure {
     pub fn of(message: &Message) -> Self {
         let mut digest = Digest::of([[message.role as u8]]);
         let mut tokens = FRAME_TOKENS;
-        let measure_part = |part: &Part| {
-            let content = Digest::of([part.normal_text().as_bytes()]);
-            let whole = part
-                .attachments
-                .iter()
-                .fold(content, |sum, next| sum.then(next.digest));
-            let is_blank =
-                part.kind == Kind::Text && part.text.is_empty() && part.attachments.is_empty();
-            if !part.kind.is_reasoning() && !is_blank {
-                let pieces: [&[u8]; 5] = [
-                    &digest.bytes(),
-                    &[part.kind as u8],
-                    part.id.as_bytes(),
-                    part.name.as_bytes(),
-                    &whole.bytes(),
-                ];
-                digest = Digest::of(pieces);
+        let mut parts = Vec::with_capacity(message.parts.len());
+        for part in &message.parts {
+            let hashes = PartHashes::of(part);
+            if is_in_normal_form(part) {
+                digest = hashes.added_to(digest, part);
             }
-            let measure = PartMeasure {
-                kind: part.kind,
-                id: part.id.as_str().into(),
-                name: part.name.as_str().into(),
-                content,
-                identity: Digest::of([&[part.kind as u8], part.id.as_bytes(), &whole.bytes()]),
-                text_tokens: tokens::count(&part.text),
-                attachments: part.attachments.len(),
-                attachment_tokens: part
-                    .attachments
-                    .iter()
-                    .map(|attachment| attachment.tokens())
-                    .sum(),
-                unreadable_tokens: part.unreadable_tokens,
-                preview: Mutex::default(),
-            };
+            let measure = PartMeasure::of(part, &hashes);
             tokens += measure.tokens();
             if part.kind == Kind::Call {
                 tokens += FRAME_TOKENS + tokens::count(&part.name);
             }
-            measure
-        };
-        let parts = message.parts.iter().map(measure_part).collect();
-        let is_text = |part: &Part| {
-            part.attachments.is_empty() && part.unreadable_tokens == 0 && part.kind != Kind::Opaque
-        };
+            parts.push(measure);
+        }
         let mut attachments = message.parts.iter().flat_map(|part| &part.attachments);
         Self {
             role: message.role,
             digest,
             tokens,
-            is_all_text: message.parts.iter().all(is_text),
+            is_all_text: message.parts.iter().all(is_countable),
             has_document: attachments.any(|attachment| attachment.is_document),
             ties: message.ties.clone(),
-            parts,
+            parts: parts.into(),
         }
     }
 
@@ -130,18 +110,79 @@ impl PartMeasure {
         self.content.reference()
     }
 
-    /// Remembers the last preview that was made of this part, by its size and wording.
+    /// The preview that `make` gives, remembered until it is asked for with another `key`. The key
+    /// is the preview's limit, and whether it points to weir's tools.
     pub fn memoized(&self, key: (Tokens, bool), make: impl FnOnce() -> Counted) -> Counted {
-        if let Some((_, known)) = self
-            .preview
-            .lock()
-            .as_ref()
-            .filter(|(known, _)| *known == key)
+        if let Some(known) = &*self.preview.lock()
+            && known.key == key
         {
-            return known.clone();
+            return known.text.clone();
         }
-        let made = make();
-        *self.preview.lock() = Some((key, made.clone()));
-        made
+        let text = make();
+        *self.preview.lock() = Some(Preview {
+            key,
+            text: text.clone(),
+        });
+        text
     }
+
+    fn of(part: &Part, hashes: &PartHashes) -> Self {
+        Self {
+            kind: part.kind,
+            id: part.id.as_str().into(),
+            name: part.name.as_str().into(),
+            content: hashes.text,
+            identity: Digest::of([
+                &[part.kind as u8],
+                part.id.as_bytes(),
+                &hashes.with_attachments.bytes(),
+            ]),
+            text_tokens: tokens::count(&part.text),
+            attachments: part.attachments.len(),
+            attachment_tokens: part.attachments.iter().map(Attachment::tokens).sum(),
+            unreadable_tokens: part.unreadable_tokens,
+            preview: Mutex::default(),
+        }
+    }
+}
+
+struct PartHashes {
+    text: Digest,
+    with_attachments: Digest,
+}
+
+impl PartHashes {
+    fn of(part: &Part) -> Self {
+        let text = Digest::of([part.normal_text().as_bytes()]);
+        let mut with_attachments = text;
+        for attachment in &part.attachments {
+            with_attachments = with_attachments.then(attachment.digest);
+        }
+        Self {
+            text,
+            with_attachments,
+        }
+    }
+
+    /// The hash of a message up to `part`, from that of the message before it.
+    fn added_to(&self, before: Digest, part: &Part) -> Digest {
+        let pieces: [&[u8]; 5] = [
+            &before.bytes(),
+            &[part.kind as u8],
+            part.id.as_bytes(),
+            part.name.as_bytes(),
+            &self.with_attachments.bytes(),
+        ];
+        Digest::of(pieces)
+    }
+}
+
+/// Clients drop reasoning and add or drop empty texts, so neither may change a message's hash.
+fn is_in_normal_form(part: &Part) -> bool {
+    let is_blank = part.kind == Kind::Text && part.text.is_empty() && part.attachments.is_empty();
+    !part.kind.is_reasoning() && !is_blank
+}
+
+fn is_countable(part: &Part) -> bool {
+    part.attachments.is_empty() && part.unreadable_tokens == 0 && part.kind != Kind::Opaque
 }

@@ -7,7 +7,8 @@ use serde_json::Value;
 use super::Digest;
 use crate::text::tokens::{self, Tokens};
 
-/// What an image, a sound or a binary document is taken to cost.
+/// The tokens that an image, a sound or a binary document is taken to cost, whatever its size. More
+/// would cut histories too early, and less risks an overflow. Chosen by judgement.
 pub const ATTACHMENT_TOKENS: Tokens = 1200;
 
 /// The numbers of roles and kinds go into stored hashes, so new ones are added at the end.
@@ -23,6 +24,7 @@ pub enum Role {
     Summary,
 }
 
+/// The kind of a [`Part`].
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
 pub enum Kind {
     /// All the text blocks of a message, with its attachments.
@@ -33,7 +35,7 @@ pub enum Kind {
     Result,
     /// Reasoning as plain text, which may be shortened.
     Reasoning,
-    /// Reasoning whose signature covers all that precedes it, and which is dropped once that changes.
+    /// Reasoning whose signature covers all that precedes it. It is dropped once that changes.
     BoundReasoning,
     /// Reasoning that must come back as it is.
     SealedReasoning,
@@ -53,25 +55,26 @@ impl Kind {
 /// How long a message stays in force.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
 pub enum Tenure {
+    /// An ordinary message, which may be cut.
     #[default]
     History,
-    /// It declares tools, or takes them away.
+    /// The message declares tools, or takes them away.
     Declaration,
-    /// It holds until a later message sets the same thing, which the digest names.
+    /// The message holds until a later one sets the same thing, which the digest names.
     Setting(Digest),
     /// A provider's own summary, which stands for all before it.
     Summary,
 }
 
-/// What ties a message to the rest of its request.
+/// The ways in which a message bears on the rest of its request.
 #[derive(Clone, Debug, Default)]
 pub struct Ties {
     pub tenure: Tenure,
-    /// The tools that it declares.
+    /// The tools that the message declares.
     pub declares: Vec<String>,
-    /// The deferred tools that it loads.
+    /// The deferred tools that the message loads.
     pub loads: Vec<String>,
-    /// It cites a document by that document's place in the request.
+    /// The message cites a document by that document's place in the request.
     pub cites: bool,
 }
 
@@ -87,11 +90,13 @@ pub struct Message {
 #[derive(Clone, Debug, Default)]
 pub struct Part {
     pub kind: Kind,
-    /// Pairs a call with its result. Ids may repeat within a conversation, and equal ones in a step pair in order.
+    /// Pairs a call with its result. Ids may repeat within a conversation, and equal ones in a step
+    /// pair in order.
     pub id: String,
-    /// What the model called its call, in a format whose clients drop or invent that.
+    /// The id that the model gave its call, in a format whose clients drop or invent ids.
     pub own_id: Option<String>,
-    /// The tool that a call names. An opaque part with a name is a call too, and one with only an id answers it.
+    /// The tool that a call names. An opaque part with a name is a call too, and one with only an
+    /// id answers it.
     pub name: String,
     pub text: String,
     pub attachments: Vec<Attachment>,
@@ -105,12 +110,12 @@ pub struct Part {
 
 #[derive(Clone, Debug)]
 pub struct Attachment {
-    /// Such as `image (image/png, 4.0 MiB)`.
+    /// A short description, such as `image (image/png, 4.0 MiB)`.
     pub label: String,
     /// The content, for a document made of text.
     pub text: Option<String>,
     pub digest: Digest,
-    /// Citations may name it by its place in the request.
+    /// Citations may name a document by its place in the request.
     pub is_document: bool,
 }
 
@@ -155,27 +160,20 @@ impl Part {
 
     /// The text as a person would read it: for a call, the values of its arguments without escapes.
     pub fn plain_text(&self) -> Cow<'_, str> {
-        fn collect(value: &Value, lines: &mut Vec<String>) {
-            match value {
-                Value::String(text) => lines.push(text.clone()),
-                Value::Array(items) => items.iter().for_each(|item| collect(item, lines)),
-                Value::Object(fields) => fields.values().for_each(|field| collect(field, lines)),
-                Value::Number(number) => lines.push(number.to_string()),
-                Value::Null | Value::Bool(_) => {}
-            }
-        }
-        self.arguments()
-            .map_or(self.text.as_str().into(), |arguments| {
-                let mut lines = Vec::new();
-                collect(&arguments, &mut lines);
-                lines.join("\n").into()
-            })
+        let Some(arguments) = self.arguments() else {
+            return self.text.as_str().into();
+        };
+        let mut lines = Vec::new();
+        collect_values(&arguments, &mut lines);
+        lines.join("\n").into()
     }
 
+    /// `None` where the part is no call, or its arguments are not JSON.
     pub fn arguments(&self) -> Option<Value> {
-        (self.kind == Kind::Call)
-            .then(|| crate::json::value(&self.text))
-            .flatten()
+        match self.kind {
+            Kind::Call => crate::json::value(&self.text),
+            _ => None,
+        }
     }
 }
 
@@ -184,5 +182,24 @@ impl Attachment {
         self.text
             .as_deref()
             .map_or(ATTACHMENT_TOKENS, tokens::count)
+    }
+}
+
+/// Collects strings and numbers in order. serde's limit on nesting bounds the recursion.
+fn collect_values(value: &Value, lines: &mut Vec<String>) {
+    match value {
+        Value::String(text) => lines.push(text.clone()),
+        Value::Number(number) => lines.push(number.to_string()),
+        Value::Array(items) => {
+            for item in items {
+                collect_values(item, lines);
+            }
+        }
+        Value::Object(fields) => {
+            for field in fields.values() {
+                collect_values(field, lines);
+            }
+        }
+        Value::Null | Value::Bool(_) => {}
     }
 }

@@ -1,25 +1,32 @@
 //! A request, a reply and what weir makes of them, whatever their wire format.
+//!
+//! A [`Request`] holds a [`Conversation`] of messages. Each [`Message`] is made of [`Part`]s, and
+//! has a [`Measure`] with its hashes and token counts. The engine gives each request a [`View`].
 
 mod catalog;
 mod conversation;
 mod digest;
+mod envelope;
 mod measure;
 mod message;
 mod owner;
 mod refusal;
 mod reply;
 mod request;
+mod spans;
 mod tags;
 mod view;
 
 pub use catalog::{CALL_TOOL, Catalog, Declared, FIND_TOOL, OWN_TOOL_PREFIX};
 pub use conversation::{Conversation, Decode, Entry};
 pub use digest::{Digest, Reference};
+pub use envelope::Envelope;
 pub use measure::{Counted, FRAME_TOKENS, Measure, PartMeasure};
 pub use message::{ATTACHMENT_TOKENS, Attachment, Kind, Message, Part, Role, Tenure, Ties};
 pub use owner::{Owner, UserName, Zone};
 pub use refusal::{Overflow, Refusal};
 pub use reply::{Hides, ToolResult, Turn, Usage};
-pub use request::{Api, AskedCache, Envelope, Request, Tool};
+pub use request::{Api, AskedCache, Request, Tool};
+pub use spans::Spans;
 pub use tags::{Project, Tags};
-pub use view::{FACTS_OPENING, Insertion, Level, Replacement, Replacements, Spans, View};
+pub use view::{FACTS_OPENING, Insertion, Level, Replacement, Replacements, View};

@@ -4,6 +4,7 @@ use crate::text::tokens::Tokens;
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Refusal {
+    /// The request has more tokens than the model's window.
     Overflow(Overflow),
     /// The body has too many bytes, whatever its tokens.
     TooLarge,
@@ -11,8 +12,9 @@ pub enum Refusal {
     StaleReasoning,
     /// The model wants back the reasoning that was dropped as stale.
     MissingReasoning,
+    /// The model takes no system messages.
     NoSystemRole,
-    /// It says that it takes no tools.
+    /// The upstream says that it takes no tools.
     NoTools,
     /// The model garbled a call, which says nothing about the request.
     GarbledCall,
@@ -20,6 +22,7 @@ pub enum Refusal {
     BadRequest,
 }
 
+/// The numbers that an overflow error states, if any.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
 pub struct Overflow {
     pub window: Option<Tokens>,

@@ -1,9 +1,9 @@
-//! What a model answers, and what weir answers to its calls.
+//! A model's reply with its usage, and weir's answers to the calls in it.
 
 use super::Digest;
 use crate::text::tokens::Tokens;
 
-/// Which calls are weir's to answer.
+/// The calls that weir answers itself, and so hides from the client.
 #[derive(Clone, Copy, Debug)]
 pub enum Hides {
     Named(&'static [&'static str]),
@@ -33,23 +33,27 @@ impl Hides {
 pub struct Usage {
     /// All input, cached or not.
     pub input: Tokens,
-    /// The parts of it that were read from the cache, and written to it.
+    /// The part of `input` that was read from the cache.
     pub cached: Tokens,
+    /// The part of `input` that was written to the cache.
     pub written: Tokens,
     /// The part of `written` whose lifetime costs extra.
     pub written_for_long: Tokens,
     pub output: Tokens,
-    /// A part of `output`.
+    /// The part of `output` that was reasoning.
     pub reasoning: Tokens,
     /// The provider says how much was cached, if only that it was nothing.
     pub tells_of_cache: bool,
 }
 
 impl Usage {
-    /// Whatever an upstream says, no part is larger than its whole, and no sum of such counts overflows.
+    /// The usage with no part larger than its whole, and small enough that no sum overflows,
+    /// whatever an upstream said.
     pub fn bounded(self) -> Self {
-        let [input, output] = [self.input, self.output].map(|count| count.min(u32::MAX as Tokens));
-        let (cached, written) = (self.cached.min(input), self.written.min(input));
+        let input = self.input.min(u32::MAX as Tokens);
+        let output = self.output.min(u32::MAX as Tokens);
+        let cached = self.cached.min(input);
+        let written = self.written.min(input);
         Self {
             input,
             cached,
@@ -68,16 +72,13 @@ impl Usage {
             .saturating_sub(self.written)
     }
 
-    /// For a provider that does not say which writes were for a lifetime that costs extra.
-    pub fn as_asked(self, is_dearer: bool) -> Self {
-        Self {
-            written_for_long: if is_dearer && self.written_for_long == 0 {
-                self.written
-            } else {
-                self.written_for_long
-            },
-            ..self
+    /// Some providers do not say which writes were for a lifetime that costs extra. Where the
+    /// request asked for one, all of them are taken to be.
+    pub fn as_asked(mut self, is_dearer: bool) -> Self {
+        if is_dearer && self.written_for_long == 0 {
+            self.written_for_long = self.written;
         }
+        self
     }
 
     /// Events of one stream report running totals, each perhaps of only some fields.
@@ -94,18 +95,18 @@ impl Usage {
     }
 }
 
-/// What the model said in one call.
+/// The model's reply in one call to the upstream.
 #[derive(Debug, Default)]
 pub struct Turn {
     pub id: String,
-    /// As they go into a later request.
+    /// The reply's messages, in the wire format, as they go into a later request.
     pub messages: Vec<String>,
     /// The ids by which a client may refer to these messages instead of repeating them.
     pub item_ids: Vec<String>,
     pub usage: Option<Usage>,
-    /// Stopped by the output limit, a filter or a refusal.
+    /// The reply was stopped by the output limit, a filter or a refusal.
     pub is_cut_off: bool,
-    /// The upstream could not read a call of weir's tools, and said so in a reply that is no error.
+    /// The upstream could not read a call of weir's tools, and said so with status 200.
     pub is_garbled: bool,
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+/// Tags are stored with each record, so their number and the bytes of a key or value are bounded.
 const MOST_TAGS: usize = 16;
 const LONGEST: usize = 128;
 
@@ -12,7 +13,8 @@ const LONGEST: usize = 128;
 pub struct Tags(BTreeMap<String, String>);
 
 impl Tags {
-    /// Reads `project=kitchen, team=blue`. Nothing is dropped silently, since a lost tag would mix two projects.
+    /// Reads `project=kitchen, team=blue`. Nothing is dropped silently, since a lost tag would mix
+    /// two projects.
     pub fn parse(text: &str) -> Result<Self, String> {
         let mut tags = BTreeMap::new();
         for pair in text
@@ -20,19 +22,18 @@ impl Tags {
             .filter(|pair| !pair.trim().is_empty())
         {
             let (key, value) = pair.split_once(['=', ':']).unwrap_or((pair, ""));
-            let [key, value] =
-                [key, value].map(|part| part.trim().trim_matches('"').to_lowercase());
+            let key = normalized(key);
+            let value = normalized(value);
             if key.is_empty() || key.len().max(value.len()) > LONGEST || tags.len() == MOST_TAGS {
                 return Err(format!(
-                    "write up to {MOST_TAGS} tags like \"project=kitchen, team=blue\", each part at most {LONGEST} bytes"
+                    "write up to {MOST_TAGS} tags like \"project=kitchen, team=blue\", \
+                     each part at most {LONGEST} bytes"
                 ));
             }
-            if tags
-                .insert(key, value.clone())
-                .is_some_and(|earlier| earlier != value)
-            {
+            if tags.get(&key).is_some_and(|earlier| *earlier != value) {
                 return Err("a tag has two values".into());
             }
+            tags.insert(key, value);
         }
         Ok(Self(tags))
     }
@@ -50,12 +51,12 @@ impl Tags {
 #[derive(Clone, Copy)]
 pub struct Project<'a> {
     pub tags: &'a Tags,
-    /// `None` for all.
+    /// `None` where all keys count.
     pub keys: Option<&'a [String]>,
 }
 
 impl Project<'_> {
-    /// For a person, who sees all of a user's memory.
+    /// Admits any tags. This is for a person, who sees all of a user's memory.
     pub const ANY: Project<'static> = Project {
         tags: &Tags(BTreeMap::new()),
         keys: Some(&[]),
@@ -63,10 +64,12 @@ impl Project<'_> {
 
     /// Whether both have the same value, or both have none, under each key.
     pub fn admits(self, other: &Tags) -> bool {
-        self.keys.map_or(self.tags == other, |keys| {
-            keys.iter()
-                .all(|key| self.tags.0.get(key) == other.0.get(key))
-        })
+        match self.keys {
+            Some(keys) => keys
+                .iter()
+                .all(|key| self.tags.0.get(key) == other.0.get(key)),
+            None => self.tags == other,
+        }
     }
 
     /// The tags that tell this project from others.
@@ -81,12 +84,14 @@ impl Project<'_> {
 /// The form that `parse` reads.
 impl std::fmt::Display for Tags {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(
-            &self
-                .iter()
-                .map(|(key, value)| format!("{key}={value}"))
-                .collect::<Vec<_>>()
-                .join(","),
-        )
+        let pairs: Vec<String> = self
+            .iter()
+            .map(|(key, value)| format!("{key}={value}"))
+            .collect();
+        formatter.write_str(&pairs.join(","))
     }
+}
+
+fn normalized(part: &str) -> String {
+    part.trim().trim_matches('"').to_lowercase()
 }
