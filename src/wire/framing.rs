@@ -4,16 +4,18 @@ use hyper::HeaderMap;
 
 use crate::json::Object;
 
-/// A stream with a longer event is given up.
+/// A stream with a longer event is given up. This bounds the memory of one stream, and is chosen by
+/// judgement to leave room for an event with a picture in it.
 pub const MAX_EVENT_BYTES: usize = 32 << 20;
 
+/// One way to put events into a body: server-sent events, JSON Lines or Amazon's frames.
 pub trait Framing: Send + Sync {
     /// Whether a reply's headers say that it is such a stream.
     fn labels(&self, headers: &HeaderMap) -> bool;
 
     fn splitter(&self) -> Box<dyn Splitter>;
 
-    /// `name` is empty for an event without one.
+    /// Appends one event to `out`. `name` is empty for an event without one.
     fn write(&self, name: &str, data: &str, out: &mut Vec<u8>);
 
     /// Bytes that keep a connection open, and that no client takes for an event.
@@ -34,14 +36,14 @@ pub trait Splitter: Iterator<Item = Event> + Send + Unpin {
     /// Completes a last event that lacks its ending.
     fn close(&mut self);
 
-    /// Whether it has given up, on an event that is too long or a frame that is damaged.
+    /// Whether the splitter has given up, on an event that is too long or a frame that is damaged.
     fn is_overfull(&self) -> bool;
 }
 
 #[derive(Clone)]
 pub struct Event {
     pub data: String,
-    /// With its frame, as it arrived.
+    /// The event with its framing, as it arrived, so that it can be passed on unchanged.
     pub(super) framed: Vec<u8>,
 }
 
@@ -64,9 +66,11 @@ impl Output {
     }
 
     pub fn take(&mut self) -> Option<Vec<u8>> {
-        Some(std::mem::take(&mut self.bytes)).filter(|bytes| !bytes.is_empty())
+        let bytes = std::mem::take(&mut self.bytes);
+        (!bytes.is_empty()).then_some(bytes)
     }
 
+    /// Passes an event on as it arrived.
     pub(super) fn pass(&mut self, event: &Event) {
         self.bytes.extend_from_slice(&event.framed);
     }

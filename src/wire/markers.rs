@@ -1,5 +1,7 @@
-//! Cache markers. A provider caches only up to a marker, takes at most four, and looks only a short
-//! way back from each for what it has cached.
+//! Cache markers, which tell a provider up to where it should cache a prompt.
+//!
+//! A provider caches only up to a marker, takes at most four, and looks only a short way back from
+//! each for what it has cached. So a request that weir has changed still needs one near its end.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -7,200 +9,236 @@ use std::time::Duration;
 
 use memchr::memmem::Finder;
 
-use super::content;
-use super::write::Draft;
+use super::codec::Draft;
+use super::content::{self, MARKER_KEYS};
 use crate::json::{self, Object};
-use crate::model::{AskedCache, Entry};
+use crate::model::{AskedCache, Entry, View};
 
-/// Anthropic's name for a marker, which gateways take in other formats too, and OpenAI's.
-pub const KEYS: [&str; 2] = ["cache_control", "prompt_cache_breakpoint"];
-const DEFAULT_MARKER: &str = r#"{"type":"ephemeral"}"#;
+const ANTHROPIC_KEY: &str = MARKER_KEYS[0];
+/// The top-level fields whose blocks can carry markers.
+const MARKED_FIELDS: [&str; 2] = ["system", "tools"];
 const MOST_MARKERS: usize = 4;
-/// A client's newest marker stands within this many messages of the end.
-const TAIL: usize = 2;
+/// A client's newest marker is taken to stand within this many messages of the end.
+const NEAR_THE_END: usize = 2;
 
-/// Anthropic's markers may ask for an hour. OpenAI has two fields, of which the older costs nothing.
+struct Marker {
+    key: &'static str,
+    json: Cow<'static, str>,
+}
+
+const DEFAULT_MARKER: Marker = Marker {
+    key: ANTHROPIC_KEY,
+    json: Cow::Borrowed(r#"{"type":"ephemeral"}"#),
+};
+
+/// The lifetime that a request asks for. Anthropic's markers may ask for an hour. OpenAI has two
+/// fields for it, of which the older costs nothing.
 pub fn asked_cache(fields: &Object<'_>, entries: &[Entry]) -> AskedCache {
-    static HOUR: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("\"1h\""));
-    let may_be_marked = ["system", "tools", KEYS[0]]
-        .into_iter()
-        .filter_map(|field| fields.get(field));
-    let mut may_be_marked =
-        may_be_marked.chain(entries.iter().rev().take(TAIL).map(|entry| &*entry.raw));
-    let asks_for_an_hour = |json: &str| {
-        HOUR.find_iter(json.as_bytes())
-            .any(|at| json[..at].trim_end_matches([' ', ':']).ends_with("\"ttl\""))
-    };
-    let (hours, is_dearer) = match fields.object("prompt_cache_options").word("ttl") {
-        "12h" => (12, true),
-        _ if fields.word("prompt_cache_retention") == "24h" => (24, false),
-        _ if may_be_marked.any(asks_for_an_hour) => (1, true),
-        _ => return AskedCache::default(),
-    };
-    AskedCache {
-        lifetime: Some(Duration::from_hours(hours)),
-        is_dearer,
+    if fields.object("prompt_cache_options").word("ttl") == "12h" {
+        AskedCache {
+            lifetime: Some(Duration::from_hours(12)),
+            is_dearer: true,
+        }
+    } else if fields.word("prompt_cache_retention") == "24h" {
+        AskedCache {
+            lifetime: Some(Duration::from_hours(24)),
+            is_dearer: false,
+        }
+    } else if has_marker_for_an_hour(fields, entries) {
+        AskedCache {
+            lifetime: Some(Duration::from_hours(1)),
+            is_dearer: true,
+        }
+    } else {
+        AskedCache::default()
     }
 }
 
 /// Marks the last message where the client's newest marker has left, or is no longer near the end.
+/// `text_type` is the format's name for a text block.
 pub fn follow(draft: &mut Draft<'_>, text_type: &str) {
-    let (view, entries) = (draft.view, &draft.source.request.conversation.entries);
-    let ends_elsewhere = draft.extras.until.is_some()
-        || view
-            .insertions
-            .last()
-            .is_some_and(|last| last.at == entries.len());
-    // With a top-level marker the provider marks the end itself, and refuses another one there.
-    if draft.fields.has(KEYS[0])
-        || (!ends_elsewhere && view.gone.is_empty() && view.insertions.is_empty())
-    {
-        return;
-    }
-    let Some((newest, (key, marker))) = entries
-        .iter()
-        .enumerate()
-        .rev()
-        .find_map(|(index, entry)| Some((index, markers_in(&entry.raw).pop()?)))
-    else {
+    let Some(marker) = lost_marker(draft) else {
         return;
     };
-    let is_replaced = view
-        .insertions
-        .iter()
-        .any(|round| (round.at..round.at + round.replaces).contains(&newest));
-    let tail = draft
-        .history
-        .iter()
-        .rev()
-        .take(if ends_elsewhere { 1 } else { TAIL });
-    let is_lost = ends_elsewhere || is_replaced || view.gone.contains(newest);
-    if !is_lost || tail.into_iter().any(|raw| !markers_in(raw).is_empty()) {
-        return;
-    }
-    let outside = ["system", "tools"]
-        .iter()
-        .flat_map(|field| draft.fields.items(field));
-    let inside = draft
-        .system
-        .iter()
-        .chain(&draft.history)
-        .map(|raw| markers_in(raw).len());
-    if outside.filter(|block| Object::of(block).has(key)).count() + inside.sum::<usize>()
-        >= MOST_MARKERS
-    {
-        let Some(marked) = draft
-            .history
-            .iter_mut()
-            .rev()
-            .find(|raw| !markers_in(raw).is_empty())
-        else {
+    if count_markers(draft, marker.key) >= MOST_MARKERS {
+        // The newest marked message gives up its markers to make room.
+        let Some(marked) = draft.history.iter_mut().rfind(|raw| is_marked(raw)) else {
             return;
         };
         change_blocks(marked, text_type, |blocks| {
-            blocks
-                .iter_mut()
-                .for_each(|block| *block = unmarked(block, key).into())
+            for block in blocks {
+                *block = unmarked(block, marker.key).into();
+            }
         });
     }
-    mark_last_message(draft, key, &marker, text_type);
+    mark_last_message(draft, &marker, text_type);
 }
 
 /// Marks the system prompt and the last message, unless the client sets markers itself.
 pub fn supply(draft: &mut Draft<'_>) {
-    let key = KEYS[0];
-    let is_marked = |field: &&str| {
-        draft
-            .fields
-            .items(field)
-            .into_iter()
-            .any(|block| Object::of(block).has(key))
-    };
-    let mut entries = draft.source.request.conversation.entries.iter().rev();
-    if draft.fields.has(key)
-        || ["system", "tools"].iter().any(is_marked)
-        || entries.any(|entry| !markers_in(&entry.raw).is_empty())
-    {
+    let entries = &draft.request.conversation.entries;
+    let client_sets_markers = draft.fields.has(ANTHROPIC_KEY)
+        || marked_blocks_in(&draft.fields, ANTHROPIC_KEY)
+            .next()
+            .is_some()
+        || entries.iter().rev().any(|entry| is_marked(&entry.raw));
+    if client_sets_markers {
         return;
     }
     let mut system = content::blocks(draft.fields.get("system"), "text");
     if !system.is_empty() {
-        mark_last_block(&mut system, key, DEFAULT_MARKER);
+        mark_last_block(&mut system, &DEFAULT_MARKER);
         draft.fields.set("system", json::array(system));
     }
-    mark_last_message(draft, key, DEFAULT_MARKER, "text");
+    mark_last_message(draft, &DEFAULT_MARKER, "text");
 }
 
-/// Each marker in a message, with its key.
-fn markers_in(raw: &str) -> Vec<(&'static str, String)> {
-    // A history without markers is read to its start, so one pass looks for what both keys hold.
-    static STEM: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("cache_"));
-    let held = |key: &&str| raw.contains(*key);
-    let Some(key) = STEM
-        .find(raw.as_bytes())
-        .and_then(|_| KEYS.into_iter().find(held))
-    else {
+fn has_marker_for_an_hour(fields: &Object<'_>, entries: &[Entry]) -> bool {
+    let in_fields = MARKED_FIELDS
+        .into_iter()
+        .chain([ANTHROPIC_KEY])
+        .filter_map(|key| fields.get(key));
+    let last_messages = entries
+        .iter()
+        .rev()
+        .take(NEAR_THE_END)
+        .map(|entry| &*entry.raw);
+    in_fields.chain(last_messages).any(asks_for_an_hour)
+}
+
+/// Looks for `"ttl": "1h"` without parsing, since this runs on the tools of every request.
+fn asks_for_an_hour(json: &str) -> bool {
+    static HOUR: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("\"1h\""));
+    HOUR.find_iter(json.as_bytes())
+        .any(|at| json[..at].trim_end_matches([' ', ':']).ends_with("\"ttl\""))
+}
+
+/// The client's newest marker, if the draft has neither that nor another one near its end.
+fn lost_marker(draft: &Draft<'_>) -> Option<Marker> {
+    // With a top-level marker the provider marks the end itself, and refuses another one there.
+    if draft.fields.has(ANTHROPIC_KEY) {
+        return None;
+    }
+    let view = draft.view;
+    let entries = &draft.request.conversation.entries;
+    let ends_on_hidden_round = view
+        .insertions
+        .last()
+        .is_some_and(|last| last.at == entries.len());
+    let ends_elsewhere = ends_on_hidden_round || draft.extras.until.is_some();
+    if !ends_elsewhere && view.gone.is_empty() && view.insertions.is_empty() {
+        return None;
+    }
+    let (index, marker) = newest_marker(entries)?;
+    if !ends_elsewhere && is_written(view, index) {
+        return None;
+    }
+    let reach = if ends_elsewhere { 1 } else { NEAR_THE_END };
+    let has_another = draft
+        .history
+        .iter()
+        .rev()
+        .take(reach)
+        .any(|raw| is_marked(raw));
+    (!has_another).then_some(marker)
+}
+
+/// The last marker, with the index of its message.
+fn newest_marker(entries: &[Entry]) -> Option<(usize, Marker)> {
+    entries
+        .iter()
+        .enumerate()
+        .rev()
+        .find_map(|(index, entry)| Some((index, markers_in(&entry.raw).pop()?)))
+}
+
+/// Whether one of the client's messages is neither gone nor replaced by a hidden round.
+fn is_written(view: &View, index: usize) -> bool {
+    let is_replaced = view
+        .insertions
+        .iter()
+        .any(|round| (round.at..round.at + round.replaces).contains(&index));
+    !is_replaced && !view.gone.contains(index)
+}
+
+fn count_markers(draft: &Draft<'_>, key: &str) -> usize {
+    let messages = draft.system.iter().chain(&draft.history);
+    let in_messages: usize = messages.map(|raw| markers_in(raw).len()).sum();
+    marked_blocks_in(&draft.fields, key).count() + in_messages
+}
+
+fn marked_blocks_in<'a>(fields: &'a Object<'_>, key: &'a str) -> impl Iterator<Item = Object<'a>> {
+    MARKED_FIELDS
+        .into_iter()
+        .flat_map(|field| fields.objects(field))
+        .filter(move |block| block.has(key))
+}
+
+fn is_marked(message: &str) -> bool {
+    !markers_in(message).is_empty()
+}
+
+/// The markers on a message's blocks, and on the blocks within its results, in order.
+fn markers_in(raw: &str) -> Vec<Marker> {
+    let Some(key) = marker_key_in(raw) else {
         return Vec::new();
     };
     let message = Object::of(raw);
     let mut markers = Vec::new();
-    for block in message
-        .items(content_key(&message))
-        .into_iter()
-        .map(Object::of)
-    {
-        let nested = block
-            .items("content")
-            .into_iter()
-            .filter_map(|inner| Some(Object::of(inner).get(key)?.to_owned()));
-        markers.extend(
-            nested
-                .chain(block.get(key).map(str::to_owned))
-                .map(|marker| (key, marker)),
-        );
+    for block in message.objects(content_key(&message)) {
+        for nested in block.objects("content") {
+            markers.extend(marker_on(&nested, key));
+        }
+        markers.extend(marker_on(&block, key));
     }
     markers
 }
 
+fn marker_on(block: &Object<'_>, key: &'static str) -> Option<Marker> {
+    let json = block.get(key)?.to_owned().into();
+    Some(Marker { key, json })
+}
+
+/// A history without markers is searched to its start, so one pass looks for what both keys hold.
+fn marker_key_in(raw: &str) -> Option<&'static str> {
+    static STEM: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("cache_"));
+    STEM.find(raw.as_bytes())?;
+    MARKER_KEYS.into_iter().find(|key| raw.contains(key))
+}
+
+/// A block without its marker, and without those of the blocks within it.
 fn unmarked(raw: &str, key: &str) -> String {
-    let without = |raw: &str| {
-        Object::of(raw)
-            .fields()
-            .filter(|(name, _)| *name != key)
-            .collect::<Object<'_>>()
-            .json()
-    };
-    let block = Object::of(raw);
-    match block.items("content") {
-        nested if nested.is_empty() => without(raw),
-        nested => without(
-            &block
-                .clone()
-                .with("content", json::array(nested.into_iter().map(without)))
-                .json(),
-        ),
+    let mut block = Object::of(raw).without(key);
+    let nested: Vec<String> = block
+        .objects("content")
+        .map(|nested| nested.without(key).json())
+        .collect();
+    if !nested.is_empty() {
+        block.set("content", json::array(nested));
     }
+    block.json()
 }
 
-fn mark_last_message(draft: &mut Draft<'_>, key: &str, marker: &str, text_type: &str) {
+fn mark_last_message(draft: &mut Draft<'_>, marker: &Marker, text_type: &str) {
     if let Some(last) = draft.history.last_mut() {
-        change_blocks(last, text_type, |blocks| {
-            mark_last_block(blocks, key, marker)
-        });
+        change_blocks(last, text_type, |blocks| mark_last_block(blocks, marker));
     }
 }
 
-fn mark_last_block(blocks: &mut [Cow<'_, str>], key: &str, marker: &str) {
-    let takes_one = |block: &Object<'_>| {
-        !block.word("type").ends_with("thinking") && block.word("type") != "output_text"
-    };
-    if let Some(last) = blocks
-        .iter_mut()
-        .rev()
-        .find(|raw| Object::parse(raw).is_some_and(|block| takes_one(&block)))
-    {
-        *last = Object::of(last).with(key, marker).json().into();
+fn mark_last_block(blocks: &mut [Cow<'_, str>], marker: &Marker) {
+    if let Some(last) = blocks.iter_mut().rfind(|raw| takes_a_marker(raw)) {
+        *last = Object::of(last)
+            .with(marker.key, &*marker.json)
+            .json()
+            .into();
     }
+}
+
+fn takes_a_marker(raw: &str) -> bool {
+    Object::parse(raw).is_some_and(|block| {
+        let kind = block.word("type");
+        !kind.ends_with("thinking") && kind != "output_text"
+    })
 }
 
 fn change_blocks(
@@ -209,21 +247,22 @@ fn change_blocks(
     change: impl FnOnce(&mut [Cow<'_, str>]),
 ) {
     let message = Object::of(raw);
+    // In Responses an assistant's text is `output_text`, which takes no marker.
+    if message.word("role") == "assistant" && text_type == "input_text" {
+        return;
+    }
     let key = content_key(&message);
     let mut blocks = content::blocks(message.get(key), text_type);
-    if !(blocks.is_empty() || message.word("role") == "assistant" && text_type == "input_text") {
+    if !blocks.is_empty() {
         change(&mut blocks);
-        *raw = message.clone().with(key, json::array(blocks)).json().into();
+        let content = json::array(blocks);
+        *raw = message.with(key, content).json().into();
     }
 }
 
 fn content_key(message: &Object<'_>) -> &'static str {
-    if matches!(
-        message.word("type"),
-        "function_call_output" | "custom_tool_call_output"
-    ) {
-        "output"
-    } else {
-        "content"
+    match message.word("type") {
+        "function_call_output" | "custom_tool_call_output" => "output",
+        _ => "content",
     }
 }

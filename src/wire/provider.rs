@@ -2,6 +2,7 @@
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use hyper::HeaderMap;
+use hyper::header::HeaderName;
 
 use super::Endpoint;
 use crate::json::Object;
@@ -17,9 +18,9 @@ pub enum Provider {
 /// Whom a request is for, as far as its headers and path say.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Addressee {
-    /// Its key or its headers are of no use to anyone else.
+    /// The request's key or headers are of no use to anyone else.
     Plainly(Provider),
-    /// It speaks that provider's dialect, as many others do.
+    /// The request is in that provider's format, as many others do.
     Likely(Provider),
     Unknown,
 }
@@ -34,8 +35,7 @@ impl Provider {
     }
 
     /// OpenTelemetry's name for whoever serves `host`, or else for the maker of the format.
-    pub fn in_traces(host: &str, api: crate::model::Api) -> &'static str {
-        use crate::model::Api;
+    pub fn in_traces(host: &str, api: Api) -> &'static str {
         match api {
             _ if host.contains("bedrock") => "aws.bedrock",
             _ if host.contains("aiplatform") => "gcp.vertex_ai",
@@ -48,10 +48,6 @@ impl Provider {
     }
 
     pub fn of_host(host: &str) -> Option<Self> {
-        let is_under = |domain: &str| {
-            host.strip_suffix(domain)
-                .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
-        };
         let domains = [
             ("openai.com", Self::OpenAi),
             ("chatgpt.com", Self::OpenAi),
@@ -60,17 +56,38 @@ impl Provider {
         ];
         domains
             .into_iter()
-            .find(|(domain, _)| is_under(domain))
+            .find(|(domain, _)| is_under(host, domain))
             .map(|(_, provider)| provider)
     }
 
-    /// From a model's name, or a pattern for names.
+    /// The maker of a model, by its name or by a pattern for names, such as `o*`.
     pub fn of_model(name: &str) -> Option<Self> {
         let name = name.trim_start_matches('*').to_lowercase();
         match name.as_bytes() {
             _ if name.starts_with("claude") => Some(Self::Anthropic),
             _ if name.starts_with("gemini") => Some(Self::Google),
             [b'g', b'p', b't', ..] | [b'o', b'1'..=b'9' | b'*', ..] => Some(Self::OpenAi),
+            _ => None,
+        }
+    }
+
+    fn of_key(key: &[u8]) -> Option<Self> {
+        if key.starts_with(b"sk-ant-") {
+            Some(Self::Anthropic)
+        } else if key.starts_with(b"sk-proj-") || key.starts_with(b"sk-svcacct-") {
+            Some(Self::OpenAi)
+        } else if key.starts_with(b"AIza") {
+            Some(Self::Google)
+        } else {
+            None
+        }
+    }
+
+    fn of_header(name: &HeaderName) -> Option<Self> {
+        match name.as_str() {
+            "anthropic-version" | "anthropic-beta" => Some(Self::Anthropic),
+            "openai-organization" | "openai-project" | "openai-beta" => Some(Self::OpenAi),
+            "x-goog-api-key" => Some(Self::Google),
             _ => None,
         }
     }
@@ -107,23 +124,11 @@ impl Addressee {
         headers: &HeaderMap,
         mut credentials: impl Iterator<Item = &'a [u8]>,
     ) -> Self {
-        let by_key = credentials.find_map(|key| match key {
-            _ if key.starts_with(b"sk-ant-") => Some(Provider::Anthropic),
-            _ if key.starts_with(b"sk-proj-") || key.starts_with(b"sk-svcacct-") => {
-                Some(Provider::OpenAi)
-            }
-            _ => key.starts_with(b"AIza").then_some(Provider::Google),
-        });
-        let by_header = || {
-            headers.keys().find_map(|name| match name.as_str() {
-                "anthropic-version" | "anthropic-beta" => Some(Provider::Anthropic),
-                "openai-organization" | "openai-project" | "openai-beta" => Some(Provider::OpenAi),
-                "x-goog-api-key" => Some(Provider::Google),
-                _ => None,
-            })
-        };
+        let named = credentials
+            .find_map(Provider::of_key)
+            .or_else(|| headers.keys().find_map(Provider::of_header));
         let api = Endpoint::of(path).map(|endpoint| endpoint.api);
-        match by_key.or_else(by_header) {
+        match named {
             Some(provider) => Self::Plainly(provider),
             None if path.contains("/messages/batches") => Self::Plainly(Provider::Anthropic),
             None if api == Some(Api::Gemini) => Self::Plainly(Provider::Google),
@@ -134,4 +139,9 @@ impl Addressee {
             None => Self::Unknown,
         }
     }
+}
+
+fn is_under(host: &str, domain: &str) -> bool {
+    host.strip_suffix(domain)
+        .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
 }

@@ -1,35 +1,102 @@
-//! What a format has to do to make one reply out of the model's turns.
+//! How a format reads replies, and joins those of several rounds into the one that the client gets.
+//!
+//! A round is one call to the upstream. There are several where the model calls weir's own tools.
+//! Whole replies are joined by [`ReplyCodec::merge`], and streams by a [`Splice`].
 
 use bytestring::ByteString;
 use hyper::StatusCode;
-use serde::Deserialize;
+use serde_json::json;
 
 use super::calls::Dispatch;
 use super::framing::{Event, Output};
-use crate::json::{self, Object};
+pub use super::usage::UsageMode;
+use crate::json::Object;
 use crate::model::{Api, Hides, Turn, Usage};
 
-/// Usage objects nest their details this deep.
-const USAGE_DEPTH: usize = 3;
+pub trait ReplyCodec: Send + Sync {
+    /// The model's turn in a whole reply. `None` where the body is no reply.
+    fn turn(&self, body: &Object<'_>) -> Option<Turn>;
 
-/// Which input a reply reports after hidden rounds.
-#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq)]
-#[serde(rename_all = "lowercase")]
-pub enum UsageMode {
-    /// Of all calls, which is what was billed.
-    Summed,
-    /// Of the last call, which apps take for the size of their context.
-    #[default]
-    Context,
+    /// One whole reply made of those of all rounds.
+    fn merge(&self, bodies: &[Object<'_>], joining: &Joining) -> String;
+
+    /// The field of a whole reply that holds what the model said.
+    fn answer_field(&self) -> &'static str;
+
+    fn splice(&self, joining: Joining) -> Box<dyn Splice>;
+
+    /// How far a stream has come with the event that has this data.
+    fn progress(&self, data: &str) -> Progress;
+
+    /// A text that every event with usage contains, so that the others need not be parsed.
+    fn usage_mark(&self) -> &'static str {
+        "_tokens\""
+    }
+
+    /// The usage in a whole reply or in one event of a stream.
+    fn usage(&self, body: &Object<'_>) -> Option<Usage>;
+
+    /// Whether an event may come before an overflow error in a stream that began with status 200.
+    fn is_preamble(&self, event: &Object<'_>) -> bool {
+        event.is_empty() || event.word("type") == "ping"
+    }
+
+    /// Whether a later request can continue a reply by its id, and replies repeat the request's
+    /// tools.
+    fn are_kept(&self) -> bool {
+        false
+    }
+
+    /// The error that an event carries, as JSON.
+    fn stream_error(&self, event: &Object<'_>) -> Option<String> {
+        let is_error =
+            event.has("error") || event.word("type") == "error" || event.word("object") == "error";
+        is_error.then(|| event.json())
+    }
+
+    /// The body of an error of weir's own, as this format's clients expect one.
+    fn error(&self, status: StatusCode, code: &str, message: &str) -> String {
+        openai_error(status, code, message)
+    }
 }
 
-/// How turns become one reply.
+/// Joins the streams of several rounds into the one stream that the client sees.
+///
+/// The caller gives each event of a round to `event`, and then calls `end_round`. After the last
+/// round it calls `finish`, or `fail` if the reply cannot be completed.
+pub trait Splice: Send {
+    /// Passes on what the client may see of `event`. The events that end a reply are held back.
+    fn event(&mut self, event: &Event, out: &mut Output) -> Progress;
+
+    /// Closes the round, and returns the model's turn in it. `None` where its stream broke off.
+    fn end_round(&mut self, out: &mut Output) -> Option<Turn>;
+
+    /// Ends the reply on the last round that was closed.
+    fn finish(&mut self, out: &mut Output);
+
+    /// Ends the reply on an error of weir's own.
+    fn fail(&mut self, code: &str, message: &str, out: &mut Output);
+
+    /// The id under which the client may later continue this reply on the upstream's side.
+    fn shown_id(&self) -> Option<String> {
+        None
+    }
+
+    /// Keeps the client's connection open while there is nothing to show.
+    fn keep_alive(&self, out: &mut Output) {
+        out.fill();
+    }
+}
+
+/// The rules by which the rounds of one request become one reply.
 #[derive(Clone)]
 pub struct Joining {
     pub hides: Hides,
     pub usage: UsageMode,
+    /// Present where weir defers some of the client's tools.
     pub dispatch: Option<Dispatch>,
-    /// The client's own fields, for a reply that repeats those of its request.
+    /// The client's own values of fields that weir changed in the request. They are restored in a
+    /// reply that repeats its request's fields.
     pub echoed: Vec<(&'static str, ByteString)>,
 }
 
@@ -58,140 +125,43 @@ pub enum Progress {
     Failed,
 }
 
-pub trait ReplyCodec: Send + Sync {
-    fn turn(&self, body: &Object<'_>) -> Option<Turn>;
-
-    /// One reply made of the replies to all calls.
-    fn merge(&self, bodies: &[Object<'_>], joining: &Joining) -> String;
-
-    /// The field of a whole reply that holds what the model said.
-    fn answer_field(&self) -> &'static str;
-
-    fn splice(&self, joining: Joining) -> Box<dyn Splice>;
-
-    /// How far a stream has come with the event that has this data.
-    fn progress(&self, data: &str) -> Progress;
-
-    /// An event without this has no usage.
-    fn usage_mark(&self) -> &'static str {
-        "_tokens\""
-    }
-
-    /// The usage in a whole reply or in one event of a stream.
-    fn usage(&self, body: &Object<'_>) -> Option<Usage>;
-
-    /// Whether an event may come before an overflow error in a stream that began with status 200.
-    fn is_preamble(&self, event: &Object<'_>) -> bool {
-        event.is_empty() || event.word("type") == "ping"
-    }
-
-    /// Whether a later request can continue a reply by its id, and replies repeat the request's tools.
-    fn are_kept(&self) -> bool {
-        false
-    }
-
-    /// The error that an event carries, as JSON.
-    fn stream_error(&self, event: &Object<'_>) -> Option<String> {
-        (event.has("error") || [event.word("type"), event.word("object")].contains(&"error"))
-            .then(|| event.json())
-    }
-
-    fn error(&self, status: StatusCode, code: &str, message: &str) -> String {
-        let kind = if status.is_server_error() {
-            "server_error"
-        } else {
-            "invalid_request_error"
-        };
-        serde_json::json!({"error": {"message": message, "type": kind, "param": null, "code": code}}).to_string()
-    }
-}
-
-/// Joins the streams of several rounds into the one stream that the client sees.
-pub trait Splice: Send {
-    /// Passes on what the client may see of `event`. The events that end a reply are held back.
-    fn event(&mut self, event: &Event, out: &mut Output) -> Progress;
-    /// Closes the round. `None` where its stream broke off.
-    fn end_round(&mut self, out: &mut Output) -> Option<Turn>;
-    /// Ends the reply on the last round that was closed.
-    fn finish(&mut self, out: &mut Output);
-    fn fail(&mut self, code: &str, message: &str, out: &mut Output);
-    /// The id under which the client may later continue this reply on the upstream's side.
-    fn shown_id(&self) -> Option<String> {
-        None
-    }
-    fn keep_alive(&self, out: &mut Output) {
-        out.fill();
-    }
-}
-
-impl UsageMode {
-    /// [`Self::total`], for a format whose clients take a field that they do not know: `weir` has the sum of all calls.
-    pub fn total_with_sum<'a>(self, calls: impl IntoIterator<Item = &'a str>) -> Option<String> {
-        let calls: Vec<&str> = calls.into_iter().collect();
-        let total = self.total(calls.iter().copied())?;
-        if self == Self::Summed || calls.len() == 1 {
-            return Some(total);
-        }
-        let sum = Self::Summed.total(calls)?;
-        Some(Object::of(&total).with("weir", sum).json())
-    }
-
-    /// The usage of a whole reply from that of each call, as JSON.
-    pub fn total<'a>(self, calls: impl IntoIterator<Item = &'a str>) -> Option<String> {
-        let calls: Vec<&str> = calls.into_iter().collect();
-        let summed = calls
-            .iter()
-            .map(|call| (*call).to_owned())
-            .reduce(|sum, next| json::sum(&sum, &next, USAGE_DEPTH))?;
-        if self == Self::Summed || calls.len() == 1 {
-            return Some(summed);
-        }
-        let (all, last) = (Object::of(&summed), Object::of(calls.last()?));
-        let is_input = |key: &str| {
-            ["input", "prompt", "cache"]
-                .iter()
-                .any(|word| key.contains(word))
-                && !key.contains("cost")
-        };
-        let of_context = |(key, sum)| Some((key, if is_input(key) { last.get(key)? } else { sum }));
-        let mut usage: Object<'_> = all.fields().filter_map(of_context).collect();
-        let input = |usage: &Object<'_>| {
-            ["input_tokens", "prompt_tokens", "promptTokenCount"]
-                .iter()
-                .find_map(|key| usage.number(key))
-                .unwrap_or(0)
-        };
-        for (key, total) in ["total_tokens", "totalTokenCount"]
-            .into_iter()
-            .filter_map(|key| Some((key, all.number(key)?)))
-        {
-            usage.set(
-                key,
-                (total + input(&last))
-                    .saturating_sub(input(&all))
-                    .to_string(),
-            );
-        }
-        Some(usage.json())
-    }
-}
-
 /// The turn in a reply that has arrived in full, whole or as a stream.
 pub fn read_turn(api: Api, reply: &str) -> Option<Turn> {
     let codec = api.replies();
     if let Some(body) = Object::parse(reply) {
         return codec.turn(&body);
     }
-    let mut splice = codec.splice(Joining::new(Hides::Named(&[]), UsageMode::Summed));
-    let (mut events, mut out) = (api.framing().splitter(), Output::new(api.framing()));
+    let mut events = api.framing().splitter();
     events.push(reply.as_bytes());
     events.close();
+    let mut splice = codec.splice(Joining::new(Hides::Named(&[]), UsageMode::Summed));
+    let mut unused = Output::new(api.framing());
     for event in events {
-        match splice.event(&event, &mut out) {
+        match splice.event(&event, &mut unused) {
             Progress::Going => {}
             Progress::Ended => break,
             Progress::Failed => return None,
         }
     }
-    splice.end_round(&mut out)
+    splice.end_round(&mut unused)
+}
+
+pub(super) fn openai_error(status: StatusCode, code: &str, message: &str) -> String {
+    let kind = if status.is_server_error() {
+        "server_error"
+    } else {
+        "invalid_request_error"
+    };
+    json!({"error": {"message": message, "type": kind, "param": null, "code": code}}).to_string()
+}
+
+/// The texts under `key` in the rounds' messages, as one JSON string with blank lines between them.
+/// `None` where there is no text.
+pub(super) fn joined_texts(messages: &[Object<'_>], key: &str) -> Option<String> {
+    let texts: Vec<&str> = messages
+        .iter()
+        .map(|message| message.word(key))
+        .filter(|text| !text.is_empty())
+        .collect();
+    (!texts.is_empty()).then(|| format!("\"{}\"", texts.join(r"\n\n")))
 }

@@ -1,4 +1,5 @@
-//! Server-sent events.
+//! Server-sent events, the framing of most streams: lines of `field: value`, with an empty line
+//! after each event.
 
 use hyper::HeaderMap;
 
@@ -12,7 +13,7 @@ impl Framing for Sse {
     }
 
     fn splitter(&self) -> Box<dyn Splitter> {
-        Box::new(Lines::default())
+        Box::new(Reader::default())
     }
 
     fn write(&self, name: &str, data: &str, out: &mut Vec<u8>) {
@@ -30,67 +31,76 @@ impl Framing for Sse {
     }
 }
 
-fn event(framed: &[u8]) -> Event {
-    let text = String::from_utf8_lossy(framed);
-    let lines = text
-        .trim_start_matches('\u{feff}')
-        .split(['\r', '\n'])
-        .filter_map(|line| line.strip_prefix("data:"));
-    Event {
-        data: lines.map(str::trim).collect::<Vec<_>>().join("\n"),
-        framed: framed.to_vec(),
-    }
-}
-
+/// Positions are offsets into `buffer`.
 #[derive(Default)]
-struct Lines {
+struct Reader {
     buffer: Vec<u8>,
-    /// Where the event in progress starts, its current line starts, and the search goes on.
-    event: usize,
-    line: usize,
+    event_start: usize,
+    line_start: usize,
+    /// The search for a line break goes on from here, so that no byte is searched twice.
     scanned: usize,
 }
 
-impl Splitter for Lines {
+impl Splitter for Reader {
     fn push(&mut self, bytes: &[u8]) {
-        self.buffer.drain(..self.event);
-        (self.line, self.scanned, self.event) =
-            (self.line - self.event, self.scanned - self.event, 0);
+        let consumed = self.event_start;
+        self.buffer.drain(..consumed);
+        self.event_start = 0;
+        self.line_start -= consumed;
+        self.scanned -= consumed;
         self.buffer.extend_from_slice(bytes);
     }
 
     fn is_overfull(&self) -> bool {
-        self.buffer.len() - self.event > MAX_EVENT_BYTES
+        self.buffer.len() - self.event_start > MAX_EVENT_BYTES
     }
 
     fn close(&mut self) {
-        if !self.buffer[self.event..].trim_ascii().is_empty() {
+        if !self.buffer[self.event_start..].trim_ascii().is_empty() {
             self.push(b"\n\n");
         }
     }
 }
 
-impl Iterator for Lines {
+impl Iterator for Reader {
     type Item = Event;
 
     fn next(&mut self) -> Option<Event> {
         while let Some(found) = memchr::memchr2(b'\r', b'\n', &self.buffer[self.scanned..]) {
-            let at = self.scanned + found;
-            self.scanned = match (self.buffer[at], self.buffer.get(at + 1)) {
-                (b'\r', None) => {
+            let line_end = self.scanned + found;
+            let next_line = match self.buffer[line_end..] {
+                [b'\r'] => {
                     // A line feed may follow in the next piece.
-                    self.scanned = at;
+                    self.scanned = line_end;
                     return None;
                 }
-                (b'\r', Some(b'\n')) => at + 2,
-                _ => at + 1,
+                [b'\r', b'\n', ..] => line_end + 2,
+                _ => line_end + 1,
             };
-            if std::mem::replace(&mut self.line, self.scanned) == at {
-                let start = std::mem::replace(&mut self.event, self.scanned);
-                return Some(event(&self.buffer[start..self.scanned]));
+            let is_empty_line = line_end == self.line_start;
+            self.line_start = next_line;
+            self.scanned = next_line;
+            if is_empty_line {
+                let event = parse_event(&self.buffer[self.event_start..next_line]);
+                self.event_start = next_line;
+                return Some(event);
             }
         }
         self.scanned = self.buffer.len();
         None
+    }
+}
+
+fn parse_event(framed: &[u8]) -> Event {
+    let text = String::from_utf8_lossy(framed);
+    let data_lines: Vec<&str> = text
+        .trim_start_matches('\u{feff}')
+        .split(['\r', '\n'])
+        .filter_map(|line| line.strip_prefix("data:"))
+        .map(str::trim)
+        .collect();
+    Event {
+        data: data_lines.join("\n"),
+        framed: framed.to_vec(),
     }
 }

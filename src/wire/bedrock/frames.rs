@@ -26,35 +26,13 @@ impl Framing for Frames {
     }
 
     fn write(&self, name: &str, data: &str, out: &mut Vec<u8>) {
-        let (kind, header, name, payload) = match name {
-            "error" => {
-                let message = Object::of(data).object("error").text("message");
-                (
-                    "exception",
-                    ":exception-type",
-                    "internalServerException",
-                    json!({"message": message}),
-                )
-            }
-            _ => (
-                "event",
-                ":event-type",
-                "chunk",
-                json!({"bytes": STANDARD.encode(data)}),
-            ),
+        let message = if name == "error" {
+            exception(data)
+        } else {
+            chunk(data)
         };
-        let headers = [
-            (header, name),
-            (":content-type", "application/json"),
-            (":message-type", kind),
-        ];
-        let headers =
-            headers.map(|(name, value)| Header::new(name, HeaderValue::String(value.into())));
-        // It fails only for a frame of gigabytes.
-        let _ = write_message_to(
-            &Message::new_from_parts(headers.into(), payload.to_string()),
-            out,
-        );
+        // Writing fails only for a frame of gigabytes.
+        let _ = write_message_to(&message, out);
     }
 
     fn filler(&self) -> &'static [u8] {
@@ -85,30 +63,63 @@ impl Iterator for Reader {
     type Item = Event;
 
     fn next(&mut self) -> Option<Event> {
+        // A frame opens on its own length.
         let length = u32::from_be_bytes(*self.buffer.first_chunk()?) as usize;
         self.is_broken |= !(SHORTEST_FRAME..=MAX_EVENT_BYTES).contains(&length);
-        let framed = (!self.is_broken && length <= self.buffer.len())
-            .then(|| self.buffer.split_to(length))?;
+        if self.is_broken || length > self.buffer.len() {
+            return None;
+        }
+        let framed = self.buffer.split_to(length);
         let Ok(message) = read_message_from(&framed[..]) else {
             self.is_broken = true;
             return None;
         };
-        let payload = String::from_utf8_lossy(message.payload());
-        let payload = Object::of(&payload);
-        let exception = message
-            .headers()
-            .iter()
-            .find(|header| matches!(header.name().as_str(), ":exception-type" | ":error-code"));
-        let data = match exception.and_then(|header| header.value().as_string().ok()) {
-            Some(kind) => {
-                json!({"type": "error", "error": {"type": kind.as_str(), "message": payload.text("message")}})
-                    .to_string()
-            }
-            None => String::from_utf8_lossy(&STANDARD.decode(payload.text("bytes")).unwrap_or_default()).into_owned(),
-        };
         Some(Event {
-            data,
+            data: event_data(&message),
             framed: framed.into(),
         })
     }
+}
+
+/// Anthropic's event in a frame. An exception reads as Anthropic's `error` event.
+fn event_data(frame: &Message) -> String {
+    let payload = String::from_utf8_lossy(frame.payload());
+    let payload = Object::of(&payload);
+    let exception = frame
+        .headers()
+        .iter()
+        .find(|header| matches!(header.name().as_str(), ":exception-type" | ":error-code"))
+        .and_then(|header| header.value().as_string().ok());
+    if let Some(kind) = exception {
+        let error = json!({"type": kind.as_str(), "message": payload.text("message")});
+        return json!({"type": "error", "error": error}).to_string();
+    }
+    let decoded = STANDARD.decode(payload.text("bytes")).unwrap_or_default();
+    String::from_utf8_lossy(&decoded).into_owned()
+}
+
+fn chunk(event: &str) -> Message {
+    let headers = vec![
+        header(":event-type", "chunk"),
+        header(":content-type", "application/json"),
+        header(":message-type", "event"),
+    ];
+    Message::new_from_parts(
+        headers,
+        json!({"bytes": STANDARD.encode(event)}).to_string(),
+    )
+}
+
+fn exception(error_event: &str) -> Message {
+    let headers = vec![
+        header(":exception-type", "internalServerException"),
+        header(":content-type", "application/json"),
+        header(":message-type", "exception"),
+    ];
+    let message = Object::of(error_event).object("error").text("message");
+    Message::new_from_parts(headers, json!({"message": message}).to_string())
+}
+
+fn header(name: &'static str, value: &'static str) -> Header {
+    Header::new(name, HeaderValue::String(value.into()))
 }

@@ -1,115 +1,136 @@
-//! Joins the deltas of a stream, its calls aside, into the message that a whole reply would have had.
+//! Joins the deltas of a stream into the message that a whole reply would have had, without its
+//! calls. A hidden round has to send that message back to the upstream.
 
-use super::reply::is_replayed;
+use super::reply::belongs_in_history;
 use crate::json::{self, Object};
 
 #[derive(Default)]
-pub struct Joined {
+pub struct JoinedMessage {
     fields: Object<'static>,
-    /// The fields that are lists of blocks, which arrive in pieces too.
-    lists: Vec<(String, Vec<Object<'static>>)>,
+    lists: Vec<BlockList>,
 }
 
-impl Joined {
+/// A field that is a list of blocks, such as `reasoning_details`. Each block arrives in pieces.
+struct BlockList {
+    key: String,
+    blocks: Vec<Object<'static>>,
+}
+
+impl JoinedMessage {
     pub fn has_text(&self) -> bool {
         !self.fields.word("content").is_empty()
-            || self.lists.iter().any(|(key, _)| key == "content")
+            || self.lists.iter().any(|list| list.key == "content")
     }
 
     pub fn add(&mut self, delta: &Object<'_>) {
-        let is_joined = |(key, value): &(&str, &str)| {
-            is_replayed(key)
-                && !matches!(*key, "role" | "tool_calls")
-                && !matches!(*value, "null" | "[]")
-        };
-        for (key, value) in delta.fields().filter(is_joined) {
-            let is_list = self.lists.iter().any(|(known, _)| known == key);
-            match json::items(value) {
-                Some(pieces) => pieces
-                    .into_iter()
-                    .for_each(|piece| self.add_block(key, Object::of(piece))),
-                // Mistral sends its thinking as lists, and the text after it as strings.
-                None if is_list => self.add_text_block(key, value),
-                None if value.starts_with('"') && !key.contains("signature") => {
-                    self.fields.append(key, value)
-                }
-                None => self.fields.set(key, value.to_owned()),
+        for (key, value) in delta.fields() {
+            if belongs_in_history(key, value) && !matches!(key, "role" | "tool_calls") {
+                self.add_field(key, value);
             }
         }
     }
 
-    pub fn message(&self) -> Object<'_> {
+    pub fn whole(&self) -> Object<'_> {
         let mut message = Object::of(r#"{"role":"assistant","content":null}"#);
-        self.fields
-            .fields()
-            .for_each(|(key, value)| message.set(key, value));
-        for (key, blocks) in &self.lists {
-            let whole = |block: &Object<'_>| {
-                // OpenRouter's details keep their index; anywhere else it only numbers a stream's pieces.
-                block
-                    .fields()
-                    .filter(|(name, _)| *name != "index" || key == "reasoning_details")
-                    .collect::<Object<'_>>()
-                    .json()
-            };
-            message.set(key, json::array(blocks.iter().map(whole)));
+        for (key, value) in self.fields.fields() {
+            message.set(key, value);
+        }
+        for list in &self.lists {
+            message.set(&list.key, list.json());
         }
         message
     }
 
-    fn add_text_block(&mut self, key: &str, json_string: &str) {
-        if !json::escaped(json_string).is_empty() {
-            self.add_block(
-                key,
-                [("type", r#""text""#), ("text", json_string)]
-                    .into_iter()
-                    .collect(),
-            );
+    fn add_field(&mut self, key: &str, value: &str) {
+        if let Some(pieces) = json::items(value) {
+            for piece in pieces {
+                self.list(key).add(Object::of(piece));
+            }
+        } else if let Some(list) = self.lists.iter_mut().find(|list| list.key == key) {
+            // Mistral sends its thinking as lists, and the text after it as strings.
+            list.add_text(value);
+        } else if value.starts_with('"') && !key.contains("signature") {
+            self.fields.append(key, value);
+        } else {
+            self.fields.set(key, value.to_owned());
         }
     }
 
-    fn add_block(&mut self, key: &str, piece: Object<'_>) {
-        let Some((_, blocks)) = self.lists.iter_mut().find(|(known, _)| known == key) else {
-            self.lists.push((key.to_owned(), Vec::new()));
-            let earlier = self.fields.get(key).unwrap_or_default().to_owned();
-            self.add_text_block(key, &earlier);
-            return self.add_block(key, piece);
-        };
-        // A signature closes its block.
-        let continues = |open: &&mut Object<'static>| {
-            let is_same = ["type", "index"]
-                .iter()
-                .all(|key| open.get(key) == piece.get(key));
-            is_same
-                && !piece.has("data")
-                && (open.word("signature").is_empty() || open.has("index"))
-        };
-        let Some(open) = blocks.last_mut().filter(continues) else {
-            return blocks.push(piece.into_owned());
-        };
-        let is_signed = !piece.word("signature").is_empty();
-        for (key, value) in piece
-            .fields()
-            .filter(|(_, value)| !matches!(*value, "null" | r#""""#))
-        {
-            match key {
-                // Some gateways repeat the whole text beside the signature.
-                _ if is_signed && open.get(key) == Some(value) => {}
-                "thinking" if value.starts_with('[') => {
-                    let mut whole = Object::of(r#"{"type":"text","text":""}"#);
-                    for chunk in open
-                        .items(key)
-                        .into_iter()
-                        .chain(piece.items(key))
-                        .map(Object::of)
-                    {
-                        whole.append("text", chunk.get("text").unwrap_or_default());
-                    }
-                    open.set(key, json::array([whole.json()]));
-                }
-                "text" | "summary" | "thinking" => open.append(key, value),
-                _ => open.set(key, value.to_owned()),
-            }
+    /// The list under `key`. A new one opens on the text that came under that key before.
+    fn list(&mut self, key: &str) -> &mut BlockList {
+        let known = self.lists.iter().position(|list| list.key == key);
+        let position = known.unwrap_or(self.lists.len());
+        if known.is_none() {
+            let mut list = BlockList {
+                key: key.to_owned(),
+                blocks: Vec::new(),
+            };
+            list.add_text(self.fields.get(key).unwrap_or_default());
+            self.lists.push(list);
+        }
+        &mut self.lists[position]
+    }
+}
+
+impl BlockList {
+    fn add_text(&mut self, json_string: &str) {
+        if !json::escaped(json_string).is_empty() {
+            self.add(Object::from_iter([
+                ("type", r#""text""#),
+                ("text", json_string),
+            ]));
         }
     }
+
+    fn add(&mut self, piece: Object<'_>) {
+        match self.blocks.last_mut() {
+            Some(open) if continues(open, &piece) => extend_block(open, &piece),
+            _ => self.blocks.push(piece.into_owned()),
+        }
+    }
+
+    fn json(&self) -> String {
+        // OpenRouter's details keep their index. Anywhere else it only numbers a stream's pieces.
+        let keeps_index = self.key == "reasoning_details";
+        json::array(
+            self.blocks
+                .iter()
+                .map(|block| block.only(|key| keeps_index || key != "index").json()),
+        )
+    }
+}
+
+/// Whether `piece` is more of the block `open`. Encrypted `data` always comes as a whole block.
+fn continues(open: &Object<'_>, piece: &Object<'_>) -> bool {
+    let is_same = open.get("type") == piece.get("type") && open.get("index") == piece.get("index");
+    // Without an index, only a signature tells where a block ends.
+    let is_closed = !open.word("signature").is_empty() && !open.has("index");
+    is_same && !is_closed && !piece.has("data")
+}
+
+fn extend_block(open: &mut Object<'static>, piece: &Object<'_>) {
+    let is_signed = !piece.word("signature").is_empty();
+    for (key, value) in piece.fields() {
+        // Some gateways repeat the whole text beside the signature.
+        let is_repeated = is_signed && open.get(key) == Some(value);
+        if json::is_blank(value) || is_repeated {
+            continue;
+        }
+        match key {
+            "thinking" if value.starts_with('[') => {
+                let joined = joined_text_block(open.objects(key).chain(piece.objects(key)));
+                open.set(key, json::array([joined]));
+            }
+            "text" | "summary" | "thinking" => open.append(key, value),
+            _ => open.set(key, value.to_owned()),
+        }
+    }
+}
+
+fn joined_text_block<'a>(blocks: impl Iterator<Item = Object<'a>>) -> String {
+    let mut joined = Object::of(r#"{"type":"text","text":""}"#);
+    for block in blocks {
+        joined.append("text", block.get("text").unwrap_or_default());
+    }
+    joined.json()
 }

@@ -4,14 +4,15 @@ mod deltas;
 mod reply;
 mod request;
 mod stream;
+mod streamed_calls;
 
-use super::provider::Provider;
+use super::codec::{Draft, Edit, FieldNames, RequestCodec, ToolAnswer};
+use super::format::Format;
 use super::reply::{Joining, Progress, ReplyCodec, Splice};
 use super::sse::Sse;
-use super::write::{Draft, Piece};
-use super::{Answered, FieldNames, Format, RequestCodec, content};
 use crate::json::{self, Object};
 use crate::model::{Decode, Envelope, Message, Turn, Usage};
+use crate::text::pattern;
 
 pub(super) static FORMAT: Format = Format {
     path: "/chat/completions",
@@ -54,34 +55,19 @@ impl RequestCodec for Chat {
         request::envelope(fields)
     }
 
-    fn edit(&self, piece: &Piece<'_>) -> String {
-        request::edit(piece)
+    fn edit(&self, edit: &Edit<'_>) -> String {
+        request::edit(edit)
     }
 
-    fn results(&self, answers: &[Answered<'_>]) -> Vec<String> {
-        let result = |answer: &Answered<'_>| {
-            serde_json::json!({"role": "tool", "tool_call_id": answer.call_id, "content": answer.text}).to_string()
-        };
-        // Only a user's message can hold an attachment.
-        let attachments: Vec<String> = answers
-            .iter()
-            .filter_map(|answer| answer.attachment.clone())
-            .collect();
-        let caption = content::text_block("text", "[Not a new message: what weir_read returned.]");
-        let shown = (!attachments.is_empty()).then(|| {
-            format!(
-                r#"{{"role":"user","content":{}}}"#,
-                json::array([caption].into_iter().chain(attachments))
-            )
-        });
-        answers.iter().map(result).chain(shown).collect()
+    fn results(&self, answers: &[ToolAnswer<'_>]) -> Vec<String> {
+        request::results(answers)
     }
 
     fn tool(&self, name: &str, description: &str, parameters: &str) -> String {
         let description = json::quote(description);
-        format!(
-            r#"{{"type":"function","function":{{"name":"{name}","description":{description},"parameters":{parameters}}}}}"#
-        )
+        let function =
+            format!(r#"{{"name":"{name}","description":{description},"parameters":{parameters}}}"#);
+        format!(r#"{{"type":"function","function":{function}}}"#)
     }
 
     fn finish(&self, draft: &mut Draft<'_>) {
@@ -89,22 +75,7 @@ impl RequestCodec for Chat {
     }
 
     fn make_ping(&self, fields: &mut Object<'_>) -> Option<()> {
-        let is_openais = Provider::of_model(&fields.text("model")) == Some(Provider::OpenAi);
-        let used = request::LIMIT_FIELDS
-            .into_iter()
-            .find(|key| fields.has(key));
-        request::LIMIT_FIELDS
-            .into_iter()
-            .chain(["n", "stream", "stream_options"])
-            .for_each(|key| fields.remove(key));
-        fields.set(
-            used.unwrap_or(if is_openais {
-                "max_completion_tokens"
-            } else {
-                "max_tokens"
-            }),
-            "16",
-        );
+        request::make_ping(fields);
         Some(())
     }
 }
@@ -131,7 +102,7 @@ impl ReplyCodec for Chat {
         // Not every upstream ends on `[DONE]`.
         let is_last = data == "[DONE]"
             || chunk.has("usage")
-            || crate::text::pattern!(r#""finish_reason": *"\w"#).is_match(data);
+            || pattern!(r#""finish_reason": *"\w"#).is_match(data);
         if chunk.has("error") {
             Progress::Failed
         } else if is_last {

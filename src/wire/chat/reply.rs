@@ -1,23 +1,22 @@
-//! Whole Chat Completions replies.
+//! Reads and merges whole Chat Completions replies.
 
 use super::request::REASONING_FIELDS;
 use crate::json::{self, Object};
 use crate::model::{Turn, Usage};
-use crate::wire::reply::Joining;
+use crate::wire::reply::{Joining, joined_texts};
 
 pub fn turn(body: &Object<'_>) -> Option<Turn> {
     let choice = Object::parse(body.items("choices").first()?)?;
     let message = Object::parse(choice.get("message")?)?;
     Some(Turn {
-        is_garbled: false,
         id: body.text("id"),
         is_cut_off: is_cut_off(choice.word("finish_reason"))
             || !message.word("refusal").is_empty()
             || choice.has("error")
             || body.has("error"),
         messages: vec![as_history(message)],
-        item_ids: Vec::new(),
         usage: body.get("usage").and_then(usage),
+        ..Turn::default()
     })
 }
 
@@ -43,47 +42,51 @@ pub fn is_cut_off(finish_reason: &str) -> bool {
         .any(|whole| whole.eq_ignore_ascii_case(finish_reason))
 }
 
-/// Whether a field of a reply's message belongs in a later request. Strict servers refuse the others,
-/// even those that they wrote themselves. Reasoning goes by many names, and some servers need it back.
-pub fn is_replayed(key: &str) -> bool {
-    matches!(
+/// Whether a field of a reply's message belongs in a later request. Strict servers refuse empty and
+/// foreign fields, even those that they wrote themselves.
+pub fn belongs_in_history(key: &str, value: &str) -> bool {
+    let is_standard = matches!(
         key,
         "role" | "content" | "refusal" | "tool_calls" | "extra_content"
-    ) || ["reasoning", "think", "thought", "signature"]
+    );
+    !matches!(value, "null" | "[]") && (is_standard || is_reasoning_field(key))
+}
+
+/// Reasoning goes by many names, and some servers need it back.
+fn is_reasoning_field(key: &str) -> bool {
+    ["reasoning", "think", "thought", "signature"]
         .iter()
         .any(|word| key.contains(word))
 }
 
-/// A reply's message as a request may hold it: without empty or foreign fields, and with an id on each call.
+/// A reply's message as a request may hold it. `content` stays even where it is `null`.
 pub fn as_history(message: Object<'_>) -> String {
-    let is_kept = |(key, value): &(&str, &str)| {
-        *key == "content" || (is_replayed(key) && !matches!(*value, "null" | "[]"))
-    };
-    let mut kept: Object<'_> = message.fields().filter(is_kept).collect();
+    let mut kept: Object<'_> = message
+        .fields()
+        .filter(|(key, value)| *key == "content" || belongs_in_history(key, value))
+        .collect();
     kept.set("role", r#""assistant""#);
-    let as_sent = |raw: &str| {
-        let mut call = Object::of(raw);
-        call.remove("index");
-        if call.word("id").is_empty() {
-            // Nine letters and digits are the one form that every provider takes.
-            call.set(
-                "id",
-                json::quote(
-                    &std::iter::repeat_with(fastrand::alphanumeric)
-                        .take(9)
-                        .collect::<String>(),
-                ),
-            );
-        }
-        call.json()
-    };
     if kept.has("tool_calls") {
         kept.set(
             "tool_calls",
-            json::array(message.items("tool_calls").into_iter().map(as_sent)),
+            json::array(message.objects("tool_calls").map(call_as_history)),
         );
     }
     kept.json()
+}
+
+/// A call needs an id for its result to name, and some servers give it none.
+fn call_as_history(mut call: Object<'_>) -> String {
+    /// Nine letters and digits are the one form of id that every provider takes.
+    const ID_LENGTH: usize = 9;
+    call.remove("index");
+    if call.word("id").is_empty() {
+        let id: String = std::iter::repeat_with(fastrand::alphanumeric)
+            .take(ID_LENGTH)
+            .collect();
+        call.set("id", json::quote(&id));
+    }
+    call.json()
 }
 
 pub fn usage(json: &str) -> Option<Usage> {
@@ -102,36 +105,40 @@ pub fn usage(json: &str) -> Option<Usage> {
         written_for_long: 0,
         reasoning: usage
             .object("completion_tokens_details")
-            .number("reasoning_tokens")
-            .unwrap_or(0),
+            .count("reasoning_tokens"),
         tells_of_cache: cached.is_some(),
-        output: usage.number("completion_tokens").unwrap_or(0),
+        output: usage.count("completion_tokens"),
     })
 }
 
-pub fn merge(bodies: &[Object<'_>], &Joining { hides, usage, .. }: &Joining) -> String {
+/// The last round's reply, with the texts and the usage of all rounds, and without weir's calls.
+pub fn merge(bodies: &[Object<'_>], joining: &Joining) -> String {
     let choices: Vec<Object<'_>> = bodies
         .iter()
-        .map(|body| Object::of(body.items("choices").first().unwrap_or(&"")))
+        .map(|body| body.objects("choices").next().unwrap_or_default())
         .collect();
-    let (Some(body), Some(choice)) = (bodies.last(), choices.last()) else {
+    let Some((body, choice)) = bodies.last().zip(choices.last()) else {
         return String::new();
     };
-    let last = choice.object("message");
-    let mut message = last.clone();
+    let messages: Vec<Object<'_>> = choices
+        .iter()
+        .map(|choice| choice.object("message"))
+        .collect();
+    let mut message = choice.object("message");
     for key in REASONING_FIELDS.into_iter().chain(["content"]) {
-        let texts: Vec<String> = choices
-            .iter()
-            .map(|choice| choice.object("message").word(key).to_owned())
-            .filter(|text| !text.is_empty())
-            .collect();
-        if !texts.is_empty() && !last.get(key).is_some_and(|value| value.starts_with('[')) {
-            message.set(key, format!("\"{}\"", texts.join(r"\n\n")));
+        let is_list = message.get(key).is_some_and(|value| value.starts_with('['));
+        if !is_list && let Some(joined) = joined_texts(&messages, key) {
+            message.set(key, joined);
         }
     }
-    let mut calls = last.items("tool_calls");
-    calls.retain(|call| !hides.call(Object::of(call).object("function").word("name")));
+
     let mut choice = choice.clone();
+    let mut calls = message.items("tool_calls");
+    calls.retain(|call| {
+        !joining
+            .hides
+            .call(Object::of(call).object("function").word("name"))
+    });
     if calls.is_empty() {
         message.remove("tool_calls");
         if choice.word("finish_reason") == "tool_calls" {
@@ -140,12 +147,12 @@ pub fn merge(bodies: &[Object<'_>], &Joining { hides, usage, .. }: &Joining) -> 
     } else {
         message.set("tool_calls", json::array(calls));
     }
-    let mut body = body.clone().with(
-        "choices",
-        json::array([choice.with("message", message.json()).json()]),
-    );
-    if let Some(usage) = usage.total_with_sum(bodies.iter().filter_map(|body| body.get("usage"))) {
-        body.set("usage", usage);
+    choice.set("message", message.json());
+
+    let mut merged = body.clone().with("choices", json::array([choice.json()]));
+    let usages = bodies.iter().filter_map(|body| body.get("usage"));
+    if let Some(total) = joining.usage.total_with_sum(usages) {
+        merged.set("usage", total);
     }
-    body.json()
+    merged.json()
 }

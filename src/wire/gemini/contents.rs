@@ -1,85 +1,49 @@
-//! The messages of a Gemini request. A run of `model` contents is one message, since Google's library keeps each
-//! chunk of a stream as one. Clients invent the ids of calls, so calls and results pair by name and order.
+//! Reading and editing the contents of a Gemini request.
+//!
+//! A run of `model` contents is one message, since Google's library keeps each chunk of a stream as
+//! a content. Clients invent the ids of calls, so calls and results pair by name and order.
 
-use std::borrow::Cow;
-
-use super::{get, inner, key};
-use crate::json::{self, Object};
+use super::spelling::{get, has, inner, key};
+use crate::json::{self, Cursor, Object};
 use crate::model::{Attachment, Digest, Kind, Level, Message, Part, Role};
 use crate::text::one_line;
+use crate::wire::codec::Edit;
 use crate::wire::content::{self, MOST_BLOCKS};
-use crate::wire::write::Piece;
 
-/// Opens a content of weir's own results. Its spacing tells it from a client's.
-pub const RESULTS_OPENING: &str = r#"{ "role":"user", "parts":"#;
-
-pub fn is_models(content: &str) -> bool {
-    Object::of(content).word("role") == "model"
-}
-
-/// Those of one content, or of a run of them in a list.
-pub fn parts(json: &str) -> Vec<&str> {
-    let of_one = |content| {
-        let own = json::fields(content)
-            .into_iter()
-            .find(|(key, _)| *key == "parts")
-            .map(|(_, parts)| parts);
-        own.map(|parts| json::items(parts).unwrap_or_else(|| vec![parts]))
-            .unwrap_or_default()
-    };
-    json::items(json)
-        .unwrap_or_else(|| vec![json])
-        .into_iter()
-        .flat_map(of_one)
-        .collect()
-}
-
-pub fn text_part(text: &str) -> String {
-    format!(r#"{{"text":{}}}"#, json::quote(text))
-}
-
-pub fn is_text(part: &Object<'_>) -> bool {
-    part.has("text") && !part.is_true("thought")
-}
-
-fn is_own_part(part: &Object<'_>) -> bool {
-    !is_text(part)
-        && attachment(part).is_none()
-        && part
-            .fields()
-            .any(|(name, _)| !name.to_lowercase().ends_with("signature"))
-}
-
-/// The parts are: all text and attachments, then each other part in order. `edit` relies on this.
+/// The parts are: all text and attachments, then each other part in order. [`edit`] relies on this.
 pub fn decode(raw: &str) -> Option<Message> {
     let run = format!("[{raw}]");
     let first = Object::parse(json::items(&run)?.first()?)?;
-    let all: Vec<Object<'_>> = Some(parts(&run))
-        .filter(|all| all.len() <= MOST_BLOCKS)?
+    let raw_parts = parts(&run);
+    if raw_parts.len() > MOST_BLOCKS {
+        return None;
+    }
+    let all: Vec<Object<'_>> = raw_parts
         .into_iter()
         .map(Object::parse)
         .collect::<Option<_>>()?;
-    let is_models = first.word("role") == "model";
     let texts: Vec<String> = all
         .iter()
         .filter(|part| is_text(part))
         .map(|part| part.text("text"))
         .collect();
-    let own = Part {
-        attachments: all.iter().filter_map(attachment).collect(),
-        ..Part::new(Kind::Text, texts.join(if is_models { "" } else { "\n" }))
+    // The model's texts are the chunks of one stream, and a user's are separate.
+    let separator = if first.word("role") == "model" {
+        ""
+    } else {
+        "\n"
     };
-    let parts: Vec<Part> = [own]
-        .into_iter()
-        .chain(all.into_iter().filter(is_own_part).map(own_part))
-        .collect();
+    let mut parts = vec![Part {
+        attachments: all.iter().filter_map(attachment).collect(),
+        ..Part::new(Kind::Text, texts.join(separator))
+    }];
+    parts.extend(all.into_iter().filter(is_separate_part).map(separate_part));
+
+    let has_only_results =
+        parts[0].text.trim().is_empty() && parts.iter().any(|part| part.kind == Kind::Result);
     let role = match first.word("role") {
         "model" => Role::Assistant,
-        _ if parts.iter().any(|part| part.kind == Kind::Result)
-            && parts[0].text.trim().is_empty() =>
-        {
-            Role::Tool
-        }
+        _ if has_only_results => Role::Tool,
         "user" | "" | "function" | "tool" => Role::User,
         _ => return None,
     };
@@ -90,186 +54,194 @@ pub fn decode(raw: &str) -> Option<Message> {
     })
 }
 
-fn own_part(part: Object<'_>) -> Part {
-    let (call, result) = (
-        inner(&part, "functionCall"),
-        inner(&part, "functionResponse"),
-    );
+/// The edited message, as one content even where it was a run of them.
+pub fn edit(edit: &Edit<'_>) -> String {
+    let run = format!("[{}]", edit.raw);
+    let mut edited = Vec::from_iter(edit.head.map(text_part));
+    if let Some(text) = edit.new_text(0)
+        && !text.is_empty()
+    {
+        edited.push(text_part(text));
+    }
+    let mut separate_parts = 0;
+    for raw in parts(&run) {
+        let part = Object::of(raw);
+        let is_separate = is_separate_part(&part);
+        separate_parts += usize::from(is_separate);
+        let position = if is_separate { separate_parts } else { 0 };
+        let remains = match edit.level(position) {
+            Some(level) if is_separate => with_new_text(&part, level),
+            Some(_) if is_text(&part) => signature_alone(part),
+            Some(Level::Stub(_) | Level::Gone) if attachment(&part).is_some() => None,
+            _ => Some(raw.to_owned()),
+        };
+        edited.extend(remains);
+    }
+    if edited.is_empty() {
+        // The API refuses a content without parts.
+        edited.push(text_part("…"));
+    }
+    let contents = json::items(&run).unwrap_or_default();
+    let first = Object::of(contents.first().unwrap_or(&""));
+    first.with("parts", json::array(edited)).json()
+}
+
+/// The part of the attachment with this digest in a message. It may be within a result.
+pub fn attachment_part(raw: &str, digest: Digest) -> Option<String> {
+    let run = format!("[{raw}]");
+    for raw_part in parts(&run) {
+        let part = Object::of(raw_part);
+        let result = inner(&part, "functionResponse");
+        for candidate in result.items("parts").into_iter().chain([raw_part]) {
+            if attachment(&Object::of(candidate)).is_some_and(|found| found.digest == digest) {
+                return Some(candidate.to_owned());
+            }
+        }
+    }
+    None
+}
+
+pub fn is_from_model(content: &str) -> bool {
+    Object::of(content).word("role") == "model"
+}
+
+/// Whether `rest`, which follows a content in a list, goes on with one from the model.
+pub fn next_is_from_model(rest: &str) -> bool {
+    let mut cursor = Cursor(rest);
+    cursor.take(',').is_some() && cursor.value().is_some_and(is_from_model)
+}
+
+/// The parts of one content, or of a list of contents.
+pub fn parts(json: &str) -> Vec<&str> {
+    match json::items(json) {
+        Some(contents) => contents.into_iter().flat_map(parts_of_content).collect(),
+        None => parts_of_content(json),
+    }
+}
+
+pub fn text_part(text: &str) -> String {
+    format!(r#"{{"text":{}}}"#, json::quote(text))
+}
+
+pub fn is_text(part: &Object<'_>) -> bool {
+    part.has("text") && !part.is_true("thought")
+}
+
+/// A single part may stand in place of the list.
+fn parts_of_content(content: &str) -> Vec<&str> {
+    match json::fields(content)
+        .into_iter()
+        .find(|(key, _)| *key == "parts")
+    {
+        Some((_, parts)) => json::items(parts).unwrap_or_else(|| vec![parts]),
+        None => Vec::new(),
+    }
+}
+
+/// Whether a part stands by itself: it is no text, no attachment, and more than a signature.
+fn is_separate_part(part: &Object<'_>) -> bool {
+    !is_text(part)
+        && attachment(part).is_none()
+        && part
+            .fields()
+            .any(|(name, _)| !name.to_lowercase().ends_with("signature"))
+}
+
+fn separate_part(part: Object<'_>) -> Part {
+    let call = inner(&part, "functionCall");
     if !call.is_empty() {
         let arguments = json::compact(call.get("args").unwrap_or("{}"));
-        Part {
+        return Part {
             own_id: Some(call.text("id")),
             ..Part::call(call.text("name"), call.text("name"), arguments)
-        }
-    } else if !result.is_empty() {
-        let response = result.object("response");
-        let text = sole_text(&response)
-            .map_or_else(|| json::compact(&response.json()), |key| response.text(key));
-        Part {
-            id: result.text("name"),
-            name: result.text("name"),
-            is_error: response.has("error"),
-            attachments: result
-                .items("parts")
-                .into_iter()
-                .take(MOST_BLOCKS)
-                .filter_map(|raw| attachment(&Object::of(raw)))
-                .collect(),
-            ..Part::new(Kind::Result, text)
-        }
-    } else if part.has("text") {
-        Part::new(
-            if get(&part, "thoughtSignature").is_some() {
-                Kind::SealedReasoning
-            } else {
-                Kind::Reasoning
-            },
-            part.text("text"),
-        )
+        };
+    }
+    let result = inner(&part, "functionResponse");
+    if !result.is_empty() {
+        result_part(&result)
+    } else if !part.has("text") {
+        content::opaque(part)
+    } else if has(&part, "thoughtSignature") {
+        Part::new(Kind::SealedReasoning, part.text("text"))
     } else {
-        content::opaque(part.clone())
+        Part::new(Kind::Reasoning, part.text("text"))
+    }
+}
+
+fn result_part(result: &Object<'_>) -> Part {
+    let response = result.object("response");
+    let text = match sole_text_key(&response) {
+        Some(key) => response.text(key),
+        None => json::compact(&response.json()),
+    };
+    Part {
+        id: result.text("name"),
+        name: result.text("name"),
+        is_error: response.has("error"),
+        attachments: result
+            .objects("parts")
+            .take(MOST_BLOCKS)
+            .filter_map(|part| attachment(&part))
+            .collect(),
+        ..Part::new(Kind::Result, text)
     }
 }
 
 /// The key of a response that is one text, as most are.
-fn sole_text<'a>(response: &'a Object<'_>) -> Option<&'a str> {
+fn sole_text_key<'a>(response: &'a Object<'_>) -> Option<&'a str> {
     let mut fields = response.fields();
-    fields
-        .next()
-        .filter(|(_, value)| value.starts_with('"') && fields.next().is_none())
-        .map(|(key, _)| key)
+    let (key, value) = fields.next()?;
+    let is_sole = fields.next().is_none();
+    (is_sole && value.starts_with('"')).then_some(key)
 }
 
 fn attachment(part: &Object<'_>) -> Option<Attachment> {
+    const LONGEST_TYPE: usize = 60;
     let media = Object::parse(get(part, "inlineData").or_else(|| get(part, "fileData"))?)?;
-    let kind = one_line(
-        json::escaped(get(&media, "mimeType").unwrap_or_default()),
-        60,
-    );
-    let noun = ["image", "audio", "video"]
-        .into_iter()
-        .find(|noun| kind.starts_with(noun))
-        .unwrap_or("document");
+    let media_type = json::escaped(get(&media, "mimeType").unwrap_or_default());
+    let media_type = one_line(media_type, LONGEST_TYPE);
+    let noun = content::media_noun(|noun| media_type.starts_with(noun));
     let source = media
         .get("data")
         .or_else(|| get(&media, "fileUri"))
         .unwrap_or_default();
     Some(Attachment {
-        label: format!("{noun} ({kind})"),
+        label: format!("{noun} ({media_type})"),
         text: None,
         digest: Digest::of([noun, source]),
         is_document: false,
     })
 }
 
-pub fn attachment_part(raw: &str, digest: Digest) -> Option<String> {
-    let run = format!("[{raw}]");
-    let within = |raw: &str| {
-        inner(&Object::of(raw), "functionResponse")
-            .items("parts")
-            .into_iter()
-            .map(str::to_owned)
-            .collect::<Vec<_>>()
-    };
-    let mut all = parts(&run)
-        .into_iter()
-        .flat_map(|raw| within(raw).into_iter().chain([raw.to_owned()]));
-    all.find(|raw| attachment(&Object::of(raw)).is_some_and(|found| found.digest == digest))
-}
-
 /// A signature stays on its part, whatever becomes of that part's text.
-pub fn edit(piece: &Piece<'_>) -> String {
-    let run = format!("[{}]", piece.raw);
-    let (mut number, mut edited) = (0, Vec::from_iter(piece.head.map(text_part)));
-    edited.extend(
-        piece
-            .new_text(0)
-            .filter(|text| !text.is_empty())
-            .map(text_part),
-    );
-    for raw in parts(&run) {
-        let part = Object::of(raw);
-        number += usize::from(is_own_part(&part));
-        let is_signed = get(&part, "thoughtSignature").is_some();
-        edited.extend(
-            match piece.level(if is_own_part(&part) { number } else { 0 }) {
-                Some(level) if is_own_part(&part) => changed(&part, level),
-                Some(_) if is_text(&part) => is_signed.then(|| part.with("text", r#""""#).json()),
-                Some(Level::Stub(_) | Level::Gone) if attachment(&part).is_some() => None,
-                _ => Some(raw.to_owned()),
-            },
-        );
-    }
-    if edited.is_empty() {
-        edited.push(text_part("…"));
-    }
-    Object::of(json::items(&run).unwrap_or_default().first().unwrap_or(&""))
-        .with("parts", json::array(edited))
-        .json()
+fn signature_alone(part: Object<'_>) -> Option<String> {
+    has(&part, "thoughtSignature").then(|| part.with("text", r#""""#).json())
 }
 
-fn changed(part: &Object<'_>, level: &Level) -> Option<String> {
-    let text = level.text().map(|text| &*text.text);
-    let (call, mut result) = (inner(part, "functionCall"), inner(part, "functionResponse"));
-    let (name, value) = if !call.is_empty() {
-        (
-            key(part, "functionCall"),
+/// A separate part at `level`. `None` where nothing is left of it; calls and results always stay.
+fn with_new_text(part: &Object<'_>, level: &Level) -> Option<String> {
+    let text = level.text().map(|new| &*new.text);
+    let call = inner(part, "functionCall");
+    let mut result = inner(part, "functionResponse");
+    let mut changed = part.clone();
+    if !call.is_empty() {
+        changed.set(
+            &key(part, "functionCall"),
             call.with("args", text.unwrap_or("{}")).json(),
-        )
+        );
     } else if !result.is_empty() {
-        let response = Object::default()
-            .with(
-                sole_text(&result.object("response")).unwrap_or("output"),
-                json::quote(text.unwrap_or_default()),
-            )
-            .json();
-        if !matches!(level, Level::Shortened(_)) {
+        let old_response = result.object("response");
+        let text_key = sole_text_key(&old_response).unwrap_or("output");
+        let response = Object::default().with(text_key, json::quote(text.unwrap_or_default()));
+        result.set("response", response.json());
+        if !level.keeps_attachments() {
             result.remove("parts");
         }
-        (
-            key(part, "functionResponse"),
-            result.with("response", response).json(),
-        )
+        changed.set(&key(part, "functionResponse"), result.json());
     } else if part.has("text") {
-        ("text".into(), json::quote(text?))
+        changed.set("text", json::quote(text?));
     } else {
-        return Some(text_part(text?));
-    };
-    Some(part.clone().with(&name, value).json())
-}
-
-/// All results of one turn belong in one content, in the order of their calls: weir's among the client's.
-pub fn join_results(history: &mut Vec<Cow<'_, str>>) {
-    let name = |part: &str, kind: &'static str| inner(&Object::of(part), kind).string("name");
-    for at in (1..history.len().saturating_sub(1)).rev() {
-        let [calls, ours, theirs] = &history[at - 1..=at + 1] else {
-            continue;
-        };
-        if !ours.starts_with(RESULTS_OPENING)
-            || is_models(theirs)
-            || parts(theirs)
-                .iter()
-                .all(|part| name(part, "functionResponse").is_none())
-        {
-            continue;
-        }
-        let (mut results, mut joined): (Vec<&str>, Vec<&str>) = [parts(ours), parts(theirs)]
-            .concat()
-            .into_iter()
-            .partition(|part| name(part, "functionResponse").is_some());
-        for called in parts(calls)
-            .into_iter()
-            .filter_map(|part| name(part, "functionCall"))
-        {
-            let place = results
-                .iter()
-                .position(|result| name(result, "functionResponse").as_ref() == Some(&called));
-            joined.extend(place.map(|place| results.remove(place)));
-        }
-        history[at] = Object::of(theirs)
-            .with("parts", json::array([joined, results].concat()))
-            .json()
-            .into();
-        history.remove(at + 1);
+        return text.map(text_part);
     }
+    Some(changed.json())
 }

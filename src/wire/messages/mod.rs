@@ -1,22 +1,20 @@
-//! Anthropic Messages.
+//! Anthropic's Messages API.
 
+mod message;
 mod order;
 mod reply;
 mod request;
 mod stream;
 
 use hyper::StatusCode;
-use serde_json::json;
 
+use super::codec::{Draft, Edit, FieldNames, Prompt, RequestCodec, ToolAnswer};
+use super::content;
+use super::format::Format;
 use super::reply::{Joining, Progress, ReplyCodec, Splice};
 use super::sse::Sse;
-use super::write::{Draft, Piece, Prompt};
-use super::{Answered, FieldNames, Format, RequestCodec, content};
 use crate::json::{self, Object};
 use crate::model::{Decode, Envelope, Kind, Message, Turn, Usage};
-
-/// Opens a message of weir's own results. Its spacing tells it from a client's.
-const RESULTS_OPENING: &str = r#"{ "role":"user", "content":"#;
 
 pub(super) static FORMAT: Format = Format {
     path: "/messages",
@@ -30,28 +28,25 @@ struct Messages;
 
 /// Whether a body has something that only this format has.
 pub fn recognises(body: &Object<'_>) -> bool {
-    let is_ours = |block: &str| {
+    body.has("system")
+        || body.objects("tools").any(|tool| tool.has("input_schema"))
+        || body
+            .objects("messages")
+            .any(|message| has_distinctive_block(&message))
+}
+
+fn has_distinctive_block(message: &Object<'_>) -> bool {
+    message.objects("content").any(|block| {
         matches!(
-            Object::of(block).word("type"),
+            block.word("type"),
             "tool_use" | "tool_result" | "thinking" | "image"
         )
-    };
-    body.has("system")
-        || body
-            .items("tools")
-            .into_iter()
-            .any(|tool| Object::of(tool).has("input_schema"))
-        || body.items("messages").into_iter().any(|message| {
-            Object::of(message)
-                .items("content")
-                .into_iter()
-                .any(is_ours)
-        })
+    })
 }
 
 impl Decode for Messages {
     fn decode(&self, raw: &str) -> Option<Message> {
-        request::decode(raw)
+        message::decode(raw)
     }
 }
 
@@ -85,27 +80,12 @@ impl RequestCodec for Messages {
             .map(|system| content::read(Kind::Text, Some(system)).text)
     }
 
-    fn edit(&self, piece: &Piece<'_>) -> String {
-        request::edit(piece)
+    fn edit(&self, edit: &Edit<'_>) -> String {
+        message::edit(edit)
     }
 
-    fn results(&self, answers: &[Answered<'_>]) -> Vec<String> {
-        let block = |answer: &Answered<'_>| {
-            let content = match &answer.attachment {
-                Some(attachment) => {
-                    json::array([&content::text_block("text", answer.text), attachment])
-                }
-                None => json::quote(answer.text),
-            };
-            format!(
-                r#"{{"type":"tool_result","tool_use_id":{},"content":{content}}}"#,
-                json::quote(answer.call_id)
-            )
-        };
-        vec![format!(
-            "{RESULTS_OPENING}{}}}",
-            json::array(answers.iter().map(block))
-        )]
+    fn results(&self, answers: &[ToolAnswer<'_>]) -> Vec<String> {
+        vec![order::results_message(answers)]
     }
 
     fn tool(&self, name: &str, description: &str, parameters: &str) -> String {
@@ -120,6 +100,7 @@ impl RequestCodec for Messages {
     }
 
     fn make_ping(&self, fields: &mut Object<'_>) -> Option<()> {
+        // The API refuses these without output, and dropping them would miss the cache.
         let needs_output = fields.object("thinking").word("type") == "enabled"
             || fields.object("output_config").has("format")
             || matches!(fields.object("tool_choice").word("type"), "any" | "tool")
@@ -131,19 +112,12 @@ impl RequestCodec for Messages {
 
     fn finish_prompt<'a>(&self, fields: &mut Object<'a>, prompt: &Prompt<'a>) {
         // Claude Code's headers go with this block, which says which program is calling.
-        let is_attribution = |block: &&str| {
-            Object::of(block)
+        if let Some(first) = prompt.like.items("system").first()
+            && Object::of(first)
                 .word("text")
                 .starts_with("x-anthropic-billing-header:")
-        };
-        if let Some(attribution) = prompt
-            .like
-            .items("system")
-            .first()
-            .copied()
-            .filter(is_attribution)
         {
-            fields.set("system", json::array([attribution]));
+            fields.set("system", json::array([first]));
         }
     }
 }
@@ -179,16 +153,6 @@ impl ReplyCodec for Messages {
     }
 
     fn error(&self, status: StatusCode, _code: &str, message: &str) -> String {
-        let kind = match status.as_u16() {
-            401 => "authentication_error",
-            403 => "permission_error",
-            404 => "not_found_error",
-            413 => "request_too_large",
-            503 => "overloaded_error",
-            504 => "timeout_error",
-            500.. => "api_error",
-            _ => "invalid_request_error",
-        };
-        json!({"type": "error", "error": {"type": kind, "message": message}}).to_string()
+        reply::error(status, message)
     }
 }

@@ -1,4 +1,7 @@
-//! Whole Messages replies.
+//! Reads and merges whole Messages replies.
+
+use hyper::StatusCode;
+use serde_json::json;
 
 use crate::json::{self, Object};
 use crate::model::{Hides, Turn, Usage};
@@ -6,12 +9,12 @@ use crate::wire::reply::{Joining, UsageMode};
 
 pub fn turn(body: &Object<'_>) -> Option<Turn> {
     Some(Turn {
-        is_garbled: false,
         id: body.text("id"),
         messages: vec![assistant_message(json::items(body.get("content")?)?)],
-        item_ids: Vec::new(),
+
         usage: body.get("usage").and_then(usage),
         is_cut_off: is_cut_off(body.word("stop_reason")),
+        ..Turn::default()
     })
 }
 
@@ -36,28 +39,28 @@ pub fn is_cut_off(stop_reason: &str) -> bool {
 }
 
 pub fn is_hidden(block: &Object<'_>, hides: Hides) -> bool {
-    block.word("type") == "tool_use" && hides.call(block.word("name"))
+    is_call(block) && hides.call(block.word("name"))
 }
 
 pub fn usage(json: &str) -> Option<Usage> {
     let usage = Object::parse(json)?;
-    let count = |key: &str| usage.number(key).unwrap_or(0);
-    let cached = count("cache_read_input_tokens");
+    let cached = usage.count("cache_read_input_tokens");
+    let written = usage.count("cache_creation_input_tokens");
     Some(Usage {
-        input: count("input_tokens")
-            .saturating_add(count("cache_creation_input_tokens"))
+        // Anthropic's `input_tokens` is only the part that the cache had nothing to do with.
+        input: usage
+            .count("input_tokens")
+            .saturating_add(written)
             .saturating_add(cached),
         cached,
-        output: count("output_tokens"),
-        written: count("cache_creation_input_tokens"),
+        output: usage.count("output_tokens"),
+        written,
         written_for_long: usage
             .object("cache_creation")
-            .number("ephemeral_1h_input_tokens")
-            .unwrap_or(0),
+            .count("ephemeral_1h_input_tokens"),
         reasoning: usage
             .object("output_tokens_details")
-            .number("thinking_tokens")
-            .unwrap_or(0),
+            .count("thinking_tokens"),
         tells_of_cache: usage.has("cache_read_input_tokens"),
     })
 }
@@ -69,43 +72,60 @@ pub fn total_usage<'a>(
 ) -> Option<String> {
     let calls: Vec<&str> = calls.into_iter().collect();
     let total = mode.total_with_sum(calls.iter().copied())?;
-    let iterations = |call: &&str| {
-        let usage = Object::of(call);
-        let counts: Object<'_> = usage
-            .fields()
-            .filter(|(key, _)| key.ends_with("_tokens") || *key == "cache_creation")
-            .collect();
-        match usage.items("iterations") {
-            own if own.is_empty() => vec![counts.with("type", r#""message""#).json()],
-            own => own.into_iter().map(str::to_owned).collect(),
-        }
-    };
-    Some(match calls.len() {
-        1 => total,
-        _ => Object::of(&total)
-            .with("iterations", json::array(calls.iter().flat_map(iterations)))
-            .json(),
-    })
+    if calls.len() == 1 {
+        return Some(total);
+    }
+    let iterations = json::array(calls.into_iter().flat_map(iterations_of));
+    Some(Object::of(&total).with("iterations", iterations).json())
 }
 
-pub fn merge(bodies: &[Object<'_>], &Joining { hides, usage, .. }: &Joining) -> String {
+/// The last round's reply, with the blocks and the usage of all rounds, and without weir's calls.
+pub fn merge(bodies: &[Object<'_>], joining: &Joining) -> String {
     let Some(mut merged) = bodies.last().cloned() else {
         return String::new();
     };
     let blocks: Vec<&str> = bodies
         .iter()
         .flat_map(|body| body.items("content"))
-        .filter(|block| !is_hidden(&Object::of(block), hides))
+        .filter(|block| !is_hidden(&Object::of(block), joining.hides))
         .collect();
     if merged.word("stop_reason") == "tool_use"
-        && !blocks
-            .iter()
-            .any(|block| Object::of(block).word("type") == "tool_use")
+        && !blocks.iter().any(|block| is_call(&Object::of(block)))
     {
         merged.set("stop_reason", r#""end_turn""#);
     }
-    if let Some(usage) = total_usage(usage, bodies.iter().filter_map(|body| body.get("usage"))) {
-        merged.set("usage", usage);
+    let usages = bodies.iter().filter_map(|body| body.get("usage"));
+    if let Some(total) = total_usage(joining.usage, usages) {
+        merged.set("usage", total);
     }
     merged.with("content", json::array(blocks)).json()
+}
+
+pub fn error(status: StatusCode, message: &str) -> String {
+    let kind = match status.as_u16() {
+        401 => "authentication_error",
+        403 => "permission_error",
+        404 => "not_found_error",
+        413 => "request_too_large",
+        503 => "overloaded_error",
+        504 => "timeout_error",
+        500.. => "api_error",
+        _ => "invalid_request_error",
+    };
+    json!({"type": "error", "error": {"type": kind, "message": message}}).to_string()
+}
+
+fn is_call(block: &Object<'_>) -> bool {
+    block.word("type") == "tool_use"
+}
+
+/// The iterations that one call's usage lists, or else the call itself as one.
+fn iterations_of(usage: &str) -> Vec<String> {
+    let usage = Object::of(usage);
+    let listed = usage.items("iterations");
+    if !listed.is_empty() {
+        return listed.into_iter().map(str::to_owned).collect();
+    }
+    let counts = usage.only(|key| key.ends_with("_tokens") || key == "cache_creation");
+    vec![counts.with("type", r#""message""#).json()]
 }

@@ -1,4 +1,4 @@
-//! JSON Lines.
+//! JSON Lines, the framing of Ollama's streams: one event to a line.
 
 use bytes::BytesMut;
 use hyper::HeaderMap;
@@ -20,7 +20,7 @@ impl Framing for Lines {
         out.extend(format!("{}\n", data.replace(['\r', '\n'], " ")).as_bytes());
     }
 
-    /// It joins the next line, which JSON allows to open with white space.
+    /// A space joins the next line, which JSON allows to open with white space.
     fn filler(&self) -> &'static [u8] {
         b" "
     }
@@ -29,7 +29,7 @@ impl Framing for Lines {
 #[derive(Default)]
 struct Reader {
     buffer: BytesMut,
-    /// So much of it is known to hold no line break.
+    /// This many bytes of the buffer are known to hold no line break.
     scanned: usize,
 }
 
@@ -53,10 +53,11 @@ impl Iterator for Reader {
     type Item = Event;
 
     fn next(&mut self) -> Option<Event> {
-        let from = std::mem::replace(&mut self.scanned, self.buffer.len());
-        let line = self
-            .buffer
-            .split_to(from + memchr::memchr(b'\n', &self.buffer[from..])? + 1);
+        let Some(found) = memchr::memchr(b'\n', &self.buffer[self.scanned..]) else {
+            self.scanned = self.buffer.len();
+            return None;
+        };
+        let line = self.buffer.split_to(self.scanned + found + 1);
         self.scanned = 0;
         Some(Event {
             data: String::from_utf8_lossy(&line).trim().to_owned(),

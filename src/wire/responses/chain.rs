@@ -1,4 +1,7 @@
-//! Requests that name the reply before them, and send only what is new.
+//! Linked requests, which name the reply before them and send only the items that are new.
+//!
+//! weir takes the link out to plan on the whole history, and puts one back wherever the body that
+//! it wrote opens with just what the upstream holds.
 
 use serde::{Deserialize, Serialize};
 
@@ -13,21 +16,22 @@ const HISTORY: &str = "input";
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Held {
     id: String,
-    /// Of the items with commas between them.
+    /// The length of the items with commas between them. `digest` is the hash of the same bytes.
     bytes: usize,
     digest: Digest,
 }
 
-/// The input of a call, until its output is known.
+/// The running hash of a call's input, kept until its output is known.
 #[derive(Clone)]
 pub struct Sent(Box<blake3::Hasher>);
 
 impl Sent {
     pub fn held_as(&self, id: String, output: &[String]) -> Held {
         let mut all = self.0.clone();
-        output
-            .iter()
-            .for_each(|item| _ = all.update(b",").update(item.as_bytes()));
+        for item in output {
+            all.update(b",");
+            all.update(item.as_bytes());
+        }
         Held {
             id,
             bytes: all.count() as usize,
@@ -63,30 +67,30 @@ pub fn unlinked<'a>(parsed: &Parsed, history: impl Iterator<Item = &'a str>) -> 
     fields.json()
 }
 
-/// Takes a body that weir has written. Where it opens with all that is `held`, also gives it with a link in place of that.
+/// Hashes the items of a body that weir has written. Where they open with all that is `held`, this
+/// also gives the body with a link in place of that opening.
 pub fn link(body: &str, held: Option<&Held>) -> (Sent, Option<String>) {
     let fields = Object::of(body);
     let items = fields
         .get(HISTORY)
         .and_then(|list| list.strip_prefix('[')?.strip_suffix(']'))
         .unwrap_or_default();
-    let mut hasher = Box::new(blake3::Hasher::new());
     let (opening, rest) = held
         .and_then(|held| items.split_at_checked(held.bytes))
         .unwrap_or((items, ""));
-    let opening = Digest::from(hasher.update(opening.as_bytes()).finalize());
+    let mut hasher = Box::new(blake3::Hasher::new());
+    hasher.update(opening.as_bytes());
+    let opening_digest = Digest::from(hasher.finalize());
     hasher.update(rest.as_bytes());
-    let linked = held
-        .filter(|held| held.digest == opening)
-        .zip(rest.strip_prefix(','));
-    (
-        Sent(hasher),
-        linked.map(|(held, new)| {
-            fields
-                .clone()
-                .with(HISTORY, format!("[{new}]"))
-                .with(LINK, json::quote(&held.id))
-                .json()
-        }),
-    )
+
+    let linked = match (held, rest.strip_prefix(',')) {
+        (Some(held), Some(new_items)) if held.digest == opening_digest => {
+            let mut linked = fields.clone();
+            linked.set(HISTORY, format!("[{new_items}]"));
+            linked.set(LINK, json::quote(&held.id));
+            Some(linked.json())
+        }
+        _ => None,
+    };
+    (Sent(hasher), linked)
 }

@@ -1,14 +1,16 @@
-//! OpenAI Responses.
+//! OpenAI's Responses API.
 
 pub mod chain;
+mod items;
 mod reply;
 mod request;
 mod stream;
 
+use super::codec::{Draft, Edit, FieldNames, Prompt, RequestCodec, ToolAnswer};
+use super::format::Format;
+use super::openai;
 use super::reply::{Joining, Progress, ReplyCodec, Splice};
 use super::sse::Sse;
-use super::write::{Draft, Piece, Prompt};
-use super::{Answered, FieldNames, Format, RequestCodec, content};
 use crate::json::{self, Object};
 use crate::model::{Decode, Envelope, Message, Turn, Usage};
 
@@ -24,7 +26,7 @@ struct Responses;
 
 impl Decode for Responses {
     fn decode(&self, raw: &str) -> Option<Message> {
-        request::decode(raw)
+        items::decode(raw)
     }
 }
 
@@ -67,31 +69,19 @@ impl RequestCodec for Responses {
         fields.string("instructions")
     }
 
-    fn edit(&self, piece: &Piece<'_>) -> String {
-        request::edit(piece)
+    fn edit(&self, edit: &Edit<'_>) -> String {
+        items::edit(edit)
     }
 
-    fn results(&self, answers: &[Answered<'_>]) -> Vec<String> {
-        let result = |answer: &Answered<'_>| {
-            let output = match &answer.attachment {
-                Some(attachment) => {
-                    json::array([&content::text_block("input_text", answer.text), attachment])
-                }
-                None => json::quote(answer.text),
-            };
-            format!(
-                r#"{{"type":"function_call_output","call_id":{},"output":{output}}}"#,
-                json::quote(answer.call_id)
-            )
-        };
-        answers.iter().map(result).collect()
+    fn results(&self, answers: &[ToolAnswer<'_>]) -> Vec<String> {
+        answers.iter().map(items::result).collect()
     }
 
     fn tool(&self, name: &str, description: &str, parameters: &str) -> String {
         let description = json::quote(description);
-        format!(
-            r#"{{"type":"function","name":"{name}","description":{description},"parameters":{parameters},"strict":false}}"#
-        )
+        let function =
+            format!(r#""name":"{name}","description":{description},"parameters":{parameters}"#);
+        format!(r#"{{"type":"function",{function},"strict":false}}"#)
     }
 
     fn finish(&self, draft: &mut Draft<'_>) {
@@ -99,11 +89,9 @@ impl RequestCodec for Responses {
     }
 
     fn make_ping(&self, fields: &mut Object<'_>) -> Option<()> {
-        ["stream", "stream_options", "background"]
-            .iter()
-            .for_each(|key| fields.remove(key));
+        fields.remove_all(&["stream", "stream_options", "background"]);
         fields.set("store", "false");
-        fields.set("max_output_tokens", "16");
+        fields.set("max_output_tokens", openai::PING_OUTPUT_LIMIT);
         Some(())
     }
 
@@ -158,11 +146,11 @@ impl ReplyCodec for Responses {
     }
 
     fn stream_error(&self, event: &Object<'_>) -> Option<String> {
-        let nested = event
-            .get("error")
-            .map(str::to_owned)
-            .or_else(|| event.object("response").get("error").map(str::to_owned));
-        nested.or_else(|| (event.word("type") == "error").then(|| event.json()))
+        let response = event.object("response");
+        match event.get("error").or(response.get("error")) {
+            Some(error) => Some(error.to_owned()),
+            None => (event.word("type") == "error").then(|| event.json()),
+        }
     }
 
     fn are_kept(&self) -> bool {

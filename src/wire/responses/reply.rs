@@ -1,7 +1,7 @@
-//! Whole Responses replies.
+//! Reads and merges whole Responses replies.
 
 use crate::json::{self, Object};
-use crate::model::{Hides, Turn, Usage};
+use crate::model::{FACTS_OPENING, Hides, Turn, Usage};
 use crate::wire::reply::Joining;
 
 pub fn turn(body: &Object<'_>) -> Option<Turn> {
@@ -9,39 +9,23 @@ pub fn turn(body: &Object<'_>) -> Option<Turn> {
 }
 
 pub fn turn_of(response: &Object<'_>, output: &[&str]) -> Turn {
-    // Where nothing is stored, the upstream can only take back reasoning that carries its content.
-    let can_return = |raw: &&&str| {
-        let item = Object::of(raw);
-        item.word("type") != "reasoning"
-            || response.get("store") != Some("false")
-            || item.has("encrypted_content")
-            || item.has("content")
-    };
-    let is_refusal = |item: &&str| {
-        Object::of(item)
-            .items("content")
-            .into_iter()
-            .any(|part| Object::of(part).has("refusal"))
-    };
-    Turn {
-        is_garbled: false,
+    let is_stored = !response.is_false("store");
+    let mut turn = Turn {
         id: response.text("id"),
-        messages: output
-            .iter()
-            .filter(can_return)
-            .map(|item| (*item).to_owned())
-            .collect(),
-        item_ids: output
-            .iter()
-            .filter_map(|item| Object::of(item).string("id"))
-            .collect(),
         usage: response.get("usage").and_then(usage),
-        is_cut_off: !matches!(response.word("status"), "" | "completed")
-            || output
-                .iter()
-                .any(|item| Object::of(item).word("status") == "incomplete")
-            || output.iter().any(is_refusal),
+        is_cut_off: !matches!(response.word("status"), "" | "completed"),
+        ..Turn::default()
+    };
+    for raw in output {
+        let item = Object::of(raw);
+        // Where nothing is stored, the upstream only takes back reasoning that carries its content.
+        if is_stored || !is_bare_reasoning(&item) {
+            turn.messages.push((*raw).to_owned());
+        }
+        turn.item_ids.extend(item.string("id"));
+        turn.is_cut_off |= item.word("status") == "incomplete" || is_refusal(&item);
     }
+    turn
 }
 
 pub fn is_hidden(item: &Object<'_>, hides: Hides) -> bool {
@@ -53,61 +37,64 @@ pub fn usage(json: &str) -> Option<Usage> {
     let details = usage.object("input_tokens_details");
     Some(Usage {
         input: usage.number("input_tokens")?,
-        cached: details.number("cached_tokens").unwrap_or(0),
-        written: details.number("cache_write_tokens").unwrap_or(0),
+        cached: details.count("cached_tokens"),
+        written: details.count("cache_write_tokens"),
         written_for_long: 0,
         reasoning: usage
             .object("output_tokens_details")
-            .number("reasoning_tokens")
-            .unwrap_or(0),
+            .count("reasoning_tokens"),
         tells_of_cache: details.has("cached_tokens"),
-        output: usage.number("output_tokens").unwrap_or(0),
+        output: usage.count("output_tokens"),
     })
 }
 
-/// A response repeats the request's instructions and tools, with weir's additions to both.
-pub fn hide_additions(response: &mut Object<'_>, Joining { hides, echoed, .. }: &Joining) {
-    if let Some((own, _)) = response
-        .text("instructions")
-        .rsplit_once(crate::model::FACTS_OPENING)
-    {
-        response.set(
-            "instructions",
-            if own.is_empty() {
-                "null".into()
-            } else {
-                json::quote(own.strip_suffix("\n\n").unwrap_or(own))
-            },
-        );
+/// A response repeats its request's instructions and tools. This takes weir's additions out of
+/// them, and restores the fields that weir changed.
+pub fn restore_request_fields(response: &mut Object<'_>, joining: &Joining) {
+    match response.text("instructions").rsplit_once(FACTS_OPENING) {
+        Some(("", _)) => response.set("instructions", "null"),
+        Some((own, _)) => {
+            let own = own.strip_suffix("\n\n").unwrap_or(own);
+            response.set("instructions", json::quote(own));
+        }
+        None => {}
     }
     if response.has("tools") {
-        let is_clients = |tool: &&str| !hides.call(Object::of(tool).word("name"));
-        response.set(
-            "tools",
-            json::array(response.items("tools").into_iter().filter(is_clients)),
-        );
+        let mut tools = response.items("tools");
+        tools.retain(|tool| !joining.hides.call(Object::of(tool).word("name")));
+        response.set("tools", json::array(tools));
     }
-    echoed
-        .iter()
-        .for_each(|(key, own)| response.set(key, own.to_string()));
+    for (key, clients_value) in &joining.echoed {
+        response.set(key, clients_value.to_string());
+    }
 }
 
+/// The last round's response, with the items and the usage of all rounds, and without weir's calls.
 pub fn merge(bodies: &[Object<'_>], joining: &Joining) -> String {
-    let Joining { hides, usage, .. } = *joining;
     let Some(mut merged) = bodies.last().cloned() else {
         return String::new();
     };
     let output = bodies
         .iter()
         .flat_map(|body| body.items("output"))
-        .filter(|item| !is_hidden(&Object::of(item), hides));
+        .filter(|item| !is_hidden(&Object::of(item), joining.hides));
     merged.set("output", json::array(output));
-    if let Some(usage) = usage.total_with_sum(bodies.iter().filter_map(|body| body.get("usage"))) {
-        merged.set("usage", usage);
+    let usages = bodies.iter().filter_map(|body| body.get("usage"));
+    if let Some(total) = joining.usage.total_with_sum(usages) {
+        merged.set("usage", total);
     }
+    // weir may have forbidden tools in a later round.
     if let Some(choice) = bodies.first().and_then(|first| first.get("tool_choice")) {
         merged.set("tool_choice", choice);
     }
-    hide_additions(&mut merged, joining);
+    restore_request_fields(&mut merged, joining);
     merged.json()
+}
+
+fn is_bare_reasoning(item: &Object<'_>) -> bool {
+    item.word("type") == "reasoning" && !item.has("encrypted_content") && !item.has("content")
+}
+
+fn is_refusal(item: &Object<'_>) -> bool {
+    item.objects("content").any(|part| part.has("refusal"))
 }

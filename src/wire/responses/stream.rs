@@ -1,11 +1,11 @@
-//! Responses streams across hidden rounds: one response, numbered without gaps, whose last event
-//! agrees with all before it.
+//! Joins the Responses streams of several rounds into one: one response, with events and items
+//! numbered without gaps, whose last event agrees with all before it.
 
 use std::collections::BTreeMap;
 
 use serde_json::json;
 
-use super::reply::{hide_additions, is_hidden, merge, turn_of};
+use super::reply::{is_hidden, merge, restore_request_fields, turn_of};
 use crate::json::{self, Object};
 use crate::model::Turn;
 use crate::wire::framing::{Event, Output};
@@ -17,131 +17,35 @@ pub struct ResponsesSplice {
     opening: Option<Object<'static>>,
     next_sequence: Option<usize>,
     shown_items: usize,
-    /// The final response of each closed round, and the newest one's last event.
+    /// The final response of each closed round.
     responses: Vec<Object<'static>>,
+    /// The last event of the newest closed round.
     ending: Object<'static>,
-    round: Arriving,
+    round: Round,
 }
 
-/// What has come of the reply to one call.
+/// The upstream's reply in one round, as far as it has arrived. Items go by the upstream's index.
 #[derive(Default)]
-struct Arriving {
-    /// The client's index of each output item; `None` for a hidden one.
+struct Round {
+    /// The client's index of each item. `None` for a hidden one.
     shown_as: BTreeMap<usize, Option<usize>>,
-    done: BTreeMap<usize, String>,
+    finished_items: BTreeMap<usize, String>,
     ending: Option<Object<'static>>,
-}
-
-impl ResponsesSplice {
-    pub fn new(joining: Joining) -> Self {
-        Self {
-            joining,
-            opening: None,
-            next_sequence: None,
-            shown_items: 0,
-            responses: Vec::new(),
-            ending: Object::default(),
-            round: Arriving::default(),
-        }
-    }
-
-    fn send(&mut self, mut data: Object<'_>, out: &mut Output) {
-        if let Some(own) = data.number("sequence_number") {
-            let sequence = self.next_sequence.unwrap_or(own);
-            data.set("sequence_number", sequence.to_string());
-            self.next_sequence = Some(sequence + 1);
-        }
-        if data.has("response") {
-            let mut response = data.object("response");
-            hide_additions(&mut response, &self.joining);
-            for (key, value) in self
-                .opening
-                .iter()
-                .flat_map(Object::fields)
-                .filter(|(key, _)| matches!(*key, "id" | "created_at"))
-            {
-                response.set(key, value);
-            }
-            data.set("response", response.json());
-        }
-        out.named(&data);
-    }
-
-    fn send_call(&mut self, raw: &str, out: &mut Output) {
-        let (call, index) = (Object::of(raw), self.shown_items.to_string());
-        let (arguments, id) = (
-            call.get("arguments").unwrap_or(r#""""#),
-            call.get("id").unwrap_or(r#""""#),
-        );
-        let opening = call
-            .clone()
-            .with("arguments", r#""""#)
-            .with("status", r#""in_progress""#)
-            .json();
-        for (kind, fields) in [
-            ("output_item.added", vec![("item", &*opening)]),
-            (
-                "function_call_arguments.delta",
-                vec![("item_id", id), ("delta", arguments)],
-            ),
-            (
-                "function_call_arguments.done",
-                vec![
-                    ("item_id", id),
-                    ("name", call.get("name").unwrap_or("null")),
-                    ("arguments", arguments),
-                ],
-            ),
-            ("output_item.done", vec![("item", raw)]),
-        ] {
-            let kind = format!(r#""response.{kind}""#);
-            let opening = [
-                ("type", &*kind),
-                ("sequence_number", "0"),
-                ("output_index", &index),
-            ];
-            self.send(opening.into_iter().chain(fields).collect(), out);
-        }
-        self.shown_items += 1;
-    }
-
-    fn item_event(&mut self, data: Object<'_>, index: usize, out: &mut Output) {
-        let (hides, shown_items) = (self.joining.hides, &mut self.shown_items);
-        let shown_as = *self.round.shown_as.entry(index).or_insert_with(|| {
-            (!is_hidden(&data.object("item"), hides))
-                .then(|| std::mem::replace(shown_items, *shown_items + 1))
-        });
-        if let Some(item) = data
-            .get("item")
-            .filter(|_| data.word("type") == "response.output_item.done")
-        {
-            self.round.done.insert(index, item.to_owned());
-        }
-        match shown_as {
-            Some(shown_as) if data.has("output_index") => {
-                self.send(data.with("output_index", shown_as.to_string()), out)
-            }
-            Some(_) => self.send(data, out),
-            None => {}
-        }
-    }
 }
 
 impl Splice for ResponsesSplice {
     fn event(&mut self, event: &Event, out: &mut Output) -> Progress {
-        let text = &event.data;
-        let data = Object::of(text);
+        let data = Object::of(&event.data);
         match data.word("type") {
             "" => {
                 out.pass(event);
-                return if data.has("error") {
-                    Progress::Failed
-                } else {
-                    Progress::Going
-                };
+                if data.has("error") {
+                    return Progress::Failed;
+                }
             }
             "response.created" | "response.queued" | "response.in_progress" => {
-                if self.responses.is_empty() {
+                let is_first_round = self.responses.is_empty();
+                if is_first_round {
                     self.opening
                         .get_or_insert_with(|| data.object("response").into_owned());
                     self.send(data, out);
@@ -153,21 +57,13 @@ impl Splice for ResponsesSplice {
             }
             "error" => self.send(data, out),
             "response.failed" => {
-                let response = merge(
-                    &[&self.responses[..], &[data.object("response").into_owned()]].concat(),
-                    &self.joining,
-                );
-                self.send(data.with("response", response), out);
+                let mut responses = self.responses.clone();
+                responses.push(data.object("response").into_owned());
+                self.send(data.with("response", merge(&responses, &self.joining)), out);
                 return Progress::Failed;
             }
-            // Some servers leave the index out; their items come one after the other.
-            kind => match data.number("output_index") {
-                Some(index) => self.item_event(data, index, out),
-                None if data.has("item") || data.has("item_id") => {
-                    let is_open = kind != "response.output_item.added"
-                        && self.round.shown_as.len() > self.round.done.len();
-                    self.item_event(data, self.round.shown_as.len() - usize::from(is_open), out);
-                }
+            _ => match self.round.item_index(&data) {
+                Some(index) => self.relay_item_event(data, index, out),
                 None => self.send(data, out),
             },
         }
@@ -179,49 +75,167 @@ impl Splice for ResponsesSplice {
         self.ending = round.ending?;
         let mut response = self.ending.object("response").into_owned();
         // Encrypted reasoning is only sure to be in the item's own last event.
-        if round.done.len() >= response.items("output").len() {
-            response.set("output", json::array(round.done.values()));
+        if round.finished_items.len() >= response.items("output").len() {
+            response.set("output", json::array(round.finished_items.values()));
         }
-        let turn = turn_of(&response, &response.items("output"));
-        let revealed: Vec<String> = response
-            .items("output")
-            .into_iter()
+        let output = response.items("output");
+        let turn = turn_of(&response, &output);
+        let revealed: Vec<String> = output
+            .iter()
             .filter_map(|item| self.joining.reveal(item))
             .collect();
-        revealed.iter().for_each(|call| self.send_call(call, out));
-        // They come last, as they did in the stream. The calls that they stand for are hidden.
+        for call in &revealed {
+            self.send_call(call, out);
+        }
+        // Revealed calls come last, as in the stream. `merge` hides the calls that they stand for.
         response.extend("output", revealed);
         self.responses.push(response);
         Some(turn)
     }
 
     fn finish(&mut self, out: &mut Output) {
-        let ending = std::mem::take(&mut self.ending)
-            .with("response", merge(&self.responses, &self.joining));
-        self.send(ending, out);
-    }
-
-    fn fail(&mut self, code: &str, message: &str, out: &mut Output) {
-        let error = json!({"type": "error", "sequence_number": 0, "code": code, "message": message, "param": null,
-            "error": {"type": "server_error", "code": code, "message": message}});
-        self.send(Object::of(&error.to_string()), out);
-        let response = self
-            .opening
-            .clone()
-            .unwrap_or_default()
-            .with("status", r#""failed""#);
-        let response = response.with(
-            "error",
-            json!({"code": "server_error", "message": message}).to_string(),
-        );
+        let ending = std::mem::take(&mut self.ending);
         self.send(
-            Object::of(r#"{"type":"response.failed","sequence_number":0}"#)
-                .with("response", response.json()),
+            ending.with("response", merge(&self.responses, &self.joining)),
             out,
         );
     }
 
+    /// Sends both events that a client may look for: `error`, and then `response.failed`.
+    fn fail(&mut self, code: &str, message: &str, out: &mut Output) {
+        let error = json!({
+            "type": "error",
+            "sequence_number": 0,
+            "code": code,
+            "message": message,
+            "param": null,
+            "error": {"type": "server_error", "code": code, "message": message},
+        });
+        self.send(Object::of(&error.to_string()), out);
+
+        let mut response = self.opening.clone().unwrap_or_default();
+        response.set("status", r#""failed""#);
+        response.set(
+            "error",
+            json!({"code": "server_error", "message": message}).to_string(),
+        );
+        let failed = Object::of(r#"{"type":"response.failed","sequence_number":0}"#);
+        self.send(failed.with("response", response.json()), out);
+    }
+
     fn shown_id(&self) -> Option<String> {
         self.opening.as_ref()?.string("id")
+    }
+}
+
+impl ResponsesSplice {
+    pub fn new(joining: Joining) -> Self {
+        Self {
+            joining,
+            opening: None,
+            next_sequence: None,
+            shown_items: 0,
+            responses: Vec::new(),
+            ending: Object::default(),
+            round: Round::default(),
+        }
+    }
+
+    fn relay_item_event(&mut self, mut data: Object<'_>, index: usize, out: &mut Output) {
+        if data.word("type") == "response.output_item.done"
+            && let Some(item) = data.get("item")
+        {
+            self.round.finished_items.insert(index, item.to_owned());
+        }
+        let Some(shown_as) = self.client_index(index, &data) else {
+            return;
+        };
+        if data.has("output_index") {
+            data.set("output_index", shown_as.to_string());
+        }
+        self.send(data, out);
+    }
+
+    /// The client's index of an item, or `None` for a hidden one. Its first event settles that.
+    fn client_index(&mut self, index: usize, event: &Object<'_>) -> Option<usize> {
+        if let Some(settled) = self.round.shown_as.get(&index) {
+            return *settled;
+        }
+        let mut shown_as = None;
+        if !is_hidden(&event.object("item"), self.joining.hides) {
+            shown_as = Some(self.shown_items);
+            self.shown_items += 1;
+        }
+        self.round.shown_as.insert(index, shown_as);
+        shown_as
+    }
+
+    /// Sends a whole call as the four events that the upstream would have sent for it.
+    fn send_call(&mut self, raw: &str, out: &mut Output) {
+        let call = Object::of(raw);
+        let id = call.get("id").unwrap_or(r#""""#);
+        let name = call.get("name").unwrap_or("null");
+        let arguments = call.get("arguments").unwrap_or(r#""""#);
+        let opening = call
+            .clone()
+            .with("arguments", r#""""#)
+            .with("status", r#""in_progress""#);
+
+        let added = self.next_item_event("output_item.added");
+        self.send(added.with("item", opening.json()), out);
+        let delta = self.next_item_event("function_call_arguments.delta");
+        self.send(delta.with("item_id", id).with("delta", arguments), out);
+        let whole = self
+            .next_item_event("function_call_arguments.done")
+            .with("item_id", id);
+        self.send(whole.with("name", name).with("arguments", arguments), out);
+        let done = self.next_item_event("output_item.done");
+        self.send(done.with("item", raw), out);
+        self.shown_items += 1;
+    }
+
+    /// The common fields of an event about the client's next item. `send` numbers the event.
+    fn next_item_event(&self, kind: &str) -> Object<'static> {
+        Object::default()
+            .with("type", format!(r#""response.{kind}""#))
+            .with("sequence_number", "0")
+            .with("output_index", self.shown_items.to_string())
+    }
+
+    /// Sends an event with the next sequence number, and any response in it under the first id.
+    fn send(&mut self, mut data: Object<'_>, out: &mut Output) {
+        if let Some(own) = data.number("sequence_number") {
+            let sequence = self.next_sequence.unwrap_or(own);
+            data.set("sequence_number", sequence.to_string());
+            self.next_sequence = Some(sequence + 1);
+        }
+        if data.has("response") {
+            let mut response = data.object("response");
+            restore_request_fields(&mut response, &self.joining);
+            for (key, value) in self.opening.iter().flat_map(Object::fields) {
+                if matches!(key, "id" | "created_at") {
+                    response.set(key, value);
+                }
+            }
+            data.set("response", response.json());
+        }
+        out.named(&data);
+    }
+}
+
+impl Round {
+    /// The upstream's index of the item that an event is about, if it is about one.
+    fn item_index(&self, event: &Object<'_>) -> Option<usize> {
+        if let Some(index) = event.number("output_index") {
+            return Some(index);
+        }
+        if !event.has("item") && !event.has("item_id") {
+            return None;
+        }
+        // Some servers leave the index out. Their items come one after the other.
+        let begun = self.shown_as.len();
+        let continues_last =
+            event.word("type") != "response.output_item.added" && begun > self.finished_items.len();
+        Some(if continues_last { begun - 1 } else { begun })
     }
 }

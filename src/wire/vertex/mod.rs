@@ -1,21 +1,21 @@
 //! Claude on Vertex: Messages, with the model in the path.
 
-use super::endpoint::Door;
+use super::format::ModelPath;
 use super::sse::Sse;
 use crate::model::Api;
 use crate::text::pattern;
 
-pub(super) static DOOR: Door = Door {
+pub(super) static PATH: ModelPath = ModelPath {
     api: Api::Messages,
     name: "vertex",
     framing: &Sse,
-    path: || {
+    pattern: || {
         pattern!(
             r"/publishers/anthropic/models/(?<model>[^/:]+):(?<verb>rawPredict|streamRawPredict)$"
         )
     },
     takes: |_, _| true,
-    whole: "rawPredict",
-    framed_by: None,
+    whole_verb: "rawPredict",
+    framing_parameter: None,
     has_flat_errors: false,
 };
