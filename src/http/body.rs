@@ -1,4 +1,4 @@
-//! Bodies that flow through weir.
+//! The bodies of requests and replies as they flow through weir: timed, read ahead, and observed.
 
 use std::collections::VecDeque;
 use std::pin::Pin;
@@ -22,12 +22,15 @@ pub fn full(bytes: impl Into<Bytes>) -> Body {
         .boxed_unsync()
 }
 
-/// A body that fails once it has been silent for too long, and whose opening can be read and put back.
+/// A body that fails once it has been silent for too long. Its opening can be read and put back.
 pub struct Watched {
     inner: Incoming,
+    /// The chunks that were put back, which are read before any more of `inner`.
     unread: VecDeque<Bytes>,
     has_ended: bool,
+    /// The longest silence that is allowed.
     idle: Duration,
+    /// The timer of the current silence. A body that never has to wait makes none.
     silence: Option<Pin<Box<Sleep>>>,
 }
 
@@ -42,6 +45,7 @@ impl Watched {
         }
     }
 
+    /// The next chunk of data, or `None` at the end. Trailers are skipped.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, ProxyError> {
         while let Some(frame) = self.frame().await {
             if let Ok(chunk) = frame?.into_data() {
@@ -53,7 +57,8 @@ impl Watched {
 
     /// Reads to the end. A body over `limit` is put back and gives `None`.
     pub async fn whole(&mut self, limit: usize) -> Result<Option<Bytes>, ProxyError> {
-        let (mut chunks, mut length) = (Vec::new(), 0);
+        let mut chunks = Vec::new();
+        let mut length = 0;
         while let Some(chunk) = self.chunk().await? {
             length += chunk.len();
             chunks.push(chunk);
@@ -77,14 +82,14 @@ impl Watched {
     }
 
     pub fn put_back(&mut self, chunks: Vec<Bytes>) {
-        chunks
-            .into_iter()
-            .rev()
-            .filter(|chunk| !chunk.is_empty())
-            .for_each(|chunk| self.unread.push_front(chunk));
+        for chunk in chunks.into_iter().rev() {
+            if !chunk.is_empty() {
+                self.unread.push_front(chunk);
+            }
+        }
     }
 
-    /// Tells `observe` what passes. It is dropped with the body.
+    /// A body that tells `observe` what passes. The observer is dropped with the body.
     pub fn observed(self, observe: impl FnMut(Passing<'_>) + Send + Unpin + 'static) -> Body {
         Observed {
             body: self,
@@ -94,10 +99,12 @@ impl Watched {
     }
 }
 
+/// An event in the life of an observed body.
 pub enum Passing<'a> {
     Chunk(&'a Bytes),
     /// A body that announced its length may be dropped without this.
     End,
+    /// The body broke off or fell silent.
     Break,
 }
 
@@ -116,11 +123,11 @@ impl<F: FnMut(Passing<'_>) + Unpin> HttpBody for Observed<F> {
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
         match &frame {
-            Some(Ok(frame)) => frame
-                .data_ref()
-                .map(Passing::Chunk)
-                .into_iter()
-                .for_each(&mut self.observe),
+            Some(Ok(frame)) => {
+                if let Some(chunk) = frame.data_ref() {
+                    (self.observe)(Passing::Chunk(chunk));
+                }
+            }
             Some(Err(_)) => (self.observe)(Passing::Break),
             None => (self.observe)(Passing::End),
         }
@@ -151,21 +158,19 @@ impl HttpBody for Watched {
             return Poll::Ready(None);
         }
         if let Poll::Ready(frame) = Pin::new(&mut self.inner).poll_frame(context) {
-            (self.silence, self.has_ended) = (None, frame.is_none());
+            self.silence = None;
+            self.has_ended = frame.is_none();
             return Poll::Ready(frame.map(|frame| {
                 frame.map_err(|error| ProxyError::BadReply(format!("it broke off: {error}")))
             }));
         }
         let idle = self.idle;
-        ready!(
-            self.silence
-                .get_or_insert_with(|| Box::pin(tokio::time::sleep(idle)))
-                .as_mut()
-                .poll(context)
-        );
-        Poll::Ready(Some(Err(ProxyError::Timeout(format!(
-            "its reply was silent for {idle:?}"
-        )))))
+        let silence = self
+            .silence
+            .get_or_insert_with(|| Box::pin(tokio::time::sleep(idle)));
+        ready!(silence.as_mut().poll(context));
+        let error = ProxyError::Timeout(format!("its reply was silent for {idle:?}"));
+        Poll::Ready(Some(Err(error)))
     }
 
     fn is_end_stream(&self) -> bool {

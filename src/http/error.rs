@@ -1,11 +1,7 @@
 //! The ways in which weir itself fails a request. A broken store or summary is not among them.
 
 use bytesize::ByteSize;
-use hyper::header::{self, HeaderValue};
-use hyper::{Response, StatusCode};
-
-use super::body::Body;
-use crate::wire::Endpoint;
+use hyper::StatusCode;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ProxyError {
@@ -20,7 +16,8 @@ pub enum ProxyError {
     #[error("no route matches {0}; `weir check` lists the routes")]
     NoRoute(String),
     #[error(
-        "this request is meant for {0}, and no route serves {0}, so its key was sent nowhere; add a route for it"
+        "this request is meant for {0}, and no route serves {0}, \
+         so its key was sent nowhere; add a route for it"
     )]
     NoProvider(&'static str),
     #[error("this path does not take that method")]
@@ -34,12 +31,14 @@ pub enum ProxyError {
     #[error("the request's headers are over the limit of {}", ByteSize(*.0 as u64))]
     LargeHeaders(usize),
     #[error(
-        "the request needs {needed} tokens even at its smallest, and the budget is {budget}; shorten the system prompt or the tools, or raise the budget"
+        "the request needs {needed} tokens even at its smallest, and the budget is {budget}; \
+         shorten the system prompt or the tools, or raise the budget"
     )]
     NoRoom { needed: usize, budget: usize },
     #[error(
-        "the upstream refused a request that the client had signed with SigV4, since no signature survives a proxy; send a bearer key \
-         (AWS_BEARER_TOKEN_BEDROCK), or have the route sign with [routes.aws]"
+        "the upstream refused a request that the client had signed with SigV4, \
+         since no signature survives a proxy; send a bearer key (AWS_BEARER_TOKEN_BEDROCK), \
+         or have the route sign with [routes.aws]"
     )]
     Signed,
     #[error("cannot sign the request: {0}")]
@@ -91,20 +90,5 @@ impl ProxyError {
 
     pub fn message(&self) -> String {
         format!("weir: {self}")
-    }
-
-    pub fn into_reply(self, endpoint: Endpoint) -> Response<Body> {
-        let (status, code) = self.status_and_code();
-        let mut response = super::reply(
-            status,
-            super::JSON,
-            endpoint.error(status, code, &self.message()),
-        );
-        if status == StatusCode::SERVICE_UNAVAILABLE {
-            response
-                .headers_mut()
-                .insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
-        }
-        response
     }
 }

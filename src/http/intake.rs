@@ -13,14 +13,23 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::body::Watched;
 use super::error::ProxyError;
 
-/// Memory is lent in units of this size.
+/// One permit of the semaphore stands for this many bytes, since permits are taken as a `u32`.
 const UNIT: usize = 1024;
-/// How long the rest of a refused body is read and thrown away, so that its sender gets to see the answer.
+/// How long the rest of a refused body is read and thrown away, so that its sender gets to see the
+/// answer. Longer would let a sender hold the connection. Chosen by judgement.
 const DISCARD_TIME: Duration = Duration::from_secs(5);
+/// The most that is allocated up front for a body's announced length. An announcement costs its
+/// sender nothing, so it is believed only so far. Chosen by judgement.
+const MOST_RESERVED: usize = 4 << 20;
+/// A compressed body is unpacked in pieces of this size, with the limits checked after each.
+const DECODED_PIECE: usize = 64 << 10;
 
 pub struct Intake {
+    /// The bytes that all bodies together may still take, in [`UNIT`]s.
     memory: Arc<Semaphore>,
+    /// The most bytes in one body.
     limit: usize,
+    /// The longest pause within one body.
     idle: Duration,
 }
 
@@ -69,7 +78,8 @@ impl Intake {
         let Ok(mut decoder) = decoder else {
             return Ok(None);
         };
-        let (mut buffer, mut piece) = (self.buffer()?, vec![0; 64 << 10]);
+        let mut buffer = self.buffer()?;
+        let mut piece = vec![0; DECODED_PIECE];
         loop {
             match decoder.read(&mut piece) {
                 Ok(0) => return Ok(Some(Bytes::from_owner(buffer))),
@@ -85,15 +95,8 @@ impl Intake {
             return Err(ProxyError::TooLarge(self.limit));
         }
         let mut buffer = self.buffer()?;
-        // An announcement costs its sender nothing, so it is believed only so far.
-        buffer.bytes.reserve_exact(announced.min(4 << 20));
-        let blame_client = |error| {
-            if matches!(error, ProxyError::Timeout(_)) {
-                ProxyError::SlowBody
-            } else {
-                ProxyError::BadRequest("the request body broke off".into())
-            }
-        };
+        buffer.bytes.reserve_exact(announced.min(MOST_RESERVED));
+
         while let Some(chunk) = body.chunk().await.map_err(blame_client)? {
             self.append(&mut buffer, &chunk)?;
         }
@@ -112,9 +115,8 @@ impl Intake {
         if length > self.limit {
             return Err(ProxyError::TooLarge(self.limit));
         }
-        buffer
-            .lent
-            .merge(self.borrow(length.div_ceil(UNIT) - buffer.lent.num_permits())?);
+        let missing = length.div_ceil(UNIT) - buffer.lent.num_permits();
+        buffer.lent.merge(self.borrow(missing)?);
         buffer.bytes.extend_from_slice(piece);
         Ok(())
     }
@@ -124,5 +126,13 @@ impl Intake {
             .clone()
             .try_acquire_many_owned(units as u32)
             .map_err(|_| ProxyError::Busy("bytes buffered"))
+    }
+}
+
+/// [`Watched`] words its errors for an upstream's reply. Here the sender is the client.
+fn blame_client(error: ProxyError) -> ProxyError {
+    match error {
+        ProxyError::Timeout(_) => ProxyError::SlowBody,
+        _ => ProxyError::BadRequest("the request body broke off".into()),
     }
 }

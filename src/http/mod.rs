@@ -5,10 +5,12 @@ pub mod error;
 pub mod intake;
 
 use body::{Body, full};
-use hyper::header::{CONTENT_TYPE, HeaderValue};
+use error::ProxyError;
+use hyper::header::{CONTENT_TYPE, HeaderValue, RETRY_AFTER};
 use hyper::{Response, StatusCode};
 
 use crate::model::UserName;
+use crate::wire::Endpoint;
 
 pub const JSON: &str = "application/json";
 
@@ -25,14 +27,25 @@ pub fn reply(
     response
 }
 
+impl ProxyError {
+    /// The error as a reply in the form that the clients of `endpoint` expect.
+    pub fn into_reply(self, endpoint: Endpoint) -> Response<Body> {
+        let (status, code) = self.status_and_code();
+        let mut response = reply(status, JSON, endpoint.error(status, code, &self.message()));
+        if status == StatusCode::SERVICE_UNAVAILABLE {
+            response
+                .headers_mut()
+                .insert(RETRY_AFTER, HeaderValue::from_static("1"));
+        }
+        response
+    }
+}
+
 /// The value of a query parameter, where it is not blank.
 pub fn parameter(uri: &hyper::Uri, name: &str) -> Option<String> {
-    Some(
-        String::from_utf8_lossy(&raw_parameter(uri, name)?)
-            .trim()
-            .to_owned(),
-    )
-    .filter(|value| !value.is_empty())
+    let bytes = raw_parameter(uri, name)?;
+    let value = String::from_utf8_lossy(&bytes).trim().to_owned();
+    (!value.is_empty()).then_some(value)
 }
 
 pub fn user_parameter(uri: &hyper::Uri) -> UserName {
