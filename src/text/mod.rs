@@ -40,12 +40,12 @@ pub fn one_line(text: &str, characters: usize) -> String {
     clip(&line, characters).into_owned()
 }
 
-/// For a terminal, which would obey control characters.
+/// The text without control characters, which a terminal would obey.
 pub fn printable(text: &str) -> String {
     text.replace(char::is_control, "\u{fffd}")
 }
 
-/// Keeps quoted text from opening or closing one of weir's frames, such as `<weir-overview>`.
+/// Keeps quoted text from opening or closing one of weir's tags, such as `<weir-overview>`.
 pub fn defuse(text: &str) -> Cow<'_, str> {
     pattern!(r"(?i)<(\s*/?\s*weir-)").replace_all(text, "‹$1")
 }
@@ -61,11 +61,8 @@ pub fn grouped(number: usize) -> String {
 
 /// `3 lines`, `1 line`.
 pub fn counted(number: usize, noun: &str) -> String {
-    format!(
-        "{} {noun}{}",
-        grouped(number),
-        if number == 1 { "" } else { "s" }
-    )
+    let plural = if number == 1 { "" } else { "s" };
+    format!("{} {noun}{plural}", grouped(number))
 }
 
 /// A regular expression that is compiled once.
@@ -79,16 +76,13 @@ macro_rules! pattern {
 }
 pub(crate) use pattern;
 
-/// With cents, and with more digits for less than ten of them.
+/// `$1.25`, or `$0.0125` for less than ten cents.
 pub fn dollars(amount: f64) -> String {
     let digits = if amount == 0.0 || amount.abs() >= 0.1 {
         2
     } else {
         4
     };
-    format!(
-        "{}${:.digits$}",
-        if amount < 0.0 { "-" } else { "" },
-        amount.abs()
-    )
+    let sign = if amount < 0.0 { "-" } else { "" };
+    format!("{sign}${:.digits$}", amount.abs())
 }

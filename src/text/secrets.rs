@@ -6,6 +6,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use regex::Captures;
+
 use super::pattern;
 
 /// Stands where a secret stood.
@@ -14,13 +16,13 @@ pub const MARK: &str = "[secret]";
 /// How sure a word is to announce a secret.
 #[derive(Clone, Copy, Eq, PartialEq)]
 enum Label {
-    /// It means nothing else, so an odd word near it is the secret too.
+    /// The word means nothing else, so an odd word near it is the secret too.
     Password,
-    /// The same, for a secret of several words.
+    /// The word means nothing else, and its secret has several words.
     Passphrase,
     /// The secret is a number.
     Pin,
-    /// It has other meanings, so only what is assigned to it counts.
+    /// The word has other meanings, so only what is assigned to it counts.
     Key,
 }
 
@@ -90,7 +92,8 @@ fn of_known_form(text: &str) -> Vec<Range<usize>> {
         r#"(?x-u) \b( (?:sk|ghp|gho|ghs|github_pat|glpat|xox[a-z]|gsk)[-_][\w-]{8,}
                     | (?:[pr]k[-_]|hf_|npm_)[a-z_]*[A-Z0-9]\w{7,}
                     | (?:AKIA|ASIA)[A-Z0-9]{12,} | AIza[\w-]{16,} | eyJ[\w-]{8,}\.[\w.-]+ )
-        | ( -*BEGIN[A-Z\ ]*PRIVATE\ KEY-* (?:\s+[A-Za-z0-9+/=]{16,})* (?:\s+[A-Za-z0-9+/=]*\s*-+END[A-Z\ ]*-+)? )
+        | ( -*BEGIN[A-Z\ ]*PRIVATE\ KEY-* (?:\s+[A-Za-z0-9+/=]{16,})*
+            (?:\s+[A-Za-z0-9+/=]*\s*-+END[A-Z\ ]*-+)? )
         | ://[\w.%+-]*: ((?u:[^\s/@])+) @
         | \bmysql\w*\ (?:[[:graph:]]+\ ){0,8}?-p ([[:graph:]]+)
         | \bcurl\ (?:[[:graph:]]+\ ){0,8}?(?:-u|--user)\ [\w.@"'-]+: ([[:graph:]]+)
@@ -104,7 +107,7 @@ fn of_known_form(text: &str) -> Vec<Range<usize>> {
     forms
         .captures_iter(text)
         .filter(|found| !is_no_key.is_match(&found[0]))
-        .filter_map(|found| Some(found.iter().skip(1).flatten().next()?.range()))
+        .filter_map(first_group)
         .collect()
 }
 
@@ -167,18 +170,10 @@ fn is_a_label(text: &str, word: Range<usize>, label: Label) -> bool {
 /// Where the secrets stand in `rest`, which follows a label.
 fn values_after(label: Label, rest: &str) -> Vec<Range<usize>> {
     let near = &rest[..rest.floor_char_boundary(REACH)];
-    let mut values = Vec::new();
     if label == Label::Pin {
-        let digits = pattern!(
-            r"^[^.!?\n0-9]*?(?:\b(?:for|of|on)\b[^.!?\n0-9]*|(?:^|code|number|is|was|to|:|=) *)([0-9]{4,12})\b"
-        );
-        values.extend(
-            digits
-                .captures(near)
-                .and_then(|found| Some(found.get(1)?.range())),
-        );
-        return values;
+        return Vec::from_iter(pin_in(near));
     }
+    let mut values = Vec::new();
     if let Some(start) = assigned_at(near) {
         values.push(value_at(rest, start, label));
     } else if let Some(start) = told_at(near).filter(|start| !is_remark(&rest[*start..], label)) {
@@ -190,14 +185,26 @@ fn values_after(label: Label, rest: &str) -> Vec<Range<usize>> {
     values
 }
 
+/// Where the digits of a PIN stand, within the label's sentence.
+fn pin_in(near: &str) -> Option<Range<usize>> {
+    let digits = pattern!(
+        r"(?x) ^[^.!?\n0-9]*?
+          (?: \b(?:for|of|on)\b[^.!?\n0-9]* | (?:^|code|number|is|was|to|:|=)\ * )
+          ([0-9]{4,12})\b"
+    );
+    Some(digits.captures(near)?.get(1)?.range())
+}
+
 /// Where the value begins in a setting, such as `DB_PASSWORD="…"`, `--token …` or `<password>…`.
 fn assigned_at(near: &str) -> Option<usize> {
     let assignment = pattern!(
         r#"(?x)^ (?<suffix>(?:[_.-][A-Za-z0-9]+)*)
-                 (?: ["'`*\]]*\ *(?::\ *\w+\ *=|=>|[:=：]) [\s*]* | > | ["'],\ * (?<quote>["']) | \ +(?<quoted>') )"#
+                 (?: ["'`*\]]*\ *(?::\ *\w+\ *=|=>|[:=：]) [\s*]* | >
+                   | ["'],\ * (?<quote>["']) | \ +(?<quoted>') )"#
     );
     let describes_a_secret = pattern!(
-        r"(?i)[_.-](?:file|path|url|name|env|type|limit|length|len|count|size|ttl|expiry|policy|required|enabled|min|max)$"
+        r"(?ix)[_.-](?:file|path|url|name|env|type|limit|length|len|count|size|ttl
+            |expiry|policy|required|enabled|min|max)$"
     );
     let found = assignment.captures(near)?;
     if describes_a_secret.is_match(&found["suffix"]) {
@@ -210,16 +217,18 @@ fn assigned_at(near: &str) -> Option<usize> {
 /// Where the value begins in a sentence, such as "the password for the router is …".
 fn told_at(near: &str) -> Option<usize> {
     let telling = pattern!(&format!(
-        r"(?ix)^ (?: \ (?:code|number|now|here|itself) | \ (?:{PREPOSITIONS})(?:\ [^\s.!?]+){{1,4}}? )?
+        r"(?ix)^ (?: \ (?:code|number|now|here|itself)
+                   | \ (?:{PREPOSITIONS})(?:\ [^\s.!?]+){{1,4}}? )?
                  (?: \ (?:{COPULAS}):?\s | ['’]s\  | \ ?: | [是为為はが은는] ) [\s*]*"
     ));
     Some(telling.find(near)?.end())
 }
 
-/// Whether a sentence goes on to say something about a secret, as in "the token is refreshed daily".
+/// Whether a sentence only says something about a secret, as in "the token is refreshed daily".
 fn is_remark(told: &str, label: Label) -> bool {
     let state = pattern!(
-        r"(?i)^(?:not|too|in|to|that|out|expired|invalid|valid|wrong|missing|stored|required|revoked|rotated|used|sent|long|short|weak|strong)(?:[\s.,:;!?]|$)"
+        r"(?ix)^(?:not|too|in|to|that|out|expired|invalid|valid|wrong|missing|stored|required
+            |revoked|rotated|used|sent|long|short|weak|strong)(?:[\s.,:;!?]|$)"
     );
     let prose = pattern!(r"^(?:an?|the|[a-z]+(?:ed|ing|ly)) [a-z]");
     state.is_match(told) || (label == Label::Key && prose.is_match(told))
@@ -230,14 +239,18 @@ fn odd_word_in(near: &str) -> Option<usize> {
     let end = pattern!(r"[.!?]\s")
         .find(near)
         .map_or(near.len(), |end| end.start());
-    let is_odd = |word: &str| {
-        word.len() >= 6
-            && word.contains(|letter: char| letter.is_ascii_digit())
-            && word.contains(|letter: char| letter.is_ascii_alphabetic())
-    };
+
     let mut words = pattern!(r"\s([[:graph:]]+)").captures_iter(&near[..end]);
     let found = words.find(|found| is_odd(&found[1]))?;
     Some(found.get(1)?.start())
+}
+
+/// Whether a word mixes letters with digits, and is too long to be one such as "mp3".
+fn is_odd(word: &str) -> bool {
+    const SHORTEST: usize = 6;
+    word.len() >= SHORTEST
+        && word.contains(|letter: char| letter.is_ascii_digit())
+        && word.contains(|letter: char| letter.is_ascii_alphabetic())
 }
 
 /// The value that begins at `start`: all between quotes, or else one word.
@@ -248,11 +261,15 @@ fn value_at(text: &str, start: usize, label: Label) -> Range<usize> {
             r#"^(?:"([^"\n]+)"|'([^'\n]+)'|`([^`\n]+)`|(\S*?[^\s.,;])(?:[.,;]?(?:\s|$)|</|[。，]))"#
         ),
     };
-    let found = value.captures(&text[start..]);
-    let within = found.and_then(|found| Some(found.iter().skip(1).flatten().next()?.range()));
-    within.map_or(start..start, |within| {
-        start + within.start..start + within.end
-    })
+    match value.captures(&text[start..]).and_then(first_group) {
+        Some(within) => start + within.start..start + within.end,
+        None => start..start,
+    }
+}
+
+/// The place of the one group that took part in a match.
+fn first_group(found: Captures<'_>) -> Option<Range<usize>> {
+    Some(found.iter().skip(1).flatten().next()?.range())
 }
 
 /// Whether a value only says where the secret is, or what type it has.

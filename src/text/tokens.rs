@@ -1,4 +1,7 @@
 //! Token counts in OpenAI's `o200k_base` encoding.
+//!
+//! The tokenizer is slow, so a text is split into chunks of about a word, at places where the
+//! tokenizer would split it too, and the count of each chunk is remembered.
 
 use std::hash::BuildHasher;
 use std::sync::LazyLock;
@@ -8,9 +11,12 @@ use foldhash::quality::RandomState;
 
 pub type Tokens = usize;
 
-/// The tokenizer panics on very long runs of white space, so it only ever sees slices this long.
-const SLICE_BYTES: usize = 2048;
+/// The tokenizer panics on very long runs of white space, so no chunk is longer than this. It also
+/// keeps a chunk's count within [`COUNT_MASK`].
+const LONGEST_CHUNK: usize = 2048;
+/// More slots mean fewer words counted twice, at 8 bytes each. These 2 MiB are chosen by judgement.
 const MEMO_SLOTS: usize = 1 << 18;
+/// The bits of a slot that hold the count. The others hold the same bits of the chunk's hash.
 const COUNT_MASK: u64 = 0xfff;
 
 static MEMO: LazyLock<Memo> = LazyLock::new(|| Memo {
@@ -25,45 +31,57 @@ pub fn warm_up() {
 
 pub fn count(text: &str) -> Tokens {
     let memo = &*MEMO;
-    chunks(text)
-        .map(|(chunk, slack)| memo.count(chunk) + slack)
-        .sum()
+    chunks(text).map(|chunk| chunk.tokens(memo)).sum()
 }
 
 /// The count, or `None` as soon as it passes `limit`.
 pub fn count_within(text: &str, limit: Tokens) -> Option<Tokens> {
-    chunks(text).try_fold(0, |sum, (chunk, slack)| {
-        Some(sum + MEMO.count(chunk) + slack).filter(|sum| *sum <= limit)
-    })
+    let memo = &*MEMO;
+    let mut sum = 0;
+    for chunk in chunks(text) {
+        sum += chunk.tokens(memo);
+        if sum > limit {
+            return None;
+        }
+    }
+    Some(sum)
 }
 
 /// The longest opening of `text` within `limit`.
-pub fn head(text: &str, mut limit: Tokens) -> &str {
+pub fn head(text: &str, limit: Tokens) -> &str {
+    let memo = &*MEMO;
+    let mut spent = 0;
     let mut end = 0;
-    for (chunk, slack) in chunks(text) {
-        match limit.checked_sub(MEMO.count(chunk) + slack) {
-            Some(left) => (limit, end) = (left, end + chunk.len()),
-            None => {
-                let piece = |bytes| &chunk[..chunk.floor_char_boundary(bytes)];
-                return &text[..end
-                    + piece(largest(chunk.len(), |bytes| count(piece(bytes)) <= limit)).len()];
-            }
+    for chunk in chunks(text) {
+        let left = limit - spent;
+        let cost = chunk.tokens(memo);
+        if cost > left {
+            let bytes = largest(chunk.text.len(), |bytes| {
+                count(first_bytes(chunk.text, bytes)) <= left
+            });
+            return &text[..end + first_bytes(chunk.text, bytes).len()];
         }
+        spent += cost;
+        end += chunk.text.len();
     }
     text
 }
 
 /// The longest ending of `text` within `limit`.
 pub fn tail(text: &str, limit: Tokens) -> &str {
-    let piece = |bytes| &text[text.ceil_char_boundary(text.len() - bytes)..];
-    piece(largest(text.len().min(limit.saturating_mul(12)), |bytes| {
-        count_within(piece(bytes), limit).is_some()
-    }))
+    /// Bounds the search. A text with longer tokens only gets a shorter ending than it could.
+    const MOST_BYTES_PER_TOKEN: usize = 12;
+    let most = text.len().min(limit.saturating_mul(MOST_BYTES_PER_TOKEN));
+    let bytes = largest(most, |bytes| {
+        count_within(last_bytes(text, bytes), limit).is_some()
+    });
+    last_bytes(text, bytes)
 }
 
-/// The largest number up to `most` that `fits`, or zero.
+/// The largest number up to `most` that `fits`, or zero. All below one that fits must fit too.
 pub fn largest(most: usize, fits: impl Fn(usize) -> bool) -> usize {
-    let (mut low, mut high) = (0, most);
+    let mut low = 0;
+    let mut high = most;
     while low < high {
         let middle = high - (high - low) / 2;
         if fits(middle) {
@@ -75,21 +93,55 @@ pub fn largest(most: usize, fits: impl Fn(usize) -> bool) -> usize {
     low
 }
 
-/// Splits where the encoding itself always splits, so that the counts add up: before a space that
-/// follows a visible character, and before a letter that opens a line. A forced split may cost a
-/// token, which is the slack beside the chunk.
-fn chunks(mut text: &str) -> impl Iterator<Item = (&str, Tokens)> {
+fn first_bytes(text: &str, at_most: usize) -> &str {
+    &text[..text.floor_char_boundary(at_most)]
+}
+
+fn last_bytes(text: &str, at_most: usize) -> &str {
+    &text[text.ceil_char_boundary(text.len() - at_most)..]
+}
+
+struct Chunk<'a> {
+    text: &'a str,
+    /// The chunk was cut at [`LONGEST_CHUNK`], where the encoding itself might not split.
+    is_forced: bool,
+}
+
+impl Chunk<'_> {
+    /// A forced split may cost a token, so one is added to stay on the safe side.
+    fn tokens(&self, memo: &Memo) -> Tokens {
+        memo.count(self.text) + usize::from(self.is_forced)
+    }
+}
+
+/// Splits where the encoding itself always splits, so that the counts add up.
+fn chunks(mut rest: &str) -> impl Iterator<Item = Chunk<'_>> {
     std::iter::from_fn(move || {
-        let window = &text.as_bytes()[..text.len().min(SLICE_BYTES)];
-        let natural = window.windows(2).position(|pair| {
-            (pair[1] == b' ' && pair[0].is_ascii_graphic())
-                || (pair[0] == b'\n' && pair[1].is_ascii_alphanumeric())
-        });
-        let end = natural.map_or_else(|| text.floor_char_boundary(SLICE_BYTES), |index| index + 1);
-        let (chunk, rest) = text.split_at(end);
-        text = rest;
-        (!chunk.is_empty()).then_some((chunk, usize::from(natural.is_none() && !rest.is_empty())))
+        if rest.is_empty() {
+            return None;
+        }
+        let window = &rest.as_bytes()[..rest.len().min(LONGEST_CHUNK)];
+        let natural = window
+            .windows(2)
+            .position(|pair| splits_between(pair[0], pair[1]));
+        let end = match natural {
+            Some(index) => index + 1,
+            None => rest.floor_char_boundary(LONGEST_CHUNK),
+        };
+        let (text, after) = rest.split_at(end);
+        rest = after;
+        Some(Chunk {
+            text,
+            is_forced: natural.is_none() && !rest.is_empty(),
+        })
     })
+}
+
+/// The encoding splits before a space that follows a visible character, and before a letter or
+/// digit that opens a line.
+fn splits_between(before: u8, after: u8) -> bool {
+    (after == b' ' && before.is_ascii_graphic())
+        || (before == b'\n' && after.is_ascii_alphanumeric())
 }
 
 /// Counts of recent chunks, which are mostly words. A slot holds a hash and a count, never text.
@@ -103,11 +155,12 @@ impl Memo {
         let hash = self.hasher.hash_one(chunk);
         let slot = &self.slots[hash as usize % MEMO_SLOTS];
         let known = slot.load(Relaxed);
-        if known != 0 && known & !COUNT_MASK == hash & !COUNT_MASK {
+        let tag = hash & !COUNT_MASK;
+        if known != 0 && (known & !COUNT_MASK) == tag {
             return (known & COUNT_MASK) as Tokens;
         }
         let count = tiktoken_rs::o200k_base_singleton().count_ordinary(chunk);
-        slot.store(hash & !COUNT_MASK | count as u64, Relaxed);
+        slot.store(tag | count as u64, Relaxed);
         count
     }
 }
@@ -122,14 +175,19 @@ mod tests {
         #![proptest_config(crate::seeded(256))]
 
         #[test]
-        fn chunked_counts_equal_the_encodings(text in "([a-zA-Z']{1,9}|[0-9]{1,5}|[ \t\r\n]{1,4}|[.,/(){}\"]{1,3}|[é語🙂\u{a0}]){0,60}") {
-            prop_assert_eq!(count(&text), tiktoken_rs::o200k_base_singleton().count_ordinary(&text));
+        fn chunked_counts_equal_the_encodings(
+            text in "([a-zA-Z']{1,9}|[0-9]{1,5}|[ \t\r\n]{1,4}|[.,/(){}\"]{1,3}|[é語🙂\u{a0}]){0,60}",
+        ) {
+            let unchunked = tiktoken_rs::o200k_base_singleton().count_ordinary(&text);
+            prop_assert_eq!(count(&text), unchunked);
         }
 
         #[test]
         fn heads_and_tails_fit(text in "\\PC{0,300}", limit in 0usize..80) {
-            prop_assert!(count(head(&text, limit)) <= limit && text.starts_with(head(&text, limit)));
-            prop_assert!(count(tail(&text, limit)) <= limit && text.ends_with(tail(&text, limit)));
+            prop_assert!(count(head(&text, limit)) <= limit);
+            prop_assert!(text.starts_with(head(&text, limit)));
+            prop_assert!(count(tail(&text, limit)) <= limit);
+            prop_assert!(text.ends_with(tail(&text, limit)));
         }
     }
 }

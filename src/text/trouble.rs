@@ -4,58 +4,89 @@ use super::pattern;
 
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub enum Trouble {
-    /// It says what failed, or why.
+    /// The line says what failed, or why.
     Error,
     /// Anything less, such as a bare `FAIL`.
     Warning,
 }
 
+/// `None` for a line that reports no failure.
 pub fn of(line: &str) -> Option<Trouble> {
-    let error = pattern!(
-        r"(?x-u) \b(?:ERROR|FATAL|FAIL|FAILED|FAILURE|PANIC|CRITICAL|SEVERE|OOMKilled|CrashLoopBackOff)\b
-        | (?:^|[:\]]\ )\s*(?i:error|fatal|panic)(?:\[\w+\]|\ \w+\d)?: | \w(?:Error|Exception):\  | ^E\ {3} | ^not\ ok\  | \bERR!
-        | ^[\w.]+(?:Error|Exception)\s*$ | ^(?u:\S)+\.go:\d+:\d+:\  | undefined\ reference\ to | \*\*\*\ (?u:.)*\ (?:Error|Stop\.)
-        | panicked\ at | (?i:level=(?:error|fatal)|\[(?:error|fatal|crit)\])
-        | \b[1-9]\d*\ (?:failed|failing|errors?)\b | \b(?:Error|Failed)\s*$ | ^\s*Failed\ to\ 
-        | (?i:segmentation\ fault|permission\ denied|command\ not\ found|no\ such\ file|connection\ refused|out\ of\ memory)"
-    );
-    if (error.is_match(line) || is_foreign_error(line)) && !line.contains("PASSED") {
-        return Some(if is_bare(line) {
-            Trouble::Warning
-        } else {
-            Trouble::Error
-        });
+    // The name of a test that passed may well hold a word for an error.
+    let reports_error =
+        (is_english_error(line) || is_foreign_error(line)) && !line.contains("PASSED");
+    if reports_error && !is_bare(line) {
+        Some(Trouble::Error)
+    } else if reports_error || is_warning(line) {
+        Some(Trouble::Warning)
+    } else {
+        None
     }
-    let warning = pattern!(
-        r"(?-u)\bWARN(?:ING)?\b|^Traceback|(?i:warning):|(?i:\b(?:error|failed|failure|exception|timed out)\b)"
-    );
-    let foreign = pattern!(
-        r"(?i)(?:warnung|avertissement|attention|aviso|advertencia|avviso|attenzione|ostrzeżenie|waarschuwing|предупреждение|警告|경고)\s?[:：]"
-    );
-    (warning.is_match(line) || foreign.is_match(line)).then_some(Trouble::Warning)
 }
 
-/// The word for an error where tools put it, as a label or a level, or one of the system's own messages.
-/// In a sentence the word alone means nothing.
+fn is_english_error(line: &str) -> bool {
+    pattern!(
+        r"(?x-u)
+        # Log levels and verdicts
+          \b(?:ERROR|FATAL|FAIL|FAILED|FAILURE|PANIC|CRITICAL|SEVERE|OOMKilled|CrashLoopBackOff)\b
+        | (?i:level=(?:error|fatal)|\[(?:error|fatal|crit)\])
+        | \bERR! | \b(?:Error|Failed)\s*$ | ^\s*Failed\ to\x20
+        # Compilers, linkers and make
+        | (?:^|[:\]]\ )\s*(?i:error|fatal|panic)(?:\[\w+\]|\ \w+\d)?:
+        | ^(?u:\S)+\.go:\d+:\d+:\x20 | undefined\ reference\ to
+        | \*\*\*\ (?u:.)*\ (?:Error|Stop\.)
+        # Exceptions and panics
+        | \w(?:Error|Exception):\x20 | ^[\w.]+(?:Error|Exception)\s*$ | panicked\ at
+        # Test runners
+        | ^E\ {3} | ^not\ ok\x20 | \b[1-9]\d*\ (?:failed|failing|errors?)\b
+        # Messages of the system
+        | (?i:segmentation\ fault|permission\ denied|command\ not\ found|no\ such\ file
+            |connection\ refused|out\ of\ memory)"
+    )
+    .is_match(line)
+}
+
+fn is_warning(line: &str) -> bool {
+    let english = pattern!(
+        r"(?x-u) \bWARN(?:ING)?\b | ^Traceback | (?i:warning):
+        | (?i:\b(?:error|failed|failure|exception|timed\ out)\b)"
+    );
+    let foreign = pattern!(
+        r"(?ix) (?:warnung|avertissement|attention|aviso|advertencia|avviso|attenzione|ostrzeżenie
+            |waarschuwing|предупреждение|警告|경고)\s?[:：]"
+    );
+    english.is_match(line) || foreign.is_match(line)
+}
+
+/// Finds the word for an error where tools put it, as a label or a level, or one of the system's
+/// own messages. In a sentence the word alone means nothing.
 fn is_foreign_error(line: &str) -> bool {
     pattern!(
         r"(?x) (?:^|[:：\]])\s*
-          (?i:(?:(?:schwerwiegender|fataler|interner|фатальная|критическая|fatale)\ |致命的?な?|严重|嚴重|치명적\ ?)?
-            (?:fehler|erreur|error\ fatal|erro|errore|błąd|fout|chyba|hiba|hata|virhe|fel|feil|fejl|eroare|lỗi|ошибка|помилка
-              |错误|錯誤|エラー|오류|에러)
+          (?i:(?:(?:schwerwiegender|fataler|interner|фатальная|критическая|fatale)\x20
+              |致命的?な?|严重|嚴重|치명적\ ?)?
+            (?:fehler|erreur|error\ fatal|erro|errore|błąd|fout|chyba|hiba|hata|virhe|fel|feil|fejl
+              |eroare|lỗi|ошибка|помилка|错误|錯誤|エラー|오류|에러)
             (?:\ (?:fatale?|grave|krytyczny|de\ syntaxe|de\ sintaxis|de\ sintaxe))?)
           (?:\ ?[A-Z]{1,4}[0-9]+)?\s?[:：]
-        | (?:^|[\s\[])(?:FEHLER|ERREUR|ERRO|ERRORE|BŁĄD|ОШИБКА|SCHWERWIEGEND|GRAVE|FEHLGESCHLAGEN|ÉCHEC)(?:$|[\s\]:])
+        | (?:^|[\s\[])(?:FEHLER|ERREUR|ERRO|ERRORE|BŁĄD|ОШИБКА|SCHWERWIEGEND|GRAVE
+          |FEHLGESCHLAGEN|ÉCHEC)(?:$|[\s\]:])
         | [\[【](?:错误|錯誤|エラー|오류)[\]】]
-        | (?i:datei\ oder\ verzeichnis\ nicht\ gefunden|keine\ berechtigung|(?:befehl|kommando)\ nicht\ gefunden|speicherzugriffsfehler
-          |aucun\ fichier\ ou\ dossier|permission\ non\ accordée|commande\ introuvable|erreur\ de\ segmentation
-          |no\ existe\ el\ (?:archivo|fichero)|permiso\ denegado|orden\ no\ encontrada|violación\ de\ segmento
-          |(?:arquivo\ ou\ diretório|ficheiro\ ou\ pasta)\ inexistente|permissão\ negada|comando\ não\ encontrado
+        | (?i:datei\ oder\ verzeichnis\ nicht\ gefunden|keine\ berechtigung
+          |(?:befehl|kommando)\ nicht\ gefunden|speicherzugriffsfehler
+          |aucun\ fichier\ ou\ dossier|permission\ non\ accordée
+          |commande\ introuvable|erreur\ de\ segmentation
+          |no\ existe\ el\ (?:archivo|fichero)|permiso\ denegado
+          |orden\ no\ encontrada|violación\ de\ segmento
+          |(?:arquivo\ ou\ diretório|ficheiro\ ou\ pasta)\ inexistente
+          |permissão\ negada|comando\ não\ encontrado
           |file\ o\ directory\ non\ esistente|permesso\ negato|comando\ non\ trovato
           |nie\ ma\ takiego\ pliku|brak\ dostępu|nie\ znaleziono\ polecenia
           |нет\ такого\ файла|отказано\ в\ доступе|команда\ не\ найдена|ошибка\ сегментирования)
-        | 没有那个文件或目录|权限不够|未找到命令|段错误|そのようなファイルやディレクトリはありません|許可がありません
-        | コマンドが見つかりません|그런\ 파일이나\ 디렉터리가\ 없습니다|허가\ 거부|명령어를\ 찾을\ 수\ 없"
+        | 没有那个文件或目录|权限不够|未找到命令|段错误
+        | そのようなファイルやディレクトリはありません|許可がありません
+        | コマンドが見つかりません
+        | 그런\ 파일이나\ 디렉터리가\ 없습니다|허가\ 거부|명령어를\ 찾을\ 수\ 없"
     )
     .is_match(line)
 }
@@ -63,7 +94,8 @@ fn is_foreign_error(line: &str) -> bool {
 /// A verdict that says neither what failed nor why.
 fn is_bare(line: &str) -> bool {
     pattern!(
-        r"(?xi-u) ^[\s=*\#!:\[\]-]*(?:(?:build|tests?|fail|failed|failures?|errors?|fatal|npm|err)[\s=*\#!:.\[\]-]*)+$
+        r"(?xi-u) ^[\s=*\#!:\[\]-]*
+            (?:(?:build|tests?|fail|failed|failures?|errors?|fatal|npm|err)[\s=*\#!:.\[\]-]*)+$
         | ^FAIL\s+(?u:\S)+\s+[\d.]+s\s*$"
     )
     .is_match(line)
