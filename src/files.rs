@@ -1,4 +1,4 @@
-//! Files that people write, and files that hold their conversations or a token.
+//! Reads the files that people write, and creates private ones for conversations and tokens.
 
 use std::fs::File;
 use std::io;
@@ -6,14 +6,14 @@ use std::path::Path;
 
 use crate::system;
 
-/// A text file as any editor saves it.
+/// Reads a text file as any editor saves it.
 pub fn read_text(file: &Path) -> Result<String, String> {
     File::open(file)
         .and_then(|bytes| io::read_to_string(decoded(bytes)))
         .map_err(|error| format!("cannot read {}: {error}", file.display()))
 }
 
-/// As UTF-8, without a byte order mark.
+/// The bytes as UTF-8 without a byte order mark. With such a mark, they may be UTF-16.
 pub fn decoded(bytes: impl io::Read) -> impl io::Read {
     encoding_rs_io::DecodeReaderBytesBuilder::new()
         .encoding(Some(encoding_rs::UTF_8))

@@ -1,5 +1,5 @@
-//! The promises as checks on arbitrary bytes. `tests/fuzz` drives them with libFuzzer, and the tests
-//! below with seeded mutations of the same samples.
+//! weir's promises, as checks on arbitrary bytes. `tests/fuzz` drives them with libFuzzer, and the
+//! test below with seeded mutations of the same samples.
 
 use serde_json::Value;
 
@@ -23,7 +23,8 @@ pub fn check(data: &[u8]) {
     let Some((first, input)) = data.split_first() else {
         return;
     };
-    let (choice, text) = (usize::from(first / 4), String::from_utf8_lossy(input));
+    let choice = usize::from(first / 4);
+    let text = String::from_utf8_lossy(input);
     match first % 4 {
         0 => request(endpoint(choice).api, &text, 150 + choice * 10),
         1 => stream(endpoint(choice), input, 1 + choice / 3),
@@ -59,14 +60,13 @@ fn log(text: &str) {
     assert!(crate::json::Object::parse(&outcome.last).is_some());
 }
 
-/// What is forwarded reads again, costs no more than planned, and orphans no result.
+/// The forwarded request can be read again, costs no more than planned, and orphans no result.
 fn request(api: Api, body: &str, room: usize) {
-    thread_local!(static MEASURES: Measures = Measures::default());
-    let read = |body: &str| {
-        MEASURES.with(|measures| Parsed::from_bytes(api, body.to_owned().into(), measures))
+    let Some(parsed) = read(api, body) else {
+        return;
     };
-    let Some(parsed) = read(body) else { return };
-    let (sent, conversation) = (&parsed.request, &parsed.request.conversation);
+    let sent = &parsed.request;
+    let conversation = &sent.conversation;
     let recall = RecallLimits {
         enabled: room.is_multiple_of(20),
         ..Default::default()
@@ -95,7 +95,7 @@ fn request(api: Api, body: &str, room: usize) {
     )
     .expect("the notes are fetched");
     let written = write::write(&parsed, &decision.view, Extras::default());
-    let forwarded = read(&written)
+    let forwarded = read(api, &written)
         .expect("what weir writes, it can read")
         .request;
     assert!(
@@ -133,62 +133,72 @@ fn request(api: Api, body: &str, room: usize) {
     );
 }
 
-/// Results without a call in their own step. An earlier call with the same id does not count.
+fn read(api: Api, body: &str) -> Option<Parsed> {
+    thread_local!(static MEASURES: Measures = Measures::default());
+    MEASURES.with(|measures| Parsed::from_bytes(api, body.to_owned().into(), measures))
+}
+
+/// Counts the results without a call in their own step. An earlier step's call will not do.
 fn orphans(request: &Request) -> usize {
-    let (mut calls, mut orphans) = (Vec::new(), 0);
+    let mut calls = Vec::new();
+    let mut orphans = 0;
     for (index, entry) in request.conversation.entries.iter().enumerate() {
         if request.conversation.reply_starts_at(index) {
             calls.clear();
         }
         for part in &entry.measure.parts {
-            calls.extend(
-                (part.kind == Kind::Call && entry.role() == Role::Assistant).then_some(&part.id),
-            );
-            orphans += usize::from(part.kind == Kind::Result && !calls.contains(&&part.id));
+            match part.kind {
+                Kind::Call if entry.role() == Role::Assistant => calls.push(&part.id),
+                Kind::Result if !calls.contains(&&part.id) => orphans += 1,
+                _ => {}
+            }
         }
     }
     orphans
 }
 
-/// What the client gets does not depend on how the stream was split, and the model's turn is JSON.
-fn stream(Endpoint { api, framing, .. }: Endpoint, bytes: &[u8], piece_size: usize) {
-    let relayed = |piece_size: usize| {
-        let (mut events, mut splice, mut out) = (
-            framing.splitter(),
-            api.replies().splice(Joining::new(
-                Hides::Named(&["weir_read"]),
-                UsageMode::Context,
-            )),
-            Output::new(framing),
+/// The client's stream does not depend on how the upstream's was split.
+fn stream(endpoint: Endpoint, bytes: &[u8], piece_size: usize) {
+    assert_eq!(
+        relayed(endpoint, bytes, piece_size),
+        relayed(endpoint, bytes, bytes.len().max(1))
+    );
+}
+
+/// The bytes that the client gets of one round. This also checks that the model's turn is JSON.
+fn relayed(endpoint: Endpoint, bytes: &[u8], piece_size: usize) -> Option<Vec<u8>> {
+    let mut splitter = endpoint.framing.splitter();
+    let mut events = Vec::new();
+    for piece in bytes.chunks(piece_size) {
+        splitter.push(piece);
+        events.extend(splitter.by_ref());
+    }
+    splitter.close();
+    events.extend(splitter);
+
+    let joining = Joining::new(Hides::Named(&["weir_read"]), UsageMode::Context);
+    let mut splice = endpoint.api.replies().splice(joining);
+    let mut out = Output::new(endpoint.framing);
+    for event in &events {
+        if splice.event(event, &mut out) != Progress::Going {
+            break;
+        }
+    }
+    let turn = splice.end_round(&mut out).unwrap_or_default();
+    for message in &turn.messages {
+        assert!(
+            serde_json::from_str::<&serde_json::value::RawValue>(message).is_ok(),
+            "{message}"
         );
-        let mut all = Vec::new();
-        for piece in bytes.chunks(piece_size) {
-            events.push(piece);
-            all.extend(events.by_ref());
-        }
-        events.close();
-        all.extend(events);
-        let _ = all
-            .iter()
-            .find(|event| splice.event(event, &mut out) != Progress::Going);
-        for message in splice
-            .end_round(&mut out)
-            .iter()
-            .flat_map(|turn| &turn.messages)
-        {
-            assert!(
-                serde_json::from_str::<&serde_json::value::RawValue>(message).is_ok(),
-                "{message}"
-            );
-        }
-        splice.finish(&mut out);
-        out.take()
-    };
-    assert_eq!(relayed(piece_size), relayed(bytes.len().max(1)));
+    }
+    splice.finish(&mut out);
+    out.take()
 }
 
 /// Every stand-in keeps to its limit and carries its reference, and JSON arguments stay JSON.
 fn previews(text: &str, limit: usize) {
+    /// The tokens of a stand-in that is nothing but its reference, which no limit takes away.
+    const BARE_STAND_IN: usize = 14;
     let spec = Spec {
         reference: Reference::default(),
         limit,
@@ -205,20 +215,24 @@ fn previews(text: &str, limit: usize) {
         arguments,
     ] {
         assert!(
-            tokens::count(&shown) <= limit.max(14) && shown.contains("weir:"),
+            tokens::count(&shown) <= limit.max(BARE_STAND_IN),
             "{limit}: {shown}"
         );
+        assert!(shown.contains("weir:"), "{limit}: {shown}");
     }
 }
 
 /// No answer takes away a correction or a path, or makes the overview outgrow its limit.
 fn overview(answer: &str, limit: usize) {
-    let known = "## Errors and corrections\n- Cents, not euros.\n## Files and context\n- src/kept.rs\n## Open issues\n- Slow import.";
+    let known = "## Errors and corrections\n- Cents, not euros.\n\
+        ## Files and context\n- src/kept.rs\n\
+        ## Open issues\n- Slow import.";
     let mut written = Notes::default();
-    [known, answer]
-        .into_iter()
-        .filter_map(|text| Answer::parse(text, "", &Notes::default()))
-        .for_each(|answer| written.merge(&answer));
+    for text in [known, answer] {
+        if let Some(answer) = Answer::parse(text, "", &Notes::default()) {
+            written.merge(&answer);
+        }
+    }
     let whole: String = written.wholes().map(|(_, _, text)| text).collect();
     assert!(
         answer.lines().count() > 400
@@ -242,7 +256,9 @@ mod tests {
         for sample in files.iter().map(|file| std::fs::read(file).unwrap()) {
             super::check(&sample);
             for _ in 0..60 {
-                let (from, to) = (random.usize(1..sample.len()), random.usize(1..sample.len()));
+                // A stretch of the sample is repeated at another place in it.
+                let from = random.usize(1..sample.len());
+                let to = random.usize(1..sample.len());
                 let stretch = &sample[from..sample.len().min(from + random.usize(..40))];
                 let mut mutated = [
                     &sample[..to],
@@ -250,6 +266,7 @@ mod tests {
                     &sample[to..],
                 ]
                 .concat();
+                // The check and the format stay, and the settings vary.
                 mutated[0] = mutated[0] % 24 + 24 * random.u8(..10);
                 super::check(&mutated);
             }

@@ -18,7 +18,7 @@ impl Secret {
         self.0.expose_secret()
     }
 
-    /// In constant time, whatever the lengths.
+    /// Compares in constant time. Both sides are hashed first, so their lengths do not matter.
     pub fn matches(&self, presented: &[u8]) -> bool {
         blake3::hash(self.expose().as_bytes())
             .as_bytes()

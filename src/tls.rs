@@ -16,13 +16,9 @@ use rustls::{ClientConfig, Error, InconsistentKeys, RootCertStore, ServerConfig}
 pub fn roots(ca_file: Option<&Path>) -> Result<RootCertStore> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    roots.add_parsable_certificates(
-        ca_file
-            .map(certificates)
-            .transpose()
-            .context("key `ca_file`")?
-            .unwrap_or_default(),
-    );
+    if let Some(file) = ca_file {
+        roots.add_parsable_certificates(certificates(file).context("key `ca_file`")?);
+    }
     Ok(roots)
 }
 
@@ -95,11 +91,13 @@ fn identity(certificate: &Path, key: &Path) -> Result<CertifiedKey> {
     Ok(identity)
 }
 
-/// `files` are the certificate and its key.
+/// `files` are the certificate and its key. A renewal of them takes effect without a restart.
 pub fn server_config(files: [PathBuf; 2]) -> Result<ServerConfig> {
+    let [certificate, key] = files;
+    let files = IdentityFiles { certificate, key };
     let latest = Mutex::new(Latest {
-        tried: versions(&files),
-        identity: Arc::new(identity(&files[0], &files[1])?),
+        tried: files.version(),
+        identity: Arc::new(files.load()?),
     });
     let builder = ServerConfig::builder_with_provider(Arc::new(default_provider()))
         .with_safe_default_protocol_versions()?;
@@ -108,33 +106,57 @@ pub fn server_config(files: [PathBuf; 2]) -> Result<ServerConfig> {
         .with_cert_resolver(Arc::new(Renewing { files, latest })))
 }
 
-type Versions = [Option<blake3::Hash>; 2];
-
-/// By content, since a renewed file may have the old one's length and time.
-fn versions(files: &[PathBuf; 2]) -> Versions {
-    files
-        .each_ref()
-        .map(|file| Some(blake3::hash(&std::fs::read(file).ok()?)))
+#[derive(Debug)]
+struct IdentityFiles {
+    certificate: PathBuf,
+    key: PathBuf,
 }
 
-/// Reads the files in each handshake, which takes far longer than that.
+/// The hashes of both files. A renewed file may have the old one's length and time.
+#[derive(Debug, PartialEq)]
+struct Version {
+    certificate: Option<blake3::Hash>,
+    key: Option<blake3::Hash>,
+}
+
+impl IdentityFiles {
+    fn load(&self) -> Result<CertifiedKey> {
+        identity(&self.certificate, &self.key)
+    }
+
+    fn version(&self) -> Version {
+        Version {
+            certificate: hash_of(&self.certificate),
+            key: hash_of(&self.key),
+        }
+    }
+}
+
+fn hash_of(file: &Path) -> Option<blake3::Hash> {
+    Some(blake3::hash(&std::fs::read(file).ok()?))
+}
+
+/// Looks for renewed files in each handshake. Reading them costs little beside the handshake.
 #[derive(Debug)]
 struct Renewing {
-    files: [PathBuf; 2],
+    files: IdentityFiles,
     latest: Mutex<Latest>,
 }
 
 #[derive(Debug)]
 struct Latest {
     identity: Arc<CertifiedKey>,
-    tried: Versions,
+    /// The last version that was tried, even in vain, so that a broken one is reported once.
+    tried: Version,
 }
 
 impl ResolvesServerCert for Renewing {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        let (now, mut latest) = (versions(&self.files), self.latest.lock());
-        if std::mem::replace(&mut latest.tried, now) != now {
-            match identity(&self.files[0], &self.files[1]) {
+        let version = self.files.version();
+        let mut latest = self.latest.lock();
+        if latest.tried != version {
+            latest.tried = version;
+            match self.files.load() {
                 Ok(renewed) => {
                     latest.identity = Arc::new(renewed);
                     tracing::info!("the certificate is renewed");

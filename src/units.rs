@@ -65,12 +65,12 @@ impl FromStr for History {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match text.trim().eq_ignore_ascii_case("auto") {
-            true => Ok(Self::Auto),
-            false => text
-                .parse()
-                .map(|Count(tokens)| Self::Tokens(tokens))
-                .map_err(|fault| fault + ", or write \"auto\""),
+        if text.trim().eq_ignore_ascii_case("auto") {
+            return Ok(Self::Auto);
+        }
+        match text.parse() {
+            Ok(Count(tokens)) => Ok(Self::Tokens(tokens)),
+            Err(fault) => Err(fault + ", or write \"auto\""),
         }
     }
 }
@@ -91,22 +91,7 @@ impl FromStr for Count {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let typed = text.trim().to_lowercase();
-        let form = pattern!(
-            r"^(?:([0-9]+|[0-9]{1,3}(?:[,_ '][0-9]{3})+)|([0-9]+(?:\.[0-9]{1,2})?) ?([km]))(?: tokens)?$"
-        );
-        let number = form.captures(&typed).and_then(|found| {
-            match (found.get(1), found.get(3).map(|unit| unit.as_str())) {
-                (Some(whole), _) => whole
-                    .as_str()
-                    .replace([',', '_', ' ', '\''], "")
-                    .parse::<f64>()
-                    .ok(),
-                (None, unit) => {
-                    Some(found[2].parse::<f64>().ok()? * if unit == Some("k") { 1e3 } else { 1e6 })
-                }
-            }
-        });
+        let number = typed_number(&text.trim().to_lowercase());
         let count = number
             .filter(|number| *number <= 1e9)
             .map(|number| Self(number.round() as usize));
@@ -116,6 +101,26 @@ impl FromStr for Count {
             )
         })
     }
+}
+
+/// Reads a whole number with or without separators, or one with `k` or `m`. That one may have only
+/// two decimals, so that `32.000k` is refused and not misread.
+fn typed_number(typed: &str) -> Option<f64> {
+    let form = pattern!(
+        r"(?x) ^(?: (?<whole> [0-9]+ | [0-9]{1,3}(?:[,_\ '][0-9]{3})+ )
+                  | (?<scaled> [0-9]+(?:\.[0-9]{1,2})? ) \ ? (?<unit> [km] ) )
+               (?:\ tokens)?$"
+    );
+    let found = form.captures(typed)?;
+    if let Some(whole) = found.name("whole") {
+        return whole
+            .as_str()
+            .replace([',', '_', ' ', '\''], "")
+            .parse()
+            .ok();
+    }
+    let scale = if &found["unit"] == "k" { 1e3 } else { 1e6 };
+    Some(found["scaled"].parse::<f64>().ok()? * scale)
 }
 
 impl FromStr for Share {
@@ -143,7 +148,10 @@ impl FromStr for Span {
             .ok()
             .filter(|span| *span <= TEN_YEARS);
         span.map(Self).ok_or_else(|| {
-            format!("`{text}` is not a time of up to ten years with its unit; write it like \"30s\", \"5m\" or \"30d\"")
+            format!(
+                "`{text}` is not a time of up to ten years with its unit; \
+                 write it like \"30s\", \"5m\" or \"30d\""
+            )
         })
     }
 }
@@ -199,6 +207,7 @@ pub fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err = String>>(
         .map_err(de::Error::custom)
 }
 
+/// Implements `Deserialize` for types through their `FromStr`.
 macro_rules! deserialize_by_parsing {
     ($($unit:ty),*) => {$(
         impl<'de> serde::Deserialize<'de> for $unit {

@@ -6,12 +6,15 @@ use std::panic::AssertUnwindSafe;
 use futures_util::FutureExt;
 use tokio::sync::Semaphore;
 
-/// Work on fewer bytes than this is quicker than handing it to another thread.
+/// Work on fewer bytes than this is quicker than handing it to another thread. A higher value
+/// saves hand-overs, and holds up the other requests on a thread for longer. Chosen by judgement.
 const INLINE_BYTES: usize = 16 << 10;
-/// Where one lane ends and the next begins.
+/// The sizes at which the second and the third lane begin. They are chosen by judgement, to part
+/// ordinary chats from long histories, and those from the very largest bodies.
 const LANE_BYTES: [usize; 2] = [128 << 10, 2 << 20];
 
-/// A bounded pool. Work waits only behind work of about its own size, so a burst of large requests holds up no chat.
+/// A bounded pool with three lanes. Work waits only behind work of about its own size, so a burst
+/// of large requests holds up no chat.
 pub struct Cpu {
     lanes: [Semaphore; 3],
 }
@@ -20,8 +23,9 @@ impl Default for Cpu {
     fn default() -> Self {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         // The larger lanes leave a core to the rest.
+        let all_but_one = (cores - 1).max(1);
         Self {
-            lanes: [cores, (cores - 1).max(1), (cores - 1).max(1)].map(Semaphore::new),
+            lanes: [cores, all_but_one, all_but_one].map(Semaphore::new),
         }
     }
 }
@@ -32,15 +36,16 @@ impl Cpu {
         if bytes < INLINE_BYTES {
             return work();
         }
-        let _turn = self.lanes[LANE_BYTES.partition_point(|end| *end <= bytes)]
-            .acquire()
-            .await;
+        let lane = LANE_BYTES.partition_point(|end| *end <= bytes);
+        let _permit = self.lanes[lane].acquire().await;
         tokio::task::block_in_place(work)
     }
 }
 
-/// `None` where `work` panics. Shared state stays sound: locks do not poison, and caches hold only finished values.
-/// As an `async fn` it would hold `work` twice, and each request would copy that space.
+/// `None` where `work` panics. Shared state stays sound: locks do not poison, and caches hold only
+/// finished values.
+///
+/// As an `async fn` this would hold `work` twice, and each request would copy that space.
 pub fn contained<T>(work: impl Future<Output = T>) -> impl Future<Output = Option<T>> {
     AssertUnwindSafe(work).catch_unwind().map(Result::ok)
 }
@@ -63,13 +68,17 @@ mod tests {
     #[tokio::test(flavor = "multi_thread")]
     async fn small_work_passes_large_work_that_waits() {
         let cpu = super::Cpu::default();
-        cpu.lanes[1..]
-            .iter()
-            .for_each(|lane| _ = lane.forget_permits(usize::MAX));
-        let runs = |bytes: usize| cpu.run(bytes, || ()).now_or_never().is_some();
-        assert_eq!(
-            [100, 100_000, 1_000_000, 10_000_000].map(runs),
-            [true, true, false, false]
-        );
+        for lane in &cpu.lanes[1..] {
+            lane.forget_permits(usize::MAX);
+        }
+        for (bytes, runs) in [
+            (100, true),
+            (100_000, true),
+            (1_000_000, false),
+            (10_000_000, false),
+        ] {
+            let has_run = cpu.run(bytes, || ()).now_or_never().is_some();
+            assert_eq!(has_run, runs, "{bytes} bytes");
+        }
     }
 }
