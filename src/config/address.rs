@@ -27,19 +27,21 @@ impl FromStr for Listen {
             .trim_start_matches("http://")
             .trim_end_matches('/')
             .replace("localhost", "127.0.0.1");
-        let port_alone = || {
-            address
-                .parse()
-                .map(|port: u16| (Ipv4Addr::LOCALHOST, port).into())
-        };
-        address.parse().or_else(|_| port_alone()).map(Self).map_err(|_| {
-            format!("`{text}` is not an address with a port; write it like \"127.0.0.1:8484\", or \"0.0.0.0:8484\" for all addresses")
+        if let Ok(port) = address.parse::<u16>() {
+            return Ok(Self((Ipv4Addr::LOCALHOST, port).into()));
+        }
+        address.parse().map(Self).map_err(|_| {
+            format!(
+                "`{text}` is not an address with a port; \
+                 write it like \"127.0.0.1:8484\", or \"0.0.0.0:8484\" for all addresses"
+            )
         })
     }
 }
 
-/// A base URL without its closing slash. Its query, such as Azure's `api-version`, joins every request's.
-#[derive(Clone, Debug, Default, Eq, PartialEq)]
+/// A base URL without its closing slash. A query in it, such as Azure's `api-version`, is added to
+/// every request.
+#[derive(Clone, Debug, Eq, PartialEq)]
 pub struct Upstream {
     origin: String,
     path: String,
@@ -47,6 +49,15 @@ pub struct Upstream {
 }
 
 impl Upstream {
+    /// A stand-in for a route that sends nothing, as in a replay.
+    pub fn nowhere() -> Self {
+        Self {
+            origin: "http://127.0.0.1:1".into(),
+            path: String::new(),
+            query: String::new(),
+        }
+    }
+
     pub fn origin(&self) -> &str {
         &self.origin
     }
@@ -65,40 +76,27 @@ impl Upstream {
 
     /// The URL of an endpoint, whether or not this one names it already.
     pub fn ending_in(&self, endpoint: &str) -> Option<Uri> {
-        self.join(
-            if self.path.ends_with(endpoint) {
-                ""
-            } else {
-                endpoint
-            },
-            None,
-        )
+        let rest = if self.path.ends_with(endpoint) {
+            ""
+        } else {
+            endpoint
+        };
+        self.join(rest, None)
     }
 
+    /// The URL for a request. Where both queries have a parameter, the request's wins.
     pub fn join(&self, rest: &str, query: Option<&str>) -> Option<Uri> {
-        let theirs = query.unwrap_or_default();
-        let is_overridden = |own: &str| {
-            theirs
-                .split('&')
-                .any(|pair| pair.split('=').next() == own.split('=').next())
-        };
-        let ours = self.query.split('&').filter(|own| !is_overridden(own));
-        let query = ours
-            .chain([theirs])
+        let of_request = query.unwrap_or_default();
+        let query = self
+            .query
+            .split('&')
+            .filter(|own| !has_parameter(of_request, parameter_name(own)))
+            .chain([of_request])
             .filter(|part| !part.is_empty())
             .collect::<Vec<_>>()
             .join("&");
-        Uri::try_from(
-            [
-                &*self.origin,
-                &self.path,
-                rest,
-                if query.is_empty() { "" } else { "?" },
-                &query,
-            ]
-            .concat(),
-        )
-        .ok()
+        let separator = if query.is_empty() { "" } else { "?" };
+        Uri::try_from([&*self.origin, &self.path, rest, separator, &query].concat()).ok()
     }
 }
 
@@ -112,15 +110,15 @@ impl FromStr for Upstream {
                     .into(),
             );
         }
-        let invalid = || {
-            format!(
-                "`{text}` is not an http or https URL; write it like \"https://api.openai.com/v1\""
-            )
+        let url = match url::Url::parse(text) {
+            Ok(url) if matches!(url.scheme(), "http" | "https") => url,
+            _ => {
+                return Err(format!(
+                    "`{text}` is not an http or https URL; \
+                     write it like \"https://api.openai.com/v1\""
+                ));
+            }
         };
-        let url = url::Url::parse(text)
-            .ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https"))
-            .ok_or_else(invalid)?;
         let path = url.path().trim_end_matches('/');
         if let Some(endpoint) = Endpoint::of(path) {
             return Err(format!(
@@ -136,7 +134,7 @@ impl FromStr for Upstream {
     }
 }
 
-/// Without the query, which may hold a key.
+/// Leaves out the query, which may hold a key.
 impl fmt::Display for Upstream {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{}{}", self.origin, self.path)
@@ -144,3 +142,11 @@ impl fmt::Display for Upstream {
 }
 
 deserialize_by_parsing!(Listen, Upstream);
+
+fn has_parameter(query: &str, name: &str) -> bool {
+    query.split('&').any(|pair| parameter_name(pair) == name)
+}
+
+fn parameter_name(pair: &str) -> &str {
+    pair.split_once('=').map_or(pair, |(name, _)| name)
+}

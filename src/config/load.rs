@@ -1,350 +1,178 @@
-//! Merges the sources of settings, and says which of them is at fault.
+//! From the sources of settings to a checked [`Config`].
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
-use figment::error::Kind;
-use figment::providers::{Env, Format, Toml};
-use figment::value::{Dict, Map, Value};
-use figment::{Figment, Metadata, Profile, Provider};
+use anyhow::{Result, anyhow, bail, ensure};
 
-use super::route::{BUDGET_RULE, SMALLEST_BUDGET};
-use super::{Config, Route};
-use crate::files::read_text;
-
-/// Keys whose values are keywords, in any letter case.
-const KEYWORD_KEYS: [&str; 7] = [
-    "overview",
-    "usage",
-    "no_room",
-    "user_messages",
-    "api",
-    "kinds",
-    "log_format",
-];
-/// Keys that take a list, or one string with commas.
-const LIST_KEYS: [&str; 8] = [
-    "core_tools",
-    "match_tags",
-    "models",
-    "keep",
-    "exempt",
-    "kinds",
-    "allowed_hosts",
-    "allowed_origins",
-];
-
-#[derive(Clone, Debug, Default)]
-pub struct Sources {
-    pub file: Option<PathBuf>,
-    /// Keys with their values as typed.
-    pub flags: Vec<(&'static str, String)>,
-    pub ignores_variables: bool,
-    /// For commands that call no upstream, and so can do without its key.
-    pub tolerates_missing_keys: bool,
-    /// For settings that give no route.
-    pub fallback_routes: Vec<Route>,
-    pub serves_one_program: bool,
-}
+use super::fault::Fault;
+use super::resolve::Resolver;
+use super::route::Route;
+use super::rules;
+use super::sources::{Merged, Sources};
+use super::top_level::{Config, TlsFiles};
+use super::written::{DraftRoute, WrittenConfig};
 
 pub fn load(sources: &Sources) -> Result<Config> {
-    let mut figment = Figment::new();
-    if let Some(file) = &sources.file {
-        let text = read_text(file).map_err(|problem| anyhow!(problem))?;
-        let dict: Dict = Toml::from_str(&text).map_err(|error| {
-            // The parser quotes the line, which may hold a key.
-            let (before, after) = text.split_at(
-                error
-                    .span()
-                    .map_or(0, |span| text.floor_char_boundary(span.start)),
-            );
-            let fix = match after
-                .chars()
-                .next()
-                .filter(|found| !found.is_ascii() || *found == '\r')
-            {
-                Some(found) => format!("replace the character {found:?} there with a plain one"),
-                None => {
-                    r#"write key = value, with text such as "32k" or a URL in quotes"#.to_owned()
-                }
-            };
-            let (line, problem) = (
-                before.matches('\n').count() + 1,
-                error.message().replace('\n', ", "),
-            );
-            anyhow!(
-                "{}: line {line} is not valid TOML: {problem}; {fix}",
-                file.display()
-            )
-        })?;
-        figment = figment.merge(Layer {
-            name: file.display().to_string(),
-            dict,
-        });
-    }
-    let variables = Env::prefixed("WEIR_").split("__");
-    for (key, value) in variables
-        .iter()
-        .filter(|(_, value)| !sources.ignores_variables && !value.is_empty())
-    {
-        if super::variables::KEYS.contains(&key.as_str().split('.').next().unwrap_or_default()) {
-            figment = figment.merge(Layer::one(
-                format!("WEIR_{}", key.as_str().to_uppercase().replace('.', "__")),
-                key.as_str(),
-                value,
-            ));
-        }
-    }
-    for (key, value) in &sources.flags {
-        figment = figment.merge(Layer::one(
-            format!("--{}", key.replace('_', "-")),
-            key,
-            value.clone(),
-        ));
-    }
-    let mut config: Config = figment.extract_lossy().map_err(explain)?;
+    let merged = Merged::read(sources)?;
+    let written = merged.written()?;
+    let mut config = resolve_top_level(&written, &merged)?;
+    check_top_level(&written, &merged)?;
 
-    let source_of = |key: &str| {
-        figment.find_metadata(key).map_or_else(
-            || "the settings".to_owned(),
-            |metadata| metadata.name.to_string(),
-        )
+    let mut drafts = draft_routes(&written, &merged);
+    let added_route_is_first = drafts.first().is_some_and(|first| first.index.is_none());
+    if drafts.is_empty() {
+        drafts.clone_from(&sources.fallback_routes);
+    }
+    let resolver = Resolver {
+        top_level: &written,
+        folder: merged.folder(),
+        data_dir: &config.data_dir(),
+        tolerates_missing_keys: sources.tolerates_missing_keys,
+        serves_one_program: sources.serves_one_program,
     };
-    let folder = sources
-        .file
-        .as_deref()
-        .and_then(Path::parent)
-        .unwrap_or(Path::new(""));
-    let is_in_file = |key: &str| {
-        sources
-            .file
-            .as_ref()
-            .is_some_and(|file| file.display().to_string() == source_of(key))
-    };
-    for (key, path) in [
-        ("data_dir", &mut config.data_dir),
-        ("ca_file", &mut config.ca_file),
-        ("tls_cert", &mut config.tls_cert),
-        ("tls_key", &mut config.tls_key),
-    ] {
-        *path = path
-            .take()
-            .map(|path| match (path.strip_prefix("~"), dirs::home_dir()) {
-                (Ok(rest), Some(home)) => home.join(rest),
-                _ if is_in_file(key) => folder.join(path),
-                _ => path,
-            });
-    }
-    if config.tls_cert.is_some() != config.tls_key.is_some() {
-        return Err(anyhow!(
-            "`tls_cert` and `tls_key` go together, and only one of them is set"
-        ));
-    }
-    config.user = config.user.filter(|user| !user.is_empty());
-    if config
-        .admin_token
-        .as_ref()
-        .is_some_and(|token| token.expose().trim().is_empty())
-    {
-        return Err(anyhow!(
-            "{}: key `admin_token`: it is empty; set one, or leave the key out to have one made",
-            source_of("admin_token")
-        ));
-    }
-    for (key, tokens) in [
-        ("budget", config.budget.map(|budget| budget.0)),
-        (
-            "history",
-            config.history.and_then(crate::units::History::tokens),
-        ),
-    ] {
-        if tokens.is_some_and(|tokens| tokens < SMALLEST_BUDGET) {
-            return Err(anyhow!("{}: key `{key}`: {BUDGET_RULE}", source_of(key)));
-        }
-    }
-    if config.limits.buffered.0 < config.limits.body.0 {
-        return Err(anyhow!(
-            "{}: key `limits.buffered`: it must be at least `limits.body`",
-            source_of("limits")
-        ));
-    }
-
-    let mut routes: Vec<(Option<usize>, Route)> = config
-        .routes
-        .drain(..)
-        .map(Arc::unwrap_or_clone)
-        .enumerate()
-        .map(|(index, route)| (Some(index), route))
-        .collect();
-    let mut comes_first = false;
-    if let Some(upstream) = config.upstream.clone() {
-        let mut lacking = routes
-            .iter_mut()
-            .filter(|(_, route)| route.upstream.origin().is_empty())
-            .peekable();
-        if lacking.peek().is_some() {
-            lacking.for_each(|(_, route)| route.upstream = upstream.clone());
-        } else {
-            // Beside other routes it keeps to `/v1`, and so takes none of their requests.
-            let mut route = Route::to(upstream.clone());
-            route.is_bare = routes.is_empty() && !upstream.has_path();
-            routes.insert(
-                if is_in_file("upstream") {
-                    routes.len()
-                } else {
-                    0
-                },
-                (None, route),
-            );
-            comes_first = !is_in_file("upstream");
-        }
-    }
-    if routes.is_empty() {
-        routes.extend(
-            sources
-                .fallback_routes
-                .iter()
-                .map(|route| (None, route.clone())),
-        );
-    }
-    config.serves_one_program = sources.serves_one_program;
-    for (index, mut route) in routes {
-        route
-            .resolve(&config, folder, sources.tolerates_missing_keys)
-            .map_err(|(key, problem)| match index {
-                Some(index) => anyhow!(
-                    "{}: key `routes.{index}.{key}`: {problem}",
-                    source_of("routes")
-                ),
-                None => anyhow!("{}: key `{key}`: {problem}", source_of(&key)),
-            })?;
+    for draft in drafts {
+        let index = draft.index;
+        let route = resolver
+            .resolve(draft)
+            .map_err(|fault| blame_route(fault, index, &merged))?;
         config.routes.push(Arc::new(route));
     }
-    if config.embeddings.is_given()
-        && !config.routes.is_empty()
-        && config.routes.iter().all(|route| route.embedder.is_none())
-    {
-        return Err(anyhow!(
-            "{}: key `embeddings`: they serve memory alone; add --memory",
-            source_of("embeddings")
-        ));
-    }
-    if let Some((added, others)) = config.routes.split_first().filter(|_| comes_first) {
-        let overlaps = |route: &Route| {
-            route
-                .rest_of(&added.path)
-                .or(added.rest_of(&route.path))
-                .is_some()
-        };
-        if let Some(guarded) = others
-            .iter()
-            .find(|route| !route.clients.is_empty() && overlaps(route))
-        {
-            let (flag, file, name) = (source_of("upstream"), source_of("routes"), &guarded.name);
-            return Err(anyhow!(
-                "{flag} would take the requests of the route `{name}` in {file}, without asking for its client keys; \
-                 leave {flag} out, or change that route's `upstream`"
-            ));
-        }
+
+    check_embeddings_are_used(&written, &config.routes, &merged)?;
+    if added_route_is_first {
+        check_first_route_bypasses_no_keys(&config.routes, &merged)?;
     }
     Ok(config)
 }
 
-fn explain(error: figment::Error) -> anyhow::Error {
-    let source = error
-        .metadata
-        .as_ref()
-        .map_or("the settings", |metadata| &metadata.name);
-    let problem = match &error.kind {
-        Kind::UnknownField(_, known) => {
-            format!("weir has no such key; use one of {}", known.join(", "))
-        }
-        Kind::UnknownVariant(found, known) => {
-            format!("`{found}` is not a choice; use one of {}", known.join(", "))
-        }
-        Kind::MissingField(key) => format!("add the key `{key}`"),
-        Kind::InvalidType(_, expected) if expected == "a sequence" => {
-            "it is a list; start each entry with double brackets, as in [[routes]]".into()
-        }
-        Kind::InvalidType(_, expected) => format!("the value has the wrong type; write {expected}"),
-        other => other.to_string(),
+/// All of the config but its routes.
+fn resolve_top_level(written: &WrittenConfig, merged: &Merged<'_>) -> Result<Config> {
+    let certificate = resolve_path("tls_cert", &written.tls_cert, merged);
+    let key = resolve_path("tls_key", &written.tls_key, merged);
+    let tls_files = match (certificate, key) {
+        (Some(certificate), Some(key)) => Some(TlsFiles { certificate, key }),
+        (None, None) => None,
+        _ => bail!("`tls_cert` and `tls_key` go together, and only one of them is set"),
     };
-    anyhow!("{source}: key `{}`: {problem}", error.path.join("."))
+    Ok(Config {
+        listen: written.listen,
+        tls_files,
+        user: written.user.clone().filter(|user| !user.is_empty()),
+        data_dir: resolve_path("data_dir", &written.data_dir, merged),
+        store: written.store.clone(),
+        admin_token: written.admin_token.clone(),
+        allowed_hosts: written.allowed_hosts.clone(),
+        allowed_origins: written.allowed_origins.clone(),
+        ca_file: resolve_path("ca_file", &written.ca_file, merged),
+        log_format: written.log_format,
+        limits: written.limits.clone(),
+        retention: written.retention,
+        ..Config::default()
+    })
 }
 
-/// Settings under the name of their source.
-struct Layer {
-    name: String,
-    dict: Dict,
+/// Expands `~`. A relative path is taken from the config file's folder, if that file gave it.
+fn resolve_path(key: &str, path: &Option<PathBuf>, merged: &Merged<'_>) -> Option<PathBuf> {
+    let path = path.as_ref()?;
+    if let Ok(rest) = path.strip_prefix("~")
+        && let Some(home) = dirs::home_dir()
+    {
+        Some(home.join(rest))
+    } else if merged.is_from_file(key) {
+        Some(merged.folder().join(path))
+    } else {
+        Some(path.clone())
+    }
 }
 
-impl Layer {
-    fn one(name: String, key: &str, value: String) -> Self {
-        Self {
-            name,
-            dict: figment::util::nest(key, value.into())
-                .into_dict()
-                .unwrap_or_default(),
+fn check_top_level(written: &WrittenConfig, merged: &Merged<'_>) -> Result<()> {
+    if let Some(token) = &written.admin_token
+        && token.expose().trim().is_empty()
+    {
+        let problem = "it is empty; set one, or leave the key out to have one made";
+        return Err(merged.blame(Fault::new("admin_token", problem)));
+    }
+    rules::check_budgets(written.budget, written.history).map_err(|fault| merged.blame(fault))?;
+    ensure!(
+        written.limits.buffered.0 >= written.limits.body.0,
+        "{}: key `limits.buffered`: it must be at least `limits.body`",
+        merged.source_of("limits")
+    );
+    Ok(())
+}
+
+/// The entries of `[[routes]]`, with the top-level `upstream` worked in.
+///
+/// That upstream goes to the routes that lack one. If none does, it becomes a route of its own:
+/// the last where the file gave it, and the first where a flag or a variable overrides the file.
+fn draft_routes(written: &WrittenConfig, merged: &Merged<'_>) -> Vec<DraftRoute> {
+    let mut drafts = Vec::new();
+    for (index, route) in written.routes.iter().enumerate() {
+        let mut route = route.clone();
+        route.upstream = route.upstream.or_else(|| written.upstream.clone());
+        drafts.push(DraftRoute {
+            written: route,
+            index: Some(index),
+            ..DraftRoute::default()
+        });
+    }
+    let each_has_its_own = written.routes.iter().all(|route| route.upstream.is_some());
+    if each_has_its_own && let Some(upstream) = &written.upstream {
+        let mut added = DraftRoute::to(upstream.clone());
+        // Beside other routes it keeps to `/v1`, and so takes none of their requests.
+        added.is_bare = drafts.is_empty() && !upstream.has_path();
+        if merged.is_from_file("upstream") {
+            drafts.push(added);
+        } else {
+            drafts.insert(0, added);
         }
     }
+    drafts
 }
 
-impl Provider for Layer {
-    fn metadata(&self) -> Metadata {
-        Metadata::named(self.name.clone())
-    }
-
-    fn data(&self) -> Result<Map<Profile, Dict>, figment::Error> {
-        Ok(Profile::Default.collect(normalise_table(self.dict.clone())))
-    }
-}
-
-fn normalise_table(table: Dict) -> Dict {
-    let keyed = table
-        .into_iter()
-        .map(|(key, value)| (key.to_lowercase().replace('-', "_"), value));
-    keyed
-        .map(|(key, value)| {
-            (
-                key.clone(),
-                normalise(&key, value, LIST_KEYS.contains(&&*key)),
-            )
-        })
-        .collect()
-}
-
-fn normalise(key: &str, value: Value, wants_list: bool) -> Value {
-    match value {
-        Value::Dict(tag, table) => Value::Dict(tag, normalise_table(table)),
-        Value::Array(tag, items) => Value::Array(
-            tag,
-            items
-                .into_iter()
-                .map(|item| normalise(key, item, false))
-                .collect(),
+/// A route that weir added has no `index`, and has all of its keys from the top level.
+fn blame_route(fault: Fault, index: Option<usize>, merged: &Merged<'_>) -> anyhow::Error {
+    match index {
+        Some(index) => anyhow!(
+            "{}: key `routes.{index}.{}`: {}",
+            merged.source_of("routes"),
+            fault.key,
+            fault.problem
         ),
-        Value::String(tag, text) if wants_list => Value::Array(
-            tag,
-            text.split(',')
-                .map(|item| normalise(key, item.into(), false))
-                .collect(),
-        ),
-        Value::String(tag, text) if key == "embeddings" => {
-            let key = if text.contains(['/', '\\']) {
-                "folder"
-            } else {
-                "model"
-            };
-            Value::Dict(
-                tag,
-                Dict::from([(key.to_owned(), Value::String(tag, text.trim().to_owned()))]),
-            )
-        }
-        Value::String(tag, text) if KEYWORD_KEYS.contains(&key) => {
-            Value::String(tag, text.trim().to_lowercase())
-        }
-        Value::String(tag, text) if key != "user" => Value::String(tag, text.trim().to_owned()),
-        other => other,
+        None => merged.blame(fault),
     }
+}
+
+fn check_embeddings_are_used(
+    written: &WrittenConfig,
+    routes: &[Arc<Route>],
+    merged: &Merged<'_>,
+) -> Result<()> {
+    let are_unused = !routes.is_empty() && routes.iter().all(|route| route.embedder.is_none());
+    if written.embeddings.is_given() && are_unused {
+        let fault = Fault::new("embeddings", "they serve memory alone; add --memory");
+        return Err(merged.blame(fault));
+    }
+    Ok(())
+}
+
+/// The route that `--upstream` puts first asks for no key, so it must not shadow one that does.
+fn check_first_route_bypasses_no_keys(routes: &[Arc<Route>], merged: &Merged<'_>) -> Result<()> {
+    let Some((added, others)) = routes.split_first() else {
+        return Ok(());
+    };
+    for route in others {
+        let overlaps = route.rest_of(&added.path).is_some() || added.rest_of(&route.path).is_some();
+        ensure!(
+            route.clients.is_empty() || !overlaps,
+            "{flag} would take the requests of the route `{name}` in {file}, \
+             without asking for its client keys; \
+             leave {flag} out, or change that route's `upstream`",
+            flag = merged.source_of("upstream"),
+            name = route.name,
+            file = merged.source_of("routes"),
+        );
+    }
+    Ok(())
 }

@@ -3,17 +3,26 @@
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
-use super::Route;
 use crate::cost::{Prices, Tariff, catalog};
 use crate::text::one_line;
-use crate::text::tokens::Tokens;
 use crate::units::Price;
 
-/// What it leaves out comes from the next source.
+/// A client chooses the model's name, which is cut to this many characters.
+const LONGEST_MODEL_NAME: usize = 80;
+
+/// All prices that the settings give for one route.
+#[derive(Clone, Debug)]
+pub struct PriceList {
+    /// The entries of the top-level `[[prices]]`.
+    pub by_model: Vec<GivenPrices>,
+    pub of_route: GivenPrices,
+}
+
+/// One table of prices. A price that it leaves out comes from the next source.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct GivenPrices {
-    /// Empty for all.
+    /// Patterns for the models that have these prices. Empty for all.
     models: Vec<String>,
     pub(super) input: Option<Price>,
     cache_read: Option<Price>,
@@ -21,62 +30,69 @@ pub struct GivenPrices {
     output: Option<Price>,
 }
 
-impl GivenPrices {
-    /// The pattern that `model` matches, which is empty where there are none.
-    fn pattern_for(&self, model: &str) -> Option<&str> {
-        let matching = self
-            .models
-            .iter()
-            .find(|pattern| WildMatch::new_case_insensitive(pattern).matches(model));
-        matching
-            .map(String::as_str)
-            .or(self.models.is_empty().then_some(""))
-    }
-
-    fn over(&self, under: Prices) -> Prices {
-        let given = |price: Option<Price>, otherwise: f64| price.map_or(otherwise, |price| price.0);
-        Prices {
-            input: given(self.input, under.input),
-            cache_read: given(self.cache_read, under.cache_read),
-            cache_write: given(self.cache_write, under.cache_write),
-            long_cache_write: given(self.cache_write, under.long_cache_write),
-            output: given(self.output, under.output),
-        }
-    }
-}
-
-impl Route {
-    /// The first of `[[prices]]` that matches comes before the route's own, and those before the list prices.
+impl PriceList {
+    /// The prices for `model`. The first of `[[prices]]` that matches overrides the route's own,
+    /// and those override the list prices.
     pub fn tariff(&self, model: Option<&str>) -> Tariff {
-        let model = one_line(model.unwrap_or_default(), 80);
+        let model = one_line(model.unwrap_or_default(), LONGEST_MODEL_NAME);
         let listed = catalog::listing(&model);
-        let by_model = self
-            .model_prices
-            .iter()
-            .find_map(|given| Some((given, given.pattern_for(&model)?)));
-        let by_route = self.prices.pattern_for(&model).map(|_| &self.prices);
-        let given = || by_route.into_iter().chain(by_model.map(|(given, _)| given));
-        let is_priced = listed.is_some() || given().any(|given| given.input.is_some());
-        let adjusted = |(above, prices): &(Tokens, Prices)| {
-            (
-                *above,
-                given().fold(*prices, |under, given| given.over(under)),
-            )
+        let by_model = self.by_model.iter().find(|given| given.applies_to(&model));
+        let of_route = self.of_route.applies_to(&model).then_some(&self.of_route);
+        let weakest_first = [of_route, by_model].into_iter().flatten();
+
+        let is_priced =
+            listed.is_some() || weakest_first.clone().any(|given| given.input.is_some());
+        let list_tiers = match &listed {
+            Some(listed) => &listed.tiers[..],
+            None => &[(0, Prices::USUAL)],
         };
-        let tiers = match &listed {
-            Some(listed) => listed.tiers.iter().map(adjusted).collect(),
-            None => [adjusted(&(0, Prices::USUAL))].into(),
-        };
-        let label = match (listed, by_model) {
-            (Some(listed), _) => listed.name.into(),
-            (_, Some((_, pattern))) if !pattern.is_empty() => pattern.to_owned().into(),
-            _ => "other".into(),
+        let tiers = list_tiers.iter().map(|&(above, list_prices)| {
+            let prices = weakest_first
+                .clone()
+                .fold(list_prices, |under, given| given.over(under));
+            (above, prices)
+        });
+        let tiers = tiers.collect();
+        let label = if let Some(listed) = listed {
+            listed.name.into()
+        } else if let Some(pattern) = by_model.and_then(|given| given.pattern_for(&model))
+            && !pattern.is_empty()
+        {
+            pattern.to_owned().into()
+        } else {
+            "other".into()
         };
         Tariff {
             model,
             label,
             is_priced,
             tiers,
+        }
+    }
+}
+
+impl GivenPrices {
+    fn applies_to(&self, model: &str) -> bool {
+        self.models.is_empty() || self.pattern_for(model).is_some()
+    }
+
+    fn pattern_for(&self, model: &str) -> Option<&str> {
+        self.models
+            .iter()
+            .map(String::as_str)
+            .find(|pattern| WildMatch::new_case_insensitive(pattern).matches(model))
+    }
+
+    /// These prices, with those of `under` in the gaps.
+    fn over(&self, under: Prices) -> Prices {
+        Prices {
+            input: self.input.map_or(under.input, |price| price.0),
+            cache_read: self.cache_read.map_or(under.cache_read, |price| price.0),
+            cache_write: self.cache_write.map_or(under.cache_write, |price| price.0),
+            long_cache_write: self
+                .cache_write
+                .map_or(under.long_cache_write, |price| price.0),
+            output: self.output.map_or(under.output, |price| price.0),
         }
     }
 }

@@ -3,9 +3,10 @@
 use figment::Figment;
 use figment::error::Kind;
 
-use super::Route;
+use super::written::WrittenRoute;
 
-/// The keys that have a variable. Others are left alone: Kubernetes sets `WEIR_PORT` and more for a service named weir.
+/// The keys that have a variable. Other variables are left alone, since Kubernetes sets
+/// `WEIR_PORT` and more for a service named weir.
 pub const KEYS: [&str; 26] = [
     "listen",
     "tls_cert",
@@ -34,7 +35,7 @@ pub const KEYS: [&str; 26] = [
     "limits",
     "retention",
 ];
-/// Variables that are no keys.
+/// The variables that weir reads, but which are no keys of the settings.
 const OTHERS: [&str; 4] = ["config", "log", "key", "run"];
 
 /// A warning for each variable that seems to be meant for weir, and has no effect.
@@ -45,52 +46,70 @@ pub fn ignored_variables() -> Vec<String> {
         .collect()
 }
 
+/// How to mend the variable `name`. `None` if it is in order, or does not seem meant for weir.
 fn advice(name: &str) -> Option<String> {
-    let typed = name.to_lowercase().strip_prefix("weir_")?.to_owned();
-    let key = typed.split("__").next().unwrap_or_default();
-    let real = || KEYS.iter().chain(&OTHERS).copied();
-    if real().any(|known| known == key) {
+    let name = name.to_lowercase();
+    let key = name.strip_prefix("weir_")?.split("__").next()?;
+    if known_variables().any(|known| known == key) {
         return None;
     }
-    let opens = |known: &str| {
-        key.strip_prefix(known)
-            .and_then(|rest| rest.strip_prefix('_'))
-    };
-    let is_near =
-        |known: &&str| strsim::damerau_levenshtein(key, known) <= (known.len() / 3).min(2);
-    let of_route = route_keys();
-    if let Some((table, rest)) = ["limits", "retention"]
-        .into_iter()
-        .find_map(|table| Some((table, opens(table)?)))
-    {
-        Some(format!(
-            "a key in a table takes two underscores, as in {}",
-            format!("WEIR_{table}__{rest}").to_uppercase()
-        ))
-    } else if let Some(known) = of_route.iter().find(|known| **known == key) {
-        Some(format!(
-            "`{known}` is a key of a route; set it under [[routes]] in a config file"
-        ))
-    } else if let Some(known) = real()
-        .find(is_near)
-        .or_else(|| real().find(|known| opens(known).is_some()))
-    {
-        Some(format!("did you mean WEIR_{}?", known.to_uppercase()))
-    } else {
-        let known = of_route
-            .iter()
-            .chain(&["routes"])
-            .find(|known| is_near(known) || opens(known).is_some())?;
-        Some(format!(
-            "`{known}` can be set only in a config file, under [[routes]]"
-        ))
-    }
+    key_of_a_table(key)
+        .or_else(|| key_of_a_route(key))
+        .or_else(|| misspelt_variable(key))
+        .or_else(|| misspelt_key_of_a_route(key))
 }
 
-/// serde lists them when it meets an unknown one.
+fn key_of_a_table(key: &str) -> Option<String> {
+    ["limits", "retention"].into_iter().find_map(|table| {
+        let rest = after_word(key, table)?;
+        let meant = format!("WEIR_{table}__{rest}").to_uppercase();
+        Some(format!(
+            "a key in a table takes two underscores, as in {meant}"
+        ))
+    })
+}
+
+fn key_of_a_route(key: &str) -> Option<String> {
+    route_keys()
+        .contains(&key)
+        .then(|| format!("`{key}` is a key of a route; set it under [[routes]] in a config file"))
+}
+
+fn misspelt_variable(key: &str) -> Option<String> {
+    let meant = known_variables()
+        .find(|known| is_typo_of(key, known))
+        .or_else(|| known_variables().find(|known| after_word(key, known).is_some()))?;
+    Some(format!("did you mean WEIR_{}?", meant.to_uppercase()))
+}
+
+fn misspelt_key_of_a_route(key: &str) -> Option<String> {
+    let meant = route_keys()
+        .iter()
+        .chain(&["routes"])
+        .find(|known| is_typo_of(key, known) || after_word(key, known).is_some())?;
+    Some(format!(
+        "`{meant}` can be set only in a config file, under [[routes]]"
+    ))
+}
+
+fn known_variables() -> impl Iterator<Item = &'static str> {
+    KEYS.into_iter().chain(OTHERS)
+}
+
+/// Allows one slip for every three letters, and two at most.
+fn is_typo_of(key: &str, known: &str) -> bool {
+    strsim::damerau_levenshtein(key, known) <= (known.len() / 3).min(2)
+}
+
+/// The rest of `key`, if it begins with `word` and an underscore.
+fn after_word<'a>(key: &'a str, word: &str) -> Option<&'a str> {
+    key.strip_prefix(word)?.strip_prefix('_')
+}
+
+/// The keys of a route, which serde lists when it meets an unknown one.
 fn route_keys() -> &'static [&'static str] {
     match Figment::from(("?", 0))
-        .extract::<Route>()
+        .extract::<WrittenRoute>()
         .map_err(|error| error.kind)
     {
         Err(Kind::UnknownField(_, keys)) => keys,
