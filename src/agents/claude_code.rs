@@ -1,15 +1,18 @@
-//! Claude Code. Its logs are under `~/.claude/projects`.
+//! Claude Code, which keeps its logs under `~/.claude/projects`.
 
+use std::path::PathBuf;
+
+use anyhow::Result;
 use foldhash::HashMap;
 use serde_json::{Value, json};
 
 use super::Agent;
 use super::habits::{self, Habits, Reminders, Tag};
-use super::launch::{self, ANTHROPIC_VARIABLE, BY_VARIABLES, Launch, Launcher};
-use super::log::{Call, Compaction, Logs, Rows, Thread, append, blocks, branches, text_of, tokens};
+use super::launch::{self, ANTHROPIC_VARIABLE, BY_VARIABLES, BaseUrls, Launch, Launcher};
+use super::log::{self, Call, Compaction, LoggedUsage, Logs, Rows, Thread, Tree, blocks, tokens};
 use crate::model::Api;
 
-/// These open no conversation.
+/// The subcommands that open no conversation, and so need no status line.
 const SUBCOMMANDS: [&str; 9] = [
     "agents",
     "auth",
@@ -53,9 +56,10 @@ pub static AGENT: Agent = Agent {
             "Caveat: The messages below were generated.*",
         ],
         reminders: Reminders {
-            before_words: &[
-                r"(?:the\s+)?user\s+(?:has\s+|just\s+)?(?:sent|wrote|typed|said|says|added|replied|interrupted)\b[^:\n]{0,120}:",
-            ],
+            before_words: &[concat!(
+                r"(?:the\s+)?user\s+(?:has\s+|just\s+)?",
+                r"(?:sent|wrote|typed|said|says|added|replied|interrupted)\b[^:\n]{0,120}:"
+            )],
             after_words: &["IMPORTANT: After completing", "Please address this message"],
             standing: &[
                 r"contents of \S+\.md",
@@ -74,169 +78,202 @@ pub static AGENT: Agent = Agent {
         ..habits::NONE
     },
     logs: Logs {
-        places: || vec![launch::folder("CLAUDE_CONFIG_DIR", ".claude").join("projects")],
+        places: || vec![home().join("projects")],
         api: Api::Messages,
-        read: |row, rows, _| {
-            (matches!(row["type"].as_str()?, "user" | "assistant") && row["message"].is_object())
-                .then(|| threads(rows))
-        },
+        is_own_row,
+        read: |_, rows, _| threads(rows),
         query: None,
     },
     launcher: Launcher {
-        redirect: |launch, weir| {
-            launch.set(ANTHROPIC_VARIABLE, weir.anthropic_origin());
-            // Behind a base URL, older versions load every tool into the prompt. Gateways refuse the alternative.
-            if launch.is_to_anthropic && std::env::var_os("ENABLE_TOOL_SEARCH").is_none() {
-                launch.set("ENABLE_TOOL_SEARCH", "true");
-            }
-            let settings = status_line(launch);
-            let end = launch
-                .arguments
-                .iter()
-                .position(|word| word == "--")
-                .unwrap_or(launch.arguments.len());
-            launch.arguments.splice(
-                end..end,
-                settings.map(|settings| format!("--settings={settings}").into()),
-            );
-            Ok(())
-        },
+        redirect,
         ..BY_VARIABLES
     },
 };
 
-/// Settings that put `weir status` in the status line, unless there is none or the user has their own.
+fn home() -> PathBuf {
+    launch::folder("CLAUDE_CONFIG_DIR", ".claude")
+}
+
+fn redirect(launch: &mut Launch, weir: &BaseUrls<String>) -> Result<()> {
+    launch.set(ANTHROPIC_VARIABLE, weir.anthropic_origin());
+    // Behind a base URL, older versions load every tool into the prompt. Gateways refuse the
+    // alternative.
+    if launch.is_to_anthropic && std::env::var_os("ENABLE_TOOL_SEARCH").is_none() {
+        launch.set("ENABLE_TOOL_SEARCH", "true");
+    }
+    if let Some(settings) = status_line(launch) {
+        let end_of_options = launch::options(&launch.arguments).len();
+        launch
+            .arguments
+            .insert(end_of_options, format!("--settings={settings}").into());
+    }
+    Ok(())
+}
+
+/// Settings that put `weir status` in the status line, unless there is none or the user has their
+/// own.
 fn status_line(launch: &Launch) -> Option<Value> {
-    let options = launch
-        .arguments
-        .iter()
-        .filter_map(|word| word.to_str())
-        .take_while(|word| *word != "--");
-    let rules_it_out =
-        |word: &str| matches!(word, "-p" | "--print") || word.starts_with("--settings");
-    let is_subcommand = launch
-        .arguments
-        .first()
-        .is_some_and(|word| SUBCOMMANDS.iter().any(|name| word == name));
-    let here = std::env::current_dir().unwrap_or_default();
-    let folders = here
-        .ancestors()
-        .map(|folder| folder.join(".claude"))
-        .chain([launch::folder("CLAUDE_CONFIG_DIR", ".claude")]);
-    let mut files = folders
-        .flat_map(|folder| ["settings.json", "settings.local.json"].map(|name| folder.join(name)));
-    if is_subcommand
-        || options.into_iter().any(rules_it_out)
-        || files.any(|file| {
-            crate::files::read_text(&file).is_ok_and(|text| text.contains("\"statusLine\""))
-        })
-    {
+    let options = launch::options(&launch.arguments);
+    let only_prints = options.iter().any(|word| word == "-p" || word == "--print");
+    let has_own_settings = options.iter().any(|word| word.starts_with("--settings"));
+    if launch.is_for_any_of(&SUBCOMMANDS) || only_prints || has_own_settings || has_status_line() {
         return None;
     }
     let command = shlex::try_join([launch.weir.as_ref()?.to_str()?, "status"]).ok()?;
     Some(json!({"statusLine": {"type": "command", "command": command, "refreshInterval": 10}}))
 }
 
-/// A subagent's rows are a side chain, in its own file or among its parent's.
+/// Whether the user's or the project's settings have a status line.
+fn has_status_line() -> bool {
+    let here = std::env::current_dir().unwrap_or_default();
+    here.ancestors()
+        .map(|folder| folder.join(".claude"))
+        .chain([home()])
+        .flat_map(|folder| {
+            [
+                folder.join("settings.json"),
+                folder.join("settings.local.json"),
+            ]
+        })
+        .filter_map(|file| crate::files::read_text(&file).ok())
+        .any(|text| text.contains("\"statusLine\""))
+}
+
+fn is_own_row(row: &Value) -> bool {
+    matches!(row["type"].as_str(), Some("user" | "assistant")) && row["message"].is_object()
+}
+
 fn threads(rows: Rows<'_>) -> Vec<Thread> {
-    let (mut main, mut side_chains, mut chain_of) =
-        (Vec::new(), Vec::<Vec<Value>>::new(), HashMap::default());
-    // The call for a summary is counted with the compaction in the main log.
-    let is_for_a_summary = |row: &Value| {
-        row["agentId"]
-            .as_str()
-            .is_some_and(|id| id.starts_with("acompact"))
-    };
+    let mut main = Vec::new();
+    let mut side_chains = SideChains::default();
     for row in rows.filter(|row| row["uuid"].is_string() && !is_for_a_summary(row)) {
-        if row["isSidechain"] != true {
+        if row["isSidechain"] == true {
+            side_chains.add(row);
+        } else {
             main.push(row);
-            continue;
         }
-        let names = [
-            &row["agentId"],
-            &row["parentUuid"],
-            &row["logicalParentUuid"],
-            &row["uuid"],
-        ]
-        .map(|name| name.as_str().map(str::to_owned));
-        let chain = names
-            .iter()
-            .flatten()
-            .find_map(|name| chain_of.get(name).copied())
-            .unwrap_or(side_chains.len());
-        chain_of.extend(names.into_iter().flatten().map(|name| (name, chain)));
-        side_chains.resize_with(side_chains.len().max(chain + 1), Vec::new);
-        side_chains[chain].push(row);
     }
-    let is_prompt = |row: &Value| {
-        row["type"] == "user"
-            && row["isMeta"] != true
-            && row["message"]["content"][0]["type"] != "tool_result"
+    let tree = Tree {
+        id_key: "uuid",
+        parent_key: "parentUuid",
+        is_prompt,
+        read_branch: thread,
     };
-    side_chains
-        .into_iter()
-        .chain([main])
-        .flat_map(|rows| branches(rows.into_iter(), ["uuid", "parentUuid"], is_prompt, thread))
-        .collect()
+    let chains = side_chains.chains.into_iter().chain([main]);
+    chains.flat_map(|rows| tree.branches(rows)).collect()
+}
+
+/// The rows of each sub-agent, which stand in a file of its own or among its parent's.
+#[derive(Default)]
+struct SideChains {
+    chains: Vec<Vec<Value>>,
+    chain_by_id: HashMap<String, usize>,
+}
+
+impl SideChains {
+    /// A row joins the first chain that it shares an id with, or else begins one.
+    fn add(&mut self, row: Value) {
+        let ids: Vec<&str> = ["agentId", "parentUuid", "logicalParentUuid", "uuid"]
+            .iter()
+            .filter_map(|key| row[key].as_str())
+            .collect();
+        let known = ids.iter().find_map(|id| self.chain_by_id.get(*id).copied());
+        let chain = known.unwrap_or(self.chains.len());
+        if known.is_none() {
+            self.chains.push(Vec::new());
+        }
+        for id in ids {
+            self.chain_by_id.insert(id.to_owned(), chain);
+        }
+        self.chains[chain].push(row);
+    }
+}
+
+/// The call for a summary is counted with the compaction in the main log.
+fn is_for_a_summary(row: &Value) -> bool {
+    row["agentId"]
+        .as_str()
+        .is_some_and(|id| id.starts_with("acompact"))
+}
+
+fn is_prompt(row: &Value) -> bool {
+    row["type"] == "user"
+        && row["isMeta"] != true
+        && row["message"]["content"][0]["type"] != "tool_result"
+}
+
+/// A reply to which further rows may add. Each block of a reply has a row of its own, and results
+/// may stand between them.
+struct OpenReply<'a> {
+    id: &'a Value,
+    index: usize,
 }
 
 fn thread(rows: &[Value]) -> Thread {
-    let mut log = Thread::default();
-    let mut latest_reply: Option<(Value, usize)> = None;
+    let mut thread = Thread::default();
+    let mut open_reply: Option<OpenReply<'_>> = None;
     for row in rows {
-        let (message, content) = (&row["message"], blocks(&row["message"]["content"]));
+        let message = &row["message"];
+        let content = blocks(&message["content"]);
         match row["type"].as_str().unwrap_or_default() {
-            "user" if row["isCompactSummary"] == true => log.compactions.push(Compaction {
-                at: log.messages.len(),
+            "user" if row["isCompactSummary"] == true => thread.compactions.push(Compaction {
+                at: thread.messages.len(),
                 replacement: vec![json!({"role": "user", "content": content})],
-                summary: text_of(&message["content"]),
+                summary: log::text_of(&message["content"]),
             }),
-            "user" => log.add_blocks("user", content),
-            "attachment" => log.add_blocks(
-                "user",
-                blocks(&row["rendered"])
-                    .iter()
-                    .flat_map(|text| blocks(&text["content"]))
-                    .collect(),
-            ),
+            "user" => thread.add_blocks("user", content),
+            "attachment" => thread.add_blocks("user", attachment_blocks(row)),
             // The program wrote this one itself, such as for an error.
             "assistant" if message["model"] == "<synthetic>" || content.is_empty() => {}
-            // Each block of a reply has a row, and results may stand between them.
-            "assistant" => match &latest_reply {
-                Some((id, at)) if message["id"] == *id && !message["id"].is_null() => {
-                    append(&mut log.messages[*at], content);
-                    // Only the last row has all of the output.
-                    if let Some(usage) = log.calls.last_mut().and_then(|call| call.usage.as_mut()) {
-                        usage.output = usage.output.max(tokens(&message["usage"]["output_tokens"]));
-                    }
+            "assistant" => match &open_reply {
+                Some(reply) if !reply.id.is_null() && *reply.id == message["id"] => {
+                    log::append(&mut thread.messages[reply.index], content);
+                    update_output(&mut thread, message);
                 }
                 _ => {
-                    let usage = &message["usage"];
-                    let counts = [
-                        "input_tokens",
-                        "cache_read_input_tokens",
-                        "cache_creation_input_tokens",
-                        "output_tokens",
-                    ]
-                    .map(|key| &usage[key]);
-                    let mut call = Call::new(
-                        log.messages.len(),
-                        &message["id"],
-                        &row["timestamp"],
-                        &message["model"],
-                        counts,
-                    );
-                    call.usage.iter_mut().for_each(|known| {
-                        known.written_for_long =
-                            tokens(&usage["cache_creation"]["ephemeral_1h_input_tokens"])
+                    thread.calls.push(call(row, thread.messages.len()));
+                    thread.add_blocks("assistant", content);
+                    open_reply = Some(OpenReply {
+                        id: &message["id"],
+                        index: thread.messages.len() - 1,
                     });
-                    log.calls.push(call);
-                    log.add_blocks("assistant", content);
-                    latest_reply = Some((message["id"].clone(), log.messages.len() - 1));
                 }
             },
             _ => {}
         }
     }
-    log
+    thread
+}
+
+fn attachment_blocks(row: &Value) -> Vec<Value> {
+    blocks(&row["rendered"])
+        .iter()
+        .flat_map(|text| blocks(&text["content"]))
+        .collect()
+}
+
+/// Only a reply's last row counts all of its output.
+fn update_output(thread: &mut Thread, message: &Value) {
+    if let Some(usage) = thread.calls.last_mut().and_then(|call| call.usage.as_mut()) {
+        usage.output = usage.output.max(tokens(&message["usage"]["output_tokens"]));
+    }
+}
+
+fn call(row: &Value, at: usize) -> Call {
+    let message = &row["message"];
+    let counts = &message["usage"];
+    let logged = LoggedUsage {
+        uncached: tokens(&counts["input_tokens"]),
+        cached: log::tokens_if_given(&counts["cache_read_input_tokens"]),
+        written: tokens(&counts["cache_creation_input_tokens"]),
+        written_for_long: tokens(&counts["cache_creation"]["ephemeral_1h_input_tokens"]),
+        output: tokens(&counts["output_tokens"]),
+    };
+    Call {
+        at,
+        id: log::call_id(&message["id"]),
+        time: log::unix_milliseconds(&row["timestamp"]),
+        model: message["model"].as_str().map(str::to_owned),
+        usage: logged.usage(),
+    }
 }

@@ -1,50 +1,57 @@
-//! The marks by which the engine tells an agent's own text from a person's. Each is unmistakable, so it holds
-//! wherever it stands. Text that has none is kept, and nothing is claimed about it.
+//! The marks by which the engine tells an agent's own text from a person's.
+//!
+//! Each mark is unmistakable, so it holds wherever it stands. Text that has none is kept, and
+//! nothing is claimed about it.
 
-/// All but the tags and the tools are regular expressions.
+/// One agent's marks. All but the tags and the tools are regular expressions.
 pub struct Habits {
-    /// What it wraps into a user's message.
+    /// The tags that the agent wraps into a user's message.
     pub tags: &'static [(&'static str, Tag)],
-    /// A tag around a rule file, after the line that has to stand before it.
+    /// For a rule file in a tag: the line that has to stand before the tag, and the tag.
     pub rule_tags: &'static [(&'static str, &'static str)],
-    /// The names of its rule files, without `.md`.
+    /// The names of the agent's rule files, without `.md`.
     pub rule_files: &'static [&'static str],
-    /// How a message opens that stays in force.
+    /// The openings of messages that stay in force.
     pub standing: &'static [&'static str],
-    /// Whole messages that are its own notices.
+    /// Whole messages that are the agent's own notices.
     pub notices: &'static [&'static str],
     pub reminders: Reminders,
-    /// Its skill, plan and to-do tools, whose steps stay word for word.
+    /// The skill, plan and to-do tools, whose steps stay word for word.
     pub kept_tools: &'static [&'static str],
-    /// Its own tools, which are never deferred; `*` matches anything.
+    /// The agent's own tools, which are never deferred; `*` matches anything.
     pub core_tools: &'static [&'static str],
     /// Tools whose result is the user's answer.
     pub question_tools: &'static [&'static str],
-    /// How the result of a call opens that was not allowed to run.
+    /// The openings of the result of a call that was not allowed to run.
     pub declines: &'static [&'static str],
-    /// For an agent without a tool role: how a tool's output opens, and what the reply that asked for it holds.
+    /// For an agent without a tool role: how a tool's output opens, and a mark of the reply that
+    /// asked for it.
     pub observations: &'static [(&'static str, &'static str)],
 }
 
+/// The kind of text within a tag.
 #[derive(Clone, Copy, Eq, PartialEq)]
 pub enum Tag {
-    /// It stays in force until the same tag comes again.
+    /// Text that stays in force until the same tag comes again.
     Setting,
+    /// Text that stays in force for good, such as a skill.
     Standing,
-    /// The person typed what it holds.
+    /// Text that the person typed.
     Typed,
-    /// See [`Reminders`]. Any other is a notice.
+    /// Text whose kind the marks in [`Reminders`] tell. With none of them, it is a notice.
     Reminder,
+    /// Text that matters only at the moment.
     Notice,
 }
 
+/// Marks within a [`Tag::Reminder`].
 pub struct Reminders {
-    /// What stands before, and after, a message that the user typed meanwhile.
+    /// The wording before, and after, a message that the user typed meanwhile.
     pub before_words: &'static [&'static str],
     pub after_words: &'static [&'static str],
-    /// What one holds that stays in force.
+    /// Marks of a reminder that stays in force.
     pub standing: &'static [&'static str],
-    /// How one opens that sets a mode, and so replaces the last such.
+    /// The openings of a reminder that sets a mode, and so replaces the last such.
     pub modes: &'static [&'static str],
 }
 
@@ -111,9 +118,10 @@ pub static COMMON: Habits = Habits {
         "finish",
     ],
     question_tools: &["ask_user", "ask_followup_question"],
-    declines: &[
-        r"(?:the )?user (?:has )?(?:declined|rejected|denied|refused) (?:(?:this|the) (?:tool|function) (?:call|use)|this (?:call|command|operation))",
-    ],
+    declines: &[concat!(
+        "(?:the )?user (?:has )?(?:declined|rejected|denied|refused) ",
+        "(?:(?:this|the) (?:tool|function) (?:call|use)|this (?:call|command|operation))"
+    )],
     observations: &[
         (r"observation ?\d*:", r"(?m)^\W*(?:Action|Thought) ?\d*\W*:"),
         ("<(?:returncode|output)>", "```"),

@@ -11,7 +11,7 @@ use tempfile::NamedTempFile;
 pub const OPENAI_VARIABLE: &str = "OPENAI_BASE_URL";
 pub const ANTHROPIC_VARIABLE: &str = "ANTHROPIC_BASE_URL";
 
-/// For a program that weir does not know.
+/// The launcher for a program that weir does not know, which reads the SDKs' usual variables.
 pub const BY_VARIABLES: Launcher = Launcher {
     base_urls: |_| Ok(BaseUrls::of_variables()),
     redirect: |launch, weir| {
@@ -21,13 +21,16 @@ pub const BY_VARIABLES: Launcher = Launcher {
     },
 };
 
+/// How one program is pointed at weir.
 pub struct Launcher {
-    /// Where the program would send its keys with these arguments; `None` for the provider itself. It fails where
-    /// that cannot be told.
+    /// Where the program would send its keys with these arguments; `None` for the provider
+    /// itself. Fails where that cannot be told.
     pub base_urls: fn(&[OsString]) -> Result<BaseUrls<Option<String>>>,
+    /// Changes a launch so that the program uses weir's base URLs.
     pub redirect: fn(&mut Launch, &BaseUrls<String>) -> Result<()>,
 }
 
+/// A base URL for each provider.
 #[derive(Default)]
 pub struct BaseUrls<T> {
     pub openai: T,
@@ -38,16 +41,17 @@ pub struct BaseUrls<T> {
     pub google: T,
 }
 
+/// The arguments and variables that a program is about to be started with.
 #[derive(Default)]
 pub struct Launch {
     pub arguments: Vec<OsString>,
     /// The program's own children inherit these.
     pub variables: Vec<(&'static str, String)>,
-    /// weir's own program, for a status line.
+    /// The path of weir's own executable, for a status line.
     pub weir: Option<PathBuf>,
     /// Requests in Anthropic's format go to Anthropic itself, and not to a gateway.
     pub is_to_anthropic: bool,
-    /// It has to outlive the program.
+    /// A file that `arguments` name, which has to outlive the program.
     pub file: Option<NamedTempFile>,
 }
 
@@ -55,18 +59,24 @@ impl Launch {
     pub fn set(&mut self, variable: &'static str, value: &str) {
         self.variables.push((variable, value.to_owned()));
     }
+
+    /// Whether the first argument is one of `subcommands`.
+    pub(super) fn is_for_any_of(&self, subcommands: &[&str]) -> bool {
+        self.arguments
+            .first()
+            .is_some_and(|word| subcommands.iter().any(|name| word == name))
+    }
+
+    pub fn sets(&self, variable: &str) -> bool {
+        self.variables.iter().any(|(name, _)| *name == variable)
+    }
 }
 
 impl BaseUrls<Option<String>> {
     pub fn of_variables() -> Self {
-        let given = |variable: &str| {
-            std::env::var(variable)
-                .ok()
-                .filter(|url| !url.trim().is_empty())
-        };
         Self {
-            openai: given(OPENAI_VARIABLE),
-            anthropic: given(ANTHROPIC_VARIABLE),
+            openai: url_in(OPENAI_VARIABLE),
+            anthropic: url_in(ANTHROPIC_VARIABLE),
             chatgpt: None,
             google: None,
         }
@@ -82,16 +92,26 @@ impl BaseUrls<String> {
 
 /// The folder that `variable` names, or else the `usual` one at home.
 pub(super) fn folder(variable: &str, usual: &str) -> PathBuf {
-    let named = std::env::var_os(variable)
-        .filter(|folder| !folder.is_empty())
-        .map(PathBuf::from);
-    let (named, home) = (
-        named.unwrap_or(Path::new("~").join(usual)),
-        dirs::home_dir().unwrap_or_default(),
-    );
-    named
-        .strip_prefix("~")
-        .map_or(named.clone(), |rest| home.join(rest))
+    let folder = path_in(variable).unwrap_or_else(|| Path::new("~").join(usual));
+    match folder.strip_prefix("~") {
+        Ok(rest) => dirs::home_dir().unwrap_or_default().join(rest),
+        Err(_) => folder,
+    }
+}
+
+pub(super) fn path_in(variable: &str) -> Option<PathBuf> {
+    std::env::var_os(variable)
+        .filter(|path| !path.is_empty())
+        .map(PathBuf::from)
+}
+
+/// The arguments before any `--`.
+pub(super) fn options(arguments: &[OsString]) -> Vec<String> {
+    arguments
+        .iter()
+        .map(|word| word.to_string_lossy().into_owned())
+        .take_while(|word| word != "--")
+        .collect()
 }
 
 /// An agent's settings. A file that weir cannot parse matters only if it mentions `key`.
@@ -109,4 +129,10 @@ pub(super) fn settings<F: Format>(file: &Path, key: &str) -> Result<Figment> {
         file.display()
     );
     Ok(settings)
+}
+
+fn url_in(variable: &str) -> Option<String> {
+    std::env::var(variable)
+        .ok()
+        .filter(|url| !url.trim().is_empty())
 }

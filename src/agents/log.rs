@@ -1,4 +1,7 @@
-//! The logs that coding agents keep. Each reader gives the conversation in the agent's own wire format.
+//! The logs that coding agents keep, and the parts that their readers share.
+//!
+//! A log is a list of JSON rows. Each agent's reader turns them into threads of messages in the
+//! wire format that the agent uses.
 
 use std::path::PathBuf;
 
@@ -8,7 +11,8 @@ use serde_json::{Value, json};
 use crate::model::{Api, Digest, Usage};
 use crate::text::tokens::Tokens;
 
-/// Each is a copy of the history up to it. The requests on any further ones go uncounted.
+/// Each branch is a copy of the history up to it, so this bounds the memory that a log can take.
+/// The requests on any further ones go uncounted. Chosen by judgement.
 const MOST_BRANCHES: usize = 64;
 
 pub type Rows<'a> = &'a mut dyn Iterator<Item = Value>;
@@ -17,10 +21,13 @@ pub type Siblings<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// How an agent keeps its logs.
 pub struct Logs {
+    /// The files and folders in which the agent keeps them.
     pub places: fn() -> Vec<PathBuf>,
     pub api: Api,
-    /// Takes one of a log's first rows, and all of them. `None` where that row is not its agent's.
-    pub read: fn(&Value, Rows<'_>, Siblings<'_>) -> Option<Vec<Thread>>,
+    /// Whether a row shows that the log is this agent's.
+    pub is_own_row: fn(&Value) -> bool,
+    /// Reads a log, given the row by which it was recognised, and all of its rows.
+    pub read: fn(&Value, Rows<'_>, Siblings<'_>) -> Vec<Thread>,
     /// For logs in SQLite: the query whose one column gives the rows.
     pub query: Option<&'static str>,
 }
@@ -41,7 +48,7 @@ pub struct Thread {
     pub messages: Vec<Value>,
     pub compactions: Vec<Compaction>,
     pub calls: Vec<Call>,
-    /// It goes on from a log that was not found.
+    /// Set for a fork that goes on from a log that was not found.
     pub lacks_its_start: bool,
 }
 
@@ -50,7 +57,7 @@ pub struct Thread {
 pub struct Call {
     /// The number of messages before its reply.
     pub at: usize,
-    /// The same in every copy of it, such as a fork's.
+    /// Identifies the request in every copy of its log, such as a fork's.
     pub id: Option<Digest>,
     /// In Unix milliseconds.
     pub time: Option<i64>,
@@ -58,40 +65,131 @@ pub struct Call {
     pub usage: Option<Usage>,
 }
 
-/// One of the agent's own.
+/// A compaction that the agent made itself.
 #[derive(Clone)]
 pub struct Compaction {
     /// The number of messages before it.
     pub at: usize,
-    /// What the agent sent in their place from then on.
+    /// The messages that the agent sent in their place from then on.
     pub replacement: Vec<Value>,
-    /// What the model wrote for it.
+    /// The summary that the model wrote for it.
     pub summary: String,
 }
 
-/// `None` for a text that is no agent's log. Lines that are cut off or damaged are passed over.
-pub fn read(text: &str, siblings: Siblings<'_>) -> Option<Log> {
-    let by_row = |row: Value| {
-        super::KNOWN.into_iter().find_map(|agent| {
-            let threads = (agent.logs.read)(&row, &mut rows(text), siblings)?;
-            Some(Log {
-                agent: agent.command,
-                api: agent.logs.api,
-                threads,
-                damaged_lines: 0,
-            })
+/// The tokens of one call, as most logs divide them.
+#[derive(Default)]
+pub(super) struct LoggedUsage {
+    pub uncached: Tokens,
+    /// `None` where the log says nothing of the cache.
+    pub cached: Option<Tokens>,
+    pub written: Tokens,
+    /// The part of `written` that the cache keeps for an hour.
+    pub written_for_long: Tokens,
+    pub output: Tokens,
+}
+
+/// How to read a log in which each row names its parent. Such a log is a tree, which branches
+/// where the user went back and asked anew.
+pub(super) struct Tree {
+    pub id_key: &'static str,
+    pub parent_key: &'static str,
+    /// Whether a row is something that the user typed.
+    pub is_prompt: fn(&Value) -> bool,
+    pub read_branch: fn(&[Value]) -> Thread,
+}
+
+impl LoggedUsage {
+    /// `None` for a call without input, whose usage the log does not know.
+    pub fn usage(&self) -> Option<Usage> {
+        let cached = self.cached.unwrap_or(0);
+        let input = self.uncached + cached + self.written;
+        (input > 0).then(|| Usage {
+            input,
+            cached,
+            written: self.written,
+            written_for_long: self.written_for_long,
+            output: self.output,
+            tells_of_cache: self.cached.is_some(),
+            ..Usage::default()
         })
-    };
-    let log = rows(text).take(64).find_map(by_row)?;
-    let lines = text.lines().filter(|line| !line.trim().is_empty());
-    Some(Log {
-        damaged_lines: lines
-            .rev()
-            .skip(1)
-            .filter(|line| crate::json::Object::parse(line).is_none())
-            .count(),
-        ..log
-    })
+    }
+}
+
+impl Tree {
+    /// The branches that the user left, and last the one that they stayed on.
+    pub fn branches(&self, rows: impl IntoIterator<Item = Value>) -> Vec<Thread> {
+        let mut threads = Vec::new();
+        let mut branch = RowList::new(self.id_key);
+        for row in rows {
+            if branch.place_of(&row[self.id_key]).is_some() {
+                continue;
+            }
+            // A prompt that skips an earlier prompt takes that one back.
+            if let Some(parent) = branch.place_of(&row[self.parent_key])
+                && (self.is_prompt)(&row)
+                && branch.rows[parent + 1..].iter().any(self.is_prompt)
+            {
+                keep_left_branch(&mut threads, || (self.read_branch)(&branch.rows));
+                branch.rows.truncate(parent + 1);
+            }
+            branch.push(row);
+        }
+        threads.push((self.read_branch)(&branch.rows));
+        threads
+    }
+}
+
+/// Rows in order, which can be found by their ids. `rows` may be cut or overwritten freely.
+pub(super) struct RowList {
+    pub rows: Vec<Value>,
+    id_key: &'static str,
+    /// Where each id was last put. Its row may be gone since.
+    places: HashMap<String, usize>,
+}
+
+impl RowList {
+    pub fn new(id_key: &'static str) -> Self {
+        Self {
+            rows: Vec::new(),
+            id_key,
+            places: HashMap::default(),
+        }
+    }
+
+    pub fn place_of(&self, id: &Value) -> Option<usize> {
+        let place = *self.places.get(id.as_str()?)?;
+        (self.rows.get(place)?[self.id_key] == *id).then_some(place)
+    }
+
+    pub fn push(&mut self, row: Value) {
+        if let Some(id) = row[self.id_key].as_str() {
+            self.places.insert(id.to_owned(), self.rows.len());
+        }
+        self.rows.push(row);
+    }
+}
+
+impl Thread {
+    /// Adds content in the Messages format, where the results of one reply's calls share a message.
+    /// Blocks join the last message if it has the same role and no compaction has replaced it.
+    pub(super) fn add_blocks(&mut self, role: &str, blocks: Vec<Value>) {
+        let is_compacted = self
+            .compactions
+            .last()
+            .is_some_and(|compaction| compaction.at >= self.messages.len());
+        match self.messages.last_mut() {
+            Some(last) if last["role"] == role && !is_compacted => append(last, blocks),
+            _ if blocks.is_empty() => {}
+            _ => self.messages.push(json!({"role": role, "content": blocks})),
+        }
+    }
+}
+
+/// Adds a branch that the user left, unless there are too many already.
+pub(super) fn keep_left_branch(threads: &mut Vec<Thread>, branch: impl FnOnce() -> Thread) {
+    if threads.len() < MOST_BRANCHES {
+        threads.push(branch());
+    }
 }
 
 pub(super) fn rows(text: &str) -> impl Iterator<Item = Value> {
@@ -100,59 +198,13 @@ pub(super) fn rows(text: &str) -> impl Iterator<Item = Value> {
         .filter(Value::is_object)
 }
 
-impl Call {
-    /// `usage` has the input that was not cached, cache reads, cache writes, and the output.
-    pub(super) fn new(
-        at: usize,
-        id: &Value,
-        time: &Value,
-        model: &Value,
-        usage: [&Value; 4],
-    ) -> Self {
-        let [uncached, cached, written, output] = usage.map(tokens);
-        let usage = Usage {
-            input: uncached + cached + written,
-            cached,
-            written,
-            output,
-            tells_of_cache: usage[1].is_number(),
-            ..Usage::default()
-        };
-        let in_words = || {
-            Some(
-                time.as_str()?
-                    .parse::<jiff::Timestamp>()
-                    .ok()?
-                    .as_millisecond(),
-            )
-        };
-        Self {
-            at,
-            id: id.as_str().map(|id| Digest::of([id])),
-            time: time.as_i64().or_else(in_words),
-            model: model.as_str().map(str::to_owned),
-            usage: Some(usage).filter(|usage| usage.input > 0),
-        }
-    }
-}
-
-impl Thread {
-    /// For Messages, where the results of one reply's calls share a message.
-    pub(super) fn add_blocks(&mut self, role: &str, blocks: Vec<Value>) {
-        let is_open = self
-            .compactions
-            .last()
-            .is_none_or(|compaction| compaction.at < self.messages.len());
-        match self
-            .messages
-            .last_mut()
-            .filter(|last| last["role"] == role && is_open)
-        {
-            Some(last) => append(last, blocks),
-            None if blocks.is_empty() => {}
-            None => self.messages.push(json!({"role": role, "content": blocks})),
-        }
-    }
+/// See [`Log::damaged_lines`].
+pub(super) fn count_damaged_lines(text: &str) -> usize {
+    let lines = text.lines().filter(|line| !line.trim().is_empty());
+    let all_but_the_last = lines.rev().skip(1);
+    all_but_the_last
+        .filter(|line| crate::json::Object::parse(line).is_none())
+        .count()
 }
 
 pub(super) fn append(message: &mut Value, blocks: Vec<Value>) {
@@ -161,6 +213,7 @@ pub(super) fn append(message: &mut Value, blocks: Vec<Value>) {
     }
 }
 
+/// A message's content as a list of blocks, whether it is spelt as one or as a string.
 pub(super) fn blocks(content: &Value) -> Vec<Value> {
     match content {
         Value::String(text) => vec![json!({"type": "text", "text": text})],
@@ -175,42 +228,23 @@ pub(super) fn text_of(content: &Value) -> String {
         .collect()
 }
 
+/// A count in a log. It is capped, so that no sum of counts can overflow.
 pub(super) fn tokens(count: &Value) -> Tokens {
     count.as_u64().unwrap_or(0).min(u32::MAX.into()) as Tokens
 }
 
-/// Where a user went back and asked anew: the branches that they left, and last the one that they stayed on.
-pub(super) fn branches(
-    rows: impl Iterator<Item = Value>,
-    [id, parent]: [&str; 2],
-    is_prompt: fn(&Value) -> bool,
-    read: fn(&[Value]) -> Thread,
-) -> Vec<Thread> {
-    let (mut kept, mut places, mut threads): (Vec<Value>, HashMap<String, usize>, Vec<Thread>) =
-        Default::default();
-    for row in rows {
-        let place_of = |name: &Value| {
-            places
-                .get(name.as_str()?)
-                .copied()
-                .filter(|place| kept.get(*place).is_some_and(|known| known[id] == *name))
-        };
-        if place_of(&row[id]).is_some() {
-            continue;
-        }
-        if let Some(place) = place_of(&row[parent])
-            .filter(|place| is_prompt(&row) && kept[place + 1..].iter().any(is_prompt))
-        {
-            leave(&mut threads, || read(&kept));
-            kept.truncate(place + 1);
-        }
-        places.extend(row[id].as_str().map(|name| (name.to_owned(), kept.len())));
-        kept.push(row);
-    }
-    threads.push(read(&kept));
-    threads
+pub(super) fn tokens_if_given(count: &Value) -> Option<Tokens> {
+    count.is_number().then(|| tokens(count))
 }
 
-pub(super) fn leave(threads: &mut Vec<Thread>, branch: impl FnOnce() -> Thread) {
-    threads.extend((threads.len() < MOST_BRANCHES).then(branch));
+pub(super) fn call_id(id: &Value) -> Option<Digest> {
+    id.as_str().map(|id| Digest::of([id]))
+}
+
+/// Logs give a time in Unix milliseconds, or as RFC 3339 text.
+pub(super) fn unix_milliseconds(time: &Value) -> Option<i64> {
+    match time.as_str() {
+        Some(text) => Some(text.parse::<jiff::Timestamp>().ok()?.as_millisecond()),
+        None => time.as_i64(),
+    }
 }

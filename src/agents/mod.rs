@@ -1,4 +1,6 @@
-//! What weir knows of each coding agent. Nothing outside this folder knows one by name.
+//! All that weir knows of each coding agent: how to recognise its own text (`habits`), how to point
+//! it at weir (`launch`), and how to read its logs (`log`). Nothing outside this folder knows an
+//! agent by name.
 
 mod claude_code;
 mod codex;
@@ -15,6 +17,10 @@ use std::path::Path;
 
 use habits::Habits;
 use launch::Launcher;
+use log::{Log, Siblings};
+
+/// A log may open with rows that tell nothing of its agent. This many are tried.
+const ROWS_TO_RECOGNISE: usize = 64;
 
 pub static KNOWN: [&Agent; 5] = [
     &claude_code::AGENT,
@@ -26,7 +32,7 @@ pub static KNOWN: [&Agent; 5] = [
 
 pub struct Agent {
     pub command: &'static str,
-    /// Opens the `User-Agent` of its requests.
+    /// How the `User-Agent` of the agent's requests begins.
     pub user_agent: &'static str,
     /// The headers that name its run, which its sub-agents share. The first that is there counts.
     pub run_headers: &'static [&'static str],
@@ -35,7 +41,7 @@ pub struct Agent {
     pub logs: log::Logs,
 }
 
-/// Those of every agent, and those that many share.
+/// The habits of every agent, and those that many clients share.
 pub fn all_habits() -> impl Iterator<Item = &'static Habits> {
     KNOWN
         .into_iter()
@@ -44,9 +50,24 @@ pub fn all_habits() -> impl Iterator<Item = &'static Habits> {
 }
 
 pub fn by_command(program: &OsStr) -> Option<&'static Agent> {
-    KNOWN.into_iter().find(|agent| {
-        Path::new(program)
-            .file_stem()
-            .is_some_and(|name| name == agent.command)
-    })
+    let name = Path::new(program).file_stem()?;
+    KNOWN.into_iter().find(|agent| name == agent.command)
+}
+
+/// `None` for a text that is no agent's log. Lines that are cut off or damaged are passed over.
+pub fn read_log(text: &str, siblings: Siblings<'_>) -> Option<Log> {
+    for row in log::rows(text).take(ROWS_TO_RECOGNISE) {
+        if let Some(agent) = KNOWN
+            .into_iter()
+            .find(|agent| (agent.logs.is_own_row)(&row))
+        {
+            return Some(Log {
+                agent: agent.command,
+                api: agent.logs.api,
+                threads: (agent.logs.read)(&row, &mut log::rows(text), siblings),
+                damaged_lines: log::count_damaged_lines(text),
+            });
+        }
+    }
+    None
 }

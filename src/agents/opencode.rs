@@ -1,4 +1,4 @@
-//! opencode. It keeps its logs in one SQLite database.
+//! opencode, which keeps its logs in one SQLite database.
 
 use std::path::PathBuf;
 
@@ -7,12 +7,14 @@ use serde_json::{Value, json};
 use super::Agent;
 use super::habits::{self, Habits};
 use super::launch::{self, ANTHROPIC_VARIABLE, BY_VARIABLES, Launcher, OPENAI_VARIABLE};
-use super::log::{Call, Compaction, Logs, Rows, Thread, blocks, tokens};
+use super::log::{self, Call, Compaction, LoggedUsage, Logs, Rows, Thread, blocks, tokens};
 use crate::model::Api;
 
 /// A row for each message, with its parts.
-const QUERY: &str = "SELECT json_object('opencode_run', session_id, 'id', id, 'message', json(data), 'parts', \
-    json((SELECT json_group_array(json(data) ORDER BY id) FROM part WHERE message_id = message.id))) \
+const QUERY: &str = "SELECT json_object('opencode_run', session_id, 'id', id, \
+    'message', json(data), 'parts', \
+    json((SELECT json_group_array(json(data) ORDER BY id) \
+    FROM part WHERE message_id = message.id))) \
     FROM message ORDER BY session_id, id";
 
 pub static AGENT: Agent = Agent {
@@ -35,14 +37,10 @@ pub static AGENT: Agent = Agent {
         ..habits::NONE
     },
     logs: Logs {
-        places: || {
-            vec![std::env::var_os("OPENCODE_DB").map_or_else(
-                || launch::folder("XDG_DATA_HOME", ".local/share").join("opencode/opencode.db"),
-                PathBuf::from,
-            )]
-        },
+        places: || vec![database()],
         api: Api::Messages,
-        read: |row, rows, _| row["opencode_run"].is_string().then(|| threads(rows)),
+        is_own_row: |row| row["opencode_run"].is_string(),
+        read: |_, rows, _| threads(rows),
         query: Some(QUERY),
     },
     launcher: Launcher {
@@ -55,6 +53,13 @@ pub static AGENT: Agent = Agent {
     },
 };
 
+fn database() -> PathBuf {
+    match std::env::var_os("OPENCODE_DB") {
+        Some(file) => file.into(),
+        None => launch::folder("XDG_DATA_HOME", ".local/share").join("opencode/opencode.db"),
+    }
+}
+
 fn threads(rows: Rows<'_>) -> Vec<Thread> {
     let rows: Vec<Value> = rows.collect();
     rows.chunk_by(|a, b| a["opencode_run"] == b["opencode_run"])
@@ -64,46 +69,71 @@ fn threads(rows: Rows<'_>) -> Vec<Thread> {
 
 /// Each message of the assistant is one request, and holds its tools' results too.
 fn thread(rows: &[Value]) -> Thread {
-    let mut log = Thread::default();
+    let mut thread = Thread::default();
     for row in rows {
-        let (message, parts) = (&row["message"], blocks(&row["parts"]));
-        let of_type = |kind: &'static str| parts.iter().filter(move |part| part["type"] == kind);
-        let texts: Vec<Value> = of_type("text")
-            .filter_map(|part| Some(json!({"type": "text", "text": part["text"].as_str()?})))
-            .collect();
-        if message["role"] == "user" {
-            log.add_blocks("user", texts);
-        } else if message["summary"] == true {
-            let summary = super::log::text_of(&json!(texts));
-            log.compactions.push(Compaction {
-                at: log.messages.len(),
+        let parts = blocks(&row["parts"]);
+        let texts: Vec<Value> = parts.iter().filter_map(text_block).collect();
+        let tools: Vec<&Value> = parts.iter().filter(|part| part["type"] == "tool").collect();
+        if row["message"]["role"] == "user" {
+            thread.add_blocks("user", texts);
+        } else if row["message"]["summary"] == true {
+            let summary = log::text_of(&json!(texts));
+            thread.compactions.push(Compaction {
+                at: thread.messages.len(),
                 replacement: vec![json!({"role": "user", "content": summary})],
                 summary,
             });
-        } else if !texts.is_empty() || of_type("tool").next().is_some() {
-            let usage = &message["tokens"];
-            let output = json!(tokens(&usage["output"]) + tokens(&usage["reasoning"]));
-            let counts = [
-                &usage["input"],
-                &usage["cache"]["read"],
-                &usage["cache"]["write"],
-                &output,
-            ];
-            log.calls.push(Call::new(
-                log.messages.len(),
-                &row["id"],
-                &message["time"]["created"],
-                &message["modelID"],
-                counts,
-            ));
-            let calls = of_type("tool").map(|part| json!({"type": "tool_use", "id": part["callID"], "name": part["tool"], "input": part["state"]["input"]}));
-            log.add_blocks("assistant", texts.into_iter().chain(calls).collect());
-            let results = of_type("tool").map(|part| {
-                let (output, error) = (part["state"]["output"].as_str(), part["state"]["error"].as_str());
-                json!({"type": "tool_result", "tool_use_id": part["callID"], "content": output.or(error).unwrap_or_default(), "is_error": error.is_some()})
-            });
-            log.add_blocks("user", results.collect());
+        } else if !texts.is_empty() || !tools.is_empty() {
+            thread.calls.push(call(row, thread.messages.len()));
+            let mut reply = texts;
+            reply.extend(tools.iter().copied().map(tool_use));
+            thread.add_blocks("assistant", reply);
+            thread.add_blocks("user", tools.into_iter().map(tool_result).collect());
         }
     }
-    log
+    thread
+}
+
+fn call(row: &Value, at: usize) -> Call {
+    let message = &row["message"];
+    let counts = &message["tokens"];
+    let logged = LoggedUsage {
+        uncached: tokens(&counts["input"]),
+        cached: log::tokens_if_given(&counts["cache"]["read"]),
+        written: tokens(&counts["cache"]["write"]),
+        output: tokens(&counts["output"]) + tokens(&counts["reasoning"]),
+        ..LoggedUsage::default()
+    };
+    Call {
+        at,
+        id: log::call_id(&row["id"]),
+        time: log::unix_milliseconds(&message["time"]["created"]),
+        model: message["modelID"].as_str().map(str::to_owned),
+        usage: logged.usage(),
+    }
+}
+
+fn text_block(part: &Value) -> Option<Value> {
+    let text = part["text"].as_str()?;
+    (part["type"] == "text").then(|| json!({"type": "text", "text": text}))
+}
+
+fn tool_use(part: &Value) -> Value {
+    json!({
+        "type": "tool_use",
+        "id": part["callID"],
+        "name": part["tool"],
+        "input": part["state"]["input"],
+    })
+}
+
+fn tool_result(part: &Value) -> Value {
+    let output = part["state"]["output"].as_str();
+    let error = part["state"]["error"].as_str();
+    json!({
+        "type": "tool_result",
+        "tool_use_id": part["callID"],
+        "content": output.or(error).unwrap_or_default(),
+        "is_error": error.is_some(),
+    })
 }

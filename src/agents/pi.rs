@@ -1,22 +1,25 @@
-//! pi. It takes its base URLs from `models.json` alone, never from a variable.
-//! Its logs, under `~/.pi/agent/sessions`, have one format for all providers, which is close to Messages.
+//! pi, which takes its base URLs from `models.json` alone, and never from a variable.
+//!
+//! pi keeps its logs under `~/.pi/agent/sessions`. They have one format for all providers, which is
+//! close to Messages.
 
 use std::ffi::OsString;
 use std::io::Write;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use figment::Figment;
 use figment::providers::Json;
 use figment::value::Dict;
 use foldhash::HashMap;
 use serde_json::{Value, json};
 
 use super::launch::{self, BaseUrls, Launch, Launcher};
-use super::log::{Call, Compaction, Logs, Thread, blocks, branches, tokens};
+use super::log::{self, Call, Compaction, LoggedUsage, Logs, Thread, Tree, blocks, tokens};
 use super::{Agent, habits};
-use crate::model::Api;
+use crate::model::{Api, Digest};
 
-const PROVIDERS: [&str; 3] = ["openai", "anthropic", "openai-codex"];
-/// Each counts only as the first word, and calls no model.
+/// The subcommands that call no model. Each counts only as the first word.
 const SUBCOMMANDS: [&str; 8] = [
     "install",
     "remove",
@@ -28,11 +31,18 @@ const SUBCOMMANDS: [&str; 8] = [
     "mcp",
 ];
 
-/// pi's footer has a place for each extension.
+/// Shows `weir status` in pi's footer, which has a place for each extension.
 const STATUS_LINE: &str = "pi.on('turn_end', async (_, context) => {
   if (context.hasUI) context.ui.setStatus('weir', (await pi.exec(WEIR, ['status'])).stdout.trim());
 });
 ";
+
+const LOG_TREE: Tree = Tree {
+    id_key: "id",
+    parent_key: "parentId",
+    is_prompt: |row| row["message"]["role"] == "user",
+    read_branch: thread,
+};
 
 pub static AGENT: Agent = Agent {
     command: "pi",
@@ -44,80 +54,53 @@ pub static AGENT: Agent = Agent {
         redirect,
     },
     logs: Logs {
-        places: || vec![launch::folder("PI_CODING_AGENT_DIR", ".pi/agent").join("sessions")],
+        places: || vec![home().join("sessions")],
         api: Api::Messages,
-        read: |row, rows, _| {
-            (row["type"] == "session" && row["cwd"].is_string()).then(|| {
-                branches(
-                    rows,
-                    ["id", "parentId"],
-                    |row| row["message"]["role"] == "user",
-                    thread,
-                )
-            })
-        },
+        is_own_row: |row| row["type"] == "session" && row["cwd"].is_string(),
+        read: |_, rows, _| LOG_TREE.branches(rows),
         query: None,
     },
 };
 
-fn base_urls(_: &[OsString]) -> Result<BaseUrls<Option<String>>> {
-    let file = launch::folder("PI_CODING_AGENT_DIR", ".pi/agent").join("models.json");
+fn home() -> PathBuf {
+    launch::folder("PI_CODING_AGENT_DIR", ".pi/agent")
+}
+
+fn base_urls(_arguments: &[OsString]) -> Result<BaseUrls<Option<String>>> {
+    let file = home().join("models.json");
     let settings = launch::settings::<Json>(&file, "baseUrl")?;
-    for provider in PROVIDERS {
-        let models: Vec<Dict> = settings
-            .extract_inner(&format!("providers.{provider}.models"))
-            .unwrap_or_default();
-        ensure!(
-            !models.iter().any(|model| model.contains_key("baseUrl")),
-            "in {}, a model of `{provider}` has its own",
-            file.display()
-        );
-    }
-    let [openai, anthropic, chatgpt] = PROVIDERS.map(|name| {
-        settings
-            .extract_inner(&format!("providers.{name}.baseUrl"))
-            .ok()
-    });
     Ok(BaseUrls {
-        openai,
-        anthropic,
-        chatgpt,
+        openai: base_url("openai", &settings, &file)?,
+        anthropic: base_url("anthropic", &settings, &file)?,
+        chatgpt: base_url("openai-codex", &settings, &file)?,
         google: None,
     })
 }
 
+/// Fails where a single model has a base URL, since weir has one route for each provider.
+fn base_url(provider: &str, settings: &Figment, file: &Path) -> Result<Option<String>> {
+    let models: Vec<Dict> = settings
+        .extract_inner(&format!("providers.{provider}.models"))
+        .unwrap_or_default();
+    ensure!(
+        !models.iter().any(|model| model.contains_key("baseUrl")),
+        "in {}, a model of `{provider}` has its own",
+        file.display()
+    );
+    Ok(settings
+        .extract_inner(&format!("providers.{provider}.baseUrl"))
+        .ok())
+}
+
 fn redirect(launch: &mut Launch, weir: &BaseUrls<String>) -> Result<()> {
-    if launch
-        .arguments
-        .first()
-        .is_some_and(|word| SUBCOMMANDS.iter().any(|name| word == name))
-    {
+    if launch.is_for_any_of(&SUBCOMMANDS) {
         return Ok(());
     }
-    let moved = PROVIDERS
-        .into_iter()
-        .zip([&weir.openai, weir.anthropic_origin(), &weir.chatgpt])
-        .filter(|(_, url)| !url.is_empty());
-    let calls: String = moved
-        .map(|(name, url)| {
-            format!(
-                "pi.registerProvider({}, {});\n",
-                json!(name),
-                json!({"baseUrl": url})
-            )
-        })
-        .collect();
     let mut file = tempfile::Builder::new()
         .prefix("weir-")
         .suffix(".ts")
         .tempfile()?;
-    let status = launch
-        .weir
-        .as_ref()
-        .and_then(|weir| weir.to_str())
-        .map(|weir| STATUS_LINE.replace("WEIR", &json!(weir).to_string()))
-        .unwrap_or_default();
-    write!(file, "export default function (pi) {{\n{calls}{status}}}\n")?;
+    file.write_all(extension(launch, weir).as_bytes())?;
     launch
         .arguments
         .splice(..0, ["--extension".into(), file.path().into()]);
@@ -125,95 +108,131 @@ fn redirect(launch: &mut Launch, weir: &BaseUrls<String>) -> Result<()> {
     Ok(())
 }
 
+/// The source of an extension that points each provider at weir.
+fn extension(launch: &Launch, weir: &BaseUrls<String>) -> String {
+    let providers = [
+        ("openai", weir.openai.as_str()),
+        ("anthropic", weir.anthropic_origin()),
+        ("openai-codex", weir.chatgpt.as_str()),
+    ];
+    let mut body = String::new();
+    for (name, url) in providers {
+        if !url.is_empty() {
+            let options = json!({"baseUrl": url});
+            body += &format!("pi.registerProvider({}, {options});\n", json!(name));
+        }
+    }
+    if let Some(executable) = launch.weir.as_deref().and_then(Path::to_str) {
+        body += &STATUS_LINE.replace("WEIR", &json!(executable).to_string());
+    }
+    format!("export default function (pi) {{\n{body}}}\n")
+}
+
 fn thread(rows: &[Value]) -> Thread {
-    let (mut log, mut places) = (Thread::default(), HashMap::<String, usize>::default());
+    let mut thread = Thread::default();
+    let mut messages_before = HashMap::<&str, usize>::default();
     for row in rows {
-        places.extend(
-            row["id"]
-                .as_str()
-                .map(|id| (id.to_owned(), log.messages.len())),
-        );
-        let message = &row["message"];
-        let content: Vec<Value> = blocks(&message["content"])
-            .iter()
-            .filter_map(block)
-            .collect();
-        match (
-            row["type"].as_str().unwrap_or_default(),
-            message["role"].as_str().unwrap_or_default(),
-        ) {
-            ("message", "user") => log.add_blocks("user", content),
-            ("message", "assistant") if !content.is_empty() => {
-                // A row's id is too short to stand alone.
-                let id = row["id"].as_str().map_or(Value::Null, |id| {
-                    json!(format!("{id} {}", row["timestamp"]))
-                });
-                let counts = ["input", "cacheRead", "cacheWrite", "output"]
-                    .map(|key| &message["usage"][key]);
-                let mut call = Call::new(
-                    log.messages.len(),
-                    &id,
-                    &row["timestamp"],
-                    &message["model"],
-                    counts,
-                );
-                call.usage.iter_mut().for_each(|usage| {
-                    usage.written_for_long = tokens(&message["usage"]["cacheWrite1h"])
-                });
-                log.calls.push(call);
-                log.add_blocks("assistant", content);
-            }
-            ("message", "toolResult") => {
-                let (id, is_error) = (&message["toolCallId"], message["isError"] == true);
-                log.add_blocks(
-                    "user",
-                    vec![json!({"type": "tool_result", "tool_use_id": id, "content": content, "is_error": is_error})],
-                );
-            }
-            ("message", "bashExecution") if message["excludeFromContext"] != true => {
-                log.add_blocks("user", blocks(&message["output"]))
-            }
-            ("custom_message", _) => log.add_blocks(
-                "user",
-                blocks(&row["content"]).iter().filter_map(block).collect(),
-            ),
-            ("branch_summary", _) => log.add_blocks("user", blocks(&row["summary"])),
-            ("compaction", _) => {
-                let (at, summary) = (
-                    log.messages.len(),
-                    row["summary"].as_str().unwrap_or_default().to_owned(),
-                );
-                let kept_from = row["firstKeptEntryId"]
-                    .as_str()
-                    .and_then(|id| places.get(id))
-                    .map_or(at, |place| *place);
-                let replacement = [json!({"role": "user", "content": summary})]
-                    .into_iter()
-                    .chain(log.messages[kept_from..].iter().cloned());
-                log.compactions.push(Compaction {
-                    at,
-                    replacement: replacement.collect(),
-                    summary,
-                });
+        if let Some(id) = row["id"].as_str() {
+            messages_before.insert(id, thread.messages.len());
+        }
+        match row["type"].as_str().unwrap_or_default() {
+            "message" => add_message(&mut thread, row),
+            "custom_message" => thread.add_blocks("user", content_of(row)),
+            "branch_summary" => thread.add_blocks("user", blocks(&row["summary"])),
+            "compaction" => {
+                let first_kept = row["firstKeptEntryId"].as_str();
+                let kept_from = first_kept.and_then(|id| messages_before.get(id).copied());
+                add_compaction(&mut thread, row, kept_from);
             }
             _ => {}
         }
     }
-    log
+    thread
 }
 
-fn block(block: &Value) -> Option<Value> {
+fn add_message(thread: &mut Thread, row: &Value) {
+    let message = &row["message"];
+    let content = content_of(message);
+    match message["role"].as_str().unwrap_or_default() {
+        "user" => thread.add_blocks("user", content),
+        "assistant" if !content.is_empty() => {
+            thread.calls.push(call(row, thread.messages.len()));
+            thread.add_blocks("assistant", content);
+        }
+        "toolResult" => {
+            let result = json!({
+                "type": "tool_result",
+                "tool_use_id": message["toolCallId"],
+                "content": content,
+                "is_error": message["isError"] == true,
+            });
+            thread.add_blocks("user", vec![result]);
+        }
+        "bashExecution" if message["excludeFromContext"] != true => {
+            thread.add_blocks("user", blocks(&message["output"]));
+        }
+        _ => {}
+    }
+}
+
+/// pi sends its summary, and then the messages from `kept_from` on.
+fn add_compaction(thread: &mut Thread, row: &Value, kept_from: Option<usize>) {
+    let at = thread.messages.len();
+    let summary = row["summary"].as_str().unwrap_or_default().to_owned();
+    let mut replacement = vec![json!({"role": "user", "content": summary})];
+    replacement.extend_from_slice(&thread.messages[kept_from.unwrap_or(at)..]);
+    thread.compactions.push(Compaction {
+        at,
+        replacement,
+        summary,
+    });
+}
+
+fn call(row: &Value, at: usize) -> Call {
+    let counts = &row["message"]["usage"];
+    let logged = LoggedUsage {
+        uncached: tokens(&counts["input"]),
+        cached: log::tokens_if_given(&counts["cacheRead"]),
+        written: tokens(&counts["cacheWrite"]),
+        written_for_long: tokens(&counts["cacheWrite1h"]),
+        output: tokens(&counts["output"]),
+    };
+    let time = &row["timestamp"];
+    // A row's id is too short to stand alone.
+    let id = row["id"].as_str().map(|id| format!("{id} {time}"));
+    Call {
+        at,
+        id: id.map(|id| Digest::of([id.as_str()])),
+        time: log::unix_milliseconds(time),
+        model: row["message"]["model"].as_str().map(str::to_owned),
+        usage: logged.usage(),
+    }
+}
+
+fn content_of(message: &Value) -> Vec<Value> {
+    blocks(&message["content"])
+        .iter()
+        .filter_map(messages_block)
+        .collect()
+}
+
+/// One of pi's blocks, as the Messages format spells it.
+fn messages_block(block: &Value) -> Option<Value> {
     Some(match block["type"].as_str()? {
         "text" => json!({"type": "text", "text": block["text"].as_str()?}),
         "thinking" => {
             json!({"type": "thinking", "thinking": block["thinking"].as_str()?, "signature": ""})
         }
-        "toolCall" => {
-            json!({"type": "tool_use", "id": block["id"], "name": block["name"], "input": block["arguments"]})
-        }
-        "image" => {
-            json!({"type": "image", "source": {"type": "base64", "media_type": block["mimeType"], "data": block["data"]}})
-        }
+        "toolCall" => json!({
+            "type": "tool_use",
+            "id": block["id"],
+            "name": block["name"],
+            "input": block["arguments"],
+        }),
+        "image" => json!({
+            "type": "image",
+            "source": {"type": "base64", "media_type": block["mimeType"], "data": block["data"]},
+        }),
         _ => return None,
     })
 }

@@ -7,7 +7,7 @@
 pub struct Template {
     /// How the message or the system prompt opens.
     pub opening: &'static str,
-    /// What it holds further on, where the opening alone could be a person's.
+    /// Wording that comes further on, where the opening alone could be a person's.
     pub later: &'static str,
 }
 

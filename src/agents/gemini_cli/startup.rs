@@ -1,7 +1,8 @@
-//! What Gemini CLI 0.72 makes of its variables, its `.env` file and its settings when it starts.
+//! Predicts what Gemini CLI 0.72 makes of its variables, its `.env` file and its settings when it
+//! starts.
 //!
-//! It loads one `.env` file, and never over a variable that is set. In a folder that the user does not trust, it looks in
-//! fewer places and takes only keys from the file.
+//! Gemini CLI loads one `.env` file, and never over a variable that is set. In a folder that the
+//! user does not trust, it looks in fewer places and takes only keys from the file.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -10,7 +11,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use serde_json::Value;
 
-use crate::agents::launch;
+use crate::agents::launch::{self, path_in};
 use crate::text::pattern;
 
 pub const KEY: &str = "GEMINI_API_KEY";
@@ -25,7 +26,8 @@ const TAKEN_WITHOUT_TRUST: [&str; 4] = [
 
 pub struct Startup {
     environment: Environment,
-    /// The `.env` file, if it moves the base URL and Gemini CLI has yet to ask whether its folder is trusted.
+    /// The `.env` file, if it moves the base URL and Gemini CLI has yet to ask whether its folder
+    /// is trusted.
     doubtful_file: Option<PathBuf>,
 }
 
@@ -35,7 +37,7 @@ enum Trust {
     Denied,
 }
 
-/// What Gemini CLI goes by under one answer to the question of trust.
+/// The settings and variables that Gemini CLI has under one answer to the question of trust.
 struct Environment {
     settings: Settings,
     file: Option<PathBuf>,
@@ -57,12 +59,13 @@ impl Startup {
         let trusted = Environment::load(&folder, arguments, Trust::Given);
         let untrusted = Environment::load(&folder, arguments, Trust::Denied);
         let moves_base_url = trusted.base_url() != untrusted.base_url();
+        let doubtful_file = match &trusted.file {
+            Some(file) if moves_base_url && !is_users_own(file) => Some(file.clone()),
+            _ => None,
+        };
         Self {
-            doubtful_file: trusted
-                .file
-                .clone()
-                .filter(|file| moves_base_url && !is_users_own(file)),
             environment: trusted,
+            doubtful_file,
         }
     }
 
@@ -72,14 +75,16 @@ impl Startup {
             && self.key_to_pin().is_none()
         {
             bail!(
-                "{} changes the base URL, which holds only once you have told Gemini CLI to trust this folder",
+                "{} changes the base URL, \
+                 which holds only once you have told Gemini CLI to trust this folder",
                 file.display()
             );
         }
         Ok(self.environment.base_url())
     }
 
-    /// The key of a doubtful file. Once it is set, no other can go to that file's base URL, whatever the user answers.
+    /// The key of a doubtful file. Once it is set, no other can go to that file's base URL,
+    /// whatever the user answers.
     pub fn key_to_pin(&self) -> Option<&str> {
         self.doubtful_file.as_ref()?;
         if std::env::var_os(KEY).is_some() || self.environment.uses_vertex() {
@@ -142,13 +147,22 @@ impl Environment {
 
     /// The way to sign in that the settings or a variable choose.
     fn sign_in(&self) -> Option<String> {
-        let is_on = |name: &str| self.variable(name).as_deref() == Some("true");
         let chosen = self.settings.get("/security/auth/selectedType").as_str();
         std::env::var("GEMINI_CLI_AUTH_OVERRIDE")
             .ok()
             .or(chosen.map(str::to_owned))
-            .or_else(|| is_on("GOOGLE_GENAI_USE_GCA").then(|| "oauth-personal".into()))
-            .or_else(|| is_on("GOOGLE_GENAI_USE_VERTEXAI").then(|| "vertex-ai".into()))
+            .or_else(|| {
+                self.is_on("GOOGLE_GENAI_USE_GCA")
+                    .then(|| "oauth-personal".into())
+            })
+            .or_else(|| {
+                self.is_on("GOOGLE_GENAI_USE_VERTEXAI")
+                    .then(|| "vertex-ai".into())
+            })
+    }
+
+    fn is_on(&self, name: &str) -> bool {
+        self.variable(name).as_deref() == Some("true")
     }
 
     fn uses_vertex(&self) -> bool {
@@ -201,15 +215,16 @@ impl Settings {
     }
 }
 
-/// `None` where Gemini CLI would ask.
+/// Whether `folder` is trusted. `None` where Gemini CLI would ask.
 fn trust(folder: &Path, arguments: &[OsString]) -> Option<Trust> {
-    let says = |name: &str, value: &str| std::env::var(name).is_ok_and(|given| given == value);
     let settings = Settings::load(folder, Trust::Denied);
-    if says("GEMINI_RESTRICTED_MODE", "true") {
+    if variable_is("GEMINI_RESTRICTED_MODE", "true") {
         Some(Trust::Denied)
-    } else if has_flag(arguments, "--skip-trust") || says("GEMINI_CLI_TRUST_WORKSPACE", "true") {
+    } else if has_flag(arguments, "--skip-trust")
+        || variable_is("GEMINI_CLI_TRUST_WORKSPACE", "true")
+    {
         Some(Trust::Given)
-    } else if says("GEMINI_CLI_TRUST_WORKSPACE", "false") {
+    } else if variable_is("GEMINI_CLI_TRUST_WORKSPACE", "false") {
         Some(Trust::Denied)
     } else if settings.get("/security/folderTrust/enabled") == false {
         Some(Trust::Given)
@@ -218,24 +233,15 @@ fn trust(folder: &Path, arguments: &[OsString]) -> Option<Trust> {
     }
 }
 
-/// By the longest rule that covers `folder`.
+/// The user's earlier answer, by the longest rule that covers `folder`.
 fn recorded_trust(folder: &Path) -> Option<Trust> {
     let file = path_in("GEMINI_CLI_TRUSTED_FOLDERS_PATH")
         .unwrap_or_else(|| home().join(".gemini/trustedFolders.json"));
     let rules = read_json(&file);
-    let covers = |(path, level): &(&String, &Value)| {
-        let path = Path::new(path);
-        let covered = if *level == "TRUST_PARENT" {
-            path.parent().unwrap_or(path)
-        } else {
-            path
-        };
-        real(folder).starts_with(real(covered))
-    };
     let (_, level) = rules
         .as_object()?
         .iter()
-        .filter(covers)
+        .filter(|(path, level)| rule_covers(Path::new(path), level, folder))
         .max_by_key(|(path, _)| path.len())?;
     match level.as_str()? {
         "TRUST_FOLDER" | "TRUST_PARENT" => Some(Trust::Given),
@@ -244,7 +250,15 @@ fn recorded_trust(folder: &Path) -> Option<Trust> {
     }
 }
 
-/// The nearest from `folder` upwards, or else the one at home.
+fn rule_covers(path: &Path, level: &Value, folder: &Path) -> bool {
+    let covered = match path.parent() {
+        Some(parent) if *level == "TRUST_PARENT" => parent,
+        _ => path,
+    };
+    real(folder).starts_with(real(covered))
+}
+
+/// The nearest `.env` file from `folder` upwards, or else the one at home.
 fn find_env_file(folder: &Path, trust: Trust, ignores_local: bool) -> Option<PathBuf> {
     let home = real(&home());
     let mut candidates = Vec::new();
@@ -264,11 +278,17 @@ fn is_users_own(env_file: &Path) -> bool {
     env_file == home.join(".env") || env_file == home.join(".gemini/.env")
 }
 
-/// By the grammar of npm's `dotenv`. Rust's readers expand `$NAME` and stop at lines that it passes over.
+/// Reads by the grammar of npm's `dotenv`. Rust's readers differ: they expand `$NAME`, and stop at
+/// lines that it passes over.
 fn read_env_file(file: &Path) -> HashMap<String, String> {
-    let line = pattern!(
-        r#"(?m)^\s*(?:export\s+)?([\w.-]+)(?:\s*=\s*?|:\s+?)(\s*'(?:\\'|[^'])*'|\s*"(?:\\"|[^"])*"|\s*`(?:\\`|[^`])*`|[^#\n]+)?\s*(?:#.*)?$"#
-    );
+    let line = pattern!(concat!(
+        // The name, and `=` or `:`.
+        r"(?m)^\s*(?:export\s+)?([\w.-]+)(?:\s*=\s*?|:\s+?)",
+        // The value, in one of three kinds of quotes or bare.
+        r#"(\s*'(?:\\'|[^'])*'|\s*"(?:\\"|[^"])*"|\s*`(?:\\`|[^`])*`|[^#\n]+)?"#,
+        // A comment.
+        r"\s*(?:#.*)?$"
+    ));
     let text = crate::files::read_text(file)
         .unwrap_or_default()
         .replace("\r\n", "\n")
@@ -284,9 +304,11 @@ fn read_env_file(file: &Path) -> HashMap<String, String> {
     variables
 }
 
-/// JSON with comments. A file that is missing or broken says nothing; Gemini CLI reports a broken one itself.
+/// JSON with comments. A file that is missing or broken says nothing; Gemini CLI reports a
+/// broken one itself.
 fn read_json(file: &Path) -> Value {
     let text = crate::files::read_text(file).unwrap_or_default();
+    // Strings are matched and kept, so that a `//` within one is no comment.
     let plain = pattern!(r#"("(?:[^"\\]|\\.)*")|//.*|(?s:/\*.*?\*/)"#).replace_all(&text, "$1");
     serde_json::from_str(&plain).unwrap_or_default()
 }
@@ -299,17 +321,12 @@ fn system_folder() -> PathBuf {
     }
 }
 
-fn path_in(variable: &str) -> Option<PathBuf> {
-    std::env::var_os(variable)
-        .filter(|path| !path.is_empty())
-        .map(PathBuf::from)
+fn variable_is(name: &str, value: &str) -> bool {
+    std::env::var(name).is_ok_and(|given| given == value)
 }
 
 fn has_flag(arguments: &[OsString], flag: &str) -> bool {
-    arguments
-        .iter()
-        .take_while(|argument| *argument != "--")
-        .any(|argument| argument == flag)
+    launch::options(arguments).iter().any(|word| word == flag)
 }
 
 fn real(path: &Path) -> PathBuf {

@@ -1,0 +1,133 @@
+//! Codex, which takes its base URL from its settings alone, and never from a variable.
+
+mod sessions;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use figment::providers::Toml;
+use serde_json::json;
+
+use super::Agent;
+use super::habits::{self, Habits, Tag};
+use super::launch::{self, BaseUrls, Launch, Launcher};
+use super::log::Logs;
+use crate::model::Api;
+
+const BASE_URL: &str = "openai_base_url";
+
+pub static AGENT: Agent = Agent {
+    command: "codex",
+    user_agent: "codex",
+    run_headers: &["session-id", "session_id"],
+    habits: Habits {
+        tags: &[
+            ("environment_context", Tag::Setting),
+            ("user_instructions", Tag::Setting),
+            ("skill", Tag::Standing),
+            ("turn_aborted", Tag::Notice),
+        ],
+        rule_tags: &[(r"# AGENTS\.md instructions", "INSTRUCTIONS")],
+        kept_tools: &["update_plan"],
+        core_tools: &[
+            "exec_command",
+            "shell_command",
+            "write_stdin",
+            "apply_patch",
+            "view_image",
+            "*_agent",
+        ],
+        question_tools: &["request_user_input"],
+        declines: &["(?:exec command |patch )?rejected by user"],
+        ..habits::NONE
+    },
+    launcher: Launcher {
+        base_urls,
+        redirect,
+    },
+    logs: Logs {
+        places: || vec![home().join("sessions")],
+        api: Api::Responses,
+        is_own_row: sessions::is_own_row,
+        read: sessions::read,
+        query: None,
+    },
+};
+
+fn home() -> PathBuf {
+    launch::folder("CODEX_HOME", ".codex")
+}
+
+fn base_urls(arguments: &[OsString]) -> Result<BaseUrls<Option<String>>> {
+    let options = launch::options(arguments);
+    let profiles = profiles(&options);
+    let ignores_config = options.iter().any(|word| word == "--ignore-user-config");
+    ensure!(
+        profiles.len() + usize::from(ignores_config) <= 1,
+        "its arguments choose more than one file of settings"
+    );
+    let profile = profiles.first();
+
+    // Each file overrides those before it.
+    let mut files = vec![PathBuf::from("/etc/codex/config.toml")];
+    if !ignores_config {
+        files.push(home().join("config.toml"));
+    }
+    if let Some(name) = profile {
+        files.push(home().join(format!("{name}.config.toml")));
+    }
+    let mut openai = None;
+    for file in files {
+        let settings = launch::settings::<Toml>(&file, BASE_URL)?;
+        if let Some(name) = profile {
+            let is_in_table = settings.contains(&format!("profiles.{name}.{BASE_URL}"));
+            ensure!(
+                !is_in_table,
+                "{} has a table for that profile",
+                file.display()
+            );
+        }
+        openai = settings.extract_inner::<String>(BASE_URL).ok().or(openai);
+    }
+    Ok(BaseUrls {
+        openai: openai.filter(|url| !url.is_empty()),
+        ..BaseUrls::default()
+    })
+}
+
+/// The profiles that the options name, as `-p NAME`, `-pNAME` or `--profile=NAME`.
+fn profiles(options: &[String]) -> Vec<&str> {
+    let mut profiles = Vec::new();
+    for (index, word) in options.iter().enumerate() {
+        match word.strip_prefix("--profile").or(word.strip_prefix("-p")) {
+            Some("") => profiles.extend(options.get(index + 1).map(String::as_str)),
+            Some(attached) => profiles.push(attached.trim_start_matches('=')),
+            None => {}
+        }
+    }
+    profiles.dedup();
+    profiles
+}
+
+fn redirect(launch: &mut Launch, weir: &BaseUrls<String>) -> Result<()> {
+    let options = launch::options(&launch.arguments);
+    if options.iter().any(|word| sets_base_url(word)) {
+        return Ok(());
+    }
+    // A subcommand's own `-c` replaces those before it, so this one goes beside the last.
+    let last_config = options
+        .iter()
+        .rposition(|word| word.starts_with("-c") || word.starts_with("--config"));
+    let setting = format!("--config={BASE_URL}={}", json!(weir.openai));
+    launch
+        .arguments
+        .insert(last_config.unwrap_or(0), setting.into());
+    Ok(())
+}
+
+fn sets_base_url(option: &str) -> bool {
+    option
+        .split_once(BASE_URL)
+        .is_some_and(|(_, rest)| rest.trim_start().starts_with('='))
+}
