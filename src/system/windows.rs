@@ -1,11 +1,13 @@
-//! Windows. A file inherits the rights of its folder, and the default data directory is its user's alone.
+//! Signals, private files and child processes on Windows.
+//!
+//! A file inherits the rights of its folder, and the default data directory is its user's alone.
 
 use std::fs::{DirBuilder, OpenOptions};
 use std::io;
 
 use tokio::signal::windows::{CtrlBreak, CtrlC, CtrlClose, ctrl_break, ctrl_c, ctrl_close};
 
-use super::Order;
+use super::order::Order;
 
 pub struct Orders {
     pause: CtrlBreak,
@@ -31,7 +33,7 @@ impl Orders {
     }
 }
 
-/// Windows does so by itself. Its option of that name would let two programs share a port.
+/// Windows frees an address by itself. Its option of this name would let two programs share a port.
 pub fn reuse_address(_socket: &tokio::net::TcpSocket) -> io::Result<()> {
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Linux and macOS.
+//! Signals, private files and child processes on Linux and macOS.
 
 pub mod child;
 mod witness;
@@ -10,8 +10,9 @@ use std::path::Path;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::Order;
+use super::order::Order;
 
+/// The signals that weir listens for.
 pub struct Orders {
     hangup: Signal,
     terminate: Signal,
@@ -20,7 +21,8 @@ pub struct Orders {
 
 impl Orders {
     pub fn listen() -> io::Result<Self> {
-        // A limit on file size then fails a write, as a full disk does, instead of ending the process.
+        // With a handler for this signal, a limit on file size fails a write, as a full disk does,
+        // instead of ending the process.
         drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
         Ok(Self {
             hangup: signal(SignalKind::hangup())?,
@@ -47,7 +49,8 @@ pub fn private_file() -> OpenOptions {
     OpenOptions::new().mode(0o600).clone()
 }
 
-/// Makes a file that everyone may read its owner's alone. One that is shared with a group only stays so.
+/// Makes a file that everyone may read its owner's alone. One that is shared only with a group
+/// stays so.
 pub fn shut_out_others(file: &Path) -> io::Result<()> {
     let mode = file.metadata()?.permissions().mode();
     if mode & 0o007 == 0 {

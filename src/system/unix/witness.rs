@@ -1,20 +1,28 @@
-//! A shell that waits in weir's process group. A signal does not say whether it went to the whole group, and so has
-//! reached the program already, but the witness gets it only then. It also acts for a weir that is stopped or killed.
+//! The witness: a shell that waits in weir's process group.
+//!
+//! A signal does not say whether it went to the whole group, and so has reached the program
+//! already. The witness gets a signal only in that case, and reports it. It also acts for a weir
+//! that is stopped or killed.
 
 use std::io::{self, BufRead, BufReader, Write};
-use std::process::{Child, Command, Stdio};
-use std::sync::mpsc::{Receiver, sync_channel};
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
 use rustix::process::Pid;
 
-/// Its copy of a signal may be sent this much after weir's.
+/// The witness's copy of a signal may be sent this much after weir's. A longer wait is surer, and
+/// delays each signal that is passed on. Chosen by judgement.
 const SKEW: Duration = Duration::from_millis(20);
+/// The longest wait for a report, and the age at which an unmatched one is dropped.
 const PATIENCE: Duration = Duration::from_secs(2);
-/// What it answers to a roll call, after all the signals that it has had.
+/// Reports past this many unread ones are lost.
+const MOST_REPORTS: usize = 64;
+/// The witness's answer to a roll call, which follows all the signals that it has had.
 const PRESENT: i32 = 0;
 
-/// Its arguments are the signals to report. It reads the program's id, and then weir's orders.
+/// The script takes the signals to report as its arguments. It reads the program's id, and then
+/// weir's orders. Its input ends only if weir is killed.
 const SCRIPT: &str = r#"
 for signal; do trap "echo $signal; interrupted=yes" "$signal"; done
 while interrupted=; read -r order || [ "$interrupted" ]; do
@@ -36,29 +44,22 @@ kill -TERM "$program" && kill -CONT "$program"
 pub struct Witness {
     shell: Child,
     reports: Receiver<i32>,
-    /// The signals that it has reported, and that weir has not had yet.
+    /// The signals that the witness has reported, and that weir has not had yet.
     early: Vec<(i32, Instant)>,
 }
 
 impl Witness {
     pub fn start(signals: &[i32]) -> io::Result<Self> {
-        let mut shell = Command::new("/bin/sh");
-        shell
+        let mut shell = Command::new("/bin/sh")
             .args(["-c", SCRIPT, "sh"])
-            .args(signals.iter().map(i32::to_string));
-        let mut shell = shell.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        let (lines, (sender, reports)) = (
-            shell.stdout.take().map(|out| BufReader::new(out).lines()),
-            sync_channel(64),
-        );
-        std::thread::spawn(move || {
-            let numbers = lines
-                .into_iter()
-                .flatten()
-                .map_while(Result::ok)
-                .filter_map(|line| line.parse().ok());
-            numbers.for_each(|signal| _ = sender.try_send(signal));
-        });
+            .args(signals.iter().map(i32::to_string))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()?;
+        let (sender, reports) = sync_channel(MOST_REPORTS);
+        if let Some(output) = shell.stdout.take() {
+            std::thread::spawn(move || forward_reports(output, &sender));
+        }
         let mut witness = Self {
             shell,
             reports,
@@ -68,51 +69,55 @@ impl Witness {
         Ok(witness)
     }
 
-    /// It ends this program if weir is killed.
+    /// Has the witness end `program` if weir is killed.
     pub fn guard(&mut self, program: Pid) {
         self.order(&program.as_raw_pid().to_string());
     }
 
-    /// It continues weir once the program is no longer stopped.
+    /// Has the witness continue weir once the program is no longer stopped.
     pub fn wake_me(&mut self) {
         self.order("wake");
     }
 
-    /// Whether it has had a signal that weir has just had.
+    /// Whether the witness too has had a signal that weir has just had.
     pub fn has_had(&mut self, signal: i32) -> bool {
         std::thread::sleep(SKEW);
         self.early.retain(|(_, at)| at.elapsed() < PATIENCE);
         self.call_roll();
-        self.early
-            .iter()
-            .position(|(had, _)| *had == signal)
-            .map(|place| self.early.remove(place))
-            .is_some()
+        let Some(place) = self.early.iter().position(|(had, _)| *had == signal) else {
+            return false;
+        };
+        self.early.remove(place);
+        true
     }
 
+    /// Collects all signals that the witness has had so far.
     fn call_roll(&mut self) {
         self.order("call");
-        while let Some(signal) = self
-            .reports
-            .recv_timeout(PATIENCE)
-            .ok()
-            .filter(|report| *report != PRESENT)
+        while let Ok(report) = self.reports.recv_timeout(PATIENCE)
+            && report != PRESENT
         {
-            self.early.push((signal, Instant::now()));
+            self.early.push((report, Instant::now()));
         }
     }
 
     fn order(&mut self, line: &str) {
-        let _ = self
-            .shell
-            .stdin
-            .as_mut()
-            .map(|orders| orders.write_all(format!("{line}\n").as_bytes()));
+        if let Some(input) = &mut self.shell.stdin {
+            let _ = input.write_all(format!("{line}\n").as_bytes());
+        }
     }
 }
 
 impl Drop for Witness {
     fn drop(&mut self) {
         let _ = self.shell.kill().and_then(|()| self.shell.wait());
+    }
+}
+
+fn forward_reports(output: ChildStdout, reports: &SyncSender<i32>) {
+    for line in BufReader::new(output).lines().map_while(Result::ok) {
+        if let Ok(report) = line.parse() {
+            let _ = reports.try_send(report);
+        }
     }
 }
