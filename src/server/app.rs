@@ -1,4 +1,4 @@
-//! One running weir, put together.
+//! The parts of one running weir, and how they are put together.
 
 use std::sync::Arc;
 
@@ -25,11 +25,13 @@ pub struct App {
     pub(super) store: Arc<Store>,
     pub(super) jobs: Arc<Jobs>,
     pub(super) telemetry: Arc<Telemetry>,
+    /// Cancelled when weir begins to shut down.
     pub(super) draining: CancellationToken,
     pub(super) tls: Option<rustls::ServerConfig>,
 }
 
 impl App {
+    /// `made_token` is the admin token that weir made itself, where `config` gives none.
     pub async fn start(config: Config, made_token: Option<Secret>) -> anyhow::Result<Arc<Self>> {
         let tokenizer = tokio::task::spawn_blocking(crate::text::tokens::warm_up);
         tokio::task::spawn_blocking(crate::cost::catalog::warm_up);
@@ -40,23 +42,21 @@ impl App {
             tracing::warn!("no spans are exported: {error:#}");
             None
         });
-        let (telemetry, cpu) = (
-            Arc::new(Telemetry::new(store.clone(), exporter)),
-            Arc::new(Cpu::default()),
-        );
-        let (draining, limits) = (CancellationToken::new(), &config.limits);
+        let telemetry = Arc::new(Telemetry::new(store.clone(), exporter));
+        let cpu = Arc::new(Cpu::default());
+        let draining = CancellationToken::new();
+        let limits = &config.limits;
         let jobs = Arc::new(Jobs::new(
             client.clone(),
             store.clone(),
             telemetry.clone(),
             cpu.clone(),
             draining.clone(),
-            config.limits.buffered.0,
+            limits.buffered.0,
         ));
-        config
-            .routes
-            .iter()
-            .for_each(|route| crate::jobs::embeddings::prepare(&jobs, route));
+        for route in &config.routes {
+            crate::jobs::embeddings::prepare(&jobs, route);
+        }
         let proxy = Arc::new(Proxy::new(
             client,
             store.clone(),
@@ -107,13 +107,14 @@ impl App {
             .metrics
             .config_ok
             .set(admitted.is_ok().into());
-        let config = admitted.inspect_err(|error| {
-            self.telemetry.problems.note(
-                Trouble::Config,
-                "",
-                &format!("The old config stays in force: {error:#}"),
-            )
-        })?;
+        let config = match admitted {
+            Ok(config) => config,
+            Err(error) => {
+                let problem = format!("The old config stays in force: {error:#}");
+                self.telemetry.problems.note(Trouble::Config, "", &problem);
+                return Err(error);
+            }
+        };
         self.store.sweeper.set_retention(config.retention);
         self.config.store(Arc::new(config));
         Ok(())

@@ -13,22 +13,44 @@ use tokio::time::timeout;
 use tokio_io_timeout::TimeoutWriter;
 use tokio_rustls::TlsAcceptor;
 
-use super::{App, guard, respond};
+use super::app::App;
+use super::dispatch::respond;
+use super::guard;
 use crate::http::error::ProxyError;
 use crate::model::Api;
 
-/// Each connection keeps a buffer as large as its largest read. It has to hold a request's headers.
+/// Each connection keeps a buffer as large as its largest read, so this is only a little more than
+/// a request's headers need.
 const READ_BUFFER: usize = guard::HEADER_BYTES + (8 << 10);
+/// The longest that a connection is kept only to tell it why it is refused.
 const REFUSAL_TIME: Duration = Duration::from_secs(1);
 /// The first byte of every TLS connection.
 const HANDSHAKE: u8 = 0x16;
 
+/// The state that all connections share.
 pub struct Connections {
     app: Arc<App>,
     builder: Builder<TokioExecutor>,
     header_time: Duration,
-    /// With HTTP/2, and without.
-    tls: Option<[TlsAcceptor; 2]>,
+    tls: Option<Acceptors>,
+}
+
+struct Acceptors {
+    /// Offers HTTP/2 and HTTP/1.1.
+    for_serving: TlsAcceptor,
+    /// Offers no HTTP/2, since a refusal is written by hand in HTTP/1.1.
+    for_refusing: TlsAcceptor,
+}
+
+impl Acceptors {
+    fn new(plain: rustls::ServerConfig) -> Self {
+        let mut with_http2 = plain.clone();
+        with_http2.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+        Self {
+            for_serving: Arc::new(with_http2).into(),
+            for_refusing: Arc::new(plain).into(),
+        }
+    }
 }
 
 impl Connections {
@@ -45,11 +67,7 @@ impl Connections {
             .timer(TokioTimer::new())
             .keep_alive_interval(header_time)
             .max_header_list_size(READ_BUFFER as u32);
-        let tls = app.tls.clone().map(|plain| {
-            let mut both = plain.clone();
-            both.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
-            [both, plain].map(|config| Arc::new(config).into())
-        });
+        let tls = app.tls.clone().map(Acceptors::new);
         Self {
             app,
             builder,
@@ -61,9 +79,9 @@ impl Connections {
     pub async fn serve(&self, stream: TcpStream) {
         let _ = stream.set_nodelay(true);
         match &self.tls {
-            None => self.speak(stream).await,
+            None => self.serve_http(stream).await,
             // Boxed, so that a plain connection does not carry its state.
-            Some([tls, _]) => Box::pin(self.serve_securely(tls, stream)).await,
+            Some(tls) => Box::pin(self.serve_securely(&tls.for_serving, stream)).await,
         }
     }
 
@@ -86,19 +104,20 @@ impl Connections {
             .run_until_cancelled(timeout(self.header_time, handshake))
             .await;
         if let Some(Ok(Some(stream))) = secured {
-            self.speak(stream).await;
+            self.serve_http(stream).await;
         }
     }
 
-    async fn speak(&self, stream: impl AsyncRead + AsyncWrite + Send + 'static) {
+    async fn serve_http(&self, stream: impl AsyncRead + AsyncWrite + Send + 'static) {
         let app = self.app.clone();
         // A client that has stopped reading would hold its request's memory for ever.
         let mut stream = TimeoutWriter::new(stream);
         stream.set_timeout(Some(app.config.load().limits.body_idle.0));
-        let (has_spoken, draining) = (Arc::new(AtomicBool::new(false)), app.draining.child_token());
-        let speaks = has_spoken.clone();
+        let draining = app.draining.child_token();
+        let has_spoken = Arc::new(AtomicBool::new(false));
+        let mark_spoken = has_spoken.clone();
         let service = service_fn(move |request| {
-            speaks.store(true, Relaxed);
+            mark_spoken.store(true, Relaxed);
             // Boxed, so that an idle connection does not carry a request's state.
             Box::pin(respond(app.clone(), request))
         });
@@ -128,7 +147,7 @@ impl Connections {
         let error = ProxyError::Busy("connections");
         let refusal = async {
             match &self.tls {
-                Some([_, tls]) => refuse(tls.accept(stream).await?, error).await,
+                Some(tls) => refuse(tls.for_refusing.accept(stream).await?, error).await,
                 None => refuse(stream, error).await,
             }
         };
@@ -136,6 +155,7 @@ impl Connections {
     }
 }
 
+/// Answers whatever the client asks with `error`, and closes the connection.
 async fn refuse(
     mut stream: impl AsyncRead + AsyncWrite + Unpin,
     error: ProxyError,
@@ -143,7 +163,8 @@ async fn refuse(
     let (status, code) = error.status_and_code();
     let body = Api::Chat.replies().error(status, code, &error.message());
     let mut unread = [0; 1024];
-    // A client that is answered before it has asked takes the answer for an error of the connection.
+    // A client that is answered before it has asked takes the answer for an error of the
+    // connection.
     let mut is_open = stream.read(&mut unread).await? > 0;
     let retry = if status.is_server_error() {
         "retry-after: 1\r\n"
@@ -151,7 +172,8 @@ async fn refuse(
         ""
     };
     let head = format!(
-        "HTTP/1.1 {status}\r\ncontent-type: application/json\r\n{retry}connection: close\r\ncontent-length: {}",
+        "HTTP/1.1 {status}\r\ncontent-type: application/json\r\n\
+         {retry}connection: close\r\ncontent-length: {}",
         body.len()
     );
     stream
