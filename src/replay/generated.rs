@@ -1,5 +1,7 @@
-//! The demo's conversation: a coding agent that reads, edits and tests its way through a made-up service.
+//! The demo's conversation: a coding agent that reads, edits and tests its way through a made-up
+//! service.
 
+use fastrand::Rng;
 use serde_json::{Value, json};
 
 const MODULES: [&str; 15] = [
@@ -10,128 +12,164 @@ const VERBS: [&str; 10] = [
     "load", "total", "round", "split", "merge", "apply", "check", "format", "convert", "settle",
 ];
 
+/// The body of the conversation's last request. It is the same on every run.
 pub fn conversation() -> String {
-    let mut random = fastrand::Rng::with_seed(7);
-    let mut messages = vec![
-        json!({"role": "system", "content": "You are a coding agent. Work in small steps, and run the tests after each change."}),
-    ];
+    let system = "You are a coding agent. \
+                  Work in small steps, and run the tests after each change.";
+    let mut script = Script {
+        messages: Vec::new(),
+        random: Rng::with_seed(7),
+    };
+    script.say("system", system);
     for (turn, module) in MODULES.into_iter().enumerate() {
-        let ask = match turn {
-            0 => format!(
-                "Move the billing service from floats to integer cents, one module at a time. Never change a public signature. Start with {module}."
-            ),
-            _ => format!("Good. Now do the same for {module}."),
-        };
-        messages.push(json!({"role": "user", "content": ask}));
-        let (path, tests) = (
-            format!("billing/{module}.py"),
-            format!("tests/test_{module}.py"),
-        );
-        let broken = format!(
-            "{}_{module}_{}",
-            VERBS[random.usize(..VERBS.len())],
-            random.usize(..3)
-        );
-        let run_tests = json!({"command": format!("pytest -v {tests}")});
-        let steps = [
-            (
-                "First I look for the callers.",
-                "shell",
-                json!({"command": format!("grep -rn {module} billing")}),
-                hits(module, &mut random),
-            ),
-            (
-                "Next, the module itself.",
-                "read_file",
-                json!({"path": path}),
-                source(module, 30),
-            ),
-            (
-                "And its tests.",
-                "read_file",
-                json!({"path": tests}),
-                source(&format!("{module}_case"), 16),
-            ),
-            (
-                "Amounts become whole cents.",
-                "edit_file",
-                json!({"path": path, "old": "float(row.amount)", "new": "to_cents(row.amount)"}),
-                "30 places changed.".into(),
-            ),
-            (
-                "Now the tests.",
-                "shell",
-                run_tests.clone(),
-                test_log(&tests, if turn % 4 == 1 { 900 } else { 60 }, Some(&broken)),
-            ),
-            (
-                "One function rounds twice.",
-                "edit_file",
-                json!({"path": path, "old": format!("round({broken}(rows))"), "new": format!("{broken}(rows)")}),
-                "1 place changed.".into(),
-            ),
-            (
-                "The tests again.",
-                "shell",
-                run_tests,
-                test_log(&tests, 60, None),
-            ),
-        ];
-        for (text, tool, arguments, output) in steps {
-            let id = format!("call{:05}", messages.len());
-            let call = json!({"id": id, "type": "function", "function": {"name": tool, "arguments": arguments.to_string()}});
-            messages.push(json!({"role": "assistant", "content": text, "tool_calls": [call]}));
-            messages.push(json!({"role": "tool", "tool_call_id": id, "content": output}));
-        }
-        messages.push(json!({"role": "assistant", "content": format!("{path} now works in cents. {broken} rounded twice, which I fixed. Its tests pass.")}));
+        script.convert_module(turn, module);
     }
-    let tool = |name: &str| json!({"type": "function", "function": {"name": name, "parameters": {"type": "object"}}});
-    let tools: Vec<Value> = ["shell", "read_file", "edit_file"].map(tool).into();
-    json!({"model": "demo", "messages": messages, "tools": tools}).to_string()
+    let tools = ["shell", "read_file", "edit_file"].map(declaration);
+    json!({"model": "demo", "messages": script.messages, "tools": tools}).to_string()
+}
+
+struct Script {
+    messages: Vec<Value>,
+    random: Rng,
+}
+
+impl Script {
+    /// One turn: the agent changes a module, breaks a test, and mends it.
+    fn convert_module(&mut self, turn: usize, module: &str) {
+        let path = format!("billing/{module}.py");
+        let tests = format!("tests/test_{module}.py");
+        let verb = pick(&VERBS, &mut self.random);
+        let broken = format!("{verb}_{module}_{}", self.random.usize(..3));
+        let hits = search_hits(module, &mut self.random);
+        // Every fourth log is long enough for a preview.
+        let cases = if turn % 4 == 1 { 900 } else { 60 };
+        let grep = format!("grep -rn {module} billing");
+        let pytest = format!("pytest -v {tests}");
+
+        self.say("user", &task(turn, module));
+        self.shell("First I look for the callers.", &grep, &hits);
+        self.read("Next, the module itself.", &path, &source(module, 30));
+        self.read(
+            "And its tests.",
+            &tests,
+            &source(&format!("{module}_case"), 16),
+        );
+        let edit = json!({"path": path, "old": "float(row.amount)", "new": "to_cents(row.amount)"});
+        self.step(
+            "Amounts become whole cents.",
+            "edit_file",
+            edit,
+            "30 places changed.",
+        );
+        self.shell(
+            "Now the tests.",
+            &pytest,
+            &test_log(&tests, cases, Some(&broken)),
+        );
+        let call = format!("{broken}(rows)");
+        let edit = json!({"path": path, "old": format!("round({call})"), "new": call});
+        self.step(
+            "One function rounds twice.",
+            "edit_file",
+            edit,
+            "1 place changed.",
+        );
+        self.shell("The tests again.", &pytest, &test_log(&tests, 60, None));
+        let report = format!(
+            "{path} now works in cents. {broken} rounded twice, which I fixed. Its tests pass."
+        );
+        self.say("assistant", &report);
+    }
+
+    fn say(&mut self, role: &str, text: &str) {
+        self.messages.push(json!({"role": role, "content": text}));
+    }
+
+    fn shell(&mut self, text: &str, command: &str, output: &str) {
+        self.step(text, "shell", json!({"command": command}), output);
+    }
+
+    fn read(&mut self, text: &str, path: &str, output: &str) {
+        self.step(text, "read_file", json!({"path": path}), output);
+    }
+
+    fn step(&mut self, text: &str, tool: &str, arguments: Value, output: &str) {
+        let id = format!("call{:05}", self.messages.len());
+        let function = json!({"name": tool, "arguments": arguments.to_string()});
+        let call = json!({"id": id, "type": "function", "function": function});
+        self.messages
+            .push(json!({"role": "assistant", "content": text, "tool_calls": [call]}));
+        self.messages
+            .push(json!({"role": "tool", "tool_call_id": id, "content": output}));
+    }
+}
+
+fn declaration(tool: &str) -> Value {
+    json!({"type": "function", "function": {"name": tool, "parameters": {"type": "object"}}})
+}
+
+fn task(turn: usize, module: &str) -> String {
+    match turn {
+        0 => format!(
+            "Move the billing service from floats to integer cents, one module at a time. \
+             Never change a public signature. Start with {module}."
+        ),
+        _ => format!("Good. Now do the same for {module}."),
+    }
 }
 
 fn source(module: &str, functions: usize) -> String {
-    let function = |nth: usize| {
-        let name = format!(
-            "{}_{module}_{}",
-            VERBS[nth % VERBS.len()],
-            nth / VERBS.len()
+    let mut source = String::new();
+    for nth in 0..functions {
+        let verb = VERBS[nth % VERBS.len()];
+        let variant = nth / VERBS.len();
+        let factor = nth + 1;
+        source += &format!(
+            r#"def {verb}_{module}_{variant}(rows, currency):
+    """Works out one figure of the {module} from its rows, in the given currency."""
+    total = 0
+    for row in rows:
+        if row.currency != currency:
+            raise CurrencyMismatch(row.currency, currency)
+        total += float(row.amount) * {factor}
+    return total
+
+
+"#
         );
-        format!(
-            "def {name}(rows, currency):\n    \"\"\"Works out one figure of the {module} from its rows, in the given currency.\"\"\"\n    total = 0\n    for row in rows:\n        \
-             if row.currency != currency:\n            raise CurrencyMismatch(row.currency, currency)\n        total += float(row.amount) * {}\n    return total\n\n\n",
-            nth + 1
-        )
-    };
-    (0..functions).map(function).collect()
+    }
+    source
 }
 
-fn hits(module: &str, random: &mut fastrand::Rng) -> String {
-    let mut hit = |_| {
-        format!(
-            "billing/{}.py:{}:    amount = {module}.{}(rows, currency)\n",
-            MODULES[random.usize(..MODULES.len())],
-            random.usize(1..400),
-            VERBS[random.usize(..VERBS.len())]
-        )
-    };
-    (0..40).map(&mut hit).collect()
+fn search_hits(module: &str, random: &mut Rng) -> String {
+    let mut hits = String::new();
+    for _ in 0..40 {
+        let file = pick(&MODULES, random);
+        let line = random.usize(1..400);
+        let verb = pick(&VERBS, random);
+        hits += &format!("billing/{file}.py:{line}:    amount = {module}.{verb}(rows, currency)\n");
+    }
+    hits
 }
 
+/// pytest's output. The test of the `failing` function stands in the middle.
 fn test_log(file: &str, cases: usize, failing: Option<&str>) -> String {
-    let line = |case: usize| match failing.filter(|_| case == cases / 2) {
-        Some(name) => format!(
-            "{file}::test_{name} FAILED\nE   AssertionError: expected 1999 cents, got 2000\n"
-        ),
-        None => format!("{file}::test_amounts[{case}] PASSED\n"),
+    let mut log = "===== test session starts =====\n".to_owned();
+    for case in 0..cases {
+        log += &match failing {
+            Some(name) if case == cases / 2 => format!(
+                "{file}::test_{name} FAILED\nE   AssertionError: expected 1999 cents, got 2000\n"
+            ),
+            _ => format!("{file}::test_amounts[{case}] PASSED\n"),
+        };
+    }
+    let verdict = match failing {
+        Some(_) => format!("1 failed, {} passed", cases - 1),
+        None => format!("{cases} passed"),
     };
-    let verdict = if failing.is_some() {
-        format!("1 failed, {} passed", cases - 1)
-    } else {
-        format!("{cases} passed")
-    };
-    format!(
-        "===== test session starts =====\n{}===== {verdict} in 2.1s =====\n",
-        (0..cases).map(line).collect::<String>()
-    )
+    log + &format!("===== {verdict} in 2.1s =====\n")
+}
+
+fn pick(words: &[&'static str], random: &mut Rng) -> &'static str {
+    words[random.usize(..words.len())]
 }

@@ -1,4 +1,5 @@
-//! Recordings, as people keep them: an agent's log, one body, a list of messages, or a body on each line.
+//! Reads recordings as people keep them: an agent's log, one body, a list of messages, or a body on
+//! each line.
 
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
@@ -14,6 +15,7 @@ use crate::text::counted;
 use crate::wire::measures::Measures;
 use crate::wire::read::Parsed;
 
+/// A file is read whole, so this bounds the memory that it can take once it is unpacked.
 const LARGEST_FILE: u64 = 1 << 30;
 
 /// The files in a folder and below it that may be recordings, by name.
@@ -22,11 +24,7 @@ pub fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
     for entry in walkdir::WalkDir::new(folder).sort_by_file_name() {
         let entry = entry.with_context(|| format!("cannot read {}", folder.display()))?;
         let name = entry.file_name().to_string_lossy().to_lowercase();
-        if entry.path().is_file()
-            && [".json", ".jsonl", ".db"]
-                .iter()
-                .any(|end| unpacked_name(&name).ends_with(end))
-        {
+        if entry.path().is_file() && may_be_recording(&name) {
             files.push(entry.into_path());
         }
     }
@@ -38,12 +36,73 @@ pub fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
+/// Reads the recording in `file`. A fork's log may go on from one of `others`.
+pub fn read(file: &Path, others: &[&Path]) -> Result<Recording> {
+    read_file(file, others).with_context(|| format!("cannot replay {}", file.display()))
+}
+
+pub fn parse(name: String, text: &str, siblings: log::Siblings<'_>) -> Result<Recording> {
+    if let Some(log) = agents::read_log(text, siblings) {
+        return Recording::of_log(name, &log);
+    }
+    let values = json_values(text)?;
+    let first = values.first().context("it holds no request")?;
+    let bodies = if Object::of(first).has("role") {
+        let body = Object::default()
+            .with("messages", json::array(values))
+            .json();
+        parse_bodies(&[&body])?
+    } else {
+        parse_bodies(&values)?
+    };
+    Recording::of_bodies(name, bodies)
+}
+
+struct FileText {
+    text: String,
+    /// Set for a packed file that ends too early.
+    is_cut_off: bool,
+}
+
+fn read_file(file: &Path, others: &[&Path]) -> Result<Recording> {
+    let content = text_of(file)?;
+    let file_name = file.file_name().unwrap_or_default().to_string_lossy();
+    let name = unpacked_name(&file_name)
+        .trim_end_matches(".json")
+        .trim_end_matches(".jsonl");
+    let mut recording = parse(name.to_owned(), &content.text, &|id| {
+        sibling_text(id, file, others)
+    })?;
+    if content.is_cut_off {
+        recording.damage = Some("it is cut off, and was read up to there".into());
+    }
+    Ok(recording)
+}
+
+/// The text of the first of `others`, apart from `file` itself, that has `id` in its name.
+fn sibling_text(id: &str, file: &Path, others: &[&Path]) -> Option<String> {
+    let sibling = others
+        .iter()
+        .filter(|other| **other != file)
+        .find(|other| {
+            other
+                .file_name()
+                .is_some_and(|name| name.to_string_lossy().contains(id))
+        })?;
+    Some(text_of(sibling).ok()?.text)
+}
+
+fn may_be_recording(file_name: &str) -> bool {
+    [".json", ".jsonl", ".db"]
+        .iter()
+        .any(|end| unpacked_name(file_name).ends_with(end))
+}
+
 fn unpacked_name(name: &str) -> &str {
     name.trim_end_matches(".gz").trim_end_matches(".zst")
 }
 
-/// Its text, and whether it is cut off.
-fn text_of(file: &Path) -> Result<(String, bool)> {
+fn text_of(file: &Path) -> Result<FileText> {
     let extension = file
         .extension()
         .unwrap_or_default()
@@ -51,22 +110,32 @@ fn text_of(file: &Path) -> Result<(String, bool)> {
         .to_lowercase();
     let source = std::fs::File::open(file)?;
     let source: Box<dyn Read> = match &*extension {
-        "db" => return Ok((rows_of(file)?, false)),
+        "db" => {
+            return Ok(FileText {
+                text: rows_of(file)?,
+                is_cut_off: false,
+            });
+        }
         "gz" => Box::new(flate2::read::MultiGzDecoder::new(source)),
         "zst" => Box::new(zstd::Decoder::new(source)?),
         _ => Box::new(source),
     };
     let mut bytes = Vec::new();
     let is_cut_off = match source.take(LARGEST_FILE + 1).read_to_end(&mut bytes) {
+        Ok(_) => false,
         Err(error) if error.kind() == ErrorKind::UnexpectedEof => true,
         Err(error) if matches!(&*extension, "gz" | "zst") => bail!("it is damaged: {error}"),
-        read => read.map(|_| false)?,
+        Err(error) => return Err(error.into()),
     };
     ensure!(
         bytes.len() as u64 <= LARGEST_FILE,
         "it is over 1 GiB; split it"
     );
-    Ok((encoding_rs::UTF_8.decode(&bytes).0.into_owned(), is_cut_off))
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    Ok(FileText {
+        text: text.into_owned(),
+        is_cut_off,
+    })
 }
 
 /// An agent's database, as the lines of a log.
@@ -89,88 +158,50 @@ fn rows_of(file: &Path) -> Result<String> {
     Ok(text)
 }
 
-/// A fork's log may go on from one of `others`.
-pub fn read(file: &Path, others: &[&Path]) -> Result<Recording> {
-    let load = || {
-        let ((text, is_cut_off), name) = (
-            text_of(file)?,
-            file.file_name().unwrap_or_default().to_string_lossy(),
-        );
-        let sibling = |id: &str| {
-            let is_named = |other: &&&Path| {
-                **other != file
-                    && other
-                        .file_name()
-                        .is_some_and(|name| name.to_string_lossy().contains(id))
-            };
-            Some(text_of(others.iter().find(is_named)?).ok()?.0)
-        };
-        let name = unpacked_name(&name)
-            .trim_end_matches(".json")
-            .trim_end_matches(".jsonl")
-            .to_owned();
-        let mut recording = parse(name, &text, &sibling)?;
-        recording.damage = is_cut_off
-            .then(|| "it is cut off, and was read up to there".into())
-            .or(recording.damage);
-        anyhow::Ok(recording)
-    };
-    load().with_context(|| format!("cannot replay {}", file.display()))
-}
-
-pub fn parse(name: String, text: &str, siblings: log::Siblings<'_>) -> Result<Recording> {
-    if let Some(log) = log::read(text, siblings) {
-        return Recording::of_log(name, &log);
-    }
+/// The JSON values that follow each other in `text`. An array counts as its items.
+fn json_values(text: &str) -> Result<Vec<&str>> {
     let mut values = Vec::new();
     for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
         match value {
             Ok(value) => values.push(value.get()),
-            // Its last line was cut off.
+            // The last line may have been cut off.
             Err(error) if !values.is_empty() && error.line() >= text.trim_end().lines().count() => {
                 break;
             }
             Err(error) => bail!("it is not JSON: {error}"),
         }
     }
-    let values: Vec<&str> = values
+    Ok(values
         .into_iter()
         .flat_map(|value| json::items(value).unwrap_or(vec![value]))
-        .collect();
-    let listed;
-    let values = match values.first() {
-        None => bail!("it holds no request"),
-        Some(first) if Object::of(first).has("role") => {
-            listed = Object::default()
-                .with("messages", json::array(values))
-                .json();
-            vec![listed.as_str()]
-        }
-        Some(_) => values,
-    };
+        .collect())
+}
+
+fn parse_bodies(values: &[&str]) -> Result<Vec<Parsed>> {
     let measures = Measures::default();
-    let read = |(index, value): (usize, &&str)| {
-        let outer = Object::of(value);
-        // A batch file or a log wraps each body.
-        let body = ["body", "request", "params"]
-            .iter()
-            .find_map(|key| outer.get(key).filter(|inner| inner.starts_with('{')))
-            .unwrap_or(value);
-        let request = Parsed::from_bytes(
-            Api::of_body(&Object::of(body)),
-            body.to_owned().into(),
-            &measures,
-        );
-        request.filter(|parsed| parsed.request.conversation.len() > 0).with_context(|| {
-            format!(
-                "entry {} of {} is no request body: it needs `messages` or `input`, and on each message a `role` such as \"user\"",
+    let mut bodies = Vec::new();
+    for (index, value) in values.iter().enumerate() {
+        let Some(body) = parse_body(value, &measures) else {
+            bail!(
+                "entry {} of {} is no request body: it needs `messages` or `input`, \
+                 and on each message a `role` such as \"user\"",
                 index + 1,
                 counted(values.len(), "value")
-            )
-        })
-    };
-    Recording::of_bodies(
-        name,
-        values.iter().enumerate().map(read).collect::<Result<_>>()?,
-    )
+            );
+        };
+        bodies.push(body);
+    }
+    Ok(bodies)
+}
+
+fn parse_body(value: &str, measures: &Measures) -> Option<Parsed> {
+    let outer = Object::of(value);
+    // A batch file or a log wraps each body.
+    let body = ["body", "request", "params"]
+        .iter()
+        .find_map(|key| outer.get(key).filter(|inner| inner.starts_with('{')))
+        .unwrap_or(value);
+    let api = Api::of_body(&Object::of(body));
+    let parsed = Parsed::from_bytes(api, body.to_owned().into(), measures)?;
+    (parsed.request.conversation.len() > 0).then_some(parsed)
 }

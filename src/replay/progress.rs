@@ -27,10 +27,10 @@ impl Default for Progress {
 }
 
 impl Progress {
-    pub fn begin(&self, what: String, requests: usize) {
+    pub fn begin(&self, label: String, requests: usize) {
         self.bar.reset();
         self.bar.set_length(requests as u64);
-        self.bar.set_message(what);
+        self.bar.set_message(label);
     }
 
     pub fn tick(&self) {
@@ -47,6 +47,7 @@ impl Progress {
         }
     }
 
+    /// Takes the bar off the screen while `write` prints.
     pub fn suspend<T>(&self, write: impl FnOnce() -> T) -> T {
         self.bar.suspend(write)
     }
