@@ -1,11 +1,11 @@
-//! What the commands that delete have in common: `--dry-run`, and the list of what went.
+//! The parts that all deleting commands share: `--dry-run`, and the list of what went.
 
 use std::io::{self, Write};
 
 use crate::state::erasure::{Erased, Run};
 use crate::text::{counted, one_line};
 
-/// A longer text is cut in the list.
+/// A passage is cut to this many characters in the list.
 const LINE_LENGTH: usize = 200;
 
 #[derive(clap::Args)]
@@ -22,9 +22,15 @@ impl DryRun {
 
     pub fn report(&self, erased: &Erased) -> io::Result<()> {
         let mut out = io::stdout().lock();
-        let [removed, deleted] = match self.run() {
-            Run::Real => ["Removed", "Deleted"],
-            Run::Dry => ["Would remove", "Would delete"],
+        let removed = if self.dry_run {
+            "Would remove"
+        } else {
+            "Removed"
+        };
+        let deleted = if self.dry_run {
+            "Would delete"
+        } else {
+            "Deleted"
         };
         for fact in &erased.removal.facts {
             writeln!(out, "{removed}: {}", one_line(&fact.text, usize::MAX))?;

@@ -1,4 +1,4 @@
-//! `weir facts`. It works on the store itself, whether or not a weir is running on it.
+//! `weir facts`: lists and changes a user's facts in the store, whether or not a weir is running.
 
 use std::io::Write;
 
@@ -6,10 +6,12 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::deletion::DryRun;
-use super::whose::Whose;
+use super::whose::{Purpose, UserData, Whose};
 use crate::engine::facts::{Author, Fact, Saved};
+use crate::engine::settings::FactLimits;
 use crate::state::Origin;
 use crate::state::erasure::{change_facts, forget};
+use crate::text::printable;
 
 #[derive(clap::Args)]
 pub struct FactsArgs {
@@ -47,65 +49,77 @@ enum Action {
 }
 
 pub async fn run(options: FactsArgs) -> Result<()> {
-    let (config, store, owner) = options
-        .whose
-        .open(matches!(options.action, Action::List { .. }))
-        .await?;
-    let (origin, settings, mut out) = (
-        Origin::of(&owner),
-        config.fact_settings(),
-        std::io::stdout(),
-    );
-    let saved: Saved = match options.action {
-        Action::List { json } => {
-            let facts = store.profiles.facts(&owner).await?;
-            return Ok(if json {
-                writeln!(out, "{:#}", serde_json::json!({"data": facts}))
-            } else {
-                facts
-                    .iter()
-                    .try_for_each(|listed| writeln!(out, "{}", line(&listed.fact)))
-            }?);
-        }
-        Action::Add { text } => {
-            change_facts(&store, &origin, |profile| {
-                profile.add(
-                    Fact::by_person(&text.join(" "), Timestamp::now()),
-                    &settings,
-                )
-            })
-            .await??
-        }
-        Action::Edit { id, text } => {
-            change_facts(&store, &origin, |profile| {
-                profile.edit(&id, &text.join(" "), &settings, Timestamp::now())
-            })
-            .await??
-        }
-        Action::Remove { id, dry_run } => {
-            let (removed, erased) = forget(&store, &origin, &[], dry_run.run(), |profile| {
-                profile.remove(&id)
-            })
-            .await?;
-            removed?;
-            return Ok(dry_run.report(&erased)?);
-        }
+    let purpose = match options.action {
+        Action::List { .. } => Purpose::Read,
+        _ => Purpose::Write,
     };
-    if saved.trimmed {
-        eprintln!("The fact was trimmed to {} characters.", settings.length.0);
+    let data = options.whose.open(purpose).await?;
+    match options.action {
+        Action::List { json: true } => list_as_json(&data).await,
+        Action::List { json: false } => list(&data).await,
+        Action::Add { text } => add(&data, &text.join(" ")).await,
+        Action::Edit { id, text } => edit(&data, &id, &text.join(" ")).await,
+        Action::Remove { id, dry_run } => remove(&data, &id, &dry_run).await,
     }
-    Ok(writeln!(out, "{}", line(&saved.fact))?)
 }
 
-fn line(fact: &Fact) -> String {
-    crate::text::printable(&format!(
-        "{}  {}  {}",
-        fact.id,
-        if fact.author == Author::Person {
-            "person"
-        } else {
-            "model "
-        },
-        fact.text
-    ))
+async fn list(data: &UserData) -> Result<()> {
+    for listed in data.store.profiles.facts(&data.owner).await?.iter() {
+        print_fact(&listed.fact)?;
+    }
+    Ok(())
+}
+
+async fn list_as_json(data: &UserData) -> Result<()> {
+    let facts = data.store.profiles.facts(&data.owner).await?;
+    Ok(writeln!(
+        std::io::stdout(),
+        "{:#}",
+        serde_json::json!({"data": facts})
+    )?)
+}
+
+async fn add(data: &UserData, text: &str) -> Result<()> {
+    let limits = data.config.fact_settings();
+    let saved = change_facts(&data.store, &Origin::of(&data.owner), |profile| {
+        profile.add(Fact::by_person(text, Timestamp::now()), &limits)
+    })
+    .await??;
+    print_saved(&saved, &limits)
+}
+
+async fn edit(data: &UserData, id: &str, text: &str) -> Result<()> {
+    let limits = data.config.fact_settings();
+    let saved = change_facts(&data.store, &Origin::of(&data.owner), |profile| {
+        profile.edit(id, text, &limits, Timestamp::now())
+    })
+    .await??;
+    print_saved(&saved, &limits)
+}
+
+async fn remove(data: &UserData, id: &str, dry_run: &DryRun) -> Result<()> {
+    let origin = Origin::of(&data.owner);
+    let (removed, erased) = forget(&data.store, &origin, &[], dry_run.run(), |profile| {
+        profile.remove(id)
+    })
+    .await?;
+    removed?;
+    Ok(dry_run.report(&erased)?)
+}
+
+fn print_saved(saved: &Saved, limits: &FactLimits) -> Result<()> {
+    if saved.trimmed {
+        eprintln!("The fact was trimmed to {} characters.", limits.length.0);
+    }
+    print_fact(&saved.fact)
+}
+
+fn print_fact(fact: &Fact) -> Result<()> {
+    let author = if fact.author == Author::Person {
+        "person"
+    } else {
+        "model"
+    };
+    let line = format!("{}  {author:6}  {}", fact.id, fact.text);
+    Ok(writeln!(std::io::stdout(), "{}", printable(&line))?)
 }

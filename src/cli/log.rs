@@ -11,6 +11,7 @@ use crate::config::LogFormat;
 
 /// A log that nobody reads loses lines past this many rather than stall requests.
 const MOST_LINES: usize = 8192;
+/// The rest after each batch. A longer one saves wake-ups, and delays lines. Chosen by judgement.
 const PAUSE: Duration = Duration::from_millis(10);
 
 /// Pauses the log's thread after each batch, so that a busy weir does not wake it for every line.
@@ -22,10 +23,13 @@ impl Write for Batched {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.0.flush().inspect(|()| std::thread::sleep(PAUSE))
+        self.0.flush()?;
+        std::thread::sleep(PAUSE);
+        Ok(())
     }
 }
 
+/// Starts the log, which is flushed when the guard is dropped.
 pub fn start(format: LogFormat) -> WorkerGuard {
     let (writer, guard) = NonBlockingBuilder::default()
         .buffered_lines_limit(MOST_LINES)

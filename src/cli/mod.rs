@@ -1,36 +1,46 @@
-//! The command line.
+//! The command line. Each command has a file of its own, and this one chooses among them.
 
 mod chat_exports;
 mod check;
 mod deletion;
 mod facts;
+mod flags;
+mod listener;
 mod live;
 mod log;
 mod memory;
 mod report;
 mod run;
+mod runs;
+mod saving;
 mod serve;
 mod steer;
 mod transfer;
 mod whose;
 
-use std::io::Write;
-use std::path::PathBuf;
+use std::io::{self, Write};
+use std::panic::PanicHookInfo;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Args, Parser, Subcommand};
+use clap::{Parser, Subcommand};
+use flags::{Place, SettingFlags};
+use runs::Verb;
 
 use crate::admin::token;
-use crate::config::{self, Config, OverviewMode, Sources};
-use crate::replay;
+use crate::text::printable;
+use crate::{config, replay};
+
+/// Bounds the threads for blocking work, of which tokio would allow 512. Chosen by judgement.
+const MOST_BLOCKING_THREADS: usize = 64;
 
 /// Keeps any conversation with a language model under a token budget.
 #[derive(Parser)]
 #[command(
     name = "weir",
     version,
-    after_help = "Start with `weir run claude`, or for an app of your own `weir serve --upstream https://api.openai.com/v1`."
+    after_help = "Start with `weir run claude`, or for an app of your own \
+                  `weir serve --upstream https://api.openai.com/v1`."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -77,193 +87,46 @@ enum Command {
     },
 }
 
-/// Where the settings and the data are.
-#[derive(Args)]
-struct Place {
-    /// A TOML file of settings
-    #[arg(long, short, value_name = "FILE", env = "WEIR_CONFIG", global = true)]
-    config: Option<PathBuf>,
-    /// The folder for the embedded store and the admin token
-    #[arg(long, value_name = "DIR", global = true)]
-    data_dir: Option<String>,
-    /// postgres://… for a store that replicas share
-    #[arg(long, value_name = "URL", global = true)]
-    store: Option<String>,
-}
-
-#[derive(Args)]
-struct SettingFlags {
-    #[command(flatten)]
-    place: Place,
-    /// The address to listen on [default: 127.0.0.1:8484]
-    #[arg(long, value_name = "ADDR")]
-    listen: Option<String>,
-    /// The listener's certificate and its chain, in PEM form. A renewed file is picked up by itself
-    #[arg(long, value_name = "FILE")]
-    tls_cert: Option<String>,
-    /// The key of --tls-cert, in PEM form
-    #[arg(long, value_name = "FILE")]
-    tls_key: Option<String>,
-    /// The base URL to forward /v1 to
-    #[arg(long, value_name = "URL")]
-    upstream: Option<String>,
-    /// The most input tokens in one request, for routes that name none [default: 64k, 128k with --history auto, or none with another --history]
-    #[arg(long, value_name = "TOKENS")]
-    budget: Option<String>,
-    /// `auto` to compact whenever that pays, or the most tokens of history on top of the system prompt and tools
-    #[arg(long, value_name = "TOKENS|auto")]
-    history: Option<String>,
-    /// Spend a little in a pause to keep the provider's prompt cache alive
-    #[arg(long)]
-    keep_warm: bool,
-    /// Let this share of conversations through unchanged, such as 50%, to measure the saving; see `weir report`
-    #[arg(long, value_name = "SHARE")]
-    holdout: Option<String>,
-    /// The input that a reply reports after weir's own lookups: of all calls, or of the last [default: context]
-    #[arg(long, ignore_case = true, value_parser = ["summed", "context"])]
-    usage: Option<String>,
-    /// How overviews are made, for routes that do not say [default: model, but extract with a subscription's token]
-    #[arg(long, ignore_case = true)]
-    overview: Option<OverviewMode>,
-    /// For a weir of your own: the user of each request that names none, whatever its credential
-    #[arg(long, value_name = "NAME")]
-    user: Option<String>,
-    /// Let the model save facts about users
-    #[arg(long)]
-    learn_facts: bool,
-    /// Remember what each user said, and bring it back in their other chats
-    #[arg(long)]
-    memory: bool,
-    /// Find memories by meaning too: `local` for a small model inside weir, or the folder of another
-    #[arg(long, value_name = "local|DIR")]
-    embeddings: Option<String>,
-    /// Keep a large list of tools out of the prompt, and let the model load them as it needs them
-    #[arg(long)]
-    defer_tools: bool,
-    /// Change no request, and report what weir would have saved
-    #[arg(long)]
-    observe: bool,
-    /// Dollars for a million input tokens, for routes that name no price [default: the model's list price]
-    #[arg(long, value_name = "DOLLARS")]
-    price: Option<String>,
-}
-
-impl Place {
-    fn sources(&self, flags: impl IntoIterator<Item = (&'static str, Option<String>)>) -> Sources {
-        let own = [
-            ("data_dir", self.data_dir.clone()),
-            ("store", self.store.clone()),
-        ];
-        Sources {
-            file: self.config.clone(),
-            flags: own
-                .into_iter()
-                .chain(flags)
-                .filter_map(|(key, value)| Some((key, value?)))
-                .collect(),
-            ..Sources::default()
-        }
-    }
-
-    /// For commands that only open the store, and so need no upstream's key.
-    fn load(&self) -> Result<Config> {
-        config::load(&Sources {
-            tolerates_missing_keys: true,
-            ..self.sources([])
-        })
-    }
-}
-
-impl SettingFlags {
-    fn sources(&self) -> Sources {
-        self.place.sources([
-            ("listen", self.listen.clone()),
-            ("tls_cert", self.tls_cert.clone()),
-            ("tls_key", self.tls_key.clone()),
-            ("upstream", self.upstream.clone()),
-            ("budget", self.budget.clone()),
-            ("history", self.history.clone()),
-            ("holdout", self.holdout.clone()),
-            ("keep_warm", self.keep_warm.then(|| "true".to_owned())),
-            ("usage", self.usage.clone()),
-            ("overview", self.overview.map(|mode| mode.name().to_owned())),
-            ("user", self.user.clone()),
-            ("memory", self.memory.then(|| "true".to_owned())),
-            ("embeddings", self.embeddings.clone()),
-            ("defer_tools", self.defer_tools.then(|| "true".to_owned())),
-            ("observe", self.observe.then(|| "true".to_owned())),
-            ("price", self.price.clone()),
-            ("learn_facts", self.learn_facts.then(|| "true".to_owned())),
-        ])
-    }
-}
-
-/// Settings that can serve requests.
-fn load_with_routes(sources: &Sources) -> Result<Config> {
-    let config = config::load(sources)?;
-    anyhow::ensure!(
-        !config.routes.is_empty(),
-        "there is no route; pass --upstream https://api.openai.com/v1, or --config with a file that has [[routes]]"
-    );
-    Ok(config)
-}
-
 pub fn run() -> ExitCode {
     let cli = Cli::parse();
-    // A panic's message may quote a conversation, so only its place is printed.
-    std::panic::set_hook(Box::new(|panic| {
-        let _ = writeln!(
-            std::io::stderr(),
-            "weir: an internal fault at {}",
-            panic
-                .location()
-                .map(ToString::to_string)
-                .unwrap_or_default()
-        );
-    }));
-    let outcome = tokio::runtime::Builder::new_multi_thread()
-        .enable_all()
-        .max_blocking_threads(64)
-        .build()
-        .map_err(Into::into)
-        .and_then(|runtime| {
-            let outcome = runtime.block_on(dispatch(cli.command));
-            runtime.shutdown_background();
-            outcome
-        });
-    match outcome {
+    std::panic::set_hook(Box::new(report_panic));
+    match run_to_end(cli.command) {
         Ok(()) => ExitCode::SUCCESS,
         // A reader such as `head` has seen enough.
-        Err(error)
-            if error
-                .downcast_ref::<std::io::Error>()
-                .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) =>
-        {
-            ExitCode::SUCCESS
-        }
+        Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("weir: {}", crate::text::printable(&format!("{error:#}")));
+            eprintln!("weir: {}", printable(&format!("{error:#}")));
             ExitCode::FAILURE
         }
     }
 }
 
+fn run_to_end(command: Command) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .max_blocking_threads(MOST_BLOCKING_THREADS)
+        .build()?;
+    let outcome = runtime.block_on(dispatch(command));
+    runtime.shutdown_background();
+    outcome
+}
+
 async fn dispatch(command: Command) -> Result<()> {
-    // `serve` has a log for these, and the last two read no variables.
+    // `serve` puts these warnings in its log, and the other two read no variables.
     if !matches!(
         command,
         Command::Serve(_) | Command::Demo(_) | Command::Replay(_)
     ) {
-        config::ignored_variables()
-            .iter()
-            .for_each(|warning| eprintln!("weir: {warning}"));
+        for warning in config::ignored_variables() {
+            eprintln!("weir: {warning}");
+        }
     }
     match command {
         Command::Run(options) => run::run(options).await,
-        Command::Status(options) => steer::run(options, hyper::Method::GET, "status").await,
-        Command::Pause(options) => steer::run(options, hyper::Method::POST, "pause").await,
-        Command::Resume(options) => steer::run(options, hyper::Method::POST, "resume").await,
-        Command::Show(options) => steer::run(options, hyper::Method::GET, "show").await,
+        Command::Status(options) => steer::run(options, Verb::Status).await,
+        Command::Pause(options) => steer::run(options, Verb::Pause).await,
+        Command::Resume(options) => steer::run(options, Verb::Resume).await,
+        Command::Show(options) => steer::run(options, Verb::Show).await,
         Command::Serve(settings) => serve::run(settings.sources()).await,
         Command::Check(options) => check::run(&options).await,
         Command::Report(options) => report::run(options).await,
@@ -273,18 +136,31 @@ async fn dispatch(command: Command) -> Result<()> {
         Command::Memory(options) => memory::run(options).await,
         Command::Export(options) => transfer::export(options).await,
         Command::Import(options) => transfer::import(options).await,
-        Command::Token { create, place } => {
-            let config = place.load()?;
-            let stored = if create {
-                token::read_or_make
-            } else {
-                token::read
-            };
-            let token = config
-                .admin_token
-                .clone()
-                .map_or_else(|| stored(&config), Ok)?;
-            Ok(writeln!(std::io::stdout(), "{}", token.expose())?)
-        }
+        Command::Token { create, place } => print_token(&place, create),
     }
+}
+
+fn print_token(place: &Place, may_create: bool) -> Result<()> {
+    let config = place.load()?;
+    let token = match &config.admin_token {
+        Some(given) => given.clone(),
+        None if may_create => token::read_or_make(&config)?,
+        None => token::read(&config)?,
+    };
+    Ok(writeln!(io::stdout(), "{}", token.expose())?)
+}
+
+/// A panic's message may quote a conversation, so only its place is printed.
+fn report_panic(panic: &PanicHookInfo<'_>) {
+    let place = panic
+        .location()
+        .map(ToString::to_string)
+        .unwrap_or_default();
+    let _ = writeln!(io::stderr(), "weir: an internal fault at {place}");
+}
+
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error
+        .downcast_ref::<io::Error>()
+        .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }

@@ -1,14 +1,18 @@
-//! `weir report`, and the line at the end of `weir run`.
+//! `weir report`: the store's totals of money, its cache misses, and the result of the trial.
 
-use std::io::Write;
+use std::io::{self, Write};
 
 use anyhow::{Result, ensure};
+use serde_json::json;
 
-use super::Place;
-use super::whose::open_store;
+use super::flags::Place;
+use super::saving;
+use super::whose::{Purpose, open_store};
 use crate::cost::DOLLAR;
+use crate::cost::trial::{Ratio, Trial};
 use crate::state::ledger::{Counter, Tally};
-use crate::text::{counted, dollars, grouped};
+use crate::state::misses::Missed;
+use crate::text::{counted, dollars, grouped, printable};
 
 #[derive(clap::Args)]
 pub struct ReportArgs {
@@ -20,172 +24,95 @@ pub struct ReportArgs {
 }
 
 pub async fn run(options: ReportArgs) -> Result<()> {
-    let store = open_store(&options.place.load()?, true).await?;
+    let store = open_store(&options.place.load()?, Purpose::Read).await?;
     ensure!(
         store.access.format() >= 3,
         "an older weir wrote this store, and kept no bill; run this one on it first"
     );
     let mut total = Tally::default();
-    store
-        .ledger
-        .by_route()
-        .await?
-        .into_iter()
-        .for_each(|(_, tally)| total += tally);
-    let (misses, trial, mut out) = (
-        store.misses.list().await?,
-        store.conversations.trial().await?,
-        std::io::stdout(),
-    );
+    for (_, of_route) in store.ledger.by_route().await? {
+        total += of_route;
+    }
+    let misses = store.misses.list().await?;
+    let trial = store.conversations.trial().await?;
+    let tools = store.tools.by_route().await?;
+
+    let mut out = io::stdout();
     if options.json {
-        let tools = store.tools.by_route().await?;
-        return Ok(writeln!(
-            out,
-            "{:#}",
-            serde_json::json!({"total": total, "misses": misses, "tools": tools, "trial": trial})
-        )?);
+        let report = json!({"total": total, "misses": misses, "tools": tools, "trial": trial});
+        return Ok(writeln!(out, "{report:#}")?);
     }
     if total[Counter::Requests] == 0 {
         return Ok(writeln!(out, "No request has come through weir yet.")?);
     }
+    write_bill(&mut out, total)?;
+    for of_route in tools {
+        writeln!(out, "\n{}", printable(&of_route.summary))?;
+    }
+    write_misses(&mut out, &misses)?;
+    Ok(write_trial(&mut out, &trial)?)
+}
+
+fn write_bill(out: &mut impl Write, total: Tally) -> io::Result<()> {
+    writeln!(out, "{}", saving::sentences(total).join("\n"))?;
     let usage = total.billed_usage();
-    let [new, read, written, output] =
-        [usage.uncached(), usage.cached, usage.written, usage.output].map(grouped);
     writeln!(
         out,
-        "{}\nThe provider reported {new} tokens of new input, {read} read from its cache, {written} written to it, and {output} of output.",
-        saving(total).join("\n")
-    )?;
-    for tools in store.tools.by_route().await? {
-        writeln!(out, "\n{}", crate::text::printable(&tools.summary))?;
-    }
+        "The provider reported {} tokens of new input, {} read from its cache, \
+         {} written to it, and {} of output.",
+        grouped(usage.uncached()),
+        grouped(usage.cached),
+        grouped(usage.written),
+        grouped(usage.output)
+    )
+}
+
+fn write_misses(out: &mut impl Write, misses: &[Missed]) -> io::Result<()> {
     if !misses.is_empty() {
         writeln!(out, "\nWhy the cache was missed:")?;
     }
-    for missed in &misses {
+    for missed in misses {
         let cost = if missed.cost > 0 {
             dollars(missed.cost as f64 / DOLLAR)
         } else {
             format!("{} tokens", grouped(missed.tokens as usize))
         };
-        let place = if missed.place.is_empty() {
-            String::new()
-        } else {
-            format!(" The latest differed at {}.", missed.place)
-        };
-        writeln!(
-            out,
-            "  {cost} in {}. {}{place}",
-            counted(missed.requests as usize, "request"),
-            missed.advice()
-        )?;
-    }
-    if trial.with_weir.conversations + trial.held_out.conversations == 0 {
-        return Ok(writeln!(
-            out,
-            "\nTo measure the saving instead of estimating it, start weir with --holdout 50%."
-        )?);
-    }
-    writeln!(out, "\nThe trial: {}", trial.summary)?;
-    for (name, ratio, figures) in [
-        (
-            "Requests",
-            trial.requests,
-            [trial.with_weir.requests, trial.held_out.requests],
-        ),
-        (
-            "Errors",
-            trial.errors,
-            [trial.with_weir.errors, trial.held_out.errors],
-        ),
-    ] {
-        let each = ratio
-            .map(|ratio| format!(" A conversation with weir has {ratio} as many."))
-            .unwrap_or_default();
-        writeln!(
-            out,
-            "{name}: {} with weir, and {} without.{each}",
-            figures[0], figures[1]
-        )?;
+        let requests = counted(missed.requests as usize, "request");
+        write!(out, "  {cost} in {requests}. {}", missed.advice())?;
+        if !missed.place.is_empty() {
+            write!(out, " The latest differed at {}.", missed.place)?;
+        }
+        writeln!(out)?;
     }
     Ok(())
 }
 
-/// What was billed, and what weir saved or lost by estimate, in sentences.
-pub fn saving(total: Tally) -> Vec<String> {
-    let count = |number: i64| grouped(number.unsigned_abs() as usize);
-    let (requests, is_observed) = (
-        counted(total[Counter::Requests] as usize, "request"),
-        total[Counter::Observed] > 0,
-    );
-    let (verbs, tokens, saved) = match is_observed {
-        false => (
-            ["saved", "lost", "added"],
-            total.tokens_saved(),
-            total.dollars_saved(),
-        ),
-        true => (
-            ["would have saved", "would have lost", "would have added"],
-            total[Counter::WouldSaveTokens],
-            total.dollars(Counter::WouldSaveCost),
-        ),
-    };
-    if !total.has_price() {
-        let change = if tokens < 0 {
-            format!("{} {} tokens to", verbs[2], count(tokens))
-        } else {
-            format!(
-                "{} {} of {} input tokens in",
-                verbs[0],
-                count(tokens),
-                count(total[Counter::Received])
-            )
-        };
-        return vec![format!(
-            "weir {change} {requests}. The model has no known price; give one with --price."
-        )];
+fn write_trial(out: &mut impl Write, trial: &Trial) -> io::Result<()> {
+    let with = &trial.with_weir;
+    let without = &trial.held_out;
+    if with.conversations + without.conversations == 0 {
+        return writeln!(
+            out,
+            "\nTo measure the saving instead of estimating it, start weir with --holdout 50%."
+        );
     }
-    let billed = total.dollars(Counter::BilledCost);
-    let guessed = match total[Counter::GuessedCalls] {
-        0 => String::new(),
-        calls => format!(
-            " {} of that is an estimate, for {} without a usage.",
-            dollars(total.dollars(Counter::GuessedCost)),
-            counted(calls as usize, "call")
-        ),
-    };
-    let share = saved.abs()
-        / (billed + total.dollars_saved())
-            .max(saved.abs())
-            .max(f64::MIN_POSITIVE)
-        * 100.0;
-    let own = total.dollars(Counter::CostOwn);
-    let outcome = match total[Counter::Compactions] + total[Counter::WouldCompact] {
-        _ if saved >= 0.0 => {
-            format!(
-                "{} {} ({share:.0}%) against the client alone, net of its own calls.",
-                verbs[0],
-                dollars(saved)
-            )
-        }
-        0 if own < -saved / 2.0 => format!(
-            "{} {} ({share:.0}%) on what it adds to each request: nothing was long enough to cut.",
-            verbs[1],
-            dollars(-saved)
-        ),
-        cuts => format!(
-            "{} {} ({share:.0}%): {} and {} of its own calls were not repaid.",
-            verbs[1],
-            dollars(-saved),
-            counted(cuts as usize, "compaction"),
-            dollars(own)
-        ),
-    };
-    vec![
-        format!(
-            "{} billed for {requests}, at API prices.{guessed}",
-            dollars(billed)
-        ),
-        format!("By estimate, weir {outcome}"),
-    ]
+    writeln!(out, "\nThe trial: {}", trial.summary)?;
+    writeln!(
+        out,
+        "Requests: {}",
+        comparison(with.requests, without.requests, trial.requests)
+    )?;
+    writeln!(
+        out,
+        "Errors: {}",
+        comparison(with.errors, without.errors, trial.errors)
+    )
+}
+
+fn comparison(with_weir: f64, without: f64, ratio: Option<Ratio>) -> String {
+    let totals = format!("{with_weir} with weir, and {without} without.");
+    match ratio {
+        Some(ratio) => format!("{totals} A conversation with weir has {ratio} as many."),
+        None => totals,
+    }
 }

@@ -1,16 +1,16 @@
-//! `weir export` and `weir import`.
+//! `weir export` and `weir import`: a store, or a part of it, to a file and back.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Place, whose};
+use super::flags::Place;
+use super::whose::{self, Purpose};
 use crate::files;
-use crate::proxy::identity;
-use crate::state::Access;
 use crate::state::transfer::{self, Selection};
+use crate::state::{Access, Store};
 use crate::text::counted;
 
 #[derive(clap::Args)]
@@ -54,61 +54,27 @@ pub async fn export(options: Export) -> Result<()> {
         !Access::new(&config.store_settings(), true)?.is_missing(),
         "there is no store to export; pass the --config, --data-dir or --store that weir runs with"
     );
-    let store = whose::open_store(&config, true).await?;
-    let filters = [
-        options.tenant,
-        options.user.map(|user| user.to_string()),
-        options.conversation,
-    ];
-    ensure!(
-        filters.iter().flatten().all(|filter| !filter.is_empty()),
-        "an empty name would export everything; leave the flag out for that"
-    );
-    let omits_key = options.no_key || filters.iter().any(Option::is_some);
-    let [mut tenant, user, conversation] = filters.map(Option::unwrap_or_default);
-    if tenant.is_empty() && conversation.is_empty() && !user.is_empty() {
-        tenant = whose::sole_tenant(&store, &user).await?.unwrap_or_default();
-    }
-    let mut out: BufWriter<Box<dyn Write>> =
-        BufWriter::new(match options.file.filter(|file| file != "-") {
-            Some(file) => Box::new(
-                files::create_private(&file)
-                    .with_context(|| format!("cannot create {}", file.display()))?,
-            ),
-            None => Box::new(std::io::stdout()),
-        });
-    let rows = transfer::export(
-        &store.access,
-        &Selection {
-            tenant,
-            user,
-            conversation,
-            omits_key,
-        },
-        &mut out,
-    )
-    .await?;
+    let store = whose::open_store(&config, Purpose::Read).await?;
+    let selection = options.selection(&store).await?;
+    let mut out = BufWriter::new(create_output(named_file(&options.file))?);
+    let rows = transfer::export(&store.access, &selection, &mut out).await?;
     out.flush()?;
     eprintln!("Exported {}.", counted(rows, "row"));
     Ok(())
 }
 
 pub async fn import(options: Import) -> Result<()> {
-    // The file is read twice, and a pipe only once. The copy has no name, so it cannot be left behind.
-    let (config, mut copy) = (options.place.load()?, tempfile::tempfile()?);
-    let file = options.file.filter(|file| file != "-");
-    let name = file
-        .as_ref()
-        .map_or("standard input".into(), |file| file.display().to_string());
-    match &file {
-        Some(file) => File::open(file).and_then(|mut input| std::io::copy(&mut input, &mut copy)),
-        None => std::io::copy(&mut std::io::stdin(), &mut copy),
-    }
-    .with_context(|| format!("cannot read {name}"))?;
-    let store = whose::open_store(&config, false).await?;
+    let config = options.place.load()?;
+    let file = named_file(&options.file);
+    let name = file.map_or("standard input".into(), |file| file.display().to_string());
+    // The input is read twice, and a pipe can be read only once. The copy has no name, so it cannot
+    // be left behind.
+    let mut copy = tempfile::tempfile()?;
+    copy_input(file, &mut copy).with_context(|| format!("cannot read {name}"))?;
+    let store = whose::open_store(&config, Purpose::Write).await?;
     let of_key = options
         .key
-        .map(|key| identity::tenant(&config, store.access.key(), vec![key.trim().as_bytes()]));
+        .map(|key| whose::tenant_of_key(&config, &store, &key));
     let rows = transfer::import(&store, &copy, options.tenant.or(of_key))
         .await
         .context(name)?;
@@ -117,4 +83,47 @@ pub async fn import(options: Import) -> Result<()> {
         counted(rows, "row")
     );
     Ok(())
+}
+
+impl Export {
+    async fn selection(&self, store: &Store) -> Result<Selection> {
+        let user = self.user.as_deref().map(str::to_owned);
+        let filters = [&self.tenant, &user, &self.conversation];
+        ensure!(
+            filters.into_iter().flatten().all(|name| !name.is_empty()),
+            "an empty name would export everything; leave the flag out for that"
+        );
+        let is_partial = filters.into_iter().any(Option::is_some);
+        let tenant = match (&self.tenant, &user, &self.conversation) {
+            (None, Some(user), None) => whose::sole_tenant(store, user).await?,
+            _ => self.tenant.clone(),
+        };
+        Ok(Selection {
+            tenant: tenant.unwrap_or_default(),
+            user: user.unwrap_or_default(),
+            conversation: self.conversation.clone().unwrap_or_default(),
+            omits_key: self.no_key || is_partial,
+        })
+    }
+}
+
+/// `None` for the standard stream, which `-` names too.
+fn named_file(argument: &Option<PathBuf>) -> Option<&Path> {
+    argument.as_deref().filter(|file| *file != Path::new("-"))
+}
+
+fn create_output(file: Option<&Path>) -> Result<Box<dyn Write>> {
+    let Some(file) = file else {
+        return Ok(Box::new(std::io::stdout()));
+    };
+    let created =
+        files::create_private(file).with_context(|| format!("cannot create {}", file.display()))?;
+    Ok(Box::new(created))
+}
+
+fn copy_input(file: Option<&Path>, copy: &mut File) -> std::io::Result<u64> {
+    match file {
+        Some(file) => std::io::copy(&mut File::open(file)?, copy),
+        None => std::io::copy(&mut std::io::stdin(), copy),
+    }
 }

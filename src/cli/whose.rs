@@ -1,8 +1,8 @@
-//! The flags that name one user's data.
+//! The flags that name one user's data, and opening the store that holds it.
 
 use anyhow::{Context, Result, bail};
 
-use super::Place;
+use super::flags::Place;
 use crate::config::Config;
 use crate::model::UserName;
 use crate::proxy::identity;
@@ -16,48 +16,64 @@ pub struct Whose {
     /// The credential that the user's app sends with its chat requests
     #[arg(long, env = "WEIR_KEY", hide_env_values = true, global = true)]
     key: Option<String>,
-    /// A tenant's name instead of --key. With neither: the only tenant that knows the user, else that of `weir run`
+    /// A tenant's name instead of --key. With neither: the only tenant that knows the user, else
+    /// that of `weir run`
     #[arg(long, value_name = "NAME", global = true)]
     tenant: Option<String>,
     #[command(flatten)]
     place: Place,
 }
 
+/// Whether a command may change the store.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub enum Purpose {
+    Read,
+    Write,
+}
+
+/// An open store, and the user in it whom the flags name.
+pub struct UserData {
+    pub config: Config,
+    pub store: Store,
+    pub owner: Owner,
+}
+
 impl Whose {
-    pub async fn open(self, is_read_only: bool) -> Result<(Config, Store, Owner)> {
+    pub async fn open(self, purpose: Purpose) -> Result<UserData> {
         let config = self.place.load()?;
         let user = self
             .user
             .or(config.user.clone())
-            .filter(|user| !user.is_empty());
-        let user = user.context("name the user with --user")?;
-        let store = open_store(&config, is_read_only).await?;
-        let tenant = match self
-            .tenant
-            .or(self.key.map(|key| identity::tenant(&config, store.access.key(), vec![key.trim().as_bytes()])))
-        {
-            Some(tenant) => tenant,
-            None => sole_tenant(&store, &user).await?.unwrap_or_else(|| {
-                eprintln!(
-                    "This is the data of `weir run`, and of `weir serve --user`. For an app's user, pass its credential with --key."
-                );
-                PERSONAL_TENANT.into()
-            }),
+            .filter(|user| !user.is_empty())
+            .context("name the user with --user")?;
+        let store = open_store(&config, purpose).await?;
+        let tenant = match (self.tenant, self.key) {
+            (Some(tenant), _) => tenant,
+            (None, Some(key)) => tenant_of_key(&config, &store, &key),
+            (None, None) => default_tenant(&store, &user).await?,
         };
-        Ok((config, store, Owner { tenant, user }))
+        Ok(UserData {
+            config,
+            store,
+            owner: Owner { tenant, user },
+        })
     }
 }
 
-pub async fn open_store(config: &Config, is_read_only: bool) -> Result<Store> {
-    let store = Store::connected(&config.store_settings(), is_read_only).await?;
-    store
-        .access
-        .upgrade_notice()
-        .inspect(|notice| eprintln!("weir: {notice}"));
+pub async fn open_store(config: &Config, purpose: Purpose) -> Result<Store> {
+    let store = Store::connected(&config.store_settings(), purpose == Purpose::Read).await?;
+    if let Some(notice) = store.access.upgrade_notice() {
+        eprintln!("weir: {notice}");
+    }
     Ok(store)
 }
 
-/// `None` where no tenant knows the user.
+/// The tenant that a request with this credential would have.
+pub fn tenant_of_key(config: &Config, store: &Store, key: &str) -> String {
+    identity::tenant(config, store.access.key(), vec![key.trim().as_bytes()])
+}
+
+/// The one tenant that knows `user`, or `None` where none does. Fails where several do.
 pub async fn sole_tenant(store: &Store, user: &str) -> Result<Option<String>> {
     match &store.conversations.tenants_of(user).await?[..] {
         [] => Ok(None),
@@ -69,4 +85,15 @@ pub async fn sole_tenant(store: &Store, user: &str) -> Result<Option<String>> {
             )
         }
     }
+}
+
+async fn default_tenant(store: &Store, user: &str) -> Result<String> {
+    if let Some(tenant) = sole_tenant(store, user).await? {
+        return Ok(tenant);
+    }
+    eprintln!(
+        "This is the data of `weir run`, and of `weir serve --user`. \
+         For an app's user, pass its credential with --key."
+    );
+    Ok(PERSONAL_TENANT.into())
 }

@@ -1,227 +1,244 @@
 //! `weir run`: a private weir for as long as one program runs.
 
+mod ending;
 mod routes;
 
-use std::ffi::OsString;
-use std::io::{ErrorKind, Write};
+use std::ffi::{OsStr, OsString};
+use std::net::SocketAddr;
 use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::{SettingFlags, load_with_routes, log, serve, steer};
+use super::flags::{SettingFlags, load_with_routes};
+use super::listener::{listen, reachable};
+use super::log;
+use super::runs::{self, Run, RunFile};
 use crate::admin::token;
-use crate::agents::launch::{BY_VARIABLES, Launch};
-use crate::config::{ChildPrograms, Sources};
+use crate::agents::launch::{BY_VARIABLES, Launch, Launcher};
+use crate::agents::{self, Agent};
+use crate::config::{self, ChildPrograms, Config};
 use crate::model::Digest;
 use crate::secret::Secret;
 use crate::server::{self, App};
-use crate::state::PERSONAL_TENANT;
-use crate::state::ledger::Counter;
+use crate::state::{PERSONAL_TENANT, Store};
 use crate::system::child;
-use crate::telemetry::Telemetry;
-use crate::text::{counted, printable};
 use crate::wire::provider::Provider;
-
-const MOST_PROBLEMS: usize = 3;
 
 #[derive(clap::Args)]
 #[command(
-    mut_arg("listen", |flag| flag.help("The address to listen on [default: a free port on 127.0.0.1]")),
-    mut_arg("upstream", |flag| flag.help("The base URL to forward to [default: where the program would send its requests]")),
-    mut_arg("budget", |flag| flag.help("The most input tokens in one request [default: 128k with --history auto, or else none]")),
-    mut_arg("history", |flag| flag.help("`auto` to compact whenever that pays, or the most tokens of history on top of the system prompt and tools [default: auto, or none with --budget]")),
+    mut_arg("listen", |flag| flag.help(
+        "The address to listen on [default: a free port on 127.0.0.1]"
+    )),
+    mut_arg("upstream", |flag| flag.help(
+        "The base URL to forward to [default: where the program would send its requests]"
+    )),
+    mut_arg("budget", |flag| flag.help(
+        "The most input tokens in one request [default: 128k with --history auto, or else none]"
+    )),
+    mut_arg("history", |flag| flag.help(
+        "`auto` to compact whenever that pays, or the most tokens of history on top of the system \
+         prompt and tools [default: auto, or none with --budget]"
+    )),
     mut_arg("user", |flag| flag.help("The user of each request that names none [default: me]")),
 )]
 pub struct RunArgs {
     #[command(flatten)]
     settings: SettingFlags,
-    /// claude, codex, gemini, opencode or pi with its arguments, or after `--` any command that reads OPENAI_BASE_URL or
+    /// claude, codex, gemini, opencode or pi with its arguments, or after `--` any command that
+    /// reads OPENAI_BASE_URL or
     /// ANTHROPIC_BASE_URL
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
 }
 
-/// It ends the process as the program ended.
-pub async fn run(
-    RunArgs {
-        mut settings,
-        command,
-    }: RunArgs,
-) -> Result<()> {
-    // An address from a file or a variable is that of a weir which may be running.
-    settings.listen.get_or_insert_with(|| "127.0.0.1:0".into());
-    let sources = settings.sources();
-    let agent = crate::agents::by_command(&command[0]);
-    let launcher = agent.map_or(&BY_VARIABLES, |agent| &agent.launcher);
-    let mut launch = Launch {
-        arguments: command[1..].to_vec(),
-        ..Launch::default()
-    };
-    let mut sources = Sources {
-        serves_one_program: true,
-        ..sources
-    };
-    if crate::config::load(&sources)?.routes.is_empty() {
-        let own = (launcher.base_urls)(&launch.arguments);
-        sources.fallback_routes = routes::for_program(
-            &own.context("cannot tell the agent's base URL; give it with --upstream")?,
-        )?;
-    }
-    let mut config = load_with_routes(&sources)?;
-    // The program is given a plain address on this machine.
-    (config.tls_cert, config.tls_key) = (None, None);
-    config.own_tenant = Some(own_tenant(&config)?);
+/// The program to run, as the user typed it.
+struct Program<'a> {
+    name: &'a OsStr,
+    arguments: &'a [OsString],
+    /// `None` for a program that weir does not know.
+    agent: Option<&'static Agent>,
+}
+
+/// Serves the program, and then ends this process in the way that the program ended.
+pub async fn run(options: RunArgs) -> Result<()> {
+    let program = Program::of(&options.command)?;
+    let mut config = load_config(options.settings, &program)?;
     // The terminal is the program's, so there is a log only on request.
     let log = std::env::var_os("WEIR_LOG").map(|_| log::start(config.log_format));
-    let made_token = config
-        .admin_token
-        .is_none()
-        .then(|| token::read_or_make(&config).ok())
-        .flatten();
-    let wanted = config.listen.0;
-    let listener = serve::listen(wanted).with_context(|| format!("cannot listen on {wanted}"))?;
-    let address = serve::reachable(listener.local_addr()?);
-    let origin = format!("http://{address}");
-    let label = format!(
-        "{} in {}",
-        command[0].to_string_lossy(),
-        std::env::current_dir().unwrap_or_default().display()
-    );
-    let this_run = steer::Run {
-        address,
-        token: Digest::random().to_string(),
-        label,
+    let made_token = match config.admin_token {
+        Some(_) => None,
+        None => token::read_or_make(&config).ok(),
     };
-    // Without a data directory, the program is still served.
-    let listed = this_run.list(&config).ok();
-    config.run_token = Some(Secret::new(this_run.token));
-    launch.weir = std::env::current_exe().ok().filter(|_| listed.is_some());
-    launch.is_to_anthropic = routes::serving(&config, Provider::Anthropic)
-        .is_some_and(|route| route.host_provider() == Some(Provider::Anthropic));
-    (launcher.redirect)(&mut launch, &routes::base_urls(&config, &origin))?;
-    let inherited = routes::for_bystanders(&config, &launch)?;
-    config.child_programs = agent
-        .filter(|_| !inherited.is_empty())
-        .map(|agent| ChildPrograms {
-            agent: agent.user_agent,
-            routes: inherited,
-        });
-    let mut program = child::command(&command[0]);
-    keep_off_proxies(
-        program
-            .args(&launch.arguments)
-            .envs(launch.variables.clone()),
-    );
-    program.envs(listed.iter().map(|listed| (steer::VARIABLE, &listed.0)));
+    let wanted = config.listen.0;
+    let listener = listen(wanted).with_context(|| format!("cannot listen on {wanted}"))?;
+    let address = reachable(listener.local_addr()?);
+    let run_file = allow_steering(&mut config, &program, address);
+    let launch = program.point_at_weir(&config, address, run_file.as_ref())?;
+    config.child_programs = program.child_programs(&config, &launch)?;
+    let mut command = program.command(&launch, run_file.as_ref());
+
     let app = App::start(config, made_token).await?;
     let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
-    let serving = tokio::spawn(server::run(app.clone(), listener, async {
-        _ = stopped.await
-    }));
+    let shutdown = async { stopped.await.unwrap_or_default() };
+    let serving = tokio::spawn(server::run(app.clone(), listener, shutdown));
+    greet(&app, address);
+    let outcome = tokio::task::spawn_blocking(move || child::run(&mut command)).await?;
+    let left_behind = match &run_file {
+        Some(file) => child::left_behind(runs::VARIABLE, &file.0),
+        None => Vec::new(),
+    };
 
-    if let Some(upgrade) = app.store().access.upgrade_notice() {
-        eprintln!("weir: {upgrade}");
-    }
-    eprintln!(
-        "weir: the dashboard of this run is at {origin}/_weir/, and `weir token` prints its token. Also try `weir status`, `weir show` and `weir pause`."
-    );
-    let ending = tokio::task::spawn_blocking(move || child::run(&mut program)).await?;
-    let left_behind = listed
-        .as_ref()
-        .map(|listed| child::left_behind(steer::VARIABLE, &listed.0))
-        .unwrap_or_default();
-    drop((stop, launch, listed));
+    // Ending the process runs no destructor, so the files and the log are closed here.
+    drop(stop);
+    drop(launch);
+    drop(run_file);
     serving.await?;
     drop(log);
-    match ending {
-        Ok(ending) => {
-            // The terminal may be gone.
-            let _ = std::io::stderr()
-                .write_all((warning(&left_behind) + &summary(app.telemetry())).as_bytes());
-            ending.repeat()
+    match outcome {
+        Ok(how_it_ended) => {
+            ending::print_summary(&left_behind, app.telemetry());
+            how_it_ended.repeat()
         }
-        Err(error) => {
-            eprintln!(
-                "weir: cannot run {}: {error}",
-                printable(&command[0].to_string_lossy())
-            );
-            std::process::exit(if error.kind() == ErrorKind::NotFound {
-                127
-            } else {
-                126
-            })
-        }
+        Err(error) => ending::exit_for_failed_start(program.name, &error),
     }
 }
 
-/// It lasts while credentials change. On a store that several people share, it is this data directory's.
-fn own_tenant(config: &crate::config::Config) -> Result<String> {
-    if !crate::state::Store::new(&config.store_settings(), true)?
-        .access
-        .is_shared()
-    {
+fn load_config(mut settings: SettingFlags, program: &Program<'_>) -> Result<Config> {
+    // An address from a file or a variable is that of a weir which may be running.
+    settings.listen.get_or_insert_with(|| "127.0.0.1:0".into());
+    let mut sources = settings.sources();
+    sources.serves_one_program = true;
+    if config::load(&sources)?.routes.is_empty() {
+        let base_urls = (program.launcher().base_urls)(program.arguments)
+            .context("cannot tell the agent's base URL; give it with --upstream")?;
+        sources.fallback_routes = routes::for_program(&base_urls)?;
+    }
+    let mut config = load_with_routes(&sources)?;
+    // The program is given a plain address on this machine.
+    config.tls_files = None;
+    config.own_tenant = Some(own_tenant(&config)?);
+    Ok(config)
+}
+
+/// A tenant that lasts while credentials change. On a store that several people share, each data
+/// directory has its own.
+fn own_tenant(config: &Config) -> Result<String> {
+    let store = Store::new(&config.store_settings(), true)?;
+    if !store.access.is_shared() {
         return Ok(PERSONAL_TENANT.into());
     }
     let id = token::read_or_make_at(&config.data_dir().join("tenant"))?;
     Ok(format!("run-{}", id.expose()))
 }
 
+/// Lets `weir status` and its kin find this run. `None` where the data directory cannot be written;
+/// the program is served all the same.
+fn allow_steering(
+    config: &mut Config,
+    program: &Program<'_>,
+    address: SocketAddr,
+) -> Option<RunFile> {
+    let folder = std::env::current_dir().unwrap_or_default();
+    let run = Run {
+        address,
+        token: Digest::random().to_string(),
+        label: format!("{} in {}", program.name.to_string_lossy(), folder.display()),
+    };
+    let file = run.announce(config).ok();
+    config.run_token = Some(Secret::new(run.token));
+    file
+}
+
+fn greet(app: &App, address: SocketAddr) {
+    if let Some(upgrade) = app.store().access.upgrade_notice() {
+        eprintln!("weir: {upgrade}");
+    }
+    eprintln!(
+        "weir: the dashboard of this run is at http://{address}/_weir/, and `weir token` prints \
+         its token. Also try `weir status`, `weir show` and `weir pause`."
+    );
+}
+
+impl<'a> Program<'a> {
+    fn of(words: &'a [OsString]) -> Result<Self> {
+        let (name, arguments) = words.split_first().context("name a program to run")?;
+        Ok(Self {
+            name,
+            arguments,
+            agent: agents::by_command(name),
+        })
+    }
+
+    fn launcher(&self) -> &'static Launcher {
+        self.agent.map_or(&BY_VARIABLES, |agent| &agent.launcher)
+    }
+
+    /// The arguments and variables that send the program's requests to `address`.
+    fn point_at_weir(
+        &self,
+        config: &Config,
+        address: SocketAddr,
+        run_file: Option<&RunFile>,
+    ) -> Result<Launch> {
+        let mut launch = Launch {
+            arguments: self.arguments.to_vec(),
+            is_to_anthropic: routes::serving(config, Provider::Anthropic)
+                .is_some_and(|route| route.host_provider() == Some(Provider::Anthropic)),
+            ..Launch::default()
+        };
+        // A status line calls `weir status`, which needs the run's file.
+        if run_file.is_some() {
+            launch.weir = std::env::current_exe().ok();
+        }
+        let base_urls = routes::base_urls(config, &format!("http://{address}"));
+        (self.launcher().redirect)(&mut launch, &base_urls)?;
+        Ok(launch)
+    }
+
+    /// Only a known agent's requests can be told from those of the programs that it starts.
+    fn child_programs(&self, config: &Config, launch: &Launch) -> Result<Option<ChildPrograms>> {
+        let routes = routes::for_child_programs(config, launch)?;
+        Ok(match self.agent {
+            Some(agent) if !routes.is_empty() => Some(ChildPrograms {
+                agent: agent.user_agent,
+                routes,
+            }),
+            _ => None,
+        })
+    }
+
+    fn command(&self, launch: &Launch, run_file: Option<&RunFile>) -> Command {
+        let mut command = child::command(self.name);
+        command
+            .args(&launch.arguments)
+            .envs(launch.variables.clone());
+        keep_off_proxies(&mut command);
+        if let Some(file) = run_file {
+            command.env(runs::VARIABLE, &file.0);
+        }
+        command
+    }
+}
+
 /// A company's HTTP proxy cannot reach this machine's loopback.
 fn keep_off_proxies(command: &mut Command) {
-    let variable = |name: &str| {
-        std::env::var(name)
-            .or_else(|_| std::env::var(name.to_lowercase()))
-            .ok()
-            .filter(|value| !value.is_empty())
-    };
-    if ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"]
+    let uses_proxy = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"]
         .into_iter()
-        .any(|name| variable(name).is_some())
-    {
-        let exempt = match variable("NO_PROXY") {
-            Some(all) if all == "*" => all,
-            some => some
-                .into_iter()
-                .chain(["127.0.0.1".into()])
-                .collect::<Vec<_>>()
-                .join(","),
-        };
-        command.env("NO_PROXY", &exempt).env("no_proxy", exempt);
+        .any(|name| variable_in_either_case(name).is_some());
+    if !uses_proxy {
+        return;
     }
+    let exempt = match variable_in_either_case("NO_PROXY") {
+        Some(all) if all == "*" => all,
+        Some(hosts) => format!("{hosts},127.0.0.1"),
+        None => "127.0.0.1".into(),
+    };
+    command.env("NO_PROXY", &exempt).env("no_proxy", exempt);
 }
 
-fn warning(left_behind: &[String]) -> String {
-    match left_behind {
-        [] => String::new(),
-        processes => format!(
-            "weir: these still run, and any base URL that they have from weir is now dead: {}\n",
-            printable(&processes.join(", "))
-        ),
-    }
-}
-
-fn summary(telemetry: &Telemetry) -> String {
-    let problems = telemetry.problems.list();
-    let problems = problems.iter().take(MOST_PROBLEMS).map(|problem| {
-        format!(
-            "{} ({})",
-            problem
-                .cause
-                .trim_start_matches("weir: ")
-                .trim_end_matches('.'),
-            counted(problem.count, "time")
-        )
-    });
-    let saving = match telemetry.total() {
-        total if total[Counter::Requests] > 0 => super::report::saving(total),
-        _ => vec![
-            "no request was answered through weir. If the program made any, its own settings may name a base URL."
-                .into(),
-        ],
-    };
-    saving
-        .into_iter()
-        .chain(problems)
-        .map(|line| format!("weir: {line}\n"))
-        .collect()
+fn variable_in_either_case(name: &str) -> Option<String> {
+    std::env::var(name)
+        .or_else(|_| std::env::var(name.to_lowercase()))
+        .ok()
+        .filter(|value| !value.is_empty())
 }

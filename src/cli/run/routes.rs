@@ -5,75 +5,51 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow};
 
 use crate::agents::launch::{ANTHROPIC_VARIABLE, BaseUrls, Launch, OPENAI_VARIABLE};
-use crate::config::{Config, Route, Upstream};
+use crate::config::{Config, DraftRoute, Route, Upstream};
 use crate::wire::provider::Provider;
 
-/// Serves ChatGPT subscriptions, whose requests carry this header.
-const CHATGPT: (&str, &str) = ("https://chatgpt.com/backend-api", "chatgpt-account-id");
+const OPENAI_URL: &str = "https://api.openai.com/v1";
+const ANTHROPIC_URL: &str = "https://api.anthropic.com";
+/// Serves ChatGPT subscriptions, whose requests carry [`CHATGPT_HEADER`].
+const CHATGPT_URL: &str = "https://chatgpt.com/backend-api";
+const CHATGPT_HEADER: &str = "chatgpt-account-id";
 const CHATGPT_PATH: &str = "/chatgpt";
 
-/// Each provider at its own address, or at the one that the program has for it.
-pub fn for_program(own: &BaseUrls<Option<String>>) -> Result<Vec<Route>> {
+/// A route to each provider: at the address that the program has for it, or else at its usual one.
+pub fn for_program(own: &BaseUrls<Option<String>>) -> Result<Vec<DraftRoute>> {
     if let Some(google) = &own.google {
-        return Ok(vec![Route::named(
-            "google",
-            "/google",
-            upstream("Google", google)?,
-            None,
-        )]);
+        let google = upstream("Google", google)?;
+        return Ok(vec![DraftRoute::named("google", "/google", google)]);
     }
-    let subscription = upstream("ChatGPT", &format!("{}/codex", CHATGPT.0))?;
-    let subscription = own
-        .openai
-        .is_none()
-        .then(|| Route::named("codex", "/openai/v1", subscription, Some(CHATGPT.1)));
-    let by_path = [
-        (
-            "openai",
-            "/openai/v1",
-            upstream(
-                "OpenAI",
-                own.openai.as_deref().unwrap_or("https://api.openai.com/v1"),
-            )?,
-        ),
-        (
-            "anthropic",
-            "/anthropic/v1",
-            anthropic(
-                own.anthropic
-                    .as_deref()
-                    .unwrap_or("https://api.anthropic.com"),
-            )?,
-        ),
-        (
-            "chatgpt",
-            CHATGPT_PATH,
-            upstream("ChatGPT", own.chatgpt.as_deref().unwrap_or(CHATGPT.0))?,
-        ),
-    ];
-    Ok(subscription
-        .into_iter()
-        .chain(by_path.map(|(name, path, to)| Route::named(name, path, to, None)))
-        .collect())
+    let mut routes = Vec::new();
+    if own.openai.is_none() {
+        // Codex has one base URL, whether it signs in with a subscription or with a key.
+        let codex = upstream("ChatGPT", &format!("{CHATGPT_URL}/codex"))?;
+        routes.push(DraftRoute::named("codex", "/openai/v1", codex).requiring(CHATGPT_HEADER));
+    }
+    let openai = upstream("OpenAI", own.openai.as_deref().unwrap_or(OPENAI_URL))?;
+    let anthropic = anthropic_upstream(own.anthropic.as_deref().unwrap_or(ANTHROPIC_URL))?;
+    let chatgpt = upstream("ChatGPT", own.chatgpt.as_deref().unwrap_or(CHATGPT_URL))?;
+    routes.push(DraftRoute::named("openai", "/openai/v1", openai));
+    routes.push(DraftRoute::named("anthropic", "/anthropic/v1", anthropic));
+    routes.push(DraftRoute::named("chatgpt", CHATGPT_PATH, chatgpt));
+    Ok(routes)
 }
 
-/// For the programs that an agent starts, which inherit the variables of its `launch`.
-pub fn for_bystanders(config: &Config, launch: &Launch) -> Result<Vec<Arc<Route>>> {
-    let (ambient, mut routes) = (BaseUrls::of_variables(), Vec::new());
-    let inherits = |variable: &str| launch.variables.iter().any(|(name, _)| *name == variable);
-    let moved = |route: &Route, to: Option<Upstream>| {
-        to.map_or(route.clone(), |to| {
-            Route::named(&route.name, &route.path, to, None)
-        })
-    };
-    if let Some(route) =
-        serving(config, Provider::Anthropic).filter(|_| inherits(ANTHROPIC_VARIABLE))
+/// The routes for the programs that an agent starts, which inherit the variables of its `launch`.
+///
+/// Where the user's own environment names a base URL, their requests go there.
+pub fn for_child_programs(config: &Config, launch: &Launch) -> Result<Vec<Arc<Route>>> {
+    let without_weir = BaseUrls::of_variables();
+    let mut routes = Vec::new();
+    if launch.sets(ANTHROPIC_VARIABLE)
+        && let Some(route) = serving(config, Provider::Anthropic)
     {
-        let mut route = moved(
-            route,
-            ambient.anthropic.as_deref().map(anthropic).transpose()?,
-        );
-        route.required_header = inherits(OPENAI_VARIABLE).then_some("anthropic-version");
+        let mut route = match &without_weir.anthropic {
+            Some(url) => redirected(route, anthropic_upstream(url)?),
+            None => Route::clone(route),
+        };
+        route.required_header = launch.sets(OPENAI_VARIABLE).then_some("anthropic-version");
         // Where the agent needs `/v1` in the variable, Anthropic's libraries add a second.
         let mut doubled = route.clone();
         doubled.path.push_str("/v1");
@@ -83,29 +59,23 @@ pub fn for_bystanders(config: &Config, launch: &Launch) -> Result<Vec<Arc<Route>
         .variables
         .iter()
         .any(|(name, _)| name.starts_with("GOOGLE_"))
+        && let Some(route) = serving(config, Provider::Google)
     {
-        routes.extend(serving(config, Provider::Google).map(|route| Route::clone(route)));
+        routes.push(Route::clone(route));
     }
-    if let Some(route) = serving(config, Provider::OpenAi).filter(|_| inherits(OPENAI_VARIABLE)) {
-        routes.push(moved(
-            route,
-            ambient
-                .openai
-                .map(|url| upstream("OpenAI", &url))
-                .transpose()?,
-        ));
+    if launch.sets(OPENAI_VARIABLE)
+        && let Some(route) = serving(config, Provider::OpenAi)
+    {
+        routes.push(match &without_weir.openai {
+            Some(url) => redirected(route, upstream("OpenAI", url)?),
+            None => Route::clone(route),
+        });
     }
     Ok(routes.into_iter().map(Arc::new).collect())
 }
 
-/// weir's own, where it listens at `origin`.
+/// The base URLs to give the program, for a weir that listens at `origin`.
 pub fn base_urls(config: &Config, origin: &str) -> BaseUrls<String> {
-    let url = |provider: Provider| {
-        format!(
-            "{origin}{}",
-            serving(config, provider).map_or("", |route| &route.path)
-        )
-    };
     let has_chatgpt = config.routes.iter().any(|route| route.path == CHATGPT_PATH);
     let chatgpt = if has_chatgpt {
         format!("{origin}{CHATGPT_PATH}")
@@ -115,41 +85,45 @@ pub fn base_urls(config: &Config, origin: &str) -> BaseUrls<String> {
     let google = if serving(config, Provider::Google).is_some_and(|route| route.is_bare) {
         origin.into()
     } else {
-        url(Provider::Google)
+        base_url(config, origin, Provider::Google)
     };
     BaseUrls {
-        openai: url(Provider::OpenAi),
-        anthropic: url(Provider::Anthropic),
+        openai: base_url(config, origin, Provider::OpenAi),
+        anthropic: base_url(config, origin, Provider::Anthropic),
         chatgpt,
         google,
     }
 }
 
+/// The best route for `provider`: one that is named for it, serves it, may serve it, or is first.
 pub fn serving(config: &Config, provider: Provider) -> Option<&Arc<Route>> {
-    let by_fit = |fit: Option<bool>| {
-        config
-            .routes
-            .iter()
-            .find(|route| route.is_for(provider) == fit)
-    };
-    let by_name = config
-        .routes
-        .iter()
-        .find(|route| route.name == provider.name().to_lowercase());
-    by_name
-        .or_else(|| by_fit(Some(true)))
-        .or_else(|| by_fit(None))
-        .or(config.routes.first())
+    let routes = &config.routes;
+    let name = provider.name().to_lowercase();
+    let named = routes.iter().find(|route| route.name == name);
+    named
+        .or_else(|| {
+            routes
+                .iter()
+                .find(|route| route.is_for(provider) == Some(true))
+        })
+        .or_else(|| routes.iter().find(|route| route.is_for(provider).is_none()))
+        .or(routes.first())
 }
 
-fn anthropic(url: &str) -> Result<Upstream> {
-    upstream(
-        "Anthropic",
-        &format!(
-            "{}/v1",
-            url.trim().trim_end_matches('/').trim_end_matches("/v1")
-        ),
-    )
+fn base_url(config: &Config, origin: &str, provider: Provider) -> String {
+    let path = serving(config, provider).map_or("", |route| &route.path);
+    format!("{origin}{path}")
+}
+
+/// A route with the same path to another upstream, which must not get the keys of `route`.
+fn redirected(route: &Route, upstream: Upstream) -> Route {
+    Route::passing_through(&route.name, &route.path, upstream)
+}
+
+/// People write Anthropic's base URL both with `/v1` and without.
+fn anthropic_upstream(url: &str) -> Result<Upstream> {
+    let origin = url.trim().trim_end_matches('/').trim_end_matches("/v1");
+    upstream("Anthropic", &format!("{origin}/v1"))
 }
 
 fn upstream(provider: &str, url: &str) -> Result<Upstream> {
