@@ -53,7 +53,7 @@ fn log(text: &str) {
         return;
     };
     let route = crate::config::Route::default()
-        .for_rehearsal(Some(crate::config::Allowance::History(500)), true);
+        .for_rehearsal(Some(crate::config::SizeLimit::History(500)), true);
     let outcome = Simulation::new(vec![route])
         .replay(&recording, recording.len().min(8), || {})
         .expect("the route serves all");
