@@ -1,7 +1,6 @@
 //! The dashboard's data as JSON, behind the admin token.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use hyper::Method;
 use hyper::body::Incoming;
@@ -19,9 +18,10 @@ use crate::http::error::ProxyError;
 use crate::http::{parameter, user_parameter};
 use crate::state::archive::Original;
 use crate::state::erasure::Target;
-use crate::state::{Owner, PERSONAL_TENANT};
+use crate::state::{Owner, PERSONAL_TENANT, Store};
 use crate::wire::provider::Provider;
 
+/// Answers a request under `/_weir/api/`.
 pub async fn handle(
     admin: &Admin,
     config: &Config,
@@ -29,59 +29,32 @@ pub async fn handle(
     head: &Parts,
     body: Incoming,
 ) -> Outcome {
-    if (&head.method, path) == (&Method::GET, &["status"]) {
+    if head.method == Method::GET && path == ["status"] {
         return ok(&status(admin, config));
     }
-    let (store, page) = (&admin.store, Page::of(head)?);
-    let user = user_parameter(&head.uri);
-    let tenant = parameter(&head.uri, "tenant").unwrap_or_default();
+    let store = &admin.store;
+    let page = Page::of(head)?;
+    let named = Owner {
+        tenant: parameter(&head.uri, "tenant").unwrap_or_default(),
+        user: user_parameter(&head.uri),
+    };
     store.access.flush(store.access.request_deadline).await;
     match (&head.method, path) {
-        (_, ["facts" | "memory", ..]) | (&Method::DELETE, ["users"]) if user.is_empty() => {
-            Err(no_user())
+        (_, ["facts", id @ ..]) => {
+            let owner = with_tenant(admin, config, named).await?;
+            facts::handle(admin, config, &owner, id, head, body).await
         }
-        (_, [kind @ ("facts" | "memory"), id @ ..]) => {
-            let tenant = tenant_of(admin, config, tenant, &user)
-                .await?
-                .ok_or_else(|| which_tenant(&[]))?;
-            let owner = Owner { tenant, user };
-            match *kind {
-                "facts" => facts::handle(admin, config, &owner, id, head, body).await,
-                _ => memory::handle(admin, config, &owner, id, head, body).await,
-            }
+        (_, ["memory", id @ ..]) => {
+            let owner = with_tenant(admin, config, named).await?;
+            memory::handle(admin, config, &owner, id, head, body).await
         }
         (&Method::DELETE, ["users"]) => {
-            let owner = Owner {
-                tenant: tenant_of(admin, config, tenant, &user)
-                    .await?
-                    .unwrap_or_default(),
-                user,
-            };
-            deletion::delete(admin, Target::User(&owner), head).await
+            let tenant = tenant_of(admin, config, &named).await?.unwrap_or_default();
+            deletion::delete(admin, Target::User(&Owner { tenant, ..named }), head).await
         }
-        (&Method::GET, ["users"]) => {
-            let profiles = store
-                .profiles
-                .list(&user, page.limit + 1, page.offset)
-                .await
-                .map_err(store_down)?;
-            page.reply(
-                profiles
-                    .iter()
-                    .map(|(owner, profile)| json!({"tenant": owner.tenant, "user": owner.user, "facts": profile.facts}))
-                    .collect(),
-            )
-        }
-        (&Method::GET, ["people"]) => {
-            let [from, part] =
-                ["from", "q"].map(|name| parameter(&head.uri, name).unwrap_or_default());
-            let people = store
-                .conversations
-                .people(&from, &part, page.limit + 1, page.offset)
-                .await
-                .map_err(store_down)?;
-            page.reply(people.iter().map(|owner| json!(owner)).collect())
-        }
+        (_, ["conversations", rest @ ..]) => conversations::handle(admin, &named, rest, head).await,
+        (&Method::GET, ["users"]) => users(store, &named.user, page).await,
+        (&Method::GET, ["people"]) => people(store, head, page).await,
         (&Method::GET, ["tenants"]) => {
             ok(&json!({"data": store.ledger.tenants().await.map_err(store_down)?}))
         }
@@ -91,24 +64,56 @@ pub async fn handle(
             ok(&json!({"data": store.tools.by_route().await.map_err(store_down)?}))
         }
         (&Method::GET, ["misses"]) => totals::misses(store).await,
-        (&Method::GET, ["trial"]) => ok(&json!(
-            store.conversations.trial().await.map_err(store_down)?
-        )),
-        (_, ["conversations", rest @ ..]) => {
-            conversations::handle(admin, &Owner { tenant, user }, rest, head).await
+        (&Method::GET, ["trial"]) => {
+            let trial = store.conversations.trial().await.map_err(store_down)?;
+            ok(&json!(trial))
         }
-        (&Method::GET, ["originals", key]) => {
-            let found = store
-                .records
-                .read::<Original>(key)
-                .await
-                .map_err(store_down)?;
-            ok(&json!(found.ok_or_else(|| ProxyError::NotFound(
-                "this original is no longer in the archive".into()
-            ))?))
-        }
+        (&Method::GET, ["originals", key]) => original(store, key).await,
         (&Method::GET, _) => Err(no_such_page()),
         _ => Err(ProxyError::WrongMethod),
+    }
+}
+
+/// Lists the users who have facts, with those facts.
+async fn users(store: &Store, name: &str, page: Page) -> Outcome {
+    let profiles = store.profiles.list(name, page.to_read(), page.offset).await;
+    let rows = profiles.map_err(store_down)?.into_iter().map(|(owner, profile)| {
+        json!({"tenant": owner.tenant, "user": owner.user, "facts": profile.facts})
+    });
+    page.reply(rows.collect())
+}
+
+/// Lists the users of whom anything is stored.
+async fn people(store: &Store, head: &Parts, page: Page) -> Outcome {
+    let from = parameter(&head.uri, "from").unwrap_or_default();
+    let part = parameter(&head.uri, "q").unwrap_or_default();
+    let people = store
+        .conversations
+        .people(&from, &part, page.to_read(), page.offset)
+        .await
+        .map_err(store_down)?;
+    page.reply(people.iter().map(|owner| json!(owner)).collect())
+}
+
+async fn original(store: &Store, key: &str) -> Outcome {
+    match store
+        .records
+        .read::<Original>(key)
+        .await
+        .map_err(store_down)?
+    {
+        Some(original) => ok(&json!(original)),
+        None => Err(ProxyError::NotFound(
+            "this original is no longer in the archive".into(),
+        )),
+    }
+}
+
+/// Fills in the tenant of a request that may have named only the user.
+async fn with_tenant(admin: &Admin, config: &Config, named: Owner) -> Result<Owner, ProxyError> {
+    match tenant_of(admin, config, &named).await? {
+        Some(tenant) => Ok(Owner { tenant, ..named }),
+        None => Err(which_tenant(&[])),
     }
 }
 
@@ -116,24 +121,18 @@ pub async fn handle(
 async fn tenant_of(
     admin: &Admin,
     config: &Config,
-    named: String,
-    user: &str,
+    named: &Owner,
 ) -> Result<Option<String>, ProxyError> {
-    if !named.is_empty() {
-        return Ok(Some(named));
+    if named.user.is_empty() {
+        return Err(no_user());
     }
-    match &admin
-        .store
-        .conversations
-        .tenants_of(user)
-        .await
-        .map_err(store_down)?[..]
-    {
-        [] => Ok(config
-            .user
-            .as_ref()
-            .map(|_| PERSONAL_TENANT.into())
-            .or(config.own_tenant.clone())),
+    if !named.tenant.is_empty() {
+        return Ok(Some(named.tenant.clone()));
+    }
+    let known = admin.store.conversations.tenants_of(&named.user).await;
+    match known.map_err(store_down)?.as_slice() {
+        [] if config.user.is_some() => Ok(Some(PERSONAL_TENANT.into())),
+        [] => Ok(config.own_tenant.clone()),
         [only] => Ok(Some(only.clone())),
         several => Err(which_tenant(several)),
     }
@@ -148,32 +147,54 @@ fn which_tenant(known: &[String]) -> ProxyError {
     ProxyError::BadRequest(format!("name the tenant with &tenant=NAME; {hint}"))
 }
 
-/// It needs no store, since it has to tell of a lost one.
+/// The status reads nothing from the store, since it has to tell of a lost one.
 fn status(admin: &Admin, config: &Config) -> Value {
-    let failure = admin
-        .store
-        .access
+    let access = &admin.store.access;
+    let failure = access
         .last_failure()
         .map(|(at, cause)| json!({"at": Timestamp::from_millisecond(at).ok(), "cause": cause}));
-    let route = |route: &Arc<Route>| {
-        let is_anthropic = route.is_for(Provider::Anthropic) == Some(true);
-        json!({
-            "name": route.name, "path": route.path, "upstream": route.upstream.to_string(), "allowance": route.allowance(),
-            "observe": route.observes(), "memory": route.engine.memory, "api": if is_anthropic { "messages" } else { "chat" },
-        })
-    };
-    let named = config
+    let routes: Vec<Value> = config
         .routes
         .iter()
-        .flat_map(|route| &route.clients)
-        .map(|client| &*client.tenant);
+        .map(|route| route_json(route))
+        .collect();
     json!({
         "version": env!("CARGO_PKG_VERSION"),
-    "paused": admin.control.is_paused(),
-        "store": {"ok": admin.store.access.is_healthy(), "last_failure": failure, "dropped_writes": admin.store.access.queue.dropped()},
+        "paused": admin.control.is_paused(),
+        "store": {
+            "ok": access.is_healthy(),
+            "last_failure": failure,
+            "dropped_writes": access.queue.dropped(),
+        },
         "problems": admin.telemetry.problems.list(),
-        "routes": config.routes.iter().map(route).collect::<Vec<_>>(),
-        "tenants": named.chain(config.routes.iter().filter_map(|route| route.tenant.as_deref())).chain(config.user.as_ref().map(|_| PERSONAL_TENANT)).chain(config.own_tenant.as_deref()).collect::<BTreeSet<_>>(),
+        "routes": routes,
+        "tenants": configured_tenants(config),
         "price_table": crate::cost::catalog::DATE,
     })
+}
+
+fn route_json(route: &Route) -> Value {
+    let is_anthropic = route.is_for(Provider::Anthropic) == Some(true);
+    json!({
+        "name": route.name,
+        "path": route.path,
+        "upstream": route.upstream.to_string(),
+        "allowance": route.allowance(),
+        "observe": route.observes(),
+        "memory": route.engine.memory,
+        "api": if is_anthropic { "messages" } else { "chat" },
+    })
+}
+
+fn configured_tenants(config: &Config) -> BTreeSet<&str> {
+    let mut tenants = BTreeSet::new();
+    for route in &config.routes {
+        tenants.extend(route.clients.iter().map(|client| &*client.tenant));
+        tenants.extend(route.tenant.as_deref());
+    }
+    if config.user.is_some() {
+        tenants.insert(PERSONAL_TENANT);
+    }
+    tenants.extend(config.own_tenant.as_deref());
+    tenants
 }

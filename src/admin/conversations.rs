@@ -2,7 +2,7 @@
 
 use hyper::Method;
 use hyper::http::request::Parts;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::page::Page;
 use super::{Admin, Outcome, deletion, no_such_page, ok, store_down};
@@ -16,108 +16,95 @@ use crate::state::erasure::Target;
 use crate::state::{Owner, Store};
 
 pub async fn handle(admin: &Admin, owner: &Owner, path: &[&str], head: &Parts) -> Outcome {
-    let (store, page) = (&admin.store, Page::of(head)?);
-    let unknown = || ProxyError::NotFound("there is no such conversation".into());
-    let summary = async |id: &str| {
-        store
-            .conversations
-            .get(id)
-            .await
-            .map_err(store_down)?
-            .ok_or_else(unknown)
-    };
+    let store = &admin.store;
+    let page = Page::of(head)?;
     match (&head.method, path) {
-        (&Method::GET, []) => {
-            let bad_cursor = || {
-                ProxyError::BadRequest("`after` must be the `next_after` of an earlier page".into())
-            };
-            let after = parameter(&head.uri, "after")
-                .map(|text| Cursor::parse(&text).ok_or_else(bad_cursor))
-                .transpose()?;
-            let summaries = store
-                .conversations
-                .list(&filter(owner, head)?, after, page.limit + 1, page.offset)
-                .await
-                .map_err(store_down)?;
-            let mut answer = page.json(summaries.iter().map(|summary| json!(summary)).collect());
-            answer["next_after"] =
-                json!((summaries.len() > page.limit).then(|| summaries[page.limit - 1].cursor()));
-            ok(&answer)
-        }
-        (&Method::GET, [id]) => ok(&json!(summary(id).await?)),
+        (&Method::GET, []) => list(store, owner, head, page).await,
+        (&Method::GET, [id]) => ok(&json!(summary(store, id).await?)),
         (&Method::DELETE, [id]) => deletion::delete(admin, Target::Conversation(id), head).await,
-        (&Method::GET, [id, "latest"]) => latest(store, &summary(id).await?).await,
-        (&Method::GET, [id, "requests"]) => {
-            let show = |TurnState {
-                            messages,
-                            received,
-                            forwarded,
-                            compaction,
-                            is_observed,
-                            ..
-                        }| {
-                let cause = compaction.as_ref().filter(|cause| !cause.is_empty());
-                let (forwarded, planned) = if is_observed {
-                    (received, Some(forwarded))
-                } else {
-                    (forwarded, None)
-                };
-                json!({
-                    "messages": messages, "received": received, "forwarded": forwarded, "planned": planned,
-                    "compacted": compaction.is_some() && !is_observed, "cause": cause,
-                })
-            };
-            page.of_records(store, id, show).await
-        }
-        (&Method::GET, [id, "overviews"]) => {
-            let show = |checkpoint: Checkpoint| {
-                let (text, tokens) = checkpoint
-                    .overview
-                    .as_ref()
-                    .map(|overview| (&overview.text, overview.tokens))
-                    .unzip();
-                json!({"messages": checkpoint.gone.end(), "text": text, "tokens": tokens, "written": checkpoint.notes.is_some()})
-            };
-            page.of_records(store, id, show).await
-        }
+        (&Method::GET, [id, "latest"]) => latest(store, &summary(store, id).await?).await,
+        (&Method::GET, [id, "requests"]) => page.of_records(store, id, request_json).await,
+        (&Method::GET, [id, "overviews"]) => page.of_records(store, id, overview_json).await,
         (&Method::GET, [id, "previews"]) => {
             page.of_records(store, id, |preview: Preview| json!(preview))
                 .await
         }
-        (&Method::GET, [id, "recalls"]) => {
-            page.of_records(
-                store,
-                id,
-                |round: HiddenRound| json!({"calls": round.calls}),
-            )
-            .await
-        }
+        (&Method::GET, [id, "recalls"]) => page.of_records(store, id, recall_json).await,
         (&Method::GET, _) => Err(no_such_page()),
         _ => Err(ProxyError::WrongMethod),
     }
 }
 
-fn filter(owner: &Owner, head: &Parts) -> Result<Filter, ProxyError> {
-    let given = |name: &str| parameter(&head.uri, name).unwrap_or_default();
-    let start_of = |day: String| {
-        Some(
-            format!("{day}T00:00Z")
-                .parse::<jiff::Timestamp>()
-                .ok()?
-                .as_millisecond(),
-        )
+async fn list(store: &Store, owner: &Owner, head: &Parts, page: Page) -> Outcome {
+    let after = cursor(head)?;
+    let summaries = store
+        .conversations
+        .list(&filter(owner, head)?, after, page.to_read(), page.offset)
+        .await
+        .map_err(store_down)?;
+    let has_more = summaries.len() > page.limit;
+    let mut answer = page.json(summaries.iter().map(|summary| json!(summary)).collect());
+    answer["next_after"] = json!(has_more.then(|| summaries[page.limit - 1].cursor()));
+    ok(&answer)
+}
+
+fn cursor(head: &Parts) -> Result<Option<Cursor>, ProxyError> {
+    let Some(text) = parameter(&head.uri, "after") else {
+        return Ok(None);
     };
-    let day = parameter(&head.uri, "day").map(|day| {
-        start_of(day).ok_or_else(|| {
-            ProxyError::BadRequest("`day` must be a date, such as 2026-12-24".into())
-        })
-    });
+    Cursor::parse(&text).map(Some).ok_or_else(|| {
+        ProxyError::BadRequest("`after` must be the `next_after` of an earlier page".into())
+    })
+}
+
+fn filter(owner: &Owner, head: &Parts) -> Result<Filter, ProxyError> {
+    let day = parameter(&head.uri, "day");
     Ok(Filter {
         owner: owner.clone(),
-        phrase: given("q"),
-        model: given("model"),
-        day: day.transpose()?,
+        phrase: parameter(&head.uri, "q").unwrap_or_default(),
+        model: parameter(&head.uri, "model").unwrap_or_default(),
+        day: day.as_deref().map(start_of_day).transpose()?,
     })
+}
+
+fn start_of_day(day: &str) -> Result<i64, ProxyError> {
+    match format!("{day}T00:00Z").parse::<jiff::Timestamp>() {
+        Ok(midnight) => Ok(midnight.as_millisecond()),
+        Err(_) => Err(ProxyError::BadRequest(
+            "`day` must be a date, such as 2026-12-24".into(),
+        )),
+    }
+}
+
+async fn summary(store: &Store, id: &str) -> Result<Summary, ProxyError> {
+    let found = store.conversations.get(id).await.map_err(store_down)?;
+    found.ok_or_else(|| ProxyError::NotFound("there is no such conversation".into()))
+}
+
+/// An observed request went whole, so the size that its turn state has was only planned.
+fn request_json(turn: TurnState) -> Value {
+    json!({
+        "messages": turn.messages,
+        "received": turn.received,
+        "forwarded": if turn.is_observed { turn.received } else { turn.forwarded },
+        "planned": turn.is_observed.then_some(turn.forwarded),
+        "compacted": turn.compaction.is_some() && !turn.is_observed,
+        "cause": turn.compaction.as_ref().filter(|cause| !cause.is_empty()),
+    })
+}
+
+fn overview_json(checkpoint: Checkpoint) -> Value {
+    let overview = checkpoint.overview.as_ref();
+    json!({
+        "messages": checkpoint.gone.end(),
+        "text": overview.map(|overview| &overview.text),
+        "tokens": overview.map(|overview| overview.tokens),
+        "written": checkpoint.notes.is_some(),
+    })
+}
+
+fn recall_json(round: HiddenRound) -> Value {
+    json!({"calls": round.calls})
 }
 
 /// The latest request as it was forwarded. A message that this does not name was whole.
@@ -139,13 +126,21 @@ async fn latest(store: &Store, summary: &Summary) -> Outcome {
         }
         None => json!(null),
     };
+    let gone = shown
+        .gone
+        .iter()
+        .map(|run| json!({"first": run.start, "last": run.end - 1}));
+    let recalled = shown
+        .recalled
+        .iter()
+        .map(|(message, text)| json!({"message": message, "text": text.text}));
     ok(&json!({
         "messages": summary.messages,
-        "gone": shown.gone.iter().map(|run| json!({"first": run.start, "last": run.end - 1})).collect::<Vec<_>>(),
+        "gone": gone.collect::<Vec<_>>(),
         "gone_parts": shown.gone_parts,
         "overview": shown.overview,
         "shortened": shown.shortened,
-        "recalled": shown.recalled.iter().map(|(message, text)| json!({"message": message, "text": text.text})).collect::<Vec<_>>(),
+        "recalled": recalled.collect::<Vec<_>>(),
         "facts": facts,
     }))
 }

@@ -1,9 +1,9 @@
-//! What every `DELETE` has in common: its `dry_run`, and the answer that lists what went.
+//! The parts that every `DELETE` shares: its `dry_run`, and the answer that lists what went.
 
 use hyper::http::request::Parts;
 use serde_json::{Value, json};
 
-use super::{Admin, Outcome, memory, ok, store_down};
+use super::{Admin, Outcome, ok, passage, store_down};
 use crate::engine::memory::removal::RemovedPassage;
 use crate::http::error::ProxyError;
 use crate::state::erasure::{self, Erased, Run, Target};
@@ -35,7 +35,7 @@ pub async fn delete(admin: &Admin, target: Target<'_>, head: &Parts) -> Outcome 
         admin.jobs.cancel(target);
     }
     let erased = erasure::erase(&admin.store, target, run).await;
-    // This lets go of a request that was held for `weir show`.
+    // Asking for the request that is held for `weir show` drops it, if it was just erased.
     admin.control.latest(&admin.store);
     let erased = erased.map_err(store_down)?.ok_or_else(|| unknown(target))?;
     let passages = erased.removal.passages.len();
@@ -60,7 +60,7 @@ pub fn answer(erased: &Erased, deleted: usize, run: Run) -> Outcome {
         titles,
         records,
     } = erased;
-    let passages: Vec<Value> = first(&removal.passages).iter().map(passage).collect();
+    let passages: Vec<Value> = first(&removal.passages).iter().map(removed_json).collect();
     ok(&json!({
         "deleted": deleted,
         "dry_run": run == Run::Dry,
@@ -80,8 +80,8 @@ pub fn answer(erased: &Erased, deleted: usize, run: Run) -> Outcome {
     }))
 }
 
-fn passage(removed: &RemovedPassage) -> Value {
-    let mut listed = memory::listed(&removed.entry.passage);
+fn removed_json(removed: &RemovedPassage) -> Value {
+    let mut listed = passage::listed(&removed.entry.passage);
     if !removed.rest.is_empty() {
         listed["stays"] = json!(removed.rest);
     }

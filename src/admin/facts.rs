@@ -14,10 +14,10 @@ use crate::engine::facts::{Fact, Profile, Refused};
 use crate::http::error::ProxyError;
 use crate::json::Object;
 use crate::proxy::identity;
-use crate::state::erasure::{change_facts, forget};
-use crate::state::profiles::ListedFact;
-use crate::state::{Origin, Owner};
+use crate::state::erasure::{Run, change_facts, forget};
+use crate::state::{Origin, Owner, Store};
 
+/// In bytes of JSON, for a fact that is put back as it was listed.
 const LARGEST_FACT: usize = 64 << 10;
 
 pub async fn handle(
@@ -28,107 +28,118 @@ pub async fn handle(
     head: &Parts,
     body: Incoming,
 ) -> Outcome {
-    let (store, settings, origin) = (&admin.store, config.fact_settings(), &Origin::of(owner));
+    let store = &admin.store;
+    let limits = config.fact_settings();
+    let origin = &Origin::of(owner);
     match (&head.method, id) {
-        (&Method::GET, []) => {
-            let facts = store.profiles.facts(owner).await.map_err(store_down)?;
-            let mut profile = Profile::default();
-            profile
-                .facts
-                .extend(facts.iter().map(|listed| listed.fact.clone()));
-            let shown = tokio::task::block_in_place(|| reaching_the_model(config, &profile));
-            let describe = |listed: &ListedFact| {
-                let mut fact = json!(listed);
-                (fact["trimmed"], fact["reaches_model"]) = (
-                    json!(listed.fact.trimmed),
-                    json!(shown.contains(&*listed.fact.id)),
-                );
-                fact
-            };
-            ok(&json!({"data": facts.iter().map(describe).collect::<Vec<_>>()}))
-        }
+        (&Method::GET, []) => list(store, config, owner).await,
         (&Method::PUT, [id]) => {
-            let body = admin.intake.read(body).await?;
-            let fact = Some(&body)
-                .filter(|body| body.len() <= LARGEST_FACT)
-                .and_then(|body| serde_json::from_slice::<Fact>(body).ok());
-            let fact = fact.filter(|fact| fact.id == *id).ok_or_else(|| {
-                ProxyError::BadRequest("the body must be the fact as it was listed".into())
-            })?;
-            ok(&json!(
-                change_facts(store, origin, |profile| profile
-                    .restore(fact.clone(), &settings))
-                .await
-                .map_err(store_down)??
-            ))
-        }
-        (&Method::POST, []) => {
-            let fact = Fact {
-                tags: identity::tags(&head.headers)?,
-                ..Fact::by_person(&text_of(admin, body).await?, Timestamp::now())
-            };
-            let saved = change_facts(store, origin, |profile| {
-                profile.add(fact.clone(), &settings)
+            let fact = listed_fact(admin, id, body).await?;
+            save(store, origin, |profile| {
+                profile.restore(fact.clone(), &limits)
             })
             .await
-            .map_err(store_down)??;
-            ok(&json!(saved))
         }
-        (&Method::DELETE, []) => {
-            let run = deletion::run_of(head)?;
-            let (count, erased) = forget(store, origin, &[], run, Profile::clear)
-                .await
-                .map_err(store_down)?;
-            deletion::answer(&erased, count, run)
+        (&Method::POST, []) => {
+            let tags = identity::tags(&head.headers)?;
+            let text = text_of(admin, body).await?;
+            let fact = Fact {
+                tags,
+                ..Fact::by_person(&text, Timestamp::now())
+            };
+            save(store, origin, |profile| profile.add(fact.clone(), &limits)).await
         }
         (&Method::PATCH, [id]) => {
             let text = text_of(admin, body).await?;
-            ok(&json!(
-                change_facts(store, origin, |profile| profile.edit(
-                    id,
-                    &text,
-                    &settings,
-                    Timestamp::now()
-                ))
-                .await
-                .map_err(store_down)??
-            ))
+            save(store, origin, |profile| {
+                profile.edit(id, &text, &limits, Timestamp::now())
+            })
+            .await
         }
-        (&Method::DELETE, [id]) => {
-            let run = deletion::run_of(head)?;
-            let (removed, erased) = forget(store, origin, &[], run, |profile| profile.remove(id))
-                .await
-                .map_err(store_down)?;
-            removed?;
-            deletion::answer(&erased, 1, run)
-        }
+        (&Method::DELETE, []) => delete_all(store, origin, deletion::run_of(head)?).await,
+        (&Method::DELETE, [id]) => delete(store, origin, id, deletion::run_of(head)?).await,
         (_, [] | [_]) => Err(ProxyError::WrongMethod),
         _ => Err(no_such_page()),
     }
 }
 
-/// The ids of the facts that a new conversation starts with, on some route and where its own prompt is small.
+async fn list(store: &Store, config: &Config, owner: &Owner) -> Outcome {
+    let facts = store.profiles.facts(owner).await.map_err(store_down)?;
+    let mut profile = Profile::default();
+    profile
+        .facts
+        .extend(facts.iter().map(|listed| listed.fact.clone()));
+    let shown = tokio::task::block_in_place(|| reaching_the_model(config, &profile));
+    let mut rows = Vec::new();
+    for listed in &facts {
+        let mut row = json!(listed);
+        row["trimmed"] = json!(listed.fact.trimmed);
+        row["reaches_model"] = json!(shown.contains(&*listed.fact.id));
+        rows.push(row);
+    }
+    ok(&json!({"data": rows}))
+}
+
+/// Stores a change to the profile, and answers with what it returned.
+async fn save<T: serde::Serialize>(
+    store: &Store,
+    origin: &Origin,
+    change: impl FnMut(&mut Profile) -> Result<T, Refused>,
+) -> Outcome {
+    let outcome = change_facts(store, origin, change).await;
+    let saved = outcome.map_err(store_down)??;
+    ok(&json!(saved))
+}
+
+async fn delete_all(store: &Store, origin: &Origin, run: Run) -> Outcome {
+    let (count, erased) = forget(store, origin, &[], run, Profile::clear)
+        .await
+        .map_err(store_down)?;
+    deletion::answer(&erased, count, run)
+}
+
+async fn delete(store: &Store, origin: &Origin, id: &str, run: Run) -> Outcome {
+    let (removed, erased) = forget(store, origin, &[], run, |profile| profile.remove(id))
+        .await
+        .map_err(store_down)?;
+    removed?;
+    deletion::answer(&erased, 1, run)
+}
+
+/// Reads the body of a `PUT`, which undoes a deletion.
+async fn listed_fact(admin: &Admin, id: &str, body: Incoming) -> Result<Fact, ProxyError> {
+    let body = admin.intake.read(body).await?;
+    if body.len() <= LARGEST_FACT
+        && let Ok(fact) = serde_json::from_slice::<Fact>(&body)
+        && fact.id == id
+    {
+        return Ok(fact);
+    }
+    Err(ProxyError::BadRequest(
+        "the body must be the fact as it was listed".into(),
+    ))
+}
+
+/// The ids of the facts that a new conversation starts with, on some route and where its own prompt
+/// is small.
 fn reaching_the_model<'a>(config: &Config, profile: &'a Profile) -> HashSet<&'a str> {
     let mut tags: Vec<_> = profile.facts.iter().map(|fact| &fact.tags).collect();
     tags.dedup();
-    let routes = config
-        .routes
-        .iter()
-        .filter(|route| !route.observes())
-        .map(|route| &route.engine);
-    let shown = routes.flat_map(|settings| {
-        let room = settings
+    let mut shown = HashSet::new();
+    for route in config.routes.iter().filter(|route| !route.observes()) {
+        let settings = &route.engine;
+        let limits = settings
             .policy
             .history()
             .into_iter()
-            .chain(settings.policy.budget())
-            .min()
-            .unwrap_or_default();
-        tags.iter().flat_map(move |tags| {
-            profile.fitting(settings.project(tags), &settings.facts, room / 4)
-        })
-    });
-    shown.map(|fact| &*fact.id).collect()
+            .chain(settings.policy.budget());
+        let room = limits.min().unwrap_or_default();
+        for tags in &tags {
+            let fitting = profile.fitting(settings.project(tags), &settings.facts, room / 4);
+            shown.extend(fitting.into_iter().map(|fact| &*fact.id));
+        }
+    }
+    shown
 }
 
 async fn text_of(admin: &Admin, body: Incoming) -> Result<String, ProxyError> {

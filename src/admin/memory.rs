@@ -3,14 +3,13 @@
 use hyper::Method;
 use hyper::body::Incoming;
 use hyper::http::request::Parts;
-use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::page::Page;
+pub use super::passage::listed;
 use super::past_chats::PastChat;
 use super::{Admin, Outcome, deletion, no_such_page, ok, store_down};
 use crate::config::Config;
-use crate::engine::memory::Passage;
 use crate::http::error::ProxyError;
 use crate::http::parameter;
 use crate::model::Project;
@@ -19,32 +18,6 @@ use crate::state::Owner;
 use crate::state::erasure::Target;
 use crate::state::passages::Within;
 use crate::state::search::search;
-
-/// A passage as the API and the command line show it. Its id is text, since JavaScript would round the number.
-pub fn listed(
-    Passage {
-        id,
-        at,
-        voice,
-        speaker,
-        text,
-        tags,
-        conversation,
-        uses,
-        used_at,
-        ..
-    }: &Passage,
-) -> Value {
-    let time = |at: &i64| Timestamp::from_millisecond(*at).unwrap_or_default();
-    let (speaker, used_at) = (
-        Some(speaker).filter(|name| !name.is_empty()),
-        (*uses > 0).then(|| time(used_at)),
-    );
-    json!({
-        "id": id.to_string(), "at": time(at), "voice": voice, "speaker": speaker, "text": text, "tags": tags,
-        "conversation": conversation, "uses": uses, "used_at": used_at,
-    })
-}
 
 pub async fn handle(
     admin: &Admin,
@@ -55,72 +28,81 @@ pub async fn handle(
     body: Incoming,
 ) -> Outcome {
     let store = &admin.store;
-
     let query = parameter(&head.uri, "q");
     match (&head.method, id) {
         (&Method::GET, []) => {
             let page = Page::of(head)?;
             store.access.flush(store.access.request_deadline).await;
-            let Some(words) = query else {
-                let passages = store
-                    .passages
-                    .list(owner, page.limit + 1, page.offset)
-                    .await
-                    .map_err(store_down)?;
-                return page.reply(passages.iter().map(listed).collect());
-            };
-            let nearest = nearest(admin, config, owner, &words)
-                .await
-                .unwrap_or_default();
-            let found = search(store, owner, &words, nearest)
-                .await
-                .map_err(store_down)?;
-            let all = found.holding.iter().chain(&found.related).enumerate();
-            let on_page = all
-                .skip(page.offset)
-                .take(page.limit + 1)
-                .map(|(nth, passage)| {
-                    let mut passage = listed(passage);
-                    passage["is_related"] = json!(nth >= found.holding.len());
-                    passage
-                });
-            let mut answer = page.json(on_page.collect());
-            answer["matches"] = json!(found.holding.len() + found.related.len());
-            answer["related"] = json!(found.related.len());
-            ok(&answer)
+            match query {
+                Some(words) => find(admin, config, owner, &words, page).await,
+                None => list(admin, owner, page).await,
+            }
         }
-        (&Method::POST, []) => {
-            let (tags, body) = (
-                identity::tags(&head.headers)?,
-                admin.intake.read(body).await?,
-            );
-            let chat = tokio::task::block_in_place(|| PastChat::read(store, owner, tags, body))
-                .map_err(ProxyError::BadRequest)?;
-            let (conversation, began) = (chat.conversation.clone(), chat.began);
-            let added = chat.store(store, owner).await.map_err(store_down)?;
-            config
-                .routes
-                .iter()
-                .for_each(|route| crate::jobs::embeddings::start(&admin.jobs, route, owner, began));
-            ok(&json!({"conversation": conversation, "added": added}))
-        }
+        (&Method::POST, []) => import_chat(admin, config, owner, head, body).await,
         (&Method::DELETE, []) if query.is_some() => Err(ProxyError::BadRequest(
             "this would delete all; search with GET, then delete by id".into(),
         )),
         (&Method::DELETE, []) => deletion::delete(admin, Target::Memory(owner), head).await,
-        (&Method::DELETE, [id]) => {
-            let id = id
-                .parse()
-                .map_err(|_| deletion::unknown(Target::Memory(owner)))?;
-            deletion::delete(admin, Target::Passages(owner, &[id]), head).await
-        }
+        (&Method::DELETE, [id]) => match id.parse() {
+            Ok(id) => deletion::delete(admin, Target::Passages(owner, &[id]), head).await,
+            Err(_) => Err(deletion::unknown(Target::Memory(owner))),
+        },
         (_, [] | [_]) => Err(ProxyError::WrongMethod),
         _ => Err(no_such_page()),
     }
 }
 
-/// The passages that are nearest in meaning, by the first route that has embeddings. `None` where they
-/// are not to be had, and the search goes by words alone.
+async fn list(admin: &Admin, owner: &Owner, page: Page) -> Outcome {
+    let passages = admin
+        .store
+        .passages
+        .list(owner, page.to_read(), page.offset)
+        .await
+        .map_err(store_down)?;
+    page.reply(passages.iter().map(listed).collect())
+}
+
+/// Lists the passages that hold `words`, and then those that are only related.
+async fn find(admin: &Admin, config: &Config, owner: &Owner, words: &str, page: Page) -> Outcome {
+    let nearest = nearest(admin, config, owner, words).await;
+    let found = search(&admin.store, owner, words, nearest.unwrap_or_default())
+        .await
+        .map_err(store_down)?;
+    let all = found.holding.iter().chain(&found.related).enumerate();
+    let mut rows = Vec::new();
+    for (nth, passage) in all.skip(page.offset).take(page.to_read()) {
+        let mut row = listed(passage);
+        row["is_related"] = json!(nth >= found.holding.len());
+        rows.push(row);
+    }
+    let mut answer = page.json(rows);
+    answer["matches"] = json!(found.holding.len() + found.related.len());
+    answer["related"] = json!(found.related.len());
+    ok(&answer)
+}
+
+async fn import_chat(
+    admin: &Admin,
+    config: &Config,
+    owner: &Owner,
+    head: &Parts,
+    body: Incoming,
+) -> Outcome {
+    let tags = identity::tags(&head.headers)?;
+    let body = admin.intake.read(body).await?;
+    let chat = tokio::task::block_in_place(|| PastChat::read(&admin.store, owner, tags, body))
+        .map_err(ProxyError::BadRequest)?;
+    let conversation = chat.conversation.clone();
+    let began = chat.began;
+    let added = chat.store(&admin.store, owner).await.map_err(store_down)?;
+    for route in &config.routes {
+        crate::jobs::embeddings::start(&admin.jobs, route, owner, began);
+    }
+    ok(&json!({"conversation": conversation, "added": added}))
+}
+
+/// The passages that are nearest in meaning, by the first route that has embeddings. `None` where
+/// they are not to be had, and the search goes by words alone.
 async fn nearest(
     admin: &Admin,
     config: &Config,

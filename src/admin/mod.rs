@@ -1,11 +1,13 @@
 //! Everything under `/_weir/`: health, metrics, facts, the dashboard and its data.
 
 mod api;
+mod assets;
 mod conversations;
 mod deletion;
 mod facts;
 pub mod memory;
 mod page;
+mod passage;
 pub mod past_chats;
 mod privacy;
 mod run;
@@ -36,50 +38,21 @@ use crate::state::{Owner, Store};
 use crate::telemetry::Telemetry;
 use crate::upstream::headers::credentials;
 
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self'; \
-    base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
-
-const SCRIPT: &str = "text/javascript; charset=utf-8";
-const ASSETS: [(&str, &str, &str); 12] = [
-    (
-        "",
-        "text/html; charset=utf-8",
-        include_str!("dashboard/index.html"),
-    ),
-    ("app.js", SCRIPT, include_str!("dashboard/app.js")),
-    ("api.js", SCRIPT, include_str!("dashboard/api.js")),
-    ("address.js", SCRIPT, include_str!("dashboard/address.js")),
-    ("charts.js", SCRIPT, include_str!("dashboard/charts.js")),
-    (
-        "conversation.js",
-        SCRIPT,
-        include_str!("dashboard/conversation.js"),
-    ),
-    ("deletion.js", SCRIPT, include_str!("dashboard/deletion.js")),
-    ("home.js", SCRIPT, include_str!("dashboard/home.js")),
-    ("people.js", SCRIPT, include_str!("dashboard/people.js")),
-    ("widgets.js", SCRIPT, include_str!("dashboard/widgets.js")),
-    (
-        "style.css",
-        "text/css; charset=utf-8",
-        include_str!("dashboard/style.css"),
-    ),
-    (
-        "icon.svg",
-        "image/svg+xml",
-        include_str!("dashboard/icon.svg"),
-    ),
-];
+/// The dashboard shows users' text, so the browser may load and run only weir's own files.
+const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
+    connect-src 'self'; img-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors \
+    'none'; require-trusted-types-for 'script'";
 
 type Outcome = Result<Response<Body>, ProxyError>;
 
+/// The parts of the running weir that these endpoints read and steer.
 pub struct Admin {
     pub store: Arc<Store>,
     pub jobs: Arc<Jobs>,
     pub control: Arc<Control>,
     pub telemetry: Arc<Telemetry>,
     pub intake: Intake,
-    /// For when the config names no admin token.
+    /// The admin token that applies where the config names none.
     pub made_token: Option<Secret>,
     pub draining: CancellationToken,
 }
@@ -90,7 +63,7 @@ pub async fn handle(admin: &Admin, config: &Config, request: Request<Incoming>) 
         .await
         .unwrap_or_else(|error| error.into_reply(Api::Chat.endpoint()));
     let guards = [
-        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::CONTENT_SECURITY_POLICY, CONTENT_POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::CACHE_CONTROL, "no-store"),
         (header::REFERRER_POLICY, "no-referrer"),
@@ -117,14 +90,11 @@ pub fn is_visit<B>(config: &Config, request: &Request<B>) -> bool {
 }
 
 pub fn lead_to_dashboard(uri: &hyper::Uri) -> Response<Body> {
-    redirect(
-        StatusCode::TEMPORARY_REDIRECT,
-        if uri.path() == "/" {
-            "/_weir/"
-        } else {
-            "/_weir/icon.svg"
-        },
-    )
+    let location = match uri.path() {
+        "/" => "/_weir/",
+        _ => "/_weir/icon.svg",
+    };
+    redirect(StatusCode::TEMPORARY_REDIRECT, location)
 }
 
 fn redirect(status: StatusCode, location: &'static str) -> Response<Body> {
@@ -135,6 +105,8 @@ fn redirect(status: StatusCode, location: &'static str) -> Response<Body> {
     moved
 }
 
+/// An app reaches its own users' data with its chat credential. `api/` and `run/` need a token, and
+/// all else is open and read-only.
 async fn dispatch(admin: &Admin, config: &Config, head: &Parts, body: Incoming) -> Outcome {
     let Some(path) = head.uri.path().strip_prefix("/_weir/") else {
         return Ok(redirect(StatusCode::PERMANENT_REDIRECT, "/_weir/"));
@@ -143,124 +115,118 @@ async fn dispatch(admin: &Admin, config: &Config, head: &Parts, body: Incoming) 
     let is_read = [Method::GET, Method::HEAD].contains(&head.method);
     match segments.as_slice() {
         ["facts", id @ ..] => {
-            facts::handle(
-                admin,
-                config,
-                &chat_owner(admin, config, head)?,
-                id,
-                head,
-                body,
-            )
-            .await
+            let owner = app_user(admin, config, head)?;
+            facts::handle(admin, config, &owner, id, head, body).await
         }
         ["memory", id @ ..] => {
-            memory::handle(
-                admin,
-                config,
-                &chat_owner(admin, config, head)?,
-                id,
-                head,
-                body,
-            )
-            .await
+            let owner = app_user(admin, config, head)?;
+            memory::handle(admin, config, &owner, id, head, body).await
         }
         ["users"] if head.method == Method::DELETE => {
-            deletion::delete(admin, Target::User(&chat_owner(admin, config, head)?), head).await
+            deletion::delete(admin, Target::User(&app_user(admin, config, head)?), head).await
         }
         ["conversations", id] if head.method == Method::DELETE => {
             privacy::erase_conversation(admin, &app(admin, config, head)?.tenant, id, head).await
         }
-        ["export"] if is_read => privacy::export(admin, chat_owner(admin, config, head)?).await,
-        [area @ ("api" | "run"), rest @ ..] => {
-            let token = config.admin_token.as_ref().or(admin.made_token.as_ref());
-            let tokens = [token, config.run_token.as_ref().filter(|_| *area == "run")];
-            let presented = credentials(&head.headers).chain(
-                head.headers
-                    .get("x-weir-admin-token")
-                    .map(HeaderValue::as_bytes),
-            );
-            if !presented.into_iter().any(|presented| {
-                tokens
-                    .iter()
-                    .flatten()
-                    .any(|token| token.matches(presented))
-            }) {
-                return Err(ProxyError::Unauthorized(
-                    "this needs the admin token, as a bearer token; `weir token` prints it",
-                ));
-            }
-            match (*area, rest) {
-                ("run", rest) | (_, rest @ ["pause" | "resume"]) => {
-                    run::handle(admin, &head.method, rest).await
-                }
+        ["export"] if is_read => privacy::export(admin, app_user(admin, config, head)?).await,
+        ["run", rest @ ..] => {
+            require_token(head, &[admin.token(config), config.run_token.as_ref()])?;
+            run::handle(admin, &head.method, rest).await
+        }
+        ["api", rest @ ..] => {
+            require_token(head, &[admin.token(config)])?;
+            match rest {
+                ["pause" | "resume"] => run::handle(admin, &head.method, rest).await,
                 _ => api::handle(admin, config, rest, head, body).await,
             }
         }
         _ if !is_read => Err(ProxyError::WrongMethod),
         ["healthz"] => ok(&json!({"status": "ok"})),
-        ["readyz"] => {
-            // Requests go through without the store, so its loss is reported but takes no replica out of service.
-            let (status, word) = if admin.draining.is_cancelled() {
-                (StatusCode::SERVICE_UNAVAILABLE, "draining")
-            } else {
-                (StatusCode::OK, "ready")
-            };
-            Ok(reply(
-                status,
-                JSON,
-                json!({"status": word, "store": if admin.store.access.is_healthy() { "ok" } else { "unavailable" }})
-                    .to_string(),
-            ))
-        }
-        ["metrics"] => Ok(reply(
-            StatusCode::OK,
-            "application/openmetrics-text; version=1.0.0; charset=utf-8",
-            admin
-                .telemetry
-                .metrics
-                .render(&admin.store, admin.jobs.count()),
-        )),
+        ["readyz"] => Ok(admin.readiness()),
+        ["metrics"] => Ok(admin.metrics()),
         _ => {
-            let (_, content_type, text) = ASSETS
-                .iter()
-                .find(|(name, ..)| *name == path)
-                .ok_or_else(no_such_page)?;
-            Ok(reply(StatusCode::OK, content_type, *text))
+            let asset = assets::find(path).ok_or_else(no_such_page)?;
+            Ok(reply(StatusCode::OK, asset.content_type, asset.text))
         }
     }
+}
+
+impl Admin {
+    fn token<'a>(&'a self, config: &'a Config) -> Option<&'a Secret> {
+        config.admin_token.as_ref().or(self.made_token.as_ref())
+    }
+
+    /// Requests go through without the store, so its loss is reported but takes no replica out of
+    /// service.
+    fn readiness(&self) -> Response<Body> {
+        let (status, word) = if self.draining.is_cancelled() {
+            (StatusCode::SERVICE_UNAVAILABLE, "draining")
+        } else {
+            (StatusCode::OK, "ready")
+        };
+        let store = if self.store.access.is_healthy() {
+            "ok"
+        } else {
+            "unavailable"
+        };
+        let body = json!({"status": word, "store": store});
+        reply(status, JSON, body.to_string())
+    }
+
+    fn metrics(&self) -> Response<Body> {
+        let content_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+        let metrics = &self.telemetry.metrics;
+        reply(
+            StatusCode::OK,
+            content_type,
+            metrics.render(&self.store, self.jobs.count()),
+        )
+    }
+}
+
+/// Fails unless the request presents one of the `accepted` tokens.
+fn require_token(head: &Parts, accepted: &[Option<&Secret>]) -> Result<(), ProxyError> {
+    let in_own_header = head.headers.get("x-weir-admin-token");
+    for presented in credentials(&head.headers).chain(in_own_header.map(HeaderValue::as_bytes)) {
+        if accepted
+            .iter()
+            .flatten()
+            .any(|token| token.matches(presented))
+        {
+            return Ok(());
+        }
+    }
+    Err(ProxyError::Unauthorized(
+        "this needs the admin token, as a bearer token; `weir token` prints it",
+    ))
 }
 
 /// The owner whose chat requests would carry these headers.
 fn app(admin: &Admin, config: &Config, head: &Parts) -> Result<Owner, ProxyError> {
-    if let Some(refusal) = config
-        .routes
-        .iter()
-        .map(|route| identity::admit(route, head).err())
-        .reduce(Option::and)
-        .flatten()
-    {
-        return Err(refusal);
-    }
-    Ok(identity::owner(
-        config,
-        None,
-        admin.store.access.key(),
-        head,
-        None,
-    ))
+    admit_on_any_route(config, head)?;
+    let key = admin.store.access.key();
+    Ok(identity::owner(config, None, key, head, None))
 }
 
-/// The same, for a request that has to name a user.
-fn chat_owner(admin: &Admin, config: &Config, head: &Parts) -> Result<Owner, ProxyError> {
+fn admit_on_any_route(config: &Config, head: &Parts) -> Result<(), ProxyError> {
+    let verdicts = config
+        .routes
+        .iter()
+        .map(|route| identity::admit(route, head));
+    verdicts.reduce(Result::or).unwrap_or(Ok(()))
+}
+
+/// As [`app`], for a request that has to name a user.
+fn app_user(admin: &Admin, config: &Config, head: &Parts) -> Result<Owner, ProxyError> {
     let mut owner = app(admin, config, head)?;
-    owner.user = Some(user_parameter(&head.uri))
-        .filter(|user| !user.is_empty())
-        .unwrap_or(owner.user);
-    if owner.user.is_empty() {
-        Err(no_user())
-    } else {
-        Ok(owner)
+    let named = user_parameter(&head.uri);
+    if !named.is_empty() {
+        owner.user = named;
     }
+    if owner.user.is_empty() {
+        return Err(no_user());
+    }
+    Ok(owner)
 }
 
 fn ok(value: &Value) -> Outcome {

@@ -1,4 +1,4 @@
-//! One page of a list.
+//! Paging of the API's lists, by `limit` and `offset`.
 
 use hyper::http::request::Parts;
 use jiff::Timestamp;
@@ -9,7 +9,8 @@ use crate::http::error::ProxyError;
 use crate::http::parameter;
 use crate::state::{Record, Store};
 
-const PAGE_SIZES: (usize, usize) = (50, 500);
+const DEFAULT_LIMIT: usize = 50;
+const LARGEST_LIMIT: usize = 500;
 
 #[derive(Clone, Copy)]
 pub struct Page {
@@ -19,19 +20,19 @@ pub struct Page {
 
 impl Page {
     pub fn of(head: &Parts) -> Result<Self, ProxyError> {
-        let number = |name: &str, default: u32| {
-            let parsed = parameter(&head.uri, name).map_or(Ok(default), |text| text.parse());
-            parsed
-                .map(|number| number as usize)
-                .map_err(|_| ProxyError::BadRequest(format!("`{name}` must be a whole number")))
-        };
+        let limit = whole_number(head, "limit")?.unwrap_or(DEFAULT_LIMIT);
         Ok(Self {
-            limit: number("limit", PAGE_SIZES.0 as u32)?.clamp(1, PAGE_SIZES.1),
-            offset: number("offset", 0)?,
+            limit: limit.clamp(1, LARGEST_LIMIT),
+            offset: whole_number(head, "offset")?.unwrap_or(0),
         })
     }
 
-    /// `items` were asked for with one to spare, which tells whether there are more.
+    /// How many items to read: one to spare, which tells whether there are more.
+    pub fn to_read(self) -> usize {
+        self.limit + 1
+    }
+
+    /// `items` were read with [`Self::to_read`] as their limit.
     pub fn reply(self, items: Vec<Value>) -> Outcome {
         ok(&self.json(items))
     }
@@ -42,6 +43,7 @@ impl Page {
         json!({"data": items, "has_more": next_offset.is_some(), "next_offset": next_offset})
     }
 
+    /// Answers with a conversation's records of one kind, each with its time.
     pub async fn of_records<T: Record>(
         self,
         store: &Store,
@@ -50,14 +52,27 @@ impl Page {
     ) -> Outcome {
         let records = store
             .records
-            .of_conversation(conversation, self.limit + 1, self.offset)
+            .of_conversation(conversation, self.to_read(), self.offset)
             .await
             .map_err(store_down)?;
-        let timed = |(at, record): (i64, T)| {
-            let mut shown = show(record);
-            shown["at"] = json!(Timestamp::from_millisecond(at).unwrap_or_default());
-            shown
-        };
-        self.reply(records.into_iter().map(timed).collect())
+        let mut rows = Vec::new();
+        for (at, record) in records {
+            let mut row = show(record);
+            row["at"] = json!(Timestamp::from_millisecond(at).unwrap_or_default());
+            rows.push(row);
+        }
+        self.reply(rows)
+    }
+}
+
+fn whole_number(head: &Parts, name: &str) -> Result<Option<usize>, ProxyError> {
+    let Some(text) = parameter(&head.uri, name) else {
+        return Ok(None);
+    };
+    match text.parse::<u32>() {
+        Ok(number) => Ok(Some(number as usize)),
+        Err(_) => Err(ProxyError::BadRequest(format!(
+            "`{name}` must be a whole number"
+        ))),
     }
 }

@@ -1,4 +1,4 @@
-//! A chat from before weir, on its way into memory.
+//! Imports a chat that took place without weir into a user's memory.
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -6,17 +6,20 @@ use jiff::Timestamp;
 use crate::engine::memory::Passage;
 use crate::engine::memory::log::{self, Entry};
 use crate::json::Object;
-use crate::model::{Api, Digest, Tags};
+use crate::model::{Api, Digest, Request, Tags};
 use crate::state::{Origin, Owner, Store, now};
 use crate::wire::measures::Measures;
 use crate::wire::read::Parsed;
 
-const FORM: &str = r#"the body must be JSON like {"messages": [{"role": "user", "content": "…", "time": "2026-03-01T09:30:00Z"}]}"#;
+const FORM: &str = concat!(
+    "the body must be JSON like ",
+    r#"{"messages": [{"role": "user", "content": "…", "time": "2026-03-01T09:30:00Z"}]}"#
+);
 
 pub struct PastChat {
-    /// Made from its opening, so that it is the same when it is imported again.
+    /// An id made from the chat's opening, so that it is the same when imported again.
     pub conversation: String,
-    /// Of its oldest message.
+    /// The time of the oldest message.
     pub began: i64,
     entries: Vec<Entry>,
 }
@@ -31,45 +34,18 @@ impl PastChat {
     ) -> Result<Self, String> {
         let Parsed { request, .. } =
             Parsed::from_bytes(Api::Chat, body, &Measures::default()).ok_or(FORM)?;
-        let (history, imported_at) = (&request.conversation, now());
-        let time_of = |(index, entry): (usize, &crate::model::Entry)| {
-            let message = Object::of(&entry.raw);
-            let time = message
-                .has("time")
-                .then(|| message.text("time").trim().parse::<Timestamp>());
-            let fault = |_| {
-                format!(
-                    "message {}: write its time like 2026-03-01T09:30:00Z",
-                    request.number_of(index)
-                )
-            };
-            Ok(time
-                .transpose()
-                .map_err(fault)?
-                .map(|time| time.as_millisecond().clamp(0, imported_at)))
-        };
-        let stated: Vec<Option<i64>> = history
-            .entries
-            .iter()
-            .enumerate()
-            .map(time_of)
-            .collect::<Result<_, String>>()?;
+        let history = &request.conversation;
+        let imported_at = now();
+        let stated = stated_times(&request, imported_at)?;
         let first = stated.iter().flatten().next().copied();
-        let carried = |latest: &mut i64, time: &Option<i64>| {
-            *latest = time.unwrap_or(*latest);
-            Some(*latest)
-        };
-        let times: Vec<i64> = stated
-            .iter()
-            .scan(first.unwrap_or(imported_at), carried)
-            .collect();
+        let times = fill_gaps(&stated, first.unwrap_or(imported_at));
         let seed = Digest::of([
             &*owner.tenant,
             &owner.user,
             &tags.to_string(),
             &first.unwrap_or(0).to_string(),
         ]);
-        // Many chats open on the same small talk.
+        // Many chats open on the same small talk, so the name goes by what follows that too.
         let opening =
             log::thread(history, "", &Default::default()).map_or(0, |(first, _)| first) + 2;
         let name = history
@@ -96,22 +72,43 @@ impl PastChat {
 
     /// Returns how many passages were new.
     pub async fn store(self, store: &Store, owner: &Owner) -> Result<u64> {
-        store.sweeper.note_growth(
-            owner,
-            self.entries
-                .iter()
-                .map(|entry| entry.passage.text.len())
-                .sum(),
-        );
+        let texts = self.entries.iter().map(|entry| &entry.passage.text);
         store
-            .passages
-            .import(
-                &Origin {
-                    conversation: self.conversation,
-                    ..Origin::of(owner)
-                },
-                self.entries,
-            )
-            .await
+            .sweeper
+            .note_growth(owner, texts.map(String::len).sum());
+        let origin = Origin {
+            conversation: self.conversation,
+            ..Origin::of(owner)
+        };
+        store.passages.import(&origin, self.entries).await
     }
+}
+
+/// The `time` of each message that has one, in Unix milliseconds and no later than `latest`.
+fn stated_times(request: &Request, latest: i64) -> Result<Vec<Option<i64>>, String> {
+    let mut times = Vec::new();
+    for (index, entry) in request.conversation.entries.iter().enumerate() {
+        let message = Object::of(&entry.raw);
+        if !message.has("time") {
+            times.push(None);
+            continue;
+        }
+        let Ok(time) = message.text("time").trim().parse::<Timestamp>() else {
+            let number = request.number_of(index);
+            return Err(format!(
+                "message {number}: write its time like 2026-03-01T09:30:00Z"
+            ));
+        };
+        times.push(Some(time.as_millisecond().clamp(0, latest)));
+    }
+    Ok(times)
+}
+
+fn fill_gaps(stated: &[Option<i64>], mut previous: i64) -> Vec<i64> {
+    let mut times = Vec::new();
+    for time in stated {
+        previous = time.unwrap_or(previous);
+        times.push(previous);
+    }
+    times
 }

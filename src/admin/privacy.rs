@@ -1,4 +1,5 @@
-//! What privacy law asks of an app, with its own key and within its own tenant: to erase, and to export.
+//! Erasure and export, which privacy law asks of an app. The app uses its own key, and reaches only
+//! its own tenant.
 
 use std::io::{self, BufWriter, Write};
 use std::time::Duration;
@@ -8,7 +9,6 @@ use http_body_util::{BodyExt, StreamBody};
 use hyper::StatusCode;
 use hyper::body::Frame;
 use hyper::http::request::Parts;
-
 use tokio::sync::mpsc;
 
 use super::{Admin, Outcome, deletion, store_down};
@@ -20,23 +20,14 @@ use crate::state::transfer::{self, Selection};
 
 /// How long a client may take nothing of an export.
 const PATIENCE: Duration = Duration::from_secs(60);
-/// Each may hold a thread while its client is slow.
+/// Bounds the exports under way, since each may hold a thread while its client is slow.
 static EXPORTS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(8);
 
 /// Another tenant's conversation is as unknown as one that never was.
 pub async fn erase_conversation(admin: &Admin, tenant: &str, id: &str, head: &Parts) -> Outcome {
-    admin
-        .store
-        .access
-        .flush(admin.store.access.request_deadline)
-        .await;
-    match admin
-        .store
-        .conversations
-        .owner_of(id)
-        .await
-        .map_err(store_down)?
-    {
+    let store = &admin.store;
+    store.access.flush(store.access.request_deadline).await;
+    match store.conversations.owner_of(id).await.map_err(store_down)? {
         Some(owner) if owner.tenant == tenant => {
             deletion::delete(admin, Target::Conversation(id), head).await
         }
@@ -44,13 +35,15 @@ pub async fn erase_conversation(admin: &Admin, tenant: &str, id: &str, head: &Pa
     }
 }
 
-/// As `weir export --user` writes it.
+/// Streams a user's data as `weir export --user` writes it.
 pub async fn export(admin: &Admin, Owner { tenant, user }: Owner) -> Outcome {
     let slot = EXPORTS
         .try_acquire()
         .map_err(|_| ProxyError::Busy("exports"))?;
-    let (store, (sender, mut chunks)) = (admin.store.clone(), mpsc::channel(4));
+    let store = admin.store.clone();
+    let (sender, mut chunks) = mpsc::channel(4);
     store.access.flush(store.access.request_deadline).await;
+    // A first read finds a lost store while the status can still say so.
     store
         .conversations
         .tenants_of(&user)
@@ -64,10 +57,8 @@ pub async fn export(admin: &Admin, Owner { tenant, user }: Owner) -> Outcome {
     };
     tokio::spawn(async move {
         let mut out = BufWriter::with_capacity(64 << 10, Sending(sender.clone()));
-        if let Err(error) = transfer::export(&store.access, &selection, &mut out)
-            .await
-            .and_then(|_| Ok(out.flush()?))
-        {
+        let exported = transfer::export(&store.access, &selection, &mut out).await;
+        if let Err(error) = exported.and_then(|_| Ok(out.flush()?)) {
             let _ = sender
                 .send_timeout(Err(store_down(error).into()), PATIENCE)
                 .await;
@@ -79,6 +70,7 @@ pub async fn export(admin: &Admin, Owner { tenant, user }: Owner) -> Outcome {
         .map(|_| StreamBody::new(frames).boxed_unsync()))
 }
 
+/// Writes into a reply's body, and blocks while the client takes nothing.
 struct Sending(mpsc::Sender<Result<Frame<Bytes>, BoxError>>);
 
 impl Write for Sending {

@@ -8,7 +8,8 @@ use serde_json::json;
 
 use super::{Admin, Outcome, no_such_page, ok};
 use crate::http::error::ProxyError;
-use crate::state::ledger::Counter;
+use crate::proxy::control::Latest;
+use crate::state::ledger::{Counter, Tally};
 use crate::state::now;
 use crate::text::{counted, dollars, one_line};
 
@@ -21,7 +22,8 @@ pub async fn handle(admin: &Admin, method: &Method, path: &[&str]) -> Outcome {
         (&Method::POST, ["pause"]) => {
             admin.control.set_paused(true);
             admin.jobs.stop_pings();
-            "weir is paused: requests go through whole, unless they overflow the window. `weir resume` ends that."
+            "weir is paused: requests go through whole, unless they overflow the window. `weir \
+             resume` ends that."
                 .into()
         }
         (&Method::POST, ["resume"]) => {
@@ -45,69 +47,80 @@ pub async fn handle(admin: &Admin, method: &Method, path: &[&str]) -> Outcome {
     ok(&json!({"text": text, "paused": admin.control.is_paused()}))
 }
 
+/// One line, short enough for an agent's status bar.
 fn status_line(admin: &Admin) -> String {
-    let (total, latest) = (admin.telemetry.total(), admin.control.latest(&admin.store));
-    let short = |tokens: usize| {
-        if tokens < 1000 {
-            tokens.to_string()
-        } else {
-            format!("{}k", (tokens + 500) / 1000)
-        }
+    let total = admin.telemetry.total();
+    let latest = admin.control.latest(&admin.store);
+    let name = if admin.control.is_paused() {
+        "weir paused"
+    } else {
+        "weir"
     };
-    let sizes = latest.as_ref().map(|latest| {
-        format!(
-            "{} → {} tokens",
-            short(latest.parsed.request.tokens),
-            short(latest.decision.tokens)
-        )
+    let mut parts = vec![name.to_owned()];
+    parts.push(match &latest {
+        Some(latest) => sizes(latest),
+        None => counted(total[Counter::Requests] as usize, "request"),
     });
-    let money = (total.has_price() && total[Counter::Requests] > 0).then(|| {
-        let (saved, word) = match total[Counter::Observed] {
-            0 => (total.dollars_saved(), ["saved", "lost"]),
-            _ => (
-                total.dollars(Counter::WouldSaveCost),
-                ["to save", "to lose"],
-            ),
-        };
-        format!(
-            "{} billed, about {} {}",
-            dollars(total.dollars(Counter::BilledCost)),
-            dollars(saved.abs()),
-            word[usize::from(saved < 0.0)]
-        )
-    });
-    let cache =
-        latest.map(
-            |latest| match latest.cold_at(&admin.store).saturating_sub(now()) / 1000 {
-                _ if latest.decision.economy.terms.lifetime.is_zero() => "no cache".into(),
-                ..=0 => "cache cold".into(),
-                seconds @ ..60 => format!("cache cold in {seconds} s"),
-                seconds @ ..7200 => format!("cache cold in {} min", seconds / 60),
-                seconds => format!("cache cold in {} h", seconds / 3600),
-            },
-        );
-    let problem = admin
-        .telemetry
-        .problems
-        .list()
-        .into_iter()
-        .find(|problem| problem.last + RECENT > Timestamp::now());
-    let problem = problem.map(|problem| format!("! {}", one_line(&problem.cause, 100)));
-    let parts = [
-        Some(
-            if admin.control.is_paused() {
-                "weir paused"
-            } else {
-                "weir"
-            }
-            .to_owned(),
-        ),
-        sizes.or_else(|| Some(counted(total[Counter::Requests] as usize, "request"))),
-        Some(counted(total[Counter::Compactions] as usize, "compaction")),
-        money,
-        cache,
-        problem
-            .or_else(|| (!admin.store.access.is_healthy()).then(|| "! the store is lost".into())),
-    ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
+    parts.push(counted(total[Counter::Compactions] as usize, "compaction"));
+    if total.has_price() && total[Counter::Requests] > 0 {
+        parts.push(money(&total));
+    }
+    parts.extend(latest.map(|latest| cache(admin, &latest)));
+    parts.extend(warning(admin));
+    parts.join(" · ")
+}
+
+fn sizes(latest: &Latest) -> String {
+    let received = in_thousands(latest.parsed.request.tokens);
+    let forwarded = in_thousands(latest.decision.tokens);
+    format!("{received} → {forwarded} tokens")
+}
+
+fn in_thousands(tokens: usize) -> String {
+    if tokens < 1000 {
+        tokens.to_string()
+    } else {
+        format!("{}k", (tokens + 500) / 1000)
+    }
+}
+
+fn money(total: &Tally) -> String {
+    let is_observing = total[Counter::Observed] != 0;
+    let saved = if is_observing {
+        total.dollars(Counter::WouldSaveCost)
+    } else {
+        total.dollars_saved()
+    };
+    let verb = match (is_observing, saved < 0.0) {
+        (false, false) => "saved",
+        (false, true) => "lost",
+        (true, false) => "to save",
+        (true, true) => "to lose",
+    };
+    let billed = dollars(total.dollars(Counter::BilledCost));
+    format!("{billed} billed, about {} {verb}", dollars(saved.abs()))
+}
+
+fn cache(admin: &Admin, latest: &Latest) -> String {
+    if latest.decision.economy.terms.lifetime.is_zero() {
+        return "no cache".into();
+    }
+    match latest.cold_at(&admin.store).saturating_sub(now()) / 1000 {
+        ..=0 => "cache cold".into(),
+        seconds @ ..60 => format!("cache cold in {seconds} s"),
+        seconds @ ..7200 => format!("cache cold in {} min", seconds / 60),
+        seconds => format!("cache cold in {} h", seconds / 3600),
+    }
+}
+
+fn warning(admin: &Admin) -> Option<String> {
+    let problems = admin.telemetry.problems.list();
+    match problems
+        .iter()
+        .find(|problem| problem.last + RECENT > Timestamp::now())
+    {
+        Some(problem) => Some(format!("! {}", one_line(&problem.cause, 100))),
+        None if !admin.store.access.is_healthy() => Some("! the store is lost".into()),
+        None => None,
+    }
 }

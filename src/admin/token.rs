@@ -19,10 +19,12 @@ pub fn read_or_make(config: &Config) -> Result<Secret> {
 }
 
 pub fn read_or_make_at(file: &Path) -> Result<Secret> {
-    if let Ok(mut new) = files::create_private(file) {
-        writeln!(new, "{}", Digest::random())
-            .inspect_err(|_| drop(std::fs::remove_file(file)))
-            .with_context(|| format!("cannot write {}", file.display()))?;
+    if let Ok(mut new) = files::create_private(file)
+        && let Err(error) = writeln!(new, "{}", Digest::random())
+    {
+        // An empty file would make every later start fail.
+        let _ = std::fs::remove_file(file);
+        return Err(error).with_context(|| format!("cannot write {}", file.display()));
     }
     read_at(file)
 }
@@ -31,8 +33,8 @@ pub fn read(config: &Config) -> Result<Secret> {
     let file = file(config);
     ensure!(
         file.exists(),
-        "there is no token in {}, since weir has not run with that data directory; give the same --config or --data-dir \
-         as to `weir serve`, or make a token with --create",
+        "there is no token in {}, since weir has not run with that data directory; give the same \
+         --config or --data-dir as to `weir serve`, or make a token with --create",
         config.data_dir().display()
     );
     read_at(&file)
