@@ -7,15 +7,17 @@ use serde::{Deserialize, Serialize};
 use crate::model::{Api, Request};
 
 const HOUR: Duration = Duration::from_hours(1);
+const ANTHROPIC_DEFAULT: Duration = Duration::from_mins(5);
 /// A cache that seems to last less than this is none.
 const SHORTEST: Duration = Duration::from_mins(1);
 
-/// What a model's usage has shown of its cache, in seconds between two requests with the same opening.
+/// The evidence in a model's usage of how long its cache lasts. Each figure is a pause, in seconds,
+/// between two requests with the same opening.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(default)]
 pub struct Experience {
     longest_hit: Option<u32>,
-    /// The two shortest beyond that. One alone may be chance.
+    /// The two shortest pauses beyond `longest_hit` that missed. One alone may be chance.
     misses: [Option<u32>; 2],
 }
 
@@ -25,38 +27,46 @@ impl Experience {
         if was_hit {
             self.longest_hit = self.longest_hit.max(seconds);
         }
-        let mut misses: Vec<_> = self
-            .misses
-            .into_iter()
-            .chain([seconds.filter(|_| !was_hit)])
-            .filter(|miss| *miss > self.longest_hit)
-            .collect();
+        let mut misses = self.misses.to_vec();
+        if !was_hit {
+            misses.push(seconds);
+        }
+        misses.retain(|miss| *miss > self.longest_hit);
         misses.sort_unstable();
-        self.misses = [0, 1].map(|nth| misses.get(nth).copied().flatten());
+        misses.resize(2, None);
+        self.misses = [misses[0], misses[1]];
     }
 
-    /// Zero where there is no cache. Too long a guess only misses a saving; too short a one throws a cache away.
+    /// How long the cache keeps this request; zero where there is no cache. Too long a guess only
+    /// misses a saving, while too short a one throws a cache away.
     pub fn lifetime(&self, request: &Request) -> Duration {
-        let model = request.envelope.model.as_deref().unwrap_or_default();
-        let seconds =
-            |seconds: Option<u32>| seconds.map(|seconds| Duration::from_secs(seconds.into()));
-        let (asked, proven) = (
-            request.cache.lifetime,
-            seconds(self.longest_hit).unwrap_or_default(),
-        );
-        let expected = match model {
-            // Anthropic keeps to the lifetime that each request asks for.
-            _ if model.contains("claude") => asked.unwrap_or(Duration::from_mins(5)),
-            _ if model.contains("gpt-") || model.contains("deepseek") => proven.max(24 * HOUR),
-            _ if request.api == Api::Messages => {
-                proven.max(asked.unwrap_or(Duration::from_mins(5)))
-            }
-            _ => proven.max(asked.unwrap_or_default()).max(HOUR),
-        };
-        match seconds(self.misses[1]) {
-            Some(missed) if missed < SHORTEST && self.longest_hit.is_none() => Duration::ZERO,
+        let expected = self.expected_lifetime(request);
+        let [_, second_miss] = self.misses;
+        match second_miss.map(duration) {
             Some(missed) if missed >= SHORTEST => missed.min(expected),
+            Some(_) if self.longest_hit.is_none() => Duration::ZERO,
             _ => expected,
         }
     }
+
+    /// The lifetime that is usual at the provider, or that a hit has proven.
+    fn expected_lifetime(&self, request: &Request) -> Duration {
+        let model = request.envelope.model.as_deref().unwrap_or_default();
+        let asked = request.cache.lifetime;
+        let proven = self.longest_hit.map(duration).unwrap_or_default();
+        if model.contains("claude") {
+            // Anthropic keeps to the lifetime that each request asks for.
+            asked.unwrap_or(ANTHROPIC_DEFAULT)
+        } else if model.contains("gpt-") || model.contains("deepseek") {
+            proven.max(24 * HOUR)
+        } else if request.api == Api::Messages {
+            proven.max(asked.unwrap_or(ANTHROPIC_DEFAULT))
+        } else {
+            proven.max(asked.unwrap_or_default()).max(HOUR)
+        }
+    }
+}
+
+fn duration(seconds: u32) -> Duration {
+    Duration::from_secs(seconds.into())
 }

@@ -12,13 +12,14 @@ use crate::text::tokens::{self, Tokens};
 
 /// When the prices were last checked.
 pub const DATE: &str = "December 2026";
-/// The library is asked about prompts from the one size to the other.
-const PROBED: (Tokens, Tokens) = (1000, 10_000_000);
+/// The library is asked about prompts between these sizes, which span every known tier.
+const SMALLEST_PROBE: Tokens = 1000;
+const LARGEST_PROBE: Tokens = 10_000_000;
 /// Above this size, OpenAI's input costs twice as much, and its output half as much again.
 const OPENAI_LONG_CONTEXT: Tokens = 272_000;
 
-/// With dollars for a million input tokens, and the multiple for a cached one. Names have `-` for `.`.
-/// From LiteLLM's price file and Claude Code's own cost report.
+/// Models that the library lacks: the name with `-` for `.`, dollars for a million input tokens,
+/// and the multiple for a cached one. From LiteLLM's price file and Claude Code's own cost report.
 const NEWER: [(&str, f64, f64); 6] = [
     ("claude-opus-5-6", 4.0, 0.05),
     ("claude-sonnet-5-6", 2.0, 0.05),
@@ -35,14 +36,14 @@ pub struct Listing {
     pub tiers: Tiers,
 }
 
-/// The library takes some tens of milliseconds to load.
+/// Loads the library, which takes some tens of milliseconds, before a request needs it.
 pub fn warm_up() {
     listing("gpt-5");
 }
 
-/// Whatever vendor's prefix or date the name carries.
+/// The prices of a model, whatever vendor's prefix or date its name carries.
 pub fn listing(model: &str) -> Option<Listing> {
-    // Some prices go by the time of day.
+    // Entries expire, since some prices go by the time of day.
     static KNOWN: LazyLock<Cache<String, Option<Listing>>> = LazyLock::new(|| {
         Cache::builder()
             .max_capacity(1024)
@@ -61,37 +62,18 @@ pub fn listing(model: &str) -> Option<Listing> {
 
 fn newer(model: &str) -> Option<Listing> {
     let model = model.replace('.', "-");
-    let is_only_a_date = |rest: &str| {
-        rest.is_empty() || rest == "-latest" || rest == "-v1" || rest.starts_with("-202")
-    };
     let (name, input, cache_read) = NEWER
         .into_iter()
-        .find(|(name, ..)| model.strip_prefix(name).is_some_and(is_only_a_date))?;
+        .find(|(name, ..)| model.strip_prefix(name).is_some_and(is_only_a_version))?;
     let prices = Prices {
         input,
         cache_read,
         ..Prices::USUAL
     };
-    let tiers = match name.starts_with("gpt") {
-        true => {
-            let prices = Prices {
-                long_cache_write: 2.5,
-                ..prices
-            };
-            [
-                (0, prices),
-                (
-                    OPENAI_LONG_CONTEXT,
-                    Prices {
-                        input: 2.0 * input,
-                        output: 3.75,
-                        ..prices
-                    },
-                ),
-            ]
-            .into()
-        }
-        false => [(0, prices)].into(),
+    let tiers = if name.starts_with("gpt") {
+        openai_tiers(prices)
+    } else {
+        [(0, prices)].into()
     };
     Some(Listing {
         name: name.into(),
@@ -99,70 +81,91 @@ fn newer(model: &str) -> Option<Listing> {
     })
 }
 
-/// The library prices calls and does not show its tiers, so they are found by asking.
+fn is_only_a_version(suffix: &str) -> bool {
+    matches!(suffix, "" | "-latest" | "-v1") || suffix.starts_with("-202")
+}
+
+fn openai_tiers(prices: Prices) -> Tiers {
+    let short = Prices {
+        long_cache_write: 2.5,
+        ..prices
+    };
+    let long = Prices {
+        input: 2.0 * short.input,
+        output: 3.75,
+        ..short
+    };
+    [(0, short), (OPENAI_LONG_CONTEXT, long)].into()
+}
+
+/// The library prices calls and does not show its tiers, so they are found by bisection.
 fn from_library(model: &str) -> Option<Listing> {
-    let name = genai_prices::calculate(&PriceRequest::new(model, &Usage::default()))
+    let known = genai_prices::calculate(&PriceRequest::new(model, &Usage::default()))
         .ok()?
         .model_id
         .replace('.', "-");
-    let (mut tiers, mut size) = (vec![(0, prices_at(model, PROBED.0)?)], PROBED.0);
-    while let Some((_, latest)) = tiers.last().copied().filter(|_| size < PROBED.1) {
-        let holds_at = |size: Tokens| {
-            prices_at(model, size)
-                .is_some_and(|prices| (prices.input / latest.input - 1.0).abs() < 1e-6)
-        };
-        let last = size + tokens::largest(PROBED.1 - size, |more| holds_at(size + more));
-        size = last + 1;
-        tiers.extend(
-            prices_at(model, size)
-                .filter(|_| last < PROBED.1)
-                .map(|prices| (last, prices)),
-        );
+    let mut size = SMALLEST_PROBE;
+    let mut current = prices_at(model, size)?;
+    let mut tiers = vec![(0, current)];
+    while size < LARGEST_PROBE {
+        let tier_end = size
+            + tokens::largest(LARGEST_PROBE - size, |more| {
+                has_input_price(model, size + more, current.input)
+            });
+        size = tier_end + 1;
+        if tier_end < LARGEST_PROBE
+            && let Some(next) = prices_at(model, size)
+        {
+            tiers.push((tier_end, next));
+            current = next;
+        }
     }
     Some(Listing {
-        name,
+        name: known,
         tiers: tiers.into(),
     })
 }
 
+fn has_input_price(model: &str, size: Tokens, price: f64) -> bool {
+    prices_at(model, size).is_some_and(|prices| (prices.input / price - 1.0).abs() < 1e-6)
+}
+
 fn prices_at(model: &str, size: Tokens) -> Option<Prices> {
-    let per_million = |kinds: &[UsageKey], is_output: bool| {
-        let counts = kinds
-            .iter()
-            .cloned()
-            .chain([UsageKey::INPUT_TOKENS])
-            .map(|kind| (kind, size as f64));
-        let price = genai_prices::calculate(&PriceRequest::new(model, &counts.collect())).ok()?;
-        Some(
-            if is_output {
-                price.output_price
-            } else {
-                price.input_price
-            } / size as f64
-                * 1e6,
-        )
-    };
-    let input = per_million(&[], false).filter(|input| *input > 0.0)?;
-    let cache_write = per_million(&[UsageKey::CACHE_WRITE_TOKENS], false)? / input;
-    let for_an_hour = per_million(
-        &[
-            UsageKey::CACHE_WRITE_TOKENS,
-            UsageKey::CACHE_WRITE_1H_TOKENS,
-        ],
-        false,
-    )? / input;
+    let input = per_million(model, size, &[]).filter(|input| *input > 0.0)?;
+    let cache_write = per_million(model, size, &[UsageKey::CACHE_WRITE_TOKENS])? / input;
+    let written_for_an_hour = [
+        UsageKey::CACHE_WRITE_TOKENS,
+        UsageKey::CACHE_WRITE_1H_TOKENS,
+    ];
+    let mut long_cache_write = per_million(model, size, &written_for_an_hour)? / input;
+    // The library lacks OpenAI's twelve hours, which cost twice a write wherever a write costs
+    // extra.
+    if model.starts_with("gpt") && cache_write > 1.01 {
+        long_cache_write = 2.0 * cache_write;
+    }
     Some(Prices {
         input,
-        cache_read: per_million(&[UsageKey::CACHE_READ_TOKENS], false)? / input,
+        cache_read: per_million(model, size, &[UsageKey::CACHE_READ_TOKENS])? / input,
         cache_write,
-        // The library lacks OpenAI's twelve hours, which cost twice a write wherever a write costs extra.
-        long_cache_write: if model.starts_with("gpt") && cache_write > 1.01 {
-            2.0 * cache_write
-        } else {
-            for_an_hour
-        },
-        output: per_million(&[UsageKey::OUTPUT_TOKENS], true)? / input,
+        long_cache_write,
+        output: per_million(model, size, &[UsageKey::OUTPUT_TOKENS])? / input,
     })
+}
+
+/// Dollars for a million tokens that are of all these `kinds`, in a prompt of this size.
+fn per_million(model: &str, size: Tokens, kinds: &[UsageKey]) -> Option<f64> {
+    let counts = kinds
+        .iter()
+        .cloned()
+        .chain([UsageKey::INPUT_TOKENS])
+        .map(|kind| (kind, size as f64));
+    let price = genai_prices::calculate(&PriceRequest::new(model, &counts.collect())).ok()?;
+    let dollars = if kinds.contains(&UsageKey::OUTPUT_TOKENS) {
+        price.output_price
+    } else {
+        price.input_price
+    };
+    Some(dollars / size as f64 * 1e6)
 }
 
 #[cfg(test)]

@@ -1,4 +1,5 @@
-//! What calls cost: prices, how long a prompt cache lasts, and what it is likely to hold.
+//! The cost of calls: prices, how long a prompt cache lasts, and the trial that measures the
+//! saving.
 
 pub mod cache;
 pub mod catalog;
@@ -12,7 +13,8 @@ pub use prices::{DOLLAR, Prices, Tariff};
 use crate::model::{Request, Usage};
 use crate::text::tokens::Tokens;
 
-/// What one conversation's tokens cost, as multiples of plain input, and how long they stay cached.
+/// The prices of one conversation's tokens, as multiples of plain input, and how long they stay
+/// cached.
 #[derive(Clone, Copy, Debug)]
 pub struct Terms {
     pub read: f64,
@@ -51,16 +53,17 @@ impl Terms {
         }
     }
 
-    /// `cached` is a part of `input`.
+    /// The cost of a prompt, in tokens of plain input. `cached` is a part of `input`.
     pub fn of_input(&self, input: Tokens, cached: Tokens) -> f64 {
         self.read * cached as f64 + self.write * input.saturating_sub(cached) as f64
     }
 }
 
-/// The usage to expect of a call of whose `input` the cache holds `cached`. With `is_dearer`, the rest is written for a
-/// lifetime that costs extra.
+/// The usage to expect of a call of whose `input` the cache holds `cached`. With `is_dearer`, the
+/// rest is written for a lifetime that costs extra.
 pub fn expected_usage(is_dearer: bool, input: Tokens, cached: Tokens, output: Tokens) -> Usage {
-    let (cached, written) = (cached.min(input), input.saturating_sub(cached));
+    let cached = cached.min(input);
+    let written = input - cached;
     Usage {
         input,
         cached,

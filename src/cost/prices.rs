@@ -46,7 +46,7 @@ impl Prices {
         output: 5.0,
     };
 
-    /// In tokens of plain input, which needs no price.
+    /// The cost of a call in tokens of plain input, which needs no price.
     pub fn weighted(&self, usage: &Usage) -> f64 {
         let briefly = usage.written.saturating_sub(usage.written_for_long);
         usage.uncached() as f64
@@ -58,7 +58,7 @@ impl Prices {
 }
 
 impl Tariff {
-    /// For a prompt of this size.
+    /// The prices for a prompt of this size.
     pub fn at(&self, input: Tokens) -> Prices {
         self.tiers
             .iter()
@@ -66,7 +66,7 @@ impl Tariff {
             .map_or(Prices::USUAL, |(_, prices)| *prices)
     }
 
-    /// Of one call, in the units of the ledger.
+    /// The cost of one call, in billionths of a dollar.
     pub fn cost(&self, usage: &Usage) -> i64 {
         let prices = self.at(usage.input);
         (prices.weighted(usage) * prices.input / 1e6 * DOLLAR)

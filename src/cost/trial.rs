@@ -7,13 +7,15 @@ use crate::text::counted;
 
 /// With fewer runs in a group, a few dear ones decide its mean, and no interval holds.
 const FEWEST_RUNS: usize = 30;
-/// An interval that holds 1 and is within this of it shows that there is little to find.
+/// An interval that holds 1 and is within this of it shows that there is little to find. A smaller
+/// value needs more runs for that verdict. Chosen by judgement.
 const NO_DIFFERENCE: f64 = 0.05;
 
 /// A conversation's place in the trial.
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
 pub struct Group {
-    /// Shared by a conversation, its forks and its sub-agents, which are drawn and counted as one run.
+    /// Shared by a conversation, its forks and its sub-agents, which are drawn and counted as one
+    /// run.
     pub unit: Digest,
     pub is_held_out: bool,
 }
@@ -29,6 +31,7 @@ impl Group {
     }
 }
 
+/// The sums of one conversation, with its forks and sub-agents.
 pub struct Run {
     pub is_held_out: bool,
     pub cost: f64,
@@ -38,11 +41,12 @@ pub struct Run {
 
 #[derive(Serialize)]
 pub struct Trial {
-    /// What `cost` is in: `dollars` or `tokens`.
+    /// The unit of `cost`: `dollars` or `tokens`.
     unit: &'static str,
     pub with_weir: Totals,
     pub held_out: Totals,
-    /// Each for a conversation with weir, as a multiple of one without. `None` while it is too early.
+    /// Each for a conversation with weir, as a multiple of one without. `None` while it is too
+    /// early.
     pub cost: Option<Ratio>,
     pub requests: Option<Ratio>,
     pub errors: Option<Ratio>,
@@ -59,7 +63,7 @@ pub struct Totals {
     pub errors: f64,
 }
 
-/// With its 95% interval.
+/// A ratio of two means, with its 95% interval.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Ratio {
     pub ratio: f64,
@@ -78,36 +82,12 @@ enum Verdict {
 
 impl Trial {
     pub fn of(runs: &[Run], is_priced: bool) -> Self {
-        let group = |is_held_out: bool| {
-            runs.iter()
-                .filter(move |run| run.is_held_out == is_held_out)
-        };
-        let [with_weir, held_out] = [false, true].map(|is_held_out| Totals {
-            conversations: group(is_held_out).count(),
-            cost: group(is_held_out).fold(0.0, |sum, run| sum + run.cost),
-            requests: group(is_held_out).fold(0.0, |sum, run| sum + run.requests),
-            errors: group(is_held_out).fold(0.0, |sum, run| sum + run.errors),
-        });
-        let compare = |figure: fn(&Run) -> f64| {
-            let [treated, control] =
-                [false, true].map(|is_held_out| group(is_held_out).map(figure).collect::<Vec<_>>());
-            Ratio::of_means(&treated, &control)
-        };
-        let cost = compare(|run| run.cost);
-        let verdict = match cost {
-            Some(Ratio { high, .. }) if high < 1.0 => Verdict::Cheaper,
-            Some(Ratio { low, .. }) if low > 1.0 => Verdict::Dearer,
-            Some(Ratio { low, high, .. }) if (1.0 - low).max(high - 1.0) <= NO_DIFFERENCE => {
-                Verdict::NoDifference
-            }
-            _ => Verdict::TooEarly,
-        };
-        let opening = match verdict {
-            Verdict::TooEarly => "It is too early to tell.",
-            Verdict::Cheaper => "weir lowers the bill.",
-            Verdict::Dearer => "weir raises the bill.",
-            Verdict::NoDifference => "weir makes little difference to the bill.",
-        };
+        let (control, treated): (Vec<&Run>, Vec<&Run>) =
+            runs.iter().partition(|run| run.is_held_out);
+        let with_weir = Totals::of(&treated);
+        let held_out = Totals::of(&control);
+        let cost = Ratio::of_means(&treated, &control, |run| run.cost);
+        let verdict = Verdict::on(cost);
         let figure = match cost {
             Some(cost) => format!("A conversation with weir costs {cost} as much as one without."),
             None => format!("Each group needs at least {FEWEST_RUNS}, with their usage."),
@@ -122,37 +102,86 @@ impl Trial {
             with_weir,
             held_out,
             cost,
-            requests: compare(|run| run.requests),
-            errors: compare(|run| run.errors),
+            requests: Ratio::of_means(&treated, &control, |run| run.requests),
+            errors: Ratio::of_means(&treated, &control, |run| run.errors),
             verdict,
-            summary: format!("{opening} {sizes} {figure}"),
+            summary: format!("{} {sizes} {figure}", verdict.in_words()),
+        }
+    }
+}
+
+impl Totals {
+    fn of(runs: &[&Run]) -> Self {
+        Self {
+            conversations: runs.len(),
+            cost: runs.iter().fold(0.0, |sum, run| sum + run.cost),
+            requests: runs.iter().fold(0.0, |sum, run| sum + run.requests),
+            errors: runs.iter().fold(0.0, |sum, run| sum + run.errors),
+        }
+    }
+}
+
+impl Verdict {
+    fn on(cost: Option<Ratio>) -> Self {
+        match cost {
+            Some(cost) if cost.high < 1.0 => Self::Cheaper,
+            Some(cost) if cost.low > 1.0 => Self::Dearer,
+            Some(cost) if (1.0 - cost.low).max(cost.high - 1.0) <= NO_DIFFERENCE => {
+                Self::NoDifference
+            }
+            _ => Self::TooEarly,
+        }
+    }
+
+    fn in_words(self) -> &'static str {
+        match self {
+            Self::TooEarly => "It is too early to tell.",
+            Self::Cheaper => "weir lowers the bill.",
+            Self::Dearer => "weir raises the bill.",
+            Self::NoDifference => "weir makes little difference to the bill.",
         }
     }
 }
 
 impl Ratio {
-    /// The delta method on the logarithm. A small sample of skewed costs mostly lacks its dearest runs, and so
-    /// understates its own spread; the interval is widened for that.
-    fn of_means(treated: &[f64], control: &[f64]) -> Option<Self> {
-        let fewest =
-            Some(treated.len().min(control.len())).filter(|fewest| *fewest >= FEWEST_RUNS)?;
-        let describe = |values: &[f64]| {
-            let count = values.len() as f64;
-            let mean = values.iter().sum::<f64>() / count;
-            let variance = values
-                .iter()
-                .map(|value| (value - mean).powi(2))
-                .sum::<f64>()
-                / (count - 1.0);
-            (mean > 0.0).then(|| (mean, variance / count / mean.powi(2)))
-        };
-        let (treated, control) = (describe(treated)?, describe(control)?);
-        let margin = ((1.96 + 3.0 / (fewest as f64).sqrt()) * (treated.1 + control.1).sqrt()).exp();
-        let ratio = treated.0 / control.0;
+    /// Compares one figure of the two groups, by the delta method on the logarithm.
+    fn of_means(treated: &[&Run], control: &[&Run], figure: fn(&Run) -> f64) -> Option<Self> {
+        let fewest = treated.len().min(control.len());
+        if fewest < FEWEST_RUNS {
+            return None;
+        }
+        let treated = Mean::of(treated, figure)?;
+        let control = Mean::of(control, figure)?;
+        // A small sample of skewed costs mostly lacks its dearest runs, and so understates its own
+        // spread. The second term widens the normal quantile for that; the test below checks the
+        // coverage.
+        let quantile = 1.96 + 3.0 / (fewest as f64).sqrt();
+        let margin = (quantile * (treated.log_variance + control.log_variance).sqrt()).exp();
+        let ratio = treated.value / control.value;
         Some(Self {
             ratio,
             low: ratio / margin,
             high: ratio * margin,
+        })
+    }
+}
+
+struct Mean {
+    value: f64,
+    /// The variance of the mean's logarithm.
+    log_variance: f64,
+}
+
+impl Mean {
+    /// `None` unless the mean has a logarithm.
+    fn of(runs: &[&Run], figure: fn(&Run) -> f64) -> Option<Self> {
+        let count = runs.len() as f64;
+        let mean = runs.iter().map(|run| figure(run)).sum::<f64>() / count;
+        let squares = runs.iter().map(|run| (figure(run) - mean).powi(2));
+        let variance = squares.sum::<f64>() / (count - 1.0);
+        (mean > 0.0).then(|| Self {
+            value: mean,
+            log_variance: variance / count / mean.powi(2),
         })
     }
 }
