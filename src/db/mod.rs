@@ -1,75 +1,29 @@
-//! The little SQL plumbing that both databases share. Statements are written once, with `$1` parameters.
+//! The little SQL plumbing that both databases share. Statements are written once, with `$1`
+//! parameters.
 
+mod migrations;
 pub mod postgres;
 mod row;
 pub mod sqlite;
+mod statement;
 
-use anyhow::{Result, bail};
-
+use anyhow::Result;
+pub use migrations::MIGRATIONS;
 use postgres::Postgres;
 pub use row::{Row, Value};
 use sqlite::Sqlite;
-
-/// Each entry takes the schema from one version to the next. A released entry never changes.
-pub const MIGRATIONS: [&str; 4] = [
-    include_str!("schema/1.sql"),
-    include_str!("schema/2.sql"),
-    include_str!("schema/3.sql"),
-    include_str!("schema/4.sql"),
-];
-
-#[derive(Clone, Debug)]
-pub struct Statement {
-    pub sql: std::borrow::Cow<'static, str>,
-    pub parameters: Vec<Value>,
-}
-
-/// `sql!("… $1", value)`.
-macro_rules! sql {
-    ($text:expr $(, $parameter:expr)* $(,)?) => {
-        $crate::db::Statement { sql: $text.into(), parameters: vec![$($parameter.into()),*] }
-    };
-}
-pub(crate) use sql;
-
-#[derive(Clone, Copy, Eq, PartialEq)]
-pub enum Durability {
-    /// Survives the process.
-    Written,
-    /// Survives the machine.
-    Synced,
-}
-
-/// A synced transaction that runs while no other does, so that every write comes wholly before or
-/// after it.
-pub struct Exclusive {
-    /// A query. Unless it gives a row, nothing is changed.
-    pub precondition: Statement,
-    pub statements: Vec<Statement>,
-    /// Makes the last statements just before the commit, for those that state its time.
-    pub closing: Box<dyn FnOnce() -> Vec<Statement> + Send>,
-}
-
-/// Who asks. Each has connections that the others cannot take.
-#[derive(Clone, Copy)]
-pub enum Reader {
-    /// For the state of a chat request.
-    Chat,
-    /// For a chat request's look-ups in memory.
-    Search,
-    /// For all that no chat request waits for.
-    Browser,
-}
+pub(crate) use statement::sql;
+pub use statement::{Durability, Exclusive, Reader, Statement, places};
 
 pub enum Database {
     Sqlite(Sqlite),
     Postgres(Postgres),
-    /// It holds nothing, and takes every write.
+    /// No database: every read is empty, and every write succeeds.
     Absent,
 }
 
 impl Database {
-    /// Connecting would create a missing file.
+    /// Whether SQLite's file does not exist yet. Connecting would create it.
     pub fn is_missing(&self) -> bool {
         matches!(self, Self::Sqlite(sqlite) if !sqlite.path.exists())
     }
@@ -81,7 +35,7 @@ impl Database {
             Self::Postgres(postgres) => postgres.version().await,
             Self::Absent => Ok(0),
         };
-        Ok(MIGRATIONS.len() - pending_migrations(version?, "")?.len())
+        migrations::known_format(version?)
     }
 
     pub async fn migrate(&self) -> Result<()> {
@@ -113,7 +67,8 @@ impl Database {
         }
     }
 
-    /// Returns how many rows each of its `statements` changed, or `None` where its precondition failed.
+    /// Returns how many rows each of its `statements` changed, or `None` where its precondition
+    /// failed.
     pub async fn transact_alone(&self, transaction: Exclusive) -> Result<Option<Vec<u64>>> {
         match self {
             Self::Sqlite(sqlite) => sqlite.transact_alone(transaction).await,
@@ -123,53 +78,8 @@ impl Database {
     }
 }
 
-/// Whether a statement failed for what it holds, so that trying it again is useless and its neighbours are innocent.
+/// Whether a statement failed for what it holds, so that trying it again is useless and its
+/// neighbours are innocent.
 pub fn is_bad_record(error: &anyhow::Error) -> bool {
     sqlite::is_bad_record(error) || postgres::is_bad_record(error)
-}
-
-/// The migrations that a store at `version` lacks, without the lines that end in `foreign`.
-fn pending_migrations(version: i64, foreign: &str) -> Result<Vec<String>> {
-    let own_lines = |text: &&str| {
-        text.lines()
-            .filter(|line| !line.ends_with(foreign))
-            .collect::<Vec<_>>()
-            .join("\n")
-    };
-    match usize::try_from(version)
-        .ok()
-        .and_then(|version| MIGRATIONS.get(version..))
-    {
-        Some(pending) => Ok(pending.iter().map(own_lines).collect()),
-        None => {
-            bail!(
-                "the store has format {version}, which a newer weir wrote; this one knows up to {}",
-                MIGRATIONS.len()
-            )
-        }
-    }
-}
-
-impl Statement {
-    /// With `text` in the place of its own, and the same parameters.
-    pub fn reworded(&self, text: String) -> Self {
-        Self {
-            sql: text.into(),
-            parameters: self.parameters.clone(),
-        }
-    }
-
-    /// Adds a parameter, and gives its place, such as `$3`.
-    pub fn bind(&mut self, value: impl Into<Value>) -> String {
-        self.parameters.push(value.into());
-        format!("${}", self.parameters.len())
-    }
-}
-
-/// `$1, $2, …`
-pub fn places(count: usize) -> String {
-    (1..=count)
-        .map(|place| format!("${place}"))
-        .collect::<Vec<_>>()
-        .join(", ")
 }

@@ -1,4 +1,5 @@
-//! A row, read into a struct by its columns' names or into a tuple by their order. A mismatch is an error.
+//! A row, read into a struct by its columns' names or into a tuple by their order. A mismatch is an
+//! error.
 
 use std::sync::Arc;
 
@@ -56,8 +57,8 @@ impl<'de> de::Deserializer<'de> for Row {
     }
 
     forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit unit_struct
-        newtype_struct seq tuple_struct map struct enum identifier ignored_any
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit
+        unit_struct newtype_struct seq tuple_struct map struct enum identifier ignored_any
     }
 }
 
@@ -73,8 +74,8 @@ impl<'de> de::Deserializer<'de> for Value {
     }
 
     forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit unit_struct
-        newtype_struct seq tuple tuple_struct map struct enum identifier ignored_any
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit
+        unit_struct newtype_struct seq tuple tuple_struct map struct enum identifier ignored_any
     }
 }
 
@@ -136,8 +137,7 @@ mod tests {
                 .to_string()
                 .contains("secret")
         );
-        assert!(
-            row().read::<(String,)>().is_err() && row().read::<(String, String, String)>().is_err()
-        );
+        assert!(row().read::<(String,)>().is_err());
+        assert!(row().read::<(String, String, String)>().is_err());
     }
 }

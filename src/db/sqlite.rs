@@ -10,16 +10,18 @@ use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{Connection, ErrorCode, ToSql, Transaction, TransactionBehavior, params_from_iter};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::db::{
-    Durability, Exclusive, MIGRATIONS, Reader, Row, Statement, Value, pending_migrations,
-};
+use super::migrations::{MIGRATIONS, pending_migrations};
+use super::row::{Row, Value};
+use super::statement::{Durability, Exclusive, Reader, Statement};
 use crate::files;
 
 type Work = Box<dyn FnOnce(&mut Option<Connection>) + Send>;
 
+/// Bounds each connection's queue of work. A caller past it waits for a place.
 const MOST_WAITING: usize = 1024;
 
-/// A chat's reads have a connection of their own, so that they never queue behind a write, a search or the dashboard.
+/// A chat's reads have a connection of their own, so that they never queue behind a write, a search
+/// or the dashboard.
 pub struct Sqlite {
     pub(super) path: Arc<Path>,
     reader: Worker,
@@ -52,13 +54,12 @@ impl Worker {
 
 impl Sqlite {
     pub fn new(path: PathBuf) -> Self {
-        let [reader, searcher, browser, writer] = Default::default();
         Self {
             path: path.into(),
-            reader,
-            searcher,
-            browser,
-            writer,
+            reader: Worker::default(),
+            searcher: Worker::default(),
+            browser: Worker::default(),
+            writer: Worker::default(),
         }
     }
 
@@ -134,8 +135,10 @@ impl Sqlite {
         .await
     }
 
-    /// Takes one step in rewriting the full-text index without what was deleted from it. Returns whether more are due.
+    /// Takes one step in rewriting the full-text index without what was deleted from it. Returns
+    /// whether more are due.
     pub async fn merge_index(&self, is_first: bool) -> Result<bool> {
+        /// One step's work. Other writes wait for it, and smaller steps take longer in all.
         const PAGES: i64 = 500;
         self.run(&self.writer, move |connection| {
             let before = connection.total_changes();
@@ -155,25 +158,17 @@ impl Sqlite {
         .await
     }
 
-    /// Work that nobody waits for any more is skipped. After an error the connection is opened anew.
+    /// Runs `work` on the worker's thread, unless nobody waits for it any more by then.
     async fn run<T: Send + 'static>(
         &self,
         worker: &Worker,
         work: impl FnOnce(&mut Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let ((answer, answered), path) = (oneshot::channel(), self.path.clone());
-        let attempt = move |slot: &mut Option<Connection>| {
-            let mut connection = slot.take().map_or_else(
-                || open(&path).with_context(|| format!("cannot open {}", path.display())),
-                Ok,
-            )?;
-            let result = work(&mut connection)?;
-            *slot = Some(connection);
-            Ok(result)
-        };
+        let (answer, answered) = oneshot::channel();
+        let path = self.path.clone();
         let work: Work = Box::new(move |slot| {
             if !answer.is_closed() {
-                let _ = answer.send(attempt(slot));
+                let _ = answer.send(with_connection(slot, &path, work));
             }
         });
         worker
@@ -184,6 +179,21 @@ impl Sqlite {
             .context("the store's thread has ended")?;
         answered.await?
     }
+}
+
+/// Opens a connection where `slot` has none. After an error it is dropped, to be opened anew.
+fn with_connection<T>(
+    slot: &mut Option<Connection>,
+    path: &Path,
+    work: impl FnOnce(&mut Connection) -> Result<T>,
+) -> Result<T> {
+    let mut connection = match slot.take() {
+        Some(connection) => connection,
+        None => open(path).with_context(|| format!("cannot open {}", path.display()))?,
+    };
+    let result = work(&mut connection)?;
+    *slot = Some(connection);
+    Ok(result)
 }
 
 fn begin(connection: &mut Connection, durability: Durability) -> Result<Transaction<'_>> {
@@ -224,21 +234,28 @@ fn version(connection: &Connection) -> Result<i64> {
 }
 
 fn open(path: &Path) -> Result<Connection> {
-    // Closing any handle of the file would drop this process's locks on it, so only a new one is touched.
-    if !path.exists() {
-        files::create_private(path)
-            .map(drop)
-            .or_else(|error| if path.exists() { Ok(()) } else { Err(error) })?;
+    // Closing any handle of the file would drop this process's locks on it, so only a new one is
+    // touched.
+    if !path.exists()
+        && let Err(error) = files::create_private(path)
+    {
+        // Another thread may have made the file meanwhile.
+        anyhow::ensure!(path.exists(), error);
     }
     // A restored copy has the rights that `cp` gave it. Another owner's file is theirs to guard.
     let _ = crate::system::shut_out_others(path);
     let connection = Connection::open(path)?;
-    // SQLite's own lowers only ASCII letters.
+    // SQLite's own `lower` knows only ASCII letters.
     connection.create_scalar_function("lower", 1, FunctionFlags::SQLITE_DETERMINISTIC, |call| {
         Ok(call.get::<String>(0)?.to_lowercase())
     })?;
     connection.busy_timeout(Duration::from_secs(3))?;
-    connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 16000000; PRAGMA cache_size = -8000; PRAGMA wal_autocheckpoint = 4000;")?;
+    // `secure_delete` overwrites what is deleted, so that erased text leaves the file.
+    connection.execute_batch(
+        "PRAGMA journal_mode = WAL; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON; \
+         PRAGMA journal_size_limit = 16000000; PRAGMA cache_size = -8000; \
+         PRAGMA wal_autocheckpoint = 4000;",
+    )?;
     Ok(connection)
 }
 

@@ -13,7 +13,7 @@ use super::verifier::{Trust, Verifier};
 use crate::tls;
 
 const DEFAULTS: [(&str, &str); 2] = [("application_name", "weir"), ("connect_timeout", "5")];
-/// These tune libpq itself, or a login that weir never tries.
+/// Options that tune libpq itself, or a login that weir never tries.
 const WITHOUT_EFFECT: [&str; 10] = [
     "client_encoding",
     "fallback_application_name",
@@ -30,25 +30,29 @@ const WITHOUT_EFFECT: [&str; 10] = [
 struct Parameters(BTreeMap<String, String>);
 
 pub fn read_url(url: &str, ca_file: Option<&Path>) -> Result<(Config, ClientConfig)> {
-    // A password may hold a question mark.
-    let login = url
+    let (base, query) = url.split_at(start_of_query(url));
+    let mut options = Parameters::parse(query.trim_start_matches('?'));
+    let tls = options.take_tls(ca_file)?;
+    let mut pairs = Vec::new();
+    for (name, value) in &options.0 {
+        if let Some((name, value)) = translated(name, value)? {
+            let value = utf8_percent_encode(value, NON_ALPHANUMERIC);
+            pairs.push(format!("{name}={value}"));
+        }
+    }
+    let config = format!("{base}?{}", pairs.join("&")).parse()?;
+    Ok((config, tls))
+}
+
+/// The first question mark after the login, since a password may hold one.
+fn start_of_query(url: &str) -> usize {
+    let login_end = url
         .find('@')
         .filter(|at| url[..*at].matches('/').count() <= 2 && !url[..*at].contains('='))
         .unwrap_or(0);
-    let (base, query) = url.split_at(url[login..].find('?').map_or(url.len(), |at| login + at));
-    let mut options = Parameters::parse(query.trim_start_matches('?'));
-    let tls = options.take_tls(ca_file)?;
-    let pairs = options
-        .0
-        .iter()
-        .filter_map(|(name, value)| translated(name, value).transpose());
-    let pairs = pairs.map(|pair| {
-        pair.map(|(name, value)| format!("{name}={}", utf8_percent_encode(value, NON_ALPHANUMERIC)))
-    });
-    Ok((
-        format!("{base}?{}", pairs.collect::<Result<Vec<_>>>()?.join("&")).parse()?,
-        tls,
-    ))
+    url[login_end..]
+        .find('?')
+        .map_or(url.len(), |at| login_end + at)
 }
 
 /// An option as tokio-postgres spells it. It refuses the names that it does not know.
@@ -70,7 +74,6 @@ fn translated<'a>(name: &'a str, value: &'a str) -> Result<Option<(&'a str, &'a 
 
 impl Parameters {
     fn parse(query: &str) -> Self {
-        let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let given = query
             .split('&')
             .filter(|pair| !pair.is_empty())
@@ -87,7 +90,7 @@ impl Parameters {
         )
     }
 
-    /// From the URL, or else from its variable, such as `PGSSLMODE`.
+    /// Takes an option out of the URL, or else from its variable, such as `PGSSLMODE`.
     fn take(&mut self, name: &str) -> Option<String> {
         let given = self
             .0
@@ -96,68 +99,79 @@ impl Parameters {
         given.filter(|value| !value.is_empty())
     }
 
-    /// Leaves only an `sslmode` that tokio-postgres knows.
+    /// Takes out the options for TLS, and leaves only an `sslmode` that tokio-postgres knows.
     fn take_tls(&mut self, ca_file: Option<&Path>) -> Result<ClientConfig> {
-        let usual = |name: &str| {
-            Some(dirs::home_dir()?.join(".postgresql").join(name)).filter(|file| file.exists())
-        };
-        let root = self
-            .take("sslrootcert")
-            .map(PathBuf::from)
-            .or_else(|| usual("root.crt"));
-        let is_system = root
-            .as_ref()
-            .is_some_and(|root| root == Path::new("system"));
-        let mode = self
-            .take("sslmode")
-            .unwrap_or(if is_system { "verify-full" } else { "prefer" }.into());
+        let root = self.take_file("sslrootcert", "root.crt");
+        let is_system = root.as_deref() == Some(Path::new("system"));
+        let default_mode = if is_system { "verify-full" } else { "prefer" };
+        let mode = self.take("sslmode").unwrap_or(default_mode.into());
         ensure!(
             !is_system || mode == "verify-full",
             "`sslrootcert=system` needs `sslmode=verify-full`, not `{mode}`"
         );
-        let encryption = match &*mode {
-            "disable" => "disable",
-            "allow" | "prefer" => "prefer",
-            "require" | "verify-ca" | "verify-full" => "require",
-            other => bail!(
-                "`{other}` is not an sslmode; use disable, prefer, require, verify-ca or verify-full"
-            ),
-        };
-        self.0.insert("sslmode".into(), encryption.into());
+        self.0.insert("sslmode".into(), encryption(&mode)?.into());
 
-        let trust = match root.filter(|_| !is_system && mode != "disable") {
-            Some(file) => Trust::Named(tls::certificates(&file).context("`sslrootcert`")?),
-            None if mode.starts_with("verify") => Trust::Public(tls::roots(ca_file)?),
-            None => Trust::Anyone,
+        let trust = match root {
+            Some(file) if !is_system && mode != "disable" => {
+                Trust::Named(tls::certificates(&file).context("`sslrootcert`")?)
+            }
+            _ if mode.starts_with("verify") => Trust::Public(tls::roots(ca_file)?),
+            _ => Trust::Anyone,
         };
         // Anyone can get a certificate from a public root, so there only the name says who answers.
         let checks_name = mode == "verify-full" || matches!(trust, Trust::Public(_));
         let mut config = tls::client_config(rustls::RootCertStore::empty())?;
         let algorithms = config.crypto_provider().signature_verification_algorithms;
+        let verifier = Verifier {
+            trust,
+            checks_name,
+            algorithms,
+        };
         config
             .dangerous()
-            .set_certificate_verifier(Arc::new(Verifier {
-                trust,
-                checks_name,
-                algorithms,
-            }));
-
-        let key = self.take("sslkey").map(PathBuf::from);
-        match self
-            .take("sslcert")
-            .map(PathBuf::from)
-            .or_else(|| usual("postgresql.crt"))
-        {
-            Some(certificate) => {
-                let key = key
-                    .or_else(|| usual("postgresql.key"))
-                    .unwrap_or(certificate.clone());
-                tls::present(&mut config, &certificate, &key).context("its client certificate")?;
-            }
-            None => ensure!(key.is_none(), "it has `sslkey` without `sslcert`"),
-        }
+            .set_certificate_verifier(Arc::new(verifier));
+        self.take_client_certificate(&mut config)?;
         Ok(config)
     }
+
+    fn take_client_certificate(&mut self, config: &mut ClientConfig) -> Result<()> {
+        let key = self.take("sslkey").map(PathBuf::from);
+        let Some(certificate) = self.take_file("sslcert", "postgresql.crt") else {
+            ensure!(key.is_none(), "it has `sslkey` without `sslcert`");
+            return Ok(());
+        };
+        let key = key
+            .or_else(|| file_in_home("postgresql.key"))
+            .unwrap_or(certificate.clone());
+        tls::present(config, &certificate, &key).context("its client certificate")
+    }
+
+    fn take_file(&mut self, option: &str, usual_name: &str) -> Option<PathBuf> {
+        self.take(option)
+            .map(PathBuf::from)
+            .or_else(|| file_in_home(usual_name))
+    }
+}
+
+/// The part of an `sslmode` that says whether to encrypt. The rest is the [`Verifier`]'s.
+fn encryption(mode: &str) -> Result<&'static str> {
+    Ok(match mode {
+        "disable" => "disable",
+        "allow" | "prefer" => "prefer",
+        "require" | "verify-ca" | "verify-full" => "require",
+        other => bail!(
+            "`{other}` is not an sslmode; use disable, prefer, require, verify-ca or verify-full"
+        ),
+    })
+}
+
+fn file_in_home(name: &str) -> Option<PathBuf> {
+    let file = dirs::home_dir()?.join(".postgresql").join(name);
+    file.exists().then_some(file)
+}
+
+fn decoded(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! The shared store.
+//! The store on PostgreSQL, which replicas share.
 
 mod libpq;
 mod verifier;
@@ -15,15 +15,22 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::db::{Exclusive, MIGRATIONS, Reader, Row, Statement, Value, pending_migrations, sql};
+use crate::db::migrations::{MIGRATIONS, pending_migrations};
+use crate::db::row::{Row, Value};
+use crate::db::statement::{Exclusive, Reader, Statement, sql};
 
+/// More connections serve more requests at once, and leave fewer of the server's to other replicas.
+/// Searches, browsing and writes may each take only some, so that two are always there for the
+/// state of chats. All four are chosen by judgement.
 const CONNECTIONS: usize = 10;
-/// How many of them may search, browse and write. The rest are always there for the state of chats.
-const SHARES: [usize; 3] = [3, 2, 3];
+const SEARCHERS: usize = 3;
+const BROWSERS: usize = 2;
+const WRITERS: usize = 3;
 const VERSION: &str = "SELECT COALESCE(MAX(version), 0) FROM schema_version";
 /// Every writer takes this one lock, in either of its two modes.
 const WRITE_BESIDE_OTHERS: &str = "SELECT pg_advisory_xact_lock_shared(2003134835)";
 const WRITE_ALONE: &str = "SELECT pg_advisory_xact_lock(2003134835)";
+/// How long an abandoned query may keep its place in the pool while it is cancelled.
 const CANCEL_TIME: Duration = Duration::from_secs(2);
 
 pub struct Postgres {
@@ -39,13 +46,12 @@ impl Postgres {
         let (config, tls) = libpq::read_url(url, ca_file).context("the store's URL")?;
         let tls = MakeRustlsConnect::new(tls);
         let manager = Manager::new(config, tls.clone());
-        let [searchers, browsers, writers] = SHARES.map(Semaphore::new);
         Ok(Self {
             pool: Pool::builder(manager).max_size(CONNECTIONS).build()?,
             tls,
-            searchers,
-            browsers,
-            writers,
+            searchers: Semaphore::new(SEARCHERS),
+            browsers: Semaphore::new(BROWSERS),
+            writers: Semaphore::new(WRITERS),
         })
     }
 
@@ -54,11 +60,11 @@ impl Postgres {
         self.pool.retain(|_, _| false);
         match self.query(sql!(VERSION), Reader::Chat).await {
             Err(error) if code(&error) == Some(&SqlState::UNDEFINED_TABLE) => Ok(0),
-            rows => Ok(rows?
-                .pop()
-                .context("the store has no version")?
-                .read::<(i64,)>()?
-                .0),
+            rows => {
+                let row = rows?.pop().context("the store has no version")?;
+                let (version,) = row.read()?;
+                Ok(version)
+            }
         }
     }
 
@@ -66,7 +72,9 @@ impl Postgres {
         let mut lent = self.borrow().await?;
         let transaction = lent.client()?.transaction().await?;
         // Replicas that start together migrate one after the other. The number is "weir" in ASCII.
-        transaction.batch_execute("SELECT pg_advisory_xact_lock(2003134834); CREATE TABLE IF NOT EXISTS schema_version (version BIGINT NOT NULL)").await?;
+        let prepare = "SELECT pg_advisory_xact_lock(2003134834); \
+            CREATE TABLE IF NOT EXISTS schema_version (version BIGINT NOT NULL)";
+        transaction.batch_execute(prepare).await?;
         let version: i64 = transaction
             .query_typed_one(VERSION, &[])
             .await?
@@ -104,13 +112,14 @@ impl Postgres {
             .flat_map(|row| row.columns())
             .map(|column| column.name().into())
             .collect();
-        let read = |row| {
-            Ok(Row {
+        let mut read = Vec::with_capacity(rows.len());
+        for row in &rows {
+            read.push(Row {
                 columns: columns.clone(),
                 values: values(row)?,
-            })
-        };
-        lent.give_back(rows.iter().map(read).collect::<Result<_>>()?)
+            });
+        }
+        lent.give_back(read)
     }
 
     /// Every commit is synced, as far as the server's own settings say.
@@ -144,7 +153,10 @@ impl Postgres {
     }
 
     async fn borrow(&self) -> Result<Lent> {
-        Ok(Lent(Some(self.pool.get().await?), self.tls.clone()))
+        Ok(Lent {
+            connection: Some(self.pool.get().await?),
+            tls: self.tls.clone(),
+        })
     }
 }
 
@@ -161,28 +173,38 @@ async fn execute_all(transaction: &Transaction<'_>, statements: &[Statement]) ->
     Ok(changed)
 }
 
-/// A connection that returns to the pool only after success, so that one left hanging is not lent again.
-struct Lent(Option<Object>, MakeRustlsConnect);
+/// A connection that returns to the pool only after success, so that one left hanging is not lent
+/// again.
+struct Lent {
+    connection: Option<Object>,
+    /// For the second connection that cancels a query.
+    tls: MakeRustlsConnect,
+}
 
 impl Lent {
     fn client(&mut self) -> Result<&mut Object> {
-        self.0.as_mut().context("the connection was given back")
+        self.connection
+            .as_mut()
+            .context("the connection was given back")
     }
 
     fn give_back<T>(mut self, result: T) -> Result<T> {
-        self.0 = None;
+        self.connection = None;
         Ok(result)
     }
 }
 
 impl Drop for Lent {
     fn drop(&mut self) {
-        let (Some(client), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current())
-        else {
+        let Some(client) = self.connection.take() else {
             return;
         };
-        let tls = self.1.clone();
-        // A server that waits for a lock does not notice a closed socket. The place in the pool stays taken meanwhile.
+        let Ok(runtime) = tokio::runtime::Handle::try_current() else {
+            return;
+        };
+        let tls = self.tls.clone();
+        // A server that waits for a lock does not notice a closed socket. The place in the pool
+        // stays taken meanwhile.
         runtime.spawn(async move {
             let cancel = async {
                 client.cancel_token().cancel_query(tls).await?;
@@ -195,7 +217,8 @@ impl Drop for Lent {
 }
 
 pub fn is_bad_record(error: &anyhow::Error) -> bool {
-    // Bad data, a broken constraint, a missing table, a value past a limit, and a trigger's refusal.
+    // Bad data, a broken constraint, a missing table, a value past a limit, and a trigger's
+    // refusal.
     code(error).is_some_and(|state| {
         ["22", "23", "42P01", "54", "P0"]
             .iter()
@@ -207,30 +230,26 @@ fn code(error: &anyhow::Error) -> Option<&SqlState> {
     error.downcast_ref::<tokio_postgres::Error>()?.code()
 }
 
-fn typed(value: &Value) -> (Type, &(dyn ToSql + Sync)) {
+fn parameters(statement: &Statement) -> Vec<(&(dyn ToSql + Sync), Type)> {
+    statement.parameters.iter().map(typed).collect()
+}
+
+fn typed(value: &Value) -> (&(dyn ToSql + Sync), Type) {
     match value {
-        Value::Number(number) => (Type::INT8, number),
-        Value::Text(text) => (Type::TEXT, text),
-        Value::Bytes(bytes) => (Type::BYTEA, bytes),
+        Value::Number(number) => (number, Type::INT8),
+        Value::Text(text) => (text, Type::TEXT),
+        Value::Bytes(bytes) => (bytes, Type::BYTEA),
     }
 }
 
-fn parameters(statement: &Statement) -> Vec<(&(dyn ToSql + Sync), Type)> {
-    statement
-        .parameters
-        .iter()
-        .map(typed)
-        .map(|(kind, value)| (value, kind))
-        .collect()
-}
-
 fn values(row: &tokio_postgres::Row) -> Result<Vec<Value>> {
-    let value = |(index, column): (usize, &tokio_postgres::Column)| {
-        Ok(match *column.type_() {
+    let mut values = Vec::with_capacity(row.len());
+    for (index, column) in row.columns().iter().enumerate() {
+        values.push(match *column.type_() {
             Type::INT8 => Value::Number(row.try_get(index)?),
             Type::BYTEA => Value::Bytes(row.try_get(index)?),
             _ => Value::Text(row.try_get(index)?),
-        })
-    };
-    row.columns().iter().enumerate().map(value).collect()
+        });
+    }
+    Ok(values)
 }

@@ -1,5 +1,5 @@
-//! Which server libpq would accept. PostgreSQL's manual makes certificates that the web's rules refuse: of version 1,
-//! self-signed, or with the host in the common name alone.
+//! Which server libpq would accept. PostgreSQL's manual makes certificates that the web's rules
+//! refuse: of version 1, self-signed, or with the host in the common name alone.
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
@@ -34,30 +34,20 @@ impl ServerCertVerifier for Verifier {
         _: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        let chains_to = |roots: &RootCertStore| {
-            let parsed = ParsedCertificate::try_from(server)?;
-            verify_server_cert_signed_by_trust_anchor(
-                &parsed,
-                roots,
-                intermediates,
-                now,
-                self.algorithms.all,
-            )
-        };
         let own = parse(server)?;
         match &self.trust {
             Trust::Anyone => {}
-            Trust::Public(roots) => chains_to(roots)?,
+            Trust::Public(roots) => self.verify_chain(server, intermediates, roots, now)?,
             Trust::Named(named) if named.contains(server) && own.validity().is_valid() => {}
             Trust::Named(named) if own.version() == X509Version::V1 => {
-                is_issued_under(&own, intermediates, named)
-                    .then_some(())
-                    .ok_or(CertificateError::UnknownIssuer)?;
+                if !is_issued_under(&own, intermediates, named) {
+                    return Err(CertificateError::UnknownIssuer.into());
+                }
             }
             Trust::Named(named) => {
                 let mut roots = RootCertStore::empty();
                 roots.add_parsable_certificates(named.iter().cloned());
-                chains_to(&roots)?;
+                self.verify_chain(server, intermediates, &roots, now)?;
             }
         }
         if self.checks_name && !has_as_common_name(&own, &host.to_str()) {
@@ -88,9 +78,10 @@ impl ServerCertVerifier for Verifier {
             key.verify_signature(*algorithm, message, signed.signature())
                 .is_ok()
         });
-        Ok(holds
-            .then(HandshakeSignatureValid::assertion)
-            .ok_or(CertificateError::BadSignature)?)
+        if !holds {
+            return Err(CertificateError::BadSignature.into());
+        }
+        Ok(HandshakeSignatureValid::assertion())
     }
 
     fn verify_tls13_signature(
@@ -107,6 +98,20 @@ impl ServerCertVerifier for Verifier {
     }
 }
 
+impl Verifier {
+    fn verify_chain(
+        &self,
+        server: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        roots: &RootCertStore,
+        now: UnixTime,
+    ) -> Result<(), Error> {
+        let parsed = ParsedCertificate::try_from(server)?;
+        let algorithms = self.algorithms.all;
+        verify_server_cert_signed_by_trust_anchor(&parsed, roots, intermediates, now, algorithms)
+    }
+}
+
 fn parse<'a>(certificate: &'a CertificateDer<'_>) -> Result<X509Certificate<'a>, CertificateError> {
     Ok(x509_parser::parse_x509_certificate(certificate)
         .or(Err(CertificateError::BadEncoding))?
@@ -119,21 +124,13 @@ fn public_key<'a>(
     Ok(parse(certificate)?.tbs_certificate.subject_pki.raw.into())
 }
 
-/// Whether one of `roots` has signed `own`, itself or through the first of `intermediates`, as the manual has it.
+/// Whether one of `roots` has signed `own`, itself or through the first of `intermediates`, as the
+/// manual has it.
 fn is_issued_under(
     own: &X509Certificate<'_>,
     intermediates: &[CertificateDer<'_>],
     roots: &[CertificateDer<'_>],
 ) -> bool {
-    // Limits on names are not checked here, so an issuer that has any is refused.
-    let has_signed = |issuer: &X509Certificate<'_>, issued: &X509Certificate<'_>| {
-        issuer.validity().is_valid()
-            && issued.validity().is_valid()
-            && issuer
-                .name_constraints()
-                .is_ok_and(|limits| limits.is_none())
-            && issued.verify_signature(Some(issuer.public_key())).is_ok()
-    };
     let intermediate = intermediates.first().and_then(|first| parse(first).ok());
     let intermediate = intermediate.filter(|issuer| issuer.is_ca() && has_signed(issuer, own));
     let mut roots = roots.iter().filter_map(|root| parse(root).ok());
@@ -144,21 +141,32 @@ fn is_issued_under(
     })
 }
 
+/// Limits on names are not checked here, so an issuer that has any is refused.
+fn has_signed(issuer: &X509Certificate<'_>, issued: &X509Certificate<'_>) -> bool {
+    issuer.validity().is_valid()
+        && issued.validity().is_valid()
+        && issuer
+            .name_constraints()
+            .is_ok_and(|limits| limits.is_none())
+        && issued.verify_signature(Some(issuer.public_key())).is_ok()
+}
+
 /// The common name counts only where there are no other names.
 fn has_as_common_name(own: &X509Certificate<'_>, host: &str) -> bool {
-    let is_host = |name: &str| match name.strip_prefix("*.") {
+    let has_no_other_names = matches!(own.subject_alternative_name(), Ok(None));
+    let Some(name) = own.subject().iter_common_name().next() else {
+        return false;
+    };
+    has_no_other_names && name.as_str().is_ok_and(|name| names_host(name, host))
+}
+
+fn names_host(name: &str, host: &str) -> bool {
+    match name.strip_prefix("*.") {
         Some(domain) => host
             .split_once('.')
             .is_some_and(|(_, rest)| rest.eq_ignore_ascii_case(domain)),
         None => name.eq_ignore_ascii_case(host),
-    };
-    own.subject_alternative_name()
-        .is_ok_and(|names| names.is_none())
-        && own
-            .subject()
-            .iter_common_name()
-            .next()
-            .is_some_and(|name| name.as_str().is_ok_and(is_host))
+    }
 }
 
 #[cfg(test)]
@@ -167,7 +175,8 @@ mod tests {
 
     use super::*;
 
-    /// The fixture has a root, a certificate of version 1 that it made for `db.example`, and another root.
+    /// The fixture has a root, a certificate of version 1 that it made for `db.example`, and
+    /// another root.
     #[test]
     fn a_certificate_made_as_the_manual_says_is_checked_against_its_root_and_name() {
         let pem = include_bytes!("../../../tests/fixtures/postgres-certificates.pem");
@@ -189,17 +198,11 @@ mod tests {
                 .verify_server_cert(server, &[], &host.try_into().unwrap(), &[], UnixTime::now())
                 .is_ok()
         };
-        assert!(
-            accepts(root, server, "db.example", true)
-                && accepts(root, server, "else.example", false)
-        );
-        assert!(
-            !accepts(root, server, "else.example", true)
-                && !accepts(other, server, "db.example", true)
-        );
-        assert!(
-            accepts(root, root, "root.example", true)
-                && !accepts(root, other, "root.example", true)
-        );
+        assert!(accepts(root, server, "db.example", true));
+        assert!(accepts(root, server, "else.example", false));
+        assert!(!accepts(root, server, "else.example", true));
+        assert!(!accepts(other, server, "db.example", true));
+        assert!(accepts(root, root, "root.example", true));
+        assert!(!accepts(root, other, "root.example", true));
     }
 }
