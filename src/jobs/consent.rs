@@ -1,6 +1,7 @@
 //! Whether weir may make calls of its own with a request's credential.
 //!
-//! Providers restrict what third parties may do with a subscription's token, and the user's account is at stake.
+//! Providers restrict what third parties may do with a subscription's token, and the user's
+//! subscription is at stake.
 
 use hyper::HeaderMap;
 
@@ -8,7 +9,7 @@ use crate::config::Route;
 use crate::upstream::headers::credentials;
 use crate::wire::provider::{declares_subscription, is_subscription_token};
 
-/// `headers` are those that go to the upstream, here and below.
+/// Whether weir may call with the credential in `headers`, which are those that go to the upstream.
 pub fn may_use_credential(route: &Route, headers: &HeaderMap) -> bool {
     route.was_told_to_write_notes() || !is_subscription(route, headers)
 }

@@ -1,4 +1,4 @@
-//! The job that embeds what a user's log has gained.
+//! The job that embeds the passages that a user's log has gained, and the embedding of a query.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,9 +10,10 @@ use crate::config::Route;
 use crate::engine::memory::meaning::Vector;
 use crate::model::Digest;
 use crate::state::{Origin, Owner, describe};
-use crate::upstream::embeddings::{Embedder, Refused, Urgency};
+use crate::upstream::embeddings::{Embedder, Progress, Refused, Urgency};
 
 pub const PURPOSE: &str = "embeddings";
+/// Larger calls clear a backlog sooner, and more servers refuse them. Chosen by judgement.
 const PASSAGES_AT_ONCE: usize = 32;
 /// A longer backlog is left to the user's next turn.
 const MOST_CALLS: usize = 2048;
@@ -22,18 +23,25 @@ const SHORT_TEXT: usize = 120;
 
 /// Fetches and loads a route's local model, before any request needs it.
 pub fn prepare(jobs: &Arc<Jobs>, route: &Arc<Route>) {
-    let (jobs, route) = (jobs.clone(), route.clone());
+    let jobs = jobs.clone();
+    let route = route.clone();
     tokio::spawn(async move {
-        let embedder = route.embedder.as_ref()?;
+        let Some(embedder) = &route.embedder else {
+            return;
+        };
         // A bar would garble an agent's screen.
-        jobs.load(embedder, !route.serves_one_program)
-            .await
-            .inspect_err(|error| advise(&jobs, &route, embedder, error))
-            .ok()
+        let progress = if route.serves_one_program {
+            Progress::Hidden
+        } else {
+            Progress::Bar
+        };
+        if let Err(error) = jobs.load(embedder, progress).await {
+            advise(&jobs, &route, embedder, &error);
+        }
     });
 }
 
-/// For passages that were said `at` this time or later.
+/// Starts the job, for passages that were said `at` this time or later.
 pub fn start(jobs: &Arc<Jobs>, route: &Arc<Route>, owner: &Owner, at: i64) {
     let Some(embedder) = route.embedder.clone() else {
         return;
@@ -47,48 +55,42 @@ pub fn start(jobs: &Arc<Jobs>, route: &Arc<Route>, owner: &Owner, at: i64) {
         conversation: Digest::of([&*owner.tenant, &owner.user]).to_string(),
         ..Origin::of(owner)
     };
-    let (shared, route, owner) = (jobs.clone(), route.clone(), owner.clone());
-    jobs.spawn(&origin, Kind::Embeddings, async move {
-        let outcome = run(&shared, &route, &embedder, &owner).await;
-        let cause = outcome.as_ref().err().map(describe);
-        shared.telemetry.count_job(
-            &route.name,
-            "",
-            PURPOSE,
-            cause.as_deref().map(|cause| ("unavailable", cause)),
-        );
-        outcome.unwrap_or_else(|error| advise(&shared, &route, &embedder, &error));
-    });
+    let job = run_and_count(jobs.clone(), route.clone(), embedder, owner.clone());
+    jobs.spawn(&origin, Kind::Embeddings, job);
+}
+
+async fn run_and_count(jobs: Arc<Jobs>, route: Arc<Route>, embedder: Embedder, owner: Owner) {
+    match run(&jobs, &route, &embedder, &owner).await {
+        Ok(()) => jobs.telemetry.count_job(&route.name, "", PURPOSE, None),
+        Err(error) => {
+            let cause = describe(&error);
+            let failure = Some(("unavailable", &*cause));
+            jobs.telemetry.count_job(&route.name, "", PURPOSE, failure);
+            advise(&jobs, &route, &embedder, &error);
+        }
+    }
 }
 
 fn advise(jobs: &Jobs, route: &Route, embedder: &Embedder, error: &anyhow::Error) {
-    let advice = || {
-        format!(
-            "no embeddings from {}, so memory goes by keywords: {}",
-            embedder.place(),
-            describe(error)
-        )
-    };
-    jobs.telemetry.advise_once(&route.name, PURPOSE, advice);
+    jobs.telemetry.advise_once(&route.name, PURPOSE, || {
+        let place = embedder.place();
+        let cause = describe(error);
+        format!("no embeddings from {place}, so memory goes by keywords: {cause}")
+    });
 }
 
 /// A call that is refused is halved, until it passes or one passage is left.
 async fn run(jobs: &Jobs, route: &Route, embedder: &Embedder, owner: &Owner) -> Result<()> {
-    jobs.load(embedder, false).await?;
-    let (account, vectors, mut at_once) = (
-        jobs.accounts.of(route, &owner.tenant),
-        &jobs.store.vectors,
-        PASSAGES_AT_ONCE,
-    );
+    jobs.load(embedder, Progress::Hidden).await?;
+    let credit = jobs.credits.of(route, &owner.tenant);
+    let vectors = &jobs.store.vectors;
+    let mut at_once = PASSAGES_AT_ONCE;
     for _ in 0..MOST_CALLS {
         let passages = vectors.unembedded(owner, embedder.model(), at_once).await?;
         let texts: Vec<&str> = passages.iter().map(|(_, text)| &**text).collect();
         let Some(first) = texts.first() else { break };
-        let _slot = account.embedding_slots.acquire().await;
-        let embedded = match jobs
-            .embed(embedder, &texts, Urgency::Background, CALL_TIME)
-            .await
-        {
+        let _slot = credit.embedding_slots.acquire().await;
+        let embedded = match embed_in_background(jobs, embedder, &texts).await {
             Err(error) if error.is::<Refused>() && texts.len() > 1 => {
                 at_once = texts.len() / 2;
                 continue;
@@ -110,22 +112,29 @@ async fn run(jobs: &Jobs, route: &Route, embedder: &Embedder, owner: &Owner) -> 
     Ok(())
 }
 
-/// The vector of the passage's opening. Failing that, an empty one marks it as done, if the server takes other text.
+/// Embeds only the opening of a passage that the server has refused. Failing that, an empty vector
+/// marks the passage as done, provided that the server takes other text.
 async fn embed_refused(jobs: &Jobs, embedder: &Embedder, text: &str) -> Result<Vector> {
-    let embed = async |text: &str| {
-        jobs.embed(embedder, &[text], Urgency::Background, CALL_TIME)
-            .await
-    };
-    match embed(&crate::text::clip(text, SHORT_TEXT)).await {
-        Ok(mut opening) => Ok(opening.remove(0)),
-        Err(error) if error.is::<Refused>() => {
-            embed("Hello.")
-                .await
-                .inspect_err(|_| jobs.breakers.note(&breaker(embedder), true))?;
-            Ok(Vector::of(&[]))
-        }
-        Err(error) => Err(error),
+    let opening = crate::text::clip(text, SHORT_TEXT);
+    match embed_in_background(jobs, embedder, &[&opening]).await {
+        Ok(mut vectors) => return Ok(vectors.remove(0)),
+        Err(error) if error.is::<Refused>() => {}
+        Err(error) => return Err(error),
     }
+    if let Err(error) = embed_in_background(jobs, embedder, &["Hello."]).await {
+        jobs.breakers.note_failure(&breaker(embedder));
+        return Err(error);
+    }
+    Ok(Vector::of(&[]))
+}
+
+async fn embed_in_background(
+    jobs: &Jobs,
+    embedder: &Embedder,
+    texts: &[&str],
+) -> Result<Vec<Vector>> {
+    jobs.embed(embedder, texts, Urgency::Background, CALL_TIME)
+        .await
 }
 
 impl Jobs {
@@ -149,7 +158,8 @@ impl Jobs {
         }
     }
 
-    /// After a few failures in a row, this fails at once for a while. A refusal says nothing of other texts.
+    /// After a few failures in a row, this fails at once for a while. A refusal says nothing of
+    /// other texts.
     async fn embed(
         &self,
         embedder: &Embedder,
@@ -166,7 +176,10 @@ impl Jobs {
                     api_key,
                 } => self.client.embed(uri, model, api_key.as_ref(), texts).await,
                 Embedder::Local(model) => {
-                    let running = self.local_models.load(&self.client, model, false).await?;
+                    let running = self
+                        .local_models
+                        .load(&self.client, model, Progress::Hidden)
+                        .await?;
                     futures_util::future::try_join_all(
                         texts.iter().map(|text| running.embed(text, urgency)),
                     )
@@ -176,8 +189,10 @@ impl Jobs {
         };
         let embedded = tokio::time::timeout(deadline, embedding).await;
         let embedded = embedded.unwrap_or_else(|_| Err(anyhow!("no answer within {deadline:?}")));
-        if !embedded.as_ref().is_err_and(anyhow::Error::is::<Refused>) {
-            self.breakers.note(&breaker(embedder), embedded.is_err());
+        match &embedded {
+            Ok(_) => self.breakers.note_success(&breaker(embedder)),
+            Err(error) if error.is::<Refused>() => {}
+            Err(_) => self.breakers.note_failure(&breaker(embedder)),
         }
         Ok(embedded?
             .iter()
@@ -185,17 +200,14 @@ impl Jobs {
             .collect())
     }
 
-    async fn load(&self, embedder: &Embedder, shows_progress: bool) -> Result<()> {
-        let Embedder::Local(model) = embedder else {
-            return Ok(());
-        };
-        let loaded = self
-            .local_models
-            .load(&self.client, model, shows_progress)
-            .await;
-        loaded
-            .map(drop)
-            .inspect_err(|_| self.breakers.note(&breaker(embedder), true))
+    async fn load(&self, embedder: &Embedder, progress: Progress) -> Result<()> {
+        if let Embedder::Local(model) = embedder
+            && let Err(error) = self.local_models.load(&self.client, model, progress).await
+        {
+            self.breakers.note_failure(&breaker(embedder));
+            return Err(error);
+        }
+        Ok(())
     }
 
     fn may_call(&self, embedder: &Embedder) -> bool {
@@ -203,7 +215,7 @@ impl Jobs {
     }
 }
 
-/// Its own, since the same host may serve chats well.
+/// The name of an embedder's breaker. The host's own would stop jobs that it may serve well.
 fn breaker(embedder: &Embedder) -> String {
     format!("{PURPOSE} {}", embedder.place())
 }

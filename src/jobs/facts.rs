@@ -1,4 +1,5 @@
-//! The job that draws lasting facts from what a user said, at a compaction and once a conversation is idle.
+//! The job that draws lasting facts from what a user said, at a compaction and once a conversation
+//! is idle.
 
 use std::sync::Arc;
 
@@ -12,12 +13,14 @@ use crate::engine::memory::log;
 use crate::model::{Digest, Tags, Zone};
 use crate::state::Record;
 use crate::state::erasure::change_facts;
+use crate::text::allowance::Allowance;
 use crate::text::tokens::Tokens;
 
 pub const PURPOSE: &str = "facts";
+/// The most of the user's words in one call. More needs fewer calls, and gives the model more to
+/// overlook. Chosen by judgement.
 const MOST_STATEMENT_TOKENS: Tokens = 8000;
-/// The most calls in one job. One that waits for idleness holds its text meanwhile, so it takes less.
-const MOST_CALLS: (usize, usize) = (8, 2);
+const STORE_LOST: Failure = Failure::Unavailable(Outage::Store);
 
 /// Marks a user message, and all before it, as read.
 #[derive(Deserialize, Serialize)]
@@ -32,158 +35,194 @@ pub fn start(jobs: &Arc<Jobs>, trigger: Trigger, has_compacted: bool) {
         return;
     }
     let caller = Caller::new(jobs, &trigger);
+    let origin = trigger.origin.clone();
     if has_compacted {
-        jobs.spawn(
-            &trigger.origin,
-            Kind::Facts,
-            run(caller.clone(), trigger.clone(), false),
-        );
+        let job = run(caller.clone(), trigger.clone(), When::Now);
+        jobs.spawn(&origin, Kind::Facts, job);
     }
-    jobs.spawn(
-        &trigger.origin.clone(),
-        Kind::IdleFacts,
-        run(caller, trigger, true),
-    );
+    jobs.spawn(&origin, Kind::IdleFacts, run(caller, trigger, When::Idle));
 }
 
-async fn run(caller: Caller, trigger: Trigger, waits_for_idle: bool) {
-    let (jobs, budget) = (&caller.jobs, trigger.budget());
-    let limit = (budget / 2).min(MOST_STATEMENT_TOKENS);
-    let calls = if waits_for_idle {
-        MOST_CALLS.1
-    } else {
-        MOST_CALLS.0
-    };
-    let conversation = &trigger.parsed.request.conversation;
-    let (settings, snapshot) = (&trigger.route.engine, &trigger.snapshot);
-    let read = || {
-        let said = extraction::statements(conversation, snapshot.erased.until, calls * limit);
-        let mut passages = if settings.memory {
-            log::users_passages(conversation, 0, &snapshot.tags, settings)
-        } else {
-            Vec::new()
-        };
-        passages.retain(|entry| {
-            said.iter()
-                .any(|(index, _)| *index as i64 == entry.passage.message())
-        });
-        (said, passages)
-    };
-    let (said, passages) = jobs.cpu.run(trigger.parsed.size, read).await;
-    let (keys, mut statements): (Vec<Digest>, Vec<Statement>) = said
-        .into_iter()
-        .map(|(index, text)| (trigger.snapshot.chain[index + 1].with("read"), text))
-        .unzip();
-    let (tags, zone) = (trigger.snapshot.tags.clone(), trigger.snapshot.zone);
+#[derive(Clone, Copy, Eq, PartialEq)]
+enum When {
+    Now,
+    Idle,
+}
+
+impl When {
+    /// More calls reach further back in a long history. A job that waits for idleness holds its
+    /// text in memory meanwhile, so it takes less. Both are chosen by judgement.
+    fn most_calls(self) -> usize {
+        match self {
+            Self::Now => 8,
+            Self::Idle => 2,
+        }
+    }
+}
+
+async fn run(caller: Caller, trigger: Trigger, when: When) {
+    let jobs = &caller.jobs;
+    let size = trigger.parsed.size;
+    let words = jobs.cpu.run(size, || UsersWords::of(&trigger, when)).await;
     // Only the user's words are held through the wait.
     drop(trigger);
-    if waits_for_idle {
-        jobs.draining
-            .run_until_cancelled(tokio::time::sleep(caller.route.engine.facts.idle.0))
-            .await;
+    if when == When::Idle {
+        let idleness = tokio::time::sleep(caller.route.engine.facts.idle.0);
+        jobs.draining.run_until_cancelled(idleness).await;
     }
-    let job = async {
-        let store = &jobs.store;
-        statements.truncate(
-            store
-                .records
-                .first::<Read>(&keys)
-                .await
-                .map_or(keys.len(), |(read, _)| read),
-        );
-        if leave_out_erased(&caller, &passages, &mut statements)
-            .await
-            .is_err()
-        {
-            return caller.count_job(PURPOSE, Some(Failure::Unavailable(Outage::Store)));
-        }
-        let last_with_words = statements.iter().rposition(|said| !said.words.is_empty());
-        statements.truncate(last_with_words.map_or(0, |last| last + 1));
-        while !statements.is_empty() {
-            let sums = statements.iter().rev().scan(0, |sum, said| {
-                *sum += said.cost();
-                Some(*sum)
+    jobs.leased(&caller.origin, PURPOSE, words.learn_all(&caller))
+        .await;
+}
+
+/// The part of a request that the job needs.
+struct UsersWords {
+    /// The newest first, so the oldest are taken off the end.
+    statements: Vec<Statement>,
+    /// For each statement, the key of its [`Read`] mark.
+    keys: Vec<Digest>,
+    /// The statements as memory has them, by which their erasure is noticed.
+    passages: Vec<log::Entry>,
+    tags: Tags,
+    zone: Zone,
+    /// The tokens that one call has for statements.
+    statements_limit: Tokens,
+    /// The tokens that one call has for facts that are already known.
+    known_limit: Tokens,
+}
+
+impl UsersWords {
+    fn of(trigger: &Trigger, when: When) -> Self {
+        let conversation = &trigger.parsed.request.conversation;
+        let settings = &trigger.route.engine;
+        let snapshot = &trigger.snapshot;
+        let budget = trigger.budget();
+        let statements_limit = (budget / 2).min(MOST_STATEMENT_TOKENS);
+        let in_all = when.most_calls() * statements_limit;
+        let said = extraction::statements(conversation, snapshot.erased.until, in_all);
+
+        let mut passages = Vec::new();
+        if settings.memory {
+            passages = log::users_passages(conversation, 0, &snapshot.tags, settings);
+            passages.retain(|entry| {
+                said.iter()
+                    .any(|(index, _)| *index as i64 == entry.passage.message())
             });
-            let mut oldest = statements
-                .split_off(statements.len() - sums.take_while(|sum| *sum <= limit).count().max(1));
-            oldest.reverse();
-            let outcome = learn(&caller, &tags, zone, oldest, &passages, budget / 8).await;
+        }
+        let keys = said
+            .iter()
+            .map(|(index, _)| snapshot.chain[index + 1].with("read"))
+            .collect();
+        Self {
+            statements: said.into_iter().map(|(_, statement)| statement).collect(),
+            keys,
+            passages,
+            tags: snapshot.tags.clone(),
+            zone: snapshot.zone,
+            statements_limit,
+            known_limit: budget / 8,
+        }
+    }
+
+    /// Goes through the unread statements, the oldest first, and stops at the first failure.
+    async fn learn_all(mut self, caller: &Caller) {
+        if let Err(failure) = self.keep_only_unread(caller).await {
+            return caller.count_job(PURPOSE, Some(failure));
+        }
+        while !self.statements.is_empty() {
+            let batch = self.take_oldest();
+            let outcome = self.learn(caller, batch).await;
             caller.count_job(PURPOSE, outcome.err());
             if outcome.is_err() {
                 return;
             }
-            store
-                .records
-                .put(&caller.origin, keys[statements.len()], Arc::new(Read {}));
+            let newest_read = self.keys[self.statements.len()];
+            let records = &caller.jobs.store.records;
+            records.put(&caller.origin, newest_read, Arc::new(Read {}));
         }
-    };
-    jobs.leased(&caller.origin, PURPOSE, job).await;
+    }
+
+    async fn keep_only_unread(&mut self, caller: &Caller) -> Result<(), Failure> {
+        if let Some((newest_read, _)) = caller.jobs.store.records.first::<Read>(&self.keys).await {
+            self.statements.truncate(newest_read);
+        }
+        leave_out_erased(caller, &self.passages, &mut self.statements).await?;
+        while self
+            .statements
+            .last()
+            .is_some_and(|oldest| oldest.words.is_empty())
+        {
+            self.statements.pop();
+        }
+        Ok(())
+    }
+
+    /// Takes as many statements as fit one call, and at least one, in the order they were said.
+    fn take_oldest(&mut self) -> Vec<Statement> {
+        let mut allowance = Allowance::new(self.statements_limit);
+        let mut count = 0;
+        for statement in self.statements.iter().rev() {
+            if !allowance.try_spend(statement.cost()) {
+                break;
+            }
+            count += 1;
+        }
+        let first = self.statements.len() - count.max(1);
+        self.statements.drain(first..).rev().collect()
+    }
+
+    /// Asks the model about `statements`, and applies its answer to the user's facts.
+    async fn learn(&self, caller: &Caller, mut statements: Vec<Statement>) -> Result<(), Failure> {
+        let store = &caller.jobs.store;
+        let route = &caller.route;
+        let origin = &caller.origin;
+        let project = route.engine.project(&self.tags);
+        let learning = Learning {
+            settings: &route.engine.facts,
+            project,
+            conversation: &origin.conversation,
+            now: jiff::Timestamp::now(),
+            zone: self.zone,
+        };
+        let profile = store
+            .profiles
+            .get(&origin.owner)
+            .await
+            .or(Err(STORE_LOST))?;
+        let briefing = Briefing {
+            learning,
+            known: profile.within(project).cloned().collect(),
+            statements: &statements,
+        };
+        let prompt = briefing.prompt(&route.facts_prompt, self.known_limit);
+        let answer = caller.prompt(PURPOSE, &prompt).await?;
+
+        // No fact may quote what was erased while the model wrote.
+        let known = briefing.known;
+        leave_out_erased(caller, &self.passages, &mut statements).await?;
+        let briefing = Briefing {
+            learning,
+            known,
+            statements: &statements,
+        };
+        let changed = change_facts(store, origin, |profile| briefing.apply(&answer, profile)).await;
+        changed.map(drop).or(Err(STORE_LOST))
+    }
 }
 
-async fn learn(
-    caller: &Caller,
-    tags: &Tags,
-    zone: Zone,
-    mut statements: Vec<Statement>,
-    passages: &[log::Entry],
-    known_limit: Tokens,
-) -> Result<(), Failure> {
-    let (store, route, origin) = (&caller.jobs.store, &caller.route, &caller.origin);
-    let (project, now) = (route.engine.project(tags), jiff::Timestamp::now());
-    let known = store
-        .profiles
-        .get(&origin.owner)
-        .await
-        .map_err(|_| Failure::Unavailable(Outage::Store))?
-        .within(project)
-        .cloned()
-        .collect();
-    let learning = Learning {
-        settings: &route.engine.facts,
-        project,
-        conversation: &origin.conversation,
-        now,
-        zone,
-    };
-    let mut briefing = Briefing {
-        learning,
-        known,
-        statements: &statements,
-    };
-    let answer = caller
-        .prompt(PURPOSE, &briefing.prompt(&route.facts_prompt, known_limit))
-        .await?;
-    // No fact may quote what was erased while the model wrote.
-    let known = std::mem::take(&mut briefing.known);
-    leave_out_erased(caller, passages, &mut statements)
-        .await
-        .map_err(|_| Failure::Unavailable(Outage::Store))?;
-    let briefing = Briefing {
-        learning,
-        known,
-        statements: &statements,
-    };
-    let changed = change_facts(store, origin, |profile| briefing.apply(&answer, profile)).await;
-    changed
-        .map(drop)
-        .map_err(|_| Failure::Unavailable(Outage::Store))
-}
-
-/// Takes out of `statements` what has been erased of `passages`, which are the same words as memory has them.
+/// Takes out of `statements` whatever has been erased of `passages`.
 async fn leave_out_erased(
     caller: &Caller,
     passages: &[log::Entry],
     statements: &mut [Statement],
-) -> anyhow::Result<()> {
+) -> Result<(), Failure> {
     if statements.is_empty() || passages.is_empty() {
         return Ok(());
     }
-    let erased = caller
-        .jobs
-        .store
-        .passages
+    let log = &caller.jobs.store.passages;
+    let erased = log
         .erased_among(&caller.origin, passages)
-        .await?;
+        .await
+        .or(Err(STORE_LOST))?;
     for statement in statements {
         statement.leave_out(erased.iter().map(|passage| &*passage.text));
     }

@@ -1,6 +1,7 @@
 //! Work that weir gives to a model in the background. A job holds the client's credential in memory
 //! for as long as it lasts. One that is lost in a crash is started again by the next request.
 
+mod breakers;
 mod caller;
 pub mod consent;
 pub mod embeddings;
@@ -16,7 +17,7 @@ use std::time::Duration;
 
 use caller::Caller;
 use parking_lot::Mutex;
-use spend::{Account, Skip};
+use spend::{CALLS_AT_ONCE, Skip};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -25,8 +26,7 @@ use crate::config::Route;
 use crate::engine::limits::{Limits, ModelProfile};
 use crate::engine::state::Snapshot;
 use crate::model::Digest;
-use crate::state::erasure;
-use crate::state::{Origin, Store};
+use crate::state::{Origin, Store, erasure};
 use crate::telemetry::Telemetry;
 use crate::text::tokens::Tokens;
 use crate::upstream::{Client, Target};
@@ -34,10 +34,8 @@ use crate::wire::Endpoint;
 use crate::wire::read::Parsed;
 use crate::work::{Cpu, contained};
 
-/// Past this many of one kind, a new job is dropped; a later request starts it again. One tenant gets half.
-const MOST_QUEUED: usize = 128;
-const MOST_WAITING_FOR_IDLE: usize = 4096;
-const CALLS_AT_ONCE: usize = 16;
+/// How long a replica's right to a job lasts unless it is renewed. A shorter time frees a crashed
+/// replica's job sooner, and costs more writes. Chosen by judgement.
 const LEASE_TIME: Duration = Duration::from_secs(30);
 
 /// The request that gives rise to a job.
@@ -68,7 +66,7 @@ enum Kind {
     Facts,
     /// Waits until its conversation is idle, and is replaced by each request of it.
     IdleFacts,
-    /// The same, for pings.
+    /// Waits until the provider's cache is about to expire, and is replaced like `IdleFacts`.
     Warm,
     Embeddings,
 }
@@ -86,27 +84,36 @@ impl Kind {
     fn waits_for_a_pause(self) -> bool {
         matches!(self, Self::IdleFacts | Self::Warm)
     }
+
+    /// Past this many jobs of the kind, a new one is dropped, and a later request starts it again.
+    /// The limit bounds memory, so it is higher for jobs that only wait. Chosen by judgement.
+    fn most_queued(self) -> usize {
+        if self.waits_for_a_pause() { 4096 } else { 128 }
+    }
 }
 
+/// A job that runs or waits.
 struct Entry {
     id: u64,
     origin: Origin,
     cancel: CancellationToken,
 }
 
+/// Starts, bounds and cancels all background jobs.
 pub struct Jobs {
     client: Arc<Client>,
     store: Arc<Store>,
     telemetry: Arc<Telemetry>,
     cpu: Arc<Cpu>,
     draining: CancellationToken,
+    /// The jobs of each kind, by conversation.
     running: Mutex<HashMap<Kind, HashMap<String, Entry>>>,
     call_slots: Semaphore,
-    /// For the requests that wait for a ping.
+    /// The memory for requests that wait for a ping.
     held_bytes: Arc<Semaphore>,
-    breakers: caller::Breakers,
+    breakers: breakers::Breakers,
     attempts: notes::Attempts,
-    accounts: spend::Accounts,
+    credits: spend::Credits,
     local_models: crate::upstream::embeddings::LocalModels,
     tasks: TaskTracker,
 }
@@ -128,13 +135,14 @@ impl Jobs {
             draining,
             running: Mutex::default(),
             call_slots: Semaphore::new(CALLS_AT_ONCE),
-            // They count against `limits.buffered`, and must leave most of that to new requests.
+            // Held requests count against `limits.buffered`, and must leave most of that to new
+            // requests.
             held_bytes: Arc::new(Semaphore::new(
                 (buffered_bytes / 8).min(Semaphore::MAX_PERMITS),
             )),
             breakers: Default::default(),
             attempts: Default::default(),
-            accounts: Default::default(),
+            credits: Default::default(),
             local_models: Default::default(),
             tasks: TaskTracker::new(),
         }
@@ -152,14 +160,14 @@ impl Jobs {
     /// Credits a tenant with its share of a call that was forwarded for it.
     pub fn earn(&self, route: &Route, tenant: &str, forwarded: Tokens) {
         if route.engine.writes_notes || route.engine.learns_facts || route.keeps_warm() {
-            self.accounts
+            self.credits
                 .of(route, tenant)
                 .earn(route.writer.share.of(forwarded));
         }
     }
 
     pub fn notes_were_used(&self, route: &Route, tenant: &str) {
-        self.accounts.of(route, tenant).notes_were_used();
+        self.credits.of(route, tenant).notes_were_used();
     }
 
     /// Runs `work` to its end, though its caller may hang up. A drain waits for it.
@@ -170,94 +178,91 @@ impl Jobs {
         self.tasks.spawn(work).await.ok()
     }
 
-    /// Waits for the jobs that a drain lets finish: those for facts, which no later request would start again.
+    /// Waits for the jobs that a drain lets finish: those for facts, which no later request would
+    /// start again.
     pub async fn finish(&self) {
         self.tasks.close();
         self.tasks.wait().await;
     }
 
     pub fn stop_pings(&self) {
-        self.running
-            .lock()
-            .get(&Kind::Warm)
-            .into_iter()
-            .flat_map(HashMap::values)
-            .for_each(|entry| entry.cancel.cancel());
+        if let Some(pings) = self.running.lock().get(&Kind::Warm) {
+            for entry in pings.values() {
+                entry.cancel.cancel();
+            }
+        }
     }
 
     /// Stops the jobs that hold what is about to be erased.
     pub fn cancel(&self, target: erasure::Target<'_>) {
-        let running = self.running.lock();
-        running
-            .values()
-            .flat_map(HashMap::values)
-            .filter(|entry| target.covers(&entry.origin))
-            .for_each(|entry| entry.cancel.cancel());
+        for entry in self.running.lock().values().flat_map(HashMap::values) {
+            if target.covers(&entry.origin) {
+                entry.cancel.cancel();
+            }
+        }
     }
 
-    /// Starts `work`, unless the queue is full or the conversation already has such a job.
+    /// Starts `work`, unless the queue is full or the conversation already has such a job. Returns
+    /// whether it did.
     fn spawn(
         self: &Arc<Self>,
         origin: &Origin,
         kind: Kind,
         work: impl Future<Output = ()> + Send + 'static,
     ) -> bool {
-        let (jobs, conversation) = (self.clone(), origin.conversation.clone());
         let id = fastrand::u64(..);
-        let cancel = if kind.purpose() == facts::PURPOSE {
-            CancellationToken::new()
-        } else {
-            self.draining.child_token()
+        let cancel = match kind {
+            // A drain lets these finish.
+            Kind::Facts | Kind::IdleFacts => CancellationToken::new(),
+            _ => self.draining.child_token(),
         };
-        {
-            let mut running = self.running.lock();
-            let of_kind = running.entry(kind).or_default();
-            if kind.waits_for_a_pause() {
-                of_kind
-                    .remove(&conversation)
-                    .inspect(|replaced| replaced.cancel.cancel());
-            }
-            let most = if kind.waits_for_a_pause() {
-                MOST_WAITING_FOR_IDLE
-            } else {
-                MOST_QUEUED
-            };
-            if of_kind.contains_key(&conversation) {
-                return false;
-            }
-            let tenants_jobs = || {
-                of_kind
-                    .values()
-                    .filter(|entry| entry.origin.owner.tenant == origin.owner.tenant)
-                    .count()
-            };
-            if of_kind.len() >= most || (of_kind.len() >= most / 2 && tenants_jobs() >= most / 2) {
-                self.telemetry
-                    .metrics
-                    .count_skipped_job(kind.purpose(), Skip::QueueFull.name());
-                return false;
-            }
-            of_kind.insert(
-                conversation.clone(),
-                Entry {
-                    id,
-                    origin: origin.clone(),
-                    cancel: cancel.clone(),
-                },
-            );
+        let entry = Entry {
+            id,
+            origin: origin.clone(),
+            cancel: cancel.clone(),
+        };
+        if !self.enter(kind, entry) {
+            return false;
         }
+        let jobs = self.clone();
+        let conversation = origin.conversation.clone();
         self.tasks.spawn(async move {
             cancel.run_until_cancelled(contained(work)).await;
-            let mut running = jobs.running.lock();
-            let of_kind = running.entry(kind).or_default();
-            if of_kind
-                .get(&conversation)
-                .is_some_and(|entry| entry.id == id)
-            {
-                of_kind.remove(&conversation);
-            }
+            jobs.leave(kind, &conversation, id);
         });
         true
+    }
+
+    /// Lists a job as running. Returns whether there was a place for it.
+    fn enter(&self, kind: Kind, entry: Entry) -> bool {
+        let mut running = self.running.lock();
+        let queue = running.entry(kind).or_default();
+        let conversation = &entry.origin.conversation;
+        if kind.waits_for_a_pause()
+            && let Some(replaced) = queue.remove(conversation)
+        {
+            replaced.cancel.cancel();
+        }
+        if queue.contains_key(conversation) {
+            return false;
+        }
+        if is_full_for(&entry.origin.owner.tenant, queue, kind.most_queued()) {
+            self.telemetry
+                .metrics
+                .count_skipped_job(kind.purpose(), Skip::QueueFull.name());
+            return false;
+        }
+        queue.insert(conversation.clone(), entry);
+        true
+    }
+
+    /// Takes the job `id` off the list, unless a later one has replaced it.
+    fn leave(&self, kind: Kind, conversation: &str, id: u64) {
+        let mut running = self.running.lock();
+        let queue = running.entry(kind).or_default();
+        if queue.get(conversation).is_some_and(|entry| entry.id == id) {
+            queue.remove(conversation);
+        }
     }
 
     /// Runs `work` on only one replica. `None` where this was not the one.
@@ -267,11 +272,9 @@ impl Jobs {
         purpose: &str,
         work: impl Future<Output = T>,
     ) -> Option<T> {
-        let (store, name, holder) = (
-            &self.store,
-            format!("{purpose} {}", origin.conversation),
-            Digest::random(),
-        );
+        let store = &self.store;
+        let name = format!("{purpose} {}", origin.conversation);
+        let holder = Digest::random();
         if !store.leases.claim(&name, holder, LEASE_TIME).await {
             return None;
         }
@@ -286,7 +289,19 @@ impl Jobs {
             never = renew => never,
         };
         store.access.settle().await;
+        // A lease for no time gives the job back.
         store.leases.claim(&name, holder, Duration::ZERO).await;
         Some(result)
     }
+}
+
+/// One tenant may take half of a queue, so that another always finds a place.
+fn is_full_for(tenant: &str, queue: &HashMap<String, Entry>, most: usize) -> bool {
+    if queue.len() < most / 2 {
+        return false;
+    }
+    let tenants_jobs = queue
+        .values()
+        .filter(|entry| entry.origin.owner.tenant == tenant);
+    queue.len() >= most || tenants_jobs.count() >= most / 2
 }

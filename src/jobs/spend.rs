@@ -1,5 +1,5 @@
-//! What a tenant's jobs may spend. They earn their tokens from the tenant's forwarded traffic, and stop where
-//! their work goes unused.
+//! The credit from which a tenant's jobs pay for their calls. Jobs earn tokens from the tenant's
+//! forwarded traffic, and stop where their work goes unused.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,16 +9,20 @@ use moka::sync::Cache;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-use super::CALLS_AT_ONCE;
 use crate::config::Route;
 use crate::model::Digest;
 use crate::text::tokens::Tokens;
 
-const MOST_ACCOUNTS: u64 = 100_000;
-/// Earnings beyond the allowance are saved up to this, so that a quiet month cannot pay for one wild hour.
+/// The most calls that all jobs make at a time. More clears a queue sooner, and takes more of the
+/// upstream's rate limit from chats. Chosen by judgement, as are the other limits in this file.
+pub const CALLS_AT_ONCE: usize = 16;
+const MOST_CREDITS: u64 = 100_000;
+/// Earnings beyond the allowance are saved up to this, so that a quiet month cannot pay for one
+/// wild hour.
 const MOST_SAVED: i64 = 2_000_000;
 /// A kind of job that has been stopped is still tried this often, in case the cause has gone.
 const RETRY_PAUSE: Duration = Duration::from_secs(600);
+/// Bounds the models whose failures are remembered, since clients choose their names.
 const MOST_WRITERS: usize = 64;
 
 /// Why a job that was due was not started.
@@ -41,36 +45,37 @@ impl Skip {
     }
 }
 
-pub struct Accounts(Cache<Digest, Arc<Account>>);
+pub struct Credits(Cache<Digest, Arc<JobCredit>>);
 
-impl Default for Accounts {
+impl Default for Credits {
     fn default() -> Self {
-        Self(Cache::new(MOST_ACCOUNTS))
+        Self(Cache::new(MOST_CREDITS))
     }
 }
 
-impl Accounts {
-    pub fn of(&self, route: &Route, tenant: &str) -> Arc<Account> {
+impl Credits {
+    pub fn of(&self, route: &Route, tenant: &str) -> Arc<JobCredit> {
         let key = Digest::default().with(&route.name).with(tenant);
         self.0
-            .get_with(key, || Arc::new(Account::new(route.writer.allowance.0)))
+            .get_with(key, || Arc::new(JobCredit::new(route.writer.allowance.0)))
     }
 }
 
-/// One tenant's, on one route.
-pub struct Account {
+/// The tokens and call slots of one tenant's jobs, on one route.
+pub struct JobCredit {
     /// Half of all the slots, so that another tenant always finds one.
     pub call_slots: Semaphore,
     /// Apart from all others, so that a stalled embedder holds up nobody else.
     pub embedding_slots: Semaphore,
-    books: Mutex<Books>,
+    balance: Mutex<Balance>,
 }
 
 #[derive(Default)]
-struct Books {
+struct Balance {
+    /// The tokens that a tenant starts with.
     allowance: i64,
     /// Below zero where the answers came to more than was left.
-    balance: i64,
+    tokens: i64,
     /// Jobs since notes were last used: for histories that grow at their end, and for all others.
     unused_growing: Streak,
     unused_rewritten: Streak,
@@ -85,12 +90,14 @@ struct Streak {
 }
 
 impl Streak {
+    /// Whether the streak has reached `limit`, and is too fresh for another try.
     fn stops(&self, limit: usize, now: Instant) -> bool {
         self.length >= limit && self.latest.is_some_and(|latest| now < latest + RETRY_PAUSE)
     }
 
     fn lengthen(&mut self, now: Instant) {
-        (self.length, self.latest) = (self.length + 1, Some(now));
+        self.length += 1;
+        self.latest = Some(now);
     }
 }
 
@@ -100,84 +107,94 @@ pub struct DueJob {
     pub writer: Digest,
     /// The least that its first call takes.
     pub tokens: Tokens,
-    /// Whether weir knew the history up to its latest steps. Notes on one that is rewritten are never found again.
+    /// Whether weir knew the history up to its latest steps. Notes on one that is rewritten are
+    /// never found again.
     pub is_growing: bool,
 }
 
-impl Account {
-    /// Many conversations may each have a job before any of them compacts.
+impl JobCredit {
+    /// After this many jobs whose notes went unused, jobs stop. The limit is high for growing
+    /// histories, since many conversations may each have a job before any of them compacts.
     const UNUSED_GROWING: usize = 64;
     const UNUSED_REWRITTEN: usize = 2;
+    /// After this many unusable answers in a row, a model is no longer asked.
     const UNUSABLE: usize = 3;
 
     fn new(allowance: Tokens) -> Self {
         let allowance = i64::try_from(allowance).unwrap_or(i64::MAX);
-        let books = Books {
+        let balance = Balance {
             allowance,
-            balance: allowance,
-            ..Books::default()
+            tokens: allowance,
+            ..Balance::default()
         };
-        let [call_slots, embedding_slots] = [CALLS_AT_ONCE / 2; 2].map(Semaphore::new);
         Self {
-            call_slots,
-            embedding_slots,
-            books: Mutex::new(books),
+            call_slots: Semaphore::new(CALLS_AT_ONCE / 2),
+            embedding_slots: Semaphore::new(CALLS_AT_ONCE / 2),
+            balance: Mutex::new(balance),
         }
     }
 
     pub fn earn(&self, tokens: Tokens) {
-        let mut books = self.books.lock();
-        books.balance = books
-            .balance
+        let mut balance = self.balance.lock();
+        balance.tokens = balance
+            .tokens
             .saturating_add(tokens as i64)
-            .min(books.allowance.saturating_add(MOST_SAVED));
+            .min(balance.allowance.saturating_add(MOST_SAVED));
     }
 
     /// Pays for a call's input, if there is enough.
     pub fn try_spend(&self, tokens: Tokens) -> bool {
-        let mut books = self.books.lock();
-        let can_pay = books.balance >= tokens as i64;
-        books.balance -= if can_pay { tokens as i64 } else { 0 };
+        let mut balance = self.balance.lock();
+        let can_pay = balance.tokens >= tokens as i64;
+        if can_pay {
+            balance.tokens -= tokens as i64;
+        }
         can_pay
     }
 
     /// Pays for an answer, whose size could not be known before.
     pub fn owe(&self, tokens: Tokens) {
-        let mut books = self.books.lock();
-        books.balance = books
-            .balance
+        let mut balance = self.balance.lock();
+        balance.tokens = balance
+            .tokens
             .saturating_sub(i64::try_from(tokens).unwrap_or(i64::MAX));
     }
 
+    /// Decides whether a job for notes may start, and counts it as unused until told otherwise.
     pub fn admit(&self, job: DueJob, now: Instant) -> Result<(), Skip> {
-        let mut books = self.books.lock();
-        if books
+        let mut balance = self.balance.lock();
+        if balance
             .unusable
             .get(&job.writer)
             .is_some_and(|streak| streak.stops(Self::UNUSABLE, now))
         {
             return Err(Skip::BadWriter);
         }
-        let can_pay = books.balance >= job.tokens as i64;
-        let (unused, limit) = match job.is_growing {
-            true => (&mut books.unused_growing, Self::UNUSED_GROWING),
-            false => (&mut books.unused_rewritten, Self::UNUSED_REWRITTEN),
+        let can_pay = balance.tokens >= job.tokens as i64;
+        let (unused, limit) = if job.is_growing {
+            (&mut balance.unused_growing, Self::UNUSED_GROWING)
+        } else {
+            (&mut balance.unused_rewritten, Self::UNUSED_REWRITTEN)
         };
         if unused.stops(limit, now) {
             return Err(Skip::NotesUnused);
         }
-        can_pay
-            .then(|| unused.lengthen(now))
-            .ok_or(Skip::OverAllowance)
+        if !can_pay {
+            return Err(Skip::OverAllowance);
+        }
+        unused.lengthen(now);
+        Ok(())
     }
 
     pub fn notes_were_used(&self) {
-        let mut books = self.books.lock();
-        (books.unused_growing, books.unused_rewritten) = Default::default();
+        let mut balance = self.balance.lock();
+        balance.unused_growing = Streak::default();
+        balance.unused_rewritten = Streak::default();
     }
 
+    /// Notes whether a model's answer could be used.
     pub fn judge(&self, writer: Digest, is_usable: bool, now: Instant) {
-        let unusable = &mut self.books.lock().unusable;
+        let unusable = &mut self.balance.lock().unusable;
         if is_usable {
             unusable.remove(&writer);
         } else if unusable.len() < MOST_WRITERS || unusable.contains_key(&writer) {
@@ -192,18 +209,19 @@ mod tests {
 
     #[test]
     fn a_stopped_job_is_tried_again_after_a_pause_or_once_notes_are_used() {
-        let (account, now) = (Account::new(1000), Instant::now());
+        let credit = JobCredit::new(1000);
+        let now = Instant::now();
         let job = DueJob {
             writer: Digest::default(),
             tokens: 10,
             is_growing: false,
         };
         assert_eq!(
-            [(); 3].map(|()| account.admit(job, now)),
+            [(); 3].map(|()| credit.admit(job, now)),
             [Ok(()), Ok(()), Err(Skip::NotesUnused)]
         );
         assert_eq!(
-            account.admit(
+            credit.admit(
                 DueJob {
                     is_growing: true,
                     ..job
@@ -213,13 +231,13 @@ mod tests {
             Ok(())
         );
         assert_eq!(
-            [(); 2].map(|()| account.admit(job, now + RETRY_PAUSE)),
+            [(); 2].map(|()| credit.admit(job, now + RETRY_PAUSE)),
             [Ok(()), Err(Skip::NotesUnused)]
         );
-        account.notes_were_used();
-        assert_eq!(account.admit(job, now), Ok(()));
+        credit.notes_were_used();
+        assert_eq!(credit.admit(job, now), Ok(()));
         assert_eq!(
-            account.admit(
+            credit.admit(
                 DueJob {
                     tokens: 1001,
                     ..job
