@@ -1,4 +1,5 @@
-//! Warnings about a set-up that works, but not as its operator will expect. Each is given once for a route.
+//! Warnings about a set-up that works, but not as its operator will expect. Each is given once for
+//! a route.
 
 use crate::config::Route;
 use crate::cost::DOLLAR;
@@ -7,6 +8,7 @@ use crate::model::{Catalog, Request, Zone};
 use crate::state::{Owner, UNNAMED_TENANT};
 use crate::telemetry::Telemetry;
 use crate::telemetry::problems::Trouble;
+use crate::text::tokens::Tokens;
 use crate::text::{counted, dollars, grouped};
 
 pub fn on_decision(
@@ -16,40 +18,52 @@ pub fn on_decision(
     decision: &Decision,
     conversation: &str,
 ) {
-    let (fixed, budget) = (request.fixed_tokens, decision.budget);
-    let left = budget.saturating_sub(fixed);
     if super::summary::is_over_budget(request, decision) {
-        let cause = match decision.has_no_room {
-            true => {
-                "The system prompt and tools leave no room in the budget. Use --history in place of --budget."
-            }
-            false if route.engine.policy.has_default_budget() => {
-                "The newest message is over the default budget, and went whole, since the model could not have read it back."
-            }
-            false => {
-                "The newest step does not fit the budget, even at its smallest. Raise the budget."
-            }
-        };
+        let cause = why_over_budget(route, decision);
         telemetry
             .problems
             .note_in(Trouble::NoRoom, &route.name, conversation, cause);
     }
-    // A small history that was asked for is no surprise.
-    let is_as_asked = route
-        .engine
-        .policy
-        .history()
-        .is_some_and(|history| left >= history / 2);
-    if left < budget / 5 && !is_as_asked {
-        telemetry.advise_once(&route.name, "room", || {
-            let remedy = match route.engine.policy.budget().filter(|given| *given <= 2 * budget) {
-                Some(_) => "use --history 32k in place of --budget, which sets the room on top of them",
-                None => "the model's window allows no more, even with --history, so shorten them or use a larger window",
-            };
-            let [fixed, budget, left] = [fixed, budget, left].map(grouped);
-            format!("the system prompt and tools take {fixed} tokens of a budget of {budget}, which leaves {left} for the history; {remedy}")
-        });
+    on_little_room(telemetry, route, request.fixed_tokens, decision.budget);
+}
+
+fn why_over_budget(route: &Route, decision: &Decision) -> &'static str {
+    if decision.has_no_room {
+        "The system prompt and tools leave no room in the budget. Use --history in place of \
+         --budget."
+    } else if route.engine.policy.has_default_budget() {
+        "The newest message is over the default budget, and went whole, since the model could \
+         not have read it back."
+    } else {
+        "The newest step does not fit the budget, even at its smallest. Raise the budget."
     }
+}
+
+/// Warns where the fixed part leaves less than a fifth of the budget.
+fn on_little_room(telemetry: &Telemetry, route: &Route, fixed: Tokens, budget: Tokens) {
+    let policy = &route.engine.policy;
+    let left = budget.saturating_sub(fixed);
+    // A small history that was asked for is no surprise.
+    let is_as_asked = policy.history().is_some_and(|history| left >= history / 2);
+    if left >= budget / 5 || is_as_asked {
+        return;
+    }
+    telemetry.advise_once(&route.name, "room", || {
+        // A budget far below the given one was set by the model's window.
+        let remedy = if policy.budget().is_some_and(|given| given <= 2 * budget) {
+            "use --history 32k in place of --budget, which sets the room on top of them"
+        } else {
+            "the model's window allows no more, even with --history, so shorten them or use a \
+             larger window"
+        };
+        format!(
+            "the system prompt and tools take {} tokens of a budget of {}, which leaves {} for \
+             the history; {remedy}",
+            grouped(fixed),
+            grouped(budget),
+            grouped(left)
+        )
+    });
 }
 
 pub fn on_cut_beyond_recall(
@@ -66,7 +80,8 @@ pub fn on_cut_beyond_recall(
         "the upstream takes no more tools, or the budget has no room for them"
     };
     let cause = format!(
-        "The model answered from a shortened history and could not read back the rest, since {reason}."
+        "The model answered from a shortened history and could not read back the rest, since \
+         {reason}."
     );
     telemetry
         .problems
@@ -74,41 +89,54 @@ pub fn on_cut_beyond_recall(
 }
 
 pub fn on_memory(telemetry: &Telemetry, route: &Route, owner: &Owner) {
-    if owner.user.is_empty()
-        && let Some(header) = &route.user_header
-    {
-        telemetry.advise_once(&route.name, "no user", || format!("memory is on, but a request lacks the route's `user_header`, {header}, and so has none"));
-    } else if owner.user.is_empty() {
-        telemetry.advise_once(&route.name, "no user", || "memory is on, but a request names no user and so has none; send `user` or the header x-weir-user, or start weir with --user".into());
+    if owner.user.is_empty() {
+        telemetry.advise_once(&route.name, "no user", || why_no_user(route));
     } else if owner.tenant.starts_with(UNNAMED_TENANT) {
-        telemetry.advise_once(&route.name, "unnamed tenant", || "memory is kept under a hash of the client's key, so a new key would hide it; name the tenant under [[routes.clients]], or give the route a `tenant`".into());
+        let advice = "memory is kept under a hash of the client's key, so a new key would hide \
+            it; name the tenant under [[routes.clients]], or give the route a `tenant`";
+        telemetry.advise_once(&route.name, "unnamed tenant", || advice.into());
+    }
+}
+
+fn why_no_user(route: &Route) -> String {
+    match &route.user_header {
+        Some(header) => format!(
+            "memory is on, but a request lacks the route's `user_header`, {header}, and so has \
+             none"
+        ),
+        None => String::from(
+            "memory is on, but a request names no user and so has none; send `user` or the \
+             header x-weir-user, or start weir with --user",
+        ),
     }
 }
 
 pub fn on_subscription(telemetry: &Telemetry, route: &Route) {
-    telemetry.advise_once(&route.name, "subscription", || {
-        "a request has a subscription's token, so no model writes its notes; give the route's `writer` a key of its own, or allow the token with --overview model".into()
-    });
+    let advice = "a request has a subscription's token, so no model writes its notes; give the \
+        route's `writer` a key of its own, or allow the token with --overview model";
+    telemetry.advise_once(&route.name, "subscription", || advice.into());
 }
 
 /// `cost` is that of the list in one request.
 pub fn on_large_list(telemetry: &Telemetry, route: &Route, catalog: &Catalog, cost: i64) {
     telemetry.advise_once(&route.name, "tools", || {
-        let worth = if cost > 0 {
-            format!(", or {} in 1,000 requests even from the cache", dollars(1000.0 * cost as f64 / DOLLAR))
-        } else {
-            String::new()
-        };
-        let (tools, saved) = (counted(catalog.tools.len(), "tool"), grouped(catalog.saved));
-        format!("--defer-tools would load {tools} on demand, and save {saved} tokens in each request{worth}")
+        let mut advice = format!(
+            "--defer-tools would load {} on demand, and save {} tokens in each request",
+            counted(catalog.tools.len(), "tool"),
+            grouped(catalog.saved)
+        );
+        if cost > 0 {
+            let worth = dollars(1000.0 * cost as f64 / DOLLAR);
+            advice += &format!(", or {worth} in 1,000 requests even from the cache");
+        }
+        advice
     });
 }
 
-/// Gives the zone that stands in for it.
+/// Returns the zone that is used in place of the unknown one.
 pub fn on_unknown_zone(telemetry: &Telemetry, route: &Route) -> Zone {
-    let advice =
-        || "x-weir-timezone names no zone, so dates are in UTC; write it like Europe/Lisbon".into();
-    telemetry.advise_once(&route.name, "zone", advice);
+    let advice = "x-weir-timezone names no zone, so dates are in UTC; write it like Europe/Lisbon";
+    telemetry.advise_once(&route.name, "zone", || advice.into());
     Zone::default()
 }
 

@@ -1,4 +1,4 @@
-//! What a person can switch and see while weir runs: the pause, and the latest request.
+//! The pause and the latest request, which a person can switch and see while weir runs.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use crate::engine::Decision;
 use crate::engine::recall::Library;
 use crate::engine::turn::TurnState;
-use crate::model::{Digest, Kind};
+use crate::model::{Digest, Kind, Part, Role};
 use crate::state::{Origin, Store};
 use crate::text::{counted, grouped};
 use crate::wire::measures::Measures;
@@ -21,7 +21,7 @@ pub struct Control {
     latest: Mutex<Option<Arc<Latest>>>,
 }
 
-/// It is held only under `weir run`, where all requests are one person's.
+/// The latest request, held only under `weir run`, where all requests are one person's.
 pub struct Latest {
     pub origin: Arc<Origin>,
     pub parsed: Arc<Parsed>,
@@ -39,11 +39,11 @@ impl Control {
         self.is_paused.store(is_paused, Relaxed);
     }
 
-    /// An agent's side requests, such as for a title, have no tools, and do not take the place of its work.
+    /// An agent's side requests, such as for a title, have no tools, and do not take the place of
+    /// its work.
     pub fn note(&self, latest: Latest) {
-        let has_tools = |latest: &Latest| !latest.parsed.request.envelope.tools.is_empty();
         let mut held = self.latest.lock();
-        if has_tools(&latest) || !held.as_deref().is_some_and(has_tools) {
+        if latest.has_tools() || !held.as_deref().is_some_and(Latest::has_tools) {
             *held = Some(Arc::new(latest));
         }
     }
@@ -57,7 +57,7 @@ impl Control {
 }
 
 impl Latest {
-    /// When the provider's cache of it expires, in Unix milliseconds.
+    /// When the provider's cache of this request expires, in Unix milliseconds.
     pub fn cold_at(&self, store: &Store) -> i64 {
         let pinged = store
             .records
@@ -74,45 +74,44 @@ impl Latest {
 
     /// The history as the model saw it, and then a list of what left.
     pub fn describe(&self) -> Option<String> {
-        let (
-            request,
-            Decision {
-                view,
-                checkpoint,
-                tokens,
-                ..
-            },
-        ) = (&self.parsed.request, &self.decision);
+        let request = &self.parsed.request;
+        let view = &self.decision.view;
         let body = write::write(&self.parsed, view, Extras::default());
         let seen = Parsed::from_bytes(request.api, body.into(), &Measures::default())?.request;
         let mut text = format!(
-            "The agent sent {}, and the model saw {}. Of those, {} were the system prompt and tools, which are not shown.\n",
+            "The agent sent {}, and the model saw {}. Of those, {} were the system prompt and \
+             tools, which are not shown.\n",
             counted(request.tokens, "token"),
-            grouped(*tokens),
+            grouped(self.decision.tokens),
             grouped(seen.fixed_tokens)
         );
         for entry in &seen.conversation.entries {
-            for part in entry
-                .message()
-                .parts
-                .iter()
-                .filter(|part| !part.text.is_empty() || !part.attachments.is_empty())
-            {
-                let heading = match part.kind {
-                    Kind::Call => format!("call of {}", part.name),
-                    Kind::Result => "result".into(),
-                    kind if kind.is_reasoning() => "reasoning".into(),
-                    _ => format!("{:?}", entry.role()).to_lowercase(),
-                };
-                let attachments: String = part
-                    .attachments
-                    .iter()
-                    .map(|attachment| format!("\n[{}]", attachment.label))
-                    .collect();
-                text += &format!("\n──── {heading}\n{}{attachments}\n", part.text.trim_end());
+            for part in &entry.message().parts {
+                if !part.text.is_empty() || !part.attachments.is_empty() {
+                    text += &describe_part(part, entry.role());
+                }
             }
         }
-        let library = Library::new(&request.conversation, view, checkpoint.as_deref(), &[], &[]);
+        let checkpoint = self.decision.checkpoint.as_deref();
+        let library = Library::new(&request.conversation, view, checkpoint, &[], &[]);
         Some(format!("{text}\n════ {}", library.listing().text))
     }
+
+    fn has_tools(&self) -> bool {
+        !self.parsed.request.envelope.tools.is_empty()
+    }
+}
+
+fn describe_part(part: &Part, role: Role) -> String {
+    let heading = match part.kind {
+        Kind::Call => format!("call of {}", part.name),
+        Kind::Result => "result".into(),
+        kind if kind.is_reasoning() => "reasoning".into(),
+        _ => format!("{role:?}").to_lowercase(),
+    };
+    let mut text = format!("\n──── {heading}\n{}", part.text.trim_end());
+    for attachment in &part.attachments {
+        text += &format!("\n[{}]", attachment.label);
+    }
+    text + "\n"
 }

@@ -13,7 +13,7 @@ use crate::upstream::headers::{credentials, identifying, key_in_query};
 /// The user of a request under `weir run` that names none.
 const OWN_USER: &str = "me";
 
-/// What a request may do with its user's memory and facts.
+/// How far a request may use its user's memory and facts.
 #[derive(Clone, Copy, Eq, PartialEq)]
 pub enum MemoryAccess {
     On,
@@ -23,11 +23,9 @@ pub enum MemoryAccess {
 
 /// A misspelt value is refused, since the chat may be meant to be private.
 pub fn memory_access(headers: &HeaderMap) -> Result<MemoryAccess, ProxyError> {
-    match headers
-        .get("x-weir-memory")
-        .map(|value| value.as_bytes().trim_ascii().to_ascii_lowercase())
-        .as_deref()
-    {
+    let value = headers.get("x-weir-memory");
+    let word = value.map(|value| value.as_bytes().trim_ascii().to_ascii_lowercase());
+    match word.as_deref() {
         None | Some(b"" | b"on") => Ok(MemoryAccess::On),
         Some(b"read") => Ok(MemoryAccess::Read),
         Some(b"off") => Ok(MemoryAccess::Off),
@@ -42,22 +40,19 @@ pub fn zone(headers: &HeaderMap) -> Option<Zone> {
     let Some(name) = headers.get("x-weir-timezone") else {
         return Some(Zone::default());
     };
-    Some(Zone(
-        jiff::tz::TimeZone::get(name.to_str().ok()?.trim())
-            .ok()?
-            .to_offset(jiff::Timestamp::now()),
-    ))
+    let zone = jiff::tz::TimeZone::get(name.to_str().ok()?.trim()).ok()?;
+    Some(Zone(zone.to_offset(jiff::Timestamp::now())))
 }
 
 /// A route with client keys takes no others.
 pub fn admit(route: &Route, head: &Parts) -> Result<(), ProxyError> {
     let mut keys = credentials(&head.headers).chain(key_in_query(head.uri.query()));
-    match route.clients.is_empty() || keys.any(|key| route.tenant_of(key).is_some()) {
-        true => Ok(()),
-        false => Err(ProxyError::Unauthorized(
-            "this route admits only its own client keys, and the request has none of them",
-        )),
+    if route.clients.is_empty() || keys.any(|key| route.tenant_of(key).is_some()) {
+        return Ok(());
     }
+    Err(ProxyError::Unauthorized(
+        "this route admits only its own client keys, and the request has none of them",
+    ))
 }
 
 /// `stated` is the user that the body names.
@@ -85,7 +80,8 @@ fn user(
     if let Some(name) = route.and_then(|route| route.user_header.as_deref()) {
         return headers.get(name).map(UserName::parse).unwrap_or_default();
     }
-    // A coding agent serves one person. The id in its body is its installation's, which `--user` gives a name.
+    // A coding agent serves one person. The id in its body is its installation's, which `--user`
+    // gives a name.
     let is_installation = config.user.is_some() && agent_of(headers).is_some();
     let in_body = if is_installation { None } else { stated };
     let names = [
@@ -113,10 +109,9 @@ fn agent_of(headers: &HeaderMap) -> Option<&'static Agent> {
 
 /// The id that a known agent gives its run, with all its sub-agents.
 pub fn run_of(headers: &HeaderMap) -> Option<&[u8]> {
-    agent_of(headers)?
-        .run_headers
-        .iter()
-        .find_map(|name| Some(headers.get(*name)?.as_bytes()).filter(|id| !id.is_empty()))
+    let names = agent_of(headers)?.run_headers.iter();
+    let ids = names.filter_map(|name| headers.get(*name));
+    ids.map(|id| id.as_bytes()).find(|id| !id.is_empty())
 }
 
 pub fn tags(headers: &HeaderMap) -> Result<Tags, ProxyError> {
@@ -140,25 +135,30 @@ fn tenant_on(
     key: Digest,
     mut credentials: Vec<&[u8]>,
 ) -> String {
+    if config.user.is_some() {
+        return PERSONAL_TENANT.into();
+    }
     let of_route = match route {
         Some(route) => route.tenant.as_deref(),
         None => tenant_of_all_routes(config),
     };
     credentials.dedup();
-    let named = || {
-        config.routes.iter().find_map(|route| {
-            credentials
-                .iter()
-                .find_map(|credential| route.tenant_of(credential))
-        })
-    };
-    match named().or(of_route) {
-        _ if config.user.is_some() => PERSONAL_TENANT.into(),
+    let named = tenant_of_client_key(config, &credentials)
+        .or(of_route)
+        .or(config.own_tenant.as_deref());
+    match named {
         Some(name) => name.into(),
-        None if let Some(own) = &config.own_tenant => own.clone(),
         None if credentials.is_empty() => "anonymous".into(),
         None => format!("{UNNAMED_TENANT}{}", key.then(Digest::of(credentials))),
     }
+}
+
+fn tenant_of_client_key<'a>(config: &'a Config, credentials: &[&[u8]]) -> Option<&'a str> {
+    config.routes.iter().find_map(|route| {
+        credentials
+            .iter()
+            .find_map(|credential| route.tenant_of(credential))
+    })
 }
 
 fn tenant_of_all_routes(config: &Config) -> Option<&str> {

@@ -1,4 +1,5 @@
-//! Says where a request first differs from the one before it. It keeps hashes, and names a place only by its number.
+//! Explains a miss of the provider's cache, by saying where a request first differs from the one
+//! before it. Only hashes are kept, so a place is named by its number.
 
 use std::sync::Arc;
 
@@ -10,26 +11,27 @@ use crate::model::Digest;
 use crate::text::tokens::Tokens;
 use crate::wire::read::Parsed;
 
+/// The memory for outlines. With more, fewer misses lack their place. Chosen by judgement.
 const MOST_BYTES: u64 = 4 << 20;
 /// A shorter prompt is not cached, and so misses nothing.
 const SHORTEST: Tokens = 1024;
 const MOST_PIECES: usize = 10_000;
 
-/// The lines of a system prompt, and the tools.
-type Outline = [Vec<Digest>; 2];
+/// The hashes of a fixed part's pieces.
+struct Outline {
+    system_lines: Vec<Digest>,
+    tools: Vec<Digest>,
+}
 
-/// By the digest of the fixed part.
+/// The outlines of recent requests, by the digest of their fixed part.
 pub struct Outlines(Cache<Digest, Arc<Outline>>);
 
 impl Default for Outlines {
     fn default() -> Self {
-        let weight = |_: &Digest, outline: &Arc<Outline>| {
-            (128 + size_of::<Digest>() * (outline[0].len() + outline[1].len())) as u32
-        };
         Self(
             Cache::builder()
                 .max_capacity(MOST_BYTES)
-                .weigher(weight)
+                .weigher(|_, outline: &Arc<Outline>| outline.bytes())
                 .build(),
         )
     }
@@ -44,47 +46,54 @@ impl Outlines {
         forecast: &Forecast,
     ) -> String {
         let request = &parsed.request;
-        let outline = || {
-            let lines = parsed
-                .system_text()
-                .lines()
-                .take(MOST_PIECES)
-                .map(|line| Digest::of([line]))
-                .collect();
-            Arc::new([
-                lines,
-                parsed
-                    .fields()
-                    .items("tools")
-                    .into_iter()
-                    .take(MOST_PIECES)
-                    .map(|tool| Digest::of([tool]))
-                    .collect(),
-            ])
+        let key = request.fixed_digest;
+        // The outline is kept even on a hit, for the next request to be compared with.
+        let own = (request.tokens >= SHORTEST)
+            .then(|| self.0.get_with(key, || Arc::new(Outline::of(parsed))));
+        let Some((before, miss)) = before.zip(forecast.forwarded.miss) else {
+            return String::new();
         };
-        let own =
-            (request.tokens >= SHORTEST).then(|| self.0.get_with(request.fixed_digest, outline));
-        let number = |part: usize| {
-            let (new, old) = (&own.as_ref()?[part], self.0.get(&before?.fixed_digest)?);
-            Some(
-                1 + new
-                    .iter()
-                    .zip(&old[part])
-                    .take_while(|(new, old)| new == old)
-                    .count(),
-            )
+        if matches!(miss, Miss::History) {
+            let number = request.number_of(before.messages.saturating_sub(1));
+            return format!("about message {number}");
+        }
+        let Some((new, old)) = own.zip(self.0.get(&before.fixed_digest)) else {
+            return String::new();
         };
-        let place = match forecast.forwarded.miss {
-            Some(Miss::System) => number(0).map(|line| format!("line {line} of the system prompt")),
-            Some(Miss::Tools) => number(1).map(|tool| format!("tool {tool} in the list")),
-            Some(Miss::History) => before.map(|before| {
-                format!(
-                    "about message {}",
-                    request.number_of(before.messages.saturating_sub(1))
-                )
-            }),
-            _ => None,
-        };
-        place.unwrap_or_default()
+        match miss {
+            Miss::System => {
+                let line = first_changed(&new.system_lines, &old.system_lines);
+                format!("line {line} of the system prompt")
+            }
+            Miss::Tools => format!("tool {} in the list", first_changed(&new.tools, &old.tools)),
+            _ => String::new(),
+        }
     }
+}
+
+impl Outline {
+    fn of(parsed: &Parsed) -> Self {
+        Self {
+            system_lines: hashes(parsed.system_text().lines()),
+            tools: hashes(parsed.fields().items("tools").into_iter()),
+        }
+    }
+
+    fn bytes(&self) -> u32 {
+        let pieces = self.system_lines.len() + self.tools.len();
+        (128 + size_of::<Digest>() * pieces) as u32
+    }
+}
+
+fn hashes<'a>(pieces: impl Iterator<Item = &'a str>) -> Vec<Digest> {
+    pieces
+        .take(MOST_PIECES)
+        .map(|piece| Digest::of([piece]))
+        .collect()
+}
+
+/// The number of the first piece that differs, from 1.
+fn first_changed(new: &[Digest], old: &[Digest]) -> usize {
+    let unchanged = new.iter().zip(old).take_while(|(new, old)| new == old);
+    unchanged.count() + 1
 }

@@ -11,9 +11,9 @@ use crate::config::{ChildPrograms, Config, Route};
 use crate::http::error::ProxyError;
 use crate::text::one_line;
 use crate::upstream::{Target, headers};
-use crate::wire::provider::Addressee;
+use crate::wire::provider::{Addressee, Provider};
 
-/// The route of a request that comes from a program which the agent has started.
+/// The route of a request that comes from a child program of the agent.
 pub fn of_child_program<'a>(config: &'a Config, head: &Parts) -> Option<&'a Arc<Route>> {
     let ChildPrograms { agent, routes } = config.child_programs.as_ref()?;
     let is_agents = head
@@ -31,45 +31,33 @@ fn has_its_header(route: &Route, head: &Parts) -> bool {
         .is_none_or(|name| head.headers.contains_key(name))
 }
 
-/// The first route whose path and model match. Without a model, the request's headers and path say whom it is for.
+/// The first route whose path and model match. Without a model, the request's headers and path say
+/// whom it is for.
 pub fn choose<'a>(
     config: &'a Config,
     head: &'a Parts,
     model: Option<&str>,
 ) -> Result<&'a Arc<Route>, ProxyError> {
     let path = head.uri.path();
-    let takes_it = |route: &&Arc<Route>| {
-        model.is_none_or(|model| route.serves(model)) && has_its_header(route, head)
+    let candidates = Candidates {
+        config,
+        head,
+        model,
     };
-    let matching = || config.routes_for(path).filter(takes_it);
-    let first = matching().next().ok_or_else(|| {
-        let with_model = model
-            .map(|model| format!(" with the model {}", one_line(model, 80)))
-            .unwrap_or_default();
-        ProxyError::NoRoute(format!("the path {}{with_model}", one_line(path, 200)))
-    })?;
+    let first = candidates
+        .iter()
+        .next()
+        .ok_or_else(|| no_route(path, model))?;
     let route = match Addressee::of(path, &head.headers, headers::credentials(&head.headers)) {
-        Addressee::Plainly(provider) if model.is_some() => {
-            let is_no_stranger =
-                |route: &&Arc<Route>| route.host_provider().is_none_or(|own| own == provider);
-            matching()
-                .find(is_no_stranger)
-                .ok_or(ProxyError::NoProvider(provider.name()))?
+        Addressee::Plainly(provider) => {
+            let route = match model {
+                Some(_) => candidates.not_hosted_by_another(provider),
+                None => candidates.likeliest_for(provider),
+            };
+            route.ok_or(ProxyError::NoProvider(provider.name()))?
         }
-        addressee @ (Addressee::Plainly(provider) | Addressee::Likely(provider))
-            if model.is_none() =>
-        {
-            let whose =
-                |answer: Option<bool>| matching().find(|route| route.is_for(provider) == answer);
-            match addressee {
-                Addressee::Plainly(_) => whose(Some(true))
-                    .or_else(|| whose(None))
-                    .ok_or(ProxyError::NoProvider(provider.name()))?,
-                _ if first.is_for(provider) == Some(false) => {
-                    whose(Some(true)).or_else(|| whose(None)).unwrap_or(first)
-                }
-                _ => first,
-            }
+        Addressee::Likely(provider) if model.is_none() && first.is_for(provider) == Some(false) => {
+            candidates.likeliest_for(provider).unwrap_or(first)
         }
         _ => first,
     };
@@ -77,8 +65,10 @@ pub fn choose<'a>(
     Ok(route)
 }
 
+/// The upstream's URL and headers for a request, with the route's own key if it has one.
 pub fn target(route: &Route, head: &Parts) -> Result<Target, ProxyError> {
-    let (path, mut query) = (head.uri.path(), head.uri.query().map(Cow::Borrowed));
+    let path = head.uri.path();
+    let mut query = head.uri.query().map(Cow::Borrowed);
     let mut headers = headers::forwarded(head.headers.clone());
     let is_googles = headers.contains_key(headers::GOOGLE_KEY)
         || headers::key_in_query(head.uri.query()).is_some();
@@ -105,4 +95,43 @@ pub fn target(route: &Route, head: &Parts) -> Result<Target, ProxyError> {
         headers,
         signer: route.signer.clone(),
     })
+}
+
+/// The routes that match a request's path, model and headers, in the order of the config.
+#[derive(Clone, Copy)]
+struct Candidates<'a, 'model> {
+    config: &'a Config,
+    head: &'a Parts,
+    model: Option<&'model str>,
+}
+
+impl<'a> Candidates<'a, '_> {
+    fn iter(self) -> impl Iterator<Item = &'a Arc<Route>> {
+        self.config
+            .routes_for(self.head.uri.path())
+            .filter(move |route| {
+                self.model.is_none_or(|model| route.serves(model))
+                    && has_its_header(route, self.head)
+            })
+    }
+
+    fn not_hosted_by_another(self, provider: Provider) -> Option<&'a Arc<Route>> {
+        self.iter()
+            .find(|route| route.host_provider().is_none_or(|own| own == provider))
+    }
+
+    /// A route that is known to lead to `provider`, or else one that may.
+    fn likeliest_for(self, provider: Provider) -> Option<&'a Arc<Route>> {
+        self.iter()
+            .find(|route| route.is_for(provider) == Some(true))
+            .or_else(|| self.iter().find(|route| route.is_for(provider).is_none()))
+    }
+}
+
+fn no_route(path: &str, model: Option<&str>) -> ProxyError {
+    let mut wanted = format!("the path {}", one_line(path, 200));
+    if let Some(model) = model {
+        wanted += &format!(" with the model {}", one_line(model, 80));
+    }
+    ProxyError::NoRoute(wanted)
 }

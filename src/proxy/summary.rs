@@ -1,9 +1,9 @@
-//! A decision in the terms of a report.
+//! Sums up a decision for the request's report and for the list of conversations.
 
 use crate::config::Route;
 use crate::engine::memory::passages;
 use crate::engine::{Decision, Mode, agents};
-use crate::model::{Request, Role};
+use crate::model::{Conversation, Request, Role};
 use crate::state::conversations::{Activity, TITLE_LENGTH};
 use crate::state::lineage::Lineage;
 use crate::state::{now, shown};
@@ -11,10 +11,11 @@ use crate::telemetry::report::Action;
 use crate::text::one_line;
 use crate::wire::read::Parsed;
 
-/// A title is looked for in this many messages.
+/// A title is looked for in this many user messages, since an app may have written the first.
 const MOST_UNTYPED: usize = 8;
 
-/// Characters that are no spaces. It is enough to tell a secret that begins within the title.
+/// How many characters, spaces aside, are read for a title. The margin is enough to recognise a
+/// secret that begins within the title.
 const READ_FOR_TITLE: usize = TITLE_LENGTH + 50;
 
 pub fn is_over_budget(request: &Request, decision: &Decision) -> bool {
@@ -53,45 +54,14 @@ pub fn activity(
     lineage: &Lineage,
     decision: &Decision,
 ) -> Activity {
-    let (request, conversation, first) = (
-        &parsed.request,
-        &parsed.request.conversation,
-        lineage.snapshot.erased.until,
-    );
-    let written = decision
-        .checkpoint
-        .as_ref()
-        .and_then(|checkpoint| checkpoint.notes.as_ref()?.title());
-    let opening = || {
-        let first_reply = conversation.first_reply().unwrap_or(conversation.len());
-        let users = (0..first_reply)
-            .rev()
-            .chain(first_reply..conversation.len())
-            .filter(|index| *index >= first && conversation.entries[*index].role() == Role::User);
-        users
-            .take(MOST_UNTYPED)
-            .map(|index| agents::spoken(conversation, index))
-            .find(|words| !words.is_empty())
+    let request = &parsed.request;
+    let conversation = &request.conversation;
+    let title = title(conversation, lineage, decision);
+    let shown = if mode.is_observed() {
+        None
+    } else {
+        shown::name(decision)
     };
-    let title = written
-        .filter(|_| lineage.snapshot.erased.is_absent())
-        .map(str::to_owned)
-        .or_else(|| {
-            (lineage.is_new_conversation() && (first > 0 || lineage.snapshot.erased.is_absent()))
-                .then(opening)
-                .flatten()
-        });
-    // It leaves out what memory would.
-    let title = title.filter(|_| !lineage.origin.is_private());
-    let title = title.and_then(|title| {
-        let end = title
-            .char_indices()
-            .filter(|(_, c)| !c.is_whitespace())
-            .nth(READ_FOR_TITLE);
-        passages::split(&title[..end.map_or(title.len(), |(at, _)| at)])
-            .into_iter()
-            .next()
-    });
     Activity {
         origin: lineage.origin.clone(),
         route: route.name.clone(),
@@ -99,8 +69,49 @@ pub fn activity(
         title: one_line(&title.unwrap_or_default(), TITLE_LENGTH),
         at: now(),
         messages: request.leading_messages + conversation.len(),
-        shown: shown::name(decision).filter(|_| !mode.is_observed()),
+        shown,
         group: lineage.group,
         ..Activity::default()
     }
+}
+
+/// The title in the notes, or else the opening of a new conversation. `None` keeps the old title.
+fn title(conversation: &Conversation, lineage: &Lineage, decision: &Decision) -> Option<String> {
+    if lineage.origin.is_private() {
+        return None;
+    }
+    let erased = &lineage.snapshot.erased;
+    if erased.is_absent()
+        && let Some(written) = title_in_notes(decision)
+    {
+        return first_passage(written);
+    }
+    if lineage.is_new_conversation() && (erased.until > 0 || erased.is_absent()) {
+        return first_passage(&opening(conversation, erased.until)?);
+    }
+    None
+}
+
+fn title_in_notes(decision: &Decision) -> Option<&str> {
+    decision.checkpoint.as_ref()?.notes.as_ref()?.title()
+}
+
+/// The words that the user typed last before the first reply, or else soonest after it. Messages
+/// before `first` do not count.
+fn opening(conversation: &Conversation, first: usize) -> Option<String> {
+    let first_reply = conversation.first_reply().unwrap_or(conversation.len());
+    (0..first_reply)
+        .rev()
+        .chain(first_reply..conversation.len())
+        .filter(|index| *index >= first && conversation.entries[*index].role() == Role::User)
+        .take(MOST_UNTYPED)
+        .map(|index| agents::spoken(conversation, index))
+        .find(|words| !words.is_empty())
+}
+
+/// Cutting `text` as memory does leaves out of a title what memory would, such as secrets.
+fn first_passage(text: &str) -> Option<String> {
+    let mut visible = text.char_indices().filter(|(_, c)| !c.is_whitespace());
+    let end = visible.nth(READ_FOR_TITLE).map_or(text.len(), |(at, _)| at);
+    passages::split(&text[..end]).into_iter().next()
 }

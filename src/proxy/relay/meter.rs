@@ -1,4 +1,4 @@
-//! Relays the same bytes, and notes the usage that passes.
+//! Relays a reply unchanged, and reads its usage as it passes.
 
 use hyper::Response;
 
@@ -10,12 +10,14 @@ use crate::wire::Endpoint;
 use crate::wire::framing::{Event, Splitter};
 use crate::wire::reply::{Progress, ReplyCodec};
 
-/// The usage of a longer reply goes uncounted.
+/// The most of a reply that is kept to read its usage, where it is no stream. The usage of a longer
+/// one is estimated.
 const METERED_BYTES: usize = 1 << 20;
 
 struct Meter {
     codec: &'static dyn ReplyCodec,
     report: Report,
+    /// `None` where the reply is no stream, and is gathered in `whole`.
     events: Option<Box<dyn Splitter>>,
     whole: Vec<u8>,
     usage: Option<Usage>,
@@ -24,15 +26,16 @@ struct Meter {
 
 pub fn relay(
     response: Response<Watched>,
-    Endpoint { api, framing, .. }: Endpoint,
+    endpoint: Endpoint,
     mut report: Report,
 ) -> Response<Body> {
     let response = report.stamp(response);
+    let framing = endpoint.framing;
     let events = framing
         .labels(response.headers())
         .then(|| framing.splitter());
     let mut meter = Meter {
-        codec: api.replies(),
+        codec: endpoint.api.replies(),
         report,
         events,
         whole: Vec::new(),
@@ -54,11 +57,7 @@ impl Meter {
             (Passing::End, Some(events)) => {
                 events.close();
                 self.read_events();
-                if self
-                    .last_event
-                    .take()
-                    .is_none_or(|last| self.codec.progress(&last.data) != Progress::Ended)
-                {
+                if !self.has_ended_well() {
                     self.report.fail();
                 }
             }
@@ -69,20 +68,25 @@ impl Meter {
         }
     }
 
-    /// Parses only the events that may matter.
+    fn has_ended_well(&self) -> bool {
+        self.last_event
+            .as_ref()
+            .is_some_and(|last| self.codec.progress(&last.data) == Progress::Ended)
+    }
+
+    /// Parses only the events that may hold a usage or an error.
     fn read_events(&mut self) {
-        for event in self
-            .events
-            .iter_mut()
-            .flatten()
-            .filter(|event| !event.data.is_empty())
-        {
-            if event.data.contains(self.codec.usage_mark()) {
-                self.usage = self
-                    .usage
-                    .into_iter()
-                    .chain(self.codec.usage(&Object::of(&event.data)))
-                    .reduce(Usage::latest);
+        let Some(events) = &mut self.events else {
+            return;
+        };
+        for event in events.filter(|event| !event.data.is_empty()) {
+            if event.data.contains(self.codec.usage_mark())
+                && let Some(usage) = self.codec.usage(&Object::of(&event.data))
+            {
+                self.usage = Some(match self.usage {
+                    Some(earlier) => Usage::latest(earlier, usage),
+                    None => usage,
+                });
             }
             if event.data.contains("\"error\"")
                 && self.codec.progress(&event.data) == Progress::Failed
@@ -92,14 +96,16 @@ impl Meter {
             self.last_event = Some(event);
         }
     }
+
+    fn usage_of_whole(&self) -> Option<Usage> {
+        let text = std::str::from_utf8(&self.whole).ok()?;
+        self.codec.usage(&Object::of(text))
+    }
 }
 
 impl Drop for Meter {
     fn drop(&mut self) {
-        let whole = || {
-            self.codec
-                .usage(&Object::of(std::str::from_utf8(&self.whole).ok()?))
-        };
-        self.report.add_usage(self.usage.or_else(whole));
+        let usage = self.usage.or_else(|| self.usage_of_whole());
+        self.report.add_usage(usage);
     }
 }

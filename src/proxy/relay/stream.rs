@@ -1,4 +1,4 @@
-//! One stream, made of the streams of all calls.
+//! Joins the streams of all of a request's calls into one stream for the client.
 
 use std::time::Duration;
 
@@ -11,7 +11,8 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::{Delivery, Ending, rounds, unread};
+use super::rounds::{Delivery, Ending, rounds};
+use super::unread::unread;
 use crate::http::body::{Body, Watched};
 use crate::http::error::ProxyError;
 use crate::model::Turn;
@@ -28,13 +29,15 @@ const LONGEST_ERROR: usize = 1 << 20;
 
 struct Stream {
     splice: Box<dyn Splice>,
-    /// What is to be sent next.
+    /// The bytes that are to be sent next.
     out: Output,
     sender: mpsc::Sender<Bytes>,
     last_sent: Instant,
     keep_alive: Duration,
-    /// How long the client may take nothing. HTTP/2 can stall one stream on a connection that still moves.
+    /// How long the client may take nothing. HTTP/2 can stall one stream on a connection that still
+    /// moves.
     patience: Duration,
+    /// Cancelled once the client has run out of `patience`.
     stalled: CancellationToken,
 }
 
@@ -53,8 +56,10 @@ pub fn relay(
     }
     let (mut head, body) = report.stamp(response).into_parts();
     head.headers.remove(CONTENT_LENGTH);
-    let ((sender, mut receiver), stalled) = (mpsc::channel::<Bytes>(4), CancellationToken::new());
-    let (limits, endpoint) = (&exchange.proxy.limits, exchange.arrival.endpoint);
+    let (sender, mut receiver) = mpsc::channel::<Bytes>(4);
+    let stalled = CancellationToken::new();
+    let limits = &exchange.proxy.limits;
+    let endpoint = exchange.arrival.endpoint;
     let mut stream = Stream {
         splice: endpoint.api.replies().splice(joining),
         out: Output::new(endpoint.framing),
@@ -84,46 +89,28 @@ impl Stream {
         let ending = contained(rounds(exchange, self, Response::new(body), report))
             .await
             .unwrap_or(Err(ProxyError::Internal));
-        let failure = match ending {
+        let (code, message) = match ending {
             Ok(Ending::Answered) => {
                 self.splice.finish(&mut self.out);
                 return self.flush().await;
             }
             Ok(Ending::Failed) => return report.fail(),
-            Ok(Ending::Other(mut response)) => {
-                let error = response
-                    .body_mut()
-                    .whole(LONGEST_ERROR)
-                    .await
-                    .ok()
-                    .flatten()
-                    .unwrap_or_default();
-                let (code, message) = refusal::describe(&String::from_utf8_lossy(&error));
-                (
-                    code,
-                    format!("the upstream answered {}: {message}", response.status()),
-                )
-            }
+            Ok(Ending::Other(response)) => read_refusal(response).await,
             Err(error) => {
                 report.blame(&error);
                 (error.status_and_code().1.to_owned(), error.message())
             }
         };
         report.fail();
-        report.note_error_code(&failure.0);
-        self.splice.fail(&failure.0, &failure.1, &mut self.out);
+        report.note_error_code(&code);
+        self.splice.fail(&code, &message, &mut self.out);
         self.flush().await;
     }
 
     async fn flush(&mut self) {
         let Some(chunk) = self.out.take() else { return };
-        if self
-            .sender
-            .send_timeout(chunk.into(), self.patience)
-            .await
-            .is_err()
-            && !self.sender.is_closed()
-        {
+        let sent = self.sender.send_timeout(chunk.into(), self.patience).await;
+        if sent.is_err() && !self.sender.is_closed() {
             self.stalled.cancel();
             // Nothing may follow a chunk that was lost.
             std::future::pending::<()>().await;
@@ -138,12 +125,10 @@ impl Delivery for Stream {
         response: Response<Watched>,
         mut is_hiding: bool,
     ) -> Result<Result<Turn, Ending>, ProxyError> {
-        let (mut body, mut events, mut length, mut progress) = (
-            response.into_body(),
-            self.out.framing.splitter(),
-            0,
-            Progress::Going,
-        );
+        let mut body = response.into_body();
+        let mut events = self.out.framing.splitter();
+        let mut length = 0;
+        let mut progress = Progress::Going;
         while progress == Progress::Going {
             if events.is_overfull() || length > LONGEST_ROUND {
                 return Err(ProxyError::BadReply(
@@ -159,9 +144,12 @@ impl Delivery for Stream {
                 Some(chunk) => events.push(chunk),
                 None => events.close(),
             }
-            while let (Progress::Going, Some(event)) = (progress, events.next()) {
+            while progress == Progress::Going
+                && let Some(event) = events.next()
+            {
                 let before = self.out.len();
                 progress = self.splice.event(&event, &mut self.out);
+                // An event that gave no output was held back, so the client now hears nothing.
                 is_hiding |= self.out.len() == before;
             }
             self.flush().await;
@@ -199,4 +187,13 @@ impl Delivery for Stream {
     fn shown_id(&self) -> Option<String> {
         self.splice.shown_id()
     }
+}
+
+/// The code and the message of a refusal that came after the client's stream had begun.
+async fn read_refusal(mut response: Response<Watched>) -> (String, String) {
+    let body = response.body_mut().whole(LONGEST_ERROR).await;
+    let error = body.ok().flatten().unwrap_or_default();
+    let (code, message) = refusal::describe(&String::from_utf8_lossy(&error));
+    let status = response.status();
+    (code, format!("the upstream answered {status}: {message}"))
 }

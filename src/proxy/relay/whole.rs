@@ -1,11 +1,12 @@
-//! One body, made of the replies to all calls.
+//! Joins the replies to all of a request's calls into one body, for a client that does not stream.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 use hyper::Response;
 
-use super::{Delivery, Ending, rounds, unread};
+use super::rounds::{Delivery, Ending, rounds};
+use super::unread::unread;
 use crate::http::body::{Body, Watched, full};
 use crate::http::error::ProxyError;
 use crate::json::Object;
@@ -47,32 +48,42 @@ pub async fn relay(
             drop_remark(request.api, body);
         }
     }
-    let revealed = whole
-        .bodies
-        .last_mut()
-        .and_then(|last| joining.reveal(last).map(|own| *last = own));
-    // The calls of earlier turns were answered by weir, and stay hidden even where the last turn's have passed.
-    let joining = Joining {
-        dispatch: None,
-        ..joining
-    };
-    if exchange.has_hidden_turns() || codec.are_kept() || revealed.is_some() {
-        *whole.last.body_mut() = codec
-            .merge(
-                &whole
-                    .bodies
-                    .iter()
-                    .map(|body| Object::of(body))
-                    .collect::<Vec<_>>(),
-                &joining,
-            )
-            .into();
-        crate::upstream::headers::for_new_body(whole.last.headers_mut());
+    let is_revealed = whole.reveal_calls(&joining);
+    if exchange.has_hidden_turns() || codec.are_kept() || is_revealed {
+        whole.merge(joining);
     }
     Ok(report.stamp(whole.last).map(full))
 }
 
-/// Takes out of a hidden turn what the model said before its look-up. Joined to a structured answer, it would break that.
+impl Whole {
+    /// Turns the last reply's calls of deferred tools into the client's own. Returns whether it had
+    /// any.
+    fn reveal_calls(&mut self, joining: &Joining) -> bool {
+        if let Some(last) = self.bodies.last_mut()
+            && let Some(revealed) = joining.reveal(last)
+        {
+            *last = revealed;
+            return true;
+        }
+        false
+    }
+
+    /// Replaces the body of the latest reply with one made of all the replies.
+    fn merge(&mut self, joining: Joining) {
+        // The calls of earlier turns were answered by weir, and stay hidden even where the last
+        // turn's have passed.
+        let joining = Joining {
+            dispatch: None,
+            ..joining
+        };
+        let bodies: Vec<_> = self.bodies.iter().map(|body| Object::of(body)).collect();
+        *self.last.body_mut() = self.codec.merge(&bodies, &joining).into();
+        crate::upstream::headers::for_new_body(self.last.headers_mut());
+    }
+}
+
+/// Takes out of a hidden turn what the model said before its look-up. Joined to a structured
+/// answer, it would break that.
 fn drop_remark(api: Api, body: &mut String) {
     let mut fields = Object::of(body);
     let turn = api.replies().turn(&fields).unwrap_or_default();
