@@ -1,4 +1,5 @@
-//! The archive of originals that left a request. It is for people, and for recall after a client's own compaction.
+//! The archive of originals that left a request. It is for people, and for recall after a client's
+//! own compaction.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,8 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Encoded, Origin, Owner, Record, Store};
-use crate::model::Digest;
-use crate::model::{Counted, Entry, Kind, Reference, Request, Spans, View};
+use crate::model::{Conversation, Counted, Digest, Entry, Kind, Reference, Request, Spans, View};
 use crate::text::one_line;
 
 #[derive(Deserialize, Serialize)]
@@ -39,7 +39,7 @@ impl Record for Preview {
     const KIND: &'static str = "preview";
 }
 
-/// With the digest of a part's content, it makes the key of that original.
+/// The prefix of the keys of one user's originals. The digest of a part's content completes a key.
 pub(super) fn originals_of(store: &Store, owner: &Owner) -> Digest {
     store
         .access
@@ -47,8 +47,8 @@ pub(super) fn originals_of(store: &Store, owner: &Owner) -> Digest {
         .then(Digest::of([&*owner.tenant, &owner.user]))
 }
 
-/// Queues the originals that `view` leaves out : those of the messages that were not
-/// `gone` before, and of the parts that it replaces from the message `seen` on.
+/// Queues the originals that `view` newly leaves out: those of the messages that were not `gone`
+/// before, and of the parts that it replaces from the message `seen` on.
 pub fn put(
     store: &Store,
     origin: &Arc<Origin>,
@@ -58,91 +58,121 @@ pub fn put(
     seen: usize,
 ) {
     let conversation = &request.conversation;
-    let mut previews: Vec<(usize, usize, Counted, String)> = Vec::new();
-    for index in view
-        .kept(conversation.len())
-        .filter(|index| *index >= seen && !view.replacements.is_empty())
-    {
-        let measure = &conversation.entries[index].measure;
-        for (position, level) in view.replacements.of_message(index, measure) {
-            let tool = conversation
-                .tool_name(
-                    index + usize::from(measure.parts[position].kind == Kind::Call),
-                    &measure.parts[position].id,
-                )
-                .unwrap_or_default();
-            previews.extend(
-                level
-                    .text()
-                    .map(|text| (index, position, text.clone(), one_line(tool, 64))),
-            );
-        }
+    let shortened = shortened_parts(conversation, view, seen);
+    let mut cut = Vec::new();
+    if view.gone != *gone {
+        cut.extend(view.gone.iter().filter(|index| !gone.contains(*index)));
     }
-    let cut: Vec<usize> = if view.gone == *gone {
-        Vec::new()
-    } else {
-        view.gone
-            .iter()
-            .filter(|index| !gone.contains(*index))
-            .collect()
-    };
-    let wanted = cut
+    let entries: BTreeMap<usize, Entry> = cut
         .iter()
         .copied()
-        .chain(previews.iter().map(|(index, ..)| *index));
-    let entries: BTreeMap<usize, Entry> = wanted
+        .chain(shortened.iter().map(|part| part.index))
         .map(|index| (index, conversation.entries[index].undecoded()))
         .collect();
     if entries.is_empty() {
         return;
     }
-    let (space, own, first_number) = (
-        originals_of(store, &origin.owner),
-        origin.clone(),
-        request.number_of(0),
-    );
-    store.records.put_later(
-        origin,
-        entries.values().map(|entry| entry.raw.len()).sum(),
-        move || {
-            let original = |entry: &Entry, position: usize| {
-                let text = entry.message().parts[position].text.clone();
-                Encoded::new(
-                    space.then(entry.measure.parts[position].content),
-                    &Original {
-                        text,
-                        reference: Some(entry.measure.parts[position].reference()),
-                    },
-                )
-            };
-            let mut records = Vec::new();
-            for entry in cut.iter().map(|index| &entries[index]) {
-                let parts = entry
-                    .measure
-                    .parts
-                    .iter()
-                    .enumerate()
-                    .filter(|(_, part)| part.text_tokens > 0);
-                records.extend(parts.map(|(position, _)| original(entry, position)));
+    let bytes = entries.values().map(|entry| entry.raw.len()).sum();
+    let left_out = LeftOut {
+        entries,
+        cut,
+        shortened,
+        key_prefix: originals_of(store, &origin.owner),
+        origin: origin.clone(),
+        first_number: request.number_of(0),
+    };
+    store
+        .records
+        .put_later(origin, bytes, move || left_out.records());
+}
+
+/// A part that the model was shown in a shorter form.
+struct Shortened {
+    /// The index of its message.
+    index: usize,
+    /// The part's place in that message.
+    position: usize,
+    shown: Counted,
+    tool: String,
+}
+
+fn shortened_parts(conversation: &Conversation, view: &View, first: usize) -> Vec<Shortened> {
+    let mut shortened = Vec::new();
+    if view.replacements.is_empty() {
+        return shortened;
+    }
+    for index in view
+        .kept(conversation.len())
+        .filter(|index| *index >= first)
+    {
+        let measure = &conversation.entries[index].measure;
+        for (position, level) in view.replacements.of_message(index, measure) {
+            let Some(shown) = level.text() else { continue };
+            let part = &measure.parts[position];
+            // A tool's name is looked for before this index, and a call holds its own.
+            let before = index + usize::from(part.kind == Kind::Call);
+            let tool = conversation.tool_name(before, &part.id).unwrap_or_default();
+            shortened.push(Shortened {
+                index,
+                position,
+                shown: shown.clone(),
+                tool: one_line(tool, 64),
+            });
+        }
+    }
+    shortened
+}
+
+/// All that the writer's thread needs to make the records, so that no request pays for decoding.
+struct LeftOut {
+    entries: BTreeMap<usize, Entry>,
+    /// The indexes of the messages that are gone.
+    cut: Vec<usize>,
+    shortened: Vec<Shortened>,
+    key_prefix: Digest,
+    origin: Arc<Origin>,
+    first_number: usize,
+}
+
+impl LeftOut {
+    fn records(&self) -> Vec<Encoded> {
+        let mut records = Vec::new();
+        for index in &self.cut {
+            for (position, part) in self.entries[index].measure.parts.iter().enumerate() {
+                if part.text_tokens > 0 {
+                    records.push(self.original(*index, position));
+                }
             }
-            for (index, position, Counted { text, tokens }, tool) in previews {
-                let part = &entries[&index].measure.parts[position];
-                let (reference, key) = (part.reference().to_string(), space.then(part.content));
-                let preview = Preview {
-                    message: first_number + index,
-                    tool,
-                    reference,
-                    text,
-                    tokens,
-                    original_tokens: part.text_tokens,
-                    original: key,
-                };
-                records.extend([
-                    Encoded::new(key.with(&own.conversation), &preview),
-                    original(&entries[&index], position),
-                ]);
-            }
-            records
-        },
-    );
+        }
+        for part in &self.shortened {
+            records.push(self.preview(part));
+            records.push(self.original(part.index, part.position));
+        }
+        records
+    }
+
+    fn original(&self, index: usize, position: usize) -> Encoded {
+        let entry = &self.entries[&index];
+        let part = &entry.measure.parts[position];
+        let original = Original {
+            text: entry.message().parts[position].text.clone(),
+            reference: Some(part.reference()),
+        };
+        Encoded::new(self.key_prefix.then(part.content), &original)
+    }
+
+    fn preview(&self, shortened: &Shortened) -> Encoded {
+        let part = &self.entries[&shortened.index].measure.parts[shortened.position];
+        let original = self.key_prefix.then(part.content);
+        let preview = Preview {
+            message: self.first_number + shortened.index,
+            tool: shortened.tool.clone(),
+            reference: part.reference().to_string(),
+            text: shortened.shown.text.clone(),
+            tokens: shortened.shown.tokens,
+            original_tokens: part.text_tokens,
+            original,
+        };
+        Encoded::new(original.with(&self.origin.conversation), &preview)
+    }
 }

@@ -1,4 +1,5 @@
-//! Histories that a client leaves on the upstream's side. Unlike other state, no request could make them again.
+//! Histories that a client leaves on the upstream's side. Unlike other state, no request could make
+//! them again.
 
 use std::sync::Arc;
 
@@ -17,7 +18,7 @@ const MOST_LINKS: usize = 20_000;
 pub struct Link {
     /// The id of the reply that it continues.
     pub parent: Option<String>,
-    /// Its new input and its output, with commas between them.
+    /// The request's new input and the reply's output, with commas between them.
     pub items: String,
     pub held: Held,
 }
@@ -30,8 +31,8 @@ impl Record for Link {
     }
 }
 
-/// Where weir has its copy of a reply. The provider's own `DELETE` names only the reply and no user,
-/// so this is filed under the tenant.
+/// Where weir has its copy of a reply. The provider's own `DELETE` names only the reply and no
+/// user, so this is filed under the tenant.
 #[derive(Deserialize, Serialize)]
 pub struct StoredReply {
     pub owner: Owner,
@@ -68,7 +69,8 @@ impl StoredReply {
     }
 }
 
-/// One owner's chains on one route. Private ones are apart, so that no other chat takes their text in.
+/// One owner's chains on one route. Private ones are apart, so that no other chat takes their text
+/// in.
 #[derive(Clone, Copy, Eq, Hash, PartialEq)]
 pub struct Chains(Digest);
 
@@ -87,13 +89,15 @@ impl Chains {
         )
     }
 
-    /// The links up to the reply `id`, oldest first. `None` where one is missing, or they are longer than `bytes`.
+    /// The links up to the reply `id`, oldest first. `None` where one is missing, or they are
+    /// longer than `bytes`.
     pub async fn up_to(self, store: &Store, id: &str, mut bytes: usize) -> Option<Vec<Arc<Link>>> {
         let mut links = vec![store.records.get::<Link>(self.0.with(id)).await?];
         while let Some(last) = links.last() {
-            bytes = bytes
-                .checked_sub(last.items.len())
-                .filter(|_| links.len() <= MOST_LINKS)?;
+            if links.len() > MOST_LINKS {
+                return None;
+            }
+            bytes = bytes.checked_sub(last.items.len())?;
             let Some(parent) = &last.parent else { break };
             links.push(store.records.get(self.0.with(parent)).await?);
         }

@@ -13,9 +13,10 @@ use crate::engine::memory::ranking::{self, MOST_READ};
 use crate::model::Project;
 
 pub struct Found {
-    /// Those with the whole phrase, then those with each of its words, both the newest first.
+    /// The passages with the whole phrase, then those with each of its words, both the newest
+    /// first.
     pub holding: Vec<Passage>,
-    /// What a model's search would bring besides, the best first.
+    /// The passages that a model's search would bring besides, the best first.
     pub related: Vec<Passage>,
 }
 

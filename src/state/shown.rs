@@ -1,4 +1,5 @@
-//! A conversation's latest request as it was forwarded, for people to look at. What stayed whole is not stored.
+//! A conversation's latest request as it was forwarded, for people to look at. Parts that stayed
+//! whole are not stored.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::conversations::Summary;
 use super::{Encoded, Origin, Record, Store};
 use crate::engine::Decision;
-use crate::model::{Counted, Digest, Kind, Level, PartMeasure, Request, Role};
+use crate::model::{Counted, Digest, Kind, Level, PartMeasure, Request, Role, View};
 use crate::text::one_line;
 use crate::text::tokens::Tokens;
 
@@ -24,7 +25,7 @@ pub struct Shown {
     pub gone_parts: Vec<Changed>,
     pub overview: Option<Counted>,
     pub shortened: Vec<Changed>,
-    /// What memory added, with the number of its message.
+    /// The texts that memory added, each with the number of its message.
     pub recalled: Vec<(usize, Counted)>,
     /// The key of the pinned facts. A copy here would outlive their deletion.
     pub facts: Option<Digest>,
@@ -49,23 +50,22 @@ impl Record for Shown {
 
 /// Tells one view of a conversation from another. `None` where the view changes no text.
 pub fn name(decision: &Decision) -> Option<Digest> {
-    let (view, prefix) = (&decision.view, &decision.prefix);
-    (view.leaves_out_anything() || view.facts.is_some() || !view.additions.is_empty()).then(|| {
-        let replaced = view
-            .replacements
-            .iter()
-            .flat_map(|one| [one.message, one.level.text().map_or(0, |text| text.tokens)]);
-        let added = view
-            .additions
-            .iter()
-            .flat_map(|(message, text)| [*message, text.tokens]);
-        let numbers = [view.gone.end()].into_iter().chain(replaced).chain(added);
-        let opening = prefix
-            .checkpoint
-            .unwrap_or_default()
-            .then(prefix.facts.unwrap_or_default());
-        opening.then(Digest::of(numbers.map(usize::to_le_bytes)))
-    })
+    let view = &decision.view;
+    if !view.leaves_out_anything() && view.facts.is_none() && view.additions.is_empty() {
+        return None;
+    }
+    let replaced = view
+        .replacements
+        .iter()
+        .flat_map(|one| [one.message, one.level.text().map_or(0, |text| text.tokens)]);
+    let added = view
+        .additions
+        .iter()
+        .flat_map(|(message, text)| [*message, text.tokens]);
+    let numbers = [view.gone.end()].into_iter().chain(replaced).chain(added);
+    let checkpoint = decision.prefix.checkpoint.unwrap_or_default();
+    let opening = checkpoint.then(decision.prefix.facts.unwrap_or_default());
+    Some(opening.then(Digest::of(numbers.map(usize::to_le_bytes))))
 }
 
 fn key(conversation: &str) -> Digest {
@@ -80,59 +80,12 @@ pub fn put(
     decision: &Decision,
     has_archive: bool,
 ) {
-    let (conversation, view, originals) = (
-        &request.conversation,
-        &decision.view,
-        super::archive::originals_of(store, &origin.owner),
-    );
-    let changed = |index: usize, part: &PartMeasure, level: &Level| Changed {
-        message: request.number_of(index),
-        what: match (part.kind, conversation.entries[index].role()) {
-            (Kind::Call, _) => format!("{} call", one_line(&part.name, 64)),
-            (Kind::Result, _) => {
-                format!(
-                    "{} result",
-                    one_line(
-                        conversation
-                            .tool_name(index + 1, &part.id)
-                            .unwrap_or("tool"),
-                        64
-                    )
-                )
-            }
-            (kind, _) if kind.is_reasoning() => "reasoning".into(),
-            (_, Role::User | Role::Tool) => "user".into(),
-            (_, Role::Assistant) => "assistant".into(),
-            _ => "system".into(),
-        },
-        original_tokens: part.tokens(),
-        original: (has_archive && part.text_tokens > 0).then(|| originals.then(part.content)),
-        tokens: level.tokens(part),
-        text: level
-            .text()
-            .filter(|_| has_archive)
-            .map(|text| text.text.clone()),
+    let view = &decision.view;
+    let changes = Changes {
+        request,
+        view,
+        originals: has_archive.then(|| super::archive::originals_of(store, &origin.owner)),
     };
-    let parts_of = |index: usize| {
-        conversation.entries[index]
-            .measure
-            .parts
-            .iter()
-            .map(move |part| (index, part))
-    };
-    // A message of results has an empty part for text of its own.
-    let gone = view
-        .gone
-        .iter()
-        .flat_map(parts_of)
-        .filter(|(_, part)| part.kind != Kind::Text || part.text_tokens + part.attachments > 0)
-        .rev()
-        .take(MOST_GONE);
-    let mut gone_parts: Vec<Changed> = gone
-        .map(|(index, part)| changed(index, part, &Level::Gone))
-        .collect();
-    gone_parts.reverse();
-    let kept = view.kept(conversation.len()).flat_map(parts_of);
     let shown = Shown {
         name: name(decision).unwrap_or_default(),
         gone: view
@@ -141,13 +94,9 @@ pub fn put(
             .iter()
             .map(|run| request.number_of(run.start)..request.number_of(run.end))
             .collect(),
-        gone_parts,
+        gone_parts: changes.gone_parts(),
         overview: view.overview.clone(),
-        shortened: kept
-            .filter_map(|(index, part)| {
-                Some(changed(index, part, view.replacements.level(index, part)?))
-            })
-            .collect(),
+        shortened: changes.shortened_parts(),
         recalled: view
             .additions
             .iter()
@@ -155,10 +104,8 @@ pub fn put(
             .collect(),
         facts: decision.prefix.facts,
     };
-    let (key, bytes) = (
-        key(&origin.conversation),
-        shown.gone_parts.len() * size_of::<Changed>(),
-    );
+    let key = key(&origin.conversation);
+    let bytes = shown.gone_parts.len() * size_of::<Changed>();
     store
         .records
         .put_later(origin, bytes, move || vec![Encoded::new(key, &shown)]);
@@ -174,4 +121,74 @@ pub async fn get(store: &Store, conversation: &Summary) -> Result<Option<Shown>>
         .read::<Shown>(&key(&conversation.id).to_string())
         .await?;
     Ok(stored.filter(|shown| shown.name.to_string() == conversation.shown))
+}
+
+/// Lists the parts of a request that a view changes.
+struct Changes<'a> {
+    request: &'a Request,
+    view: &'a View,
+    /// The prefix of the originals' keys. `None` where the route keeps no text.
+    originals: Option<Digest>,
+}
+
+impl Changes<'_> {
+    fn gone_parts(&self) -> Vec<Changed> {
+        let parts = self.view.gone.iter().flat_map(|index| self.parts_of(index));
+        let mut newest: Vec<Changed> = parts
+            // A message of results has an empty part for text of its own.
+            .filter(|(_, part)| part.kind != Kind::Text || part.text_tokens + part.attachments > 0)
+            .rev()
+            .take(MOST_GONE)
+            .map(|(index, part)| self.changed(index, part, &Level::Gone))
+            .collect();
+        newest.reverse();
+        newest
+    }
+
+    fn shortened_parts(&self) -> Vec<Changed> {
+        let kept = self.view.kept(self.request.conversation.len());
+        let mut shortened = Vec::new();
+        for (index, part) in kept.flat_map(|index| self.parts_of(index)) {
+            if let Some(level) = self.view.replacements.level(index, part) {
+                shortened.push(self.changed(index, part, level));
+            }
+        }
+        shortened
+    }
+
+    fn parts_of(&self, index: usize) -> impl DoubleEndedIterator<Item = (usize, &PartMeasure)> {
+        let parts = &self.request.conversation.entries[index].measure.parts;
+        parts.iter().map(move |part| (index, part))
+    }
+
+    fn changed(&self, index: usize, part: &PartMeasure, level: &Level) -> Changed {
+        let mut changed = Changed {
+            message: self.request.number_of(index),
+            what: self.label(index, part),
+            original_tokens: part.tokens(),
+            original: None,
+            tokens: level.tokens(part),
+            text: None,
+        };
+        if let Some(originals) = self.originals {
+            changed.original = (part.text_tokens > 0).then(|| originals.then(part.content));
+            changed.text = level.text().map(|text| text.text.clone());
+        }
+        changed
+    }
+
+    fn label(&self, index: usize, part: &PartMeasure) -> String {
+        let conversation = &self.request.conversation;
+        match (part.kind, conversation.entries[index].role()) {
+            (Kind::Call, _) => format!("{} call", one_line(&part.name, 64)),
+            (Kind::Result, _) => {
+                let tool = conversation.tool_name(index + 1, &part.id);
+                format!("{} result", one_line(tool.unwrap_or("tool"), 64))
+            }
+            (kind, _) if kind.is_reasoning() => "reasoning".into(),
+            (_, Role::User | Role::Tool) => "user".into(),
+            (_, Role::Assistant) => "assistant".into(),
+            _ => "system".into(),
+        }
+    }
 }

@@ -10,13 +10,16 @@ use tokio::sync::{Notify, oneshot};
 use crate::db::Statement;
 use crate::model::Digest;
 
-/// Past either of these, new writes are dropped and counted.
+/// Past either of these, new writes are dropped and counted. Higher limits ride out a longer
+/// outage, in more memory. Chosen by judgement.
 const MOST_WRITES: usize = 20_000;
 const MOST_BYTES: usize = 128 << 20;
-/// How long a write waits for company, unless someone asks for a flush.
+/// How long a write waits for company, unless someone asks for a flush. A longer wait makes fewer
+/// transactions, and loses more in a crash. Chosen by judgement.
 const LINGER: Duration = Duration::from_millis(50);
 
-/// A batch is written in this order, so that replicas lock rows alike. Equals stay as they were queued.
+/// A batch is written in this order, so that replicas lock rows alike. Equals stay as they were
+/// queued.
 #[derive(Eq, Ord, PartialEq, PartialOrd)]
 pub enum Order {
     /// Before the records that repeat what it names.
@@ -34,7 +37,7 @@ pub type Writes = Vec<(Order, Statement)>;
 #[derive(Default)]
 pub(super) struct Batch {
     pub writes: Vec<Box<dyn FnOnce() -> Writes + Send>>,
-    /// Those that have to read first.
+    /// Writes that have to read first.
     pub updates: Vec<BoxFuture<'static, anyhow::Result<Writes>>>,
     bytes: usize,
     pub waiting: Vec<oneshot::Sender<()>>,
@@ -51,15 +54,16 @@ pub struct Queue {
     pub(super) dropped: AtomicU64,
     /// A request has waited in vain, and the writer has not finished a batch since.
     pub(super) is_stalled: AtomicBool,
-    /// The bytes that it has taken since the last sweep, and how many call for the next.
+    /// The bytes that were queued since the last sweep.
     pub(in crate::state) grown: AtomicUsize,
+    /// The growth that calls for the next sweep.
     pub(in crate::state) sweep_at: AtomicUsize,
     pub(in crate::state) sweep_due: Notify,
 }
 
 impl Queue {
-    /// `make` runs on the writer's thread, so that decoding and compressing stay off a request's path.
-    /// Returns whether there was room.
+    /// `make` runs on the writer's thread, so that decoding and compressing stay off a request's
+    /// path. Returns whether there was room.
     pub(in crate::state) fn push(
         &self,
         bytes: usize,
@@ -79,7 +83,8 @@ impl Queue {
         self.dropped.load(Relaxed)
     }
 
-    /// What was hashed under the stopgap key could never be found again, or erased, so it takes nothing before this.
+    /// Lets writes in, once the store's key is known. A value that was hashed under the stopgap key
+    /// could never be found again, or erased.
     pub(super) fn open(&self) {
         self.is_open.store(true, Relaxed);
     }
@@ -112,7 +117,8 @@ impl Queue {
         tokio::time::timeout(deadline, written).await.is_ok()
     }
 
-    /// Only one request waits in vain.
+    /// Waits for the queue to be written. Once one request has waited in vain, others do not wait
+    /// until the writer has caught up.
     pub(in crate::state) async fn settle(&self, deadline: Duration) {
         if !self.is_stalled.load(Relaxed) && !self.is_flushed_within(deadline).await {
             self.is_stalled.store(true, Relaxed);
@@ -126,10 +132,8 @@ impl Queue {
         self.has_work.notified().await;
         let _ = tokio::time::timeout(LINGER, self.is_awaited.notified()).await;
         let batch = std::mem::take(&mut *self.batch.lock());
-        if batch.bytes > 0
-            && self.grown.fetch_add(batch.bytes, Relaxed) + batch.bytes
-                > self.sweep_at.load(Relaxed)
-        {
+        let grown = self.grown.fetch_add(batch.bytes, Relaxed) + batch.bytes;
+        if batch.bytes > 0 && grown > self.sweep_at.load(Relaxed) {
             self.sweep_due.notify_one();
         }
         batch

@@ -1,4 +1,5 @@
-//! Writes the queue's batches. One that fails is tried again, and a record that the database refuses is lost alone.
+//! Writes the queue's batches. One that fails is tried again, and a record that the database
+//! refuses is lost alone.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -7,18 +8,19 @@ use std::time::Duration;
 use anyhow::Result;
 use backon::{BackoffBuilder, ExponentialBuilder};
 
-use super::Access;
 use super::queue::{Batch, Writes};
+use super::{Access, now};
 use crate::db::{self, Durability, Statement, sql};
 use crate::model::Digest;
-use crate::state::now;
 
+/// Larger transactions sync less often, and hold up an erasure longer. Chosen by judgement.
 const STATEMENTS_PER_TRANSACTION: usize = 4000;
 /// The pauses between the tries of one batch, about a minute in all. The queue fills meanwhile.
 const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(50))
     .with_max_delay(Duration::from_secs(1))
     .with_max_times(64);
+/// How long a receipt is kept, which is far longer than all the [`PAUSES`].
 const RECEIPT_MILLISECONDS: i64 = 3_600_000;
 
 pub async fn write_forever(access: Arc<Access>) {
@@ -27,34 +29,8 @@ pub async fn write_forever(access: Arc<Access>) {
         access,
     };
     loop {
-        let Batch {
-            writes,
-            updates,
-            waiting,
-            ..
-        } = writer.access.queue.next().await;
-        let (count, mut all) = (writes.len(), Writes::new());
-        for update in updates {
-            all.extend(
-                update
-                    .await
-                    .inspect_err(|_| writer.count_lost(1))
-                    .unwrap_or_default(),
-            );
-        }
-        let ordered = move || {
-            all.extend(writes.into_iter().flat_map(|make| make()));
-            all.sort_by(|a, b| a.0.cmp(&b.0));
-            all.into_iter()
-                .map(|(_, statement)| statement)
-                .collect::<Vec<_>>()
-        };
-        match tokio::task::spawn_blocking(ordered).await {
-            Ok(statements) => writer.write_all(&statements).await,
-            Err(_) => writer.count_lost(count),
-        }
-        writer.access.queue.is_stalled.store(false, Relaxed);
-        drop(waiting);
+        let batch = writer.access.queue.next().await;
+        writer.write_batch(batch).await;
     }
 }
 
@@ -64,6 +40,31 @@ struct Writer {
 }
 
 impl Writer {
+    async fn write_batch(&self, batch: Batch) {
+        let mut all = Writes::new();
+        for update in batch.updates {
+            match update.await {
+                Ok(writes) => all.extend(writes),
+                Err(_) => self.count_lost(1),
+            }
+        }
+        let count = batch.writes.len();
+        let making = tokio::task::spawn_blocking(move || {
+            for make in batch.writes {
+                all.extend(make());
+            }
+            in_order(all)
+        });
+        match making.await {
+            Ok(statements) => self.write_all(&statements).await,
+            Err(_) => self.count_lost(count),
+        }
+        self.access.queue.is_stalled.store(false, Relaxed);
+        // Dropping their senders wakes those who wait for a flush.
+        drop(batch.waiting);
+    }
+
+    /// A part with a bad record is halved until that record is alone, and only it is lost.
     async fn write_all(&self, statements: &[Statement]) {
         let mut parts: Vec<&[Statement]> = statements
             .chunks(STATEMENTS_PER_TRANSACTION)
@@ -71,50 +72,68 @@ impl Writer {
             .collect();
         let mut pauses = PAUSES.build();
         while let Some(part) = parts.pop() {
-            let (receipt, mut is_retry) = (Digest::random(), false);
-            while let Err(error) = self.write_once(receipt, part, is_retry).await {
-                is_retry = true;
-                if db::is_bad_record(&error) && part.len() > 1 {
-                    let (first, second) = part.split_at(part.len() / 2);
-                    parts.extend([second, first]);
-                } else if let Some(pause) = pauses.next().filter(|_| !db::is_bad_record(&error)) {
-                    tokio::time::sleep(pause).await;
-                    continue;
-                } else {
-                    self.access
-                        .note_failure(&error, "a write to the store is lost");
-                    self.count_lost(part.len());
-                }
-                break;
+            let Err(error) = self.write_with_retries(part, &mut pauses).await else {
+                continue;
+            };
+            if db::is_bad_record(&error) && part.len() > 1 {
+                let (first, second) = part.split_at(part.len() / 2);
+                parts.extend([second, first]);
+            } else {
+                self.access
+                    .note_failure(&error, "a write to the store is lost");
+                self.count_lost(part.len());
             }
         }
     }
 
-    /// A try that timed out may have been committed, and would count its totals twice. Its receipt tells.
-    async fn write_once(&self, receipt: Digest, part: &[Statement], is_retry: bool) -> Result<()> {
-        let (name, expires) = (&*self.name, now() + RECEIPT_MILLISECONDS);
-        if is_retry {
-            let check = sql!(
-                "UPDATE leases SET expires = $3 WHERE name = $1 AND holder = $2",
-                name,
-                receipt,
-                expires
-            );
-            if self.access.tidy(vec![check]).await? == [1] {
-                self.access.health.writes_fail.store(false, Relaxed);
-                return Ok(());
+    /// Tries again while the database itself fails, and `pauses` last.
+    async fn write_with_retries(
+        &self,
+        part: &[Statement],
+        pauses: &mut impl Iterator<Item = Duration>,
+    ) -> Result<()> {
+        let receipt = Digest::random();
+        let mut outcome = self.write_signed(receipt, part).await;
+        while let Err(error) = &outcome {
+            if db::is_bad_record(error) {
+                break;
             }
+            let Some(pause) = pauses.next() else { break };
+            tokio::time::sleep(pause).await;
+            outcome = self.write_unless_committed(receipt, part).await;
         }
-        let sign = "INSERT INTO leases VALUES ($1, $2, $3) ON CONFLICT (name) DO UPDATE SET holder = $2, expires = $3";
-        let statements =
-            std::iter::once(sql!(sign, name, receipt, expires)).chain(part.iter().cloned());
-        self.access
-            .write(statements.collect(), Durability::Written)
-            .await
-            .map(drop)
+        outcome
+    }
+
+    /// A try that timed out may have been committed, and would count its totals twice. Its receipt
+    /// tells.
+    async fn write_unless_committed(&self, receipt: Digest, part: &[Statement]) -> Result<()> {
+        let text = "UPDATE leases SET expires = $3 WHERE name = $1 AND holder = $2";
+        let check = sql!(text, &*self.name, receipt, now() + RECEIPT_MILLISECONDS);
+        if self.access.tidy(vec![check]).await? == [1] {
+            self.access.health.writes_fail.store(false, Relaxed);
+            return Ok(());
+        }
+        self.write_signed(receipt, part).await
+    }
+
+    /// Writes `part` in one transaction with its receipt, which is kept as this writer's lease.
+    async fn write_signed(&self, receipt: Digest, part: &[Statement]) -> Result<()> {
+        let text = "INSERT INTO leases VALUES ($1, $2, $3) ON CONFLICT (name) DO UPDATE SET \
+            holder = $2, expires = $3";
+        let expires = now() + RECEIPT_MILLISECONDS;
+        let mut statements = vec![sql!(text, &*self.name, receipt, expires)];
+        statements.extend_from_slice(part);
+        self.access.write(statements, Durability::Written).await?;
+        Ok(())
     }
 
     fn count_lost(&self, writes: usize) {
         self.access.queue.dropped.fetch_add(writes as u64, Relaxed);
     }
+}
+
+fn in_order(mut writes: Writes) -> Vec<Statement> {
+    writes.sort_by(|(one, _), (other, _)| one.cmp(other));
+    writes.into_iter().map(|(_, statement)| statement).collect()
 }

@@ -3,8 +3,9 @@
 
 use anyhow::{Result, bail, ensure};
 
+use super::execution::{ATTEMPTS, Erased, Run, carry_out, pause_after};
 use super::plan::{Plan, ProfileChange};
-use super::{ATTEMPTS, Erased, Run, carry_out, pause_after, survey};
+use super::survey;
 use crate::engine::facts::Profile;
 use crate::engine::memory::removal::Removal;
 use crate::state::records::encode;

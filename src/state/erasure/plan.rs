@@ -1,4 +1,4 @@
-//! What an erasure takes, as data. Nothing here reads or writes the store.
+//! The plan of an erasure, which lists all that it takes. Nothing here reads or writes the store.
 
 use std::collections::BTreeSet;
 
@@ -56,7 +56,7 @@ pub struct Title {
 pub struct Traces {
     /// The conversations that it was said in, and those that go on from them.
     pub histories: BTreeSet<String>,
-    /// Those of them that have notes, which may have given them their title.
+    /// The `histories` that have notes, which may have given them their title.
     pub noted: BTreeSet<String>,
     /// The originals, previews and links that hold it word for word.
     pub records: Vec<Digest>,

@@ -5,16 +5,15 @@ use crate::db::{Statement, sql};
 use crate::engine::memory::Passage;
 use crate::engine::memory::removal::RemovedPassage;
 use crate::model::Digest;
-use crate::state::Owner;
-use crate::state::access::ROWS_AT_ONCE;
+use crate::state::access::{AroundDeletion, ROWS_AT_ONCE};
 use crate::state::gate::Mark;
-use crate::state::profiles;
 use crate::state::records::QUOTING_KINDS;
 use crate::state::tables::erased::{self, Bars};
 use crate::state::tables::{list, passage_index};
+use crate::state::{Owner, profiles};
 
-/// The query that gives a row while the plan holds. Only a plan that rewrites the facts can be out of
-/// date: all else goes by ids and conditions, whatever has been added or erased meanwhile.
+/// The query that gives a row while the plan holds. Only a plan that rewrites the facts can be out
+/// of date: all else goes by ids and conditions, whatever has been added or erased meanwhile.
 pub fn precondition(plan: &Plan) -> Statement {
     match &plan.profile {
         Some(change) => profiles::has_version(&plan.origin, change.read.version),
@@ -23,12 +22,7 @@ pub fn precondition(plan: &Plan) -> Statement {
 }
 
 /// All statements of the erasure, in order. Links are followed before they are deleted.
-pub fn of(
-    plan: &Plan,
-    key: Digest,
-    around_passages: [Vec<Statement>; 2],
-    at: i64,
-) -> Vec<Statement> {
+pub fn of(plan: &Plan, key: Digest, around_passages: AroundDeletion, at: i64) -> Vec<Statement> {
     let owner = &plan.origin.owner;
     let mut statements = handing_over(plan);
     statements.extend(marking_turns(plan, at));
@@ -45,10 +39,9 @@ pub fn of(
         removed.flat_map(|removed| bars.left_by(&removed.entry)),
         at,
     ));
-    let [before, after] = around_passages;
-    statements.extend(before);
+    statements.extend(around_passages.before);
     statements.extend(removing_passages(plan));
-    statements.extend(after);
+    statements.extend(around_passages.after);
 
     statements.extend(changing_facts(plan));
     let blank = "UPDATE conversations SET title = '' WHERE id = $1";
@@ -83,12 +76,15 @@ pub fn records(plan: &Plan) -> Vec<Statement> {
     match &plan.extent {
         Extent::User => conditions.push(of_user(owner)),
         Extent::Conversation(id) => {
-            conditions.push(sql!(format!("conversation = $1 AND NOT EXISTS (SELECT 1 {OTHER_HOLDERS})"), &**id));
+            conditions.push(sql!(
+                format!("conversation = $1 AND NOT EXISTS (SELECT 1 {OTHER_HOLDERS})"),
+                &**id
+            ));
         }
         Extent::TextOf(id) => conditions.push(sql!(
             format!(
-                "conversation = $1 AND kind IN ('original', 'preview', 'round', 'written', 'checkpoint', 'shown') \
-                 AND NOT EXISTS (SELECT 1 {OTHER_HOLDERS})"
+                "conversation = $1 AND kind IN ('original', 'preview', 'round', 'written', \
+                 'checkpoint', 'shown') AND NOT EXISTS (SELECT 1 {OTHER_HOLDERS})"
             ),
             &**id
         )),
@@ -99,7 +95,8 @@ pub fn records(plan: &Plan) -> Vec<Statement> {
         conditions.push(quotes.reworded(format!("{quoting} AND conversation IN ({quoters})")));
     }
     for id in &plan.histories {
-        let its_own = "SELECT id FROM records WHERE conversation = $1 UNION SELECT record FROM holders WHERE conversation = $1";
+        let its_own = "SELECT id FROM records WHERE conversation = $1 UNION SELECT record FROM \
+            holders WHERE conversation = $1";
         conditions.push(sql!(format!("{quoting} AND id IN ({its_own})"), &**id));
     }
     for keys in plan.records.chunks(ROWS_AT_ONCE) {
@@ -216,7 +213,8 @@ fn changing_facts(plan: &Plan) -> Vec<Statement> {
         return Vec::new();
     };
     let withdrawn = change.withdrawn();
-    // The version also keeps two plans from trimming the same passage, each without the other's cut.
+    // The version also keeps two plans from trimming the same passage, each without the other's
+    // cut.
     let trims = plan
         .removal
         .passages

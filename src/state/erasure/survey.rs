@@ -7,7 +7,8 @@ use anyhow::Result;
 use serde_bytes::ByteBuf;
 
 use super::plan::{Extent, Plan, ProfileChange, Title, Traces};
-use super::{Target, statements};
+use super::statements;
+use super::target::Target;
 use crate::db::{Statement, sql};
 use crate::engine::memory::Voice;
 use crate::engine::memory::log::Entry;
@@ -49,7 +50,7 @@ async fn for_user(store: &Store, owner: &Owner) -> Result<Plan> {
 }
 
 async fn for_conversation(store: &Store, id: &str) -> Result<Option<Plan>> {
-    // What is learned of models is filed under no conversation.
+    // Models' profiles are filed under no conversation.
     if id.is_empty() {
         return Ok(None);
     }
@@ -145,7 +146,8 @@ async fn erased_texts<'a>(
             of_conversation.insert(text.trim());
         }
     }
-    let links = "SELECT conversation, source FROM quotes WHERE person = $1 AND tenant = $2 AND source <> ''";
+    let links = "SELECT conversation, source FROM quotes WHERE person = $1 AND tenant = $2 AND \
+        source <> ''";
     let links: Vec<(String, String)> = access
         .read(sql!(links, &*owner.user, &*owner.tenant))
         .await?;
@@ -165,8 +167,9 @@ async fn records_holding(
 ) -> Result<Vec<Digest>> {
     let kinds = HISTORY_KINDS.join("', '");
     let query = format!(
-        "SELECT id FROM records WHERE conversation = $1 AND kind IN ('{kinds}') UNION \
-         SELECT id FROM holders JOIN records ON id = record WHERE holders.conversation = $1 AND kind IN ('{kinds}')"
+        "SELECT id FROM records WHERE conversation = $1 AND kind IN ('{kinds}') UNION SELECT id \
+         FROM holders JOIN records ON id = record WHERE holders.conversation = $1 AND kind IN \
+         ('{kinds}')"
     );
     let keys: Vec<(Digest,)> = access.read(sql!(query, conversation)).await?;
     if keys.is_empty() || texts.is_empty() {
@@ -188,7 +191,8 @@ async fn records_holding(
     Ok(holding)
 }
 
-/// The text in an original, a preview or a link. `None` for a damaged record, which could hold anything.
+/// The text in an original, a preview or a link. `None` for a damaged record, which could hold
+/// anything.
 fn text_of(body: &[u8]) -> Option<Vec<String>> {
     let record: serde_json::Value = decode(body).ok()?;
     match record["items"].as_str() {

@@ -8,13 +8,13 @@ use super::list;
 use crate::db::{Statement, sql};
 use crate::engine::memory::log::{Entry, OPENING};
 use crate::engine::memory::{Passage, Voice, passages};
-use crate::model::Digest;
-use crate::state::access::ROWS_AT_ONCE;
-use crate::state::{Access, Origin, Owner, now};
+use crate::model::{Digest, Owner};
+use crate::state::access::{Access, ROWS_AT_ONCE, now};
+use crate::state::gate::Origin;
 use crate::text::words;
 
-/// A chat's first message, sent again, looks just like a new chat. For this long after its erasure it
-/// is taken for a regenerated reply; a longer time would keep more new chats out of memory.
+/// A chat's first message, sent again, looks just like a new chat. For this long after its erasure
+/// it is taken for a regenerated reply; a longer time would keep more new chats out of memory.
 const OPENING_BARRED_MILLISECONDS: i64 = 86_400_000;
 
 /// Makes the bars of one user.
@@ -32,7 +32,7 @@ pub struct Barrier {
 }
 
 impl Bars<'_> {
-    /// What the erasure of a passage leaves.
+    /// The bars that the erasure of a passage leaves.
     pub fn left_by(self, entry: &Entry) -> Vec<Digest> {
         let on_words = self.on_words(&entry.passage);
         match entry.passage.voice {
@@ -103,7 +103,8 @@ pub fn times_of<'a>(names: impl Iterator<Item = &'a Digest>) -> Statement {
     ))
 }
 
-/// What was erased of the latest `entries` of a request's history, and has not been said anew since.
+/// The erased parts of the latest `entries` of a request's history, unless they have been said anew
+/// since.
 pub async fn among(access: &Access, origin: &Origin, entries: &[Entry]) -> Result<Vec<Passage>> {
     let entries = &entries[entries.len().saturating_sub(ROWS_AT_ONCE)..];
     let barred = barred(access, origin, entries).await?;
@@ -112,7 +113,8 @@ pub async fn among(access: &Access, origin: &Origin, entries: &[Entry]) -> Resul
     }
     let references = list(barred.iter().map(|passage| passage.reference.number()));
     let text = format!(
-        "SELECT reference, words FROM passages WHERE person = $1 AND tenant = $2 AND reference IN ({references})"
+        "SELECT reference, words FROM passages WHERE person = $1 AND tenant = $2 AND reference \
+         IN ({references})"
     );
     let query = sql!(text, &*origin.owner.user, &*origin.owner.tenant);
     let held: HashMap<i64, String> = access.search(query).await?.into_iter().collect();
@@ -145,7 +147,7 @@ async fn barred<'a>(
     for entry in entries {
         barriers.push((&entry.passage, bars.barrier(entry)));
         if entry.is_newest {
-            // What was said just now may have been erased since, in whichever place.
+            // Words that were said just now may have been erased since, in whichever place.
             let names = vec![bars.on_words(&entry.passage)];
             barriers.push((
                 &entry.passage,

@@ -7,6 +7,7 @@ pub mod ledger;
 pub mod misses;
 pub mod models;
 pub mod passage_index;
+pub mod passage_row;
 pub mod passages;
 pub mod profiles;
 pub mod quotes;
@@ -14,7 +15,8 @@ pub mod records;
 pub mod tools;
 pub mod vectors;
 
-/// The condition for the rows of the user `$1`, or all for an empty one. An OR of the two would use no index.
+/// The condition for the rows of the user `$1`, or all for an empty one. An OR of the two would use
+/// no index.
 fn of_user(user: &str) -> &'static str {
     if user.is_empty() {
         "$1 = ''"

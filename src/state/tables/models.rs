@@ -1,4 +1,5 @@
-//! What is learned of models. Each tenant learns for itself, so that nobody's request can change another's limits.
+//! The profiles of models, which weir learns from errors and usage. Each tenant learns for itself,
+//! so that nobody's request can change another's limits.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,10 +9,12 @@ use parking_lot::Mutex;
 
 use super::records::{Encoded, Record, Records};
 use crate::engine::limits::{Lesson, ModelProfile};
-use crate::model::Digest;
-use crate::state::{Access, Origin, Owner, now};
+use crate::model::{Digest, Owner};
+use crate::state::access::{Access, now};
+use crate::state::gate::Origin;
 
-/// A server may be restarted with other settings, so what its errors taught is dropped after this long.
+/// A server may be restarted with other settings, so what its errors taught is dropped after this
+/// long.
 const KEPT_FOR: Duration = Duration::from_secs(7 * 86_400);
 
 impl Record for ModelProfile {
@@ -28,7 +31,7 @@ impl Record for ModelProfile {
 pub struct Models {
     access: Arc<Access>,
     records: Arc<Records>,
-    /// What the writer has yet to store.
+    /// The lessons that the writer has yet to store.
     lessons: Arc<Mutex<BTreeMap<Digest, Vec<Lesson>>>>,
 }
 
@@ -42,16 +45,18 @@ impl Models {
     }
 
     pub async fn get(&self, key: Digest) -> ModelProfile {
-        let blank = || {
-            self.records
-                .hold_unless_newer(&nobodys(), key, Arc::new(ModelProfile::new(now())))
-        };
-        unless_outdated(Some(*self.records.get(key).await.unwrap_or_else(blank)))
+        let profile = self.records.get(key).await.unwrap_or_else(|| {
+            // A blank is held, so that the next request does not ask the database again.
+            let blank = Arc::new(ModelProfile::new(now()));
+            self.records.hold_unless_newer(&nobodys(), key, blank)
+        });
+        unless_outdated(Some(*profile))
     }
 
     /// Returns the profile as it is then.
     pub fn learn(&self, key: Digest, lessons: impl IntoIterator<Item = Lesson>) -> ModelProfile {
-        let (lessons, mut pending) = (Vec::from_iter(lessons), self.lessons.lock());
+        let lessons = Vec::from_iter(lessons);
+        let mut pending = self.lessons.lock();
         let before = unless_outdated(self.records.recent(key).as_deref().copied());
         let model = taught(before, &lessons);
         if model != before {
@@ -63,11 +68,14 @@ impl Models {
         model
     }
 
-    /// Lessons go on top of the stored profile, not in its place, since another replica may have learned more.
+    /// Lessons go on top of the stored profile, not in its place, since another replica may have
+    /// learned more.
     fn store_later(&self) -> bool {
-        let (records, pending) = (self.records.clone(), self.lessons.clone());
+        let records = self.records.clone();
+        let pending = self.lessons.clone();
         self.access.queue.push_update(Box::pin(async move {
-            let (all, mut writes) = (std::mem::take(&mut *pending.lock()), Vec::new());
+            let all = std::mem::take(&mut *pending.lock());
+            let mut writes = Vec::new();
             for (key, lessons) in all {
                 let model = taught(
                     unless_outdated(records.read(&key.to_string()).await?),
@@ -80,6 +88,7 @@ impl Models {
     }
 }
 
+/// The origin of a profile, which holds no user's data and so is never erased.
 fn nobodys() -> Arc<Origin> {
     Arc::new(Origin::of(&Owner::default()))
 }
@@ -91,6 +100,8 @@ fn unless_outdated(model: Option<ModelProfile>) -> ModelProfile {
 }
 
 fn taught(mut model: ModelProfile, lessons: &[Lesson]) -> ModelProfile {
-    lessons.iter().for_each(|lesson| model.learn(*lesson));
+    for lesson in lessons {
+        model.learn(*lesson);
+    }
     model
 }

@@ -1,5 +1,5 @@
-//! The databases' own full-text indexes, used to find who holds a term. The ranking is the engine's, so it is the
-//! same on both.
+//! The databases' own full-text indexes, used to find who holds a term. The ranking is the
+//! engine's, so it is the same on both.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,26 +9,30 @@ use foldhash::HashMap;
 use serde::Deserialize;
 
 use super::list;
-use super::passages::{COLUMNS, NEW_COLUMNS, Row, Within, first_id};
+use super::passage_row::{COLUMNS, NEW_COLUMNS, Row, Within, first_id};
 use crate::db::{Database, Statement, Value, sql};
 use crate::engine::memory::Passage;
 use crate::engine::memory::query::{self, Query};
 use crate::engine::memory::ranking::{Candidate, Matches, Ranked};
-use crate::model::Digest;
-use crate::state::{Access, Owner};
+use crate::model::{Digest, Owner};
+use crate::state::access::{Access, AroundDeletion};
 
-/// Of a common term, only the latest holders count.
+/// Of a common term, only this many of the latest holders count. More reaches further back, and
+/// slows each search. Chosen by judgement.
 const MOST_HOLDERS: usize = 1000;
 /// The places of the second passage before and after the passage `c`.
-pub const SECOND_BEFORE: &str = "COALESCE((SELECT place FROM passages WHERE thread = c.thread AND place < c.place ORDER BY place DESC LIMIT 1 OFFSET 1), 0)";
-const SECOND_AFTER: &str = "COALESCE((SELECT place FROM passages WHERE thread = c.thread AND place > c.place ORDER BY place LIMIT 1 OFFSET 1), 4000000000000)";
+pub const SECOND_BEFORE: &str = "COALESCE((SELECT place FROM passages WHERE thread = c.thread \
+    AND place < c.place ORDER BY place DESC LIMIT 1 OFFSET 1), 0)";
+const SECOND_AFTER: &str = "COALESCE((SELECT place FROM passages WHERE thread = c.thread AND \
+    place > c.place ORDER BY place LIMIT 1 OFFSET 1), 4000000000000)";
 
+/// From this many passages, the size of a log is cached.
 const LARGE_LOG: usize = 2000;
 
 pub struct Index {
     access: Arc<Access>,
-    /// The sizes of large logs, by owner and latest erasure. Counting one takes longer than searching it, and a
-    /// day's growth hardly moves a ranking.
+    /// The sizes of large logs, by owner and latest erasure. Counting one takes longer than
+    /// searching it, and a day's growth hardly moves a ranking.
     log_sizes: moka::sync::Cache<(Digest, i64), usize>,
 }
 
@@ -42,17 +46,16 @@ pub async fn delete(access: &Access, condition: &Statement) -> Result<u64> {
     if going == 0 {
         return Ok(0);
     }
-    let [before, after] = around_deletion(access, going).await?;
-    access
-        .delete("passages", condition, [&before, &after])
-        .await
+    let around = around_deletion(access, going).await?;
+    access.delete("passages", condition, &around).await
 }
 
 /// The statements to run before and after this many passages are deleted.
 ///
 /// SQLite's index wipes each deleted term where it stands, which takes a hundred times as long as
 /// copying one. So where many go, it only notes them, and [`purge`] rewrites it.
-pub async fn around_deletion(access: &Access, going: usize) -> Result<[Vec<Statement>; 2]> {
+pub async fn around_deletion(access: &Access, going: usize) -> Result<AroundDeletion> {
+    /// Wiping this many in place is quick enough not to count the rest.
     const FEW: usize = 20;
     if access.is_shared() || going <= FEW {
         return Ok(Default::default());
@@ -70,34 +73,28 @@ pub async fn around_deletion(access: &Access, going: usize) -> Result<[Vec<State
         "INSERT OR REPLACE INTO settings VALUES ('index_has_traces', $1)",
         Digest::random()
     );
-    Ok([
-        vec![sql!(set_wiping, 0_i64)],
-        vec![sql!(set_wiping, 1_i64), note],
-    ])
+    Ok(AroundDeletion {
+        before: vec![sql!(set_wiping, 0_i64)],
+        after: vec![sql!(set_wiping, 1_i64), note],
+    })
 }
 
+/// Rewrites SQLite's index, if a large deletion has left its terms there.
 pub async fn purge(access: &Access) -> Result<()> {
     let Database::Sqlite(sqlite) = &access.database else {
         return Ok(());
     };
-    for (note,) in access
-        .read::<(Digest,)>(sql!(
-            "SELECT value FROM settings WHERE name = 'index_has_traces'"
-        ))
-        .await?
-    {
-        let mut is_first = true;
-        while access
-            .patient(sqlite.merge_index(std::mem::take(&mut is_first)))
-            .await?
-        {}
-        access
-            .tidy(vec![sql!(
-                "DELETE FROM settings WHERE name = 'index_has_traces' AND value = $1",
-                note
-            )])
-            .await?;
+    let query = sql!("SELECT value FROM settings WHERE name = 'index_has_traces'");
+    let Some((note,)) = access.read::<(Digest,)>(query).await?.pop() else {
+        return Ok(());
+    };
+    let mut is_first = true;
+    while access.patient(sqlite.merge_index(is_first)).await? {
+        is_first = false;
     }
+    // A deletion meanwhile has left another note, which stays.
+    let done = "DELETE FROM settings WHERE name = 'index_has_traces' AND value = $1";
+    access.tidy(vec![sql!(done, note)]).await?;
     Ok(())
 }
 
@@ -105,11 +102,14 @@ pub async fn purge(access: &Access) -> Result<()> {
 pub async fn renew_terms(access: &Access) -> Result<bool> {
     const CURSOR: &str = "name = 'stale_terms_after'";
     let text = format!(
-        "SELECT {COLUMNS}, {NEW_COLUMNS} FROM passages p WHERE id > (SELECT value FROM retention WHERE {CURSOR}) ORDER BY id LIMIT 100"
+        "SELECT {COLUMNS}, {NEW_COLUMNS} FROM passages p WHERE id > (SELECT value FROM retention \
+         WHERE {CURSOR}) ORDER BY id LIMIT 100"
     );
-    let (mut writes, mut last) = (Vec::new(), None);
+    let mut writes = Vec::new();
+    let mut last = None;
     for row in access.read::<Row>(sql!(text)).await? {
-        let (owner, passage) = (row.owner(), Passage::from(row));
+        let owner = row.owner();
+        let passage = Passage::from(row);
         writes.push(sql!(
             "UPDATE passages SET terms = $2 WHERE id = $1 AND terms <> $2",
             passage.id,
@@ -138,8 +138,8 @@ impl Index {
         }
     }
 
-    /// The best first, of the `most` likeliest matches and their neighbours. The query's period narrows the search,
-    /// unless nothing was said of the subject in it.
+    /// The best first, of the `most` likeliest matches and their neighbours. The query's period
+    /// narrows the search, unless nothing was said of the subject in it.
     pub async fn search(
         &self,
         scope: Within<'_>,
@@ -171,52 +171,12 @@ impl Index {
         terms: &[String],
         period: &std::ops::Range<i64>,
     ) -> Result<Matches<'a>> {
-        let required = scope.project.required();
-        let tags: Vec<String> = required
-            .iter()
-            .map(|(key, value)| tag_term(scope.owner, key, value))
-            .collect();
         let log = (
             Digest::of([&*scope.owner.tenant, &scope.owner.user]),
             self.access.gate.erased_at(scope.owner),
         );
         let known_total = self.log_sizes.get(&log);
-        let count = match known_total {
-            Some(_) => "CAST(0 AS BIGINT) WHERE $1 = '' AND $2 = ''",
-            None => "COUNT(*) FROM passages WHERE person = $1 AND tenant = $2",
-        };
-        let mut statement: Statement = sql!(
-            format!("SELECT CAST(-1 AS BIGINT), {count}"),
-            &*scope.owner.user,
-            &*scope.owner.tenant,
-            first_id(period.start),
-            first_id(period.end),
-        );
-        for (nth, term) in terms.iter().enumerate() {
-            let asked = statement.parameters.len() + 1;
-            let (holders, and) = match self.access.is_shared() {
-                // The sums keep the planner from walking the primary key.
-                true => (
-                    format!(
-                        "id FROM passages WHERE to_tsvector('simple', terms) @@ CAST(${asked} AS tsquery) AND id + 0 BETWEEN $3 AND $4 ORDER BY id + 0"
-                    ),
-                    " & ",
-                ),
-                false => (
-                    format!(
-                        "rowid AS id FROM passage_index WHERE passage_index MATCH ${asked} AND rowid BETWEEN $3 AND $4 ORDER BY rowid"
-                    ),
-                    " AND ",
-                ),
-            };
-            let part = format!(
-                " UNION ALL SELECT {nth}, id FROM (SELECT {holders} DESC LIMIT {MOST_HOLDERS}) AS term{nth}"
-            );
-            statement.sql.to_mut().push_str(&part);
-            statement.parameters.push(Value::Text(
-                tags.iter().fold(term.clone(), |all, tag| all + and + tag),
-            ));
-        }
+        let statement = self.holders_query(scope, terms, period, known_total);
         let mut matches = Matches {
             holders: vec![Vec::new(); terms.len()],
             total: known_total.unwrap_or(0),
@@ -235,6 +195,64 @@ impl Index {
             self.log_sizes.insert(log, matches.total);
         }
         Ok(matches)
+    }
+
+    /// Gives a row of a term's number and a passage's id for each holder. One more row, numbered
+    /// -1, has the size of the log, unless that is known.
+    fn holders_query(
+        &self,
+        scope: Within<'_>,
+        terms: &[String],
+        period: &std::ops::Range<i64>,
+        known_total: Option<usize>,
+    ) -> Statement {
+        let count = match known_total {
+            Some(_) => "CAST(0 AS BIGINT) WHERE $1 = '' AND $2 = ''",
+            None => "COUNT(*) FROM passages WHERE person = $1 AND tenant = $2",
+        };
+        let mut statement = sql!(
+            format!("SELECT CAST(-1 AS BIGINT), {count}"),
+            &*scope.owner.user,
+            &*scope.owner.tenant,
+            first_id(period.start),
+            first_id(period.end)
+        );
+        let and = if self.access.is_shared() {
+            " & "
+        } else {
+            " AND "
+        };
+        let mut and_tags = String::new();
+        for (key, value) in scope.project.required().iter() {
+            and_tags += and;
+            and_tags += &tag_term(scope.owner, key, value);
+        }
+        for (nth, term) in terms.iter().enumerate() {
+            let asked = statement.bind(Value::Text(format!("{term}{and_tags}")));
+            let holders = self.holders_of(&asked);
+            let part = format!(
+                " UNION ALL SELECT {nth}, id FROM (SELECT {holders} DESC LIMIT {MOST_HOLDERS}) AS \
+             term{nth}"
+            );
+            statement.sql.to_mut().push_str(&part);
+        }
+        statement
+    }
+
+    /// The part of the query in which the databases differ. `asked` is the term's placeholder.
+    fn holders_of(&self, asked: &str) -> String {
+        if self.access.is_shared() {
+            // The sums keep the planner from walking the primary key.
+            format!(
+                "id FROM passages WHERE to_tsvector('simple', terms) @@ CAST({asked} AS tsquery) \
+                 AND id + 0 BETWEEN $3 AND $4 ORDER BY id + 0"
+            )
+        } else {
+            format!(
+                "rowid AS id FROM passage_index WHERE passage_index MATCH {asked} AND rowid \
+                 BETWEEN $3 AND $4 ORDER BY rowid"
+            )
+        }
     }
 
     /// Each of the passages `ids` with the two before and the two after it.
@@ -260,8 +278,9 @@ impl Index {
             NEW_COLUMNS
         };
         let text = format!(
-            "SELECT {COLUMNS}, {new_columns}, p.terms, c.id AS run FROM passages c JOIN passages p ON p.thread = c.thread \
-             AND p.place BETWEEN {SECOND_BEFORE} AND {SECOND_AFTER} WHERE c.id IN ({})",
+            "SELECT {COLUMNS}, {new_columns}, p.terms, c.id AS run FROM passages c JOIN passages \
+             p ON p.thread = c.thread AND p.place BETWEEN {SECOND_BEFORE} AND {SECOND_AFTER} \
+             WHERE c.id IN ({})",
             list(ids.iter().copied())
         );
         let mut runs: HashMap<i64, Vec<Candidate>> = HashMap::default();
@@ -281,13 +300,14 @@ impl Index {
                     .map(|passage| Candidate { passage, counts }),
             );
         }
-        runs.values_mut()
-            .for_each(|run| run.sort_by_key(|candidate| candidate.passage.position));
+        for run in runs.values_mut() {
+            run.sort_by_key(|candidate| candidate.passage.position);
+        }
         Ok(runs.into_values().collect())
     }
 }
 
-/// What the index holds of a passage.
+/// The text that the index holds for a passage.
 pub fn terms(owner: &Owner, passage: &Passage) -> String {
     let text = format!("{} {}", passage.speaker, passage.text);
     let tags = passage
@@ -305,7 +325,8 @@ fn tag_term(owner: &Owner, key: &str, value: &str) -> String {
     term(owner, &format!("{key}={value}"))
 }
 
-/// Eight lower-case letters, which every tokenizer takes for one word. Two that collide cost only a wasted read.
+/// Eight lower-case letters, which every tokenizer takes for one word. Two that collide cost only a
+/// wasted read.
 fn term(owner: &Owner, stem: &str) -> String {
     let number = Digest::of([&*owner.tenant, &owner.user, stem])
         .reference()

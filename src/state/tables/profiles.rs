@@ -1,4 +1,5 @@
-//! Each user's facts: one row, changed by compare-and-swap, and on disk before the change is acknowledged.
+//! Each user's facts: one row, changed by compare-and-swap, and on disk before the change is
+//! acknowledged.
 
 use std::sync::Arc;
 
@@ -12,9 +13,10 @@ use super::quotes::{self, Quoted};
 use super::records::{decode, encode};
 use crate::db::{Durability, Statement, sql};
 use crate::engine::facts::{Fact, Profile};
-use crate::model::{Digest, UserName};
-use crate::state::access::Order;
-use crate::state::{Access, Content, Origin, Owner, gate, now};
+use crate::model::{Digest, Owner, UserName};
+use crate::state::access::{Access, Order, now};
+use crate::state::gate;
+use crate::state::gate::{Content, Origin};
 
 pub struct Profiles(pub Arc<Access>);
 
@@ -41,17 +43,20 @@ pub struct ListedFact {
     used_at: Option<Timestamp>,
 }
 
-/// The copies of a user's facts that conversations have pinned are filed under this one, so that an edit can erase them.
+/// The copies of a user's facts that conversations have pinned are filed under this one, so that an
+/// edit can erase them.
 pub fn pinned_under(owner: &Owner) -> String {
     format!("facts-{}", Digest::of([&*owner.tenant, &owner.user]))
 }
 
 impl Profiles {
-    /// `None` for a user of whom nothing is stored. In the same query, this replica hears of others' erasures.
+    /// `None` for a user of whom nothing is stored. In the same query, this replica hears of
+    /// others' erasures.
     pub async fn for_chat(&self, owner: &Owner) -> Result<Option<Arc<Profile>>> {
         let erased = gate::last_erasure(owner);
         let text = format!(
-            "SELECT at, COALESCE(body, $5) FROM ({}) AS erased LEFT JOIN profiles ON tenant = $3 AND person = $4",
+            "SELECT at, COALESCE(body, $5) FROM ({}) AS erased LEFT JOIN profiles ON tenant = $3 \
+             AND person = $4",
             erased.sql
         );
         let mut query = erased.reworded(text);
@@ -98,25 +103,16 @@ impl Profiles {
         } else {
             Vec::new()
         };
-        let listed = |fact: Fact| {
-            let (uses, at) = used
-                .iter()
-                .find(|(id, ..)| *id == fact.id)
-                .map(|(_, uses, at)| (*uses, *at))
-                .unzip();
-            ListedFact {
+        let mut listed = Vec::new();
+        for fact in self.get(owner).await?.facts {
+            let counted = used.iter().find(|(id, ..)| *id == fact.id);
+            listed.push(ListedFact {
                 fact,
-                uses: uses.unwrap_or(0),
-                used_at: at.and_then(|at| Timestamp::from_millisecond(at).ok()),
-            }
-        };
-        Ok(self
-            .get(owner)
-            .await?
-            .facts
-            .into_iter()
-            .map(listed)
-            .collect())
+                uses: counted.map_or(0, |(_, uses, _)| *uses),
+                used_at: counted.and_then(|(.., at)| Timestamp::from_millisecond(*at).ok()),
+            });
+        }
+        Ok(listed)
     }
 
     pub fn note_use<'a>(
@@ -125,30 +121,19 @@ impl Profiles {
         facts: impl Iterator<Item = &'a Fact>,
         how: Use,
     ) {
-        let (origin, at, ids) = (
-            origin.clone(),
-            now(),
-            facts.map(|fact| fact.id.clone()).collect::<Vec<_>>(),
-        );
-        let count = move |id: &String| {
-            let (owner, searches) = (&origin.owner, usize::from(how == Use::Found));
-            let insert = sql!(
-                "INSERT INTO fact_uses SELECT $1, $2, $3, 1, $4, $5",
-                &*owner.user,
-                &*owner.tenant,
-                &**id,
-                searches,
-                at
-            );
-            let update = "ON CONFLICT (person, tenant, fact) DO UPDATE SET uses = fact_uses.uses + 1, searches = fact_uses.searches + $4, used_at = $5";
-            (how == Use::Found)
-                .then(|| quotes::add(&origin, Quoted::Fact(id)))
-                .into_iter()
-                .chain([(Order::Memory, origin.gated(insert, update, Content::Quotes))])
-        };
-        self.0
-            .queue
-            .push(0, move || ids.iter().flat_map(count).collect());
+        let origin = origin.clone();
+        let at = now();
+        let ids: Vec<String> = facts.map(|fact| fact.id.clone()).collect();
+        self.0.queue.push(0, move || {
+            let mut writes = Vec::new();
+            for id in &ids {
+                if how == Use::Found {
+                    writes.push(quotes::add(&origin, Quoted::Fact(id)));
+                }
+                writes.push((Order::Memory, counting_use(&origin, id, how, at)));
+            }
+            writes
+        });
     }
 
     /// Stores `changed`, unless the profile is no longer as it was `read`. Returns whether it did.
@@ -182,7 +167,8 @@ impl Profiles {
         offset: usize,
     ) -> Result<Vec<(Owner, Profile)>> {
         let text = format!(
-            "SELECT tenant, person, body FROM profiles WHERE {} ORDER BY person, tenant LIMIT $2 OFFSET $3",
+            "SELECT tenant, person, body FROM profiles WHERE {} ORDER BY person, tenant LIMIT $2 \
+             OFFSET $3",
             of_user(user)
         );
         let rows: Vec<(String, UserName, ByteBuf)> =
@@ -203,7 +189,8 @@ pub(in crate::state) fn swapping(origin: &Origin, version: i64, profile: &Profil
         version,
         encode(profile)
     );
-    let update = "ON CONFLICT (tenant, person) DO UPDATE SET version = $3 + 1, body = $4 WHERE profiles.version = $3";
+    let update = "ON CONFLICT (tenant, person) DO UPDATE SET version = $3 + 1, body = $4 WHERE \
+        profiles.version = $3";
     outside_its_conversation(origin).gated(insert, update, Content::Plain)
 }
 
@@ -230,4 +217,14 @@ fn outside_its_conversation(origin: &Origin) -> Origin {
         began: origin.began,
         ..Origin::of(&origin.owner)
     }
+}
+
+fn counting_use(origin: &Origin, fact: &str, how: Use, at: i64) -> Statement {
+    let Owner { tenant, user } = &origin.owner;
+    let searches = usize::from(how == Use::Found);
+    let text = "INSERT INTO fact_uses SELECT $1, $2, $3, 1, $4, $5";
+    let insert = sql!(text, &**user, &**tenant, fact, searches, at);
+    let update = "ON CONFLICT (person, tenant, fact) DO UPDATE SET uses = fact_uses.uses + 1, \
+        searches = fact_uses.searches + $4, used_at = $5";
+    origin.gated(insert, update, Content::Quotes)
 }

@@ -1,9 +1,9 @@
-//! What a conversation was shown from outside itself, and so may repeat. An erasure follows these
-//! links to the records that could hold a copy.
+//! Links from a conversation to what it was shown from outside itself, and so may repeat. An
+//! erasure follows them to the records that could hold a copy.
 
 use crate::db::{Statement, sql};
-use crate::state::access::Order;
-use crate::state::{Content, Origin, now};
+use crate::state::access::{Order, now};
+use crate::state::gate::{Content, Origin};
 
 pub enum Quoted<'a> {
     Passage(i64),

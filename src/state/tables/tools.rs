@@ -9,12 +9,11 @@ use super::ledger;
 use crate::cost::DOLLAR;
 use crate::db::sql;
 use crate::model::Catalog;
-use crate::state::access::Order;
-use crate::state::{Access, now};
+use crate::state::access::{Access, Order, now};
 use crate::text::tokens::Tokens;
 use crate::text::{counted, dollars, grouped, one_line};
 
-/// Of one list, and in one answer.
+/// The most tools that are stored of one list, and listed in one answer.
 const MOST_TOOLS: usize = 2000;
 const LONGEST_NAME: usize = 128;
 
@@ -47,11 +46,17 @@ struct Unused {
 
 impl Tools {
     pub fn declare(&self, route: &str, catalog: Arc<Catalog>) {
+        let text = "INSERT INTO tools VALUES ($1, $2, $3, 0, $4) ON CONFLICT (route, name) DO \
+            UPDATE SET tokens = $3, at = $4";
         let route = route.to_owned();
         self.0.queue.push(0, move || {
-            let text = "INSERT INTO tools VALUES ($1, $2, $3, 0, $4) ON CONFLICT (route, name) DO UPDATE SET tokens = $3, at = $4";
-            let rows = catalog.tools.iter().take(MOST_TOOLS).map(|tool| (one_line(&tool.name, LONGEST_NAME), tool.tokens));
-            rows.map(|(name, tokens)| (order(&route, &name), sql!(text, &*route, &*name, tokens, now()))).collect()
+            let mut writes = Vec::new();
+            for tool in catalog.tools.iter().take(MOST_TOOLS) {
+                let name = one_line(&tool.name, LONGEST_NAME);
+                let insert = sql!(text, &*route, &*name, tool.tokens, now());
+                writes.push((order(&route, &name), insert));
+            }
+            writes
         });
     }
 
@@ -68,15 +73,17 @@ impl Tools {
         self.0.queue.push(0, move || {
             let add = ledger::additions("tool_lists", &["requests", "tokens", "cost"]);
             let list = format!(
-                "INSERT INTO tool_lists VALUES ($1, $2, 1, $3, $4) ON CONFLICT (route, is_deferred) DO UPDATE SET {add}"
+                "INSERT INTO tool_lists VALUES ($1, $2, 1, $3, $4) ON CONFLICT (route, \
+                 is_deferred) DO UPDATE SET {add}"
             );
-            let list = (
-                order(&route, &format!(" {is_deferred}")),
-                sql!(list, &*route, usize::from(is_deferred), tokens, cost),
-            );
+            let list = sql!(list, &*route, usize::from(is_deferred), tokens, cost);
+            let mut writes = vec![(order(&route, &format!(" {is_deferred}")), list)];
             let call = "UPDATE tools SET calls = calls + 1 WHERE route = $1 AND name = $2";
-            let calls = called.iter().map(|name| one_line(name, LONGEST_NAME));
-            calls.map(|name| (order(&route, &name), sql!(call, &*route, &*name))).chain([list]).collect()
+            for name in &called {
+                let name = one_line(name, LONGEST_NAME);
+                writes.push((order(&route, &name), sql!(call, &*route, &*name)));
+            }
+            writes
         });
     }
 
@@ -109,7 +116,8 @@ impl Tools {
                 };
             }
             let text = format!(
-                "SELECT name, tokens, calls FROM tools WHERE route = $1 ORDER BY tokens DESC, name LIMIT {MOST_TOOLS}"
+                "SELECT name, tokens, calls FROM tools WHERE route = $1 ORDER BY tokens DESC, \
+                 name LIMIT {MOST_TOOLS}"
             );
             let tools: Vec<(String, i64, i64)> = self.0.read(sql!(text, &*of_route.route)).await?;
             of_route.declared = tools.len();
@@ -125,34 +133,28 @@ impl Tools {
     }
 }
 
+impl Saving {
+    fn sentence(&self, opening: &str) -> String {
+        if self.requests <= 0 {
+            return String::new();
+        }
+        let tokens = grouped(self.tokens as usize);
+        let requests = counted(self.requests as usize, "request");
+        let mut sentence = format!("{opening} {tokens} tokens out of {requests}");
+        if self.dollars > 0.0 {
+            sentence += &format!(", worth {} as cached input", dollars(self.dollars));
+        }
+        sentence + ". "
+    }
+}
+
 impl OfRoute {
     fn in_words(&self) -> String {
-        let sentence = |opening: &str,
-                        Saving {
-                            requests,
-                            tokens,
-                            dollars: worth,
-                        }: &Saving| {
-            let worth = if *worth > 0.0 {
-                format!(", worth {} as cached input", dollars(*worth))
-            } else {
-                String::new()
-            };
-            let (tokens, count) = (
-                grouped(*tokens as usize),
-                counted(*requests as usize, "request"),
-            );
-            if *requests > 0 {
-                format!("{opening} {tokens} tokens out of {count}{worth}. ")
-            } else {
-                String::new()
-            }
-        };
         format!(
             "{}: {}{}Never called: {} of {}.",
             self.route,
-            sentence("Deferring tools kept", &self.saved),
-            sentence("--defer-tools would have kept", &self.could_save),
+            self.saved.sentence("Deferring tools kept"),
+            self.could_save.sentence("--defer-tools would have kept"),
             grouped(self.never_called.len()),
             counted(self.declared, "tool")
         )

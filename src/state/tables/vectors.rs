@@ -1,4 +1,5 @@
-//! The embeddings of passages. A user's are read once and held, since a search compares with all of them.
+//! The embeddings of passages. A user's are read once and held, since a search compares with all of
+//! them.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -9,15 +10,18 @@ use anyhow::Result;
 use moka::sync::Cache;
 use tokio::sync::Mutex;
 
-use super::passages::{Within, first_id};
+use super::passage_row::{Within, first_id};
 use crate::db::{Durability, sql};
 use crate::engine::memory::meaning::{self, Vector};
-use crate::model::{Digest, Tags};
-use crate::state::{Access, Owner, now};
+use crate::model::{Digest, Owner, Tags};
+use crate::state::access::{Access, now};
 
+/// The memory for all users' vectors. With more, fewer searches first have to read them. This and
+/// the times below are chosen by judgement.
 const HELD_BYTES: u64 = 128 << 20;
 /// A set is read anew this often, which drops the vectors of deleted passages.
 const HELD_FOR: Duration = Duration::from_secs(3600);
+/// How long weir trusts that a user's older passages all have their vectors.
 const LOOKED_OVER_FOR: Duration = Duration::from_secs(600);
 const ROWS_AT_ONCE: usize = 2000;
 const FLUSH_TIME: Duration = Duration::from_secs(10);
@@ -58,11 +62,11 @@ impl Vectors {
         }
     }
 
-    /// For passages with this time, once they are queued.
+    /// Notes that passages with this time were queued, and will need vectors.
     pub fn expect(&self, owner: &Owner, model: &str, at: i64) {
-        self.embedded_until
-            .get(&set_name(owner, model))
-            .inspect(|until| _ = until.fetch_min(at, Relaxed));
+        if let Some(until) = self.embedded_until.get(&set_name(owner, model)) {
+            until.fetch_min(at, Relaxed);
+        }
     }
 
     /// The newest passages that `model` has not embedded, each with its id.
@@ -72,10 +76,11 @@ impl Vectors {
         model: &str,
         limit: usize,
     ) -> Result<Vec<(i64, String)>> {
-        let text = "SELECT id, words FROM passages WHERE person = $1 AND tenant = $2 AND at >= $5 AND sources = '' AND NOT EXISTS \
-            (SELECT 1 FROM vectors WHERE passage = passages.id AND shelf = $3) ORDER BY at DESC, place DESC LIMIT $4";
+        let text = "SELECT id, words FROM passages WHERE person = $1 AND tenant = $2 AND at >= \
+            $5 AND sources = '' AND NOT EXISTS (SELECT 1 FROM vectors WHERE passage = \
+            passages.id AND shelf = $3) ORDER BY at DESC, place DESC LIMIT $4";
         let name = set_name(owner, model);
-        // It moves on in place, so that it still expires.
+        // The time is changed in place, since putting it anew would keep it from expiring.
         let until = self.embedded_until.get_with(name, Arc::default);
         // Taken before the flush, so that what is expected after it lowers the time again.
         let since = until.swap(i64::MAX, Relaxed);
@@ -106,8 +111,8 @@ impl Vectors {
             .map(drop)
     }
 
-    /// The passages of `period` that are nearest in meaning, each with its likeness. A call that is given up leaves
-    /// what it has read for the next.
+    /// The passages of `period` that are nearest in meaning, each with its likeness. A call that is
+    /// given up leaves what it has read for the next.
     pub async fn nearest(
         &self,
         scope: Within<'_>,
@@ -124,24 +129,8 @@ impl Vectors {
                 self.access.gate.erased_at(scope.owner)
             ));
         let (held, bytes_before) = self.held.get_with(key, Default::default);
-        let (mut set, began) = (held.lock().await, now());
-        loop {
-            let text = "SELECT v.at, v.passage, v.vector, p.tags FROM vectors v JOIN passages p ON p.id = v.passage \
-                        WHERE v.shelf = $1 AND (v.at, v.passage) > ($2, $3) ORDER BY v.at, v.passage LIMIT $4";
-            let query = sql!(text, name, set.read_until.0, set.read_until.1, ROWS_AT_ONCE);
-            let rows: Vec<(i64, i64, serde_bytes::ByteBuf, String)> =
-                self.access.search(query).await?;
-            for (at, passage, vector, tags) in &rows {
-                set.read_until = (*at, *passage);
-                if scope.project.admits(&Tags::parse(tags).unwrap_or_default()) {
-                    set.vectors.insert(*passage, Vector::from_bytes(vector));
-                }
-            }
-            if rows.len() < ROWS_AT_ONCE {
-                break;
-            }
-        }
-        set.read_until = (began - LAG_MILLISECONDS, 0);
+        let mut set = held.lock().await;
+        self.catch_up(&mut set, name, scope).await?;
         let bytes = u32::try_from(set.vectors.len() * (query.len() + 64)).unwrap_or(u32::MAX);
         if bytes > bytes_before {
             self.held.insert(key, (held.clone(), bytes));
@@ -153,6 +142,30 @@ impl Vectors {
             query,
             set.vectors.iter().filter(|(id, _)| ids.contains(id)),
         ))
+    }
+
+    /// Reads the vectors that were stored since `set` was last read.
+    async fn catch_up(&self, set: &mut VectorSet, name: Digest, scope: Within<'_>) -> Result<()> {
+        let text = "SELECT v.at, v.passage, v.vector, p.tags FROM vectors v JOIN passages p ON \
+            p.id = v.passage WHERE v.shelf = $1 AND (v.at, v.passage) > ($2, $3) ORDER BY v.at, \
+            v.passage LIMIT $4";
+        let began = now();
+        loop {
+            let (after_time, after_passage) = set.read_until;
+            let query = sql!(text, name, after_time, after_passage, ROWS_AT_ONCE);
+            let rows: Vec<(i64, i64, serde_bytes::ByteBuf, String)> =
+                self.access.search(query).await?;
+            for (at, passage, vector, tags) in &rows {
+                set.read_until = (*at, *passage);
+                if scope.project.admits(&Tags::parse(tags).unwrap_or_default()) {
+                    set.vectors.insert(*passage, Vector::from_bytes(vector));
+                }
+            }
+            if rows.len() < ROWS_AT_ONCE {
+                set.read_until = (began - LAG_MILLISECONDS, 0);
+                return Ok(());
+            }
+        }
     }
 }
 

@@ -5,12 +5,12 @@ use std::io::Write;
 use anyhow::Result;
 use serde_json::{Value as Json, json};
 
-use super::{Ending, Heading, ROWS_AT_ONCE, TABLES, Table, Type, names};
+use super::format::{Ending, Heading, ROWS_AT_ONCE, TABLES, Table, Type, names};
 use crate::db::{MIGRATIONS, Statement, Value, places};
 use crate::state::records::decode;
 use crate::state::{Access, now};
 
-/// What to export. Empty fields select everything.
+/// Narrows an export. An empty field selects everything.
 #[derive(Default)]
 pub struct Selection {
     pub tenant: String,
@@ -37,7 +37,7 @@ pub async fn export(access: &Access, selection: &Selection, out: &mut impl Write
         }
     }
     if access.format() < 3 && key.is_some() {
-        let (name, value) = crate::state::retention::grace_from(now());
+        let (name, value) = crate::state::retention::limits::grace_from(now());
         writeln!(
             out,
             "{}",
@@ -49,60 +49,34 @@ pub async fn export(access: &Access, selection: &Selection, out: &mut impl Write
     Ok(rows)
 }
 
+/// Reads the table in pages, by its primary key. Returns the number of rows.
 async fn export_table(
     access: &Access,
     table: &Table,
-    filters: &[(&str, &String)],
+    filters: &[Filter<'_>],
     out: &mut impl Write,
 ) -> Result<usize> {
-    let columns = || table.columns_in(access.format()).into_iter();
-    let key = names(columns().take(table.key_length));
-    let conditions =
-        filters.iter().zip(table.key_length + 1..).map(|((column, _), place)| match (table.name, *column) {
-            ("records", "conversation") if access.format() > 2 => {
-                format!(
-                    " AND (conversation = ${place} OR id IN (SELECT record FROM holders WHERE conversation = ${place}))"
-                )
-            }
-            _ => format!(" AND {column} = ${place}"),
-        });
-    let query = format!(
-        "SELECT {} FROM {} WHERE ({key}) >= ({}){} ORDER BY {key} LIMIT {ROWS_AT_ONCE} + 1",
-        names(columns()),
-        table.name,
-        places(table.key_length),
-        conditions.collect::<String>(),
-    );
-    let lowest = |(_, kind): (&str, Type)| {
-        if kind == Type::Number {
-            Value::Number(0)
-        } else {
-            "".into()
-        }
-    };
-    let (mut from, mut count): (Vec<Value>, _) =
-        (columns().take(table.key_length).map(lowest).collect(), 0);
+    let format = access.format();
+    let columns = table.columns_in(format);
+    let text = page_query(table, format, filters);
+    let key = &columns[..table.key_length];
+    let mut from: Vec<Value> = key.iter().map(|(_, kind)| lowest(*kind)).collect();
+    let mut count = 0;
     loop {
-        let parameters = from
-            .into_iter()
-            .chain(filters.iter().map(|(_, value)| value.as_str().into()))
-            .collect();
-        let rows = access
-            .rows(Statement {
-                sql: query.clone().into(),
-                parameters,
-            })
-            .await?;
+        let mut query = Statement {
+            sql: text.clone().into(),
+            parameters: from,
+        };
+        query
+            .parameters
+            .extend(filters.iter().map(|filter| filter.value.into()));
+        let rows = access.rows(query).await?;
         for row in rows.iter().take(ROWS_AT_ONCE) {
             let mut line = json!({"table": table.name});
-            for ((name, _), value) in columns().zip(&row.values) {
-                line[name] = match value {
-                    Value::Number(number) => (*number).into(),
-                    Value::Text(text) => text.as_str().into(),
-                    Value::Bytes(body) => decode::<Json>(body)?,
-                };
+            for ((name, _), value) in columns.iter().zip(&row.values) {
+                line[*name] = json_of(value)?;
             }
-            table.upgrade(&mut line, access.format());
+            table.upgrade(&mut line, format);
             writeln!(out, "{line}")?;
             count += 1;
         }
@@ -113,28 +87,75 @@ async fn export_table(
     }
 }
 
+/// Takes the key to begin at, and then the filters' values. The row to spare begins the next page.
+fn page_query(table: &Table, format: usize, filters: &[Filter<'_>]) -> String {
+    let columns = table.columns_in(format);
+    let key = names(columns.iter().copied().take(table.key_length));
+    let mut conditions = String::new();
+    for (filter, place) in filters.iter().zip(table.key_length + 1..) {
+        conditions += &match (table.name, filter.column) {
+            ("records", "conversation") if format > 2 => format!(
+                " AND (conversation = ${place} OR id IN (SELECT record FROM holders WHERE \
+                 conversation = ${place}))"
+            ),
+            (_, column) => format!(" AND {column} = ${place}"),
+        };
+    }
+    format!(
+        "SELECT {} FROM {} WHERE ({key}) >= ({}){conditions} ORDER BY {key} LIMIT {ROWS_AT_ONCE} \
+         + 1",
+        names(columns.into_iter()),
+        table.name,
+        places(table.key_length)
+    )
+}
+
+fn lowest(kind: Type) -> Value {
+    match kind {
+        Type::Number => Value::Number(0),
+        Type::Text | Type::Body => "".into(),
+    }
+}
+
+fn json_of(value: &Value) -> Result<Json> {
+    match value {
+        Value::Number(number) => Ok((*number).into()),
+        Value::Text(text) => Ok(text.as_str().into()),
+        Value::Bytes(body) => decode(body),
+    }
+}
+
+/// A column, and the value that it must have.
+struct Filter<'a> {
+    column: &'static str,
+    value: &'a str,
+}
+
 impl Selection {
-    /// Columns with the values that they must have. `None` where the table has no rows of this selection.
-    fn filters(&self, table: &Table) -> Option<Vec<(&'static str, &String)>> {
-        let has = |column: &'static str| {
-            table
-                .columns()
-                .any(|(name, _)| name == column)
-                .then_some(column)
+    /// `None` where the table has no rows of this selection.
+    fn filters(&self, table: &Table) -> Option<Vec<Filter<'_>>> {
+        // A tenant's totals are nobody's data, so a tenant selects only from tables of people.
+        if !self.tenant.is_empty() && !table.has("person") {
+            return None;
+        }
+        let of_conversation = match table.name {
+            "conversations" => "id",
+            _ => "conversation",
         };
-        let of_conversation = if table.name == "conversations" {
-            Some("id")
-        } else {
-            has("conversation")
-        };
-        let all = [
-            (has("person").and(has("tenant")), &self.tenant),
-            (has("person"), &self.user),
+        let wanted = [
+            ("tenant", &self.tenant),
+            ("person", &self.user),
             (of_conversation, &self.conversation),
         ];
-        all.into_iter()
-            .filter(|(_, value)| !value.is_empty())
-            .map(|(column, value)| Some((column?, value)))
-            .collect()
+        let mut filters = Vec::new();
+        for (column, value) in wanted {
+            if !value.is_empty() {
+                filters.push(Filter { column, value });
+            }
+        }
+        filters
+            .iter()
+            .all(|filter| table.has(filter.column))
+            .then_some(filters)
     }
 }

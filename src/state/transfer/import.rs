@@ -7,7 +7,7 @@ use std::io::{BufRead, BufReader, Seek};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value as Json;
 
-use super::{Ending, Heading, ROWS_AT_ONCE, TABLES, Type, names};
+use super::format::{Ending, Heading, ROWS_AT_ONCE, TABLES, Table, Type, names};
 use crate::db::{Durability, MIGRATIONS, Statement, Value, places, sql};
 use crate::engine::facts::Profile;
 use crate::engine::memory::log::Entry;
@@ -20,7 +20,7 @@ use crate::state::tables::quotes::{self, Quoted};
 use crate::state::{Access, Origin, Owner, Store, UNNAMED_TENANT, retention};
 
 struct Line {
-    /// Of a row that is somebody's data, as a total is not.
+    /// `None` for a row that is nobody's data, such as a total.
     owner: Option<Owner>,
     content: Content,
 }
@@ -34,50 +34,30 @@ enum Content {
 
 /// Adds what the store lacks, so that importing twice changes nothing. Returns the number of rows.
 pub async fn import(store: &Store, file: &File, new_tenant: Option<String>) -> Result<usize> {
-    let ((heading, lines), mut tenants) = (read(file, None)?, BTreeSet::new());
-    for line in lines {
-        tenants.extend(line?.owner.map(|owner| owner.tenant));
-    }
-    match new_tenant {
-        Some(_) => ensure!(
-            tenants.len() <= 1,
-            "it holds {} tenants; export each with --tenant",
-            tenants.len()
-        ),
-        None => admit(&store.access, heading.key, &tenants).await?,
-    }
+    let heading = check(&store.access, file, new_tenant.as_deref()).await?;
 
-    let (mut rows, mut pending) = (
-        0,
-        Vec::from_iter((heading.weir_export < 3).then(retention::grace)),
-    );
-    for line in read(file, new_tenant.as_deref())?.1 {
+    let mut rows = 0;
+    let mut pending = Vec::new();
+    if heading.weir_export < 3 {
+        pending.push(retention::limits::grace(crate::state::now()));
+    }
+    let (_, lines) = read(file, new_tenant.as_deref())?;
+    for line in lines {
         let Line { owner, content } = line?;
         let origin = Origin::of(&owner.unwrap_or_default());
         match content {
             Content::Facts(theirs) => {
                 change_facts(store, &origin, |profile| profile.absorb(theirs.clone())).await?
             }
-            // The same passage may still be here under its old tenant.
-            Content::Passage(entry) if new_tenant.is_some() => pending.push(passages::insert(
-                &origin,
-                &Barrier::default(),
-                &passages::with_new_id(*entry),
-            )),
-            Content::Passage(entry) => {
-                pending.push(passages::insert(&origin, &Barrier::default(), &entry))
+            Content::Passage(mut entry) => {
+                if new_tenant.is_some() {
+                    // The passage may still be here under its old tenant, with this id.
+                    *entry = passages::with_new_id(*entry);
+                }
+                pending.push(passages::insert(&origin, &Barrier::default(), &entry));
             }
             Content::Other(insert, quoting) => {
-                pending.extend(quoting.map(|conversation| {
-                    quotes::add(
-                        &Origin {
-                            conversation,
-                            ..origin
-                        },
-                        Quoted::Anything,
-                    )
-                    .1
-                }));
+                pending.extend(quoting.map(|conversation| link_to_anything(origin, conversation)));
                 pending.push(insert);
             }
         }
@@ -93,7 +73,36 @@ pub async fn import(store: &Store, file: &File, new_tenant: Option<String>) -> R
     Ok(rows)
 }
 
-/// Takes over the file's hashing key where the store is empty. Fails where no request could find `tenants`.
+/// Reads the whole file once, and fails if it cannot be imported.
+async fn check(access: &Access, file: &File, new_tenant: Option<&str>) -> Result<Heading> {
+    let (heading, lines) = read(file, None)?;
+    let mut tenants = BTreeSet::new();
+    for line in lines {
+        tenants.extend(line?.owner.map(|owner| owner.tenant));
+    }
+    match new_tenant {
+        Some(_) => ensure!(
+            tenants.len() <= 1,
+            "it holds {} tenants; export each with --tenant",
+            tenants.len()
+        ),
+        None => admit(access, heading.key, &tenants).await?,
+    }
+    Ok(heading)
+}
+
+/// An export has no links, so an imported conversation counts as quoting all of its user's memory.
+fn link_to_anything(origin: Origin, conversation: String) -> Statement {
+    let origin = Origin {
+        conversation,
+        ..origin
+    };
+    let (_, link) = quotes::add(&origin, Quoted::Anything);
+    link
+}
+
+/// Takes over the file's hashing key where the store is empty. Fails where no request could find
+/// `tenants`.
 async fn admit(access: &Access, key: Option<Digest>, tenants: &BTreeSet<String>) -> Result<()> {
     const OWNED: [&str; 3] = ["profiles", "conversations", "passages"];
     if let Some(key) = key {
@@ -122,8 +131,9 @@ async fn admit(access: &Access, key: Option<Digest>, tenants: &BTreeSet<String>)
         );
         ensure!(
             !access.rows(is_known).await?.is_empty(),
-            "nothing was imported, since no request would find it: its tenant {tenant} is a credential hashed with another \
-                 store's key. Import a whole export into an empty store, or give one tenant's credential with --key"
+            "nothing was imported, since no request would find it: its tenant {tenant} is a \
+             credential hashed with another store's key. Import a whole export into an empty \
+             store, or give one tenant's credential with --key"
         );
     }
     Ok(())
@@ -146,34 +156,55 @@ fn read<'a>(
         heading.weir_export <= MIGRATIONS.len(),
         "a newer weir wrote this file; upgrade this one"
     );
-    let (format, mut rows, mut stated) = (heading.weir_export, 0, None);
-    let next = move || loop {
-        let Some((line, number)) = lines.next() else {
-            let is_whole = format < 3 || stated == Some(rows);
-            return (!is_whole).then(|| {
-                Err(anyhow::anyhow!(
-                    "it is incomplete: lines are missing, so nothing was imported"
-                ))
-            });
-        };
-        match line
-            .as_ref()
-            .ok()
-            .and_then(|line| serde_json::from_str::<Ending>(line).ok())
-        {
-            Some(ending) => stated = Some(ending.rows),
-            None => {
-                rows += 1;
-                let parsed = line
-                    .map_err(Into::into)
-                    .and_then(|line| parse(&line, format, new_tenant));
-                return Some(parsed.with_context(|| {
-                    format!("line {number} is damaged, so nothing was imported")
-                }));
-            }
-        }
+    let rows = Rows {
+        lines,
+        format: heading.weir_export,
+        new_tenant,
+        count: 0,
+        stated_count: None,
     };
-    Ok((heading, std::iter::from_fn(next)))
+    Ok((heading, rows))
+}
+
+/// The lines after the heading, parsed.
+struct Rows<'a, Lines> {
+    /// Each with its number in the file.
+    lines: Lines,
+    format: usize,
+    new_tenant: Option<&'a str>,
+    count: usize,
+    /// The count in the file's ending, once that has been read.
+    stated_count: Option<usize>,
+}
+
+impl<Lines: Iterator<Item = (std::io::Result<String>, usize)>> Iterator for Rows<'_, Lines> {
+    type Item = Result<Line>;
+
+    fn next(&mut self) -> Option<Result<Line>> {
+        for (line, number) in &mut self.lines {
+            if let Ok(line) = &line
+                && let Ok(ending) = serde_json::from_str::<Ending>(line)
+            {
+                self.stated_count = Some(ending.rows);
+                continue;
+            }
+            self.count += 1;
+            let parsed = match line {
+                Ok(line) => parse(&line, self.format, self.new_tenant),
+                Err(error) => Err(error.into()),
+            };
+            return Some(
+                parsed
+                    .with_context(|| format!("line {number} is damaged, so nothing was imported")),
+            );
+        }
+        if self.format < 3 || self.stated_count == Some(self.count) {
+            return None;
+        }
+        Some(Err(anyhow::anyhow!(
+            "it is incomplete: lines are missing, so nothing was imported"
+        )))
+    }
 }
 
 fn parse(line: &str, format: usize, new_tenant: Option<&str>) -> Result<Line> {
@@ -183,19 +214,15 @@ fn parse(line: &str, format: usize, new_tenant: Option<&str>) -> Result<Line> {
         .find(|table| line["table"] == table.name)
         .context("it names no table")?;
     table.upgrade(&mut line, format);
-    if let Some(tenant) = new_tenant.filter(|_| line["person"].is_string()) {
+    if let Some(tenant) = new_tenant
+        && line["person"].is_string()
+    {
         line["tenant"] = tenant.into();
     }
     if let Some(name) = line["person"].as_str().map(UserName::parse) {
         line["person"] = (*name).into();
     }
-    let value = |(name, kind): (&str, Type)| match (kind, &line[name]) {
-        (Type::Text, Json::String(text)) => Ok(text.as_str().into()),
-        (Type::Number, json) if let Some(number) = json.as_i64() => Ok(number.into()),
-        (Type::Body, json) if !json.is_null() => Ok(encode(json).into()),
-        _ => bail!("`{name}` is missing or has the wrong type"),
-    };
-    let row: Vec<Value> = table.columns().map(value).collect::<Result<_>>()?;
+    let row = values(table, &line)?;
     let owner = line["tenant"].as_str().zip(line["person"].as_str());
     let owner = owner.map(|(tenant, user)| Owner {
         tenant: tenant.into(),
@@ -212,23 +239,43 @@ fn parse(line: &str, format: usize, new_tenant: Option<&str>) -> Result<Line> {
                 is_newest: true,
             }))
         }
-        name => {
-            let insert = format!(
-                "INSERT INTO {name} ({}) VALUES ({}) ON CONFLICT DO NOTHING",
-                names(table.columns()),
-                places(row.len())
-            );
-            let quoting = line["conversation"]
-                .as_str()
-                .filter(|_| name == "records" && (line["person"] != "" || line["kind"] == "round"));
-            Content::Other(
-                Statement {
-                    sql: insert.into(),
-                    parameters: row,
-                },
-                quoting.map(String::from),
-            )
-        }
+        _ => Content::Other(inserting(table, row), quoting_conversation(table, &line)),
     };
     Ok(Line { owner, content })
+}
+
+/// The line's value for each of the table's columns.
+fn values(table: &Table, line: &Json) -> Result<Vec<Value>> {
+    let mut values = Vec::new();
+    for (name, kind) in table.columns() {
+        values.push(match (kind, &line[name]) {
+            (Type::Text, Json::String(text)) => text.as_str().into(),
+            (Type::Number, json) if let Some(number) = json.as_i64() => number.into(),
+            (Type::Body, json) if !json.is_null() => encode(json).into(),
+            _ => bail!("`{name}` is missing or has the wrong type"),
+        });
+    }
+    Ok(values)
+}
+
+fn inserting(table: &Table, row: Vec<Value>) -> Statement {
+    let text = format!(
+        "INSERT INTO {} ({}) VALUES ({}) ON CONFLICT DO NOTHING",
+        table.name,
+        names(table.columns()),
+        places(row.len())
+    );
+    Statement {
+        sql: text.into(),
+        parameters: row,
+    }
+}
+
+/// The conversation of a record that may quote memory.
+fn quoting_conversation(table: &Table, line: &Json) -> Option<String> {
+    let may_quote = table.name == "records" && (line["person"] != "" || line["kind"] == "round");
+    if !may_quote {
+        return None;
+    }
+    line["conversation"].as_str().map(String::from)
 }
