@@ -10,130 +10,150 @@ use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::ConstCounter;
 
-use super::metrics::label;
+use super::label::label;
 use crate::cost::DOLLAR;
 use crate::state::UNNAMED_TENANT;
 use crate::state::ledger::{Counter, Tally};
 
-type Metric = (&'static str, &'static str, fn(&Tally) -> i64);
+struct Metric {
+    name: &'static str,
+    help: &'static str,
+    value: fn(&Tally) -> i64,
+}
 
+/// The metrics that are labelled by route alone.
 const BY_ROUTE: [Metric; 9] = [
-    (
-        "tokens_received",
-        "Input tokens that clients sent.",
-        |tally| tally[Counter::Received],
-    ),
-    (
-        "tokens_forwarded",
-        "Input tokens forwarded, hidden rounds included.",
-        |tally| tally[Counter::Forwarded],
-    ),
-    (
-        "upstream_input_tokens",
-        "Input tokens that the upstream reported.",
-        |tally| tally[Counter::ReportedInput],
-    ),
-    (
-        "upstream_cached_tokens",
-        "Those of them that it read from its cache.",
-        |tally| tally[Counter::ReportedCached],
-    ),
-    ("compactions", "Compactions.", |tally| {
-        tally[Counter::Compactions]
-    }),
-    (
-        "hidden_rounds",
-        "Calls that answered weir's own tools.",
-        |tally| tally[Counter::HiddenRounds],
-    ),
-    ("own_calls", "Calls that jobs made.", |tally| {
-        tally[Counter::OwnCalls]
-    }),
-    (
-        "own_input_tokens",
-        "Input tokens that jobs spent.",
-        |tally| tally[Counter::OwnInput],
-    ),
-    (
-        "own_output_tokens",
-        "Output tokens that jobs spent.",
-        |tally| tally[Counter::OwnOutput],
-    ),
+    Metric {
+        name: "tokens_received",
+        help: "Input tokens that clients sent.",
+        value: |tally| tally[Counter::Received],
+    },
+    Metric {
+        name: "tokens_forwarded",
+        help: "Input tokens forwarded, hidden rounds included.",
+        value: |tally| tally[Counter::Forwarded],
+    },
+    Metric {
+        name: "upstream_input_tokens",
+        help: "Input tokens that the upstream reported.",
+        value: |tally| tally[Counter::ReportedInput],
+    },
+    Metric {
+        name: "upstream_cached_tokens",
+        help: "Those of them that it read from its cache.",
+        value: |tally| tally[Counter::ReportedCached],
+    },
+    Metric {
+        name: "compactions",
+        help: "Compactions.",
+        value: |tally| tally[Counter::Compactions],
+    },
+    Metric {
+        name: "hidden_rounds",
+        help: "Calls that answered weir's own tools.",
+        value: |tally| tally[Counter::HiddenRounds],
+    },
+    Metric {
+        name: "own_calls",
+        help: "Calls that jobs made.",
+        value: |tally| tally[Counter::OwnCalls],
+    },
+    Metric {
+        name: "own_input_tokens",
+        help: "Input tokens that jobs spent.",
+        value: |tally| tally[Counter::OwnInput],
+    },
+    Metric {
+        name: "own_output_tokens",
+        help: "Output tokens that jobs spent.",
+        value: |tally| tally[Counter::OwnOutput],
+    },
 ];
 
-const BY_ACCOUNT: [Metric; 10] = [
-    (
-        "billed_dollars",
-        "The cost of all calls, by the usage that the upstream reported.",
-        |tally| tally[Counter::BilledCost],
-    ),
-    ("direct_tokens", "Input tokens without weir.", |tally| {
-        tally[Counter::Received]
-    }),
-    (
-        "spent_tokens",
-        "Tokens with weir: all forwarded input, and its own calls.",
-        |tally| tally[Counter::Forwarded] + tally.own_tokens(),
-    ),
-    (
-        "planned_tokens",
-        "Input tokens that would have been forwarded if no route only observed.",
-        |tally| tally[Counter::Forwarded] - tally[Counter::WouldSaveTokens],
-    ),
-    (
-        "planned_compactions",
-        "Compactions that observing routes would have made.",
-        |tally| tally[Counter::WouldCompact],
-    ),
-    (
-        "unpriced_calls",
-        "Requests and own calls whose model has no price, and that no cost includes.",
-        |tally| tally[Counter::Unpriced],
-    ),
-    (
-        "cost_direct_dollars",
-        "The estimated cost of input without weir.",
-        |tally| tally[Counter::CostDirect],
-    ),
-    (
-        "cost_forwarded_dollars",
-        "The estimated cost of what weir forwarded.",
-        |tally| tally[Counter::CostForwarded],
-    ),
-    (
-        "cost_own_dollars",
-        "The estimated cost of weir's own calls.",
-        |tally| tally[Counter::CostOwn],
-    ),
-    (
-        "cost_planned_dollars",
-        "The estimated cost of the planned tokens.",
-        |tally| tally[Counter::CostForwarded] - tally[Counter::WouldSaveCost],
-    ),
+/// The metrics that have all the [`LABELS`].
+const BY_ALL_LABELS: [Metric; 10] = [
+    Metric {
+        name: "billed_dollars",
+        help: "The cost of all calls, by the usage that the upstream reported.",
+        value: |tally| tally[Counter::BilledCost],
+    },
+    Metric {
+        name: "direct_tokens",
+        help: "Input tokens without weir.",
+        value: |tally| tally[Counter::Received],
+    },
+    Metric {
+        name: "spent_tokens",
+        help: "Tokens with weir: all forwarded input, and its own calls.",
+        value: |tally| tally[Counter::Forwarded] + tally.own_tokens(),
+    },
+    Metric {
+        name: "planned_tokens",
+        help: "Input tokens that would have been forwarded if no route only observed.",
+        value: |tally| tally[Counter::Forwarded] - tally[Counter::WouldSaveTokens],
+    },
+    Metric {
+        name: "planned_compactions",
+        help: "Compactions that observing routes would have made.",
+        value: |tally| tally[Counter::WouldCompact],
+    },
+    Metric {
+        name: "unpriced_calls",
+        help: "Requests and own calls whose model has no price, and that no cost includes.",
+        value: |tally| tally[Counter::Unpriced],
+    },
+    Metric {
+        name: "cost_direct_dollars",
+        help: "The estimated cost of input without weir.",
+        value: |tally| tally[Counter::CostDirect],
+    },
+    Metric {
+        name: "cost_forwarded_dollars",
+        help: "The estimated cost of what weir forwarded.",
+        value: |tally| tally[Counter::CostForwarded],
+    },
+    Metric {
+        name: "cost_own_dollars",
+        help: "The estimated cost of weir's own calls.",
+        value: |tally| tally[Counter::CostOwn],
+    },
+    Metric {
+        name: "cost_planned_dollars",
+        help: "The estimated cost of the planned tokens.",
+        value: |tally| tally[Counter::CostForwarded] - tally[Counter::WouldSaveCost],
+    },
 ];
+
+const LABELS: [&str; 3] = ["route", "model", "tenant"];
 
 /// Tallies by route, model and tenant. The config and the table of prices bound their number.
 #[derive(Clone, Debug, Default)]
 pub struct Books(Arc<Mutex<Vec<Book>>>);
 
-type Book = ([String; 3], Tally);
+#[derive(Clone, Debug)]
+struct Book {
+    /// The values of the [`LABELS`]. Books are sorted by them.
+    labels: [String; 3],
+    tally: Tally,
+}
 
 impl Books {
     pub fn add(&self, route: &str, model: &str, tenant: &str, tally: Tally) {
-        let names = [
-            route,
-            model,
-            if tenant.starts_with(UNNAMED_TENANT) {
-                "unnamed"
-            } else {
-                tenant
-            },
-        ];
+        // Clients' keys are without bound, so the tenants that they stand for share a label.
+        let tenant = if tenant.starts_with(UNNAMED_TENANT) {
+            "unnamed"
+        } else {
+            tenant
+        };
+        let labels = [route, model, tenant];
         let mut books = self.0.lock();
-        match books.binary_search_by(|(known, _)| known.each_ref().map(String::as_str).cmp(&names))
+        match books.binary_search_by(|book| book.labels.each_ref().map(String::as_str).cmp(&labels))
         {
-            Ok(at) => books[at].1 += tally,
-            Err(at) => books.insert(at, (names.map(String::from), tally)),
+            Ok(at) => books[at].tally += tally,
+            Err(at) => {
+                let labels = labels.map(String::from);
+                books.insert(at, Book { labels, tally });
+            }
         }
     }
 }
@@ -141,30 +161,48 @@ impl Books {
 impl Collector for Books {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
         let books = self.0.lock().clone();
-        for (metrics, depth) in [(&BY_ROUTE[..], 1), (&BY_ACCOUNT[..], 3)] {
-            let mut sums: BTreeMap<&[String], Tally> = BTreeMap::new();
-            books
-                .iter()
-                .for_each(|(names, tally)| *sums.entry(&names[..depth]).or_default() += *tally);
-            for (name, help, value) in metrics {
-                let mut family =
-                    encoder.encode_descriptor(name, help, None, MetricType::Counter)?;
-                for (names, value) in sums
-                    .iter()
-                    .map(|(names, tally)| (names, value(tally)))
-                    .filter(|(_, value)| *value > 0)
-                {
-                    let labels: Vec<_> = ["route", "model", "tenant"]
-                        .into_iter()
-                        .zip(*names)
-                        .map(|(key, name)| label(key, name))
-                        .collect();
-                    let series = family.encode_family(&labels)?;
-                    match name.ends_with("_dollars") {
-                        true => ConstCounter::new(value as f64 / DOLLAR).encode(series)?,
-                        false => ConstCounter::new(value as u64).encode(series)?,
-                    }
-                }
+        let by_route = sums(&books, 1);
+        for metric in &BY_ROUTE {
+            metric.encode(&by_route, &mut encoder)?;
+        }
+        let by_all_labels = sums(&books, LABELS.len());
+        for metric in &BY_ALL_LABELS {
+            metric.encode(&by_all_labels, &mut encoder)?;
+        }
+        Ok(())
+    }
+}
+
+type Sums<'a> = BTreeMap<&'a [String], Tally>;
+
+/// Adds up the books that agree in their first `label_count` labels.
+fn sums(books: &[Book], label_count: usize) -> Sums<'_> {
+    let mut sums = Sums::new();
+    for book in books {
+        *sums.entry(&book.labels[..label_count]).or_default() += book.tally;
+    }
+    sums
+}
+
+impl Metric {
+    fn encode(&self, sums: &Sums<'_>, encoder: &mut DescriptorEncoder<'_>) -> fmt::Result {
+        let mut family =
+            encoder.encode_descriptor(self.name, self.help, None, MetricType::Counter)?;
+        for (names, tally) in sums {
+            let value = (self.value)(tally);
+            if value <= 0 {
+                continue;
+            }
+            let labels: Vec<_> = LABELS
+                .into_iter()
+                .zip(*names)
+                .map(|(key, name)| label(key, name))
+                .collect();
+            let series = family.encode_family(&labels)?;
+            if self.name.ends_with("_dollars") {
+                ConstCounter::new(value as f64 / DOLLAR).encode(series)?;
+            } else {
+                ConstCounter::new(value as u64).encode(series)?;
             }
         }
         Ok(())

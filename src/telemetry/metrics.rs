@@ -6,9 +6,10 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
-use prometheus_client::registry::Registry;
+use prometheus_client::registry::{Metric, Registry};
 
 use super::books::Books;
+use super::label::label;
 use crate::state::Store;
 use crate::state::ledger::Tally;
 use crate::telemetry::report::Action;
@@ -33,84 +34,73 @@ pub struct Metrics {
 
 impl Default for Metrics {
     fn default() -> Self {
-        fn add<M: prometheus_client::registry::Metric + Clone>(
-            registry: &mut Registry,
-            name: &str,
-            help: &str,
-            metric: M,
-        ) -> M {
-            registry.register(name, help, metric.clone());
-            metric
-        }
         let mut registry = Registry::with_prefix("weir");
         let books = Books::default();
         registry.register_collector(Box::new(books.clone()));
-        let durations = Family::new_with_constructor(
-            (|| Histogram::new(exponential_buckets(0.002, 4.0, 10))) as fn() -> Histogram,
-        );
+        let durations = Family::new_with_constructor(duration_histogram as fn() -> Histogram);
         let metrics = Self {
-            requests: add(
+            requests: register(
                 &mut registry,
                 "requests",
                 "Requests by route and status",
                 Family::default(),
             ),
-            durations: add(
+            durations: register(
                 &mut registry,
                 "request_duration_seconds",
                 "From a request's headers to the end of its reply",
                 durations,
             ),
-            actions: add(
+            actions: register(
                 &mut registry,
                 "actions",
                 "Requests by what weir did to them",
                 Family::default(),
             ),
             books,
-            tool_calls: add(
+            tool_calls: register(
                 &mut registry,
                 "tool_calls",
                 "Calls of weir's own tools",
                 Family::default(),
             ),
-            jobs: add(
+            jobs: register(
                 &mut registry,
                 "jobs",
                 "Finished jobs by purpose and outcome",
                 Family::default(),
             ),
-            jobs_skipped: add(
+            jobs_skipped: register(
                 &mut registry,
                 "jobs_skipped",
                 "Times that a job was due and not run, by purpose and reason",
                 Family::default(),
             ),
-            jobs_open: add(
+            jobs_open: register(
                 &mut registry,
                 "jobs_open",
                 "Jobs that run or wait",
                 Gauge::default(),
             ),
-            store_up: add(
+            store_up: register(
                 &mut registry,
                 "store_up",
                 "Whether the store takes reads and writes",
                 Gauge::default(),
             ),
-            dropped_writes: add(
+            dropped_writes: register(
                 &mut registry,
                 "store_dropped_writes",
                 "Writes that did not reach the store",
                 Counter::default(),
             ),
-            config_ok: add(
+            config_ok: register(
                 &mut registry,
                 "config_ok",
                 "Whether the last reload of the config succeeded",
                 Gauge::default(),
             ),
-            memory_failures: add(
+            memory_failures: register(
                 &mut registry,
                 "memory_failures",
                 "Look-ups in memory that failed or were too slow",
@@ -173,6 +163,13 @@ impl Metrics {
     }
 }
 
-pub(super) fn label(key: &'static str, name: &str) -> (&'static str, String) {
-    (key, name.replace(['"', '\\', '\n'], "_"))
+/// From 2 ms to about nine minutes, which spans a refusal and a long stream.
+fn duration_histogram() -> Histogram {
+    Histogram::new(exponential_buckets(0.002, 4.0, 10))
+}
+
+/// Registers `metric`, and returns a handle to it.
+fn register<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+    registry.register(name, help, metric.clone());
+    metric
 }

@@ -1,7 +1,9 @@
-//! What weir tells its operator: metrics, traces, one report for each request, and advice that is given once.
+//! Tells the operator what weir does: metrics, traces, one report for each request, and advice that
+//! is given once.
 
 pub mod account;
 mod books;
+mod label;
 pub mod metrics;
 pub mod problems;
 pub mod report;
@@ -15,7 +17,7 @@ use problems::{Problems, Trouble};
 
 use crate::cost::Tariff;
 use crate::state::conversations::Activity;
-use crate::state::ledger::{Account, Tally};
+use crate::state::ledger::{LedgerKey, Tally};
 use crate::state::{Store, now};
 
 pub struct Telemetry {
@@ -23,7 +25,7 @@ pub struct Telemetry {
     pub exporter: Option<traces::export::Exporter>,
     store: Arc<Store>,
     pub problems: Problems,
-    /// Since this process started.
+    /// The sum of all that was booked since this process started.
     total: Mutex<Tally>,
     /// The topics that advice was given on, each with its route. The config bounds them.
     advised: Mutex<foldhash::HashSet<(&'static str, String)>>,
@@ -52,13 +54,13 @@ impl Telemetry {
     ) {
         self.metrics.add(route, &tariff.label, tenant, tally);
         *self.total.lock() += tally;
-        let account = Account {
-            day: Account::day_of(now()),
+        let key = LedgerKey {
+            day: LedgerKey::day_of(now()),
             route: route.into(),
             model: tariff.model,
             tenant: tenant.into(),
         };
-        self.store.ledger.add(account, tally);
+        self.store.ledger.add(key, tally);
         if let Some(activity) = activity {
             self.store.conversations.add(Activity { tally, ..activity });
         }
@@ -68,7 +70,7 @@ impl Telemetry {
         *self.total.lock()
     }
 
-    /// `failure` is its name in the metrics, and its cause in words.
+    /// Counts a job that has ended. A `failure` has a name for the metrics, and a cause in words.
     pub fn count_job(
         &self,
         route: &str,

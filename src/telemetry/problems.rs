@@ -1,4 +1,5 @@
-//! What has gone wrong lately on this replica, for the dashboard. It is held in memory alone.
+//! The list of recent problems on this replica, for the dashboard. The list is held in memory
+//! alone.
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -7,7 +8,7 @@ use serde::Serialize;
 use crate::text::one_line;
 
 /// Past this many, the one that was seen longest ago goes.
-const MOST: usize = 100;
+const MOST_PROBLEMS: usize = 100;
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -33,7 +34,7 @@ pub enum Trouble {
 pub struct Problem {
     pub kind: Trouble,
     route: String,
-    /// Of the latest occurrence. Empty where it had none.
+    /// The conversation of the latest occurrence. Empty where it had none.
     conversation: String,
     pub cause: String,
     remedy: &'static str,
@@ -44,20 +45,16 @@ pub struct Problem {
 
 impl Trouble {
     fn remedy(self, cause: &str) -> &'static str {
-        let has_status = |statuses: &[&str]| {
-            statuses
-                .iter()
-                .any(|status| cause.contains(&format!("answered {status}")))
-        };
         match self {
-            Self::Upstream | Self::Job if has_status(&["401", "403"]) => {
+            Self::Upstream | Self::Job if has_status(cause, &["401", "403"]) => {
                 "Check the key that the app, or the route, sends."
             }
-            Self::Upstream | Self::Job if has_status(&["429"]) => {
+            Self::Upstream | Self::Job if has_status(cause, &["429"]) => {
                 "Send fewer requests, or raise the limit at the provider."
             }
-            Self::Upstream if has_status(&["4"]) => {
-                "Check the model's name and the upstream's URL. If the request works with weir paused, report it."
+            Self::Upstream if has_status(cause, &["4"]) => {
+                "Check the model's name and the upstream's URL. If the request works with weir \
+                 paused, report it."
             }
             Self::Upstream => {
                 "Check the upstream's URL and its status page. The app can send the request again."
@@ -65,10 +62,12 @@ impl Trouble {
             Self::Refused => "Change the request, or the setting that the message names.",
             Self::NoRoom => "Raise the route's budget, or shorten the system prompt and tools.",
             Self::BeyondRecall => {
-                "Raise the route's budget or history, or send the app's tools with the request and force none of them."
+                "Raise the route's budget or history, or send the app's tools with the request \
+                 and force none of them."
             }
             Self::Unbudgeted => {
-                "It works, but is neither shortened nor counted. docs/clients.md lists the APIs that are."
+                "It works, but is neither shortened nor counted. docs/clients.md lists the APIs \
+                 that are."
             }
             Self::Job => {
                 "Requests go on without it. If it keeps failing, check the route's `writer`."
@@ -91,14 +90,19 @@ impl Problems {
     }
 
     pub fn note_in(&self, kind: Trouble, route: &str, conversation: &str, cause: &str) {
-        let (cause, now) = (one_line(cause, 300), Timestamp::now());
+        let cause = one_line(cause, 300);
+        let now = Timestamp::now();
         let mut all = self.0.lock();
-        let known = all
+        let place = all
             .iter()
-            .position(|known| (known.kind, &*known.route, &known.cause) == (kind, route, &cause));
-        let (count, first) = known
-            .map(|at| all.remove(at))
-            .map_or((0, now), |known| (known.count, known.first));
+            .position(|known| known.kind == kind && known.route == route && known.cause == cause);
+        let mut count = 1;
+        let mut first = now;
+        if let Some(place) = place {
+            let earlier = all.remove(place);
+            count += earlier.count;
+            first = earlier.first;
+        }
         all.insert(
             0,
             Problem {
@@ -107,16 +111,23 @@ impl Problems {
                 conversation: conversation.to_owned(),
                 remedy: kind.remedy(&cause),
                 cause,
-                count: count + 1,
+                count,
                 first,
                 last: now,
             },
         );
-        all.truncate(MOST);
+        all.truncate(MOST_PROBLEMS);
     }
 
     /// The latest first.
     pub fn list(&self) -> Vec<Problem> {
         self.0.lock().clone()
     }
+}
+
+/// Whether `cause` names an upstream's status that begins like one of `statuses`.
+fn has_status(cause: &str, statuses: &[&str]) -> bool {
+    statuses
+        .iter()
+        .any(|status| cause.contains(&format!("answered {status}")))
 }

@@ -1,4 +1,5 @@
-//! Sends spans over OTLP, as the `OTEL_*` variables say. A thread does so from a bounded queue, which drops what is late.
+//! Sends spans over OTLP, as the `OTEL_*` variables say. A thread does so from a bounded queue,
+//! which drops what is late.
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -27,85 +28,25 @@ pub struct Exporter {
     pub tracer: SdkTracer,
 }
 
-fn variable(name: &str) -> Option<String> {
-    std::env::var(format!("OTEL_{name}"))
-        .ok()
-        .map(|value| value.trim().to_owned())
-        .filter(|value| !value.is_empty())
-}
-
-/// A setting for traces, or else for all signals.
-fn setting(name: &str) -> Option<String> {
-    variable(&format!("EXPORTER_OTLP_TRACES_{name}"))
-        .or_else(|| variable(&format!("EXPORTER_OTLP_{name}")))
-}
-
 impl Exporter {
     /// `None` unless the variables ask for OTLP.
     pub fn from_variables(ca_file: Option<PathBuf>) -> Result<Option<Self>> {
-        let is_asked = variable("TRACES_EXPORTER").map_or(setting("ENDPOINT").is_some(), |names| {
-            names
-                .split(',')
-                .any(|name| name.trim().eq_ignore_ascii_case("otlp"))
-        });
-        if !is_asked
-            || variable("SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true"))
-        {
+        if !is_asked_for() {
             return Ok(None);
         }
         let ca_file = setting("CERTIFICATE").map(PathBuf::from).or(ca_file);
-        // 0 asks for no limit, but every wait has one.
-        let time = setting("TIMEOUT")
-            .and_then(|ms| ms.parse().ok())
-            .filter(|ms| *ms > 0);
-        let time = time.map_or(USUAL_TIMEOUT, Duration::from_millis);
-        let exporter = match setting("PROTOCOL")
-            .map(|name| name.to_lowercase())
-            .as_deref()
-        {
-            Some("grpc") => {
-                let own = ca_file
-                    .as_deref()
-                    .map(crate::files::read_text)
-                    .transpose()
-                    .map_err(anyhow::Error::msg)?;
-                let tls = ClientTlsConfig::new()
-                    .with_enabled_roots()
-                    .ca_certificates(own.map(Certificate::from_pem));
-                SpanExporter::builder()
-                    .with_tonic()
-                    .with_timeout(time)
-                    .with_tls_config(tls)
-                    .build()?
-            }
-            None | Some("http/protobuf") => {
-                let client = Client::new(&ClientSettings {
-                    ca_file,
-                    connect_time: time,
-                    reply_time: time,
-                    stream_idle: time,
-                })?;
-                SpanExporter::builder()
-                    .with_http()
-                    .with_timeout(time)
-                    .with_http_client(Sender(client, Handle::current()))
-                    .build()?
-            }
+        let protocol = setting("PROTOCOL").map(|name| name.to_lowercase());
+        let exporter = match protocol.as_deref() {
+            Some("grpc") => over_grpc(ca_file)?,
+            None | Some("http/protobuf") => over_http(ca_file)?,
             Some(_) => bail!("OTEL_EXPORTER_OTLP_PROTOCOL has to be http/protobuf or grpc"),
-        };
-        let is_named =
-            variable("RESOURCE_ATTRIBUTES").is_some_and(|all| all.contains("service.name"));
-        let resource = match variable("SERVICE_NAME").or_else(|| (!is_named).then(|| "weir".into()))
-        {
-            Some(name) => Resource::builder().with_service_name(name),
-            None => Resource::builder(),
         };
         let exporter = Logged {
             exporter,
             is_failing: AtomicBool::new(false),
         };
         let provider = SdkTracerProvider::builder()
-            .with_resource(resource.build())
+            .with_resource(resource())
             .with_batch_exporter(exporter)
             .build();
         Ok(Some(Self {
@@ -121,7 +62,76 @@ impl Exporter {
     }
 }
 
-/// Logs when exports begin to fail, and when they work again. The library's errors hold no address and no header.
+fn is_asked_for() -> bool {
+    if variable("SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
+        return false;
+    }
+    match variable("TRACES_EXPORTER") {
+        Some(names) => names
+            .split(',')
+            .any(|name| name.trim().eq_ignore_ascii_case("otlp")),
+        None => setting("ENDPOINT").is_some(),
+    }
+}
+
+fn over_grpc(ca_file: Option<PathBuf>) -> Result<SpanExporter> {
+    let mut tls = ClientTlsConfig::new().with_enabled_roots();
+    if let Some(file) = ca_file {
+        let pem = crate::files::read_text(&file).map_err(anyhow::Error::msg)?;
+        tls = tls.ca_certificate(Certificate::from_pem(pem));
+    }
+    let builder = SpanExporter::builder().with_tonic().with_timeout(timeout());
+    Ok(builder.with_tls_config(tls).build()?)
+}
+
+fn over_http(ca_file: Option<PathBuf>) -> Result<SpanExporter> {
+    let time = timeout();
+    let client = Client::new(&ClientSettings {
+        ca_file,
+        connect_time: time,
+        reply_time: time,
+        stream_idle: time,
+    })?;
+    let sender = Sender {
+        client,
+        runtime: Handle::current(),
+    };
+    let builder = SpanExporter::builder().with_http().with_timeout(time);
+    Ok(builder.with_http_client(sender).build()?)
+}
+
+fn timeout() -> Duration {
+    match setting("TIMEOUT").and_then(|ms| ms.parse().ok()) {
+        // 0 asks for no limit, but every wait has one.
+        None | Some(0) => USUAL_TIMEOUT,
+        Some(ms) => Duration::from_millis(ms),
+    }
+}
+
+/// The service is called `weir`, unless one of two variables names it.
+fn resource() -> Resource {
+    let is_named = variable("RESOURCE_ATTRIBUTES").is_some_and(|all| all.contains("service.name"));
+    match variable("SERVICE_NAME") {
+        Some(name) => Resource::builder().with_service_name(name).build(),
+        None if is_named => Resource::builder().build(),
+        None => Resource::builder().with_service_name("weir").build(),
+    }
+}
+
+/// A setting for traces, or else for all signals.
+fn setting(name: &str) -> Option<String> {
+    variable(&format!("EXPORTER_OTLP_TRACES_{name}"))
+        .or_else(|| variable(&format!("EXPORTER_OTLP_{name}")))
+}
+
+fn variable(name: &str) -> Option<String> {
+    let value = std::env::var(format!("OTEL_{name}")).ok()?;
+    let value = value.trim();
+    (!value.is_empty()).then(|| value.to_owned())
+}
+
+/// Logs when exports begin to fail, and when they work again. The library's errors hold no address
+/// and no header.
 #[derive(Debug)]
 struct Logged {
     exporter: SpanExporter,
@@ -131,9 +141,12 @@ struct Logged {
 impl opentelemetry_sdk::trace::SpanExporter for Logged {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
         let outcome = self.exporter.export(batch).await;
-        match (&outcome, self.is_failing.swap(outcome.is_err(), Relaxed)) {
-            (Err(error), false) => tracing::warn!("spans do not reach the collector: {error}"),
-            (Ok(()), true) => tracing::info!("spans reach the collector again"),
+        let was_failing = self.is_failing.swap(outcome.is_err(), Relaxed);
+        match &outcome {
+            Err(error) if !was_failing => {
+                tracing::warn!("spans do not reach the collector: {error}")
+            }
+            Ok(()) if was_failing => tracing::info!("spans reach the collector again"),
             _ => {}
         }
         outcome
@@ -145,7 +158,10 @@ impl opentelemetry_sdk::trace::SpanExporter for Logged {
 }
 
 /// weir's own client, for the exporter's thread, which has no runtime.
-struct Sender(Client, Handle);
+struct Sender {
+    client: Client,
+    runtime: Handle,
+}
 
 impl std::fmt::Debug for Sender {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -156,7 +172,8 @@ impl std::fmt::Debug for Sender {
 #[async_trait::async_trait]
 impl HttpClient for Sender {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
-        let ((head, body), client) = (request.into_parts(), self.0.clone());
+        let (head, body) = request.into_parts();
+        let client = self.client.clone();
         let sending = async move {
             let (head, mut answer) = client
                 .post(&Target::new(head.uri, head.headers), body)
@@ -167,6 +184,6 @@ impl HttpClient for Sender {
                 answer.whole(LONGEST_ANSWER).await?.unwrap_or_default(),
             ))
         };
-        self.1.spawn(sending).await?
+        self.runtime.spawn(sending).await?
     }
 }

@@ -1,8 +1,10 @@
-//! Spans, in OpenTelemetry's conventions for generative AI. They hold names and numbers, never text or keys.
+//! Spans, in OpenTelemetry's conventions for generative AI. They hold names and numbers, never text
+//! or keys.
 
 pub mod export;
 
 use std::borrow::Cow;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use hyper::{HeaderMap, StatusCode};
@@ -20,9 +22,15 @@ use crate::wire::provider::Provider;
 
 const LONGEST_NAME: usize = 120;
 
-/// Without an exporter it is empty, and costs nothing. It ends when told to, or with its last clone.
+/// A span ends when told to, or with its last clone. Without an exporter it is empty, and costs
+/// nothing, which is why its methods take their values as closures.
 #[derive(Clone, Default)]
-pub struct Span(Option<std::sync::Arc<(SdkTracer, Context)>>);
+pub struct Span(Option<Arc<Recording>>);
+
+struct Recording {
+    tracer: SdkTracer,
+    context: Context,
+}
 
 impl Span {
     /// Continues the caller's trace.
@@ -43,51 +51,28 @@ impl Span {
     }
 
     fn start(tracer: &SdkTracer, parent: &Context, span: SpanBuilder) -> Self {
-        Self(Some(
-            (
-                tracer.clone(),
-                parent.with_span(span.start_with_context(tracer, parent)),
-            )
-                .into(),
-        ))
+        let recording = Recording {
+            tracer: tracer.clone(),
+            context: parent.with_span(span.start_with_context(tracer, parent)),
+        };
+        Self(Some(Arc::new(recording)))
     }
 
     fn below(&self, span: impl FnOnce() -> SpanBuilder) -> Self {
-        self.0
-            .as_deref()
-            .map_or_else(Self::default, |(tracer, parent)| {
-                Self::start(tracer, parent, span())
-            })
+        match &self.0 {
+            Some(parent) => Self::start(&parent.tracer, &parent.context, span()),
+            None => Self::default(),
+        }
     }
 
     pub fn step(&self, name: impl Into<Cow<'static, str>>, began: SystemTime) -> Self {
         self.below(|| SpanBuilder::from_name(name).with_start_time(began))
     }
 
-    /// A call to an upstream, which `target` now names as its parent. `asked` is the format and the model, if known.
+    /// A call to an upstream, which `target` now names as its parent. `asked` is the format and the
+    /// model, if known.
     pub fn call(&self, target: &mut Target, asked: Option<(Api, &str)>) -> Self {
-        let call = self.below(|| {
-            let host = target.uri.host().unwrap_or_default();
-            let mut attributes = vec![KeyValue::new("server.address", host.to_owned())];
-            attributes.extend(
-                target
-                    .uri
-                    .port_u16()
-                    .map(|port| KeyValue::new("server.port", i64::from(port))),
-            );
-            let name = asked.map_or("relay".into(), |(api, model)| {
-                let (operation, model) = (api.operation(), one_line(model, LONGEST_NAME));
-                attributes.extend([
-                    KeyValue::new("gen_ai.operation.name", operation),
-                    KeyValue::new("gen_ai.provider.name", Provider::in_traces(host, api)),
-                    KeyValue::new("gen_ai.request.model", model.clone()),
-                ]);
-                format!("{operation} {model}")
-            });
-            SpanBuilder::from_name(name)
-                .with_kind(SpanKind::Client)
-                .with_attributes(attributes)
-        });
+        let call = self.below(|| span_of_call(target, asked));
         call.pass_on(&mut target.headers);
         call
     }
@@ -110,12 +95,13 @@ impl Span {
     }
 
     fn context(&self) -> Option<&Context> {
-        self.0.as_deref().map(|(_, context)| context)
+        self.0.as_deref().map(|recording| &recording.context)
     }
 
     pub fn set<V: Into<Value>>(&self, key: &'static str, value: impl FnOnce() -> V) {
-        self.context()
-            .inspect(|context| context.span().set_attribute(KeyValue::new(key, value())));
+        if let Some(context) = self.context() {
+            context.span().set_attribute(KeyValue::new(key, value()));
+        }
     }
 
     pub fn count(&self, key: &'static str, count: usize) {
@@ -123,8 +109,9 @@ impl Span {
     }
 
     pub fn rename(&self, name: impl FnOnce() -> String) {
-        self.context()
-            .inspect(|context| context.span().update_name(name()));
+        if let Some(context) = self.context() {
+            context.span().update_name(name());
+        }
     }
 
     /// For a call, which any error of the upstream's fails.
@@ -146,7 +133,10 @@ impl Span {
     }
 
     pub fn used(&self, usage: impl FnOnce() -> Option<Usage>) {
-        let Some(usage) = self.0.as_ref().and_then(|_| usage()).map(Usage::bounded) else {
+        if self.0.is_none() {
+            return;
+        }
+        let Some(usage) = usage().map(Usage::bounded) else {
             return;
         };
         self.count("gen_ai.usage.input_tokens", usage.input);
@@ -157,11 +147,35 @@ impl Span {
 
     pub fn fail(&self, kind: impl ToString) {
         self.set("error.type", || kind.to_string());
-        self.context()
-            .inspect(|context| context.span().set_status(Status::error("")));
+        if let Some(context) = self.context() {
+            context.span().set_status(Status::error(""));
+        }
     }
 
     pub fn end(&self) {
-        self.context().inspect(|context| context.span().end());
+        if let Some(context) = self.context() {
+            context.span().end();
+        }
     }
+}
+
+fn span_of_call(target: &Target, asked: Option<(Api, &str)>) -> SpanBuilder {
+    let host = target.uri.host().unwrap_or_default();
+    let mut attributes = vec![KeyValue::new("server.address", host.to_owned())];
+    if let Some(port) = target.uri.port_u16() {
+        attributes.push(KeyValue::new("server.port", i64::from(port)));
+    }
+    let mut name = "relay".to_owned();
+    if let Some((api, model)) = asked {
+        let model = one_line(model, LONGEST_NAME);
+        name = format!("{} {model}", api.operation());
+        attributes.extend([
+            KeyValue::new("gen_ai.operation.name", api.operation()),
+            KeyValue::new("gen_ai.provider.name", Provider::in_traces(host, api)),
+            KeyValue::new("gen_ai.request.model", model),
+        ]);
+    }
+    SpanBuilder::from_name(name)
+        .with_kind(SpanKind::Client)
+        .with_attributes(attributes)
 }
