@@ -17,14 +17,15 @@ use crate::json::Object;
 
 /// Credentials are renewed this long before they expire.
 const MARGIN: Duration = Duration::from_secs(120);
-/// For those that name no expiry.
+/// How long credentials that name no expiry are used before the command runs again.
 const USUAL_LIFETIME: Duration = Duration::from_secs(900);
 const COMMAND_TIME: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
 pub struct Signer {
     region: String,
-    /// Prints credentials as AWS's `credential_process` does. Empty to take them from the usual variables.
+    /// Prints credentials as AWS's `credential_process` does. Empty to take them from the usual
+    /// variables.
     command: Vec<String>,
     latest: Mutex<Option<Credentials>>,
 }
@@ -37,7 +38,6 @@ pub fn is_signed(headers: &HeaderMap) -> bool {
 }
 
 pub fn in_variables() -> Option<Credentials> {
-    let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
     Some(Credentials::new(
         variable("AWS_ACCESS_KEY_ID")?,
         variable("AWS_SECRET_ACCESS_KEY")?,
@@ -69,9 +69,9 @@ impl Signer {
             .context("`aws.credentials_command` does not end")??
             .into();
         headers::remove_credentials(headers);
-        ["x-amz-date", "x-amz-security-token", "x-amz-content-sha256"]
-            .iter()
-            .for_each(|name| drop(headers.remove(*name)));
+        for name in ["x-amz-date", "x-amz-security-token", "x-amz-content-sha256"] {
+            headers.remove(name);
+        }
         let parameters = SigningParams::builder()
             .identity(&identity)
             .region(&self.region)
@@ -92,7 +92,9 @@ impl Signer {
             covered,
             SignableBody::Bytes(body),
         )?;
-        for header in sign(request, &parameters)?.into_parts().0.into_parts().0 {
+        let (instructions, _signature) = sign(request, &parameters)?.into_parts();
+        let (signed_headers, _query) = instructions.into_parts();
+        for header in signed_headers {
             let mut value = HeaderValue::try_from(header.value())?;
             value.set_sensitive(true);
             headers.insert(header.name(), value);
@@ -112,36 +114,39 @@ impl Signer {
         {
             return Ok(known.clone());
         }
-        let mut command = Command::new(program);
-        command.args(arguments).stdin(Stdio::null());
-        let output = tokio::task::spawn_blocking(move || command.output())
-            .await?
-            .context("cannot run `aws.credentials_command`")?;
-        // What it printed may hold a secret, so none of it is quoted.
-        ensure!(
-            output.status.success(),
-            "`aws.credentials_command` ended with {}",
-            output.status
-        );
-        let printed = String::from_utf8_lossy(&output.stdout);
-        let printed = Object::of(&printed);
-        let keys = printed
-            .string("AccessKeyId")
-            .zip(printed.string("SecretAccessKey"));
-        let (id, secret) =
-            keys.context("`aws.credentials_command` printed no AccessKeyId and SecretAccessKey")?;
-        let stated = printed.text("Expiration").parse::<Timestamp>().ok();
-        let stated = stated
-            .map(|at| SystemTime::UNIX_EPOCH + Duration::from_secs(at.as_second().max(0) as u64));
-        let expiry = stated.unwrap_or_else(|| SystemTime::now() + USUAL_LIFETIME);
-        Ok(latest
-            .insert(Credentials::new(
-                id,
-                secret,
-                printed.string("SessionToken"),
-                Some(expiry),
-                "weir",
-            ))
-            .clone())
+        let fresh = from_command(program, arguments).await?;
+        *latest = Some(fresh.clone());
+        Ok(fresh)
     }
+}
+
+async fn from_command(program: &str, arguments: &[String]) -> Result<Credentials> {
+    let mut command = Command::new(program);
+    command.args(arguments).stdin(Stdio::null());
+    let output = tokio::task::spawn_blocking(move || command.output())
+        .await?
+        .context("cannot run `aws.credentials_command`")?;
+    // The output may hold a secret, so no error quotes it.
+    ensure!(
+        output.status.success(),
+        "`aws.credentials_command` ended with {}",
+        output.status
+    );
+    let printed = String::from_utf8_lossy(&output.stdout);
+    let printed = Object::of(&printed);
+    let keys = printed
+        .string("AccessKeyId")
+        .zip(printed.string("SecretAccessKey"));
+    let (id, secret) =
+        keys.context("`aws.credentials_command` printed no AccessKeyId and SecretAccessKey")?;
+    let expiry = match printed.text("Expiration").parse::<Timestamp>() {
+        Ok(at) => SystemTime::UNIX_EPOCH + Duration::from_secs(at.as_second().max(0) as u64),
+        Err(_) => SystemTime::now() + USUAL_LIFETIME,
+    };
+    let token = printed.string("SessionToken");
+    Ok(Credentials::new(id, secret, token, Some(expiry), "weir"))
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
 }

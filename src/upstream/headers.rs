@@ -23,7 +23,7 @@ const CREDENTIALS: [&str; 5] = [
     GOOGLE_KEY,
     "ocp-apim-subscription-key",
 ];
-/// These describe the client's own bytes.
+/// Headers that describe the client's own bytes.
 const OF_THE_BODY: [&str; 6] = [
     "content-length",
     "content-encoding",
@@ -66,32 +66,20 @@ pub fn for_new_body(headers: &mut HeaderMap) {
     remove_where(headers, |name| OF_THE_BODY.contains(&name));
 }
 
-/// For a further call on behalf of the same request, which must not be taken for a repeat of the first.
+/// For a further call on behalf of the same request, which must not be taken for a repeat of the
+/// first.
 pub fn for_another_call(headers: &mut HeaderMap) {
     remove_where(headers, |name| name.ends_with("idempotency-key"));
 }
 
-/// Every credential that the client sent. Some send a placeholder in one header and the key in another.
+/// Every credential that the client sent. Some send a placeholder in one header and the key in
+/// another.
 pub fn credentials(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
-    let values = CREDENTIALS
+    CREDENTIALS
         .iter()
         .flat_map(|name| headers.get_all(*name))
-        .map(HeaderValue::as_bytes);
-    let unwrapped = values.map(|value| match value.split_at_checked(6) {
-        Some((scheme, rest))
-            if scheme.eq_ignore_ascii_case(b"bearer")
-                && rest.first().is_none_or(|gap| *gap == b' ') =>
-        {
-            rest.trim_ascii()
-        }
-        // A signature differs in each request. The id of its key does not.
-        _ if value.starts_with(b"AWS4-") => value
-            .split(|byte| b"=/".contains(byte))
-            .nth(1)
-            .unwrap_or_default(),
-        _ => value.trim_ascii(),
-    });
-    unwrapped.filter(|credential| !credential.is_empty())
+        .map(|value| without_scheme(value.as_bytes()))
+        .filter(|credential| !credential.is_empty())
 }
 
 /// Google's APIs take a key in the query too.
@@ -110,26 +98,18 @@ pub fn without_key(query: &str) -> Option<String> {
     (!pairs.is_empty()).then(|| pairs.join("&"))
 }
 
-/// What tells one client from another: its credentials, keys in the query, and for a client with
-/// neither, any header that is named like a credential.
+/// The secrets that tell one client from another: its credentials, keys in the query, and for a
+/// client with neither, any header that is named like a credential.
 pub fn identifying<'a>(headers: &'a HeaderMap, query: Option<&'a str>) -> Vec<&'a [u8]> {
     let pairs = query
         .into_iter()
         .flat_map(|query| query.split('&'))
         .filter_map(|pair| pair.split_once('='));
-    let is_secret = |name: &str| {
-        ["key", "token", "secret", "auth"]
-            .iter()
-            .any(|end| name.ends_with(end))
-            && !name.contains("idempotency")
-    };
-    let mut found: Vec<&[u8]> = credentials(headers)
-        .chain(
-            pairs
-                .filter(|(name, _)| is_secret(name))
-                .map(|(_, value)| value.as_bytes()),
-        )
-        .collect();
+
+    let in_query = pairs
+        .filter(|(name, _)| is_secret(name))
+        .map(|(_, value)| value.as_bytes());
+    let mut found: Vec<&[u8]> = credentials(headers).chain(in_query).collect();
     if found.is_empty() {
         found.extend(
             headers
@@ -141,7 +121,8 @@ pub fn identifying<'a>(headers: &'a HeaderMap, query: Option<&'a str>) -> Vec<&'
     found
 }
 
-/// Replaces the client's credential. Unless `header` names one, the key goes where the upstream's kind of client puts it.
+/// Replaces the client's credential. Unless `header` names one, the key goes where the upstream's
+/// kind of client puts it.
 pub fn set_credential(headers: &mut HeaderMap, key: &Secret, header: Option<&str>) {
     let usual = if headers.contains_key("anthropic-version") {
         Some("x-api-key")
@@ -155,11 +136,12 @@ pub fn set_credential(headers: &mut HeaderMap, key: &Secret, header: Option<&str
         .and_then(|name| HeaderName::try_from(name).ok())
         .unwrap_or(header::AUTHORIZATION);
     remove_credentials(headers);
-    if let Ok(mut value) = HeaderValue::try_from(if name == header::AUTHORIZATION {
+    let text = if name == header::AUTHORIZATION {
         format!("Bearer {}", key.expose())
     } else {
         key.expose().to_owned()
-    }) {
+    };
+    if let Ok(mut value) = HeaderValue::try_from(text) {
         value.set_sensitive(true);
         headers.insert(name, value);
     }
@@ -175,7 +157,29 @@ fn remove_where(headers: &mut HeaderMap, is_removed: impl Fn(&str) -> bool) {
         .filter(|name| is_removed(name.as_str()))
         .cloned()
         .collect();
-    names
-        .into_iter()
-        .for_each(|name| drop(headers.remove(name)));
+    for name in names {
+        headers.remove(name);
+    }
+}
+
+/// The part of a header's value that names the client.
+fn without_scheme(value: &[u8]) -> &[u8] {
+    if let Some((scheme, rest)) = value.split_at_checked("bearer".len())
+        && scheme.eq_ignore_ascii_case(b"bearer")
+        && rest.first().is_none_or(|gap| *gap == b' ')
+    {
+        return rest.trim_ascii();
+    }
+    if value.starts_with(b"AWS4-") {
+        // A signature differs in each request. The id of its key, after `Credential=`, does not.
+        let mut fields = value.split(|byte| b"=/".contains(byte));
+        return fields.nth(1).unwrap_or_default();
+    }
+    value.trim_ascii()
+}
+
+/// Whether a header or a parameter is named like a credential.
+fn is_secret(name: &str) -> bool {
+    let endings = ["key", "token", "secret", "auth"];
+    endings.iter().any(|ending| name.ends_with(ending)) && !name.contains("idempotency")
 }

@@ -1,27 +1,23 @@
 //! Calls to upstreams: pooled connections, TLS, `HTTPS_PROXY`, and deadlines.
 
 pub mod aws;
+mod connector;
 pub mod embeddings;
 pub mod headers;
 pub mod models;
 
 use std::sync::Arc;
-use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
+use hyper::http::uri::Authority;
 use hyper::{HeaderMap, Method, Request, Response, Uri};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::client::legacy::connect::proxy::Tunnel;
-use hyper_util::client::proxy::matcher::Matcher;
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use tokio::net::TcpStream;
-use tower_service::Service;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
 
-use crate::http::body::{Body, BoxError, Watched, full};
+use self::connector::Connector;
+use crate::http::body::{Body, Watched, full};
 use crate::http::error::ProxyError;
 use crate::tls;
 
@@ -30,6 +26,7 @@ use crate::tls;
 const POOL_IDLE: Duration = Duration::from_secs(4);
 /// TLS upstreams keep connections far longer, and a handshake costs more.
 const TLS_POOL_IDLE: Duration = Duration::from_secs(50);
+/// More idle connections spare a burst its handshakes, and hold sockets. Chosen by judgement.
 const POOLED_PER_HOST: usize = 512;
 
 type Pool = hyper_util::client::legacy::Client<HttpsConnector<Connector>, Body>;
@@ -69,38 +66,17 @@ impl Target {
 
 impl Client {
     pub fn new(settings: &ClientSettings) -> anyhow::Result<Self> {
-        let mut direct = HttpConnector::new();
-        direct.enforce_http(false);
-        direct.set_nodelay(true);
-        direct.set_keepalive(Some(Duration::from_secs(30)));
-        direct.set_connect_timeout(Some(settings.connect_time));
-        let connector = Connector {
-            direct,
-            proxies: Arc::new(Matcher::from_env()),
-        };
+        let connector = Connector::new(settings.connect_time);
+        let tls = tls::client_config(tls::roots(settings.ca_file.as_deref())?)?;
         let https = HttpsConnectorBuilder::new()
-            .with_tls_config(tls::client_config(tls::roots(
-                settings.ca_file.as_deref(),
-            )?)?)
-            .https_or_http();
-        let https = https
+            .with_tls_config(tls)
+            .https_or_http()
             .enable_http1()
             .enable_http2()
             .wrap_connector(connector);
-        let pool = |idle: Duration| {
-            let mut builder = hyper_util::client::legacy::Client::builder(TokioExecutor::new());
-            builder
-                .timer(TokioTimer::new())
-                .pool_timer(TokioTimer::new())
-                .pool_idle_timeout(idle)
-                .pool_max_idle_per_host(POOLED_PER_HOST);
-            builder
-                .http2_keep_alive_interval(Duration::from_secs(60))
-                .build(https.clone())
-        };
         Ok(Self {
-            plain: pool(POOL_IDLE),
-            secure: pool(TLS_POOL_IDLE),
+            plain: pool(https.clone(), POOL_IDLE),
+            secure: pool(https, TLS_POOL_IDLE),
             reply_time: settings.reply_time,
             stream_idle: settings.stream_idle,
         })
@@ -138,42 +114,26 @@ impl Client {
         is_uploading: impl Fn() -> bool,
     ) -> Result<Response<Watched>, ProxyError> {
         let host = target.uri.authority().cloned();
-        let host = || host.as_ref().map(ToString::to_string).unwrap_or_default();
+
         let pool = if target.uri.scheme_str() == Some("https") {
             &self.secure
         } else {
             &self.plain
         };
         let mut request = Request::new(body);
-        (
-            *request.method_mut(),
-            *request.uri_mut(),
-            *request.headers_mut(),
-        ) = (method, target.uri, target.headers);
+        *request.method_mut() = method;
+        *request.uri_mut() = target.uri;
+        *request.headers_mut() = target.headers;
         let mut pending = pool.request(request);
         let mut response = loop {
             match tokio::time::timeout(self.reply_time, &mut pending).await {
                 Ok(Ok(response)) => break response,
-                Ok(Err(error)) => {
-                    let cause = anyhow::Error::new(error);
-                    let is_late = cause.chain().any(|link| {
-                        link.downcast_ref::<std::io::Error>()
-                            .is_some_and(|io| io.kind() == std::io::ErrorKind::TimedOut)
-                    });
-                    let cause = format!("{}: {}", host(), cause.root_cause());
-                    return Err(if is_late {
-                        ProxyError::Timeout(cause)
-                    } else {
-                        ProxyError::Unreachable(cause)
-                    });
-                }
+                Ok(Err(error)) => return Err(failure_to_reach(host, error.into())),
                 Err(_) if is_uploading() => {}
                 Err(_) => {
-                    return Err(ProxyError::Timeout(format!(
-                        "{} sent no reply within {:?}",
-                        host(),
-                        self.reply_time
-                    )));
+                    let host = name_of(host);
+                    let cause = format!("{host} sent no reply within {:?}", self.reply_time);
+                    return Err(ProxyError::Timeout(cause));
                 }
             }
         };
@@ -183,37 +143,29 @@ impl Client {
     }
 }
 
-/// Connects directly, or through the tunnel that `HTTPS_PROXY` and `NO_PROXY` ask for.
-#[derive(Clone)]
-struct Connector {
-    direct: HttpConnector,
-    proxies: Arc<Matcher>,
+fn pool(connector: HttpsConnector<Connector>, idle: Duration) -> Pool {
+    hyper_util::client::legacy::Client::builder(TokioExecutor::new())
+        .timer(TokioTimer::new())
+        .pool_timer(TokioTimer::new())
+        .pool_idle_timeout(idle)
+        .pool_max_idle_per_host(POOLED_PER_HOST)
+        .http2_keep_alive_interval(Duration::from_secs(60))
+        .build(connector)
 }
 
-impl Service<Uri> for Connector {
-    type Response = TokioIo<TcpStream>;
-    type Error = BoxError;
-    type Future = BoxFuture<'static, Result<Self::Response, BoxError>>;
-
-    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
-        self.direct.poll_ready(context).map_err(Into::into)
+fn failure_to_reach(host: Option<Authority>, error: anyhow::Error) -> ProxyError {
+    let is_timeout = error
+        .chain()
+        .filter_map(|cause| cause.downcast_ref::<std::io::Error>())
+        .any(|cause| cause.kind() == std::io::ErrorKind::TimedOut);
+    let cause = format!("{}: {}", name_of(host), error.root_cause());
+    if is_timeout {
+        ProxyError::Timeout(cause)
+    } else {
+        ProxyError::Unreachable(cause)
     }
+}
 
-    fn call(&mut self, destination: Uri) -> Self::Future {
-        let Some(proxy) = self
-            .proxies
-            .intercept(&destination)
-            .filter(|_| destination.scheme_str() == Some("https"))
-        else {
-            return self.direct.call(destination).err_into().boxed();
-        };
-        let tunnel = Tunnel::new(proxy.uri().clone(), self.direct.clone());
-        proxy
-            .basic_auth()
-            .into_iter()
-            .fold(tunnel, |tunnel, auth| tunnel.with_auth(auth.clone()))
-            .call(destination)
-            .err_into()
-            .boxed()
-    }
+fn name_of(host: Option<Authority>) -> String {
+    host.as_ref().map(ToString::to_string).unwrap_or_default()
 }

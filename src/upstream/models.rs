@@ -11,7 +11,10 @@ use crate::model::{Api, Digest};
 use crate::text::pattern;
 use crate::text::tokens::Tokens;
 
+/// How long weir waits before it asks about a model again. A shorter time notices a restarted
+/// server sooner, and costs more calls. Chosen by judgement.
 const LIST_KEPT_FOR: Duration = Duration::from_secs(600);
+/// A longer wait finds the window of a slower server. Chosen by judgement.
 const LIST_TIME: Duration = Duration::from_secs(5);
 const LIST_BYTES: usize = 8 << 20;
 /// A smaller number is no context window.
@@ -40,12 +43,10 @@ impl Lists {
     pub async fn window(&self, lookup: Lookup<'_>) -> Option<Tokens> {
         let window = match lookup.api {
             Api::Ollama => self.ollama_window(lookup).await,
-            Api::Gemini => Object::of(
-                &lookup
-                    .fetch(&format!("/models/{}", lookup.name), None)
-                    .await?,
-            )
-            .number("inputTokenLimit"),
+            Api::Gemini => {
+                let path = format!("/models/{}", lookup.name);
+                Object::of(&lookup.fetch(&path, None).await?).number("inputTokenLimit")
+            }
             _ => self.listed_window(lookup).await,
         };
         window.filter(|window| *window >= SMALLEST_WINDOW)
@@ -56,9 +57,10 @@ impl Lists {
         let body = Object::of(&body);
         let entries: Vec<Object<'_>> = body.items("data").into_iter().map(Object::of).collect();
         // llama.cpp serves its one model under any name.
-        let only = entries
-            .first()
-            .filter(|entry| entries.len() == 1 && entry.has("meta"));
+        let only = match entries.as_slice() {
+            [entry] if entry.has("meta") => Some(entry),
+            _ => None,
+        };
         let entry = entries
             .iter()
             .find(|entry| is_named(entry, "id", lookup.name))
@@ -68,7 +70,7 @@ impl Lists {
             entry.word("owned_by"),
             "" | "system" | "openai" | "openai-internal"
         );
-        match listed_window(entry) {
+        match window_in(entry) {
             None if may_be_ollama => {
                 self.loaded_window(Lookup {
                     base: lookup.base.strip_suffix("/v1")?,
@@ -80,25 +82,21 @@ impl Lists {
         }
     }
 
-    /// The request's, or else the model's own, or else the server's. None counts beyond the length it was trained on.
+    /// The request's window, or else the model's own, or else the server's. None of them counts
+    /// beyond the length that the model was trained on.
     async fn ollama_window(&self, lookup: Lookup<'_>) -> Option<Tokens> {
+        let question = serde_json::json!({"model": lookup.name}).to_string();
         let shown = lookup
-            .fetch(
-                "/api/show",
-                Some(serde_json::json!({"model": lookup.name}).to_string()),
-            )
+            .fetch("/api/show", Some(question))
             .await
             .unwrap_or_default();
-        let (shown, own) = (Object::of(&shown), pattern!(r"(?m)^num_ctx\s+([0-9]+)"));
+        let shown = Object::of(&shown);
         let about = shown.object("model_info");
         let trained = about.number(&format!(
             "{}.context_length",
             about.word("general.architecture")
         ));
-        let window = match lookup
-            .asked
-            .or_else(|| own.captures(&shown.text("parameters"))?[1].parse().ok())
-        {
+        let window = match lookup.asked.or_else(|| num_ctx(&shown.text("parameters"))) {
             Some(window) => window,
             None => self.loaded_window(lookup).await?,
         };
@@ -121,6 +119,12 @@ impl Lists {
     }
 }
 
+/// The window that an Ollama model's own parameters set.
+fn num_ctx(parameters: &str) -> Option<Tokens> {
+    let found = pattern!(r"(?m)^num_ctx\s+([0-9]+)").captures(parameters)?;
+    found[1].parse().ok()
+}
+
 fn is_named(entry: &Object<'_>, key: &str, name: &str) -> bool {
     entry
         .text(key)
@@ -128,7 +132,8 @@ fn is_named(entry: &Object<'_>, key: &str, name: &str) -> bool {
         .eq_ignore_ascii_case(name.trim_end_matches(":latest"))
 }
 
-fn listed_window(entry: &Object<'_>) -> Option<Tokens> {
+/// Each kind of server has its own name for the window. The smallest that is given holds.
+fn window_in(entry: &Object<'_>) -> Option<Tokens> {
     let own = [
         "max_model_len",
         "context_length",
@@ -162,46 +167,41 @@ pub struct Lookup<'a> {
 }
 
 impl Lookup<'_> {
+    /// A `GET`, or a `POST` where there is a `body`. `None` on any failure.
     async fn fetch(&self, path: &str, body: Option<String>) -> Option<String> {
-        let query = self
-            .like
-            .uri
-            .query()
-            .into_iter()
-            .flat_map(|query| query.split('&'))
-            .filter(|pair| !pair.starts_with("alt="));
-        let uri = format!(
-            "{}{path}?{}",
-            self.base,
-            query.collect::<Vec<_>>().join("&")
-        )
-        .trim_end_matches('?')
-        .parse()
-        .ok()?;
+        let target = self.target(path)?;
+        tokio::time::timeout(LIST_TIME, self.send(target, body))
+            .await
+            .ok()?
+    }
+
+    fn target(&self, path: &str) -> Option<Target> {
+        // Gemini's `alt` asks for a stream.
+        let pairs = self.like.uri.query().unwrap_or_default().split('&');
+        let query: Vec<&str> = pairs.filter(|pair| !pair.starts_with("alt=")).collect();
+        let uri = format!("{}{path}?{}", self.base, query.join("&"));
         let mut target = Target {
-            uri,
+            uri: uri.trim_end_matches('?').parse().ok()?,
             ..self.like.clone()
         };
         headers::for_new_body(&mut target.headers);
         headers::for_another_call(&mut target.headers);
         target.headers.remove(hyper::header::ACCEPT);
-        let fetch = async {
-            let mut response = self
-                .client
-                .send_whole(
-                    if body.is_some() {
-                        Method::POST
-                    } else {
-                        Method::GET
-                    },
-                    target,
-                    body.unwrap_or_default().into(),
-                )
-                .await
-                .ok()
-                .filter(|response| response.status().is_success())?;
-            String::from_utf8(response.body_mut().whole(LIST_BYTES).await.ok()??.into()).ok()
+        Some(target)
+    }
+
+    async fn send(&self, target: Target, body: Option<String>) -> Option<String> {
+        let method = if body.is_some() {
+            Method::POST
+        } else {
+            Method::GET
         };
-        tokio::time::timeout(LIST_TIME, fetch).await.ok()?
+        let body = body.unwrap_or_default().into();
+        let mut response = self.client.send_whole(method, target, body).await.ok()?;
+        if !response.status().is_success() {
+            return None;
+        }
+        let bytes = response.body_mut().whole(LIST_BYTES).await.ok()??;
+        String::from_utf8(bytes.into()).ok()
     }
 }

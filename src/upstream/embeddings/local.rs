@@ -1,6 +1,7 @@
 //! A sentence model that runs inside weir, on the CPU.
 
 use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ use rten_tensor::prelude::*;
 use rten_text::tokenizer::{EncodeOptions, Tokenizer};
 use tokio::sync::{OnceCell, mpsc, oneshot};
 
-use super::download;
+use super::download::{self, Progress};
 use crate::upstream::Client;
 
 /// The ONNX export of sentence-transformers/all-MiniLM-L6-v2 (Apache-2.0), at a fixed revision.
@@ -20,9 +21,9 @@ const USUAL_NAME: &str = "all-MiniLM-L6-v2";
 const USUAL_SOURCE: &str =
     "Xenova/all-MiniLM-L6-v2/resolve/751bff37182d3f1213fa05d7196b954e230abad9";
 const TOKENIZER: &str = "tokenizer.json";
-/// The first is the one that is fetched.
+/// The places where a model's folder may have its weights. weir fetches the first.
 const WEIGHTS: [&str; 3] = ["onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx"];
-/// Such models are trained on no more.
+/// Sentence models are trained on no longer texts, so the rest of one is cut off.
 const MOST_TOKENS: usize = 256;
 const MOST_WAITING: usize = 64;
 
@@ -30,6 +31,7 @@ const MOST_WAITING: usize = 64;
 pub struct LocalModel {
     pub(super) name: String,
     folder: PathBuf,
+    /// Whether weir downloads the files that the folder lacks.
     is_fetched: bool,
 }
 
@@ -52,35 +54,41 @@ impl LocalModel {
     }
 }
 
-/// Each has a thread of its own, so that no request waits behind a backlog.
+/// Chooses one of a model's two threads, so that no request waits behind a backlog.
 #[derive(Clone, Copy)]
 pub enum Urgency {
     Request,
     Background,
 }
 
-type Task = (String, oneshot::Sender<Result<Vec<f32>>>);
+struct Task {
+    text: String,
+    answer: oneshot::Sender<Result<Vec<f32>>>,
+}
 
 /// A model that is loaded.
 #[derive(Clone)]
-pub struct Running([mpsc::Sender<Task>; 2]);
+pub struct Running {
+    for_requests: mpsc::Sender<Task>,
+    for_background: mpsc::Sender<Task>,
+}
 
-/// By their folders, which the config bounds.
+/// The loaded models, by their folders. The config bounds them.
 #[derive(Default)]
 pub struct LocalModels(Mutex<HashMap<PathBuf, Arc<OnceCell<Running>>>>);
 
 impl LocalModels {
-    /// `None` until it has been loaded.
+    /// `None` until the model has been loaded.
     pub fn running(&self, model: &LocalModel) -> Option<Running> {
         self.0.lock().get(&model.folder)?.get().cloned()
     }
 
-    /// Fetches and loads it, unless that is done.
+    /// Fetches and loads the model, unless that is done.
     pub async fn load(
         &self,
         client: &Client,
         model: &LocalModel,
-        shows_progress: bool,
+        progress: Progress,
     ) -> Result<Running> {
         let cell = self
             .0
@@ -88,79 +96,81 @@ impl LocalModels {
             .entry(model.folder.clone())
             .or_default()
             .clone();
-        let load = async || {
-            for name in [TOKENIZER, WEIGHTS[0]]
-                .into_iter()
-                .filter(|name| model.is_fetched && !model.folder.join(name).exists())
-            {
-                download::fetch(
-                    client,
-                    &format!("{USUAL_SOURCE}/{name}"),
-                    &model.folder.join(name),
-                    shows_progress,
-                )
-                .await?;
-            }
-            let running = tokio::task::block_in_place(|| Running::start(&model.folder))?;
-            running.embed("Ready.", Urgency::Request).await?;
-            tracing::info!("the embedding model is ready");
-            anyhow::Ok(running)
-        };
-        cell.get_or_try_init(load).await.cloned()
+        let running = cell.get_or_try_init(|| Running::load(client, model, progress));
+        running.await.cloned()
     }
 }
 
 impl Running {
+    pub async fn embed(&self, text: &str, urgency: Urgency) -> Result<Vec<f32>> {
+        let thread = match urgency {
+            Urgency::Request => &self.for_requests,
+            Urgency::Background => &self.for_background,
+        };
+        let (answer, answered) = oneshot::channel();
+        let text = text.to_owned();
+        let sent = thread.send(Task { text, answer }).await;
+        sent.ok().context("the model has stopped")?;
+        answered.await?
+    }
+
+    async fn load(client: &Client, model: &LocalModel, progress: Progress) -> Result<Self> {
+        for name in [TOKENIZER, WEIGHTS[0]] {
+            let file = model.folder.join(name);
+            if model.is_fetched && !file.exists() {
+                download::fetch(client, &format!("{USUAL_SOURCE}/{name}"), &file, progress).await?;
+            }
+        }
+        let running = tokio::task::block_in_place(|| Self::start(&model.folder))?;
+        // A first text shows now whether the files can be used.
+        running.embed("Ready.", Urgency::Request).await?;
+        tracing::info!("the embedding model is ready");
+        Ok(running)
+    }
+
     fn start(folder: &Path) -> Result<Self> {
         let weights = WEIGHTS
             .iter()
             .map(|name| folder.join(name))
-            .find(|file| file.exists());
-        let weights =
-            weights.with_context(|| format!("{} holds no {}", folder.display(), WEIGHTS[1]))?;
+            .find(|file| file.exists())
+            .with_context(|| format!("{} holds no {}", folder.display(), WEIGHTS[1]))?;
         let model = Model::load_file(&weights)
             .map_err(|error| anyhow!("cannot load {}: {error}", weights.display()))?;
-        let (model, vocabulary) = (
-            Arc::new(model),
-            crate::files::read_text(&folder.join(TOKENIZER)).map_err(anyhow::Error::msg)?,
-        );
-        let worker = || {
-            let (sender, mut tasks) = mpsc::channel::<Task>(MOST_WAITING);
-            let (model, vocabulary) = (model.clone(), vocabulary.clone());
-            std::thread::Builder::new()
-                .name("embeddings".into())
-                .spawn(move || {
-                    let (tokenizer, pool) = (
-                        Tokenizer::from_json(&vocabulary),
-                        Arc::new(ThreadPool::with_num_threads(1)),
-                    );
-                    while let Some((text, answer)) = tasks.blocking_recv() {
-                        if !answer.is_closed() {
-                            let tokenizer = tokenizer
-                                .as_ref()
-                                .map_err(|error| anyhow!("cannot read {TOKENIZER}: {error}"));
-                            let run = std::panic::AssertUnwindSafe(|| {
-                                embedding(&model, tokenizer?, &pool, &text)
-                            });
-                            let _ = answer.send(
-                                std::panic::catch_unwind(run).unwrap_or_else(|_| Ok(Vec::new())),
-                            );
-                        }
-                    }
-                })?;
-            anyhow::Ok(sender)
-        };
-        Ok(Self([worker()?, worker()?]))
+        let model = Arc::new(model);
+        let vocabulary =
+            crate::files::read_text(&folder.join(TOKENIZER)).map_err(anyhow::Error::msg)?;
+        Ok(Self {
+            for_requests: start_thread(model.clone(), vocabulary.clone())?,
+            for_background: start_thread(model, vocabulary)?,
+        })
     }
+}
 
-    pub async fn embed(&self, text: &str, urgency: Urgency) -> Result<Vec<f32>> {
-        let (answer, answered) = oneshot::channel();
-        self.0[urgency as usize]
-            .send((text.to_owned(), answer))
-            .await
-            .ok()
-            .context("the model has stopped")?;
-        answered.await?
+fn start_thread(model: Arc<Model>, vocabulary: String) -> Result<mpsc::Sender<Task>> {
+    let (sender, tasks) = mpsc::channel(MOST_WAITING);
+    std::thread::Builder::new()
+        .name("embeddings".into())
+        .spawn(move || serve(&model, &vocabulary, tasks))?;
+    Ok(sender)
+}
+
+/// Answers tasks until the model is dropped. A text that makes the runtime panic gets an empty
+/// embedding.
+fn serve(model: &Model, vocabulary: &str, mut tasks: mpsc::Receiver<Task>) {
+    let tokenizer = Tokenizer::from_json(vocabulary);
+    let pool = Arc::new(ThreadPool::with_num_threads(1));
+    while let Some(task) = tasks.blocking_recv() {
+        if task.answer.is_closed() {
+            continue;
+        }
+        let embedded = match &tokenizer {
+            Ok(tokenizer) => {
+                let run = AssertUnwindSafe(|| embedding(model, tokenizer, &pool, &task.text));
+                catch_unwind(run).unwrap_or_else(|_| Ok(Vec::new()))
+            }
+            Err(error) => Err(anyhow!("cannot read {TOKENIZER}: {error}")),
+        };
+        let _ = task.answer.send(embedded);
     }
 }
 
@@ -178,14 +188,8 @@ fn embedding(
     let Ok(encoded) = tokenizer.encode(text, Some(options)) else {
         return Ok(Vec::new());
     };
-    let (ids, shape) = (
-        encoded
-            .token_ids()
-            .iter()
-            .map(|id| *id as i32)
-            .collect::<Vec<_>>(),
-        [1, encoded.token_ids().len()],
-    );
+    let ids: Vec<i32> = encoded.token_ids().iter().map(|id| *id as i32).collect();
+    let shape = [1, ids.len()];
     let inputs = [
         ("input_ids", NdTensor::from_data(shape, ids)),
         ("attention_mask", NdTensor::full(shape, 1)),

@@ -1,9 +1,10 @@
-//! Who turns texts into embeddings: an OpenAI-compatible `/embeddings`, or a model inside weir.
+//! Turns texts into embeddings, through an OpenAI-compatible `/embeddings` or a model inside weir.
 
 mod download;
 mod local;
 
 use anyhow::{Result, anyhow, ensure};
+pub use download::Progress;
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{HeaderMap, StatusCode, Uri};
 pub use local::{LocalModel, LocalModels, Urgency};
@@ -34,7 +35,7 @@ impl Embedder {
         }
     }
 
-    /// For messages.
+    /// The host or the local model, as messages name it.
     pub fn place(&self) -> &str {
         match self {
             Self::Server { uri, .. } => uri.authority().map_or("", |authority| authority.as_str()),
@@ -60,8 +61,15 @@ struct Item {
     embedding: Vec<f32>,
 }
 
+impl Item {
+    fn is_sound(&self) -> bool {
+        (1..=MOST_DIMENSIONS).contains(&self.embedding.len())
+    }
+}
+
 impl Client {
-    /// One embedding for each text. Nothing of a client's request goes along, least of all its credential.
+    /// One embedding for each text. Nothing of a client's request goes along, least of all its
+    /// credential.
     pub async fn embed(
         &self,
         uri: &Uri,
@@ -84,7 +92,8 @@ impl Client {
             .post(&target, body.into())
             .await
             .map_err(|error| anyhow!(error.message()))?;
-        // Servers refuse a text in many ways: llama.cpp answers 500 to one that is too long, and others 200.
+        // Servers refuse a text in many ways: llama.cpp answers 500 to one that is too long, and
+        // others 200. So only the statuses that cannot be about a text count as an outage.
         let status = response.status();
         ensure!(
             !matches!(status.as_u16(), 401 | 404 | 429 | 502..=504),
@@ -97,9 +106,9 @@ impl Client {
             .map_err(|error| anyhow!(error.message()))?;
         let Answer { mut data } =
             serde_json::from_slice(&answer.unwrap_or_default()).map_err(|_| Refused(status))?;
-        let is_sound = |item: &Item| (1..=MOST_DIMENSIONS).contains(&item.embedding.len());
+
         ensure!(
-            data.len() == texts.len() && data.iter().all(is_sound),
+            data.len() == texts.len() && data.iter().all(Item::is_sound),
             Refused(status)
         );
         data.sort_by_key(|item| item.index);
