@@ -8,8 +8,6 @@ use std::time::Duration;
 
 use anyhow::Result;
 use parking_lot::Mutex;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_bytes::ByteBuf;
 
 use self::encoding::content_of;
