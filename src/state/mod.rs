@@ -1,6 +1,5 @@
-//! What weir keeps: facts, the state of conversations, and an archive. A request never fails
-//! because of the store: reads have a deadline, writes are queued, and recent state is held in
-//! memory too.
+//! What weir keeps: facts, the state of conversations, and an archive. A request never fails because
+//! of the store: reads have a deadline, writes are queued, and recent state is held in memory too.
 
 mod access;
 pub mod archive;
@@ -25,7 +24,7 @@ use std::time::Duration;
 
 pub use access::{Access, StoreSettings, describe};
 use anyhow::{Context, Result};
-pub use gate::{Origin, Storage};
+pub use gate::{Content, Origin, Storage};
 pub use retention::Retention;
 pub use tables::records::{Encoded, Record};
 pub use tables::{conversations, ledger, misses, passages, profiles, records};
@@ -73,8 +72,8 @@ impl Store {
         })
     }
 
-    /// For a command, which has no use for a store that does not answer. One that only reads leaves
-    /// an older format as it is.
+    /// For a command, which has no use for a store that does not answer. One that only reads leaves an older
+    /// format as it is.
     pub async fn connected(settings: &StoreSettings, is_read_only: bool) -> Result<Self> {
         let store = Self::new(settings, is_read_only)?;
         store
@@ -91,8 +90,7 @@ impl Store {
             (Self::new(settings, false)?, tokio::sync::oneshot::channel());
         let (access, sweeper) = (store.access.clone(), store.sweeper.clone());
         tokio::spawn(async move {
-            // Another weir may sweep at any time, so what this one was told is stored before it
-            // serves.
+            // Another weir may sweep at any time, so what this one was told is stored before it serves.
             let _ = first_try
                 .send(async { access.connect().await.and(sweeper.agree().await.map(drop)) }.await);
             access.reconnect_forever().await;
