@@ -8,6 +8,10 @@ use bytestring::ByteString;
 use super::{Digest, Kind, Measure, Message, Part, PartMeasure, Reference, Role, Tenure};
 use crate::text::tokens::Tokens;
 
+/// How many parts back [`Conversation::call_of`] looks. This bounds the work for a result without a
+/// call, and is more than the parts of any usual step.
+const MOST_PARTS_BACK: usize = 512;
+
 /// Turns the bytes of one message into its neutral form.
 pub trait Decode: Send + Sync {
     fn decode(&self, raw: &str) -> Option<Message>;
@@ -31,6 +35,7 @@ impl Entry {
         }
     }
 
+    /// For a message whose measure is not known yet. `None` if it cannot be read.
     pub fn decoded(raw: ByteString, decoder: &'static dyn Decode) -> Option<Self> {
         let message = decoder.decode(&raw)?;
         Some(Self {
@@ -41,7 +46,7 @@ impl Entry {
         })
     }
 
-    /// The same message, to be decoded somewhere else.
+    /// A copy without the decoded message, to be decoded somewhere else.
     pub fn undecoded(&self) -> Self {
         Self::new(self.raw.clone(), self.measure.clone(), self.decoder)
     }
@@ -50,6 +55,7 @@ impl Entry {
         self.measure.role
     }
 
+    /// Decodes the message the first time. The measure answers most questions without that.
     pub fn message(&self) -> &Message {
         self.message
             .get_or_init(|| Box::new(self.decoder.decode(&self.raw).unwrap_or_default()))
@@ -72,6 +78,14 @@ impl Entry {
             .map(PartMeasure::reference)
             .unwrap_or_default()
     }
+}
+
+/// Where a part stands in a conversation.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub struct Place {
+    pub message: usize,
+    /// Among the parts of that message.
+    pub position: usize,
 }
 
 /// The messages after the leading system ones.
@@ -99,25 +113,19 @@ impl Conversation {
 
     /// Whether a reply of the model starts at `index`, so that an earlier request ended there.
     pub fn reply_starts_at(&self, index: usize) -> bool {
-        let is_reply = |index: usize| {
-            self.entries
-                .get(index)
-                .is_some_and(|entry| entry.role() == Role::Assistant)
-        };
-        index > 0 && is_reply(index) && !is_reply(index - 1)
+        index > 0 && self.is_reply(index) && !self.is_reply(index - 1)
     }
 
     /// Whether a reply of the model ends just before `index`, and something follows it.
     pub fn reply_ends_at(&self, index: usize) -> bool {
-        let is_reply = |index: usize| self.entries[index].role() == Role::Assistant;
-        (1..self.len()).contains(&index) && is_reply(index - 1) && !is_reply(index)
+        (1..self.len()).contains(&index) && self.is_reply(index - 1) && !self.is_reply(index)
     }
 
-    /// The length up to the end of the last reply. Clients may rewrite the tail after it in their next request.
+    /// The length up to the end of the last reply. Clients may rewrite the tail after it in their
+    /// next request.
     pub fn settled(&self) -> usize {
         (1..self.len())
-            .rev()
-            .find(|index| self.reply_ends_at(*index))
+            .rfind(|index| self.reply_ends_at(*index))
             .unwrap_or(0)
     }
 
@@ -125,26 +133,26 @@ impl Conversation {
     /// tool declarations, settings that are still in force, and a provider's newest summary.
     pub fn fixed(&self) -> Vec<usize> {
         let first_reply = self.first_reply().unwrap_or(self.len());
-        let mut in_force = foldhash::HashSet::default();
+        let mut later_settings = foldhash::HashSet::default();
+        let mut has_later_summary = false;
         let mut next_declaration = None;
-        let is_fixed = |(index, entry): &(usize, &Entry)| match entry.measure.ties.tenure {
-            _ if entry.role() == Role::System && *index < first_reply => true,
-            Tenure::History => false,
-            // One that only repeats its neighbour adds nothing.
-            Tenure::Declaration => {
-                next_declaration.replace(entry.measure.digest) != Some(entry.measure.digest)
+        let mut fixed = Vec::new();
+        for (index, entry) in self.entries.iter().enumerate().rev() {
+            let is_fixed = match entry.measure.ties.tenure {
+                _ if entry.role() == Role::System && index < first_reply => true,
+                Tenure::History => false,
+                // A declaration that the next one only repeats adds nothing.
+                Tenure::Declaration => {
+                    let digest = entry.measure.digest;
+                    next_declaration.replace(digest) != Some(digest)
+                }
+                Tenure::Setting(name) => later_settings.insert(name),
+                Tenure::Summary => !std::mem::replace(&mut has_later_summary, true),
+            };
+            if is_fixed {
+                fixed.push(index);
             }
-            Tenure::Setting(name) => in_force.insert(Some(name)),
-            Tenure::Summary => in_force.insert(None),
-        };
-        let mut fixed: Vec<usize> = self
-            .entries
-            .iter()
-            .enumerate()
-            .rev()
-            .filter(is_fixed)
-            .map(|(index, _)| index)
-            .collect();
+        }
         fixed.reverse();
         fixed
     }
@@ -158,56 +166,102 @@ impl Conversation {
 
     /// The messages of the reply that starts at `index`.
     pub fn reply_at(&self, index: usize) -> &[Entry] {
-        let rest = &self.entries[index..];
-        &rest[..rest
-            .iter()
-            .take_while(|entry| entry.role() == Role::Assistant)
-            .count()]
+        &self.entries[index..self.end_of_run(index, Self::is_reply)]
     }
 
-    /// The message and position of the call that the result `id` in the message at `index` answers.
-    pub fn call_of(&self, index: usize, id: &str) -> Option<(usize, usize)> {
-        const LOOK_BACK: usize = 512;
-        let messages = self.entries[..index].iter().enumerate().rev();
-        let parts = messages.flat_map(|(message, entry)| {
-            entry
-                .measure
-                .parts
-                .iter()
-                .enumerate()
-                .map(move |(position, part)| (message, position, part))
+    /// The reply and the results that the message at `index` cannot be parted from. Outside a step,
+    /// that message alone.
+    pub fn step_around(&self, index: usize) -> Range<usize> {
+        let end_of_reply = if self.is_reply(index) {
+            self.end_of_run(index, Self::is_reply)
+        } else if self.is_answer(index) {
+            self.start_of_run(index, Self::is_answer)
+        } else {
+            return index..index + 1;
+        };
+        let start = self.start_of_run(end_of_reply, Self::is_reply);
+        start..self.end_of_run(end_of_reply, Self::is_answer)
+    }
+
+    pub fn measure(&self, place: Place) -> &PartMeasure {
+        &self.entries[place.message].measure.parts[place.position]
+    }
+
+    /// This decodes the part's message.
+    pub fn part(&self, place: Place) -> &Part {
+        &self.entries[place.message].message().parts[place.position]
+    }
+
+    /// The call that the result `id` in the message at `index` answers.
+    ///
+    /// Ids may repeat. A result answers the latest message that has a call with its id, and equal
+    /// ids within one message pair in order. This looks back from one result, and allocates
+    /// nothing. Code that needs every step builds the engine's `StepIndex`.
+    pub fn call_of(&self, index: usize, id: &str) -> Option<Place> {
+        let earlier = (0..index).rev().flat_map(|message| self.places_in(message));
+        let mut same_id = earlier
+            .take(MOST_PARTS_BACK)
+            .filter(|place| *self.measure(*place).id == *id);
+        let mut answered = 0;
+        let first = loop {
+            let place = same_id.next()?;
+            match self.measure(place).kind {
+                Kind::Call => break place,
+                Kind::Result => answered += 1,
+                _ => {}
+            }
+        };
+        let further_calls = same_id.take_while(|place| {
+            place.message == first.message && self.measure(*place).kind == Kind::Call
         });
-        let mut same = parts
-            .take(LOOK_BACK)
-            .filter(|(.., part)| *part.id == *id)
-            .peekable();
-        let answered = std::iter::from_fn(|| same.next_if(|(.., part)| part.kind != Kind::Call))
-            .filter(|(.., part)| part.kind == Kind::Result)
-            .count();
-        let (message, first, _) = same.next()?;
-        let later = same.take_while(|(at, _, part)| *at == message && part.kind == Kind::Call);
-        Some((
-            message,
-            later
-                .take(answered)
-                .last()
-                .map_or(first, |(_, position, _)| position),
-        ))
+        Some(further_calls.take(answered).last().unwrap_or(first))
     }
 
-    /// The tool that produced that result.
+    /// The tool that produced the result `id` in the message at `index`.
     pub fn tool_name(&self, index: usize, id: &str) -> Option<&str> {
-        self.call_of(index, id)
-            .map(|(message, position)| &*self.entries[message].measure.parts[position].name)
+        Some(&self.measure(self.call_of(index, id)?).name)
     }
 
-    /// Link `n` names the first `n` messages, and only under this seed.
+    /// A hash for each opening of the history. Link `n` names the first `n` messages, and only
+    /// under this seed.
     pub fn chain(&self, seed: Digest) -> Vec<Digest> {
-        let links = self.entries.iter().scan(seed, |link, entry| {
-            *link = link.then(entry.measure.digest);
-            Some(*link)
-        });
-        std::iter::once(seed).chain(links).collect()
+        let mut chain = Vec::with_capacity(self.len() + 1);
+        let mut link = seed;
+        chain.push(link);
+        for entry in &self.entries {
+            link = link.then(entry.measure.digest);
+            chain.push(link);
+        }
+        chain
+    }
+
+    fn places_in(&self, message: usize) -> impl Iterator<Item = Place> {
+        let positions = 0..self.entries[message].measure.parts.len();
+        positions.map(move |position| Place { message, position })
+    }
+
+    fn is_reply(&self, index: usize) -> bool {
+        self.entries
+            .get(index)
+            .is_some_and(|entry| entry.role() == Role::Assistant)
+    }
+
+    fn is_answer(&self, index: usize) -> bool {
+        let entry = &self.entries[index];
+        entry.role() == Role::Tool || entry.measure.has(Kind::Result)
+    }
+
+    /// The first of the messages just before `end` that all pass the test `belongs`.
+    fn start_of_run(&self, end: usize, belongs: fn(&Self, usize) -> bool) -> usize {
+        let other = (0..end).rfind(|index| !belongs(self, *index));
+        other.map_or(0, |other| other + 1)
+    }
+
+    /// The first message from `start` on that fails the test `belongs`.
+    fn end_of_run(&self, start: usize, belongs: fn(&Self, usize) -> bool) -> usize {
+        (start..self.len())
+            .find(|index| !belongs(self, *index))
+            .unwrap_or(self.len())
     }
 }
 

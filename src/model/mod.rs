@@ -13,7 +13,7 @@ mod tags;
 mod view;
 
 pub use catalog::{CALL_TOOL, Catalog, Declared, FIND_TOOL, OWN_TOOL_PREFIX};
-pub use conversation::{Conversation, Decode, Entry};
+pub use conversation::{Conversation, Decode, Entry, Place};
 pub use digest::{Digest, Reference};
 pub use measure::{Counted, FRAME_TOKENS, Measure, PartMeasure};
 pub use message::{ATTACHMENT_TOKENS, Attachment, Kind, Message, Part, Role, Tenure, Ties};

@@ -1,85 +1,60 @@
 //! Telling a person's words from what their program sends in their name.
 
 use std::borrow::Cow;
-
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::habit;
+use super::habit::habit;
 use crate::agents::all_habits;
 use crate::agents::habits::Tag;
 use crate::model::{Conversation, Role};
 use crate::text::pattern;
 
+/// A stretch of a user's message, by who wrote it.
 #[derive(Debug, Eq, PartialEq)]
 pub enum Piece<'a> {
+    /// The person's own words.
     Typed(Cow<'a, str>),
-    /// A rule file, a skill or the like, which stays in force. A later one with the same `topic` replaces it.
-    Standing {
-        topic: &'a str,
-        text: &'a str,
-    },
+    /// A rule file, a skill or the like, which stays in force. A later one with the same `topic`
+    /// replaces it.
+    Standing { topic: &'a str, text: &'a str },
     /// A notice of the program's own.
     Boilerplate(&'a str),
 }
 
 /// The pieces of a user's message, in order.
 pub fn pieces(message: &str) -> Vec<Piece<'_>> {
-    let opening = pattern!(&{
-        let headed = all_habits()
-            .flat_map(|habits| habits.rule_tags)
-            .map(|(heading, tag)| format!(r"^{heading}.*\s+<({tag})>|"));
-        let names: Vec<&str> = all_habits()
-            .flat_map(|habits| habits.tags)
-            .map(|(name, _)| *name)
-            .collect();
-        format!(
-            r"(?m){}<({})(?: [^>\n]*)?>",
-            headed.collect::<String>(),
-            names.join("|")
-        )
-    });
-    let (mut pieces, mut rest, mut unclosed) = (Vec::new(), message, Vec::new());
-    let mut from = 0;
-    while let Some(found) = opening.captures_at(rest, from) {
-        let (whole, tag) = (
-            found.get_match(),
-            found
-                .iter()
-                .skip(1)
-                .flatten()
-                .next()
-                .map_or("", |tag| tag.as_str()),
-        );
-        let closing = format!("</{tag}>");
-        let Some(length) = (!unclosed.contains(&tag))
-            .then(|| rest[whole.end()..].find(&closing))
-            .flatten()
-        else {
-            unclosed.extend((!unclosed.contains(&tag)).then_some(tag));
-            from = whole.end();
+    let mut pieces = Vec::new();
+    let mut rest = message;
+    let mut search_from = 0;
+    // A tag without an end is only talked about. Remembering that keeps the search linear.
+    let mut unclosed = Vec::new();
+    while let Some(found) = opening_tag().captures_at(rest, search_from) {
+        let opening = found.get_match();
+        let name = found.iter().skip(1).flatten().next();
+        let name = name.map_or("", |name| name.as_str());
+        search_from = opening.end();
+        if unclosed.contains(&name) {
+            continue;
+        }
+        let closing = format!("</{name}>");
+        let Some((inner, after)) = rest[opening.end()..].split_once(&closing) else {
+            unclosed.push(name);
             continue;
         };
-        let end = whole.end() + length + closing.len();
-        pieces.extend(untagged(&rest[..whole.start()]));
-        pieces.extend(tagged(
-            tag,
-            rest[whole.end()..][..length].trim(),
-            &rest[whole.start()..end],
-        ));
-        (rest, from) = (&rest[end..], 0);
+        let whole = &rest[opening.start()..rest.len() - after.len()];
+        pieces.extend(untagged(&rest[..opening.start()]));
+        pieces.extend(tagged(name, inner.trim(), whole));
+        rest = after;
+        search_from = 0;
     }
     pieces.extend(untagged(rest));
     pieces
 }
 
-fn marked(text: &str) -> impl Iterator<Item = &str> {
-    let found = pattern!(r"(?is)<weir-keep>(.*?)</weir-keep>").captures_iter(text);
-    found.filter_map(|found| Some(found.get(1)?.as_str().trim()).filter(|text| !text.is_empty()))
-}
-
-/// The marked texts of a message. Marks count in a system message and in what a person typed, and nowhere else.
+/// The texts between `<weir-keep>` marks. Marks count in a system message and in what a person
+/// typed, and nowhere else.
 pub fn kept_texts(conversation: &Conversation, index: usize) -> Vec<String> {
     let entry = &conversation.entries[index];
     let own = match entry.role() {
@@ -87,10 +62,14 @@ pub fn kept_texts(conversation: &Conversation, index: usize) -> Vec<String> {
         Role::User | Role::Tool => own_words(conversation, index),
         _ => return Vec::new(),
     };
-    marked(&own).map(str::to_owned).collect()
+    pattern!(r"(?is)<weir-keep>(.*?)</weir-keep>")
+        .captures_iter(&own)
+        .map(|found| found[1].trim().to_owned())
+        .filter(|text| !text.is_empty())
+        .collect()
 }
 
-/// What the person typed in a message, and nothing else.
+/// The words that the person typed in a message, and nothing else.
 pub fn own_words(conversation: &Conversation, index: usize) -> String {
     if is_observation(conversation, index) {
         String::new()
@@ -99,58 +78,78 @@ pub fn own_words(conversation: &Conversation, index: usize) -> String {
     }
 }
 
-/// Whether a user's message is a tool's output. It has to open like one, and follow a reply that asked for it.
+/// Whether a user's message is a tool's output, from an agent that has no tool role. The message
+/// has to open like one, and follow a reply that asked for it.
 pub fn is_observation(conversation: &Conversation, index: usize) -> bool {
-    static FORMS: LazyLock<Vec<[Regex; 2]>> = LazyLock::new(|| {
-        let forms = all_habits().flat_map(|habits| habits.observations);
-        forms
-            .map(|(output, call)| {
-                [&format!(r"(?i)^\s*{output}"), *call]
-                    .map(|form| Regex::new(form).expect("a habit is valid"))
-            })
-            .collect()
-    });
-    let reply = index
-        .checked_sub(1)
-        .map(|before| &conversation.entries[before])
-        .filter(|before| before.role() == Role::Assistant);
-    let text = || conversation.entries[index].message().text();
-    reply.is_some_and(|reply| {
-        FORMS
-            .iter()
-            .any(|[output, call]| output.is_match(text()) && call.is_match(reply.message().text()))
+    let entries = &conversation.entries;
+    if index == 0 || entries[index - 1].role() != Role::Assistant {
+        return false;
+    }
+    OBSERVATIONS.iter().any(|form| {
+        form.output.is_match(entries[index].message().text())
+            && form.call.is_match(entries[index - 1].message().text())
     })
 }
 
 pub(super) fn typed(message: &str) -> String {
-    let typed = pieces(message).into_iter().filter_map(|piece| {
+    let mut typed = Vec::new();
+    for piece in pieces(message) {
         if let Piece::Typed(text) = piece {
-            Some(text)
-        } else {
-            None
+            typed.push(text);
         }
-    });
-    typed.collect::<Vec<_>>().join("\n")
+    }
+    typed.join("\n")
+}
+
+/// How one kind of agent writes a call in a reply, and how the output then opens.
+struct ObservationForm {
+    call: Regex,
+    output: Regex,
+}
+
+static OBSERVATIONS: LazyLock<Vec<ObservationForm>> = LazyLock::new(|| {
+    all_habits()
+        .flat_map(|habits| habits.observations)
+        .map(|(output, call)| ObservationForm {
+            call: Regex::new(call).expect("a habit is valid"),
+            output: Regex::new(&format!(r"(?i)^\s*{output}")).expect("a habit is valid"),
+        })
+        .collect()
+});
+
+/// Matches the opening tag of any known agent. The one group that takes part is the tag's name.
+fn opening_tag() -> &'static Regex {
+    pattern!(&{
+        let after_headings: String = all_habits()
+            .flat_map(|habits| habits.rule_tags)
+            .map(|(heading, tag)| format!(r"^{heading}.*\s+<({tag})>|"))
+            .collect();
+        let names: Vec<&str> = all_habits()
+            .flat_map(|habits| habits.tags)
+            .map(|(name, _)| *name)
+            .collect();
+        format!(r"(?m){after_headings}<({})(?: [^>\n]*)?>", names.join("|"))
+    })
 }
 
 fn untagged(text: &str) -> Option<Piece<'_>> {
-    let text = Some(text.trim()).filter(|text| !text.is_empty())?;
-    Some(
-        if habit!("^{}", standing).is_match(text)
-            || habit!(r"^#+ *{}\.md", rule_files).is_match(text)
-        {
-            Piece::Standing {
-                topic: text.lines().next().unwrap_or_default(),
-                text,
-            }
-        } else if habit!("^{}$", notices).is_match(text) {
-            Piece::Boilerplate(text)
-        } else {
-            Piece::Typed(text.into())
-        },
-    )
+    let text = text.trim();
+    if text.is_empty() {
+        return None;
+    }
+    let is_standing =
+        habit!("^{}", standing).is_match(text) || habit!(r"^#+ *{}\.md", rule_files).is_match(text);
+    if is_standing {
+        let topic = text.lines().next().unwrap_or_default();
+        Some(Piece::Standing { topic, text })
+    } else if habit!("^{}$", notices).is_match(text) {
+        Some(Piece::Boilerplate(text))
+    } else {
+        Some(Piece::Typed(text.into()))
+    }
 }
 
+/// `whole` is `inner` with its tags.
 fn tagged<'a>(tag: &'a str, inner: &'a str, whole: &'a str) -> Option<Piece<'a>> {
     let kind = all_habits()
         .flat_map(|habits| habits.tags)
@@ -158,6 +157,7 @@ fn tagged<'a>(tag: &'a str, inner: &'a str, whole: &'a str) -> Option<Piece<'a>>
         .map(|(_, kind)| *kind);
     Some(match kind {
         _ if inner.is_empty() => return None,
+        // The tag is one of `rule_tags`, whose heading names the file.
         None => Piece::Standing {
             topic: whole.lines().next().unwrap_or_default(),
             text: whole,
@@ -176,25 +176,27 @@ fn tagged<'a>(tag: &'a str, inner: &'a str, whole: &'a str) -> Option<Piece<'a>>
     })
 }
 
+/// A reminder may pass on the person's words, hold rules, set a mode, or be a mere notice.
 fn reminder(text: &str) -> Piece<'_> {
-    let holds_rules = || {
-        habit!("(?i){}", reminders.standing).is_match(text)
-            || habit!(r"(?i)\b{}\.md", rule_files).is_match(text)
-    };
-    match habit!(r"(?is)^{}\s*(.+)", reminders.before_words)
-        .captures(text)
-        .and_then(|found| found.get(1))
-    {
-        Some(words) => Piece::Typed(
-            habit!(r"(?s)\n\s*{}.*", reminders.after_words).replace(words.as_str(), ""),
-        ),
-        None if holds_rules() => Piece::Standing { topic: text, text },
-        None if habit!(r"(?i)^\W*{}", reminders.modes).is_match(text) => Piece::Standing {
+    let relayed = habit!(r"(?is)^{}\s*(.+)", reminders.before_words).captures(text);
+    if let Some(words) = relayed.and_then(|found| found.get(1)) {
+        let afterword = habit!(r"(?s)\n\s*{}.*", reminders.after_words);
+        Piece::Typed(afterword.replace(words.as_str(), ""))
+    } else if holds_rules(text) {
+        Piece::Standing { topic: text, text }
+    } else if habit!(r"(?i)^\W*{}", reminders.modes).is_match(text) {
+        Piece::Standing {
             topic: "mode",
             text,
-        },
-        None => Piece::Boilerplate(text),
+        }
+    } else {
+        Piece::Boilerplate(text)
     }
+}
+
+fn holds_rules(reminder: &str) -> bool {
+    habit!("(?i){}", reminders.standing).is_match(reminder)
+        || habit!(r"(?i)\b{}\.md", rule_files).is_match(reminder)
 }
 
 #[cfg(test)]
@@ -209,15 +211,18 @@ mod tests {
                 "Fix it.",
             ),
             (
-                "<system-reminder>\nThe user sent a new message while you were working:\nStop.\n\nIMPORTANT: After completing it, go on.\n</system-reminder>",
+                "<system-reminder>\nThe user sent a new message while you were working:\n\
+                 Stop.\n\nIMPORTANT: After completing it, go on.\n</system-reminder>",
                 "Stop.",
             ),
             (
-                "<command-name>/review</command-name><command-message>x</command-message><command-args>12</command-args>",
+                "<command-name>/review</command-name><command-message>x</command-message>\
+                 <command-args>12</command-args>",
                 "/review\n12",
             ),
             (
-                "# AGENTS.md instructions for /a\n\n<INSTRUCTIONS>\nBe kind.\n</INSTRUCTIONS>\nHello.",
+                "# AGENTS.md instructions for /a\n\n<INSTRUCTIONS>\nBe kind.\n</INSTRUCTIONS>\n\
+                 Hello.",
                 "Hello.",
             ),
             (

@@ -1,9 +1,14 @@
-//! What was really said in a chat. Memory and facts outlive a conversation, so they are stricter than an overview,
-//! which has to keep whatever may be an instruction.
+//! The words that were really said in a chat, for memory and facts.
+//!
+//! Those outlive a conversation, so they are stricter than an overview, which has to keep whatever
+//! may be an instruction.
 
 use std::borrow::Cow;
 
-use super::{own_words, wrappers};
+use regex::Regex;
+
+use super::messages::own_words;
+use super::wrappers;
 use crate::agents::side_requests::is_template;
 use crate::model::{Conversation, Role};
 use crate::text::pattern;
@@ -23,29 +28,11 @@ pub fn asks_for_the_app(conversation: &Conversation, index: usize) -> bool {
     matches!(entry.role(), Role::User | Role::System) && is_template(entry.message().text())
 }
 
-/// A reply without the thinking that some servers leave in its text. A tag in code, or among spaces, is talked about.
+/// A reply without the thinking that some servers leave in its text.
 pub fn answer(reply: &str) -> Cow<'_, str> {
-    let thinking = pattern!(&{
-        let name = r"(?:\w*[:_])?(?:think(?:ing)?|thoughts?|reasoning|scratchpad)";
-        let (opening, closing) = (
-            format!(r"[<\[◁]\|?{name}\|?[>\]▷]"),
-            format!(r"[<\[◁](?:/|\|end){name}\|?[>\]▷]"),
-        );
-        let start = format!(r"(?:(?m:^)[\ \t]*{opening} | \B{opening}[^\ ])");
-        format!(
-            r#"(?isx) {start}.*?{closing} | (?m:^)[\ \t]*<\|?{name}\|?>.* | (?<shown>```.*?(?:```|\z) | `[^`\n]*` | {start}.*)
-                    | <\|channel\|?>(?:analysis|thought).*?(?:final<\|message\|>|<channel\|>|\z)
-                    | <details\ type="(?:reasoning|tool_calls)".*?(?:</details>|\z)"#
-        )
-    });
-    let shown = thinking.replace_all(reply, "$shown");
-    // Some chat templates open the block themselves, so only its end is in the reply.
-    let end = pattern!(r#"(?:^|[^ `"'])</think>|(?m)</think>$"#).find(&shown);
-    let is_thinking = |before: &str| {
-        !before.contains("<think>") && before.matches("```").count().is_multiple_of(2)
-    };
-    match end.filter(|end| is_thinking(&shown[..end.start()])) {
-        Some(end) => shown[end.end()..].to_owned().into(),
+    let shown = thinking().replace_all(reply, "$shown");
+    match end_of_unopened_thinking(&shown) {
+        Some(end) => shown[end..].to_owned().into(),
         None => shown,
     }
 }
@@ -54,6 +41,32 @@ pub fn answer(reply: &str) -> Cow<'_, str> {
 /// timer are copies of one another.
 pub fn without_clock(text: &str) -> Cow<'_, str> {
     pattern!(r"(?im)^Current (?:date|time|date and time): [^\n.!?]{0,60}$").replace_all(text, "")
+}
+
+/// Matches a block of thinking. A tag in code, or among spaces, is only talked about: such text
+/// matches as the group `shown`, so that a replacement can put it back.
+fn thinking() -> &'static Regex {
+    pattern!(&{
+        let name = r"(?:\w*[:_])?(?:think(?:ing)?|thoughts?|reasoning|scratchpad)";
+        let opening = format!(r"[<\[◁]\|?{name}\|?[>\]▷]");
+        let closing = format!(r"[<\[◁](?:/|\|end){name}\|?[>\]▷]");
+        let start = format!(r"(?:(?m:^)[\ \t]*{opening} | \B{opening}[^\ ])");
+        format!(
+            r#"(?isx) {start}.*?{closing}
+                    | (?m:^)[\ \t]*<\|?{name}\|?>.*  # cut off before its end
+                    | (?<shown>```.*?(?:```|\z) | `[^`\n]*` | {start}.*)
+                    | <\|channel\|?>(?:analysis|thought).*?(?:final<\|message\|>|<channel\|>|\z)
+                    | <details\ type="(?:reasoning|tool_calls)".*?(?:</details>|\z)"#
+        )
+    })
+}
+
+/// Some chat templates open the block of thinking themselves, so only its end is in the reply.
+fn end_of_unopened_thinking(reply: &str) -> Option<usize> {
+    let tag = pattern!(r#"(?:^|[^ `"'])</think>|(?m)</think>$"#).find(reply)?;
+    let before = &reply[..tag.start()];
+    let is_in_code = !before.matches("```").count().is_multiple_of(2);
+    (!is_in_code && !before.contains("<think>")).then_some(tag.end())
 }
 
 #[cfg(test)]
