@@ -8,16 +8,19 @@ crate::in_every_format!(
     retries_edits_and_restarts_keep_the_prefix,
     chats_that_open_alike_keep_their_own_overviews,
     a_huge_user_message_keeps_as_much_as_fits,
+    a_user_message_that_just_fits_stays_whole,
     huge_arguments_stay_json_and_carry_a_reference,
     many_parallel_outputs_shrink_evenly,
     a_large_system_prompt_does_not_compact_every_request,
-    no_room_is_flagged_or_refused,
+    no_room_is_flagged,
+    no_room_is_refused_where_the_route_says_so,
     a_lone_surrogate_is_carried_and_compacted,
     quoted_text_cannot_close_the_overview
 );
 crate::in_written_formats!(
     one_turn_of_hundreds_of_steps_fits,
     an_image_has_a_fixed_price,
+    an_image_that_was_cut_can_be_read_back,
     a_rotated_credential_still_fits,
     an_observing_route_changes_nothing
 );
@@ -25,14 +28,13 @@ crate::in_written_formats!(
 async fn a_small_request_keeps_its_bytes(api: Api) {
     let (weir, upstream) = plain(4000, "").await;
     let body = format!(
-        "{{ \"model\":\"m\", \"seed\": 123456789012345678901234567890,\n \"{}\": [ {{\"role\":\"user\",\"content\":\"h\\u00e9\"}} ] }}",
+        "{{ \"model\":\"m\", \"seed\": 123456789012345678901234567890,\n \
+         \"{}\": [ {{\"role\":\"user\",\"content\":\"h\\u00e9\"}} ] }}",
         api.history()
     );
     let reply = weir.request("POST", api.path(), &[], body.clone()).await;
-    assert_eq!(
-        (reply.action(), &upstream.last().raw[..]),
-        ("none", body.as_bytes())
-    );
+    assert_eq!(reply.action(), "none");
+    assert_eq!(&upstream.last().raw[..], body.as_bytes());
     assert_eq!(
         reply.header("x-weir-tokens-received"),
         reply.header("x-weir-tokens-forwarded")
@@ -59,11 +61,16 @@ async fn the_prefix_holds_between_compactions(api: Api) {
     })
     .await;
     assert!((3..=6).contains(&breaks), "{breaks}");
+    for seen in &seen {
+        assert!(seen.tokens() <= 4000);
+        assert!(seen.text().contains("Fix src/billing/invoice.rs please."));
+    }
     assert!(
-        seen.iter().all(|seen| seen.tokens() <= 4000
-            && seen.text().contains("Fix src/billing/invoice.rs please."))
+        seen[59]
+            .overview()
+            .contains("## Read, the latest first\n- file_")
     );
-    assert!(seen[59].overview().contains("file_3.txt") && seen[59].system() == "You are an agent.");
+    assert_eq!(seen[59].system(), "You are an agent.");
 }
 
 async fn retries_edits_and_restarts_keep_the_prefix(api: Api) {
@@ -97,7 +104,8 @@ async fn chats_that_open_alike_keep_their_own_overviews(api: Api) {
         chat.ask(&weir, &format!("I like {own}")).await;
         chat.talk(20, 200).ask(&weir, "And now?").await;
         let seen = upstream.last();
-        assert!(seen.overview().contains(own) && !seen.text().contains(other));
+        assert!(seen.overview().contains(own));
+        assert!(!seen.text().contains(other));
     }
 }
 
@@ -105,17 +113,16 @@ async fn one_turn_of_hundreds_of_steps_fits(api: Api) {
     let (weir, upstream) = plain(4000, "").await;
     let mut chat = Chat::agent(api);
     chat.user("Do it all.");
-    (0..400).for_each(|step| _ = chat.step(&format!("run {step}"), &[&words(step, 100), "done"]));
+    for step in 0..400 {
+        chat.step(&format!("run {step}"), &[&words(step, 100), "done"]);
+    }
     assert_eq!(chat.send(&weir).await.action(), "compacted");
     let seen = upstream.last();
-    assert!(
-        seen.tokens() <= 2200
-            && seen.text().contains("Do it all.")
-            && seen.history().last() == chat.history.last()
-    );
-    assert!(
-        seen.overview().contains("already happened") && seen.overview().contains("not a request")
-    );
+    assert!(seen.tokens() <= 2200);
+    assert!(seen.text().contains("Do it all."));
+    assert_eq!(seen.history().last(), chat.history.last());
+    assert!(seen.overview().contains("already happened"));
+    assert!(seen.overview().contains("not a request"));
 }
 
 async fn a_huge_user_message_keeps_as_much_as_fits(api: Api) {
@@ -127,15 +134,18 @@ async fn a_huge_user_message_keeps_as_much_as_fits(api: Api) {
         .await;
     let seen = upstream.last();
     assert!((3000..=3700).contains(&seen.tokens()), "{}", seen.tokens());
-    assert!(
-        seen.text().contains("Opening.")
-            && seen.text().contains("What does it say?")
-            && seen.tools().contains(&"weir_read")
-    );
+    assert!(seen.text().contains("Opening."));
+    assert!(seen.text().contains("What does it say?"));
+    assert!(seen.tools().contains(&"weir_read"));
+}
+
+async fn a_user_message_that_just_fits_stays_whole(api: Api) {
+    let (weir, upstream) = plain(4000, "").await;
     let fitting = words(2, 3400);
     Chat::new(api).talk(9, 100).user(&fitting).send(&weir).await;
     let seen = upstream.last();
-    assert!(seen.text().contains(&fitting) && seen.tokens() <= 4000);
+    assert!(seen.text().contains(&fitting));
+    assert!(seen.tokens() <= 4000);
 }
 
 async fn huge_arguments_stay_json_and_carry_a_reference(api: Api) {
@@ -151,11 +161,9 @@ async fn huge_arguments_stay_json_and_carry_a_reference(api: Api) {
             .send(&weir)
             .await;
         let seen = upstream.last();
-        assert!(
-            seen.tokens() <= 3000
-                && !references(&seen.text()).is_empty()
-                && seen.last_result() == "written"
-        );
+        assert!(seen.tokens() <= 3000);
+        assert!(!references(&seen.text()).is_empty());
+        assert_eq!(seen.last_result(), "written");
     }
 }
 
@@ -171,13 +179,12 @@ async fn many_parallel_outputs_shrink_evenly(api: Api) {
         .send(&weir)
         .await;
     let seen = upstream.last();
+    assert!(seen.tokens() <= 4000);
+    assert_eq!(seen.results().len(), 60);
     assert!(
-        seen.tokens() <= 4000
-            && seen.results().len() == 60
-            && seen
-                .results()
-                .iter()
-                .all(|result| references(result).len() == 1)
+        seen.results()
+            .iter()
+            .all(|result| references(result).len() == 1)
     );
 }
 
@@ -192,17 +199,14 @@ async fn a_large_system_prompt_does_not_compact_every_request(api: Api) {
     }
     let seen = upstream.take();
     assert!(seen.iter().all(|seen| seen.tokens() <= 10_000));
-    assert!(
-        (1..=6).contains(
-            &seen
-                .windows(2)
-                .filter(|pair| !pair[1].extends(&pair[0]))
-                .count()
-        )
-    );
+    let breaks = seen
+        .windows(2)
+        .filter(|pair| !pair[1].extends(&pair[0]))
+        .count();
+    assert!((1..=6).contains(&breaks), "{breaks} compactions");
 }
 
-async fn no_room_is_flagged_or_refused(api: Api) {
+async fn no_room_is_flagged(api: Api) {
     let mut chat = Chat {
         system: Some(words(0, 1200)),
         ..Chat::new(api)
@@ -219,31 +223,43 @@ async fn no_room_is_flagged_or_refused(api: Api) {
             if api == Api::Messages { "\n" } else { "" }
         )
     );
+}
+
+async fn no_room_is_refused_where_the_route_says_so(api: Api) {
+    let mut chat = Chat {
+        system: Some(words(0, 1200)),
+        ..Chat::new(api)
+    };
+    chat.talk(5, 100).user(&words(9, 300));
     let (weir, upstream) = plain(1000, "no_room = 'refuse'").await;
     let reply = chat.try_send(&weir).await;
-    assert!(
-        reply.status == 400
-            && reply.body.contains("raise the budget")
-            && upstream.take().is_empty()
-    );
+    assert_eq!(reply.status, 400);
+    assert!(reply.body.contains("raise the budget"));
+    assert!(upstream.take().is_empty());
 }
 
 async fn an_image_has_a_fixed_price(api: Api) {
-    let (weir, upstream) = plain(4000, "").await;
+    let (weir, _upstream) = plain(4000, "").await;
     let mut chat = Chat::new(api);
     let reply = chat
         .image("What is this?", &"iVBO".repeat(1 << 20))
         .send(&weir)
         .await;
+    assert_eq!(reply.action(), "none");
     assert!(
-        reply.action() == "none"
-            && reply
-                .header("x-weir-tokens-received")
-                .parse::<usize>()
-                .unwrap()
-                < 2000
+        reply
+            .header("x-weir-tokens-received")
+            .parse::<usize>()
+            .unwrap()
+            < 2000
     );
-    chat.reply(&Turn::say("A cat."))
+}
+
+async fn an_image_that_was_cut_can_be_read_back(api: Api) {
+    let (weir, upstream) = plain(4000, "").await;
+    let mut chat = Chat::new(api);
+    chat.image("What is this?", &"iVBO".repeat(1 << 20))
+        .reply(&Turn::say("A cat."))
         .talk(20, 200)
         .user("Look again.")
         .send(&weir)
@@ -298,13 +314,9 @@ async fn a_rotated_credential_still_fits(api: Api) {
             .await;
         let after = upstream.last();
         assert!(after.tokens() <= 3000);
-        assert_eq!(
-            (
-                after.extends(&before),
-                after.system().contains("Likes tea.")
-            ),
-            (!top.is_empty(), !top.is_empty())
-        );
+        let is_same_user = !top.is_empty();
+        assert_eq!(after.extends(&before), is_same_user);
+        assert_eq!(after.system().contains("Likes tea."), is_same_user);
     }
 }
 
@@ -312,18 +324,16 @@ async fn an_observing_route_changes_nothing(api: Api) {
     let (weir, upstream) = plain(3000, "observe = true\noverview = 'model'").await;
     let mut chat = Chat::agent(api);
     let reply = chat.talk(40, 200).user("now").send(&weir).await;
-    assert_eq!(
-        (reply.action(), upstream.last().body),
-        ("observed", chat.body())
-    );
+    assert_eq!(reply.action(), "observed");
+    assert_eq!(upstream.last().body, chat.body());
     assert!(
         reply
             .header("x-weir-tokens-planned")
             .parse::<usize>()
             .unwrap()
             <= 3000
-            && upstream.jobs().is_empty()
     );
+    assert!(upstream.jobs().is_empty());
     eventually("the saving is reported", async || {
         weir.admin("GET", "routes").await["data"][0]["would_save"]["tokens"].as_i64() > Some(5000)
     })
@@ -342,13 +352,8 @@ async fn quoted_text_cannot_close_the_overview(api: Api) {
         .send(&weir)
         .await;
     let text = upstream.last().text();
-    assert_eq!(
-        (
-            text.matches("</weir-overview>").count(),
-            text.matches("\n## The user's later requests").count()
-        ),
-        (1, 1)
-    );
+    assert_eq!(text.matches("</weir-overview>").count(), 1);
+    assert_eq!(text.matches("\n## The user's later requests").count(), 1);
 }
 
 #[tokio::test]
@@ -367,7 +372,10 @@ async fn a_respelled_history_finds_its_checkpoint() {
         .ask(&weir, "one")
         .await;
     let before = upstream.last();
-    chat.history[0] = json!({"content": [{"type": "text", "text": "Start.", "cache_control": {"type": "ephemeral"}}], "role": "user"});
+    chat.history[0] = json!({
+        "content": [{"type": "text", "text": "Start.", "cache_control": {"type": "ephemeral"}}],
+        "role": "user",
+    });
     chat.history[1] = Turn::default()
         .call("c", "shell", json!({"b": 2, "a": 1}))
         .messages(Api::Chat)
@@ -394,9 +402,9 @@ async fn what_the_model_sees_after_a_compaction() {
     );
     chat.reply(&Turn::say("round_half_even is applied twice."))
         .user("Fix it, then check ticket INC-20417.");
-    (0..4).for_each(|step| {
-        _ = chat.step(&format!("curl tracker/page/{step}"), &[&words(step, 1500)])
-    });
+    for step in 0..4 {
+        chat.step(&format!("curl tracker/page/{step}"), &[&words(step, 1500)]);
+    }
     chat.send(&weir).await;
     insta::assert_snapshot!(upstream.last().history()[1]["content"].as_str().unwrap());
 }
@@ -414,15 +422,31 @@ async fn large_content_of_rarer_kinds_is_counted_and_shortened() {
         ),
         (
             Api::Chat,
-            json!([{"role": "assistant", "tool_calls": call, "reasoning_details": [{"type": "reasoning.text", "text": large}]}, {"role": "tool", "tool_call_id": "c", "content": "ok"}]),
+            json!([
+                {
+                    "role": "assistant",
+                    "tool_calls": call,
+                    "reasoning_details": [{"type": "reasoning.text", "text": large}],
+                },
+                {"role": "tool", "tool_call_id": "c", "content": "ok"},
+            ]),
         ),
         (
             Api::Responses,
-            json!([{"type": "shell_call", "id": "s"}, {"type": "shell_call_output", "output": [{"stdout": large, "stderr": "", "outcome": {"type": "exit"}}]}]),
+            json!([
+                {"type": "shell_call", "id": "s"},
+                {
+                    "type": "shell_call_output",
+                    "output": [{"stdout": large, "stderr": "", "outcome": {"type": "exit"}}],
+                },
+            ]),
         ),
         (
             Api::Responses,
-            json!([{"type": "local_shell_call", "id": "s"}, {"type": "local_shell_call_output", "output": "9f3c".repeat(30_000)}]),
+            json!([
+                {"type": "local_shell_call", "id": "s"},
+                {"type": "local_shell_call_output", "output": "9f3c".repeat(30_000)},
+            ]),
         ),
         (
             Api::Responses,
@@ -435,11 +459,8 @@ async fn large_content_of_rarer_kinds_is_counted_and_shortened() {
             .extend(items.as_array().unwrap().clone());
         assert!(!chat.send(&weir).await.action().contains("over-budget"));
         let forwarded = upstream.last().body.to_string();
-        assert!(
-            count(&forwarded) < 7500 && !references(&forwarded).is_empty(),
-            "{}",
-            &forwarded[..600]
-        );
+        assert!(count(&forwarded) < 7500, "{}", &forwarded[..600]);
+        assert!(!references(&forwarded).is_empty(), "{}", &forwarded[..600]);
     }
 }
 

@@ -1,4 +1,4 @@
-//! What a compaction keeps: instructions, the user's words, conclusions and a true ledger.
+//! What a compaction keeps: instructions, the user's words, conclusions and a true step list.
 
 use crate::support::*;
 
@@ -6,6 +6,8 @@ crate::in_written_formats!(
     instructions_hold,
     marked_text_stays_unless_a_tool_marked_it,
     what_was_cut_outlives_the_clients_own_summary,
+    a_summary_opens_the_old_history_to_nobody_else,
+    an_erased_history_is_not_found_through_its_summary,
     a_declined_call_is_not_listed_as_done,
     an_answer_keeps_its_question,
     a_read_is_whole_and_an_unchanged_file_can_be_found
@@ -27,7 +29,8 @@ fn work(chat: &mut Chat, steps: usize) {
 async fn instructions_hold(api: Api) {
     let (weir, upstream) = plain(8000, "").await;
     for seed in 0..4 {
-        let (mut random, mut chat) = (fastrand::Rng::with_seed(seed), Chat::agent(api));
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut chat = Chat::agent(api);
         let mut rules: Vec<String> = (0..30)
             .map(|nth| format!("Rule {seed}-{nth} is {}.", words(nth, 6)))
             .collect();
@@ -40,7 +43,9 @@ async fn instructions_hold(api: Api) {
         for nth in 0..45 {
             let rule = format!("Never touch vault{seed}x{nth} on a Friday.");
             match random.u8(0..12) {
-                0 => _ = chat.reply(&Turn::say("Done so far.")).user(&rule),
+                0 => {
+                    chat.reply(&Turn::say("Done so far.")).user(&rule);
+                }
                 1 => step(
                     &mut chat,
                     "Skill",
@@ -49,7 +54,8 @@ async fn instructions_hold(api: Api) {
                 ),
                 2 => {
                     let declined = format!(
-                        "The user doesn't want to proceed with this tool use. The user said:\n{rule}"
+                        "The user doesn't want to proceed with this tool use. The user said:\n\
+                         {rule}"
                     );
                     step(
                         &mut chat,
@@ -60,7 +66,8 @@ async fn instructions_hold(api: Api) {
                 }
                 3 => {
                     let reminder = format!(
-                        "<system-reminder>\nThe user sent the following message:\n{rule}\n</system-reminder>"
+                        "<system-reminder>\nThe user sent the following message:\n{rule}\n\
+                         </system-reminder>"
                     );
                     chat.step("ls", &["ok"]).user(&reminder);
                 }
@@ -75,7 +82,9 @@ async fn instructions_hold(api: Api) {
                 }
                 _ => work(&mut chat, 2),
             }
-            rules.extend(chat.body().to_string().contains(&rule).then_some(rule));
+            if chat.body().to_string().contains(&rule) {
+                rules.push(rule);
+            }
             chat.send(&weir).await;
             let seen = upstream.last();
             let text = seen.text();
@@ -85,7 +94,12 @@ async fn instructions_hold(api: Api) {
                 .filter(|rule| !text.contains(*rule))
                 .collect();
             assert!(
-                lost.is_empty() && seen.tokens() <= 8000,
+                lost.is_empty(),
+                "seed {seed}, step {nth}: {lost:?}\n{}",
+                seen.overview()
+            );
+            assert!(
+                seen.tokens() <= 8000,
                 "seed {seed}, step {nth}: {lost:?}\n{}",
                 seen.overview()
             );
@@ -131,10 +145,10 @@ async fn an_answer_keeps_its_question(api: Api) {
     chat.send(&weir).await;
     let overview = upstream.last().overview();
     assert!(
-        overview.contains("Shall I add one?\n<weir-user>\nyes please")
-            && !overview.contains("let me"),
+        overview.contains("Shall I add one?\n<weir-user>\nyes please"),
         "{overview}"
     );
+    assert!(!overview.contains("let me"), "{overview}");
 }
 
 async fn a_read_is_whole_and_an_unchanged_file_can_be_found(api: Api) {
@@ -164,52 +178,61 @@ async fn a_read_is_whole_and_an_unchanged_file_can_be_found(api: Api) {
             .unwrap();
         upstream.answer([Answer::call("weir_read", json!({"ref": line[0]}))]);
         told.send(&weir).await;
-        assert!(
-            !seen.overview().is_empty() && upstream.last().last_result().contains("let value3 =")
-        );
+        assert!(!seen.overview().is_empty());
+        assert!(upstream.last().last_result().contains("let value3 ="));
     }
 }
 
-#[tokio::test]
-async fn an_overview_says_only_what_is_known_and_keeps_what_the_work_rests_on() {
+/// The overview once `chat` has gone on for long enough to lose all that it holds now.
+async fn overview_after_more_work(chat: &mut Chat) -> String {
     let (weir, upstream) = plain(12_000, "").await;
-    let (mut chat, folder) = (
-        Chat::agent(Api::Chat),
-        "/srv/checkouts/harbour/services/berths",
-    );
+    work(chat.reply(&Turn::say("Shall I go on?")).user("Yes."), 26);
+    chat.send(&weir).await;
+    upstream.last().overview()
+}
+
+#[tokio::test]
+async fn the_open_task_stays_whole() {
     let specification: String = (0..200)
         .map(|nth| format!("Berth {nth} takes {}.\n", words(nth, 12)))
         .collect();
-    let tickets = "1. Count the cranes on the quay\n2. Renumber all the berths at once\n3. Print the tide table for the pilots";
-    chat.user(&specification).step("./tickets", &[tickets]);
-    chat.step("cargo test", &["error: test failed, the tide is out"]);
-    chat.step(
+    let overview = overview_after_more_work(Chat::agent(Api::Chat).user(&specification)).await;
+    assert!(overview.contains(specification.trim()), "{overview}");
+}
+
+#[tokio::test]
+async fn a_list_of_tasks_that_a_command_printed_stays() {
+    let tickets = "1. Count the cranes on the quay\n2. Renumber all the berths at once\n\
+                   3. Print the tide table for the pilots";
+    let mut chat = Chat::agent(Api::Chat);
+    chat.user("Work.").step("./tickets", &[tickets]);
+    let overview = overview_after_more_work(&mut chat).await;
+    assert!(overview.contains(tickets), "{overview}");
+}
+
+#[tokio::test]
+async fn a_command_that_printed_an_error_is_only_said_to_have_run() {
+    let mut chat = Chat::agent(Api::Chat);
+    chat.user("Work.").step(
         "sed -i s/ebb/flow/ tide.rs && ./retest",
         &["Error: one more berth is missing"],
     );
+    let overview = overview_after_more_work(&mut chat).await;
+    assert!(overview.contains("- ran: shell sed -i"), "{overview}");
+}
+
+#[tokio::test]
+async fn a_long_folder_stands_once() {
+    let folder = "/srv/checkouts/harbour/services/berths";
+    let mut chat = Chat::agent(Api::Chat);
+    chat.user("Work.");
     for nth in 0..6 {
-        step(
-            &mut chat,
-            "Read",
-            json!({"file_path": format!("{folder}/berth_{nth}.rs")}),
-            &words(nth, 700),
-        );
+        let arguments = json!({"file_path": format!("{folder}/berth_{nth}.rs")});
+        step(&mut chat, "Read", arguments, &words(nth, 700));
     }
-    work(chat.reply(&Turn::say("Shall I go on?")).user("Yes."), 14);
-    chat.send(&weir).await;
-    let overview = upstream.last().overview();
-    assert!(
-        overview.contains(specification.trim()) && overview.contains(tickets),
-        "{overview}"
-    );
-    assert!(
-        overview.contains("- ran: shell sed -i") && !overview.contains("last command"),
-        "{overview}"
-    );
-    assert!(
-        overview.matches(folder).count() == 1 && overview.contains("<dir>/berth_5.rs"),
-        "{overview}"
-    );
+    let overview = overview_after_more_work(&mut chat).await;
+    assert_eq!(overview.matches(folder).count(), 1, "{overview}");
+    assert!(overview.contains("<dir>/berth_5.rs"), "{overview}");
 }
 
 async fn marked_text_stays_unless_a_tool_marked_it(api: Api) {
@@ -232,68 +255,85 @@ async fn marked_text_stays_unless_a_tool_marked_it(api: Api) {
         .await;
     let seen = upstream.last().text();
     let (standing, _) = seen.split_once("</weir-instructions>").unwrap();
-    assert!(
-        standing.contains("Ships leave at dawn.") && !seen.contains("Ships never leave."),
-        "{seen}"
-    );
+    assert!(standing.contains("Ships leave at dawn."), "{seen}");
+    assert!(!seen.contains("Ships never leave."), "{seen}");
 }
 
 async fn what_was_cut_outlives_the_clients_own_summary(api: Api) {
     let (weir, upstream) = plain(4000, "").await;
-    let summary = |nth: usize| {
-        format!(
-            "Summary {nth}: the harbour's papers were read, and the work on the berths goes on."
-        )
+    let chat = summed_up_twice(api, &weir, &upstream).await;
+    assert!(finds_the_code(&chat, &weir, &upstream).await);
+}
+
+async fn a_summary_opens_the_old_history_to_nobody_else(api: Api) {
+    let (weir, upstream) = plain(4000, "").await;
+    let history = summed_up_twice(api, &weir, &upstream).await.history;
+    let other_user = Chat {
+        history,
+        ..Chat::agent(api).of("bea")
     };
-    let mut chat = Chat::agent(api).of("ann");
-    chat.user("Read on.").step(
-        "./papers",
-        &[&format!(
-            "The code of the gate is heron-7741. {}",
-            words(1, 700)
-        )],
+    assert!(
+        !finds_the_code(&other_user, &weir, &upstream).await,
+        "another user"
     );
+
+    let mut other_chat = Chat::agent(api).of("ann");
+    assert!(
+        !finds_the_code(other_chat.user("Hello."), &weir, &upstream).await,
+        "another chat"
+    );
+
+    let mut same_words = Chat::agent(api).of("ann");
+    upstream.answer([Answer::say(&summary(1))]);
+    same_words.ask(&weir, "Good day.").await;
+    assert!(
+        !finds_the_code(same_words.user("And?"), &weir, &upstream).await,
+        "a reply in the same words is no summary"
+    );
+}
+
+async fn an_erased_history_is_not_found_through_its_summary(api: Api) {
+    let (weir, upstream) = plain(4000, "").await;
+    let chat = summed_up_twice(api, &weir, &upstream).await;
+    assert!(
+        finds_the_code(&chat, &weir, &upstream).await,
+        "before the erasure"
+    );
+    let found = weir.admin("GET", "conversations?q=read+on").await;
+    let first = found["data"][0]["id"].as_str().unwrap();
+    weir.admin("DELETE", &format!("conversations/{first}"))
+        .await;
+    assert!(!finds_the_code(&chat, &weir, &upstream).await);
+}
+
+fn summary(nth: usize) -> String {
+    format!("Summary {nth}: the harbour's papers were read, and the work on the berths goes on.")
+}
+
+/// A chat that read the code of the gate, and whose client has since replaced its history twice.
+async fn summed_up_twice(api: Api, weir: &Weir, upstream: &Upstream) -> Chat {
+    let papers = format!("The code of the gate is heron-7741. {}", words(1, 700));
+    let mut chat = Chat::agent(api).of("ann");
+    chat.user("Read on.").step("./papers", &[&papers]);
     for nth in 0..2 {
         work(&mut chat, 14);
-        upstream.answer([Answer::say(&format!(
+        let answer = format!(
             "<analysis>Hm.</analysis>\n<summary>{}</summary>",
             summary(nth)
-        ))]);
-        chat.reply(&Turn::say("Done.")).ask(&weir, "Sum up.").await;
+        );
+        upstream.answer([Answer::say(&answer)]);
+        chat.reply(&Turn::say("Done.")).ask(weir, "Sum up.").await;
         chat = Chat::agent(api).of("ann");
         chat.user(&format!("This goes on from:\n{}", summary(nth)));
     }
-    let first = weir.admin("GET", "conversations?q=read+on").await["data"][0]["id"]
-        .as_str()
-        .unwrap()
-        .to_owned();
-    let finds = async |chat: Chat| {
-        upstream.answer([Answer::call(
-            "weir_search",
-            json!({"query": "code of the gate"}),
-        )]);
-        chat.send(&weir).await;
-        upstream.last().last_result().contains("heron-7741")
-    };
-    assert!(finds(chat.clone()).await);
-    let strangers = [
-        Chat {
-            history: chat.history.clone(),
-            ..Chat::agent(api).of("bea")
-        },
-        Chat::agent(api).of("ann").user("Hello.").clone(),
-    ];
-    for stranger in strangers {
-        assert!(!finds(stranger).await);
-    }
-    let mut echoing = Chat::agent(api).of("ann");
-    upstream.answer([Answer::say(&summary(1))]);
-    echoing.ask(&weir, "Good day.").await;
-    assert!(
-        !finds(echoing.user("And?").clone()).await,
-        "a reply in the same words is no summary"
-    );
-    weir.admin("DELETE", &format!("conversations/{first}"))
-        .await;
-    assert!(!finds(chat).await);
+    chat
+}
+
+async fn finds_the_code(chat: &Chat, weir: &Weir, upstream: &Upstream) -> bool {
+    upstream.answer([Answer::call(
+        "weir_search",
+        json!({"query": "code of the gate"}),
+    )]);
+    chat.send(weir).await;
+    upstream.last().last_result().contains("heron-7741")
 }

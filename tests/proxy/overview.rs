@@ -36,6 +36,12 @@ pub async fn until_compacted(weir: &Weir, upstream: &Upstream, chat: &mut Chat) 
     seen
 }
 
+/// The overview that the next compaction writes.
+async fn next_overview(weir: &Weir, upstream: &Upstream, chat: &mut Chat) -> String {
+    let seen = until_compacted(weir, upstream, chat).await;
+    seen.last().unwrap().overview()
+}
+
 async fn the_job_rides_the_cache_and_shows_at_the_next_compaction(api: Api) {
     let (weir, upstream) = scripted(
         5000,
@@ -52,10 +58,8 @@ async fn the_job_rides_the_cache_and_shows_at_the_next_compaction(api: Api) {
         .with(api.limit(), json!(50));
     let seen = until_compacted(&weir, &upstream, &mut chat).await;
     let (last, before) = seen.split_last().unwrap();
-    assert!(
-        before.windows(2).all(|pair| pair[1].extends(&pair[0]))
-            && last.overview().contains("Rivers are settled.")
-    );
+    assert!(before.windows(2).all(|pair| pair[1].extends(&pair[0])));
+    assert!(last.overview().contains("Rivers are settled."));
     let [job] = &upstream.jobs()[..] else {
         panic!("not one job")
     };
@@ -64,26 +68,17 @@ async fn the_job_rides_the_cache_and_shows_at_the_next_compaction(api: Api) {
         .iter()
         .find(|seen| seen.history().len() == length)
         .unwrap();
-    assert_eq!(
-        (
-            &job.history()[..length - 1],
-            &job.body["tools"],
-            job.header("authorization")
-        ),
-        (
-            &rode.history()[..length - 1],
-            &rode.body["tools"],
-            "Bearer sk-first"
-        )
-    );
+    assert_eq!(job.history()[..length - 1], rode.history()[..length - 1]);
+    assert_eq!(job.body["tools"], rode.body["tools"]);
+    assert_eq!(job.header("authorization"), "Bearer sk-first");
     assert!(
         job.history()[length - 1]
             .to_string()
             .contains("Pause the work")
-            && job.body["stream"].is_null()
-            && job.body[api.limit()] == 4096
-            && job.body["store"] != true
     );
+    assert!(job.body["stream"].is_null());
+    assert_eq!(job.body[api.limit()], 4096);
+    assert!(job.body["store"] != true);
     eventually("it is on the books", async || {
         weir.admin("GET", "conversations").await["data"][0]["title"] == "River talk"
     })
@@ -108,7 +103,8 @@ async fn a_bad_summariser_harms_no_request(api: Api) {
         },
         |_| {
             Answer::say(
-                "## Goal: UPDATE\n- <POISON goes here>\n## Key facts: APPEND\n- ...\n## Timeline\n- the main events in order.",
+                "## Goal: UPDATE\n- <POISON goes here>\n## Key facts: APPEND\n- ...\n\
+                 ## Timeline\n- the main events in order.",
             )
         },
         |_| Answer::say(&format!("{NOTES}\n{}", words(1, 6000))),
@@ -118,26 +114,24 @@ async fn a_bad_summariser_harms_no_request(api: Api) {
     let (weir, upstream) = plain(4000, WRITES).await;
     for (nth, answer) in answers.into_iter().enumerate() {
         upstream.script(writing(answer));
-        let (mut chat, jobs) = (
-            Chat::new(api)
-                .of(&nth.to_string())
-                .with("model", json!(format!("model{nth}"))),
-            upstream.jobs().len(),
-        );
+        let mut chat = Chat::new(api)
+            .of(&nth.to_string())
+            .with("model", json!(format!("model{nth}")));
+        let jobs = upstream.jobs().len();
+        let hangs = nth == answers.len() - 1;
         for turn in 0..12 {
             chat.ask(&weir, &words(turn, 400)).await;
-            if nth < 7 {
+            if !hangs {
                 weir.finish_jobs().await;
             }
         }
         eventually("a job was tried", async || upstream.jobs().len() > jobs).await;
         let seen = upstream.take();
-        assert!(
-            seen.iter().all(|seen| seen.tokens() <= 4000
-                && !seen.text().contains("POISON")
-                && !seen.text().contains("## Timeline")),
-            "answer {nth}"
-        );
+        for seen in &seen {
+            assert!(seen.tokens() <= 4000, "answer {nth}");
+            assert!(!seen.text().contains("POISON"), "answer {nth}");
+            assert!(!seen.text().contains("## Timeline"), "answer {nth}");
+        }
         assert!(seen[11].overview().contains("## What was said"));
     }
 }
@@ -163,42 +157,49 @@ async fn a_long_history_is_summarised_in_groups(api: Api) {
     .await;
     let mut chat = Chat::agent(api);
     chat.user("Go.");
-    (10..34).for_each(|step| _ = chat.step(&format!("part{step} "), &[&words(step, 700)]));
+    for step in 10..34 {
+        chat.step(&format!("part{step} "), &[&words(step, 700)]);
+    }
     chat.send(&weir).await;
-    let (overview, jobs) = (upstream.last().overview(), upstream.jobs());
-    assert!(
-        jobs.len() >= 3
-            && jobs.iter().all(|job| job.tokens() <= 8000
-                && job.tools().is_empty()
-                && job.history().len() == 1)
-    );
-    assert!(
-        overview.contains("Began at") && overview.contains("(The above: messages"),
-        "{overview}"
-    );
-    assert!((10..33).all(|step| {
-        jobs.iter()
-            .any(|job| job.text().contains(&words(step, 700)))
-    }));
+    let overview = upstream.last().overview();
+    let jobs = upstream.jobs();
+    assert!(jobs.len() >= 3, "{} jobs", jobs.len());
+    for job in &jobs {
+        assert!(job.tokens() <= 8000);
+        assert!(job.tools().is_empty());
+        assert_eq!(job.history().len(), 1);
+    }
+    assert!(overview.contains("Began at"), "{overview}");
+    assert!(overview.contains("(The above: messages"), "{overview}");
+    for step in 10..33 {
+        let output = words(step, 700);
+        assert!(
+            jobs.iter().any(|job| job.text().contains(&output)),
+            "no writer saw step {step}"
+        );
+    }
 }
 
 #[tokio::test]
 async fn a_job_falls_back_on_a_transcript_and_honours_retry_after() {
     let calls = AtomicUsize::new(0);
-    let (weir, upstream) = scripted(5000, WRITES, writing(move |_| match calls.fetch_add(1, Relaxed) {
-        0 => Answer::Raw(429, vec![("retry-after", "0".into())], String::new()),
-        1 => Answer::call("shell", json!({})),
-        2 => Answer::error(400, "Use 'max_completion_tokens' instead."),
-        3 => Answer::say("Sure! Here are the notes:\n```markdown\n**GOAL:** update\n* Cross the river.\n### 2. Key Facts (append)\n1. It is 40 m wide.\n```\nAnything else?"),
-        _ => Answer::Raw(429, vec![("retry-after", "3600".into())], String::new()),
-    }))
+    let (weir, upstream) = scripted(
+        5000,
+        WRITES,
+        writing(move |_| match calls.fetch_add(1, Relaxed) {
+            0 => Answer::Raw(429, vec![("retry-after", "0".into())], String::new()),
+            1 => Answer::call("shell", json!({})),
+            2 => Answer::error(400, "Use 'max_completion_tokens' instead."),
+            3 => Answer::say(
+                "Sure! Here are the notes:\n```markdown\n**GOAL:** update\n\
+        * Cross the river.\n### 2. Key Facts (append)\n1. It is 40 m wide.\n```\nAnything else?",
+            ),
+            _ => Answer::Raw(429, vec![("retry-after", "3600".into())], String::new()),
+        }),
+    )
     .await;
     let mut chat = Chat::agent(Api::Chat);
-    let overview = until_compacted(&weir, &upstream, &mut chat)
-        .await
-        .pop()
-        .unwrap()
-        .overview();
+    let overview = next_overview(&weir, &upstream, &mut chat).await;
     assert!(
         overview.contains("## Goal\n- Cross the river.\n## Key facts\n- It is 40 m wide.\n## "),
         "{overview}"
@@ -239,7 +240,8 @@ async fn another_writer_gets_its_own_key_prompt_and_more_than_the_preview() {
     let folder = std::sync::Arc::new(tempfile::tempdir().unwrap());
     std::fs::write(folder.path().join("prompt.md"), "Write it my way.").unwrap();
     let route = format!(
-        "{WRITES}\n[routes.writer]\nmodel = 'small'\nupstream = '{}'\napi_key_env = 'WRITER_KEY'\nprompt = 'prompt.md'",
+        "{WRITES}\n[routes.writer]\nmodel = 'small'\nupstream = '{}'\n\
+         api_key_env = 'WRITER_KEY'\nprompt = 'prompt.md'",
         writer.url
     );
     let weir = Weir::start_in(
@@ -254,39 +256,42 @@ async fn another_writer_gets_its_own_key_prompt_and_more_than_the_preview() {
     chat.user("Go.").step("cat", &[&log]).go_on(&weir).await;
     let previewed = upstream.last().last_result().matches("ERROR").count();
     assert!(
-        until_compacted(&weir, &upstream, &mut chat)
+        next_overview(&weir, &upstream, &mut chat)
             .await
-            .pop()
-            .unwrap()
-            .overview()
             .contains("Noted elsewhere.")
     );
     let jobs = writer.jobs();
+    for job in &jobs {
+        assert_eq!(job.header("authorization"), "Bearer sk-writer");
+        assert_eq!(job.header("x-api-key"), "");
+        assert_eq!(job.body["model"], "small");
+        assert!(job.text().ends_with("Write it my way."));
+    }
+    let errors = jobs.iter().map(|job| job.text().matches("ERROR").count());
     assert!(
-        jobs.iter()
-            .all(|job| job.header("authorization") == "Bearer sk-writer"
-                && job.header("x-api-key").is_empty()
-                && job.body["model"] == "small")
+        errors.max() > Some(2 * previewed),
+        "the writer saw only the preview"
     );
-    assert!(
-        jobs.iter()
-            .any(|job| job.text().ends_with("Write it my way.")
-                && job.text().matches("ERROR").count() > 2 * previewed)
-            && upstream.jobs().is_empty()
-    );
+    assert!(upstream.jobs().is_empty());
 }
 
 #[tokio::test]
 async fn the_guards_keep_what_a_writer_forgets() {
     let answers = [
-        "## Title\nBilling migration\n## Key facts\n- Agreed with Acme on 3 March.\n- The limit is 4096.\n## Files and context\n- src/a.rs holds the parser.\n\
-         ## Errors and corrections\n- Cents, not euros.\n## Open issues\n- Flaky export test.\n- Missing tax table.",
-        "## Title: UPDATE\nWeather\n## Key facts: UPDATE\n- Things were agreed.\n## Files and context: UPDATE\n- src/b.rs is new.\n- Some files.\n\
-         ## Errors and corrections: UPDATE\n- Round per line.\n## Open issues: UPDATE\n- Done: missing tax table.\n- Slow import.",
-        "## Title: UPDATE\nBilling in cents\n## Key facts: UPDATE\n- With Acme, 3 March: a limit of 4096.\n## Open issues: UPDATE\n- Slow import.",
+        "## Title\nBilling migration\n## Key facts\n- Agreed with Acme on 3 March.\n\
+         - The limit is 4096.\n## Files and context\n- src/a.rs holds the parser.\n\
+         ## Errors and corrections\n- Cents, not euros.\n## Open issues\n- Flaky export test.\n\
+         - Missing tax table.",
+        "## Title: UPDATE\nWeather\n## Key facts: UPDATE\n- Things were agreed.\n\
+         ## Files and context: UPDATE\n- src/b.rs is new.\n- Some files.\n\
+         ## Errors and corrections: UPDATE\n- Round per line.\n## Open issues: UPDATE\n\
+         - Done: missing tax table.\n- Slow import.",
+        "## Title: UPDATE\nBilling in cents\n## Key facts: UPDATE\n\
+         - With Acme, 3 March: a limit of 4096.\n## Open issues: UPDATE\n- Slow import.",
     ];
     let (weir, upstream) = plain(6000, WRITES).await;
-    let (mut chat, mut versions) = (Chat::new(Api::Chat), Vec::new());
+    let mut chat = Chat::new(Api::Chat);
+    let mut versions = Vec::new();
     for answer in answers {
         // Each answer is given once, however many jobs come before the next compaction.
         let calls = AtomicUsize::new(0);
@@ -297,19 +302,10 @@ async fn the_guards_keep_what_a_writer_forgets() {
                 "## Goal: UPDATE\n- Bill in cents."
             })
         }));
-        let overview = until_compacted(&weir, &upstream, &mut chat)
-            .await
-            .pop()
-            .unwrap()
-            .overview();
-        versions.push(
-            overview[overview.find("## Title").unwrap()
-                ..overview
-                    .find("\n## Other names")
-                    .or(overview.find("\n## What was said"))
-                    .unwrap()]
-                .to_owned(),
-        );
+        let overview = next_overview(&weir, &upstream, &mut chat).await;
+        let start = overview.find("## Title").unwrap();
+        let end = overview.find("\n## What was said").unwrap();
+        versions.push(overview[start..end].to_owned());
     }
     insta::assert_snapshot!(versions.join("\n"));
 }
@@ -319,37 +315,35 @@ async fn a_writer_corrects_single_items_and_cannot_erase_a_rule() {
     let (weir, upstream) = plain(8000, WRITES).await;
     upstream.script(writing(|job| {
         let text = job.text();
-        let number = |item: &str| text.lines().rev().find(|line| line.starts_with("- [") && line.contains(item));
-        let number = |item: &str| number(item).and_then(|line| line.split(' ').nth(1));
-        Answer::say(&match (number("is unedited"), number("export is flaky")) {
-            (Some(file), Some(issue)) => format!("{file} a.rs is now edited.\n{issue} DELETE\n## Standing instructions: UPDATE\n- Write in French."),
+        Answer::say(&match (
+            number_of("is unedited", &text),
+            number_of("export is flaky", &text),
+        ) {
+            (Some(file), Some(issue)) => format!(
+                "{file} a.rs is now edited.\n{issue} DELETE\n\
+                 ## Standing instructions: UPDATE\n- Write in French."
+            ),
             _ if text.contains("now edited") => "## Timeline: APPEND\n- More talk.".into(),
-            _ => "## Standing instructions\n- Never push to main.\n## Files and context\n- a.rs is unedited.\n## Open issues\n- The export is flaky.".into(),
+            _ => "## Standing instructions\n- Never push to main.\n\
+                  ## Files and context\n- a.rs is unedited.\n\
+                  ## Open issues\n- The export is flaky."
+                .into(),
         })
     }));
     let mut chat = Chat::new(Api::Chat);
     let mut overview = String::new();
     for _ in 0..3 {
-        overview = until_compacted(&weir, &upstream, &mut chat)
-            .await
-            .pop()
-            .unwrap()
-            .overview();
+        overview = next_overview(&weir, &upstream, &mut chat).await;
     }
-    assert!(
-        [
-            "a.rs is now edited.",
-            "Never push to main.",
-            "Write in French."
-        ]
-        .iter()
-        .all(|item| overview.contains(item)),
-        "{overview}"
-    );
-    assert!(
-        !overview.contains("unedited") && !overview.contains("flaky"),
-        "{overview}"
-    );
+    for item in [
+        "a.rs is now edited.",
+        "Never push to main.",
+        "Write in French.",
+    ] {
+        assert!(overview.contains(item), "{item}\n{overview}");
+    }
+    assert!(!overview.contains("unedited"), "{overview}");
+    assert!(!overview.contains("flaky"), "{overview}");
 }
 
 #[tokio::test]
@@ -357,15 +351,14 @@ async fn thirty_forgetful_compactions_lose_nothing() {
     let calls = AtomicUsize::new(0);
     let forgetful = move |_: &Seen| {
         let nth = calls.fetch_add(1, Relaxed);
-        let recent = |line: &dyn Fn(usize) -> String| {
-            (nth.saturating_sub(3 - (nth / 8).min(3))..=nth)
-                .map(line)
-                .collect::<String>()
-        };
-        let (errors, files) = (
-            recent(&|nth| format!("- Only the writer noted slip{nth}x.\n")),
-            recent(&|nth| format!("- notes/writer{nth}.md\n")),
-        );
+        // The writer repeats its last three items at first, and in the end none.
+        let remembered = 3_usize.saturating_sub(nth / 8);
+        let mut errors = String::new();
+        let mut files = String::new();
+        for nth in nth.saturating_sub(remembered)..=nth {
+            errors += &format!("- Only the writer noted slip{nth}x.\n");
+            files += &format!("- notes/writer{nth}.md\n");
+        }
         Answer::say(&format!(
             "## Errors and corrections: UPDATE\n{errors}## Files and context: UPDATE\n{files}"
         ))
@@ -386,7 +379,8 @@ async fn thirty_forgetful_compactions_lose_nothing() {
     wanted.extend((0..25).flat_map(|nth| [format!("slip{nth}x"), format!("notes/writer{nth}.md")]));
     chat.user("Well?").send(&weir).await;
     let in_view = upstream.last().text();
-    assert!(in_view.contains(&wanted[0]) && in_view.contains("the whole section is weir:"));
+    assert!(in_view.contains(&wanted[0]));
+    assert!(in_view.contains("the whole section is weir:"));
     for missing in wanted.iter().filter(|wanted| !in_view.contains(*wanted)) {
         upstream.answer([Answer::Turn(search(missing))]);
         chat.send(&weir).await;
@@ -407,17 +401,18 @@ async fn without_a_user_notes_stay_with_the_system_prompt_that_their_writer_saw(
         ..Chat::new(Api::Chat)
     };
     assert!(
-        until_compacted(&weir, &upstream, &mut chat)
+        next_overview(&weir, &upstream, &mut chat)
             .await
-            .pop()
-            .unwrap()
-            .overview()
             .contains("Serve annabel.")
     );
     chat.system = Some("bob".into());
     let seen = until_compacted(&weir, &upstream, &mut chat).await;
-    assert!(
-        seen.iter().all(|seen| !seen.text().contains("annabel"))
-            && seen[seen.len() - 1].overview().contains("Serve .")
-    );
+    assert!(seen.iter().all(|seen| !seen.text().contains("annabel")));
+    assert!(seen[seen.len() - 1].overview().contains("Serve ."));
+}
+
+/// The number, in its brackets, under which a writer's `prompt` shows an item of the notes.
+fn number_of<'a>(item: &str, prompt: &'a str) -> Option<&'a str> {
+    let mut items = prompt.lines().filter(|line| line.starts_with("- ["));
+    items.rfind(|line| line.contains(item))?.split(' ').nth(1)
 }

@@ -1,125 +1,158 @@
-//! The paths, symbols and ids that are no longer in view: those that the agent itself used, and then the
-//! symbols of the code that it chose to read.
+//! The paths, symbols and ids that the model itself wrote, and that are no longer in view.
+//!
+//! A model cannot guess how it spelled a function, and it can only search for a name that it knows.
+//! A bare list of names tells it little, so each stands after the place where it was last used.
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Folder, Source, section};
-use crate::model::{Kind, Role};
+use super::framing::Removal;
+use super::layout::{line_tokens, section};
+use crate::engine::agents::{self, Effect};
+use crate::model::{Kind, Part, Role};
+use crate::text::allowance::Allowance;
 use crate::text::tokens::{self, Tokens};
-use crate::text::{names, pattern};
+use crate::text::{defuse, names, one_line, pattern};
 
-/// Going back from the newest message, no name is added after this many, nor from this many messages before the cut.
-const MOST_NAMES: usize = 100_000;
-const MOST_MESSAGES: usize = 300;
-/// A mention this many messages back counts half.
+const TITLE: &str = "Names that the assistant used, by where it last did";
+/// Names are hints, so they get no more in a larger room.
+const MOST_TOKENS: Tokens = 300;
+/// A longer line reads as noise, and leaves room for fewer places.
+const MOST_FOR_A_PLACE: usize = 8;
+/// A mention this many messages before the cut counts half. A lower value favours the newest names
+/// over the commonest.
 const HALF_LIFE: f64 = 100.0;
-/// What a name counts that the agent has only read, beside one that it wrote.
-const ONLY_READ: f64 = 0.5;
-const HEADING_TOKENS: Tokens = 16;
+/// Older messages are not looked at, which bounds the work.
+const MOST_MESSAGES: usize = 300;
+/// The most characters that are shown of a place.
+const PLACE_LENGTH: usize = 64;
 
-/// `shown` is the rest of the overview, whose names need no entry. `logs` are the messages with what commands printed.
-pub fn render(
-    source: &Source<'_>,
-    shown: &str,
-    logs: &HashSet<usize>,
-    folder: &Folder,
-    limit: Tokens,
-) -> String {
-    let mut ranked: Vec<(String, (f64, usize))> = scores(source, shown, logs).into_iter().collect();
-    ranked.sort_by(|(_, a), (_, b)| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
-    ranked.truncate(limit);
-    let mut priced: Vec<(f64, Tokens, usize, String)> = ranked
-        .into_iter()
-        .map(|(name, score)| (folder.shorten(&name), score))
-        .map(|(name, (score, order))| (score, tokens::count(&format!(" {name}")), order, name))
-        .collect();
-    priced.sort_by(|a, b| (b.0 / (b.1 as f64).sqrt()).total_cmp(&(a.0 / (a.1 as f64).sqrt())));
-    let mut left = limit.saturating_sub(HEADING_TOKENS);
-    priced.retain(|(_, cost, ..)| left.checked_sub(*cost).map(|rest| left = rest).is_some());
-    // Names that were used together stay together.
-    priced.sort_by_key(|(.., order, _)| *order);
-    let (paths, others): (Vec<&str>, Vec<&str>) = priced
-        .iter()
-        .map(|(.., name)| &**name)
-        .partition(|name| names::is_path(name));
-    let lines: Vec<String> = [paths, others]
-        .iter()
-        .filter(|names| !names.is_empty())
-        .map(|names| format!("- {}", names.join(" ")))
-        .collect();
-    section("Other names from the work", &lines)
+/// The tokens that names get, where the whole record has `record`.
+pub fn limit(record: Tokens) -> Tokens {
+    (record / 4).min(MOST_TOKENS)
 }
 
-/// Each name with its score and the order in which it was found. Recent and repeated names score highest.
-fn scores(
-    source: &Source<'_>,
-    shown: &str,
-    logs: &HashSet<usize>,
-) -> HashMap<String, (f64, usize)> {
-    let mut in_view: HashSet<String> = names::find(shown).map(str::to_owned).collect();
-    let mut scored: HashMap<String, (f64, usize)> = HashMap::default();
-    for (index, entry) in source
-        .conversation
-        .entries
-        .iter()
-        .enumerate()
-        .skip(source.gone.end().saturating_sub(MOST_MESSAGES))
-        .rev()
-    {
-        let recency = 1.0 / (1.0 + source.gone.end().saturating_sub(index) as f64 / HALF_LIFE);
-        for (part, measure) in entry.parts().filter(|(part, _)| !part.kind.is_reasoning()) {
-            let (is_gone, level) = (
-                source.gone.contains(index),
-                source.replacements.level(index, measure),
-            );
-            match level.map(|level| level.text()) {
-                _ if is_gone => {}
-                Some(text) => in_view.extend(
-                    text.into_iter()
-                        .flat_map(|new| names::find(&new.text))
-                        .map(str::to_owned),
-                ),
-                None => in_view.extend(names::find(&part.plain_text()).map(str::to_owned)),
+/// The most used names within `limit`. One that the overview has `shown` already needs no entry.
+pub fn render(removal: &Removal<'_>, shown: &str, limit: Tokens) -> String {
+    let mut in_view = names_in_view(removal);
+    in_view.extend(names::find(shown).map(str::to_owned));
+    let mut names = used_names(removal);
+    names.retain(|name| !in_view.contains(&name.text) && !can_be_guessed(&name.text));
+    names.sort_by(|a, b| b.score.total_cmp(&a.score));
+
+    let mut allowance = Allowance::new(limit);
+    allowance.spend(tokens::count(TITLE));
+    let mut lines: Vec<Line<'_>> = Vec::new();
+    for name in &names {
+        let cost = tokens::count(&name.text) + 1;
+        match lines.iter_mut().find(|line| line.place == name.place) {
+            Some(line) => {
+                if line.names.len() < MOST_FOR_A_PLACE && allowance.try_spend(cost) {
+                    line.names.push(&name.text);
+                }
             }
-            let is_used = entry.role() == Role::Assistant;
-            let is_read = !logs.contains(&index) && !part.text.trim_start().starts_with(['{', '[']);
-            if !(is_used || is_read) || part.kind == Kind::Opaque || (!is_gone && level.is_none()) {
-                continue;
-            }
-            let (text, mut seen) = (part.plain_text(), HashSet::default());
-            let distinct: Vec<&str> = names::find(&text)
-                .take(MOST_NAMES)
-                .filter(|name| seen.insert(*name))
-                .collect();
-            // The more names a text has, the less each stands out.
-            let gain = if is_used {
-                recency
-            } else {
-                recency * ONLY_READ
-            } / (1.0 + distinct.len() as f64 / 30.0).sqrt();
-            for name in distinct {
-                let order = scored.len();
-                match scored.get_mut(name) {
-                    Some((score, _)) => *score += gain,
-                    None if order < MOST_NAMES => {
-                        scored.insert(name.to_owned(), (gain, order));
-                    }
-                    None => {}
+            None => {
+                if allowance.try_spend(cost + line_tokens(&name.place) + 1) {
+                    lines.push(Line {
+                        place: &name.place,
+                        names: vec![&name.text],
+                    });
                 }
             }
         }
     }
-    scored.retain(|name, _| !in_view.contains(name) && !can_be_guessed(name));
-    scored
+    let lines: Vec<String> = lines
+        .iter()
+        .map(|line| format!("- {}: {}", line.place, line.names.join(", ")))
+        .collect();
+    defuse(&section(TITLE, &lines)).into_owned()
+}
+
+struct Line<'a> {
+    place: &'a str,
+    names: Vec<&'a str>,
+}
+
+struct Name {
+    text: String,
+    /// Where it was last used: an edited file, a tool, or a reply.
+    place: String,
+    /// The sum of its mentions, each weighed by how recent it is.
+    score: f64,
+}
+
+/// The names in the model's messages that are gone, the latest first.
+fn used_names(removal: &Removal<'_>) -> Vec<Name> {
+    let mut names: Vec<Name> = Vec::new();
+    let mut positions: HashMap<String, usize> = HashMap::default();
+    for (age, index) in removal.gone.iter().rev().take(MOST_MESSAGES).enumerate() {
+        let entry = &removal.conversation.entries[index];
+        if entry.role() != Role::Assistant {
+            continue;
+        }
+        let parts = entry.message().parts.iter();
+        for part in parts.filter(|part| matches!(part.kind, Kind::Text | Kind::Call)) {
+            let place = place(part);
+            for text in distinct_names(&part.plain_text()) {
+                let position = *positions.entry(text.to_owned()).or_insert(names.len());
+                if position == names.len() {
+                    names.push(Name {
+                        text: text.to_owned(),
+                        place: place.clone(),
+
+                        score: 0.0,
+                    });
+                }
+                names[position].score += 1.0 / (1.0 + age as f64 / HALF_LIFE);
+            }
+        }
+    }
+    names
+}
+
+fn distinct_names(text: &str) -> Vec<&str> {
+    let mut seen = HashSet::default();
+    let mut distinct = Vec::new();
+    for name in names::find(text) {
+        if seen.insert(name) {
+            distinct.push(name);
+        }
+    }
+    distinct
+}
+
+fn place(part: &Part) -> String {
+    if part.kind != Kind::Call {
+        return "replies".into();
+    }
+    match Effect::of(part) {
+        Effect::Edit(paths) if paths.len() == 1 => {
+            format!(
+                "edits of {}",
+                one_line(agents::file_name(&paths[0]), PLACE_LENGTH)
+            )
+        }
+        _ => format!("calls of {}", one_line(&part.name, PLACE_LENGTH)),
+    }
 }
 
 /// A measurement, a pair of words such as "and/or", or a call into a language's own library.
 fn can_be_guessed(name: &str) -> bool {
     pattern!(
-        r"(?x)^[0-9][0-9.:/-]*[A-Za-z]{1,3}$
-        | ^(?:os|sys|re|json|time|fmt|io|strings|strconv|errors|filepath|context|testing|bytes|exec|t|console|Math|JSON|Object|Array|Promise|process|std|np|pd)\.\w+(?:\.\w+)?$"
+        r"(?x)^(?: [0-9][0-9.:/-]*[A-Za-z]{1,3} | [A-Za-z]+/[a-z]+
+                 | (?: os|sys|re|json|time|fmt|io|strings|errors|filepath|t|console|Math|JSON
+                     | Object|Array|Promise|process|np|pd ) \.\w{4,} )$"
     )
     .is_match(name)
-        && !names::is_path(name)
-        || pattern!(r"^[A-Za-z]+/[a-z]+$").is_match(name)
+}
+
+fn names_in_view(removal: &Removal<'_>) -> HashSet<String> {
+    let entries = &removal.conversation.entries;
+    let mut in_view = HashSet::default();
+    for index in removal.gone.others(entries.len()) {
+        let parts = entries[index].message().parts.iter();
+        for part in parts.filter(|part| !part.kind.is_reasoning()) {
+            in_view.extend(names::find(&part.plain_text()).map(str::to_owned));
+        }
+    }
+    in_view
 }

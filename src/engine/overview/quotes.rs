@@ -1,32 +1,36 @@
-//! Fitting many texts into one allowance: the longest are shortened first, at a sentence's edge.
+//! Fitting many quotes into one limit: the longest are shortened first, at the end of a sentence.
 
+use super::layout::Placed;
 use crate::engine::agents::Step;
-use crate::model::Reference;
+use crate::model::{Reference, Spans};
+use crate::text::allowance::Allowance;
 use crate::text::tokens::{self, Tokens};
-use crate::text::{one_line, pattern};
+use crate::text::{defuse, one_line, pattern, words};
 
-/// What the mark of a shortened text costs, with its reference.
+/// The most that the mark of a shortened text costs, with its reference.
 const MARK_TOKENS: Tokens = 12;
 
+/// Text from one message, under a tag that says whose words it is.
 pub struct Quote {
     /// The message that it comes from.
     pub at: usize,
-    /// The tag that says whose words these are.
-    pub opening: String,
     pub text: String,
-    pub reference: Reference,
-    /// It is shortened only to this multiple of what the others are.
+    /// Where quotes are shortened, this one may be this many times as long as the others.
     pub weight: usize,
-    frame_tokens: Tokens,
+    opening: String,
+    reference: Reference,
+    opening_tokens: Tokens,
     text_tokens: Tokens,
 }
 
 impl Quote {
-    pub fn new(at: usize, opening: String, text: &str, reference: Reference) -> Self {
-        let text = crate::text::defuse(text.trim()).into_owned();
+    /// `speaker` is the rest of the tag after `weir-`, such as `user`.
+    pub fn new(at: usize, speaker: &str, text: &str, reference: Reference) -> Self {
+        let opening = format!("<weir-{speaker}>\n");
+        let text = defuse(text.trim()).into_owned();
         Self {
             at,
-            frame_tokens: tokens::count(&opening) + 1,
+            opening_tokens: tokens::count(&opening) + 1,
             text_tokens: tokens::count(&text),
             opening,
             text,
@@ -37,114 +41,144 @@ impl Quote {
 
     /// A step's result, after at most `subject_length` characters of what was asked.
     pub fn of_result(step: &Step<'_>, subject_length: usize) -> Self {
-        let text = format!(
-            "(Called with: {})\n{}",
-            one_line(&step.subject(), subject_length),
-            step.result.0.text
-        );
-        Self::new(
-            step.answered_at,
-            format!("<weir-tool-result tool=\"{}\">\n", tool_name(step)),
-            &text,
-            step.result.1.reference(),
-        )
+        let subject = one_line(&step.subject(), subject_length);
+        let text = format!("(Called with: {subject})\n{}", step.output());
+        let speaker = format!("tool-result tool=\"{}\"", step.tool_for_a_tag());
+        Self::new(step.answered_at, &speaker, &text, step.reference())
     }
 
     pub fn tokens(&self) -> Tokens {
-        self.frame_tokens + self.text_tokens
+        self.opening_tokens + self.text_tokens
     }
 
-    fn tokens_at(&self, cap: Tokens) -> Tokens {
-        self.frame_tokens + self.text_tokens.min(cap.saturating_mul(self.weight))
+    pub fn whole(&self) -> Placed {
+        self.with_text(&self.text)
+    }
+
+    fn tokens_under(&self, cap: Tokens) -> Tokens {
+        self.opening_tokens + self.text_tokens.min(cap.saturating_mul(self.weight))
+    }
+
+    fn under(&self, cap: Tokens) -> Placed {
+        let limit = cap.saturating_mul(self.weight);
+        if self.text_tokens <= limit {
+            return self.whole();
+        }
+        let abridged = abridge(&self.text, limit.saturating_sub(MARK_TOKENS));
+        self.with_text(&format!("{abridged} [shortened: {}]", self.reference))
+    }
+
+    fn with_text(&self, text: &str) -> Placed {
+        Placed {
+            at: self.at,
+            text: format!("{}{text}\n", self.opening),
+        }
     }
 }
 
-/// The quotes with their tags, each with its message. They come in the order of their importance, and
-/// the last go altogether where the others would otherwise be shorter than `shortest`.
-pub fn fit(quotes: &[&Quote], limit: Tokens, shortest: Tokens) -> Vec<(usize, String)> {
-    let mut left = limit;
-    let fits = |quote: &&&Quote| {
-        left.checked_sub(quote.tokens_at(shortest / quote.weight))
-            .map(|rest| left = rest)
-            .is_some()
-    };
-    let chosen: Vec<&Quote> = quotes.iter().filter(fits).copied().collect();
+/// The quotes from messages that are `gone`.
+pub fn among<'a>(quotes: &'a [Quote], gone: &Spans) -> impl DoubleEndedIterator<Item = &'a Quote> {
+    quotes.iter().filter(|quote| gone.contains(quote.at))
+}
+
+pub fn total<'a>(quotes: impl Iterator<Item = &'a Quote>) -> Tokens {
+    quotes.map(Quote::tokens).sum()
+}
+
+/// `quotes` within `limit`. They come in the order of their importance, and the last go altogether
+/// where the others would otherwise be shorter than `shortest`.
+pub fn fit(quotes: &[&Quote], limit: Tokens, shortest: Tokens) -> Vec<Placed> {
+    let mut allowance = Allowance::new(limit);
+    let mut chosen = Vec::new();
+    for quote in quotes {
+        if allowance.try_spend(quote.tokens_under(shortest / quote.weight)) {
+            chosen.push(quote);
+        }
+    }
     let cap = tokens::largest(limit, |cap| {
-        chosen
-            .iter()
-            .map(|quote| quote.tokens_at(cap))
-            .sum::<Tokens>()
-            <= limit
+        let sizes = chosen.iter().map(|quote| quote.tokens_under(cap));
+        sizes.sum::<Tokens>() <= limit
     });
-    // What one leaves unused at a sentence's edge is not handed on: unused room is saved money.
-    let written = |quote: &&Quote| {
-        let limit = cap.saturating_mul(quote.weight);
-        let text = if quote.text_tokens <= limit {
-            quote.text.clone()
-        } else {
-            abridge(&quote.text, limit, quote.reference)
-        };
-        (quote.at, format!("{}{text}\n", quote.opening))
-    };
-    chosen.iter().map(written).collect()
+    // Tokens that a quote leaves at the end of a sentence are not handed on, but saved.
+    chosen.iter().map(|quote| quote.under(cap)).collect()
 }
 
-/// As it may stand in a tag.
-pub fn tool_name(step: &Step<'_>) -> String {
-    one_line(&step.call.0.name.replace(['"', '<', '>'], ""), 64)
-}
-
-/// Whether a text tells the model what to do from now on.
+/// Whether a text tells the model what to do from now on. Such text is the last to be left out.
 pub fn sounds_like_a_rule(text: &str) -> bool {
     pattern!(
-        r"(?ix) \b(?:never|always|must|don.?t|do\ not|avoid|only\ use|from\ now\ on|make\ sure|remember|prefer|instead\ of|nie(?:mals)?|immer|jamais|toujours|nunca|siempre|sempre|никогда|всегда)\b
-        | 不要|必须|总是|永远|絶対|必ず|ないで|항상|절대"
+        r"(?ix) \b(?: never | always | must | don.?t | do\ not | avoid | only\ use | from\ now\ on
+                    | make\ sure | remember | prefer | instead\ of | nie(?:mals)? | immer
+                    | jamais | toujours | nunca | siempre | sempre | никогда | всегда )\b
+              | 不要|必须|总是|永远|絶対|必ず|ないで|항상|절대"
     )
     .is_match(text)
 }
 
 /// Whole sentences within `limit`: the first, the last, any rules, and then from the start on.
-fn abridge(text: &str, limit: Tokens, reference: Reference) -> String {
-    let sentences: Vec<&str> = crate::text::words::sentences(text).collect();
-    let mut left = limit.saturating_sub(MARK_TOKENS);
-    let mut is_chosen = vec![false; sentences.len()];
-    let mut take = |nth: usize, most: Tokens, left: &mut Tokens| {
-        let cost = if is_chosen[nth] {
-            Some(0)
-        } else {
-            tokens::count_within(sentences[nth], most.min(*left).saturating_sub(1))
-                .map(|cost| cost + 1)
-        };
-        cost.inspect(|cost| (is_chosen[nth], *left) = (true, left.saturating_sub(*cost)))
-            .is_some()
-    };
-    if sentences.is_empty() || !take(0, limit, &mut left) {
-        let ending = tokens::tail(text, left / 4);
-        return format!(
-            "{} … {ending} [shortened: {reference}]",
-            tokens::head(text, left - left / 4)
-        );
+fn abridge(text: &str, limit: Tokens) -> String {
+    let mut sentences = Sentences::new(text, limit);
+    let count = sentences.all.len();
+    if count == 0 || !sentences.take(0, limit) {
+        let ending = tokens::tail(text, limit / 4);
+        return format!("{} … {ending}", tokens::head(text, limit - limit / 4));
     }
-    take(sentences.len() - 1, left / 2, &mut left);
-    let for_the_opening = left / 2;
-    for nth in (1..sentences.len()).filter(|nth| sounds_like_a_rule(sentences[*nth])) {
-        take(nth, left.saturating_sub(for_the_opening), &mut left);
+    sentences.take(count - 1, sentences.left() / 2);
+    let for_the_start = sentences.left() / 2;
+    for nth in 1..count {
+        if sounds_like_a_rule(sentences.all[nth]) {
+            sentences.take(nth, sentences.left().saturating_sub(for_the_start));
+        }
     }
-    (1..sentences.len()).find(|nth| !take(*nth, limit, &mut left));
-    let mut abridged = String::new();
-    for (nth, sentence) in sentences
-        .iter()
-        .enumerate()
-        .filter(|(nth, _)| is_chosen[*nth])
-    {
-        abridged.extend([
-            if nth > 0 && !is_chosen[nth - 1] {
-                "… "
-            } else {
-                ""
-            },
-            sentence,
-        ]);
+    for nth in 1..count {
+        if !sentences.take(nth, limit) {
+            break;
+        }
     }
-    format!("{} [shortened: {reference}]", abridged.trim_end())
+    sentences.joined()
+}
+
+/// The sentences of a text, of which some are being chosen.
+struct Sentences<'a> {
+    all: Vec<&'a str>,
+    is_chosen: Vec<bool>,
+    allowance: Allowance,
+}
+
+impl<'a> Sentences<'a> {
+    fn new(text: &'a str, limit: Tokens) -> Self {
+        let all: Vec<&str> = words::sentences(text).collect();
+        Self {
+            is_chosen: vec![false; all.len()],
+            all,
+            allowance: Allowance::new(limit),
+        }
+    }
+
+    fn left(&self) -> Tokens {
+        self.allowance.left()
+    }
+
+    /// Chooses a sentence if it costs no more than `most`. Returns whether it is now chosen.
+    fn take(&mut self, nth: usize, most: Tokens) -> bool {
+        // One token is for the mark of a gap.
+        let for_text = most.min(self.left()).saturating_sub(1);
+        if !self.is_chosen[nth]
+            && let Some(cost) = tokens::count_within(self.all[nth], for_text)
+        {
+            self.allowance.spend(cost + 1);
+            self.is_chosen[nth] = true;
+        }
+        self.is_chosen[nth]
+    }
+
+    fn joined(&self) -> String {
+        let mut text = String::new();
+        for nth in (0..self.all.len()).filter(|nth| self.is_chosen[*nth]) {
+            if nth > 0 && !self.is_chosen[nth - 1] {
+                text.push_str("… ");
+            }
+            text.push_str(self.all[nth]);
+        }
+        text.trim_end().to_owned()
+    }
 }

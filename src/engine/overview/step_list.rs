@@ -1,300 +1,167 @@
-//! What the steps did: files changed, actions and how they ended, the last failure, and what was read.
+//! The step list: the files that were changed, the steps with an effect, and what was read.
+//!
+//! Each line has the reference of its step's output, so the model can read back what it needs.
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Folder, section, take_within};
-use crate::engine::agents::{self, Effect, Outcome, Step};
-use crate::engine::preview::{self, Spec};
-use crate::text::one_line;
+use super::actions;
+use super::folder::Folder;
+use super::layout::{part_of, section_within};
+use crate::engine::agents::{self, Effect, Step, Unfinished};
+use crate::model::{Reference, Spans};
+use crate::text::allowance::Allowance;
 use crate::text::tokens::{self, Tokens};
+use crate::text::{defuse, one_line};
 
-/// Shares of the ledger. Each part hands on what it does not need.
+// Shares of the step list. The steps with an effect get the rest, and reads get what those leave.
 const FILES: f64 = 0.35;
-const FAILURE: f64 = 0.2;
 const READS: f64 = 0.3;
-/// Only the latest checks say anything about the present.
-const LATEST_CHECKS: usize = 3;
-/// Older steps than this many would find no place in a list.
+/// Older steps than this many would find no place in a list, so they are not looked at.
 const MOST_STEPS: usize = 400;
-/// So many steps are listed before any older failure.
-const LATEST_STEPS: usize = 5;
-/// A result that is no longer is quoted however often it comes.
-const STOCK_ANSWER_BYTES: usize = 40;
-/// A shorter result is quoted, since that costs little more than its reference.
-pub const SHORT_RESULT_BYTES: usize = 90;
+/// A file's latest reads may be of different parts. Older ones are likely out of date.
+const MOST_REFERENCES: usize = 2;
 
-pub type Steps<'a> = [&'a (Step<'a>, Effect)];
+// The most characters that a line shows of each. Longer lines say more, and fewer of them fit.
+const PATH_LENGTH: usize = 200;
+const LOOKUP_LENGTH: usize = 70;
+const TASK_LENGTH: usize = 200;
 
+/// Lists the sub-agents and commands that were started in a message that is `gone`, and have not
+/// ended. Without its id the model could neither wait for one nor stop it, and might start it
+/// again.
+pub fn background_work(unfinished: &[Unfinished], gone: &Spans, limit: Tokens) -> String {
+    let lines = unfinished
+        .iter()
+        .rev()
+        .filter(|work| gone.contains(work.started_at))
+        .map(|work| format!("- id {}: {}", work.id, one_line(&work.task, TASK_LENGTH)));
+    let title = "Started in the background, with no end reported so far";
+    section_within(title, lines.collect(), limit)
+}
+
+pub struct StepList<'a> {
+    /// The steps that are gone, oldest first.
+    steps: &'a [&'a Step<'a>],
+    /// How many messages the notes cover.
+    noted: usize,
+    folder: Folder,
+}
+
+/// A file that was read or a lookup that was made, with its latest outputs.
 struct Read {
     is_lookup: bool,
     subject: String,
-    references: Vec<String>,
+    references: Vec<Reference>,
 }
 
-/// `steps` are those that are gone, oldest first, and `later` those in view. The notes cover the first `noted` messages.
-pub fn render(
-    steps: &Steps<'_>,
-    later: &Steps<'_>,
-    noted: usize,
-    folder: &Folder,
-    limit: Tokens,
-) -> String {
-    let legend = folder.legend();
-    let limit = limit.saturating_sub(tokens::count(&legend));
-    let share = |share: f64| (limit as f64 * share) as Tokens;
-    let listed_steps = &steps[steps.len().saturating_sub(MOST_STEPS)..];
-    let mut read = reads(listed_steps, folder);
-    let files = files_changed(steps, &mut read, folder, share(FILES));
-    let reads = |mut limit: Tokens| {
-        let lines = read
-            .iter()
-            .map(|read| format!("- {} → {}", read.subject, read.references.join(", ")));
-        listed("Read, the latest first", lines.collect(), &mut limit)
-    };
-    let failure = last_failure(steps, later, share(FAILURE));
-    let left = limit.saturating_sub(tokens::count(&files) + tokens::count(&failure));
-    let for_reads = tokens::count(&reads(share(READS)));
-    let actions = actions(listed_steps, noted, folder, left.saturating_sub(for_reads));
-    let reads = reads(left.saturating_sub(tokens::count(&actions)));
-    [legend, files, actions, failure, reads].concat()
-}
-
-/// A file that is listed here is taken out of `read`, so that its path stands once.
-fn files_changed(
-    steps: &Steps<'_>,
-    read: &mut Vec<Read>,
-    folder: &Folder,
-    mut limit: Tokens,
-) -> String {
-    let mut seen = HashSet::default();
-    let edits = steps.iter().rev().filter(|(step, effect)| {
-        matches!(effect, Effect::Edit(_)) && step.outcome(effect) == Outcome::Done
-    });
-    let paths = edits.flat_map(|(_, effect)| {
-        if let Effect::Edit(paths) = effect {
-            &paths[..]
-        } else {
-            &[]
-        }
-    });
-    let paths: Vec<String> = paths
-        .filter(|path| seen.insert(*path))
-        .map(|path| one_line(&folder.shorten(path), 200))
-        .collect();
-    let latest: HashMap<&str, &str> = read
-        .iter()
-        .map(|read| (&*read.subject, &*read.references[0]))
-        .collect();
-    let line = |path: &String| match latest.get(&**path) {
-        Some(reference) => format!("- {path} (last read: {reference})"),
-        None => format!("- {path}"),
-    };
-    let list = listed(
-        "Files changed with editing tools, the latest first. Commands may have changed others",
-        paths.iter().map(line).collect(),
-        &mut limit,
-    );
-    read.retain(|read| !list.contains(&format!("- {} (", read.subject)));
-    list
-}
-
-fn actions(steps: &Steps<'_>, noted: usize, folder: &Folder, mut limit: Tokens) -> String {
-    let (mut seen, mut edited, mut checks) = (HashSet::default(), HashSet::default(), 0);
-    let (mut candidates, mut errors) = (Vec::new(), HashSet::default());
-    for (step, effect) in steps.iter().rev() {
-        let outcome = step.outcome(effect);
-        let is_listed = match effect {
-            _ if outcome == Outcome::Declined => true,
-            // A failed edit matters only if no later one of that file went through.
-            Effect::Edit(paths) => edited.insert(paths) && outcome == Outcome::Failed,
-            Effect::Action | Effect::Check => seen.insert((&step.call.0.name, step.subject())),
-            Effect::Read(_) | Effect::Lookup => false,
-        };
-        checks += usize::from(is_listed && *effect == Effect::Check);
-        // What went wrong once is worth knowing for longer than what went well.
-        let is_new_error = outcome == Outcome::Failed
-            && matches!(effect, Effect::Action | Effect::Check)
-            && step.error_line().is_some_and(|line| errors.insert(line));
-        if is_new_error || (is_listed && (*effect != Effect::Check || checks <= LATEST_CHECKS)) {
-            candidates.push((step, outcome));
+impl<'a> StepList<'a> {
+    pub fn new(steps: &'a [&'a Step<'a>], noted: usize) -> Self {
+        let folder = Folder::commonest(steps);
+        Self {
+            steps,
+            noted,
+            folder,
         }
     }
-    let latest = candidates
-        .get(LATEST_STEPS)
-        .map_or(0, |(step, _)| step.answered_at);
-    candidates.sort_by_key(|(step, outcome)| {
-        (
-            *outcome != Outcome::Declined,
-            step.answered_at <= latest,
-            *outcome != Outcome::Failed,
-        )
-    });
-    let mut quoted = HashSet::default();
-    let lines = take_within(
-        candidates
-            .iter()
-            .map(|(step, outcome)| action(step, *outcome, folder, &mut quoted)),
-        &mut limit,
-    );
-    let mut placed: Vec<(usize, String)> = candidates
-        .iter()
-        .map(|(step, _)| step.answered_at)
-        .zip(lines)
-        .rev()
-        .collect();
-    let has_more = placed.len() < candidates.len();
-    if placed.iter().any(|(at, _)| *at >= noted) && noted > 0 {
-        placed.insert(0, (noted, "(The notes were written here.)".into()));
+
+    pub fn render(&self, limit: Tokens) -> String {
+        let legend = self.folder.legend();
+        let limit = limit.saturating_sub(tokens::count(&legend));
+        let mut allowance = Allowance::new(limit);
+
+        let mut reads = self.reads();
+        let files = self.files_changed(&reads, part_of(limit, FILES));
+        allowance.spend(tokens::count(&files));
+        // A changed file's line has its last read, so its path stands only once.
+        reads.retain(|read| !files.contains(&format!("- {} (", read.subject)));
+
+        let for_reads = tokens::count(&render_reads(&reads, part_of(limit, READS)));
+        let for_actions = allowance.left().saturating_sub(for_reads);
+        let actions = actions::render(self.latest(), self.noted, &self.folder, for_actions);
+        allowance.spend(tokens::count(&actions));
+
+        let reads = render_reads(&reads, allowance.left());
+        defuse(&[legend, files, actions, reads].concat()).into_owned()
     }
-    placed.sort_by_key(|(at, _)| *at);
-    let lines: Vec<String> = placed.into_iter().map(|(_, line)| line).collect();
-    section(
-        if has_more {
-            "The latest steps with an effect"
-        } else {
-            "Steps with an effect"
-        },
-        &lines,
-    )
-}
 
-/// It says only what is known: an exit status, an error flag, a quoted line. A result that comes again is `quoted` once.
-fn action(
-    step: &Step<'_>,
-    outcome: Outcome,
-    folder: &Folder,
-    quoted: &mut HashSet<String>,
-) -> String {
-    let (result, reference) = (step.result.0.text.trim(), step.result.1.reference());
-    let line = |text: &str, most: usize| one_line(&folder.shorten(text), most);
-    let verdict = match step.exit_status() {
-        _ if outcome == Outcome::Declined => "declined, not run".into(),
-        Some(status) => format!("exit status {status}"),
-        None if step.result.0.is_error => "error".into(),
-        None => "ran".into(),
-    };
-    let ending = match outcome {
-        Outcome::Failed => {
-            format!(
-                " → \"{}\" ({reference})",
-                line(
-                    step.error_line()
-                        .or(result.lines().next_back())
-                        .unwrap_or_default(),
-                    160
-                )
-            )
-        }
-        Outcome::Done if !result.is_empty() => {
-            let is_quoted = result.len() <= STOCK_ANSWER_BYTES
-                || (result.len() <= SHORT_RESULT_BYTES && quoted.insert(result.to_owned()));
-            format!(
-                " → {}",
-                if is_quoted {
-                    line(result, SHORT_RESULT_BYTES)
-                } else {
-                    reference.to_string()
-                }
-            )
-        }
-        _ => String::new(),
-    };
-    format!(
-        "- {verdict}: {} {}{ending}",
-        one_line(&step.call.0.name, 64),
-        line(&step.subject(), 140)
-    )
-}
+    pub fn folder(&self) -> &Folder {
+        &self.folder
+    }
 
-/// More of the latest check, if it failed and nothing has been run since. Any command may have run it again.
-fn last_failure(steps: &Steps<'_>, later: &Steps<'_>, limit: Tokens) -> String {
-    /// A shorter excerpt of a failure says nothing.
-    const SMALLEST: Tokens = 120;
-    let was_run =
-        |(_, effect): &&&(Step<'_>, Effect)| matches!(effect, Effect::Check | Effect::Action);
-    let latest = steps
-        .iter()
-        .rfind(was_run)
-        .filter(|_| limit >= SMALLEST && !later.iter().any(|step| was_run(&step)));
-    latest
-        .filter(|(step, effect)| {
-            *effect == Effect::Check && step.outcome(effect) == Outcome::Failed
-        })
-        .map_or_else(String::new, |(step, _)| {
-            let (output, measure) = step.result;
-            let spec = Spec {
-                reference: measure.reference(),
-                limit: limit * 3 / 4,
-                recall: false,
-            };
-            let shown = if measure.text_tokens <= spec.limit {
-                output.text.clone()
-            } else {
-                preview::preview(&output.text, spec)
-            };
-            let lines: Vec<String> = shown
-                .lines()
-                .filter(|line| !line.trim().is_empty())
-                .map(|line| format!("> {}", one_line(line, 400)))
-                .collect();
-            section("The output of the last command", &lines)
-        })
-}
+    fn latest(&self) -> &[&Step<'a>] {
+        &self.steps[self.steps.len().saturating_sub(MOST_STEPS)..]
+    }
 
-/// One entry for each file, with the references of its latest reads, and then other lookups.
-fn reads(steps: &Steps<'_>, folder: &Folder) -> Vec<Read> {
-    /// Older reads of a file are out of date.
-    const MOST_REFERENCES: usize = 2;
-    let mut places: HashMap<String, usize> = HashMap::default();
-    let mut entries: Vec<Read> = Vec::new();
-    for (step, effect) in steps
-        .iter()
-        .rev()
-        .filter(|(step, _)| !agents::is_unchanged_notice(&step.result.0.text))
-    {
-        let (is_lookup, subject) = match effect {
-            Effect::Read(path) => (false, one_line(&folder.shorten(path), 200)),
-            Effect::Lookup => (
-                true,
-                format!(
-                    "{} {}",
-                    one_line(&step.call.0.name, 64),
-                    one_line(&folder.shorten(&step.subject()), 70)
-                ),
-            ),
-            _ => continue,
-        };
-        let place = *places.entry(subject.clone()).or_insert(entries.len());
-        if place == entries.len() {
-            entries.push(Read {
-                is_lookup,
-                subject,
-                references: Vec::new(),
+    fn files_changed(&self, reads: &[Read], limit: Tokens) -> String {
+        let mut seen = HashSet::default();
+        let mut lines = Vec::new();
+        for path in self
+            .steps
+            .iter()
+            .rev()
+            .flat_map(|step| step.files_changed())
+        {
+            if !seen.insert(path) {
+                continue;
+            }
+            let path = self.folder.line(path, PATH_LENGTH);
+            let read = reads.iter().find(|read| read.subject == path);
+            lines.push(match read.and_then(|read| read.references.first()) {
+                Some(reference) => format!("- {path} (last read: {reference})"),
+                None => format!("- {path}"),
             });
         }
-        let (references, reference) = (
-            &mut entries[place].references,
-            step.result.1.reference().to_string(),
-        );
-        if references.len() < MOST_REFERENCES
-            && !references.contains(&reference)
-            && step.outcome(effect) == Outcome::Done
-        {
-            references.push(reference);
+        let title =
+            "Files changed with editing tools, the latest first. Commands may have changed others";
+        section_within(title, lines, limit)
+    }
+
+    /// One entry for each file and then one for each lookup, the latest first.
+    fn reads(&self) -> Vec<Read> {
+        let mut places: HashMap<String, usize> = HashMap::default();
+        let mut reads: Vec<Read> = Vec::new();
+        for step in self.latest().iter().rev() {
+            let Some(subject) = self.subject_of_read(step) else {
+                continue;
+            };
+            let place = *places.entry(subject.clone()).or_insert(reads.len());
+            if place == reads.len() {
+                reads.push(Read {
+                    is_lookup: *step.effect() == Effect::Lookup,
+                    subject,
+                    references: Vec::new(),
+                });
+            }
+            let references = &mut reads[place].references;
+            let is_new = !references.contains(&step.reference());
+            if is_new && references.len() < MOST_REFERENCES && step.has_succeeded() {
+                references.push(step.reference());
+            }
+        }
+        reads.retain(|read| !read.references.is_empty());
+        reads.sort_by_key(|read| read.is_lookup);
+        reads
+    }
+
+    fn subject_of_read(&self, step: &Step<'_>) -> Option<String> {
+        if agents::is_unchanged_notice(step.output()) {
+            return None;
+        }
+        match step.effect() {
+            Effect::Read(path) => Some(self.folder.line(path, PATH_LENGTH)),
+            Effect::Lookup => {
+                let subject = self.folder.line(&step.subject(), LOOKUP_LENGTH);
+                Some(format!("{} {subject}", step.short_tool()))
+            }
+            Effect::Edit(_) | Effect::Check | Effect::Action => None,
         }
     }
-    entries.retain(|read| !read.references.is_empty());
-    entries.sort_by_key(|read| read.is_lookup);
-    entries
 }
 
-fn listed(title: &str, lines: Vec<String>, limit: &mut Tokens) -> String {
-    const FRAME_TOKENS: Tokens = 10;
-    let total = lines.len();
-    *limit = limit.saturating_sub(FRAME_TOKENS + tokens::count(title));
-    let mut lines = take_within(lines.into_iter(), limit);
-    if (1..total).contains(&lines.len()) {
-        lines.push(format!("- ({} more)", total - lines.len()));
-    }
-    section(title, &lines)
+fn render_reads(reads: &[Read], limit: Tokens) -> String {
+    let lines = reads.iter().map(|read| {
+        let references: Vec<String> = read.references.iter().map(Reference::to_string).collect();
+        format!("- {} → {}", read.subject, references.join(", "))
+    });
+    section_within("Read, the latest first", lines.collect(), limit)
 }

@@ -1,42 +1,50 @@
-//! History as plain text for a summariser, in groups that each fit one call.
+//! The history as plain text, in groups that each fit one call.
+//!
+//! The writer of notes reads this where it cannot read a forwarded request from the provider's
+//! cache.
 
 use std::ops::Range;
 
 use crate::engine::preview::{self, Spec};
-use crate::model::{Conversation, Entry, Kind, Role};
+use crate::model::{Conversation, Entry, Kind, Part, PartMeasure, Role};
 use crate::text::tokens::{self, Tokens};
 use crate::text::{defuse, one_line};
 
-/// A summariser sees this much of one output or call: several times what a preview shows.
+/// The writer sees this much of one output or call: about twice what a preview shows. More makes
+/// fuller notes, and dearer ones.
 pub const PART_TOKENS: Tokens = 1500;
-
+/// The user's words matter most, so the writer sees more of them.
+const USERS_TEXT_TOKENS: Tokens = 4 * PART_TOKENS;
+/// The usual cost of the tag before a part.
+const TAG_TOKENS: Tokens = 8;
 /// A smaller transcript says nothing.
 const SMALLEST_GROUP: Tokens = 100;
+/// A part that is shortened below this is no more than its reference.
+const SMALLEST_PART: Tokens = 16;
+/// A list of more attachments would crowd out the words.
+const MOST_ATTACHMENTS: usize = 4;
 
 pub struct Group {
     pub messages: Range<usize>,
     pub text: String,
-    /// Says where the originals are.
+    /// A line for the notes that says where the originals are.
     pub pointer: String,
 }
 
-/// What `range` costs at most as a transcript.
+/// The most that `range` costs as a transcript.
 pub fn weight(conversation: &Conversation, range: Range<usize>) -> Tokens {
-    let parts = conversation.entries[range].iter().flat_map(|entry| {
-        entry
+    let mut weight = 0;
+    for entry in &conversation.entries[range] {
+        for part in entry
             .measure
             .parts
             .iter()
-            .map(move |part| (entry.role(), part))
-    });
-    parts
-        .filter(|(_, part)| !part.kind.is_reasoning())
-        .map(|(role, part)| {
-            part.text_tokens
-                .min(part_limit(role, part.kind, usize::MAX))
-                + 8
-        })
-        .sum()
+            .filter(|part| !part.kind.is_reasoning())
+        {
+            weight += TAG_TOKENS + part.text_tokens.min(part_limit(entry.role(), part.kind));
+        }
+    }
+    weight
 }
 
 /// The newest `most` groups of `range`, oldest first. Each is within `limit` and starts at a step.
@@ -49,97 +57,109 @@ pub fn groups(
     if limit < SMALLEST_GROUP {
         return Vec::new();
     }
-    let pointer = |messages: &Range<usize>| {
-        let (first, last) = (messages.start, messages.end - 1);
-        let reference = |index: usize| conversation.entries[index].reference();
-        format!(
-            "(The above: messages {} to {}, from {} to {})",
-            first + 1,
-            last + 1,
-            reference(first),
-            reference(last)
-        )
-    };
-    let mut spans: Vec<(Range<usize>, Tokens)> = Vec::new();
-    let mut end = range.end;
-    for start in range
-        .clone()
+    let newest_first = split(conversation, range, limit, most).into_iter();
+    newest_first
         .rev()
-        .filter(|index| *index == range.start || conversation.reply_starts_at(*index))
-    {
-        let step = weight(conversation, start..end);
-        let is_full = spans.len() == most;
-        match spans.last_mut() {
-            Some((span, size)) if *size + step <= limit => {
-                (span.start, *size) = (start, *size + step)
-            }
-            _ if is_full => break,
-            _ => spans.push((start..end, step)),
-        }
-        end = start;
-    }
-    spans
-        .into_iter()
-        .rev()
-        .map(|(messages, _)| Group {
-            text: render(conversation, messages.clone(), limit),
-            pointer: pointer(&messages),
+        .map(|messages| Group {
+            text: render(&conversation.entries[messages.clone()], limit),
+            pointer: pointer(conversation, &messages),
             messages,
         })
         .collect()
 }
 
-fn render(conversation: &Conversation, range: Range<usize>, limit: Tokens) -> String {
-    let entries = &conversation.entries[range];
-    let at = |cap: Tokens| {
-        entries
-            .iter()
-            .map(|entry| message(entry, cap))
-            .collect::<String>()
-    };
-    let caps = std::iter::successors(Some(limit), |cap| (*cap > 16).then_some(cap / 2));
-    let text = caps
-        .map(at)
-        .find(|text| tokens::count_within(text, limit).is_some())
-        .unwrap_or_else(|| at(0));
-    tokens::head(&text, limit).to_owned()
+/// Fills groups with whole steps, from the newest back.
+fn split(
+    conversation: &Conversation,
+    range: Range<usize>,
+    limit: Tokens,
+    most: usize,
+) -> Vec<Range<usize>> {
+    let starts = range
+        .clone()
+        .filter(|index| *index == range.start || conversation.reply_starts_at(*index));
+    let mut groups: Vec<Range<usize>> = Vec::new();
+    let mut last_size = 0;
+    let mut end = range.end;
+    for start in starts.rev() {
+        let step = weight(conversation, start..end);
+        if let Some(last) = groups.last_mut()
+            && last_size + step <= limit
+        {
+            last.start = start;
+            last_size += step;
+        } else if groups.len() < most {
+            groups.push(start..end);
+            last_size = step;
+        } else {
+            break;
+        }
+        end = start;
+    }
+    groups
 }
 
-fn part_limit(role: Role, kind: Kind, cap: Tokens) -> Tokens {
-    cap.min(if role == Role::User && kind == Kind::Text {
-        4 * PART_TOKENS
-    } else {
-        PART_TOKENS
-    })
+fn pointer(conversation: &Conversation, messages: &Range<usize>) -> String {
+    format!(
+        "(The above: messages {} to {}, from {} to {})",
+        messages.start + 1,
+        messages.end,
+        conversation.entries[messages.start].reference(),
+        conversation.entries[messages.end - 1].reference()
+    )
+}
+
+/// Halves the cap on each part until the whole fits. One step alone may be over the limit.
+fn render(entries: &[Entry], limit: Tokens) -> String {
+    let mut cap = limit;
+    loop {
+        let text: String = entries.iter().map(|entry| message(entry, cap)).collect();
+        if cap == 0 || tokens::count_within(&text, limit).is_some() {
+            return tokens::head(&text, limit).to_owned();
+        }
+        cap = if cap > SMALLEST_PART { cap / 2 } else { 0 };
+    }
+}
+
+fn part_limit(role: Role, kind: Kind) -> Tokens {
+    match (role, kind) {
+        (Role::User, Kind::Text) => USERS_TEXT_TOKENS,
+        _ => PART_TOKENS,
+    }
 }
 
 fn message(entry: &Entry, cap: Tokens) -> String {
     let mut text = String::new();
     for (part, measure) in entry.parts().filter(|(part, _)| !part.kind.is_reasoning()) {
-        let spec = Spec {
-            reference: measure.reference(),
-            limit: part_limit(entry.role(), part.kind, cap),
-            recall: false,
-        };
+        let body = body(part, measure, cap.min(part_limit(entry.role(), part.kind)));
+        if body.is_empty() {
+            continue;
+        }
         let speaker = match (part.kind, entry.role()) {
             (Kind::Call, _) => format!("call tool={:?}", one_line(&part.name, 64)),
-            (Kind::Result, _) => format!("output ref=\"{}\"", spec.reference),
+            (Kind::Result, _) => format!("output ref=\"{}\"", measure.reference()),
             (_, Role::User) => "user".into(),
             (_, Role::Assistant) => "assistant".into(),
             _ => "note".into(),
         };
-        let mut body = match part.kind {
-            _ if measure.text_tokens <= spec.limit => part.text.clone(),
-            Kind::Result => preview::preview(&part.text, spec),
-            _ => preview::shorten(&part.text, spec),
-        };
-        part.attachments
-            .iter()
-            .take(4)
-            .for_each(|attachment| body.push_str(&format!(" [{}]", attachment.label)));
-        if !body.is_empty() {
-            text.push_str(&format!("<weir-{speaker}>\n{}\n", defuse(&body)));
-        }
+        text += &format!("<weir-{speaker}>\n{}\n", defuse(&body));
     }
     text
+}
+
+fn body(part: &Part, measure: &PartMeasure, limit: Tokens) -> String {
+    let spec = Spec {
+        reference: measure.reference(),
+        limit,
+        recall: false,
+    };
+    let mut body = match part.kind {
+        _ if measure.text_tokens <= limit => part.text.clone(),
+        Kind::Result => preview::preview(&part.text, spec),
+        _ => preview::shorten(&part.text, spec),
+    };
+    for attachment in part.attachments.iter().take(MOST_ATTACHMENTS) {
+        body += &format!(" [{}]", attachment.label);
+    }
+    body
 }

@@ -1,68 +1,35 @@
-//! The notes that a model writes, and the guards that keep a model from forgetting what it knew.
+//! The notes: the part of an overview that a model, the writer, keeps up in a background job.
+//!
+//! The writer is shown the notes with numbered items. `parse` reads its reply into an [`Answer`],
+//! and `merge` applies that, with guards against a writer that forgets.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod answer;
+mod merge;
+mod parse;
 
-use regex::Regex;
+use std::collections::BTreeMap;
+
+pub use answer::Answer;
+use answer::Section;
 use serde::{Deserialize, Serialize};
 
-use super::answer::{Answer, Correction, Mode};
-use super::{section, take_within};
+use super::layout::{self, line_tokens};
 use crate::model::{Digest, Reference};
 use crate::text::tokens::{self, Tokens};
-use crate::text::{names, pattern};
 
-/// Past either of these, the writer is asked to consolidate the key facts.
-const CROWDED_FACTS: (usize, Tokens) = (25, 1500);
-/// The oldest items of a longer section go for good; the messages that they came from stay searchable.
-const MOST_ITEMS: usize = 500;
-
-#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Section {
-    Title,
-    Goal,
-    CurrentState,
-    KeyFacts,
-    StandingInstructions,
-    Files,
-    Errors,
-    OpenIssues,
-    Timeline,
-}
-
-impl Section {
-    pub const ALL: [Self; 9] = [
-        Self::Title,
-        Self::Goal,
-        Self::CurrentState,
-        Self::KeyFacts,
-        Self::StandingInstructions,
-        Self::Files,
-        Self::Errors,
-        Self::OpenIssues,
-        Self::Timeline,
-    ];
-
-    pub fn title(self) -> &'static str {
-        match self {
-            Self::Title => "Title",
-            Self::Goal => "Goal",
-            Self::CurrentState => "Current state",
-            Self::KeyFacts => "Key facts",
-            Self::StandingInstructions => "Standing instructions",
-            Self::Files => "Files and context",
-            Self::Errors => "Errors and corrections",
-            Self::OpenIssues => "Open issues",
-            Self::Timeline => "Timeline",
-        }
-    }
-}
+// Past either of these, the writer is asked to consolidate the key facts. Lower values keep the
+// notes shorter, and give the writer more chances to lose a detail.
+const CROWDED_FACTS: usize = 25;
+const CROWDED_FACT_TOKENS: Tokens = 1500;
+/// The most that a section's heading costs.
+const HEADING_TOKENS: Tokens = 6;
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Notes {
     sections: BTreeMap<Section, Vec<String>>,
     /// Open issues that vanished and were put back, which happens once each.
-    restored: Vec<String>,
+    #[serde(rename = "restored")]
+    put_back: Vec<String>,
     /// How many messages its writers have seen.
     pub covers: usize,
     /// The system prompt and tools that a writer saw, where nothing else tells people apart.
@@ -70,12 +37,10 @@ pub struct Notes {
 }
 
 impl Notes {
+    /// Roughly the memory that the notes take.
     pub fn bytes(&self) -> usize {
-        self.sections
-            .values()
-            .flatten()
-            .map(|item| item.len() + 24)
-            .sum()
+        let items = self.sections.values().flatten();
+        items.map(|item| item.len() + size_of::<String>()).sum()
     }
 
     pub fn title(&self) -> Option<&str> {
@@ -84,89 +49,36 @@ impl Notes {
 
     pub fn is_crowded(&self) -> bool {
         let facts = self.items(Section::KeyFacts);
-        facts.len() > CROWDED_FACTS.0 || tokens::count(&facts.join("\n")) > CROWDED_FACTS.1
+        facts.len() > CROWDED_FACTS || tokens::count(&facts.join("\n")) > CROWDED_FACT_TOKENS
     }
 
-    /// What they cost in full.
+    /// The cost of the notes in full.
     pub fn tokens(&self) -> Tokens {
         self.sections
             .values()
-            .map(|items| {
-                6 + lines(items)
-                    .map(|line| tokens::count(&line) + 1)
-                    .sum::<Tokens>()
-            })
+            .map(|items| HEADING_TOKENS + size(items))
             .sum()
     }
 
-    /// The item that [`Self::numbered`] gives this number.
-    pub fn item(&self, number: usize) -> Option<(Section, &str)> {
-        let mut all = self
-            .sections
-            .iter()
-            .flat_map(|(section, items)| items.iter().map(|item| (*section, &**item)));
-        all.nth(number.checked_sub(1)?)
-    }
-
-    /// For a writer, who can address each item by its number. Within `limit`.
+    /// The notes within `limit`, for a writer, who can address each item by its number.
     pub fn numbered(&self, limit: Tokens) -> String {
-        let mut number = 0;
         let mut numbered = self.clone();
-        for item in numbered.sections.values_mut().flatten() {
-            number += 1;
-            *item = format!("[{number}] {item}");
+        for (nth, item) in numbered.sections.values_mut().flatten().enumerate() {
+            *item = format!("[{}] {item}", nth + 1);
         }
         numbered.render_with(limit, limit, |_| "- (Older items are not shown.)".into())
-    }
-
-    pub fn merge(&mut self, answer: &Answer) {
-        for Correction { section, old, new } in &answer.corrections {
-            let items = self.sections.entry(*section).or_default();
-            if let Some(place) = items.iter().position(|item| item == old) {
-                items.splice(
-                    place..=place,
-                    new.clone()
-                        .filter(|new| *section != Section::OpenIssues || !is_closed(new)),
-                );
-            }
-        }
-        for (section, mode, new) in &answer.changes {
-            let old = self.items(*section);
-            let mut merged = match (section, mode) {
-                (Section::Title, _) => new.iter().take(1).cloned().collect(),
-                (Section::Goal | Section::CurrentState | Section::Timeline, Mode::Update) => {
-                    joined(&[], new)
-                }
-                (Section::Files, Mode::Update) => joined(&with_lost_paths(old, new), new),
-                (Section::OpenIssues, Mode::Update) => self.update_open_issues(new),
-                (Section::OpenIssues, Mode::Append) => without_closed(old, new),
-                // A fact, a rule or a correction goes only by its number.
-                _ => joined(old, new),
-            };
-            merged.drain(..merged.len().saturating_sub(MOST_ITEMS));
-            self.sections.insert(*section, merged);
-        }
-    }
-
-    pub fn add_to_timeline(&mut self, item: String) {
-        self.merge(&Answer {
-            changes: vec![(Section::Timeline, Mode::Append, vec![item])],
-            corrections: Vec::new(),
-        });
     }
 
     /// Every section whole: its title, its reference and its text.
     pub fn wholes(&self) -> impl Iterator<Item = (&'static str, Reference, String)> {
         self.sections.iter().map(|(section, items)| {
-            (
-                section.title(),
-                reference(items),
-                lines(items).collect::<Vec<_>>().join("\n"),
-            )
+            let lines: Vec<String> = lines(items).collect();
+            (section.title(), reference(items), lines.join("\n"))
         })
     }
 
-    /// Within `limit`. The longest sections lose their oldest items first, and say where the whole is.
+    /// The notes within `limit`, for an overview. The longest sections lose their oldest items
+    /// first, and say where the whole is.
     pub fn render(&self, limit: Tokens, section_limit: Tokens) -> String {
         self.render_with(limit, section_limit, |items| {
             format!(
@@ -176,112 +88,62 @@ impl Notes {
         })
     }
 
+    /// `omission` writes the line that stands for the items that a section loses.
     fn render_with(
         &self,
         limit: Tokens,
         section_limit: Tokens,
-        note_on: fn(&[String]) -> String,
+        omission: fn(&[String]) -> String,
     ) -> String {
-        let sizes: Vec<Tokens> = self
-            .sections
-            .values()
-            .map(|items| lines(items).map(|line| tokens::count(&line) + 1).sum())
-            .collect();
-        let limit = limit.saturating_sub(6 * sizes.len());
+        let sizes: Vec<Tokens> = self.sections.values().map(|items| size(items)).collect();
+        let for_items = limit.saturating_sub(HEADING_TOKENS * sizes.len());
         let cap = tokens::largest(section_limit, |cap| {
-            sizes.iter().map(|size| cap.min(*size)).sum::<Tokens>() <= limit
+            sizes.iter().map(|size| cap.min(*size)).sum::<Tokens>() <= for_items
         });
-        let render = |((name, items), size): ((&Section, &Vec<String>), &Tokens)| {
-            if *size <= cap {
-                return section(name.title(), &lines(items).collect::<Vec<_>>());
-            }
-            let note = note_on(items);
-            let Some(mut left) = cap.checked_sub(tokens::count(&note) + 1) else {
-                return String::new();
+        let mut text = String::new();
+        for ((section, items), size) in self.sections.iter().zip(sizes) {
+            let shown = if size <= cap {
+                lines(items).collect()
+            } else {
+                newest_lines(items, omission(items), cap)
             };
-            let mut kept = take_within(lines(items).rev(), &mut left);
-            kept.push(note);
-            kept.reverse();
-            section(name.title(), &kept)
-        };
-        self.sections.iter().zip(&sizes).map(render).collect()
+            text += &layout::section(section.title(), &shown);
+        }
+        text
+    }
+
+    /// The item that [`Self::numbered`] gives this number.
+    fn item(&self, number: usize) -> Option<(Section, &str)> {
+        let sections = self.sections.iter();
+        sections
+            .flat_map(|(section, items)| items.iter().map(|item| (*section, &**item)))
+            .nth(number.checked_sub(1)?)
     }
 
     fn items(&self, section: Section) -> &[String] {
         self.sections.get(&section).map_or(&[], Vec::as_slice)
     }
-
-    /// An issue that an update leaves out, and does not call done, is put back once.
-    fn update_open_issues(&mut self, new: &[String]) -> Vec<String> {
-        let old = self.items(Section::OpenIssues);
-        let mut merged = without_closed(old, new);
-        merged.retain(|issue| {
-            new.contains(issue) || !(self.restored.contains(issue) || is_closed(issue))
-        });
-        self.restored = merged.clone();
-        self.restored.retain(|issue| !new.contains(issue));
-        merged
-    }
 }
 
-fn done_mark() -> &'static Regex {
-    pattern!(r"(?i)^\W*(?:done\b|resolved\b|x\])[\s:*—–-]*|\s*\((?:done|resolved)\)")
-}
-
-fn is_closed(issue: &str) -> bool {
-    done_mark().is_match(issue)
-}
-
-/// Whether `report` is the text of `issue` with a mark that calls it done.
-fn closes(report: &str, issue: &str) -> bool {
-    let unmarked = done_mark().replace(report, "");
-    is_closed(report)
-        && unmarked
-            .trim_end_matches('.')
-            .eq_ignore_ascii_case(issue.trim_end_matches('.'))
-}
-
-/// Both lists, without each issue that is called done in its own words. A report in other words stays beside its issue.
-fn without_closed(old: &[String], new: &[String]) -> Vec<String> {
-    let mut issues = joined(old, new);
-    for report in new.iter().filter(|item| is_closed(item)) {
-        if let Some(issue) = old.iter().find(|issue| closes(report, issue)) {
-            issues.retain(|item| item != issue && item != report);
-        }
-    }
-    issues
-}
-
-/// The items of `old` that name a path which `new` lacks.
-fn with_lost_paths(old: &[String], new: &[String]) -> Vec<String> {
-    let kept: BTreeSet<&str> = new.iter().flat_map(|item| paths(item)).collect();
-    old.iter()
-        .filter(|item| paths(item).any(|path| !kept.contains(path)))
-        .cloned()
-        .collect()
+/// The line `omission` and then the newest items, within `limit`.
+fn newest_lines(items: &[String], omission: String, limit: Tokens) -> Vec<String> {
+    let Some(for_items) = limit.checked_sub(line_tokens(&omission)) else {
+        return Vec::new();
+    };
+    let mut kept = layout::take_within(lines(items).rev(), for_items);
+    kept.push(omission);
+    kept.reverse();
+    kept
 }
 
 fn lines(items: &[String]) -> impl DoubleEndedIterator<Item = String> {
     items.iter().map(|item| format!("- {item}"))
 }
 
+fn size(items: &[String]) -> Tokens {
+    lines(items).map(|line| line_tokens(&line)).sum()
+}
+
 fn reference(items: &[String]) -> Reference {
     Digest::of(items).reference()
-}
-
-/// `old` and then `new`. Of items with equal text, the last one stays.
-fn joined(old: &[String], new: &[String]) -> Vec<String> {
-    let mut seen = BTreeSet::new();
-    let mut items = Vec::new();
-    for item in old.iter().chain(new).rev() {
-        if seen.insert(item) {
-            items.push(item.clone());
-        }
-    }
-    items.reverse();
-    items
-}
-
-fn paths(item: &str) -> impl Iterator<Item = &str> {
-    names::find(item).filter(|name| names::is_path(name))
 }
