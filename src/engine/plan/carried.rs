@@ -1,136 +1,115 @@
 //! The messages that stay in place although the cut has passed them.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
 
 use foldhash::HashSet;
 
-use super::PlanInput;
-use super::cut::{self, Cut};
-use crate::model::{Entry, Kind, Role, Tenure};
+use super::cut::Cut;
+use super::input::PlanInput;
+use crate::engine::agents::StepIndex;
+use crate::model::{Digest, Entry, Role, Tenure};
+use crate::text::allowance::Allowance;
 use crate::text::tokens::Tokens;
 
-/// The share of the base for what is carried without being required.
-const SHARE: f64 = 1.0 / 3.0;
-/// The newest system message may take this share of the room alone.
+/// The share of the base for messages that are carried without being required. They take it from
+/// the newest steps.
+const OPTIONAL_SHARE: f64 = 1.0 / 3.0;
+/// The newest system message may take this share of the room alone, since it is likely in force.
 const NEWEST_SYSTEM_SHARE: f64 = 0.5;
 
-/// In order: what the request is invalid without, and then what should stay while there is room.
-pub fn choose(input: &PlanInput<'_>, cut: Cut) -> Vec<usize> {
-    let entries = &input.request.conversation.entries;
-    let mut carried: BTreeSet<usize> = required(input, cut).into_iter().collect();
-    let in_view = || {
-        carried
-            .iter()
-            .copied()
-            .chain(cut.anchor)
-            .chain(cut.resume..entries.len())
-    };
-    let passed = || {
-        (0..cut.resume)
-            .rev()
-            .filter(|index| !carried.contains(index) && Some(*index) != cut.anchor)
-    };
-    let is_history = |index: &usize, role: Role| {
-        entries[*index].role() == role && entries[*index].measure.ties.tenure == Tenure::History
-    };
-    let mut seen: HashSet<_> = in_view()
-        .map(|index| entries[index].measure.digest)
+/// The [`required`] messages and, while there is room: system messages, cited documents, and items
+/// that weir does not understand. Sorted.
+pub fn choose(input: &PlanInput<'_>, steps: &StepIndex, cut: Cut) -> Vec<usize> {
+    let entries = input.entries();
+    let mut carried = required(input, cut);
+    let mut in_view = carried.clone();
+    in_view.extend(cut.anchor);
+    let passed: Vec<usize> = (0..cut.resume)
+        .rev()
+        .filter(|index| Some(*index) != cut.anchor && carried.binary_search(index).is_err())
         .collect();
-    let mut is_new = |index: &usize| seen.insert(entries[*index].measure.digest);
+    in_view.extend(cut.resume..entries.len());
 
-    let systems = passed()
-        .filter(|index| entries[*index].role() == Role::System)
-        .filter(&mut is_new);
-    let mut wanted: Vec<Vec<usize>> = systems.map(|index| vec![index]).collect();
-    let newest_system = wanted
-        .first()
-        .map_or(0, |group| entries[group[0]].measure.tokens);
-    // A citation names its document by counting, so all documents stay or none.
-    if in_view().any(|index| entries[index].measure.ties.cites) {
-        let documents = passed().filter(|index| entries[*index].measure.has_document);
-        wanted.push(
-            documents
-                .flat_map(|index| step_of(entries, index))
-                .collect(),
-        );
+    let mut seen: HashSet<Digest> = HashSet::default();
+    seen.extend(in_view.iter().map(|index| entries[*index].measure.digest));
+    let mut systems = Vec::new();
+    let mut unknown = Vec::new();
+    for &index in &passed {
+        let entry = &entries[index];
+        let list = match entry.role() {
+            Role::System => &mut systems,
+            Role::Other if stands_alone(entry, index, steps) => &mut unknown,
+            _ => continue,
+        };
+        if seen.insert(entry.measure.digest) {
+            list.push(index);
+        }
     }
-    let answered_at = cut::answers(entries);
-    let open_until: Vec<usize> = answered_at
-        .iter()
-        .scan(0, |until, at| {
-            Some(std::mem::replace(until, (*until).max(*at)))
-        })
-        .collect();
-    let unknown =
-        passed().filter(|index| is_history(index, Role::Other) && open_until[*index] <= *index);
-    wanted.extend(unknown.filter(&mut is_new).map(|index| vec![index]));
+    let documents = cited_documents(input, &in_view, &passed);
 
-    let mut left = input
-        .share_of_base(SHARE)
-        .max(newest_system.min(input.share(NEWEST_SYSTEM_SHARE)));
-    for group in wanted {
-        if let Some(rest) = left.checked_sub(
-            group
-                .iter()
-                .map(|index| entries[*index].measure.tokens)
-                .sum::<Tokens>(),
-        ) {
-            left = rest;
+    let mut allowance = Allowance::new(optional_limit(input, systems.first().copied()));
+    // Each group stays whole or not at all.
+    let groups = systems
+        .chunks(1)
+        .chain([&documents[..]])
+        .chain(unknown.chunks(1));
+    for group in groups {
+        let cost = group
+            .iter()
+            .map(|index| entries[*index].measure.tokens)
+            .sum();
+        if allowance.try_spend(cost) {
             carried.extend(group);
         }
     }
-    carried.into_iter().collect()
+    carried.sort_unstable();
+    carried.dedup();
+    carried
 }
 
-/// The fixed part, and for each deferred tool the newest step that loads it.
+/// The messages without which the request is invalid: the fixed part, and for each deferred tool
+/// the newest step that loads it. Sorted.
 pub fn required(input: &PlanInput<'_>, cut: Cut) -> Vec<usize> {
-    let entries = &input.request.conversation.entries;
+    let mut needed = input.request.fixed_messages.clone();
     let mut loaded = HashSet::default();
-    let loads_news = |index: &usize| {
-        entries[*index]
-            .measure
-            .ties
-            .loads
-            .iter()
-            .filter(|name| loaded.insert(*name))
-            .count()
-            > 0
-    };
-    let loaders = (0..entries.len()).rev().filter(loads_news);
-    let needed = loaders
-        .chain(input.request.fixed_messages.iter().copied())
-        .filter(|index| *index < cut.resume);
-    needed
-        .flat_map(|index| step_of(entries, index))
-        .collect::<BTreeSet<_>>()
+    for (index, entry) in input.entries().iter().enumerate().rev() {
+        let known = loaded.len();
+        loaded.extend(&entry.measure.ties.loads);
+        if loaded.len() > known {
+            needed.push(index);
+        }
+    }
+    let with_their_steps: BTreeSet<usize> = needed
         .into_iter()
-        .collect()
+        .filter(|index| *index < cut.resume)
+        .flat_map(|index| input.conversation().step_around(index))
+        .collect();
+    with_their_steps.into_iter().collect()
 }
 
-/// The reply and the results that a message cannot be parted from; itself alone outside a step.
-fn step_of(entries: &[Entry], index: usize) -> Range<usize> {
-    let is_reply = |entry: &Entry| entry.role() == Role::Assistant;
-    let is_answer = |entry: &Entry| entry.role() == Role::Tool || entry.measure.has(Kind::Result);
-    let run_before = |end: usize, belongs: &dyn Fn(&Entry) -> bool| {
-        end - entries[..end]
-            .iter()
-            .rev()
-            .take_while(|entry| belongs(entry))
-            .count()
-    };
-    let run_from = |start: usize, belongs: &dyn Fn(&Entry) -> bool| {
-        start
-            + entries[start..]
-                .iter()
-                .take_while(|entry| belongs(entry))
-                .count()
-    };
-    if is_reply(&entries[index]) {
-        run_before(index, &is_reply)..run_from(run_from(index, &is_reply), &is_answer)
-    } else if is_answer(&entries[index]) {
-        run_before(run_before(index, &is_answer), &is_reply)..run_from(index, &is_answer)
-    } else {
-        index..index + 1
+fn optional_limit(input: &PlanInput<'_>, newest_system: Option<usize>) -> Tokens {
+    let for_system = newest_system.map_or(0, |index| input.entries()[index].measure.tokens);
+    let for_system = for_system.min(input.share_of_room(NEWEST_SYSTEM_SHARE));
+    input.share_of_base(OPTIONAL_SHARE).max(for_system)
+}
+
+/// Whether an item is plain history that lies between no call and its result.
+fn stands_alone(entry: &Entry, index: usize, steps: &StepIndex) -> bool {
+    entry.measure.ties.tenure == Tenure::History && steps.are_answered_by(index)
+}
+
+/// A citation names its document by counting, so one citation in view needs all the documents.
+fn cited_documents(input: &PlanInput<'_>, in_view: &[usize], passed: &[usize]) -> Vec<usize> {
+    let entries = input.entries();
+    if !in_view
+        .iter()
+        .any(|index| entries[*index].measure.ties.cites)
+    {
+        return Vec::new();
     }
+    passed
+        .iter()
+        .filter(|index| entries[**index].measure.has_document)
+        .flat_map(|index| input.conversation().step_around(*index))
+        .collect()
 }
