@@ -179,7 +179,7 @@ fn route_json(route: &Route) -> Value {
         "name": route.name,
         "path": route.path,
         "upstream": route.upstream.to_string(),
-        "allowance": route.allowance(),
+        "allowance": route.policy_in_words(),
         "observe": route.observes(),
         "memory": route.engine.memory,
         "api": if is_anthropic { "messages" } else { "chat" },

@@ -75,7 +75,7 @@ pub async fn handle(admin: &Admin, config: &Config, request: Request<Incoming>) 
 }
 
 /// Whether someone has opened weir's bare address, and not to reach an upstream.
-pub fn is_visit<B>(config: &Config, request: &Request<B>) -> bool {
+pub fn wants_dashboard<B>(config: &Config, request: &Request<B>) -> bool {
     let wants_page = request
         .headers()
         .get(header::ACCEPT)

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use serde_json::{Value, json};
 
 use super::Agent;
-use super::habits::{self, Habits, Reminders, Tag};
+use super::habits::{self, Background, Habits, Reminders, Tag};
 use super::launch::{self, ANTHROPIC_VARIABLE, BY_VARIABLES, BaseUrls, Launch, Launcher};
 use super::log::{self, Call, Compaction, LoggedUsage, Logs, Rows, Thread, Tree, blocks, tokens};
 use crate::model::Api;
@@ -68,6 +68,17 @@ pub static AGENT: Agent = Agent {
                 "deferred tools are",
             ],
             modes: &["(?:(?:you have )?exited )?plan mode"],
+        },
+        background: Background {
+            starts: &[
+                r"\AAsync agent launched.*\nagentId:",
+                r#"\A\{"success".*"resumedAgentId":"#,
+            ],
+            reports: &[concat!(
+                r"<task[-_]id>([\w-]+)</task[-_]id>(?:\s*<[\w-]+>(?u:[^<])*</[\w-]+>)*?",
+                r"\s*<status>(?:completed|failed|killed|stopped)"
+            )],
+            ends: &["Successfully (?:stopped|killed)"],
         },
         kept_tools: &["todowrite", "taskcreate", "taskupdate", "exitplanmode"],
         question_tools: &["askuserquestion"],

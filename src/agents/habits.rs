@@ -16,6 +16,7 @@ pub struct Habits {
     /// Whole messages that are the agent's own notices.
     pub notices: &'static [&'static str],
     pub reminders: Reminders,
+    pub background: Background,
     /// The skill, plan and to-do tools, whose steps stay word for word.
     pub kept_tools: &'static [&'static str],
     /// The agent's own tools, which are never deferred; `*` matches anything.
@@ -55,6 +56,16 @@ pub struct Reminders {
     pub modes: &'static [&'static str],
 }
 
+/// Marks of sub-agents and commands that go on while the model does something else.
+pub struct Background {
+    /// The text before the id, in the result of the call that starts such work.
+    pub starts: &'static [&'static str],
+    /// A report, in any message, that gives work a final state. Its one group is the id.
+    pub reports: &'static [&'static str],
+    /// Marks of a result which says that the work named in its call has ended.
+    pub ends: &'static [&'static str],
+}
+
 pub const NONE: Habits = Habits {
     tags: &[],
     rule_tags: &[],
@@ -66,6 +77,11 @@ pub const NONE: Habits = Habits {
         after_words: &[],
         standing: &[],
         modes: &[],
+    },
+    background: Background {
+        starts: &[],
+        reports: &[],
+        ends: &[],
     },
     kept_tools: &[],
     core_tools: &[],
@@ -81,6 +97,10 @@ pub static COMMON: Habits = Habits {
         ("system_reminder", Tag::Reminder),
     ],
     rule_files: &["AGENTS", "GEMINI", "SKILL"],
+    background: Background {
+        starts: &[r"\A[\w ]{0,80}\bbackground\W+(?:with |Task )?P?ID:"],
+        ..NONE.background
+    },
     kept_tools: &[
         "skill",
         "*_skill",

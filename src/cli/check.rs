@@ -90,7 +90,7 @@ fn features(route: &Route) -> Vec<String> {
     let embedder = route.embedder.as_ref();
     let clients = route.clients.len();
     let phrases = [
-        Some(route.allowance()),
+        Some(route.policy_in_words()),
         engine
             .window
             .map(|window| format!("window {}", grouped(window))),

@@ -91,7 +91,7 @@ fn announce(config: &Config, address: SocketAddr, token_place: &str) {
             "base URL {scheme}://{address}{} goes to {} ({} tokens{observed})",
             route.path,
             route.upstream,
-            route.allowance(),
+            route.policy_in_words(),
         );
     }
     tracing::info!("dashboard at {scheme}://{address}/_weir/ (its token is {token_place})");

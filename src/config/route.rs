@@ -203,7 +203,7 @@ impl Route {
     }
 
     /// The policy in words, such as `budget 64,000` or `history 32,000`.
-    pub fn allowance(&self) -> String {
+    pub fn policy_in_words(&self) -> String {
         let policy = self.engine.policy;
         let mut limits = Vec::new();
         if policy.cuts_by_price() {

@@ -24,7 +24,7 @@ const NO_ROOM_FOR_ATTACHMENT: &str = "This attachment cannot be shown again now:
 
 /// Which of weir's tools a call is for.
 #[derive(Clone, Copy, Eq, PartialEq)]
-pub enum Wish {
+pub enum OwnTool {
     Search,
     Read,
     Remember,
@@ -34,7 +34,7 @@ pub enum Wish {
     CallTool,
 }
 
-impl Wish {
+impl OwnTool {
     fn named(name: &str) -> Option<Self> {
         let tools = [
             (SEARCH.name, Self::Search),
@@ -50,11 +50,11 @@ impl Wish {
 }
 
 /// The tool and the arguments of the `nth` call of a turn, or else why it is not run.
-pub fn understand(nth: usize, call: &Part, page: Tokens) -> Result<(Wish, Object<'_>), String> {
+pub fn parse(nth: usize, call: &Part, page: Tokens) -> Result<(OwnTool, Object<'_>), String> {
     if nth >= MOST_CALLS {
         return Err("Too many calls at once.".into());
     }
-    let Some(tool) = Wish::named(&call.name) else {
+    let Some(tool) = OwnTool::named(&call.name) else {
         let name = one_line(&call.name, 64);
         return Err(format!("There is no tool named {name:?}. Answer in words."));
     };

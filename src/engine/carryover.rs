@@ -1,5 +1,6 @@
-//! What one request leaves for the next request of its kind. It is three things: the prefix that
-//! has to stay as it is, what the provider's cache last saw, and the sums that price a cut.
+//! The state that one request leaves for the next request of its kind. It is three things: the
+//! prefix that has to stay as it is, what the provider's cache last saw, and the sums that price a
+//! cut.
 
 use serde::{Deserialize, Serialize};
 
@@ -60,7 +61,7 @@ pub struct LastRequest {
     /// When a ping last renewed the provider's cache of it.
     pub warmed_at: i64,
     pub messages: usize,
-    /// Its size as the client sent it, and as weir forwarded it.
+    /// The request's size as the client sent it, and as weir forwarded it.
     pub received: Tokens,
     pub forwarded: Tokens,
     /// The tokens that the client, without weir, would have replaced with summaries by now.

@@ -1,9 +1,9 @@
 //! When a cut repays itself.
 //!
 //! Keeping a history costs a little on each request, which is called rent here. Cutting it costs a
-//! lot once. Nobody knows how long a run will go on, so weir cuts when the rent has come to the price
-//! of a cut: the rent-or-buy rule. It also needs credit for that, so that a short run never ends up
-//! much dearer than without weir. All sums are in tokens of plain input.
+//! lot once. Nobody knows how long a run will go on, so weir cuts when the rent has come to the
+//! price of a cut: the rent-or-buy rule. It also needs credit for that, so that a short run never
+//! ends up much dearer than without weir. All sums are in tokens of plain input.
 
 use super::carryover::Balance;
 use super::forecast::Forecast;

@@ -6,11 +6,13 @@ use crate::model::Request;
 pub enum Mode {
     /// The usual one: weir shortens the request, adds to it, and keeps its state.
     Shape,
-    /// The upstream only counts the request's tokens. It is shaped as usual, and leaves nothing behind.
+    /// The upstream only counts the request's tokens. It is shaped as usual, and leaves nothing
+    /// behind.
     Count,
     /// The history is on the upstream's side, so weir can only add to it.
     Continue,
-    /// The request goes as it came. weir keeps the state and the account of what it would have done.
+    /// The request goes as it came. weir keeps the state and the account of what it would have
+    /// done.
     Observe,
     /// An observed continuation, which has an account and no state.
     ObserveContinuation,

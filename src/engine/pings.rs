@@ -5,7 +5,8 @@ use std::time::Duration;
 use super::Decision;
 use super::economy::Economy;
 
-/// A ping is due at this share of the cache's lifetime. Later would save pings, and risk coming late.
+/// A ping is due at this share of the cache's lifetime. Later would save pings, and risk coming
+/// late.
 const DUE_AT: f64 = 0.85;
 /// Past this share no ping is sent, since one that finds the cache gone pays for a full write.
 const TOO_LATE_AT: f64 = 0.97;
@@ -13,8 +14,8 @@ const TOO_LATE_AT: f64 = 0.97;
 const LONGEST_LIFETIME: Duration = Duration::from_hours(1);
 /// The length of pause that [`Awaited::chance_of_return`] is given for.
 const USUAL_PAUSE: Duration = Duration::from_mins(5);
-/// Notes that are written in a pause may never be read, so they need this multiple of their price in
-/// credit. Chosen by judgement.
+/// Notes that are written in a pause may never be read, so they need this multiple of their price
+/// in credit. Chosen by judgement.
 const CREDIT_FOR_NOTES: f64 = 8.0;
 
 /// Whose turn it is after a reply.
@@ -36,8 +37,8 @@ pub struct Pings {
 }
 
 impl Awaited {
-    /// The chance that a pause of five minutes ends within five more. For the nth ping it is an nth of
-    /// that. Higher values ping more often in vain. Chosen by judgement.
+    /// The chance that a pause of five minutes ends within five more. For the nth ping it is an nth
+    /// of that. Higher values ping more often in vain. Chosen by judgement.
     fn chance_of_return(self) -> f64 {
         match self {
             Self::Person => 0.2,

@@ -1,11 +1,11 @@
-//! A conversation shows its user's facts as they were when its prefix was set, so that a fact which a
-//! model learns meanwhile does not empty the provider's cache.
+//! A conversation shows its user's facts as they were when its prefix was set, so that a fact which
+//! a model learns meanwhile does not empty the provider's cache.
 
 use std::sync::Arc;
 
 use super::limits::Limits;
 use super::state::{PinnedFacts, Snapshot, StoredFacts};
-use crate::model::FRAME_TOKENS;
+use crate::model::MESSAGE_OVERHEAD;
 use crate::text::tokens::Tokens;
 
 /// New facts get one part in this many of what the fixed part leaves.
@@ -15,7 +15,8 @@ const ROOM_PER_PINNED: Tokens = 2;
 
 type Facts = Option<Arc<PinnedFacts>>;
 
-/// The pinned facts, or else fresh ones. `beyond_fixed` is what the fixed part leaves of the budget.
+/// The pinned facts, or else fresh ones. `beyond_fixed` is what the fixed part leaves of the
+/// budget.
 pub fn in_force(snapshot: &Snapshot, limits: &Limits<'_>, beyond_fixed: Tokens) -> Facts {
     let fits = tokens(&snapshot.pinned_facts) <= beyond_fixed / ROOM_PER_PINNED;
     if fits && !limits.model.refuses_system && are_up_to_date(snapshot) {
@@ -51,7 +52,7 @@ pub fn fresh(snapshot: &Snapshot, limits: &Limits<'_>, beyond_fixed: Tokens) -> 
 pub fn tokens(facts: &Facts) -> Tokens {
     facts
         .as_ref()
-        .map_or(0, |facts| facts.0.tokens + FRAME_TOKENS)
+        .map_or(0, |facts| facts.0.tokens + MESSAGE_OVERHEAD)
 }
 
 /// Whether the pinned copy is still stored, and no person has edited the facts since it was made.

@@ -21,7 +21,8 @@ pub enum Policy {
     DefaultLimit,
     /// `--history auto`: compact whenever that is cheaper than not to.
     ByPrice { ceiling: Option<Tokens> },
-    /// Compact only to stay within the model's window. For a pause, and for a held-out conversation.
+    /// Compact only to stay within the model's window. For a pause, and for a held-out
+    /// conversation.
     WindowOnly,
 }
 

@@ -76,7 +76,8 @@ impl Relation {
     }
 }
 
-/// A conversation that has stopped at the earlier turn, and that this request can be the next turn of.
+/// A conversation that has stopped at the earlier turn, and that this request can be the next turn
+/// of.
 fn waiting_visit<'a>(
     history: &Conversation,
     chain: &[Digest],

@@ -1,5 +1,5 @@
-//! Puts the hidden rounds of earlier requests back into a history. The client never saw them, and the
-//! model has to, or its signed reasoning and the provider's cache would be void.
+//! Puts the hidden rounds of earlier requests back into a history. The client never saw them, and
+//! the model has to, or its signed reasoning and the provider's cache would be void.
 
 use std::sync::Arc;
 
@@ -86,7 +86,7 @@ fn belongs(
     }
     let entries = history.reply_at(candidate.at).iter();
     let reply: Vec<&Part> = entries.flat_map(|entry| &entry.message().parts).collect();
-    match round.echo.recognise(chain[candidate.at], &reply) {
+    match round.fingerprint.recognise(chain[candidate.at], &reply) {
         Recognition::Proven => true,
         Recognition::Same => is_in_binding,
         Recognition::Different => false,

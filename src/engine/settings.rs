@@ -65,7 +65,8 @@ impl Settings {
         }
     }
 
-    /// Whether a tool's steps are standing text: never previewed, and kept word for word through a cut.
+    /// Whether a tool's steps are standing text: never previewed, and kept word for word through a
+    /// cut.
     pub fn keeps(&self, tool: &str) -> bool {
         self.compaction
             .keep

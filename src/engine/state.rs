@@ -16,8 +16,8 @@ use crate::text::tokens::Tokens;
 /// All that a decision knows beside its request and its limits.
 #[derive(Clone, Default)]
 pub struct Snapshot {
-    /// The hash chain of the history: `chain[n]` names the first `n` messages, for this owner, route
-    /// and format alone.
+    /// The hash chain of the history: `chain[n]` names the first `n` messages, for this owner,
+    /// route and format alone.
     pub chain: Arc<[Digest]>,
     pub has_user: bool,
     /// The tags and the time zone that the request gave.
@@ -45,7 +45,8 @@ pub struct Snapshot {
 pub struct ErasedText {
     /// Some of the history's text was erased, so whatever is made from it is held in memory alone.
     pub is_present: bool,
-    /// The messages before this one were erased whole. No passage, fact or title is drawn from them.
+    /// The messages before this one were erased whole. No passage, fact or title is drawn from
+    /// them.
     pub until: usize,
 }
 
@@ -105,8 +106,8 @@ pub struct HiddenRound {
     /// See [`Snapshot::binding`].
     pub bound_to: Option<Digest>,
     /// Knows the reply again when the client sends it back.
-    #[serde(default)]
-    pub echo: Fingerprint,
+    #[serde(default, rename = "echo")]
+    pub fingerprint: Fingerprint,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]

@@ -1,8 +1,8 @@
 //! The state that is kept for each turn of a history, and where it is filed.
 //!
-//! A turn state is filed under the hash of the history up to the end of the last reply, because many
-//! clients rewrite what follows that. A first request has only its whole history to go by. The number
-//! of messages in that hash is the state's depth.
+//! A turn state is filed under the hash of the history up to the end of the last reply, because
+//! many clients rewrite what follows that. A first request has only its whole history to go by. The
+//! number of messages in that hash is the state's depth.
 
 use std::sync::Arc;
 
@@ -17,7 +17,8 @@ use crate::text::tokens::Tokens;
 
 /// So many conversations may wait at one turn. An earlier one goes on under a new id.
 const MOST_VISITS: usize = 8;
-/// A history is kept ready for this many kinds of request, such as a router's beside the chat's own.
+/// A history is kept ready for this many kinds of request, such as a router's beside the chat's
+/// own.
 const MOST_KINDS: usize = 3;
 /// A client may come back with any of this many regenerated replies.
 const MOST_REPLIES: usize = 4;
@@ -138,8 +139,9 @@ impl Turns {
         }
     }
 
-    /// The earlier turn is needed beside the request's own, since it lists the hidden round that the
-    /// last reply came out of. Another request after that reply may have had no use for the round.
+    /// The earlier turn is needed beside the request's own, since it lists the hidden round that
+    /// the last reply came out of. Another request after that reply may have had no use for the
+    /// round.
     pub fn missing_depth(&self, history: &Conversation) -> Option<usize> {
         (self.same.is_some() && history.settled() > 0).then(|| previous_depth(history))
     }
@@ -190,7 +192,8 @@ impl TurnState {
         self.replies.truncate(MOST_REPLIES);
     }
 
-    /// Only adds, so that a request which cannot replay a round does not take it from those that can.
+    /// Only adds, so that a request which cannot replay a round does not take it from those that
+    /// can.
     pub fn add_rounds(&mut self, snapshot: &Snapshot) {
         self.rounds
             .extend(snapshot.rounds.iter().map(|placed| (placed.at, placed.key)));

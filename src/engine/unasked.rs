@@ -10,7 +10,7 @@ use crate::engine::limits::Limits;
 use crate::engine::pinning;
 use crate::engine::state::Snapshot;
 use crate::engine::tools;
-use crate::model::{Conversation, Digest, FRAME_TOKENS, Request, Role};
+use crate::model::{Conversation, Digest, MESSAGE_OVERHEAD, Request, Role};
 use crate::text::tokens::Tokens;
 
 /// The share of the room for all additions in view.
@@ -57,7 +57,7 @@ pub fn opportunity(
     }
     let share = (room(request, snapshot, limits) as f64 * SHARE) as Tokens;
     let spent = addition::tokens(&addition::texts(&snapshot.additions));
-    let rest = share.checked_sub(spent + FRAME_TOKENS)?;
+    let rest = share.checked_sub(spent + MESSAGE_OVERHEAD)?;
     let wanted = ((rest as f64 * SHARE_OF_REST) as Tokens).clamp(LEAST_TOKENS, MOST_TOKENS);
     let rise = LEAST_SCORE_AT_LAST - LEAST_SCORE_AT_FIRST;
     Some(Opportunity {

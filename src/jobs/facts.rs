@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::caller::{Failure, Outage};
 use super::{Caller, Jobs, Kind, Trigger};
 use crate::engine::facts::Learning;
-use crate::engine::facts::extraction::{self, Briefing, Statement};
+use crate::engine::facts::extraction::{self, ExtractionPrompt, Statement};
 use crate::engine::memory::log;
 use crate::model::{Digest, Tags, Zone};
 use crate::state::Record;
@@ -188,7 +188,7 @@ impl UsersWords {
             .get(&origin.owner)
             .await
             .or(Err(STORE_LOST))?;
-        let briefing = Briefing {
+        let briefing = ExtractionPrompt {
             learning,
             known: profile.within(project).cloned().collect(),
             statements: &statements,
@@ -199,7 +199,7 @@ impl UsersWords {
         // No fact may quote what was erased while the model wrote.
         let known = briefing.known;
         leave_out_erased(caller, &self.passages, &mut statements).await?;
-        let briefing = Briefing {
+        let briefing = ExtractionPrompt {
             learning,
             known,
             statements: &statements,

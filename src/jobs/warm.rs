@@ -1,5 +1,5 @@
-//! `--keep-warm`: in a pause, repeats the last forwarded request just before the provider's cache of it
-//! expires. `engine::pings` says how often.
+//! `--keep-warm`: in a pause, repeats the last forwarded request just before the provider's cache
+//! of it expires. `engine::pings` says how often.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -15,7 +15,8 @@ use crate::wire::write::{self, Extras};
 
 pub const PURPOSE: &str = "keep-warm";
 
-/// Is set once the reply has called one of the client's tools. The job starts before the reply ends.
+/// Is set once the reply has called one of the client's tools. The job starts before the reply
+/// ends.
 pub type AwaitsTool = Arc<AtomicBool>;
 
 /// The pings after one request.
@@ -95,7 +96,8 @@ impl Warmer {
         };
         let body = write::ping(&self.trigger.parsed, &self.decision.view, extras)?;
         let pinged_at = now();
-        // A ping can come late where the machine has slept, or where it waits for a free connection.
+        // A ping can come late where the machine has slept, or where it waits for a free
+        // connection.
         let sending = self.caller.ping(PURPOSE, body, self.decision.tokens, || {
             self.pings.is_too_late(since(used_at))
         });

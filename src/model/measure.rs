@@ -11,7 +11,7 @@ use crate::text::tokens::{self, Tokens};
 
 /// The tokens that a provider's chat template adds around a message, and around a call. This is the
 /// usual estimate for OpenAI's models; the true number varies by model.
-pub const FRAME_TOKENS: Tokens = 4;
+pub const MESSAGE_OVERHEAD: Tokens = 4;
 
 #[derive(Debug)]
 pub struct Measure {
@@ -70,7 +70,7 @@ impl From<String> for Counted {
 impl Measure {
     pub fn of(message: &Message) -> Self {
         let mut digest = Digest::of([[message.role as u8]]);
-        let mut tokens = FRAME_TOKENS;
+        let mut tokens = MESSAGE_OVERHEAD;
         let mut parts = Vec::with_capacity(message.parts.len());
         for part in &message.parts {
             let hashes = PartHashes::of(part);
@@ -80,7 +80,7 @@ impl Measure {
             let measure = PartMeasure::of(part, &hashes);
             tokens += measure.tokens();
             if part.kind == Kind::Call {
-                tokens += FRAME_TOKENS + tokens::count(&part.name);
+                tokens += MESSAGE_OVERHEAD + tokens::count(&part.name);
             }
             parts.push(measure);
         }

@@ -39,7 +39,8 @@ pub struct Arrival {
     at: i64,
 }
 
-/// Each use of a history has state of its own, since the provider has seen different requests of each.
+/// Each use of a history has state of its own, since the provider has seen different requests of
+/// each.
 #[derive(Clone, Copy)]
 pub enum Purpose {
     Forwarded,

@@ -67,7 +67,7 @@ impl Chain {
             parent: Some(parent),
             ancestors,
             held: links.last().map(|link| link.held.clone()),
-            ..Self::new(chains, envelope.is_kept.then_some(new))
+            ..Self::new(chains, envelope.is_stored_upstream.then_some(new))
         };
         Some((chain, whole))
     }
@@ -75,7 +75,7 @@ impl Chain {
     /// For a request with a whole history, which a later one may continue.
     pub fn begin(proxy: &Proxy, route: &Route, lineage: &Lineage, parsed: &Parsed) -> Option<Self> {
         let envelope = &parsed.request.envelope;
-        if !envelope.is_kept || envelope.is_continuation {
+        if !envelope.is_stored_upstream || envelope.is_continuation {
             return None;
         }
         let origin = &lineage.origin;

@@ -1,4 +1,5 @@
-//! `POST /_weir/compact`: the body that weir would forward, for a gateway that sends it on by itself.
+//! `POST /_weir/compact`: the body that weir would forward, for a gateway that sends it on by
+//! itself.
 
 use std::sync::Arc;
 
@@ -91,8 +92,8 @@ impl Proxy {
         let request = &parsed.request;
         let model = window::known(self, arrival, &sender.owner.tenant).await;
         let mut lineage = arrival.load(self, sender, Purpose::HandedBack).await;
-        // The place of the cut is held in memory alone. Without it, each call would cut anew and lose
-        // the prompt cache.
+        // The place of the cut is held in memory alone. Without it, each call would cut anew and
+        // lose the prompt cache.
         Arc::make_mut(&mut lineage.origin).storage = Storage::Nothing;
 
         let tariff = route.tariff(request.envelope.model.as_deref());

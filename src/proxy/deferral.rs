@@ -96,7 +96,7 @@ impl Deferral {
             |name| catalog.get(name).is_some(),
             stand_ins.into(),
         );
-        let short_tokens = tokens::count(&tools::in_prompt(&list)) + crate::model::FRAME_TOKENS;
+        let short_tokens = tokens::count(&tools::in_prompt(&list)) + crate::model::MESSAGE_OVERHEAD;
         catalog.saved = parsed.request.tools_tokens.checked_sub(short_tokens)?;
         Some(Self {
             catalog: Arc::new(catalog),

@@ -21,8 +21,8 @@ use crate::state::lineage::Sender;
 use crate::telemetry::report::Report;
 use crate::wire::Endpoint;
 
-/// An unreadable body up to this size is not worth a warning. Ollama's clients load a model with one
-/// that has no messages.
+/// An unreadable body up to this size is not worth a warning. Ollama's clients load a model with
+/// one that has no messages.
 const SMALL_BODY: usize = 4 << 10;
 
 impl Proxy {

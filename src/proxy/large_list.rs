@@ -19,13 +19,14 @@ pub struct LargeList {
     catalog: Arc<Catalog>,
     /// The request with all of its tools.
     pub whole: Arc<Parsed>,
-    /// Whether the model's next turn reaches the client however wrong its calls are. The relay reads
-    /// this as that turn arrives.
+    /// Whether the model's next turn reaches the client however wrong its calls are. The relay
+    /// reads this as that turn arrives.
     passes_any_call: Arc<AtomicBool>,
 }
 
 impl LargeList {
-    /// `None` for a small list. Where the tools are deferred, `arrival` gets the request without them.
+    /// `None` for a small list. Where the tools are deferred, `arrival` gets the request without
+    /// them.
     pub async fn defer(proxy: &Proxy, arrival: &mut Arrival, snapshot: &Snapshot) -> Option<Self> {
         let route = &arrival.route;
         if route.engine.policy.is_window_only() {
@@ -62,7 +63,8 @@ impl LargeList {
         })
     }
 
-    /// Turns the model's wrapped calls into the client's own. `None` where `parsed` has all its tools.
+    /// Turns the model's wrapped calls into the client's own. `None` where `parsed` has all its
+    /// tools.
     pub fn dispatch(&self, parsed: &Arc<Parsed>) -> Option<Dispatch> {
         let deferred = parsed.request.catalog.clone()?;
         let parsed = parsed.clone();
@@ -78,7 +80,8 @@ impl LargeList {
         })))
     }
 
-    /// Comes before each call to the model, so that the relay and the hidden round judge its turn alike.
+    /// Comes before each call to the model, so that the relay and the hidden round judge its turn
+    /// alike.
     pub fn set_passes_any_call(&self, passes: bool) {
         self.passes_any_call.store(passes, Ordering::Relaxed);
     }

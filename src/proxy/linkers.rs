@@ -1,7 +1,7 @@
 //! The owners whose apps have lately continued a stored reply by its id.
 //!
-//! weir keeps every request of these owners, to rebuild a history from. Of all others it keeps only a
-//! conversation's first request, which is enough to notice that they link.
+//! weir keeps every request of these owners, to rebuild a history from. Of all others it keeps only
+//! a conversation's first request, which is enough to notice that they link.
 
 use std::time::Duration;
 

@@ -102,8 +102,8 @@ pub fn is_signed_by_client(route: &Route, head: &Parts) -> bool {
     route.signer.is_none() && route.api_key.is_none() && aws::is_signed(&head.headers)
 }
 
-/// A signature that was made for weir's address fails at AWS, whose refusal does not tell why. Such a
-/// request is tried all the same, since some gateways check no signature.
+/// A signature that was made for weir's address fails at AWS, whose refusal does not tell why. Such
+/// a request is tried all the same, since some gateways check no signature.
 fn check_signature(
     route: &Route,
     head: &Parts,

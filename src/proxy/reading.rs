@@ -16,8 +16,8 @@ use crate::state::now;
 use crate::wire::Endpoint;
 use crate::wire::read::{Outline, Parsed, SCAN_SPEEDUP};
 
-/// The work that unpacking a compressed body is taken to be, in bytes of text. Its size is not known
-/// beforehand, so this is enough to take it off the threads that serve connections.
+/// The work that unpacking a compressed body is taken to be, in bytes of text. Its size is not
+/// known beforehand, so this is enough to take it off the threads that serve connections.
 const UNPACKING: usize = 1 << 20;
 
 pub struct Received<'a> {

@@ -31,7 +31,10 @@ pub async fn read(
 ) -> Result<Option<Refusal>, ProxyError> {
     let status = response.status();
     if status.is_success() {
-        let is_stream = arrival.endpoint.framing.labels(response.headers());
+        let is_stream = arrival
+            .endpoint
+            .framing
+            .matches_content_type(response.headers());
         if is_stream && window::may_overflow(&arrival.parsed.request) {
             return overflow_in_stream(response.body_mut(), arrival.endpoint).await;
         }

@@ -1,4 +1,5 @@
-//! Finds what is known of a request's model, and asks the upstream for its window where that is due.
+//! Finds what is known of a request's model, and asks the upstream for its window where that is
+//! due.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,8 +16,8 @@ use crate::upstream::models::Lookup;
 
 /// A smaller request fits any model's window, so it need not wait for anything.
 const FITS_ANY_WINDOW: Tokens = 1024;
-/// How long a request waits for the upstream's list of models. Without the list it may overflow and be
-/// sent again, which usually takes longer than this. Chosen by judgement.
+/// How long a request waits for the upstream's list of models. Without the list it may overflow and
+/// be sent again, which usually takes longer than this. Chosen by judgement.
 const LIST_WAIT: Duration = Duration::from_millis(800);
 
 pub struct KnownModel {
@@ -57,7 +58,7 @@ pub async fn look_up(
 ) -> KnownModel {
     let key = key(proxy, arrival, tenant);
     let mut stored = proxy.store.models.get(key).await;
-    if may_ask_for_list(arrival) && proxy.lists.claim(key) {
+    if may_ask_for_list(arrival) && proxy.lists.is_first_to_ask(key) {
         let asking = ask_for_list(proxy.clone(), arrival, key);
         if stored.window().is_none() && (wait == Wait::Again || !stored.has_been_listed) {
             let _ = tokio::time::timeout(LIST_WAIT, asking).await;

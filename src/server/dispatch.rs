@@ -40,7 +40,9 @@ pub async fn respond(
                 .detached(async move { admin::handle(&shared.admin, &config, request).await })
                 .await
         }
-        _ if admin::is_visit(&config, &request) => Some(admin::lead_to_dashboard(request.uri())),
+        _ if admin::wants_dashboard(&config, &request) => {
+            Some(admin::lead_to_dashboard(request.uri()))
+        }
         _ => contained(app.proxy.handle(&config, request)).await,
     };
     Ok(handled.unwrap_or_else(|| ProxyError::Internal.into_reply(endpoint)))

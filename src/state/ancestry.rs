@@ -1,6 +1,6 @@
-//! The text that weir had cut from a conversation stays within reach after its client has replaced the history
-//! with a summary. The link is filed under the owner, the route and the project, like all state, and
-//! under the same binding as notes. It leads to the archive.
+//! The text that weir had cut from a conversation stays within reach after its client has replaced
+//! the history with a summary. The link is filed under the owner, the route and the project, like
+//! all state, and under the same binding as notes. It leads to the archive.
 
 use std::sync::Arc;
 
@@ -49,7 +49,8 @@ pub async fn leave_to_summary(store: &Store, lineage: &Lineage, request: &Reques
     }
 }
 
-/// For a summary that the provider seals, which only the agent's `run` connects with what it replaced.
+/// For a summary that the provider seals, which only the agent's `run` connects with what it
+/// replaced.
 pub fn leave_to_run(store: &Store, lineage: &Lineage, run: &[u8]) {
     let key = key(lineage, Digest::of([run]), None);
     store
@@ -59,8 +60,8 @@ pub fn leave_to_run(store: &Store, lineage: &Lineage, run: &[u8]) {
         });
 }
 
-/// The originals that weir cut from the conversations that this one goes on from, the newest first. Give `run` only
-/// where the history has a sealed summary.
+/// The originals that weir cut from the conversations that this one goes on from, the newest first.
+/// Give `run` only where the history has a sealed summary.
 pub async fn originals(
     store: &Store,
     lineage: &Lineage,

@@ -36,7 +36,7 @@ pub enum Storage {
     Nothing,
 }
 
-/// What a row can hold, which decides the erasures that refuse it.
+/// The kind of text that a row can hold, which decides the erasures that refuse it.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Content {
     /// Only the erasure of its user or its conversation refuses it.
@@ -159,8 +159,8 @@ impl Origin {
         self.storage == Storage::Nothing
     }
 
-    /// Completes `INSERT INTO … SELECT $1, …` with a check that nothing has erased the work since it
-    /// began, and then with `rest`.
+    /// Completes `INSERT INTO … SELECT $1, …` with a check that nothing has erased the work since
+    /// it began, and then with `rest`.
     pub(super) fn gated(&self, mut insert: Statement, rest: &str, content: Content) -> Statement {
         let check = condition(insert.parameters.len());
         insert.sql = format!("{} {check} {rest}", insert.sql).into();
@@ -218,8 +218,8 @@ impl Origin {
     }
 }
 
-/// The check, for a statement with this many parameters of its own. It goes by time and not by name,
-/// since there is nearly never a mark as new as the work.
+/// The check, for a statement with this many parameters of its own. It goes by time and not by
+/// name, since there is nearly never a mark as new as the work.
 pub(super) fn condition(parameters: usize) -> String {
     let [a, b, c, d, began] = [1, 2, 3, 4, 5].map(|nth| parameters + nth);
     format!(

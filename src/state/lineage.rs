@@ -1,5 +1,5 @@
-//! Runs the engine's [`Driver`] on the store, for one request: fetches the state that the request takes
-//! up, and stores what it leaves.
+//! Runs the engine's [`Driver`] on the store, for one request: fetches the state that the request
+//! takes up, and stores what it leaves.
 
 use std::sync::Arc;
 
@@ -102,7 +102,8 @@ impl Lineage {
         parent.depth.max(parent.state.messages).min(length)
     }
 
-    /// Whether the conversation's previous request showed the model something else than `decision` does.
+    /// Whether the conversation's previous request showed the model something else than `decision`
+    /// does.
     pub fn shows_news(&self, decision: &Decision) -> bool {
         let before = self
             .driver
@@ -119,8 +120,8 @@ impl Lineage {
         }
     }
 
-    /// Forgets what it took from the store, if something of its owner was erased since. Returns whether
-    /// it did.
+    /// Forgets what it took from the store, if something of its owner was erased since. Returns
+    /// whether it did.
     pub async fn renew(&mut self, store: &Store) -> bool {
         let read_at = now();
         let facts = current_facts(store, &self.origin.owner).await;
@@ -170,7 +171,8 @@ impl Lineage {
         let depth = turn::depth(&request.conversation);
         self.driver.turns.same = Some(Filed { depth, state });
 
-        // After an erasure the cache takes nothing from this request, so the next has to read the database.
+        // After an erasure the cache takes nothing from this request, so the next has to read the
+        // database.
         let is_cached = self.origin.is_current(&store.access);
         if new.has_new_prefix || store.access.is_shared() || !is_cached {
             store.access.settle().await;
@@ -196,7 +198,8 @@ impl Lineage {
         }
     }
 
-    /// The key under which a continuation of the reply that the client knows as `shown_id` finds its alias.
+    /// The key under which a continuation of the reply that the client knows as `shown_id` finds
+    /// its alias.
     pub fn alias_key(&self, shown_id: &str) -> Digest {
         self.snapshot().chain[0].with(shown_id)
     }
@@ -212,7 +215,8 @@ impl Lineage {
         rounds
     }
 
-    /// Pinned facts are filed under their user and not their conversation, so that an edit can erase them.
+    /// Pinned facts are filed under their user and not their conversation, so that an edit can
+    /// erase them.
     fn pin(&self, store: &Store, key: Digest, facts: Arc<PinnedFacts>) {
         let of_user = Origin {
             conversation: profiles::pinned_under(&self.origin.owner),
@@ -227,7 +231,8 @@ impl Lineage {
         }
     }
 
-    /// A conversation may repeat what the others on its history were shown, so it takes over their links.
+    /// A conversation may repeat what the others on its history were shown, so it takes over their
+    /// links.
     fn inherit_quotes(&self, store: &Store) {
         let origin = &self.origin;
         if origin.is_private() || !self.snapshot().has_user || self.snapshot().previous.is_none() {

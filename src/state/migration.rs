@@ -1,5 +1,5 @@
-//! Rewrites the records that formats 1 and 2 stored in another shape, so that the rest of weir knows
-//! only today's. The tables themselves are migrated in SQL, by `db/schema`.
+//! Rewrites the records that formats 1 and 2 stored in another shape, so that the rest of weir
+//! knows only today's. The tables themselves are migrated in SQL, by `db/schema`.
 //!
 //! Each rewrite leaves a record of today's shape as it is, so it can be repeated after a crash.
 
@@ -18,7 +18,8 @@ const RECORDS_AT_ONCE: usize = 500;
 /// Rewrites the store's records, if its migration has left that to do.
 pub async fn finish(database: &Database) -> Result<()> {
     let next = format!(
-        "SELECT id, kind, body FROM records WHERE id > $1 AND kind IN ('trail', 'checkpoint', 'model') \
+        "SELECT id, kind, body FROM records \
+         WHERE id > $1 AND kind IN ('trail', 'checkpoint', 'model') \
          ORDER BY id LIMIT {RECORDS_AT_ONCE}"
     );
     let cursor = sql!(format!("SELECT value FROM settings WHERE {CURSOR}"));
@@ -88,8 +89,8 @@ fn turn_state(mut state: Value) -> Value {
     state
 }
 
-/// Format 1 had one carryover, spread over the state. It filed the hidden round of a turn's own reply
-/// under a hash of that reply, so that round stays stored and is not replayed.
+/// Format 1 had one carryover, spread over the state. It filed the hidden round of a turn's own
+/// reply under a hash of that reply, so that round stays stored and is not replayed.
 fn turn_state_of_format_1(old: &Value) -> Value {
     let mut carryover = match &old["pins"] {
         pins @ Value::Object(_) => pins.clone(),
@@ -120,8 +121,8 @@ fn turn_state_of_format_1(old: &Value) -> Value {
     })
 }
 
-/// Its replacements named parts by their position, so they are left behind. A request that needs them
-/// is compacted again.
+/// Its replacements named parts by their position, so they are left behind. A request that needs
+/// them is compacted again.
 fn checkpoint_of_format_1(saved: &Value) -> Value {
     let old = &saved["checkpoint"];
     let resume = old["cut"]["resume"].as_u64().unwrap_or(0) as usize;

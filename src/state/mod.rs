@@ -4,16 +4,14 @@
 //! state is held in memory too.
 
 mod access;
+pub mod ancestry;
 pub mod archive;
 pub mod chains;
 pub mod erasure;
-
-pub mod ancestry;
 mod gate;
 pub mod lineage;
 mod migration;
 pub mod notes;
-
 mod resent;
 mod retention;
 pub mod search;
@@ -25,9 +23,9 @@ pub mod turns;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use access::{Access, StoreSettings, describe};
+pub use access::{Access, StoreSettings, describe, now};
 use anyhow::{Context, Result};
-pub use gate::{Content, Origin, Storage};
+pub use gate::{Origin, Storage};
 pub use retention::Retention;
 pub use tables::records::{Encoded, Record};
 pub use tables::{conversations, ledger, misses, passages, profiles, records};
@@ -78,8 +76,8 @@ impl Store {
         })
     }
 
-    /// For a command, which has no use for a store that does not answer. One that only reads leaves an older
-    /// format as it is.
+    /// For a command, which has no use for a store that does not answer. One that only reads leaves
+    /// an older format as it is.
     pub async fn connected(settings: &StoreSettings, is_read_only: bool) -> Result<Self> {
         let store = Self::new(settings, is_read_only)?;
         store
@@ -98,7 +96,8 @@ impl Store {
         let (first_try, tried) = tokio::sync::oneshot::channel();
         tokio::spawn(async move {
             let connected = access.connect().await;
-            // Another weir may sweep at any time, so this one stores its retention before it serves.
+            // Another weir may sweep at any time, so this one stores its retention before it
+            // serves.
             let agreed = sweeper.agree().await.map(drop);
             let _ = first_try.send(connected.and(agreed));
             access.reconnect_forever().await;
@@ -113,9 +112,4 @@ impl Store {
         tokio::spawn(store.sweeper.clone().sweep_forever());
         Ok(Arc::new(store))
     }
-}
-
-/// Unix milliseconds.
-pub fn now() -> i64 {
-    jiff::Timestamp::now().as_millisecond()
 }

@@ -1,4 +1,5 @@
-//! Notes, filed under everything that their writer saw: the history that they cover, and their binding.
+//! Notes, filed under everything that their writer saw: the history that they cover, and their
+//! binding.
 
 use std::sync::Arc;
 

@@ -43,7 +43,8 @@ pub async fn erased_text(access: &Access, place: Place<'_>, mut known: ErasedTex
         marks.extend(turns.map(|depth| (place.chain[depth], settled)));
         // This very turn was erased, and is asked for again.
         marks.push((place.chain[settled], history.len()));
-        // A client that rewrites its history matches no turn, so an erased user's is taken for erased.
+        // A client that rewrites its history matches no turn, so an erased user's is taken for
+        // erased.
         if !place.owner.user.is_empty() {
             marks.push((Mark::User(place.owner).name(), settled));
             marks.push((Mark::User(&in_any_tenant(place.owner)).name(), settled));

@@ -12,8 +12,8 @@ use crate::engine::state::{Checkpoint, HiddenRound, PinnedFacts};
 use crate::engine::turn::{self, Filed, TurnState, Turns};
 use crate::model::{Conversation, Digest, Request};
 
-/// For a client that continues a reply on the upstream's side: the reply's true id, and the results of
-/// weir's tools that the upstream still lacks.
+/// For a client that continues a reply on the upstream's side: the reply's true id, and the results
+/// of weir's tools that the upstream still lacks.
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Alias {
     pub id: String,
@@ -37,8 +37,8 @@ pub async fn find(store: &Store, history: &Conversation, chain: &[Digest]) -> Tu
     turns
 }
 
-/// Tells which conversation a request belongs to. Where several wait at a turn, it claims one, so that
-/// two requests which come at once do not take the same.
+/// Tells which conversation a request belongs to. Where several wait at a turn, it claims one, so
+/// that two requests which come at once do not take the same.
 pub fn claim(
     store: &Store,
     request: &Request,
@@ -123,8 +123,8 @@ pub fn new_conversation_id(now: i64) -> String {
     format!("{now:011x}{:013x}", fastrand::u64(..) >> 12)
 }
 
-/// The deepest turn state on this history. The database is asked only where it may have a deeper or a
-/// newer one than the cache.
+/// The deepest turn state on this history. The database is asked only where it may have a deeper or
+/// a newer one than the cache.
 async fn deepest(store: &Store, history: &Conversation, chain: &[Digest]) -> Option<Filed> {
     let cached = turn::possible_depths(history).find_map(|depth| {
         let state = store.records.recent(chain[depth])?;

@@ -1,5 +1,5 @@
-//! The account of one request: its bill as the provider reported it, and by estimate its cost with weir
-//! and without. Live requests and `weir replay` are priced by this one type.
+//! The account of one request: its bill as the provider reported it, and by estimate its cost with
+//! weir and without. Live requests and `weir replay` are priced by this one type.
 
 use crate::cost::{Tariff, expected_usage};
 use crate::engine::economy::{NOTES_OUTPUT, NOTES_PROMPT};
@@ -19,7 +19,8 @@ pub struct Account {
     pub lacks_notes: bool,
     /// Where the request first differs from the one before it, if it does.
     pub place: String,
-    /// The input of each call, in weir's count, and its usage. All but the first answer weir's own tools.
+    /// The input of each call, in weir's count, and its usage. All but the first answer weir's own
+    /// tools.
     pub calls: Vec<(Tokens, Option<Usage>)>,
 }
 
@@ -63,7 +64,8 @@ impl Account {
             tally[Counter::CostForwarded] += tariff.cost(&self.missing_notes_call());
         }
         if self.is_observed {
-            // An observed client really asks for its summaries, and those requests are booked as they come.
+            // An observed client really asks for its summaries, and those requests are booked as
+            // they come.
             return tally.observed();
         }
         if let Some(summary) = self.summary_call(SUMMARY_TOKENS) {
@@ -72,8 +74,8 @@ impl Account {
         tally
     }
 
-    /// The cache miss of the request as it was sent. Where the provider does not say what it cached, this
-    /// is the forecast's miss.
+    /// The cache miss of the request as it was sent. Where the provider does not say what it
+    /// cached, this is the forecast's miss.
     pub fn missed(&self) -> Option<Missed> {
         let prompt = self.sent_prompt();
         let usage = self.inputs().sent;
@@ -164,7 +166,8 @@ impl Account {
         cost
     }
 
-    /// The job would have read the history before its cut, which is taken to be twice the one after.
+    /// The job would have read the history before its cut, which is taken to be twice the one
+    /// after.
     fn missing_notes_call(&self) -> Usage {
         let after_cut = self.forecast.forwarded.tokens;
         notes_call(

@@ -36,7 +36,7 @@ impl Default for Lists {
 
 impl Lists {
     /// Whether the caller is the one to ask.
-    pub fn claim(&self, key: Digest) -> bool {
+    pub fn is_first_to_ask(&self, key: Digest) -> bool {
         self.0.entry(key).or_default().is_fresh()
     }
 

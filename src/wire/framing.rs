@@ -11,7 +11,7 @@ pub const MAX_EVENT_BYTES: usize = 32 << 20;
 /// One way to put events into a body: server-sent events, JSON Lines or Amazon's frames.
 pub trait Framing: Send + Sync {
     /// Whether a reply's headers say that it is such a stream.
-    fn labels(&self, headers: &HeaderMap) -> bool;
+    fn matches_content_type(&self, headers: &HeaderMap) -> bool;
 
     fn splitter(&self) -> Box<dyn Splitter>;
 
@@ -37,7 +37,7 @@ pub trait Splitter: Iterator<Item = Event> + Send + Unpin {
     fn close(&mut self);
 
     /// Whether the splitter has given up, on an event that is too long or a frame that is damaged.
-    fn is_overfull(&self) -> bool;
+    fn has_given_up(&self) -> bool;
 }
 
 #[derive(Clone)]

@@ -43,7 +43,7 @@ pub trait ReplyCodec: Send + Sync {
 
     /// Whether a later request can continue a reply by its id, and replies repeat the request's
     /// tools.
-    fn are_kept(&self) -> bool {
+    fn are_stored_upstream(&self) -> bool {
         false
     }
 
@@ -97,7 +97,7 @@ pub struct Joining {
     pub dispatch: Option<Dispatch>,
     /// The client's own values of fields that weir changed in the request. They are restored in a
     /// reply that repeats its request's fields.
-    pub echoed: Vec<(&'static str, ByteString)>,
+    pub restored: Vec<(&'static str, ByteString)>,
 }
 
 impl Joining {
@@ -106,7 +106,7 @@ impl Joining {
             hides,
             usage,
             dispatch: None,
-            echoed: Vec::new(),
+            restored: Vec::new(),
         }
     }
 

@@ -8,7 +8,7 @@ use super::framing::{Event, Framing, MAX_EVENT_BYTES, Splitter};
 pub struct Sse;
 
 impl Framing for Sse {
-    fn labels(&self, headers: &HeaderMap) -> bool {
+    fn matches_content_type(&self, headers: &HeaderMap) -> bool {
         super::framing::has_type(headers, "text/event-stream")
     }
 
@@ -51,7 +51,7 @@ impl Splitter for Reader {
         self.buffer.extend_from_slice(bytes);
     }
 
-    fn is_overfull(&self) -> bool {
+    fn has_given_up(&self) -> bool {
         self.buffer.len() - self.event_start > MAX_EVENT_BYTES
     }
 

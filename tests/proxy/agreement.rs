@@ -1,5 +1,5 @@
-//! `weir replay` and a live weir agree: for the same requests they forward the same bodies, and book
-//! the same cost. Each case is a seed, which a failure names.
+//! `weir replay` and a live weir agree: for the same requests they forward the same bodies, and
+//! book the same cost. Each case is a seed, which a failure names.
 
 use fastrand::Rng;
 
@@ -17,9 +17,7 @@ const POLICIES: [&str; 4] = [
 const BODIES_COMPARED: usize = 3;
 
 async fn replay_decides_and_books_as_a_live_weir_does(api: Api) {
-    let cases =
-        std::env::var("WEIR_TEST_CASES").map_or(POLICIES.len(), |cases| cases.parse().unwrap());
-    for seed in 0..cases {
+    for seed in 0..generated_cases() as usize * 2 {
         let mut random = Rng::with_seed((seed * 3 + api as usize) as u64);
         let policy = POLICIES[seed % POLICIES.len()];
         let upstream = Upstream::start(without_usage).await;
@@ -70,8 +68,8 @@ async fn replay_decides_and_books_as_a_live_weir_does(api: Api) {
     }
 }
 
-/// An agent's run with tool outputs of about `size` tokens, some far larger ones, and a user who speaks
-/// now and then.
+/// An agent's run with tool outputs of about `size` tokens, some far larger ones, and a user who
+/// speaks now and then.
 fn generated_run(api: Api, size: usize, random: &mut Rng) -> Vec<Chat> {
     let model = ["claude-sonnet-4-5-20250929", "gpt-5-mini"][random.usize(..2)];
     let mut chat = Chat::agent(api).with("model", json!(model));

@@ -1,6 +1,7 @@
 //! What a release stored opens in every later one. To add a release's fixtures, run
-//! `WEIR_TEST_BINARY=its/weir WEIR_TEST_FIXTURE=tests/fixtures/notes-N cargo test -- --ignored make_fixtures`.
-//! For its PostgreSQL store, import that export with its binary, and keep the SQL of `pg_dump --no-owner --inserts`.
+//! `WEIR_TEST_BINARY=its/weir WEIR_TEST_FIXTURE=tests/fixtures/notes-N cargo test -- --ignored
+//! make_fixtures`. For its PostgreSQL store, import that export with its binary, and keep the SQL
+//! of `pg_dump --no-owner --inserts`.
 
 use std::sync::Arc;
 

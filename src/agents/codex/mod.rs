@@ -10,7 +10,7 @@ use figment::providers::Toml;
 use serde_json::json;
 
 use super::Agent;
-use super::habits::{self, Habits, Tag};
+use super::habits::{self, Background, Habits, Tag};
 use super::launch::{self, BaseUrls, Launch, Launcher};
 use super::log::Logs;
 use crate::model::Api;
@@ -29,6 +29,18 @@ pub static AGENT: Agent = Agent {
             ("turn_aborted", Tag::Notice),
         ],
         rule_tags: &[(r"# AGENTS\.md instructions", "INSTRUCTIONS")],
+        background: Background {
+            starts: &[
+                r#"\A\{"agent_id":"#,
+                r"(?m:^)(?:Process|Script) running with (?:session|cell) ID",
+            ],
+            reports: &[r#""([\w-]+)":\s*\{\s*"(?:completed|errored)""#],
+            ends: &[
+                "^Process exited",
+                "^Script (?:completed|failed|terminated)",
+                r#"\A\{"previous_status""#,
+            ],
+        },
         kept_tools: &["update_plan"],
         core_tools: &[
             "exec_command",

@@ -1,11 +1,11 @@
 //! Sub-agents and commands that were started in the background, and have not been seen to end.
 //!
-//! This goes by the words of the agents' own tools. Work that is started in other words is an
+//! This goes by the marks in the agents' profiles. Work that is started in other words is an
 //! ordinary step.
 
+use super::habit::habit;
 use super::steps::Step;
 use crate::model::{Conversation, Role};
-use crate::text::pattern;
 
 /// A result says within this many bytes that it started or ended something.
 const NOTICE_BYTES: usize = 800;
@@ -64,34 +64,20 @@ fn follow(step: &Step<'_>, running: &mut Vec<Unfinished>) {
 
 /// The id in a result which says that work goes on in the background.
 fn started(notice: &str) -> Option<&str> {
-    let form = pattern!(
-        r#"(?x) (?: \A Async\ agent\ launched .* \n agentId:
-                  | \A [\w\ ]{0,80} \bbackground \W+ (?:with\ |Task\ )? P?ID:
-                  | \A \{ (?: "agent_id" | "success".*"resumedAgentId" ) :
-                  | (?m:^) (?:Process|Script)\ running\ with\ (?:session|cell)\ ID )
-                \ *"? ([\w-]{1,64})"#
-    );
+    let form = habit!(r#"{} *"?([\w-]{{1,64}})"#, background.starts);
     Some(form.captures(notice)?.get(1)?.as_str())
 }
 
 /// The ids that a notification, or a list of states, gives a final state.
 fn reported_as_ended(text: &str) -> impl Iterator<Item = &str> {
-    let form = pattern!(
-        r#"(?x-u) <task[-_]id>([\w-]+)</task[-_]id> (?: \s* <[\w-]+>(?u:[^<])*</[\w-]+> )*?
-                  \s* <status>(?:completed|failed|killed|stopped)
-                | "([\w-]+)": \s* \{ \s* "(?:completed|errored)""#
-    );
+    let form = habit!("(?-u){}", background.reports);
     let reports = form.captures_iter(text);
-    reports.filter_map(|found| Some(found.get(1).or(found.get(2))?.as_str()))
+    reports.filter_map(|found| Some(found.iter().skip(1).flatten().next()?.as_str()))
 }
 
 /// Whether a result is that of waiting for work until it ended, or of stopping it.
 fn ends_what_its_call_names(notice: &str) -> bool {
-    pattern!(
-        r#"(?mx) ^Process\ exited | ^Script\ (?:completed|failed) | Successfully\ (?:stopped|killed)
-               | \A\{"previous_status""#
-    )
-    .is_match(notice)
+    habit!("(?m){}", background.ends).is_match(notice)
 }
 
 fn is_outside_an_id(c: char) -> bool {

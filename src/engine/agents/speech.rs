@@ -1,7 +1,7 @@
 //! The words that were really said in a chat, for memory and facts.
 //!
-//! Those outlive a conversation, so they are stricter than an overview, which has to keep whatever
-//! may be an instruction.
+//! These texts outlive a conversation, so they are stricter than an overview, which has to keep
+//! whatever may be an instruction.
 
 use std::borrow::Cow;
 

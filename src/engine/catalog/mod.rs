@@ -11,4 +11,4 @@ mod usage;
 pub use choice::{choose, may_defer, stand_ins};
 pub use dispatch::{dispatch, dispatch_unchecked};
 pub use lookup::find;
-pub use usage::{WRAPPING, in_use, wrapping};
+pub use usage::{WRAPPING_TOKENS, in_use, wrapping};

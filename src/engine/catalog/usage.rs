@@ -8,7 +8,7 @@ use crate::model::{Catalog, Conversation, Declared, Kind, Request};
 use crate::text::tokens::Tokens;
 
 /// The tokens that a call gains when it is wrapped in a `weir_call`.
-pub const WRAPPING: Tokens = 12;
+pub const WRAPPING_TOKENS: Tokens = 12;
 /// A compaction keeps the declarations of this many tools. Each costs tokens in every request, and
 /// may save a look-up. Chosen by judgement.
 const MOST_IN_USE: usize = 8;
@@ -16,7 +16,7 @@ const MOST_IN_USE: usize = 8;
 /// The tokens that the calls from the message `first` on gain by being wrapped.
 pub fn wrapping(request: &Request, first: usize) -> Tokens {
     match &request.catalog {
-        Some(catalog) => WRAPPING * calls(catalog, &request.conversation, first).count(),
+        Some(catalog) => WRAPPING_TOKENS * calls(catalog, &request.conversation, first).count(),
         None => 0,
     }
 }

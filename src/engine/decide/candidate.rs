@@ -13,8 +13,8 @@ use crate::engine::plan::{self, Plan, PlanInput};
 use crate::engine::state::PinnedFacts;
 use crate::text::tokens::Tokens;
 
-/// Less room than this holds no usable message, so weir stops trying to fit the budget. Under a tiny
-/// budget a fifth of it counts instead. Chosen by judgement: about one paragraph.
+/// Less room than this holds no usable message, so weir stops trying to fit the budget. Under a
+/// tiny budget a fifth of it counts instead. Chosen by judgement: about one paragraph.
 const LEAST_ROOM: Tokens = 200;
 
 /// One way to show the history.

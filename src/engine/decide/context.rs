@@ -1,5 +1,5 @@
-//! What is settled about a request before its history is looked at: its budget, weir's tools, the
-//! passages from memory, and the state of the provider's cache.
+//! All that is settled about a request before its history is looked at: its budget, weir's tools,
+//! the passages from memory, and the state of the provider's cache.
 
 use std::sync::Arc;
 
@@ -24,7 +24,7 @@ pub struct Context<'a> {
     pub request: &'a Request,
     pub snapshot: &'a Snapshot,
     pub limits: &'a Limits<'a>,
-    /// What the previous request left, or a blank for the first.
+    /// The carryover of the previous request, or a blank for the first.
     pub previous: Carryover,
     pub budget: Tokens,
     /// The part of the budget that the fixed part leaves.
@@ -35,7 +35,8 @@ pub struct Context<'a> {
     pub additions: Vec<(usize, Counted)>,
     /// No message from this one on is shortened.
     pub whole_from: usize,
-    /// Something that the model saw earlier cannot be shown again, which voids its signed reasoning.
+    /// Something that the model saw earlier cannot be shown again, which voids its signed
+    /// reasoning.
     pub is_prefix_lost: bool,
     /// Why the provider's cache is empty whatever weir decides, if it is.
     pub miss: Option<Miss>,
@@ -98,7 +99,8 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// Whether weir was paused or resumed since the previous request, whose view then no longer holds.
+    /// Whether weir was paused or resumed since the previous request, whose view then no longer
+    /// holds.
     pub fn has_switched(&self) -> bool {
         self.previous.prefix.is_window_only != self.limits.settings.policy.is_window_only()
     }
@@ -122,8 +124,8 @@ impl<'a> Context<'a> {
         (self.beyond_fixed + self.overdraft()).saturating_sub(added)
     }
 
-    /// The tokens by which messages that must stay whole may exceed the budget. They get half of the
-    /// budget, and the rest on top, as far as the window allows.
+    /// The tokens by which messages that must stay whole may exceed the budget. They get half of
+    /// the budget, and the rest on top, as far as the window allows.
     fn overdraft(&self) -> Tokens {
         let history = &self.request.conversation;
         let whole = history.tokens(self.whole_from..history.len());

@@ -22,8 +22,8 @@ use super::overview::Notes;
 use super::state::{Snapshot, StoredNotes};
 use crate::model::Request;
 
-/// A compaction is due, and the snapshot lacks the notes that it would use. The caller fetches them,
-/// and asks again.
+/// A compaction is due, and the snapshot lacks the notes that it would use. The caller fetches
+/// them, and asks again.
 #[derive(Debug)]
 pub struct NeedsNotes {
     /// The compaction cannot be put off, so the notes may be worth a wait.

@@ -14,9 +14,9 @@ const LEAST_SAVING: f64 = 0.15;
 /// Under `--history auto`, a history below this share of the base is left alone: 24,000 tokens.
 /// Cutting earlier made the bill of recorded runs worse, since a cut keeps about half of that.
 const LEFT_ALONE: f64 = 0.75;
-/// In a conversation that pauses, notes are asked for at this share of the history that a cold cache
-/// would cut, so that they are ready by then. A lower share writes more that are never used. Chosen by
-/// judgement.
+/// In a conversation that pauses, notes are asked for at this share of the history that a cold
+/// cache would cut, so that they are ready by then. A lower share writes more that are never used.
+/// Chosen by judgement.
 const NOTES_BEFORE_A_COLD_CUT: f64 = 0.8;
 
 /// A request as it would go without a compaction.
@@ -137,7 +137,8 @@ impl Triggers<'_> {
 
     fn is_cache_cold(&self) -> bool {
         let context = self.context;
-        // Of a history that weir meets halfway, the cache holds nothing in the form that weir sends.
+        // Of a history that weir meets halfway, the cache holds nothing in the form that weir
+        // sends.
         let is_met_halfway =
             context.snapshot.previous.is_none() && context.request.conversation.settled() > 0;
         matches!(context.miss, Some(Miss::Pause | Miss::Model))

@@ -1,5 +1,5 @@
-//! Runs the [`Driver`] on state that is held in memory, for requests without a user. Every request is
-//! taken as accepted, and the model never calls weir's tools.
+//! Runs the [`Driver`] on state that is held in memory, for requests without a user. Every request
+//! is taken as accepted, and the model never calls weir's tools.
 
 use std::sync::Arc;
 
@@ -23,7 +23,8 @@ pub struct Local {
 }
 
 impl Local {
-    /// Decides about a request at the time `now`, and keeps what it leaves. `chain` is its hash chain.
+    /// Decides about a request at the time `now`, and keeps what it leaves. `chain` is its hash
+    /// chain.
     pub fn send(
         &mut self,
         request: &Request,
@@ -66,7 +67,8 @@ impl Local {
         schedule::borders(history).find_map(|length| self.notes.get(&chain[length]).cloned())
     }
 
-    /// Files the result of a job. `covered` is the link of the hash chain after what the notes cover.
+    /// Files the result of a job. `covered` is the link of the hash chain after what the notes
+    /// cover.
     pub fn put_notes(&mut self, covered: Digest, notes: Notes) {
         self.notes.insert(covered, Arc::new(notes));
     }

@@ -1,13 +1,15 @@
 //! The state machine that takes a conversation from one request to the next.
 //!
-//! A [`Driver`] is made for each request from the turn states of its history, and does three things:
+//! A [`Driver`] is made for each request from the turn states of its history, and does three
+//! things:
 //!
 //! 1. [`take_up`](Driver::take_up) the records that those states point to;
 //! 2. [`step`](Driver::step): decide, and say which jobs are due;
 //! 3. [`accept`](Driver::accept) the decision, and give the state for the next request.
 //!
-//! It holds no store. `state::lineage` runs it on the database for live requests and for
-//! `/_weir/compact`. [`Local`] runs it on maps in memory, for `weir replay` and for the engine's tests.
+//! The driver holds no store. `state::lineage` runs it on the database for live requests and for
+//! `/_weir/compact`. [`Local`] runs it on maps in memory, for `weir replay` and for the engine's
+//! tests.
 
 mod local;
 
@@ -57,8 +59,8 @@ pub struct Step {
 /// The background work that a request gives rise to, once the upstream has accepted it.
 #[derive(Clone, Copy, Default)]
 pub struct DueJobs {
-    /// A cut is near. [`schedule::due`](super::schedule::due) says how far a job has to reach, given
-    /// what other jobs have taken on.
+    /// A cut is near. [`schedule::due`](super::schedule::due) says how far a job has to reach,
+    /// given what other jobs have taken on.
     pub notes: bool,
     pub pings: Option<Pings>,
     pub facts: bool,
@@ -73,7 +75,8 @@ pub struct NewRecords {
 }
 
 impl Driver {
-    /// `snapshot` has the hash chain, and what is known of the user. `new_id` names a new conversation.
+    /// `snapshot` has the hash chain, and what is known of the user. `new_id` names a new
+    /// conversation.
     pub fn new(
         request: &Request,
         mut snapshot: Snapshot,
@@ -128,8 +131,8 @@ impl Driver {
         rounds::place(request, snapshot, &found.rounds);
     }
 
-    /// Changes nothing, so it can be asked again: with the notes that it needs, or with tighter limits
-    /// after a refusal. `now` is in Unix milliseconds.
+    /// Changes nothing, so it can be asked again: with the notes that it needs, or with tighter
+    /// limits after a refusal. `now` is in Unix milliseconds.
     pub fn step(
         &self,
         request: &Request,
@@ -191,8 +194,8 @@ impl Driver {
         self.snapshot.chain[turn::depth(&request.conversation)]
     }
 
-    /// The state of the request's own turn after an accepted `decision`. `held` is what the store has
-    /// under [`Self::turn_key`] by now.
+    /// The state of the request's own turn after an accepted `decision`. `held` is what the store
+    /// has under [`Self::turn_key`] by now.
     pub fn turn_after(
         &self,
         request: &Request,
@@ -246,7 +249,8 @@ impl Driver {
         state
     }
 
-    /// The earlier turn, if this request is the one with which its conversation has gone on from there.
+    /// The earlier turn, if this request is the one with which its conversation has gone on from
+    /// there.
     pub fn turn_left_behind(&self) -> Option<&Filed> {
         match self.relation {
             Relation::Next(_) => self.turns.earlier.as_ref(),

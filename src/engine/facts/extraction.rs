@@ -104,13 +104,13 @@ pub fn statements(
 }
 
 /// All that one job shows its model, against which the answer is then checked.
-pub struct Briefing<'a> {
+pub struct ExtractionPrompt<'a> {
     pub learning: Learning<'a>,
     pub known: Vec<Fact>,
     pub statements: &'a [Statement],
 }
 
-impl Briefing<'_> {
+impl ExtractionPrompt<'_> {
     /// Lists the newest of the known facts that fit `limit`.
     pub fn prompt(&self, instructions: &str, limit: Tokens) -> String {
         let kinds = self.learning.settings.kinds.iter();

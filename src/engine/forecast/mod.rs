@@ -1,6 +1,6 @@
-//! What the provider's prompt cache is likely to hold of a request, on two sides: as weir forwards
-//! it, and as the client alone would have sent it. This one estimate serves the decision, the
-//! account of a request, and `weir replay`.
+//! How much of a request the provider's prompt cache is likely to hold, on two sides: as weir
+//! forwards it, and as the client alone would have sent it. This one estimate serves the decision,
+//! the account of a request, and `weir replay`.
 
 mod reported;
 
@@ -53,7 +53,8 @@ pub struct Prompt {
     pub is_warmed: bool,
 }
 
-/// Why the cache does not hold a request's history, in the order in which the causes are looked for.
+/// Why the cache does not hold a request's history, in the order in which the causes are looked
+/// for.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Miss {
     Model,
@@ -70,7 +71,8 @@ pub enum Miss {
 #[derive(Clone, Copy)]
 pub struct Forwarded {
     pub tokens: Tokens,
-    /// It begins with all of the previous one. Otherwise the two share only their fixed part.
+    /// The request begins with all of the previous one. Otherwise the two share only their fixed
+    /// part.
     pub extends: bool,
 }
 
@@ -186,7 +188,8 @@ impl<'a> Sequel<'a> {
         let history = &request.conversation;
         let last_reply = history.request_lengths().nth(1).unwrap_or(history.len());
         let new = history.tokens(last_reply..history.len());
-        // The latest request that this one repeats whole is not the one that its last reply answered.
+        // The latest request that this one repeats whole is not the one that its last reply
+        // answered.
         let is_edited = last.messages < last_reply && last.received + new < request.tokens;
         let is_over_own_limit =
             request.tokens.saturating_sub(last.dropped) > limits.of_client_alone(request);

@@ -24,8 +24,8 @@ pub struct Inputs {
 }
 
 impl Forecast {
-    /// The input of `sent` as it was `reported`, and that of `other` as it would have been. Without a
-    /// usable report, both are as forecast.
+    /// The input of `sent` as it was `reported`, and that of `other` as it would have been. Without
+    /// a usable report, both are as forecast.
     pub fn compare(&self, sent: &Prompt, reported: Option<&Usage>, other: &Prompt) -> Inputs {
         if let Some(usage) = reported
             && let Some(scale) = scale_of(sent, usage)
@@ -46,7 +46,8 @@ impl Forecast {
         }
     }
 
-    /// How many of the provider's tokens in `usage` could have been read from the cache, and were not.
+    /// How many of the provider's tokens in `usage` could have been read from the cache, and were
+    /// not.
     pub fn missed(prompt: &Prompt, usage: &Usage) -> Option<Tokens> {
         let is_changed = prompt.is_cut || prompt.miss == Some(Miss::History);
         let reusable = if is_changed {
@@ -59,7 +60,8 @@ impl Forecast {
         (missed > SLACK_TOKENS.max(SLACK_SHARE * reusable)).then_some(missed as Tokens)
     }
 
-    /// Reads from the usage of the forwarded request whether the cache outlasted the pause before it.
+    /// Reads from the usage of the forwarded request whether the cache outlasted the pause before
+    /// it.
     pub fn lesson(&self, usage: &Usage) -> Option<Lesson> {
         let scale = scale_of(&self.forwarded, usage)?;
         Some(Lesson::Cache {

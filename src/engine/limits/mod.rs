@@ -1,5 +1,5 @@
-//! The bounds on one request: from the route's settings, from what is known of the model, and from the
-//! refusals that the request has run into so far. Sizes here are in weir's own count of tokens.
+//! The bounds on one request: from the route's settings, from what is known of the model, and from
+//! the refusals that the request has run into so far. Sizes here are in weir's own count of tokens.
 
 mod model;
 
@@ -14,9 +14,9 @@ use crate::text::tokens::Tokens;
 
 /// More than any request has, and small enough to add to. It holds where nothing else bounds one.
 const LARGEST_BUDGET: Tokens = 1 << 31;
-/// Under `--history auto`, previews, the overview and the kept steps are sized as for this much room.
-/// A larger base keeps more after a cut, and makes every later request dearer. It is the history that
-/// the default shares were chosen for.
+/// Under `--history auto`, previews, the overview and the kept steps are sized as for this much
+/// room. A larger base keeps more after a cut, and makes every later request dearer. It is the
+/// history that the default shares were chosen for.
 const AUTO_BASE: Tokens = 32_000;
 /// The input at which Claude Code, and Codex, summarise a history by themselves, by a part of the
 /// model's name.
@@ -38,8 +38,8 @@ pub struct Limits<'a> {
 pub struct RetryLimits {
     pub input: Option<Tokens>,
     pub attachments: Option<usize>,
-    /// Above zero, this request goes without weir's tools. The number also counts toward the refusals
-    /// after which its whole conversation does.
+    /// Above zero, this request goes without weir's tools. The number also counts toward the
+    /// refusals after which its whole conversation does.
     pub tool_refusals: u8,
     /// All signed reasoning so far is void.
     pub without_reasoning: bool,
@@ -89,8 +89,8 @@ impl<'a> Limits<'a> {
         budget
     }
 
-    /// The size that the shares in the settings are taken of. Under `--history auto` the room is far
-    /// larger than a cut should leave, so it is capped.
+    /// The size that the shares in the settings are taken of. Under `--history auto` the room is
+    /// far larger than a cut should leave, so it is capped.
     pub fn base(&self, room: Tokens) -> Tokens {
         if self.settings.policy.cuts_by_price() {
             room.min(self.unscaled(AUTO_BASE))

@@ -1,4 +1,5 @@
-//! What weir has learned about a model from its upstream: its window, how it counts, what it refuses.
+//! All that weir has learned about a model from its upstream: its window, how it counts, what it
+//! refuses.
 
 use std::time::Duration;
 
@@ -11,8 +12,8 @@ use crate::text::tokens::Tokens;
 /// An upstream that counts more than this multiple of weir's count is not believed, so that one odd
 /// usage cannot take most of the budget.
 const LARGEST_SCALE: f64 = 2.0;
-/// The surcharge falls only while it is more than this many percent too high, so that the budget does
-/// not flutter.
+/// The surcharge falls only while it is more than this many percent too high, so that the budget
+/// does not flutter.
 const SURCHARGE_SLACK: u8 = 5;
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -39,8 +40,8 @@ pub struct ModelProfile {
     pub since: i64,
 }
 
-/// One thing learned about a model. Each changes only its own part of the profile, so that lessons from
-/// several requests or replicas never undo each other.
+/// One thing learned about a model. Each changes only its own part of the profile, so that lessons
+/// from several requests or replicas never undo each other.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Lesson {
     ListedWindow(Tokens),

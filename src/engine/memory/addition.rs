@@ -5,7 +5,7 @@ use jiff::tz::Offset;
 use serde::{Deserialize, Serialize};
 
 use super::{Passage, record};
-use crate::model::{Counted, Digest, FRAME_TOKENS};
+use crate::model::{Counted, Digest, MESSAGE_OVERHEAD};
 use crate::text::tokens::Tokens;
 
 /// The passages that were added to one message.
@@ -59,6 +59,6 @@ pub fn texts(additions: &[Addition]) -> Vec<(usize, Counted)> {
 pub fn tokens(texts: &[(usize, Counted)]) -> Tokens {
     texts
         .iter()
-        .map(|(_, text)| text.tokens + FRAME_TOKENS)
+        .map(|(_, text)| text.tokens + MESSAGE_OVERHEAD)
         .sum()
 }

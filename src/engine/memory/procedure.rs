@@ -3,7 +3,7 @@
 //! Of a tool's output, only whether the call worked is used, so no output can write to memory.
 
 use super::passages;
-use crate::engine::agents::{self, Effect, Outcome};
+use crate::engine::agents::{self, Effect, Step};
 use crate::model::Conversation;
 use crate::text::{one_line, secrets};
 
@@ -29,39 +29,20 @@ pub fn of(history: &Conversation, asked_at: usize, request: &str) -> Option<Stri
     Some(text)
 }
 
-struct Call {
-    /// The index among the history's steps.
-    step: usize,
-    effect: Effect,
-    has_worked: bool,
-}
-
 /// The latest calls that worked, oldest first and each once. Empty if the run missed its goal.
 fn distinct_calls(history: &Conversation, asked_at: usize) -> Vec<String> {
-    let steps = agents::steps(history);
-    let mut run = Vec::new();
-    for (index, step) in steps.iter().enumerate() {
-        if step.called_at > asked_at {
-            let effect = Effect::of(step.call.0);
-            let has_worked = step.outcome(&effect) == Outcome::Done;
-            run.push(Call {
-                step: index,
-                effect,
-                has_worked,
-            });
-        }
-    }
+    let mut run = agents::steps(history);
+    run.retain(|step| step.called_at > asked_at);
     if !has_reached_its_goal(&run) {
         return Vec::new();
     }
-    run.retain(|call| call.has_worked);
+    run.retain(Step::has_succeeded);
     if run.len() > MOST_STEPS {
-        run.retain(|call| !matches!(call.effect, Effect::Read(_) | Effect::Lookup));
+        run.retain(|step| !matches!(step.effect(), Effect::Read(_) | Effect::Lookup));
     }
     let mut lines = Vec::new();
-    for call in run.iter().rev() {
-        let step = &steps[call.step];
-        let line = format!("{} {}", step.call.0.name, step.subject());
+    for step in run.iter().rev() {
+        let line = format!("{} {}", step.tool(), step.subject());
         if !lines.contains(&line) {
             lines.push(line);
         }
@@ -74,7 +55,7 @@ fn distinct_calls(history: &Conversation, asked_at: usize) -> Vec<String> {
 }
 
 /// The last call worked, and so did the last check, such as a test run, if there was one.
-fn has_reached_its_goal(run: &[Call]) -> bool {
-    let last_check = run.iter().rfind(|call| call.effect == Effect::Check);
-    run.last().is_some_and(|call| call.has_worked) && last_check.is_none_or(|call| call.has_worked)
+fn has_reached_its_goal(run: &[Step<'_>]) -> bool {
+    let last_check = run.iter().rfind(|step| *step.effect() == Effect::Check);
+    run.last().is_some_and(Step::has_succeeded) && last_check.is_none_or(Step::has_succeeded)
 }

@@ -106,13 +106,13 @@ enum Identity<'a> {
     /// The speaker and the text.
     Words(&'a str, &'a str),
     /// "Yes" is the same only after the same question, which its reference includes.
-    Brief(Reference),
+    WriterPrompt(Reference),
 }
 
 impl<'a> Identity<'a> {
     fn of(passage: &'a Passage) -> Self {
         if passages::is_brief(&passage.text) {
-            Self::Brief(passage.reference)
+            Self::WriterPrompt(passage.reference)
         } else {
             Self::Words(&passage.speaker, &passage.text)
         }

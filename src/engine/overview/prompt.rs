@@ -56,7 +56,7 @@ pub fn previewed_outputs(
 }
 
 /// The parts of the writer's prompt that do not depend on how it is shown the history.
-pub struct Brief<'a> {
+pub struct WriterPrompt<'a> {
     /// The route's prompt.
     pub instructions: &'a str,
     /// The notes so far.
@@ -65,7 +65,7 @@ pub struct Brief<'a> {
     pub notes_limit: Tokens,
 }
 
-impl Brief<'_> {
+impl WriterPrompt<'_> {
     /// The message to add to a forwarded request, whose history the writer reads from the
     /// provider's cache. Within `limit`.
     pub fn after_history(&self, previewed_outputs: &str, limit: Tokens) -> String {

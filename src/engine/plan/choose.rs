@@ -6,7 +6,7 @@ use super::costs::Costs;
 use super::cut::{self, Cut};
 use crate::engine::agents::StepIndex;
 use crate::engine::overview::{self, Excerpts, Notes};
-use crate::model::{Entry, FRAME_TOKENS, Kind};
+use crate::model::{Entry, Kind, MESSAGE_OVERHEAD};
 use crate::text::tokens::Tokens;
 
 /// A cut between turns is preferred if it keeps this share of what a cut between steps would.
@@ -199,7 +199,7 @@ impl<'a> Cuts<'a> {
 
     fn whole_cost(&self, cut: Cut) -> Tokens {
         if cut.removes_any() {
-            self.cost(cut) + self.carried_tokens + self.overview_tokens + FRAME_TOKENS
+            self.cost(cut) + self.carried_tokens + self.overview_tokens + MESSAGE_OVERHEAD
         } else {
             self.cost(cut)
         }

@@ -6,7 +6,7 @@ use super::costs::{self, Costs};
 use super::input::PlanInput;
 use super::previews;
 use crate::engine::state::Checkpoint;
-use crate::model::{FRAME_TOKENS, Replacements, Request, Spans};
+use crate::model::{MESSAGE_OVERHEAD, Replacements, Request, Spans};
 use crate::text::tokens::Tokens;
 
 /// One way to show a history to the model.
@@ -56,7 +56,7 @@ pub fn extend(input: &PlanInput<'_>) -> Plan {
         rounds_from: checkpoint.rounds_from,
     };
     let overview = checkpoint.overview.as_ref();
-    let overview_tokens = overview.map_or(0, |overview| overview.tokens + FRAME_TOKENS);
+    let overview_tokens = overview.map_or(0, |overview| overview.tokens + MESSAGE_OVERHEAD);
     Plan {
         checkpoint: input.checkpoint.cloned(),
         tokens: costs.kept(&checkpoint.gone) + overview_tokens,

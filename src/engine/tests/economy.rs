@@ -76,7 +76,8 @@ fn a_cold_cache_brings_a_cut_at_once_unless_the_history_is_short() {
     }
 }
 
-/// A run up to the request after which notes are asked for, and how many messages they should cover.
+/// A run up to the request after which notes are asked for, and how many messages they should
+/// cover.
 fn until_notes_are_due() -> (Rig, usize) {
     let mut rig = auto(0.1, 1.25);
     rig.settings.writes_notes = true;
@@ -149,7 +150,8 @@ proptest! {
     /// The bill is worked out here as a provider would, and not from the engine's own forecast.
     #[test]
     fn a_run_is_never_much_dearer(
-        (read, write) in (prop::sample::select(vec![0.025, 0.05, 0.1, 0.5]), prop::sample::select(vec![1.0, 1.25, 2.0])),
+        read in prop::sample::select(vec![0.025, 0.05, 0.1, 0.5]),
+        write in prop::sample::select(vec![1.0, 1.25, 2.0]),
         (fixed, opening) in (0usize..40_000, prop::sample::select(vec![0, 0, 16_000])),
         steps in prop::collection::vec((50usize..3000, prop::bool::weighted(0.03)), 20..70),
     ) {

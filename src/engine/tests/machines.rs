@@ -3,7 +3,7 @@
 use crate::engine::fingerprint::{Fingerprint, Recognition};
 use crate::engine::limits::Lesson;
 use crate::engine::retry::{Attempt, Remedy, Retry, Verdict};
-use crate::engine::tool_loop::{ModelTurn, Space, Stage, Step, ToolLoop};
+use crate::engine::tool_loop::{ModelTurn, Move, Space, Stage, ToolLoop};
 use crate::model::{Api, Digest, Hides, Kind, Overflow, Part, Refusal, ToolResult};
 use crate::text::tokens::Tokens;
 
@@ -109,19 +109,19 @@ fn a_stubborn_model_is_pressed_harder_at_each_stage() {
     let mut walk = Vec::new();
     for _ in 0..6 {
         let step = tool_loop.on(&turn_that_reads());
-        if matches!(step, Step::Answer | Step::Decline) {
+        if matches!(step, Move::Answer | Move::Decline) {
             let results = vec![ToolResult::default()];
             tool_loop.record(turn_that_reads(), results, space, |_| Vec::new());
         }
         walk.push((step, tool_loop.stage()));
     }
     let expected = [
-        (Step::Answer, Stage::Open),
-        (Step::Answer, Stage::Warned),
-        (Step::Decline, Stage::Declined),
-        (Step::Press, Stage::Forbidden),
-        (Step::Press, Stage::Withheld),
-        (Step::GiveUp, Stage::Withheld),
+        (Move::Answer, Stage::Open),
+        (Move::Answer, Stage::Warned),
+        (Move::Decline, Stage::Declined),
+        (Move::Press, Stage::Forbidden),
+        (Move::Press, Stage::Withheld),
+        (Move::GiveUp, Stage::Withheld),
     ];
     assert_eq!(walk, expected);
 }

@@ -4,19 +4,19 @@
 //! so when turns or tokens run out, each [`Stage`] presses harder for a reply. The constants here
 //! were chosen by judgement.
 
-mod steps;
+mod moves;
 
 use std::sync::Arc;
 
-pub use steps::{ModelTurn, Stage, Step};
+pub use moves::{ModelTurn, Move, Stage};
 
 use super::facts::tools::Reading;
 use super::fingerprint::Fingerprint;
 use super::state::{AnsweredCall, HiddenRound};
 use super::tools;
 use crate::model::{
-    ATTACHMENT_TOKENS, CALL_TOOL, Digest, FRAME_TOKENS, Hides, Insertion, Kind, Part, ToolResult,
-    View,
+    ATTACHMENT_TOKENS, CALL_TOOL, Digest, Hides, Insertion, Kind, MESSAGE_OVERHEAD, Part,
+    ToolResult, View,
 };
 use crate::text::allowance::Allowance;
 use crate::text::tokens::{self, Tokens};
@@ -135,20 +135,20 @@ impl ToolLoop {
     }
 
     /// Takes note of a turn of the model, and says what to do next.
-    pub fn on(&mut self, turn: &ModelTurn) -> Step {
+    pub fn on(&mut self, turn: &ModelTurn) -> Move {
         if self.may_have_garbled_our_call(turn) {
             // The first time may be chance.
             if self.has_begun() {
                 self.press();
             }
             self.turns += 1;
-            return Step::Press;
+            return Move::Press;
         }
         if !self.has_hidden_calls(turn) && !self.has_begun() {
-            return Step::Deliver;
+            return Move::Deliver;
         }
-        let step = if self.ends_reply(turn) {
-            self.closing_step(turn)
+        let next = if self.ends_reply(turn) {
+            self.closing_move(turn)
         } else {
             self.on_hidden_calls(turn)
         };
@@ -159,7 +159,7 @@ impl ToolLoop {
                 self.shown.push(part.clone());
             }
         }
-        step
+        next
     }
 
     /// Changes the prompt so that the model has to answer.
@@ -303,7 +303,7 @@ impl ToolLoop {
             tokens: self.tokens,
             calls: std::mem::take(&mut self.calls),
             bound_to,
-            echo: Fingerprint::of(history, &self.shown, std::mem::take(&mut self.item_ids)),
+            fingerprint: Fingerprint::of(history, &self.shown, std::mem::take(&mut self.item_ids)),
         }
     }
 
@@ -321,19 +321,19 @@ impl ToolLoop {
         !self.has_hidden_calls(turn) || turn.is_cut_off || self.shows(turn, Kind::Call)
     }
 
-    fn closing_step(&self, turn: &ModelTurn) -> Step {
+    fn closing_move(&self, turn: &ModelTurn) -> Move {
         let has_shown_earlier = !self.shown.is_empty();
         // The client's copy of the reply will hold more than this turn said, or less.
         let differs = has_shown_earlier || self.has_hidden_calls(turn);
         let replaces_reply = differs && !turn.is_cut_off && !turn.messages.is_empty();
         if replaces_reply || !has_shown_earlier {
-            Step::Close { replaces_reply }
+            Move::Close { replaces_reply }
         } else {
-            Step::Deliver
+            Move::Deliver
         }
     }
 
-    fn on_hidden_calls(&mut self, turn: &ModelTurn) -> Step {
+    fn on_hidden_calls(&mut self, turn: &ModelTurn) -> Move {
         if self
             .hidden_calls(turn)
             .iter()
@@ -344,14 +344,14 @@ impl ToolLoop {
         let has_spoken =
             self.shows(turn, Kind::Text) || self.shown.iter().any(|part| part.kind == Kind::Text);
         match self.stage {
-            Stage::Open => Step::Answer,
-            Stage::Warned => Step::Decline,
+            Stage::Open => Move::Answer,
+            Stage::Warned => Move::Decline,
             Stage::Declined | Stage::Forbidden => {
                 self.press();
-                Step::Press
+                Move::Press
             }
-            Stage::Withheld if has_spoken => Step::Deliver,
-            Stage::Withheld => Step::GiveUp,
+            Stage::Withheld if has_spoken => Move::Deliver,
+            Stage::Withheld => Move::GiveUp,
         }
     }
 
@@ -376,7 +376,7 @@ impl ToolLoop {
 
     /// The tokens of the round with `turn` and empty answers to its calls.
     fn spent_with(&self, turn: &ModelTurn) -> Tokens {
-        self.tokens + turn.tokens + self.hidden_calls(turn).len() * 2 * FRAME_TOKENS
+        self.tokens + turn.tokens + self.hidden_calls(turn).len() * 2 * MESSAGE_OVERHEAD
     }
 }
 
@@ -394,5 +394,5 @@ fn cost_of_result(result: &ToolResult) -> Tokens {
         Some(_) => ATTACHMENT_TOKENS + TURN_TOKENS / 2,
         None => 0,
     };
-    tokens::count(&result.text) + attachment + 2 * FRAME_TOKENS
+    tokens::count(&result.text) + attachment + 2 * MESSAGE_OVERHEAD
 }

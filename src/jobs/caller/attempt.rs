@@ -50,7 +50,7 @@ impl Caller {
             .authority()
             .map(ToString::to_string)
             .unwrap_or_default();
-        let _tenants_slot = self.account.call_slots.acquire().await;
+        let _tenants_slot = self.credit.call_slots.acquire().await;
         let _shared_slot = self.jobs.call_slots.acquire().await;
 
         // The wait for a slot may be long, so the checks come after it.
@@ -101,7 +101,7 @@ impl Caller {
     }
 
     fn pay(&self, purpose: &'static str, input: Tokens) -> Result<(), Failure> {
-        if self.account.try_spend(input) {
+        if self.credit.try_spend(input) {
             return Ok(());
         }
         let metrics = &self.jobs.telemetry.metrics;

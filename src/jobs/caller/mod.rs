@@ -18,7 +18,7 @@ use crate::config::Route;
 use crate::cost::expected_usage;
 use crate::engine::limits::{Limits, ModelProfile};
 use crate::json::Object;
-use crate::model::{Api, Digest, FRAME_TOKENS, Kind, Message, Usage};
+use crate::model::{Api, Digest, Kind, MESSAGE_OVERHEAD, Message, Usage};
 use crate::state::Origin;
 use crate::telemetry::traces::Span;
 use crate::text::tokens::{self, Tokens};
@@ -46,7 +46,7 @@ pub struct Caller {
     pub jobs: Arc<Jobs>,
     pub route: Arc<Route>,
     pub origin: Arc<Origin>,
-    pub account: Arc<JobCredit>,
+    pub credit: Arc<JobCredit>,
     target: Target,
     api: Api,
     model: Option<String>,
@@ -96,7 +96,7 @@ impl Caller {
             jobs: jobs.clone(),
             route: trigger.route.clone(),
             origin: trigger.origin.clone(),
-            account: jobs
+            credit: jobs
                 .credits
                 .of(&trigger.route, &trigger.origin.owner.tenant),
             target: Target {
@@ -164,7 +164,7 @@ impl Caller {
         self.ask(
             purpose,
             write::prompt(self.api.requests(), &prompt),
-            input + FRAME_TOKENS,
+            input + MESSAGE_OVERHEAD,
         )
         .await
     }
@@ -252,7 +252,7 @@ impl Caller {
             output: tokens::count(&text),
             ..Usage::default()
         };
-        self.account.owe(turn.usage.unwrap_or(estimate).output);
+        self.credit.owe(turn.usage.unwrap_or(estimate).output);
         self.book(purpose, turn.usage, estimate);
         if has_call {
             Err(Failure::ToolCall)

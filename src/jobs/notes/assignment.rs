@@ -1,8 +1,8 @@
 //! Takes from a request all that a job for notes reads, so that the job can let go of the request.
 //!
-//! The cheap way to show the writer a history is to repeat the forwarded request with an instruction at
-//! its end, since the provider has that in its cache. Where that cannot be done, the writer gets
-//! transcripts, a group of messages at a time.
+//! The cheap way to show the writer a history is to repeat the forwarded request with an
+//! instruction at its end, since the provider has that in its cache. Where that cannot be done, the
+//! writer gets transcripts, a group of messages at a time.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -16,7 +16,8 @@ use crate::model::{Digest, View};
 use crate::text::tokens::{self, Tokens};
 use crate::wire::write::Template;
 
-/// Older history than this many groups hold is left to the extracted overview. Each group is a call.
+/// Older history than this many groups hold is left to the extracted overview. Each group is a
+/// call.
 const MOST_GROUPS: usize = 24;
 /// The tokens that a transcript's prompt takes beside its instructions, the notes and the history.
 const PROMPT_FRAME: Tokens = 300;
@@ -101,7 +102,8 @@ fn groups(trigger: &Trigger, notes: &Notes, messages: Range<usize>) -> Vec<Group
     let listing_limit = budget / BUDGET_PER_LISTING;
     let beside_prompt =
         budget.saturating_sub(tokens::count(&trigger.route.overview_prompt) + PROMPT_FRAME);
-    // The notes grow from one call to the next, so only a single group can go by their present size.
+    // The notes grow from one call to the next, so only a single group can go by their present
+    // size.
     let as_one_group = beside_prompt.saturating_sub(tokens::count(&notes.numbered(listing_limit)));
     let is_one_group = messages.start == notes.covers
         && transcript::weight(history, messages.clone()) <= as_one_group;

@@ -1,5 +1,6 @@
-//! The histories that jobs for notes have taken on lately, so that no two jobs write the same notes.
-//! They go by the history's hash and not by conversation, so that the forks of one history share a job.
+//! The histories that jobs for notes have taken on lately, so that no two jobs write the same
+//! notes. They go by the history's hash and not by conversation, so that the forks of one history
+//! share a job.
 
 use std::time::Duration;
 

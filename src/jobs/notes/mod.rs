@@ -35,7 +35,8 @@ pub fn start_if_due(jobs: &Arc<Jobs>, trigger: &Trigger, decision: &Decision) {
     }
 }
 
-/// The newest notes. Where the route sets `writer.wait`, a request that `may_wait` waits for newer ones.
+/// The newest notes. Where the route sets `writer.wait`, a request that `may_wait` waits for newer
+/// ones.
 pub async fn for_compaction(
     jobs: &Arc<Jobs>,
     trigger: &Trigger,
@@ -82,7 +83,7 @@ fn launch(jobs: &Arc<Jobs>, trigger: Trigger, covers: usize, forwarded: Option<D
         tokens: forwarded.as_ref().map_or(0, |decision| decision.tokens),
         is_growing: trigger.is_growing,
     };
-    if let Err(skip) = caller.account.admit(due, Instant::now()) {
+    if let Err(skip) = caller.credit.admit(due, Instant::now()) {
         jobs.telemetry
             .metrics
             .count_skipped_job(PURPOSE, skip.name());
@@ -145,9 +146,7 @@ fn report(caller: &Caller, writer: Digest, outcome: Result<(), Failure>) {
         Err(Failure::Unavailable(_) | Failure::OverAllowance | Failure::Erased)
     );
     if !is_beyond_the_writer {
-        caller
-            .account
-            .judge(writer, outcome.is_ok(), Instant::now());
+        caller.credit.judge(writer, outcome.is_ok(), Instant::now());
     }
     if let Err(failure) = outcome {
         tracing::warn!(

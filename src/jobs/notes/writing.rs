@@ -11,7 +11,8 @@ use crate::jobs::caller::Failure;
 use crate::state::notes as stored;
 use crate::text::tokens::{self, Tokens};
 
-/// Transcripts that are sent side by side. More are done sooner, but none of them sees the others' notes.
+/// Transcripts that are sent side by side. More are done sooner, but none of them sees the others'
+/// notes.
 const GROUPS_AT_ONCE: usize = 3;
 
 pub async fn write(caller: &Caller, mut assignment: Assignment) -> Result<(), Failure> {
@@ -80,8 +81,8 @@ async fn from_transcripts(
     Ok(())
 }
 
-fn prompt_for<'a>(caller: &'a Caller, assignment: &'a Assignment) -> prompt::Brief<'a> {
-    prompt::Brief {
+fn prompt_for<'a>(caller: &'a Caller, assignment: &'a Assignment) -> prompt::WriterPrompt<'a> {
+    prompt::WriterPrompt {
         instructions: &caller.route.overview_prompt,
         notes: &assignment.notes,
         notes_limit: assignment.notes_limit,

@@ -73,8 +73,8 @@ impl Exchange {
         }
     }
 
-    /// A tool's declaration is of no use in pages, so its page is as large as it needs, up to half the
-    /// room.
+    /// A tool's declaration is of no use in pages, so its page is as large as it needs, up to half
+    /// the room.
     pub(super) fn space_for(&self, turn: &ModelTurn) -> Space {
         let space = self.space();
         let most = space.room / 2;

@@ -1,4 +1,5 @@
-//! Calls the upstream: writes the body, sends it, and tries again after a refusal that can be mended.
+//! Calls the upstream: writes the body, sends it, and tries again after a refusal that can be
+//! mended.
 
 use bytes::Bytes;
 use hyper::{Method, Response};
@@ -20,8 +21,8 @@ use crate::wire::write::{self, Extras};
 const TOKENS_WRITTEN_PER_BYTE_READ: usize = 25;
 
 impl Exchange {
-    /// Gives the upstream's first answer that no other attempt could improve on, and commits if that
-    /// is a success.
+    /// Gives the upstream's first answer that no other attempt could improve on, and commits if
+    /// that is a success.
     pub async fn ask(&mut self, report: &mut Report) -> Result<Response<Watched>, ProxyError> {
         let proxy = self.proxy.clone();
         let route = self.arrival.route.clone();

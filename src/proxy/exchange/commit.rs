@@ -1,5 +1,5 @@
-//! Stores what a call leaves once the upstream has accepted it: its count, its lessons, its state and
-//! its jobs.
+//! Stores what a call leaves once the upstream has accepted it: its count, its lessons, its state
+//! and its jobs.
 
 use super::Exchange;
 use crate::config::OverviewMode;
@@ -119,8 +119,8 @@ impl Exchange {
         }
     }
 
-    /// Stores what the model was shown, and the originals of what it was not, for the dashboard and for
-    /// conversations that go on from this one.
+    /// Stores what the model was shown, and the originals of what it was not, for the dashboard and
+    /// for conversations that go on from this one.
     fn keep_view(&self) {
         let store = &self.proxy.store;
         let lineage = &self.lineage;

@@ -1,8 +1,8 @@
 //! One request between its arrival and its reply. The engine decides; this does the I/O in between.
 //!
 //! An exchange is opened (`opening.rs`), calls the upstream (`calling.rs`) until that accepts
-//! (`mending.rs`), and stores its state (`commit.rs`). Each turn of the model then ends the exchange
-//! or leads to another call (`round.rs`, `answers.rs`).
+//! (`mending.rs`), and stores its state (`commit.rs`). Each turn of the model then ends the
+//! exchange or leads to another call (`round.rs`, `answers.rs`).
 //!
 //! Rare steps are boxed, since every request would otherwise copy the space for their state.
 
@@ -89,11 +89,11 @@ impl Exchange {
                 .as_ref()
                 .and_then(|list| list.whole.field("tools"))
         {
-            joining.echoed.push(("tools", tools));
+            joining.restored.push(("tools", tools));
         }
         if let Some(id) = self.chain.as_ref().and_then(|chain| chain.parent.as_ref()) {
             joining
-                .echoed
+                .restored
                 .push((wire::chain::LINK, json::quote(id).into()));
         }
         Some(joining)
@@ -102,8 +102,9 @@ impl Exchange {
     fn reply_may_show_weir(&self) -> bool {
         let request = &self.arrival.parsed.request;
         let view = &self.decision.view;
-        // A reply that the provider keeps repeats the request's instructions, with the facts in them.
-        let repeats_facts = request.api.replies().are_kept() && view.facts.is_some();
+        // A reply that the provider keeps repeats the request's instructions, with the facts in
+        // them.
+        let repeats_facts = request.api.replies().are_stored_upstream() && view.facts.is_some();
         !view.tools.is_empty() || request.catalog.is_some() || repeats_facts
     }
 
@@ -125,8 +126,8 @@ impl Exchange {
         }
     }
 
-    /// Decides under the limits as they are now. `unrecorded` is how many messages of the model's latest
-    /// turn have yet to join the hidden round.
+    /// Decides under the limits as they are now. `unrecorded` is how many messages of the model's
+    /// latest turn have yet to join the hidden round.
     async fn decide_again(&mut self, unrecorded: usize) {
         let route = self.arrival.route.clone();
         // Borrowing the settings from the clone leaves `self` free to change.

@@ -1,5 +1,5 @@
-//! Opens an exchange: loads the conversation's state, settles what weir may do for this request, and
-//! decides what the model is shown.
+//! Opens an exchange: loads the conversation's state, settles what weir may do for this request,
+//! and decides what the model is shown.
 
 use std::sync::Arc;
 

@@ -7,7 +7,7 @@ use super::answers::Attachments;
 use super::{Exchange, Next};
 use crate::engine::catalog;
 use crate::engine::facts::tools::Reading;
-use crate::engine::tool_loop::{ModelTurn, Step};
+use crate::engine::tool_loop::{ModelTurn, Move};
 use crate::json::Object;
 use crate::model::{Kind, Measure, Message, Part, ToolResult, Turn};
 use crate::proxy::identity::MemoryAccess;
@@ -54,20 +54,20 @@ impl Exchange {
 
         let turn = self.understand(turn, decoded);
         match self.tool_loop.on(&turn) {
-            Step::GiveUp => return Next::GiveUp,
-            step @ (Step::Deliver | Step::Close { .. }) => {
-                self.finish(step, turn, ids, for_memory).await;
+            Move::GiveUp => return Next::GiveUp,
+            next_move @ (Move::Deliver | Move::Close { .. }) => {
+                self.finish(next_move, turn, ids, for_memory).await;
                 return Next::Finish;
             }
-            Step::Answer => {
+            Move::Answer => {
                 let results = self.answer_with_room(&turn).await;
                 self.record(turn, results);
             }
-            Step::Decline => {
+            Move::Decline => {
                 let results = self.tool_loop.declined(&turn);
                 self.record(turn, results);
             }
-            Step::Press => {}
+            Move::Press => {}
         }
         self.drop_what_was_erased().await;
         Next::Ask
@@ -79,8 +79,8 @@ impl Exchange {
             && !self.arrival.is_side_request()
     }
 
-    /// A sound call of a deferred tool is the client's own from here on. A later request wraps it again,
-    /// together with its result.
+    /// A sound call of a deferred tool is the client's own from here on. A later request wraps it
+    /// again, together with its result.
     fn unwrap_deferred_calls(&self, messages: &mut [String]) {
         let Some(dispatch) = self.dispatch() else {
             return;
@@ -123,7 +123,8 @@ impl Exchange {
         }
     }
 
-    /// The turn as the tool loop needs it. Outside a hidden round, that has no use for its messages.
+    /// The turn as the tool loop needs it. Outside a hidden round, that has no use for its
+    /// messages.
     fn understand(&self, turn: Turn, decoded: Vec<Message>) -> ModelTurn {
         let mut understood = ModelTurn {
             item_ids: turn.item_ids,
@@ -145,7 +146,7 @@ impl Exchange {
                 .iter()
                 .filter(|part| request.defers(&part.name))
                 .count();
-            understood.tokens += Measure::of(&message).tokens + wrapped * catalog::WRAPPING;
+            understood.tokens += Measure::of(&message).tokens + wrapped * catalog::WRAPPING_TOKENS;
             understood
                 .messages
                 .push(self.fit_to_send_back(raw, &message));
@@ -191,7 +192,7 @@ impl Exchange {
 
     async fn finish(
         &mut self,
-        step: Step,
+        next_move: Move,
         last: ModelTurn,
         ids: ReplyIds,
         for_memory: Option<Vec<String>>,
@@ -202,7 +203,7 @@ impl Exchange {
             Box::pin(memory.keep(&reply)).await;
         }
         if self.tool_loop.has_begun() {
-            self.close_round(step, last, &ids).await;
+            self.close_round(next_move, last, &ids).await;
         }
         if let Some(chain) = self.chain.take() {
             chain
@@ -212,11 +213,11 @@ impl Exchange {
     }
 
     /// Stores the round, with its `last` turn where that takes the place of the client's copy.
-    async fn close_round(&mut self, step: Step, last: ModelTurn, ids: &ReplyIds) {
+    async fn close_round(&mut self, next_move: Move, last: ModelTurn, ids: &ReplyIds) {
         let parsed = self.arrival.parsed.clone();
         let request = &parsed.request;
-        let replaces_reply = step
-            == Step::Close {
+        let replaces_reply = next_move
+            == Move::Close {
                 replaces_reply: true,
             };
         let declined = write::results(&parsed, &self.tool_loop.declined(&last));
@@ -230,7 +231,7 @@ impl Exchange {
 
         let store = &self.proxy.store;
         let lineage = &self.lineage;
-        if request.api.replies().are_kept() {
+        if request.api.replies().are_stored_upstream() {
             let alias = Alias {
                 id: ids.last.clone(),
                 results: owed.into(),
@@ -247,7 +248,7 @@ impl Exchange {
                 bare,
             );
         }
-        if step == Step::Deliver {
+        if next_move == Move::Deliver {
             return store.access.settle().await;
         }
         let snapshot = lineage.snapshot();

@@ -10,7 +10,8 @@ use crate::proxy::arrival::Arrival;
 use crate::state::lineage::Lineage;
 use crate::state::now;
 
-/// Restores what was added to the conversation's earlier messages, and looks for what bears on its newest.
+/// Restores what was added to the conversation's earlier messages, and looks for what bears on its
+/// newest.
 pub async fn add(
     proxy: &Proxy,
     arrival: &Arrival,
@@ -56,7 +57,8 @@ pub async fn add(
 }
 
 impl Memory<'_> {
-    /// Counts the use of what was added to the newest message, if it is among the `shown` additions.
+    /// Counts the use of what was added to the newest message, if it is among the `shown`
+    /// additions.
     pub fn note_shown(self, shown: &[(usize, Counted)]) {
         if let Some(newest) = self.lineage.snapshot().additions.last()
             && newest.message >= self.history().settled()

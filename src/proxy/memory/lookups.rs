@@ -21,8 +21,8 @@ impl Memory<'_> {
     pub async fn search(self, query: &str, page: Tokens) -> Option<String> {
         let mut ranked = self.ranked(query).await;
         let least = ranking::least_worth_showing(&ranked);
-        // The best is given again, since the model has asked for it. The others make way for what it
-        // has not seen.
+        // The best is given again, since the model has asked for it. The others make way for what
+        // it has not seen.
         let best = ranked.first()?.passage.id;
         ranked.retain(|ranked| ranked.passage.id == best || !self.was_added(ranked.passage.id));
         self.show(&record::choose(ranked, least, page.min(MOST_FOUND)))

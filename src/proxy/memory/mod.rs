@@ -1,4 +1,5 @@
-//! Memory across chats, for one request. Where the store fails or is slow, the request goes on without.
+//! Memory across chats, for one request. Where the store fails or is slow, the request goes on
+//! without.
 //!
 //! `additions` brings passages to the user's message unasked, `lookups` answers the model's own
 //! searches, and `keeping` logs the turn.

@@ -32,7 +32,7 @@ pub fn relay(
     let response = report.stamp(response);
     let framing = endpoint.framing;
     let events = framing
-        .labels(response.headers())
+        .matches_content_type(response.headers())
         .then(|| framing.splitter());
     let mut meter = Meter {
         codec: endpoint.api.replies(),
@@ -49,7 +49,7 @@ impl Meter {
     fn see(&mut self, passing: Passing<'_>) {
         match (passing, &mut self.events) {
             (Passing::Break, _) => self.report.fail(),
-            (_, Some(events)) if events.is_overfull() => {}
+            (_, Some(events)) if events.has_given_up() => {}
             (Passing::Chunk(chunk), Some(events)) => {
                 events.push(chunk);
                 self.read_events();

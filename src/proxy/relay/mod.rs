@@ -30,7 +30,11 @@ pub async fn forward(
     // Some upstreams stream without saying so.
     let is_unlabelled =
         arrival.parsed.request.envelope.stream && !response.headers().contains_key(CONTENT_TYPE);
-    let is_stream = arrival.endpoint.framing.labels(response.headers()) || is_unlabelled;
+    let is_stream = arrival
+        .endpoint
+        .framing
+        .matches_content_type(response.headers())
+        || is_unlabelled;
     // Without a joining there can be no hidden round, and the reply needs no change.
     match exchange.joining() {
         None => Ok(meter::relay(response, arrival.endpoint, report.take())),

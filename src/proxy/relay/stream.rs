@@ -130,7 +130,7 @@ impl Delivery for Stream {
         let mut length = 0;
         let mut progress = Progress::Going;
         while progress == Progress::Going {
-            if events.is_overfull() || length > LONGEST_ROUND {
+            if events.has_given_up() || length > LONGEST_ROUND {
                 return Err(ProxyError::BadReply(
                     "its stream is over weir's limits".into(),
                 ));

@@ -49,7 +49,7 @@ pub async fn relay(
         }
     }
     let is_revealed = whole.reveal_calls(&joining);
-    if exchange.has_hidden_turns() || codec.are_kept() || is_revealed {
+    if exchange.has_hidden_turns() || codec.are_stored_upstream() || is_revealed {
         whole.merge(joining);
     }
     Ok(report.stamp(whole.last).map(full))

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Answer, Toolbox};
 use crate::config::Route;
-use crate::engine::calls::Wish;
+use crate::engine::calls::OwnTool;
 use crate::engine::facts::tools::Change;
 use crate::engine::facts::{Learning, Profile};
 use crate::engine::relation::Relation;
@@ -19,7 +19,7 @@ const QUERIES_IN_A_CHANGE: u32 = 3;
 
 /// A change with all that it needs, so that it can outlive the request.
 struct PendingChange {
-    wish: Wish,
+    tool: OwnTool,
     asked: Change,
     /// The user's own sentences that come nearest to what is to be forgotten.
     said: Vec<String>,
@@ -32,7 +32,7 @@ struct PendingChange {
 }
 
 impl Toolbox<'_> {
-    pub(super) async fn change_facts(&self, wish: Wish, arguments: &Object<'_>) -> Answer {
+    pub(super) async fn change_facts(&self, tool: OwnTool, arguments: &Object<'_>) -> Answer {
         let snapshot = self.lineage.snapshot();
         if !self.arrival.route.engine.learns_facts || !snapshot.has_user {
             return Err(
@@ -41,14 +41,14 @@ impl Toolbox<'_> {
         }
         let asked = Change::check(arguments, &self.request().conversation, self.reading)?;
         let mut said = Vec::new();
-        if wish == Wish::Forget {
+        if tool == OwnTool::Forget {
             self.recalled.note_forgetting(asked.clone());
             if let Some(memory) = self.memory() {
                 said = memory.sentences_near(&asked.text).await;
             }
         }
         let pending = PendingChange {
-            wish,
+            tool,
             asked,
             said,
             is_repeat: matches!(self.lineage.driver.relation, Relation::Again(_)),
@@ -94,7 +94,7 @@ impl PendingChange {
     /// An `Err` leaves the profile as it was.
     fn apply(&self, profile: &mut Profile) -> Result<String, String> {
         let project = self.route.engine.project(&self.tags);
-        if self.wish == Wish::Forget {
+        if self.tool == OwnTool::Forget {
             return self.asked.forget(profile, project, &self.said);
         }
         let learning = Learning {

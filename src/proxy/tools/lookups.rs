@@ -1,10 +1,10 @@
-//! `weir_search` and `weir_read`. The conversation itself comes first, and then the user's facts and
-//! other chats.
+//! `weir_search` and `weir_read`. The conversation itself comes first, and then the user's facts
+//! and other chats.
 
 use std::sync::Arc;
 
 use super::{Answer, Toolbox};
-use crate::engine::calls::Wish;
+use crate::engine::calls::OwnTool;
 use crate::engine::facts::showing;
 use crate::engine::recall::{self, Found, Library};
 use crate::engine::state::{HiddenRound, StoredFacts};
@@ -55,18 +55,18 @@ impl Toolbox<'_> {
 
     pub(super) async fn look_up<'a>(
         &'a self,
-        wish: Wish,
+        tool: OwnTool,
         arguments: &Object<'_>,
         stored: &'a StoredSources,
         library: &mut Option<Library<'a>>,
         page: Tokens,
     ) -> Answer {
-        let searches_further = wish == Wish::Search && self.has_other_sources();
+        let searches_further = tool == OwnTool::Search && self.has_other_sources();
         let own_page = if searches_further { page / 2 } else { page };
         let looking = self.proxy.cpu.run(self.arrival.parsed.size, || {
             let library = library.get_or_insert_with(|| self.library(stored));
-            match wish {
-                Wish::Read => recall::read(library, arguments, own_page),
+            match tool {
+                OwnTool::Read => recall::read(library, arguments, own_page),
                 _ => recall::search(library, arguments, own_page).map(Found::from),
             }
         });

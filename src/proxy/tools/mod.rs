@@ -6,7 +6,7 @@ mod lookups;
 use super::Proxy;
 use super::arrival::Arrival;
 use super::memory::{Memory, Recalled};
-use crate::engine::calls::{self, Wish};
+use crate::engine::calls::{self, OwnTool};
 use crate::engine::facts::tools::Reading;
 use crate::engine::recall::Found;
 use crate::engine::tools::{NAMES, is_recall};
@@ -61,14 +61,16 @@ impl Toolbox<'_> {
                 .telemetry
                 .metrics
                 .count_tool_call(name.unwrap_or("unknown"));
-            let answer = match calls::understand(nth, call, page) {
-                Ok((wish @ (Wish::Search | Wish::Read), arguments)) => {
-                    self.look_up(wish, &arguments, &stored, &mut library, page)
+            let answer = match calls::parse(nth, call, page) {
+                Ok((tool @ (OwnTool::Search | OwnTool::Read), arguments)) => {
+                    self.look_up(tool, &arguments, &stored, &mut library, page)
                         .await
                 }
-                Ok((Wish::FindTools | Wish::CallTool, _)) => self.tell_of_tools(call, page).await,
-                Ok((wish @ (Wish::Remember | Wish::Forget), arguments)) => {
-                    self.change_facts(wish, &arguments).await
+                Ok((OwnTool::FindTools | OwnTool::CallTool, _)) => {
+                    self.tell_of_tools(call, page).await
+                }
+                Ok((tool @ (OwnTool::Remember | OwnTool::Forget), arguments)) => {
+                    self.change_facts(tool, &arguments).await
                 }
                 Err(complaint) => Err(complaint),
             };

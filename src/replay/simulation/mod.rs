@@ -1,5 +1,5 @@
-//! Plays recorded requests through the engine's driver, on the recording's own clock. The jobs that the
-//! driver asks for are taken to succeed at once, and are priced by estimate.
+//! Plays recorded requests through the engine's driver, on the recording's own clock. The jobs that
+//! the driver asks for are taken to succeed at once, and are priced by estimate.
 
 mod pricing;
 mod requests;
@@ -198,8 +198,8 @@ impl Simulation {
         Ok(decision)
     }
 
-    /// Notes the use of a large list of tools in at most `count` requests. Returns the body without that
-    /// list, where the route defers it.
+    /// Notes the use of a large list of tools in at most `count` requests. Returns the body without
+    /// that list, where the route defers it.
     fn defer_tools(&mut self, history: &History, count: usize) -> Option<Parsed> {
         let source = &history.source;
         let route = route_for(&self.routes, source.request.envelope.model.as_deref())?;

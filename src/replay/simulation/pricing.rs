@@ -1,6 +1,6 @@
-//! Adds one played request to a score. Its price comes from the [`Account`] that a live weir keeps. A
-//! recording knows more than a live request does: when the agent really compacted, and what the model
-//! did next.
+//! Adds one played request to a score. Its price comes from the [`Account`] that a live weir keeps.
+//! A recording knows more than a live request does: when the agent really compacted, and what the
+//! model did next.
 
 use foldhash::HashSet;
 
@@ -110,8 +110,8 @@ impl Pricing<'_> {
     fn charge_the_call(&self, account: &Account, score: &mut Score) {
         let sides = account.sides();
         let billed = self.played.call.usage.unwrap_or(sides.alone);
-        // A usage that is too far from weir's count is not mirrored, but still says what was billed. The
-        // side with weir is then scaled by as much.
+        // A usage that is too far from weir's count is not mirrored, but still says what was
+        // billed. The side with weir is then scaled by as much.
         let prices = self.tariff.at(0);
         let billed_input = Usage {
             output: 0,
@@ -131,8 +131,8 @@ impl Pricing<'_> {
         );
     }
 
-    /// An edit whose text has left the view costs another call and another read. Those that the agent's
-    /// own compaction caused are in its log already.
+    /// An edit whose text has left the view costs another call and another read. Those that the
+    /// agent's own compaction caused are in its log already.
     fn charge_edits(&self, score: &mut Score) {
         let edited = edits::edited_lines(self.played.reply());
         if edited.is_empty() {

@@ -8,6 +8,7 @@ use anyhow::Result;
 use super::{Access, PATIENCE, within};
 use crate::db::{Durability, Reader, sql};
 use crate::model::Digest;
+use crate::state::migration;
 
 /// Building an index on a large store takes minutes.
 const MIGRATION_TIME: Duration = Duration::from_secs(3600);
@@ -23,6 +24,9 @@ impl Access {
             if let Some(notice) = self.upgrade_notice() {
                 tracing::info!("{notice}");
             }
+        }
+        if !self.is_read_only {
+            within(MIGRATION_TIME, migration::finish(&self.database)).await?;
         }
         within(PATIENCE, self.take_key()).await
     }

@@ -17,7 +17,7 @@ const SHORTEST_FRAME: usize = 16;
 pub struct Frames;
 
 impl Framing for Frames {
-    fn labels(&self, headers: &HeaderMap) -> bool {
+    fn matches_content_type(&self, headers: &HeaderMap) -> bool {
         framing::has_type(headers, "application/vnd.amazon.eventstream")
     }
 
@@ -54,7 +54,7 @@ impl Splitter for Reader {
 
     fn close(&mut self) {}
 
-    fn is_overfull(&self) -> bool {
+    fn has_given_up(&self) -> bool {
         self.is_broken
     }
 }

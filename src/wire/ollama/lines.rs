@@ -8,7 +8,7 @@ use crate::wire::framing::{self, Event, Framing, MAX_EVENT_BYTES, Splitter};
 pub struct Lines;
 
 impl Framing for Lines {
-    fn labels(&self, headers: &HeaderMap) -> bool {
+    fn matches_content_type(&self, headers: &HeaderMap) -> bool {
         framing::has_type(headers, "application/x-ndjson")
     }
 
@@ -44,7 +44,7 @@ impl Splitter for Reader {
         }
     }
 
-    fn is_overfull(&self) -> bool {
+    fn has_given_up(&self) -> bool {
         self.buffer.len() > MAX_EVENT_BYTES
     }
 }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use crate::json::{self, Object};
-use crate::model::{Api, Conversation, Digest, Entry, Envelope, FRAME_TOKENS, Measure, Request};
+use crate::model::{
+    Api, Conversation, Digest, Entry, Envelope, MESSAGE_OVERHEAD, Measure, Request,
+};
 use crate::text::tokens::Tokens;
 use crate::wire::measures::Measures;
 use crate::wire::{markers, tools};
@@ -63,7 +65,7 @@ impl OutsideConversation {
         let prompt_field = codec
             .system_prompt(fields)
             .and_then(|text| measures.text(&text, str::to_owned));
-        let mut tokens = FRAME_TOKENS;
+        let mut tokens = MESSAGE_OVERHEAD;
         let mut system_digest = Digest::default();
         for measure in system
             .iter()

@@ -153,7 +153,7 @@ impl ReplyCodec for Responses {
         }
     }
 
-    fn are_kept(&self) -> bool {
+    fn are_stored_upstream(&self) -> bool {
         true
     }
 }

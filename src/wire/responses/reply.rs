@@ -64,7 +64,7 @@ pub fn restore_request_fields(response: &mut Object<'_>, joining: &Joining) {
         tools.retain(|tool| !joining.hides.call(Object::of(tool).word("name")));
         response.set("tools", json::array(tools));
     }
-    for (key, clients_value) in &joining.echoed {
+    for (key, clients_value) in &joining.restored {
         response.set(key, clients_value.to_string());
     }
 }

@@ -31,7 +31,9 @@ pub fn envelope(fields: &Object<'_>) -> Envelope {
         excludes_tools: has_stored_prompt || is_background,
         is_continuation: fields.has("previous_response_id") || fields.has("conversation"),
         continues: fields.string("previous_response_id"),
-        is_kept: !fields.is_false("store") && !is_background && !fields.has("conversation"),
+        is_stored_upstream: !fields.is_false("store")
+            && !is_background
+            && !fields.has("conversation"),
         ..tools
     }
 }

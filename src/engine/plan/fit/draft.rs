@@ -10,7 +10,7 @@ use crate::engine::plan::costs::{self, Costs};
 use crate::engine::plan::cut::Cut;
 use crate::engine::plan::input::PlanInput;
 use crate::engine::plan::previews;
-use crate::model::{Counted, FRAME_TOKENS, Level, Replacement, Replacements, Spans};
+use crate::model::{Counted, Level, MESSAGE_OVERHEAD, Replacement, Replacements, Spans};
 use crate::text::tokens::{self, Tokens};
 
 /// The most that a bare reference costs. No part gets shorter than that.
@@ -72,7 +72,7 @@ impl<'a> Draft<'a> {
             .sum();
         let from_overview = self
             .overview_tokens()
-            .saturating_sub(STUB_TOKENS + FRAME_TOKENS);
+            .saturating_sub(STUB_TOKENS + MESSAGE_OVERHEAD);
         self.size().saturating_sub(from_parts + from_overview)
     }
 
@@ -174,7 +174,7 @@ impl<'a> Draft<'a> {
         if self.gone.is_empty() {
             0
         } else {
-            self.overview_limit.max(STUB_TOKENS) + FRAME_TOKENS
+            self.overview_limit.max(STUB_TOKENS) + MESSAGE_OVERHEAD
         }
     }
 

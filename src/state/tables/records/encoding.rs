@@ -27,11 +27,6 @@ pub trait Record: DeserializeOwned + Serialize + Send + Sync + 'static {
     fn weight(&self) -> usize {
         0
     }
-
-    /// From a stored body, which an earlier release may have written.
-    fn decode(body: &[u8]) -> Result<Self> {
-        decode(body)
-    }
 }
 
 /// A record as it is written.

@@ -100,7 +100,7 @@ impl Records {
                 self.access.urgent(query).await.ok()?;
             for (position, key) in (start..).zip(batch) {
                 if let Some((_, tenant, user, body)) = rows.iter().find(|(id, ..)| id == key)
-                    && let Ok(value) = T::decode(body)
+                    && let Ok(value) = decode::<T>(body)
                 {
                     let owner = Owner {
                         tenant: tenant.clone(),
@@ -245,7 +245,7 @@ impl Records {
             ))
             .await?;
         rows.first()
-            .map(|(body,): &(ByteBuf,)| T::decode(body))
+            .map(|(body,): &(ByteBuf,)| decode::<T>(body))
             .transpose()
     }
 
@@ -264,7 +264,7 @@ impl Records {
             .read(sql!(text, id, T::KIND, limit, offset))
             .await?;
         rows.iter()
-            .map(|(at, body)| Ok((*at, T::decode(body)?)))
+            .map(|(at, body)| Ok((*at, decode::<T>(body)?)))
             .collect()
     }
 }

@@ -1,4 +1,4 @@
-//! The input and the output of the tool loop: a turn of the model, the next step, and the stage.
+//! The input and the output of the tool loop: a turn of the model, the next move, and the stage.
 
 use crate::model::Part;
 use crate::text::tokens::Tokens;
@@ -35,7 +35,7 @@ pub struct ModelTurn {
 
 /// The next move after a turn of the model.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Step {
+pub enum Move {
     /// The reply is complete, and there is nothing to replay.
     Deliver,
     /// The reply is complete. Keep the round, with this turn and the answers to its calls where it
