@@ -133,7 +133,8 @@ pub struct Compaction {
     pub trigger: Share,
     /// The share of the base that a cut aims to leave, the overview included.
     pub target: Share,
-    /// The share of the base for the overview, and its limit in tokens.
+    /// The share of the base for the overview's record of the past, and that record's limit in
+    /// tokens. Standing text and the user's words may come on top.
     pub overview: Share,
     pub overview_limit: Count,
     /// The tokens of one section of the notes.

@@ -83,7 +83,8 @@ impl Proxy {
             mode = Mode::Unreadable;
         }
         report.describe(mode, Vec::new(), 0, 0);
-        Box::pin(self.pass_whole(route, head, received.sent, report)).await
+        let sent = received.into_sent();
+        Box::pin(self.pass_whole(route, head, sent, report)).await
     }
 
     fn choose_mode(&self, head: &Parts, received: &Received<'_>) -> Mode {

@@ -41,6 +41,10 @@ struct Skimmed {
 }
 
 impl Received<'_> {
+    /// Frees all else, which would otherwise be held until the upstream answers.
+    pub fn into_sent(self) -> Bytes {
+        self.sent
+    }
     pub fn mode(&self, head: &Parts) -> Mode {
         match &self.parsed {
             Some(parsed) => Mode::of(

@@ -286,17 +286,21 @@ async fn find_turns(store: &Store, request: &Request, snapshot: &Snapshot, owner
     if request.envelope.is_continuation {
         return Turns::default();
     }
+    // Another process may have erased what the cache holds. The query for a user's facts has told
+    // that.
+    let has_to_ask = !snapshot.has_user && history.settled() > 0;
+    if has_to_ask && store.access.is_shared() {
+        store.access.ask_for_erasures(owner).await;
+    }
     let turns = turns::find(store, history, &snapshot.chain).await;
-    if snapshot.has_user || history.settled() == 0 {
+    if !has_to_ask || store.access.is_shared() {
         return turns;
     }
-    // Another process may have erased what was just found in the cache. On a store of its own, weir
-    // saves that query for a state that points to no text.
+    // On a store of its own, weir saves the query for a state that points to no text.
     let is_plain = turns
         .parent()
         .is_some_and(|parent| !parent.state.points_to_text());
-    let must_ask = store.access.is_shared() || !is_plain;
-    if must_ask && store.access.ask_for_erasures(owner).await {
+    if !is_plain && store.access.ask_for_erasures(owner).await {
         return turns::find(store, history, &snapshot.chain).await;
     }
     turns

@@ -34,7 +34,7 @@ impl Cause {
     }
 
     /// Whether a request may wait for a running job's notes, where the route sets `writer.wait`.
-    /// A cut that only saves money is never worth the client's time.
+    /// A cut that is still far from the limit is not worth the client's time.
     pub fn is_pressing(self) -> bool {
         match self {
             Self::CacheExpired | Self::Price => false,

@@ -27,7 +27,7 @@ pub struct Decision {
     /// All input as planned, without the hidden round in progress.
     pub tokens: Tokens,
     pub budget: Tokens,
-    /// The part of the budget that is left for the history and a hidden round.
+    /// The history's room, with what was held free for the hidden round in progress.
     pub room: Tokens,
     /// Not even the newest message fits beside the fixed part.
     pub has_no_room: bool,

@@ -112,7 +112,7 @@ impl Triggers<'_> {
 
     fn least_to_cut(&self) -> Tokens {
         let input = &self.candidate.input;
-        if input.fills_room() {
+        if input.rules_out_recall() {
             return input.room;
         }
         let share = if input.settings.policy.cuts_by_price() {
@@ -135,6 +135,8 @@ impl Triggers<'_> {
             .is_some_and(|checkpoint| checkpoint.recall != input.recall)
     }
 
+    /// A changed system prompt or list of tools empties the cache too, but is no cause: an app that
+    /// changes them on every request would then be cut on every request.
     fn is_cache_cold(&self) -> bool {
         let context = self.context;
         // Of a history that weir meets halfway, the cache holds nothing in the form that weir
@@ -148,7 +150,7 @@ impl Triggers<'_> {
 
     fn is_past_trigger(&self) -> bool {
         let input = &self.candidate.input;
-        !input.fills_room()
+        !input.rules_out_recall()
             && self.history() > input.settings.compaction.trigger.of(input.room)
             && self.economy.repays_a_cut()
     }

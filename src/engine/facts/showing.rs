@@ -19,7 +19,7 @@ const HEADING: &str =
 const LEFT_OUT: &str = "left out for lack of space.)";
 /// The tokens of the block beside its facts: its tags, its heading and the line on what is left
 /// out.
-const MESSAGE_OVERHEAD: Tokens = 56;
+const FRAME_TOKENS: Tokens = 56;
 /// More facts than this mean that the query was too vague. Chosen by judgement, as is the next.
 const MOST_FOUND: usize = 12;
 /// A fact that scores no more than this share of the best matches only by a common word.
@@ -39,7 +39,7 @@ impl Profile {
             Reverse((fact.author == Author::Person, fact.updated, *nth))
         });
         let mut allowance = Allowance::new(token_limit);
-        allowance.spend(MESSAGE_OVERHEAD);
+        allowance.spend(FRAME_TOKENS);
         let mut characters = 0;
         let mut fitting = Vec::new();
         for (nth, fact) in facts {
@@ -63,7 +63,7 @@ impl Profile {
         token_limit: Tokens,
     ) -> Option<String> {
         let all = self.within(project).count();
-        if all == 0 || token_limit < MESSAGE_OVERHEAD {
+        if all == 0 || token_limit < FRAME_TOKENS {
             return None;
         }
         let shown = self.fitting(project, settings, token_limit);

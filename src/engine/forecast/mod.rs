@@ -11,7 +11,7 @@ pub use reported::Inputs;
 use super::carryover::{LastRequest, model_digest};
 use super::limits::Limits;
 use crate::cost::expected_usage;
-use crate::model::{Request, Usage};
+use crate::model::{Digest, Request, Usage};
 use crate::text::tokens::Tokens;
 
 /// The assumed length of a client's own summary. It only moves the estimate of what weir saves.
@@ -86,9 +86,11 @@ impl Miss {
         now: i64,
     ) -> Option<Self> {
         let lifetime = limits.terms.lifetime;
-        if last.model != model_digest(request) {
+        // A migrated record may name neither its model nor its system prompt.
+        let names_both = last.model != Digest::default();
+        if names_both && last.model != model_digest(request) {
             Some(Self::Model)
-        } else if last.system_digest != request.system_digest {
+        } else if names_both && last.system_digest != request.system_digest {
             Some(Self::System)
         } else if last.fixed_digest != request.fixed_digest {
             Some(Self::Tools)

@@ -13,7 +13,7 @@ use crate::text::defuse;
 use crate::text::tokens::{self, Tokens};
 
 /// The most that the frame costs, and the most that the heading of a sitting does.
-const MESSAGE_OVERHEAD: Tokens = 64;
+const FRAME_TOKENS: Tokens = 64;
 const HEADING_TOKENS: Tokens = 19;
 /// A sitting is the passages of one chat that lie within an hour of each other.
 const SITTING_MILLISECONDS: i64 = 3_600_000;
@@ -24,7 +24,7 @@ const MOST_PASSED_OVER: usize = 4;
 /// The best passages that fit `limit`, as far as they score `least`.
 pub fn choose(ranked: impl IntoIterator<Item = Ranked>, least: f32, limit: Tokens) -> Vec<Passage> {
     let mut allowance = Allowance::new(limit);
-    allowance.spend(MESSAGE_OVERHEAD);
+    allowance.spend(FRAME_TOKENS);
     let mut chosen = Vec::new();
     let mut passed_over = 0;
     for Ranked { passage, .. } in ranked.into_iter().take_while(|one| one.score >= least) {

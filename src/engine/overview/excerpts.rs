@@ -11,7 +11,7 @@ use crate::model::{Request, Spans};
 use crate::text::tokens::Tokens;
 
 /// The most that the tags and the sentences that explain them cost.
-pub const MESSAGE_OVERHEAD: Tokens = 150;
+pub const FRAME_TOKENS: Tokens = 150;
 
 // Shares of the room. The core takes them from the newest steps.
 const STANDING: f64 = 1.0 / 3.0;
@@ -89,7 +89,7 @@ impl<'a> Excerpts<'a> {
     /// The room that the overview of the messages that are `gone` would like to have.
     pub fn size_wanted(&self, gone: &Spans) -> Size {
         let shares = self.core(gone);
-        let words = shares.task.map_or(0, Quote::tokens) + shares.other_words + MESSAGE_OVERHEAD;
+        let words = shares.task.map_or(0, Quote::tokens) + shares.other_words + FRAME_TOKENS;
         let core = shares.standing + words;
 
         let limit = record_limit(self.settings, self.base);

@@ -64,9 +64,9 @@ pub fn section(title: &str, lines: &[String]) -> String {
 /// A section of as many lines as fit `limit`, which says how many more there are.
 pub fn section_within(title: &str, lines: Vec<String>, limit: Tokens) -> String {
     /// The most that the heading's marks and the line for the rest cost.
-    const MESSAGE_OVERHEAD: Tokens = 10;
+    const FRAME_TOKENS: Tokens = 10;
     let total = lines.len();
-    let for_lines = limit.saturating_sub(MESSAGE_OVERHEAD + tokens::count(title));
+    let for_lines = limit.saturating_sub(FRAME_TOKENS + tokens::count(title));
     let mut lines = take_within(lines, for_lines);
     if !lines.is_empty() && lines.len() < total {
         lines.push(format!("- ({} more)", total - lines.len()));

@@ -15,7 +15,7 @@ const OPENING: &str = "<weir-instructions>\nFrom earlier in this conversation, w
                        Each still holds as it did where it came from.\n";
 const CLOSING: &str = "</weir-instructions>\n";
 /// The most that those two cost.
-pub const MESSAGE_OVERHEAD: Tokens = 48;
+pub const FRAME_TOKENS: Tokens = 48;
 
 /// A rule is left out sooner than shortened below this, where it would say too little to follow.
 const SHORTEST_RULE: Tokens = 120;

@@ -115,7 +115,7 @@ impl<'a> Cuts<'a> {
             .target
             .of(input.base)
             .saturating_sub(overview_share);
-        let overview_excess = self.overview_tokens.saturating_sub(self.overview_limit());
+        let overview_excess = self.overview_tokens.saturating_sub(self.record_limit());
         share
             .saturating_sub(self.carried_tokens + overview_excess)
             .max(share / 3)
@@ -135,7 +135,7 @@ impl<'a> Cuts<'a> {
             .skip(settings.keep_turns.saturating_sub(1))
             .find(|cut| cut.removes_only_the_first(first_kept))?;
         let excess = self.cost(cut).saturating_sub(limit);
-        let can_give = excess > 0 && excess <= self.overview_limit() / 2;
+        let can_give = excess > 0 && excess <= self.record_limit() / 2;
         can_give.then_some(ChosenCut {
             cut,
             taken_from_overview: excess,
@@ -205,7 +205,7 @@ impl<'a> Cuts<'a> {
         }
     }
 
-    fn overview_limit(&self) -> Tokens {
+    fn record_limit(&self) -> Tokens {
         let input = self.costs.input;
         overview::record_limit(&input.settings.compaction, input.base)
     }

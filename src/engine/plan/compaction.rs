@@ -50,7 +50,7 @@ pub fn compact(input: &PlanInput<'_>, notes: Option<&Notes>) -> Plan {
         excerpts: &excerpts,
         notes,
     };
-    if input.fills_room() {
+    if input.rules_out_recall() {
         compaction.plan(cuts.fill(input.limit_without_recall()).into())
     } else if input.settings.policy.cuts_by_price() {
         compaction.plan_that_keeps(input.share_of_base(LEAST_KEPT), &cuts)
@@ -173,7 +173,7 @@ impl Compaction<'_> {
 /// no longer can be, they may return.
 fn stays_gone(input: &PlanInput<'_>) -> Spans {
     match input.checkpoint {
-        Some(earlier) if !(earlier.recall && input.fills_room()) => earlier.gone.clone(),
+        Some(earlier) if !(earlier.recall && input.rules_out_recall()) => earlier.gone.clone(),
         _ => Spans::default(),
     }
 }

@@ -28,7 +28,13 @@ impl Cut {
         self.resume > usize::from(self.anchor.is_some())
     }
 
-    /// Whether the cut lies between two turns, and not between the steps of one.
+    /// Whether the cut lies between two turns, and not between the steps of one. A turn's user
+    /// message is always the anchor:
+    ///
+    /// ```text
+    /// between turns:  gone  gone  [anchor]  [resume]  kept
+    /// within a turn:  gone  [anchor]  gone  [resume]  kept
+    /// ```
     pub fn is_between_turns(self) -> bool {
         self.anchor.is_some_and(|anchor| anchor + 1 == self.resume)
     }

@@ -86,7 +86,7 @@ impl<'a> PlanInput<'a> {
 
     /// Whether the request's own form rules out recall, so that as little leaves as the room
     /// allows.
-    pub fn fills_room(&self) -> bool {
+    pub fn rules_out_recall(&self) -> bool {
         tools::are_ruled_out(&self.request.envelope)
     }
 

@@ -64,10 +64,10 @@ impl Exchange {
             request.conversation.len(),
             drops_reasoning,
         );
-        if self.arrival.mode != Mode::Count {
-            view.max_output =
-                limits.lowered_output(self.input_tokens(), request.envelope.max_output);
-        }
+        view.max_output = match self.arrival.mode {
+            Mode::Count => None,
+            _ => limits.lowered_output(self.input_tokens(), request.envelope.max_output),
+        };
         if let Some(alias) = &self.lineage.alias {
             view.insertions.push(Insertion {
                 messages: alias.results.clone(),
