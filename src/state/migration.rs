@@ -8,17 +8,24 @@ use serde_bytes::ByteBuf;
 use serde_json::{Value, json};
 
 use super::tables::records::{decode, encode};
-use crate::db::{Database, Durability, Reader, sql};
+use crate::db::{Database, Durability, Reader, Statement, sql};
 use crate::model::Spans;
 
 /// The row of `settings` that says how far the rewriting has come. It is gone once that is done.
 const CURSOR: &str = "name = 'older_records_after'";
 const RECORDS_AT_ONCE: usize = 500;
 
-/// Rewrites the store's records, if its migration has left that to do.
+/// Leaves the rewriting to do, as the store's own migration does. This is for an import.
+pub fn begin() -> Statement {
+    sql!(
+        "INSERT INTO settings VALUES ('older_records_after', '') ON CONFLICT (name) DO UPDATE SET value = ''"
+    )
+}
+
+/// Rewrites the store's records, if that is left to do.
 pub async fn finish(database: &Database) -> Result<()> {
     let next = format!(
-        "SELECT id, kind, body FROM records \
+        "SELECT id, kind, conversation, body FROM records \
          WHERE id > $1 AND kind IN ('trail', 'checkpoint', 'model') \
          ORDER BY id LIMIT {RECORDS_AT_ONCE}"
     );
@@ -31,18 +38,20 @@ pub async fn finish(database: &Database) -> Result<()> {
             .query(sql!(next.clone(), &*after), Reader::Browser)
             .await?
         {
-            let (id, kind, stored): (String, String, ByteBuf) = row.read()?;
-            if let Ok(mut body) = decode::<Value>(&stored)
-                && upgrade_record(&kind, &mut body)
-            {
-                let body = encode(&body);
-                let update = "UPDATE records SET size = $3, body = $4 WHERE id = $1 AND body = $2";
-                writes.push(sql!(update, &*id, stored.into_vec(), body.len(), body));
-            }
+            let (id, kind, conversation, stored): (String, String, String, ByteBuf) = row.read()?;
             move_cursor = sql!(
                 format!("UPDATE settings SET value = $1 WHERE {CURSOR}"),
                 &*id
             );
+            let Ok(mut body) = decode::<Value>(&stored) else {
+                continue;
+            };
+            let is_listed = list_last_round(database, &conversation, &mut body).await?;
+            if upgrade_record(&kind, &mut body) || is_listed {
+                let body = encode(&body);
+                let update = "UPDATE records SET size = $3, body = $4 WHERE id = $1 AND body = $2";
+                writes.push(sql!(update, &*id, stored.into_vec(), body.len(), body));
+            }
         }
         writes.push(move_cursor);
         database.transact(writes, Durability::Written).await?;
@@ -50,8 +59,39 @@ pub async fn finish(database: &Database) -> Result<()> {
     Ok(())
 }
 
+/// Format 1 only flagged the hidden round of a turn's own reply, and left it to the next turn to list it.
+/// Where a conversation has had no next turn, that round is its latest. Returns whether one was added.
+async fn list_last_round(
+    database: &Database,
+    conversation: &str,
+    state: &mut Value,
+) -> Result<bool> {
+    let is_flagged = state["has_round"] == true || state["has_unlisted_reply"] == true;
+    let has_gone_on = state["is_extended"] == true || state["visits"][0]["has_gone_on"] == true;
+    if !is_flagged || has_gone_on {
+        return Ok(false);
+    }
+    let latest = "SELECT id FROM records WHERE conversation = $1 AND kind = 'round' ORDER BY at DESC LIMIT 1";
+    let Some(row) = database
+        .query(sql!(latest, conversation), Reader::Browser)
+        .await?
+        .pop()
+    else {
+        return Ok(false);
+    };
+    let (key,): (String,) = row.read()?;
+    let reply = state["messages"].clone();
+    match state["rounds"].as_array_mut() {
+        Some(rounds) if rounds.iter().all(|round| round[1] != *key) => {
+            rounds.push(json!([reply, key]));
+            Ok(true)
+        }
+        _ => Ok(false),
+    }
+}
+
 /// Gives the body of a record today's shape. Returns whether that changed it.
-pub fn upgrade_record(kind: &str, body: &mut Value) -> bool {
+fn upgrade_record(kind: &str, body: &mut Value) -> bool {
     let upgraded = match kind {
         _ if !body.is_object() => return false,
         "trail" => turn_state(body.clone()),
@@ -89,8 +129,7 @@ fn turn_state(mut state: Value) -> Value {
     state
 }
 
-/// Format 1 had one carryover, spread over the state. It filed the hidden round of a turn's own
-/// reply under a hash of that reply, so that round stays stored and is not replayed.
+/// Format 1 had one carryover, spread over the state.
 fn turn_state_of_format_1(old: &Value) -> Value {
     let mut carryover = match &old["pins"] {
         pins @ Value::Object(_) => pins.clone(),

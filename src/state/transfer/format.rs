@@ -7,7 +7,6 @@ use serde_json::Value as Json;
 use crate::engine::memory::passages::POSITIONS;
 use crate::model::Digest;
 use crate::state::ledger;
-use crate::state::migration;
 
 /// The rows in one page or transaction. A record may be large, so this is kept small.
 pub const ROWS_AT_ONCE: usize = 200;
@@ -195,10 +194,7 @@ impl Table {
                 .saturating_add(place % 64)
                 .into();
         }
-        if self.name == "records" && format < 3 {
-            let kind = line["kind"].as_str().unwrap_or_default().to_owned();
-            migration::upgrade_record(&kind, &mut line["body"]);
-        }
+
         let borrowed = line.as_object_mut().and_then(|row| row.remove(BORROWED));
         if borrowed.is_some_and(|stems| stems == "") {
             line["sources"] = "".into();

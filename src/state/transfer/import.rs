@@ -13,6 +13,7 @@ use crate::engine::facts::Profile;
 use crate::engine::memory::log::Entry;
 use crate::model::{Digest, UserName};
 use crate::state::erasure::change_facts;
+use crate::state::migration;
 use crate::state::records::encode;
 use crate::state::tables::erased::Barrier;
 use crate::state::tables::passages;
@@ -69,7 +70,12 @@ pub async fn import(store: &Store, file: &File, new_tenant: Option<String>) -> R
                 .await?;
         }
     }
+    // Format 3 kept the records of older formats in the shapes that they had.
+    if heading.weir_export < 4 {
+        pending.push(migration::begin());
+    }
     store.access.write(pending, Durability::Synced).await?;
+    migration::finish(&store.access.database).await?;
     Ok(rows)
 }
 
