@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use super::excerpts::{Core, Excerpts, MESSAGE_OVERHEAD, USERS_WORDS, notes_limit};
+use super::excerpts::{Core, Excerpts, FRAME_TOKENS, USERS_WORDS, notes_limit};
 use super::framing::{self, Removal};
 use super::layout::{Placed, part_of};
 use super::notes::Notes;
@@ -95,7 +95,7 @@ struct UsersWords<'a> {
 impl<'a> UsersWords<'a> {
     fn choose(excerpts: &'a Excerpts<'_>, gone: &Spans, limit: Tokens) -> Self {
         let shares = excerpts.core(gone);
-        let for_task = limit.saturating_sub(shares.standing + MESSAGE_OVERHEAD);
+        let for_task = limit.saturating_sub(shares.standing + FRAME_TOKENS);
         let task = shares.task.filter(|task| task.tokens() <= for_task);
         let mut others = excerpts.dialogue.users_words_by_importance(gone);
         if let Some(task) = task {
@@ -143,7 +143,7 @@ impl<'a> Composer<'a> {
     /// Standing text comes first, but leaves up to a third of the overview for the user's words.
     fn standing_text(&mut self, words: &UsersWords<'_>, limit: Tokens) -> String {
         let for_words = quotes::total(words.others.iter().copied()).min(limit / 3);
-        let share = words.shares.standing.min(limit - for_words) + standing::MESSAGE_OVERHEAD;
+        let share = words.shares.standing.min(limit - for_words) + standing::FRAME_TOKENS;
         let quotes: Vec<&Quote> = quotes::among(&self.excerpts.standing, self.gone).collect();
         self.spend(standing::render(&quotes, self.at_most(share)))
     }
