@@ -13,25 +13,51 @@ use crate::http::parameter;
 use crate::state::archive::Preview;
 use crate::state::conversations::{Cursor, Filter, Summary};
 use crate::state::erasure::Target;
-use crate::state::{Owner, Store};
+use crate::state::{Owner, Store, names};
 
 pub async fn handle(admin: &Admin, owner: &Owner, path: &[&str], head: &Parts) -> Outcome {
     let store = &admin.store;
     let page = Page::of(head)?;
-    match (&head.method, path) {
-        (&Method::GET, []) => list(store, owner, head, page).await,
-        (&Method::GET, [id]) => ok(&json!(summary(store, id).await?)),
-        (&Method::DELETE, [id]) => deletion::delete(admin, Target::Conversation(id), head).await,
-        (&Method::GET, [id, "latest"]) => latest(store, &summary(store, id).await?).await,
-        (&Method::GET, [id, "requests"]) => page.of_records(store, id, request_json).await,
-        (&Method::GET, [id, "overviews"]) => page.of_records(store, id, overview_json).await,
-        (&Method::GET, [id, "previews"]) => {
+    let [given, part @ ..] = path else {
+        return match head.method {
+            Method::GET => list(store, owner, head, page).await,
+            _ => Err(ProxyError::WrongMethod),
+        };
+    };
+    let id = &id_of(store, owner, given).await?;
+    match (&head.method, part) {
+        (&Method::GET, []) => ok(&json!(summary(store, id).await?)),
+        (&Method::DELETE, []) => deletion::delete(admin, Target::Conversation(id), head).await,
+        (&Method::GET, ["latest"]) => latest(store, &summary(store, id).await?).await,
+        (&Method::GET, ["requests"]) => page.of_records(store, id, request_json).await,
+        (&Method::GET, ["overviews"]) => page.of_records(store, id, overview_json).await,
+        (&Method::GET, ["previews"]) => {
             page.of_records(store, id, |preview: Preview| json!(preview))
                 .await
         }
-        (&Method::GET, [id, "recalls"]) => page.of_records(store, id, recall_json).await,
+        (&Method::GET, ["recalls"]) => page.of_records(store, id, recall_json).await,
         (&Method::GET, _) => Err(no_such_page()),
         _ => Err(ProxyError::WrongMethod),
+    }
+}
+
+/// The id for a path's segment, which is an id itself or the name that an app gave its
+/// conversation.
+pub async fn id_of(store: &Store, among: &Owner, segment: &str) -> Result<String, ProxyError> {
+    let given = percent_encoding::percent_decode_str(segment).decode_utf8_lossy();
+    if store
+        .conversations
+        .owner_of(segment)
+        .await
+        .map_err(store_down)?
+        .is_some()
+    {
+        return Ok(segment.to_owned());
+    }
+    match &names::find(store, among, &given).await.map_err(store_down)?[..] {
+        [] => Ok(segment.to_owned()),
+        [id] => Ok(id.clone()),
+        _ => Err(ProxyError::BadRequest("several people have a conversation of that name; add `user`, and for the admin API `tenant`".into())),
     }
 }
 

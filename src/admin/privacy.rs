@@ -11,9 +11,10 @@ use hyper::body::Frame;
 use hyper::http::request::Parts;
 use tokio::sync::mpsc;
 
-use super::{Admin, Outcome, deletion, store_down};
+use super::{Admin, Outcome, conversations, deletion, store_down};
 use crate::http::body::BoxError;
 use crate::http::error::ProxyError;
+use crate::http::user_parameter;
 use crate::state::Owner;
 use crate::state::erasure::Target;
 use crate::state::transfer::{self, Selection};
@@ -27,6 +28,11 @@ static EXPORTS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(8);
 pub async fn erase_conversation(admin: &Admin, tenant: &str, id: &str, head: &Parts) -> Outcome {
     let store = &admin.store;
     store.access.flush(store.access.request_deadline).await;
+    let among = Owner {
+        tenant: tenant.to_owned(),
+        user: user_parameter(&head.uri),
+    };
+    let id = &conversations::id_of(store, &among, id).await?;
     match store.conversations.owner_of(id).await.map_err(store_down)? {
         Some(owner) if owner.tenant == tenant => {
             deletion::delete(admin, Target::Conversation(id), head).await

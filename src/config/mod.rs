@@ -14,6 +14,7 @@ mod resolve;
 mod route;
 mod rules;
 mod sources;
+mod tags;
 mod top_level;
 mod variables;
 mod written;

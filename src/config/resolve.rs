@@ -229,6 +229,7 @@ fn assemble(written: &WrittenRoute, upstream: Upstream, loaded: Loaded) -> Route
         clients: loaded.clients,
         tenant: written.tenant.clone(),
         user_header: written.user_header.clone(),
+        tags: written.tags.0.clone(),
         engine: engine_settings(written),
         holdout: holdout.filter(|share| share.0 > 0.0),
         archive: written.archive,
@@ -285,10 +286,7 @@ fn engine_settings(written: &WrittenRoute) -> Settings {
         observations,
         learns_facts: written.learn_facts == Some(true) && !observations,
         memory: written.memory == Some(true) && !observes,
-        match_tags: written
-            .match_tags
-            .as_ref()
-            .map(|keys| keys.iter().map(|key| key.trim().to_lowercase()).collect()),
+        match_tags: match_tags(written),
         defers_tools: written.defer_tools == Some(true),
         core_tools: written.core_tools.clone(),
         writes_notes: written.overview.unwrap_or_default() == OverviewMode::Model && !observes,
@@ -298,6 +296,17 @@ fn engine_settings(written: &WrittenRoute) -> Settings {
         recall: written.recall.clone(),
         facts: written.facts.clone(),
     }
+}
+
+/// A route's own tags always count, since they are there to keep its memory apart.
+fn match_tags(written: &WrittenRoute) -> Option<Vec<String>> {
+    let given = written
+        .match_tags
+        .as_ref()?
+        .iter()
+        .map(|key| key.trim().to_lowercase());
+    let own = written.tags.0.iter().map(|(key, _)| key.to_owned());
+    Some(given.chain(own).collect())
 }
 
 fn policy(written: &WrittenRoute) -> Policy {

@@ -12,7 +12,7 @@ use super::prices::PriceList;
 use crate::cost::Tariff;
 use crate::engine::policy::Policy;
 use crate::engine::settings::Settings;
-use crate::model::Api;
+use crate::model::{Api, Tags};
 use crate::secret::Secret;
 use crate::text::grouped;
 use crate::text::tokens::Tokens;
@@ -50,6 +50,8 @@ pub struct Route {
     /// The tenant of all requests whatever their credential, for tokens that are renewed.
     pub tenant: Option<String>,
     pub user_header: Option<String>,
+    /// Added to those of each request.
+    pub tags: Tags,
 
     pub engine: Settings,
     /// The share of conversations that pass unchanged, for the trial. Above 0 and below 1.

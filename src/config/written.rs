@@ -11,6 +11,7 @@ use serde::Deserialize;
 use super::address::{Listen, Upstream};
 use super::prices::GivenPrices;
 use super::route::{NoRoom, OverviewMode};
+use super::tags::RouteTags;
 use super::top_level::{Limits, LogFormat};
 use crate::engine::settings::{Compaction, FactLimits, Previews, RecallLimits, Settings};
 use crate::model::{Api, UserName};
@@ -69,6 +70,7 @@ pub struct WrittenRoute {
     pub overview: Option<OverviewMode>,
     pub learn_facts: Option<bool>,
     pub memory: Option<bool>,
+    pub tags: RouteTags,
     pub match_tags: Option<Vec<String>>,
     pub defer_tools: Option<bool>,
     pub core_tools: Vec<String>,
@@ -207,6 +209,7 @@ impl Default for WrittenRoute {
             overview: None,
             learn_facts: None,
             memory: None,
+            tags: RouteTags::default(),
             match_tags: None,
             defer_tools: None,
             core_tools: Vec::new(),

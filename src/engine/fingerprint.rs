@@ -110,8 +110,23 @@ impl Call {
 }
 
 /// Names a reply's text, however a client spaces it.
-pub fn text_of<'a>(parts: impl Iterator<Item = &'a Part>) -> Digest {
+fn text_of<'a>(parts: impl Iterator<Item = &'a Part>) -> Digest {
     Digest::of([text(parts)])
+}
+
+/// Names a reply by the id of a call, if that is unique, and otherwise by its text.
+pub fn name(reply: &[&Part]) -> Digest {
+    unique_name(reply).unwrap_or_else(|| text_of(reply.iter().copied()))
+}
+
+/// `None` for a short reply, which another question may get too.
+pub fn unique_name(reply: &[&Part]) -> Option<Digest> {
+    let mut calls = reply.iter().filter(|part| part.kind == Kind::Call);
+    if let Some(call) = calls.find(|call| call.id.len() >= UNIQUE_ID) {
+        return Some(Digest::of([&call.id]));
+    }
+    let text = text(reply.iter().copied());
+    (text.len() >= UNIQUE_TEXT).then(|| Digest::of([text]))
 }
 
 fn text<'a>(parts: impl Iterator<Item = &'a Part>) -> String {

@@ -31,6 +31,7 @@ pub mod retry;
 mod rounds;
 pub mod schedule;
 pub mod settings;
+pub mod sightings;
 pub mod state;
 pub mod summaries;
 #[cfg(test)]

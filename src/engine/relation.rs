@@ -1,8 +1,10 @@
-//! Which conversation a request belongs to. Requests carry no id, so the turn states tell.
+//! Which conversation a request belongs to. The app may name it. Otherwise the turn states tell,
+//! and the replies where the client has rewritten its history.
 
 use super::fingerprint;
-use super::turn::{TurnState, Turns, Visit};
-use crate::model::{Conversation, Digest, Request};
+use super::sightings::{self, Asked, Key};
+use super::turn::{self, TurnState, Turns, Visit};
+use crate::model::{Conversation, Digest, Part, Request};
 
 /// How a request relates to the conversations that weir knows.
 #[derive(Clone, Debug, Eq, PartialEq)]
@@ -19,6 +21,15 @@ pub enum Relation {
 
 impl Relation {
     pub fn of(request: &Request, chain: &[Digest], turns: &Turns) -> Self {
+        if let Some(sighted) = &turns.sighted {
+            let id = sighted.sighting.conversation.clone();
+            let has_gone_on = sighted.visit().is_some_and(|visit| visit.has_gone_on);
+            return if has_gone_on {
+                Self::Again(id)
+            } else {
+                Self::Next(id)
+            };
+        }
         if let Some(visit) = waiting_visit(&request.conversation, chain, turns) {
             return Self::Next(visit.conversation.clone());
         }
@@ -26,6 +37,44 @@ impl Relation {
             return Self::at_a_known_turn(request, chain, &same.state);
         }
         match turns.visits().last() {
+            Some(visit) => Self::Fork(visit.conversation.clone()),
+            None => Self::First { repeats: None },
+        }
+    }
+
+    /// For a request whose app says that it belongs to the conversation `id`. A history that does
+    /// not go on from where that one stands counts as a new start, under the same id.
+    pub fn of_named(id: &str, turns: &Turns) -> Self {
+        let is_waiting_in = |state: &TurnState| {
+            state
+                .visits
+                .iter()
+                .any(|visit| visit.conversation == id && !visit.has_gone_on)
+        };
+        if turns
+            .same
+            .as_ref()
+            .is_some_and(|same| is_waiting_in(&same.state))
+        {
+            return Self::Again(id.to_owned());
+        }
+        let is_sighted = turns
+            .sighted
+            .as_ref()
+            .is_some_and(|sighted| sighted.sighting.conversation == id);
+        if is_sighted
+            || turns
+                .earlier
+                .as_ref()
+                .is_some_and(|earlier| is_waiting_in(&earlier.state))
+        {
+            return Self::Next(id.to_owned());
+        }
+        match turns
+            .earlier
+            .as_ref()
+            .and_then(|earlier| earlier.state.visits.last())
+        {
             Some(visit) => Self::Fork(visit.conversation.clone()),
             None => Self::First { repeats: None },
         }
@@ -59,9 +108,11 @@ impl Relation {
         let mut kinds = same.carryovers.iter();
         let is_other_kind =
             kinds.all(|kind| kind.last.is_structured != request.envelope.wants_structure);
-        // Two people may well write the same opening, but not the same several turns.
-        let is_too_long_for_chance =
-            identical.is_some() && history.request_lengths().nth(2).is_some();
+        // Two people may well write the same opening, but not the same several turns. Turns that
+        // others
+        // have opened with too are the app's own examples.
+        let is_alone = same.visits.iter().all(|visit| visit.history == whole);
+        let is_too_long_for_chance = is_alone && history.request_lengths().nth(2).is_some();
         match identical.or(same.visits.last()) {
             Some(visit) if !visit.is_first || is_other_kind || is_too_long_for_chance => {
                 Self::Again(visit.conversation.clone())
@@ -76,6 +127,55 @@ impl Relation {
     }
 }
 
+/// The keys under which a sighting may name the request's conversation. There are none where the
+/// hash chain leaves no doubt, as for nearly every request.
+pub fn keys_to_find(history: &Conversation, chain: &[Digest], turns: &Turns) -> Vec<Key> {
+    let Some(start) = sightings::last_reply(history) else {
+        return Vec::new();
+    };
+    let previous = turns
+        .earlier
+        .as_ref()
+        .filter(|earlier| earlier.depth >= turn::previous_depth(history));
+    if turns.same.is_some()
+        || previous.is_some_and(|previous| is_plain(&previous.state.visits, history, chain))
+    {
+        return Vec::new();
+    }
+    let mut keys = Vec::new();
+    // All chats at a known turn hold the same earlier replies.
+    if previous.is_none() {
+        keys.extend(Key::of_held_replies(history, start, chain[0]));
+    }
+    keys.push(Key::of_reply(
+        &reply_at(history, start),
+        Asked::of(history, chain, start),
+    ));
+    keys
+}
+
+/// How well a history follows on a visit, the best last.
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+enum Fit {
+    /// It holds another reply, or nothing is known to agree.
+    None,
+    /// It holds the visit's reply after another tail.
+    Reply,
+    /// It holds the visit's request, whose reply weir did not read.
+    Request,
+    RequestAndReply,
+}
+
+/// Whether the visits of the previous turn tell the conversation by themselves.
+fn is_plain(visits: &[Visit], history: &Conversation, chain: &[Digest]) -> bool {
+    match visits {
+        [only] if only.reply.is_none() => true,
+        _ => visits
+            .iter()
+            .any(|visit| fit(visit, history, chain) == Fit::RequestAndReply),
+    }
+}
+
 /// A conversation that has stopped at the earlier turn, and that this request can be the next turn
 /// of.
 fn waiting_visit<'a>(
@@ -84,13 +184,24 @@ fn waiting_visit<'a>(
     turns: &'a Turns,
 ) -> Option<&'a Visit> {
     let visits = &turns.earlier.as_ref()?.state.visits;
-    // Where the request fits none of them, the client has rewritten its tail or the reply.
-    let must_fit =
-        turns.same.is_some() || visits.iter().any(|visit| leads_to(visit, history, chain));
+    let best = visits
+        .iter()
+        .map(|visit| fit(visit, history, chain))
+        .max()?;
+    let is_enough = match best {
+        Fit::Request | Fit::RequestAndReply => true,
+        Fit::Reply => turns.same.is_none(),
+        // The client has rewritten its tail or the reply. Among several chats, to choose would be
+        // to guess.
+        Fit::None => turns.same.is_none() && visits.len() == 1,
+    };
+    if !is_enough {
+        return None;
+    }
     visits
         .iter()
         .filter(|visit| !visit.has_gone_on && !has_reached(visit, turns))
-        .filter(|visit| !must_fit || leads_to(visit, history, chain))
+        .filter(|visit| fit(visit, history, chain) == best)
         .max_by_key(|visit| !visit.is_claimed)
 }
 
@@ -100,19 +211,30 @@ fn has_reached(visit: &Visit, turns: &Turns) -> bool {
     here.any(|other| other.conversation == visit.conversation)
 }
 
-/// Whether `history` holds the visit's request, and then the reply that it got.
-fn leads_to(visit: &Visit, history: &Conversation, chain: &[Digest]) -> bool {
+fn fit(visit: &Visit, history: &Conversation, chain: &[Digest]) -> Fit {
     let Some((length, link)) = visit.history else {
-        return true;
+        return Fit::Request;
     };
-    if length > history.len() || chain[length] != link {
-        return false;
+    let has_request = length <= history.len() && chain[length] == link;
+    let Some(reply) = visit.reply else {
+        return if has_request { Fit::Request } else { Fit::None };
+    };
+    let start = if has_request {
+        Some(length)
+    } else {
+        sightings::last_reply(history)
+    };
+    let resent = start.map(|start| fingerprint::name(&reply_at(history, start)));
+    if resent != Some(reply) {
+        Fit::None
+    } else if has_request {
+        Fit::RequestAndReply
+    } else {
+        Fit::Reply
     }
-    let resent = history
-        .reply_at(length)
-        .iter()
-        .flat_map(|entry| &entry.message().parts);
-    visit
-        .reply
-        .is_none_or(|reply| reply == fingerprint::text_of(resent))
+}
+
+fn reply_at(history: &Conversation, start: usize) -> Vec<&Part> {
+    let entries = history.reply_at(start).iter();
+    entries.flat_map(|entry| &entry.message().parts).collect()
 }

@@ -15,7 +15,7 @@ const MOST_BORDERS: usize = 384;
 /// first `covered` already.
 pub fn due(request: &Request, decision: &Decision, covered: usize) -> Option<usize> {
     let history = &request.conversation;
-    let reach = reach(history);
+    let reach = reach(history, decision.stable_length);
     let from = covered.max(covered_by_overview(decision));
     is_news(history, from, reach, least_news(decision, covered)).then_some(reach)
 }
@@ -32,10 +32,10 @@ pub fn is_news(history: &Conversation, from: usize, until: usize, least: Tokens)
     from < until && transcript::weight(history, from..until) >= least
 }
 
-/// The longest opening of the history that a writer may see. It stops short of the tail, which the
-/// client may rewrite.
-pub fn reach(history: &Conversation) -> usize {
-    let mut lengths = (1..=history.settled()).rev();
+/// The longest opening of the history that a writer may see. Notes on what the client rewrites
+/// would never be found again.
+pub fn reach(history: &Conversation, stable_length: usize) -> usize {
+    let mut lengths = (1..=stable_length).rev();
     lengths
         .find(|length| may_end_at(history, *length))
         .unwrap_or(0)

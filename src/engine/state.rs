@@ -10,7 +10,9 @@ pub use super::facts::showing::PinnedFacts;
 use super::fingerprint::Fingerprint;
 use super::memory::addition::Addition;
 use super::overview::Notes;
-use crate::model::{Counted, Digest, Reference, Replacements, Request, Spans, Tags, Zone};
+use crate::model::{
+    Conversation, Counted, Digest, Reference, Replacements, Request, Spans, Tags, Zone,
+};
 use crate::text::tokens::Tokens;
 
 /// All that a decision knows beside its request and its limits.
@@ -26,6 +28,9 @@ pub struct Snapshot {
     pub erased: ErasedText,
     /// `None` where weir has no state for this history, as for a conversation's first request.
     pub previous: Option<Carryover>,
+    /// The client has changed its history from about this message on, since the request that left
+    /// `previous`. `None` where it has changed at most the tail.
+    pub rewritten_from: Option<usize>,
     /// The checkpoint and the facts that `previous` names, where they are still stored and serve.
     pub checkpoint: Option<Arc<Checkpoint>>,
     pub pinned_facts: Option<Arc<PinnedFacts>>,
@@ -133,6 +138,13 @@ impl Snapshot {
             Some(checkpoint) if checkpoint.recall => checkpoint.rounds_from,
             _ => 0,
         }
+    }
+
+    /// The length of the opening that the client is not expected to rewrite.
+    pub fn stable_length(&self, history: &Conversation) -> usize {
+        history
+            .settled()
+            .min(self.rewritten_from.unwrap_or(usize::MAX))
     }
 
     /// The notes that the current overview holds.

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::carryover::Carryover;
 use super::memory::addition::Addition;
+use super::sightings::Sighting;
 use super::state::{ErasedText, Snapshot, may_serve};
 use crate::cost::trial::Group;
 use crate::model::{Conversation, Digest, Request};
@@ -70,9 +71,29 @@ pub struct Visit {
     pub has_gone_on: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub group: Option<Group>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rewrite: Option<Rewrite>,
     /// A request that is under way goes on from this visit.
     #[serde(skip)]
     pub is_claimed: bool,
+}
+
+/// The latest time that a conversation's client sent a history which did not extend its last one.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Rewrite {
+    /// Messages have moved to other places, so memory goes on in a new thread under this name.
+    pub name: String,
+    /// Some of the conversation's messages are no longer in its history, since this time or an
+    /// earlier one.
+    pub has_dropped: bool,
+}
+
+/// The request before this one, as its replies have found it.
+#[derive(Clone)]
+pub struct Sighted {
+    pub sighting: Sighting,
+    /// `None` where it is no longer stored.
+    pub state: Option<Arc<TurnState>>,
 }
 
 /// A turn state with its depth.
@@ -89,6 +110,8 @@ pub struct Turns {
     pub same: Option<Filed>,
     /// The state of the latest turn before it.
     pub earlier: Option<Filed>,
+    /// Looked for only where those two leave the conversation in doubt.
+    pub sighted: Option<Sighted>,
 }
 
 /// The depth of a request's own turn.
@@ -130,11 +153,11 @@ impl Turns {
         match deepest {
             Some(same) if same.depth >= history.settled() => Self {
                 same: Some(same),
-                earlier: None,
+                ..Self::default()
             },
             earlier => Self {
-                same: None,
                 earlier,
+                ..Self::default()
             },
         }
     }
@@ -156,6 +179,14 @@ impl Turns {
             .iter()
             .chain(&self.earlier)
             .flat_map(|filed| &filed.state.visits)
+    }
+}
+
+impl Sighted {
+    /// `None` once later chats with the same history have taken its place.
+    pub fn visit(&self) -> Option<&Visit> {
+        let mut visits = self.state.as_ref()?.visits.iter();
+        visits.find(|visit| visit.conversation == self.sighting.conversation)
     }
 }
 
@@ -208,7 +239,7 @@ impl TurnState {
             .find(|visit| visit.conversation == conversation)
     }
 
-    /// Puts the visit last. Of a conversation that was here before, only the history is renewed.
+    /// Puts the visit last. Of a conversation that was here before, only its history is renewed.
     pub fn add_visit(&mut self, mut visit: Visit) {
         let known = self
             .visits
@@ -217,6 +248,7 @@ impl TurnState {
         if let Some(place) = known {
             visit = Visit {
                 history: visit.history,
+                rewrite: visit.rewrite,
                 ..self.visits.remove(place)
             };
         } else if self.visits.len() >= MOST_VISITS {

@@ -110,8 +110,15 @@ pub fn from_elsewhere(ranked: &mut Vec<Ranked>, history: &Conversation, thread: 
         .map(|entry| entry.message().text())
         .collect();
     ranked.retain(|Ranked { passage, .. }| {
-        Some(&*passage.thread) != thread && !texts.iter().any(|text| text.contains(&passage.text))
+        Some(&*passage.thread) != thread && !texts.iter().any(|text| says_it(text, &passage.text))
     });
+}
+
+/// Whether a message holds the passage, or is the larger part of it. An app may have wrapped words
+/// of its own around a question, and have taken them off since.
+fn says_it(message: &str, passage: &str) -> bool {
+    let message = message.trim();
+    message.contains(passage) || (2 * message.len() > passage.len() && passage.contains(message))
 }
 
 /// The budget less the fixed part, weir's tools and the user's facts.

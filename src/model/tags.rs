@@ -38,6 +38,17 @@ impl Tags {
         Ok(Self(tags))
     }
 
+    /// Adds the `fixed` tags, which win where both have a key.
+    pub fn under(mut self, fixed: &Self) -> Result<Self, String> {
+        self.0.extend(fixed.0.clone());
+        if self.0.len() > MOST_TAGS {
+            return Err(format!(
+                "the request and its route have more than {MOST_TAGS} tags"
+            ));
+        }
+        Ok(self)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -182,7 +182,10 @@ impl Proxy {
         let user = arrival.parsed.request.envelope.user.as_deref();
         Ok(Sender {
             owner: identity::owner(config, Some(route), self.store.access.key(), head, user),
-            tags: identity::tags(&head.headers)?,
+            tags: identity::tags(&head.headers)?
+                .under(&route.tags)
+                .map_err(ProxyError::BadRequest)?,
+            name: identity::conversation_name(&head.headers),
             zone: identity::zone(&head.headers)
                 .unwrap_or_else(|| advice::on_unknown_zone(&self.telemetry, route)),
             is_private: arrival.access == MemoryAccess::Off,

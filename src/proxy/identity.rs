@@ -114,6 +114,12 @@ pub fn run_of(headers: &HeaderMap) -> Option<&[u8]> {
     ids.map(|id| id.as_bytes()).find(|id| !id.is_empty())
 }
 
+/// The app's own name for the request's conversation.
+pub fn conversation_name(headers: &HeaderMap) -> Option<String> {
+    let name = String::from_utf8_lossy(headers.get("x-weir-conversation")?.as_bytes());
+    (!name.trim().is_empty()).then(|| name.trim().to_owned())
+}
+
 pub fn tags(headers: &HeaderMap) -> Result<Tags, ProxyError> {
     let values: Vec<_> = headers
         .get_all("x-weir-tags")

@@ -72,8 +72,13 @@ pub async fn originals(
     let ancestors = ancestors(store, lineage, request, run).await;
     let mut originals = Vec::new();
     let mut bytes = 0;
-    for id in ancestors.0.iter().filter(|id| **id != origin.conversation) {
-        if !origin.is_private() {
+    for id in &ancestors.0 {
+        // A conversation keeps its id where its client keeps the last replies beside the summary.
+        let is_own = *id == origin.conversation;
+        if is_own && !lineage.driver.has_dropped_messages() {
+            continue;
+        }
+        if !is_own && !origin.is_private() {
             let link = quotes::add(origin, Quoted::Conversation(id));
             store.access.queue.push(0, || vec![link]);
         }

@@ -5,17 +5,19 @@ use std::sync::Arc;
 
 use super::profiles::{self, Use};
 use super::resent::{self, Place};
+use super::sightings::{self, Kept, Listener};
 use super::tables::quotes::{self, Quoted};
 use super::turns::{self, Alias};
-use super::{Origin, Owner, Storage, Store, now, shown};
+use super::{Origin, Owner, Storage, Store, names, now, shown};
 use crate::engine::driver::Driver;
-use crate::engine::relation::Relation;
+use crate::engine::relation::{self, Relation};
+use crate::engine::sightings::Asked;
 use crate::engine::state::{
     ErasedText, HiddenRound, PinnedFacts, Snapshot, StoredFacts, may_serve,
 };
 use crate::engine::turn::{self, Filed, TurnState, Turns};
 use crate::engine::{Decision, Mode};
-use crate::model::{Digest, Request, Tags, Zone};
+use crate::model::{Digest, Request, Role, Tags, Zone};
 
 /// Who sent a request, and when.
 pub struct Sender {
@@ -24,6 +26,8 @@ pub struct Sender {
     pub zone: Zone,
     /// A private chat is told nothing of its user, and leaves no text.
     pub is_private: bool,
+    /// The app's own name for the conversation.
+    pub name: Option<String>,
     /// In Unix milliseconds.
     pub arrived: i64,
 }
@@ -63,11 +67,20 @@ impl Lineage {
         if snapshot.has_user {
             snapshot.facts = current_facts(store, &origin.owner).await;
         }
-        let turns = find_turns(store, request, &snapshot, &origin.owner).await;
-        let relation = turns::claim(store, request, &snapshot.chain, &origin, &turns);
-        let mut driver = Driver::new(request, snapshot, turns, relation, || {
-            turns::new_conversation_id(now())
-        });
+        let mut turns = find_turns(store, request, &snapshot, &origin.owner).await;
+        if !request.envelope.is_continuation {
+            let keys = relation::keys_to_find(&request.conversation, &snapshot.chain, &turns);
+            if !keys.is_empty() {
+                turns.sighted = Box::pin(sightings::find(store, &keys)).await;
+            }
+        }
+        let mut driver = match sender.name {
+            Some(name) => named_driver(store, request, snapshot, turns, &origin.owner, &name),
+            None => {
+                let relation = turns::claim(store, request, &snapshot.chain, &origin, &turns);
+                Driver::new(request, snapshot, turns, relation, new_name)
+            }
+        };
         take_up(store, request, &mut driver).await;
 
         origin.conversation.clone_from(&driver.conversation);
@@ -98,6 +111,9 @@ impl Lineage {
         let Some(parent) = self.driver.own_parent() else {
             return 0;
         };
+        if self.snapshot().rewritten_from.is_some() {
+            return parent.depth;
+        }
         let length = self.snapshot().chain.len() - 1;
         parent.depth.max(parent.state.messages).min(length)
     }
@@ -155,8 +171,7 @@ impl Lineage {
             self.pin(store, key, facts);
         }
         let driver = &self.driver;
-        if let Some(left) = driver.turn_left_behind() {
-            let key = driver.snapshot.chain[left.depth];
+        if let Some((key, left)) = driver.turn_left_behind() {
             store.records.update(&self.origin, key, |held| {
                 driver.mark_gone_on(left, held.as_deref())
             });
@@ -168,6 +183,15 @@ impl Lineage {
                 is_observed: mode.is_observed(),
                 ..driver.turn_after(request, decision, held.as_deref(), now())
             });
+        if let Some(key) = driver.sighting_key(request) {
+            sightings::file(
+                store,
+                &self.origin,
+                key,
+                driver.sighting(request),
+                self.sightings_are_kept(store),
+            );
+        }
         let depth = turn::depth(&request.conversation);
         self.driver.turns.same = Some(Filed { depth, state });
 
@@ -187,15 +211,28 @@ impl Lineage {
         store.access.settle().await;
     }
 
-    /// A new chat's reply is all that tells it from another that opened alike.
-    pub fn note_reply(&self, store: &Store, request: &Request, reply: Digest) {
-        if self.driver.relation.is_first() && self.driver.turns.same.is_some() {
-            self.change_turn(store, request, |state| {
-                if let Some(visit) = state.visit_of(&self.origin.conversation) {
-                    visit.reply = Some(reply);
-                }
-            });
+    /// For a request that has been committed. `None` where its reply need not be read.
+    pub fn listener(&self, store: &Arc<Store>, request: &Request) -> Option<Listener> {
+        if !self.driver.needs_its_reply(request) {
+            return None;
         }
+        let history = &request.conversation;
+        let last_asked = history
+            .entries
+            .iter()
+            .rposition(|entry| entry.role() != Role::Assistant)?;
+        let prefill = history.entries[last_asked + 1..].iter();
+        Some(Listener {
+            store: store.clone(),
+            origin: self.origin.clone(),
+            sighting: self.driver.sighting(request),
+            kept: self.sightings_are_kept(store),
+            asked: Asked::of(history, &self.snapshot().chain, last_asked + 1),
+            prefill: prefill
+                .flat_map(|entry| entry.message().parts.clone())
+                .collect(),
+            reply: Vec::new(),
+        })
     }
 
     /// The key under which a continuation of the reply that the client knows as `shown_id` finds
@@ -213,6 +250,14 @@ impl Lineage {
             rounds.extend(round.filter(|round| may_serve(round.bound_to, request)));
         }
         rounds
+    }
+
+    fn sightings_are_kept(&self, store: &Store) -> Kept {
+        if store.access.is_shared() || self.driver.rewrite.is_some() {
+            Kept::InTheDatabase
+        } else {
+            Kept::InMemory
+        }
     }
 
     /// Pinned facts are filed under their user and not their conversation, so that an edit can
@@ -271,6 +316,39 @@ fn seed(store: &Store, owner: &Owner, space: &[&str]) -> Digest {
         .into_iter()
         .chain(space.iter().copied());
     store.access.key().then(Digest::of(names))
+}
+
+fn new_name() -> String {
+    turns::new_conversation_id(now())
+}
+
+fn named_driver(
+    store: &Store,
+    request: &Request,
+    snapshot: Snapshot,
+    mut turns: Turns,
+    owner: &Owner,
+    name: &str,
+) -> Driver {
+    // An app may send back the id that weir gave it.
+    let sighted = turns
+        .sighted
+        .as_ref()
+        .map(|sighted| &*sighted.sighting.conversation);
+    let is_known_id =
+        sighted == Some(name) || turns.visits().any(|visit| visit.conversation == name);
+    let id = if is_known_id {
+        name.to_owned()
+    } else {
+        names::id(store, owner, name)
+    };
+    turns
+        .sighted
+        .take_if(|sighted| sighted.sighting.conversation != id);
+    let relation = Relation::of_named(&id, &turns);
+    let mut driver = Driver::new(request, snapshot, turns, relation, new_name);
+    driver.name(id);
+    driver
 }
 
 async fn current_facts(store: &Store, owner: &Owner) -> StoredFacts {
@@ -333,6 +411,14 @@ async fn erased_text(
         return known;
     }
     let unseen_from = match driver.turns.parent() {
+        _ if driver
+            .turns
+            .sighted
+            .as_ref()
+            .is_some_and(|sighted| sighted.state.is_some()) =>
+        {
+            None
+        }
         Some(parent) if parent.depth >= turn::previous_depth(history) => None,
         Some(parent) => Some(parent.depth),
         None => Some(0),

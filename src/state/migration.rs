@@ -59,8 +59,9 @@ pub async fn finish(database: &Database) -> Result<()> {
     Ok(())
 }
 
-/// Format 1 only flagged the hidden round of a turn's own reply, and left it to the next turn to list it.
-/// Where a conversation has had no next turn, that round is its latest. Returns whether one was added.
+/// Format 1 only flagged the hidden round of a turn's own reply, and left it to the next turn to
+/// list it. Where a conversation has had no next turn, that round is its latest. Returns whether
+/// one was added.
 async fn list_last_round(
     database: &Database,
     conversation: &str,

@@ -6,6 +6,7 @@ use foldhash::HashSet;
 use super::gate::{Mark, in_any_tenant};
 use super::tables::erased;
 use super::{Access, Owner};
+use crate::engine::sightings;
 use crate::engine::state::ErasedText;
 use crate::model::{Conversation, Digest};
 
@@ -41,6 +42,10 @@ pub async fn erased_text(access: &Access, place: Place<'_>, mut known: ErasedTex
             .filter(is_border)
             .take(2 * MOST_TURNS);
         marks.extend(turns.map(|depth| (place.chain[depth], settled)));
+        // A client that rewrites its history is known by the replies of its erased turn.
+        let asked = sightings::last_reply(history).unwrap_or(0);
+        let replies = sightings::Key::of_held_replies(history, asked, place.chain[0]);
+        marks.extend(replies.map(|key| (key.digest, settled)));
         // This very turn was erased, and is asked for again.
         marks.push((place.chain[settled], history.len()));
         // A client that rewrites its history matches no turn, so an erased user's is taken for

@@ -58,11 +58,11 @@ pub fn claim(
     let held = store.records.recent::<TurnState>(key);
     let mut state = newer(held.as_deref(), &earlier.state).clone();
     let latest = Turns {
-        same: turns.same.clone(),
         earlier: Some(Filed {
             depth: earlier.depth,
             state: Arc::new(state.clone()),
         }),
+        ..turns.clone()
     };
     let relation = Relation::of(request, chain, &latest);
     if let Some(visit) = relation.conversation().and_then(|id| state.visit_of(id)) {

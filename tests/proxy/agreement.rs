@@ -101,10 +101,7 @@ fn without_usage(seen: &Seen) -> Answer {
 }
 
 async fn totals(weir: &Weir, requests: usize) -> Value {
-    eventually("all is counted", async || {
-        weir.admin("GET", "totals").await["total"]["requests"] == requests
-    })
-    .await;
+    weir.counted(requests).await;
     weir.admin("GET", "totals").await["total"].take()
 }
 

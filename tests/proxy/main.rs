@@ -22,6 +22,7 @@ mod erasure_generated;
 mod facts;
 mod fixed_part;
 mod formats;
+mod habits;
 mod keeping;
 mod layers;
 mod learning;

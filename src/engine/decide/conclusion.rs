@@ -35,6 +35,7 @@ pub fn conclude(
     let forwarded = Forwarded {
         tokens,
         extends: !has_no_room && prefix.opens_like(&context.previous.prefix),
+        rewritten_from: context.snapshot.rewritten_from,
     };
     let last = context
         .snapshot
@@ -79,6 +80,7 @@ pub fn conclude(
         room,
         has_no_room,
         base: limits.base(room),
+        stable_length: context.snapshot.stable_length(&request.conversation),
         forecast,
         economy: next_economy,
         is_cut_near,

@@ -33,6 +33,8 @@ pub struct Decision {
     pub has_no_room: bool,
     /// See [`Limits::base`](crate::engine::limits::Limits::base).
     pub base: Tokens,
+    /// See [`Snapshot::stable_length`](crate::engine::state::Snapshot::stable_length).
+    pub stable_length: usize,
     pub forecast: Forecast,
     /// The prices as the next request will find them.
     pub economy: Economy,

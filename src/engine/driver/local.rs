@@ -8,10 +8,11 @@ use foldhash::HashMap;
 use super::{Driver, Step};
 use crate::engine::limits::Limits;
 use crate::engine::overview::Notes;
-use crate::engine::relation::Relation;
+use crate::engine::relation::{self, Relation};
 use crate::engine::schedule;
+use crate::engine::sightings::{Key, Sightings};
 use crate::engine::state::{Checkpoint, Snapshot, StoredNotes};
-use crate::engine::turn::{self, Filed, TurnState, Turns};
+use crate::engine::turn::{self, Filed, Sighted, TurnState, Turns};
 use crate::model::{Conversation, Digest, Request};
 
 /// Each value is under the key that the store would give it.
@@ -20,6 +21,7 @@ pub struct Local {
     turns: HashMap<Digest, Arc<TurnState>>,
     checkpoints: HashMap<Digest, Arc<Checkpoint>>,
     notes: HashMap<Digest, Arc<Notes>>,
+    sightings: HashMap<Digest, Sightings>,
 }
 
 impl Local {
@@ -44,13 +46,18 @@ impl Local {
         };
         self.checkpoints
             .extend(driver.accept(&step.decision).checkpoint);
-        if let Some(left) = driver.turn_left_behind() {
-            let key = driver.snapshot.chain[left.depth];
+        if let Some((key, left)) = driver.turn_left_behind() {
             self.turns
                 .insert(key, Arc::new(driver.mark_gone_on(left, None)));
         }
         let state = driver.turn_after(request, &step.decision, None, now);
         self.turns.insert(driver.turn_key(request), Arc::new(state));
+        if let Some(key) = driver.sighting_key(request) {
+            self.sightings
+                .entry(key.digest)
+                .or_default()
+                .add(key, driver.sighting(request));
+        }
         step
     }
 
@@ -85,6 +92,9 @@ impl Local {
         if let Some(depth) = turns.missing_depth(history) {
             turns.earlier = self.turn_at(depth, &chain);
         }
+        turns.sighted = relation::keys_to_find(history, &chain, &turns)
+            .into_iter()
+            .find_map(|key| self.sighted(key));
         let relation = Relation::of(request, &chain, &turns);
         let snapshot = Snapshot {
             chain,
@@ -103,6 +113,12 @@ impl Local {
 
     fn deepest(&self, history: &Conversation, chain: &[Digest]) -> Option<Filed> {
         turn::possible_depths(history).find_map(|depth| self.turn_at(depth, chain))
+    }
+
+    fn sighted(&self, key: Key) -> Option<Sighted> {
+        let sighting = self.sightings.get(&key.digest)?.only_one(key)?.clone();
+        let state = self.turns.get(&sighting.turn).cloned();
+        Some(Sighted { sighting, state })
     }
 
     fn turn_at(&self, depth: usize, chain: &[Digest]) -> Option<Filed> {

@@ -12,6 +12,7 @@
 //! tests.
 
 mod local;
+mod taking_over;
 
 use std::sync::Arc;
 
@@ -22,8 +23,9 @@ use super::memory::addition::Addition;
 use super::pings::Pings;
 use super::relation::Relation;
 use super::rounds::{self, RoundCandidate};
+use super::sightings::{self, Key, Sighting};
 use super::state::{Checkpoint, PinnedFacts, Snapshot, StoredNotes};
-use super::turn::{self, Filed, TurnState, Turns, Visit};
+use super::turn::{self, Filed, Rewrite, TurnState, Turns, Visit};
 use super::{Decision, NeedsNotes, decide};
 use crate::cost::trial::Group;
 use crate::model::{Digest, Request};
@@ -36,6 +38,8 @@ pub struct Driver {
     pub conversation: String,
     /// The conversation's place in the trial, which a fork takes from the one that it branches off.
     pub group: Option<Group>,
+    /// `None` for a conversation whose history has only ever grown.
+    pub rewrite: Option<Rewrite>,
     /// An earlier request had this history up to its last two replies, so it only grows at its end.
     pub is_growing: bool,
 }
@@ -75,38 +79,41 @@ pub struct NewRecords {
 }
 
 impl Driver {
-    /// `snapshot` has the hash chain, and what is known of the user. `new_id` names a new
-    /// conversation.
+    /// `snapshot` has the hash chain, and what is known of the user. `new_name` makes up a name
+    /// that nothing else has.
     pub fn new(
         request: &Request,
-        mut snapshot: Snapshot,
+        snapshot: Snapshot,
         turns: Turns,
         relation: Relation,
-        new_id: impl FnOnce() -> String,
+        new_name: impl Fn() -> String,
     ) -> Self {
-        let history = &request.conversation;
-        let mut is_growing = false;
-        if let Some(parent) = turns.parent() {
-            let mut later_replies =
-                (parent.depth + 1..history.len()).filter(|at| history.reply_ends_at(*at));
-            is_growing = later_replies.nth(2).is_none();
-            // A first request takes up nothing, since another chat may have opened alike.
-            if history.settled() > 0 {
-                snapshot.previous = parent.state.carryover_for(request);
-                snapshot.additions = still_in_place(&parent.state.additions, &snapshot.chain);
-                snapshot.erased = parent.state.erased;
-            }
-        }
         let parents_visit = turns
             .visits()
             .find(|visit| Some(&*visit.conversation) == relation.parent());
-        Self {
+        let mut driver = Self {
             group: parents_visit.and_then(|visit| visit.group),
-            conversation: relation.conversation().map_or_else(new_id, String::from),
+            rewrite: parents_visit.and_then(|visit| visit.rewrite.clone()),
+            conversation: relation.conversation().map_or_else(&new_name, String::from),
             snapshot,
             turns,
             relation,
-            is_growing,
+            is_growing: false,
+        };
+        driver.follow_chain(request);
+        driver.follow_replies(request, new_name);
+        driver
+    }
+
+    /// Gives a conversation that begins here the id that its app has chosen. The app may have used
+    /// that id before, for another history.
+    pub fn name(&mut self, id: String) {
+        if self.relation.conversation().is_none() {
+            let name = std::mem::replace(&mut self.conversation, id);
+            self.rewrite = Some(Rewrite {
+                name,
+                has_dropped: true,
+            });
         }
     }
 
@@ -127,6 +134,12 @@ impl Driver {
         snapshot.checkpoint = found
             .checkpoint
             .filter(|checkpoint| checkpoint.serves(request, &snapshot.chain));
+        // Only a link can show that a rewritten history still has all that the checkpoint covers.
+        if snapshot.rewritten_from.is_some() {
+            snapshot
+                .checkpoint
+                .take_if(|checkpoint| checkpoint.made_from.is_none());
+        }
         snapshot.pinned_facts = found.facts;
         rounds::place(request, snapshot, &found.rounds);
     }
@@ -241,6 +254,7 @@ impl Driver {
             history: Some((length, self.snapshot.chain[length])),
             is_first: self.relation.is_first(),
             group: self.group,
+            rewrite: self.rewrite.clone(),
             ..Visit::default()
         });
         state.add_rounds(&self.snapshot);
@@ -249,31 +263,95 @@ impl Driver {
         state
     }
 
-    /// The earlier turn, if this request is the one with which its conversation has gone on from
-    /// there.
-    pub fn turn_left_behind(&self) -> Option<&Filed> {
-        match self.relation {
-            Relation::Next(_) => self.turns.earlier.as_ref(),
-            _ => None,
+    /// The key and the state of the turn from which this request's conversation has gone on.
+    pub fn turn_left_behind(&self) -> Option<(Digest, &TurnState)> {
+        if !matches!(self.relation, Relation::Next(_)) {
+            return None;
         }
+        if let Some(sighted) = &self.turns.sighted {
+            return Some((sighted.sighting.turn, sighted.state.as_deref()?));
+        }
+        let earlier = self.turns.earlier.as_ref()?;
+        Some((self.snapshot.chain[earlier.depth], &earlier.state))
     }
 
     /// The state of [`Self::turn_left_behind`], with a note that the conversation has gone on.
-    pub fn mark_gone_on(&self, left: &Filed, held: Option<&TurnState>) -> TurnState {
-        let mut state = newer(held, &left.state).clone();
+    pub fn mark_gone_on(&self, left: &TurnState, held: Option<&TurnState>) -> TurnState {
+        let mut state = newer(held, left).clone();
         if let Some(visit) = state.visit_of(&self.conversation) {
             visit.has_gone_on = true;
         }
         state
     }
 
-    /// The latest state that the request's own conversation has left.
-    pub fn own_parent(&self) -> Option<&Filed> {
+    /// The request as a later one finds it by its replies.
+    pub fn sighting(&self, request: &Request) -> Sighting {
+        let messages = request.conversation.len();
+        Sighting {
+            conversation: self.conversation.clone(),
+            group: self.group,
+            turn: self.turn_key(request),
+            messages,
+            settled: request.conversation.settled(),
+            before: None,
+            links: sightings::sample(&self.snapshot.chain, messages),
+        }
+    }
+
+    /// The key to file [`Self::sighting`] under. `None` where the request's replies tell too
+    /// little.
+    pub fn sighting_key(&self, request: &Request) -> Option<Key> {
+        let history = &request.conversation;
+        let key = Key::of_held_replies(history, history.len(), self.snapshot.chain[0])?;
+        // The one reply in a first request is a greeting or an example, which every chat of the app
+        // has.
+        (key.before.is_some() || !self.relation.is_first()).then_some(key)
+    }
+
+    /// Whether the next request may be known only by the reply that this one gets.
+    pub fn needs_its_reply(&self, request: &Request) -> bool {
+        let has_company = self
+            .turns
+            .same
+            .as_ref()
+            .is_some_and(|same| same.state.visits.len() > 1);
+        let holds_enough = self
+            .sighting_key(request)
+            .is_some_and(|key| key.before.is_some());
+        self.relation.is_first() || has_company || !holds_enough
+    }
+
+    /// The latest state that the request's own conversation has left, with how much of its history
+    /// this request is known to have.
+    pub fn own_parent(&self) -> Option<Filed> {
+        if let Some(depth) = self.snapshot.rewritten_from
+            && self.turns.same.is_none()
+        {
+            return Some(Filed {
+                depth,
+                state: self.turns.sighted.as_ref()?.state.clone()?,
+            });
+        }
         let mut found = self.turns.same.iter().chain(&self.turns.earlier);
-        found.find(|filed| {
+        let own = found.find(|filed| {
             let latest = filed.state.visits.last();
             latest.is_some_and(|visit| visit.conversation == self.conversation)
-        })
+        });
+        own.cloned()
+    }
+
+    /// The name that memory's threads of this conversation are made from.
+    pub fn thread_seed(&self) -> String {
+        match &self.rewrite {
+            Some(rewrite) => format!("{} {}", self.conversation, rewrite.name),
+            None => self.conversation.clone(),
+        }
+    }
+
+    pub fn has_dropped_messages(&self) -> bool {
+        self.rewrite
+            .as_ref()
+            .is_some_and(|rewrite| rewrite.has_dropped)
     }
 
     fn has_plain_requests(&self) -> bool {
@@ -292,12 +370,4 @@ pub fn newer<'a>(held: Option<&'a TurnState>, found: &'a TurnState) -> &'a TurnS
         Some(held) if held.at >= found.at => held,
         _ => found,
     }
-}
-
-/// The additions whose message, and all before it, this history still has.
-fn still_in_place(additions: &[Addition], chain: &[Digest]) -> Vec<Addition> {
-    let in_place = additions
-        .iter()
-        .filter(|addition| chain.get(addition.message + 1) == Some(&addition.link));
-    in_place.cloned().collect()
 }

@@ -74,6 +74,8 @@ pub struct Forwarded {
     /// The request begins with all of the previous one. Otherwise the two share only their fixed
     /// part.
     pub extends: bool,
+    /// See [`Snapshot::rewritten_from`](super::state::Snapshot::rewritten_from).
+    pub rewritten_from: Option<usize>,
 }
 
 impl Miss {
@@ -132,7 +134,7 @@ impl Forecast {
             ..Self::default()
         };
         if let Some(last) = last {
-            let sequel = Sequel::new(request, last, limits, now);
+            let sequel = Sequel::new(request, forwarded.rewritten_from, last, limits, now);
             forecast.forwarded = sequel.with_weir(forwarded);
             forecast.summary = sequel.summary_call();
             forecast.dropped = sequel.dropped();
@@ -177,6 +179,8 @@ struct Sequel<'a> {
     new: Tokens,
     /// The client has changed a message that the previous request had.
     is_edited: bool,
+    /// The tokens at the end of the previous request that this one is known not to repeat.
+    rewritten: Tokens,
     /// The client alone would have summarised its history before this request.
     is_summarised: bool,
     miss_with_weir: Option<Miss>,
@@ -186,13 +190,21 @@ struct Sequel<'a> {
 }
 
 impl<'a> Sequel<'a> {
-    fn new(request: &'a Request, last: &'a LastRequest, limits: &Limits<'_>, now: i64) -> Self {
+    fn new(
+        request: &'a Request,
+        rewritten_from: Option<usize>,
+        last: &'a LastRequest,
+        limits: &Limits<'_>,
+        now: i64,
+    ) -> Self {
         let history = &request.conversation;
         let last_reply = history.request_lengths().nth(1).unwrap_or(history.len());
         let new = history.tokens(last_reply..history.len());
         // The latest request that this one repeats whole is not the one that its last reply
         // answered.
         let is_edited = last.messages < last_reply && last.received + new < request.tokens;
+        let rewritten =
+            rewritten_from.map_or(0, |from| history.tokens(from.min(last_reply)..last_reply));
         let is_over_own_limit =
             request.tokens.saturating_sub(last.dropped) > limits.of_client_alone(request);
         let would_gain = last.received.saturating_sub(last.dropped)
@@ -202,7 +214,8 @@ impl<'a> Sequel<'a> {
             last,
             has_cache: !limits.terms.lifetime.is_zero(),
             new,
-            is_edited,
+            is_edited: is_edited || rewritten > 0,
+            rewritten,
             is_summarised: is_over_own_limit && would_gain,
             miss_with_weir: Miss::find(request, last, limits, last.used_at(), now),
             miss_alone: Miss::find(request, last, limits, last.at, now),
@@ -212,7 +225,8 @@ impl<'a> Sequel<'a> {
 
     fn with_weir(&self, forwarded: Forwarded) -> Prompt {
         let prompt = if forwarded.extends {
-            self.extending(forwarded.tokens, self.last.forwarded, self.miss_with_weir)
+            let shared = self.last.forwarded.saturating_sub(self.rewritten);
+            self.extending(forwarded.tokens, shared, self.miss_with_weir)
         } else {
             self.cut(
                 forwarded.tokens,
@@ -232,7 +246,8 @@ impl<'a> Sequel<'a> {
             // The call for the summary has just warmed the fixed part.
             self.cut(tokens, self.request.own_fixed_tokens(), None)
         } else {
-            self.extending(tokens, self.last_alone(), self.miss_alone)
+            let shared = self.last_alone().saturating_sub(self.rewritten);
+            self.extending(tokens, shared, self.miss_alone)
         }
     }
 

@@ -23,6 +23,8 @@ pub struct Source<'a> {
     pub request: &'a Request,
     pub reply: &'a [Message],
     pub conversation: &'a str,
+    /// With the history's first words, this names the thread.
+    pub thread_seed: &'a str,
     /// A conversation that opened just as this one does, and has not gone on.
     pub repeats: Option<&'a str>,
     pub tags: &'a Tags,
@@ -82,7 +84,7 @@ pub fn update(source: &Source<'_>, brought: Statements, settings: &Settings) -> 
     if !(ends_turn || has_new_words) || answers_the_app(history, history.len()) {
         return None;
     }
-    let (opening, thread) = thread(history, source.conversation, settings)?;
+    let (opening, thread) = thread(history, source.thread_seed, settings)?;
     let (mut turns, context) = latest_turns(source, opening, settings);
     let first = turns.first()?.index;
     let asked = turns.iter().rfind(|turn| turn.voice == Voice::User)?;
@@ -168,15 +170,11 @@ pub fn users_passages(
 }
 
 /// The first message that is more than small talk, and the thread that it opens.
-pub fn thread(
-    history: &Conversation,
-    conversation: &str,
-    settings: &Settings,
-) -> Option<(usize, String)> {
+pub fn thread(history: &Conversation, seed: &str, settings: &Settings) -> Option<(usize, String)> {
     let (index, words) = (0..history.len())
         .filter_map(|index| Some((index, users_words(history, index, settings)?)))
         .find(|(_, words)| !words::telling_stems(words).is_empty())?;
-    Some((index, Digest::of([conversation, &words]).to_string()))
+    Some((index, Digest::of([seed, &words]).to_string()))
 }
 
 /// The words that a person typed in a message, without an agent's observations or what an app adds.

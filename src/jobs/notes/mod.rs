@@ -57,12 +57,9 @@ pub async fn for_compaction(
         if is_newer {
             return found;
         }
-        launch(
-            jobs,
-            trigger.clone(),
-            schedule::reach(&request.conversation),
-            None,
-        );
+        let history = &request.conversation;
+        let covers = schedule::reach(history, trigger.snapshot.stable_length(history));
+        launch(jobs, trigger.clone(), covers, None);
     }
     if let Some(attempt) = jobs.attempts.running(trigger) {
         let _ = tokio::time::timeout(wait, attempt.end()).await;

@@ -45,6 +45,12 @@ impl Exchange {
                 mode,
             )
             .await;
+        if !self.tool_loop.has_begun() {
+            let listener = self
+                .lineage
+                .listener(&self.proxy.store, &self.arrival.parsed.request);
+            self.listener = listener.map(Box::new);
+        }
         self.file_activity(report);
         if mode != Mode::Shape {
             return;

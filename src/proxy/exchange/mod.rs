@@ -30,6 +30,7 @@ use crate::jobs::warm::AwaitsTool;
 use crate::json;
 use crate::model::Digest;
 use crate::state::lineage::Lineage;
+use crate::state::sightings::Listener;
 use crate::wire;
 use crate::wire::calls::Dispatch;
 use crate::wire::reply::Joining;
@@ -48,6 +49,8 @@ pub struct Exchange {
     due_jobs: DueJobs,
     /// The state that `decision` leaves has been stored.
     is_committed: bool,
+    /// Present from the first commit on, where the reply has to be read.
+    pub listener: Option<Box<Listener>>,
     is_paused: bool,
     retry: Retry,
     tool_loop: ToolLoop,

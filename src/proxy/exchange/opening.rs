@@ -82,6 +82,7 @@ impl Exchange {
             decision: step.decision,
             due_jobs: step.jobs,
             is_committed: false,
+            listener: None,
             is_paused,
             retry: Retry::new(model.profile),
             calls: 0,
@@ -101,7 +102,7 @@ fn trial_group(proxy: &Proxy, arrival: &Arrival, lineage: &Lineage) -> Option<Gr
     // An agent's run stays in one group, with all of its sub-agents.
     let unit = match identity::run_of(&arrival.target.headers) {
         Some(run) => proxy.store.access.key().then(Digest::of([run])),
-        None => Digest::random(),
+        None => Digest::of([&lineage.driver.conversation]),
     };
     Some(Group::draw(unit, share.0))
 }

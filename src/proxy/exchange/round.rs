@@ -92,7 +92,7 @@ impl Exchange {
         }
     }
 
-    /// Tells the pings, the chain and the archive what they need to know of a turn.
+    /// Tells the pings, the listener, the chain and the archive what they need to know of a turn.
     async fn note_turn(&mut self, raw: &[String], decoded: &[Message]) {
         let hides = self.tool_loop.hides();
         let calls_the_client = decoded
@@ -100,6 +100,14 @@ impl Exchange {
             .flat_map(calls_in)
             .any(|call| !hides.call(&call.name));
         self.awaits_tool.store(calls_the_client, Ordering::Relaxed);
+        if let Some(listener) = &mut self.listener {
+            let parts = decoded.iter().flat_map(|message| &message.parts);
+            listener.hear(
+                parts
+                    .filter(|part| part.kind != Kind::Call || !hides.call(&part.name))
+                    .cloned(),
+            );
+        }
         if let Some(chain) = &mut self.chain {
             for (raw, message) in raw.iter().zip(decoded) {
                 if !calls_in(message).any(|call| hides.call(&call.name)) {
@@ -197,6 +205,9 @@ impl Exchange {
         ids: ReplyIds,
         for_memory: Option<Vec<String>>,
     ) {
+        if let Some(listener) = self.listener.take() {
+            listener.finish();
+        }
         if let Some(reply) = for_memory
             && let Some(memory) = self.memory()
         {

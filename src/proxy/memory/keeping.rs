@@ -3,7 +3,7 @@
 use super::Memory;
 use crate::engine::facts::Fact;
 use crate::engine::facts::tools::Change;
-use crate::engine::fingerprint;
+
 use crate::engine::memory::echoes::Statements;
 use crate::engine::memory::{Passage, log};
 use crate::engine::relation::Relation;
@@ -91,8 +91,7 @@ impl<'a> Memory<'a> {
             .iter()
             .filter_map(|raw| parsed.codec.decode(raw))
             .collect();
-        let name = fingerprint::text_of(reply.iter().flat_map(|message| &message.parts));
-        lineage.note_reply(&self.proxy.store, &parsed.request, name);
+
         let repeats = match &lineage.driver.relation {
             Relation::First { repeats } => repeats.as_deref(),
             _ => None,
@@ -102,6 +101,7 @@ impl<'a> Memory<'a> {
             request: &parsed.request,
             reply: &reply,
             conversation: &lineage.origin.conversation,
+            thread_seed: &lineage.driver.thread_seed(),
             tags: &lineage.snapshot().tags,
             is_known: lineage.driver.is_growing,
             erased_until: lineage.snapshot().erased.until,

@@ -98,11 +98,12 @@ impl Memory<'_> {
     }
 
     fn leave_out_this_chat(self, ranked: &mut Vec<Ranked>) {
-        let thread = log::thread(
-            self.history(),
-            &self.lineage.origin.conversation,
-            &self.route().engine,
-        );
+        let driver = &self.lineage.driver;
+        // Whatever the client has dropped of this chat is recalled like any other chat.
+        if !driver.has_dropped_messages() {
+            ranked.retain(|ranked| ranked.passage.conversation != driver.conversation);
+        }
+        let thread = log::thread(self.history(), &driver.thread_seed(), &self.route().engine);
         unasked::from_elsewhere(
             ranked,
             self.history(),

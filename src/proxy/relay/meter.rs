@@ -2,6 +2,7 @@
 
 use hyper::Response;
 
+use super::overhearing::Overhearing;
 use crate::http::body::{Body, Passing, Watched};
 use crate::json::Object;
 use crate::model::Usage;
@@ -22,11 +23,13 @@ struct Meter {
     whole: Vec<u8>,
     usage: Option<Usage>,
     last_event: Option<Event>,
+    overhearing: Option<Overhearing>,
 }
 
 pub fn relay(
     response: Response<Watched>,
     endpoint: Endpoint,
+    overhearing: Option<Overhearing>,
     mut report: Report,
 ) -> Response<Body> {
     let response = report.stamp(response);
@@ -41,6 +44,7 @@ pub fn relay(
         whole: Vec::new(),
         usage: None,
         last_event: None,
+        overhearing,
     };
     response.map(|body| body.observed(move |passing| meter.see(passing)))
 }
@@ -57,6 +61,9 @@ impl Meter {
             (Passing::End, Some(events)) => {
                 events.close();
                 self.read_events();
+                if let Some(overhearing) = &mut self.overhearing {
+                    overhearing.end_stream();
+                }
                 if !self.has_ended_well() {
                     self.report.fail();
                 }
@@ -93,19 +100,30 @@ impl Meter {
             {
                 self.report.fail();
             }
+            if let Some(overhearing) = &mut self.overhearing {
+                overhearing.event(&event);
+            }
             self.last_event = Some(event);
         }
     }
 
-    fn usage_of_whole(&self) -> Option<Usage> {
-        let text = std::str::from_utf8(&self.whole).ok()?;
-        self.codec.usage(&Object::of(text))
+    fn read_whole(&mut self) {
+        let Ok(text) = std::str::from_utf8(&self.whole) else {
+            return;
+        };
+        let body = Object::of(text);
+        self.usage = self.codec.usage(&body);
+        if let Some(overhearing) = &mut self.overhearing {
+            overhearing.whole(&body);
+        }
     }
 }
 
 impl Drop for Meter {
     fn drop(&mut self) {
-        let usage = self.usage.or_else(|| self.usage_of_whole());
-        self.report.add_usage(usage);
+        if self.events.is_none() {
+            self.read_whole();
+        }
+        self.report.add_usage(self.usage);
     }
 }

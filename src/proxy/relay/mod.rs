@@ -2,6 +2,7 @@
 //! the upstream's call.
 
 mod meter;
+mod overhearing;
 mod rounds;
 mod stream;
 mod unread;
@@ -10,6 +11,7 @@ mod whole;
 use hyper::Response;
 use hyper::header::CONTENT_TYPE;
 
+use self::overhearing::Overhearing;
 pub use self::unread::passed_through;
 use self::unread::unread;
 use super::exchange::Exchange;
@@ -37,7 +39,15 @@ pub async fn forward(
         || is_unlabelled;
     // Without a joining there can be no hidden round, and the reply needs no change.
     match exchange.joining() {
-        None => Ok(meter::relay(response, arrival.endpoint, report.take())),
+        None => {
+            let endpoint = arrival.endpoint;
+            let codec = arrival.parsed.codec;
+            let overhearing = exchange
+                .listener
+                .take()
+                .map(|listener| Overhearing::new(listener, endpoint, codec));
+            Ok(meter::relay(response, endpoint, overhearing, report.take()))
+        }
         Some(joining) if is_stream => Ok(stream::relay(exchange, joining, response, report.take())),
         Some(joining) => Box::pin(whole::relay(exchange, joining, response, report)).await,
     }

@@ -141,7 +141,8 @@ fn marking_turns(plan: &Plan, at: i64) -> Option<Statement> {
     };
     let at = rows.bind(at);
     Some(rows.reworded(format!(
-        "INSERT INTO erasures SELECT id, {at} FROM records WHERE {} AND kind = 'trail' \
+        "INSERT INTO erasures SELECT id, {at} FROM records WHERE {} \
+         AND kind IN ('trail', 'sightings') \
          ON CONFLICT (name) DO UPDATE SET at = {at}",
         rows.sql
     )))
