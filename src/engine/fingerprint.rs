@@ -20,6 +20,9 @@ pub struct Fingerprint {
     /// The history that the reply answered.
     history: Digest,
     text: Digest,
+    /// The bytes of that text, without its white space.
+    #[serde(default)]
+    text_length: usize,
     calls: Vec<Call>,
     item_ids: Vec<String>,
 }
@@ -35,6 +38,8 @@ struct Call {
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Recognition {
     Different,
+    /// After the very same history, the client has put the reply into a text of its own.
+    Retold,
     Same,
     /// The client's copy has ids that only whoever got the reply can know.
     Proven,
@@ -43,9 +48,11 @@ pub enum Recognition {
 impl Fingerprint {
     pub fn of(history: Digest, shown: &[Part], item_ids: Vec<String>) -> Self {
         let calls = shown.iter().filter(|part| part.kind == Kind::Call);
+        let text = text(shown.iter());
         Self {
             history,
-            text: text_of(shown.iter()),
+            text: Digest::of([&text]),
+            text_length: text.len(),
             calls: calls.map(Call::of).collect(),
             item_ids,
         }
@@ -71,6 +78,9 @@ impl Fingerprint {
         } else {
             self.calls.is_empty() && has_same_text
         };
+        if history == self.history && !is_complete && calls.is_empty() && self.is_retold_in(&text) {
+            return Recognition::Retold;
+        }
         if !is_complete || !calls.iter().all(|call| self.has_call(call)) {
             return Recognition::Different;
         }
@@ -84,6 +94,19 @@ impl Fingerprint {
         } else {
             Recognition::Different
         }
+    }
+
+    /// A client without tool messages keeps the reply's text, and writes its calls out after that.
+    fn is_retold_in(&self, text: &str) -> bool {
+        let opens_with_it = text
+            .get(..self.text_length)
+            .is_some_and(|opening| Digest::of([opening]) == self.text);
+        let names_its_calls = self
+            .calls
+            .iter()
+            .all(|call| !call.id.is_empty() && text.contains(&call.id));
+        let has_something_to_go_by = self.text_length > 0 || !self.calls.is_empty();
+        opens_with_it && names_its_calls && has_something_to_go_by
     }
 
     /// A client may add arguments to a call, but not change or drop one.
@@ -109,14 +132,11 @@ impl Call {
     }
 }
 
-/// Names a reply's text, however a client spaces it.
-fn text_of<'a>(parts: impl Iterator<Item = &'a Part>) -> Digest {
-    Digest::of([text(parts)])
-}
+/// A reply's text, however a client spaces it.
 
 /// Names a reply by the id of a call, if that is unique, and otherwise by its text.
 pub fn name(reply: &[&Part]) -> Digest {
-    unique_name(reply).unwrap_or_else(|| text_of(reply.iter().copied()))
+    unique_name(reply).unwrap_or_else(|| Digest::of([text(reply.iter().copied())]))
 }
 
 /// `None` for a short reply, which another question may get too.

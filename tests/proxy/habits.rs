@@ -327,3 +327,31 @@ async fn an_erased_window_is_not_stored_again() {
         assert_eq!(log.contains(&question[..60]), turn >= 7, "turn {turn}");
     }
 }
+
+#[tokio::test]
+async fn a_hidden_round_is_replayed_before_a_reply_that_the_app_retells() {
+    let (weir, upstream) = plain(4000, "").await;
+    let mut chat = Chat::new(Api::Chat);
+    chat.talk(20, 400).user("Add it up.");
+    upstream.answer([
+        Answer::call("weir_search", json!({"query": "river"})),
+        Answer::say("print(1 + 2)"),
+    ]);
+    chat.send(&weir).await;
+
+    for (retold, is_replayed) in [
+        ("print(1 + 2)\nCalling tools: [python]", true),
+        ("print(4)\nCalling tools: [python]", false),
+    ] {
+        let mut next = chat.clone();
+        next.reply(&Turn::say(retold))
+            .user("Observation: 3")
+            .send(&weir)
+            .await;
+        assert_eq!(
+            !upstream.last().results().is_empty(),
+            is_replayed,
+            "{retold}"
+        );
+    }
+}
