@@ -42,7 +42,7 @@ def report(style: str, pending_at: int) -> tuple[Request, Json]:
     upstream = Upstream(model)
     with TemporaryDirectory() as folder, serving(upstream) as url, weir(url, ["--history", str(ROOM)]) as weir_url:
         assert Path(folder, "orders.json").write_text(json.dumps(orders)) >= 180_000
-        command = [os.environ["LANGCHAIN_PYTHON"], Path(__file__).with_name("langchain_app.py"), style]
+        command = [os.environ["FRAMEWORKS_PYTHON"], Path(__file__).with_name("langchain_app.py"), style]
         printed = json.loads(run(command, Path(folder), {"OPENAI_BASE_URL": weir_url, "OPENAI_API_KEY": KEY}))
     assert not upstream.refusals, upstream.refusals[0]
     assert printed["pending"] == [orders[pending_at]["id"]], f"the report was {printed}"

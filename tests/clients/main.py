@@ -11,6 +11,7 @@ from agent_cases import long_run
 from coding_agents import AGENTS
 from command_cases import COMMANDS, LOGS, log_is_replayed, under_weir_run
 from format_cases import chained, outgrows_ollama, signed_anew
+from framework_cases import FRAMEWORKS, reads_the_diary
 from langchain_cases import last_call_gets_a_full_room, reads_back_beside_a_schema
 from litellm_cases import compacts_through_the_hook, thinking_survives
 from real_model_cases import compacts, outgrows_window
@@ -52,6 +53,7 @@ def scripted_cases() -> Cases:
     cases |= {f"steer-{name}": partial(steered, name) for name in STEERED}
     cases |= {f"chained-{mode}": partial(chained, streamed) for mode, streamed in MODES.items()}
     cases["bedrock-signed"] = signed_anew
+    cases |= {f"framework-{name}": partial(reads_the_diary, name) for name in FRAMEWORKS}
     cases["langchain-agent"] = reads_back_beside_a_schema
     cases["langchain-last-call"] = last_call_gets_a_full_room
     cases["litellm"] = thinking_survives
