@@ -644,6 +644,7 @@ async fn knowing_bath_and_boat() -> (Weir, Upstream) {
     .await;
     weir.facts("POST", "?user=ann", "Lives in Bath.").await;
     ann().ask(&weir, BOAT).await;
+    weir.finish_jobs().await;
     (weir, upstream)
 }
 
