@@ -176,8 +176,9 @@ fn relayed(endpoint: Endpoint, bytes: &[u8], piece_size: usize) -> Option<Vec<u8
     splitter.close();
     events.extend(splitter);
 
-    let joining = Joining::new(Hides::Named(&["weir_read"]), UsageMode::Context);
-    let mut splice = endpoint.api.replies().splice(joining);
+    let mut joining = Joining::new(Hides::Named(&["weir_read"]), UsageMode::Context);
+    joining.own_tools = &["weir_read"];
+    let mut splice = crate::wire::screen::splice(endpoint.api, joining);
     let mut out = Output::new(endpoint.framing);
     for event in &events {
         if splice.event(event, &mut out) != Progress::Going {

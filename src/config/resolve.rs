@@ -194,7 +194,7 @@ impl Route {
     pub fn passing_through(name: &str, path: &str, upstream: Upstream) -> Self {
         let written = WrittenRoute {
             name: name.into(),
-            path: path.into(),
+            path: Some(path.into()),
             ..WrittenRoute::default()
         };
         Self {
@@ -212,7 +212,7 @@ impl Default for Route {
 }
 
 fn assemble(written: &WrittenRoute, upstream: Upstream, loaded: Loaded) -> Route {
-    let path = normal_path(&written.path);
+    let path = normal_path(written.path.as_deref().unwrap_or("/v1"));
     let observe = written.observe == Some(true);
     let holdout = if observe { None } else { written.holdout };
     Route {
@@ -220,6 +220,7 @@ fn assemble(written: &WrittenRoute, upstream: Upstream, loaded: Loaded) -> Route
         path,
         models: written.models.clone(),
         required_header: None,
+        keeps_path: written.path.is_none() && !upstream.has_path(),
         is_bare: false,
         serves_one_program: false,
         upstream,

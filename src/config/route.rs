@@ -33,8 +33,9 @@ pub struct Route {
     pub models: Vec<String>,
     /// A header without which a request is not for this route.
     pub required_header: Option<&'static str>,
-    /// Set for the only route, where `--upstream` has no path. Such a route also takes every path
-    /// that is not OpenAI's or Anthropic's `/v1`.
+    /// Neither the route nor its upstream was given a path, so a request keeps its own.
+    pub(super) keeps_path: bool,
+    /// Set for the only route, where `--upstream` has no path. Such a route takes every path.
     pub is_bare: bool,
     /// Set under `weir run`.
     pub serves_one_program: bool,
@@ -129,13 +130,13 @@ pub enum SizeLimit {
 }
 
 impl Route {
-    /// The part of `path` that follows the route's own. `None` where the route does not take it.
+    /// The part of `path` that follows the upstream's URL. `None` where the route does not take it.
     pub fn rest_of<'a>(&self, path: &'a str) -> Option<&'a str> {
         let rest = path
             .strip_prefix(&self.path)
             .filter(|rest| rest.is_empty() || rest.starts_with('/'));
-        if self.is_bare && (rest.is_none() || endpoint::is_versioned_by_client(path)) {
-            Some(path)
+        if self.is_bare || (self.keeps_path && rest.is_some()) {
+            Some(endpoint::without_spare_version(path))
         } else {
             rest
         }

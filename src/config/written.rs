@@ -58,7 +58,7 @@ pub struct WrittenConfig {
 #[serde(default, deny_unknown_fields, expecting = "struct Route")]
 pub struct WrittenRoute {
     pub name: String,
-    pub path: String,
+    pub path: Option<String>,
     pub models: Vec<String>,
     pub upstream: Option<Upstream>,
     pub budget: Option<Count>,
@@ -174,7 +174,7 @@ impl DraftRoute {
     pub fn named(name: &str, path: &str, upstream: Upstream) -> Self {
         let mut draft = Self::to(upstream);
         draft.written.name = name.into();
-        draft.written.path = path.into();
+        draft.written.path = Some(path.into());
         draft
     }
 
@@ -196,7 +196,7 @@ impl Default for WrittenRoute {
         let engine = Settings::default();
         Self {
             name: String::new(),
-            path: "/v1".into(),
+            path: None,
             models: Vec::new(),
             upstream: None,
             budget: None,

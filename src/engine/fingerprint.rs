@@ -20,6 +20,9 @@ pub struct Fingerprint {
     /// The history that the reply answered.
     history: Digest,
     text: Digest,
+    /// The other texts that a client may send back, where its request had a prefill.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    other_texts: Vec<Digest>,
     calls: Vec<Call>,
     item_ids: Vec<String>,
 }
@@ -46,9 +49,18 @@ impl Fingerprint {
         Self {
             history,
             text: text_of(shown.iter()),
+            other_texts: Vec::new(),
             calls: calls.map(Call::of).collect(),
             item_ids,
         }
+    }
+
+    /// A client keeps the text of `shown` with its prefill before it, or without.
+    pub fn allow_for_prefill(&mut self, prefill: &str, shown: &[Part]) {
+        let prefill = Part::new(Kind::Text, prefill.to_owned());
+        self.other_texts.push(text_of(shown.iter()));
+        self.other_texts
+            .push(text_of([&prefill].into_iter().chain(shown)));
     }
 
     /// Whether `reply`, which follows `history` in a client's request, is this one.
@@ -63,7 +75,8 @@ impl Fingerprint {
             .filter(|part| part.kind == Kind::Call)
             .collect();
         let text = text(reply.iter().copied());
-        let has_same_text = self.text == Digest::of([&text]);
+        let digest = Digest::of([&text]);
+        let has_same_text = self.text == digest || self.other_texts.contains(&digest);
         let is_complete = if !references.is_empty() {
             references.iter().all(|id| self.item_ids.contains(id))
         } else if !calls.is_empty() {

@@ -77,7 +77,9 @@ fn belongs(
     chain: &[Digest],
 ) -> bool {
     let history = &request.conversation;
-    if !history.reply_starts_at(candidate.at) {
+    // The model has to continue a prefill as the client wrote it.
+    let would_replace_prefill = round.replaces_reply && candidate.at == history.before_prefill();
+    if !history.reply_starts_at(candidate.at) || would_replace_prefill {
         return false;
     }
     let is_in_binding = may_serve(round.bound_to, request);

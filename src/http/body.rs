@@ -32,6 +32,8 @@ pub struct Watched {
     idle: Duration,
     /// The timer of the current silence. A body that never has to wait makes none.
     silence: Option<Pin<Box<Sleep>>>,
+    /// Dropped with the body.
+    _guard: Option<Box<dyn Send + Sync>>,
 }
 
 impl Watched {
@@ -42,7 +44,16 @@ impl Watched {
             has_ended: false,
             idle,
             silence: None,
+            _guard: None,
         }
+    }
+
+    /// Keeps `guard` for as long as the body lasts.
+    pub fn holding(mut self, guard: Option<impl Send + Sync + 'static>) -> Self {
+        if let Some(guard) = guard {
+            self._guard = Some(Box::new(guard));
+        }
+        self
     }
 
     /// The next chunk of data, or `None` at the end. Trailers are skipped.

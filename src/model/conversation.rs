@@ -129,6 +129,26 @@ impl Conversation {
             .unwrap_or(0)
     }
 
+    /// The length without the prefill: the assistant's text that ends a request, and that the model
+    /// is to continue. A reply with calls or signed reasoning is no prefill, since it has to stay
+    /// directly after what it answered.
+    pub fn before_prefill(&self) -> usize {
+        let start = self.start_of_run(self.len(), Self::is_reply);
+        let mut parts = self.entries[start..]
+            .iter()
+            .flat_map(|entry| &entry.measure.parts);
+        let is_plain = parts.all(|part| matches!(part.kind, Kind::Text | Kind::Reasoning));
+        if is_plain { start } else { self.len() }
+    }
+
+    /// The text of the [prefill](Self::before_prefill). `None` where there is none.
+    pub fn prefill(&self) -> Option<String> {
+        let entries = &self.entries[self.before_prefill()..];
+        let parts = entries.iter().flat_map(|entry| &entry.message().parts);
+        let texts = parts.filter(|part| part.kind == Kind::Text);
+        (!entries.is_empty()).then(|| texts.map(|part| &*part.text).collect())
+    }
+
     /// The messages that belong to the fixed part, in order: instructions before the first reply,
     /// tool declarations, settings that are still in force, and a provider's newest summary.
     pub fn fixed(&self) -> Vec<usize> {

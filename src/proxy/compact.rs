@@ -107,6 +107,7 @@ impl Proxy {
         }
         let extras = Extras {
             marks_cache: route.cache_markers,
+            may_truncate: true,
             ..Extras::default()
         };
         let body = self

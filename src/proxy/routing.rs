@@ -82,12 +82,7 @@ pub fn target(route: &Route, head: &Parts) -> Result<Target, ProxyError> {
             .and_then(|query| headers::without_key(&query))
             .map(Cow::Owned);
     }
-    // Google's clients add the version to a bare base URL, whatever they ask for.
-    let rest = if route.is_bare && is_googles {
-        Some(path)
-    } else {
-        route.rest_of(path)
-    };
+    let rest = route.rest_of(path);
     let uri = rest.and_then(|rest| route.upstream.join(rest, query.as_deref()));
     let uri = uri.ok_or_else(|| ProxyError::BadRequest("the path makes no valid URL".into()))?;
     Ok(Target {

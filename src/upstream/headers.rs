@@ -16,6 +16,8 @@ const HOP_BY_HOP: [&str; 8] = [
     "upgrade",
 ];
 pub const GOOGLE_KEY: &str = "x-goog-api-key";
+/// Marks a call that weir makes for itself, and names its job.
+pub const PURPOSE: &str = "x-weir-purpose";
 const CREDENTIALS: [&str; 5] = [
     "authorization",
     "x-api-key",

@@ -5,6 +5,7 @@ mod connector;
 pub mod embeddings;
 pub mod headers;
 pub mod models;
+mod slots;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,6 +17,7 @@ use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 
 use self::connector::Connector;
+use self::slots::Slots;
 use crate::http::body::{Body, Watched, full};
 use crate::http::error::ProxyError;
 use crate::tls;
@@ -39,6 +41,7 @@ pub struct ClientSettings {
 
 #[derive(Clone)]
 pub struct Client {
+    pub slots: Arc<Slots>,
     plain: Pool,
     secure: Pool,
     reply_time: Duration,
@@ -74,6 +77,7 @@ impl Client {
             .enable_http2()
             .wrap_connector(connector);
         Ok(Self {
+            slots: Arc::default(),
             plain: pool(https.clone(), POOL_IDLE),
             secure: pool(https, TLS_POOL_IDLE),
             reply_time: settings.reply_time,
@@ -113,6 +117,7 @@ impl Client {
         is_uploading: impl Fn() -> bool,
     ) -> Result<Response<Watched>, ProxyError> {
         let host = target.uri.authority().cloned();
+        let occupant = self.slots.occupy(&method, &target);
 
         let pool = if target.uri.scheme_str() == Some("https") {
             &self.secure
@@ -138,7 +143,7 @@ impl Client {
         };
         headers::strip_hop_by_hop(response.headers_mut());
         *response.version_mut() = Default::default();
-        Ok(response.map(|body| Watched::new(body, self.stream_idle)))
+        Ok(response.map(|body| Watched::new(body, self.stream_idle).holding(occupant)))
     }
 }
 

@@ -106,6 +106,9 @@ impl Lists {
     async fn loaded_window(&self, lookup: Lookup<'_>) -> Option<Tokens> {
         let body = lookup.fetch("/api/ps", None).await?;
         let body = Object::of(&body);
+        if body.has("models") {
+            lookup.client.slots.note_ollama(&lookup.like.uri);
+        }
         let loaded = body
             .items("models")
             .into_iter()

@@ -182,9 +182,9 @@ pub struct Extras<'a> {
     pub until: Option<usize>,
     /// Makes the request one of weir's own jobs: it ends on this text, and its reply is whole.
     pub instruction: Option<&'a str>,
-    /// The request is over the model's window even at its smallest, so an upstream that can
-    /// truncate it is allowed to.
-    pub overflows: bool,
+    /// An upstream that can truncate the request may do so, since weir could not mend a refusal:
+    /// the request is over the window even at its smallest, or another program sends it.
+    pub may_truncate: bool,
 }
 
 impl Extras<'_> {

@@ -172,12 +172,13 @@ impl Api {
     }
 }
 
-/// Whether a path under `/v1` is Google's, whose base URLs leave the version to the client.
-pub fn is_versioned_by_client(path: &str) -> bool {
-    pattern!(
-        r"^/v1/(?:projects/|publishers/|cachedContents|(?:tunedM|m)odels/[^/]+:[a-z]+[A-Z]\w*$)"
-    )
-    .is_match(path)
+/// A path without the `/v1` of a base URL, where the client has added a whole path of its own to
+/// that, as those of Ollama, Bedrock, Anthropic and Google do.
+pub fn without_spare_version(path: &str) -> &str {
+    match path.strip_prefix("/v1") {
+        Some(rest) if pattern!("^/(?:api|model|v1[a-z0-9]*)/").is_match(rest) => rest,
+        _ => path,
+    }
 }
 
 /// The name of the API behind a path that reaches a model, but that weir relays without reading.

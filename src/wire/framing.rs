@@ -47,6 +47,15 @@ pub struct Event {
     pub(super) framed: Vec<u8>,
 }
 
+impl Event {
+    /// An event as the upstream would have sent it, named after its `type` field.
+    pub(super) fn new(data: String, framing: &dyn Framing) -> Self {
+        let mut framed = Vec::new();
+        framing.write(Object::of(&data).word("type"), &data, &mut framed);
+        Self { data, framed }
+    }
+}
+
 /// The events that are to be sent next.
 pub struct Output {
     pub framing: &'static dyn Framing,

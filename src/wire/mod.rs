@@ -23,11 +23,14 @@ pub mod read;
 pub mod refusal;
 pub mod reply;
 mod responses;
+pub mod screen;
 mod sse;
+mod texts;
 pub mod tools;
 mod usage;
 mod vertex;
 pub mod write;
+mod written_call;
 
 pub use codec::RequestCodec;
 pub use endpoint::Endpoint;

@@ -9,9 +9,10 @@ use serde_json::json;
 
 use super::calls::Dispatch;
 use super::framing::{Event, Output};
+pub use super::texts::TextPaths;
 pub use super::usage::UsageMode;
 use crate::json::Object;
-use crate::model::{Api, Hides, Turn, Usage};
+use crate::model::{Api, Hides, Part, Turn, Usage};
 
 pub trait ReplyCodec: Send + Sync {
     /// The model's turn in a whole reply. `None` where the body is no reply.
@@ -24,6 +25,11 @@ pub trait ReplyCodec: Send + Sync {
     fn answer_field(&self) -> &'static str;
 
     fn splice(&self, joining: Joining) -> Box<dyn Splice>;
+
+    fn text_paths(&self) -> &'static TextPaths;
+
+    /// Adds a call to the messages of a turn, as if the upstream had sent it.
+    fn add_call(&self, messages: &mut Vec<String>, call: &Part);
 
     /// How far a stream has come with the event that has this data.
     fn progress(&self, data: &str) -> Progress;
@@ -93,6 +99,10 @@ pub trait Splice: Send {
 pub struct Joining {
     pub hides: Hides,
     pub usage: UsageMode,
+    /// The names of weir's tools, where the model has any. It may write a call of one as text.
+    pub own_tools: &'static [&'static str],
+    /// The client's own opening of the reply.
+    pub prefill: Option<String>,
     /// Present where weir defers some of the client's tools.
     pub dispatch: Option<Dispatch>,
     /// The client's own values of fields that weir changed in the request. They are restored in a
@@ -105,6 +115,8 @@ impl Joining {
         Self {
             hides,
             usage,
+            own_tools: &[],
+            prefill: None,
             dispatch: None,
             restored: Vec::new(),
         }
@@ -164,4 +176,21 @@ pub(super) fn joined_texts(messages: &[Object<'_>], key: &str) -> Option<String>
         .filter(|text| !text.is_empty())
         .collect();
     (!texts.is_empty()).then(|| format!("\"{}\"", texts.join(r"\n\n")))
+}
+
+/// Nine letters and digits are the one form of id that every provider takes.
+pub(super) fn new_call_id() -> String {
+    const ID_LENGTH: usize = 9;
+    std::iter::repeat_with(fastrand::alphanumeric)
+        .take(ID_LENGTH)
+        .collect()
+}
+
+/// Adds `item` to the `list` of a turn's one message.
+pub(super) fn extend_message(messages: &mut [String], list: &str, item: String) {
+    if let Some(raw) = messages.last_mut() {
+        let mut message = Object::of(raw);
+        message.extend(list, [item]);
+        *raw = message.json();
+    }
 }

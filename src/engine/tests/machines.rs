@@ -105,7 +105,7 @@ fn a_stubborn_model_is_pressed_harder_at_each_stage() {
         room: 8000,
         page: 800,
     };
-    let mut tool_loop = ToolLoop::new(Hides::All, 2);
+    let mut tool_loop = ToolLoop::new(Hides::All, 2, None);
     let mut walk = Vec::new();
     for _ in 0..6 {
         let step = tool_loop.on(&turn_that_reads());

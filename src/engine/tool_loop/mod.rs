@@ -56,6 +56,9 @@ impl Space {
 pub struct ToolLoop {
     hides: Hides,
     most_turns: usize,
+    /// The client's own opening of the reply. The round stands before it, so that the model still
+    /// continues it.
+    prefill: Option<String>,
     stage: Stage,
     turns: usize,
     corrections: usize,
@@ -69,14 +72,17 @@ pub struct ToolLoop {
     calls: Vec<AnsweredCall>,
     /// The parts that the client has been given.
     shown: Vec<Part>,
+    /// How many of `shown` came before the latest turn.
+    shown_earlier: usize,
     item_ids: Vec<String>,
 }
 
 impl ToolLoop {
-    pub fn new(hides: Hides, most_turns: usize) -> Self {
+    pub fn new(hides: Hides, most_turns: usize, prefill: Option<String>) -> Self {
         Self {
             hides,
             most_turns,
+            prefill,
             stage: Stage::Open,
             turns: 0,
             corrections: 0,
@@ -86,7 +92,7 @@ impl ToolLoop {
             tokens: 0,
             calls: Vec::new(),
             shown: Vec::new(),
-
+            shown_earlier: 0,
             item_ids: Vec::new(),
         }
     }
@@ -154,6 +160,7 @@ impl ToolLoop {
         };
         self.turns += 1;
         self.item_ids.extend(turn.item_ids.iter().cloned());
+        self.shown_earlier = self.shown.len();
         for part in &turn.parts {
             if self.is_shown(part) {
                 self.shown.push(part.clone());
@@ -269,13 +276,13 @@ impl ToolLoop {
         self.stale = self.messages.len() + more;
     }
 
-    /// `view` with the round at its end, and with this stage's pressure.
-    pub fn extend(&self, mut view: View, length: usize, drops_reasoning: bool) -> View {
+    /// `view` with the round before the message `at`, and with this stage's pressure.
+    pub fn extend(&self, mut view: View, at: usize, drops_reasoning: bool) -> View {
         let stale = if drops_reasoning { self.stale } else { 0 };
         if !self.messages.is_empty() {
             let messages = self.messages.as_slice().into();
             view.insertions.push(Insertion {
-                at: length,
+                at,
                 replaces: 0,
                 messages,
                 stale,
@@ -296,6 +303,13 @@ impl ToolLoop {
         history: Digest,
         bound_to: Option<Digest>,
     ) -> HiddenRound {
+        let mut fingerprint =
+            Fingerprint::of(history, &self.shown, std::mem::take(&mut self.item_ids));
+        if let Some(prefill) = &self.prefill {
+            fingerprint.allow_for_prefill(prefill, &self.shown);
+            // A client that does not stream gets only the last turn.
+            fingerprint.allow_for_prefill(prefill, &self.shown[self.shown_earlier..]);
+        }
         HiddenRound {
             messages: Arc::from(std::mem::take(&mut self.messages)),
             stale: self.stale,
@@ -303,7 +317,7 @@ impl ToolLoop {
             tokens: self.tokens,
             calls: std::mem::take(&mut self.calls),
             bound_to,
-            fingerprint: Fingerprint::of(history, &self.shown, std::mem::take(&mut self.item_ids)),
+            fingerprint,
         }
     }
 
@@ -322,12 +336,28 @@ impl ToolLoop {
     }
 
     fn closing_move(&self, turn: &ModelTurn) -> Move {
+        if self.prefill.is_some() {
+            return self.closing_move_after_prefill();
+        }
         let has_shown_earlier = !self.shown.is_empty();
         // The client's copy of the reply will hold more than this turn said, or less.
         let differs = has_shown_earlier || self.has_hidden_calls(turn);
         let replaces_reply = differs && !turn.is_cut_off && !turn.messages.is_empty();
         if replaces_reply || !has_shown_earlier {
             Move::Close { replaces_reply }
+        } else {
+            Move::Deliver
+        }
+    }
+
+    /// Only the client's copy of the reply holds the prefill, so the round never replaces that. The
+    /// model may then see a remark of its own twice, but a provider refuses an item that repeats.
+    fn closing_move_after_prefill(&self) -> Move {
+        let mut earlier = self.shown.iter();
+        if earlier.all(|part| matches!(part.kind, Kind::Text | Kind::Reasoning)) {
+            Move::Close {
+                replaces_reply: false,
+            }
         } else {
             Move::Deliver
         }

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use bytes::Bytes;
 use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderValue, RETRY_AFTER};
 use hyper::{HeaderMap, StatusCode};
 
@@ -90,7 +91,7 @@ impl Caller {
         sent.insert(CONTENT_TYPE, HeaderValue::from_static(crate::http::JSON));
         // Bedrock has a header of its own for the form of a stream.
         sent.remove("x-amzn-bedrock-accept");
-        sent.insert("x-weir-purpose", HeaderValue::from_static(purpose));
+        sent.insert(headers::PURPOSE, HeaderValue::from_static(purpose));
         target
     }
 
@@ -117,14 +118,22 @@ impl Caller {
     }
 
     async fn call(&self, target: &Target, body: String) -> Result<Reply, Outage> {
-        match tokio::time::timeout(self.route.writer.timeout.0, self.post(target, body)).await {
+        let posting = self.post_behind_clients(target, body.into());
+        match tokio::time::timeout(self.route.writer.timeout.0, posting).await {
             Ok(reply) => reply.ok_or(Outage::Unreachable),
             Err(_) => Err(Outage::Timeout),
         }
     }
 
-    async fn post(&self, target: &Target, body: String) -> Option<Reply> {
-        let mut response = self.jobs.client.post(target, body.into()).await.ok()?;
+    async fn post_behind_clients(&self, target: &Target, body: Bytes) -> Option<Reply> {
+        match self.jobs.client.slots.at(&target.uri) {
+            Some(slot) => slot.giving_way(|| self.post(target, body.clone())).await,
+            None => self.post(target, body).await,
+        }
+    }
+
+    async fn post(&self, target: &Target, body: Bytes) -> Option<Reply> {
+        let mut response = self.jobs.client.post(target, body).await.ok()?;
         let answer = response.body_mut().whole(LONGEST_ANSWER).await.ok()?;
         Some(Reply {
             status: response.status(),

@@ -61,7 +61,7 @@ impl Exchange {
         let drops_reasoning = !limits.model.needs_reasoning;
         let mut view = self.tool_loop.extend(
             self.decision.view.clone(),
-            request.conversation.len(),
+            request.conversation.before_prefill(),
             drops_reasoning,
         );
         view.max_output = match self.arrival.mode {
@@ -119,7 +119,7 @@ impl Exchange {
         let extras = Extras {
             marks_cache: route.cache_markers,
             continues: self.lineage.alias.as_ref().map(|alias| &*alias.id),
-            overflows: self.decision.tokens
+            may_truncate: self.decision.tokens
                 > self.limits().ceiling(parsed.request.envelope.max_output),
             ..Extras::default()
         };

@@ -83,6 +83,10 @@ impl Exchange {
         }
         let mut joining = Joining::new(self.tool_loop.hides(), self.arrival.route.usage());
         joining.dispatch = self.dispatch();
+        joining.prefill = self.arrival.parsed.request.conversation.prefill();
+        if joining.hides.might("") {
+            joining.own_tools = &engine::tools::NAMES;
+        }
         if self.arrival.parsed.request.catalog.is_some()
             && let Some(tools) = self
                 .large_list
@@ -152,5 +156,6 @@ impl Exchange {
 
 fn new_tool_loop(arrival: &Arrival, decision: &Decision) -> ToolLoop {
     let hides = engine::tools::hides(&arrival.parsed.request, decision.view.tools);
-    ToolLoop::new(hides, arrival.route.engine.recall.rounds)
+    let prefill = arrival.parsed.request.conversation.prefill();
+    ToolLoop::new(hides, arrival.route.engine.recall.rounds, prefill)
 }

@@ -252,7 +252,7 @@ impl Exchange {
             return store.access.settle().await;
         }
         let snapshot = lineage.snapshot();
-        let history = snapshot.chain[request.conversation.len()];
+        let history = snapshot.chain[request.conversation.before_prefill()];
         let round = self
             .tool_loop
             .close(replaces_reply, history, snapshot.binding(request));

@@ -19,8 +19,8 @@ use crate::model::Turn;
 use crate::proxy::exchange::Exchange;
 use crate::telemetry::report::Report;
 use crate::wire::framing::Output;
-use crate::wire::refusal;
 use crate::wire::reply::{Joining, Progress, Splice};
+use crate::wire::{refusal, screen};
 use crate::work::contained;
 
 /// One round's stream is held in memory as the model's turn, up to this size.
@@ -61,7 +61,7 @@ pub fn relay(
     let limits = &exchange.proxy.limits;
     let endpoint = exchange.arrival.endpoint;
     let mut stream = Stream {
-        splice: endpoint.api.replies().splice(joining),
+        splice: screen::splice(endpoint.api, joining),
         out: Output::new(endpoint.framing),
         sender: sender.clone(),
         last_sent: Instant::now(),

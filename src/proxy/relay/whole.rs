@@ -10,16 +10,20 @@ use super::unread::unread;
 use crate::http::body::{Body, Watched, full};
 use crate::http::error::ProxyError;
 use crate::json::Object;
-use crate::model::{Api, Kind, Turn};
+use crate::model::{Api, Kind, Part, Turn};
 use crate::proxy::Proxy;
 use crate::proxy::exchange::Exchange;
 use crate::telemetry::report::Report;
-use crate::wire::reply::{Joining, ReplyCodec};
+use crate::wire::reply::Joining;
+use crate::wire::screen;
 
 struct Whole {
     proxy: Arc<Proxy>,
-    codec: &'static dyn ReplyCodec,
+    api: Api,
+    own_tools: &'static [&'static str],
     bodies: Vec<String>,
+    /// A call that the model wrote as text was taken out of a body.
+    is_screened: bool,
     /// The latest reply as it came.
     last: Response<Bytes>,
 }
@@ -30,26 +34,27 @@ pub async fn relay(
     response: Response<Watched>,
     report: &mut Report,
 ) -> Result<Response<Body>, ProxyError> {
-    let codec = exchange.arrival.endpoint.api.replies();
+    let api = exchange.arrival.endpoint.api;
     let mut whole = Whole {
         proxy: exchange.proxy.clone(),
-        codec,
+        api,
+        own_tools: joining.own_tools,
         bodies: Vec::new(),
+        is_screened: false,
         last: Response::default(),
     };
     if let Ending::Other(response) = rounds(&mut exchange, &mut whole, response, report).await? {
         return Ok(unread(response, report.take()));
     }
-    let request = &exchange.arrival.parsed.request;
-    if request.envelope.wants_structure
-        && let Some((_, earlier)) = whole.bodies.split_last_mut()
-    {
+    let wants_structure = exchange.arrival.parsed.request.envelope.wants_structure;
+    if let Some((_, earlier)) = whole.bodies.split_last_mut() {
         for body in earlier {
-            drop_remark(request.api, body);
+            drop_needless_text(api, body, wants_structure || joining.prefill.is_some());
         }
     }
     let is_revealed = whole.reveal_calls(&joining);
-    if exchange.has_hidden_turns() || codec.are_stored_upstream() || is_revealed {
+    let is_changed = exchange.has_hidden_turns() || is_revealed || whole.is_screened;
+    if is_changed || api.replies().are_stored_upstream() {
         whole.merge(joining);
     }
     Ok(report.stamp(whole.last).map(full))
@@ -77,24 +82,34 @@ impl Whole {
             ..joining
         };
         let bodies: Vec<_> = self.bodies.iter().map(|body| Object::of(body)).collect();
-        *self.last.body_mut() = self.codec.merge(&bodies, &joining).into();
+        *self.last.body_mut() = self.api.replies().merge(&bodies, &joining).into();
         crate::upstream::headers::for_new_body(self.last.headers_mut());
     }
 }
 
-/// Takes out of a hidden turn what the model said before its look-up. Joined to a structured
-/// answer, it would break that.
-fn drop_remark(api: Api, body: &mut String) {
+/// Empties a hidden turn that would leave only an empty text in the reply. With `drops_remark`,
+/// also one in which the model spoke before its look-up: that would break a structured answer, or
+/// part a prefill from its continuation.
+fn drop_needless_text(api: Api, body: &mut String, drops_remark: bool) {
     let mut fields = Object::of(body);
     let turn = api.replies().turn(&fields).unwrap_or_default();
     let messages = turn
         .messages
         .iter()
         .filter_map(|raw| api.requests().decode(raw));
-    let has_text = messages
-        .flat_map(|message| message.parts)
+    let parts: Vec<Part> = messages.flat_map(|message| message.parts).collect();
+    let has_text = parts
+        .iter()
         .any(|part| part.kind == Kind::Text && !part.text.trim().is_empty());
-    if has_text {
+    let has_only_text = parts
+        .iter()
+        .all(|part| part.kind == Kind::Text || part.kind.is_reasoning());
+    let is_needless = if has_text {
+        drops_remark
+    } else {
+        has_only_text
+    };
+    if is_needless {
         fields.remove(api.replies().answer_field());
         *body = fields.json();
     }
@@ -117,7 +132,12 @@ impl Delivery for Whole {
             .flatten()
             .unwrap_or_default();
         let text = String::from_utf8_lossy(&decoded).into_owned();
-        let Some(turn) = self.codec.turn(&Object::of(&text)) else {
+        let (text, turn) = if let Some(screened) = screen::whole(self.api, &text, self.own_tools) {
+            self.is_screened = true;
+            screened
+        } else if let Some(turn) = self.api.replies().turn(&Object::of(&text)) {
+            (text, turn)
+        } else {
             response.body_mut().put_back(vec![bytes]);
             return Ok(Err(Ending::Other(response)));
         };

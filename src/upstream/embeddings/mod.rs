@@ -81,9 +81,10 @@ impl Client {
         target
             .headers
             .insert(CONTENT_TYPE, HeaderValue::from_static(crate::http::JSON));
-        target
-            .headers
-            .insert("x-weir-purpose", HeaderValue::from_static("embeddings"));
+        target.headers.insert(
+            super::headers::PURPOSE,
+            HeaderValue::from_static("embeddings"),
+        );
         if let Some(key) = api_key {
             headers::set_credential(&mut target.headers, key, None);
         }

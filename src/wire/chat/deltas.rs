@@ -17,11 +17,6 @@ struct BlockList {
 }
 
 impl JoinedMessage {
-    pub fn has_text(&self) -> bool {
-        !self.fields.word("content").is_empty()
-            || self.lists.iter().any(|list| list.key == "content")
-    }
-
     pub fn add(&mut self, delta: &Object<'_>) {
         for (key, value) in delta.fields() {
             if belongs_in_history(key, value) && !matches!(key, "role" | "tool_calls") {

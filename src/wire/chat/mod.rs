@@ -1,17 +1,19 @@
 //! OpenAI Chat Completions, and the many servers that imitate it.
 
 mod deltas;
+mod echo;
 mod reply;
 mod request;
+mod signature;
 mod stream;
 mod streamed_calls;
 
 use super::codec::{Draft, Edit, FieldNames, RequestCodec, ToolAnswer};
 use super::format::Format;
-use super::reply::{Joining, Progress, ReplyCodec, Splice};
+use super::reply::{Joining, Progress, ReplyCodec, Splice, TextPaths, extend_message};
 use super::sse::Sse;
 use crate::json::{self, Object};
-use crate::model::{Decode, Envelope, Message, Turn, Usage};
+use crate::model::{Decode, Envelope, Message, Part, Turn, Usage};
 use crate::text::pattern;
 
 pub(super) static FORMAT: Format = Format {
@@ -95,6 +97,18 @@ impl ReplyCodec for Chat {
 
     fn splice(&self, joining: Joining) -> Box<dyn Splice> {
         Box::new(stream::ChatSplice::new(joining))
+    }
+
+    fn text_paths(&self) -> &'static TextPaths {
+        &TextPaths {
+            piece_event: "",
+            piece: &["choices", "delta", "content"],
+            whole: &[&["choices", "message", "content"]],
+        }
+    }
+
+    fn add_call(&self, messages: &mut Vec<String>, call: &Part) {
+        extend_message(messages, "tool_calls", reply::call(call));
     }
 
     fn progress(&self, data: &str) -> Progress {

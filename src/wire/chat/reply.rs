@@ -1,9 +1,12 @@
 //! Reads and merges whole Chat Completions replies.
 
+use serde_json::json;
+
 use super::request::REASONING_FIELDS;
+use super::signature;
 use crate::json::{self, Object};
-use crate::model::{Turn, Usage};
-use crate::wire::reply::{Joining, joined_texts};
+use crate::model::{Hides, Part, Turn, Usage};
+use crate::wire::reply::{Joining, joined_texts, new_call_id};
 
 pub fn turn(body: &Object<'_>) -> Option<Turn> {
     let choice = Object::parse(body.items("choices").first()?)?;
@@ -77,14 +80,9 @@ pub fn as_history(message: Object<'_>) -> String {
 
 /// A call needs an id for its result to name, and some servers give it none.
 fn call_as_history(mut call: Object<'_>) -> String {
-    /// Nine letters and digits are the one form of id that every provider takes.
-    const ID_LENGTH: usize = 9;
     call.remove("index");
     if call.word("id").is_empty() {
-        let id: String = std::iter::repeat_with(fastrand::alphanumeric)
-            .take(ID_LENGTH)
-            .collect();
-        call.set("id", json::quote(&id));
+        call.set("id", json::quote(&new_call_id()));
     }
     call.json()
 }
@@ -133,12 +131,7 @@ pub fn merge(bodies: &[Object<'_>], joining: &Joining) -> String {
     }
 
     let mut choice = choice.clone();
-    let mut calls = message.items("tool_calls");
-    calls.retain(|call| {
-        !joining
-            .hides
-            .call(Object::of(call).object("function").word("name"))
-    });
+    let calls = visible_calls(&message, joining.hides);
     if calls.is_empty() {
         message.remove("tool_calls");
         if choice.word("finish_reason") == "tool_calls" {
@@ -155,4 +148,26 @@ pub fn merge(bodies: &[Object<'_>], joining: &Joining) -> String {
         merged.set("usage", total);
     }
     merged.json()
+}
+
+/// A call as a reply's message holds it.
+pub fn call(call: &Part) -> String {
+    let function = json!({"name": call.name, "arguments": call.text});
+    json!({"id": call.id, "type": "function", "function": function}).to_string()
+}
+
+fn visible_calls(message: &Object<'_>, hides: Hides) -> Vec<String> {
+    let first = message.objects("tool_calls").next().unwrap_or_default();
+    let mut visible = Vec::new();
+    for call in message.objects("tool_calls") {
+        if hides.call(call.object("function").word("name")) {
+            continue;
+        }
+        if visible.is_empty() {
+            visible.push(signature::inherit(call, &first).json());
+        } else {
+            visible.push(call.json());
+        }
+    }
+    visible
 }

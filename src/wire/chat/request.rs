@@ -16,12 +16,15 @@ pub const REASONING_FIELDS: [&str; 2] = ["reasoning_content", "reasoning"];
 /// The older name of the output limit, and the newer one, which wins.
 pub const LIMIT_FIELDS: [&str; 2] = ["max_tokens", "max_completion_tokens"];
 /// Each of these gives the reply a form that leaves no place for a hidden round.
-const FIXED_FORMS: [&str; 6] = [
+const FIXED_FORMS: [&str; 9] = [
     "audio",
     "prediction",
     "grammar",
     "json_schema",
     "guided_json",
+    "guided_regex",
+    "guided_choice",
+    "guided_grammar",
     "structured_outputs",
 ];
 

@@ -7,6 +7,7 @@
 use hyper::StatusCode;
 
 use super::deltas::JoinedMessage;
+use super::echo::Echo;
 use super::reply::{as_history, is_cut_off, usage};
 use super::streamed_calls::StreamedCalls;
 use crate::json::{self, Object};
@@ -21,7 +22,9 @@ pub struct ChatSplice {
     /// The usage of each round before the current one.
     earlier_usage: Vec<String>,
     rounds_closed: usize,
-    has_shown_text: bool,
+    /// An earlier round has shown text, from which a blank line parts the next.
+    owes_blank_line: bool,
+    echo: Echo,
     round: Round,
     last_closed: Round,
 }
@@ -30,6 +33,7 @@ pub struct ChatSplice {
 #[derive(Default)]
 struct Round {
     message: JoinedMessage,
+    has_shown_text: bool,
     calls: StreamedCalls,
     finish_reason: String,
     usage: Option<String>,
@@ -102,9 +106,13 @@ impl Splice for ChatSplice {
             let choices = format!(r#"[{{"index":0,"delta":{delta},"finish_reason":null}}]"#);
             self.send(round.template.clone().with("choices", choices), out);
         }
+        let message = round.message.whole().with("tool_calls", calls);
+        let text = message.text("content");
+        self.echo.end_round(&text);
+        self.owes_blank_line |= round.has_shown_text && !self.echo.is_all_of(&text);
         let turn = Turn {
             id: self.identity.text("id"),
-            messages: vec![as_history(round.message.whole().with("tool_calls", calls))],
+            messages: vec![as_history(message)],
             usage: round.usage.as_deref().and_then(usage),
             is_cut_off: is_cut_off(&round.finish_reason),
             ..Turn::default()
@@ -148,11 +156,12 @@ impl Splice for ChatSplice {
 impl ChatSplice {
     pub fn new(joining: Joining) -> Self {
         Self {
+            echo: Echo::of(joining.prefill.clone().unwrap_or_default()),
             joining,
             identity: Object::default(),
             earlier_usage: Vec::new(),
             rounds_closed: 0,
-            has_shown_text: false,
+            owes_blank_line: false,
             round: Round::default(),
             last_closed: Round::default(),
         }
@@ -207,13 +216,17 @@ impl ChatSplice {
     /// Adds a delta to the round, and returns what the client may see of it.
     fn add_delta<'a>(&mut self, delta: &Object<'a>) -> Visible<'a> {
         let mut shown = delta.clone();
-        let text = delta.word("content");
-        if !text.is_empty() {
-            // A blank line parts this round's text from that of an earlier round.
-            if self.has_shown_text && !self.round.message.has_text() {
-                shown.set("content", format!(r#""\n\n{text}""#));
-            }
-            self.has_shown_text = true;
+        if !delta.word("content").is_empty()
+            && let Some(piece) = delta.get("content")
+            && let Some(rest) = self.echo.replace(piece)
+        {
+            shown.set("content", rest);
+        }
+        let has_text = !shown.word("content").is_empty();
+        self.round.has_shown_text |= has_text;
+        if has_text && self.owes_blank_line {
+            shown.set("content", format!(r#""\n\n{}""#, shown.word("content")));
+            self.owes_blank_line = false;
         }
         if self.rounds_closed > 0 {
             shown.remove("role");

@@ -3,6 +3,7 @@
 //! A call is held back for as long as its name could still become one of weir's. Servers differ:
 //! some omit a call's `index`, give every call index 0, or send calls whole.
 
+use super::signature;
 use crate::json::{self, Object};
 use crate::model::Hides;
 use crate::wire::reply::Joining;
@@ -13,6 +14,8 @@ pub struct StreamedCalls {
     calls: Vec<Call>,
     /// How many of the calls the client has been shown.
     shown: usize,
+    /// The client's first call as it was shown, with any signature that it inherited.
+    first_shown: Object<'static>,
 }
 
 #[derive(Default)]
@@ -49,9 +52,9 @@ impl StreamedCalls {
             None if call.might_be_hidden(hides) => return None,
             None => {
                 let shown_as = self.show(position);
-                if !is_first_fragment {
-                    // Earlier fragments were held back, so the client gets all of the call so far.
-                    return Some(self.calls[position].numbered(shown_as));
+                if !is_first_fragment || (shown_as == 0 && position > 0) {
+                    // Earlier fragments were held back, or a hidden call's signature goes along.
+                    return Some(self.all_so_far(position, shown_as));
                 }
                 shown_as
             }
@@ -78,9 +81,10 @@ impl StreamedCalls {
             }
             if !joining.hides.call(call.function.word("name")) {
                 let shown_as = self.show(position);
-                late.push(self.calls[position].numbered(shown_as));
+                late.push(self.all_so_far(position, shown_as));
             }
         }
+        late.extend(self.late_signature());
         late
     }
 
@@ -100,6 +104,27 @@ impl StreamedCalls {
         self.calls[position].shown_as = Some(shown_as);
         self.shown += 1;
         shown_as
+    }
+
+    /// All of a call that has arrived, as one fragment for the client.
+    fn all_so_far(&mut self, position: usize, shown_as: usize) -> String {
+        let call = self.calls[position]
+            .whole()
+            .with("index", shown_as.to_string());
+        if shown_as > 0 {
+            return call.json();
+        }
+        self.first_shown = signature::inherit(call, &self.calls[0].fields).into_owned();
+        self.first_shown.json()
+    }
+
+    /// A fragment with a hidden call's signature, where that came after the client's first call.
+    fn late_signature(&self) -> Option<String> {
+        let first = self.calls.first().filter(|call| call.shown_as.is_none())?;
+        let shown = self.calls.iter().find(|call| call.shown_as == Some(0))?;
+        let own = signature::inherit(self.first_shown.clone(), &shown.fields);
+        let missing = signature::missing_from(&own, &first.fields);
+        (!missing.is_empty()).then(|| missing.with("index", "0").json())
     }
 
     /// The position of the call that a fragment continues. `None` where it begins a call.
@@ -154,10 +179,6 @@ impl Call {
     /// weir's tools are all functions, so a call of a custom tool is always the client's.
     fn might_be_hidden(&self, hides: Hides) -> bool {
         !self.fields.has("custom") && hides.might(self.function.word("name"))
-    }
-
-    fn numbered(&self, index: usize) -> String {
-        self.whole().with("index", index.to_string()).json()
     }
 
     fn whole(&self) -> Object<'_> {

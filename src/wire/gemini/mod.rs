@@ -11,10 +11,10 @@ use hyper::StatusCode;
 
 use super::codec::{Draft, Edit, FieldNames, RequestCodec, ToolAnswer};
 use super::format::{Format, ModelPath};
-use super::reply::{Joining, Progress, ReplyCodec, Splice};
+use super::reply::{Joining, Progress, ReplyCodec, Splice, TextPaths, extend_message};
 use super::sse::Sse;
 use crate::json::{self, Object};
-use crate::model::{Api, Decode, Digest, Envelope, Message, Turn, Usage};
+use crate::model::{Api, Decode, Digest, Envelope, Message, Part, Turn, Usage};
 use crate::text::pattern;
 use crate::text::tokens::Tokens;
 
@@ -141,6 +141,21 @@ impl ReplyCodec for Gemini {
 
     fn splice(&self, joining: Joining) -> Box<dyn Splice> {
         Box::new(stream::GeminiSplice::new(joining))
+    }
+
+    fn text_paths(&self) -> &'static TextPaths {
+        &TextPaths {
+            piece_event: "",
+            piece: &["candidates", "content", "parts", "text"],
+            whole: &[&["candidates", "content", "parts", "text"]],
+        }
+    }
+
+    fn add_call(&self, messages: &mut Vec<String>, call: &Part) {
+        if messages.is_empty() {
+            messages.push(r#"{"role":"model"}"#.into());
+        }
+        extend_message(messages, "parts", reply::call(call));
     }
 
     fn progress(&self, data: &str) -> Progress {

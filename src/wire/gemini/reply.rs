@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::contents::{is_text, parts};
 use crate::json::{self, Object};
-use crate::model::{OWN_TOOL_PREFIX, Turn, Usage};
+use crate::model::{OWN_TOOL_PREFIX, Part, Turn, Usage};
 use crate::wire::reply::Joining;
 
 const SIGNATURE: &str = "thoughtSignature";
@@ -56,6 +56,18 @@ pub fn usage(body: &Object<'_>) -> Option<Usage> {
         tells_of_cache: true,
         ..Usage::default()
     })
+}
+
+/// A call as a reply holds it.
+pub fn call(call: &Part) -> String {
+    let function = Object::default()
+        .with("name", json::quote(&call.name))
+        .with("args", &*call.text);
+    // Google gives this value for a call that its model has not signed.
+    Object::default()
+        .with("functionCall", function.json())
+        .with(SIGNATURE, r#""skip_thought_signature_validator""#)
+        .json()
 }
 
 pub fn error(status: StatusCode, message: &str) -> String {

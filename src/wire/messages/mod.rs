@@ -11,10 +11,10 @@ use hyper::StatusCode;
 use super::codec::{Draft, Edit, FieldNames, Prompt, RequestCodec, ToolAnswer};
 use super::content;
 use super::format::Format;
-use super::reply::{Joining, Progress, ReplyCodec, Splice};
+use super::reply::{Joining, Progress, ReplyCodec, Splice, TextPaths, extend_message};
 use super::sse::Sse;
 use crate::json::{self, Object};
-use crate::model::{Decode, Envelope, Kind, Message, Turn, Usage};
+use crate::model::{Decode, Envelope, Kind, Message, Part, Turn, Usage};
 
 pub(super) static FORMAT: Format = Format {
     path: "/messages",
@@ -137,6 +137,18 @@ impl ReplyCodec for Messages {
 
     fn splice(&self, joining: Joining) -> Box<dyn Splice> {
         Box::new(stream::MessagesSplice::new(joining))
+    }
+
+    fn text_paths(&self) -> &'static TextPaths {
+        &TextPaths {
+            piece_event: "content_block_delta",
+            piece: &["delta", "text"],
+            whole: &[&["content", "text"]],
+        }
+    }
+
+    fn add_call(&self, messages: &mut Vec<String>, call: &Part) {
+        extend_message(messages, "content", reply::call(call));
     }
 
     fn progress(&self, data: &str) -> Progress {

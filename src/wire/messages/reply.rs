@@ -4,7 +4,7 @@ use hyper::StatusCode;
 use serde_json::json;
 
 use crate::json::{self, Object};
-use crate::model::{Hides, Turn, Usage};
+use crate::model::{Hides, Part, Turn, Usage};
 use crate::wire::reply::{Joining, UsageMode};
 
 pub fn turn(body: &Object<'_>) -> Option<Turn> {
@@ -99,6 +99,12 @@ pub fn merge(bodies: &[Object<'_>], joining: &Joining) -> String {
         merged.set("usage", total);
     }
     merged.with("content", json::array(blocks)).json()
+}
+
+/// A call as a reply holds it.
+pub fn call(call: &Part) -> String {
+    let block = json!({"type": "tool_use", "id": call.id, "name": call.name}).to_string();
+    Object::of(&block).with("input", &*call.text).json()
 }
 
 pub fn error(status: StatusCode, message: &str) -> String {

@@ -10,9 +10,9 @@ use hyper::StatusCode;
 use super::chat;
 use super::codec::{Draft, Edit, FieldNames, Prompt, RequestCodec, ToolAnswer};
 use super::format::Format;
-use super::reply::{Joining, Progress, ReplyCodec, Splice};
+use super::reply::{Joining, Progress, ReplyCodec, Splice, TextPaths, extend_message};
 use crate::json::Object;
-use crate::model::{Decode, Digest, Envelope, Message, Turn, Usage};
+use crate::model::{Decode, Digest, Envelope, Message, Part, Turn, Usage};
 use crate::text::tokens::Tokens;
 
 pub(super) static FORMAT: Format = Format {
@@ -110,6 +110,18 @@ impl ReplyCodec for Ollama {
 
     fn splice(&self, joining: Joining) -> Box<dyn Splice> {
         Box::new(stream::OllamaSplice::new(joining))
+    }
+
+    fn text_paths(&self) -> &'static TextPaths {
+        &TextPaths {
+            piece_event: "",
+            piece: &["message", "content"],
+            whole: &[&["message", "content"]],
+        }
+    }
+
+    fn add_call(&self, messages: &mut Vec<String>, call: &Part) {
+        extend_message(messages, "tool_calls", reply::call(call));
     }
 
     fn progress(&self, data: &str) -> Progress {

@@ -1,7 +1,7 @@
 //! Reads and merges Ollama's whole replies. The lines of a stream have the same form.
 
 use crate::json::{self, Object};
-use crate::model::{Turn, Usage};
+use crate::model::{Part, Turn, Usage};
 use crate::wire::reply::{Joining, Progress, joined_texts};
 
 /// The fields of a message that hold text.
@@ -50,6 +50,14 @@ pub fn usage(body: &Object<'_>) -> Option<Usage> {
         output: body.count("eval_count"),
         ..Usage::default()
     })
+}
+
+/// A call as a reply holds it.
+pub fn call(call: &Part) -> String {
+    let function = Object::default()
+        .with("name", json::quote(&call.name))
+        .with("arguments", &*call.text);
+    Object::default().with("function", function.json()).json()
 }
 
 pub fn error(message: &str) -> String {

@@ -121,7 +121,7 @@ pub fn finish(draft: &mut Draft<'_>) {
         order_results(&mut draft.history);
     }
     // Ollama would otherwise drop the oldest messages in silence, the overview first.
-    if !draft.extras.overflows {
+    if !draft.extras.may_truncate {
         draft.fields.set("truncate", "false");
     }
 }

@@ -9,10 +9,10 @@ mod stream;
 use super::codec::{Draft, Edit, FieldNames, Prompt, RequestCodec, ToolAnswer};
 use super::format::Format;
 use super::openai;
-use super::reply::{Joining, Progress, ReplyCodec, Splice};
+use super::reply::{Joining, Progress, ReplyCodec, Splice, TextPaths};
 use super::sse::Sse;
 use crate::json::{self, Object};
-use crate::model::{Decode, Envelope, Message, Turn, Usage};
+use crate::model::{Decode, Envelope, Message, Part, Turn, Usage};
 
 pub(super) static FORMAT: Format = Format {
     path: "/responses",
@@ -121,6 +121,24 @@ impl ReplyCodec for Responses {
 
     fn splice(&self, joining: Joining) -> Box<dyn Splice> {
         Box::new(stream::ResponsesSplice::new(joining))
+    }
+
+    fn text_paths(&self) -> &'static TextPaths {
+        &TextPaths {
+            piece_event: "response.output_text.delta",
+            piece: &["delta"],
+            whole: &[
+                &["output", "content", "text"],
+                &["text"],
+                &["part", "text"],
+                &["item", "content", "text"],
+                &["response", "output", "content", "text"],
+            ],
+        }
+    }
+
+    fn add_call(&self, messages: &mut Vec<String>, call: &Part) {
+        messages.push(reply::call(call));
     }
 
     fn progress(&self, data: &str) -> Progress {

@@ -1,7 +1,7 @@
 //! Reads and merges whole Responses replies.
 
 use crate::json::{self, Object};
-use crate::model::{FACTS_OPENING, Hides, Turn, Usage};
+use crate::model::{FACTS_OPENING, Hides, Part, Turn, Usage};
 use crate::wire::reply::Joining;
 
 pub fn turn(body: &Object<'_>) -> Option<Turn> {
@@ -30,6 +30,17 @@ pub fn turn_of(response: &Object<'_>, output: &[&str]) -> Turn {
 
 pub fn is_hidden(item: &Object<'_>, hides: Hides) -> bool {
     item.word("type") == "function_call" && hides.call(item.word("name"))
+}
+
+/// A call as a reply holds it.
+pub fn call(call: &Part) -> String {
+    let item = serde_json::json!({
+        "type": "function_call",
+        "call_id": call.id,
+        "name": call.name,
+        "arguments": call.text,
+    });
+    item.to_string()
 }
 
 pub fn usage(json: &str) -> Option<Usage> {

@@ -181,7 +181,8 @@ fn check(body: &Value) -> Result<(), String> {
             return Err("a content without parts".into());
         }
         let first_call = parts.iter().find(|part| part["functionCall"].is_object());
-        if first_call.is_some_and(|call| call["thoughtSignature"] != SIGNATURE) {
+        let accepted = [SIGNATURE, "skip_thought_signature_validator"];
+        if first_call.is_some_and(|call| !accepted.contains(&text(&call["thoughtSignature"]))) {
             return Err("a step without its signature".into());
         }
     }
