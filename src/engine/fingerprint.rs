@@ -23,6 +23,9 @@ pub struct Fingerprint {
     /// The bytes of that text, without its white space.
     #[serde(default)]
     text_length: usize,
+    /// The other texts that a client may send back, where its request had a prefill.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    other_texts: Vec<Digest>,
     calls: Vec<Call>,
     item_ids: Vec<String>,
 }
@@ -53,9 +56,18 @@ impl Fingerprint {
             history,
             text: Digest::of([&text]),
             text_length: text.len(),
+            other_texts: Vec::new(),
             calls: calls.map(Call::of).collect(),
             item_ids,
         }
+    }
+
+    /// A client keeps the text of `shown` with its prefill before it, or without.
+    pub fn allow_for_prefill(&mut self, prefill: &str, shown: &[Part]) {
+        let prefill = Part::new(Kind::Text, prefill.to_owned());
+        self.other_texts.push(Digest::of([text(shown.iter())]));
+        self.other_texts
+            .push(Digest::of([text([&prefill].into_iter().chain(shown))]));
     }
 
     /// Whether `reply`, which follows `history` in a client's request, is this one.
@@ -70,7 +82,8 @@ impl Fingerprint {
             .filter(|part| part.kind == Kind::Call)
             .collect();
         let text = text(reply.iter().copied());
-        let has_same_text = self.text == Digest::of([&text]);
+        let digest = Digest::of([&text]);
+        let has_same_text = self.text == digest || self.other_texts.contains(&digest);
         let is_complete = if !references.is_empty() {
             references.iter().all(|id| self.item_ids.contains(id))
         } else if !calls.is_empty() {

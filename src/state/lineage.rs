@@ -17,7 +17,7 @@ use crate::engine::state::{
 };
 use crate::engine::turn::{self, Filed, TurnState, Turns};
 use crate::engine::{Decision, Mode};
-use crate::model::{Digest, Request, Role, Tags, Zone};
+use crate::model::{Digest, Request, Tags, Zone};
 
 /// Who sent a request, and when.
 pub struct Sender {
@@ -217,17 +217,14 @@ impl Lineage {
             return None;
         }
         let history = &request.conversation;
-        let last_asked = history
-            .entries
-            .iter()
-            .rposition(|entry| entry.role() != Role::Assistant)?;
-        let prefill = history.entries[last_asked + 1..].iter();
+        let asked = history.before_prefill();
+        let prefill = history.entries[asked..].iter();
         Some(Listener {
             store: store.clone(),
             origin: self.origin.clone(),
             sighting: self.driver.sighting(request),
             kept: self.sightings_are_kept(store),
-            asked: Asked::of(history, &self.snapshot().chain, last_asked + 1),
+            asked: Asked::of(history, &self.snapshot().chain, asked),
             prefill: prefill
                 .flat_map(|entry| entry.message().parts.clone())
                 .collect(),
