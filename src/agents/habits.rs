@@ -28,6 +28,8 @@ pub struct Habits {
     /// For an agent without a tool role: how a tool's output opens, and a mark of the reply that
     /// asked for it.
     pub observations: &'static [(&'static str, &'static str)],
+    /// The openings of a request that such an agent joins to the output before it, on a new line.
+    pub joined_requests: &'static [&'static str],
 }
 
 /// The kind of text within a tag.
@@ -88,6 +90,7 @@ pub const NONE: Habits = Habits {
     question_tools: &[],
     declines: &[],
     observations: &[],
+    joined_requests: &[],
 };
 
 /// Conventions that many clients share.
@@ -151,5 +154,7 @@ pub static COMMON: Habits = Habits {
         ),
         (r"\[\w+[^\]\n]*\] Result:", r"<\w+>"),
     ],
+    // Cline and its forks pass on the user's answers so.
+    joined_requests: &[r"<(?:answer|feedback)>\n"],
     ..NONE
 };

@@ -11,6 +11,7 @@ pub mod log;
 mod opencode;
 mod pi;
 pub mod side_requests;
+mod smolagents;
 
 use std::ffi::OsStr;
 use std::path::Path;
@@ -41,12 +42,12 @@ pub struct Agent {
     pub logs: log::Logs,
 }
 
-/// The habits of every agent, and those that many clients share.
+/// The habits of every agent and framework, and those that many clients share.
 pub fn all_habits() -> impl Iterator<Item = &'static Habits> {
     KNOWN
         .into_iter()
         .map(|agent| &agent.habits)
-        .chain([&habits::COMMON])
+        .chain([&smolagents::HABITS, &habits::COMMON])
 }
 
 pub fn by_command(program: &OsStr) -> Option<&'static Agent> {

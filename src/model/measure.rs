@@ -1,7 +1,7 @@
 //! The hashes and token counts of a message, which is all that planning needs of most messages.
 //! Measures are cached across requests, so a message is decoded and counted once.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -25,6 +25,18 @@ pub struct Measure {
     pub has_document: bool,
     pub ties: Ties,
     pub parts: Box<[PartMeasure]>,
+    /// The engine fills this in when it first asks, so that later requests need not decode the
+    /// message.
+    pub marks: OnceLock<Marks>,
+}
+
+/// The signs in a message's text of an agent that has no tool role.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Marks {
+    /// A bit for each known form that the text has: of a call in a reply, or else of an output.
+    pub forms: u64,
+    /// The output goes on with a request.
+    pub joins_request: bool,
 }
 
 #[derive(Debug)]
@@ -93,6 +105,7 @@ impl Measure {
             has_document: attachments.any(|attachment| attachment.is_document),
             ties: message.ties.clone(),
             parts: parts.into(),
+            marks: OnceLock::new(),
         }
     }
 

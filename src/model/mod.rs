@@ -21,7 +21,7 @@ pub use catalog::{CALL_TOOL, Catalog, Declared, FIND_TOOL, OWN_TOOL_PREFIX};
 pub use conversation::{Conversation, Decode, Entry, Place};
 pub use digest::{Digest, Reference};
 pub use envelope::Envelope;
-pub use measure::{Counted, MESSAGE_OVERHEAD, Measure, PartMeasure};
+pub use measure::{Counted, MESSAGE_OVERHEAD, Marks, Measure, PartMeasure};
 pub use message::{ATTACHMENT_TOKENS, Attachment, Kind, Message, Part, Role, Tenure, Ties};
 pub use owner::{Owner, UserName, Zone};
 pub use refusal::{Overflow, Refusal};

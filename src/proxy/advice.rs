@@ -3,13 +3,19 @@
 
 use crate::config::Route;
 use crate::cost::DOLLAR;
+use crate::engine::agents::{self, Outputs};
 use crate::engine::{Decision, tools};
-use crate::model::{Catalog, Request, Zone};
+use crate::model::{Catalog, Kind, Request, Zone};
 use crate::state::{Owner, UNNAMED_TENANT};
 use crate::telemetry::Telemetry;
 use crate::telemetry::problems::Trouble;
 use crate::text::tokens::Tokens;
 use crate::text::{counted, dollars, grouped};
+
+/// An app is taken for an agent without a tool role if this many of its latest user messages, and
+/// at least half of them, are large. Fewer would take a person who pastes for one. Chosen by
+/// judgement.
+const LARGE_MESSAGES: usize = 3;
 
 pub fn on_decision(
     telemetry: &Telemetry,
@@ -25,6 +31,41 @@ pub fn on_decision(
             .note_in(Trouble::NoRoom, &route.name, conversation, cause);
     }
     on_little_room(telemetry, route, request.fixed_tokens, decision.budget);
+    if decision.compaction.is_some() && seems_to_send_observations(route, request, decision.base) {
+        on_observations(telemetry, route, conversation);
+    }
+}
+
+/// Whether the latest user messages look like the outputs of an agent that weir does not know.
+fn seems_to_send_observations(route: &Route, request: &Request, base: Tokens) -> bool {
+    let history = &request.conversation;
+    let entries = &history.entries;
+    if entries.iter().any(|entry| entry.measure.has(Kind::Call)) {
+        return false;
+    }
+    let outputs = Outputs::of(history, &route.engine);
+    let previewed_above = route.engine.previews.above.of(base);
+    let latest = (0..history.len())
+        .rev()
+        .filter(|index| history.reply_ends_at(*index))
+        .take(2 * LARGE_MESSAGES);
+    let large: Vec<usize> = latest
+        .filter(|index| entries[*index].measure.tokens > previewed_above)
+        .filter(|index| !outputs.is_observation(*index))
+        .collect();
+    // A question among sources is large too, and the setting would make an output of it.
+    large.len() >= LARGE_MESSAGES && agents::speech(history, large[0]).wrapping.is_empty()
+}
+
+fn on_observations(telemetry: &Telemetry, route: &Route, conversation: &str) {
+    let advice = "large user messages keep forcing compactions; if they are an agent's tool \
+        outputs, give the route user_messages = \"observations\", which previews them";
+    telemetry.advise_once(&route.name, "observations", || advice.into());
+    let cause = "Large user messages keep forcing compactions, since weir takes them for a \
+        person's words and previews none.";
+    telemetry
+        .problems
+        .note_in(Trouble::LargeMessages, &route.name, conversation, cause);
 }
 
 fn why_over_budget(route: &Route, decision: &Decision) -> &'static str {

@@ -20,6 +20,8 @@ pub enum Trouble {
     NoRoom,
     /// A request was cut, and the model had no way to read back what left.
     BeyondRecall,
+    /// User messages that may be an agent's outputs keep forcing compactions.
+    LargeMessages,
     /// A request passed through as it came, since weir cannot shorten its kind.
     Unbudgeted,
     Job,
@@ -64,6 +66,10 @@ impl Trouble {
             Self::BeyondRecall => {
                 "Raise the route's budget or history, or send the app's tools with the request \
                  and force none of them."
+            }
+            Self::LargeMessages => {
+                "If they are an agent's tool outputs, give the route `user_messages = \
+                 \"observations\"`. Otherwise raise its budget or history."
             }
             Self::Unbudgeted => {
                 "It works, but is neither shortened nor counted. docs/clients.md lists the APIs \

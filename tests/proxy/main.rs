@@ -43,6 +43,7 @@ mod responses;
 mod rewriting;
 #[cfg(unix)]
 mod run;
+mod said;
 mod store_faults;
 mod stores;
 mod strain;

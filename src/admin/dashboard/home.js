@@ -10,7 +10,7 @@ import { box, button, counted, details, element, field, figures, fold, form, hea
 /** A problem that has not come up for this long is shown as past. */
 const RECENT = 15 * 60_000;
 /** @type {Record<string, string>} */
-const KINDS = { upstream: "Upstream", refused: "Refused by weir", no_room: "No room", beyond_recall: "Cut beyond recall", unbudgeted: "No budget", job: "Background job", memory: "Memory", config: "Config", internal: "Fault in weir" };
+const KINDS = { upstream: "Upstream", refused: "Refused by weir", no_room: "No room", beyond_recall: "Cut beyond recall", large_messages: "Large messages", unbudgeted: "No budget", job: "Background job", memory: "Memory", config: "Config", internal: "Fault in weir" };
 
 /** @returns {HTMLElement} */
 function health() {

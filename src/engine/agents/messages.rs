@@ -1,11 +1,11 @@
 //! Telling a person's words from what their program sends in their name.
 
 use std::borrow::Cow;
-use std::sync::LazyLock;
 
 use regex::Regex;
 
 use super::habit::habit;
+use super::outputs::Outputs;
 use crate::agents::all_habits;
 use crate::agents::habits::Tag;
 use crate::model::{Conversation, Role};
@@ -69,26 +69,13 @@ pub fn kept_texts(conversation: &Conversation, index: usize) -> Vec<String> {
         .collect()
 }
 
-/// The words that the person typed in a message, and nothing else.
-pub fn own_words(conversation: &Conversation, index: usize) -> String {
-    if is_observation(conversation, index) {
+/// A message without an agent's own text. A chat app's sources may still be in it.
+pub(super) fn own_words(conversation: &Conversation, index: usize) -> String {
+    if Outputs::by_marks(conversation).is_observation(index) {
         String::new()
     } else {
         typed(conversation.entries[index].message().text())
     }
-}
-
-/// Whether a user's message is a tool's output, from an agent that has no tool role. The message
-/// has to open like one, and follow a reply that asked for it.
-pub fn is_observation(conversation: &Conversation, index: usize) -> bool {
-    let entries = &conversation.entries;
-    if index == 0 || entries[index - 1].role() != Role::Assistant {
-        return false;
-    }
-    OBSERVATIONS.iter().any(|form| {
-        form.output.is_match(entries[index].message().text())
-            && form.call.is_match(entries[index - 1].message().text())
-    })
 }
 
 pub(super) fn typed(message: &str) -> String {
@@ -100,22 +87,6 @@ pub(super) fn typed(message: &str) -> String {
     }
     typed.join("\n")
 }
-
-/// How one kind of agent writes a call in a reply, and how the output then opens.
-struct ObservationForm {
-    call: Regex,
-    output: Regex,
-}
-
-static OBSERVATIONS: LazyLock<Vec<ObservationForm>> = LazyLock::new(|| {
-    all_habits()
-        .flat_map(|habits| habits.observations)
-        .map(|(output, call)| ObservationForm {
-            call: Regex::new(call).expect("a habit is valid"),
-            output: Regex::new(&format!(r"(?i)^\s*{output}")).expect("a habit is valid"),
-        })
-        .collect()
-});
 
 /// Matches the opening tag of any known agent. The one group that takes part is the tag's name.
 fn opening_tag() -> &'static Regex {

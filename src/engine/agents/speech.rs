@@ -1,24 +1,31 @@
-//! The words that were really said in a chat, for memory and facts.
-//!
-//! These texts outlive a conversation, so they are stricter than an overview, which has to keep
-//! whatever may be an instruction.
+//! The words that were really said in a chat. Overviews, memory and facts all go by this reading.
 
 use std::borrow::Cow;
 
 use regex::Regex;
 
 use super::messages::own_words;
-use super::wrappers;
+use super::wrappers::{self, Speech};
 use crate::agents::side_requests::is_template;
 use crate::model::{Conversation, Role};
 use crate::text::pattern;
 
+/// A user's message as the person's words and what came with them. An agent's own text is in
+/// neither.
+pub fn speech(conversation: &Conversation, index: usize) -> Speech {
+    let text = own_words(conversation, index);
+    if asks_for_the_app(conversation, index) {
+        return Speech {
+            words: String::new(),
+            wrapping: text,
+        };
+    }
+    wrappers::split(&text)
+}
+
 /// The person's words in a user's message. Empty where it holds none.
 pub fn spoken(conversation: &Conversation, index: usize) -> String {
-    if asks_for_the_app(conversation, index) {
-        return String::new();
-    }
-    wrappers::strip(&own_words(conversation, index))
+    speech(conversation, index).words
 }
 
 /// Whether a message asks for something of the app's own, such as a title. The reply to it is no

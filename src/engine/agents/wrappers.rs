@@ -1,5 +1,7 @@
 //! The sources, memories and templates that chat apps put around a person's words.
 
+use std::ops::Range;
+
 use foldhash::HashSet;
 use regex::Regex;
 
@@ -9,34 +11,72 @@ use crate::text::pattern;
 /// kind. Apps send fewer sources than this.
 const MOST_SEARCHES: usize = 64;
 
-/// The person's words in `message`.
-pub fn strip(message: &str) -> String {
+/// A user's message in two.
+pub struct Speech {
+    /// The person's words.
+    pub words: String,
+    /// All the rest. An app may have retrieved it, or the person may have pasted it.
+    pub wrapping: String,
+}
+
+pub fn split(message: &str) -> Speech {
     // A source may close its own tag, so words between two sources count only if there are no
     // others.
-    let mut outside = outside_sources(message, End::LastClosingTag);
-    if outside.iter().all(|piece| piece.trim().is_empty()) {
-        outside = outside_sources(message, End::FirstClosingTag);
+    let mut pieces = split_at_sources(message, End::LastClosingTag);
+    if pieces.outside.iter().all(|piece| piece.trim().is_empty()) {
+        pieces = split_at_sources(message, End::FirstClosingTag);
     }
-    let mut words = outside.join("\n");
-    if let [_, .., last] = outside[..] {
-        if let Some(query) = tagged_query(&words) {
-            return query.trim().to_owned();
+    let mut speech = Speech {
+        words: pieces.outside.join("\n"),
+        wrapping: pieces.sources.join("\n"),
+    };
+    if let [_, .., last] = pieces.outside[..] {
+        if let Some(query) = tagged_query(&speech.words) {
+            return speech.narrowed_to(query);
         }
         // Open WebUI puts its instructions first, then the sources, and the question last.
         if pattern!(r"^#+ Task:\s*\n").is_match(message) {
-            return last.trim().to_owned();
+            let end = speech.words.len();
+            return speech.narrowed_to(end - last.len()..end);
         }
-        words = pattern!(r"(?s)<!--.*?-->")
-            .replace_all(&words, "")
-            .into_owned();
+        speech.move_to_wrapping(pattern!(r"(?s)<!--.*?-->"));
     }
-    if !words.contains('\n') {
-        return words.trim().to_owned();
+    if speech.words.contains('\n') {
+        if let Some(question) = question(&speech.words) {
+            return speech.narrowed_to(question);
+        }
+        speech.move_to_wrapping(block());
     }
-    match question(&words) {
-        Some(question) => question.trim().to_owned(),
-        None => without_blocks(&words).trim().to_owned(),
+    let all = 0..speech.words.len();
+    speech.narrowed_to(all)
+}
+
+impl Speech {
+    /// Only these `bytes` of the words stay, without white space around them.
+    fn narrowed_to(self, bytes: Range<usize>) -> Self {
+        let before = self.words[..bytes.start].trim();
+        let after = self.words[bytes.end..].trim();
+        let wrapping = [before, self.wrapping.trim(), after].join("\n");
+        Self {
+            words: self.words[bytes].trim().to_owned(),
+            wrapping: wrapping.trim().to_owned(),
+        }
     }
+
+    fn move_to_wrapping(&mut self, form: &Regex) {
+        for found in form.find_iter(&self.words).take(MOST_SEARCHES) {
+            self.wrapping.push('\n');
+            self.wrapping.push_str(found.as_str());
+        }
+        self.words = form.replacen(&self.words, MOST_SEARCHES, "").into_owned();
+    }
+}
+
+/// A message, cut at the ends of its tagged sources.
+struct Pieces<'a> {
+    sources: Vec<&'a str>,
+    /// The text before, between and after the sources.
+    outside: Vec<&'a str>,
 }
 
 /// Where a source is taken to end.
@@ -46,8 +86,8 @@ enum End {
     LastClosingTag,
 }
 
-/// The pieces of `message` around its tagged sources. One piece means that it has none.
-fn outside_sources(message: &str, end: End) -> Vec<&str> {
+fn split_at_sources(message: &str, end: End) -> Pieces<'_> {
+    let mut sources = Vec::new();
     let mut outside = Vec::new();
     let mut rest = message;
     let mut search_from = 0;
@@ -67,7 +107,9 @@ fn outside_sources(message: &str, end: End) -> Vec<&str> {
         };
         if let Some((_source, after)) = split {
             outside.push(&rest[..opening.start()]);
-            rest = without_leading_closing_tags(after);
+            let after = without_leading_closing_tags(after);
+            sources.push(&rest[opening.start()..rest.len() - after.len()]);
+            rest = after;
             search_from = 0;
         } else {
             unclosed.insert(closing);
@@ -75,7 +117,7 @@ fn outside_sources(message: &str, end: End) -> Vec<&str> {
         }
     }
     outside.push(rest);
-    outside
+    Pieces { sources, outside }
 }
 
 /// Matches the opening tag of a source, with its name as the first group.
@@ -97,14 +139,14 @@ fn without_leading_closing_tags(text: &str) -> &str {
     &text[tags.map_or(0, |tags| tags.end())..]
 }
 
-fn tagged_query(words: &str) -> Option<&str> {
+fn tagged_query(words: &str) -> Option<Range<usize>> {
     let tagged =
         pattern!(r"(?is)<(?:user[_-](?:query|message|input|question)|query|question)>(.*?)</");
-    Some(tagged.captures(words)?.get(1)?.as_str())
+    Some(tagged.captures(words)?.get(1)?.range())
 }
 
 /// The question in a template for retrieval.
-fn question(words: &str) -> Option<&str> {
+fn question(words: &str) -> Option<Range<usize>> {
     if !is_retrieval_template(words) {
         return None;
     }
@@ -123,7 +165,7 @@ fn question(words: &str) -> Option<&str> {
             break;
         }
     }
-    Some(question?.as_str())
+    Some(question?.range())
 }
 
 /// A person may type "Context:" and "Question:" too, so those are not enough.
@@ -138,21 +180,24 @@ fn is_retrieval_template(words: &str) -> bool {
     .is_match(words)
 }
 
-/// Without sources in brackets or fences, and without the list of another memory tool.
-fn without_blocks(words: &str) -> String {
-    let block = pattern!(
+/// Matches sources in brackets or fences, and the list of another memory tool.
+fn block() -> &'static Regex {
+    pattern!(
         r"(?imx) ^\W*(?:relevant|retrieved|user|stored|recalled)\ (?:user\ )?(?:memories|context)\b
                  [^\n:]{0,40}:?\W*?\n (?:\s*(?:[-*•]|[0-9]+\.)\ .*\n?)+
                | ^\[(?:context|source|document)\b[^\]\n]*\] (?s:.*)
                  \[(?:end\ |/)(?:context|source|document)\b[^\]\n]*\]
                | ^attached\ document\(s\):\s*``` (?s:.*) ```"
-    );
-    block.replacen(words, MOST_SEARCHES, "").into_owned()
+    )
 }
 
 #[cfg(test)]
 mod tests {
-    use super::strip;
+    use super::split;
+
+    fn visible(text: &str) -> usize {
+        text.split_whitespace().map(str::len).sum()
+    }
 
     #[test]
     fn what_an_app_wraps_around_the_words_is_left_out() {
@@ -175,7 +220,10 @@ mod tests {
             "<userContext>a</userContext><webSearchResults>b</webSearchResults>\nWhy?",
             "<knowledgebase>a</knowledgebase><relevant_history>b</relevant_history>\nWhy?",
         ] {
-            assert_eq!(strip(message), "Why?", "{message}");
+            let speech = split(message);
+            assert_eq!(speech.words, "Why?", "{message}");
+            let both = speech.words + &speech.wrapping;
+            assert_eq!(visible(&both), visible(message), "{message}");
         }
     }
 
@@ -191,7 +239,7 @@ mod tests {
              My question is: how long does it take?",
             "Context: I work nights.\nQuestion: when should I eat?",
         ] {
-            assert_eq!(strip(message), message);
+            assert_eq!(split(message).words, message);
         }
     }
 }

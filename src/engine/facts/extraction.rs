@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use super::fact::{Author, Fact, LONGEST_SPEAKER, Learning, is_quote_of};
+use super::fact::{Author, Fact, Learning, is_quote_of};
 use super::profile::Profile;
 use crate::engine::agents;
 use crate::engine::settings::FactKind;
@@ -11,7 +11,7 @@ use crate::model::{Conversation, Kind, Role};
 use crate::text::allowance::Allowance;
 use crate::text::phrase::Phrase;
 use crate::text::tokens::{self, Tokens};
-use crate::text::{defuse, one_line, secrets, words};
+use crate::text::{defuse, secrets, words};
 
 /// The most that is quoted of one message. People speak of themselves at the ends of a long
 /// message; its middle is pasted.
@@ -69,10 +69,7 @@ impl Statement {
         } else {
             format!("<weir-assistant>\n{}\n", defuse(&self.proposal))
         };
-        let name = match &self.speaker {
-            Some(name) => format!(" name={:?}", one_line(&defuse(name), LONGEST_SPEAKER)),
-            None => String::new(),
-        };
+        let name = agents::speakers::attribute(self.speaker.as_deref());
         format!("{proposal}<weir-user{name}>\n{}\n", defuse(&self.words))
     }
 }

@@ -15,7 +15,7 @@ use crate::text::{defuse, one_line, words};
 /// Quotes and names are stored with the profile, which every request reads, so they are clipped to
 /// this many characters.
 const LONGEST_QUOTE: usize = 400;
-pub const LONGEST_SPEAKER: usize = 64;
+const LONGEST_SPEAKER: usize = 64;
 
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]

@@ -182,9 +182,8 @@ pub fn thread(
 /// The words that a person typed in a message, without an agent's observations or what an app adds.
 pub fn users_words(history: &Conversation, index: usize, settings: &Settings) -> Option<String> {
     let entry = history.entries.get(index)?;
-    let is_observation =
-        settings.observations && history.first_reply().is_some_and(|first| index > first);
-    if entry.role() != Role::User || !has_text(entry) || is_observation {
+    let outputs = agents::Outputs::of(history, settings);
+    if entry.role() != Role::User || !has_text(entry) || outputs.is_observation(index) {
         return None;
     }
     let words = agents::spoken(history, index);

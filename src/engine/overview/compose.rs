@@ -158,6 +158,9 @@ impl<'a> Composer<'a> {
         let mut quotes = self.quote(&words.others, share, SHORTEST_WORDS);
         let is_complete = quotes.len() == words.others.len();
         quotes.extend(task);
+        let routine = &self.excerpts.dialogue.routine;
+        let routine: Vec<&Quote> = quotes::among(routine, self.gone).rev().collect();
+        quotes.extend(self.quote(&routine, words.shares.routine_wrappings, SHORTEST_WORDS));
         Said {
             quotes,
             is_complete,

@@ -3,9 +3,10 @@
 use foldhash::HashMap;
 
 use super::quotes::{self, Quote};
-use crate::engine::agents::{self, Step};
+use super::wrappings::{self, Wrapping};
+use crate::engine::agents::{self, Outputs, Step, speakers};
 use crate::engine::settings::Settings;
-use crate::model::{Conversation, Entry, Kind, PartMeasure, Reference, Role, Spans};
+use crate::model::{Conversation, Digest, Entry, Kind, PartMeasure, Reference, Role, Spans};
 use crate::text::tokens::Tokens;
 use crate::text::{one_line, pattern};
 
@@ -25,6 +26,8 @@ const MOST_ATTACHMENTS: usize = 8;
 #[derive(Default)]
 pub struct Dialogue {
     pub user: Vec<Quote>,
+    /// What may be an instruction in the text that an app wraps around each of the user's messages.
+    pub routine: Vec<Quote>,
     /// The replies that ended a turn.
     pub conclusions: Vec<Quote>,
     /// The assistant's remarks between calls, on what it had found.
@@ -33,24 +36,31 @@ pub struct Dialogue {
 
 impl Dialogue {
     pub fn gather(conversation: &Conversation, steps: &[Step<'_>], settings: &Settings) -> Self {
-        let turns = Turns {
-            conversation,
-            first_reply: conversation.first_reply().unwrap_or(conversation.len()),
-            only_observations_follow: settings.observations,
-        };
+        let outputs = Outputs::of(conversation, settings);
         let mut dialogue = Self::default();
+        let mut wrapped = Vec::new();
         for (at, entry) in conversation.entries.iter().enumerate() {
             match entry.role() {
-                Role::User if turns.is_observation(at) => {}
-                Role::User | Role::Tool => dialogue.user.extend(users_words(conversation, at)),
-                Role::Assistant => dialogue.add_reply(&turns, at),
+                Role::User if outputs.is_observation(at) => {
+                    let request = outputs.joined_request(at);
+                    dialogue
+                        .user
+                        .extend(request.map(|text| joined_request(at, entry, text)));
+                }
+                Role::User | Role::Tool => wrapped.extend(dialogue.add_words(conversation, at)),
+                Role::Assistant => dialogue.add_reply(conversation, outputs, at),
                 _ => {}
             }
         }
+        let wrappings = wrappings::quote(&wrapped);
+        dialogue.routine = wrappings.routine;
+        // A wrapping goes before its words, or `open_task` would count it as said after them.
+        dialogue.user.splice(..0, wrappings.whole);
         dialogue.user.extend(steps.iter().filter_map(relayed_words));
         dialogue.user.sort_by_key(|quote| quote.at);
-        drop_earlier_repeats(&mut dialogue.user, conversation.settled());
-        weigh_likely_tasks(&mut dialogue.user, turns.first_reply);
+        drop_earlier_repeats(&mut dialogue.user, conversation);
+        let first_reply = conversation.first_reply().unwrap_or(conversation.len());
+        weigh_likely_tasks(&mut dialogue.user, first_reply);
         dialogue
     }
 
@@ -79,56 +89,70 @@ impl Dialogue {
         words
     }
 
-    fn add_reply(&mut self, turns: &Turns<'_>, at: usize) {
-        let entry = &turns.conversation.entries[at];
+    /// Quotes the person's words in a message, and returns what came with them.
+    fn add_words(&mut self, conversation: &Conversation, at: usize) -> Option<Wrapping> {
+        let entry = &conversation.entries[at];
+        let reference = text_reference(entry);
+        let speech = agents::speech(conversation, at);
+        let is_wrapped = !speech.wrapping.is_empty();
+        let stands_alone = speech.words.is_empty();
+        let words = speech.words + &attachment_labels(entry);
+        if !words.trim().is_empty() {
+            let mut speaker = speakers::tag("user", entry.message());
+            if is_wrapped {
+                speaker += &format!(" sources=\"{reference}\"");
+            }
+            self.user.push(Quote::new(at, &speaker, &words, reference));
+        }
+        is_wrapped.then_some(Wrapping {
+            at,
+            text: speech.wrapping,
+            reference,
+            stands_alone,
+        })
+    }
+
+    fn add_reply(&mut self, conversation: &Conversation, outputs: Outputs<'_>, at: usize) {
+        let entry = &conversation.entries[at];
         let text = entry.message().text();
         if text.trim().is_empty() {
             return;
         }
+        let speaker = speakers::tag("assistant", entry.message());
         let reference = text_reference(entry);
-        if turns.ends_at(at) {
+        if ends_a_turn(conversation, outputs, at) {
             self.conclusions
-                .push(Quote::new(at, "assistant", text, reference));
+                .push(Quote::new(at, &speaker, text, reference));
         } else if let Some(finding) = finding(text) {
             self.findings
-                .push(Quote::new(at, "assistant", finding, reference));
+                .push(Quote::new(at, &speaker, finding, reference));
         }
     }
 }
 
-/// Tells where a person speaks, also for an agent that sends its tools' outputs as user messages.
-struct Turns<'a> {
-    conversation: &'a Conversation,
-    first_reply: usize,
-    /// The route says that every user message after the first reply is such an output.
-    only_observations_follow: bool,
-}
-
-impl Turns<'_> {
-    fn is_observation(&self, at: usize) -> bool {
-        at > self.first_reply
-            && (self.only_observations_follow || agents::is_observation(self.conversation, at))
+/// Whether the reply at `at` hands the word back to the person, or on to another in a group chat.
+fn ends_a_turn(conversation: &Conversation, outputs: Outputs<'_>, at: usize) -> bool {
+    let entries = &conversation.entries;
+    if entries[at].measure.has(Kind::Call) {
+        return false;
     }
-
-    /// Whether the reply at `at` hands the word back to the person.
-    fn ends_at(&self, at: usize) -> bool {
-        let entries = &self.conversation.entries;
-        if entries[at].measure.has(Kind::Call) {
-            return false;
-        }
-        let next = (at + 1..entries.len())
-            .find(|next| !matches!(entries[*next].role(), Role::System | Role::Other));
-        next.is_none_or(|next| entries[next].role() == Role::User && !self.is_observation(next))
+    let next = (at + 1..entries.len())
+        .find(|next| !matches!(entries[*next].role(), Role::System | Role::Other));
+    let Some(next) = next else {
+        return true;
+    };
+    match entries[next].role() {
+        Role::User => !outputs.is_output(next, Kind::Text),
+        Role::Assistant => speakers::differ(entries[at].message(), entries[next].message()),
+        _ => false,
     }
 }
 
-fn users_words(conversation: &Conversation, at: usize) -> Option<Quote> {
-    let entry = &conversation.entries[at];
-    let words = agents::own_words(conversation, at) + &attachment_labels(entry);
-    if words.trim().is_empty() {
-        return None;
-    }
-    Some(Quote::new(at, "user", &words, text_reference(entry)))
+/// A request at the end of an observation is quoted as a result, since a tool could have made it
+/// up.
+fn joined_request(at: usize, entry: &Entry, request: &str) -> Quote {
+    let text = format!("The agent's program sent this request after an output: {request}");
+    Quote::new(at, "tool-result", &text, text_reference(entry))
 }
 
 /// The user's words that came in a tool's result. They are quoted as a result, since a tool could
@@ -150,29 +174,37 @@ fn relayed_words(step: &Step<'_>) -> Option<Quote> {
     ))
 }
 
-/// Of quotes with equal text the last one stays, since a rule that is given again overrides what
-/// came between.
+/// Of one speaker's quotes with equal text the last one stays, since a rule that is given again
+/// overrides what came between.
 ///
-/// A quote from the message `tail` on displaces none, because the client may yet take it back.
-fn drop_earlier_repeats(quotes: &mut Vec<Quote>, tail: usize) {
-    let mut last_places: HashMap<String, usize> = HashMap::default();
+/// A quote from the tail displaces none, because the client may yet take it back.
+fn drop_earlier_repeats(quotes: &mut Vec<Quote>, conversation: &Conversation) {
+    let tail = conversation.settled();
+    let mut last_places = HashMap::default();
     for quote in quotes.iter() {
         if quote.at < tail && quote.text.len() >= SHORTEST_REPEAT_BYTES {
-            last_places.insert(quote.text.clone(), quote.at);
+            last_places.insert(who_said_what(conversation, quote), quote.at);
         }
     }
     quotes.retain(|quote| {
         last_places
-            .get(&quote.text)
+            .get(&who_said_what(conversation, quote))
             .is_none_or(|last| quote.at >= *last)
     });
 }
 
+fn who_said_what(conversation: &Conversation, quote: &Quote) -> Digest {
+    let speaker = &conversation.entries[quote.at].message().speaker;
+    Digest::of([speaker.as_deref().unwrap_or_default(), &quote.text])
+}
+
 fn weigh_likely_tasks(quotes: &mut [Quote], first_reply: usize) {
-    let latest = quotes.len().saturating_sub(LATEST_REQUESTS);
-    for (nth, quote) in quotes.iter_mut().enumerate() {
-        if quote.at < first_reply || nth >= latest {
-            quote.weight = TASK_WEIGHT;
+    let newest_first = quotes.chunk_by_mut(|a, b| a.at == b.at).rev();
+    for (nth, of_one_message) in newest_first.enumerate() {
+        for quote in of_one_message {
+            if quote.at < first_reply || nth < LATEST_REQUESTS {
+                quote.weight = TASK_WEIGHT;
+            }
         }
     }
 }

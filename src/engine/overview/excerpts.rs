@@ -22,6 +22,8 @@ const STANDING_AND_TASK: f64 = 0.55;
 pub const USERS_WORDS: f64 = 0.25;
 /// The user's other words keep this much, however long the open task is.
 const BESIDE_THE_TASK: f64 = 0.1;
+/// The most for routine wrappings. They are mostly sources, and get only what the words leave.
+const ROUTINE_WRAPPINGS: f64 = 0.1;
 
 // Shares of `record_limit`.
 /// Longer notes leave less for the step list and the conclusions.
@@ -57,6 +59,7 @@ pub struct Core<'a> {
     /// The open task, where it is gone and can stay whole.
     pub task: Option<&'a Quote>,
     pub other_words: Tokens,
+    pub routine_wrappings: Tokens,
 }
 
 impl<'a> Excerpts<'a> {
@@ -89,7 +92,8 @@ impl<'a> Excerpts<'a> {
     /// The room that the overview of the messages that are `gone` would like to have.
     pub fn size_wanted(&self, gone: &Spans) -> Size {
         let shares = self.core(gone);
-        let words = shares.task.map_or(0, Quote::tokens) + shares.other_words + FRAME_TOKENS;
+        let task = shares.task.map_or(0, Quote::tokens);
+        let words = task + shares.other_words + shares.routine_wrappings + FRAME_TOKENS;
         let core = shares.standing + words;
 
         let limit = record_limit(self.settings, self.base);
@@ -121,10 +125,14 @@ impl<'a> Excerpts<'a> {
         let for_other_words = part_of(self.base, USERS_WORDS)
             .saturating_sub(task_tokens)
             .max(part_of(self.base, BESIDE_THE_TASK));
+        let routine_wrappings = quotes::total(quotes::among(&self.dialogue.routine, gone))
+            .min(for_other_words.saturating_sub(other_words))
+            .min(part_of(self.base, ROUTINE_WRAPPINGS));
         Core {
             standing,
             task,
             other_words: other_words.min(for_other_words),
+            routine_wrappings,
         }
     }
 }

@@ -7,7 +7,7 @@
 //! | Kind | File |
 //! |---|---|
 //! | Standing text, word for word | `standing` |
-//! | The user's words | `dialogue` |
+//! | The user's words, and what came with them | `dialogue`, `wrappings` |
 //! | Notes that a model wrote | `notes`; `prompt` and `transcript` are its input |
 //! | Work that is still running in the background | `step_list` |
 //! | Lists that a tool printed | `lists` |
@@ -38,6 +38,7 @@ pub mod test_history;
 #[cfg(test)]
 mod tests;
 pub mod transcript;
+mod wrappings;
 
 pub use excerpts::{Excerpts, Size, notes_limit, record_limit};
 pub use framing::{Removal, STUB_TOKENS, reference, stub};

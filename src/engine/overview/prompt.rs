@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use super::notes::Notes;
 use super::transcript::PART_TOKENS;
+use crate::engine::agents::Outputs;
 use crate::engine::preview::{self, Spec};
-use crate::model::{Conversation, Kind, Part, PartMeasure, View};
+use crate::model::{Conversation, Part, PartMeasure, View};
 use crate::text::defuse;
 use crate::text::tokens::{self, Tokens};
 
@@ -129,7 +130,8 @@ fn shortened_results<'a>(
     {
         let entry = &conversation.entries[index];
         for (position, level) in view.replacements.of_message(index, &entry.measure) {
-            if level.text().is_some() && entry.measure.parts[position].kind == Kind::Result {
+            let kind = entry.measure.parts[position].kind;
+            if level.text().is_some() && Outputs::by_marks(conversation).is_output(index, kind) {
                 results.extend(entry.parts().nth(position));
             }
         }

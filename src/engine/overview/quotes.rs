@@ -1,8 +1,8 @@
 //! Fitting many quotes into one limit: the longest are shortened first, at the end of a sentence.
 
 use super::layout::Placed;
-use crate::engine::agents::Step;
-use crate::model::{Reference, Spans};
+use crate::engine::agents::{Step, speakers};
+use crate::model::{Entry, Reference, Spans};
 use crate::text::allowance::Allowance;
 use crate::text::tokens::{self, Tokens};
 use crate::text::{defuse, one_line, pattern, words};
@@ -37,6 +37,12 @@ impl Quote {
             reference,
             weight: 1,
         }
+    }
+
+    /// Text from the message `entry`, under its `role` and its speaker's name.
+    pub fn said(at: usize, role: &str, entry: &Entry, text: &str) -> Self {
+        let speaker = speakers::tag(role, entry.message());
+        Self::new(at, &speaker, text, entry.reference())
     }
 
     /// A step's result, after at most `subject_length` characters of what was asked.
@@ -140,6 +146,8 @@ fn abridge(text: &str, limit: Tokens) -> String {
 /// The sentences of a text, of which some are being chosen.
 struct Sentences<'a> {
     all: Vec<&'a str>,
+    /// The speaker's label that each sentence stands under. Empty where the text has none.
+    labels: Vec<&'a str>,
     is_chosen: Vec<bool>,
     allowance: Allowance,
 }
@@ -148,6 +156,7 @@ impl<'a> Sentences<'a> {
     fn new(text: &'a str, limit: Tokens) -> Self {
         let all: Vec<&str> = words::sentences(text).collect();
         Self {
+            labels: labels(&all),
             is_chosen: vec![false; all.len()],
             all,
             allowance: Allowance::new(limit),
@@ -160,12 +169,13 @@ impl<'a> Sentences<'a> {
 
     /// Chooses a sentence if it costs no more than `most`. Returns whether it is now chosen.
     fn take(&mut self, nth: usize, most: Tokens) -> bool {
-        // One token is for the mark of a gap.
-        let for_text = most.min(self.left()).saturating_sub(1);
+        // A gap before the sentence takes one token for its mark, and may need the label again.
+        let for_gap = 1 + tokens::count(self.labels[nth]);
+        let for_text = most.min(self.left()).saturating_sub(for_gap);
         if !self.is_chosen[nth]
             && let Some(cost) = tokens::count_within(self.all[nth], for_text)
         {
-            self.allowance.spend(cost + 1);
+            self.allowance.spend(cost + for_gap);
             self.is_chosen[nth] = true;
         }
         self.is_chosen[nth]
@@ -173,12 +183,33 @@ impl<'a> Sentences<'a> {
 
     fn joined(&self) -> String {
         let mut text = String::new();
+        let mut shown_label = "";
         for nth in (0..self.all.len()).filter(|nth| self.is_chosen[*nth]) {
+            let label = self.labels[nth];
             if nth > 0 && !self.is_chosen[nth - 1] {
                 text.push_str("… ");
+                if label != shown_label && !self.all[nth].starts_with(label) {
+                    text += &format!("\n{label} … ");
+                }
             }
             text.push_str(self.all[nth]);
+            shown_label = label;
         }
         text.trim_end().to_owned()
     }
+}
+
+/// The label that each of a message's `sentences` stands under.
+fn labels<'a>(sentences: &[&'a str]) -> Vec<&'a str> {
+    let Some(mut current) = sentences.first().and_then(|first| speakers::label(first)) else {
+        return vec![""; sentences.len()];
+    };
+    let mut labels = vec![current];
+    for pair in sentences.windows(2) {
+        if pair[0].ends_with('\n') {
+            current = speakers::label(pair[1]).unwrap_or(current);
+        }
+        labels.push(current);
+    }
+    labels
 }

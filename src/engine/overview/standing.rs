@@ -5,7 +5,7 @@ use foldhash::HashSet;
 
 use super::layout::Placed;
 use super::quotes::{self, Quote};
-use crate::engine::agents::{self, Effect, NOTICE_TOKENS, Outcome, Piece, Step};
+use crate::engine::agents::{self, Effect, NOTICE_TOKENS, Outcome, Outputs, Piece, Step};
 use crate::engine::catalog;
 use crate::engine::settings::Settings;
 use crate::model::{CALL_TOOL, Conversation, Request, Role};
@@ -34,6 +34,7 @@ pub fn gather(request: &Request, steps: &[Step<'_>], settings: &Settings) -> Vec
     let mut finder = Finder {
         conversation,
         settings,
+        outputs: Outputs::of(conversation, settings),
         first_reply: conversation.first_reply().unwrap_or(conversation.len()),
         topics: HashSet::default(),
     };
@@ -61,6 +62,8 @@ pub fn render(quotes: &[&Quote], limit: Tokens) -> String {
 struct Finder<'a> {
     conversation: &'a Conversation,
     settings: &'a Settings,
+    /// A tool's output sets no rules.
+    outputs: Outputs<'a>,
     first_reply: usize,
     topics: HashSet<String>,
 }
@@ -70,7 +73,7 @@ impl Finder<'_> {
     fn sent_by_the_client(&mut self) -> Vec<Quote> {
         let mut quotes = Vec::new();
         for (at, entry) in self.conversation.entries.iter().enumerate().rev() {
-            if !matches!(entry.role(), Role::User | Role::Tool) || self.is_observation(at) {
+            if !matches!(entry.role(), Role::User | Role::Tool) || self.outputs.is_observation(at) {
                 continue;
             }
             for piece in agents::pieces(entry.message().text()).into_iter().rev() {
@@ -94,7 +97,7 @@ impl Finder<'_> {
         for (at, entry) in self.conversation.entries.iter().enumerate().rev() {
             let speaker = match entry.role() {
                 Role::System => "system",
-                _ if self.is_observation(at) => continue,
+                _ if self.outputs.is_observation(at) => continue,
                 _ => "user",
             };
             // Most messages have no tag at all, and need not be taken apart.
@@ -102,7 +105,7 @@ impl Finder<'_> {
                 continue;
             }
             for text in agents::kept_texts(self.conversation, at) {
-                let mut quote = Quote::new(at, speaker, &text, entry.reference());
+                let mut quote = Quote::said(at, speaker, entry, &text);
                 quote.weight = MARKED_WEIGHT;
                 if self.topics.insert(text) {
                     quotes.push(quote);
@@ -140,15 +143,10 @@ impl Finder<'_> {
             }
             let text = entry.message().text();
             if !text.is_empty() && self.topics.insert(entry.measure.digest.to_string()) {
-                quotes.push(Quote::new(at, "system", text, entry.reference()));
+                quotes.push(Quote::said(at, "system", entry, text));
             }
         }
         quotes
-    }
-
-    /// Whether the route says that a user message here is a tool's output, which sets no rules.
-    fn is_observation(&self, at: usize) -> bool {
-        self.settings.observations && at >= self.first_reply
     }
 
     /// A client's notices before the first reply tell the model where it is working.

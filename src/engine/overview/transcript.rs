@@ -5,8 +5,9 @@
 
 use std::ops::Range;
 
+use crate::engine::agents::{Outputs, speakers};
 use crate::engine::preview::{self, Spec};
-use crate::model::{Conversation, Entry, Kind, Part, PartMeasure, Role};
+use crate::model::{Conversation, Kind, Part, PartMeasure, Role};
 use crate::text::tokens::{self, Tokens};
 use crate::text::{defuse, one_line};
 
@@ -34,14 +35,16 @@ pub struct Group {
 /// The most that `range` costs as a transcript.
 pub fn weight(conversation: &Conversation, range: Range<usize>) -> Tokens {
     let mut weight = 0;
-    for entry in &conversation.entries[range] {
+    for index in range {
+        let entry = &conversation.entries[index];
         for part in entry
             .measure
             .parts
             .iter()
             .filter(|part| !part.kind.is_reasoning())
         {
-            weight += TAG_TOKENS + part.text_tokens.min(part_limit(entry.role(), part.kind));
+            let kind = shown_kind(conversation, index, part.kind);
+            weight += TAG_TOKENS + part.text_tokens.min(part_limit(entry.role(), kind));
         }
     }
     weight
@@ -61,7 +64,7 @@ pub fn groups(
     newest_first
         .rev()
         .map(|messages| Group {
-            text: render(&conversation.entries[messages.clone()], limit),
+            text: render(conversation, &messages, limit),
             pointer: pointer(conversation, &messages),
             messages,
         })
@@ -110,14 +113,26 @@ fn pointer(conversation: &Conversation, messages: &Range<usize>) -> String {
 }
 
 /// Halves the cap on each part until the whole fits. One step alone may be over the limit.
-fn render(entries: &[Entry], limit: Tokens) -> String {
+fn render(conversation: &Conversation, messages: &Range<usize>, limit: Tokens) -> String {
     let mut cap = limit;
     loop {
-        let text: String = entries.iter().map(|entry| message(entry, cap)).collect();
+        let text: String = messages
+            .clone()
+            .map(|index| message(conversation, index, cap))
+            .collect();
         if cap == 0 || tokens::count_within(&text, limit).is_some() {
             return tokens::head(&text, limit).to_owned();
         }
         cap = if cap > SMALLEST_PART { cap / 2 } else { 0 };
+    }
+}
+
+/// An observation is shown as the result that it is.
+fn shown_kind(conversation: &Conversation, index: usize, kind: Kind) -> Kind {
+    if Outputs::by_marks(conversation).is_output(index, kind) {
+        Kind::Result
+    } else {
+        kind
     }
 }
 
@@ -128,32 +143,34 @@ fn part_limit(role: Role, kind: Kind) -> Tokens {
     }
 }
 
-fn message(entry: &Entry, cap: Tokens) -> String {
+fn message(conversation: &Conversation, index: usize, cap: Tokens) -> String {
+    let entry = &conversation.entries[index];
     let mut text = String::new();
     for (part, measure) in entry.parts().filter(|(part, _)| !part.kind.is_reasoning()) {
-        let body = body(part, measure, cap.min(part_limit(entry.role(), part.kind)));
+        let kind = shown_kind(conversation, index, part.kind);
+        let body = body(part, measure, kind, cap.min(part_limit(entry.role(), kind)));
         if body.is_empty() {
             continue;
         }
-        let speaker = match (part.kind, entry.role()) {
+        let speaker = match (kind, entry.role()) {
             (Kind::Call, _) => format!("call tool={:?}", one_line(&part.name, 64)),
             (Kind::Result, _) => format!("output ref=\"{}\"", measure.reference()),
-            (_, Role::User) => "user".into(),
-            (_, Role::Assistant) => "assistant".into(),
-            _ => "note".into(),
+            (_, Role::User) => speakers::tag("user", entry.message()),
+            (_, Role::Assistant) => speakers::tag("assistant", entry.message()),
+            _ => speakers::tag("note", entry.message()),
         };
         text += &format!("<weir-{speaker}>\n{}\n", defuse(&body));
     }
     text
 }
 
-fn body(part: &Part, measure: &PartMeasure, limit: Tokens) -> String {
+fn body(part: &Part, measure: &PartMeasure, kind: Kind, limit: Tokens) -> String {
     let spec = Spec {
         reference: measure.reference(),
         limit,
         recall: false,
     };
-    let mut body = match part.kind {
+    let mut body = match kind {
         _ if measure.text_tokens <= limit => part.text.clone(),
         Kind::Result => preview::preview(&part.text, spec),
         _ => preview::shorten(&part.text, spec),

@@ -58,7 +58,7 @@ pub fn candidates(input: &PlanInput<'_>, steps: &StepIndex) -> Vec<Cut> {
     for (index, entry) in entries.iter().enumerate() {
         let role = entry.role();
         let splits_no_step = steps.are_answered_before(index);
-        if role == Role::User && !outputs.is_output(index, role, Kind::Text) {
+        if role == Role::User && !outputs.is_output(index, Kind::Text) {
             anchor = Some(index);
             // A user's message may also hold results. They are dropped with their calls, unless
             // they are the newest step, which the model has yet to see.

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use crate::engine::agents::Outputs;
 use crate::engine::overview::{Notes, transcript};
 use crate::engine::settings::Settings;
 use crate::engine::state::{Checkpoint, PlacedRound};
 use crate::engine::tools;
-use crate::model::{Conversation, Digest, Entry, Kind, Request, Role};
+use crate::model::{Conversation, Digest, Entry, Request};
 use crate::text::tokens::Tokens;
 
 /// Notes are fresh while the history after them takes less than this share of the base.
@@ -50,13 +51,6 @@ pub struct PlanInput<'a> {
     pub reads_from: usize,
     /// No message from this one on is shortened.
     pub whole_from: usize,
-}
-
-/// Tells tools' outputs from what a person or the model said.
-#[derive(Clone, Copy)]
-pub(super) struct Outputs {
-    /// On a route for an agent without a tool role, user messages after this one are outputs.
-    observations_after: Option<usize>,
 }
 
 impl<'a> PlanInput<'a> {
@@ -112,13 +106,8 @@ impl<'a> PlanInput<'a> {
         &self.request.conversation.entries
     }
 
-    pub(super) fn outputs(&self) -> Outputs {
-        let observations_after = if self.settings.observations {
-            self.conversation().first_reply()
-        } else {
-            None
-        };
-        Outputs { observations_after }
+    pub(super) fn outputs(&self) -> Outputs<'a> {
+        Outputs::of(self.conversation(), self.settings)
     }
 
     pub(super) fn share_of_room(&self, share: f64) -> Tokens {
@@ -127,16 +116,5 @@ impl<'a> PlanInput<'a> {
 
     pub(super) fn share_of_base(&self, share: f64) -> Tokens {
         (self.base as f64 * share) as Tokens
-    }
-}
-
-impl Outputs {
-    /// Whether a part of this `kind`, in the message at `index`, is an output.
-    pub fn is_output(self, index: usize, role: Role, kind: Kind) -> bool {
-        match (kind, role) {
-            (Kind::Result, _) => true,
-            (Kind::Text, Role::User) => self.observations_after.is_some_and(|after| index > after),
-            _ => false,
-        }
     }
 }

@@ -45,7 +45,7 @@ pub fn with_previews(input: &PlanInput<'_>, gone: &Spans) -> Replacements {
             step.clear();
         }
         for (position, measure) in entry.measure.parts.iter().enumerate() {
-            if outputs.is_output(message, entry.role(), measure.kind) {
+            if outputs.is_output(message, measure.kind) {
                 replacements.extend(rereads::pointer(input, gone, message, position));
                 step.push(Output {
                     message,

@@ -73,8 +73,9 @@ impl Hit {
             ""
         };
         let offset = item.text[..self.bytes.start].chars().count();
+        let attribution = item.attribution(self.bytes.start);
         let line = format!(
-            "\n{} offset {offset} ({}): {before}{excerpt}{after}",
+            "\n{} offset {offset} ({}{attribution}): {before}{excerpt}{after}",
             item.reference, item.label
         );
         defuse(&line).into_owned()

@@ -2,8 +2,12 @@
 //! texts that only weir has.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
+use foldhash::HashMap;
+
+use crate::engine::agents::{Outputs, speakers};
 use crate::engine::state::{AnsweredCall, Checkpoint, HiddenRound};
 use crate::model::{
     Attachment, Conversation, Digest, Kind, Level, Part, PartMeasure, Reference, Role, View,
@@ -14,6 +18,8 @@ use crate::text::{counted, defuse, one_line};
 const NAME_CHARACTERS: usize = 40;
 /// The listing quotes this many characters of each item, enough to tell what it is.
 const OPENING_CHARACTERS: usize = 60;
+/// Of the speakers who said the very same, this many are named. More would crowd out the words.
+const MOST_SPEAKERS: usize = 4;
 
 pub struct Library<'a> {
     /// Oldest first.
@@ -30,6 +36,8 @@ pub struct Item<'a> {
     pub label: String,
     pub text: Cow<'a, str>,
     pub voice: Voice,
+    /// In a group chat, the names of those who said it. Equal texts share a reference.
+    pub names: String,
     /// For an attachment that is no text, the index of its message and its digest.
     pub attachment: Option<(usize, Digest)>,
     pub is_listing: bool,
@@ -72,6 +80,7 @@ impl<'a> Library<'a> {
                 source.add_items(view, &mut items);
             }
         }
+        name_speakers(conversation, &mut items);
         for notes in checkpoint.iter().flat_map(|checkpoint| &checkpoint.notes) {
             for (title, reference, text) in notes.wholes() {
                 items.push(Item::new(
@@ -142,6 +151,19 @@ impl<'a> Item<'a> {
         self.voice != Voice::Other
     }
 
+    /// Who speaks from `byte` on, as an addition to a heading. Empty outside a group chat.
+    pub fn attribution(&self, byte: usize) -> String {
+        if !self.names.is_empty() {
+            format!(", said by {}", self.names)
+        } else if self.is_said()
+            && let Some(label) = speakers::label_before(&self.text, byte)
+        {
+            format!(", under \"{}\"", speakers::harmless(label))
+        } else {
+            String::new()
+        }
+    }
+
     /// A text that is left out, and is nobody's own words.
     fn new(reference: Reference, label: String, text: impl Into<Cow<'a, str>>) -> Self {
         Self {
@@ -149,6 +171,7 @@ impl<'a> Item<'a> {
             label,
             text: text.into(),
             voice: Voice::Other,
+            names: String::new(),
             attachment: None,
             is_listing: false,
             is_left_out: true,
@@ -164,7 +187,30 @@ impl<'a> Item<'a> {
     fn line_in_listing(&self) -> String {
         let size = counted(self.text.chars().count(), "character");
         let opening = one_line(&self.text, OPENING_CHARACTERS);
-        format!("{} ({}; {size}): {opening}\n", self.reference, self.label)
+        let label = format!("{}{}", self.label, self.attribution(0));
+        format!("{} ({label}; {size}): {opening}\n", self.reference)
+    }
+}
+
+fn name_speakers(conversation: &Conversation, items: &mut [Item<'_>]) {
+    let mut by_text: HashMap<Reference, BTreeSet<&str>> = HashMap::default();
+    for entry in &conversation.entries {
+        let Some(name) = &entry.message().speaker else {
+            continue;
+        };
+        let parts = entry.measure.parts.iter();
+        for text in parts.filter(|part| part.kind == Kind::Text) {
+            by_text.entry(text.reference()).or_default().insert(name);
+        }
+    }
+    for item in items {
+        if let Some(names) = by_text.get(&item.reference) {
+            let mut shown: Vec<&str> = names.iter().copied().take(MOST_SPEAKERS).collect();
+            if names.len() > MOST_SPEAKERS {
+                shown.push("others");
+            }
+            item.names = speakers::harmless(&shown.join(" and "));
+        }
     }
 }
 
@@ -227,8 +273,13 @@ impl<'a> Source<'a> {
         self.conversation.entries[self.message].role()
     }
 
+    fn is_output(&self) -> bool {
+        Outputs::by_marks(self.conversation).is_output(self.message, self.part.kind)
+    }
+
     fn voice(&self) -> Voice {
         match (self.part.kind, self.role()) {
+            _ if self.is_output() => Voice::Other,
             (Kind::Text, Role::User) => Voice::User,
             (Kind::Text, Role::Assistant) => Voice::Assistant,
             _ => Voice::Other,
@@ -238,7 +289,7 @@ impl<'a> Source<'a> {
     fn description(&self) -> String {
         match (self.part.kind, self.role()) {
             (Kind::Call, _) => format!("call of {}", one_line(&self.part.name, NAME_CHARACTERS)),
-            (Kind::Result, _) => {
+            _ if self.is_output() => {
                 let tool = self.conversation.tool_name(self.message, &self.part.id);
                 format!(
                     "output of {}",

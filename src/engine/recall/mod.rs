@@ -155,8 +155,11 @@ fn page_of(item: &Item<'_>, offset: usize, limit: usize, page: Tokens) -> String
         let total = grouped(total);
         return format!("{reference} has {total} characters, so offset {offset} is past its end.");
     }
-    let rest = &item.text[bytes_of_first(&item.text, offset)..];
-    let fitting = tokens::head(rest, page.saturating_sub(PAGE_HEADING_TOKENS));
+    let start = bytes_of_first(&item.text, offset);
+    let rest = &item.text[start..];
+    let attribution = item.attribution(start);
+    let for_heading = PAGE_HEADING_TOKENS + tokens::count(&attribution);
+    let fitting = tokens::head(rest, page.saturating_sub(for_heading));
     // However small the page, it has one character, so that paging ends.
     let length = bytes_of_first(fitting, limit).max(bytes_of_first(rest, 1));
     let text = &rest[..length];
@@ -166,7 +169,7 @@ fn page_of(item: &Item<'_>, offset: usize, limit: usize, page: Tokens) -> String
     } else {
         "the end".into()
     };
-    format!("[{reference}, characters {offset} to {end} of {total}; {next}]\n{text}")
+    format!("[{reference}, characters {offset} to {end} of {total}{attribution}; {next}]\n{text}")
 }
 
 fn bytes_of_first(text: &str, characters: usize) -> usize {

@@ -99,7 +99,12 @@ fn next_passage(text: &str, start: usize) -> Range<usize> {
 fn mark_terms(passages: &mut [Hit], items: &[&Item<'_>], terms: &mut Terms) -> Vec<Holders> {
     let mut postings = vec![Holders::new(); terms.count()];
     for (index, passage) in passages.iter_mut().enumerate() {
-        for term in terms.find(passage.text(items)) {
+        let mut found = terms.find(passage.text(items));
+        // A speaker's name counts as if it opened the message, where many front ends put it.
+        if passage.bytes.start == 0 {
+            found.extend(terms.find(&items[passage.item].names));
+        }
+        for term in found {
             passage.terms |= 1 << term;
             let holders = &mut postings[term];
             match holders.last_mut() {

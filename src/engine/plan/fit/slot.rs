@@ -38,7 +38,7 @@ impl<'a> Slot<'a> {
             let entry = &input.entries()[message];
             for (position, measure) in entry.measure.parts.iter().enumerate() {
                 let class = match (measure.kind, entry.role()) {
-                    (kind, role) if outputs.is_output(message, role, kind) => Class::Output,
+                    (kind, _) if outputs.is_output(message, kind) => Class::Output,
                     (Kind::Text, Role::User | Role::System) => Class::Prompt,
                     (Kind::Text | Kind::Call | Kind::Reasoning, _) => Class::ModelText,
                     _ => continue,

@@ -1,0 +1,90 @@
+//! What an overview keeps of the text that came with a user's words.
+//!
+//! Nothing in one message tells an app's sources from a brief that the person pasted between tags.
+//! A history does: an app wraps message after message in the same way. Such a wrapping is
+//! *routine*, and only what may be an instruction is kept of it. Any other is kept like the words.
+
+use foldhash::{HashMap, HashSet};
+
+use super::quotes::{self, Quote};
+use crate::model::Reference;
+use crate::text::words;
+
+/// A wrapping is routine once this many open or close alike. With fewer, a person who pastes twice
+/// would pass for an app.
+const ROUTINE: usize = 3;
+/// A routine wrapping up to this long is kept whole, since an instruction need not sound like a
+/// rule. A higher limit keeps more sources.
+const SHORT_BYTES: usize = 400;
+
+pub struct Wrapping {
+    pub at: usize,
+    pub text: String,
+    /// The reference of the whole message.
+    pub reference: Reference,
+    /// The message has no words beside it, so this is all that was said.
+    pub stands_alone: bool,
+}
+
+/// Each list is in the order of the messages.
+#[derive(Default)]
+pub struct Quoted {
+    pub whole: Vec<Quote>,
+    pub routine: Vec<Quote>,
+}
+
+pub fn quote(wrappings: &[Wrapping]) -> Quoted {
+    let mut counts: HashMap<End<'_>, usize> = HashMap::default();
+    for end in wrappings.iter().flat_map(Wrapping::ends) {
+        *counts.entry(end).or_default() += 1;
+    }
+    let mut quoted = Quoted::default();
+    let mut seen = HashSet::default();
+    for wrapping in wrappings {
+        let is_routine = wrapping.ends().iter().any(|end| counts[end] >= ROUTINE);
+        if wrapping.stands_alone || !is_routine {
+            quoted.whole.push(wrapping.quote(&wrapping.text));
+            continue;
+        }
+        let mut new = Vec::new();
+        for instruction in possible_instructions(&wrapping.text) {
+            if seen.insert(instruction) {
+                new.push(instruction);
+            }
+        }
+        if !new.is_empty() {
+            quoted.routine.push(wrapping.quote(&new.join(" … ")));
+        }
+    }
+    quoted
+}
+
+/// The word at one end of a wrapping, which is the name of a tag or a word of a template.
+#[derive(Eq, Hash, PartialEq)]
+enum End<'a> {
+    First(Option<&'a str>),
+    Last(Option<&'a str>),
+}
+
+impl Wrapping {
+    fn ends(&self) -> [End<'_>; 2] {
+        let pieces = self.text.split(|c: char| !c.is_alphabetic());
+        let mut words = pieces.filter(|word| !word.is_empty());
+        [End::First(words.next()), End::Last(words.next_back())]
+    }
+
+    fn quote(&self, text: &str) -> Quote {
+        let speaker = "attached to=\"user's message\"";
+        Quote::new(self.at, speaker, text, self.reference)
+    }
+}
+
+fn possible_instructions(text: &str) -> Vec<&str> {
+    if text.len() <= SHORT_BYTES {
+        return vec![text];
+    }
+    words::sentences(text)
+        .filter(|sentence| quotes::sounds_like_a_rule(sentence))
+        .map(str::trim)
+        .collect()
+}
