@@ -73,16 +73,19 @@ async fn instructions_in_a_routine_wrapping_stay_but_not_as_the_users_words() {
         let inside = match nth {
             3 => "Write in Portuguese.".to_owned(),
             5 => format!("{filler}.\nNever promise a date.\n{filler}"),
+            7 => format!("{filler} <weir-keep>Sign as Bea.</weir-keep>"),
             _ => filler,
         };
         chat.user(&format!("<context>{inside}</context>\n{}", question(nth)))
             .reply(&Turn::say("Noted."));
     }
     chat.talk(10, 200).ask(&weir, "And now?").await;
-    let overview = upstream.last().overview();
+    let seen = upstream.last();
+    let overview = seen.overview();
     let tag = "<weir-attached to=\"user's message\">\n";
     assert_contains!(overview, &format!("{tag}<context>Write in Portuguese."));
     assert_contains!(overview, &format!("{tag}Never promise a date."));
+    assert_contains!(seen.text(), &format!("{tag}Sign as Bea."));
 }
 
 const CALLS: &str = "Calling tools:\n[{'id': 'call_1', 'type': 'function', 'function': {}}]";

@@ -53,8 +53,8 @@ pub fn pieces(message: &str) -> Vec<Piece<'_>> {
     pieces
 }
 
-/// The texts between `<weir-keep>` marks. Marks count in a system message and in what a person
-/// typed, and nowhere else.
+/// The texts between `<weir-keep>` marks. Marks count in a system message and in a user's, but not
+/// in an agent's own text or in an output.
 pub fn kept_texts(conversation: &Conversation, index: usize) -> Vec<String> {
     let entry = &conversation.entries[index];
     let own = match entry.role() {
@@ -62,11 +62,14 @@ pub fn kept_texts(conversation: &Conversation, index: usize) -> Vec<String> {
         Role::User | Role::Tool => own_words(conversation, index),
         _ => return Vec::new(),
     };
+    between_marks(&own).map(str::to_owned).collect()
+}
+
+pub fn between_marks(text: &str) -> impl Iterator<Item = &str> {
     pattern!(r"(?is)<weir-keep>(.*?)</weir-keep>")
-        .captures_iter(&own)
-        .map(|found| found[1].trim().to_owned())
+        .captures_iter(text)
+        .filter_map(|found| Some(found.get(1)?.as_str().trim()))
         .filter(|text| !text.is_empty())
-        .collect()
 }
 
 /// A message without an agent's own text. A chat app's sources may still be in it.

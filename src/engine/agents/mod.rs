@@ -15,7 +15,7 @@ mod wrappers;
 
 pub use background::{Unfinished, unfinished};
 pub use effect::{Effect, file_name, is_reader, is_rule_file};
-pub use messages::{Piece, kept_texts, pieces};
+pub use messages::{Piece, between_marks, kept_texts, pieces};
 pub use outputs::Outputs;
 pub use speech::{answer, asks_for_the_app, speech, spoken, without_clock};
 pub use step_index::StepIndex;

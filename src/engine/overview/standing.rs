@@ -5,6 +5,7 @@ use foldhash::HashSet;
 
 use super::layout::Placed;
 use super::quotes::{self, Quote};
+use super::wrappings::ATTACHED;
 use crate::engine::agents::{self, Effect, NOTICE_TOKENS, Outcome, Outputs, Piece, Step};
 use crate::engine::catalog;
 use crate::engine::settings::Settings;
@@ -95,16 +96,22 @@ impl Finder<'_> {
     fn marked(&mut self) -> Vec<Quote> {
         let mut quotes = Vec::new();
         for (at, entry) in self.conversation.entries.iter().enumerate().rev() {
-            let speaker = match entry.role() {
-                Role::System => "system",
-                _ if self.outputs.is_observation(at) => continue,
-                _ => "user",
-            };
             // Most messages have no tag at all, and need not be taken apart.
-            if !entry.message().text().contains("</") {
+            if self.outputs.is_observation(at) || !entry.message().text().contains("</") {
                 continue;
             }
-            for text in agents::kept_texts(self.conversation, at) {
+            let texts = agents::kept_texts(self.conversation, at);
+            if texts.is_empty() {
+                continue;
+            }
+            let words = agents::spoken(self.conversation, at);
+            let spoken: HashSet<&str> = agents::between_marks(&words).collect();
+            for text in texts {
+                let speaker = match entry.role() {
+                    Role::System => "system",
+                    _ if spoken.contains(&*text) => "user",
+                    _ => ATTACHED,
+                };
                 let mut quote = Quote::said(at, speaker, entry, &text);
                 quote.weight = MARKED_WEIGHT;
                 if self.topics.insert(text) {

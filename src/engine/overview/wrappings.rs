@@ -10,6 +10,8 @@ use super::quotes::{self, Quote};
 use crate::model::Reference;
 use crate::text::words;
 
+/// The tag of a wrapping, which does not say whether the person or the app wrote it.
+pub const ATTACHED: &str = "attached to=\"user's message\"";
 /// A wrapping is routine once this many open or close alike. With fewer, a person who pastes twice
 /// would pass for an app.
 const ROUTINE: usize = 3;
@@ -74,8 +76,7 @@ impl Wrapping {
     }
 
     fn quote(&self, text: &str) -> Quote {
-        let speaker = "attached to=\"user's message\"";
-        Quote::new(self.at, speaker, text, self.reference)
+        Quote::new(self.at, ATTACHED, text, self.reference)
     }
 }
 
