@@ -12,4 +12,7 @@ mod values;
 pub use cursor::Cursor;
 pub use object::{Object, fields};
 pub use sum::sum;
-pub use values::{array, compact, escaped, is_blank, items, quote, string, strings_in, value};
+pub use values::{
+    array, compact, escaped, is_blank, is_container, is_number, items, quote, string, strings_in,
+    unescaped, value,
+};

@@ -1,5 +1,6 @@
 //! Reads and writes JSON arrays and strings, and parses a value in full where that is needed.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::LazyLock;
 
@@ -44,6 +45,25 @@ pub fn escaped(json: &str) -> &str {
     json.strip_prefix('"')
         .and_then(|rest| rest.strip_suffix('"'))
         .unwrap_or_default()
+}
+
+/// The text of a key, or of anything else that [`escaped`] gives.
+pub fn unescaped(escaped: &str) -> Cow<'_, str> {
+    if escaped.contains('\\') {
+        string(&format!("\"{escaped}\"")).unwrap_or_default().into()
+    } else {
+        escaped.into()
+    }
+}
+
+pub fn is_container(json: &str) -> bool {
+    json.starts_with(['[', '{'])
+}
+
+/// Whether any text is a number as JSON writes one.
+pub fn is_number(text: &str) -> bool {
+    text.starts_with(|c: char| c == '-' || c.is_ascii_digit())
+        && serde_json::from_str::<&RawValue>(text).is_ok_and(|value| value.get() == text)
 }
 
 /// Whether a value is `null` or the empty string.
@@ -94,7 +114,7 @@ pub(super) fn push_array(json: &mut String, items: impl IntoIterator<Item = impl
     json.push(']');
 }
 
-fn without_lone_surrogates(json: &str) -> std::borrow::Cow<'_, str> {
+fn without_lone_surrogates(json: &str) -> Cow<'_, str> {
     // Whole pairs and escaped backslashes are matched too, lest a part pass for a half.
     static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?i-u)(?<sound>\\ud[89ab]\w\w\\ud[c-f]\w\w|\\\\)|\\ud[89a-f]\w\w")

@@ -36,8 +36,9 @@ const ORDER: [&str; 25] = [
 
 /// Each of the engine's modules may use only those before it.
 const ENGINE_ORDER: &str = "policy settings carryover summaries dates relevance catalog fingerprint limits \
-    agents preview facts memory overview state recall tools retry calls tool_loop pinning \
-    unasked plan forecast economy decide schedule pings turn relation rounds driver mode tests";
+    agents document path preview facts memory overview state recall tools retry calls tool_loop \
+    pinning unasked plan forecast economy decide schedule pings turn relation rounds driver mode \
+    tests";
 
 /// The engine and the model may use these, which do no I/O either.
 const PURE: [&str; 7] = ["engine", "agents", "cost", "model", "text", "json", "units"];

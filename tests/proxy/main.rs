@@ -33,6 +33,7 @@ mod money;
 mod naming;
 mod overview;
 mod own_calls;
+mod paths;
 mod previews;
 mod promises;
 mod providers;

@@ -11,6 +11,7 @@
 mod code;
 mod csv;
 mod diff;
+mod example;
 mod html;
 mod json;
 mod kinds;
@@ -21,6 +22,7 @@ mod search;
 mod sheet;
 mod shorten;
 mod spec;
+mod tallies;
 mod test_run;
 #[cfg(test)]
 mod tests;
@@ -28,25 +30,35 @@ mod troubles;
 mod xml;
 mod yaml;
 
+pub use json::guide;
 pub use shorten::{shorten, shorten_arguments};
 pub use spec::{Spec, bare};
 
+use crate::engine::document;
 use crate::text::allowance::Allowance;
 use crate::text::{counted, tokens};
 
 /// At most `spec.limit` tokens, or the bare reference where not even a heading fits.
 pub fn preview(output: &str, spec: Spec) -> String {
-    let without_mark = output.trim_start_matches('\u{feff}');
-    let plain = anstream::adapter::strip_str(without_mark).to_string();
+    let plain = document::plain(output);
     let sheet = json::sheet(&plain).unwrap_or_else(|| kinds::sheet(&plain));
     let heading = heading(output, &sheet.kind, spec);
     let mut allowance = Allowance::new(spec.limit);
     // One token is spare, since texts may count for more when they are joined.
-    if allowance.try_spend(tokens::count(&heading) + 1) {
-        heading + &sheet.render(allowance.left())
-    } else {
-        bare(spec.reference)
+    if !allowance.try_spend(tokens::count(&heading) + 1) {
+        return bare(spec.reference);
     }
+    let mut shown = heading;
+    // A clipped path would not work, so this line is no candidate of the sheet's.
+    if spec.recall
+        && let Some(path) = &sheet.example
+    {
+        let line = format!("\n{}", example::line(path));
+        if allowance.try_spend(tokens::count(&line) + 1) {
+            shown += &line;
+        }
+    }
+    shown + &sheet.render(allowance.left())
 }
 
 fn heading(output: &str, kind: &str, spec: Spec) -> String {

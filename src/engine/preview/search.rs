@@ -114,7 +114,8 @@ fn file_of_hit(line: &str) -> Option<&str> {
 }
 
 fn folder_of_path(line: &str) -> Option<&str> {
-    if line.contains([' ', ',']) {
+    // A table's row may have a slash too, in a date or an address.
+    if line.contains([' ', ',', ';', '|']) || line.matches('\t').count() > 1 {
         return None;
     }
     let last_slash = line.trim_end_matches('/').rfind(['/', '\\'])?;

@@ -25,6 +25,8 @@ const GAP_TOKENS: Tokens = 2;
 pub struct Sheet {
     /// The kind of output for the heading, such as `a diff of 3 files`.
     pub kind: String,
+    /// A path for `weir_read` that selects something from the output.
+    pub example: Option<String>,
     style: Style,
     lines: BTreeMap<usize, Line>,
 }
@@ -65,6 +67,7 @@ impl Sheet {
     pub fn new(kind: impl Into<String>, style: Style) -> Self {
         Self {
             kind: kind.into(),
+            example: None,
             style,
             lines: BTreeMap::new(),
         }

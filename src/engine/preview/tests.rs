@@ -1,5 +1,6 @@
 //! The preview of each kind of output, and the promises that hold for all of them.
 
+mod generated;
 mod samples;
 
 use samples::{lines, words};
@@ -26,8 +27,10 @@ macro_rules! previews_of {
 previews_of!(
     json,
     json_lines,
+    json_with_rare_values,
     json_around_a_log,
     csv,
+    csv_with_rare_values,
     aligned_table,
     log,
     diff,
@@ -83,6 +86,18 @@ fn a_quoted_line_is_a_real_line() {
 }
 
 #[test]
+fn a_few_odd_items_come_before_the_long_tail_of_another_field() {
+    let orders = lines(620, |nth| {
+        let coupon = if nth % 60 == 9 { nth } else { 0 };
+        let status = if nth % 200 == 77 { "held" } else { "shipped" };
+        let is_gift = nth % 15 == 4;
+        json!({"coupon": coupon, "gift": is_gift, "status": status, "id": nth}).to_string()
+    });
+    let shown = preview(&orders, spec(400));
+    assert_eq!(shown.matches(r#""status":"held""#).count(), 3, "{shown}");
+}
+
+#[test]
 fn no_limit_is_passed() {
     let log = samples::log();
     for limit in 12..200 {
@@ -106,6 +121,7 @@ fn a_model_without_the_tools_is_not_pointed_to_them() {
         ..spec(LIMIT)
     };
     assert!(!preview(&samples::log(), without_tools).contains("weir_read"));
+    assert!(!preview(&samples::json(), without_tools).contains("weir_read"));
     assert!(!shorten(&samples::log(), without_tools).contains("weir_read"));
 }
 

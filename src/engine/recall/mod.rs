@@ -8,11 +8,13 @@ mod hit;
 mod library;
 mod rank;
 mod search;
+mod selection;
 mod terms;
 
 use library::Item;
 pub use library::Library;
 pub use search::NOTHING;
+use selection::Selection;
 
 use crate::json::{self, Object};
 use crate::model::{Digest, Reference, Tool};
@@ -38,11 +40,11 @@ pub const SEARCH_WITH_MEMORY: Tool = Tool {
 
 pub const READ: Tool = Tool {
     name: "weir_read",
-    description: "Read the original behind a weir: reference, a page at a time. Offset and limit \
-        are in characters.",
+    description: "Read the original behind a weir: reference. Offset and limit are in \
+        characters. Path is a JSONPath, to filter, count or sum JSON or CSV.",
     parameters: concat!(
         r#"{"type":"object","properties":{"ref":{"type":"string"},"offset":{"type":"integer"},"#,
-        r#""limit":{"type":"integer"}},"required":["ref"]}"#,
+        r#""limit":{"type":"integer"},"path":{"type":"string"}},"required":["ref"]}"#,
     ),
 };
 
@@ -65,6 +67,20 @@ impl From<String> for Found {
     }
 }
 
+/// The part of a text that a read asks for, in characters.
+#[derive(Clone, Copy)]
+struct Span {
+    offset: usize,
+    limit: usize,
+}
+
+impl Span {
+    const ALL: Self = Self {
+        offset: 0,
+        limit: usize::MAX,
+    };
+}
+
 /// Answers `weir_search` within `page` tokens. An error is a message for the model.
 pub fn search(
     library: &Library<'_>,
@@ -76,8 +92,11 @@ pub fn search(
     let named = reference.map(|text| find(library, &text)).transpose()?;
     let within = named.filter(|item| !item.is_listing);
     Ok(match (query.trim(), within) {
-        ("", Some(item)) => page_of(item, 0, usize::MAX, page),
-        ("", None) => page_of(library.listing(), 0, usize::MAX, page),
+        ("", Some(item)) => page_of(item.reference, &item.text, Span::ALL, page),
+        ("", None) => {
+            let listing = library.listing();
+            page_of(listing.reference, &listing.text, Span::ALL, page)
+        }
         (query, Some(item)) => search::answer(&[item], query, page),
         (query, None) => search::answer(&library.left_out(), query, page),
     })
@@ -89,15 +108,19 @@ pub fn read(library: &Library<'_>, arguments: &Object<'_>, page: Tokens) -> Resu
         "weir_read needs \"ref\", a reference that starts with weir:. weir_search finds \
          references.",
     )?;
-    let limit = match number_argument(arguments, "limit")? {
-        None | Some(0) => usize::MAX,
-        Some(limit) => limit,
-    };
-    let offset = number_argument(arguments, "offset")?.unwrap_or(0);
+    let span = span_argument(arguments)?;
     let item = find(library, &reference)?;
-    let text = match item.attachment {
-        Some(_) => format!("[{}, the {}]", item.reference, item.label),
-        None => page_of(item, offset, limit, page),
+    let text = match (item.attachment, path_argument(arguments)) {
+        (Some(_), _) => format!("[{}, the {}]", item.reference, item.label),
+        (None, None) => page_of(item.reference, &item.text, span, page),
+        (None, Some(path)) => {
+            let Selection { summary, values } = Selection::new(&item.text, &path)?;
+            let rest = page.saturating_sub(tokens::count(&summary) + 1);
+            format!(
+                "{summary}\n{}",
+                page_of(item.reference, &values, span, rest)
+            )
+        }
     };
     Ok(Found {
         text,
@@ -120,6 +143,23 @@ fn query_argument(arguments: &Object<'_>) -> Result<String, String> {
         Some(value) => Ok(json::string(value).unwrap_or_else(|| value.to_owned())),
         None => Ok(String::new()),
     }
+}
+
+/// Models that must fill in every argument give an empty path for none. Any value that is no
+/// string is passed on as it stands, and gets the message for a wrong path.
+fn path_argument(arguments: &Object<'_>) -> Option<String> {
+    let value = arguments.get("path")?;
+    let path = json::string(value).unwrap_or_else(|| value.to_owned());
+    (!path.trim().is_empty()).then_some(path)
+}
+
+fn span_argument(arguments: &Object<'_>) -> Result<Span, String> {
+    let limit = match number_argument(arguments, "limit")? {
+        None | Some(0) => usize::MAX,
+        Some(limit) => limit,
+    };
+    let offset = number_argument(arguments, "offset")?.unwrap_or(0);
+    Ok(Span { offset, limit })
 }
 
 /// A number of characters, which models also give in quotes or with a fraction.
@@ -146,16 +186,15 @@ fn find<'a, 'b>(library: &'a Library<'b>, reference: &str) -> Result<&'a Item<'b
     })
 }
 
-/// A heading line, and then the original's own characters to the end of the answer. `offset` and
-/// `limit` are in characters.
-fn page_of(item: &Item<'_>, offset: usize, limit: usize, page: Tokens) -> String {
-    let reference = item.reference;
-    let total = item.text.chars().count();
+/// A heading line, and then the characters of `whole` itself to the end of the answer.
+fn page_of(reference: Reference, whole: &str, span: Span, page: Tokens) -> String {
+    let Span { offset, limit } = span;
+    let total = whole.chars().count();
     if offset >= total && offset > 0 {
         let total = grouped(total);
         return format!("{reference} has {total} characters, so offset {offset} is past its end.");
     }
-    let rest = &item.text[bytes_of_first(&item.text, offset)..];
+    let rest = &whole[bytes_of_first(whole, offset)..];
     let fitting = tokens::head(rest, page.saturating_sub(PAGE_HEADING_TOKENS));
     // However small the page, it has one character, so that paging ends.
     let length = bytes_of_first(fitting, limit).max(bytes_of_first(rest, 1));

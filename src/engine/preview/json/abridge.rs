@@ -1,8 +1,8 @@
 //! Puts a JSON value on one line of a preview, with its most telling fields first.
 
 use super::errors;
-use super::node::{ITEM_BYTES, is_container};
-use crate::json;
+use super::node::ITEM_BYTES;
+use crate::json::{self, is_container};
 use crate::text::{clip, names};
 
 /// Bounds the work on a huge object.

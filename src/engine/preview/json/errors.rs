@@ -1,6 +1,7 @@
 //! Finds the items of a JSON document that report an error.
 
-use super::node::{ITEM_BYTES, MOST_DEPTH, Node, is_container};
+use super::node::{ITEM_BYTES, MOST_DEPTH, Node};
+use crate::json::is_container;
 use crate::text::pattern;
 
 /// More would not fit a preview.

@@ -1,18 +1,21 @@
-//! JSON and JSON Lines: the shape, counts, a few items, and the items that report an error.
+//! JSON and JSON Lines: the shape, counts, a few items, and the items that report an error or have
+//! a rare value.
 //!
 //! Values are handled as slices of the text, so a huge document is never built as a tree.
 
 mod abridge;
+mod categories;
 mod errors;
 mod node;
 mod shape;
-mod tallies;
 
 use abridge::abridged;
-use node::{ITEM_BYTES, Node};
+use node::{ITEM_BYTES, Node, Step};
 
-use super::kinds;
 use super::sheet::{Ranks, Sheet, Style};
+use super::tallies::{RARE_RANKS, TALLY_RANKS, Tallies};
+use super::{example, kinds};
+use crate::engine::document::Document;
 use crate::json::{self, Object};
 
 /// More items or fields than these would never be reached.
@@ -21,55 +24,84 @@ const MOST_FIELDS: usize = 100;
 
 const SHAPE_RANK: usize = 0;
 const ERROR_RANKS: Ranks = Ranks { first: 1, step: 2 };
-const ITEM_RANKS: Ranks = Ranks { first: 2, step: 4 };
+const ITEM_RANKS: Ranks = Ranks { first: 6, step: 4 };
 const FIELD_RANKS: Ranks = Ranks { first: 2, step: 2 };
 const OTHER_FIELDS_RANK: usize = 3;
-const TALLY_RANKS: Ranks = Ranks { first: 5, step: 4 };
-const LAST_ITEM_RANK: usize = 7;
+const LAST_ITEM_RANK: usize = 11;
 
 pub fn sheet(text: &str) -> Option<Sheet> {
-    let text = text.trim();
-    if !node::is_container(text) {
-        None
-    } else if Object::parse(text).is_some() || json::items(text).is_some() {
-        Some(sheet_of("JSON", text))
-    } else {
-        Some(sheet_of("JSON Lines", &lines_as_array(text)?))
-    }
+    let document = Document::read_json(text)?;
+    Some(sheet_of(document.format, &document.json))
 }
 
-/// The records, if nine in ten lines are objects. The last one may have been cut off.
-fn lines_as_array(text: &str) -> Option<String> {
-    let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
-    let records: Vec<&str> = lines
-        .clone()
-        .filter(|line| Object::parse(line).is_some())
-        .collect();
-    let is_json_lines = records.len() > 1 && records.len() * 10 >= lines.count() * 9;
-    is_json_lines.then(|| json::array(records))
+/// Three lines for a model whose path went wrong: one that works, the shape, and a real value.
+pub fn guide(json: &str) -> String {
+    let bulk = Bulk::of(&Node::root(json));
+    let first = if bulk.children.is_empty() {
+        bulk.node.clone()
+    } else {
+        bulk.child(0)
+    };
+    let example = example::line(&bulk.example());
+    format!("{example}\nShape: {}\n{}", shape::of(json), line_of(&first))
+}
+
+/// The value that makes up most of a document.
+struct Bulk<'a> {
+    node: Node<'a>,
+    children: Vec<(Step<'a>, &'a str)>,
+    tallies: Tallies,
+}
+
+impl<'a> Bulk<'a> {
+    fn of(root: &Node<'a>) -> Self {
+        let node = root.bulk();
+        let children = node.children();
+        Self {
+            tallies: categories::of(children.iter().map(|(_, child)| *child)),
+            node,
+            children,
+        }
+    }
+
+    fn example(&self) -> String {
+        let Some((_, first)) = self.children.first() else {
+            return example::short(self.node.path.clone());
+        };
+        let fields: Vec<_> = json::fields(first)
+            .into_iter()
+            .map(|(key, value)| (json::unescaped(key), value))
+            .collect();
+        example::over_items(&self.node.path, &self.tallies, &fields)
+    }
+
+    fn child(&self, index: usize) -> Node<'a> {
+        let (step, child) = self.children[index];
+        self.node.child(step, child)
+    }
 }
 
 fn sheet_of(kind: &str, json: &str) -> Sheet {
     let root = Node::root(json);
-    let bulk = root.bulk();
+    let bulk = Bulk::of(&root);
     let mut sheet =
-        wrapped_text(kind, &root, &bulk).unwrap_or_else(|| Sheet::new(kind, Style::Summary));
+        wrapped_text(kind, &root, &bulk.node).unwrap_or_else(|| Sheet::new(kind, Style::Summary));
+    sheet.example = Some(bulk.example());
     sheet.push(SHAPE_RANK, &format!("Shape: {}", shape::of(json)));
-    for (nth, error) in errors::find(&root).iter().enumerate() {
-        let line = format!("Reports an error, {}: {}", error.path, abridged(error.json));
-        sheet.push(ERROR_RANKS.nth(nth), &line);
+    let mut shown = errors::find(&root);
+    for (nth, error) in shown.iter().enumerate() {
+        sheet.push(
+            ERROR_RANKS.nth(nth),
+            &format!("Reports an error, {}", line_of(error)),
+        );
     }
-    if let Some(items) = json::items(bulk.json) {
-        put_items(&mut sheet, &bulk.path, &items);
-    } else {
-        let holder = if bulk.json.starts_with('{') {
-            &bulk
-        } else {
-            &root
-        };
-        put_fields(&mut sheet, holder, &bulk);
+    put_rare_items(&mut sheet, &bulk, &mut shown);
+    match bulk.node.json.chars().next() {
+        Some('[') => put_items(&mut sheet, &bulk, &shown),
+        Some('{') => put_fields(&mut sheet, &bulk.node, &shown),
+        _ => put_fields(&mut sheet, &root, std::slice::from_ref(&bulk.node)),
     }
-    if bulk.json.len() < json.len() && node::is_container(bulk.json) {
+    if bulk.node.json.len() < json.len() && json::is_container(bulk.node.json) {
         put_other_fields(&mut sheet, &root);
     }
     sheet
@@ -85,30 +117,46 @@ fn wrapped_text(kind: &str, root: &Node<'_>, bulk: &Node<'_>) -> Option<Sheet> {
     Some(sheet)
 }
 
-/// Offers the tallies of a list, its first items and its last.
-fn put_items(sheet: &mut Sheet, path: &str, items: &[&str]) {
-    for (nth, line) in tallies::lines(items).iter().enumerate() {
-        sheet.push(TALLY_RANKS.nth(nth), line);
+/// Offers the tallies, and adds the items with a rare value to those that are `shown`.
+fn put_rare_items<'a>(sheet: &mut Sheet, bulk: &Bulk<'a>, shown: &mut Vec<Node<'a>>) {
+    for (nth, line) in bulk.tallies.lines().enumerate() {
+        sheet.push(TALLY_RANKS.nth(nth), &line);
     }
-    for (index, item) in items.iter().enumerate() {
-        let rank = if index + 1 == items.len() {
+    for (nth, rare) in bulk.tallies.rare_items().iter().enumerate() {
+        let item = bulk.child(rare.place);
+        if !item.is_among(shown) {
+            // An abridged item may lack the very field, so the line names it.
+            let line = format!("Rare ({}), {}", rare.reason, line_of(&item));
+            sheet.push(RARE_RANKS.nth(nth), &line);
+            shown.push(item);
+        }
+    }
+}
+
+/// Offers the first items of a list and its last, but for those that are `shown`.
+fn put_items(sheet: &mut Sheet, list: &Bulk<'_>, shown: &[Node<'_>]) {
+    let count = list.children.len();
+    for index in 0..count {
+        let rank = if index + 1 == count {
             LAST_ITEM_RANK.min(ITEM_RANKS.nth(index))
         } else if index < MOST_ITEMS {
             ITEM_RANKS.nth(index)
         } else {
             continue;
         };
-        sheet.push(rank, &format!("{path}[{index}]: {}", abridged(item)));
+        let item = list.child(index);
+        if !item.is_among(shown) {
+            sheet.push(rank, &line_of(&item));
+        }
     }
 }
 
-/// Offers the fields of an object, but for the `bulk`, which is shown already.
-fn put_fields(sheet: &mut Sheet, object: &Node<'_>, bulk: &Node<'_>) {
-    let parsed = Object::of(object.json);
-    let fields = parsed.fields().filter(|(_, value)| *value != bulk.json);
-    for (nth, (key, value)) in fields.take(MOST_FIELDS).enumerate() {
-        let line = format!("{}.{key}: {}", object.path, abridged(value));
-        sheet.push(FIELD_RANKS.nth(nth), &line);
+/// Offers the fields of an object, but for those that are `shown`.
+fn put_fields(sheet: &mut Sheet, object: &Node<'_>, shown: &[Node<'_>]) {
+    let children = object.children().into_iter().take(MOST_FIELDS);
+    let fields = children.map(|(step, value)| object.child(step, value));
+    for (nth, field) in fields.filter(|field| !field.is_among(shown)).enumerate() {
+        sheet.push(FIELD_RANKS.nth(nth), &line_of(&field));
     }
 }
 
@@ -123,4 +171,8 @@ fn put_other_fields(sheet: &mut Sheet, root: &Node<'_>) {
         let line = format!("Other fields of $: {}", abridged(&small.json()));
         sheet.push(OTHER_FIELDS_RANK, &line);
     }
+}
+
+fn line_of(node: &Node<'_>) -> String {
+    format!("{}: {}", node.path, abridged(node.json))
 }

@@ -1,5 +1,6 @@
 //! A value in a JSON document, with the path that leads to it.
 
+use crate::engine::path;
 use crate::json;
 use crate::text::clip;
 
@@ -8,7 +9,7 @@ pub const MOST_DEPTH: usize = 6;
 /// A value up to this size is shown whole. About five such fit a preview.
 pub const ITEM_BYTES: usize = 420;
 /// In characters, for a key in a path.
-const LONGEST_KEY: usize = 60;
+pub const LONGEST_KEY: usize = 60;
 
 #[derive(Clone)]
 pub struct Node<'a> {
@@ -18,6 +19,7 @@ pub struct Node<'a> {
 }
 
 /// The way from a value to one of its children.
+#[derive(Clone, Copy)]
 pub enum Step<'a> {
     Key(&'a str),
     Index(usize),
@@ -57,10 +59,17 @@ impl<'a> Node<'a> {
 
     pub fn child(&self, step: Step<'_>, json: &'a str) -> Self {
         let path = match step {
-            Step::Key(key) => format!("{}.{}", self.path, clip(key, LONGEST_KEY)),
+            Step::Key(key) => {
+                let member = path::member(&clip(&json::unescaped(key), LONGEST_KEY));
+                format!("{}{member}", self.path)
+            }
             Step::Index(index) => format!("{}[{index}]", self.path),
         };
         Self { path, json }
+    }
+
+    pub fn is_among(&self, others: &[Node<'_>]) -> bool {
+        others.iter().any(|other| other.path == self.path)
     }
 
     /// A field that is over half of its object, or an item that is nearly all of its list.
@@ -73,8 +82,4 @@ impl<'a> Node<'a> {
         let is_dominant = largest.len() * 10 > self.json.len() * least_tenths;
         is_dominant.then(|| self.child(step, largest))
     }
-}
-
-pub fn is_container(json: &str) -> bool {
-    json.starts_with(['[', '{'])
 }

@@ -1,7 +1,7 @@
 //! The shape of a JSON document in one line, such as `[120 × {id, tags: [… × string]}]`.
 
-use super::node::{ITEM_BYTES, is_container};
-use crate::json;
+use super::node::ITEM_BYTES;
+use crate::json::{self, is_container};
 use crate::text::{clip, grouped};
 
 /// These keep a shape to a line that can be read. Lengths are in characters.

@@ -18,6 +18,22 @@ pub fn json_lines() -> String {
     lines(400, |nth| order(nth).to_string())
 }
 
+fn status(nth: usize) -> &'static str {
+    if nth % 200 == 77 { "held" } else { "shipped" }
+}
+
+pub fn json_with_rare_values() -> String {
+    let orders: Value = (0..620)
+        .map(|nth| json!({"id": nth, "status": status(nth)}))
+        .collect();
+    json!({"orders": orders}).to_string()
+}
+
+pub fn csv_with_rare_values() -> String {
+    let rows = lines(620, |nth| format!("ORD-{nth:04},{},{nth}.50", status(nth)));
+    format!("id,order status,total\n{rows}")
+}
+
 pub fn json_around_a_log() -> String {
     json!({"exit_code": 1, "stdout": log()}).to_string()
 }
