@@ -25,10 +25,10 @@ pub fn parse(path: &str) -> Result<JpQuery, Refusal> {
         return Err(Refusal::Size);
     }
     let path = with_long_numbers_quoted(path.trim());
-    parse_json_path(&path).map_err(|error| {
-        let rest = path.get(position(&error)..).filter(|rest| !rest.is_empty());
-        Refusal::Syntax(one_line(rest.unwrap_or(&path), QUOTED_CHARACTERS))
-    })
+    if let Some(position) = space_between_words(&path) {
+        return Err(fault(&path, position));
+    }
+    parse_json_path(&path).map_err(|error| fault(&path, position(&error)))
 }
 
 /// The segment that leads to a key: `.total`, or `['unit price']`.
@@ -64,6 +64,13 @@ fn with_long_numbers_quoted(path: &str) -> Cow<'_, str> {
     })
 }
 
+/// The parser would take `@.id in ['a']` for a key "id in", and silently select nothing.
+fn space_between_words(path: &str) -> Option<usize> {
+    lexemes()
+        .captures_iter(path)
+        .find_map(|found| Some(found.name("stray")?.start()))
+}
+
 fn nesting(path: &str) -> usize {
     let mut depth: usize = 0;
     let mut deepest = 0;
@@ -81,7 +88,12 @@ fn nesting(path: &str) -> usize {
 /// Matches strings, brackets, and names or numbers. A string has to end just where the parser ends
 /// it, and the parser skips white space after a backslash.
 fn lexemes() -> &'static Regex {
-    pattern!(r#"'(?:[^'\\]|\\\s*\S)*'|"(?:[^"\\]|\\\s*\S)*"|[\[\]()]|[\w.+-]+"#)
+    pattern!(r#"'(?:[^'\\]|\\\s*\S)*'|"(?:[^"\\]|\\\s*\S)*"|[\[\]()]|[\w.+-]+(?<stray>\s+\w+)?"#)
+}
+
+fn fault(path: &str, position: usize) -> Refusal {
+    let rest = path.get(position..).filter(|rest| !rest.is_empty());
+    Refusal::Syntax(one_line(rest.unwrap_or(path), QUOTED_CHARACTERS))
 }
 
 /// The byte at which the parser gave up, or else the start.

@@ -50,6 +50,7 @@ fn filters_compare_test_and_call() {
         ("@.tags[?@ == 'gift']", "8.5 1.2e1"),
         ("@[?@ == 3]", "1.2e1"),
         ("count(@.tags[*]) == 0", "10.0"),
+        (r"search(@.tags[1], '(?i)\\bG\\w{3}\\b')", "8.5 1.2e1"),
         ("length(@.who.name) == 3", "8.5"),
         ("length(@.tags) > 1", "8.5 1.2e1"),
         ("value(@..name) == 'Zoë'", "8.5"),
@@ -148,6 +149,11 @@ fn paths_without_end_are_refused() {
 
 #[test]
 fn a_wrong_path_is_quoted_from_its_fault_on() {
-    let refusal = select("$.orders[?@.total =~ 3]", SHOP).err();
-    assert_eq!(refusal, Some(Refusal::Syntax("=~ 3]".into())));
+    for (path, rest) in [
+        ("$.orders[?@.total =~ 3]", "=~ 3]"),
+        ("$.orders[?@.id in [1, 3]]", "in [1, 3]]"),
+        ("$.orders[?@.id == 3 or @.who]", "or @.who]"),
+    ] {
+        assert_eq!(select(path, SHOP), Err(Refusal::Syntax(rest.into())));
+    }
 }
