@@ -145,8 +145,6 @@ impl Call {
     }
 }
 
-/// A reply's text, however a client spaces it.
-
 /// Names a reply by the id of a call, if that is unique, and otherwise by its text.
 pub fn name(reply: &[&Part]) -> Digest {
     unique_name(reply).unwrap_or_else(|| Digest::of([text(reply.iter().copied())]))
@@ -162,6 +160,7 @@ pub fn unique_name(reply: &[&Part]) -> Option<Digest> {
     (text.len() >= UNIQUE_TEXT).then(|| Digest::of([text]))
 }
 
+/// A reply's text, however a client spaces it.
 fn text<'a>(parts: impl Iterator<Item = &'a Part>) -> String {
     parts
         .filter(|part| part.kind == Kind::Text)
