@@ -157,11 +157,11 @@ pub fn keys_to_find(history: &Conversation, chain: &[Digest], turns: &Turns) -> 
 /// How well a history follows on a visit, the best last.
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
 enum Fit {
-    /// It holds another reply, or nothing is known to agree.
+    /// The history holds another reply, or nothing is known to agree.
     None,
-    /// It holds the visit's reply after another tail.
+    /// The history holds the visit's reply after another tail.
     Reply,
-    /// It holds the visit's request, whose reply weir did not read.
+    /// The history holds the visit's request, whose reply weir did not read.
     Request,
     RequestAndReply,
 }

@@ -91,7 +91,8 @@ fn belongs(
     match round.fingerprint.recognise(chain[candidate.at], &reply) {
         Recognition::Proven => true,
         Recognition::Same => is_in_binding,
-        // A round that holds the reply would bring back calls whose results the client has retold too.
+        // A round that holds the reply would bring back calls whose results the client has retold
+        // too.
         Recognition::Retold => is_in_binding && !round.replaces_reply,
         Recognition::Different => false,
     }

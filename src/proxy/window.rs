@@ -21,7 +21,7 @@ const FITS_ANY_WINDOW: Tokens = 1024;
 const LIST_WAIT: Duration = Duration::from_millis(800);
 
 pub struct KnownModel {
-    /// Its key in the store.
+    /// The model's key in the store.
     pub key: Digest,
     pub profile: ModelProfile,
 }

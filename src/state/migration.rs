@@ -161,8 +161,8 @@ fn turn_state_of_format_1(old: &Value) -> Value {
     })
 }
 
-/// Its replacements named parts by their position, so they are left behind. A request that needs
-/// them is compacted again.
+/// Format 1's replacements named parts by their position, so they are left behind. A request that
+/// needs them is compacted again.
 fn checkpoint_of_format_1(saved: &Value) -> Value {
     let old = &saved["checkpoint"];
     let resume = old["cut"]["resume"].as_u64().unwrap_or(0) as usize;

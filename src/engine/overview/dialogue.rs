@@ -26,7 +26,8 @@ const MOST_ATTACHMENTS: usize = 8;
 #[derive(Default)]
 pub struct Dialogue {
     pub user: Vec<Quote>,
-    /// What may be an instruction in the text that an app wraps around each of the user's messages.
+    /// The sentences that may be instructions in the text that an app wraps around each of the
+    /// user's messages.
     pub routine: Vec<Quote>,
     /// The replies that ended a turn.
     pub conclusions: Vec<Quote>,

@@ -1,4 +1,4 @@
-//! What an overview keeps of the text that came with a user's words.
+//! Chooses how much an overview keeps of the text that came with a user's words.
 //!
 //! Nothing in one message tells an app's sources from a brief that the person pasted between tags.
 //! A history does: an app wraps message after message in the same way. Such a wrapping is

@@ -35,7 +35,7 @@ struct Walk<'a, 'p> {
     root: &'a str,
     work: Work,
     patterns: Patterns,
-    /// What queries such as `$.limit` gave. Each item of a list would read the document again.
+    /// The results of queries such as `$.limit`. Each item of a list would read the document again.
     from_root: Vec<(&'p [SingularQuerySegment], Option<&'a str>)>,
 }
 

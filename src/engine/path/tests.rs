@@ -1,4 +1,4 @@
-//! What paths select, and which are refused.
+//! The values that paths select, and the paths that are refused.
 
 use serde_json::{Value, json};
 

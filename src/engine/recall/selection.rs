@@ -1,4 +1,4 @@
-//! What `weir_read` answers for a `path`: the values that it selects, with their count and totals.
+//! The answer of `weir_read` for a `path`: the values that it selects, with their count and totals.
 
 use crate::engine::document::{self, Document};
 use crate::engine::path::{self, Number};
