@@ -18,7 +18,15 @@ const OLLAMA_CLOUD: &str = "ollama.com";
 
 /// The slot of each such upstream. The config bounds the hosts.
 #[derive(Default)]
-pub struct Slots(RwLock<HashMap<Authority, Slot>>);
+pub struct Slots(RwLock<HashMap<Authority, Host>>);
+
+#[derive(Default)]
+struct Host {
+    slot: Slot,
+    /// Otherwise only the calls to Ollama's own path count, since any client may ask for that of any
+    /// host.
+    is_ollama: bool,
+}
 
 /// Counts the clients' calls that are under way at one upstream.
 #[derive(Clone, Default)]
@@ -30,18 +38,22 @@ pub struct Occupant(Slot);
 impl Slots {
     /// `None` unless Ollama is known to serve `uri`, or its port or its path says so.
     pub fn at(&self, uri: &Uri) -> Option<Slot> {
-        let known = self.0.read().get(uri.authority()?).cloned();
-        let looks_like_ollama =
-            uri.port_u16() == Some(OLLAMA_PORT) || uri.path().ends_with(Api::Ollama.path());
-        match known {
-            None if looks_like_ollama => self.note_ollama(uri),
-            known => known,
+        let is_ollamas_port = uri.port_u16() == Some(OLLAMA_PORT);
+        let looks_like_ollama = is_ollamas_port || uri.path().ends_with(Api::Ollama.path());
+        if let Some(host) = self.0.read().get(uri.authority()?) {
+            return (host.is_ollama || looks_like_ollama).then(|| host.slot.clone());
         }
+        if !looks_like_ollama {
+            return None;
+        }
+        let mut hosts = self.0.write();
+        Some(hosts.entry(own_server(uri)?).or_default().slot.clone())
     }
 
-    pub fn note_ollama(&self, uri: &Uri) -> Option<Slot> {
-        let host = uri.authority().filter(|host| host.host() != OLLAMA_CLOUD)?;
-        Some(self.0.write().entry(host.clone()).or_default().clone())
+    pub fn note_ollama(&self, uri: &Uri) {
+        if let Some(host) = own_server(uri) {
+            self.0.write().entry(host).or_default().is_ollama = true;
+        }
     }
 
     /// `None` for a call that no job has to give way to.
@@ -79,4 +91,9 @@ impl Drop for Occupant {
         let Slot(calls) = &self.0;
         calls.send_modify(|calls| *calls -= 1);
     }
+}
+
+fn own_server(uri: &Uri) -> Option<Authority> {
+    let host = uri.authority()?;
+    (host.host() != OLLAMA_CLOUD).then(|| host.clone())
 }

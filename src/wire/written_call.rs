@@ -94,13 +94,16 @@ pub fn possible_start(text: &str, before: Before, tools: Tools) -> Option<usize>
 pub fn read(text: &str, before: Before, tools: Tools) -> Option<WrittenCall> {
     let start = if opening_verdict(text, before, tools) == Verdict::Call {
         0
-    } else if text.trim_end().ends_with(['}', ']', ')', '>', '`']) {
-        starts_near_end(text, before)
-            .find(|start| verdict(&text[*start..], tools) == Verdict::Call)?
     } else {
-        return None;
+        let mut starts = starts_near_end(text, before);
+        starts.find(|start| {
+            verdict(&text[*start..], tools) == Verdict::Call && ends_on_arguments(&text[*start..])
+        })?
     };
     let text = &text[start..];
+    if !has_arguments(text) || (has_arguments_first(text.trim_start()) && !has_name_field(text)) {
+        return None;
+    }
     let mut names = text
         .match_indices(OWN_TOOL_PREFIX)
         .filter_map(|(at, _)| Some((at, tool_at(&text[at..], tools)?)));
@@ -120,7 +123,7 @@ fn opening_verdict(text: &str, before: Before, tools: Tools) -> Verdict {
         Verdict::NoCall
     } else if opening.is_empty() && text.len() < LONGEST_OPENING {
         Verdict::Undecided
-    } else if has_arguments_first(opening) {
+    } else if has_arguments_first(opening) && text.len() <= LONGEST_CALL {
         Verdict::Call
     } else if can_open_call(opening, true) {
         verdict(opening, tools)
@@ -131,7 +134,30 @@ fn opening_verdict(text: &str, before: Before, tools: Tools) -> Verdict {
 
 /// Some models name the tool only after its arguments.
 fn has_arguments_first(opening: &str) -> bool {
-    pattern!(r#"^(?:<tool_call>|```json)?[ \n]*\{[ \n]*"arguments""#).is_match(opening)
+    pattern!(r#"^(?:<tool_call>|```json)?[ \n]*\{[ \n]*"arguments" *:[ \n]*[{"]"#).is_match(opening)
+}
+
+fn has_name_field(call: &str) -> bool {
+    pattern!(&format!(r#""name" *: *"{OWN_TOOL_PREFIX}"#)).is_match(call)
+}
+
+/// A tool's name alone, as in a list of the tools that were used, is no call.
+fn has_arguments(call: &str) -> bool {
+    pattern!(&format!(
+        r#"{OWN_TOOL_PREFIX}[a-z]+\(|\b(?:query|ref|text|arguments|parameters)["']? *[:=>]"#
+    ))
+    .is_match(call)
+}
+
+/// Whether the text closes a call after its last argument, and says no more.
+fn ends_on_arguments(call: &str) -> bool {
+    let Some(last) = named_values().find_iter(call).last() else {
+        return false;
+    };
+    let rest = call[last.end()..].trim_end();
+    let mut words = rest.split(|c| !is_in_word(c));
+    rest.ends_with(['}', ']', ')', '>', '`'])
+        && words.all(|word| word.is_empty() || word == "parameter" || STOCK_WORDS.contains(&word))
 }
 
 /// The offsets in the last paragraph at which a call could open.
@@ -201,13 +227,8 @@ fn is_in_word(c: char) -> bool {
 fn arguments(call: &str) -> Object<'static> {
     /// Bounds the work for a model that runs on. No tool takes so many.
     const MOST_VALUES: usize = 16;
-    let named_values = pattern!(concat!(
-        r#"<parameter(?:=| name=")(?<tag>[a-z_]+)"?>(?<content>[^<]*)|"#,
-        r#"(?<key>[a-z_]+)["']? *[:=] *"#,
-        r#"(?:(?<string>"(?:[^"\\]|\\.)*")|'(?<quoted>[^']*)'|(?<number>[1-9][0-9]*|0))"#,
-    ));
     let mut arguments = Object::default();
-    for found in named_values.captures_iter(call).take(MOST_VALUES) {
+    for found in named_values().captures_iter(call).take(MOST_VALUES) {
         let key = found
             .name("tag")
             .or(found.name("key"))
@@ -223,6 +244,14 @@ fn arguments(call: &str) -> Object<'static> {
         }
     }
     arguments
+}
+
+fn named_values() -> &'static regex::Regex {
+    pattern!(concat!(
+        r#"<parameter(?:=| name=")(?<tag>[a-z_]+)"?>(?<content>[^<]*)|"#,
+        r#"(?<key>[a-z_]+)["']? *[:=] *"#,
+        r#"(?:(?<string>"(?:[^"\\]|\\.)*")|'(?<quoted>[^']*)'|(?<number>[1-9][0-9]*|0))"#,
+    ))
 }
 
 /// The JSON for the value that [`arguments`] has matched.

@@ -167,6 +167,10 @@ async fn a_call_that_is_quoted_stays_text() {
     for text in [
         &format!("It looks like this:\n{WRITTEN_CALL}\n\nThat is all (really)"),
         "weir_search is a tool (of mine)",
+        "weir_search's results show nothing.",
+        r#"{"answer":"8080","tools_used":["weir_search"]}"#,
+        r#"I ran {"name":"weir_search","arguments":{"query":"port"}} and found it (in a file)"#,
+        r#"{"arguments":{"command":"grep weir_read src"},"name":"bash"}"#,
     ] {
         upstream.answer([Answer::say(text)]);
         let reply = long_chat(Api::Chat, false).send(&weir).await;
