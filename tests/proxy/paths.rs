@@ -103,6 +103,19 @@ async fn a_total_says_what_it_leaves_out() {
 }
 
 #[tokio::test]
+async fn a_lone_quote_in_a_table_with_tabs_swallows_no_row() {
+    let mut table = "total\tcode\ttitle\n".to_owned();
+    for nth in 0..3000 {
+        let title = if nth == 100 { "\"Cut off" } else { "Whole" };
+        table += &format!("2\tc{nth}\t{title}\n");
+    }
+    assert_contains!(
+        Reader::in_chat(&table).await.read("$[*].total").await,
+        "6000"
+    );
+}
+
+#[tokio::test]
 async fn money_in_quotes_is_added_up_too() {
     let quoted = json_list()
         .replace(r#"total":"#, r#"total":""#)

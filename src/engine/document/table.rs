@@ -170,8 +170,21 @@ fn is_rule(record: &StringRecord) -> bool {
 fn all_records(text: &str, delimiter: u8) -> impl Iterator<Item = StringRecord> {
     let reader = ReaderBuilder::new()
         .delimiter(delimiter)
+        .quoting(has_quoting(text, delimiter))
         .has_headers(false)
         .flexible(true)
         .from_reader(text.as_bytes());
     reader.into_records().map_while(Result::ok)
+}
+
+/// Tables with bars have no quoting, and many with tabs have none. Read as a quote, a lone mark in
+/// one would swallow the rows after it.
+fn has_quoting(text: &str, delimiter: u8) -> bool {
+    match delimiter {
+        b'|' => false,
+        b'\t' => text
+            .lines()
+            .all(|line| line.matches('"').count().is_multiple_of(2)),
+        _ => true,
+    }
 }

@@ -29,21 +29,32 @@ pub fn holds(comparison: &Comparison, left: Option<&str>, right: Option<&str>) -
 fn order(left: &str, right: &str) -> Option<Ordering> {
     if left == right {
         Some(Ordering::Equal)
+    } else if let Some(order) = order_with_long_number(left, right) {
+        Some(order)
     } else if left.starts_with('"') && right.starts_with('"') {
         Some(json::string(left).cmp(&json::string(right)))
     } else if json::is_container(left) && json::is_container(right) {
         (json::value(left)? == json::value(right)?).then_some(Ordering::Equal)
     } else {
-        Some(number(left)?.order(&number(right)?))
+        Some(Number::parse(left)?.order(&Number::parse(right)?))
     }
 }
 
-/// A long number of a path comes in quotes.
-fn number(json: &str) -> Option<Number<'_>> {
-    let unquoted = json::escaped(json);
-    Number::parse(if is_long_number(unquoted) {
-        unquoted
+/// A long number of a path comes in quotes. It is compared by its value with any number, quoted or
+/// not.
+fn order_with_long_number(left: &str, right: &str) -> Option<Ordering> {
+    let left = unquoted(left);
+    let right = unquoted(right);
+    if !is_long_number(left) && !is_long_number(right) {
+        return None;
+    }
+    Some(Number::parse(left)?.order(&Number::parse(right)?))
+}
+
+fn unquoted(json: &str) -> &str {
+    if json.starts_with('"') {
+        json::escaped(json)
     } else {
         json
-    })
+    }
 }

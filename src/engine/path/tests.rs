@@ -32,6 +32,16 @@ fn segments_select_in_the_order_of_the_path() {
 }
 
 #[test]
+fn a_long_number_is_compared_by_value_with_a_quoted_one() {
+    let amounts = r#"["95", "10000000000000000"]"#;
+    check(
+        "$[?@ > 9000000000000000]",
+        amounts,
+        r#""10000000000000000""#,
+    );
+}
+
+#[test]
 fn filters_compare_test_and_call() {
     for (filter, expected) in [
         ("@.total == 10", "10.0"),
