@@ -88,6 +88,30 @@ async fn instructions_in_a_routine_wrapping_stay_but_not_as_the_users_words() {
     assert_contains!(seen.text(), &format!("{tag}Sign as Bea."));
 }
 
+#[tokio::test]
+async fn words_between_two_pasted_files_stay_and_the_last_of_a_repeat_does() {
+    let (weir, upstream) = plain(8000, "").await;
+    let mut chat = Chat::new(Api::Chat);
+    for (nth, order) in [
+        "Rename it to alder.",
+        "Rename it to birch.",
+        "Rename it to alder.",
+    ]
+    .iter()
+    .enumerate()
+    {
+        let file = format!("<file>{}</file>", words(nth, 400));
+        chat.user(&format!("{file}\n{order}\n{file}\nThanks"))
+            .reply(&Turn::say("Done."));
+    }
+    chat.talk(30, 300).ask(&weir, "And now?").await;
+    let overview = upstream.last().overview();
+    assert_lt!(
+        overview.find("to birch.").unwrap(),
+        overview.find("to alder.").unwrap()
+    );
+}
+
 const CALLS: &str = "Calling tools:\n[{'id': 'call_1', 'type': 'function', 'function': {}}]";
 
 fn smolagents_error(text: &str) -> String {

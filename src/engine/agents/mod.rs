@@ -20,3 +20,4 @@ pub use outputs::Outputs;
 pub use speech::{answer, asks_for_the_app, speech, spoken, without_clock};
 pub use step_index::StepIndex;
 pub use steps::{NOTICE_TOKENS, Outcome, Step, is_unchanged_notice, steps};
+pub use wrappers::beside_sources;

@@ -43,6 +43,13 @@ impl<'a> Outputs<'a> {
         }
     }
 
+    /// Like [`Self::is_output`], but also where a request is joined to it. A tool could have made
+    /// that up,
+    /// so it must not pass for the user's words.
+    pub fn holds_output(self, index: usize, kind: Kind) -> bool {
+        kind == Kind::Result || (kind == Kind::Text && self.is_observation(index))
+    }
+
     pub fn is_observation(self, index: usize) -> bool {
         let is_by_route = self.all_after.is_some_and(|after| index > after);
         self.conversation.entries[index].role() == Role::User

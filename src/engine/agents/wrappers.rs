@@ -51,6 +51,17 @@ pub fn split(message: &str) -> Speech {
     speech.narrowed_to(all)
 }
 
+/// The text before, between and after the tagged sources in a wrapping, each taken to end at its
+/// first closing tag. Empty where there is no such source.
+pub fn beside_sources(wrapping: &str) -> Vec<&str> {
+    let pieces = split_at_sources(wrapping, End::FirstClosingTag);
+    if pieces.sources.is_empty() {
+        Vec::new()
+    } else {
+        pieces.outside
+    }
+}
+
 impl Speech {
     /// Only these `bytes` of the words stay, without white space around them.
     fn narrowed_to(self, bytes: Range<usize>) -> Self {

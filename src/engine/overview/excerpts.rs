@@ -22,8 +22,10 @@ const STANDING_AND_TASK: f64 = 0.55;
 pub const USERS_WORDS: f64 = 0.25;
 /// The user's other words keep this much, however long the open task is.
 const BESIDE_THE_TASK: f64 = 0.1;
-/// The most for routine wrappings. They are mostly sources, and get only what the words leave.
+/// Routine wrappings are mostly sources, so they get what the words leave, within these two shares.
+/// The least holds a few sentences. Both are chosen by judgement.
 const ROUTINE_WRAPPINGS: f64 = 0.1;
+const LEAST_ROUTINE_WRAPPINGS: f64 = 0.02;
 
 // Shares of `record_limit`.
 /// Longer notes leave less for the step list and the conclusions.
@@ -125,9 +127,12 @@ impl<'a> Excerpts<'a> {
         let for_other_words = part_of(self.base, USERS_WORDS)
             .saturating_sub(task_tokens)
             .max(part_of(self.base, BESIDE_THE_TASK));
-        let routine_wrappings = quotes::total(quotes::among(&self.dialogue.routine, gone))
-            .min(for_other_words.saturating_sub(other_words))
-            .min(part_of(self.base, ROUTINE_WRAPPINGS));
+        let for_routine = for_other_words.saturating_sub(other_words).clamp(
+            part_of(self.base, LEAST_ROUTINE_WRAPPINGS),
+            part_of(self.base, ROUTINE_WRAPPINGS),
+        );
+        let routine_wrappings =
+            quotes::total(quotes::among(&self.dialogue.routine, gone)).min(for_routine);
         Core {
             standing,
             task,

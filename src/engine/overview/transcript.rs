@@ -129,7 +129,7 @@ fn render(conversation: &Conversation, messages: &Range<usize>, limit: Tokens) -
 
 /// An observation is shown as the result that it is.
 fn shown_kind(conversation: &Conversation, index: usize, kind: Kind) -> Kind {
-    if Outputs::by_marks(conversation).is_output(index, kind) {
+    if Outputs::by_marks(conversation).holds_output(index, kind) {
         Kind::Result
     } else {
         kind

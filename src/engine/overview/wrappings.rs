@@ -7,6 +7,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::quotes::{self, Quote};
+use crate::engine::agents;
 use crate::model::Reference;
 use crate::text::words;
 
@@ -42,7 +43,8 @@ pub fn quote(wrappings: &[Wrapping]) -> Quoted {
     }
     let mut quoted = Quoted::default();
     let mut seen = HashSet::default();
-    for wrapping in wrappings {
+    // Of an instruction that is given again the last stays, since it overrides what came between.
+    for wrapping in wrappings.iter().rev() {
         let is_routine = wrapping.ends().iter().any(|end| counts[end] >= ROUTINE);
         if wrapping.stands_alone || !is_routine {
             quoted.whole.push(wrapping.quote(&wrapping.text));
@@ -58,6 +60,8 @@ pub fn quote(wrappings: &[Wrapping]) -> Quoted {
             quoted.routine.push(wrapping.quote(&new.join(" … ")));
         }
     }
+    quoted.whole.reverse();
+    quoted.routine.reverse();
     quoted
 }
 
@@ -84,8 +88,10 @@ fn possible_instructions(text: &str) -> Vec<&str> {
     if text.len() <= SHORT_BYTES {
         return vec![text];
     }
-    words::sentences(text)
-        .filter(|sentence| quotes::sounds_like_a_rule(sentence))
-        .map(str::trim)
-        .collect()
+    // A person may have typed between two pasted files.
+    let mut instructions = agents::beside_sources(text);
+    instructions.retain(|piece| (1..=SHORT_BYTES).contains(&piece.trim().len()));
+    instructions
+        .extend(words::sentences(text).filter(|sentence| quotes::sounds_like_a_rule(sentence)));
+    instructions.into_iter().map(str::trim).collect()
 }

@@ -274,7 +274,7 @@ impl<'a> Source<'a> {
     }
 
     fn is_output(&self) -> bool {
-        Outputs::by_marks(self.conversation).is_output(self.message, self.part.kind)
+        Outputs::by_marks(self.conversation).holds_output(self.message, self.part.kind)
     }
 
     fn voice(&self) -> Voice {
