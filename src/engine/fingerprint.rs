@@ -41,8 +41,7 @@ struct Call {
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Recognition {
     Different,
-    /// After the very same history, the client has put the reply into a text of its own.
-    Retold,
+
     Same,
     /// The client's copy has ids that only whoever got the reply can know.
     Proven,
@@ -91,9 +90,7 @@ impl Fingerprint {
         } else {
             self.calls.is_empty() && has_same_text
         };
-        if history == self.history && !is_complete && calls.is_empty() && self.is_retold_in(&text) {
-            return Recognition::Retold;
-        }
+
         if !is_complete || !calls.iter().all(|call| self.has_call(call)) {
             return Recognition::Different;
         }
@@ -109,8 +106,17 @@ impl Fingerprint {
         }
     }
 
-    /// A client without tool messages keeps the reply's text, and writes its calls out after that.
-    fn is_retold_in(&self, text: &str) -> bool {
+    /// Whether the client has put the reply into a text of its own, after the very same history.
+    /// One
+    /// without tool messages keeps the reply's text, and writes its calls out after that.
+    pub fn is_retold(&self, history: Digest, reply: &[&Part]) -> bool {
+        let text = text(reply.iter().copied());
+        let is_longer_text =
+            text.len() > self.text_length && reply.iter().all(|part| part.kind != Kind::Call);
+        history == self.history && is_longer_text && self.opens(&text)
+    }
+
+    fn opens(&self, text: &str) -> bool {
         let opens_with_it = text
             .get(..self.text_length)
             .is_some_and(|opening| Digest::of([opening]) == self.text);

@@ -4,7 +4,7 @@
 use super::fingerprint;
 use super::sightings::{self, Asked, Key};
 use super::turn::{self, TurnState, Turns, Visit};
-use crate::model::{Conversation, Digest, Part, Request};
+use crate::model::{Conversation, Digest, Request};
 
 /// How a request relates to the conversations that weir knows.
 #[derive(Clone, Debug, Eq, PartialEq)]
@@ -148,7 +148,7 @@ pub fn keys_to_find(history: &Conversation, chain: &[Digest], turns: &Turns) -> 
         keys.extend(Key::of_held_replies(history, start, chain[0]));
     }
     keys.push(Key::of_reply(
-        &reply_at(history, start),
+        &history.parts_of_reply(start),
         Asked::of(history, chain, start),
     ));
     keys
@@ -224,7 +224,7 @@ fn fit(visit: &Visit, history: &Conversation, chain: &[Digest]) -> Fit {
     } else {
         sightings::last_reply(history)
     };
-    let resent = start.map(|start| fingerprint::name(&reply_at(history, start)));
+    let resent = start.map(|start| fingerprint::name(&history.parts_of_reply(start)));
     if resent != Some(reply) {
         Fit::None
     } else if has_request {
@@ -232,9 +232,4 @@ fn fit(visit: &Visit, history: &Conversation, chain: &[Digest]) -> Fit {
     } else {
         Fit::Reply
     }
-}
-
-fn reply_at(history: &Conversation, start: usize) -> Vec<&Part> {
-    let entries = history.reply_at(start).iter();
-    entries.flat_map(|entry| &entry.message().parts).collect()
 }

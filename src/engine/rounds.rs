@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::fingerprint::Recognition;
 use super::state::{HiddenRound, PlacedRound, Snapshot, may_serve};
 use super::turn::Turns;
-use crate::model::{Conversation, Digest, Kind, Part, Request};
+use crate::model::{Conversation, Digest, Kind, Request};
 
 /// A hidden round that may stand before the reply `at`.
 pub struct RoundCandidate {
@@ -55,12 +55,12 @@ pub fn place(request: &Request, snapshot: &mut Snapshot, candidates: &[RoundCand
         let is_taken = rounds.last().is_some_and(|last| last.at == at);
         if let Some(round) = &candidate.round
             && !is_taken
-            && belongs(round, candidate, request, &snapshot.chain)
+            && let Some(round) = to_replay(round, candidate, request, &snapshot.chain)
         {
             rounds.push(PlacedRound {
                 at,
                 key: candidate.key,
-                round: round.clone(),
+                round,
             });
         }
     }
@@ -68,6 +68,54 @@ pub fn place(request: &Request, snapshot: &mut Snapshot, candidates: &[RoundCand
     snapshot.has_lost_round = candidates
         .iter()
         .any(|candidate| lacks_its_round(&request.conversation, snapshot, candidate.at));
+}
+
+/// `None` where the round is not this reply's.
+fn to_replay(
+    round: &Arc<HiddenRound>,
+    candidate: &RoundCandidate,
+    request: &Request,
+    chain: &[Digest],
+) -> Option<Arc<HiddenRound>> {
+    // A certain round that leaves the reply alone needs no look at it.
+    let needs_a_look = round.replaces_reply || !candidate.is_certain;
+    if needs_a_look && is_retold(round, candidate.at, request, chain) {
+        return without_reply(round);
+    }
+    belongs(round, candidate, request, chain).then(|| round.clone())
+}
+
+fn is_retold(round: &HiddenRound, at: usize, request: &Request, chain: &[Digest]) -> bool {
+    let history = &request.conversation;
+    if !history.reply_starts_at(at) || !may_serve(round.bound_to, request) {
+        return false;
+    }
+    let has_call = history
+        .reply_at(at)
+        .iter()
+        .any(|entry| entry.measure.has(Kind::Call));
+    !has_call
+        && round
+            .fingerprint
+            .is_retold(chain[at], &history.parts_of_reply(at))
+}
+
+/// A retold reply has to stay as the client wrote it, since its results are retold too. The model
+/// may then see a remark of its own twice.
+fn without_reply(round: &Arc<HiddenRound>) -> Option<Arc<HiddenRound>> {
+    if !round.replaces_reply {
+        return Some(round.clone());
+    }
+    let messages = round
+        .messages
+        .get(..round.before_last_turn)
+        .filter(|messages| !messages.is_empty())?;
+    Some(Arc::new(HiddenRound {
+        messages: messages.into(),
+        stale: round.stale.min(messages.len()),
+        replaces_reply: false,
+        ..HiddenRound::clone(round)
+    }))
 }
 
 fn belongs(
@@ -86,14 +134,11 @@ fn belongs(
     if is_in_binding && candidate.is_certain {
         return true;
     }
-    let entries = history.reply_at(candidate.at).iter();
-    let reply: Vec<&Part> = entries.flat_map(|entry| &entry.message().parts).collect();
+    let reply = history.parts_of_reply(candidate.at);
     match round.fingerprint.recognise(chain[candidate.at], &reply) {
         Recognition::Proven => true,
         Recognition::Same => is_in_binding,
-        // A round that holds the reply would bring back calls whose results the client has retold
-        // too.
-        Recognition::Retold => is_in_binding && !round.replaces_reply,
+
         Recognition::Different => false,
     }
 }

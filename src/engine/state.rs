@@ -97,7 +97,7 @@ pub struct Checkpoint {
 }
 
 /// The messages that passed between weir and the model before one reply.
-#[derive(Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct HiddenRound {
     /// In the conversation's wire format, as they were sent.
     pub messages: Arc<[String]>,
@@ -106,6 +106,9 @@ pub struct HiddenRound {
     pub stale: usize,
     /// The messages include the reply itself, and take the place of the client's copy of it.
     pub replaces_reply: bool,
+    /// How many of the messages come before the last turn. Zero where that is not known.
+    #[serde(default)]
+    pub before_last_turn: usize,
     pub tokens: Tokens,
     pub calls: Vec<AnsweredCall>,
     /// See [`Snapshot::binding`].

@@ -189,6 +189,12 @@ impl Conversation {
         &self.entries[index..self.end_of_run(index, Self::is_reply)]
     }
 
+    /// This decodes the reply that starts at `index`.
+    pub fn parts_of_reply(&self, index: usize) -> Vec<&Part> {
+        let entries = self.reply_at(index).iter();
+        entries.flat_map(|entry| &entry.message().parts).collect()
+    }
+
     /// The reply and the results that the message at `index` cannot be parted from. Outside a step,
     /// that message alone.
     pub fn step_around(&self, index: usize) -> Range<usize> {

@@ -23,8 +23,8 @@ pub struct Slots(RwLock<HashMap<Authority, Host>>);
 #[derive(Default)]
 struct Host {
     slot: Slot,
-    /// Otherwise only the calls to Ollama's own path count, since any client may ask for that of any
-    /// host.
+    /// Otherwise only the calls to Ollama's own path count, since any client may ask for that of
+    /// any host.
     is_ollama: bool,
 }
 

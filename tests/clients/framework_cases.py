@@ -108,6 +108,6 @@ def reads_the_diary(name: str) -> None:
 
     *_, searched, last = traffic.forwarded
     assert searched.overview, "the model searched before any compaction"
-    recall.check_replay(searched, last)
+    recall.check_replay(searched, last, is_retold=name.startswith("smolagents"))
     compactions = count_compactions(traffic.forwarded)
     assert 1 <= compactions <= 3, f"there were {compactions} compactions in {len(steps)} steps"

@@ -89,8 +89,9 @@ def check(
     return Traffic(tap.requests(), requests, received)
 
 
-def check_replay(searched: Request, later: Request) -> None:
+def check_replay(searched: Request, later: Request, is_retold: bool = False) -> None:
+    """A reply that the client retells stays beside the round, and repeats the model's remark."""
     replayed = later.results.get(SEARCH_ID)
     assert replayed == searched.results[SEARCH_ID], f"the hidden round was replayed as {replayed!r}"
     said = later.raw.count(SEARCH.text.strip())
-    assert said == 1, f"the hidden round's text is in the next request {said} times"
+    assert said == (2 if is_retold else 1), f"the hidden round's text is in the next request {said} times"

@@ -330,28 +330,30 @@ async fn an_erased_window_is_not_stored_again() {
 
 #[tokio::test]
 async fn a_hidden_round_is_replayed_before_a_reply_that_the_app_retells() {
-    let (weir, upstream) = plain(4000, "").await;
-    let mut chat = Chat::new(Api::Chat);
-    chat.talk(20, 400).user("Add it up.");
-    upstream.answer([
-        Answer::call("weir_search", json!({"query": "river"})),
-        Answer::say("print(1 + 2)"),
-    ]);
-    chat.send(&weir).await;
+    for remark in ["", "Let me look. "] {
+        let (weir, upstream) = plain(8000, "").await;
+        let mut chat = Chat::new(Api::Chat);
+        chat.talk(30, 400).user("Add it up.");
+        let search = Turn::say(remark).call("hidden001", "weir_search", json!({"query": "zebra"}));
+        upstream.answer([Answer::Turn(search), Answer::say("print(1 + 2)")]);
+        let reply = chat.clone().go_on(&weir).await;
 
-    for (retold, is_replayed) in [
-        ("print(1 + 2)\nCalling tools: [python]", true),
-        ("print(4)\nCalling tools: [python]", false),
-    ] {
-        let mut next = chat.clone();
-        next.reply(&Turn::say(retold))
-            .user("Observation: 3")
-            .send(&weir)
+        let mut other = chat.clone();
+        other
+            .reply(&Turn::say("print(4)\nCalling tools: [python]"))
+            .ask(&weir, "4")
             .await;
-        assert_eq!(
-            !upstream.last().results().is_empty(),
-            is_replayed,
-            "{retold}"
-        );
+        assert_eq!(upstream.last().results().len(), 0, "{remark:?}");
+
+        chat.reply(&Turn::say(&format!(
+            "{}\nCalling tools: [python]",
+            reply.text
+        )));
+        for observation in ["3", "Go on."] {
+            chat.ask(&weir, observation).await;
+            let seen = upstream.last();
+            assert_eq!(seen.results().len(), 1, "{remark:?}, {observation}");
+            assert_contains!(seen.text(), "Calling tools");
+        }
     }
 }

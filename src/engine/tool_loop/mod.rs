@@ -74,6 +74,8 @@ pub struct ToolLoop {
     shown: Vec<Part>,
     /// How many of `shown` came before the latest turn.
     shown_earlier: usize,
+    /// How many of the messages came before the latest turn that was added.
+    before_last_turn: usize,
     item_ids: Vec<String>,
 }
 
@@ -93,6 +95,7 @@ impl ToolLoop {
             calls: Vec::new(),
             shown: Vec::new(),
             shown_earlier: 0,
+            before_last_turn: 0,
             item_ids: Vec::new(),
         }
     }
@@ -250,6 +253,7 @@ impl ToolLoop {
 
     /// Adds a turn with its results, and the `messages` that carry those.
     pub fn add(&mut self, turn: ModelTurn, results: Vec<ToolResult>, messages: Vec<String>) {
+        self.before_last_turn = self.messages.len();
         self.tokens += turn.tokens + cost(&results);
         for (call, result) in self.hidden_calls(&turn).into_iter().zip(results) {
             self.calls.push(AnsweredCall {
@@ -314,6 +318,7 @@ impl ToolLoop {
             messages: Arc::from(std::mem::take(&mut self.messages)),
             stale: self.stale,
             replaces_reply,
+            before_last_turn: self.before_last_turn,
             tokens: self.tokens,
             calls: std::mem::take(&mut self.calls),
             bound_to,
