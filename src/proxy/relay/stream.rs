@@ -75,6 +75,8 @@ pub fn relay(
             () = stalled.cancelled() => report.fail(),
             () = stream.run(&mut exchange, body, &mut report) => {}
         }
+        // The request is booked before its body ends, since a shutdown waits only for that.
+        drop(report);
     });
     let frames = futures_util::stream::poll_fn(move |context| {
         receiver
