@@ -101,7 +101,7 @@ pub static COMMON: Habits = Habits {
     ],
     rule_files: &["AGENTS", "GEMINI", "SKILL"],
     background: Background {
-        starts: &[r"\A[\w ]{0,80}\bbackground\W+(?:with |Task )?P?ID:"],
+        starts: &[r"\A(?-u:[\w ]{0,80}\b)background[^A-Za-z0-9_]+(?:with |Task )?P?ID:"],
         ..NONE.background
     },
     kept_tools: &[

@@ -255,7 +255,7 @@ impl Conversation {
         let mut link = seed;
         chain.push(link);
         for entry in &self.entries {
-            link = link.then(entry.measure.digest);
+            link = entry.measure.link_after(link);
             chain.push(link);
         }
         chain

@@ -28,6 +28,14 @@ pub struct Measure {
     /// The engine fills this in when it first asks, so that later requests need not decode the
     /// message.
     pub marks: OnceLock<Marks>,
+    link: Mutex<Option<Link>>,
+}
+
+/// The step of a hash chain that a message last made.
+#[derive(Clone, Copy, Debug)]
+struct Link {
+    before: Digest,
+    after: Digest,
 }
 
 /// The signs in a message's text of an agent that has no tool role.
@@ -80,6 +88,19 @@ impl From<String> for Counted {
 }
 
 impl Measure {
+    /// The link of a hash chain that follows `before` with this message. It is remembered, since each
+    /// request of a conversation walks the same chain again.
+    pub fn link_after(&self, before: Digest) -> Digest {
+        let mut known = self.link.lock();
+        if let Some(link) = *known
+            && link.before == before
+        {
+            return link.after;
+        }
+        let after = before.then(self.digest);
+        *known = Some(Link { before, after });
+        after
+    }
     pub fn of(message: &Message) -> Self {
         let mut digest = Digest::of([[message.role as u8]]);
         let mut tokens = MESSAGE_OVERHEAD;
@@ -106,6 +127,7 @@ impl Measure {
             ties: message.ties.clone(),
             parts: parts.into(),
             marks: OnceLock::new(),
+            link: Mutex::default(),
         }
     }
 

@@ -167,7 +167,7 @@ fn opening_key(api: Api, history: &str, length: usize) -> Option<Key> {
 
 /// A rough estimate of the memory that a cached measure holds.
 fn measure_bytes(measure: &Measure) -> usize {
-    const PER_MESSAGE: usize = 360;
+    const PER_MESSAGE: usize = 420;
     const PER_PART: usize = 200;
     let mut bytes = PER_MESSAGE;
     for part in &measure.parts {

@@ -64,7 +64,7 @@ fn follow(step: &Step<'_>, running: &mut Vec<Unfinished>) {
 
 /// The id in a result which says that work goes on in the background.
 fn started(notice: &str) -> Option<&str> {
-    let form = habit!(r#"{} *"?([\w-]{{1,64}})"#, background.starts);
+    let form = habit!(r#"{} *"?((?-u:[\w-]){{1,64}})"#, background.starts);
     Some(form.captures(notice)?.get(1)?.as_str())
 }
 
