@@ -36,7 +36,7 @@ class Model(BaseHTTPRequestHandler):
     """Searches once when asked what failed, and answers "Fail 429" with that status."""
 
     def do_POST(self) -> None:
-        body, api = json.loads(self.rfile.read(int(self.headers["content-length"]))), self.path.lstrip("/")
+        body, api = json.loads(self.rfile.read(int(self.headers["content-length"]))), self.path.removeprefix("/v1/")
         newest = str((body.get("input") or body["messages"])[-1].get("content"))
         search = ("s", "weir_search", {"query": "checksum mismatch"})
         said = reply(api, "ok", search if QUESTION in newest else None)
