@@ -3,7 +3,7 @@
 
 use super::fingerprint;
 use super::sightings::{self, Asked, Key};
-use super::turn::{self, TurnState, Turns, Visit};
+use super::turn::{self, Filed, TurnState, Turns, Visit};
 use crate::model::{Conversation, Digest, Request};
 
 /// How a request relates to the conversations that weir knows.
@@ -45,29 +45,14 @@ impl Relation {
     /// For a request whose app says that it belongs to the conversation `id`. A history that does
     /// not go on from where that one stands counts as a new start, under the same id.
     pub fn of_named(id: &str, turns: &Turns) -> Self {
-        let is_waiting_in = |state: &TurnState| {
-            state
-                .visits
-                .iter()
-                .any(|visit| visit.conversation == id && !visit.has_gone_on)
-        };
-        if turns
-            .same
-            .as_ref()
-            .is_some_and(|same| is_waiting_in(&same.state))
-        {
+        if waits_at(turns.same.as_ref(), id) {
             return Self::Again(id.to_owned());
         }
         let is_sighted = turns
             .sighted
             .as_ref()
             .is_some_and(|sighted| sighted.sighting.conversation == id);
-        if is_sighted
-            || turns
-                .earlier
-                .as_ref()
-                .is_some_and(|earlier| is_waiting_in(&earlier.state))
-        {
+        if is_sighted || waits_at(turns.earlier.as_ref(), id) {
             return Self::Next(id.to_owned());
         }
         match turns
@@ -109,8 +94,7 @@ impl Relation {
         let is_other_kind =
             kinds.all(|kind| kind.last.is_structured != request.envelope.wants_structure);
         // Two people may well write the same opening, but not the same several turns. Turns that
-        // others
-        // have opened with too are the app's own examples.
+        // others have opened with too are the app's own examples.
         let is_alone = same.visits.iter().all(|visit| visit.history == whole);
         let is_too_long_for_chance = is_alone && history.request_lengths().nth(2).is_some();
         match identical.or(same.visits.last()) {
@@ -138,7 +122,7 @@ pub fn keys_to_find(history: &Conversation, chain: &[Digest], turns: &Turns) -> 
         .as_ref()
         .filter(|earlier| earlier.depth >= turn::previous_depth(history));
     if turns.same.is_some()
-        || previous.is_some_and(|previous| is_plain(&previous.state.visits, history, chain))
+        || previous.is_some_and(|previous| leave_no_doubt(&previous.state.visits, history, chain))
     {
         return Vec::new();
     }
@@ -167,7 +151,7 @@ enum Fit {
 }
 
 /// Whether the visits of the previous turn tell the conversation by themselves.
-fn is_plain(visits: &[Visit], history: &Conversation, chain: &[Digest]) -> bool {
+fn leave_no_doubt(visits: &[Visit], history: &Conversation, chain: &[Digest]) -> bool {
     match visits {
         [only] if only.reply.is_none() => true,
         _ => visits
@@ -203,6 +187,12 @@ fn waiting_visit<'a>(
         .filter(|visit| !visit.has_gone_on && !has_reached(visit, turns))
         .filter(|visit| fit(visit, history, chain) == best)
         .max_by_key(|visit| !visit.is_claimed)
+}
+
+/// Whether the conversation has come to this turn, and has had no next request.
+fn waits_at(turn: Option<&Filed>, conversation: &str) -> bool {
+    let mut visits = turn.iter().flat_map(|turn| &turn.state.visits);
+    visits.any(|visit| visit.conversation == conversation && !visit.has_gone_on)
 }
 
 /// Whether the visit's conversation is at the request's own turn already.

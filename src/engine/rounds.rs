@@ -90,11 +90,7 @@ fn is_retold(round: &HiddenRound, at: usize, request: &Request, chain: &[Digest]
     if !history.reply_starts_at(at) || !may_serve(round.bound_to, request) {
         return false;
     }
-    let has_call = history
-        .reply_at(at)
-        .iter()
-        .any(|entry| entry.measure.has(Kind::Call));
-    !has_call
+    !history.reply_has(at, Kind::Call)
         && round
             .fingerprint
             .is_retold(chain[at], &history.parts_of_reply(at))
@@ -138,7 +134,6 @@ fn belongs(
     match round.fingerprint.recognise(chain[candidate.at], &reply) {
         Recognition::Proven => true,
         Recognition::Same => is_in_binding,
-
         Recognition::Different => false,
     }
 }
@@ -150,8 +145,5 @@ fn lacks_its_round(history: &Conversation, snapshot: &Snapshot, reply: usize) ->
         .map_or(0, |previous| previous.prefix.stale_before);
     (stale_before..history.len()).contains(&reply)
         && snapshot.rounds.iter().all(|placed| placed.at != reply)
-        && history
-            .reply_at(reply)
-            .iter()
-            .any(|entry| entry.measure.has(Kind::BoundReasoning))
+        && history.reply_has(reply, Kind::BoundReasoning)
 }

@@ -18,8 +18,10 @@ use crate::text::tokens::Tokens;
 /// Replies of this many tokens together are taken to be no other chat's. With fewer, stock phrases
 /// would collide. With more, a short window would not hold them. Chosen by judgement.
 const TELLING_TOKENS: Tokens = 24;
-/// Bounds the replies in one key, and the conversations that are filed under one.
-const MOST: usize = 8;
+/// Bounds the replies in one key.
+const MOST_REPLIES: usize = 8;
+/// Bounds the conversations that are filed under one key.
+const MOST_SIGHTINGS: usize = 8;
 /// A sighting samples the hash chain at these distances from its end. They tell how much of its
 /// history a later request still has.
 const DISTANCES: [usize; 14] = [0, 1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32, 64];
@@ -77,7 +79,7 @@ impl Key {
         let mut replies = replies_backwards(history, length);
         let mut digest = seed.with("held replies");
         let mut tokens = 0;
-        for _ in 0..MOST {
+        for _ in 0..MOST_REPLIES {
             let reply = replies.next()?;
             digest = digest.then(name_of(reply));
             tokens += reply
@@ -114,7 +116,7 @@ impl Sightings {
         self.0
             .retain(|other| other.conversation != sighting.conversation);
         self.0.push(sighting);
-        self.0.drain(..self.0.len().saturating_sub(MOST));
+        self.0.drain(..self.0.len().saturating_sub(MOST_SIGHTINGS));
     }
 
     /// The only one that fits. Where two do, to choose would be to guess.

@@ -105,7 +105,7 @@ pub fn from_elsewhere(ranked: &mut Vec<Ranked>, history: &Conversation, thread: 
         .rev()
         .filter(|entry| matches!(entry.role(), Role::User | Role::Assistant));
     let texts: Vec<&str> = spoken
-        .filter(|entry| log::has_text(entry))
+        .filter(|entry| entry.measure.has_text())
         .take(MOST_COMPARED)
         .map(|entry| entry.message().text())
         .collect();

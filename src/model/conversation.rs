@@ -189,6 +189,12 @@ impl Conversation {
         &self.entries[index..self.end_of_run(index, Self::is_reply)]
     }
 
+    /// Whether the reply that starts at `index` has a part of this `kind`.
+    pub fn reply_has(&self, index: usize, kind: Kind) -> bool {
+        let mut entries = self.reply_at(index).iter();
+        entries.any(|entry| entry.measure.has(kind))
+    }
+
     /// This decodes the reply that starts at `index`.
     pub fn parts_of_reply(&self, index: usize) -> Vec<&Part> {
         let entries = self.reply_at(index).iter();

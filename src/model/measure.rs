@@ -88,6 +88,10 @@ impl From<String> for Counted {
 }
 
 impl Measure {
+    pub fn has_text(&self) -> bool {
+        let mut parts = self.parts.iter();
+        parts.any(|part| part.kind == Kind::Text && part.text_tokens > 0)
+    }
     /// The link of a hash chain that follows `before` with this message. It is remembered, since each
     /// request of a conversation walks the same chain again.
     pub fn link_after(&self, before: Digest) -> Digest {

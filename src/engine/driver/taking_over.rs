@@ -2,7 +2,6 @@
 
 use super::Driver;
 use crate::engine::memory::addition::Addition;
-
 use crate::engine::turn::Rewrite;
 use crate::model::{Digest, Request};
 

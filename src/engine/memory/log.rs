@@ -181,7 +181,7 @@ pub fn thread(history: &Conversation, seed: &str, settings: &Settings) -> Option
 pub fn users_words(history: &Conversation, index: usize, settings: &Settings) -> Option<String> {
     let entry = history.entries.get(index)?;
     let outputs = agents::Outputs::of(history, settings);
-    if entry.role() != Role::User || !has_text(entry) || outputs.is_observation(index) {
+    if entry.role() != Role::User || !entry.measure.has_text() || outputs.is_observation(index) {
         return None;
     }
     let words = agents::spoken(history, index);
@@ -194,11 +194,6 @@ pub fn name_of_turn(text: &str) -> i64 {
         "" => OPENING,
         _ => Digest::of([text.trim()]).reference().number(),
     }
-}
-
-pub fn has_text(entry: &crate::model::Entry) -> bool {
-    let mut parts = entry.measure.parts.iter();
-    parts.any(|part| part.kind == Kind::Text && part.text_tokens > 0)
 }
 
 /// Turns the turns of one thread into passages, oldest first.
@@ -354,7 +349,7 @@ fn is_final_answer(history: &Conversation, index: usize) -> bool {
     let entry = &history.entries[index];
     let mut this_and_next = history.entries[index..].iter().take(2);
     entry.role() == Role::Assistant
-        && has_text(entry)
+        && entry.measure.has_text()
         && this_and_next.all(|entry| !entry.measure.has(Kind::Call))
         && !answers_the_app(history, index)
 }

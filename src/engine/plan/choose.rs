@@ -6,7 +6,7 @@ use super::costs::Costs;
 use super::cut::{self, Cut};
 use crate::engine::agents::StepIndex;
 use crate::engine::overview::{self, Excerpts, Notes};
-use crate::model::{Entry, Kind, MESSAGE_OVERHEAD};
+use crate::model::{Entry, MESSAGE_OVERHEAD};
 use crate::text::tokens::Tokens;
 
 /// A cut between turns is preferred if it keeps this share of what a cut between steps would.
@@ -220,12 +220,7 @@ fn is_covered(cut: Cut, notes: Option<&Notes>) -> bool {
 fn start_of_last_texts(entries: &[Entry], count: usize) -> usize {
     (0..entries.len())
         .rev()
-        .filter(|index| has_text(&entries[*index]))
+        .filter(|index| entries[*index].measure.has_text())
         .nth(count.saturating_sub(1))
         .unwrap_or(0)
-}
-
-fn has_text(entry: &Entry) -> bool {
-    let mut parts = entry.measure.parts.iter();
-    parts.any(|part| part.kind == Kind::Text && part.text_tokens > 0)
 }
